@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(hpctrain VERSION 0.1.0 LANGUAGES C CXX)
+
+set(HPCTRAIN_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where its libraries are found")
+set(HPCTRAIN_CPU AUTO CACHE STRING "Build the CPU back end: ON, OFF, or AUTO for where oneDNN is found")
+option(HPCTRAIN_TESTS "Build the tests" OFF)
+option(HPCTRAIN_WERROR "Treat warnings as errors" OFF)
+option(HPCTRAIN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HPCTRAIN_ROOT_LINK "Link the program as ./hpctrain in the source folder" ON)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Compiler)
+include(Dependencies)
+include(BackEnds)
+
+add_subdirectory(core)
+foreach(part io models runtime)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+if(HPCTRAIN_TESTS)
+  include(Testing)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/error.hpp"
+
+/// Messages for people. Progress goes to standard output, and warnings and errors to standard error.
+namespace hpctrain::log {
+
+/// Makes this process drop `info` and `warning`. Every rank but the first calls it, so that each is said once.
+void keep_to_errors();
+
+void info(std::string_view message);
+void warning(std::string_view problem, std::string_view advice = {});
+void error(const Error& fault);
+
+}  // namespace hpctrain::log

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hpctrain {
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+/// The trimmed pieces between separators, empty ones included. Empty text has no pieces.
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+
+/// Each reads the whole of `text` or gives nothing, whatever the locale.
+std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<double> parse_finite(std::string_view text);
+std::optional<bool> parse_boolean(std::string_view text);
+
+/// The candidate that the fewest edits turn `word` into. There must be at least one.
+std::string nearest_name(std::string_view word, const std::vector<std::string>& candidates);
+
+/// As in "1 rank" and "4 ranks".
+std::string counted(int64_t count, std::string_view noun);
+/// As in "1.5 GiB".
+std::string format_bytes(uint64_t bytes);
+/// As in "42s", "3m05s" and "2h10m".
+std::string format_duration(double seconds);
+
+}  // namespace hpctrain

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/config/settings.hpp"
+
+namespace hpctrain {
+
+/// Reads and checks a configuration, after applying `overrides` ("SECTION.KEY=VALUE") in order.
+/// Throws ExitCode::bad_config, or ExitCode::usage for an override that is not of that form.
+Settings read_settings(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+
+/// Every setting as an INI file that reads back to the same settings from any folder and in any environment.
+std::string to_ini(const Settings& settings);
+
+/// The whole of `settings`, layers' origins included, for other ranks of the same program.
+std::string serialize(const Settings& settings);
+Settings deserialize_settings(std::string_view bytes);
+
+/// Every key with its default and meaning, for --help.
+std::string describe_keys();
+/// The same as Markdown tables, for the manual.
+std::string describe_keys_in_markdown();
+
+/// The names that the configuration uses.
+std::string to_string(Precision precision);
+std::string to_string(DeviceKind device);
+
+}  // namespace hpctrain

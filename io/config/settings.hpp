@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/options.hpp"
+
+// A checked configuration. Paths are absolute, and an empty optional stands for `auto` or `none`.
+// The defaults and meanings are in the table of keys.
+
+namespace hpctrain {
+
+enum class Shuffle { automatic, full, none };
+
+struct DataSettings {
+  /// Patterns for glob(3), in which the folder that made a relative one absolute is escaped.
+  std::vector<std::string> train;
+  std::vector<std::string> validation;
+  std::string input;
+  std::string target;
+  std::optional<std::string> input_axes;
+  std::optional<std::string> target_axes;
+  std::vector<int64_t> channels;  ///< empty for all
+  InputTransform transform;
+  Shuffle shuffle{};
+};
+
+struct ModelSettings {
+  std::string name;
+  std::optional<int64_t> outputs;
+  std::optional<std::filesystem::path> init;
+  std::vector<LayerLine> layers;  ///< empty unless the name is "custom"
+};
+
+struct TrainSettings {
+  int64_t epochs{};
+  int64_t batch{};
+  bool drop_last{};
+  std::optional<int64_t> micro_batch;
+  std::optional<int64_t> max_steps;
+  LossOptions loss;
+  std::optional<Precision> precision;
+  uint64_t seed{};
+  bool deterministic{};
+};
+
+enum class DeviceKind { cpu, cuda };
+
+struct RuntimeSettings {
+  std::optional<DeviceKind> device;
+  std::optional<int64_t> threads;
+  std::chrono::duration<double> timeout{};
+};
+
+/// So many steps or, where `steps` is 0, so much time.
+struct Interval {
+  int64_t steps{};
+  std::chrono::duration<double> time{};
+};
+
+struct OutputSettings {
+  std::filesystem::path dir;
+  Interval log_every;
+};
+
+struct Settings {
+  DataSettings data;
+  ModelSettings model;
+  TrainSettings train;
+  OptimizerOptions optimizer;
+  ScheduleOptions schedule;
+  RuntimeSettings runtime;
+  OutputSettings output;
+};
+
+}  // namespace hpctrain

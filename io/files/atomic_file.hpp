@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace hpctrain {
+
+/// A file that appears under its name whole or not at all. Write to `temporary_path()`, then `commit()`; otherwise the
+/// destructor removes what was written. Throws ExitCode::cannot_write.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  const std::filesystem::path& temporary_path() const { return temporary_; }
+  /// Syncs the file, renames it, and syncs its folder.
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+};
+
+/// Writes `pieces`, one after another, through an AtomicFile.
+void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
+
+}  // namespace hpctrain

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "core/named_tensor.hpp"
+
+namespace hpctrain {
+
+/// Every floating-point tensor of a file as float32. Counters that PyTorch saves beside the weights
+/// (`num_batches_tracked`) are left out. Throws ExitCode::bad_data.
+std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file);
+
+/// Writes float32 tensors, whole or not at all. Throws ExitCode::cannot_write.
+void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors);
+
+}  // namespace hpctrain

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/services.hpp"
+#include "models/plan/steps.hpp"
+
+namespace hpctrain {
+
+/// One run of a plan's steps over consecutive micro-batches, of which only the last may be short.
+/// The pointers are the device's. Steps that update the model ignore it.
+struct Pass {
+  int64_t samples = 0;
+  const std::byte* inputs = nullptr;
+  const std::byte* targets = nullptr;
+  /// Whether the weights may differ from those of the last pass, for operators that keep them in a layout of their own.
+  bool new_weights = true;
+};
+
+/// What an operator is prepared for.
+struct OperatorOptions {
+  Precision precision = Precision::fp32;
+  bool deterministic = true;
+  int64_t micro_batch = 1;
+  std::vector<int64_t> pass_sizes;  ///< every Pass::samples that will occur, ascending and above 0
+};
+
+/// A step, ready to run. Making one touches no buffer and takes no device memory, so that a plan can be sized first.
+class Operator {
+ public:
+  virtual ~Operator() = default;
+  /// Scratch memory for the largest need among the pass sizes. All operators share it, so it keeps nothing between
+  /// runs.
+  virtual size_t workspace_bytes() const { return 0; }
+  /// Queues the step. It neither allocates nor waits, and the same inputs give the same bits.
+  virtual void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) = 0;
+};
+
+/// Tells the host when queued work has finished.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  /// Moves the fence behind all that has been queued so far.
+  virtual void place() = 0;
+  /// Never blocks. True for a fence that has not been placed.
+  virtual bool passed() = 0;
+};
+
+/// Carries batches to the device while it computes.
+class Feeder {
+ public:
+  /// How many batches a feeder may hold on the device.
+  static constexpr int slots = 2;
+
+  virtual ~Feeder() = default;
+  /// The device's copy of `batch`, for work queued between this call and the next. `batch` comes from `allocate_host`,
+  /// and stays unchanged until a fence placed after that work has passed.
+  virtual const std::byte* feed(std::span<const std::byte> batch) = 0;
+};
+
+/// A rank's GPU, or its CPUs. Work happens in the order in which it is queued, perhaps after the call has returned.
+/// Only the main thread queues work, and what a device makes must not outlive it.
+class Device : public HostAllocator, public ThreadStarter {
+ public:
+  /// For the log, as in "NVIDIA H100 80GB HBM3".
+  virtual std::string name() const = 0;
+  /// Whether bf16 is faster here than fp32. Every precision gives right results where `supports` it.
+  virtual bool has_fast_bf16() const = 0;
+  virtual bool supports(Precision precision) const = 0;
+  /// What `allocate` can still give this rank.
+  virtual size_t free_memory() const = 0;
+  /// The activations' size beyond which a larger pass gains nothing, if there is one.
+  virtual std::optional<size_t> preferred_pass_bytes() const = 0;
+
+  /// Not initialised. Throws ExitCode::unavailable.
+  virtual Memory allocate(size_t bytes) = 0;
+  virtual void fill_with_zeros(std::byte* memory, size_t bytes) = 0;
+  /// The host's side of a copy comes from `allocate_host`, and is left alone until a later fence has passed.
+  virtual void upload(std::byte* to, const std::byte* from, size_t bytes) = 0;
+  virtual void download(std::byte* to, const std::byte* from, size_t bytes) = 0;
+
+  virtual std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) = 0;
+  virtual std::unique_ptr<Fence> make_fence() = 0;
+  virtual std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) = 0;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include "core/options.hpp"
+#include "core/small_floats.hpp"
+
+namespace hpctrain {
+
+/// Calls `function(std::type_identity<T>{})` with the type of activations under `precision`.
+template <typename Function>
+constexpr decltype(auto) visit_precision(Precision precision, Function&& function) {
+  if (precision == Precision::bf16) return function(std::type_identity<BFloat16>{});
+  return function(std::type_identity<float>{});
+}
+
+constexpr size_t activation_bytes(Precision precision) {
+  return precision == Precision::bf16 ? sizeof(BFloat16) : sizeof(float);
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+// The small records that live on the device, so that a step needs no word from the host once it is launched.
+
+namespace hpctrain {
+
+/// Sums over a batch, or over the validation set. They are all doubles so that the ranks can add them up as an array.
+struct Tally {
+  double loss = 0;     ///< the loss times `divisor`
+  double divisor = 0;  ///< what the mean is over: positions for labels, elements for values
+  double score = 0;    ///< right labels, or the absolute error of values
+  double scored = 0;   ///< what `score` is over
+  double failed = 0;   ///< ranks that could not do their share
+};
+
+/// What the host works out for one update.
+struct Rates {
+  float lr = 0;
+  float first_correction = 1;   ///< Adam's 1 - beta1^t
+  float second_correction = 1;  ///< Adam's sqrt(1 - beta2^t)
+};
+
+/// What the device concludes from the summed gradient and tally.
+struct Verdict {
+  double gradient_norm = 0;  ///< of the mean gradient, before clipping
+  float gradient_scale = 0;  ///< turns the summed gradient into the mean, clipped
+  int32_t halted = 0;        ///< set for good by a non-finite value or a failed rank; no update is applied after that
+};
+
+}  // namespace hpctrain

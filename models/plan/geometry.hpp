@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/shape.hpp"
+
+namespace hpctrain {
+
+/// A window that slides over an input. Axes that the data lacks keep these defaults.
+struct Window {
+  Extent kernel;
+  Extent stride;
+  Extent dilation;
+  Extent padding_before{0, 0, 0};
+  Extent padding_after{0, 0, 0};  ///< one more than before, where `padding=same` meets an even kernel
+};
+
+/// Its weights are [output channels][kernel D][H][W][input channels / groups].
+struct ConvGeometry {
+  Shape input;
+  Shape output;
+  Window window;
+  int64_t groups = 1;
+
+  int64_t weight_count() const { return output.channels * window.kernel.volume() * (input.channels / groups); }
+};
+
+/// Its weights are [outputs][inputs].
+struct LinearGeometry {
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+};
+
+/// The window has no dilation, at most `max_pool_volume` elements, and always covers part of the input.
+struct PoolGeometry {
+  Shape input;
+  Shape output;
+  Window window;
+};
+
+/// A position in a pooling window, counted in D,H,W order over the whole window, padding included.
+using PoolChoice = uint16_t;
+inline constexpr int64_t max_pool_volume = 65536;
+
+}  // namespace hpctrain

@@ -1,0 +1,5 @@
+foreach(part gpusim core io/config io/data io/files models/graph models/plan models/operators models/cuda runtime end_to_end)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
