@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "core/services.hpp"
+#include "io/data/dataset.hpp"
+
+namespace hpctrain {
+
+/// The samples at `count` consecutive positions of an epoch's order. Epochs count from 0.
+struct Request {
+  int64_t epoch = 0;
+  int64_t first = 0;
+  int64_t count = 0;
+
+  bool operator==(const Request&) const = default;
+};
+
+/// A request's inputs and then, from an offset that is a multiple of `memory_alignment`, its targets.
+struct Batch {
+  Request request;
+  std::span<const std::byte> bytes;
+  size_t targets_offset = 0;
+};
+
+struct LoaderOptions {
+  Shuffle shuffle{};
+  uint64_t seed = 0;
+  int64_t largest_count = 0;
+  int buffers = 0;  ///< batches that may be read and not yet released
+};
+
+/// The size of Batch::bytes for `count` samples.
+size_t batch_bytes(const Dataset& dataset, int64_t count);
+
+/// Reads batches ahead on a thread of its own, into buffers that it allocates once.
+class Loader {
+ public:
+  /// The thread calls `next_request` until it gives nothing.
+  Loader(const Dataset& dataset, const LoaderOptions& options, std::function<std::optional<Request>()> next_request,
+         HostAllocator& allocator, ThreadStarter& threads);
+  ~Loader();
+
+  /// The next batch in the order of the requests, if it has been read. Never blocks. If reading that batch failed, it
+  /// throws the fault: how far the thread has read ahead never shows.
+  std::optional<Batch> try_take();
+  /// Gives back the buffer of the oldest batch taken.
+  void release_oldest();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "core/services.hpp"
+#include "models/cuda/cuda_device.hpp"
+#include "runtime/collectives/collective.hpp"
+
+namespace hpctrain {
+
+/// Starts NCCL from an id that rank 0 broadcasts, and sums on a stream of its own. All ranks call it.
+std::unique_ptr<Collective> make_nccl_collective(cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter);
+
+}  // namespace hpctrain
