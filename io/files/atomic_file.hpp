@@ -10,6 +10,7 @@ namespace hpctrain {
 /// destructor removes what was written. Throws ExitCode::cannot_write.
 class AtomicFile {
  public:
+  /// Creates the temporary file, empty and hidden, in the folder of `path`, which must exist.
   explicit AtomicFile(std::filesystem::path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;

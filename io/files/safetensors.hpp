@@ -7,7 +7,8 @@
 
 namespace hpctrain {
 
-/// Every floating-point tensor of a file as float32. Counters that PyTorch saves beside the weights
+/// The tensors of a file (F32, F16, BF16 or F64) as finite float32, in stored order. Counters that PyTorch saves beside
+/// the weights
 /// (`num_batches_tracked`) are left out. Throws ExitCode::bad_data.
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file);
 
