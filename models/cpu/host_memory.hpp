@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+
+#include "core/services.hpp"
+
+namespace hpctrain::cpu {
+
+/// What the host, and every cgroup around this process, can still give. Page cache counts as free, since the kernel
+/// drops it on demand. `root` holds proc/ and sys/.
+size_t available_host_memory(const std::filesystem::path& root);
+
+/// Not initialised, so it takes no pages until it is used, and then huge ones if it is large.
+/// Throws ExitCode::unavailable.
+Memory allocate_pages(size_t bytes);
+
+}  // namespace hpctrain::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <variant>
+
+#include "models/cpu/operators.hpp"
+
+namespace hpctrain::cpu {
+
+enum class Direction { forward, backward_data, backward_weights };
+
+/// Any of the three products of a convolution or a linear layer.
+struct Product {
+  Direction direction{};
+  std::variant<ConvGeometry, LinearGeometry> geometry;
+  Buffer input, weights, output;  ///< the layer's tensors, or their gradients
+};
+
+/// Serves every product.
+OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options);
+
+}  // namespace hpctrain::cpu

@@ -1,0 +1,69 @@
+#include "models/cpu/tiling.hpp"
+
+#include <numeric>
+
+namespace hpctrain::cpu {
+namespace {
+
+/// About half the widest tile, and a whole number of the widest vectors of bf16 if that fits.
+int64_t positions_in_row(int64_t channels) {
+  const int64_t whole_vectors = std::lcm(channels, 32);
+  const int64_t unit = whole_vectors <= widest_tile ? whole_vectors : channels;
+  return std::max<int64_t>(1, widest_tile / 2 / unit) * unit / channels;
+}
+
+}  // namespace
+
+Tiling::Tiling(const Pointwise& formula, int64_t micro_batch, int64_t samples)
+    : channels_(formula.shape.channels),
+      positions_(formula.shape.positions()),
+      samples_(samples),
+      group_samples_(formula.affine == Affine::batch_norm ? micro_batch : samples),
+      row_positions_(positions_in_row(channels_)),
+      band_rows_(items_in_task(std::min(row_positions_ * channels_, widest_tile))),
+      tiles_in_band_(ceil_div(channels_, widest_tile)),
+      bands_in_group_(bands_for(group_samples_)),
+      bands_((groups() - 1) * bands_in_group_ + bands_for(samples_in(groups() - 1))) {}
+
+// Positions that do not fill a row make a band of their own.
+int64_t Tiling::bands_for(int64_t samples) const {
+  const int64_t positions = samples * positions_;
+  return ceil_div(positions / row_positions_, band_rows_) + (positions % row_positions_ > 0 ? 1 : 0);
+}
+
+Tile Tiling::tile(int64_t index) const {
+  Tile tile{};
+  tile.band = index / tiles_in_band_;
+  tile.group = tile.band / bands_in_group_;
+  tile.first_channel = index % tiles_in_band_ * widest_tile;
+  tile.channels = std::min(widest_tile, channels_ - tile.first_channel);
+  tile.pitch = row_positions_ * channels_;
+
+  const int64_t positions = samples_in(tile.group) * positions_;
+  const int64_t whole_rows = positions / row_positions_;
+  const int64_t first_row = std::min(whole_rows, tile.band % bands_in_group_ * band_rows_);
+  const bool leftover = first_row == whole_rows;
+  tile.offset = offset_of(tile.group) + first_row * tile.pitch + tile.first_channel;
+  tile.rows = leftover ? 1 : std::min(band_rows_, whole_rows - first_row);
+  tile.width = (leftover ? positions % row_positions_ : row_positions_) * tile.channels;
+  return tile;
+}
+
+void Tiling::add_up_bands(std::byte* workspace, int64_t group) const {
+  double* totals = sums_of_group(workspace, group);
+  const int64_t count = 2 * channels_;
+  const int64_t bands = bands_for(samples_in(group));
+  for (int64_t band = 1; band < bands; ++band) {
+    for (int64_t i = 0; i < count; ++i) totals[i] += totals[band * count + i];
+  }
+}
+
+size_t largest_sums_bytes(const Pointwise& formula, const OperatorOptions& options) {
+  size_t bytes = 0;
+  for (const int64_t samples : options.pass_sizes) {
+    bytes = std::max(bytes, Tiling(formula, options.micro_batch, samples).sums_bytes());
+  }
+  return bytes;
+}
+
+}  // namespace hpctrain::cpu

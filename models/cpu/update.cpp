@@ -1,0 +1,133 @@
+#include "models/formulas/update.hpp"
+
+#include <array>
+#include <numeric>
+
+#include "models/cpu/operators.hpp"
+#include "models/cpu/parallel.hpp"
+
+namespace hpctrain::cpu {
+namespace {
+
+/// In double, where no float's square overflows. Many running sums keep the adder busy.
+double sum_of_squares(const float* values, int64_t count) {
+  constexpr int64_t ways = 32;
+  std::array<double, ways> sums{};
+  int64_t at = 0;
+  for (; at + ways <= count; at += ways) {
+    for (int64_t i = 0; i < ways; ++i) sums[i] += static_cast<double>(values[at + i]) * values[at + i];
+  }
+  double total = std::accumulate(sums.begin(), sums.end(), 0.0);
+  for (; at < count; ++at) total += static_cast<double>(values[at]) * values[at];
+  return total;
+}
+
+class GradientJudge final : public Operator {
+ public:
+  explicit GradientJudge(const JudgeGradients& step) : step_(step), blocks_(ceil_div(step.count, task_elements)) {}
+
+  size_t workspace_bytes() const override { return blocks_ * sizeof(double); }
+
+  void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* workspace) override {
+    const auto* gradients = buffers.of<const float>(step_.gradients);
+    auto* sums = reinterpret_cast<double*>(workspace);
+    for_each_block(step_.count, task_elements, [=](int64_t begin, int64_t end) {
+      sums[begin / task_elements] = sum_of_squares(gradients + begin, end - begin);
+    });
+    judge_gradients(std::accumulate(sums, sums + blocks_, 0.0), step_.clip_norm, *buffers.of<const Tally>(step_.tally),
+                    *buffers.of<Verdict>(step_.verdict));
+  }
+
+ private:
+  JudgeGradients step_;
+  int64_t blocks_;
+};
+
+struct OptimizerState {
+  float *weights, *gradients, *first_moments, *second_moments;
+};
+
+/// The numbers come by value, or every store might have changed them.
+template <UpdateRule rule>
+void update_range(const UpdateConstants constants, const Rates rates, float gradient_scale, const OptimizerState state,
+                  int64_t begin, int64_t end) {
+  constexpr bool keeps_first = rule != UpdateRule::plain_sgd;
+  constexpr bool keeps_second = rule == UpdateRule::adam;
+  HPCTRAIN_INDEPENDENT
+  for (int64_t i = begin; i < end; ++i) {
+    float first = keeps_first ? state.first_moments[i] : 0;
+    float second = keeps_second ? state.second_moments[i] : 0;
+    state.weights[i] =
+        update_weight<rule>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale, first, second);
+    state.gradients[i] = 0;
+    if constexpr (keeps_first) state.first_moments[i] = first;
+    if constexpr (keeps_second) state.second_moments[i] = second;
+  }
+}
+
+class WeightUpdater final : public Operator {
+ public:
+  explicit WeightUpdater(const UpdateWeights& step) : step_(step), constants_(step.options) {}
+
+  void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* /*workspace*/) override {
+    const OptimizerState state{buffers.of<float>(step_.weights), buffers.of<float>(step_.gradients),
+                               buffers.of<float>(step_.first_moments), buffers.of<float>(step_.second_moments)};
+    const Verdict& verdict = *buffers.of<const Verdict>(step_.verdict);
+    if (verdict.halted != 0) {
+      std::fill_n(state.gradients, step_.count, 0.0F);
+      return;
+    }
+    const Rates& rates = *buffers.of<const Rates>(step_.rates);
+    auto* rounded = buffers.of<BFloat16>(step_.rounded_weights);
+    // Small enough that the new weights are still in the nearest caches when they are rounded.
+    constexpr int64_t block = 8192;
+    visit_update_rule(update_rule(step_.options), [&](auto rule) {
+      for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
+        update_range<decltype(rule)::value>(constants_, rates, verdict.gradient_scale, state, begin, end);
+        if (rounded) convert(state.weights + begin, rounded + begin, end - begin);
+      });
+    });
+  }
+
+ private:
+  UpdateWeights step_;
+  UpdateConstants constants_;
+};
+
+class RunningStatisticsUpdater final : public Operator {
+ public:
+  explicit RunningStatisticsUpdater(const UpdateRunningStatistics& step) : step_(step) {}
+
+  void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* /*workspace*/) override {
+    auto* running = buffers.of<float>(step_.running);
+    auto* sums = buffers.of<float>(step_.sums);
+    auto* counts = buffers.of<float>(step_.counts);
+    const auto* momenta = buffers.of<const float>(step_.momenta);
+    if (buffers.of<const Verdict>(step_.verdict)->halted == 0) {
+      for (int64_t i = 0; i < step_.count; ++i) {
+        running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
+      }
+    }
+    std::fill_n(sums, step_.count, 0.0F);
+    std::fill_n(counts, step_.count, 0.0F);
+  }
+
+ private:
+  UpdateRunningStatistics step_;
+};
+
+}  // namespace
+
+OperatorPointer operator_for(const JudgeGradients& step, const OperatorOptions& /*options*/) {
+  return std::make_unique<GradientJudge>(step);
+}
+
+OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& /*options*/) {
+  return std::make_unique<WeightUpdater>(step);
+}
+
+OperatorPointer operator_for(const UpdateRunningStatistics& step, const OperatorOptions& /*options*/) {
+  return std::make_unique<RunningStatisticsUpdater>(step);
+}
+
+}  // namespace hpctrain::cpu
