@@ -1,0 +1,193 @@
+#include <cmath>
+
+#include "tests/models/operators/bench.hpp"
+
+namespace hpctrain::test {
+namespace {
+
+Verdict judge(const Values& gradients, const Tally& tally, float clip_norm, const Verdict& before = {-1, -1, 0}) {
+  Bench bench(Precision::fp32);
+  const JudgeGradients step{std::ssize(gradients), clip_norm, bench.floats(), bench.record(), bench.record()};
+  bench.set(step.gradients, gradients);
+  bench.set_record(step.tally, tally);
+  bench.set_record(step.verdict, before);
+  bench.run(*bench.make(step), {}, {step.verdict});
+  return bench.get_record<Verdict>(step.verdict);
+}
+
+TEST(Judge, GivesTheMeanGradientsNormAndClipsIt) {
+  Draw draw(1);
+  for (const int64_t count : {1, 7, 64, 1031, 70001}) {
+    const Values gradients = rounded(draw.normal(count));
+    double squares = 0;
+    for (const double gradient : gradients) squares += gradient * gradient;
+    const double divisor = 24, norm = std::sqrt(squares) / divisor;
+    for (const double share : {0.0, 0.5, 2.0}) {
+      const auto clip_norm = static_cast<float>(share * norm);
+      const double scale = (share == 0 ? 1 : std::min(1.0, clip_norm / (norm + 1e-6))) / divisor;
+      const Verdict verdict = judge(gradients, {.loss = 3, .divisor = divisor}, clip_norm);
+      EXPECT_TRUE(is_close({verdict.gradient_norm, verdict.gradient_scale}, {norm, scale}, {norm, scale})) << count;
+      EXPECT_EQ(verdict.halted, 0);
+    }
+  }
+}
+
+TEST(Judge, AZeroDivisorGivesZerosAndGoesOn) {
+  for (const float clip_norm : {0.0F, 1.0F}) {
+    const Verdict verdict = judge(Values(9), {}, clip_norm);
+    EXPECT_EQ(verdict.gradient_norm, 0);
+    EXPECT_EQ(verdict.gradient_scale, 0);
+    EXPECT_EQ(verdict.halted, 0);
+  }
+}
+
+TEST(Judge, HaltsForGood) {
+  const Values ones(5003, 1);
+  const Tally sound{.loss = 1, .divisor = 4};
+  for (const double bad : {std::nan(""), HUGE_VAL, -HUGE_VAL}) {
+    for (const size_t place : {0, 2500, 5002}) {
+      Values gradients = ones;
+      gradients[place] = bad;
+      EXPECT_NE(judge(gradients, sound, place == 0 ? 1 : 0).halted, 0) << bad << " at " << place;
+    }
+    EXPECT_NE(judge(ones, {.loss = bad, .divisor = 4}, 0).halted, 0) << "a loss of " << bad;
+  }
+  EXPECT_NE(judge(ones, {.loss = 1, .divisor = 4, .failed = 1}, 0).halted, 0);
+  EXPECT_NE(judge(Values(3), {.failed = 2}, 0).halted, 0);
+  EXPECT_NE(judge(ones, sound, 0, {.halted = 1}).halted, 0);
+}
+
+struct OptimizerState {
+  Values weights, first, second;
+};
+
+/// Takes step `t`, counted from 1, as torch.optim does. Returns the sizes of the terms.
+OptimizerState reference_update(const OptimizerOptions& o, double lr, int t, const Values& gradients,
+                                OptimizerState& state) {
+  OptimizerState sizes = state;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    double &w = state.weights[i], &m = state.first[i], &v = state.second[i];
+    const double decay = o.kind == OptimizerKind::adamw ? 0 : o.weight_decay * w;
+    const double g = gradients[i] + decay, g_size = std::abs(gradients[i]) + std::abs(decay);
+    sizes.weights[i] = std::abs(w) / 8;
+    if (o.kind == OptimizerKind::sgd) {
+      sizes.first[i] = std::abs(m) + g_size;
+      m = o.momentum * m + g;
+      w -= lr * (o.nesterov ? g + o.momentum * m : m);
+      sizes.weights[i] += lr * sizes.first[i];
+      continue;
+    }
+    sizes.first[i] = std::abs(m) + (1 - o.beta1) * g_size;
+    sizes.second[i] = v + (1 - o.beta2) * g_size * g_size;
+    if (o.kind == OptimizerKind::adamw) w *= 1 - lr * o.weight_decay;
+    m = o.beta1 * m + (1 - o.beta1) * g;
+    v = o.beta2 * v + (1 - o.beta2) * g * g;
+    const double rate = lr / (1 - std::pow(o.beta1, t)) / (std::sqrt(v / (1 - std::pow(o.beta2, t))) + o.eps);
+    w -= rate * m;
+    sizes.weights[i] += rate * sizes.first[i];
+  }
+  return sizes;
+}
+
+class Optimizers : public PrecisionTest {
+ protected:
+  static UpdateWeights step_for(Bench& bench, const OptimizerOptions& options, int64_t count) {
+    const bool sgd = options.kind == OptimizerKind::sgd;
+    return {.options = options,
+            .count = count,
+            .weights = bench.floats(),
+            .gradients = bench.floats(),
+            .first_moments = sgd && options.momentum == 0 ? Buffer{} : bench.floats(),
+            .second_moments = sgd ? Buffer{} : bench.floats(),
+            .rounded_weights = GetParam() == Precision::bf16 ? bench.tensor() : Buffer{},
+            .rates = bench.record(),
+            .verdict = bench.record()};
+  }
+
+  /// Three steps, each from where the device left the last, and then a halted one.
+  void check(const OptimizerOptions& options, int64_t count) {
+    SCOPED_TRACE(testing::Message() << count << " weights, decay " << options.weight_decay);
+    Bench bench(GetParam());
+    const UpdateWeights step = step_for(bench, options, count);
+    const auto op = bench.make(step);
+    const Values zeros(count);
+    const auto read = [&](Buffer buffer) { return buffer ? bench.get(buffer) : zeros; };
+    bench.set(step.weights, rounded(draw_.normal(count)));
+    for (const Buffer moments : {step.first_moments, step.second_moments}) bench.set(moments, zeros);
+    bench.set_to_nan(step.rounded_weights, count);
+
+    for (int t = 1; t <= 3; ++t) {
+      const float lr = 0.1F / t, scale = 0.3F;
+      Values gradients = rounded(draw_.normal(count));
+      if (count > 1) gradients.back() = 0;
+      OptimizerState state{read(step.weights), read(step.first_moments), read(step.second_moments)};
+      const OptimizerState sizes = reference_update(options, lr, t, plus(zeros, gradients, scale), state);
+      bench.set(step.gradients, gradients);
+      bench.set_record(step.verdict, Verdict{.gradient_scale = scale});
+      bench.set_record(step.rates, Rates{lr, static_cast<float>(1 - std::pow(options.beta1, t)),
+                                         static_cast<float>(std::sqrt(1 - std::pow(options.beta2, t)))});
+      bench.run(*op, {}, {step.weights, step.gradients, step.first_moments, step.second_moments, step.rounded_weights});
+
+      EXPECT_TRUE(is_close(read(step.weights), state.weights, sizes.weights)) << "step " << t;
+      EXPECT_TRUE(is_close(read(step.first_moments), step.first_moments ? state.first : zeros, sizes.first));
+      EXPECT_TRUE(is_close(read(step.second_moments), state.second, sizes.second));
+      EXPECT_TRUE(is_exactly(read(step.rounded_weights), step.rounded_weights ? exact(read(step.weights)) : zeros));
+      EXPECT_TRUE(is_exactly(read(step.gradients), zeros));
+    }
+
+    bench.set_to_nan(step.gradients, count);
+    bench.set_record(step.verdict, Verdict{.gradient_scale = 1, .halted = 1});
+    bench.run(*op, {}, {step.gradients});
+    EXPECT_TRUE(is_exactly(read(step.gradients), zeros)) << "when halted";
+  }
+
+  void check(OptimizerOptions options) {
+    check(options, draw_.between(1, 70));
+    options.weight_decay = 0.05;
+    check(options, 1);
+    check(options, 9001);
+  }
+
+  Draw draw_{static_cast<uint64_t>(GetParam())};
+};
+
+TEST_P(Optimizers, PlainSgd) { check({.kind = OptimizerKind::sgd}); }
+TEST_P(Optimizers, Momentum) { check({.kind = OptimizerKind::sgd, .momentum = 0.9}); }
+TEST_P(Optimizers, Nesterov) { check({.kind = OptimizerKind::sgd, .momentum = 0.8, .nesterov = true}); }
+TEST_P(Optimizers, Adam) { check({.kind = OptimizerKind::adam, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8}); }
+TEST_P(Optimizers, AdamW) { check({.kind = OptimizerKind::adamw, .beta1 = 0.8, .beta2 = 0.95, .eps = 1e-2}); }
+
+INSTANTIATE_TEST_SUITE_P(, Optimizers, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+TEST(RunningStatistics, MoveTowardTheMeanOfTheSumsUnlessHalted) {
+  Draw draw(1);
+  for (const int64_t count : {2, 37, 3001}) {
+    for (const int32_t halted : {0, 1}) {
+      SCOPED_TRACE(testing::Message() << count << " values, halted " << halted);
+      Bench bench(Precision::fp32);
+      const UpdateRunningStatistics step{count,          bench.floats(), bench.floats(),
+                                         bench.floats(), bench.floats(), bench.record()};
+      const Values sums = rounded(draw.normal(count)), counts = draw.integers(count, 0, 3);
+      const Values momenta = rounded(draw.uniform(count, 0, 1));
+      Values running = rounded(draw.normal(count)), sizes(count);
+      bench.set(step.running, running);
+      halted == 1 ? bench.set_to_nan(step.sums, count) : bench.set(step.sums, sums);
+      bench.set(step.counts, counts);
+      bench.set(step.momenta, momenta);
+      bench.set_record(step.verdict, Verdict{.halted = halted});
+      bench.run(*bench.make(step), {}, {step.running, step.sums, step.counts});
+
+      for (int64_t i = 0; i < count; ++i) {
+        if (halted == 1 || counts[i] == 0) continue;
+        sizes[i] = std::abs(running[i]) + std::abs(sums[i]);
+        running[i] = (1 - momenta[i]) * running[i] + momenta[i] * sums[i] / counts[i];
+      }
+      EXPECT_TRUE(is_close(bench.get(step.running), running, sizes));
+      EXPECT_TRUE(is_exactly(bench.get(step.sums), Values(count)));
+      EXPECT_TRUE(is_exactly(bench.get(step.counts), Values(count)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hpctrain::test

@@ -1,0 +1,54 @@
+#include "tests/models/operators/values.hpp"
+
+#include <cmath>
+
+namespace hpctrain::test {
+
+Values rounded(Values values, Precision precision) {
+  const int digits = precision == Precision::bf16 ? 8 : precision == Precision::tf32 ? 11 : 24;
+  for (double& value : values) {
+    if (!std::isfinite(value)) continue;
+    int exponent = 0;
+    const double fraction = std::frexp(value, &exponent);
+    value = std::ldexp(std::nearbyint(std::ldexp(fraction, digits)), exponent - digits);
+  }
+  return values;
+}
+
+Values absolute(Values values) {
+  for (double& value : values) value = std::abs(value);
+  return values;
+}
+
+Values plus(Values a, const Values& b, double factor) {
+  for (size_t i = 0; i < a.size(); ++i) a[i] += factor * b.at(i);
+  return a;
+}
+
+Values Draw::normal(int64_t count, double mean, double deviation) {
+  std::normal_distribution distribution(mean, deviation);
+  Values values(count);
+  for (double& value : values) value = distribution(engine_);
+  return values;
+}
+
+Values Draw::uniform(int64_t count, double low, double high) {
+  std::uniform_real_distribution distribution(low, high);
+  Values values(count);
+  for (double& value : values) value = distribution(engine_);
+  return values;
+}
+
+Values Draw::integers(int64_t count, int64_t low, int64_t high) {
+  Values values(count);
+  for (double& value : values) value = static_cast<double>(between(low, high));
+  return values;
+}
+
+Shape Draw::shape(int rank) {
+  Shape drawn{.channels = one_of({1, 2, 3, 4, 7, 8, 12, 16, 17, 24, 33, 40}), .rank = rank};
+  for (int axis = 3 - rank; axis < 3; ++axis) drawn.extent[axis] = between(1, 12 / rank);
+  return drawn;
+}
+
+}  // namespace hpctrain::test
