@@ -1,0 +1,82 @@
+#include "io/config/consistency.hpp"
+
+#include <fmt/core.h>
+
+#include "core/log.hpp"
+#include "io/config/spelling.hpp"
+
+namespace hpctrain::config {
+namespace {
+
+void check_data(const DataSettings& data, const Draft& draft) {
+  const auto check_count = [&](const char* name, size_t count, const char* other, size_t channels) {
+    if (count == 1 || count == channels) return;
+    draft.entry(name).refuse(fmt::format("has {} values, but {} has {}", count, other, channels),
+                             "Give one value, or one for each kept channel. Write decimals with a point, as in 0.5.");
+  };
+  const InputTransform& transform = data.transform;
+  if (!data.channels.empty()) {
+    check_count("data.mean", transform.mean.size(), "data.channels", data.channels.size());
+    check_count("data.std", transform.std.size(), "data.channels", data.channels.size());
+  }
+  if (transform.mean.size() > 1) check_count("data.std", transform.std.size(), "data.mean", transform.mean.size());
+
+  const auto has_samples = [](const std::string& axes) { return axes.find('N') != std::string::npos; };
+  if (data.input_axes && data.target_axes && has_samples(*data.input_axes) != has_samples(*data.target_axes)) {
+    draft.entry("data.target_axes")
+        .refuse(fmt::format("does not go with data.input_axes = {}", *data.input_axes),
+                "Put N in both, or in neither.");
+  }
+}
+
+void check_model(const ModelSettings& model, const Draft& draft) {
+  const Entry& name = draft.entry("model.name");
+  if (model.name == "custom" && model.layers.empty()) {
+    refuse_at(name.origin, "there is no model: model.name is custom, and [layers] is missing or empty",
+              "Under [model], name a built-in one, as in `name = convnet`, or list your own under [layers].");
+  }
+  if (model.name != "custom" && !model.layers.empty()) {
+    name.refuse(fmt::format("is a built-in model, but {} defines a layer", model.layers.front().origin),
+                "Take out [layers], or set model.name to custom.");
+  }
+}
+
+void check_training(const Settings& settings, const Draft& draft) {
+  if (settings.train.loss.label_smoothing != 0 && settings.train.loss.kind != LossKind::cross_entropy) {
+    draft.entry("train.label_smoothing")
+        .refuse("is only for train.loss = cross_entropy", "Take it out, or use that loss.");
+  }
+  const OptimizerOptions& optimizer = settings.optimizer;
+  if (optimizer.kind == OptimizerKind::sgd && optimizer.nesterov && optimizer.momentum == 0) {
+    draft.entry("optimizer.nesterov").refuse("needs momentum", "Set optimizer.momentum above 0, or take nesterov out.");
+  }
+}
+
+/// These are no errors, so that one --set can switch the optimizer or the schedule of a file.
+void warn_of_idle_keys(const Settings& settings, const Draft& draft) {
+  const auto warn_if = [&](bool idle, const char* name, const char* needs) {
+    if (!idle) return;
+    const Entry& entry = draft.entry(name);
+    log::warning(fmt::format("{}: {} = {} has no effect", entry.origin, name, excerpt(entry.value)),
+                 fmt::format("It needs {}.", needs));
+  };
+  const bool sgd = settings.optimizer.kind == OptimizerKind::sgd;
+  const bool stepped = settings.schedule.kind == ScheduleKind::step;
+  const bool has_milestones = !settings.schedule.milestones.empty();
+  warn_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");
+  warn_if(!sgd && settings.optimizer.nesterov, "optimizer.nesterov", "optimizer.name = sgd");
+  warn_if(!stepped && has_milestones, "optimizer.milestones", "optimizer.schedule = step");
+  warn_if(stepped && !has_milestones, "optimizer.schedule", "optimizer.milestones");
+  warn_if(settings.model.name == "custom" && settings.model.outputs, "model.outputs", "a built-in model");
+}
+
+}  // namespace
+
+void check_consistency(const Settings& settings, const Draft& draft) {
+  check_data(settings.data, draft);
+  check_model(settings.model, draft);
+  check_training(settings, draft);
+  warn_of_idle_keys(settings, draft);
+}
+
+}  // namespace hpctrain::config

@@ -1,0 +1,56 @@
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "io/config/config.hpp"
+#include "io/config/keys.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr size_t help_width = 100;
+constexpr std::string_view help_indent = "      ";
+
+std::string wrapped_for_help(const std::string& paragraph) {
+  std::string text;
+  std::string line;
+  for (const std::string& word : split(paragraph, ' ')) {
+    if (!line.empty() && help_indent.size() + line.size() + 1 + word.size() > help_width) {
+      text += fmt::format("{}{}\n", help_indent, line);
+      line.clear();
+    }
+    line += (line.empty() ? "" : " ") + word;
+  }
+  return text + fmt::format("{}{}\n", help_indent, line);
+}
+
+}  // namespace
+
+std::string describe_keys() {
+  std::string text;
+  std::string section;
+  for (const config::Key& key : config::all_keys()) {
+    if (key.section != section) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", key.section);
+    section = key.section;
+    text += fmt::format("  {} {}\n", key.name, key.fallback.empty() ? "(required)" : "= " + key.fallback);
+    text += wrapped_for_help(fmt::format("{} Takes {}.", key.meaning, key.accepts));
+  }
+  text += fmt::format("\n[{}]\n  NAME = KIND [NUMBER] [option=value ...]\n", config::layers_section);
+  return text + wrapped_for_help("The layers of a custom model, one a line and in order.");
+}
+
+std::string describe_keys_in_markdown() {
+  std::string text;
+  std::string section;
+  for (const config::Key& key : config::all_keys()) {
+    if (key.section != section) {
+      text += fmt::format("{}### [{}]\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n",
+                          text.empty() ? "" : "\n", key.section);
+    }
+    section = key.section;
+    const std::string fallback = key.fallback.empty() ? "required" : fmt::format("`{}`", key.fallback);
+    text += fmt::format("| `{}` | {} | {} | {} |\n", key.name, fallback, key.accepts, key.meaning);
+  }
+  return text;
+}
+
+}  // namespace hpctrain

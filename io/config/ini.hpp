@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hpctrain::config {
+
+/// One `key = value`, not yet understood.
+struct Entry {
+  std::string section;           ///< in lower case; empty before the first heading
+  std::string key;               ///< as written
+  std::string value;             ///< as written, less its comment
+  std::string origin;            ///< as in "config.ini:12" or "--set train.batch=64"
+  std::filesystem::path folder;  ///< canonical; where its relative paths start
+
+  /// Throws ExitCode::bad_config. `problem` completes "config.ini:12: train.batch = 0 ...".
+  [[noreturn]] void refuse(const std::string& problem, const std::string& advice) const;
+};
+
+/// The entries of `text` in order, under headings that are among `sections`. `name` is for messages.
+std::vector<Entry> parse_ini(std::string_view text, const std::string& name, const std::filesystem::path& folder,
+                             const std::vector<std::string>& sections);
+
+/// Reads "SECTION.KEY=VALUE", in which nothing is a comment. Throws ExitCode::usage if it is not of that form.
+Entry parse_override(const std::string& assignment, const std::filesystem::path& folder,
+                     const std::vector<std::string>& sections);
+
+/// Throws ExitCode::bad_config.
+[[noreturn]] void refuse_at(const std::string& origin, const std::string& problem, const std::string& advice);
+
+}  // namespace hpctrain::config

@@ -1,0 +1,165 @@
+#include "io/config/keys.hpp"
+
+#include "io/config/codec.hpp"
+#include "io/config/config.hpp"
+
+namespace hpctrain::config {
+namespace {
+
+// Far beyond any real job, yet small enough that products of them, and with sample counts, stay within 64 bits.
+constexpr int64_t most_samples = 1 << 24;
+constexpr int64_t most_channels = 1 << 24;
+constexpr int64_t most_epochs = 1'000'000;
+constexpr int64_t most_steps = 1'000'000'000'000;
+constexpr int64_t most_threads = 4096;
+
+constexpr Range any_number{"", [](double) { return true; }};
+constexpr Range not_zero{" other than 0", [](double value) { return value != 0; }};
+constexpr Range from_zero{" from 0", [](double value) { return value >= 0; }};
+constexpr Range above_zero{" above 0", [](double value) { return value > 0; }};
+constexpr Range up_to_one{" from 0 to 1", [](double value) { return value >= 0 && value <= 1; }};
+constexpr Range below_one{" from 0 and below 1", [](double value) { return value >= 0 && value < 1; }};
+
+Codec<Precision> precisions() {
+  return choice<Precision>({{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}});
+}
+
+Codec<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
+
+template <typename T, typename Field>
+Key row(std::string_view name, const char* fallback, Field field, const Codec<T>& codec, const char* meaning) {
+  const size_t dot = name.find('.');
+  return {std::string(name.substr(0, dot)),
+          std::string(name.substr(dot + 1)),
+          fallback,
+          meaning,
+          codec.accepts,
+          [field, parse = codec.parse](const Entry& entry, Settings& settings) { field(settings) = parse(entry); },
+          [field, print = codec.print](const Settings& settings) { return print(field(settings)); }};
+}
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a chain of member names
+#define FIELD(member) \
+  [](auto& settings) -> auto& { return settings.member; }
+
+std::vector<Key> make_keys() {
+  const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
+  return {
+      row("data.train", "", FIELD(data.train), glob_patterns(),
+          "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),
+      row("data.validation", "none", FIELD(data.validation), possibly_empty("none", glob_patterns()),
+          "Validation shards, evaluated after each epoch."),
+      row("data.input", "x", FIELD(data.input), dataset_name(), "Dataset that holds the inputs."),
+      row("data.target", "y", FIELD(data.target), dataset_name(), "Dataset that holds the labels or target values."),
+      row("data.input_axes", "auto", FIELD(data.input_axes), optional("auto", axis_letters()),
+          "Axes of the input in stored order. `auto` goes by the dataset's `axes` attribute, else by its shape."),
+      row("data.target_axes", "auto", FIELD(data.target_axes), optional("auto", axis_letters()),
+          "Axes of the target in stored order."),
+      row("data.channels", "all", FIELD(data.channels), possibly_empty("all", integers(0, most_channels)),
+          "Input channels to keep, counted from 0."),
+      row("data.scale", "1", FIELD(data.transform.scale), real(any_number),
+          "Factor on the stored inputs. The model sees (transform(x * scale) - mean) / std."),
+      row("data.transform", "none", FIELD(data.transform.function),
+          choice<InputFunction>({{"none", InputFunction::none}, {"log1p", InputFunction::log1p}}),
+          "Function applied to the scaled inputs."),
+      row("data.mean", "0", FIELD(data.transform.mean), reals(any_number),
+          "Subtracted from the inputs: one value, or one for each kept channel."),
+      row("data.std", "1", FIELD(data.transform.std), reals(not_zero),
+          "Divides the inputs last: one value, or one for each kept channel."),
+      row("data.shuffle", "auto", FIELD(data.shuffle),
+          choice<Shuffle>({{"auto", Shuffle::automatic}, {"full", Shuffle::full}, {"none", Shuffle::none}}),
+          "Order of the samples. `full` shuffles across all shards each epoch; `none` keeps the stored order."),
+
+      row("model.name", "custom", FIELD(model.name), one_of({"mlp", "convnet", "custom"}),
+          "A built-in model, or `custom` for the one in [layers]."),
+      row("model.outputs", "auto", FIELD(model.outputs), optional("auto", integer(1, most_channels)),
+          "Outputs of a built-in model. `auto` is the largest label + 1, or the target's channels."),
+      row("model.init", "none", FIELD(model.init), optional("none", file_path()),
+          "Starting weights, as a safetensors file with PyTorch's names and shapes."),
+
+      row("train.epochs", "1", FIELD(train.epochs), integer(1, most_epochs), "Passes over the training data."),
+      row("train.batch", "128", FIELD(train.batch), integer(1, most_samples),
+          "Batch size: the samples in one step, over all ranks together."),
+      row("train.drop_last", "false", FIELD(train.drop_last), boolean(), "Leave out an epoch's last, shorter batch."),
+      row("train.micro_batch", "auto", FIELD(train.micro_batch), optional("auto", integer(1, most_samples)),
+          "Samples in each piece of a batch that is dealt to a rank; `auto` is ceil(batch / ranks). Batch norm works "
+          "within a piece, so set this to get one result on any number of ranks."),
+      row("train.max_steps", "none", FIELD(train.max_steps), optional("none", integer(1, most_steps)),
+          "Stop after this step. The schedule is not changed by it."),
+      row("train.loss", "cross_entropy", FIELD(train.loss.kind),
+          choice<LossKind>({{"cross_entropy", LossKind::cross_entropy}, {"mse", LossKind::mse}}),
+          "Loss function, averaged over the whole batch."),
+      row("train.label_smoothing", "0", FIELD(train.loss.label_smoothing), real(up_to_one),
+          "Share of each label that `cross_entropy` spreads over all classes."),
+      row("train.precision", "auto", FIELD(train.precision), optional("auto", precisions()),
+          "Arithmetic. `fp32` is strict, and `bf16` keeps fp32 master weights. `auto` is bf16 where the hardware has "
+          "it."),
+      row("train.seed", "0", FIELD(train.seed), unsigned_integer(), "Fixes the initial weights and the sample order."),
+      row("train.deterministic", "true", FIELD(train.deterministic), boolean(),
+          "Choose nothing by timing, so that the same hardware, libraries and ranks give the same bits."),
+
+      row("optimizer.name", "sgd", FIELD(optimizer.kind),
+          choice<OptimizerKind>(
+              {{"sgd", OptimizerKind::sgd}, {"adam", OptimizerKind::adam}, {"adamw", OptimizerKind::adamw}}),
+          "Update rule, as in PyTorch."),
+      row("optimizer.lr", "0.01", FIELD(schedule.lr), real(from_zero), "Learning rate, which the schedule scales."),
+      row("optimizer.momentum", "0", FIELD(optimizer.momentum), real(from_zero), "Momentum of `sgd`."),
+      row("optimizer.nesterov", "false", FIELD(optimizer.nesterov), boolean(), "Use Nesterov's momentum in `sgd`."),
+      row("optimizer.betas", "0.9, 0.999", betas, two_reals(below_one),
+          "Decay rates of the moments in `adam` and `adamw`."),
+      row("optimizer.eps", "1e-8", FIELD(optimizer.eps), real(from_zero),
+          "Added to the divisor in `adam` and `adamw`."),
+      row("optimizer.weight_decay", "0", FIELD(optimizer.weight_decay), real(from_zero),
+          "L2 penalty; in `adamw`, decoupled from the gradient."),
+      row("optimizer.clip_norm", "none", FIELD(optimizer.clip_norm), optional("none", real(above_zero)),
+          "Largest norm of the whole batch's gradient."),
+      row("optimizer.schedule", "constant", FIELD(schedule.kind),
+          choice<ScheduleKind>({{"constant", ScheduleKind::constant},
+                                {"cosine", ScheduleKind::cosine},
+                                {"linear", ScheduleKind::linear},
+                                {"step", ScheduleKind::step}}),
+          "How the rate changes after the warm-up. `cosine` and `linear` fall to 0 at the end of the last epoch."),
+      row("optimizer.warmup_steps", "0", FIELD(schedule.warmup_steps), integer(0, most_steps),
+          "Steps over which the rate first climbs to `lr`."),
+      row("optimizer.milestones", "none", FIELD(schedule.milestones), possibly_empty("none", integers(0, most_epochs)),
+          "Epochs after which `step` multiplies the rate by `gamma`."),
+      row("optimizer.gamma", "0.1", FIELD(schedule.gamma), real(from_zero), "Factor on the rate at each milestone."),
+
+      row("runtime.device", "auto", FIELD(runtime.device), optional("auto", devices()),
+          "Back end, the same for all ranks. `auto` is `cuda` where the job has an NVIDIA GPU."),
+      row("runtime.threads", "auto", FIELD(runtime.threads), optional("auto", integer(1, most_threads)),
+          "Threads of each rank. `auto` is the rank's share of its CPUs."),
+      row("runtime.timeout", "5m", FIELD(runtime.timeout), time_span(), "Longest wait for another rank."),
+
+      row("output.dir", "runs/STEM", FIELD(output.dir), file_path(),
+          "Folder for the run's files. STEM is the configuration's file name without its extension."),
+      row("output.log_every", "50", FIELD(output.log_every), steps_or_time(), "How often a step is logged."),
+  };
+}
+
+#undef FIELD
+
+}  // namespace
+
+const std::vector<Key>& all_keys() {
+  static const std::vector<Key> keys = make_keys();
+  return keys;
+}
+
+std::vector<std::string> section_names() {
+  std::vector<std::string> names;
+  for (const Key& key : all_keys()) {
+    if (names.empty() || names.back() != key.section) names.push_back(key.section);
+  }
+  names.emplace_back(layers_section);
+  return names;
+}
+
+}  // namespace hpctrain::config
+
+namespace hpctrain {
+
+std::string to_string(Precision precision) { return config::precisions().print(precision); }
+std::string to_string(DeviceKind device) { return config::devices().print(device); }
+
+}  // namespace hpctrain

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/config/ini.hpp"
+#include "io/config/settings.hpp"
+
+namespace hpctrain::config {
+
+/// The one section whose keys the user names.
+inline constexpr std::string_view layers_section = "layers";
+/// In a default, it stands for the configuration's file name without its extension.
+inline constexpr std::string_view stem_mark = "STEM";
+
+/// All that the program knows about a key.
+struct Key {
+  std::string section;
+  std::string name;
+  std::string fallback;  ///< the default as a user would write it; empty if the key is required
+  std::string meaning;
+  std::string accepts;
+  std::function<void(const Entry&, Settings&)> parse;
+  std::function<std::string(const Settings&)> print;
+
+  std::string full_name() const { return section + "." + name; }
+};
+
+/// The table of keys, section by section.
+const std::vector<Key>& all_keys();
+/// Those of the table in order, then [layers].
+std::vector<std::string> section_names();
+
+}  // namespace hpctrain::config

@@ -1,0 +1,69 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "io/config/codec.hpp"
+#include "io/config/spelling.hpp"
+
+namespace hpctrain::config {
+namespace {
+
+std::string word_of(const Entry& entry) { return lower_case(trim_blanks(text_of(entry))); }
+
+}  // namespace
+
+Codec<bool> boolean() {
+  const auto parse = [](const Entry& entry) {
+    const auto value = parse_boolean(word_of(entry));
+    if (value) return *value;
+    entry.refuse("is neither true nor false", "Write true or false.");
+  };
+  return {"true or false", parse, [](bool value) { return value ? "true" : "false"; }};
+}
+
+Codec<std::string> dataset_name() { return {"a path within the file", text_of, spelled}; }
+
+Codec<std::string> axis_letters() {
+  const auto parse = [](const Entry& entry) {
+    std::string axes = word_of(entry);
+    for (char& letter : axes) {
+      const size_t known = std::string_view("ncdhw").find(letter);
+      letter = known == std::string_view::npos ? '?' : "NCDHW"[known];
+    }
+    const auto is_wrong = [&](char letter) { return letter == '?' || std::ranges::count(axes, letter) > 1; };
+    if (axes.empty() || std::ranges::any_of(axes, is_wrong)) {
+      entry.refuse("is not a list of axes",
+                   "Use N (sample), C (channel), D, H and W, each at most once and in stored order, as in NHWC.");
+    }
+    return axes;
+  };
+  return {"letters from NCDHW", parse, spelled};
+}
+
+Codec<std::filesystem::path> file_path() {
+  return {"a path", path_of, [](const std::filesystem::path& path) { return spelled(path.string()); }};
+}
+
+Codec<std::vector<std::string>> glob_patterns() {
+  const auto print = [](std::vector<std::string> patterns) {
+    for (std::string& pattern : patterns) pattern = spelled_as_item(pattern);
+    return join(patterns, ", ");
+  };
+  return {"a list of paths or globs", patterns_of, print};
+}
+
+Codec<std::string> one_of(const std::vector<std::string>& names) {
+  const std::string accepts = fmt::format("{} or {}", join({names.begin(), names.end() - 1}, ", "), names.back());
+  const auto parse = [=](const Entry& entry) {
+    std::string word = word_of(entry);
+    if (std::ranges::find(names, word) == names.end()) {
+      entry.refuse("is not one of its choices",
+                   fmt::format("Write {}. The nearest is {}.", accepts, nearest_name(excerpt(word), names)));
+    }
+    return word;
+  };
+  return {accepts, parse, spelled};
+}
+
+}  // namespace hpctrain::config

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace hpctrain::config {
+
+/// A small text file as UTF-8 with "\n" between lines, whether it was saved as UTF-8, UTF-16 or Windows' Latin-1.
+/// Throws ExitCode::bad_config.
+std::string read_text_file(const std::filesystem::path& file);
+
+/// Keeps what is UTF-8 already, and takes every other byte for Latin-1.
+std::string to_utf8(std::string_view bytes);
+
+}  // namespace hpctrain::config
