@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/error.hpp"
+#include "io/data/stored_array.hpp"
+
+// Axes are letters from NCDHW in stored order, each at most once.
+
+namespace hpctrain {
+
+/// The axes that the setting `key` gives, or else the array's attribute, in upper case; nothing if neither does.
+/// Throws if they are not valid letters. Their number is not checked.
+std::optional<std::string> stated_axes(const StoredArray& array, const std::optional<std::string>& setting,
+                                       std::string_view key);
+
+/// For stated axes that do not suit the array: bad configuration if the setting gave them, and else bad data.
+Error axes_fault(const StoredArray& array, const std::optional<std::string>& setting, std::string_view key,
+                 const std::string& problem);
+
+/// The axes that a shape alone implies, if it leaves no doubt.
+std::optional<std::string> guess_axes(const std::vector<int64_t>& shape);
+
+/// An input's axes: stated, or else guessed. Throws, with the possible readings, if there is neither.
+std::string input_axes(const StoredArray& array, const std::optional<std::string>& setting);
+
+std::optional<int> find_axis(std::string_view axes, char letter);
+
+/// The last `rank` letters of "DHW".
+std::string spatial_letters(size_t rank);
+
+/// The axes of one sample: without N, and the spatial ones renamed to `spatial_letters`, keeping their D,H,W order.
+std::string sample_axes(std::string_view axes);
+
+}  // namespace hpctrain

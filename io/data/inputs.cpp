@@ -1,0 +1,142 @@
+#include "io/data/inputs.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "core/text.hpp"
+#include "io/data/axes.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// The values that stay finite through the transform, worked out in the precision that the devices use for T.
+template <typename T>
+class UsableValues {
+ public:
+  using Real = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, float, double>;
+
+  explicit UsableValues(const InputTransform& transform)
+      : scale_(static_cast<Real>(transform.scale)),
+        above_(transform.function == InputFunction::log1p ? -1 : -std::numeric_limits<float>::max()),
+        below_(transform.function == InputFunction::log1p ? std::numeric_limits<Real>::infinity()
+                                                          : std::numeric_limits<float>::max()) {}
+
+  bool contain(T value) const {
+    const Real scaled = static_cast<Real>(value) * scale_;
+    return (scaled > above_) & (scaled < below_);
+  }
+
+  /// Without an early exit, so that it vectorises.
+  bool contain_all(const T* values, int64_t count) const {
+    if constexpr (std::is_integral_v<T>) {
+      if (contain(std::numeric_limits<T>::min()) && contain(std::numeric_limits<T>::max())) return true;
+    }
+    int outside = 0;
+    for (int64_t index = 0; index < count; ++index) outside |= contain(values[index]) ? 0 : 1;
+    return outside == 0;
+  }
+
+ private:
+  Real scale_;
+  Real above_;
+  Real below_;
+};
+
+Error unusable_value(const Shard& shard, int64_t row, int64_t channel, double value, const InputTransform& transform) {
+  const std::string found = fmt::format("channel {} holds ", channel);
+  if (!std::isfinite(value)) {
+    return data_fault(shard, row, found + (std::isnan(value) ? "NaN" : "infinity"),
+                      "Repair or remove the sample, or leave the channel out with data.channels.");
+  }
+  if (transform.function == InputFunction::log1p && value * transform.scale < 0) {
+    return data_fault(shard, row, fmt::format("{}{:g}, for which log1p is not finite", found, value),
+                      "With data.transform = log1p, every value times data.scale must be above -1.");
+  }
+  return data_fault(shard, row, fmt::format("{}{:g}, which is too large for float32 once scaled", found, value),
+                    "Repair or remove the sample, or lower data.scale.");
+}
+
+void check_one_a_channel(const std::vector<double>& values, std::string_view key, int64_t channels,
+                         const StoredArray& array) {
+  if (values.size() <= 1 || std::ssize(values) == channels) return;
+  throw Error(ExitCode::bad_config,
+              fmt::format("{} has {} values, but {} gives the model {}", key, values.size(), place_of(array),
+                          counted(channels, "channel")),
+              "Give one value, or one for each kept channel.");
+}
+
+}  // namespace
+
+Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings)
+    : column_(std::move(shards)), transform_(settings.transform) {
+  std::vector<StoredType> types;
+  for (const Shard& shard : column_.shards()) types.push_back(shard.array.type);
+  format_.type = common_type(types);
+  lay_out(sample_axes(axes));
+  keep_channels(settings);
+}
+
+void Inputs::lay_out(const std::string& axes) {
+  const std::vector<int64_t> sizes = shards().front().sample_shape();
+  format_.stored_elements = column_.sample_elements();
+  channel_stride_ = format_.stored_elements;
+  int64_t stride = format_.stored_elements;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    stride /= sizes[axis];
+    if (const std::optional<int> spatial = find_axis("DHW", axes[axis])) {
+      format_.shape.extent[*spatial] = sizes[axis];
+      format_.strides[*spatial] = stride;
+      ++format_.shape.rank;
+    } else {
+      stored_channels_ = sizes[axis];
+      channel_stride_ = stride;
+    }
+  }
+}
+
+void Inputs::keep_channels(const DataSettings& settings) {
+  const StoredArray& array = shards().front().array;
+  format_.shape.channels = settings.channels.empty() ? stored_channels_ : std::ssize(settings.channels);
+  for (int64_t kept = 0; kept < format_.shape.channels; ++kept) {
+    const int64_t channel = settings.channels.empty() ? kept : settings.channels[kept];
+    if (channel < 0 || channel >= stored_channels_) {
+      throw Error(ExitCode::bad_config,
+                  fmt::format("data.channels names channel {}, but {} has {}", channel, place_of(array),
+                              counted(stored_channels_, "channel")),
+                  "Channels count from 0. If the axes were misread, set data.input_axes.");
+    }
+    format_.channel_offsets.push_back(channel * channel_stride_);
+  }
+  check_one_a_channel(transform_.mean, "data.mean", format_.shape.channels, array);
+  check_one_a_channel(transform_.std, "data.std", format_.shape.channels, array);
+}
+
+template <typename T>
+void Inputs::check_values(const Rows& rows, const T* values) const {
+  const UsableValues<T> usable(transform_);
+  const int64_t count = rows.count * format_.stored_elements;
+  if (usable.contain_all(values, count)) return;
+  // Channels that are left out may hold anything.
+  for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride_) {
+    for (const int64_t offset : format_.channel_offsets) {
+      const T* value = values + block + offset;
+      if (usable.contain_all(value, channel_stride_)) continue;
+      while (usable.contain(*value)) ++value;
+      throw unusable_value(shards()[rows.shard], rows.first + block / format_.stored_elements, offset / channel_stride_,
+                           static_cast<typename UsableValues<T>::Real>(*value), transform_);
+    }
+  }
+}
+
+void Inputs::read(const Rows& rows, std::byte* samples) const {
+  column_.read(rows, format_.type, samples);
+  visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
+    check_values(rows, reinterpret_cast<const T*>(samples));
+  });
+}
+
+}  // namespace hpctrain

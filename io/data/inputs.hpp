@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/samples.hpp"
+#include "io/config/settings.hpp"
+#include "io/data/column.hpp"
+
+namespace hpctrain {
+
+/// The inputs of a split: how they lie in memory, and whether the model can take their values.
+class Inputs {
+ public:
+  /// Throws ExitCode::bad_config if the channels, means or deviations of `settings` do not suit the data.
+  Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings);
+
+  const InputFormat& format() const { return format_; }
+  const std::vector<Shard>& shards() const { return column_.shards(); }
+
+  /// Throws if a kept channel holds a value that is not finite, or would not be after the transform.
+  void read(const Rows& rows, std::byte* samples) const;
+
+ private:
+  void lay_out(const std::string& axes);
+  void keep_channels(const DataSettings& settings);
+  template <typename T>
+  void check_values(const Rows& rows, const T* values) const;
+
+  Column column_;
+  InputTransform transform_;
+  InputFormat format_;
+  int64_t stored_channels_ = 1;
+  int64_t channel_stride_ = 0;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/services.hpp"
+#include "io/config/settings.hpp"
+#include "io/data/dataset.hpp"
+#include "io/data/stored_array.hpp"
+
+namespace hpctrain {
+
+/// One sample's target without its axes of length 1.
+struct TargetShape {
+  std::vector<int64_t> sizes;
+  std::string axes;  ///< a letter for each size; empty if they were not stated
+};
+
+/// The shards of a split that hold samples, at least one. They agree with each other and are written in full.
+struct ShardIndex {
+  std::vector<Shard> inputs;
+  std::vector<Shard> targets;  ///< paired with the inputs, row for row
+  std::string input_axes;
+  TargetShape target_shape;
+  int64_t files = 0;  ///< empty ones too
+};
+
+/// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.
+ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks);
+
+}  // namespace hpctrain

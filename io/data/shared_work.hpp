@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/services.hpp"
+#include "io/data/message.hpp"
+
+namespace hpctrain {
+
+/// Gives every rank `task(0)` to `task(count - 1)`, each worked out by one of them. If tasks fail, every rank throws
+/// the Error of the first, so that what is reported does not depend on the number of ranks. Rank 0 has task 0.
+template <typename Task, typename Result = std::invoke_result_t<Task, int64_t>>
+std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
+  const auto share_start = [&](int rank) { return (rank * count + ranks.size() - 1) / ranks.size(); };
+  MessageWriter mine;
+  try {
+    for (int64_t index = share_start(ranks.rank()); index < share_start(ranks.rank() + 1); ++index) {
+      mine(ExitCode::success, task(index));
+    }
+  } catch (const Error& fault) {
+    mine(fault.code(), std::string(fault.what()), fault.advice());
+  }
+
+  const std::vector<std::string> shares = ranks.all_gather(mine.bytes());
+  std::vector<Result> results(count);
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    MessageReader theirs(shares[rank]);
+    for (int64_t index = share_start(rank); index < share_start(rank + 1); ++index) {
+      ExitCode code{};
+      theirs(code);
+      if (code != ExitCode::success) {
+        std::string problem;
+        std::string advice;
+        theirs(problem, advice);
+        throw Error(code, problem, advice);
+      }
+      theirs(results[index]);
+    }
+  }
+  return results;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "io/data/stored_array.hpp"
+#include "io/hdf5/library.hpp"
+
+namespace hpctrain {
+
+/// An HDF5 file of samples, open for indexing. All faults are ExitCode::bad_data.
+class SurveyedFile {
+ public:
+  explicit SurveyedFile(std::string path);
+
+  /// Describes a dataset, having checked that it holds numbers which can be read. `key` is the setting that names it.
+  StoredArray survey(const std::string& dataset, std::string_view key) const;
+
+ private:
+  hdf5::Object open_dataset(const std::string& dataset, std::string_view key) const;
+
+  std::string path_;
+  hdf5::Object file_;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,136 @@
+#include "io/data/targets.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "io/data/shared_work.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// Stands for the classes until the model is known.
+constexpr int64_t most_classes = std::numeric_limits<int32_t>::max();
+
+bool is_label(double value, int64_t classes) {
+  return value >= 0 && value < static_cast<double>(classes) && value == static_cast<int32_t>(value);
+}
+
+bool fits_float(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
+
+Error bad_target(const Shard& shard, int64_t row, double value, TargetKind kind, int64_t classes) {
+  const auto fault = [&](const std::string& problem, const std::string& advice) {
+    return data_fault(shard, row, problem, advice);
+  };
+  if (!std::isfinite(value)) {
+    return fault(std::isnan(value) ? "the target holds NaN" : "the target holds infinity",
+                 "Repair or remove the sample.");
+  }
+  if (kind == TargetKind::values) {
+    return fault(fmt::format("the target {:g} is too large for float32", value), "Rescale the targets.");
+  }
+  if (value != std::floor(value)) {
+    return fault(fmt::format("the label {:.9g} is not a whole number", value),
+                 "Labels are class numbers. To predict values instead, set train.loss = mse.");
+  }
+  if (classes == most_classes) {
+    return fault(fmt::format("the label {:.0f} is out of range", value), "Labels are class numbers, counted from 0.");
+  }
+  return fault(fmt::format("the label {:.0f} is out of range: the model's classes are 0 to {}", value, classes - 1),
+               "Labels count from 0. Correct the label, or give the model more outputs.");
+}
+
+template <typename T>
+void write_in_model_order(const double* sample, const TargetWalk& walk, T* out) {
+  const auto& [sizes, strides] = walk;
+  for (int64_t d = 0; d < sizes[0]; ++d) {
+    for (int64_t h = 0; h < sizes[1]; ++h) {
+      for (int64_t w = 0; w < sizes[2]; ++w) {
+        const double* position = sample + d * strides[0] + h * strides[1] + w * strides[2];
+        for (int64_t c = 0; c < sizes[3]; ++c) *out++ = static_cast<T>(position[c * strides[3]]);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Targets::Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes)
+    : column_(std::move(shards)),
+      shape_(std::move(shape)),
+      kind_(kind),
+      input_axes_(std::move(input_axes)),
+      classes_(most_classes) {}
+
+std::span<const double> Targets::read_checked(const Rows& rows) const {
+  thread_local std::vector<double> scratch;
+  const size_t count = rows.count * column_.sample_elements();
+  if (scratch.size() < count) scratch.resize(count);
+  column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(scratch.data()));
+  const std::span<const double> values(scratch.data(), count);
+  const auto bad = std::find_if_not(values.begin(), values.end(), [&](double value) {
+    return kind_ == TargetKind::labels ? is_label(value, classes_) : fits_float(value);
+  });
+  if (bad == values.end()) return values;
+  const int64_t row = rows.first + (bad - values.begin()) / column_.sample_elements();
+  throw bad_target(shards()[rows.shard], row, *bad, kind_, classes_);
+}
+
+int64_t Targets::scan_labels(RankGroup& ranks) const {
+  const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / column_.sample_elements());
+  std::vector<Rows> pieces;
+  for (size_t shard = 0; shard < shards().size(); ++shard) {
+    const int64_t rows = shards()[shard].rows();
+    for (int64_t row = 0; row < rows; row += piece_rows)
+      pieces.push_back({shard, row, std::min(piece_rows, rows - row)});
+  }
+  const std::vector<double> largest = share_work(ranks, std::ssize(pieces), [&](int64_t piece) {
+    double label = 0;
+    read_naming_the_row(pieces[piece], [&](const Rows& rows) {
+      for (const double value : read_checked(rows)) label = std::max(label, value);
+    });
+    return label;
+  });
+  return static_cast<int64_t>(*std::max_element(largest.begin(), largest.end()));
+}
+
+int64_t Targets::infer_outputs(const Shape& input, RankGroup& ranks) const {
+  return kind_ == TargetKind::labels ? scan_labels(ranks) + 1 : target_channels(shape_, input, input_axes_);
+}
+
+void Targets::match(const Shape& output, RankGroup& ranks) {
+  const std::optional<TargetWalk> walk = fit_target(shape_, kind_, output, input_axes_);
+  if (!walk) {
+    const Shard& shard = shards().front();
+    const std::string stored = column_.sample_elements() == 1 ? "one value" : shape_text(shard.sample_shape());
+    throw Error(ExitCode::bad_config,
+                fmt::format("{}: a sample's target is {}, which does not fit the model's output of {}",
+                            place_of(shard.array), stored, to_string(output)),
+                kind_ == TargetKind::labels
+                    ? "This loss takes one class number, not a one-hot vector, for each position of the output. "
+                      "Change the model, train.loss or data.target_axes."
+                    : "This loss takes one value for each element of the output. Change the model, train.loss or "
+                      "data.target_axes.");
+  }
+  walk_ = *walk;
+  if (kind_ != TargetKind::labels) return;
+  classes_ = std::min(output.channels, most_classes);
+  // Cheap, and the job does not die hours in.
+  if (column_.sample_elements() == 1) scan_labels(ranks);
+}
+
+void Targets::read(const Rows& rows, std::byte* samples) const {
+  const std::span<const double> values = read_checked(rows);
+  for (size_t start = 0; start < values.size(); start += column_.sample_elements()) {
+    if (kind_ == TargetKind::labels) {
+      write_in_model_order(&values[start], walk_, reinterpret_cast<int32_t*>(samples) + start);
+    } else {
+      write_in_model_order(&values[start], walk_, reinterpret_cast<float*>(samples) + start);
+    }
+  }
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/samples.hpp"
+#include "core/services.hpp"
+#include "io/data/column.hpp"
+#include "io/data/target_layout.hpp"
+
+namespace hpctrain {
+
+/// The targets of a split, checked and delivered as TargetKind says. The calls are those of Dataset.
+class Targets {
+ public:
+  Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes);
+
+  const std::vector<Shard>& shards() const { return column_.shards(); }
+  size_t sample_bytes() const { return 4 * column_.sample_elements(); }
+
+  int64_t infer_outputs(const Shape& input, RankGroup& ranks) const;
+  void match(const Shape& output, RankGroup& ranks);
+  void read(const Rows& rows, std::byte* samples) const;
+
+ private:
+  /// Valid until the thread's next call.
+  std::span<const double> read_checked(const Rows& rows) const;
+  /// Reads and checks every label, and gives the largest.
+  int64_t scan_labels(RankGroup& ranks) const;
+
+  Column column_;
+  TargetShape shape_;
+  TargetKind kind_;
+  std::string input_axes_;
+  TargetWalk walk_;
+  int64_t classes_;
+};
+
+}  // namespace hpctrain

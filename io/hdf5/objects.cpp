@@ -1,0 +1,144 @@
+#include "io/hdf5/objects.hpp"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "core/text.hpp"
+
+namespace hpctrain::hdf5 {
+namespace {
+
+Object unlocked_access() {
+  Object access = own(H5Pcreate(H5P_FILE_ACCESS));
+  check(H5Pset_fapl_sec2(access.get()));
+  check(H5Pset_file_locking(access.get(), false, true));
+  return access;
+}
+
+struct Listing {
+  size_t limit;
+  std::vector<std::string> paths;
+};
+
+herr_t add_if_dataset(hid_t group, const char* name, const H5L_info_t* /*link*/, void* data) {
+  Listing& listing = *static_cast<Listing*>(data);
+  const hid_t id = H5Oopen(group, name, H5P_DEFAULT);
+  if (id < 0) return 0;
+  const Object object(id);
+  if (H5Iget_type(id) == H5I_DATASET) listing.paths.emplace_back(name);
+  return listing.paths.size() < listing.limit ? 0 : 1;
+}
+
+std::string read_variable_text(hid_t attribute, hid_t type, size_t count) {
+  std::vector<char*> pieces(count);
+  check(H5Aread(attribute, type, pieces.data()));
+  std::string text;
+  for (char* piece : pieces) {
+    if (piece != nullptr) text += trim(piece);
+    H5free_memory(piece);
+  }
+  return text;
+}
+
+std::string read_fixed_text(hid_t attribute, hid_t type, size_t count) {
+  const size_t width = H5Tget_size(type);
+  std::string stored(count * width, '\0');
+  check(H5Aread(attribute, type, stored.data()));
+  std::string text;
+  for (size_t start = 0; start < stored.size(); start += width) {
+    text += trim(std::string_view(&stored[start], strnlen(&stored[start], width)));
+  }
+  return text;
+}
+
+}  // namespace
+
+Object open_read_only(const std::string& path) {
+  const Lock lock;
+  return own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, unlocked_access().get()));
+}
+
+Object create_file(const std::string& path) {
+  const Lock lock;
+  return own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, unlocked_access().get()));
+}
+
+void close_file(Object file) {
+  const Lock lock;
+  check(H5Fclose(file.release()));
+}
+
+uint64_t size_on_storage(hid_t file) {
+  const Lock lock;
+  void* descriptor = nullptr;
+  check(H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor));
+  struct stat status {};
+  if (fstat(*static_cast<int*>(descriptor), &status) != 0) throw Failure(std::strerror(errno));
+  return status.st_size;
+}
+
+std::string file_name(hid_t object) {
+  const Lock lock;
+  std::string name(check(H5Fget_name(object, nullptr, 0)), '\0');
+  check(H5Fget_name(object, name.data(), name.size() + 1));
+  return name;
+}
+
+std::vector<std::string> list_datasets(hid_t file, size_t limit) {
+  const Lock lock;
+  Listing listing{limit, {}};
+  check(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, add_if_dataset, &listing));
+  return listing.paths;
+}
+
+std::vector<int64_t> shape_of(hid_t space) {
+  const Lock lock;
+  if (check(H5Sget_simple_extent_type(space)) == H5S_NULL) return {0};
+  std::vector<hsize_t> sizes(check(H5Sget_simple_extent_ndims(space)));
+  check(H5Sget_simple_extent_dims(space, sizes.data(), nullptr));
+  return {sizes.begin(), sizes.end()};
+}
+
+Object make_space(const std::vector<int64_t>& shape) {
+  const Lock lock;
+  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
+  return own(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+}
+
+Object select_slab(hid_t space, int axis, int64_t first, int64_t count) {
+  const Lock lock;
+  std::array<hsize_t, H5S_MAX_RANK> start{};
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = check(H5Sget_simple_extent_dims(space, sizes.data(), nullptr));
+  start[axis] = first;
+  sizes[axis] = count;
+  check(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr));
+  return own(H5Screate_simple(rank, sizes.data(), nullptr));
+}
+
+std::optional<std::string> read_text_attribute(hid_t object, const char* name) {
+  const Lock lock;
+  if (check(H5Aexists(object, name)) == 0) return std::nullopt;
+  const Object attribute = own(H5Aopen(object, name, H5P_DEFAULT));
+  const Object type = own(H5Aget_type(attribute.get()));
+  const size_t count = check(H5Sget_simple_extent_npoints(own(H5Aget_space(attribute.get())).get()));
+  if (H5Tget_class(type.get()) != H5T_STRING || count == 0) return std::nullopt;
+  const bool variable = check(H5Tis_variable_str(type.get())) > 0;
+  return (variable ? read_variable_text : read_fixed_text)(attribute.get(), type.get(), count);
+}
+
+void write_text_attribute(hid_t object, const char* name, const std::string& text) {
+  const Lock lock;
+  // Of variable length, which h5py reads as str rather than bytes.
+  const Object type = own(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type.get(), H5T_VARIABLE));
+  check(H5Tset_cset(type.get(), H5T_CSET_UTF8));
+  const Object attribute = own(H5Acreate2(object, name, type.get(), make_space({}).get(), H5P_DEFAULT, H5P_DEFAULT));
+  const char* characters = text.c_str();
+  check(H5Awrite(attribute.get(), type.get(), &characters));
+}
+
+}  // namespace hpctrain::hdf5
