@@ -1,0 +1,135 @@
+// A bad configuration gets one message with the place, the key and the cure.
+#include "tests/io/config/config_fixture.hpp"
+
+namespace hpctrain {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+TEST_F(ConfigTest, BadLinesAreRefusedWithTheirCure) {
+  struct Case {
+    std::string section, line, problem, cure;
+  };
+  const std::vector<Case> cases{
+      {"train", "epocs = 3", "unknown key epocs in [train]", "epochs in [train]"},
+      {"train", "batch_size = 3", "batch_size", "batch in [train]"},
+      {"train", "LR = 3", "unknown key LR", "belongs in [optimizer]"},
+      {"train", "momentun = 3", "momentun", "momentum in [optimizer]"},
+      {"train", "learning_rate = 3", "learning_rate", "lr in [optimizer]"},
+      {"train", "optimizer = adam", "unknown key optimizer", "name in [optimizer]"},
+      {"train", "[optimiser]", "unknown section [optimiser]", "[optimizer]?"},
+      {"train", "[train", "not a section heading", "square brackets"},
+      {"train", "batch: 3", "`:` in place of `=`", "`batch = 3`"},
+      {"layers", "c: conv 8 kernel=3", "`:` in place of `=`", "`c = conv 8 kernel=3`"},
+      {"train", "batch 3 # a = b", "not of the form", "one line"},
+      {"data", "Train = u.h5", "data.train is repeated", "run.ini:2"},
+      {"data", "validation = \"a.h5", "data.validation", "quotes"},
+      {"data", "validation = a.h5,,b.h5", "data.validation", "empty item"},
+      {"data", "validation = ${HPCTRAIN_TEST_UNSET}/a", "HPCTRAIN_TEST_UNSET", "not set"},
+      {"data", "validation = ${A/a", "data.validation", "not closed"},
+      {"model", "init = ~no-such-user/a", "~no-such-user", "in full"},
+      {"optimizer", "name = lamb", "optimizer.name = lamb", "sgd, adam or adamw"},
+      {"optimizer", "lr = 0,01", "optimizer.lr = 0,01", "write 0.01"},
+      {"optimizer", "lr = \"1,5e-3\"", "optimizer.lr", "write 1.5e-3"},
+      {"optimizer", "betas = 0,9,0,999", "optimizer.betas", "write 0.9, 0.999"},
+      {"optimizer", "betas = 0,9; 0,999", "optimizer.betas", "write 0.9, 0.999"},
+      {"data", "mean = 0,485, 0,456", "data.mean", "write 0.485, 0.456"},
+      {"data", "mean = 0,081", "data.mean", "write 0.081"},
+      {"data", "std = 0,5", "data.std", "write 0.5"},
+      {"optimizer", "nesterov = true", "optimizer.nesterov", "momentum above 0"},
+      {"layers", "a b = relu", "`a b`", "letters"},
+      {"layers", "a =", "layer a", "its kind"},
+  };
+  for (const Case& bad : cases) {
+    EXPECT_THAT(refused(least_config + "[" + bad.section + "]\n" + bad.line),
+                AllOf(HasSubstr("run.ini:6: "), HasSubstr(bad.problem), HasSubstr(bad.cure)));
+  }
+}
+
+TEST_F(ConfigTest, BadValuesAreRefusedByName) {
+  for (const std::string assignment : {"train.batch=0",
+                                       "train.batch=1000000000000000000",
+                                       "train.batch=99999999999999999999",
+                                       "train.batch=1.5",
+                                       "train.batch=1.000",
+                                       "train.batch=1,024",
+                                       "train.batch=auto",
+                                       "train.epochs=-1",
+                                       "train.micro_batch=0",
+                                       "train.seed=-1",
+                                       "train.seed=18446744073709551616",
+                                       "train.drop_last=maybe",
+                                       "train.label_smoothing=1.1",
+                                       "optimizer.lr=-1",
+                                       "optimizer.lr=nan",
+                                       "optimizer.lr=inf",
+                                       "optimizer.lr=1e39",
+                                       "optimizer.lr=0.1x",
+                                       "optimizer.lr=1/0",
+                                       "optimizer.betas=0.9",
+                                       "optimizer.betas=0.9,1",
+                                       "optimizer.betas=0.9,0.9999999999",
+                                       "optimizer.clip_norm=0",
+                                       "optimizer.milestones=1,000",
+                                       "optimizer.milestones=1 2",
+                                       "data.std=0",
+                                       "data.std=1e-60",
+                                       "data.channels=-1",
+                                       "data.input_axes=NHH",
+                                       "data.input_axes=NXY",
+                                       "runtime.threads=0",
+                                       "runtime.timeout=0s",
+                                       "runtime.timeout=5ms",
+                                       "runtime.timeout=1e30h",
+                                       "runtime.timeout=h",
+                                       "output.log_every=0",
+                                       "output.log_every=1.5"}) {
+    const std::string name = assignment.substr(0, assignment.find('='));
+    const std::string start = "--set " + assignment + ": ";
+    EXPECT_THAT(refused(least_config, {assignment}), ::testing::StartsWith(start + name));
+  }
+}
+
+TEST_F(ConfigTest, ListsOfWholeNumbersAreNotTakenForDecimalCommas) {
+  for (const char* list : {"data.mean=1,2,3,4", "data.mean=1, 2, 3, 4", "data.mean=1,2,3,4, "}) {
+    EXPECT_THAT(with({list}).data.transform.mean, ::testing::ElementsAre(1, 2, 3, 4));
+  }
+}
+
+TEST_F(ConfigTest, ContradictionsAreRefused) {
+  EXPECT_THAT(refused(least_config, {"train.loss=mse", "train.label_smoothing=0.1"}), HasSubstr("only for train.loss"));
+  EXPECT_THAT(refused(least_config, {"data.channels=0", "data.mean=0,5"}),
+              HasSubstr("has 2 values, but data.channels has 1"));
+  EXPECT_THAT(refused(least_config, {"data.mean=1,2", "data.std=1,2,3"}),
+              HasSubstr("has 3 values, but data.mean has 2"));
+  EXPECT_THAT(refused(least_config, {"data.input_axes=NHW", "data.target_axes=HW"}), HasSubstr("N in both"));
+  EXPECT_THAT(refused(least_config + "[layers]\na = relu"), AllOf(HasSubstr("built-in"), HasSubstr("run.ini:6")));
+  EXPECT_THAT(refused(least_config, {"model.name="}), HasSubstr("there is no model"));
+  EXPECT_THAT(refused("[layers]\na = relu\na = relu"), HasSubstr("run.ini:3: layers.a is repeated"));
+  EXPECT_THAT(refused(least_config, {"layers.a="}), HasSubstr("no layer a"));
+  EXPECT_THAT(refused(""), HasSubstr("run.ini: data.train is required"));
+  EXPECT_THAT(refused("epochs = 1"), AllOf(HasSubstr("before any section"), HasSubstr("[train]")));
+}
+
+TEST_F(ConfigTest, MalformedOverridesAreUsageErrors) {
+  for (const char* assignment : {"", "train.batch", "lr=0.1", ".lr=1", "train.=1"}) {
+    EXPECT_THAT(scratch::refusal(ExitCode::usage, [&] { with({assignment}); }), HasSubstr("SECTION.KEY=VALUE"));
+  }
+  EXPECT_THAT(refused(least_config, {"trian.batch=1"}), HasSubstr("[train]?"));
+  EXPECT_THAT(refused(least_config, {"train.bacth=1"}), HasSubstr("--set train.bacth=1: unknown key"));
+}
+
+TEST_F(ConfigTest, OtherThingsThanAConfigurationAreNamed) {
+  const auto refused_path = [](const std::filesystem::path& path) {
+    return scratch::refusal(ExitCode::bad_config, [&] { read_settings(path, {}); });
+  };
+  EXPECT_THAT(refused_path(folder), HasSubstr("it is a folder"));
+  EXPECT_THAT(refused_path(folder / "absent/a.ini"), HasSubstr("absent/a.ini: No such file"));
+  EXPECT_THAT(refused("\x89HDF\r\n\x1a\n" + std::string(100, '\0')), HasSubstr("binary file"));
+  EXPECT_THAT(refused(std::string((1 << 20) + 1, '#')), HasSubstr("too large"));
+  EXPECT_LT(refused(std::string(10000, 'x')).size(), 500);
+}
+
+}  // namespace
+}  // namespace hpctrain

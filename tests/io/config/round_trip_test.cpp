@@ -1,0 +1,123 @@
+// Settings come back unchanged from the resolved file and from the bytes sent to other ranks.
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "tests/io/config/config_fixture.hpp"
+
+namespace hpctrain {
+namespace {
+
+int64_t any_count(int64_t least, int64_t end) { return *rc::gen::resize(100, rc::gen::inRange(least, end)); }
+bool any_flag() { return any_count(0, 2) == 1; }
+/// Between 2^-60 and 1/2, with all 53 bits in use.
+double any_share() {
+  return std::ldexp(static_cast<double>(any_count(1LL << 52, 1LL << 53)), -static_cast<int>(any_count(54, 112)));
+}
+
+template <typename T>
+std::optional<T> perhaps(const T& value) {
+  return any_flag() ? std::optional(value) : std::nullopt;
+}
+
+std::string any_text() {
+  const std::vector<std::string> pieces{
+      "a", "B",  " ", "\t", "\n", "\r", ",", "#", ";",      "$",      "{",      "}",      "${HOME}", "${0x41}", "\"",
+      "'", "\\", "*", "[",  "=",  ":",  "~", "%", "\u201c", "\u2019", "\u00a0", "\u00e9", "\xe9",    "\x01",    "none"};
+  std::string text;
+  for (int64_t count = any_count(1, 7); count > 0; --count) text += pieces[any_count(0, std::ssize(pieces))];
+  return text;
+}
+
+Settings any_settings() {
+  const auto any_path = [] { return "/" + any_text() + "/" + any_text(); };
+  const std::chrono::duration<double> time(any_flag() ? any_share() * 1e6 : 60.0 * any_count(1, 1000));
+  return {.data = {{any_path(), any_path()},
+                   std::vector(any_count(0, 2), any_path()),
+                   any_text(),
+                   any_text(),
+                   perhaps<std::string>("NHWC"),
+                   perhaps<std::string>("N"),
+                   std::vector(any_count(0, 2) * 2, any_count(0, 999)),
+                   {any_share() * 1e30, InputFunction(any_count(0, 2)), {-any_share(), any_share()}, {any_share()}},
+                   Shuffle(any_count(0, 3))},
+          .model = {"custom",
+                    std::nullopt,
+                    perhaps<std::filesystem::path>(any_path()),
+                    {{"B.1", "conv 8 from=a,b", any_text()}, {"a", "x #${y},", any_text()}}},
+          .train = {any_count(1, 1000),
+                    any_count(1, 1 << 24),
+                    any_flag(),
+                    perhaps(any_count(1, 99)),
+                    perhaps(any_count(1, 1LL << 39)),
+                    {LossKind::cross_entropy, any_share()},
+                    perhaps(Precision(any_count(0, 3))),
+                    *rc::gen::arbitrary<uint64_t>(),
+                    any_flag()},
+          .optimizer = {OptimizerKind::sgd, any_share(), any_flag(), any_share(), any_share(), any_share(), any_share(),
+                        perhaps(any_share())},
+          .schedule =
+              {ScheduleKind::step, any_share(), any_count(0, 999), {any_count(0, 999), any_count(0, 999)}, any_share()},
+          .runtime = {perhaps(DeviceKind(any_count(0, 2))), perhaps(any_count(1, 99)), time},
+          .output = {any_path(), any_flag() ? Interval{.steps = any_count(1, 999)} : Interval{.time = time}}};
+}
+
+/// Every field but the layers.
+auto fields_of(const Settings& settings) {
+  const auto& [data, model, train, optimizer, schedule, runtime, output] = settings;
+  return std::tuple(
+      std::tie(data.train, data.validation, data.input, data.target, data.input_axes, data.target_axes, data.channels,
+               data.transform.scale, data.transform.function, data.transform.mean, data.transform.std, data.shuffle),
+      std::tie(model.name, model.outputs, model.init),
+      std::tie(train.epochs, train.batch, train.drop_last, train.micro_batch, train.max_steps, train.loss.kind,
+               train.loss.label_smoothing, train.precision, train.seed, train.deterministic),
+      std::tie(optimizer.kind, optimizer.momentum, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.eps,
+               optimizer.weight_decay, optimizer.clip_norm),
+      std::tie(schedule.kind, schedule.lr, schedule.warmup_steps, schedule.milestones, schedule.gamma),
+      std::tie(runtime.device, runtime.threads, runtime.timeout, output.dir, output.log_every.steps,
+               output.log_every.time));
+}
+
+bool same_settings(const Settings& left, const Settings& right) {
+  const auto same_layer = [](const LayerLine& a, const LayerLine& b) {
+    return a.name == b.name && a.definition == b.definition;
+  };
+  return fields_of(left) == fields_of(right) && std::ranges::equal(left.model.layers, right.model.layers, same_layer);
+}
+
+TEST_F(ConfigTest, AnySettingsRoundTrip) {
+  EXPECT_TRUE(rc::check([&] {
+    const Settings settings = any_settings();
+    RC_LOG(to_ini(settings));
+    RC_ASSERT(same_settings(read(to_ini(settings)), settings));
+    const Settings received = deserialize_settings(serialize(settings));
+    RC_ASSERT(same_settings(received, settings));
+    RC_ASSERT(
+        std::ranges::equal(received.model.layers, settings.model.layers, {}, &LayerLine::origin, &LayerLine::origin));
+  }));
+}
+
+TEST_F(ConfigTest, AnyTextIsReadOrRefused) {
+  EXPECT_TRUE(rc::check([&] {
+    for (const char* start : {"", "[data]\nvalidation=", "[data]\nmean=", "[output]\nlog_every=", "[layers]\n"}) {
+      try {
+        const Settings settings = read(least_config + start + any_text() + any_text());
+        RC_ASSERT(same_settings(read(to_ini(settings)), settings));
+      } catch (const Error& fault) {
+        RC_ASSERT(fault.code() == ExitCode::bad_config && !fault.advice().empty());
+      }
+    }
+  }));
+}
+
+TEST_F(ConfigTest, OrdinarySettingsAreWrittenPlainly) {
+  const std::string text = to_ini(read("[data]\ntrain=/d/t-*.h5\n[optimizer]\nlr=.1\n[layers]\ns=add from=a,b"));
+  for (const char* line : {"\ntrain = /d/t-*.h5\n", "\nlr = 0.1\n", "\ntimeout = 5m\n", "\ns = add from=a,b\n"}) {
+    EXPECT_THAT(text, ::testing::HasSubstr(line));
+  }
+}
+
+}  // namespace
+}  // namespace hpctrain

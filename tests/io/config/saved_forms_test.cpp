@@ -1,0 +1,89 @@
+// Files as people save them read like the clean one.
+#include "tests/io/config/config_fixture.hpp"
+
+namespace hpctrain {
+namespace {
+
+const std::string clean_form =
+    "[data]\ntrain = Shards/a-*.h5, b.h5\ninput = Images\nmean = -0.5, 2\n"
+    "[optimizer]\nname = adam\nlr = 0.25\nbetas = 0.8, 0.9\n"
+    "[layers]\nFc = linear 10\n[train]\ndrop_last = true\n[runtime]\ntimeout = 2m\n";
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  EXPECT_NE(text.find(from), std::string::npos) << from;
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+std::string as_utf16(const std::u16string& text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    bytes += static_cast<char>(big_endian ? unit >> 8 : unit);
+    bytes += static_cast<char>(big_endian ? unit : unit >> 8);
+  }
+  return bytes;
+}
+
+TEST_F(ConfigTest, OtherSpellingsReadLikeTheCleanFile) {
+  const std::string wanted = to_ini(read(clean_form));
+  const std::vector<std::pair<std::string, std::string>> changes{
+      {"[data]", "\xef\xbb\xbf[data]"},
+      {"\n", "\r\n"},
+      {"\n", "\r"},
+      {"\n", "\r\r\n"},
+      {"\n", " \t\n\n  "},
+      {"\n", " # caf\xe9, \"x\" = y\n; z: 1\n"},
+      {"\n", "\u00a0; note\n"},
+      {"2m\n", "2m"},
+      {"2m\n", "2 M\n\x1a"},
+      {"2m", "120"},
+      {" ", "\t"},
+      {" ", "\u00a0"},
+      {" ", "\xa0"},
+      {" = ", "="},
+      {", ", " ,"},
+      {"[optimizer]\nname = adam\nlr", "[ OPTIMIZER ]\nName = Adam\nLR"},
+      {"true", "TRUE"},
+      {"lr = ", "[data]\n[optimizer]\nlr = "},
+      {"0.25", "\"0.25\""},
+      {"0.25", "' 0.25 '# quoted"},
+      {"0.25", "2.5E-1,"},
+      {"-0.5", "\u22120.5"},
+      {"Images", "\u201cImages\u201d"},
+      {"Images", "\u201eImages\u201c,"},
+      {"Images", "\x91Images\x92"},
+      {"linear 10", "\"linear 10\""},
+      {"Shards/a-*.h5, b.h5", "\u2018Shards/a-*.h5\u2019, \"b.h5\", "},
+      {"0.8, 0.9", "\"0.8, 0.9\""},
+      {"0.8, 0.9", "'0.8','0.9',"},
+      {"0.8, 0.9", "(0.8, 0.9)"},
+      {"0.8, 0.9", "[.8, .9],"},
+      {"[train]", "[train]\nprecision = Auto\nmax_steps = 'None'\nbatch = 128.0"},
+  };
+  for (const auto& [from, to] : changes) {
+    SCOPED_TRACE(::testing::PrintToString(to));
+    EXPECT_EQ(to_ini(read(replaced(clean_form, from, to))), wanted);
+  }
+}
+
+TEST_F(ConfigTest, Utf16ReadsLikeUtf8) {
+  const std::string wanted = to_ini(read(clean_form + "[output]\ndir = caf\u00e9\u4e00\U0001f600"));
+  const std::u16string text =
+      std::u16string(clean_form.begin(), clean_form.end()) + u"[output]\r\ndir = caf\u00e9\u4e00\U0001f600";
+  for (const bool big_endian : {false, true}) {
+    EXPECT_EQ(to_ini(read(as_utf16(text, big_endian))), wanted);
+    EXPECT_EQ(to_ini(read(as_utf16(u"\ufeff" + text, big_endian))), wanted);
+  }
+}
+
+TEST_F(ConfigTest, LinesAreCountedAlikeForAnyLineEnd) {
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    EXPECT_THAT(refused(replaced(least_config + "\n# note\noops = 1\n", "\n", end)),
+                ::testing::HasSubstr("run.ini:7:"));
+  }
+}
+
+}  // namespace
+}  // namespace hpctrain

@@ -1,0 +1,134 @@
+// What the keys mean: defaults, values, overrides and paths.
+#include <glob.h>
+
+#include "core/handle.hpp"
+#include "tests/io/config/config_fixture.hpp"
+
+namespace hpctrain {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::_;
+using ::testing::ElementsAre;
+using ::testing::EndsWith;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+constexpr auto unset = std::nullopt;
+
+std::vector<std::string> glob_matches(const std::string& pattern) {
+  glob_t found{};
+  const int status = glob(pattern.c_str(), 0, nullptr, &found);
+  const Handle<glob_t*, globfree> owner(&found);
+  if (status != 0) return {};
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
+  const Settings settings = with({});
+  EXPECT_THAT(settings.data,
+              FieldsAre(ElementsAre(folder / "t.h5"), IsEmpty(), "x", "y", unset, unset, IsEmpty(),
+                        FieldsAre(1, InputFunction::none, ElementsAre(0), ElementsAre(1)), Shuffle::automatic));
+  EXPECT_THAT(settings.model, FieldsAre("mlp", unset, unset, IsEmpty()));
+  EXPECT_THAT(settings.train,
+              FieldsAre(1, 128, false, unset, unset, FieldsAre(LossKind::cross_entropy, 0), unset, 0, true));
+  EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset));
+  EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::constant, 0.01, 0, IsEmpty(), 0.1));
+  EXPECT_THAT(settings.runtime, FieldsAre(unset, unset, 5min));
+  EXPECT_THAT(settings.output, FieldsAre(folder / "runs/run", FieldsAre(50, 0s)));
+}
+
+TEST_F(ConfigTest, EachKeyReachesItsField) {
+  const Settings settings = read(
+      "[data]\ntrain=/a*,/b\nvalidation=/c\ninput=In/X\ntarget=Y\ninput_axes=nhwc\ntarget_axes=N\nchannels=2,0\n"
+      "scale=1/4\ntransform=log1p\nmean=0.5,-1\nstd=2,3\nshuffle=none\n"
+      "[model]\nname=convnet\noutputs=7\ninit=/w\n"
+      "[train]\nepochs=3\nbatch=64\ndrop_last=yes\nmicro_batch=16\nmax_steps=1e5\nlabel_smoothing=0.2\nprecision=tf32\n"
+      "seed=18446744073709551615\ndeterministic=off\n"
+      "[optimizer]\nlr=0\nmomentum=0.8\nnesterov=true\nbetas=0.5,0.6\neps=1e-3\nweight_decay=5e-4\nclip_norm=2\n"
+      "schedule=step\nwarmup_steps=9\nmilestones=1,2\ngamma=0.3\n"
+      "[runtime]\ndevice=cuda\nthreads=4\ntimeout=1.5h\n[output]\ndir=/out/\nlog_every=30s\n");
+  EXPECT_THAT(settings.data,
+              FieldsAre(ElementsAre("/a*", "/b"), ElementsAre("/c"), "In/X", "Y", "NHWC", "N", ElementsAre(2, 0),
+                        FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
+  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty()));
+  EXPECT_THAT(settings.train,
+              FieldsAre(3, 64, true, 16, 100000, FieldsAre(_, 0.2), Precision::tf32, UINT64_MAX, false));
+  EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2));
+  EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::step, 0, 9, ElementsAre(1, 2), 0.3));
+  EXPECT_THAT(settings.runtime, FieldsAre(DeviceKind::cuda, 4, 90min));
+  EXPECT_THAT(settings.output, FieldsAre("/out", FieldsAre(0, 30s)));
+  EXPECT_EQ(with({"train.loss=mse"}).train.loss.kind, LossKind::mse);
+  EXPECT_EQ(with({"optimizer.name=adamw"}).optimizer.kind, OptimizerKind::adamw);
+  EXPECT_EQ(to_string(Precision::bf16), "bf16");
+  EXPECT_EQ(to_string(DeviceKind::cpu), "cpu");
+}
+
+TEST_F(ConfigTest, TheLastOverrideWinsAndAnEmptyValueRestoresTheDefault) {
+  const std::string text = least_config + "[train]\nbatch = wrong\nepochs =\n[output]\ndir = other\n";
+  const Settings settings = read(text, {"train.batch=2", " Train.BATCH = 3", "output.dir="});
+  EXPECT_EQ(settings.train.batch, 3);
+  EXPECT_EQ(settings.train.epochs, 1);
+  EXPECT_EQ(settings.output.dir, folder / "runs/run");
+}
+
+TEST_F(ConfigTest, LayersKeepOrderCaseAndOrigin) {
+  const std::string text =
+      "[data]\ntrain=t\n[layers]\nZ.0 = conv 8 kernel=3 # wide\nz.0 = relu\nb = relu\nSum = add from=Z.0,z.0\n";
+  EXPECT_THAT(read(text, {"layers.z.0=tanh", "layers.b=", "layers.fc=linear 2"}).model.layers,
+              ElementsAre(FieldsAre("Z.0", "conv 8 kernel=3", EndsWith("run.ini:4")),
+                          FieldsAre("z.0", "tanh", "--set layers.z.0=tanh"), FieldsAre("Sum", "add from=Z.0,z.0", _),
+                          FieldsAre("fc", "linear 2", _)));
+}
+
+TEST_F(ConfigTest, RelativePathsFollowTheFileOrTheWorkingFolder) {
+  const auto file = put("sub/run.ini", "[data]\ntrain = ./a//b, ../c, link/../d\n[model]\nname = mlp\n");
+  const Settings settings = read_settings(std::filesystem::relative(file), {"output.dir=out #1"});
+  EXPECT_THAT(settings.data.train, ElementsAre(folder / "sub/a/b", folder / "c", folder / "sub/link/../d"));
+  EXPECT_EQ(settings.output.dir, std::filesystem::current_path() / "out #1");
+}
+
+TEST_F(ConfigTest, QuotesProtectCommasAndCommentMarks) {
+  const Settings settings =
+      read("[model]\nname=mlp\ninit = /Bob's,a#b ; it's mine\n[data]\ntrain = \"/a, #1\", '/b ;2', /c # \"d\"\n");
+  EXPECT_THAT(settings.data.train, ElementsAre("/a, #1", "/b ;2", "/c"));
+  EXPECT_EQ(settings.model.init, "/Bob's,a#b");
+}
+
+TEST_F(ConfigTest, VariablesExpandOnceInAnyValue) {
+  setenv("HPCTRAIN_TEST_SIZE", "32", 1);
+  setenv("HPCTRAIN_TEST_FILES", "/a,${B}/*.h5", 1);
+  const Settings settings =
+      with({"train.batch=${HPCTRAIN_TEST_SIZE}", "data.train=${HPCTRAIN_TEST_FILES}", "output.dir=/$x"});
+  EXPECT_EQ(settings.train.batch, 32);
+  EXPECT_THAT(settings.data.train, ElementsAre("/a,${B}/*.h5"));
+  EXPECT_EQ(settings.output.dir, "/$x");
+}
+
+TEST_F(ConfigTest, OddFolderNamesSurviveGlobsAndTheResolvedFile) {
+  for (const std::string name :
+       {"run[1]", "a*b?", "back\\slash", "a, b #2 ;c", "${HOME}", "\"q\" 'r'", "caf\xe9", "two\nlines"}) {
+    const std::string shard = put(name + "/t-0.h5", "");
+    setenv("HOME", (folder / name).c_str(), 1);
+    const auto file =
+        put(name + "/" + name + ".ini", "[data]\ntrain = t-*.h5, ~/t-?.h5, ${HOME}/t-[0].h5\n[model]\nname = mlp");
+    const std::string resolved = to_ini(read_settings(file, {}));
+    setenv("HOME", "/elsewhere", 1);
+    const Settings settings = read(resolved);
+    ASSERT_EQ(settings.data.train.size(), 3);
+    for (const std::string& pattern : settings.data.train) EXPECT_THAT(glob_matches(pattern), ElementsAre(shard));
+    EXPECT_EQ(settings.output.dir, folder / name / "runs" / name);
+  }
+}
+
+TEST_F(ConfigTest, WarnsOfAKeyWithNoEffect) {
+  ::testing::internal::CaptureStderr();
+  with({"optimizer.momentum=0.9"});
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+  ::testing::internal::CaptureStderr();
+  with({"optimizer.momentum=0.9", "optimizer.name=adam"});
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("optimizer.momentum = 0.9 has no effect"));
+}
+
+}  // namespace
+}  // namespace hpctrain

@@ -1,0 +1,1 @@
+hpctrain_add_gtest(files_test SOURCES atomic_file_test.cpp safetensors_test.cpp LIBRARIES hpctrain_files)
