@@ -1,0 +1,231 @@
+#include "models/cuda/convolution_planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "models/formulas/precision.hpp"
+
+namespace hpctrain::cuda {
+namespace {
+
+constexpr std::array<int64_t, 3> tensor_ids{'x', 'w', 'y'};
+
+/// cuDNN names the attributes of each of its three operations apart.
+struct OperationNames {
+  cudnnBackendDescriptorType_t type;
+  Descriptor::Name alpha, beta, convolution, input, weights, output;
+};
+
+OperationNames operation_names(ConvolutionResult result) {
+  switch (result) {
+    case ConvolutionResult::input_gradient:
+      return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY};
+    case ConvolutionResult::weight_gradient:
+      return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY};
+    case ConvolutionResult::output: break;
+  }
+  return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y};
+}
+
+/// cuDNN's engines are for two or three axes, so 1-D data gets a height of one.
+int cudnn_axes(const ConvGeometry& geometry) { return std::max(geometry.input.rank, 2); }
+
+/// cuDNN always lists the channels second. Only the strides say that they lie last.
+Descriptor describe_tensor(const ConvolutionProblem& problem, int64_t id, int64_t count, int64_t channels,
+                           const Extent& extent) {
+  std::vector<int64_t> sizes = spatial_sizes(extent, cudnn_axes(problem.geometry));
+  sizes.insert(sizes.begin(), {count, channels});
+  std::vector<int64_t> strides(sizes.size(), 1);
+  int64_t stride = channels;
+  for (size_t axis = sizes.size() - 1; axis >= 2; --axis) {
+    strides[axis] = stride;
+    stride *= sizes[axis];
+  }
+  strides[0] = stride;
+
+  Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+             problem.precision == Precision::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT);
+  tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes);
+  tensor.set(CUDNN_ATTR_TENSOR_STRIDES, strides);
+  tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);
+  tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, problem.alignment);
+  tensor.finalize();
+  return tensor;
+}
+
+Descriptor describe_window(const Window& window, int axes) {
+  Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+  convolution.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);
+  convolution.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{axes});
+  convolution.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, spatial_sizes(window.padding_before, axes));
+  convolution.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, spatial_sizes(window.padding_after, axes));
+  convolution.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, spatial_sizes(window.dilation, axes));
+  convolution.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, spatial_sizes(window.stride, axes));
+  convolution.finalize();
+  return convolution;
+}
+
+/// A graph of one convolution, with the descriptors that it is made of. cuDNN infers the groups from the channels.
+struct ConvolutionGraph {
+  ConvolutionGraph(const ConvolutionProblem& problem, const ConvGeometry& geometry, cudnnHandle_t handle)
+      : input(describe_tensor(problem, tensor_ids[0], problem.samples, geometry.input.channels, geometry.input.extent)),
+        weights(describe_tensor(problem, tensor_ids[1], geometry.output.channels,
+                                geometry.input.channels / geometry.groups, geometry.window.kernel)),
+        output(
+            describe_tensor(problem, tensor_ids[2], problem.samples, geometry.output.channels, geometry.output.extent)),
+        window(describe_window(geometry.window, cudnn_axes(geometry))),
+        operation(operation_names(problem.result).type) {
+    const OperationNames names = operation_names(problem.result);
+    operation.set(names.input, input);
+    operation.set(names.weights, weights);
+    operation.set(names.output, output);
+    operation.set(names.convolution, window);
+    operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F);
+    operation.set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
+    operation.finalize();
+    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
+    graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
+    graph.finalize();
+  }
+
+  Descriptor input, weights, output, window, operation;
+  Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
+};
+
+/// Engine configurations, the likeliest to be fast first.
+std::vector<Descriptor> suggested_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+  Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+  heuristics.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+  const cudnnStatus_t status = heuristics.try_finalize();
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return {};
+  check(status, "cudnnBackendFinalize(heuristics)");
+  const int64_t count = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
+  return heuristics.read_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
+}
+
+bool rules_out(cudnnBackendNumericalNote_t note, const ConvolutionProblem& problem) {
+  switch (note) {
+    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: return true;
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return problem.deterministic;
+    // Tensor cores round floats to tf32, and the transforms lose digits too.
+    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
+    case CUDNN_NUMERICAL_NOTE_FFT:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD: return problem.precision == Precision::fp32;
+    default: return false;
+  }
+}
+
+bool has_fit_numerics(const Descriptor& engine_config, const ConvolutionProblem& problem) {
+  const auto engine = engine_config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  notes.resize(engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes.data()));
+  return std::ranges::none_of(notes, [&](auto note) { return rules_out(note, problem); });
+}
+
+/// Nothing if the engine turns the problem down, and then `refusal` says why.
+std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, cudnnHandle_t handle, std::string& refusal) {
+  Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
+  execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine_config);
+  if (const cudnnStatus_t status = execution.try_finalize(); status != CUDNN_STATUS_SUCCESS) {
+    refusal = describe(status);
+    return std::nullopt;
+  }
+  int64_t bytes = 0;
+  execution.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+  return ConvolutionPlan{std::move(engine_config), std::move(execution), static_cast<size_t>(bytes)};
+}
+
+/// Enough to copy the tensors with their channels padded, or to split a sum, as fast engines do.
+size_t reasonable_workspace(const ConvolutionProblem& problem) {
+  const ConvGeometry& geometry = problem.geometry;
+  const int64_t elements =
+      problem.samples * (geometry.input.elements() + geometry.output.elements()) + geometry.weight_count();
+  return (size_t{256} << 20) + 2 * elements * activation_bytes(problem.precision);
+}
+
+/// The first fit engine with a reasonable workspace, or else the one with the smallest.
+ConvolutionPlan choose_engine(const ConvolutionProblem& problem, cudnnHandle_t handle) {
+  const ConvolutionGraph convolution(problem, problem.geometry, handle);
+  std::optional<ConvolutionPlan> leanest;
+  std::string refusal = "none has the precision and determinism asked for";
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (Descriptor& engine_config : suggested_engines(convolution.graph, mode)) {
+      if (!has_fit_numerics(engine_config, problem)) continue;
+      std::optional<ConvolutionPlan> plan = try_engine(std::move(engine_config), handle, refusal);
+      if (!plan) continue;
+      if (plan->workspace_bytes <= reasonable_workspace(problem)) return std::move(*plan);
+      if (!leanest || plan->workspace_bytes < leanest->workspace_bytes) leanest = std::move(plan);
+    }
+  }
+  if (leanest) return std::move(*leanest);
+  throw Error(ExitCode::unavailable,
+              fmt::format("cuDNN has no engine for the convolution of {} samples from {} to {}: {}", problem.samples,
+                          to_string(problem.geometry.input), to_string(problem.geometry.output), refusal),
+              "Try train.deterministic = false, another train.precision, or a newer cuDNN.");
+}
+
+std::vector<int64_t> key_of(const ConvolutionProblem& problem) {
+  const auto& [input, output, window, groups] = problem.geometry;
+  std::vector<int64_t> key{static_cast<int64_t>(problem.result), static_cast<int64_t>(problem.precision)};
+  key.insert(key.end(), {problem.deterministic, problem.samples, problem.alignment});
+  key.insert(key.end(), {input.rank, input.channels, output.channels, groups});
+  for (const Extent& extent : {input.extent, output.extent, window.kernel, window.stride, window.dilation,
+                               window.padding_before, window.padding_after}) {
+    key.insert(key.end(), {extent.d, extent.h, extent.w});
+  }
+  return key;
+}
+
+}  // namespace
+
+ConvolutionPlanner::ConvolutionPlanner(const Queue& queue)
+    : handle_(decltype(handle_)::make([](cudnnHandle_t* handle) { HPCTRAIN_CUDA_CHECK(cudnnCreate(handle)); })) {
+  HPCTRAIN_CUDA_CHECK(cudnnSetStream(handle_.get(), queue.stream));
+}
+
+const ConvolutionPlan& ConvolutionPlanner::plan(const ConvolutionProblem& problem) {
+  std::vector<int64_t> key = key_of(problem);
+  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
+  return plans_.emplace(std::move(key), choose_engine(problem, handle_.get())).first->second;
+}
+
+Descriptor ConvolutionPlanner::bind(const ConvolutionAddresses& addresses) {
+  Descriptor binding(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  binding.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, tensor_ids);
+  binding.set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, tensor_ids.size(), addresses.data());
+  binding.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, addresses.back());
+  binding.finalize();
+  return binding;
+}
+
+void ConvolutionPlanner::execute(const ConvolutionPlan& plan, const Descriptor& binding) {
+  HPCTRAIN_CUDA_CHECK(cudnnBackendExecute(handle_.get(), plan.execution.get(), binding.get()));
+}
+
+}  // namespace hpctrain::cuda

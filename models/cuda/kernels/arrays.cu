@@ -1,0 +1,52 @@
+#include "models/cuda/kernels/arrays.hpp"
+#include "models/cuda/kernels/indexing.hpp"
+#include "models/cuda/kernels/launch.cuh"
+#include "models/cuda/kernels/pack.cuh"
+#include "models/cuda/kernels/tiling.hpp"
+
+namespace hpctrain::cuda {
+
+__global__ void empty_kernel() {}
+
+template <typename T, int N>
+__global__ void __launch_bounds__(block_threads) accumulate_kernel(int64_t count, const void* terms, float* totals) {
+  for (int64_t index = grid_thread() * N; index < count; index += grid_threads() * N) {
+    const auto term = load<T, N>(terms, index);
+    auto total = load<float, N>(totals, index);
+#pragma unroll
+    for (int i = 0; i < N; ++i) total.set(i, total[i] + term[i]);
+    store(totals, index, total);
+  }
+}
+
+template <typename T, int N>
+__global__ void __launch_bounds__(block_threads)
+    resize_kernel(Shape from_shape, const void* from, Layout packs, int64_t count, void* to) {
+  for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
+    const Coordinates at = packs.locate(item);
+    Pack<T, N> values{};
+    if (at.d < from_shape.extent.d && at.h < from_shape.extent.h && at.w < from_shape.extent.w) {
+      values = load<T, N>(from, index_of(from_shape, at.sample, at.d, at.h, at.w) + at.channel * N);
+    }
+    store(to, item * N, values);
+  }
+}
+
+cudaError_t try_empty_kernel(const Queue& queue) { return try_launch(empty_kernel, queue, Grid{}); }
+
+void accumulate(const Queue& queue, Precision precision, int64_t count, const void* terms, float* totals) {
+  visit_pack(precision, pack_width(precision, count), [&]<typename T, int N>(Pack<T, N>) {
+    launch(accumulate_kernel<T, N>, "accumulate_kernel", queue, flat_grid(queue, count / N), count, terms, totals);
+  });
+}
+
+void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,
+                    const Shape& to_shape, void* to) {
+  visit_pack(precision, pack_width(precision, to_shape.channels), [&]<typename T, int N>(Pack<T, N>) {
+    const int64_t count = samples * to_shape.elements() / N;
+    launch(resize_kernel<T, N>, "resize_kernel", queue, flat_grid(queue, count), from_shape, from,
+           Layout(to_shape.extent, to_shape.channels / N), count, to);
+  });
+}
+
+}  // namespace hpctrain::cuda

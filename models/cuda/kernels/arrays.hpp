@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/options.hpp"
+#include "core/shape.hpp"
+#include "models/cuda/streams.hpp"
+
+namespace hpctrain::cuda {
+
+/// Launches a kernel that does nothing, which fails if the build has no code for the card.
+cudaError_t try_empty_kernel(const Queue& queue);
+
+/// totals += terms, which are T[count].
+void accumulate(const Queue& queue, Precision precision, int64_t count, const void* terms, float* totals);
+
+/// Copies samples to another extent, cropping the far end of each axis or filling it with zeros.
+void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,
+                    const Shape& to_shape, void* to);
+
+}  // namespace hpctrain::cuda

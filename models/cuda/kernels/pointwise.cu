@@ -1,0 +1,187 @@
+#include <cmath>
+
+#include "models/cuda/kernels/pointwise.hpp"
+#include "models/cuda/kernels/tiling.cuh"
+#include "models/formulas/activation.hpp"
+
+namespace hpctrain::cuda {
+
+/// Every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
+template <int N>
+struct ChannelAffine {
+  __device__ __forceinline__ ChannelAffine(const PointwiseOperands& operands, const Tiling& tiling,
+                                           const Share& share) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) scale.set(i, 1);
+    if (operands.statistics != nullptr) {
+      mean = load<float, N>(operands.statistics, 2 * tiling.channels * share.group + share.channel);
+      scale = load<float, N>(operands.statistics + tiling.channels, 2 * tiling.channels * share.group + share.channel);
+    } else if (operands.running != nullptr) {
+      mean = load<float, N>(operands.running, share.channel);
+      const auto variance = load<float, N>(operands.running + tiling.channels, share.channel);
+#pragma unroll
+      for (int i = 0; i < N; ++i) scale.set(i, 1 / std::sqrt(variance[i] + operands.eps));
+    }
+    if (operands.weight != nullptr) {
+      const auto weight = load<float, N>(operands.weight, share.channel);
+#pragma unroll
+      for (int i = 0; i < N; ++i) scale.set(i, scale[i] * weight[i]);
+    }
+    if (operands.bias != nullptr) bias = load<float, N>(operands.bias, share.channel);
+  }
+
+  /// The explicit fma gives the backward kernels the very bits that the forward one saw, and so the same sign.
+  __device__ __forceinline__ float operator()(int i, float x, float residual) const {
+    return std::fma(x - mean[i], scale[i], bias[i]) + residual;
+  }
+
+  Pack<float, N> mean{}, scale, bias{};
+};
+
+/// What one row holds for a thread's channels. An array that is left out reads as zero.
+template <typename T, int N>
+struct PointwiseRow {
+  static __device__ __forceinline__ PointwiseRow fetch(const PointwiseOperands& operands, const void* gradient,
+                                                       int64_t index) {
+    PointwiseRow row{};
+    if (operands.x != nullptr) row.x = load<T, N>(operands.x, index);
+    if (operands.residual != nullptr) row.residual = load<T, N>(operands.residual, index);
+    if (gradient != nullptr) row.dy = load<T, N>(gradient, index);
+    return row;
+  }
+
+  Pack<T, N> x, residual, dy;
+};
+
+template <typename T, int N, Activation kind>
+__global__ void __launch_bounds__(block_threads, 2)
+    pointwise_kernel(Tiling tiling, PointwiseOperands operands, void* y) {
+  using Row = PointwiseRow<T, N>;
+  const Share share(tiling);
+  if (share.empty()) return;
+  const ChannelAffine<N> affine(operands, tiling, share);
+  const auto apply = [&](int64_t index, const Row& row) {
+    Pack<T, N> result;
+#pragma unroll
+    for (int i = 0; i < N; ++i) result.set(i, activate<kind>(affine(i, row.x[i], row.residual[i])));
+    store(y, index, result);
+  };
+  share.for_each<4>([&](int64_t index) { return Row::fetch(operands, nullptr, index); }, apply);
+}
+
+template <typename T, int N, Activation kind>
+__global__ void __launch_bounds__(block_threads, 2)
+    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, void* copy, void* second_copy,
+                           Sums* partials) {
+  using Row = PointwiseRow<T, N>;
+  const Share share(tiling);
+  float sums[N] = {};
+  float products[N] = {};
+  if (!share.empty()) {
+    const ChannelAffine<N> affine(operands, tiling, share);
+    const auto undo = [&](int64_t index, const Row& row) {
+      float dz[N];
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        dz[i] = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i]);
+        sums[i] += dz[i];
+        products[i] += dz[i] * (row.x[i] - affine.mean[i]);
+      }
+      if (copy == nullptr && second_copy == nullptr) return;
+      Pack<T, N> rounded;
+#pragma unroll
+      for (int i = 0; i < N; ++i) rounded.set(i, dz[i]);
+      if (copy != nullptr) store(copy, index, rounded);
+      if (second_copy != nullptr) store(second_copy, index, rounded);
+    };
+    share.for_each<2>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+  }
+  if (partials != nullptr)
+    store_partials<N>(tiling, share, partials, [&](int i) { return Sums{sums[i], products[i]}; });
+}
+
+__global__ void __launch_bounds__(block_threads)
+    affine_gradients_kernel(Tiling tiling, int team, const Sums* partials, const float* statistics,
+                            AffineGradients gradients) {
+  const int64_t channel = blockIdx.x;
+  const Sums total = gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
+    const int64_t first = 2 * group * tiling.channels + channel;
+    const double inverse_std = statistics != nullptr ? statistics[first + tiling.channels] : 0.0F;
+    const double dweight = sums.second * inverse_std;
+    if (gradients.corrections != nullptr) {
+      const auto rows = static_cast<double>(tiling.rows_of(group));
+      gradients.corrections[first] = static_cast<float>(sums.first / rows);
+      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std / rows);
+    }
+    return Sums{sums.first, dweight};
+  });
+  if (threadIdx.x != 0) return;
+  if (gradients.dbias != nullptr) gradients.dbias[channel] += static_cast<float>(total.first);
+  if (gradients.dweight != nullptr) gradients.dweight[channel] += static_cast<float>(total.second);
+}
+
+template <typename T, int N, Activation kind>
+__global__ void __launch_bounds__(block_threads, 2)
+    undo_batch_norm_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, const float* corrections,
+                           void* dx) {
+  using Row = PointwiseRow<T, N>;
+  const Share share(tiling);
+  if (share.empty()) return;
+  const ChannelAffine<N> affine(operands, tiling, share);
+  const auto offset = load<float, N>(corrections, 2 * tiling.channels * share.group + share.channel);
+  const auto slope = load<float, N>(corrections + tiling.channels, 2 * tiling.channels * share.group + share.channel);
+  const auto undo = [&](int64_t index, const Row& row) {
+    Pack<T, N> result;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const float dz = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i]);
+      result.set(i, affine.scale[i] * (dz - offset[i] - slope[i] * (row.x[i] - affine.mean[i])));
+    }
+    store(dx, index, result);
+  };
+  share.for_each<2>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+}
+
+/// Calls `function(Pack<T, N>{}, kind)`, with the activation as a compile-time constant.
+template <typename Function>
+static void visit_pointwise(const Tiling& tiling, Activation activation, Function function) {
+  visit_pack(tiling.precision, tiling.width,
+             [&](auto pack) { visit_activation(activation, [&](auto kind) { function(pack, kind); }); });
+}
+
+template <Activation kind>
+using ActivationConstant = std::integral_constant<Activation, kind>;
+
+void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y) {
+  visit_pointwise(tiling, operands.activation,
+                  [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
+                    launch(pointwise_kernel<T, N, kind>, "pointwise_kernel", queue, tiling.grid(), tiling, operands, y);
+                  });
+}
+
+void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
+                     void* copy, void* second_copy, Sums* partials) {
+  visit_pointwise(tiling, operands.activation,
+                  [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
+                    launch(undo_activation_kernel<T, N, kind>, "undo_activation_kernel", queue, tiling.grid(), tiling,
+                           operands, dy, copy, second_copy, partials);
+                  });
+}
+
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, const Sums* partials, const float* statistics,
+                             const AffineGradients& gradients) {
+  const Gathering gathering(tiling);
+  launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, partials,
+         statistics, gradients);
+}
+
+void undo_batch_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
+                     const float* corrections, void* dx) {
+  visit_pointwise(tiling, operands.activation,
+                  [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
+                    launch(undo_batch_norm_kernel<T, N, kind>, "undo_batch_norm_kernel", queue, tiling.grid(), tiling,
+                           operands, dy, corrections, dx);
+                  });
+}
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,80 @@
+#include "models/cuda/linear.hpp"
+
+#include <fmt/core.h>
+
+#include <climits>
+
+#include "models/cuda/operators.hpp"
+
+// Read in column-major order, the weights are inputs x outputs, x is inputs x samples and y is outputs x samples.
+
+namespace hpctrain::cuda {
+namespace {
+
+int matrix_side(int64_t size) {
+  if (size <= INT_MAX) return static_cast<int>(size);
+  throw Error(ExitCode::bad_config, fmt::format("a linear layer with {} inputs or outputs is beyond cuBLAS", size),
+              "Pool before the layer, or make it narrower.");
+}
+
+}  // namespace
+
+void check(cublasStatus_t status, const char* call) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  const bool cannot_start = status == CUBLAS_STATUS_NOT_INITIALIZED || status == CUBLAS_STATUS_ALLOC_FAILED ||
+                            status == CUBLAS_STATUS_ARCH_MISMATCH;
+  throw Error(cannot_start ? ExitCode::unavailable : ExitCode::failure,
+              fmt::format("{} failed: {}", call, cublasGetStatusString(status)),
+              "Check with nvidia-smi that the GPU has free memory. CUBLASLT_LOG_LEVEL=1 makes cuBLAS say more.");
+}
+
+Blas::Blas(const Queue& queue, Allocator& allocator, int compute_major) {
+  const size_t workspace_bytes = size_t{compute_major >= 9 ? 32U : 4U} << 20;  // as cuBLAS's manual recommends
+  workspace_ = allocator.on_device(workspace_bytes);
+  handle_ = decltype(handle_)::make([](cublasHandle_t* handle) { HPCTRAIN_CUDA_CHECK(cublasCreate(handle)); });
+  // In this order, because setting the stream resets the workspace.
+  HPCTRAIN_CUDA_CHECK(cublasSetStream(handle_.get(), queue.stream));
+  HPCTRAIN_CUDA_CHECK(cublasSetWorkspace(handle_.get(), workspace_.get(), workspace_bytes));
+  HPCTRAIN_CUDA_CHECK(cublasSetMathMode(handle_.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+}
+
+void Blas::multiply(const Product& product, Factor left, Factor right, void* result) {
+  const int m = matrix_side(product.rows);
+  const int n = matrix_side(product.columns);
+  const int k = matrix_side(product.depth);
+  const cudaDataType type = product.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+  const cublasComputeType_t compute =
+      product.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  const float alpha = 1;
+  const float beta = product.accumulates ? 1 : 0;
+  check(cublasGemmEx(handle_.get(), left.operation, right.operation, m, n, k, &alpha, left.values, type,
+                     left.operation == CUBLAS_OP_N ? m : k, right.values, type, right.operation == CUBLAS_OP_N ? k : n,
+                     &beta, result, product.accumulates ? CUDA_R_32F : type, m, compute, CUBLAS_GEMM_DEFAULT),
+        "cublasGemmEx");
+}
+
+std::unique_ptr<Operator> operator_for(const Forward<LinearGeometry>& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    context.blas.multiply({context.options.precision, step.geometry.outputs, pass.samples, step.geometry.inputs, false},
+                          {at.of<void>(step.weights), CUBLAS_OP_T}, {at.of<void>(step.x), CUBLAS_OP_N},
+                          at.of<void>(step.y));
+  });
+}
+
+std::unique_ptr<Operator> operator_for(const BackwardData<LinearGeometry>& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    context.blas.multiply({context.options.precision, step.geometry.inputs, pass.samples, step.geometry.outputs, false},
+                          {at.of<void>(step.weights), CUBLAS_OP_N}, {at.of<void>(step.dy), CUBLAS_OP_N},
+                          at.of<void>(step.dx));
+  });
+}
+
+std::unique_ptr<Operator> operator_for(const BackwardWeights<LinearGeometry>& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    context.blas.multiply({context.options.precision, step.geometry.inputs, step.geometry.outputs, pass.samples, true},
+                          {at.of<void>(step.x), CUBLAS_OP_N}, {at.of<void>(step.dy), CUBLAS_OP_T},
+                          at.of<void>(step.dweights));
+  });
+}
+
+}  // namespace hpctrain::cuda

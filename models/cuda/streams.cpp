@@ -1,0 +1,37 @@
+#include "models/cuda/streams.hpp"
+
+#include <fmt/core.h>
+
+namespace hpctrain::cuda {
+
+std::string describe(cudaError_t status) {
+  return fmt::format("{} ({})", cudaGetErrorString(status), cudaGetErrorName(status));
+}
+
+void check(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  const std::string problem = fmt::format("{} failed: {}", call, describe(status));
+  if (status == cudaErrorMemoryAllocation) {
+    throw Error(ExitCode::unavailable, problem,
+                "Lower train.micro_batch, and check with nvidia-smi that nothing else is using the GPU.");
+  }
+  throw Error(ExitCode::failure, problem,
+              "Earlier work on the GPU may be the cause. Run with CUDA_LAUNCH_BLOCKING=1 to find out which.");
+}
+
+Stream make_stream(Priority priority) {
+  int lowest = 0;
+  int highest = 0;
+  HPCTRAIN_CUDA_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  const int level = priority == Priority::high ? highest : lowest;
+  return Stream::make([&](cudaStream_t* stream) {
+    HPCTRAIN_CUDA_CHECK(cudaStreamCreateWithPriority(stream, cudaStreamNonBlocking, level));
+  });
+}
+
+Event make_event() {
+  return Event::make(
+      [](cudaEvent_t* event) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); });
+}
+
+}  // namespace hpctrain::cuda

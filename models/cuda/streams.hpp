@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/error.hpp"
+#include "core/handle.hpp"
+
+namespace hpctrain::cuda {
+
+/// As in "out of memory (cudaErrorMemoryAllocation)".
+std::string describe(cudaError_t status);
+
+/// Throws an Error that quotes `call`, unless it succeeded.
+void check(cudaError_t status, const char* call);
+
+/// Checks a call of the CUDA runtime, cuDNN or cuBLAS.
+#define HPCTRAIN_CUDA_CHECK(call) ::hpctrain::cuda::check((call), #call)
+
+using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
+using Event = Handle<cudaEvent_t, cudaEventDestroy>;
+
+enum class Priority { normal, high };
+
+/// A stream that takes no notice of the default stream.
+Stream make_stream(Priority priority);
+/// An event for ordering only: it keeps no time.
+Event make_event();
+
+/// Where kernels go, and how many blocks it takes to fill the GPU.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  int multiprocessors = 1;
+};
+
+}  // namespace hpctrain::cuda
