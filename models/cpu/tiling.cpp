@@ -34,14 +34,15 @@ int64_t Tiling::bands_for(int64_t samples) const {
 Tile Tiling::tile(int64_t index) const {
   Tile tile{};
   tile.band = index / tiles_in_band_;
-  tile.group = tile.band / bands_in_group_;
+  // A short last group may have one band more than a full one.
+  tile.group = std::min(tile.band / bands_in_group_, groups() - 1);
   tile.first_channel = index % tiles_in_band_ * widest_tile;
   tile.channels = std::min(widest_tile, channels_ - tile.first_channel);
   tile.pitch = row_positions_ * channels_;
 
   const int64_t positions = samples_in(tile.group) * positions_;
   const int64_t whole_rows = positions / row_positions_;
-  const int64_t first_row = std::min(whole_rows, tile.band % bands_in_group_ * band_rows_);
+  const int64_t first_row = std::min(whole_rows, (tile.band - tile.group * bands_in_group_) * band_rows_);
   const bool leftover = first_row == whole_rows;
   tile.offset = offset_of(tile.group) + first_row * tile.pitch + tile.first_channel;
   tile.rows = leftover ? 1 : std::min(band_rows_, whole_rows - first_row);
