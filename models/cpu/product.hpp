@@ -18,4 +18,8 @@ struct Product {
 /// Serves every product.
 OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options);
 
+/// Our own kernel, for forward and backward_weights of the convolutions that it does faster than oneDNN.
+bool suits_direct_conv(const Product& product, Precision precision);
+OperatorPointer make_direct_conv(const Product& product, const OperatorOptions& options);
+
 }  // namespace hpctrain::cpu
