@@ -1,0 +1,22 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.program import Program  # noqa: E402 (its asserts are rewritten as it is imported)
+
+
+@pytest.fixture
+def hpctrain(tmp_path: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Program]:
+    """The program, with tmp_path as its working folder. No job outlives the test."""
+    program = Program(tmp_path, tmp_path_factory.mktemp("jobs"))
+    yield program
+    program.end_jobs()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request: pytest.FixtureRequest) -> str:
+    """Repeats a test on each back end."""
+    return request.param

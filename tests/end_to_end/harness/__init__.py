@@ -1,0 +1,1 @@
+"""What the tests of the real program share. The fixtures are in conftest.py."""

@@ -1,0 +1,1 @@
+"""The same training in PyTorch, from which the parity tests get their expected values."""
