@@ -1,0 +1,52 @@
+#!/bin/bash
+# Checks every tracked file, after installing the tools.
+#
+# usage: scripts/lint.sh [style | tidy]
+#   style   only clang-format, shellcheck, ruff and mypy, which take seconds
+#   tidy    only clang-tidy, which needs the CUDA toolkit
+set -euo pipefail
+cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.."
+source scripts/lib/setup.sh
+
+# check PATTERN... -- COMMAND...: runs the command on the tracked files that match.
+check() {
+  local patterns=()
+  while [[ $1 != -- ]]; do
+    patterns+=("$1")
+    shift
+  done
+  shift
+  git ls-files -z -- "${patterns[@]}" | xargs -0 "$@"
+}
+
+check_style() {
+  local tools=build/lint-tools/bin scripts
+  install_packages git clang-format-14 shellcheck python3-venv
+  [[ -x $tools/pip ]] || /usr/bin/python3 -m venv build/lint-tools
+  "$tools/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+
+  check '*.cpp' '*.hpp' '*.cu' '*.cuh' '*.h' -- clang-format-14 --dry-run --Werror
+  mapfile -t scripts < <(git grep -lE '^#!.*[/ ](ba)?sh$' -- ':!*.md' ':!*.py')
+  check '*.sh' "${scripts[@]}" -- shellcheck --external-sources
+  check '*.py' -- "$tools/ruff" check
+  check '*.py' -- "$tools/ruff" format --check
+  check '*.py' ':!tests/' -- "$tools/mypy" --strict
+}
+
+check_tidy() {
+  install_test_packages
+  install_packages git clang-tidy-14 libomp-14-dev
+  configure lint
+  /usr/bin/python3 scripts/lib/tidy.py --jobs "$(job_count)" build/lint
+}
+
+case ${1:-} in
+  style) stage "Checking style" check_style ;;
+  tidy) stage clang-tidy check_tidy ;;
+  "")
+    stage "Checking style" check_style
+    stage clang-tidy check_tidy
+    ;;
+  -h | --help) show_usage scripts/lint.sh ;;
+  *) show_usage scripts/lint.sh >&2 && exit 64 ;;
+esac
