@@ -1,0 +1,187 @@
+#include <cublas_v2.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "tests/gpusim/device/library_handle.hpp"
+#include "tests/gpusim/device/violation.hpp"
+#include "tests/gpusim/math/matrix.hpp"
+#include "tests/gpusim/math/number.hpp"
+
+using gpusim::Number;
+
+struct cublasContext : gpusim::LibraryHandle {
+  gpusim::Operand workspace{"the workspace", nullptr, 0};
+  bool tf32 = false;
+};
+
+namespace {
+
+auto& blas_handles = *new std::set<cublasHandle_t>;
+
+template <typename Body>
+cublasStatus_t with_handle(const char* call, cublasHandle_t handle, const Body& body) {
+  const auto lock = gpusim::lock_device();
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (!blas_handles.contains(handle)) gpusim::violation("%s is given a handle that was destroyed or never made", call);
+  return body();
+}
+
+/// A column-major matrix as it is stored, whatever the product does with it.
+struct Stored {
+  const void* data;
+  Number type;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t leading;
+  bool transposed;
+
+  Stored(const void* pointer, Number number, cublasOperation_t operation, int op_rows, int op_columns, int ld)
+      : data(pointer),
+        type(number),
+        rows(operation == CUBLAS_OP_N ? op_rows : op_columns),
+        columns(operation == CUBLAS_OP_N ? op_columns : op_rows),
+        leading(ld),
+        transposed(operation != CUBLAS_OP_N) {}
+
+  bool valid() const { return rows >= 0 && columns >= 0 && leading >= std::max<std::int64_t>(1, rows); }
+  bool aligned() const { return reinterpret_cast<std::uintptr_t>(data) % bytes_of(type) == 0; }
+
+  gpusim::Operand operand(const char* name) const {
+    const std::size_t elements = rows * columns == 0 ? 0 : (columns - 1) * leading + rows;
+    return {name, const_cast<void*>(data), elements * bytes_of(type)};
+  }
+
+  gpusim::Run column_after_transposing(std::int64_t j) const {
+    void* pointer = const_cast<void*>(data);
+    return transposed ? gpusim::Run{pointer, type, j, leading, columns}
+                      : gpusim::Run{pointer, type, j * leading, 1, rows};
+  }
+};
+
+/// A column of a column-major matrix is a row of a `Matrix`, so this computes C' = op(B)' op(A)'.
+void gemm(const Stored& a, const Stored& b, const Stored& c, std::int64_t k, float alpha, float beta) {
+  const std::int64_t m = c.rows;
+  const std::int64_t n = c.columns;
+  gpusim::Matrix left(n, k);
+  gpusim::Matrix right(k, m);
+  gpusim::Matrix product(n, m);
+  if (alpha != 0) {
+    for (std::int64_t j = 0; j < n; ++j) load(b.column_after_transposing(j), left.row(j));
+    for (std::int64_t j = 0; j < k; ++j) load(a.column_after_transposing(j), right.row(j));
+    multiply_add({left.row(0), n, k, left.stride(), 1}, right, product);
+  }
+  for (std::int64_t j = 0; j < n; ++j) blend(product.row(j), alpha, beta, c.column_after_transposing(j));
+}
+
+/// How A and B enter the product, or nothing where cuBLAS's table of types has no such row.
+std::optional<Number> factor_type(cudaDataType a, cudaDataType b, cudaDataType c, cublasComputeType_t compute,
+                                  bool tf32_mode) {
+  const auto modelled = [](cudaDataType type) { return type == CUDA_R_32F || type == CUDA_R_16BF; };
+  if (!modelled(a) || !modelled(b) || !modelled(c) || compute == CUBLAS_COMPUTE_32F_FAST_16F ||
+      compute == CUBLAS_COMPUTE_32F_FAST_16BF) {
+    gpusim::violation("cublasGemmEx is modelled only for fp32, tf32 and bf16");
+  }
+  const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
+  if (a != b) return std::nullopt;
+  if (a == CUDA_R_16BF) return plain ? std::optional(Number::bf16) : std::nullopt;
+  if (c != CUDA_R_32F) return std::nullopt;
+  if (compute == CUBLAS_COMPUTE_32F_FAST_TF32 || (tf32_mode && compute == CUBLAS_COMPUTE_32F)) return Number::tf32;
+  return plain ? std::optional(Number::f32) : std::nullopt;
+}
+
+std::pair<const char*, const char*> status_texts(cublasStatus_t status) {
+  switch (status) {
+    case CUBLAS_STATUS_SUCCESS: return {"CUBLAS_STATUS_SUCCESS", "success"};
+    case CUBLAS_STATUS_NOT_INITIALIZED: return {"CUBLAS_STATUS_NOT_INITIALIZED", "the library was not initialized"};
+    case CUBLAS_STATUS_INVALID_VALUE:
+      return {"CUBLAS_STATUS_INVALID_VALUE", "an unsupported value or parameter was passed to the function"};
+    case CUBLAS_STATUS_NOT_SUPPORTED:
+      return {"CUBLAS_STATUS_NOT_SUPPORTED", "the requested functionality is not supported"};
+    default: return {"<unknown>", "<unknown>"};
+  }
+}
+
+}  // namespace
+
+const char* cublasGetStatusName(cublasStatus_t status) { return status_texts(status).first; }
+const char* cublasGetStatusString(cublasStatus_t status) { return status_texts(status).second; }
+
+cublasStatus_t cublasGetVersion(cublasHandle_t /*handle*/, int* version) {
+  *version = CUBLAS_VERSION;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
+  *value = type == MAJOR_VERSION ? CUBLAS_VER_MAJOR : type == MINOR_VERSION ? CUBLAS_VER_MINOR : CUBLAS_VER_PATCH;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  const auto lock = gpusim::lock_device();
+  gpusim::Context* context = nullptr;
+  if (gpusim::current_context("cublasCreate", context) != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
+  *handle = *blas_handles.insert(new cublasContext{{context}}).first;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  return with_handle("cublasDestroy", handle, [&] {
+    gpusim::wait_for_all(*handle->context);
+    blas_handles.erase(handle);
+    delete handle;
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
+  return with_handle("cublasSetStream", handle, [&] {
+    handle->stream = streamId;
+    handle->workspace.bytes = 0;  // Documented: setting the stream always goes back to the default workspace.
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t workspaceSizeInBytes) {
+  return with_handle("cublasSetWorkspace", handle, [&] {
+    if (reinterpret_cast<std::uintptr_t>(workspace) % 256 != 0) return CUBLAS_STATUS_INVALID_VALUE;
+    handle->workspace.data = workspace;
+    handle->workspace.bytes = workspaceSizeInBytes;
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  return with_handle("cublasSetMathMode", handle, [&] {
+    const int base = mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+    if (base != CUBLAS_DEFAULT_MATH && base != CUBLAS_PEDANTIC_MATH && base != CUBLAS_TF32_TENSOR_OP_MATH) {
+      return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    handle->tf32 = base == CUBLAS_TF32_TENSOR_OP_MATH;
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n,
+                            int k, const void* alpha, const void* A, cudaDataType Atype, int lda, const void* B,
+                            cudaDataType Btype, int ldb, const void* beta, void* C, cudaDataType Ctype, int ldc,
+                            cublasComputeType_t computeType, cublasGemmAlgo_t /*algo*/) {
+  return with_handle("cublasGemmEx", handle, [&] {
+    if (transa > CUBLAS_OP_C || transb > CUBLAS_OP_C) return CUBLAS_STATUS_INVALID_VALUE;
+    if (alpha == nullptr || beta == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
+    const auto type = factor_type(Atype, Btype, Ctype, computeType, handle->tf32);
+    if (!type) return CUBLAS_STATUS_NOT_SUPPORTED;
+    const Stored a(A, *type, transa, m, k, lda);
+    const Stored b(B, *type, transb, k, n, ldb);
+    const Stored c(C, Ctype == CUDA_R_16BF ? Number::bf16 : Number::f32, CUBLAS_OP_N, m, n, ldc);
+    if (!a.valid() || !b.valid() || !c.valid()) return CUBLAS_STATUS_INVALID_VALUE;
+    if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
+    if (!a.aligned() || !b.aligned() || !c.aligned()) gpusim::violation("cublasGemmEx is given a misaligned matrix");
+    const float scale = *static_cast<const float*>(alpha);
+    const float keep = *static_cast<const float*>(beta);
+    enqueue_library_call(*handle, "cublasGemmEx", {a.operand("A"), b.operand("B")}, c.operand("C"), handle->workspace,
+                         [=] { gemm(a, b, c, k, scale, keep); });
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}

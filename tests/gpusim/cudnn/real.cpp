@@ -1,0 +1,68 @@
+#include "tests/gpusim/cudnn/real.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "tests/gpusim/device/violation.hpp"
+
+namespace gpusim {
+namespace {
+
+// The values in h100.json were typed in, not read from a card.
+constexpr char device_json[] =
+#include "h100.json.inc"
+    ;
+
+void require_success(cudnnStatus_t status, const char* what) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  violation("the real cuDNN cannot %s: %s", what, GPUSIM_REAL(cudnnGetErrorString)(status));
+}
+
+cudnnBackendDescriptor_t make_real(cudnnBackendDescriptorType_t type) {
+  cudnnBackendDescriptor_t descriptor = nullptr;
+  require_success(GPUSIM_REAL(cudnnBackendCreateDescriptor)(type, &descriptor), "make a descriptor");
+  return descriptor;
+}
+
+}  // namespace
+
+void* real_cudnn_symbol(const char* name) {
+  // The real libraries never call each other by these names, so RTLD_DEEPBIND, which ASan refuses, is not needed.
+  static void* const library = dlopen(GPUSIM_REAL_CUDNN, RTLD_LAZY);
+  void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
+  if (symbol == nullptr) violation("cannot load %s from the real cuDNN: %s", name, dlerror());
+  return symbol;
+}
+
+cudnnStatus_t describe_simulated_device(cudnnBackendDescriptor_t description) {
+  return GPUSIM_REAL(cudnnBackendSetAttribute)(description, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                                               sizeof device_json, device_json);
+}
+
+cudnnBackendDescriptor_t simulated_device() {
+  static cudnnBackendDescriptor_t device = [] {
+    cudnnBackendDescriptor_t made = make_real(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    require_success(describe_simulated_device(made), "read h100.json");
+    require_success(GPUSIM_REAL(cudnnBackendFinalize)(made), "use h100.json");
+    return made;
+  }();
+  return device;
+}
+
+bool uses_tensor_cores(cudnnBackendDescriptor_t configuration) {
+  const auto get = GPUSIM_REAL(cudnnBackendGetAttribute);
+  cudnnBackendDescriptor_t engine = make_real(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+  int64_t count = 0;
+  require_success(get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine),
+                  "name a plan's engine");
+  require_success(
+      get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, std::size(notes), &count, notes),
+      "give an engine's notes");
+  GPUSIM_REAL(cudnnBackendDestroyDescriptor)(engine);
+  return std::count(notes, notes + count, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) != 0;
+}
+
+}  // namespace gpusim

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cudnn_graph.h>
+
+namespace gpusim {
+
+void* real_cudnn_symbol(const char* name);
+
+/// The real library's function of that name.
+#define GPUSIM_REAL(function) (reinterpret_cast<decltype(&(function))>(gpusim::real_cudnn_symbol(#function)))
+
+/// Makes an unfinalised device description describe the simulated card.
+cudnnStatus_t describe_simulated_device(cudnnBackendDescriptor_t description);
+
+/// A finalised description of the simulated card. With it the real library plans without a driver.
+cudnnBackendDescriptor_t simulated_device();
+
+/// Whether the engine of a finalised configuration uses tensor cores, which for fp32 data means TF32.
+bool uses_tensor_cores(cudnnBackendDescriptor_t configuration);
+
+}  // namespace gpusim

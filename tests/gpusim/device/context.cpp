@@ -1,0 +1,88 @@
+#include "tests/gpusim/device/context.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <list>
+
+#include "tests/gpusim/device/machine.hpp"
+#include "tests/gpusim/device/violation.hpp"
+
+namespace gpusim {
+namespace {
+
+std::mutex device_mutex;
+thread_local Context* thread_context = nullptr;
+
+// Like the rest of the simulator's state, never destroyed: other threads may outlive static destructors.
+std::list<Context>& contexts = *new std::list<Context>;
+
+void trace_context(int gpu) {
+  if (machine().trace.empty()) return;
+  const int file = open_shared((machine().trace + "/contexts.txt").c_str(), O_APPEND);
+  dprintf(file, "%s %d %d\n", machine().host.c_str(), getpid(), gpu);
+  close(file);
+}
+
+/// Two contexts are a choice if both were asked for by cudaSetDevice, and otherwise an accident.
+void refuse_stray_context() {
+  if (contexts.size() < 2) return;
+  for (const Context& stray : contexts) {
+    if (stray.implied_by == nullptr) continue;
+    const Context& other = &stray == &contexts.front() ? contexts.back() : contexts.front();
+    violation("stray context on GPU %d, made by %s on a thread that had selected no device; the process uses GPU %d",
+              stray.gpu, stray.implied_by, other.gpu);
+  }
+}
+
+cudaError_t bind_context(int ordinal, const char* implied_by) {
+  if (const cudaError_t error = check_ordinal(ordinal)) return error;
+  auto found = std::find_if(contexts.begin(), contexts.end(), [&](const Context& c) { return c.ordinal == ordinal; });
+  if (found == contexts.end()) {
+    const int gpu = ordinals()[ordinal];
+    auto tenancy = Tenancy::take(gpu);
+    if (!tenancy) return cudaErrorDevicesUnavailable;
+    // About what a context costs on an H100, but less on a card that a test has made tiny.
+    tenancy->add_bytes(std::min<std::size_t>(512 << 20, machine().gpus[gpu].memory / 32));
+    found = contexts.insert(contexts.end(), {ordinal, gpu, *tenancy, implied_by});
+    trace_context(gpu);
+    refuse_stray_context();
+  }
+  thread_context = &*found;
+  return cudaSuccess;
+}
+
+}  // namespace
+
+std::unique_lock<std::mutex> lock_device() { return std::unique_lock(device_mutex); }
+
+void yield_device() {
+  device_mutex.unlock();
+  usleep(200);
+  device_mutex.lock();
+}
+
+const std::vector<int>& ordinals() {
+  static const auto& visible = *new std::vector(visible_gpus(std::getenv("CUDA_VISIBLE_DEVICES")));
+  return visible;
+}
+
+cudaError_t check_ordinal(int ordinal) {
+  if (ordinals().empty()) return cudaErrorNoDevice;
+  return ordinal >= 0 && ordinal < std::ssize(ordinals()) ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+int current_ordinal() { return thread_context != nullptr ? thread_context->ordinal : 0; }
+
+cudaError_t select_device(int ordinal) { return bind_context(ordinal, nullptr); }
+
+cudaError_t current_context(const char* call, Context*& context) {
+  const cudaError_t error = thread_context != nullptr ? cudaSuccess : bind_context(0, call);
+  context = thread_context;
+  return error;
+}
+
+}  // namespace gpusim

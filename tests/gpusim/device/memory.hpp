@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+#include "tests/gpusim/device/context.hpp"
+
+namespace gpusim {
+
+/// A NaN in every floating-point type, and -1 in every signed integer.
+constexpr int poison_byte = 0xFF;
+
+/// Device memory: aligned to 256 bytes, poisoned, between guard pages, and unreadable outside stream work.
+/// Null if it does not fit.
+void* allocate_device(Context& context, std::size_t bytes);
+bool free_device(void* pointer);
+
+void pin(void* pointer, std::size_t bytes);
+bool unpin(void* pointer);
+
+enum class Place { pageable, pinned, device };
+
+/// Where a range lies. It is a violation, laid at `what`, if it runs off the end of the allocation that it starts in.
+Place place_of(const void* pointer, std::size_t bytes, const char* what);
+
+/// It is a violation unless the GPU of `context` can reach the whole range.
+void require_reachable(const Context& context, const void* pointer, std::size_t bytes, const char* what);
+
+inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+  return a < static_cast<const char*>(b) + b_bytes && b < static_cast<const char*>(a) + a_bytes;
+}
+
+/// Brackets one piece of stream work, which faults are then laid at. Memory stays open until `close_memory`.
+void begin_work(const char* name);
+void end_work();
+void close_memory();
+
+}  // namespace gpusim

@@ -1,0 +1,89 @@
+// Included ahead of each .cu file that the host compiler builds, to supply what nvcc has built in.
+#pragma once
+
+#define __global__ __attribute__((visibility("default"), used))
+#define __shared__ thread_local
+#define __launch_bounds__(...)
+
+#include <cuda_runtime.h>
+#include <math.h>
+
+#include <bit>
+#include <cstring>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+#include "tests/gpusim/device/block.hpp"
+#include "tests/gpusim/device/signature.hpp"
+
+static constexpr const uint3& threadIdx = gpusim::position.thread;
+static constexpr const uint3& blockIdx = gpusim::position.block;
+static constexpr const dim3& blockDim = gpusim::position.block_size;
+static constexpr const dim3& gridDim = gpusim::position.grid_size;
+constexpr int warpSize = 32;
+
+namespace gpusim {
+
+template <typename... P>
+void invoke_kernel(void* kernel, [[maybe_unused]] void** arguments) {
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    reinterpret_cast<void (*)(P...)>(kernel)(*static_cast<P*>(arguments[I])...);
+  }
+  (std::index_sequence_for<P...>{});
+}
+
+template <typename... P>
+inline const bool signature_registered = register_signature(
+    typeid(void(P...)).name(), {Parameter{sizeof(P), std::is_pointer_v<P>}...},  // NOLINT(bugprone-sizeof-expression)
+    invoke_kernel<P...>);
+
+/// `offset` is the source's place in the caller's segment of `width` lanes. Beyond it a lane keeps its own value.
+template <typename T>
+T shuffle(unsigned mask, T value, int offset, int width) {
+  static_assert(std::is_arithmetic_v<T>);
+  const int source = (position.lane & -width) + offset;
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = exchange_in_warp(mask, bits, offset < width ? source : position.lane);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+}  // namespace gpusim
+
+/// Never called: its instantiations register the function types of the kernels that the file launches.
+template <typename... P>
+cudaError_t cudaLaunchKernel(void (*)(P...), dim3, dim3, void**, size_t = 0, cudaStream_t = nullptr) {
+  return gpusim::signature_registered<P...> ? cudaSuccess : cudaErrorUnknown;
+}
+
+inline void __syncthreads() { gpusim::sync_block(); }
+inline void __syncwarp(unsigned mask = ~0U) { gpusim::exchange_in_warp(mask, 0, gpusim::position.lane); }
+
+template <typename T>
+T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {
+  return gpusim::shuffle(mask, value, lane & (width - 1), width);
+}
+
+template <typename T>
+T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
+  return gpusim::shuffle(mask, value, (gpusim::position.lane & (width - 1)) + delta, width);
+}
+
+template <typename T>
+T __shfl_xor_sync(unsigned mask, T value, int lane_mask, int width = warpSize) {
+  return gpusim::shuffle(mask, value, (gpusim::position.lane ^ lane_mask) - (gpusim::position.lane & -width), width);
+}
+
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
+inline float __uint_as_float(unsigned x) { return std::bit_cast<float>(x); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
+
+template <typename A, typename B>
+requires(std::is_integral_v<A>&& std::is_integral_v<B>) std::common_type_t<A, B> min(A a, B b) { return b < a ? b : a; }
+
+template <typename A, typename B>
+requires(std::is_integral_v<A>&& std::is_integral_v<B>) std::common_type_t<A, B> max(A a, B b) { return a < b ? b : a; }

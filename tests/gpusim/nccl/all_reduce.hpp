@@ -1,0 +1,26 @@
+#pragma once
+
+#include <nccl.h>
+
+#include "tests/gpusim/nccl/exchange.hpp"
+
+namespace gpusim {
+
+/// A sum over the ranks, in rank order, in two steps between which the stream waits.
+struct AllReduce {
+  const void* send;
+  void* receive;
+  std::size_t count;
+  ncclDataType_t type;
+
+  /// It is a violation if the type is not modelled.
+  std::size_t bytes() const;
+
+  /// Publishes the input, and poisons the output.
+  void start(Exchange& exchange, std::uint64_t number) const;
+
+  /// Writes the sum. It is a violation if the ranks disagree, or if either buffer has changed since `start`.
+  void finish(Exchange& exchange, std::uint64_t number) const;
+};
+
+}  // namespace gpusim

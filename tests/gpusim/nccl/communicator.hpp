@@ -1,0 +1,70 @@
+#pragma once
+
+#include <nccl.h>
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/gpusim/device/stream.hpp"
+#include "tests/gpusim/nccl/all_reduce.hpp"
+
+namespace gpusim {
+
+/// One rank's end of a communicator. Queued work shares in owning it. The caller holds the device lock throughout.
+class Communicator : public std::enable_shared_from_this<Communicator> {
+ public:
+  Communicator(const std::string& id, int rank, int ranks, Context& context, bool blocking);
+
+  Context& context() const { return context_; }
+  const Exchange& exchange() const { return exchange_; }
+
+  /// The communicator's error, if it has one. It is a violation if an earlier call is still in progress.
+  ncclResult_t check_idle(const char* call) const;
+
+  /// Keeps a collective for the next `launch`.
+  void add(const AllReduce& call, Stream& stream);
+
+  /// These finish at once on a blocking communicator. Otherwise they return ncclInProgress, and `poll` finishes them.
+  ncclResult_t join();
+  ncclResult_t launch();
+  ncclResult_t finalize();
+  ncclResult_t poll();
+
+  /// After `close`, unfinished collectives end without a result.
+  void wait_until_quiet() const { wait_for(last_); }
+  void close();
+
+ private:
+  enum class Pending { nothing, join, launch, finalize };
+  struct Call {
+    AllReduce all_reduce;
+    std::shared_ptr<Stream> stream;
+  };
+
+  ncclResult_t begin(Pending pending, const char* call);
+  bool try_pending();
+  void enqueue_call(const Call& call);
+  void serve_waiting_peers();
+
+  Context& context_;
+  bool blocking_;
+  Exchange exchange_;
+  ncclResult_t error_ = ncclSuccess;
+  Pending pending_ = Pending::nothing;
+  const char* pending_call_ = nullptr;
+  int polls_left_ = 0;
+  bool finalized_ = false;
+  bool closed_ = false;
+  std::vector<Call> calls_;
+  std::uint64_t enqueued_ = 0;
+  std::uint64_t started_ = 0;
+  std::deque<Mark> starts_;  // Of the collectives that are queued and have not started.
+  Mark last_;
+};
+
+/// What ncclGetLastError returns.
+std::string& last_nccl_error();
+
+}  // namespace gpusim
