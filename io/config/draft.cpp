@@ -17,7 +17,7 @@ namespace {
 const Key& likeliest_key(const std::string& section, const std::string& word) {
   std::vector<const Key*> keys;
   for (const Key& key : all_keys()) keys.push_back(&key);
-  std::ranges::stable_partition(keys, [&](const Key* key) { return key->section == section; });
+  std::stable_partition(keys.begin(), keys.end(), [&](const Key* key) { return key->section == section; });
 
   // Other trainers spell out what is short here: `learning_rate`, or `optimizer` for that section's `name`.
   std::string phrase = word;

@@ -38,9 +38,10 @@ Key row(std::string_view name, const char* fallback, Field field, const Codec<T>
           [field, print = codec.print](const Settings& settings) { return print(field(settings)); }};
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a chain of member names
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a chain of member names
 #define FIELD(member) \
   [](auto& settings) -> auto& { return settings.member; }
+// NOLINTEND(bugprone-macro-parentheses)
 
 std::vector<Key> make_keys() {
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };

@@ -111,7 +111,7 @@ TEST_F(ConfigTest, OddFolderNamesSurviveGlobsAndTheResolvedFile) {
     const std::string shard = put(name + "/t-0.h5", "");
     setenv("HOME", (folder / name).c_str(), 1);
     const auto file =
-        put(name + "/" + name + ".ini", "[data]\ntrain = t-*.h5, ~/t-?.h5, ${HOME}/t-[0].h5\n[model]\nname = mlp");
+        put(folder / name / (name + ".ini"), "[data]\ntrain = t-*.h5, ~/t-?.h5, ${HOME}/t-[0].h5\n[model]\nname = mlp");
     const std::string resolved = to_ini(read_settings(file, {}));
     setenv("HOME", "/elsewhere", 1);
     const Settings settings = read(resolved);
