@@ -18,8 +18,8 @@ __global__ void fill_kernel(float* __restrict__ data, int count, float value) {
   if (i < count) data[i] = value;
 }
 
-template <typename T>
-__global__ void scale_kernel(Table table, T factor, T* out) {
+template <typename Values, typename T>
+__global__ void scale_kernel(Values table, T factor, T* out) {
   out[threadIdx.x] = factor * table.values[threadIdx.x];
 }
 
@@ -65,7 +65,7 @@ cudaError_t fill(float* data, int count, float value, cudaStream_t stream, int t
 }
 
 cudaError_t scale_table(const Table& table, double factor, double* out) {
-  return launch(scale_kernel<double>, 1, sizeof table / sizeof(float), nullptr, table, factor, out);
+  return launch(scale_kernel<Table, double>, 1, sizeof table / sizeof(float), nullptr, table, factor, out);
 }
 
 cudaError_t number_threads(dim3 grid, dim3 block, int* out) { return launch(number_kernel, grid, block, nullptr, out); }

@@ -43,15 +43,13 @@ struct Warp {
 
 class Block {
  public:
-  bool run(const KernelCall& call, bool reverse) {
+  void run(const KernelCall& call, bool reverse) {
     call_ = &call;
     reverse_ = reverse;
-    synchronised_ = false;
     lay_out_threads();
     warp_ = first_warp();
     pick_next();
     switch_away(&host_);
-    return synchronised_;
   }
 
   void sync() {
@@ -143,7 +141,6 @@ class Block {
   }
 
   void suspend() {
-    synchronised_ = true;
     KernelThread* self = current_;
     pick_next();
     if (current_ != self) switch_away(&self->resume);
@@ -177,7 +174,6 @@ class Block {
 
   const KernelCall* call_ = nullptr;
   bool reverse_ = false;
-  bool synchronised_ = false;
   dim3 size_{0, 0, 0};
   int warp_count_ = 0;
   int warp_ = 0;
@@ -207,7 +203,7 @@ void Block::run_threads(fcontext::transfer_t from) {
 
 }  // namespace
 
-bool run_block(const KernelCall& call, bool reverse) { return running_block.run(call, reverse); }
+void run_block(const KernelCall& call, bool reverse) { running_block.run(call, reverse); }
 
 void sync_block() { running_block.sync(); }
 

@@ -27,8 +27,7 @@ struct KernelCall {
 };
 
 /// Runs every thread of the block at `position`, each as far as it can go before the next starts.
-/// Returns whether any of them synchronised.
-bool run_block(const KernelCall& call, bool reverse);
+void run_block(const KernelCall& call, bool reverse);
 
 /// For kernel threads.
 void sync_block();

@@ -123,12 +123,11 @@ void run_grid(Kernel& kernel, dim3 grid, dim3 block, ArgumentCopies& copies) {
   position.grid_size = grid;
   position.block_size = block;
   const std::size_t blocks = std::size_t{grid.x} * grid.y * grid.z;
-  bool shared_used = true;
   for (std::size_t turn = 0; turn < blocks; ++turn) {
     const std::size_t i = reversed(odd_launch) ? blocks - 1 - turn : turn;
     position.block = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y), unsigned(i / grid.x / grid.y)};
-    if (shared_used) std::memset(shared.data(), poison_byte, shared.size());
-    shared_used = run_block(call, reversed(odd_launch != (i % 2 != 0)));
+    std::memset(shared.data(), poison_byte, shared.size());
+    run_block(call, reversed(odd_launch != (i % 2 != 0)));
   }
 }
 
