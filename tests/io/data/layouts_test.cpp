@@ -1,0 +1,140 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <map>
+#include <random>
+
+#include "io/data/stored_array.hpp"
+#include "tests/io/data/shard_files.hpp"
+
+// One data set, stored in random ways, must always be delivered as the same numbers.
+
+namespace hpctrain::test {
+namespace {
+
+using Point = std::map<char, int64_t>;
+
+/// The values of `function` over the axes `letters`, the last running fastest.
+std::vector<double> tabulate(const std::string& letters, const Point& sizes,
+                             const std::function<double(Point)>& function) {
+  int64_t count = 1;
+  for (const char letter : letters) count *= sizes.at(letter);
+  std::vector<double> values;
+  for (int64_t index = 0; index < count; ++index) {
+    Point point;
+    int64_t rest = index;
+    for (size_t axis = letters.size(); axis-- > 0; rest /= sizes.at(letters[axis])) {
+      point[letters[axis]] = rest % sizes.at(letters[axis]);
+    }
+    values.push_back(function(point));
+  }
+  return values;
+}
+
+double input_at(Point p) {
+  return static_cast<double>((p['N'] * 53 + p['C'] * 29 + p['D'] * 13 + p['H'] * 5 + p['W']) % 127);
+}
+double target_at(Point p) {
+  return static_cast<double>((p['N'] * 47 + p['C'] * 31 + p['D'] * 17 + p['H'] * 4 + p['W']) % 101);
+}
+
+class RandomLayout {
+ public:
+  explicit RandomLayout(int seed) : random_(seed), kind_(pick(2) == 0 ? TargetKind::labels : TargetKind::values) {
+    const std::string spatial = std::string("DHW").substr(pick(4));
+    input_axes_ = spatial + (spatial.empty() || pick(3) > 0 ? "C" : "") + (pick(4) > 0 ? "N" : "");
+    std::shuffle(input_axes_.begin(), input_axes_.end(), random_);
+    for (const char letter : std::string("CDHW")) input_[letter] = has(letter) ? 1 + pick(4) : 1;
+
+    const bool per_position = pick(2) == 0;
+    target_ = per_position ? input_ : Point{{'D', 1}, {'H', 1}, {'W', 1}};
+    target_['C'] = kind_ == TargetKind::values ? 1 + pick(3) : 1;
+    target_axes_ = input_axes_ + (has('C') ? "" : "C");
+    std::shuffle(target_axes_.begin(), target_axes_.end(), random_);
+    output_ = {kind_ == TargetKind::values ? target_['C'] : 101,
+               {target_['D'], target_['H'], target_['W']},
+               per_position ? static_cast<int>(spatial.size()) : 0};
+  }
+
+  void check() {
+    int64_t size = 0;
+    for (int number = 8, end = 9 + pick(4); number < end; ++number) {
+      const int64_t rows = !has('N') ? 1 : size == 0 ? 1 + pick(5) : pick(5);
+      write_shard(folder_ / ("train-" + std::to_string(number) + ".h5"),
+                  stored(input_axes_, input_, size, rows, input_at),
+                  stored(target_axes_, target_, size, rows, target_at));
+      size += rows;
+    }
+    DataSettings settings = settings_for(folder_);
+    if (pick(2) == 0) settings.channels = {input_['C'] - 1, 0};
+    const Dataset dataset = open_dataset(settings, output_, kind_);
+    ASSERT_EQ(dataset.size(), size);
+    ASSERT_EQ(dataset.target_bytes(), target_bytes(kind_, output_));
+    compare(dataset, settings.channels);
+  }
+
+ private:
+  int pick(size_t count) { return static_cast<int>(random_() % count); }
+  bool has(char letter) const { return input_axes_.find(letter) != std::string::npos; }
+
+  Array stored(const std::string& axes, Point sizes, int64_t first, int64_t rows, double (*value_at)(Point)) {
+    const std::vector<hid_t> types{H5T_STD_U8LE,    H5T_STD_I8LE,       H5T_STD_U16BE,     H5T_STD_I16LE,
+                                   H5T_STD_U32LE,   H5T_STD_I32BE,      H5T_STD_I64BE,     H5T_STD_U64LE,
+                                   H5T_IEEE_F32BE,  H5T_IEEE_F32LE,     H5T_IEEE_F64BE,    H5T_IEEE_F64LE,
+                                   big_half_.get(), little_half_.get(), H5T_NATIVE_LDOUBLE};
+    sizes['N'] = rows;
+    Array array{.type = types[pick(types.size())], .axes = axes};
+    array.values = tabulate(axes, sizes, [&](Point point) {
+      point['N'] += first;
+      return value_at(point);
+    });
+    const int layout = rows == 0 ? 0 : pick(4);
+    for (const char letter : axes) {
+      array.shape.push_back(sizes[letter]);
+      if (layout == 2) array.chunk.push_back(1 + pick(sizes[letter]));
+    }
+    if (layout == 3) array.adjust = [](hid_t creation) { H5Pset_layout(creation, H5D_COMPACT); };
+    return array;
+  }
+
+  void compare(const Dataset& dataset, const std::vector<int64_t>& channels) {
+    std::vector<int64_t> samples;
+    for (int64_t sample = 0; sample < dataset.size(); ++sample) samples.push_back(sample);
+    for (int extra = 0; extra < 4; ++extra) samples.push_back(pick(dataset.size()));
+    Point kept = input_;
+    if (!channels.empty()) kept['C'] = std::ssize(channels);
+    kept['N'] = target_['N'] = std::ssize(samples);
+
+    const Samples got = read_samples(dataset, samples, kind_);
+    EXPECT_EQ(got.inputs, tabulate("NCDHW", kept, [&](Point point) {
+                point['N'] = samples[point['N']];
+                if (!channels.empty()) point['C'] = channels[point['C']];
+                return input_at(point);
+              }));
+    EXPECT_EQ(got.targets, tabulate("NDHWC", target_, [&](Point point) {
+                point['N'] = samples[point['N']];
+                return target_at(point);
+              }));
+  }
+
+  std::mt19937 random_;
+  TargetKind kind_;
+  ScratchFolder folder_;
+  hdf5::Object big_half_ = half_type(H5T_ORDER_BE);
+  hdf5::Object little_half_ = half_type(H5T_ORDER_LE);
+  std::string input_axes_;
+  std::string target_axes_;
+  Point input_;
+  Point target_;
+  Shape output_;
+};
+
+TEST(Layouts, AnyTypeAxisOrderAndStorageReadsAlike) {
+  for (int seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    RandomLayout(seed).check();
+  }
+}
+
+}  // namespace
+}  // namespace hpctrain::test

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <barrier>
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "core/services.hpp"
+
+namespace hpctrain::test {
+
+class OneRank : public RankGroup {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  std::vector<std::string> all_gather(std::string_view mine) override { return {std::string(mine)}; }
+  std::string broadcast(std::string_view bytes) override { return std::string(bytes); }
+  void barrier() override {}
+};
+
+/// A rank that is a thread of `run_on_ranks`.
+class ThreadRank : public RankGroup {
+ public:
+  ThreadRank(int rank, std::vector<std::string>& board, std::barrier<>& meeting)
+      : rank_(rank), board_(board), meeting_(meeting) {}
+
+  int rank() const override { return rank_; }
+  int size() const override { return static_cast<int>(board_.size()); }
+  std::vector<std::string> all_gather(std::string_view mine) override {
+    board_[rank_] = mine;
+    barrier();
+    std::vector<std::string> all = board_;
+    barrier();
+    return all;
+  }
+  std::string broadcast(std::string_view bytes) override { return all_gather(bytes).front(); }
+  void barrier() override { meeting_.arrive_and_wait(); }
+
+ private:
+  int rank_;
+  std::vector<std::string>& board_;
+  std::barrier<>& meeting_;
+};
+
+/// Runs `body` on `count` ranks at once. It must not throw.
+inline void run_on_ranks(int count, const std::function<void(RankGroup&)>& body) {
+  std::vector<std::string> board(count);
+  std::barrier<> meeting(count);
+  std::vector<std::jthread> threads(count);
+  for (int rank = 0; rank < count; ++rank) {
+    threads[rank] = std::jthread([&, rank] {
+      ThreadRank group(rank, board, meeting);
+      body(group);
+      meeting.arrive_and_drop();
+    });
+  }
+}
+
+}  // namespace hpctrain::test
