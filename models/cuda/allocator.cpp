@@ -54,8 +54,7 @@ size_t Allocator::free_device_bytes() {
   size_t free = 0;
   size_t total = 0;
   HPCTRAIN_CUDA_CHECK(cudaMemGetInfo(&free, &total));
-  const size_t room_for_kernels = std::min(size_t{1} << 30, total / 16);
-  return free - std::min(free, room_for_kernels);
+  return free;
 }
 
 void Allocator::free_retired() {

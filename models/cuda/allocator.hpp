@@ -19,7 +19,6 @@ class Allocator {
   Memory on_device(size_t bytes);
   Memory pinned(size_t bytes);
 
-  /// What `on_device` can give and still leave room for the kernels that CUDA loads when they are first used.
   size_t free_device_bytes();
 
  private:

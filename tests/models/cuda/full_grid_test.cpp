@@ -1,0 +1,138 @@
+// In real training each thread goes round its loop many times. On a small GPU that happens at sizes that a test can
+// afford.
+#include <cmath>
+#include <numeric>
+
+#include "tests/models/cuda/small_gpu.hpp"
+#include "tests/models/operators/geometries.hpp"
+#include "tests/models/operators/pointwise_reference.hpp"
+#include "tests/models/operators/reference.hpp"
+
+namespace hpctrain::test {
+namespace {
+
+class FullGrids : public PrecisionTest {
+ protected:
+  template <typename Kind>
+  void run(const Kind& step, const Pass& pass, std::initializer_list<Buffer> written, int64_t micro_batch = 1) {
+    bench_.run(*operator_for(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
+  }
+
+  Buffer holding(Buffer buffer, const Values& values) {
+    bench_.set(buffer, values);
+    return buffer;
+  }
+  Buffer unset(Buffer buffer, size_t count) { return holding(buffer, Values(count, NAN)); }
+  Buffer zeros(size_t count) { return holding(bench_.floats(), Values(count, 0)); }
+  template <typename Record>
+  Buffer record(const Record& value) {
+    const Buffer buffer = bench_.record();
+    bench_.set_record(buffer, value);
+    return buffer;
+  }
+
+  void expect_close(Buffer buffer, const reference::Sized& expected, double rounded_by = 0) {
+    EXPECT_TRUE(is_close(bench_.get(buffer), expected.values, expected.sizes, rounded_by)) << "buffer " << buffer.id;
+  }
+
+  void check_batch_norm(const Shape& shape, int64_t samples, int64_t micro_batch) {
+    const int64_t count = samples * shape.elements();
+    const int64_t channels = shape.channels;
+    reference::PointwiseInputs in{.micro_batch = micro_batch,
+                                  .x = exact(draw_.normal(count, 20)),
+                                  .weight = rounded(draw_.normal(channels)),
+                                  .bias = rounded(draw_.normal(channels))};
+    in.x.front() = 0;  // as at a padded corner: a poor origin for the variance
+    const Pointwise formula{.shape = shape,
+                            .affine = Affine::batch_norm,
+                            .eps = 1e-5F,
+                            .x = holding(bench_.tensor(), in.x),
+                            .weight = holding(bench_.floats(), in.weight),
+                            .bias = holding(bench_.floats(), in.bias),
+                            .statistics = unset(bench_.floats(), ceil_div(samples, micro_batch) * 2 * channels)};
+    const PointwiseForward forward{formula, unset(bench_.tensor(), count), zeros(2 * channels), zeros(2 * channels)};
+    run(forward, {samples}, {forward.y, formula.statistics, forward.running_sums, forward.running_counts}, micro_batch);
+    const auto outputs = reference::pointwise(formula, in);
+    expect_close(forward.y, outputs.y, rounding());
+    expect_close(formula.statistics, outputs.statistics);
+    expect_close(forward.running_sums, outputs.running_sums);
+
+    const Values dy = exact(draw_.normal(count));
+    const PointwiseBackward backward{
+        formula, holding(bench_.tensor(), dy), unset(bench_.tensor(), count), {}, zeros(channels), zeros(channels)};
+    run(backward, {samples}, {backward.dx, backward.dweight, backward.dbias}, micro_batch);
+    const auto gradients = reference::pointwise_gradients(formula, in, dy);
+    expect_close(backward.dx, gradients.dx, rounding());
+    expect_close(backward.dweight, gradients.dweight);
+    expect_close(backward.dbias, gradients.dbias);
+  }
+
+  SmallGpu gpu_;
+  Bench bench_{GetParam()};
+  Draw draw_{2};
+};
+
+TEST_P(FullGrids, BatchNormOfLongMicroBatches) { check_batch_norm({264, {1, 13, 15}, 2}, 5, 3); }
+
+TEST_P(FullGrids, BatchNormOfMoreMicroBatchesThanABlockHasThreads) { check_batch_norm({3, {1, 1, 5}, 1}, 601, 2); }
+
+TEST_P(FullGrids, MaxPool) {
+  const PoolGeometry geometry = make_pool({5, {1, 47, 45}, 2}, cubic_window(2, 3, 2, 1));
+  const int64_t samples = 5;
+  const Values x = exact(draw_.normal(samples * geometry.input.elements()));
+  const auto [y, choices] = reference::max_pool(geometry, x);
+  const MaxPoolForward forward{geometry, holding(bench_.tensor(), x), unset(bench_.tensor(), y.size()),
+                               holding(bench_.add(Stored::pool_choice), Values(y.size(), 99))};
+  run(forward, {samples}, {forward.y, forward.choices});
+  EXPECT_TRUE(is_exactly(bench_.get(forward.y), y));
+
+  const Values dy = draw_.integers(std::ssize(y), -9, 9);
+  const MaxPoolBackward backward{geometry, holding(bench_.tensor(), dy), forward.choices,
+                                 unset(bench_.tensor(), x.size())};
+  run(backward, {samples}, {backward.dx});
+  EXPECT_TRUE(is_exactly(bench_.get(backward.dx), reference::max_pool_dx(geometry, dy, choices)));
+}
+
+TEST_P(FullGrids, Losses) {
+  const Shape shape{9, {1, 31, 33}, 2};
+  for (const LossKind kind : {LossKind::cross_entropy, LossKind::mse}) {
+    const bool labels = kind == LossKind::cross_entropy;
+    const Values output = exact(draw_.normal(2 * shape.elements()));
+    const Values targets = draw_.integers(2 * (labels ? shape.positions() : shape.elements()), 0, 8);
+    const Buffer batch = holding(bench_.add(labels ? Stored::int32 : Stored::float32), targets);
+    const Loss step{
+        {kind}, shape, holding(bench_.tensor(), output), record(Tally{}), unset(bench_.tensor(), output.size())};
+    run(step, {.samples = 2, .targets = bench_.address(batch)}, {step.tally, step.doutput});
+    const auto [tally, doutput] = reference::loss(step.options, shape, output, targets);
+    const auto got = bench_.get_record<Tally>(step.tally);
+    EXPECT_TRUE(is_close({got.loss, got.score, got.divisor}, {tally.loss, tally.score, tally.divisor},
+                         {tally.loss, tally.score, 0}));
+    expect_close(step.doutput, {doutput, Values(doutput.size(), 1)}, rounding());
+  }
+}
+
+TEST_P(FullGrids, GradientNormAndUpdate) {
+  const int64_t count = 50003;
+  const Values weights = draw_.integers(count, -9, 9);
+  const Values gradients = draw_.integers(count, -9, 9);
+  const JudgeGradients judge{count, 0, holding(bench_.floats(), gradients), record(Tally{.divisor = 1}),
+                             record(Verdict{})};
+  run(judge, {}, {judge.verdict});
+  EXPECT_DOUBLE_EQ(bench_.get_record<Verdict>(judge.verdict).gradient_norm,
+                   std::sqrt(std::inner_product(gradients.begin(), gradients.end(), gradients.begin(), 0.0)));
+
+  const UpdateWeights update{.options = {OptimizerKind::sgd},
+                             .count = count,
+                             .weights = holding(bench_.floats(), weights),
+                             .gradients = judge.gradients,
+                             .rates = record(Rates{.lr = 0.5}),
+                             .verdict = judge.verdict};
+  run(update, {}, {update.weights, update.gradients});
+  EXPECT_TRUE(is_exactly(bench_.get(update.weights), plus(weights, gradients, -0.5)));
+  EXPECT_TRUE(is_exactly(bench_.get(update.gradients), Values(count, 0)));
+}
+
+INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+}  // namespace
+}  // namespace hpctrain::test
