@@ -61,16 +61,15 @@ target_include_directories(gpusim_nccl SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}")
 target_link_libraries(gpusim_nccl PRIVATE Threads::Threads)
 set_source_files_properties(nccl/all_reduce.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-# Builds .cu files with the host compiler. Only their kernels are exported, so the linker drops the host code in them,
-# and with it every need of the program's own symbols. (Plain hidden visibility would hide types too, and with them the
-# kernels that are instantiated on those types.)
+# Builds .cu files with the host compiler. The host code in them is never called, so with lazy binding the library
+# loads without the program's own functions.
 function(gpusim_add_kernels name)
   add_library(${name} MODULE kernels/shared_memory.cpp ${ARGN})
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
   target_link_libraries(${name} PRIVATE gpusim_device Random123 fmt::fmt)
-  target_compile_options(${name} PRIVATE "SHELL:-include tests/gpusim/kernels/prelude.hpp" -fvisibility-ms-compat
-    -fno-strict-aliasing -fno-math-errno -ffunction-sections -fdata-sections -Wno-unknown-pragmas)
-  target_link_options(${name} PRIVATE LINKER:--gc-sections)
+  target_compile_options(${name} PRIVATE "SHELL:-include tests/gpusim/kernels/prelude.hpp"
+    -fno-strict-aliasing -fno-math-errno -fno-sanitize=vptr -Wno-unknown-pragmas)
+  target_link_options(${name} PRIVATE LINKER:-Bsymbolic LINKER:-z,lazy)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}/kernels")
 endfunction()
 

@@ -4,8 +4,6 @@
 
 #include <cstdint>
 
-// Kernel libraries are built with hidden visibility, and these come from outside them.
-#pragma GCC visibility push(default)
 namespace gpusim {
 
 /// The built-in variables of the thread that is running.
@@ -36,4 +34,3 @@ void sync_block();
 std::uint64_t exchange_in_warp(unsigned mask, std::uint64_t value, int source);
 
 }  // namespace gpusim
-#pragma GCC visibility pop

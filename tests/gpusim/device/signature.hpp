@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <initializer_list>
 
-#pragma GCC visibility push(default)
 namespace gpusim {
 
 struct Parameter {
@@ -17,4 +16,3 @@ bool register_signature(const char* type, std::initializer_list<Parameter> param
                         void (*invoke)(void* kernel, void** arguments));
 
 }  // namespace gpusim
-#pragma GCC visibility pop

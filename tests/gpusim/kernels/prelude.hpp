@@ -1,7 +1,7 @@
 // Included ahead of each .cu file that the host compiler builds, to supply what nvcc has built in.
 #pragma once
 
-#define __global__ __attribute__((visibility("default"), used))
+#define __global__ __attribute__((used))
 #define __shared__ thread_local
 #define __launch_bounds__(...)
 
