@@ -22,12 +22,31 @@ size_t open_files_allowed(size_t shards, size_t most) {
   return std::clamp<size_t>(limit.rlim_cur / 16, 1, std::min(shards, most));
 }
 
+/// For small samples a system call costs several times the copy. But mapped pages count towards a job's memory, and
+/// all of a mapping towards RLIMIT_AS, which Grid Engine's h_vmem sets.
+size_t shards_to_map(const std::vector<Shard>& shards) {
+  constexpr int64_t largest_sample = 16 << 10;
+  constexpr size_t most_mappings = 4096;
+  int64_t budget = int64_t{1} << 30;
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  if (limit.rlim_cur != RLIM_INFINITY) budget = std::min(budget, static_cast<int64_t>(limit.rlim_cur / 64));
+  size_t count = 0;
+  for (const Shard& shard : shards) {
+    const int64_t sample_bytes = product(shard.sample_shape()) * shard.array.type.bytes;
+    budget -= shard.rows() * sample_bytes;
+    if (sample_bytes > largest_sample || budget < 0 || count == most_mappings) break;
+    ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 Column::Column(std::vector<Shard> shards)
     : shards_(std::move(shards)),
       sample_elements_(product(shards_.front().sample_shape())),
-      direct_(open_files_allowed(shards_.size(), 1024)),
+      direct_(open_files_allowed(shards_.size(), 1024), shards_to_map(shards_)),
       library_(open_files_allowed(shards_.size(), 64)) {}
 
 void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
@@ -40,7 +59,7 @@ void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
         library_.read(rows.shard, shard, rows.first + row, 1, values + row * row_bytes);
       }
     } else if (array.offset) {
-      direct_.read(rows.shard, array, *array.offset + rows.first * row_bytes, {values, rows.count * row_bytes});
+      direct_.read(rows.shard, array, rows.first * row_bytes, {values, rows.count * row_bytes});
     } else {
       library_.read(rows.shard, shard, rows.first, rows.count, values);
     }

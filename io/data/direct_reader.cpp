@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <mutex>
 #include <system_error>
 
 namespace hpctrain {
@@ -22,6 +21,15 @@ Handle<int, close> open_unchanged(const StoredArray& array) {
   return file;
 }
 
+/// A fault is left for pread to meet and report.
+std::optional<MappedRange> map_values(const StoredArray& array, uint64_t offset) {
+  try {
+    return MappedRange::map(open_unchanged(array).get(), offset, product(array.shape) * array.type.bytes);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 void read_exactly(int descriptor, uint64_t offset, std::span<std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t count = pread(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
@@ -35,7 +43,17 @@ void read_exactly(int descriptor, uint64_t offset, std::span<std::byte> bytes) {
 
 }  // namespace
 
-void DirectReader::read(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes) {
+void DirectReader::read(size_t number, const StoredArray& array, uint64_t position, std::span<std::byte> bytes) {
+  const uint64_t start = array.offset.value_or(0);
+  if (number < mappings_.size()) {
+    Mapping& mapping = mappings_[number];
+    std::call_once(mapping.tried, [&] { mapping.range = map_values(array, start); });
+    if (mapping.range && mapping.range->copy(position, bytes)) return;
+  }
+  read_file(number, array, start + position, bytes);
+}
+
+void DirectReader::read_file(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes) {
   Slot& slot = slots_[number % slots_.size()];
   const auto is_open = [&] { return slot.file && slot.number == number; };
   {

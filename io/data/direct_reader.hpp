@@ -4,24 +4,28 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <span>
 #include <vector>
 
 #include "core/handle.hpp"
+#include "io/data/mapped_range.hpp"
 #include "io/data/stored_array.hpp"
 
 namespace hpctrain {
 
-/// Reads bytes at recorded offsets, from any number of threads at once, without HDF5 and without allocating.
-/// It uses pread: a mapping would count against RLIMIT_AS, and turn a truncated file into SIGBUS.
+/// Reads contiguous arrays by their recorded offsets, from any number of threads at once, without HDF5 and without
+/// allocating.
 class DirectReader {
  public:
-  explicit DirectReader(size_t open_files) : slots_(open_files) {}
+  /// Arrays numbered below `mapped` are mapped into memory; the rest, and any whose mapping fails, are read with pread.
+  DirectReader(size_t open_files, size_t mapped) : slots_(open_files), mappings_(mapped) {}
 
-  /// Fills `bytes` from the file of `array`, which is always given with the same `number`.
+  /// Fills `bytes` from `position` in the values of `array`, which is always given with the same `number`.
   /// Throws an Error that holds only the reason.
-  void read(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes);
+  void read(size_t number, const StoredArray& array, uint64_t position, std::span<std::byte> bytes);
 
  private:
   /// File n has slot n modulo their count: in a shuffled order, nothing is gained by evicting the oldest.
@@ -30,8 +34,15 @@ class DirectReader {
     size_t number = 0;
     Handle<int, close> file;
   };
+  struct Mapping {
+    std::once_flag tried;
+    std::optional<MappedRange> range;
+  };
+
+  void read_file(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes);
 
   std::vector<Slot> slots_;
+  std::vector<Mapping> mappings_;
 };
 
 }  // namespace hpctrain

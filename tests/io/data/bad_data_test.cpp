@@ -214,6 +214,18 @@ TEST_F(BadData, TruncatedBeforeOrDuringTheJob) {
   }
 }
 
+TEST_F(BadData, TruncatedWhileMapped) {
+  // Within the last page, where no signal comes, and by whole pages.
+  for (const int lost : {3, 20000}) {
+    write_shard(file, counting({600, 2, 5}), counting({600}, 3));
+    const Dataset dataset = open_dataset(settings, output);
+    read_all(dataset);
+    std::filesystem::resize_file(file, std::filesystem::file_size(file) - lost);
+    expect_fault(fault_of([&] { read_samples(dataset, {599}); }), ExitCode::bad_data,
+                 {"dataset x, row 599", "truncated"});
+  }
+}
+
 TEST_F(BadData, CorruptChunk) {
   x = counting({6, 2, 5000});
   x.chunk = {2, 2, 5000};

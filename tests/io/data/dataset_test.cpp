@@ -141,10 +141,11 @@ TEST_F(DatasetTest, OffsetsAllowForUserBlocksAndExternalLinks) {
 
 TEST_F(DatasetTest, ThreadsReadManyFilesThroughFewDescriptors) {
   constexpr int files = 90;
+  constexpr int width = 5000;  // too large to be mapped
   for (int number = 0; number < files; ++number) {
-    Array x{{1, 1}, {static_cast<double>(number)}};
-    if (number % 2 == 0) x.chunk = {1, 1};
-    write_shard(folder / ("train-" + std::to_string(number) + ".h5"), x, {{1}, x.values});
+    Array x{{1, width}, std::vector<double>(width, number)};
+    if (number % 2 == 0) x.chunk = {1, width};
+    write_shard(folder / ("train-" + std::to_string(number) + ".h5"), x, {{1}, {x.values[0]}});
   }
   rlimit usual{};
   getrlimit(RLIMIT_NOFILE, &usual);
@@ -153,8 +154,8 @@ TEST_F(DatasetTest, ThreadsReadManyFilesThroughFewDescriptors) {
   const Dataset dataset = open_dataset(settings, {files});
   run_on_ranks(3, [&](RankGroup&) {
     const Samples samples = read_all(dataset);
-    EXPECT_EQ(samples.inputs, counting({files}).values);
-    EXPECT_EQ(samples.targets, samples.inputs);
+    EXPECT_EQ(samples.targets, counting({files}).values);
+    for (int number = 0; number < files; ++number) EXPECT_EQ(samples.inputs[number * width + width - 1], number);
   });
   setrlimit(RLIMIT_NOFILE, &usual);
 }
