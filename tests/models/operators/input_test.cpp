@@ -46,7 +46,8 @@ void add_element(Draw& draw, const InputCase& c, StoredValues& stored) {
         value = draw.uniform(1, positive ? 0 : -100, 100).front();
       }
     }
-    stored.add(static_cast<T>(value), static_cast<T>(value));
+    const auto element = static_cast<T>(value);
+    stored.add(element, element);
   }
 }
 
