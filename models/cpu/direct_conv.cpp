@@ -71,12 +71,8 @@ class DirectForward final : public Operator {
     transpose(buffers.of<const T>(direct_.product.weights), weights);
     T* y = buffers.of<T>(direct_.product.output);
     const int64_t positions = pass.samples * direct_.conv.output.positions();
-    const int64_t block = 8 * direct_.chunk;
-    for_each_task(ceil_div(positions, block), [&](int64_t task) {
-      vectorised([&](auto lanes) {
-        convolve<decltype(lanes)::value>(x, weights, task * block, std::min(positions, (task + 1) * block), y);
-      });
-    });
+    for_each_block(positions, 8 * direct_.chunk,
+                   [&](int64_t begin, int64_t end) { convolve(x, weights, begin, end, y); });
   }
 
  private:
@@ -88,7 +84,6 @@ class DirectForward final : public Operator {
     }
   }
 
-  template <int lanes>
   void convolve(const float* x, const float* weights, int64_t begin, int64_t end, T* y) const {
     alignas(64) std::array<float, chunk_floats> staged;
     direct_.for_each_chunk(begin, end, [&](int64_t first, std::span<const int64_t> positions) {
@@ -97,7 +92,7 @@ class DirectForward final : public Operator {
       if constexpr (std::is_same_v<T, float>) {
         if (direct_.columns == direct_.channels) result = out;
       }
-      multiply<lanes, false>({x, positions, direct_.input.tap_offsets(), weights, direct_.columns}, result);
+      write_product({x, positions, direct_.input.tap_offsets(), weights, direct_.columns}, result);
       if (result == staged.data())
         direct_.convert_rows(result, direct_.columns, out, direct_.channels, std::ssize(positions));
     });
@@ -121,11 +116,8 @@ class DirectBackwardWeights final : public Operator {
     const T* dy = buffers.of<const T>(direct_.product.output);
     const int64_t positions = pass.samples * direct_.conv.output.positions();
     const int64_t tasks = tasks_for(pass.samples);
-    for_each_task(tasks, [&](int64_t task) {
-      vectorised([&](auto lanes) {
-        correlate<decltype(lanes)::value>(x, dy, task * positions / tasks, (task + 1) * positions / tasks,
-                                          direct_.matrix(workspace, task));
-      });
+    for_each_vectorised(tasks, [&](int64_t task) {
+      correlate(x, dy, task * positions / tasks, (task + 1) * positions / tasks, direct_.matrix(workspace, task));
     });
     add_up(workspace, tasks, buffers.of<float>(direct_.product.weights));
   }
@@ -137,14 +129,13 @@ class DirectBackwardWeights final : public Operator {
     return std::min(most_tasks, ceil_div(samples * direct_.conv.output.positions(), least_positions));
   }
 
-  template <int lanes>
   void correlate(const float* x, const T* dy, int64_t begin, int64_t end, float* sums) const {
     alignas(64) std::array<float, chunk_floats> staged{};
     std::fill_n(sums, direct_.taps * direct_.columns, 0.0F);
     direct_.for_each_chunk(begin, end, [&](int64_t first, std::span<const int64_t> positions) {
       direct_.convert_rows(dy + first * direct_.channels, direct_.channels, staged.data(), direct_.columns,
                            std::ssize(positions));
-      multiply<lanes, true>({x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns}, sums);
+      add_product({x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns}, sums);
     });
   }
 

@@ -5,6 +5,7 @@ namespace {
 
 OperatorPointer make_product(const Product& product, const OperatorOptions& options) {
   if (suits_direct_conv(product, options.precision)) return make_direct_conv(product, options);
+  if (suits_winograd(product, options)) return make_winograd(product, options);
   return make_onednn_product(product, options);
 }
 

@@ -22,4 +22,8 @@ OperatorPointer make_onednn_product(const Product& product, const OperatorOption
 bool suits_direct_conv(const Product& product, Precision precision);
 OperatorPointer make_direct_conv(const Product& product, const OperatorOptions& options);
 
+/// Our own kernel, for 3x3 convolutions of many channels that would otherwise be multiplied out in fp32.
+bool suits_winograd(const Product& product, const OperatorOptions& options);
+OperatorPointer make_winograd(const Product& product, const OperatorOptions& options);
+
 }  // namespace hpctrain::cpu

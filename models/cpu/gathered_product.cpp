@@ -1,0 +1,63 @@
+#include "models/cpu/gathered_product.hpp"
+
+#include <array>
+
+#include "models/cpu/float_vector.hpp"
+#include "models/cpu/vectors.hpp"
+
+namespace hpctrain::cpu {
+namespace {
+
+/// The sums of `height` rows and two vectors of columns, which stay in registers.
+template <int lanes, int height, bool adds>
+void multiply_patch(const GatheredProduct& product, const int64_t* rows, const float* dense, float* result) {
+  using Vector = FloatVector<lanes>;
+  const int64_t columns = product.columns;
+  std::array<const float*, height> values;
+  std::array<Vector, height> left_sums, right_sums;
+#pragma GCC unroll 8
+  for (int r = 0; r < height; ++r) {
+    values[r] = product.values + rows[r];
+    left_sums[r] = right_sums[r] = Vector{};
+  }
+#pragma GCC unroll 2
+  for (const int64_t term : product.terms) {
+    const Vector left = Vector::load(dense);
+    const Vector right = Vector::load(dense + lanes);
+    dense += columns;
+#pragma GCC unroll 8
+    for (int r = 0; r < height; ++r) {
+      left_sums[r].values += left.values * values[r][term];
+      right_sums[r].values += right.values * values[r][term];
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < height; ++r, result += columns) {
+    (adds ? left_sums[r] + Vector::load(result) : left_sums[r]).store(result);
+    (adds ? right_sums[r] + Vector::load(result + lanes) : right_sums[r]).store(result + lanes);
+  }
+}
+
+template <int lanes, int height, bool adds>
+void multiply_rows(const GatheredProduct& product, size_t first, float* result) {
+  for (; first + height <= product.rows.size(); first += height) {
+    for (int64_t c = 0; c < product.columns; c += 2 * lanes) {
+      multiply_patch<lanes, height, adds>(product, &product.rows[first], product.dense + c,
+                                          result + first * product.columns + c);
+    }
+  }
+  if constexpr (height > 1) multiply_rows<lanes, height - 1, adds>(product, first, result);
+}
+
+template <bool adds>
+void multiply(const GatheredProduct& product, float* result) {
+  // Twelve sums and their operands fill sixteen registers.
+  vectorised([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, adds>(product, 0, result); });
+}
+
+}  // namespace
+
+void write_product(const GatheredProduct& product, float* result) { multiply<false>(product, result); }
+void add_product(const GatheredProduct& product, float* result) { multiply<true>(product, result); }
+
+}  // namespace hpctrain::cpu

@@ -1,0 +1,89 @@
+#include "models/cpu/product.hpp"
+#include "tests/models/operators/bench.hpp"
+#include "tests/models/operators/geometries.hpp"
+#include "tests/models/operators/reference.hpp"
+
+// Random shapes seldom reach the convolutions that the back end does without oneDNN, so these call them by name.
+
+namespace hpctrain::test {
+namespace {
+
+using cpu::Direction;
+
+class OwnConvolutions : public PrecisionTest {
+ protected:
+  using Maker = cpu::OperatorPointer (*)(const cpu::Product&, const OperatorOptions&);
+
+  void check(Maker make, Direction direction, const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
+    SCOPED_TRACE(describe(conv) + ", direction " + std::to_string(static_cast<int>(direction)));
+    const bool adds = direction == Direction::backward_weights;
+    Bench bench(GetParam());
+    const cpu::Product product{direction, conv, bench.tensor(), adds ? bench.floats() : bench.tensor(), bench.tensor()};
+    device();  // It sets the number of threads that operators are made for.
+    const cpu::OperatorPointer op = make(product, {GetParam(), true, pass_sizes.back(), pass_sizes});
+    for (const int64_t samples : pass_sizes) {
+      const Values x = exact(draw_.normal(samples * conv.input.elements()));
+      const Values weights = exact(draw_.normal(conv.weight_count()));
+      const Values y = exact(draw_.normal(samples * conv.output.elements()));
+      bench.set(product.input, x);
+      bench.set(product.weights, weights);
+      bench.set(product.output, y);
+      const auto expect = [&](Buffer result, auto formula, const Values& first, const Values& second) {
+        bench.run(*op, {.samples = samples}, {result});
+        const Values expected = formula(conv, first, second);
+        const Values sizes = plus(formula(conv, absolute(first), absolute(second)), Values(expected.size(), 1));
+        EXPECT_TRUE(
+            is_close(bench.get(result), adds ? plus(expected, weights) : expected, sizes, adds ? 0x1p-24 : rounding()))
+            << samples << " samples";
+      };
+      if (direction == Direction::forward) expect(product.output, reference::conv, x, weights);
+      if (direction == Direction::backward_data) expect(product.input, reference::conv_dx, y, weights);
+      if (adds) expect(product.weights, reference::conv_dweights, x, y);
+    }
+  }
+
+  void check_winograd(const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
+    for (const Direction direction : {Direction::forward, Direction::backward_data, Direction::backward_weights}) {
+      check(cpu::make_winograd, direction, conv, pass_sizes);
+    }
+  }
+
+  void check_direct(const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
+    check(cpu::make_direct_conv, Direction::forward, conv, pass_sizes);
+    check(cpu::make_direct_conv, Direction::backward_weights, conv, pass_sizes);
+  }
+
+  Draw draw_{static_cast<uint64_t>(GetParam())};
+};
+
+TEST_P(OwnConvolutions, WinogradOverSeveralRoundsOfTiles) {
+  check_winograd(make_conv({32, {1, 8, 10}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 5});
+}
+
+TEST_P(OwnConvolutions, WinogradOfOddSizesAndAnyPadding) {
+  for (const int64_t padding : {0, 1, 2, 3}) {
+    check_winograd(make_conv({32, {1, 5, 4}, 2}, 64, cubic_window(2, 3, 1, padding)), {1});
+  }
+  Window uneven = cubic_window(2, 3, 1, 0);
+  uneven.padding_before.w = uneven.padding_after.w = 1;
+  check_winograd(make_conv({96, {1, 4, 3}, 2}, 64, uneven), {2});
+}
+
+TEST_P(OwnConvolutions, DirectOverSeveralTasks) {
+  check_direct(make_conv({1, {1, 27, 29}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 3});
+  check_direct(make_conv({3, {1, 19, 30}, 2}, 113, cubic_window(2, 3, 1, 1)), {1});
+  check_direct(make_conv({4, {6, 5, 7}, 3}, 20, cubic_window(3, 3, 1, 1)), {2});
+}
+
+TEST_P(OwnConvolutions, DirectOfRandomWindows) {
+  for (int i = 0; i < 12; ++i) {
+    ConvGeometry conv = draw_conv(draw_, 1 + i % 3);
+    conv.groups = 1;
+    check_direct(conv, {draw_.between(1, 3)});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, OwnConvolutions, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+}  // namespace
+}  // namespace hpctrain::test
