@@ -1,3 +1,22 @@
+add_library(hpctrain_models STATIC
+  compiled_plan.cpp
+  engine.cpp
+  graph/graph.cpp
+  graph/layer_kinds.cpp
+  graph/layer_words.cpp
+  graph/tensors.cpp
+  plan/arena.cpp
+  plan/fusion.cpp
+  plan/lowering.cpp
+  plan/plan.cpp
+  plan/program_writer.cpp
+  plan/state_layout.cpp
+  plan/tensor_layout.cpp
+  zoo/convnet.cpp
+  zoo/mlp.cpp
+  zoo/zoo.cpp)
+target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
+
 if(HPCTRAIN_HAS_CPU AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
   add_subdirectory(cpu)
 endif()

@@ -1,0 +1,29 @@
+#include "models/compiled_plan.hpp"
+
+#include <algorithm>
+
+namespace hpctrain {
+
+int64_t PassSizes::largest() const {
+  return std::max(training.empty() ? 1 : training.back(), inference.empty() ? 1 : inference.back());
+}
+
+CompiledPlan::CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device)
+    : plan(task, sizes.micro_batch, sizes.largest()) {
+  const auto compile = [&](const Program& program, const std::vector<int64_t>& pass_sizes) {
+    Operators operators;
+    if (pass_sizes.empty()) return operators;
+    const OperatorOptions options{task.precision, deterministic, std::min(sizes.micro_batch, pass_sizes.back()),
+                                  pass_sizes};
+    for (const Step& step : program.steps) {
+      operators.push_back(device.make_operator(step, options));
+      workspace_bytes = std::max(workspace_bytes, operators.back()->workspace_bytes());
+    }
+    return operators;
+  };
+  training = compile(plan.training, sizes.training);
+  inference = compile(plan.inference, sizes.inference);
+  update = compile(plan.update, {1});
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "models/device.hpp"
+#include "models/plan/plan.hpp"
+
+namespace hpctrain {
+
+/// The passes that one rank will run. Each list is ascending, and empty if it runs none.
+struct PassSizes {
+  int64_t micro_batch = 1;
+  std::vector<int64_t> training;
+  std::vector<int64_t> inference;
+
+  int64_t largest() const;
+};
+
+using Operators = std::vector<std::unique_ptr<Operator>>;
+
+/// A plan with an operator for each step. It holds no device memory yet.
+struct CompiledPlan {
+  CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device);
+
+  /// What an Engine will allocate.
+  size_t device_bytes() const { return plan.state.bytes + plan.arena_bytes() + workspace_bytes; }
+
+  Plan plan;
+  Operators training, inference, update;
+  size_t workspace_bytes = 0;
+};
+
+}  // namespace hpctrain

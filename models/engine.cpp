@@ -1,0 +1,107 @@
+#include "models/engine.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace hpctrain {
+namespace {
+
+std::vector<InputChannel> input_channel_table(const InputFormat& input, const InputTransform& transform) {
+  const auto pick = [](const std::vector<double>& values, size_t channel) {
+    return values[values.size() > 1 ? channel : 0];
+  };
+  std::vector<InputChannel> table;
+  for (size_t channel = 0; channel < input.channel_offsets.size(); ++channel) {
+    table.push_back({input.channel_offsets[channel], pick(transform.mean, channel), 1 / pick(transform.std, channel)});
+  }
+  return table;
+}
+
+std::vector<float> running_momenta(const Graph& graph, const TensorLayout& tensors) {
+  std::vector<float> momenta(tensors.running_size());
+  for (size_t index = 0; index < tensors.specs().size(); ++index) {
+    const TensorSpec& spec = tensors.specs()[index];
+    if (spec.is_trained()) continue;
+    std::fill_n(&momenta[tensors.offset(index) - tensors.trained_size()], spec.size(),
+                std::get<layer::BatchNorm>(graph.layers[spec.layer].kind).momentum);
+  }
+  return momenta;
+}
+
+}  // namespace
+
+Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& waiter)
+    : compiled_(std::move(compiled)),
+      device_(device),
+      waiter_(waiter),
+      state_(device.allocate(plan().state.bytes)),
+      arena_(device.allocate(plan().arena_bytes())),
+      workspace_(device.allocate(std::max(compiled_.workspace_bytes, memory_alignment))),
+      training_buffers_(addresses_of(plan().training)),
+      inference_buffers_(addresses_of(plan().inference)),
+      update_buffers_(addresses_of(plan().update)) {
+  device.fill_with_zeros(state_.get(), plan().state.bytes);
+  write(plan().state.training_channels, input_channel_table(task.training_input, task.transform).data());
+  write(plan().state.inference_channels, input_channel_table(task.inference_input, task.transform).data());
+  write(plan().state.running_momenta, running_momenta(task.graph, plan().tensors).data());
+}
+
+void Engine::write_model(std::span<const float> flat) {
+  write(plan().state.model, flat.data());
+  std::vector<BFloat16> rounded(plan().state.rounded_weights.bytes / sizeof(BFloat16));
+  for (size_t index = 0; index < rounded.size(); ++index) rounded[index] = BFloat16(flat[index]);
+  write(plan().state.rounded_weights, rounded.data());
+  training_has_old_weights_ = inference_has_old_weights_ = true;
+}
+
+std::vector<float> Engine::read_model() {
+  const Region& region = plan().state.model;
+  const Memory staging = device_.allocate_host(region.bytes);
+  device_.download(staging.get(), address(region), region.bytes);
+  wait_for_copy();
+  std::vector<float> flat(plan().tensors.size());
+  std::memcpy(flat.data(), staging.get(), region.bytes);
+  return flat;
+}
+
+void Engine::train(Pass pass, const std::function<void(size_t)>& after_step) {
+  pass.new_weights = std::exchange(training_has_old_weights_, false);
+  for (size_t index = 0; index < compiled_.training.size(); ++index) {
+    compiled_.training[index]->run(pass, training_buffers_, workspace_.get());
+    after_step(index);
+  }
+}
+
+void Engine::infer(Pass pass) {
+  pass.new_weights = std::exchange(inference_has_old_weights_, false);
+  for (const auto& step : compiled_.inference) step->run(pass, inference_buffers_, workspace_.get());
+}
+
+void Engine::update() {
+  for (const auto& step : compiled_.update) step->run({}, update_buffers_, workspace_.get());
+  training_has_old_weights_ = inference_has_old_weights_ = true;
+}
+
+Addresses Engine::addresses_of(const Program& program) const {
+  Addresses addresses;
+  for (const Location& buffer : program.buffers)
+    addresses.add((buffer.in_arena ? arena_ : state_).get() + buffer.offset);
+  return addresses;
+}
+
+void Engine::write(const Region& region, const void* values) {
+  if (region.bytes == 0) return;
+  const Memory staging = device_.allocate_host(region.bytes);
+  std::memcpy(staging.get(), values, region.bytes);
+  device_.upload(address(region), staging.get(), region.bytes);
+  wait_for_copy();
+}
+
+void Engine::wait_for_copy() {
+  const auto fence = device_.make_fence();
+  fence->place();
+  waiter_.wait_until("a copy to or from the device", [&] { return fence->passed(); });
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/services.hpp"
+#include "models/compiled_plan.hpp"
+
+namespace hpctrain {
+
+/// A model on a device: a compiled plan and its memory. Running it queues work, and neither allocates nor waits.
+class Engine {
+ public:
+  Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& waiter);
+
+  const Plan& plan() const { return compiled_.plan; }
+  /// The device's address of a region of the plan's state.
+  std::byte* address(const Region& region) const { return state_.get() + region.offset; }
+  template <typename T>
+  std::span<T> view(const Region& region) const {
+    return {reinterpret_cast<T*>(address(region)), region.bytes / sizeof(T)};
+  }
+
+  /// The weights and running statistics, as TensorLayout has them. These two wait for the device.
+  void write_model(std::span<const float> flat);
+  std::vector<float> read_model();
+
+  /// Adds a pass to the gradients and the tally. `after_step` gets the index of each step that has been queued.
+  void train(Pass pass, const std::function<void(size_t)>& after_step);
+  /// Adds a pass to the tally.
+  void infer(Pass pass);
+  /// Applies the sums, by the tally and rates that are on the device.
+  void update();
+
+ private:
+  Addresses addresses_of(const Program& program) const;
+  void write(const Region& region, const void* values);
+  void wait_for_copy();
+
+  CompiledPlan compiled_;
+  Device& device_;
+  Waiter& waiter_;
+  Memory state_, arena_, workspace_;
+  Addresses training_buffers_, inference_buffers_, update_buffers_;
+  bool training_has_old_weights_ = true;
+  bool inference_has_old_weights_ = true;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,137 @@
+#include "models/graph/layer_words.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace hpctrain {
+namespace {
+
+// The libraries take sizes as 32-bit integers.
+constexpr int64_t largest_size = (int64_t{1} << 31) - 1;
+
+// Blanks part words, except around `=` and `,`. Quotes carry no meaning.
+std::vector<std::string> split_words(const std::string& definition) {
+  std::vector<std::string> words;
+  bool after_blank = true;
+  for (const char letter : definition) {
+    if (letter == '"' || letter == '\'') continue;
+    if (letter == ' ' || letter == '\t') {
+      after_blank = true;
+      continue;
+    }
+    const auto binds = [](char mark) { return mark == '=' || mark == ','; };
+    if (words.empty() || (after_blank && !binds(letter) && !binds(words.back().back()))) words.emplace_back();
+    words.back() += letter;
+    after_blank = false;
+  }
+  return words;
+}
+
+std::optional<int64_t> parse_size(std::string_view text, int64_t least) {
+  const auto value = parse_integer(text);
+  return value && *value >= least && *value <= largest_size ? value : std::nullopt;
+}
+
+}  // namespace
+
+LayerWords::LayerWords(LayerLine line) : line_(std::move(line)) {
+  constexpr auto form = "Write it as KIND [NUMBER] [option=value ...], for example: conv 32 kernel=3 padding=1";
+  for (const std::string& word : split_words(line_.definition)) {
+    const size_t equals = word.find('=');
+    if (kind_.empty()) {
+      kind_ = lower_case(word);
+    } else if (equals != std::string::npos) {
+      const std::string name = lower_case(word.substr(0, equals));
+      if (equals + 1 == word.size()) throw fault(fmt::format("gives no value for {}", name), form);
+      if (!options_.emplace(name, word.substr(equals + 1)).second) {
+        throw fault(fmt::format("gives {} twice", name), "Remove one of them.");
+      }
+    } else if (!number_) {
+      number_ = word;
+    } else {
+      throw fault(fmt::format("has a stray '{}'", word), form);
+    }
+  }
+  if (kind_.empty()) throw fault("is empty", form);
+}
+
+int64_t LayerWords::count(const std::string& meaning) {
+  number_read_ = true;
+  if (const auto value = parse_size(number_.value_or(""), 1)) return *value;
+  throw fault(number_ ? fmt::format("has '{}' as its number of {}", *number_, meaning)
+                      : fmt::format("lacks its number of {}", meaning),
+              fmt::format("Give a whole number from 1 to {}, as in: {} 32", largest_size, kind_));
+}
+
+std::optional<std::string> LayerWords::option(const std::string& name) {
+  if (std::ranges::count(asked_, name) == 0) asked_.push_back(name);
+  const auto found = options_.find(name);
+  return found == options_.end() ? std::nullopt : std::optional(found->second);
+}
+
+int64_t LayerWords::integer(const std::string& name, int64_t otherwise) {
+  const auto text = option(name);
+  const auto value = text ? parse_size(*text, 1) : otherwise;
+  if (!value) throw bad_value(name, "a whole number above 0");
+  return *value;
+}
+
+double LayerWords::real(const std::string& name, double otherwise, double least, double most) {
+  const auto text = option(name);
+  const auto value = text ? parse_finite(*text) : otherwise;
+  if (!value || *value < least || *value > most) {
+    throw bad_value(name, fmt::format("a number from {} to {}, with a point for decimals", least, most));
+  }
+  return *value;
+}
+
+bool LayerWords::flag(const std::string& name, bool otherwise) {
+  const auto text = option(name);
+  const auto value = text ? parse_boolean(*text) : otherwise;
+  if (!value) throw bad_value(name, "true or false");
+  return *value;
+}
+
+Extent LayerWords::sizes(const std::string& name, int rank, const Extent& otherwise, int64_t least) {
+  const auto text = option(name);
+  const std::vector<std::string> pieces = split(lower_case(text.value_or("")), 'x');
+  const bool one_each = std::ssize(pieces) == rank;
+  Extent extent{least, least, least};
+  for (int axis = 3 - rank; axis < 3; ++axis) {
+    std::optional<int64_t> value = otherwise[axis];
+    if (text)
+      value = one_each || pieces.size() == 1 ? parse_size(pieces[one_each ? axis - 3 + rank : 0], least) : std::nullopt;
+    if (!value) {
+      throw bad_value(
+          name,
+          fmt::format("a whole number from {}, or one for each axis of this {}-D input with x between", least, rank));
+    }
+    extent[axis] = *value;
+  }
+  return extent;
+}
+
+void LayerWords::refuse_unread() const {
+  for (const auto& [name, value] : options_) {
+    if (std::ranges::count(asked_, name) > 0) continue;
+    throw fault(fmt::format("has the unknown option '{}'", name),
+                fmt::format("Did you mean '{}'? {} takes: {}.", nearest_name(name, asked_), kind_, join(asked_, ", ")));
+  }
+  if (number_ && !number_read_) {
+    throw fault(fmt::format("has a stray '{}'", *number_),
+                fmt::format("{} takes no number, only these as option=value: {}.", kind_, join(asked_, ", ")));
+  }
+}
+
+Error LayerWords::fault(const std::string& problem, const std::string& advice) const {
+  return {ExitCode::bad_config, fmt::format("{}: layer '{}' {}", line_.origin, line_.name, problem), advice};
+}
+
+Error LayerWords::bad_value(const std::string& name, const std::string& wanted) const {
+  return fault(fmt::format("has {}={}", name, options_.at(name)), fmt::format("Give {}.", wanted));
+}
+
+}  // namespace hpctrain

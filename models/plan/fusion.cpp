@@ -1,0 +1,97 @@
+#include "models/plan/fusion.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace hpctrain {
+namespace {
+
+// A layer's chain stays open, so that its reader can extend it, until something needs its value.
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph)
+      : graph_(graph), readers_(graph.layers.size()), node_of_(graph.layers.size()), open_(graph.layers.size()) {
+    for (const Layer& reader : graph.layers) {
+      for (const int input : reader.inputs) ++readers_[input];
+    }
+  }
+
+  std::vector<Node> run() && {
+    for (; index_ < std::ssize(graph_.layers); ++index_) {
+      std::visit([this](const auto& kind) { take(kind); }, current().kind);
+    }
+    value_of(index_ - 1);
+    return std::move(nodes_);
+  }
+
+ private:
+  void take(const layer::Input& input) { node_of_[index_] = append({input, {}, current().shape}); }
+  void take(const layer::Conv& conv) { take_product(conv.geometry, conv.bias); }
+  void take(const layer::Linear& linear) { take_product(linear.geometry, linear.bias); }
+
+  template <typename Pool>
+  void take(const Pool& pool) {
+    node_of_[index_] = append({pool, {value_of(source())}, current().shape});
+  }
+
+  void take(const layer::BatchNorm& norm) {
+    open_[index_] = Node{PointwiseChain{Affine::batch_norm, norm.eps}, {value_of(source())}, current().shape, index_};
+  }
+
+  void take(const layer::Activate& activate) {
+    Node chain = can_activate(source()) ? *open_[source()] : plain_chain(value_of(source()));
+    std::get<PointwiseChain>(chain.work).activation = activate.activation;
+    open_[index_] = chain;
+  }
+
+  void take(const layer::Add& /*add*/) {
+    std::vector<int> terms = current().inputs;
+    std::stable_partition(terms.begin(), terms.end(), [this](int term) { return can_add_to(term); });
+    Node chain = can_add_to(terms[0]) ? *open_[terms[0]] : plain_chain(value_of(terms[0]));
+    for (size_t term = 1; term < terms.size(); ++term) {
+      if (term > 1) chain = plain_chain(append(chain));
+      chain.inputs.push_back(value_of(terms[term]));
+    }
+    open_[index_] = chain;
+  }
+
+  template <typename Geometry>
+  void take_product(const Geometry& geometry, bool bias) {
+    node_of_[index_] = append({geometry, {value_of(source())}, current().shape, index_});
+    if (bias) open_[index_] = Node{PointwiseChain{Affine::bias}, {node_of_[index_]}, current().shape, index_};
+  }
+
+  bool can_activate(int index) const {
+    return open_[index] && readers_[index] == 1 &&
+           std::get<PointwiseChain>(open_[index]->work).activation == Activation::none;
+  }
+  bool can_add_to(int index) const { return can_activate(index) && open_[index]->inputs.size() == 1; }
+  Node plain_chain(int input) const { return {PointwiseChain{}, {input}, current().shape}; }
+
+  int value_of(int index) {
+    if (open_[index]) node_of_[index] = append(*open_[index]);
+    open_[index].reset();
+    return node_of_[index];
+  }
+
+  int append(Node node) {
+    nodes_.push_back(std::move(node));
+    return static_cast<int>(nodes_.size()) - 1;
+  }
+
+  const Layer& current() const { return graph_.layers[index_]; }
+  int source() const { return current().inputs.front(); }
+
+  const Graph& graph_;
+  int index_ = 0;
+  std::vector<int> readers_;
+  std::vector<int> node_of_;
+  std::vector<std::optional<Node>> open_;
+  std::vector<Node> nodes_;
+};
+
+}  // namespace
+
+std::vector<Node> fuse(const Graph& graph) { return Fuser(graph).run(); }
+
+}  // namespace hpctrain

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+
+#include "core/options.hpp"
+#include "models/plan/tensor_layout.hpp"
+
+namespace hpctrain {
+
+/// A run of bytes. An empty one is not there.
+struct Region {
+  size_t offset = 0;
+  size_t bytes = 0;
+};
+
+/// The device memory that outlives a pass. It starts as zeros.
+struct StateLayout {
+  StateLayout(const TensorLayout& tensors, int64_t input_channel_count, Precision precision,
+              const OptimizerOptions& optimizer);
+
+  Region model;            ///< float, as TensorLayout has it
+  Region rounded_weights;  ///< BFloat16, the trained part
+  /// What the ranks add up, as floats: the trained part's gradients, and then the running statistics' sums and counts.
+  /// So a tensor's offset in `model` is that of its gradient or its sums here.
+  Region sums;
+  Region first_moments, second_moments;
+  Region running_momenta;
+  Region training_channels, inference_channels;  ///< InputChannel
+  Region tally, rates, verdict;
+  size_t bytes = 0;
+};
+
+}  // namespace hpctrain

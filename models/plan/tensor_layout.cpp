@@ -1,0 +1,69 @@
+#include "models/plan/tensor_layout.hpp"
+
+#include <algorithm>
+
+#include "core/services.hpp"
+
+namespace hpctrain {
+namespace {
+
+// In elements, so that the bf16 copy of a tensor is aligned too.
+constexpr int64_t tensor_alignment = memory_alignment / sizeof(BFloat16);
+
+// Turns each [outer][inner] matrix among `size` values into [inner][outer].
+void transpose_rows(const float* from, float* to, int64_t size, int64_t outer, int64_t inner) {
+  for (int64_t row = 0; row < size; row += outer * inner) {
+    for (int64_t i = 0; i < outer; ++i) {
+      for (int64_t j = 0; j < inner; ++j) to[row + j * outer + i] = from[row + i * inner + j];
+    }
+  }
+}
+
+}  // namespace
+
+TensorLayout::TensorLayout(std::vector<TensorSpec> specs) : specs_(std::move(specs)), offsets_(specs_.size()) {
+  for (const bool trained : {true, false}) {
+    for (size_t index = 0; index < specs_.size(); ++index) {
+      if (specs_[index].is_trained() != trained) continue;
+      offsets_[index] = size_;
+      size_ += specs_[index].size();
+      // The variances follow their means without a gap, as Pointwise::running has them.
+      if (specs_[index].role != TensorRole::running_mean) size_ = round_up(size_, tensor_alignment);
+    }
+    if (trained) trained_size_ = size_;
+  }
+}
+
+size_t TensorLayout::find(int layer, TensorRole role) const {
+  const auto wanted = [&](const TensorSpec& spec) { return spec.layer == layer && spec.role == role; };
+  return std::ranges::find_if(specs_, wanted) - specs_.begin();
+}
+
+int64_t TensorLayout::parameter_count() const {
+  int64_t count = 0;
+  for (const TensorSpec& spec : specs_) count += spec.is_trained() ? spec.size() : 0;
+  return count;
+}
+
+std::vector<float> TensorLayout::flatten(const std::vector<NamedTensor>& tensors) const {
+  std::vector<float> flat(size_);
+  for (size_t index = 0; index < specs_.size(); ++index) {
+    const TensorSpec& spec = specs_[index];
+    transpose_rows(tensors[index].values.data(), &flat[offsets_[index]], spec.size(), spec.row_channels,
+                   spec.row_positions);
+  }
+  return flat;
+}
+
+std::vector<NamedTensor> TensorLayout::unflatten(std::span<const float> flat) const {
+  std::vector<NamedTensor> tensors;
+  for (size_t index = 0; index < specs_.size(); ++index) {
+    const TensorSpec& spec = specs_[index];
+    std::vector<float> values(spec.size());
+    transpose_rows(&flat[offsets_[index]], values.data(), spec.size(), spec.row_positions, spec.row_channels);
+    tensors.push_back({spec.name, spec.shape, std::move(values)});
+  }
+  return tensors;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "models/graph/tensors.hpp"
+
+namespace hpctrain {
+
+/// Where a model's tensors lie in one flat array of floats, channels last: the trained ones in the order of the layers,
+/// and then the running statistics. The gaps that align them hold zeros.
+class TensorLayout {
+ public:
+  explicit TensorLayout(std::vector<TensorSpec> specs);
+
+  const std::vector<TensorSpec>& specs() const { return specs_; }
+  int64_t offset(size_t tensor) const { return offsets_[tensor]; }
+  /// The index in `specs()` of a tensor that exists.
+  size_t find(int layer, TensorRole role) const;
+
+  int64_t trained_size() const { return trained_size_; }
+  int64_t running_size() const { return size_ - trained_size_; }
+  int64_t size() const { return size_; }
+  /// The trained values, without the gaps.
+  int64_t parameter_count() const;
+
+  /// From and to PyTorch's order, the tensors being in the order of `specs()`. `flat` has `size()` elements.
+  std::vector<float> flatten(const std::vector<NamedTensor>& tensors) const;
+  std::vector<NamedTensor> unflatten(std::span<const float> flat) const;
+
+ private:
+  std::vector<TensorSpec> specs_;
+  std::vector<int64_t> offsets_;
+  int64_t trained_size_ = 0;
+  int64_t size_ = 0;
+};
+
+}  // namespace hpctrain

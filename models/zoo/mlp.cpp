@@ -1,0 +1,12 @@
+#include "models/zoo/recipes.hpp"
+
+namespace hpctrain {
+
+Recipe mlp(int64_t outputs) {
+  return {
+      {"fc1", "linear 256"},  //
+      {"act1", "relu"},      {"fc2", "linear 128"}, {"act2", "relu"}, {"fc3", "linear " + std::to_string(outputs)},
+  };
+}
+
+}  // namespace hpctrain
