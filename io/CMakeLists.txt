@@ -1,4 +1,4 @@
-foreach(part files config hdf5 data)
+foreach(part files config hdf5 data output)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <string_view>
+
+namespace hpctrain {
+
+struct StepRecord {
+  int64_t step = 0;   ///< finished updates
+  int64_t epoch = 0;  ///< from 1
+  double loss = 0;
+  double lr = 0;
+  double seconds = 0;
+};
+
+struct ValidationRecord {
+  int64_t step = 0;
+  int64_t epoch = 0;
+  int64_t samples = 0;
+  double loss = 0;
+  std::string_view score_name;  ///< "accuracy" or "mae"
+  double score = 0;
+};
+
+/// metrics.jsonl: one JSON object a line, each in the file by the time its call returns.
+/// Throws ExitCode::cannot_write.
+class MetricsLog {
+ public:
+  explicit MetricsLog(std::filesystem::path path);
+
+  void write(const StepRecord& record);
+  void write(const ValidationRecord& record);
+
+ private:
+  void write_line(const std::string& line);
+  void check();
+
+  std::filesystem::path path_;
+  std::ofstream file_;
+};
+
+}  // namespace hpctrain

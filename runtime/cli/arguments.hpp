@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "core/error.hpp"
+#include "io/data/pack.hpp"
+#include "runtime/train/job.hpp"
+
+namespace hpctrain {
+
+/// Help or the version.
+struct TextToPrint {
+  std::string text;
+};
+
+/// A wrong command line is a value too, as only one rank should report it.
+using Command = std::variant<JobOptions, PackOptions, TextToPrint, Error>;
+
+Command parse_arguments(int argc, const char* const* argv);
+
+}  // namespace hpctrain

@@ -1,0 +1,75 @@
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "core/log.hpp"
+#include "runtime/cli/arguments.hpp"
+#include "runtime/cluster/launcher.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// The exception being handled, as something to tell the user.
+Error current_fault() {
+  try {
+    throw;
+  } catch (const Error& fault) {
+    return fault;
+  } catch (const std::bad_alloc&) {
+    return {ExitCode::unavailable, "the host has run out of memory",
+            "Ask the scheduler for more memory, check `ulimit -v`, or lower train.micro_batch."};
+  } catch (const std::exception& fault) {
+    return {ExitCode::failure, std::string("internal fault: ") + fault.what(),
+            "Please report it, with the configuration."};
+  }
+}
+
+/// For the commands that are the work of one process.
+void run_alone(const Command& command) {
+  if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);
+  if (const auto* printing = std::get_if<TextToPrint>(&command)) std::fputs(printing->text.c_str(), stdout);
+  if (const auto* packing = std::get_if<PackOptions>(&command)) pack(*packing);
+}
+
+ExitCode run_on_ranks(const Command& command, Clock::time_point started) {
+  const MpiSession session;
+  MpiGroup ranks(session.world());
+  if (ranks.rank() > 0) log::keep_to_errors();
+  try {
+    if (const auto* job = std::get_if<JobOptions>(&command)) {
+      run_job(*job, ranks, started);
+    } else {
+      ranks.monitor().set_timeout(std::chrono::years(1));
+      if (ranks.rank() == 0) run_alone(command);
+    }
+    ranks.barrier();
+    return ExitCode::success;
+  } catch (const FailedElsewhere& failure) {
+    return failure.code();
+  } catch (const std::exception&) {
+    return ranks.fail(current_fault());
+  }
+}
+
+ExitCode run(int argc, const char* const* argv) {
+  const auto started = Clock::now();
+  // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
+  setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
+  const Command command = parse_arguments(argc, argv);
+  if (std::holds_alternative<JobOptions>(command) || started_by_launcher()) return run_on_ranks(command, started);
+  run_alone(command);
+  return ExitCode::success;
+}
+
+}  // namespace
+}  // namespace hpctrain
+
+int main(int argc, char** argv) {
+  try {
+    return static_cast<int>(hpctrain::run(argc, argv));
+  } catch (const std::exception&) {
+    const hpctrain::Error fault = hpctrain::current_fault();
+    hpctrain::log::error(fault);
+    return static_cast<int>(fault.code());
+  }
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "runtime/cluster/clock.hpp"
+
+namespace hpctrain {
+
+/// What a roll call learnt of one rank.
+struct Attendance {
+  std::string host;  ///< empty if the rank has never been heard from
+  bool answered = false;
+  std::string waiting_for;
+  Seconds stalled{};  ///< since it last got anything done
+};
+
+/// As in "ranks 0-2, 5 on node1; rank 8 on node2". `ranks` ascend, and index `hosts`.
+std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts);
+
+/// Says which ranks hold up a job in which none has got anything done for `timeout`.
+Error diagnose_stall(const std::vector<Attendance>& ranks, Seconds timeout);
+
+}  // namespace hpctrain

@@ -1,0 +1,115 @@
+#include "runtime/cluster/monitor.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "core/log.hpp"
+
+namespace hpctrain {
+namespace {
+
+using std::chrono_literals::operator""s;
+using std::chrono_literals::operator""ms;
+
+constexpr Seconds letters_every = 20ms;
+constexpr Seconds time_to_answer = 2s;
+constexpr Seconds time_to_hear_of_faults = 500ms;
+constexpr Seconds time_to_be_aborted = 4s;
+
+// Most waits are short, and MPI moves only while it is polled. A long wait should leave the CPU to others.
+void pause_polling(Seconds waited) {
+  if (waited < 50ms) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::min<Seconds>(waited / 1000, 1ms));
+  }
+}
+
+}  // namespace
+
+Monitor::Monitor(MPI_Comm communicator) : communicator_(communicator), mailbox_(communicator) {
+  int size = 0;
+  HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
+  HPCTRAIN_MPI(MPI_Comm_size(communicator, &size));
+  attendance_.resize(size);
+}
+
+void Monitor::set_hosts(const std::vector<std::string>& hosts) {
+  for (size_t rank = 0; rank < hosts.size(); ++rank) attendance_[rank].host = hosts[rank];
+}
+
+void Monitor::wait_until(std::string_view what, const std::function<bool()>& done) {
+  note_progress();
+  waiting_for_ = what;
+  // Higher ranks wait a little longer, so that they seldom need to call the roll themselves.
+  const Seconds patience = timeout_ + 1s * (static_cast<double>(rank_) / attendance_.size());
+  bool finished = false;
+  const auto done_once = [&] { return finished = finished || done(); };
+  for (Seconds stalled{}; !wait_briefly(patience - stalled, done_once);) stalled = call_roll(done_once);
+  note_progress();
+}
+
+void Monitor::note_progress() {
+  waiting_for_ = "its own work";
+  last_progress_ = Clock::now();
+  read_letters(false);
+}
+
+bool Monitor::wait_briefly(Seconds limit, const std::function<bool()>& done) {
+  const auto start = Clock::now();
+  while (!done()) {
+    const Seconds waited = time_since(start);
+    if (waited > limit) return false;
+    read_letters(false);
+    pause_polling(waited);
+  }
+  return true;
+}
+
+void Monitor::read_letters(bool now) {
+  if (!now && time_since(last_letters_) < letters_every) return;
+  last_letters_ = Clock::now();
+  while (const auto letter = mailbox_.receive()) {
+    Attendance& sender = attendance_[letter->sender];
+    switch (letter->topic) {
+      case Topic::roll_call:
+        mailbox_.send(letter->sender, Topic::answer, time_since(last_progress_).count(), waiting_for_);
+        if (letter->sender < rank_) lower_rank_called_ = Clock::now();
+        break;
+      case Topic::answer: sender = {sender.host, true, letter->text.data(), Seconds(letter->seconds)}; break;
+      case Topic::fault: lower_rank_aborts_ = true; break;
+    }
+  }
+}
+
+Seconds Monitor::call_roll(const std::function<bool()>& done) {
+  const auto another_calls = [&] { return lower_rank_called_ && time_since(*lower_rank_called_) < 2 * time_to_answer; };
+  if (another_calls()) return timeout_ - time_to_answer / 4;
+
+  for (int rank = 0; rank < std::ssize(attendance_); ++rank) {
+    attendance_[rank].answered = false;
+    mailbox_.send(rank, Topic::roll_call);
+  }
+  wait_briefly(time_to_answer, [&] { return done() || std::ranges::all_of(attendance_, &Attendance::answered); });
+  if (done()) return {};
+
+  Seconds stalled = Seconds::max();
+  for (const Attendance& other : attendance_) stalled = other.answered ? std::min(stalled, other.stalled) : stalled;
+  if (stalled < timeout_) return stalled;
+  abort_job(diagnose_stall(attendance_, timeout_));
+}
+
+void Monitor::abort_job(const Error& fault) {
+  for (int rank = rank_ + 1; rank < std::ssize(attendance_) && !lower_rank_aborts_; ++rank) {
+    mailbox_.send(rank, Topic::fault);
+  }
+  wait_briefly(time_to_hear_of_faults, [] { return false; });
+  read_letters(true);
+  if (lower_rank_aborts_) wait_briefly(time_to_be_aborted, [] { return false; });
+  log::error(fault);
+  MPI_Abort(communicator_, static_cast<int>(fault.code()));
+  std::_Exit(static_cast<int>(fault.code()));
+}
+
+}  // namespace hpctrain

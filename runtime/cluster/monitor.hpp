@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/services.hpp"
+#include "runtime/cluster/attendance.hpp"
+#include "runtime/cluster/mailbox.hpp"
+
+namespace hpctrain {
+
+/// Gives every wait a deadline, and ends the job when its ranks can no longer end it together.
+///
+/// A rank that has waited for `timeout` calls the roll. If another rank has got something done more recently, the wait
+/// goes on. Otherwise the lowest rank that called names the silent ones and aborts the job.
+class Monitor final : public Waiter {
+ public:
+  explicit Monitor(MPI_Comm communicator);
+
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+  /// Every rank's host, for messages.
+  void set_hosts(const std::vector<std::string>& hosts);
+
+  void wait_until(std::string_view what, const std::function<bool()>& done) override;
+  /// Tells roll calls that this rank is at work. Cheap enough for inner loops.
+  void note_progress();
+  /// Polls `done` for at most `limit`, calling no roll. Returns whether it held.
+  bool wait_briefly(Seconds limit, const std::function<bool()>& done);
+
+  /// Ends every rank with the fault's exit code. Of ranks that do so together, only the lowest prints its fault.
+  [[noreturn]] void abort_job(const Error& fault);
+
+ private:
+  void read_letters(bool now);
+  /// Returns once `done` holds, or with the time for which the job as a whole has stalled if that is still short.
+  Seconds call_roll(const std::function<bool()>& done);
+
+  MPI_Comm communicator_;
+  int rank_ = 0;
+  Mailbox mailbox_;
+  Seconds timeout_ = std::chrono::minutes(5);
+  std::string_view waiting_for_;
+  Clock::time_point last_progress_ = Clock::now();
+  Clock::time_point last_letters_ = Clock::now();
+  std::vector<Attendance> attendance_;
+  std::optional<Clock::time_point> lower_rank_called_;
+  bool lower_rank_aborts_ = false;
+};
+
+}  // namespace hpctrain

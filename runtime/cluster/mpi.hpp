@@ -1,0 +1,29 @@
+#pragma once
+
+#include <mpi.h>
+
+#include "core/handle.hpp"
+
+namespace hpctrain {
+
+using Communicator = Handle<MPI_Comm, MPI_Comm_free>;
+
+/// Throws ExitCode::failure, quoting `call`, unless `status` is success.
+void check_mpi(int status, const char* call);
+#define HPCTRAIN_MPI(call) ::hpctrain::check_mpi((call), #call)
+
+/// Whether `request` has finished. Asking also keeps MPI moving.
+bool has_finished(MPI_Request& request);
+
+/// MPI, from start to end. Only the thread that makes it may call MPI.
+class MpiSession {
+ public:
+  MpiSession();
+  MpiSession(const MpiSession&) = delete;
+  MpiSession& operator=(const MpiSession&) = delete;
+  ~MpiSession();
+
+  MPI_Comm world() const { return MPI_COMM_WORLD; }
+};
+
+}  // namespace hpctrain

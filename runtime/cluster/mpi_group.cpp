@@ -1,0 +1,122 @@
+#include "runtime/cluster/mpi_group.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <numeric>
+
+#include "core/log.hpp"
+
+namespace hpctrain {
+namespace {
+
+// A ballot is the failed rank times `exit_codes` plus its exit code, and the lowest wins.
+constexpr int64_t exit_codes = 256;
+constexpr int64_t no_fault = INT64_MAX;
+constexpr Seconds time_to_join_vote{3};
+// MPI counts in ints.
+constexpr size_t largest_message = size_t{1} << 30;
+
+ExitCode exit_code_of(int64_t ballot) { return static_cast<ExitCode>(ballot % exit_codes); }
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::vector<int> ranks_sharing_memory(MPI_Comm communicator, int rank) {
+  const auto node = Communicator::make([&](MPI_Comm* made) {
+    HPCTRAIN_MPI(MPI_Comm_split_type(communicator, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, made));
+  });
+  int size = 0;
+  HPCTRAIN_MPI(MPI_Comm_size(node.get(), &size));
+  std::vector<int> members(size);
+  HPCTRAIN_MPI(MPI_Allgather(&rank, 1, MPI_INT, members.data(), 1, MPI_INT, node.get()));
+  return members;
+}
+
+}  // namespace
+
+MpiGroup::MpiGroup(MPI_Comm communicator) : communicator_(communicator), monitor_(communicator) {
+  HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
+  HPCTRAIN_MPI(MPI_Comm_size(communicator, &size_));
+  hosts_ = all_gather(host_name());
+  monitor_.set_hosts(hosts_);
+  // The split has no form that can be polled, but every rank has only just been heard from.
+  neighbours_ = ranks_sharing_memory(communicator, rank_);
+}
+
+std::vector<std::string> MpiGroup::all_gather(std::string_view mine) {
+  barrier();
+  const uint64_t length = mine.size();
+  std::vector<uint64_t> lengths(size_);
+  MPI_Request request = MPI_REQUEST_NULL;
+  HPCTRAIN_MPI(MPI_Iallgather(&length, 1, MPI_UINT64_T, lengths.data(), 1, MPI_UINT64_T, communicator_, &request));
+  finish(request);
+  const uint64_t total = std::accumulate(lengths.begin(), lengths.end(), uint64_t{0});
+  if (total > INT_MAX) throw Error(ExitCode::failure, "the ranks have more than 2 GiB to tell each other");
+
+  const std::vector<int> counts(lengths.begin(), lengths.end());
+  std::vector<int> starts(size_);
+  std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
+  std::string all(total, '\0');
+  HPCTRAIN_MPI(MPI_Iallgatherv(mine.data(), counts[rank_], MPI_BYTE, all.data(), counts.data(), starts.data(), MPI_BYTE,
+                               communicator_, &request));
+  finish(request);
+  std::vector<std::string> pieces(size_);
+  for (int rank = 0; rank < size_; ++rank) pieces[rank] = all.substr(starts[rank], counts[rank]);
+  return pieces;
+}
+
+std::string MpiGroup::broadcast(std::string_view bytes) {
+  barrier();
+  uint64_t length = bytes.size();
+  MPI_Request request = MPI_REQUEST_NULL;
+  HPCTRAIN_MPI(MPI_Ibcast(&length, 1, MPI_UINT64_T, 0, communicator_, &request));
+  finish(request);
+  std::string copy = rank_ == 0 ? std::string(bytes) : std::string(length, '\0');
+  for (size_t start = 0; start < length; start += largest_message) {
+    const auto count = static_cast<int>(std::min(largest_message, length - start));
+    HPCTRAIN_MPI(MPI_Ibcast(&copy[start], count, MPI_BYTE, 0, communicator_, &request));
+    finish(request);
+  }
+  return copy;
+}
+
+void MpiGroup::barrier() {
+  int64_t ballot = no_fault;
+  finish(start_vote(ballot));
+  if (ballot != no_fault) throw FailedElsewhere(exit_code_of(ballot));
+}
+
+Communicator MpiGroup::duplicate() {
+  barrier();
+  return Communicator::make([&](MPI_Comm* made) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    HPCTRAIN_MPI(MPI_Comm_idup(communicator_, made, &request));
+    finish(request);
+  });
+}
+
+ExitCode MpiGroup::fail(const Error& fault) {
+  int64_t ballot = rank_ * exit_codes + static_cast<int>(fault.code());
+  MPI_Request request = start_vote(ballot);
+  if (!monitor_.wait_briefly(time_to_join_vote, [&] { return has_finished(request); })) monitor_.abort_job(fault);
+  if (ballot / exit_codes == rank_) log::error(fault);
+  return exit_code_of(ballot);
+}
+
+MPI_Request MpiGroup::start_vote(int64_t& ballot) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  HPCTRAIN_MPI(MPI_Iallreduce(MPI_IN_PLACE, &ballot, 1, MPI_INT64_T, MPI_MIN, communicator_, &request));
+  return request;
+}
+
+void MpiGroup::finish(MPI_Request request) {
+  monitor_.wait_until("the other ranks", [&] { return has_finished(request); });
+}
+
+}  // namespace hpctrain

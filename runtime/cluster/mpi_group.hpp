@@ -1,0 +1,71 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/services.hpp"
+#include "runtime/cluster/monitor.hpp"
+#include "runtime/cluster/mpi.hpp"
+
+namespace hpctrain {
+
+/// Thrown on the other ranks when one has failed. That one prints the fault.
+class FailedElsewhere : public std::exception {
+ public:
+  explicit FailedElsewhere(ExitCode code) : code_(code) {}
+  ExitCode code() const { return code_; }
+
+ private:
+  ExitCode code_;
+};
+
+/// The ranks of a communicator. Each call starts with a vote on whether any rank has failed, which `fail` joins: so a
+/// rank may throw anywhere without leaving the others waiting.
+class MpiGroup final : public RankGroup {
+ public:
+  /// It does not own `communicator`.
+  explicit MpiGroup(MPI_Comm communicator);
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  std::vector<std::string> all_gather(std::string_view mine) override;
+  std::string broadcast(std::string_view bytes) override;
+  void barrier() override;
+
+  /// Every rank's host name.
+  const std::vector<std::string>& hosts() const { return hosts_; }
+  /// The ranks that share memory with this one, ascending. This rank's place among them is its local rank.
+  const std::vector<int>& neighbours() const { return neighbours_; }
+  /// A communicator of the same ranks, for traffic that must not mix with the group's own.
+  Communicator duplicate();
+  Monitor& monitor() { return monitor_; }
+
+  /// Ends the job with this rank's fault or that of a lower rank, printed once. Returns the exit code of all ranks; but
+  /// if the others are not at a vote within seconds, it aborts them.
+  ExitCode fail(const Error& fault);
+
+ private:
+  MPI_Request start_vote(int64_t& ballot);
+  void finish(MPI_Request request);
+
+  MPI_Comm communicator_;
+  int rank_ = 0;
+  int size_ = 0;
+  Monitor monitor_;
+  std::vector<std::string> hosts_;
+  std::vector<int> neighbours_;
+};
+
+/// Every rank's `mine`, which must be trivially copyable.
+template <typename T>
+std::vector<T> gather_values(RankGroup& ranks, const T& mine) {
+  std::vector<T> values;
+  for (const std::string& bytes : ranks.all_gather({reinterpret_cast<const char*>(&mine), sizeof(T)})) {
+    bytes.copy(reinterpret_cast<char*>(&values.emplace_back()), sizeof(T));
+  }
+  return values;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,33 @@
+#include "runtime/train/batch_stream.hpp"
+
+namespace hpctrain {
+
+BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
+                         std::function<std::optional<Request>()> requests, Device& device, Feeder& feeder,
+                         Waiter& waiter)
+    : feeder_(feeder),
+      waiter_(waiter),
+      loader_(dataset, {options.shuffle, options.seed, options.largest_count, buffers}, std::move(requests), device,
+              device) {
+  for (auto& fence : fences_) fence = device.make_fence();
+}
+
+Pass BatchStream::next() {
+  std::optional<Batch> batch;
+  release_finished();
+  waiter_.wait_until(finished_ - released_ == buffers ? "the device" : "data from storage", [this, &batch] {
+    release_finished();
+    batch = loader_.try_take();
+    return batch.has_value();
+  });
+  const std::byte* on_device = feeder_.feed(batch->bytes);
+  return {batch->request.count, on_device, on_device + batch->targets_offset};
+}
+
+void BatchStream::finish() { fences_[finished_++ % buffers]->place(); }
+
+void BatchStream::release_finished() {
+  for (; released_ < finished_ && fences_[released_ % buffers]->passed(); ++released_) loader_.release_oldest();
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "io/data/loader.hpp"
+#include "models/device.hpp"
+
+namespace hpctrain {
+
+/// Batches from a loader as passes on the device. A batch's buffer goes back to the loader when its pass has run.
+class BatchStream {
+ public:
+  BatchStream(const Dataset& dataset, LoaderOptions options, std::function<std::optional<Request>()> requests,
+              Device& device, Feeder& feeder, Waiter& waiter);
+
+  /// Waits for the next batch, or throws what reading it threw. Queue its pass, and then call `finish`.
+  Pass next();
+  void finish();
+
+ private:
+  // Two passes may be on the device and one on its way there, while the loader fills a fourth.
+  static constexpr int buffers = 4;
+
+  void release_finished();
+
+  Feeder& feeder_;
+  Waiter& waiter_;
+  Loader loader_;
+  std::array<std::unique_ptr<Fence>, buffers> fences_;
+  int64_t finished_ = 0;
+  int64_t released_ = 0;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "io/data/loader.hpp"
+
+namespace hpctrain {
+
+/// Consecutive positions of an epoch's order.
+struct Share {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+/// How an epoch is cut into batches and micro-batches, and which of those one rank takes.
+struct Deal {
+  int64_t samples = 0;
+  int64_t batch = 0;
+  int64_t micro_batch = 0;
+  bool drop_last = false;
+  int rank = 0;
+  int ranks = 1;
+
+  int64_t steps_per_epoch() const;
+  /// The size of the whole batch. Steps count from 0, on through the epochs.
+  int64_t batch_size(int64_t step) const;
+  /// Of M micro-batches, rank r of R takes floor(rM/R) up to floor((r+1)M/R).
+  Share share(int64_t step) const;
+  int64_t largest_share() const;
+
+  /// The sizes of the passes, ascending, when each share is cut into passes of up to `capacity` samples.
+  std::vector<int64_t> pass_sizes(int64_t capacity) const;
+  /// Those passes in turn, from step `first` up to step `end`.
+  std::function<std::optional<Request>()> passes(int64_t capacity, int64_t first, int64_t end) const;
+};
+
+/// Validation as an epoch of one step, which the ranks share evenly.
+Deal deal_validation(int64_t samples, int rank, int ranks);
+
+}  // namespace hpctrain

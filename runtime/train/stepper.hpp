@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <exception>
+#include <memory>
+#include <optional>
+
+#include "models/engine.hpp"
+#include "runtime/cluster/monitor.hpp"
+#include "runtime/collectives/collective.hpp"
+#include "runtime/train/batch_stream.hpp"
+
+namespace hpctrain {
+
+/// How a step ended. All but the last two fields are the same on every rank.
+struct Outcome {
+  Tally tally;
+  Verdict verdict;
+  Clock::time_point finished_at;
+  bool failed_here = false;  ///< whether this rank is among Tally::failed
+};
+
+/// Queues whole steps on the device, with the sums over the ranks attached, and reads their outcomes later.
+class Stepper {
+ public:
+  /// Before it launches step s the host reads step s - lag. All ranks use the same lag, so they decide alike.
+  static constexpr int lag = 2;
+
+  Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor);
+
+  /// Queues an update from this rank's next `samples`, which may be none. Fewer than `lag` may be in flight.
+  void launch_training(BatchStream& batches, int64_t samples, const Rates& rates);
+  /// Likewise, but it only tallies.
+  void launch_validation(BatchStream& batches, int64_t samples);
+
+  int in_flight() const { return static_cast<int>(launched_ - collected_); }
+  /// Waits for the oldest step in flight.
+  Outcome collect();
+
+  /// From now on this rank does no work, but joins the sums and votes that it has failed, so that all ranks stop at
+  /// the same step. Bad data does the same.
+  void fail(const std::exception_ptr& fault);
+  /// Throws this rank's first fault, if it has one.
+  void rethrow_fault() const;
+
+ private:
+  /// What travels between host and device for one step.
+  struct Exchange {
+    Rates rates;
+    Tally votes;
+    Tally tally;
+    Verdict verdict;
+  };
+  struct Slot {
+    Memory exchange;
+    std::unique_ptr<Fence> fence;
+    std::optional<Clock::time_point> finished_at;
+  };
+
+  Exchange& exchange_of(int64_t step);
+  void begin_step();
+  std::optional<Pass> next_pass(BatchStream& batches);
+  void cast_votes();
+  void start_sums_ready_after(size_t step);
+  void end_step();
+  bool has_finished(Slot& slot);
+
+  Engine& engine_;
+  Device& device_;
+  Collective& collective_;
+  Monitor& monitor_;
+  std::array<Slot, lag> slots_;
+  int64_t launched_ = 0;
+  int64_t collected_ = 0;
+  size_t buckets_started_ = 0;
+  std::exception_ptr fault_;
+};
+
+}  // namespace hpctrain
