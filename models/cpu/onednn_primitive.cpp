@@ -57,31 +57,45 @@ typename Kind::primitive_desc describe_forward(const dnnl::engine& engine, const
 #endif
 }
 
+/// Takes the best implementation whose name does not contain `shunned`.
 template <typename Kind, typename Hint, typename... Arguments>
-typename Kind::primitive_desc describe_backward(const dnnl::engine& engine, const Hint& forward,
-                                                const Arguments&... arguments) {
+dnnl::primitive_desc describe_backward(const dnnl::engine& engine, const Hint& forward, std::string_view shunned,
+                                       const Arguments&... arguments) {
+  const dnnl::primitive_attr attributes = with_user_scratch();
 #if DNNL_VERSION_MAJOR >= 3
-  return {engine, arguments..., forward, with_user_scratch()};
+  typename Kind::primitive_desc description(engine, arguments..., forward, attributes);
 #else
-  return {typename Kind::desc(arguments...), with_user_scratch(), engine, forward};
+  const typename Kind::desc operation(arguments...);
+  typename Kind::primitive_desc description(operation, attributes, engine, forward);
 #endif
+  while (!shunned.empty() && std::string_view(description.impl_info_str()).find(shunned) != std::string_view::npos) {
+    if (!description.next_impl()) throw dnnl::error(dnnl_unimplemented, "it has no sound implementation");
+  }
+  return description;
 }
 
-/// `with_arguments(weights, use)` calls `use` with the arguments that the three kinds have in common.
+/// `with_arguments(weights_type, use)` calls `use` with the arguments that the three kinds have in common.
 template <typename ForwardKind, typename DataKind, typename WeightsKind, typename WithArguments>
-dnnl::primitive_desc describe_direction(Direction direction, const Dims& weights, DataType type,
+dnnl::primitive_desc describe_direction(Direction direction, DataType type, std::string_view shunned,
                                         const dnnl::engine& engine, const WithArguments& with_arguments) {
-  const Layout values(weights, type, dnnl::memory::format_tag::any);
-  const Layout gradients(weights, DataType::f32, dnnl::memory::format_tag::any);
   auto forward =
-      with_arguments(values, [&](const auto&... all) { return describe_forward<ForwardKind>(engine, all...); });
+      with_arguments(type, [&](const auto&... all) { return describe_forward<ForwardKind>(engine, all...); });
   if (direction == Direction::forward) return forward;
   if (direction == Direction::backward_data) {
-    return with_arguments(values,
-                          [&](const auto&... all) { return describe_backward<DataKind>(engine, forward, all...); });
+    return with_arguments(
+        type, [&](const auto&... all) { return describe_backward<DataKind>(engine, forward, shunned, all...); });
   }
-  return with_arguments(gradients,
-                        [&](const auto&... all) { return describe_backward<WeightsKind>(engine, forward, all...); });
+  return with_arguments(DataType::f32, [&](const auto&... all) {
+    return describe_backward<WeightsKind>(engine, forward, shunned, all...);
+  });
+}
+
+/// oneDNN's 1x1 kernels overrun their scratch memory when they take a strided convolution's weight gradient from input
+/// channels that do not fill a vector (uxlfoundation/oneDNN#6035).
+std::string_view unsound_implementations(const ConvGeometry& conv, Direction direction) {
+  const bool overruns = direction == Direction::backward_weights && conv.window.stride != Extent{} &&
+                        conv.input.channels / conv.groups % 16 != 0;
+  return overruns ? "1x1" : "";
 }
 
 dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int64_t samples, DataType type,
@@ -94,18 +108,21 @@ dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int
   const Extent gaps{window.dilation.d - 1, window.dilation.h - 1, window.dilation.w - 1};
   return describe_direction<dnnl::convolution_forward, dnnl::convolution_backward_data,
                             dnnl::convolution_backward_weights>(
-      direction, weight_dims(conv), type, engine, [&](const Layout& weights, const auto& use) {
-        return use(dnnl::algorithm::convolution_direct, activations(conv.input), weights, activations(conv.output),
+      direction, type, unsound_implementations(conv, direction), engine, [&](DataType weights_type, const auto& use) {
+        return use(dnnl::algorithm::convolution_direct, activations(conv.input),
+                   Layout(weight_dims(conv), weights_type, dnnl::memory::format_tag::any), activations(conv.output),
                    axes(window.stride), axes(gaps), axes(window.padding_before), axes(window.padding_after));
       });
 }
 
 dnnl::primitive_desc describe(const LinearGeometry& linear, Direction direction, int64_t samples, DataType type,
                               const dnnl::engine& engine) {
+  // In fp32 the matrix product packs its operands anyway, so reordering them first only costs time and memory.
+  const auto tag = type == DataType::f32 ? dnnl::memory::format_tag::oi : dnnl::memory::format_tag::any;
   return describe_direction<dnnl::inner_product_forward, dnnl::inner_product_backward_data,
                             dnnl::inner_product_backward_weights>(
-      direction, weight_dims(linear), type, engine, [&](const Layout& weights, const auto& use) {
-        return use(channels_last({samples, linear.inputs}, 1, type), weights,
+      direction, type, /*shunned=*/{}, engine, [&](DataType weights_type, const auto& use) {
+        return use(channels_last({samples, linear.inputs}, 1, type), Layout(weight_dims(linear), weights_type, tag),
                    channels_last({samples, linear.outputs}, 1, type));
       });
 }
