@@ -1,9 +1,12 @@
 #include "io/data/column.hpp"
 
+#include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "core/text.hpp"
 
 namespace hpctrain {
 namespace {
@@ -15,11 +18,29 @@ bool has_whole_rows(const Shard& shard) {
                      [](int64_t size) { return size == 1; });
 }
 
-/// A job has four columns with two readers each, and leaves at least half of its descriptors to MPI and NCCL.
-size_t open_files_allowed(size_t shards, size_t most) {
+/// HDF5 keeps all sources of a virtual dataset open, and reads one that it cannot open as fill values.
+void allow_for_sources(const StoredArray& array) {
+  const size_t needed = 4 * array.source_files + 256;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<size_t>(limit.rlim_cur / 16, 1, std::min(shards, most));
+  if (array.source_files == 0 || limit.rlim_cur >= needed) return;
+  limit.rlim_cur = needed;
+  if (setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
+  throw Error(ExitCode::unavailable,
+              fmt::format("{}: its {} may need {} open files, but the limit is {}", place_of(array),
+                          counted(static_cast<int64_t>(array.source_files), "source file"), needed, limit.rlim_max),
+              "Name the source files themselves instead of the virtual dataset, or have `ulimit -Hn` raised.");
+}
+
+/// A job has four columns with two readers each, and leaves half of its descriptors to MPI and NCCL.
+size_t open_files_allowed(const std::vector<Shard>& shards, size_t most) {
+  const StoredArray& widest = std::max_element(shards.begin(), shards.end(), [](const Shard& a, const Shard& b) {
+                                return a.array.source_files < b.array.source_files;
+                              })->array;
+  allow_for_sources(widest);
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<size_t>(limit.rlim_cur / 16 / (1 + widest.source_files), 1, std::min(shards.size(), most));
 }
 
 /// For small samples a system call costs several times the copy. But mapped pages count towards a job's memory, and
@@ -46,8 +67,8 @@ size_t shards_to_map(const std::vector<Shard>& shards) {
 Column::Column(std::vector<Shard> shards)
     : shards_(std::move(shards)),
       sample_elements_(product(shards_.front().sample_shape())),
-      direct_(open_files_allowed(shards_.size(), 1024), shards_to_map(shards_)),
-      library_(open_files_allowed(shards_.size(), 64)) {}
+      direct_(open_files_allowed(shards_, 1024), shards_to_map(shards_)),
+      library_(open_files_allowed(shards_, 64)) {}
 
 void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
   const Shard& shard = shards_[rows.shard];

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "core/shape.hpp"
 #include "core/text.hpp"
@@ -16,7 +17,15 @@ namespace {
 
 using Coordinates = std::array<hsize_t, H5S_MAX_RANK>;
 
-std::vector<int64_t> check_storage_within(hid_t dataset, const StoredArray& array, int depth);
+/// A walk from a dataset through its sources, and theirs.
+struct SourceWalk {
+  const StoredArray& array;
+  std::set<std::string> files;
+  int depth = 0;
+};
+
+/// Gives the coordinates of a value that was never written, if there is one.
+std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk);
 
 std::vector<int64_t> origin_of(const std::vector<int64_t>& shape) {
   return std::vector<int64_t>(std::max<size_t>(shape.size(), 1));
@@ -120,31 +129,33 @@ bool source_covers(hid_t source_space, hid_t selection, hssize_t elements) {
          std::equal(shape.begin(), shape.end(), last.begin(), [](hsize_t size, hsize_t end) { return end < size; });
 }
 
-void check_source(hid_t dataset, hid_t creation, size_t mapping, hssize_t elements, const StoredArray& array,
-                  int depth) {
+void check_source(hid_t dataset, hid_t creation, size_t mapping, hssize_t elements, SourceWalk& walk) {
   const std::string file_name = unescaped(
       fetch_text([&](char* text, size_t size) { return H5Pget_virtual_filename(creation, mapping, text, size); }));
   const std::string name = unescaped(
       fetch_text([&](char* text, size_t size) { return H5Pget_virtual_dsetname(creation, mapping, text, size); }));
   try {
     constexpr int deepest = 8;
-    if (depth == deepest) throw hdf5::Failure("the sources form a loop");
-    const hdf5::Object file = hdf5::open_read_only(find_source_file(file_name, hdf5::file_name(dataset)));
+    if (++walk.depth == deepest) throw hdf5::Failure("the sources form a loop");
+    const std::string path = find_source_file(file_name, hdf5::file_name(dataset));
+    walk.files.insert(path);
+    const hdf5::Object file = hdf5::open_read_only(path);
     const hdf5::Object source = hdf5::own(H5Dopen2(file.get(), name.c_str(), H5P_DEFAULT));
     const hdf5::Object selection = hdf5::own(H5Pget_virtual_srcspace(creation, mapping));
     if (!source_covers(hdf5::own(H5Dget_space(source.get())).get(), selection.get(), elements)) {
       throw hdf5::Failure("its shape is not the one that was mapped");
     }
-    if (!check_storage_within(source.get(), array, depth + 1).empty()) throw hdf5::Failure("it was not all written");
+    if (!check_storage_within(source.get(), walk).empty()) throw hdf5::Failure("it was not all written");
+    --walk.depth;
   } catch (const hdf5::Failure& failure) {
-    throw data_fault(array, fmt::format("its source {}, dataset {}: {}", file_name, name, failure.what()),
+    throw data_fault(walk.array, fmt::format("its source {}, dataset {}: {}", file_name, name, failure.what()),
                      "Restore the source of this virtual dataset, or make the virtual dataset again.");
   }
 }
 
 /// Checks each source, and gives a corner of what none of them covers.
 std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::vector<int64_t>& shape,
-                                    const StoredArray& array, int depth) {
+                                    SourceWalk& walk) {
   const hdf5::Object uncovered = hdf5::make_space(shape);
   if (!shape.empty()) hdf5::select_slab(uncovered.get(), 0, 0, shape[0]);
   size_t mappings = 0;
@@ -153,11 +164,12 @@ std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::ve
     const hdf5::Object covered = hdf5::own(H5Pget_virtual_vspace(creation, mapping));
     const hssize_t elements = H5Sget_select_npoints(covered.get());
     if (elements < 0) {
-      throw data_fault(array, "it is a virtual dataset that grows with its sources, so a missing one would not show",
+      throw data_fault(walk.array,
+                       "it is a virtual dataset that grows with its sources, so a missing one would not show",
                        "Name the source files themselves, or map them with fixed sizes.");
     }
     if (elements == 0) continue;
-    check_source(dataset, creation, mapping, elements, array, depth);
+    check_source(dataset, creation, mapping, elements, walk);
     if (H5Sget_select_type(covered.get()) == H5S_SEL_ALL) {
       hdf5::check(H5Sselect_none(uncovered.get()));
     } else if (H5Sget_select_npoints(uncovered.get()) > 0) {
@@ -171,19 +183,19 @@ std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::ve
   return {first.begin(), first.begin() + origin_of(shape).size()};
 }
 
-std::vector<int64_t> check_storage_within(hid_t dataset, const StoredArray& array, int depth) {
+std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
   const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
   const hdf5::Object space = hdf5::own(H5Dget_space(dataset));
   const std::vector<int64_t> shape = hdf5::shape_of(space.get());
   const H5D_layout_t layout = hdf5::check(H5Pget_layout(creation.get()));
-  if (layout == H5D_VIRTUAL) return check_mappings(dataset, creation.get(), shape, array, depth);
+  if (layout == H5D_VIRTUAL) return check_mappings(dataset, creation.get(), shape, walk);
   if (layout == H5D_CHUNKED) {
-    check_filters(creation.get(), array);
+    check_filters(creation.get(), walk.array);
     return first_missing_chunk(dataset, space.get(), chunk_shape(creation.get()));
   }
   if (H5Pget_external_count(creation.get()) > 0) {
     const size_t element_bytes = H5Tget_size(hdf5::own(H5Dget_type(dataset)).get());
-    check_external_files(dataset, creation.get(), product(shape) * element_bytes, array);
+    check_external_files(dataset, creation.get(), product(shape) * element_bytes, walk.array);
     return {};
   }
   return H5Dget_storage_size(dataset) == 0 ? origin_of(shape) : std::vector<int64_t>{};
@@ -198,8 +210,10 @@ std::vector<int64_t> chunk_shape(hid_t creation) {
   return {sizes.begin(), sizes.begin() + rank};
 }
 
-std::vector<int64_t> check_storage(hid_t dataset, const StoredArray& array) {
-  return check_storage_within(dataset, array, 0);
+void check_storage(hid_t dataset, StoredArray& array) {
+  SourceWalk walk{array};
+  array.unwritten = check_storage_within(dataset, walk);
+  array.source_files = walk.files.size();
 }
 
 }  // namespace hpctrain

@@ -14,7 +14,7 @@ namespace hpctrain {
 std::vector<int64_t> chunk_shape(hid_t creation);
 
 /// Throws, naming `array`, if a filter or another file that `dataset` needs is missing.
-/// Gives the coordinates of a value that was never written, as in StoredArray::unwritten.
-std::vector<int64_t> check_storage(hid_t dataset, const StoredArray& array);
+/// Sets its `unwritten` and `source_files`.
+void check_storage(hid_t dataset, StoredArray& array);
 
 }  // namespace hpctrain

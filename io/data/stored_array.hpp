@@ -22,11 +22,12 @@ struct StoredArray {
   std::optional<uint64_t> offset;  ///< where the values lie in `file`, if in one piece and as `type`
   std::vector<int64_t> chunk;      ///< empty unless chunked
   std::vector<int64_t> unwritten;  ///< the coordinates of a value that was never written, if any; {0} for a scalar
+  size_t source_files = 0;         ///< of a virtual dataset
 
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
     message(self.file, self.dataset, self.file_bytes, self.shape, self.axes, self.type, self.unusual_type, self.offset,
-            self.chunk, self.unwritten);
+            self.chunk, self.unwritten, self.source_files);
   }
 };
 

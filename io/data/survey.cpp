@@ -96,7 +96,7 @@ void survey_storage(hid_t dataset, StoredArray& array) {
   if (product(array.shape) == 0) return;
   const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
   array.chunk = chunk_shape(creation.get());
-  array.unwritten = check_storage(dataset, array);
+  check_storage(dataset, array);
   // Behind an external link, the offset is into another file.
   if (!array.unwritten.empty() || array.unusual_type || H5Pget_layout(creation.get()) != H5D_CONTIGUOUS ||
       H5Pget_external_count(creation.get()) != 0 || hdf5::file_name(dataset) != array.file) {

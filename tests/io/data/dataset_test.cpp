@@ -14,6 +14,19 @@ namespace {
 
 using ::testing::ElementsAre;
 
+class FewOpenFiles {
+ public:
+  FewOpenFiles() {
+    getrlimit(RLIMIT_NOFILE, &usual_);
+    const rlimit few{32, usual_.rlim_max};
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+  }
+  ~FewOpenFiles() { setrlimit(RLIMIT_NOFILE, &usual_); }
+
+ private:
+  rlimit usual_{};
+};
+
 class DatasetTest : public ::testing::Test {
  protected:
   int64_t outputs_for(const Array& x, const Array& y, TargetKind kind) {
@@ -147,17 +160,30 @@ TEST_F(DatasetTest, ThreadsReadManyFilesThroughFewDescriptors) {
     if (number % 2 == 0) x.chunk = {1, width};
     write_shard(folder / ("train-" + std::to_string(number) + ".h5"), x, {{1}, {x.values[0]}});
   }
-  rlimit usual{};
-  getrlimit(RLIMIT_NOFILE, &usual);
-  const rlimit few{32, usual.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+  const FewOpenFiles limit;
   const Dataset dataset = open_dataset(settings, {files});
   run_on_ranks(3, [&](RankGroup&) {
     const Samples samples = read_all(dataset);
     EXPECT_EQ(samples.targets, counting({files}).values);
     for (int number = 0; number < files; ++number) EXPECT_EQ(samples.inputs[number * width + width - 1], number);
   });
-  setrlimit(RLIMIT_NOFILE, &usual);
+}
+
+TEST_F(DatasetTest, AVirtualDatasetMayHaveMoreSourcesThanTheSoftLimitOnFiles) {
+  constexpr int sources = 50;
+  Array x{{sources, 1}};
+  x.adjust = [&](hid_t creation) {
+    const hdf5::Object space = hdf5::make_space(x.shape);
+    for (int row = 0; row < sources; ++row) {
+      const std::string name = folder / ("source-" + std::to_string(row));
+      write_shard(name, {{1, 1}, {static_cast<double>(row)}}, counting({1}));
+      const hdf5::Object whole = hdf5::select_slab(space.get(), 0, row, 1);
+      hdf5::check(H5Pset_virtual(creation, space.get(), name.c_str(), "x", whole.get()));
+    }
+  };
+  write_shard(file, x, counting({sources}));
+  const FewOpenFiles limit;
+  EXPECT_EQ(read_all(open_dataset(settings, {sources})).inputs, counting({sources}).values);
 }
 
 TEST_F(DatasetTest, EveryRankGetsTheWholeIndex) {
