@@ -105,6 +105,19 @@ TEST(Catches, AKernelOverrun) {
   expect_violation([] { fill_range(5, -1, 2); }, "overrun: kernel checks::fill_kernel reaches byte -4 ");
 }
 
+TEST(Catches, AMisalignedAccess) {
+#ifndef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "only the sanitize preset checks alignment";
+#endif
+  const auto fill_at = [](int offset) {
+    const DeviceArray<char> array(8);
+    ok(fill(reinterpret_cast<float*>(array.get() + offset), 1, 1));
+    ok(cudaDeviceSynchronize());
+  };
+  expect_clean([&] { fill_at(4); });
+  expect_status([&] { fill_at(2); }, 1, "kernels.cu.*misaligned address");
+}
+
 TEST(Catches, AKernelGivenHostMemory) {
   expect_clean([] { ok(fill(static_cast<float*>(make_pinned(4).get()), 1, 1)); });
   expect_violation([] { ok(fill(std::vector<float>(1).data(), 1, 1)); }, "neither device nor pinned");

@@ -7,6 +7,9 @@
 
 #include "tests/gpusim/device/violation.hpp"
 
+extern "C" [[gnu::weak]] void __lsan_disable();
+extern "C" [[gnu::weak]] void __lsan_enable();
+
 namespace gpusim {
 namespace {
 
@@ -27,6 +30,14 @@ cudnnBackendDescriptor_t make_real(cudnnBackendDescriptorType_t type) {
 }
 
 }  // namespace
+
+LeaksExcused::LeaksExcused() {
+  if (__lsan_disable != nullptr) __lsan_disable();
+}
+
+LeaksExcused::~LeaksExcused() {
+  if (__lsan_enable != nullptr) __lsan_enable();
+}
 
 void* real_cudnn_symbol(const char* name) {
   // The real libraries never call each other by these names, so RTLD_DEEPBIND, which ASan refuses, is not needed.
@@ -52,7 +63,7 @@ cudnnBackendDescriptor_t simulated_device() {
 }
 
 bool uses_tensor_cores(cudnnBackendDescriptor_t configuration) {
-  const auto get = GPUSIM_REAL(cudnnBackendGetAttribute);
+  const auto get = [](auto... arguments) { return GPUSIM_REAL(cudnnBackendGetAttribute)(arguments...); };
   cudnnBackendDescriptor_t engine = make_real(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
   int64_t count = 0;

@@ -6,8 +6,15 @@ namespace gpusim {
 
 void* real_cudnn_symbol(const char* name);
 
-/// The real library's function of that name.
-#define GPUSIM_REAL(function) (reinterpret_cast<decltype(&(function))>(gpusim::real_cudnn_symbol(#function)))
+/// The real library leaks as it plans without a driver. While this lives, LeakSanitizer overlooks what is allocated.
+struct LeaksExcused {
+  LeaksExcused();
+  ~LeaksExcused();
+};
+
+/// The real library's function of that name, to be called in the same expression.
+#define GPUSIM_REAL(function) \
+  (gpusim::LeaksExcused(), reinterpret_cast<decltype(&(function))>(gpusim::real_cudnn_symbol(#function)))
 
 /// Makes an unfinalised device description describe the simulated card.
 cudnnStatus_t describe_simulated_device(cudnnBackendDescriptor_t description);
