@@ -10,20 +10,24 @@ source scripts/lib/setup.sh
 
 # check PATTERN... -- COMMAND...: runs the command on the tracked files that match.
 check() {
-  local patterns=()
+  local patterns=() files=() file
   while [[ $1 != -- ]]; do
     patterns+=("$1")
     shift
   done
   shift
-  git ls-files -z -- "${patterns[@]}" | xargs -0 "$@"
+  while IFS= read -rd '' file; do
+    [[ ! -e $file ]] || files+=("$file")
+  done < <(git ls-files -z -- "${patterns[@]}")
+  ((${#files[@]})) || fail "git knows of no ${patterns[0]} files here"
+  "$@" "${files[@]}"
 }
 
 check_style() {
   local tools=build/lint-tools/bin scripts
   install_packages git clang-format-14 shellcheck python3-venv
   [[ -x $tools/pip ]] || /usr/bin/python3 -m venv build/lint-tools
-  "$tools/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+  "$tools/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
 
   check '*.cpp' '*.hpp' '*.cu' '*.cuh' '*.h' -- clang-format-14 --dry-run --Werror
   mapfile -t scripts < <(git grep -lE '^#!.*[/ ](ba)?sh$' -- ':!*.md' ':!*.py')

@@ -19,6 +19,8 @@ from pathlib import Path
 ROOT = Path.cwd()
 TIDY = ["clang-tidy-14", "--quiet", "--config-file=.clang-tidy", "--extra-arg=-Wno-unknown-warning-option"]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hpctrain/tidy"
+# It is there for its <<<...>>> launch, which is not C++.
+NVCC_ONLY = ":!tests/gpusim/checks/chevrons.cu"
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,8 @@ def main() -> int:
         outcomes = list(pool.map(partial(lint, arguments.build), units))
 
     covered = {file for outcome in outcomes for file in outcome.files}
-    missed = [
-        name for name in output_of(["git", "ls-files", "*.cpp", "*.cu"]).splitlines() if ROOT / name not in covered
-    ]
+    sources = output_of(["git", "ls-files", "*.cpp", "*.cu", NVCC_ONLY]).splitlines()
+    missed = [name for name in sources if Path(name).exists() and ROOT / name not in covered]
     for name in missed:
         print(f"error: {name} is in no unit that clang-tidy reads")
     verdicts = [outcome.verdict for outcome in outcomes]
