@@ -12,7 +12,15 @@ from harness.files import read_metrics, read_safetensors
 METRIC_TOLERANCE = {"fp32": 1e-4, "bf16": 0.03}
 TENSOR_TOLERANCE = {"fp32": 1e-3, "bf16": 0.5}
 
-RUNS = list(itertools.product(parity_cases.NAMES, ("cpu", "cuda"), (1, 3, 8), ("fp32", "bf16")))
+# Each rank on a GPU loads cuDNN, which takes longer than the training, so fewer of those runs have many.
+RUNS = [
+    *itertools.product(parity_cases.NAMES, ["cpu"], [1, 3, 8], ["fp32", "bf16"]),
+    *itertools.product(parity_cases.NAMES, ["cuda"], [1], ["fp32", "bf16"]),
+    *itertools.product(parity_cases.NAMES, ["cuda"], [3], ["fp32"]),
+    ("residual", "cuda", 3, "bf16"),
+    ("convnet", "cuda", 8, "bf16"),
+    ("mlp", "cuda", 8, "fp32"),
+]
 
 
 def check_metrics(logged, expected, precision):
@@ -43,3 +51,14 @@ def test_training_matches_pytorch(hpctrain, tmp_path, case, device, ranks, preci
 
     check_metrics(read_metrics(tmp_path / "out"), read_metrics(parity_cases.FOLDER / f"{case}.jsonl"), precision)
     check_tensors(read_safetensors(tmp_path / "out"), expected, initial, precision)
+
+
+def test_a_slightly_different_momentum_is_noticed(hpctrain, tmp_path):
+    expected = read_safetensors(parity_cases.FOLDER / "convnet.safetensors")
+    config = parity_cases.write_inputs("convnet", tmp_path)
+    initial = parity_cases.write_initial_tensors("convnet", tmp_path, like=expected)
+
+    hpctrain.train(config, "train.precision=fp32", "optimizer.momentum=0.89")
+
+    with pytest.raises(AssertionError, match="weight"):
+        check_tensors(read_safetensors(tmp_path / "out"), expected, initial, "fp32")
