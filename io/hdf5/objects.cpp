@@ -12,6 +12,9 @@ namespace hpctrain::hdf5 {
 namespace {
 
 Object unlocked_access() {
+  // Older releases open a virtual dataset's sources with the default list's locking, and read fill values if a lock
+  // fails. Those that refuse to change that list pass our setting on instead.
+  H5Pset_file_locking(H5P_FILE_ACCESS_DEFAULT, false, true);
   Object access = own(H5Pcreate(H5P_FILE_ACCESS));
   check(H5Pset_fapl_sec2(access.get()));
   check(H5Pset_file_locking(access.get(), false, true));
