@@ -10,6 +10,7 @@ __global__ void empty_kernel() {}
 
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads) accumulate_kernel(int64_t count, const void* terms, float* totals) {
+#pragma unroll 1
   for (int64_t index = grid_thread() * N; index < count; index += grid_threads() * N) {
     const auto term = load<T, N>(terms, index);
     auto total = load<float, N>(totals, index);
@@ -22,6 +23,7 @@ __global__ void __launch_bounds__(block_threads) accumulate_kernel(int64_t count
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads)
     resize_kernel(Shape from_shape, const void* from, Layout packs, int64_t count, void* to) {
+#pragma unroll 1
   for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
     const Coordinates at = packs.locate(item);
     Pack<T, N> values{};

@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(block_threads)
     } else {
 #pragma unroll
       for (int i = 0; i < input_pack; ++i) {
-        if (index + i < count) y[index + i] = result.values[i];
+        if (index + i < count) y[index + i] = static_cast<T>(result[i]);
       }
     }
   }

@@ -72,6 +72,7 @@ __global__ void __launch_bounds__(block_threads) spread_means_kernel(Tiling tili
   Pack<T, N> gradient = load<T, N>(dmeans, share.group * tiling.channels + share.channel);
 #pragma unroll
   for (int i = 0; i < N; ++i) gradient.set(i, gradient[i] / static_cast<float>(tiling.rows_of(share.group)));
+#pragma unroll 1
   for (int64_t index = share.begin; index < share.end; index += share.step) store(dx, index, gradient);
 }
 

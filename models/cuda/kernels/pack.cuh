@@ -18,6 +18,21 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   __device__ __forceinline__ void set(int i, float value) { values[i] = static_cast<T>(value); }
 };
 
+/// Kept in pairs until they are used. The compiler would split an array of halves right behind its load, and so wait
+/// for each load before it starts the next.
+template <int N>
+requires(N % 2 == 0) struct alignas(2 * N) Pack<BFloat16, N> {
+  uint32_t pairs[N / 2] = {};
+
+  __device__ __forceinline__ float operator[](int i) const {
+    return float_from_bits(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000U);
+  }
+  __device__ __forceinline__ void set(int i, float value) {
+    const uint32_t bits = BFloat16(value).bits;
+    pairs[i / 2] = i % 2 == 0 ? (pairs[i / 2] & 0xffff0000U) | bits : (pairs[i / 2] & 0xffffU) | bits << 16;
+  }
+};
+
 /// `index` counts elements, and is a multiple of N.
 template <typename T, int N>
 __device__ __forceinline__ Pack<T, N> load(const void* array, int64_t index) {

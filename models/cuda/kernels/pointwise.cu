@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(block_threads, 2)
       if (copy != nullptr) store(copy, index, rounded);
       if (second_copy != nullptr) store(second_copy, index, rounded);
     };
-    share.for_each<2>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+    share.for_each<4>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
   }
   if (partials != nullptr)
     store_partials<N>(tiling, share, partials, [&](int i) { return Sums{sums[i], products[i]}; });
@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(block_threads, 2)
     }
     store(dx, index, result);
   };
-  share.for_each<2>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+  share.for_each<4>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
 }
 
 /// Calls `function(Pack<T, N>{}, kind)`, with the activation as a compile-time constant.

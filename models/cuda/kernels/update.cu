@@ -71,6 +71,7 @@ __global__ void __launch_bounds__(block_threads)
     update_weights_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants) {
   const Rates rates = *operands.rates;
   const Verdict verdict = *operands.verdict;
+#pragma unroll 1
   for (int64_t index = grid_thread() * float_pack; index < packed_end(count); index += grid_threads() * float_pack) {
     update_pack<rule, float_pack>(operands, constants, rates, verdict, index);
   }
