@@ -1,0 +1,154 @@
+#!/bin/bash
+# Runs everything that needs a real GPU, and writes the results to one folder.
+set -euo pipefail
+
+usage() {
+  cat <<END
+usage: $0 [--build DIR] [--output DIR] [--simulate]
+  --build DIR   a build with tests, or a kit from scripts/pack-kit.sh (default: build the test preset)
+  --output DIR  the results folder (default: gpu-check-DATE)
+  --simulate    try this script on the simulator's GPU, which shows nothing about a real one
+END
+}
+
+root=$(dirname "$(dirname "$(realpath "$0")")")
+build=
+results=gpu-check-$(date +%Y%m%d-%H%M%S)
+simulate=false
+while [[ $# -gt 0 ]]; do
+  case $1 in
+    --build) build=$(realpath -e -- "${2:?--build needs a folder}") && shift ;;
+    --output) results=${2:?--output needs a folder} && shift ;;
+    --simulate) simulate=true ;;
+    -h | --help) usage && exit ;;
+    *) usage >&2 && exit 64 ;;
+  esac
+  shift
+done
+mkdir -p -- "$results"
+results=$(realpath -- "$results")
+if [[ -e $results/summary.txt ]]; then
+  echo "error: $results holds an earlier check: name another folder with --output" >&2
+  exit 74
+fi
+cd "$root"
+
+if [[ -z $build ]]; then
+  cmake --preset test -DHPCTRAIN_CUDA=ON
+  cmake --build --preset test
+  build=$root/build/test
+fi
+
+# The first python3 on PATH is often an environment that lacks what the system's has, or the other way round.
+python=python3
+while read -r candidate; do
+  if "$candidate" -c 'import h5py, numpy' 2>/dev/null; then python=$candidate && break; fi
+done < <(type -ap python3)
+
+python_has() {
+  "$python" -c "import $1" 2>/dev/null
+}
+
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HPCTRAIN_BUILD=$build
+if [[ -d $build/libexec ]]; then
+  export PATH=$build/bin:$PATH
+  python_has pytest || export PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH}
+  # A kit was linked elsewhere, and here NVIDIA's libraries may be only the wheels that PyTorch brought.
+  wheels=$("$python" -c 'import glob, nvidia
+print(*(lib for folder in nvidia.__path__ for lib in glob.glob(folder + "/*/lib")), sep=":")' 2>/dev/null) || wheels=
+  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${wheels:+$wheels:}${CUDA_HOME:-/usr/local/cuda}/lib64
+fi
+on_gpu=()
+if $simulate; then
+  on_gpu=(tests/gpusim/run --build "$build" --gpus 1 --)
+  unset HPCTRAIN_TEST_GPU
+else
+  export HPCTRAIN_TEST_GPU=real
+fi
+
+report() {
+  printf '%-8s%-18s%s\n' "$@" | tee -a "$results/summary.txt"
+}
+
+# step NAME SECONDS COMMAND...: runs it for at most that long, with its output in NAME.log.
+step() {
+  local name=$1 limit=$2 start=$SECONDS status=0
+  shift 2
+  if $simulate; then limit=$((limit * 5)); fi
+  timeout --kill-after 10 "$limit" "$@" >"$results/$name.log" 2>&1 </dev/null || status=$?
+  case $status in
+    0) report passed "$name" "$((SECONDS - start))s" ;;
+    124) report failed "$name" "not finished in ${limit}s; see $name.log" ;;
+    *) report failed "$name" "exit $status after $((SECONDS - start))s; see $name.log" ;;
+  esac
+}
+
+# The path of a program of the build; if there is none, a path that will fail by name.
+program() {
+  find "$build" -type f -name "$1" -not -path '*/libexec/*' -print -quit | grep . || echo "$build/$1"
+}
+
+describe_device() {
+  if $simulate; then
+    report skipped nvidia-smi "the GPU is simulated"
+  else
+    step nvidia-smi 20 nvidia-smi -q
+  fi
+  step device 30 "${on_gpu[@]}" "$(program describe_gpu)"
+  grep '^{' "$results/device.log" >"$results/device.json" || rm "$results/device.json"
+}
+
+check_under_sanitizer() {
+  if $simulate; then
+    report skipped sanitizer "the GPU is simulated"
+  elif ! command -v compute-sanitizer >/dev/null; then
+    report skipped sanitizer "compute-sanitizer is not on PATH"
+  else
+    # One test asks for too much memory on purpose. FullGrids runs only our own kernels.
+    local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all --report-api-errors no)
+    step memcheck 120 "${sanitizer[@]}" "$(program cuda_operator_tests)"
+    step racecheck 60 "${sanitizer[@]}" --tool racecheck "$(program cuda_kernel_tests)" '--gtest_filter=FullGrids.*'
+  fi
+}
+
+check_parity() {
+  if python_has 'h5py, numpy, pytest'; then
+    step parity 120 "$python" -m pytest tests/end_to_end/test_parity.py -k cuda
+  else
+    report skipped parity "python3 lacks pytest, numpy or h5py"
+  fi
+}
+
+train() {
+  local config=config.ini settings=(--set runtime.device=cuda --set "output.dir=$results/run") data
+  if $simulate; then settings+=(--set train.max_steps=3); fi
+  if ! compgen -G "$(sed -n 's/^train *= *\([^ ]*\).*/\1/p' "$config")" >/dev/null; then
+    if ! python_has 'h5py, numpy'; then
+      report skipped train "$config has no data, and python3 lacks numpy or h5py to make some"
+      return
+    fi
+    data=$(mktemp -d)
+    step synthetic-data 30 "$python" scripts/synthetic_shards.py "$data"
+    settings+=(--set "data.train=$data/train.h5" --set "data.validation=$data/validation.h5")
+  fi
+  step train 60 "${on_gpu[@]}" "$build/hpctrain" "$config" "${settings[@]}"
+  if [[ -n ${data:-} ]]; then rm -r -- "$data"; fi
+}
+
+describe_device
+step conformance 60 "${on_gpu[@]}" "$(program gpu_conformance)"
+step operators 90 "${on_gpu[@]}" "$(program cuda_operator_tests)"
+step kernels 60 "${on_gpu[@]}" "$(program cuda_kernel_tests)"
+check_parity
+train
+check_under_sanitizer
+
+count() {
+  grep -c "^$1" "$results/summary.txt" || true
+}
+failures=$(count failed)
+totals="$(count passed) passed, $failures failed, $(count skipped) skipped"
+if $simulate; then totals+=", all under the simulator"; fi
+echo "$totals" | tee -a "$results/summary.txt"
+echo "results: $results"
+[[ $failures -eq 0 ]]
