@@ -1,0 +1,1 @@
+hpctrain_add_gtest(graph_test SOURCES graph_test.cpp LIBRARIES hpctrain_models)

@@ -1,0 +1,1 @@
+hpctrain_add_gtest(plan_test SOURCES plan_test.cpp LIBRARIES hpctrain_models)

@@ -1,0 +1,92 @@
+#include "models/plan/plan.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "core/services.hpp"
+#include "models/plan/arena.hpp"
+#include "models/plan/fusion.hpp"
+#include "tests/models/graph/layers.hpp"
+
+namespace hpctrain::test {
+namespace {
+
+Task task_of(const std::string& layers) {
+  const InputFormat input{.shape = image};
+  return {.graph = graph_of(layers), .training_input = input, .inference_input = input};
+}
+
+TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<Lifetime> buffers(random() % 30);
+    for (Lifetime& buffer : buffers) {
+      buffer = {1 + random() % 3000, random() % 20};
+      buffer.last = buffer.first + random() % 6;
+    }
+    const ArenaLayout layout = pack_arena(buffers);
+    for (size_t a = 0; a < buffers.size(); ++a) {
+      ASSERT_EQ(layout.offsets[a] % memory_alignment, 0);
+      ASSERT_LE(layout.offsets[a] + buffers[a].bytes, layout.bytes);
+      for (size_t b = 0; b < a; ++b) {
+        if (buffers[a].last < buffers[b].first || buffers[b].last < buffers[a].first) continue;
+        ASSERT_TRUE(layout.offsets[a] + buffers[a].bytes <= layout.offsets[b] ||
+                    layout.offsets[b] + buffers[b].bytes <= layout.offsets[a]);
+      }
+    }
+  }
+}
+
+TEST(Arena, AChainNeedsTwoBuffers) {
+  EXPECT_EQ(pack_arena({{512, 0, 1}, {512, 1, 2}, {512, 2, 3}, {512, 3, 4}}).bytes, 1024);
+}
+
+TEST(Fusion, NormAddAndActivationBecomeOneStep) {
+  const auto nodes = fuse(graph_of("a: conv 3 padding=1 bias=false; b: batchnorm; c: add from=input,b; d: relu"));
+  ASSERT_EQ(nodes.size(), 3);
+  EXPECT_THAT(nodes[2].inputs, testing::ElementsAre(1, 0));
+  EXPECT_EQ(std::get<PointwiseChain>(nodes[2].work).affine, Affine::batch_norm);
+  EXPECT_EQ(std::get<PointwiseChain>(nodes[2].work).activation, Activation::relu);
+}
+
+TEST(Fusion, AValueThatIsReadTwiceIsKept) {
+  const auto nodes = fuse(graph_of("a: batchnorm; b: relu; c: add from=a,b"));
+  ASSERT_EQ(nodes.size(), 4);
+  EXPECT_EQ(std::get<PointwiseChain>(nodes[1].work).activation, Activation::none);
+}
+
+TEST(TensorLayout, PutsChannelsLastAndComesBack) {
+  const TensorLayout layout(list_tensors(graph_of("a: conv 2 kernel=1x2; b: batchnorm; c: linear 3")));
+  const auto tensors = initial_tensors(layout.specs(), 0);
+  const std::vector<float> flat = layout.flatten(tensors);
+  EXPECT_EQ(flat[1], tensors[0].values[2]);
+  EXPECT_EQ(flat[3], tensors[0].values[1]);
+  const auto back = layout.unflatten(flat);
+  for (size_t index = 0; index < tensors.size(); ++index) EXPECT_EQ(back[index].values, tensors[index].values);
+}
+
+TEST(Plan, BucketsCoverTheSumsAndStartBeforeTheBackwardPassEnds) {
+  const Plan plan(task_of("a: linear 2000; b: batchnorm; c: linear 2000; d: relu; e: linear 200"), 4, 8);
+  ASSERT_EQ(plan.buckets.size(), 3);
+  int64_t end = plan.state.sums.bytes / sizeof(float);
+  for (const Bucket& bucket : plan.buckets) {
+    EXPECT_EQ(bucket.offset + bucket.count, end);
+    end = bucket.offset;
+    const auto& last = std::get<BackwardWeights<LinearGeometry>>(plan.training.steps.at(bucket.ready_after));
+    EXPECT_EQ(plan.training.buffers.at(last.dweights.id).offset,
+              plan.state.sums.offset + bucket.offset * sizeof(float));
+  }
+  EXPECT_EQ(end, 0);
+  EXPECT_EQ(plan.buckets.back().ready_after, plan.training.steps.size() - 1);
+}
+
+TEST(Plan, NoGradientIsComputedForTheData) {
+  for (const Step& step : Plan(task_of("a: maxpool; b: conv 2"), 4, 8).training.steps) {
+    EXPECT_FALSE(std::holds_alternative<BackwardData<ConvGeometry>>(step));
+    EXPECT_FALSE(std::holds_alternative<MaxPoolBackward>(step));
+  }
+}
+
+}  // namespace
+}  // namespace hpctrain::test

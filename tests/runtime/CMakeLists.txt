@@ -1,0 +1,3 @@
+hpctrain_add_gtest(runtime_test
+  SOURCES attendance_test.cpp deal_test.cpp schedule_test.cpp
+  LIBRARIES hpctrain_runtime)
