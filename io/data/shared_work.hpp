@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/message.hpp"
 #include "core/services.hpp"
-#include "io/data/message.hpp"
 
 namespace hpctrain {
 
