@@ -51,6 +51,7 @@ class CpuDevice final : public Device {
   /// Counted down from the start, as the kernel sees no page until it is used and the other ranks allocate meanwhile.
   size_t free_memory() const override { return memory_share_ - std::min(memory_share_, allocated_.load()); }
 
+  /// Generous: passes that fit the caches were no faster, and each pass reads all the weights and their gradients.
   std::optional<size_t> preferred_pass_bytes() const override { return threads_ * (size_t{128} << 20); }
 
   Memory allocate(size_t bytes) override {

@@ -24,6 +24,11 @@ void add_in_parallel(const float* from, float* to, int64_t count) {
   });
 }
 
+void clear_in_parallel(std::byte* memory, int64_t bytes) {
+  for_each_block(bytes, 4 * task_elements,
+                 [=](int64_t begin, int64_t end) { std::fill(memory + begin, memory + end, std::byte{}); });
+}
+
 /// Floats in the workspace that stand in for one of the plan's tensors. There are none where oneDNN uses that itself.
 struct StandIn {
   size_t offset = 0;
@@ -44,6 +49,9 @@ struct Route {
   std::optional<Primitive> reorder;  ///< of the weights, or of their gradient
   StandIn input, weights, output;
   int weights_layout = 0;  ///< equal for routes that can share reordered weights
+  /// oneDNN's bf16 weight gradient can multiply scratch memory that it never wrote by zero, so a NaN there would
+  /// spread.
+  bool clears_scratch = false;
   size_t workspace_bytes = 0;
 
   StandIn reserve(const dnnl::memory::desc& layout) {
@@ -74,6 +82,8 @@ Route plan_route(const Product& product, int64_t samples, Precision precision, c
   if (ours != theirs) route.reorder = Primitive::of_reorder(adds ? theirs : ours, adds ? ours : theirs, adds, stream);
   route.workspace_bytes =
       aligned_size(std::max(route.product.scratch_bytes(), route.reorder ? route.reorder->scratch_bytes() : 0));
+
+  route.clears_scratch = adds && type == DataType::bf16;
 
   const bool widens = precision == Precision::bf16 && type == DataType::f32;
   if (widens) {
@@ -115,6 +125,7 @@ class OneDnnProduct final : public Operator {
                                                                          : prepare_weights(route, weights, workspace);
     if (direction != Direction::backward_data) route.input.widen(input, workspace);
     if (direction != Direction::forward) route.output.widen(output, workspace);
+    if (route.clears_scratch) clear_in_parallel(workspace, static_cast<int64_t>(route.product.scratch_bytes()));
     route.product.run({route.input.place_of(input, workspace), their_weights, route.output.place_of(output, workspace)},
                       workspace);
     switch (direction) {

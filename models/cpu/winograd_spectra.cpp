@@ -48,6 +48,17 @@ Square<T*, size> locate_tile(const TiledImage& image, T* values, int64_t tile) {
   return places;
 }
 
+/// Calls `body(lanes, input_panel, output_panel)`, vectorised and in parallel.
+template <typename Body>
+void for_each_kernel_block(const ConvGeometry& conv, const Body& body) {
+  const int64_t input_panels = conv.input.channels / panel_width();
+  for_each_task(input_panels * conv.output.channels / panel_width(), [&](int64_t task) {
+    vectorised([&](auto lanes) { body(lanes, task % input_panels, task / input_panels); });
+  });
+}
+
+}  // namespace
+
 /// One panel of input channels against one of output channels.
 template <int lanes>
 struct KernelBlock {
@@ -72,17 +83,6 @@ struct KernelBlock {
   /// For each tap, rows of a panel as the spectra have them.
   alignas(64) std::array<std::array<float, width * width>, 9> values;
 };
-
-/// Calls `body(lanes, input_panel, output_panel)`, vectorised and in parallel.
-template <typename Body>
-void for_each_kernel_block(const ConvGeometry& conv, const Body& body) {
-  const int64_t input_panels = conv.input.channels / panel_width();
-  for_each_task(input_panels * conv.output.channels / panel_width(), [&](int64_t task) {
-    vectorised([&](auto lanes) { body(lanes, task % input_panels, task / input_panels); });
-  });
-}
-
-}  // namespace
 
 std::vector<int64_t> Spectra::row_offsets() const {
   std::vector<int64_t> offsets(rows_);

@@ -3,14 +3,14 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
 
-// Random shapes seldom reach the convolutions that the back end does without oneDNN, so these call them by name.
+// Random shapes seldom reach the back end's own convolutions or oneDNN's faults, so these tests name the kernel.
 
 namespace hpctrain::test {
 namespace {
 
 using cpu::Direction;
 
-class OwnConvolutions : public PrecisionTest {
+class ConvolutionKernels : public PrecisionTest {
  protected:
   using Maker = cpu::OperatorPointer (*)(const cpu::Product&, const OperatorOptions&);
 
@@ -56,11 +56,11 @@ class OwnConvolutions : public PrecisionTest {
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
-TEST_P(OwnConvolutions, WinogradOverSeveralRoundsOfTiles) {
+TEST_P(ConvolutionKernels, WinogradOverSeveralRoundsOfTiles) {
   check_winograd(make_conv({32, {1, 8, 10}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 5});
 }
 
-TEST_P(OwnConvolutions, WinogradOfOddSizesAndAnyPadding) {
+TEST_P(ConvolutionKernels, WinogradOfOddSizesAndAnyPadding) {
   for (const int64_t padding : {0, 1, 2, 3}) {
     check_winograd(make_conv({32, {1, 5, 4}, 2}, 64, cubic_window(2, 3, 1, padding)), {1});
   }
@@ -69,13 +69,13 @@ TEST_P(OwnConvolutions, WinogradOfOddSizesAndAnyPadding) {
   check_winograd(make_conv({96, {1, 4, 3}, 2}, 64, uneven), {2});
 }
 
-TEST_P(OwnConvolutions, DirectOverSeveralTasks) {
+TEST_P(ConvolutionKernels, DirectOverSeveralTasks) {
   check_direct(make_conv({1, {1, 27, 29}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 3});
   check_direct(make_conv({3, {1, 19, 30}, 2}, 113, cubic_window(2, 3, 1, 1)), {1});
   check_direct(make_conv({4, {6, 5, 7}, 3}, 20, cubic_window(3, 3, 1, 1)), {2});
 }
 
-TEST_P(OwnConvolutions, DirectOfRandomWindows) {
+TEST_P(ConvolutionKernels, DirectOfRandomWindows) {
   for (int i = 0; i < 12; ++i) {
     ConvGeometry conv = draw_conv(draw_, 1 + i % 3);
     conv.groups = 1;
@@ -83,7 +83,18 @@ TEST_P(OwnConvolutions, DirectOfRandomWindows) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, OwnConvolutions, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+TEST_P(ConvolutionKernels, OneDnnOfStridedOneByOneOverFewChannels) {
+  check(cpu::make_onednn_product, Direction::backward_weights,
+        make_conv({4, {1, 16, 16}, 2}, 8, cubic_window(2, 1, 2, 0)), {4});
+}
+
+TEST_P(ConvolutionKernels, OneDnnOfTapsThatMeetOnlyPadding) {
+  check(cpu::make_onednn_product, Direction::backward_weights, make_conv({16, {}, 2}, 16, cubic_window(2, 3, 2, 1)),
+        {1});
+}
+
+INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::Values(Precision::fp32, Precision::bf16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::test
