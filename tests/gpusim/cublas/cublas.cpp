@@ -1,7 +1,6 @@
 #include <cublas_v2.h>
 
 #include <algorithm>
-#include <optional>
 #include <set>
 
 #include "tests/gpusim/device/library_handle.hpp"
@@ -75,20 +74,23 @@ void gemm(const Stored& a, const Stored& b, const Stored& c, std::int64_t k, flo
   for (std::int64_t j = 0; j < n; ++j) blend(product.row(j), alpha, beta, c.column_after_transposing(j));
 }
 
-/// How A and B enter the product, or nothing where cuBLAS's table of types has no such row.
-std::optional<Number> factor_type(cudaDataType a, cudaDataType b, cudaDataType c, cublasComputeType_t compute,
-                                  bool tf32_mode) {
+/// Whether cuBLAS's table of types has such a row.
+bool types_supported(cudaDataType a, cudaDataType b, cudaDataType c, cublasComputeType_t compute) {
   const auto modelled = [](cudaDataType type) { return type == CUDA_R_32F || type == CUDA_R_16BF; };
   if (!modelled(a) || !modelled(b) || !modelled(c) || compute == CUBLAS_COMPUTE_32F_FAST_16F ||
       compute == CUBLAS_COMPUTE_32F_FAST_16BF) {
     gpusim::violation("cublasGemmEx is modelled only for fp32, tf32 and bf16");
   }
   const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
-  if (a != b) return std::nullopt;
-  if (a == CUDA_R_16BF) return plain ? std::optional(Number::bf16) : std::nullopt;
-  if (c != CUDA_R_32F) return std::nullopt;
-  if (compute == CUBLAS_COMPUTE_32F_FAST_TF32 || (tf32_mode && compute == CUBLAS_COMPUTE_32F)) return Number::tf32;
-  return plain ? std::optional(Number::f32) : std::nullopt;
+  if (a != b) return false;
+  return a == CUDA_R_16BF ? plain : c == CUDA_R_32F && (plain || compute == CUBLAS_COMPUTE_32F_FAST_TF32);
+}
+
+/// How A and B enter the product.
+Number factor_type(cudaDataType type, cublasComputeType_t compute, bool tf32_mode) {
+  if (type == CUDA_R_16BF) return Number::bf16;
+  const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 || (tf32_mode && compute == CUBLAS_COMPUTE_32F);
+  return tf32 ? Number::tf32 : Number::f32;
 }
 
 std::pair<const char*, const char*> status_texts(cublasStatus_t status) {
@@ -170,10 +172,10 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
   return with_handle("cublasGemmEx", handle, [&] {
     if (transa > CUBLAS_OP_C || transb > CUBLAS_OP_C) return CUBLAS_STATUS_INVALID_VALUE;
     if (alpha == nullptr || beta == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
-    const auto type = factor_type(Atype, Btype, Ctype, computeType, handle->tf32);
-    if (!type) return CUBLAS_STATUS_NOT_SUPPORTED;
-    const Stored a(A, *type, transa, m, k, lda);
-    const Stored b(B, *type, transb, k, n, ldb);
+    if (!types_supported(Atype, Btype, Ctype, computeType)) return CUBLAS_STATUS_NOT_SUPPORTED;
+    const Number type = factor_type(Atype, computeType, handle->tf32);
+    const Stored a(A, type, transa, m, k, lda);
+    const Stored b(B, type, transb, k, n, ldb);
     const Stored c(C, Ctype == CUDA_R_16BF ? Number::bf16 : Number::f32, CUBLAS_OP_N, m, n, ldc);
     if (!a.valid() || !b.valid() || !c.valid()) return CUBLAS_STATUS_INVALID_VALUE;
     if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
