@@ -48,7 +48,8 @@ install_packages() {
 # Installs what every build needs, and any further packages named.
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libhdf5-dev libdnnl-dev \
-    nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev librandom123-dev zlib1g-dev "$@" && return 0
+    nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev librandom123-dev zlib1g-dev \
+    libhwloc-dev libxxhash-dev libdeflate-dev libzstd-dev liblzf-dev "$@" && return 0
   local tool
   for tool in cmake ninja mpirun; do
     command -v "$tool" >/dev/null ||
@@ -58,9 +59,23 @@ install_build_packages() {
 }
 
 install_test_packages() {
-  install_build_packages libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev \
+  install_build_packages libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libbenchmark-dev \
     python3-pytest python3-numpy python3-h5py
 }
+
+# The cluster tests start daemons of their own. Unless the machine has a policy on starting the packages' stock ones,
+# it gets one that says no for the length of the installation.
+install_scheduler_packages() (
+  policy=/usr/sbin/policy-rc.d
+  as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  if command -v dpkg >/dev/null && [[ ! -e $policy ]]; then
+    trap '"${as_root[@]}" rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' | "${as_root[@]}" install /dev/stdin "$policy"
+  fi
+  install_packages slurmctld slurmd slurm-client munge gridengine-master gridengine-exec gridengine-client \
+    iproute2 procps || fail "the cluster tests need the packages above"
+)
 
 # One job a CPU, as far as there is 1.5 GiB of memory for each.
 job_count() {
