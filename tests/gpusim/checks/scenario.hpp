@@ -22,8 +22,8 @@ inline void simulate(const std::string& options) {
 }
 
 /// For use inside scenarios, whose own expectations GoogleTest does not print.
-inline void require(bool condition, std::source_location where = std::source_location::current()) {
-  ok(condition ? 0 : -1, where);
+inline void require(bool condition, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  ok(condition ? 0 : -1, file, line);
 }
 
 inline void expect_status(const Scenario& scenario, int status, const char* message) {

@@ -6,7 +6,6 @@
 #include <bit>
 #include <cstdint>
 #include <random>
-#include <source_location>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -16,10 +15,9 @@
 namespace checks {
 
 /// Throws unless `status` is zero, which is success in all of NVIDIA's libraries.
-inline void ok(int status, std::source_location where = std::source_location::current()) {
+inline void ok(int status, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   if (status == 0) return;
-  throw std::runtime_error("status " + std::to_string(status) + " at " + where.file_name() + ':' +
-                           std::to_string(where.line()));
+  throw std::runtime_error("status " + std::to_string(status) + " at " + file + ':' + std::to_string(line));
 }
 
 using Stream = hpctrain::Handle<cudaStream_t, cudaStreamDestroy>;
