@@ -50,6 +50,8 @@ class RankGroup {
   /// Rank 0's bytes.
   virtual std::string broadcast(std::string_view bytes) = 0;
   virtual void barrier() = 0;
+  /// Long work between those calls shows with this that the rank is not stuck. It involves no other rank, and is cheap.
+  virtual void note_progress() {}
 };
 
 }  // namespace hpctrain

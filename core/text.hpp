@@ -25,6 +25,8 @@ std::string nearest_name(std::string_view word, const std::vector<std::string>& 
 
 /// As in "1 rank" and "4 ranks".
 std::string counted(int64_t count, std::string_view noun);
+/// Ascending numbers, as in "0-3,8".
+std::string format_ranges(const std::vector<int>& numbers);
 /// As in "1.5 GiB".
 std::string format_bytes(uint64_t bytes);
 /// As in "42s", "3m05s" and "2h10m".

@@ -42,6 +42,7 @@ Codec<Interval> steps_or_time();
 Codec<bool> boolean();
 Codec<std::string> dataset_name();
 Codec<std::string> axis_letters();
+Codec<std::vector<std::string>> gpu_names();
 Codec<std::filesystem::path> file_path();
 Codec<std::vector<std::string>> glob_patterns();
 /// One of `names`, in any letter case.

@@ -127,7 +127,10 @@ std::vector<Key> make_keys() {
       row("optimizer.gamma", "0.1", FIELD(schedule.gamma), real(from_zero), "Factor on the rate at each milestone."),
 
       row("runtime.device", "auto", FIELD(runtime.device), optional("auto", devices()),
-          "Back end, the same for all ranks. `auto` is `cuda` where the job has an NVIDIA GPU."),
+          "Back end, the same for all ranks. Under Slurm `auto` follows the job's GPU grant; elsewhere it is `cuda` "
+          "if the host has an NVIDIA GPU that is not hidden on purpose."),
+      row("runtime.gpus", "auto", FIELD(runtime.gpus), possibly_empty("auto", gpu_names()),
+          "GPUs to use on each host, within those the job may use. `auto` is the scheduler's, or else idle ones."),
       row("runtime.threads", "auto", FIELD(runtime.threads), optional("auto", integer(1, most_threads)),
           "Threads of each rank. `auto` is the rank's share of its CPUs."),
       row("runtime.timeout", "5m", FIELD(runtime.timeout), time_span(), "Longest wait for another rank."),

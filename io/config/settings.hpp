@@ -52,6 +52,7 @@ enum class DeviceKind { cpu, cuda };
 
 struct RuntimeSettings {
   std::optional<DeviceKind> device;
+  std::vector<std::string> gpus;  ///< UUIDs, or indices as nvidia-smi shows them; empty for the scheduler's
   std::optional<int64_t> threads;
   std::chrono::duration<double> timeout{};
 };

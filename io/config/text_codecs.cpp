@@ -41,6 +41,25 @@ Codec<std::string> axis_letters() {
   return {"letters from NCDHW", parse, spelled};
 }
 
+Codec<std::vector<std::string>> gpu_names() {
+  const auto parse = [](const Entry& entry) {
+    std::vector<std::string> names = words_of(entry);
+    for (std::string& name : names) {
+      name = lower_case(name);
+      const bool is_uuid = name.starts_with("gpu-") || name.starts_with("mig-");
+      if (is_uuid) name.replace(0, 3, name[0] == 'g' ? "GPU" : "MIG");
+      const bool is_index = parse_integer(name).value_or(-1) >= 0;
+      if (is_index || (is_uuid && name.find_first_not_of("0123456789abcdef-", 3) == std::string::npos)) continue;
+      entry.refuse("is not a list of GPUs", "Write indices or UUIDs as `nvidia-smi -L` shows them, as in 3,4.");
+    }
+    const auto is_repeated = [&](const std::string& name) { return std::ranges::count(names, name) > 1; };
+    if (std::ranges::any_of(names, is_repeated)) entry.refuse("names a GPU twice", "Each rank needs one of its own.");
+    return names;
+  };
+  return {"a list of UUIDs, or of indices as nvidia-smi shows them", parse,
+          [](const std::vector<std::string>& names) { return join(names, ", "); }};
+}
+
 Codec<std::filesystem::path> file_path() {
   return {"a path", path_of, [](const std::filesystem::path& path) { return spelled(path.string()); }};
 }

@@ -30,6 +30,18 @@ void MetricsLog::write(const ValidationRecord& record) {
                  .dump());
 }
 
+void MetricsLog::write(const GpuRecord& record) {
+  write_line(nlohmann::ordered_json{{"event", "gpu"},
+                                    {"step", record.step},
+                                    {"rank", record.rank},
+                                    {"host", record.host},
+                                    {"gpu_uuid", record.uuid},
+                                    {"utilisation", record.utilisation},
+                                    {"memory_used", record.used_bytes},
+                                    {"memory_total", record.total_bytes}}
+                 .dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
+}
+
 void MetricsLog::write_line(const std::string& line) {
   file_ << line << '\n' << std::flush;
   check();

@@ -25,6 +25,16 @@ struct ValidationRecord {
   double score = 0;
 };
 
+struct GpuRecord {
+  int64_t step = 0;
+  int rank = 0;
+  std::string_view host;
+  std::string_view uuid;
+  int utilisation = 0;  ///< percent
+  uint64_t used_bytes = 0;
+  uint64_t total_bytes = 0;
+};
+
 /// metrics.jsonl: one JSON object a line, each in the file by the time its call returns.
 /// Throws ExitCode::cannot_write.
 class MetricsLog {
@@ -33,6 +43,7 @@ class MetricsLog {
 
   void write(const StepRecord& record);
   void write(const ValidationRecord& record);
+  void write(const GpuRecord& record);
 
  private:
   void write_line(const std::string& line);

@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/text.hpp"
 
 namespace hpctrain {
 namespace {
@@ -24,11 +25,15 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, unreadable));
 }
 
+fs::path nearest_existing(fs::path path) {
+  while (!is_there(path) && path.has_relative_path()) path = path.parent_path();
+  return path;
+}
+
 }  // namespace
 
 void OutputFolder::check(bool fresh) const {
-  fs::path nearest = dir_;
-  while (!is_there(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  const fs::path nearest = nearest_existing(dir_);
   std::error_code unreadable;
   if (!fs::is_directory(nearest, unreadable)) throw unwritable(dir_, nearest.string() + " is not a folder");
   if (access(nearest.c_str(), W_OK | X_OK) != 0) throw unwritable(dir_, std::generic_category().message(errno));
@@ -37,9 +42,20 @@ void OutputFolder::check(bool fresh) const {
               "Add --fresh to move its files aside and start again, or set output.dir to another folder.");
 }
 
+void OutputFolder::check_room(uint64_t bytes) const {
+  std::error_code unknown;
+  const fs::space_info space = fs::space(nearest_existing(dir_), unknown);
+  // Some file systems report no size at all.
+  if (unknown || space.capacity == 0 || space.available >= bytes) return;
+  throw Error(ExitCode::cannot_write,
+              fmt::format("the output folder {} has room for {}, but the run needs {}", dir_.string(),
+                          format_bytes(space.available), format_bytes(bytes)),
+              "Make room there, or set output.dir to another folder.");
+}
+
 void OutputFolder::prepare() const try {
   fs::create_directories(dir_);
-  std::vector<fs::path> earlier{model(), metrics(), resolved_config()};
+  std::vector<fs::path> earlier{model(), metrics(), resolved_config(), placement()};
   std::erase_if(earlier, [](const fs::path& file) { return !is_there(file); });
   if (earlier.empty()) return;
   fs::path aside;
