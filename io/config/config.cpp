@@ -63,6 +63,10 @@ std::string to_ini(const Settings& settings) {
   return text;
 }
 
+Settings settings_from_ini(const std::string& text) {
+  return config::Draft(text, "the checkpoint's settings", "/").settings();
+}
+
 // The INI text, then each layer's origin, with a zero byte after each: neither a path nor an argument can hold one.
 std::string serialize(const Settings& settings) {
   std::string bytes = to_ini(settings) + '\0';

@@ -16,6 +16,14 @@ Settings read_settings(const std::filesystem::path& file, const std::vector<std:
 /// Every setting as an INI file that reads back to the same settings from any folder and in any environment.
 std::string to_ini(const Settings& settings);
 
+/// Reads back what `to_ini` wrote, in this release or an earlier one: keys that it lacks take their defaults.
+/// It gives no warnings and touches no file.
+Settings settings_from_ini(const std::string& text);
+
+/// Throws one ExitCode::bad_config that names every change which a run saved with `stored` cannot take, and warns if
+/// the epochs changed. Where `auto` in `now` means what the run chose at its start, it puts the stored value there.
+void check_resumable(const Settings& stored, Settings& now);
+
 /// The whole of `settings`, layers' origins included, for other ranks of the same program.
 std::string serialize(const Settings& settings);
 Settings deserialize_settings(std::string_view bytes);

@@ -52,6 +52,17 @@ void check_training(const Settings& settings, const Draft& draft) {
   }
 }
 
+void check_early_stopping(const Settings& settings, const Draft& draft) {
+  if (settings.train.patience && settings.data.validation.empty()) {
+    draft.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
+  }
+  const std::string reported = settings.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae";
+  if (settings.train.best_metric != "loss" && settings.train.best_metric != reported) {
+    draft.entry("train.best_metric")
+        .refuse("is not reported with this train.loss", fmt::format("Write loss or {}.", reported));
+  }
+}
+
 /// These are no errors, so that one --set can switch the optimizer or the schedule of a file.
 void warn_of_idle_keys(const Settings& settings, const Draft& draft) {
   const auto warn_if = [&](bool idle, const char* name, const char* needs) {
@@ -76,6 +87,7 @@ void check_consistency(const Settings& settings, const Draft& draft) {
   check_data(settings.data, draft);
   check_model(settings.model, draft);
   check_training(settings, draft);
+  check_early_stopping(settings, draft);
   warn_of_idle_keys(settings, draft);
 }
 

@@ -23,6 +23,18 @@ std::string wrapped_for_help(const std::string& paragraph) {
   return text + fmt::format("{}{}\n", help_indent, line);
 }
 
+const char* wording_of(config::Resume resume) {
+  switch (resume) {
+    case config::Resume::fixed: break;
+    case config::Resume::may_change: return "yes";
+    case config::Resume::auto_keeps:
+    case config::Resume::may_be_auto: return "to `auto`";
+    case config::Resume::same_data: return "if the data is the same";
+    case config::Resume::same_file_name: return "its folder";
+  }
+  return "no";
+}
+
 }  // namespace
 
 std::string describe_keys() {
@@ -43,12 +55,14 @@ std::string describe_keys_in_markdown() {
   std::string section;
   for (const config::Key& key : config::all_keys()) {
     if (key.section != section) {
-      text += fmt::format("{}### [{}]\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n",
-                          text.empty() ? "" : "\n", key.section);
+      text += fmt::format(
+          "{}### [{}]\n\n| Key | Default | Takes | Meaning | May change on resume |\n|---|---|---|---|---|\n",
+          text.empty() ? "" : "\n", key.section);
     }
     section = key.section;
     const std::string fallback = key.fallback.empty() ? "required" : fmt::format("`{}`", key.fallback);
-    text += fmt::format("| `{}` | {} | {} | {} |\n", key.name, fallback, key.accepts, key.meaning);
+    text += fmt::format("| `{}` | {} | {} | {} | {} |\n", key.name, fallback, key.accepts, key.meaning,
+                        wording_of(key.resume));
   }
   return text;
 }

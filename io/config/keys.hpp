@@ -15,11 +15,22 @@ inline constexpr std::string_view layers_section = "layers";
 /// In a default, it stands for the configuration's file name without its extension.
 inline constexpr std::string_view stem_mark = "STEM";
 
+/// What a run that resumes may do with a key's stored value.
+enum class Resume {
+  fixed,
+  may_change,
+  auto_keeps,      ///< fixed, and `auto` stands for the stored value
+  may_be_auto,     ///< fixed, or `auto`
+  same_data,       ///< paths whose contents are judged elsewhere
+  same_file_name,  ///< a path whose folder may change
+};
+
 /// All that the program knows about a key.
 struct Key {
   std::string section;
   std::string name;
   std::string fallback;  ///< the default as a user would write it; empty if the key is required
+  Resume resume;
   std::string meaning;
   std::string accepts;
   std::function<void(const Entry&, Settings&)> parse;

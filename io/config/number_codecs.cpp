@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -98,11 +99,32 @@ std::vector<double> parse_reals(const Entry& entry, Range range, size_t count, c
   refuse_as_not(entry, accepts + ", with a point for decimals and within the range of a float32");
 }
 
-std::optional<Seconds> read_time(const std::string& word) {
+/// HH:MM:SS or D-HH:MM:SS, or else 0. Two fields are minutes and seconds to Slurm, but hours and minutes to most
+/// people.
+double seconds_on_clock(const std::string& word) {
+  const size_t dash = word.find('-');
+  Words fields = split(word.substr(dash + 1), ':');
+  if (fields.size() != 3) return 0;
+  fields.push_back(dash == std::string::npos ? "0" : word.substr(0, dash));
+  constexpr std::array<double, 4> units{3600, 60, 1, 24 * 3600};
+  double seconds = 0;
+  for (size_t index = 0; index < units.size(); ++index) {
+    if (fields[index].empty() || !std::ranges::all_of(fields[index], is_digit)) return 0;
+    seconds += parse_finite(fields[index]).value_or(2 * most_seconds) * units[index];
+  }
+  return seconds;
+}
+
+/// A number and its unit, or else 0.
+double seconds_with_unit(const std::string& word) {
   const size_t unit_start = word.find_last_of("0123456789.") + 1;
   const std::string_view unit = trim_blanks(std::string_view(word).substr(unit_start));
   const double factor = unit.empty() || unit == "s" ? 1 : unit == "m" || unit == "min" ? 60 : unit == "h" ? 3600 : 0;
-  const double seconds = parse_finite(word.substr(0, unit_start)).value_or(0) * factor;
+  return parse_finite(word.substr(0, unit_start)).value_or(0) * factor;
+}
+
+std::optional<Seconds> read_time(const std::string& word) {
+  const double seconds = word.find(':') == std::string::npos ? seconds_with_unit(word) : seconds_on_clock(word);
   return seconds > 0 && seconds <= most_seconds ? std::optional(Seconds(seconds)) : std::nullopt;
 }
 
@@ -186,7 +208,7 @@ Codec<std::tuple<double, double>> two_reals(Range range) {
 }
 
 Codec<Seconds> time_span() {
-  constexpr const char* accepts = "a time such as 90s, 5m or 1.5h, up to 10000h";
+  constexpr const char* accepts = "a time such as 90s, 5m, 1.5h or 01:30:00, up to 10000h";
   const auto parse = [=](const Entry& entry) {
     const auto time = read_time(lower_case(trim_blanks(text_of(entry))));
     if (time) return *time;

@@ -42,6 +42,8 @@ struct TrainSettings {
   bool drop_last{};
   std::optional<int64_t> micro_batch;
   std::optional<int64_t> max_steps;
+  std::optional<int64_t> patience;
+  std::string best_metric;  ///< as metrics.jsonl names it
   LossOptions loss;
   std::optional<Precision> precision;
   uint64_t seed{};
@@ -55,6 +57,7 @@ struct RuntimeSettings {
   std::vector<std::string> gpus;  ///< UUIDs, or indices as nvidia-smi shows them; empty for the scheduler's
   std::optional<int64_t> threads;
   std::chrono::duration<double> timeout{};
+  std::optional<std::chrono::duration<double>> time_limit;
 };
 
 /// So many steps or, where `steps` is 0, so much time.
@@ -66,6 +69,8 @@ struct Interval {
 struct OutputSettings {
   std::filesystem::path dir;
   Interval log_every;
+  Interval checkpoint_every;
+  int64_t keep{};
 };
 
 struct Settings {

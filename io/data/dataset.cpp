@@ -21,17 +21,35 @@ struct Dataset::State {
     for (const Shard& shard : inputs.shards()) starts.push_back(starts.back() + shard.rows());
   }
 
+  size_t shard_of(int64_t sample) const {
+    return std::upper_bound(starts.begin(), starts.end(), sample) - starts.begin() - 1;
+  }
+
   /// The leading samples that are consecutive rows of one shard.
   Rows leading_rows(std::span<const int64_t> samples) const {
     const int64_t first = samples.front();
     if (first < 0 || first >= starts.back()) {
       throw Error(ExitCode::failure, fmt::format("sample {} of {} was asked for", first, starts.back()));
     }
-    const size_t shard = std::upper_bound(starts.begin(), starts.end(), first) - starts.begin() - 1;
+    const size_t shard = shard_of(first);
     const int64_t most = std::min(std::ssize(samples), starts[shard + 1] - first);
     int64_t count = 1;
     while (count < most && samples[count] == first + count) ++count;
     return {shard, first - starts[shard], count};
+  }
+
+  template <typename Part>
+  HashedColumn hashed(const Part& part, std::vector<int64_t> shape, RankGroup& ranks) const {
+    const auto add_samples = [this, &part, &ranks](int64_t first, int64_t count, ValueHash& hash) {
+      for (const int64_t end = first + count; first < end;) {
+        const size_t shard = shard_of(first);
+        const Rows run{shard, first - starts[shard], std::min(end, starts[shard + 1]) - first};
+        read_naming_the_row(run, [&](const Rows& rows) { part.add_to_hash(rows, hash); });
+        first += run.count;
+        ranks.note_progress();
+      }
+    };
+    return {std::move(shape), add_samples};
   }
 
   int64_t files;
@@ -60,6 +78,13 @@ std::string Dataset::describe() const {
     text += " in chunks that span " + counted(first.array.chunk[*first.sample_axis], "sample");
   }
   return text;
+}
+
+std::string Dataset::fingerprint(RankGroup& ranks) const {
+  const Shape& shape = input_format().shape;
+  return fingerprint_samples(
+      size(), state_->hashed(state_->inputs, {shape.channels, shape.extent.d, shape.extent.h, shape.extent.w}, ranks),
+      state_->hashed(state_->targets, state_->targets.shape().sizes, ranks), ranks);
 }
 
 int64_t Dataset::infer_outputs(RankGroup& ranks) const {

@@ -29,6 +29,10 @@ class Dataset {
   /// For the log: the samples, files, type and axes that were found.
   std::string describe() const;
 
+  /// One line that changes with the number, shape, order and values of the samples, as far as bounded reading tells,
+  /// and not with how they are stored or with the ranks. Bad values are hashed like any others.
+  std::string fingerprint(RankGroup& ranks) const;
+
   /// How many outputs a built-in model needs: the largest label + 1, or a target's channels.
   int64_t infer_outputs(RankGroup& ranks) const;
   /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`.

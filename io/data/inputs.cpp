@@ -69,6 +69,19 @@ void check_one_a_channel(const std::vector<double>& values, std::string_view key
               "Give one value, or one for each kept channel.");
 }
 
+template <typename T>
+void hash_channel(const T* values, const InputFormat& format, ValueHash& hash) {
+  const Extent& extent = format.shape.extent;
+  for (int64_t d = 0; d < extent.d; ++d) {
+    for (int64_t h = 0; h < extent.h; ++h) {
+      const T* line = values + d * format.strides.d + h * format.strides.h;
+      for (int64_t w = 0; w < extent.w; ++w) {
+        hash.add(static_cast<typename UsableValues<T>::Real>(line[w * format.strides.w]));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings)
@@ -136,6 +149,16 @@ void Inputs::read(const Rows& rows, std::byte* samples) const {
   column_.read(rows, format_.type, samples);
   visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
     check_values(rows, reinterpret_cast<const T*>(samples));
+  });
+}
+
+void Inputs::add_to_hash(const Rows& rows, ValueHash& hash) const {
+  visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
+    std::vector<T> values(rows.count * format_.stored_elements);
+    column_.read(rows, format_.type, reinterpret_cast<std::byte*>(values.data()));
+    for (size_t start = 0; start < values.size(); start += format_.stored_elements) {
+      for (const int64_t offset : format_.channel_offsets) hash_channel(&values[start + offset], format_, hash);
+    }
   });
 }
 

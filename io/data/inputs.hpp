@@ -8,6 +8,7 @@
 #include "core/samples.hpp"
 #include "io/config/settings.hpp"
 #include "io/data/column.hpp"
+#include "io/data/fingerprint.hpp"
 
 namespace hpctrain {
 
@@ -22,6 +23,8 @@ class Inputs {
 
   /// Throws if a kept channel holds a value that is not finite, or would not be after the transform.
   void read(const Rows& rows, std::byte* samples) const;
+  /// Adds the kept channels in C,D,H,W order, unchecked.
+  void add_to_hash(const Rows& rows, ValueHash& hash) const;
 
  private:
   void lay_out(const std::string& axes);

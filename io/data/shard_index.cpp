@@ -159,6 +159,7 @@ ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ra
   ShardIndex index{.files = std::ssize(files)};
   for (ArrayPair& pair : pairs) {
     if (!holds_no_samples(pair, settings.input_axes)) add_shard(index, std::move(pair), settings);
+    ranks.note_progress();
   }
   if (index.inputs.empty()) {
     throw Error(ExitCode::bad_data, fmt::format("{}: there are no samples in {}", key, join(patterns, ", ")),

@@ -20,6 +20,7 @@ std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
   try {
     for (int64_t index = share_start(ranks.rank()); index < share_start(ranks.rank() + 1); ++index) {
       mine(ExitCode::success, task(index));
+      ranks.note_progress();
     }
   } catch (const Error& fault) {
     mine(fault.code(), std::string(fault.what()), fault.advice());

@@ -133,4 +133,10 @@ void Targets::read(const Rows& rows, std::byte* samples) const {
   }
 }
 
+void Targets::add_to_hash(const Rows& rows, ValueHash& hash) const {
+  std::vector<double> values(rows.count * column_.sample_elements());
+  column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
+  for (const double value : values) hash.add(value);
+}
+
 }  // namespace hpctrain

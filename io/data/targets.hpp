@@ -9,6 +9,7 @@
 #include "core/samples.hpp"
 #include "core/services.hpp"
 #include "io/data/column.hpp"
+#include "io/data/fingerprint.hpp"
 #include "io/data/target_layout.hpp"
 
 namespace hpctrain {
@@ -19,11 +20,14 @@ class Targets {
   Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes);
 
   const std::vector<Shard>& shards() const { return column_.shards(); }
+  const TargetShape& shape() const { return shape_; }
   size_t sample_bytes() const { return 4 * column_.sample_elements(); }
 
   int64_t infer_outputs(const Shape& input, RankGroup& ranks) const;
   void match(const Shape& output, RankGroup& ranks);
   void read(const Rows& rows, std::byte* samples) const;
+  /// Adds the values in stored order, unchecked.
+  void add_to_hash(const Rows& rows, ValueHash& hash) const;
 
  private:
   /// Valid until the thread's next call.

@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "io/config/config.hpp"
+#include "io/config/keys.hpp"
+#include "io/config/spelling.hpp"
+
+namespace hpctrain {
+namespace {
+
+std::string change_text(const std::string& name, const std::string& was, const std::string& is) {
+  return fmt::format("{} was {} and is now {}", name, was, is);
+}
+
+/// Of a path as a key prints it, perhaps in quotes.
+std::string printed_file_name(const std::string& printed) {
+  const std::string path(config::unquoted(printed).value_or(printed));
+  return path.substr(std::min(path.rfind('/'), path.size()));
+}
+
+bool allows_change(config::Resume resume, const std::string& was, const std::string& is) {
+  switch (resume) {
+    case config::Resume::fixed: break;
+    case config::Resume::may_change:
+    case config::Resume::same_data: return true;
+    case config::Resume::auto_keeps:
+    case config::Resume::may_be_auto: return is == "auto";
+    case config::Resume::same_file_name: return printed_file_name(was) == printed_file_name(is);
+  }
+  return false;
+}
+
+std::string without_spaces(std::string text) {
+  std::erase(text, ' ');
+  return text;
+}
+
+void add_layer_changes(const std::vector<LayerLine>& was, const std::vector<LayerLine>& is,
+                       std::vector<std::string>& changes) {
+  const auto definition = [](const std::vector<LayerLine>& layers, const std::string& name) {
+    const auto layer = std::ranges::find(layers, name, &LayerLine::name);
+    return layer == layers.end() ? "absent" : fmt::format("`{}`", layer->definition);
+  };
+  std::vector<std::string> names;
+  std::vector<std::string> old_order;
+  std::vector<std::string> new_order;
+  for (const LayerLine& layer : was) {
+    names.push_back(layer.name);
+    if (std::ranges::count(is, layer.name, &LayerLine::name) > 0) old_order.push_back(layer.name);
+  }
+  for (const LayerLine& layer : is) {
+    (std::ranges::count(was, layer.name, &LayerLine::name) > 0 ? new_order : names).push_back(layer.name);
+  }
+  for (const std::string& name : names) {
+    const std::string before = definition(was, name);
+    const std::string after = definition(is, name);
+    if (without_spaces(before) != without_spaces(after))
+      changes.push_back(change_text("layers." + name, before, after));
+  }
+  if (old_order != new_order) {
+    changes.push_back(change_text("the order of [layers]", join(old_order, ", "), join(new_order, ", ")));
+  }
+}
+
+}  // namespace
+
+void check_resumable(const Settings& stored, Settings& now) {
+  std::vector<std::string> refused;
+  for (const config::Key& key : config::all_keys()) {
+    const std::string was = key.print(stored);
+    const std::string is = key.print(now);
+    if (was == is) continue;
+    if (!allows_change(key.resume, was, is)) {
+      refused.push_back(change_text(key.full_name(), was, is));
+    } else if (key.resume == config::Resume::auto_keeps) {
+      key.parse({key.section, key.name, was, "the checkpoint's settings", "/"}, now);
+    }
+  }
+  add_layer_changes(stored.model.layers, now.model.layers, refused);
+  if (!refused.empty()) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("the run in {} cannot resume with other settings: {}", now.output.dir.string(),
+                            join(refused, "; ")),
+                "Put the old values back to resume it, or pass --fresh to start again. To go on from its weights with "
+                "the new settings, choose another output.dir and name its safetensors file in model.init.");
+  }
+  if (stored.train.epochs == now.train.epochs) return;
+  log::warning(
+      fmt::format("{}, so the schedule {}",
+                  change_text("train.epochs", std::to_string(stored.train.epochs), std::to_string(now.train.epochs)),
+                  now.train.epochs > stored.train.epochs ? "stretches" : "shrinks"),
+      "The steps to come follow the new length, so a `cosine` or `linear` learning rate jumps here.");
+}
+
+}  // namespace hpctrain
