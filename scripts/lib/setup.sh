@@ -67,11 +67,9 @@ install_test_packages() {
 # it gets one that says no for the length of the installation.
 install_scheduler_packages() (
   policy=/usr/sbin/policy-rc.d
-  as_root=()
-  ((EUID == 0)) || as_root=(sudo)
   if command -v dpkg >/dev/null && [[ ! -e $policy ]]; then
-    trap '"${as_root[@]}" rm -f "$policy"' EXIT
-    printf '#!/bin/sh\nexit 101\n' | "${as_root[@]}" install /dev/stdin "$policy"
+    trap 'rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$policy"
   fi
   install_packages slurmctld slurmd slurm-client munge gridengine-master gridengine-exec gridengine-client \
     iproute2 procps || fail "the cluster tests need the packages above"

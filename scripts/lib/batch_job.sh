@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# What slurm/train.sh and sge/train.sh share. A job runs as one or more attempts, and `attempt` is one of them.
+
+note() {
+  printf 'train.sh: %s\n' "$1"
+}
+
+# Prints [D-]H:M:S, [D:]H:M:S, M:S or S in seconds, and nothing for a word such as UNLIMITED.
+to_seconds() {
+  awk -F '[-:]' '/^[0-9:.-]+$/ {
+    split("1 60 3600 86400", unit, " ")
+    total = 0
+    for (i = 1; i <= NF; i++) total += $i * unit[NF - i + 1]
+    printf "%d\n", total
+  }'
+}
+
+# export_deadline SECONDS_LEFT MARGIN. The margin takes at most a quarter of a short job.
+export_deadline() {
+  unset HPCTRAIN_DEADLINE
+  [[ -n $1 ]] || return 0
+  export HPCTRAIN_DEADLINE=$(($(date +%s) + $1 - ($2 < $1 / 4 ? $2 : $1 / 4)))
+}
+
+# Sets `arguments` to hpctrain's, without --fresh, and `fresh` to whether that was among them.
+read_arguments() {
+  local command=() config=(config.ini) previous='' word
+  if [[ ${1:-} == check ]]; then command=(check) && shift; fi
+  arguments=(--set runtime.device=cuda) fresh=false
+  for word; do
+    if [[ $word == --fresh ]]; then fresh=true; else arguments+=("$word"); fi
+    [[ $word == -* || $previous == --set ]] || config=()
+    previous=$word
+  done
+  arguments=("${command[@]}" "${config[@]}" "${arguments[@]}")
+}
+
+# Launchers pass USR1 on to every rank and then wait, whereas TERM makes them kill the ranks.
+warn_ranks() {
+  warned=true
+  [[ -z ${launcher_pid:-} ]] || kill -USR1 "$launcher_pid" 2>/dev/null
+}
+
+# Runs the command, copying its output. Sets `status`, and `progressed` if it stopped further on than it began.
+launch() {
+  local output line
+  exec {output}< <(exec "$@" </dev/null)
+  launcher_pid=$!
+  while IFS= read -r -u "$output" line || [[ -n $line ]]; do
+    printf '%s\n' "$line"
+    [[ $line == *'stopped at step '*', after '[1-9]* ]] && progressed=true
+    # Training has begun, so what the output folder holds is now this job's own work.
+    if $fresh && { $progressed || [[ $line =~ ^[0-9:]+\ (step|validation|saved)\  ]]; }; then
+      rm -f "$notes.fresh" && fresh=false
+    fi
+  done
+  trap '' "${warnings[@]}"
+  wait "$launcher_pid"
+  status=$?
+}
+
+# attempt JOB RESTARTS ARGUMENT...: runs "${launcher[@]}" on hpctrain. Sets `status`, and succeeds if the job should
+# be requeued. Two empty files carry what the next attempt must know, even if this one is killed.
+# shellcheck disable=SC2154 # the job script sets `launcher` and `root`
+attempt() {
+  local notes=.hpctrain-job-$1 restarts=$2 progressed=false
+  read_arguments "${@:3}"
+  if ((restarts == 0)); then
+    rm -f "$notes".{fresh,idle}
+    if $fresh; then touch "$notes.fresh" || exit 74; fi
+  fi
+  if [[ -e $notes.fresh ]]; then arguments+=(--fresh); fi
+
+  status=75
+  $warned || launch "${launcher[@]}" "$root/hpctrain" "${arguments[@]}"
+  # A warning kills a process that is still loading, which has lost nothing by it.
+  if $warned && ((status > 128)) && [[ $(kill -l "$status" 2>/dev/null) == USR[12] ]]; then status=75; fi
+
+  if ((status != 75)); then
+    # After other statuses, such as that of a lost node, the scheduler may restart the job by itself.
+    case $status in 0 | 64 | 65 | 69 | 74 | 78) rm -f "$notes".{fresh,idle} ;; esac
+    return 1
+  elif $progressed; then
+    rm -f "$notes.idle"
+  elif [[ -e $notes.idle ]]; then
+    rm -f "$notes".{fresh,idle}
+    note "not requeued: two attempts in a row were stopped before they trained a step. Give the job more time."
+    return 1
+  else
+    touch "$notes.idle"
+  fi
+}
+
+warnings=(USR1 USR2 TERM INT XCPU) warned=false
+trap warn_ranks "${warnings[@]}"

@@ -1,0 +1,69 @@
+#!/bin/bash
+# Trains under Grid Engine, one rank to a GPU, and is rescheduled until the run has finished. From the project's root:
+#
+#   qsub sge/train.sh                                         config.ini on four GPUs
+#   qsub -pe mpi 16 sge/train.sh my.ini --set train.epochs=90
+#
+# docs/clusters.md has more.
+
+#$ -N hpctrain
+#$ -S /bin/bash
+#$ -cwd
+#$ -j y
+#$ -o hpctrain-$JOB_ID.out
+#$ -notify
+#$ -r y
+
+# ---- Site settings. Add -q and -P if you need them. Options given to qsub win. The gpu consumable counts per slot.
+#$ -pe mpi 4
+#$ -l gpu=1
+#$ -l h_rt=4:00:00
+# What the job takes from the shell that submits it. -V would also bring that host's CUDA_VISIBLE_DEVICES.
+#$ -v LD_LIBRARY_PATH,HPCTRAIN_ROOT
+export PATH=${SGE_O_PATH:+$SGE_O_PATH:}$PATH
+# module load cuda cudnn nccl openmpi hdf5
+root=${HPCTRAIN_ROOT:-$PWD}                    # the checkout that holds ./hpctrain
+slots_per_rank=${HPCTRAIN_SLOTS_PER_RANK:-1}   # more where a slot is one core and GPUs are not counted per slot
+margin=60                                      # seconds before the time limit by which the run has saved and ended
+# ----
+
+# shellcheck source=scripts/lib/batch_job.sh
+source "$root/scripts/lib/batch_job.sh" || {
+  echo "error: $root is not hpctrain's folder. Submit from there, or set HPCTRAIN_ROOT." >&2
+  exit 64
+}
+
+job=${JOB_ID:?submit this script with qsub}
+[[ ${SGE_TASK_ID:-undefined} == undefined ]] || job+=.$SGE_TASK_ID
+
+# Open MPI starts a rank for each slot in this file.
+awk -v n="$slots_per_rank" 'n !~ /^[1-9][0-9]*$/ || $2 % n { exit 1 } { $2 /= n; print }' \
+  "${PE_HOSTFILE:?submit with a parallel environment, as in qsub -pe mpi 4}" >"$TMPDIR/ranks" || {
+  echo "error: cannot divide these slots into ranks of $slots_per_rank: $(cut -d' ' -f1,2 "$PE_HOSTFILE" | xargs)" >&2
+  echo "  Use a parallel environment that gives each host a multiple of slots_per_rank." >&2
+  exit 69
+}
+
+# Once a limit has fired, a job on several hosts is not rescheduled, so the run ends before the job's or its queue's.
+limit=$({ qstat -j "$JOB_ID" | grep '^hard resource_list' && qstat -F h_rt,s_rt -q "$QUEUE@$(hostname)"; } |
+  grep -oE '\b[hs]_rt=[^, ]+' | cut -d= -f2 | to_seconds | sort -n | head -n 1)
+[[ -n $limit ]] || note "qstat shows no time limit here. If the job has one, set runtime.time_limit below it."
+export_deadline "${limit:+$((limit - SECONDS))}" "$margin"
+
+# mpirun hands its whole environment to the other hosts, so GPUs that a prolog has named for this one go around it.
+named_gpus=()
+for name in CUDA_VISIBLE_DEVICES SGE_GPU; do
+  [[ ! -v $name ]] || named_gpus+=("$name=${!name}")
+  unset "$name"
+done
+launcher=(env "PE_HOSTFILE=$TMPDIR/ranks" mpirun --bind-to none)
+# shellcheck disable=SC2016
+((${#named_gpus[@]} == 0)) || launcher+=(sh -c '[ "$(hostname)" = "$0" ] || shift '${#named_gpus[@]}'; exec env "$@"'
+  "$(hostname)" "${named_gpus[@]}")
+
+note "job $job, $( ((${RESTARTED:-0})) && echo restarted || echo first attempt)"
+if attempt "$job" "${RESTARTED:-0}" "$@"; then
+  note "exit 99 has the job rescheduled, unless it was deleted"
+  exit 99
+fi
+exit "$status"

@@ -1,0 +1,66 @@
+#!/bin/bash
+# Trains under Slurm, one rank to a GPU, and requeues itself until the run has finished. From the project's root:
+#
+#   sbatch slurm/train.sh                                     config.ini on four GPUs
+#   sbatch --nodes=4 slurm/train.sh my.ini --set train.epochs=90
+#
+# docs/clusters.md has more.
+
+#SBATCH --job-name=hpctrain
+#SBATCH --output=hpctrain-%j.out
+#SBATCH --open-mode=append
+#SBATCH --requeue
+# B: warns this script, which passes it on. Slurm's own delivery misses the ranks on mpirun's node.
+#SBATCH --signal=B:USR1@60
+
+# ---- Site settings. Options given to sbatch win. Add --partition and --account here, above the first command.
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=2
+#SBATCH --time=4:00:00
+# module load cuda cudnn nccl openmpi hdf5
+root=${HPCTRAIN_ROOT:-$PWD}          # the checkout that holds ./hpctrain
+start_with=${HPCTRAIN_LAUNCHER:-}    # srun or mpirun; by default srun if it has PMIx
+margin=60                            # seconds before the time limit by which the run has saved and ended
+# ----
+
+# shellcheck source=scripts/lib/batch_job.sh
+source "$root/scripts/lib/batch_job.sh" || {
+  echo "error: $root is not hpctrain's folder. Submit from there, or set HPCTRAIN_ROOT." >&2
+  exit 64
+}
+
+# One task of an array has the whole array's id as its own.
+job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+job=${job:-${SLURM_JOB_ID:?submit this script with sbatch}}
+
+# Every node gets this environment, even after sbatch --export=NONE. Slurm sets CUDA_VISIBLE_DEVICES anew on each.
+export SLURM_EXPORT_ENV=ALL
+# A step then gets the GPUs that the job has, which after sbatch --gres=gpu:2 are fewer than this variable says.
+unset SLURM_GPUS_PER_NODE
+if [[ -z $start_with ]]; then
+  [[ $(srun --mpi=list 2>&1) == *pmix* ]] && start_with=srun || start_with=mpirun
+fi
+case $start_with in
+  srun)
+    # With PMIx's shared-memory store, MPI_Init sometimes crashes where nodes have different numbers of ranks.
+    export PMIX_MCA_gds=${PMIX_MCA_gds:-hash}
+    launcher=(srun --mpi=pmix ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"})
+    ;;
+  mpirun) launcher=(mpirun --bind-to none ${SLURM_NTASKS:+-np "$SLURM_NTASKS"}) ;;
+  *) echo "error: HPCTRAIN_LAUNCHER is '$start_with'. Set it to srun or mpirun." >&2 && exit 64 ;;
+esac
+
+export_deadline "$(squeue --noheader --jobs="$job" --format=%L | to_seconds)" "$margin"
+note "job $job, attempt $((${SLURM_RESTART_COUNT:-0} + 1)), with ${launcher[*]}"
+if attempt "$job" "${SLURM_RESTART_COUNT:-0}" "$@"; then
+  # Under srun the ranks of a cancelled job also save and exit 75, and scontrol would bring that job back.
+  state=$(squeue --noheader --jobs="$job" --format=%T)
+  if [[ $state == RUNNING ]]; then
+    note "requeueing"
+    scontrol requeue "$job" || note "not requeued: Slurm refused. Submit the job again, without --fresh, to go on."
+  else
+    note "not requeued: the job's state is ${state:-unknown}"
+  fi
+fi
+exit "$status"
