@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// All that placement knows. Sets of CPUs are written as the kernel writes them, as in "0-7,64-71".
+
+namespace hpctrain {
+
+enum class ComputeMode : uint8_t { shared, exclusive, prohibited };
+
+struct Card {
+  int index = -1;    ///< as nvidia-smi shows it, or -1 if that is not known
+  std::string uuid;  ///< empty if NVML cannot tell and CUDA has not
+  std::string name;
+  std::string fault;       ///< what NVML says of a card that it cannot read
+  bool cuda_only = false;  ///< NVML does not list it
+  ComputeMode mode = ComputeMode::shared;
+  bool mig = false;       ///< a slice, or a card that is cut into them
+  bool occupied = false;  ///< a process computes on it
+  uint64_t free_bytes = 0;
+  uint64_t total_bytes = 0;  ///< 0 if not known
+  std::string near_cpus;
+
+  /// Memory counts too, since a container hides others' processes. A desktop's display takes less than this.
+  bool busy() const { return occupied || total_bytes - free_bytes > total_bytes / 4; }
+};
+
+enum class NvmlState : uint8_t { missing, broken, working };
+
+/// A host as some of its ranks see it. Ranks in different device cgroups see different cards.
+struct Machine {
+  std::vector<Card> cards;  ///< NVML's in its order, then any that only CUDA knows
+  NvmlState nvml = NvmlState::missing;
+  std::string nvml_fault;
+  bool has_device_files = false;
+  std::vector<std::string> numa_nodes;  ///< the CPUs of each
+  int cpu_count = 1;
+  int cpus_per_core = 1;
+};
+
+enum class Scheduler : uint8_t { none, slurm, grid_engine };
+enum class Launcher : uint8_t { none, mpirun, srun };
+
+/// What a rank's environment variables say.
+struct Environment {
+  Scheduler scheduler = Scheduler::none;
+  Launcher launcher = Launcher::none;
+  std::optional<std::string> cuda_visible_devices;
+  std::string grant_variable;  ///< in which the scheduler names this host's GPUs; empty if it does not
+  std::string grant;
+  bool job_has_gpus = false;  ///< by the scheduler's word, whether or not it says which
+  int gpus_per_task = 0;      ///< as asked of Slurm, or 0
+  int cpus_per_task = 0;      ///< likewise
+  bool p2p_disabled = false;
+};
+
+struct RankFacts {
+  std::string host;
+  std::string boot_id;
+  int mpi_node = 0;  ///< the lowest rank that MPI says shares memory with this one
+  Environment environment;
+  std::string cpus;
+  bool openmp_binds = false;
+  int machine = 0;           ///< in ClusterFacts::machines
+  std::vector<int> visible;  ///< for each CUDA ordinal, a place in that machine's cards
+  std::string cuda_fault;
+  std::vector<std::string> reserved;  ///< UUIDs of the idle GPUs that it has locked for its host's ranks
+};
+
+struct ClusterFacts {
+  std::vector<RankFacts> ranks;
+  std::vector<Machine> machines;
+
+  const Machine& machine_of(int rank) const { return machines[ranks[rank].machine]; }
+};
+
+}  // namespace hpctrain

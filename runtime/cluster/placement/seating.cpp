@@ -1,0 +1,155 @@
+#include "runtime/cluster/placement/seating.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "models/cuda/cuda_device.hpp"
+#include "runtime/cluster/placement/environment.hpp"
+#include "runtime/cluster/placement/exchange.hpp"
+#include "runtime/cluster/placement/gpu_lists.hpp"
+#include "runtime/cluster/placement/nvml.hpp"
+#include "runtime/cluster/placement/placement.hpp"
+#include "runtime/cluster/placement/reservation.hpp"
+#include "runtime/cluster/placement/topology.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr bool built_with_cuda = HPCTRAIN_HAS_CUDA;
+
+std::string read_boot_id() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
+// A GPU's own file, such as /dev/nvidia3; the control files can exist without one.
+bool has_gpu_device_files() {
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev", unreadable)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("nvidia") && name.size() > 6 && name[6] >= '0' && name[6] <= '9') return true;
+  }
+  return false;
+}
+
+cuda::Visibility ask_cuda() {
+  if constexpr (built_with_cuda) return cuda::visible_gpus();
+  return {};
+}
+
+Finding no_cuda_back_end(bool asked_for) {
+  return {
+      ExitCode::unavailable,
+      fmt::format("{}, but this build has no CUDA back end", asked_for ? "GPUs are asked for" : "this job has GPUs"),
+      "Build again where the CUDA toolkit, cuDNN and NCCL are found, or set runtime.device = cpu."};
+}
+
+}  // namespace
+
+struct Seating::State {
+  State(const RuntimeSettings& settings, MpiGroup& ranks) : rank(ranks.rank()) {
+    mine.host = ranks.hosts()[rank];
+    mine.boot_id = read_boot_id();
+    mine.mpi_node = ranks.neighbours().front();
+    mine.environment = read_environment(process_variables(), mine.host, ranks.hosts().front());
+    topology.describe(mine);
+    topology.describe(machine);
+    if (settings.device == DeviceKind::cpu) return;
+    nvml.emplace().describe(machine);
+    machine.has_device_files = has_gpu_device_files();
+    mine.visible = predict_visible(mine.environment.cuda_visible_devices, machine.cards);
+  }
+
+  Placement reserve_and_place(ClusterFacts cluster, const std::vector<std::string>& wanted, MpiGroup& ranks) {
+    reservation = {};
+    for (const HostRanks& host : group_by_host(cluster)) {
+      if (host.front() == rank) reservation = reserve_idle_gpus(HostGpus(cluster, host, wanted));
+    }
+    exchange_reservations(ranks, reservation.uuids, cluster);
+    return place_on_gpus(cluster, wanted);
+  }
+
+  /// Takes CUDA's list in place of the prediction, and tells whether they differ.
+  bool correct_by_cuda() {
+    const cuda::Visibility truth = ask_cuda();
+    const std::vector<int> predicted = std::exchange(mine.visible, {});
+    bool differs = !truth.fault.empty();
+    for (const cuda::VisibleGpu& gpu : truth.gpus) {
+      differs |= std::ranges::find(machine.cards, gpu.uuid, &Card::uuid) == machine.cards.end();
+      const int ordinal = static_cast<int>(mine.visible.size());
+      mine.visible.push_back(adopt_card(machine, mine.environment.cuda_visible_devices, ordinal, gpu.uuid, gpu.name));
+    }
+    mine.cuda_fault = truth.fault;
+    return differs || mine.visible != predicted;
+  }
+
+  Placement find_gpus(ClusterFacts cluster, const std::vector<std::string>& wanted, MpiGroup& ranks) {
+    Placement placement = reserve_and_place(std::move(cluster), wanted, ranks);
+    if (std::ranges::max(gather_values<char>(ranks, correct_by_cuda() ? 1 : 0)) == 0) return placement;
+    return reserve_and_place(exchange_facts(ranks, mine, machine), wanted, ranks);
+  }
+
+  void take_seat() {
+    const Seat& seat = seats[rank];
+    if (seat.cpus != parse_cpu_list(mine.cpus)) topology.bind_threads(seat.cpus);
+    if (device == DeviceKind::cpu) return;
+    const auto own =
+        std::ranges::find(mine.visible, seat.gpu_uuid, [&](int place) { return machine.cards[place].uuid; });
+    cuda_ordinal = static_cast<int>(own - mine.visible.begin());
+    topology.prefer_memory_near(parse_cpu_list(machine.cards[*own].near_cpus));
+    // An assigned GPU looks idle to other jobs too, until it has a context.
+    if (auto lock = HostLock::try_take(seat.gpu_uuid)) reservation.locks.push_back(std::move(*lock));
+  }
+
+  int rank;
+  Topology topology;
+  std::optional<Nvml> nvml;
+  RankFacts mine;
+  Machine machine;
+  Reservation reservation;
+  DeviceKind device = DeviceKind::cpu;
+  std::vector<Seat> seats;
+  int cuda_ordinal = 0;
+};
+
+Seating::Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& findings)
+    : state_(std::make_unique<State>(settings, ranks)) {
+  ClusterFacts cluster = exchange_facts(ranks, state_->mine, state_->machine);
+  state_->device = settings.device.value_or(settings.gpus.empty() ? choose_device(cluster) : DeviceKind::cuda);
+  if (state_->device == DeviceKind::cuda && !built_with_cuda) {
+    findings.add(no_cuda_back_end(settings.device || !settings.gpus.empty()));
+    return;
+  }
+  Placement placement = state_->device == DeviceKind::cpu ? place_on_cpus(cluster)
+                                                          : state_->find_gpus(std::move(cluster), settings.gpus, ranks);
+  bool seated = true;
+  for (Finding& finding : placement.findings) {
+    seated &= finding.code == ExitCode::success;
+    findings.add(std::move(finding));
+  }
+  if (!seated) {
+    state_->reservation = {};
+    return;
+  }
+  state_->seats = std::move(placement.seats);
+  state_->take_seat();
+}
+
+Seating::~Seating() = default;
+
+DeviceKind Seating::device() const { return state_->device; }
+
+const std::vector<Seat>& Seating::seats() const { return state_->seats; }
+
+int Seating::cuda_ordinal() const { return state_->cuda_ordinal; }
+
+std::optional<GpuUsage> Seating::gpu_usage() const {
+  if (state_->device == DeviceKind::cpu || !state_->nvml) return std::nullopt;
+  return state_->nvml->usage(state_->seats[state_->rank].gpu_uuid);
+}
+
+}  // namespace hpctrain
