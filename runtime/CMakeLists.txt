@@ -31,7 +31,7 @@ if(TARGET hpctrain_cuda)
 endif()
 
 add_executable(hpctrain cli/arguments.cpp cli/main.cpp)
-target_link_libraries(hpctrain PRIVATE hpctrain_runtime CLI11::CLI11)
+target_link_libraries(hpctrain PRIVATE hpctrain_runtime hpctrain_tools CLI11::CLI11)
 target_compile_definitions(hpctrain PRIVATE HPCTRAIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(hpctrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 

@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "core/error.hpp"
-#include "io/data/pack.hpp"
+#include "io/tools/pack.hpp"
 #include "runtime/train/job.hpp"
 
 namespace hpctrain {

@@ -1,4 +1,4 @@
-#include "io/data/idx_file.hpp"
+#include "io/tools/idx_file.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "io/data/pack.hpp"
+#include "io/tools/pack.hpp"
 
 #include <gmock/gmock.h>
 #include <zlib.h>

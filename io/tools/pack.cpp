@@ -1,4 +1,4 @@
-#include "io/data/pack.hpp"
+#include "io/tools/pack.hpp"
 
 #include <fmt/core.h>
 
@@ -10,9 +10,9 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
-#include "io/data/idx_file.hpp"
 #include "io/files/atomic_file.hpp"
 #include "io/hdf5/objects.hpp"
+#include "io/tools/idx_file.hpp"
 
 namespace hpctrain {
 namespace {
