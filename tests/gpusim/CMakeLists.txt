@@ -15,8 +15,8 @@ target_compile_options(gpusim_settings INTERFACE -O2 -fno-sanitize=address -fno-
 target_link_options(gpusim_settings INTERFACE -fno-sanitize=address)
 
 add_library(gpusim_device SHARED
-  device/block.cpp device/context.cpp device/kernel.cpp device/library_handle.cpp device/machine.cpp
-  device/memory.cpp device/stream.cpp device/tenants.cpp device/violation.cpp)
+  device/block.cpp device/context.cpp device/faults.cpp device/kernel.cpp device/library_handle.cpp device/machine.cpp
+  device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp device/violation.cpp device/visibility.cpp)
 target_link_libraries(gpusim_device PUBLIC gpusim_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
 set_target_properties(gpusim_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
 
@@ -49,6 +49,17 @@ gpusim_add_stand_in(cudnn 9 VERSIONED EXPORTS cudnn* SOURCES cudnn/cudnn.cpp cud
 gpusim_add_stand_in(nccl 2 EXPORTS nccl*
   SOURCES nccl/all_reduce.cpp nccl/communicator.cpp nccl/exchange.cpp nccl/nccl.cpp)
 gpusim_add_stand_in(nvidia-ml 1 EXPORTS nvml* SOURCES nvml/nvml.cpp)
+
+# First in the search path, this makes dlopen fail, even on a machine that has the real NVML.
+file(CONFIGURE OUTPUT "${gpusim_folder}/no-nvml/libnvidia-ml.so.1" CONTENT "")
+
+add_library(gpusim_host MODULE host/host.cpp)
+target_include_directories(gpusim_host SYSTEM PRIVATE $<TARGET_PROPERTY:MPI::MPI_CXX,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(gpusim_host PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_compile_options(gpusim_host PRIVATE -fno-sanitize=all)
+target_link_options(gpusim_host PRIVATE -fno-sanitize=all)
+set_target_properties(gpusim_host PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
+add_dependencies(gpusim gpusim_host)
 
 file(READ cudnn/h100.json device_json)
 string(STRIP "${device_json}" device_json)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tests/gpusim/device/faults.hpp"
 #include "tests/gpusim/device/library_handle.hpp"
 #include "tests/gpusim/device/violation.hpp"
 #include "tests/gpusim/math/matrix.hpp"
@@ -97,6 +98,7 @@ std::pair<const char*, const char*> status_texts(cublasStatus_t status) {
   switch (status) {
     case CUBLAS_STATUS_SUCCESS: return {"CUBLAS_STATUS_SUCCESS", "success"};
     case CUBLAS_STATUS_NOT_INITIALIZED: return {"CUBLAS_STATUS_NOT_INITIALIZED", "the library was not initialized"};
+    case CUBLAS_STATUS_ALLOC_FAILED: return {"CUBLAS_STATUS_ALLOC_FAILED", "the resource allocation failed"};
     case CUBLAS_STATUS_INVALID_VALUE:
       return {"CUBLAS_STATUS_INVALID_VALUE", "an unsupported value or parameter was passed to the function"};
     case CUBLAS_STATUS_NOT_SUPPORTED:
@@ -121,6 +123,9 @@ cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  if (const gpusim::Fault fault = gpusim::fault_in("cublasCreate"); fault != gpusim::Fault::none) {
+    return fault == gpusim::Fault::full ? CUBLAS_STATUS_ALLOC_FAILED : CUBLAS_STATUS_NOT_INITIALIZED;
+  }
   const auto lock = gpusim::lock_device();
   gpusim::Context* context = nullptr;
   if (gpusim::current_context("cublasCreate", context) != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;

@@ -8,6 +8,7 @@
 
 using gpusim::check_ordinal;
 using gpusim::Context;
+using gpusim::injected_error;
 using gpusim::remember;
 using gpusim::with_context;
 
@@ -42,7 +43,9 @@ cudaDeviceProp properties_of(const gpusim::Gpu& gpu) {
 int attribute_of(const gpusim::Gpu& gpu, cudaDeviceAttr attribute) {
   const cudaDeviceProp p = properties_of(gpu);
   switch (attribute) {
-    case cudaDevAttrComputeMode: return gpu.exclusive ? cudaComputeModeExclusiveProcess : cudaComputeModeDefault;
+    case cudaDevAttrComputeMode:
+      if (gpu.prohibited) return cudaComputeModeProhibited;
+      return gpu.exclusive ? cudaComputeModeExclusiveProcess : cudaComputeModeDefault;
     case cudaDevAttrComputeCapabilityMajor: return p.major;
     case cudaDevAttrComputeCapabilityMinor: return p.minor;
     case cudaDevAttrMultiProcessorCount: return p.multiProcessorCount;
@@ -66,9 +69,13 @@ cudaError_t cudaRuntimeGetVersion(int* runtimeVersion) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDriverGetVersion(int* driverVersion) { return cudaRuntimeGetVersion(driverVersion); }
+cudaError_t cudaDriverGetVersion(int* driverVersion) {
+  *driverVersion = gpusim::machine().has_driver ? gpusim::machine().driver_cuda_version.value_or(CUDART_VERSION) : 0;
+  return cudaSuccess;
+}
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  if (const cudaError_t error = injected_error(__func__)) return error;
   // As with no driver, a failure leaves the count unwritten.
   if (const cudaError_t error = check_ordinal(0)) return remember(error);
   *count = gpusim::ordinals().size();
@@ -100,6 +107,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
+  if (const cudaError_t error = injected_error(__func__)) return error;
   const auto lock = gpusim::lock_device();
   return remember(gpusim::select_device(device));
 }

@@ -33,6 +33,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
   return gpusim::with_context(__func__, [&](gpusim::Context& context) {
     const auto name = kernel_names.find(func);
     if (name == kernel_names.end()) return cudaErrorInvalidDeviceFunction;
+    if (gpusim::machine().gpus[context.gpu].no_code) return cudaErrorNoKernelImageForDevice;
     gpusim::Stream& found = gpusim::find_stream(context, stream, "cudaLaunchKernel");
     if (found.context != &context) return cudaErrorInvalidResourceHandle;
     if (!within_limits(gridDim, blockDim)) return cudaErrorInvalidConfiguration;
@@ -46,6 +47,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
   return gpusim::with_context(__func__, [&](const gpusim::Context& context) {
     if (!kernel_names.contains(func)) return cudaErrorInvalidDeviceFunction;
     const gpusim::Gpu& gpu = gpusim::machine().gpus[context.gpu];
+    if (gpu.no_code) return cudaErrorNoKernelImageForDevice;
     *attr = {};
     attr->maxThreadsPerBlock = 1024;
     attr->binaryVersion = attr->ptxVersion = 10 * gpu.major + gpu.minor;

@@ -4,6 +4,7 @@
 
 #include "tests/gpusim/cudnn/real.hpp"
 #include "tests/gpusim/cudnn/record.hpp"
+#include "tests/gpusim/device/faults.hpp"
 
 using gpusim::Record;
 
@@ -82,6 +83,10 @@ void cudnnGetLastErrorString(char* message, size_t max_size) {
 }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  if (const gpusim::Fault fault = gpusim::fault_in(__func__); fault != gpusim::Fault::none) {
+    return fault == gpusim::Fault::full ? CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED
+                                        : CUDNN_STATUS_NOT_INITIALIZED;
+  }
   const auto lock = gpusim::lock_device();
   gpusim::Context* context = nullptr;
   if (gpusim::current_context(__func__, context) != cudaSuccess) return CUDNN_STATUS_NOT_INITIALIZED;

@@ -1,15 +1,16 @@
 #include "tests/gpusim/device/context.hpp"
 
-#include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <list>
 
 #include "tests/gpusim/device/machine.hpp"
+#include "tests/gpusim/device/trace.hpp"
 #include "tests/gpusim/device/violation.hpp"
+#include "tests/gpusim/device/visibility.hpp"
 
 namespace gpusim {
 namespace {
@@ -20,11 +21,17 @@ thread_local Context* thread_context = nullptr;
 // Like the rest of the simulator's state, never destroyed: other threads may outlive static destructors.
 std::list<Context>& contexts = *new std::list<Context>;
 
-void trace_context(int gpu) {
-  if (machine().trace.empty()) return;
-  const int file = open_shared((machine().trace + "/contexts.txt").c_str(), O_APPEND);
-  dprintf(file, "%s %d %d\n", machine().host.c_str(), getpid(), gpu);
-  close(file);
+/// The driver reserves far more address space than it will use. This much has been reported of a small job.
+constexpr rlim_t reserved_address_space = rlim_t{160} << 30;
+
+cudaError_t start_driver() {
+  if (!machine().has_driver) return cudaErrorInsufficientDriver;
+  if (machine().driver_cuda_version.value_or(CUDART_VERSION) / 1000 < CUDART_VERSION / 1000)
+    return cudaErrorInsufficientDriver;
+  if (ordinals().empty()) return cudaErrorNoDevice;
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  return limit.rlim_cur < reserved_address_space ? cudaErrorMemoryAllocation : cudaSuccess;
 }
 
 /// Two contexts are a choice if both were asked for by cudaSetDevice, and otherwise an accident.
@@ -43,12 +50,13 @@ cudaError_t bind_context(int ordinal, const char* implied_by) {
   auto found = std::find_if(contexts.begin(), contexts.end(), [&](const Context& c) { return c.ordinal == ordinal; });
   if (found == contexts.end()) {
     const int gpu = ordinals()[ordinal];
+    if (machine().gpus[gpu].lost) return cudaErrorUnknown;
     auto tenancy = Tenancy::take(gpu);
     if (!tenancy) return cudaErrorDevicesUnavailable;
     // About what a context costs on an H100, but less on a card that a test has made tiny.
     tenancy->add_bytes(std::min<std::size_t>(512 << 20, machine().gpus[gpu].memory / 32));
     found = contexts.insert(contexts.end(), {ordinal, gpu, *tenancy, implied_by});
-    trace_context(gpu);
+    trace("contexts", machine().gpus[gpu].label);
     refuse_stray_context();
   }
   thread_context = &*found;
@@ -66,12 +74,14 @@ void yield_device() {
 }
 
 const std::vector<int>& ordinals() {
-  static const auto& visible = *new std::vector(visible_gpus(std::getenv("CUDA_VISIBLE_DEVICES")));
+  static const auto& visible =
+      *new std::vector(visible_gpus(std::getenv("CUDA_VISIBLE_DEVICES"), std::getenv("CUDA_DEVICE_ORDER")));
   return visible;
 }
 
 cudaError_t check_ordinal(int ordinal) {
-  if (ordinals().empty()) return cudaErrorNoDevice;
+  static const cudaError_t started = start_driver();
+  if (started != cudaSuccess) return started;
   return ordinal >= 0 && ordinal < std::ssize(ordinals()) ? cudaSuccess : cudaErrorInvalidDevice;
 }
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <numeric>
+#include <map>
 #include <string_view>
 
 #include "tests/gpusim/device/violation.hpp"
@@ -14,15 +14,8 @@
 namespace gpusim {
 namespace {
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  while (!text.empty()) {
-    const std::size_t end = std::min(text.find(separator), text.size());
-    parts.emplace_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return parts;
-}
+constexpr std::size_t gibibyte = 1 << 30;
+constexpr int slices_a_card = 2;
 
 struct Option {
   std::string key;
@@ -53,19 +46,74 @@ struct Option {
     if (found == choices.end()) refuse(names);
     return static_cast<Enum>(found - choices.begin());
   }
+
+  /// The parts of the value before and after the first `separator`.
+  std::pair<Option, Option> cut(char separator) const {
+    const std::size_t at = value.find(separator);
+    return {{key, value.substr(0, at)}, {key, at == std::string::npos ? "" : value.substr(at + 1)}};
+  }
+
+  std::vector<Gpu*> among(std::vector<Gpu>& gpus) const {
+    std::vector<Gpu*> chosen;
+    for (const auto& index : split(value, ',')) {
+      chosen.push_back(&gpus[number_below(index, gpus.size(), "indices of the host's GPUs")]);
+    }
+    return chosen;
+  }
 };
 
-void apply_option(const Option& option, Machine& result) {
-  if (option.key == "gpus") {
-    result.gpus.resize(option.number_below(option.value, 65, "a count from 0 to 64"));
-  } else if (option.key == "busy") {
-    for (const auto& index : split(option.value, ',')) {
-      result.gpus[option.number_below(index, result.gpus.size(), "indices of the host's GPUs")].busy = true;
-    }
+void set_model(const Option& option, std::vector<Gpu>& gpus) {
+  const std::array<Model, 3> models{Model{}, Model{"NVIDIA A100-SXM4-40GB", 8, 0, 108, 40 * gibibyte},
+                                    Model{"Tesla P100-PCIE-16GB", 6, 0, 56, 16 * gibibyte}};
+  const auto [name, indices] = option.cut(':');
+  for (Gpu* gpu : indices.among(gpus)) static_cast<Model&>(*gpu) = models[name.choice<int>("H100|A100|P100")];
+}
+
+Injection read_injection(const Option& option) {
+  const auto [where, what] = option.cut(':');
+  const auto [call, number] = where.cut('@');
+  return {call.value,
+          number.value.empty() ? 1 : static_cast<long>(number.number_below(number.value, 1 << 30, "CALL@N")),
+          what.choice<Fault>("none|fail|full|hang|die|stall|late|wrong")};
+}
+
+bool apply_to_cards(const Option& option, std::vector<Gpu>& gpus) {
+  const std::map<std::string, bool Gpu::*> marks{{"busy", &Gpu::busy},
+                                                 {"prohibited", &Gpu::prohibited},
+                                                 {"no-code", &Gpu::no_code},
+                                                 {"lost", &Gpu::lost},
+                                                 {"mig", &Gpu::mig}};
+  if (marks.contains(option.key)) {
+    for (Gpu* gpu : option.among(gpus)) gpu->*marks.at(option.key) = true;
+  } else if (option.key == "gpus") {
+    gpus.resize(option.number_below(option.value, 65, "a count from 0 to 64"));
+  } else if (option.key == "cgroup") {
+    for (Gpu& gpu : gpus) gpu.hidden = true;
+    for (Gpu* gpu : option.among(gpus)) gpu->hidden = false;
+  } else if (option.key == "model") {
+    set_model(option, gpus);
   } else if (option.key == "exclusive") {
-    for (Gpu& gpu : result.gpus) gpu.exclusive = true;
+    for (Gpu& gpu : gpus) gpu.exclusive = true;
   } else if (option.key == "memory") {
-    for (Gpu& gpu : result.gpus) gpu.memory = option.bytes();
+    for (Gpu& gpu : gpus) gpu.memory = option.bytes();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void apply_option(const Option& option, Machine& result) {
+  if (apply_to_cards(option, result.gpus)) return;
+  if (option.key == "no-driver") {
+    result.has_driver = false;
+  } else if (option.key == "driver-version") {
+    result.driver_cuda_version = option.number_below(option.value, 100'000, "a number such as 12040");
+  } else if (option.key == "nccl-version") {
+    result.nccl_version = option.number_below(option.value, 100'000, "a number such as 21212");
+  } else if (option.key == "nvml") {
+    result.nvml = option.choice<NvmlQuirk>("normal|missing|mismatched|reversed|unfiltered");
+  } else if (option.key == "fault") {
+    result.injections.push_back(read_injection(option));
   } else if (option.key == "threads") {
     result.threads = option.choice<ThreadOrder>("forward|reverse|alternate");
   } else if (option.key == "copies") {
@@ -79,11 +127,30 @@ void apply_option(const Option& option, Machine& result) {
   }
 }
 
-/// Four bytes of the index, then twelve that depend on the host.
-std::array<unsigned char, 16> make_uuid(const std::string& host, int index) {
-  std::array<unsigned char, 16> uuid{0, 0, 0, static_cast<unsigned char>(index)};
-  for (std::size_t i = 4; i < uuid.size(); ++i) uuid[i] = std::hash<std::string>{}(host + '/' + std::to_string(i));
+/// Four bytes of the number, then twelve that no other host has, nor one with another state folder.
+std::array<unsigned char, 16> make_uuid(const Machine& owner, int number) {
+  std::array<unsigned char, 16> uuid{0, 0, static_cast<unsigned char>(number >> 8), static_cast<unsigned char>(number)};
+  for (std::size_t i = 4; i < uuid.size(); ++i) {
+    uuid[i] = std::hash<std::string>{}(owner.state + '/' + owner.host + '/' + std::to_string(i));
+  }
   return uuid;
+}
+
+void add_slices(Machine& result, int card) {
+  for (int number = 0; number < slices_a_card; ++number) {
+    Gpu slice = result.gpus[card];
+    slice.is_slice = true;
+    slice.mig = false;
+    slice.slices.clear();
+    slice.name += " MIG 3g.40gb";
+    slice.memory /= slices_a_card;
+    slice.multiprocessors /= slices_a_card;
+    slice.label += '.' + std::to_string(number);
+    slice.uuid = make_uuid(result, (card << 8) + number);
+    slice.uuid.back() ^= 0xFF;
+    result.gpus[card].slices.push_back(result.gpus.size());
+    result.gpus.push_back(slice);
+  }
 }
 
 Machine read_machine() {
@@ -96,31 +163,21 @@ Machine read_machine() {
     const std::size_t equals = item.find('=');
     apply_option({item.substr(0, equals), equals == std::string::npos ? "" : item.substr(equals + 1)}, result);
   }
-  for (int index = 0; Gpu & gpu : result.gpus) {
-    gpu.pci_bus = 0x18 + 3 * index;
-    gpu.uuid = make_uuid(result.host, index++);
+  result.cards = result.gpus.size();
+  for (int card = 0; card < result.cards; ++card) {
+    Gpu& gpu = result.gpus[card];
+    gpu.label = std::to_string(card);
+    gpu.pci_bus = 0x18 + 3 * card;
+    gpu.uuid = make_uuid(result, card);
+    if (gpu.mig) add_slices(result, card);
   }
   return result;
-}
-
-/// These two return -1 for an entry that names no GPU, or several.
-int gpu_by_uuid_prefix(const std::string& entry) {
-  const auto& gpus = machine().gpus;
-  const auto matches = [&](const Gpu& gpu) { return gpu.uuid_text().starts_with(entry); };
-  if (!entry.starts_with("GPU-") || std::count_if(gpus.begin(), gpus.end(), matches) != 1) return -1;
-  return std::find_if(gpus.begin(), gpus.end(), matches) - gpus.begin();
-}
-
-int gpu_by_leading_number(const std::string& entry) {
-  char* end = nullptr;
-  const long index = std::strtol(entry.c_str(), &end, 10);
-  return end != entry.c_str() && index >= 0 && index < std::ssize(machine().gpus) ? index : -1;
 }
 
 }  // namespace
 
 std::string Gpu::uuid_text() const {
-  std::string text = "GPU";
+  std::string text = is_slice ? "MIG" : "GPU";
   for (std::size_t i = 0; i < uuid.size(); ++i) {
     char digits[4];
     std::snprintf(digits, sizeof digits, "%s%02x", i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
@@ -134,22 +191,14 @@ const Machine& machine() {
   return instance;
 }
 
-std::vector<int> visible_gpus(const char* list) {
-  std::vector<int> visible;
-  if (list == nullptr) {
-    visible.resize(machine().gpus.size());
-    std::iota(visible.begin(), visible.end(), 0);
-    return visible;
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(separator), text.size());
+    parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
   }
-  // The first entry decides the form of all. No card is in MIG mode, so a MIG name is just an invalid entry.
-  const bool by_uuid = std::string_view(list).starts_with("GPU-");
-  for (const auto& entry : split(list, ',')) {
-    const int index = by_uuid ? gpu_by_uuid_prefix(entry) : gpu_by_leading_number(entry);
-    if (index < 0) break;
-    if (std::find(visible.begin(), visible.end(), index) != visible.end()) return {};
-    visible.push_back(index);
-  }
-  return visible;
+  return parts;
 }
 
 }  // namespace gpusim

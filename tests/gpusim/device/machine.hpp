@@ -2,20 +2,36 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "tests/gpusim/device/faults.hpp"
 
 namespace gpusim {
 
-/// One card. Its place in `Machine::gpus` is the host's own index, which is also its order on the PCI bus.
-struct Gpu {
+struct Model {
   std::string name = "NVIDIA H100 80GB HBM3";
   int major = 9;
   int minor = 0;
   int multiprocessors = 132;
   std::size_t memory = std::size_t{80} << 30;
-  bool busy = false;       ///< Another user's process holds half of its memory.
-  bool exclusive = false;  ///< Exclusive-process compute mode.
+};
+
+/// One card, or a MIG slice of one. A card's place in `Machine::gpus` is the host's own index, which is also its order
+/// on the PCI bus.
+struct Gpu : Model {
+  bool busy = false;        ///< Another user's process holds half of its memory.
+  bool exclusive = false;   ///< Exclusive-process compute mode.
+  bool prohibited = false;  ///< Prohibited compute mode.
+  bool no_code = false;     ///< The program has no kernels for it.
+  bool lost = false;        ///< It has fallen off the bus.
+  bool hidden = false;      ///< From this process, by a device cgroup.
+  bool mig = false;         ///< The card is cut into slices.
+  bool is_slice = false;
+  std::vector<int> slices;  ///< Their places in `Machine::gpus`.
+  std::string label;        ///< In the trace: the host's index, or CARD.SLICE.
   int pci_bus = 0;
   std::array<unsigned char, 16> uuid{};
 
@@ -24,21 +40,27 @@ struct Gpu {
 
 enum class ThreadOrder { forward, reverse, alternate };
 enum class CopyTiming { early, late, mixed };
+enum class NvmlQuirk { none, missing, mismatched, reversed, unfiltered };
 
 /// All that is simulated, read from the variable GPUSIM (`key=value;...`), where `run` puts its options.
 struct Machine {
   std::string host;
-  std::vector<Gpu> gpus;
+  std::vector<Gpu> gpus;  ///< The cards, then their slices.
+  int cards = 0;
+  bool has_driver = true;
   std::string driver_version = "580.65.06";
+  std::optional<int> driver_cuda_version;
+  std::optional<int> nccl_version;
+  NvmlQuirk nvml = NvmlQuirk::none;
+  std::vector<Injection> injections;
   std::string state;  ///< The folder through which processes see each other.
-  std::string trace;  ///< The folder of contexts.txt, or empty.
+  std::string trace;  ///< The folder of the trace, or empty.
   ThreadOrder threads = ThreadOrder::alternate;
   CopyTiming copies = CopyTiming::mixed;
 };
 
 const Machine& machine();
 
-/// The host's index of each CUDA ordinal, given the value of CUDA_VISIBLE_DEVICES (null if unset).
-std::vector<int> visible_gpus(const char* list);
+std::vector<std::string> split(std::string_view text, char separator);
 
 }  // namespace gpusim

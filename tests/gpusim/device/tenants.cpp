@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "tests/gpusim/device/machine.hpp"
+#include "tests/gpusim/device/trace.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
 namespace gpusim {
@@ -18,7 +19,7 @@ constexpr int tenant_slots = 256;
 constexpr int first_foreign_pid = 5'000'000;  // Above any real one.
 
 int open_slots(int gpu) {
-  return open_shared((machine().state + '/' + machine().host + ".gpu" + std::to_string(gpu)).c_str());
+  return open_shared((machine().state + '/' + machine().host + ".gpu" + machine().gpus[gpu].label).c_str());
 }
 
 struct flock slot_lock(int slot) {
@@ -55,11 +56,11 @@ std::size_t free_memory(int gpu) {
 
 std::optional<Tenancy> Tenancy::take(int gpu) {
   const Gpu& card = machine().gpus[gpu];
-  if (card.exclusive && card.busy) return std::nullopt;
+  if (card.prohibited || (card.exclusive && card.busy)) return std::nullopt;
   const int file = open_slots(gpu);
   for (int slot = 0; slot < (card.exclusive ? 1 : tenant_slots); ++slot) {
     auto lock = slot_lock(slot);
-    if (fcntl(file, F_OFD_SETLK, &lock) == 0) return Tenancy(file, slot);
+    if (fcntl(file, F_OFD_SETLK, &lock) == 0) return Tenancy(gpu, file, slot);
   }
   close(file);
   return std::nullopt;
@@ -67,6 +68,7 @@ std::optional<Tenancy> Tenancy::take(int gpu) {
 
 void Tenancy::add_bytes(std::int64_t change) {
   bytes_ += change;
+  trace("memory", machine().gpus[gpu_].label + ' ' + std::to_string(bytes_));
   const Tenant tenant{getpid(), bytes_};
   if (pwrite(file_, &tenant, sizeof tenant, slot_ * sizeof tenant) != sizeof tenant) {
     violation("cannot write in %s: %s", machine().state.c_str(), std::strerror(errno));

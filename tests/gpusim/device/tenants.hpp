@@ -20,13 +20,14 @@ std::size_t free_memory(int gpu);
 /// This process's entry among the tenants of a GPU. It lasts until the process ends, however it ends.
 class Tenancy {
  public:
-  /// Empty if the GPU is exclusive and taken.
+  /// Empty if the GPU is prohibited, or exclusive and taken.
   static std::optional<Tenancy> take(int gpu);
   void add_bytes(std::int64_t change);
 
  private:
-  Tenancy(int file, int slot) : file_(file), slot_(slot) {}
+  Tenancy(int gpu, int file, int slot) : gpu_(gpu), file_(file), slot_(slot) {}
 
+  int gpu_;
   int file_;
   int slot_;
   std::uint64_t bytes_ = 0;

@@ -69,6 +69,7 @@ void AllReduce::finish(Exchange& exchange, std::uint64_t number) const {
   if (type == ncclFloat64) sum_over_ranks<double>(*this, exchange, number);
   if (type == ncclFloat32) sum_over_ranks<float>(*this, exchange, number);
   if (type == ncclBfloat16) sum_over_ranks<std::uint16_t>(*this, exchange, number);
+  if (wrong) static_cast<unsigned char*>(receive)[bytes() - 1] ^= 1;
 }
 
 }  // namespace gpusim

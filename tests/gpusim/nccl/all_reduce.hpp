@@ -12,6 +12,7 @@ struct AllReduce {
   void* receive;
   std::size_t count;
   ncclDataType_t type;
+  bool wrong = false;  ///< An injected fault: one bit of the sum is flipped.
 
   /// It is a violation if the type is not modelled.
   std::size_t bytes() const;

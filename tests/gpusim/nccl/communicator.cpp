@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "tests/gpusim/device/violation.hpp"
@@ -80,6 +81,11 @@ ncclResult_t Communicator::poll() {
 }
 
 bool Communicator::try_pending() {
+  if (stalled_) return false;
+  if (doom_.first != ncclSuccess) {
+    std::tie(error_, last_nccl_error()) = doom_;
+    return true;
+  }
   if (pending_ == Pending::finalize) return advance(last_);
   if (pending_ == Pending::launch) {
     for (const Call& call : std::exchange(calls_, {})) enqueue_call(call);

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/gpusim/device/stream.hpp"
@@ -25,6 +26,10 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   /// Keeps a collective for the next `launch`.
   void add(const AllReduce& call, Stream& stream);
+
+  /// Makes the next call that runs in the background stay in progress for ever, or end with an error.
+  void stall() { stalled_ = true; }
+  void doom(ncclResult_t error, std::string why) { doom_ = {error, std::move(why)}; }
 
   /// These finish at once on a blocking communicator. Otherwise they return ncclInProgress, and `poll` finishes them.
   ncclResult_t join();
@@ -55,6 +60,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   Pending pending_ = Pending::nothing;
   const char* pending_call_ = nullptr;
   int polls_left_ = 0;
+  bool stalled_ = false;
+  std::pair<ncclResult_t, std::string> doom_{ncclSuccess, ""};
   bool finalized_ = false;
   bool closed_ = false;
   std::vector<Call> calls_;

@@ -53,6 +53,12 @@ int Exchange::rank_on_same_gpu() const {
   return -1;
 }
 
+bool Exchange::has_hidden_peer() const {
+  return std::any_of(machine().gpus.begin(), machine().gpus.end(), [&](const Gpu& gpu) {
+    return gpu.hidden && std::any_of(seats_, seats_ + ranks_, [&](const Seat& seat) { return seat.uuid == gpu.uuid; });
+  });
+}
+
 int Exchange::buffer(int rank, std::uint64_t number) {
   const int index = 2 * rank + number % 2;
   if (buffers_[index] < 0) buffers_[index] = open_shared((path_ + '.' + std::to_string(index)).c_str());

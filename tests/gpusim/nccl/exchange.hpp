@@ -32,6 +32,9 @@ class Exchange {
   /// Another rank on this rank's GPU, or -1.
   int rank_on_same_gpu() const;
 
+  /// Whether a rank is on a GPU of this host that this process may not open.
+  bool has_hidden_peer() const;
+
   void publish(std::uint64_t number, const Collective& collective, const void* data, std::size_t bytes);
   bool everyone_published(std::uint64_t number) const;
   bool anyone_published(std::uint64_t number) const;

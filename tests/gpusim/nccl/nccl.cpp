@@ -2,16 +2,20 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <random>
 #include <utility>
 
 #include "tests/gpusim/device/memory.hpp"
+#include "tests/gpusim/device/trace.hpp"
 #include "tests/gpusim/device/violation.hpp"
 #include "tests/gpusim/nccl/communicator.hpp"
 
 using gpusim::Communicator;
+using gpusim::Fault;
+using gpusim::fault_in;
 using gpusim::violation;
 
 namespace {
@@ -51,10 +55,43 @@ void check_buffers(const gpusim::Context& context, const gpusim::AllReduce& call
   }
 }
 
+ncclResult_t injected_failure() { return refuse_call(ncclUnhandledCudaError, "Cuda failure 999 'unknown error'"); }
+
+void inject_later(Fault fault, Communicator& communicator) {
+  if (fault == Fault::stall) communicator.stall();
+  if (fault == Fault::late) communicator.doom(ncclSystemError, "socketProgress: Connection closed by remote peer");
+}
+
+/// NCCL takes a handle for every card that NVML lists, whether or not the job uses it.
+void check_whole_host(Communicator& communicator) {
+  for (const gpusim::Gpu& gpu : gpusim::machine().gpus) {
+    if (gpu.lost && !gpu.hidden)
+      communicator.doom(ncclSystemError, "nvmlDeviceGetHandleByIndex(" + gpu.label + ") failed: GPU is lost");
+  }
+}
+
+/// From 2.26 a peer behind a device cgroup is reported to break the first collective. Before, NCCL just went slower.
+void check_peers_reachable(Communicator& communicator) {
+  const char* no_p2p = std::getenv("NCCL_P2P_DISABLE");
+  if (no_p2p != nullptr && std::string_view(no_p2p) == "1") return;
+  if (gpusim::machine().nccl_version.value_or(NCCL_VERSION_CODE) < NCCL_VERSION(2, 26, 0)) return;
+  if (communicator.exchange().has_hidden_peer())
+    communicator.doom(ncclUnhandledCudaError, "Cuda failure 101 'invalid device ordinal'");
+}
+
+ncclResult_t end_communicator(const char* call, ncclComm_t comm) {
+  return with_communicator(call, comm, [&](Communicator& communicator) {
+    communicator.close();
+    communicators.erase(comm);
+    gpusim::trace("communicators", call);
+    return ncclSuccess;
+  });
+}
+
 }  // namespace
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = gpusim::machine().nccl_version.value_or(NCCL_VERSION_CODE);
   return ncclSuccess;
 }
 
@@ -62,6 +99,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
   switch (result) {
     case ncclSuccess: return "no error";
     case ncclUnhandledCudaError: return "unhandled cuda error (run with NCCL_DEBUG=INFO for details)";
+    case ncclSystemError: return "unhandled system error (run with NCCL_DEBUG=INFO for details)";
     case ncclInvalidArgument: return "invalid argument (run with NCCL_DEBUG=WARN for details)";
     case ncclInvalidUsage: return "invalid usage (run with NCCL_DEBUG=WARN for details)";
     case ncclInProgress: return "NCCL operation in progress";
@@ -72,6 +110,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return gpusim::last_nccl_error().c_str(); }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
+  if (fault_in(__func__) != Fault::none) return refuse_call(ncclSystemError, "Bootstrap : no socket interface found");
   std::random_device random;
   *uniqueId = {};
   std::snprintf(uniqueId->internal, sizeof uniqueId->internal, "nccl-%08x%08x", random(), random());
@@ -79,6 +118,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank, ncclConfig_t* config) {
+  const Fault fault = fault_in(__func__);
+  if (fault == Fault::fail) return injected_failure();
   const auto lock = gpusim::lock_device();
   const ncclConfig_t defaults = NCCL_CONFIG_INITIALIZER;
   if (config != nullptr && config->magic != defaults.magic) {
@@ -94,6 +135,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   const auto made = std::make_shared<Communicator>(id, rank, nranks, *context, !config || config->blocking != 0);
   *comm = reinterpret_cast<ncclComm_t>(made.get());
   communicators[*comm] = made;
+  check_whole_host(*made);
+  inject_later(fault, *made);
   return made->join();
 }
 
@@ -110,14 +153,18 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
 
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
+  const Fault fault = fault_in(__func__);
+  if (fault == Fault::fail) return injected_failure();
   return with_idle_communicator(__func__, comm, [&](Communicator& communicator) {
     if (op != ncclSum) violation("ncclAllReduce is modelled only for ncclSum");
     if (count == 0) return ncclSuccess;
     gpusim::Context& context = communicator.context();
     gpusim::Stream& found = gpusim::find_stream(context, stream, "ncclAllReduce");
     if (found.context != &context) violation("ncclAllReduce on GPU %d is given another GPU's stream", context.gpu);
-    const gpusim::AllReduce call{sendbuff, recvbuff, count, datatype};
+    const gpusim::AllReduce call{sendbuff, recvbuff, count, datatype, fault == Fault::wrong};
     check_buffers(context, call);
+    check_peers_reachable(communicator);
+    inject_later(fault, communicator);
     communicator.add(call, found);
     if (group_depth == 0) return communicator.launch();
     if (std::count(grouped_communicators.begin(), grouped_communicators.end(), comm) == 0) {
@@ -144,24 +191,22 @@ ncclResult_t ncclGroupEnd() {
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  if (fault_in(__func__) != Fault::none) return injected_failure();
   return with_idle_communicator(__func__, comm, std::mem_fn(&Communicator::finalize));
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
+  if (fault_in(__func__) != Fault::none) return injected_failure();
   with_communicator(__func__, comm, [](Communicator& communicator) {
     communicator.check_idle("ncclCommDestroy");
     communicator.wait_until_quiet();
     return ncclSuccess;
   });
-  return ncclCommAbort(comm);
+  return end_communicator(__func__, comm);
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
-  return with_communicator(__func__, comm, [&](Communicator& communicator) {
-    communicator.close();
-    communicators.erase(comm);
-    return ncclSuccess;
-  });
+  return fault_in(__func__) != Fault::none ? injected_failure() : end_communicator(__func__, comm);
 }

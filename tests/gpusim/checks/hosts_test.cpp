@@ -1,0 +1,73 @@
+// What CUDA and NVML show of an awkward host. It has four GPUs.
+#include "tests/gpusim/checks/scenario.hpp"
+#include "tests/gpusim/nvml/nvml.hpp"
+
+namespace checks {
+namespace {
+
+/// The number at the start of each GPU's UUID, by ordinal.
+std::vector<int> cuda_listing() {
+  int count = 0;
+  cudaGetDeviceCount(&count);
+  std::vector<int> seen;
+  for (cudaDeviceProp p{}; std::ssize(seen) < count; seen.push_back(256 * p.uuid.bytes[2] + p.uuid.bytes[3])) {
+    ok(cudaGetDeviceProperties(&p, seen.size()));
+  }
+  return seen;
+}
+
+/// Likewise by NVML's index, or minus the error with which it refuses the handle.
+std::vector<int> nvml_listing() {
+  unsigned count = 0;
+  if (nvmlInit_v2() == NVML_SUCCESS) ok(nvmlDeviceGetCount_v2(&count));
+  std::vector<int> seen;
+  for (unsigned index = 0; index < count; ++index) {
+    nvmlDevice_t device = nullptr;
+    char uuid[96] = {};
+    const nvmlReturn_t result = nvmlDeviceGetHandleByIndex_v2(index, &device);
+    if (result == NVML_SUCCESS) ok(nvmlDeviceGetUUID(device, uuid, sizeof uuid));
+    seen.push_back(result == NVML_SUCCESS ? std::stoi(uuid + 4, nullptr, 16) : -result);
+  }
+  return seen;
+}
+
+TEST(AwkwardHosts, AreListedAsByTheRealLibraries) {
+  struct Listing {
+    const char* options;
+    const char* list;
+    std::vector<int> cuda, nvml;
+  };
+  const Listing listings[] = {{"model=A100:0;model=P100:2", nullptr, {1, 3, 0, 2}, {0, 1, 2, 3}},
+                              {"nvml=reversed", "0", {0}, {3, 2, 1, 0}},
+                              {"cgroup=1,3", "1", {3}, {1, 3}},
+                              {"cgroup=1,3", "GPU-00000002", {}, {1, 3}},
+                              {"cgroup=1,3;nvml=unfiltered", nullptr, {1, 3}, {-4, 1, -4, 3}},
+                              {"lost=2", "3", {3}, {0, 1, -15, 3}},
+                              {"mig=2", nullptr, {0x200}, {0, 1, 2, 3}},
+                              {"mig=2", "1,0", {1, 0}, {0, 1, 2, 3}},
+                              {"mig=2", "MIG-00000201,MIG-00000200", {0x201}, {0, 1, 2, 3}},
+                              {"nvml=mismatched", "2", {2}, {}},
+                              {"no-driver", nullptr, {}, {}}};
+  for (const Listing& listing : listings) {
+    SCOPED_TRACE(listing.options);
+    expect_clean([&] {
+      simulate(listing.options);
+      unsetenv("CUDA_DEVICE_ORDER");
+      if (listing.list != nullptr) setenv("CUDA_VISIBLE_DEVICES", listing.list, 1);
+      require(cuda_listing() == listing.cuda);
+      require(nvml_listing() == listing.nvml);
+    });
+  }
+}
+
+TEST(AwkwardHosts, HaveAFaultInTheChosenCallAndNoOther) {
+  expect_clean([] {
+    simulate("fault=cudaSetDevice@2:full");
+    ok(cudaSetDevice(1));
+    require(cudaSetDevice(1) == cudaErrorMemoryAllocation);
+    ok(cudaSetDevice(1));
+  });
+}
+
+}  // namespace
+}  // namespace checks

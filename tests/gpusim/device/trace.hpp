@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace gpusim {
+
+/// Appends `HOST PID what` to TOPIC.txt in the trace folder, if there is one.
+void trace(const char* topic, const std::string& what);
+
+}  // namespace gpusim
