@@ -58,8 +58,8 @@ ns_init() { # Runs as pid 1 of the new namespaces.
 ns_up() {
   ns_down
   mkdir -p "$DIR/tmp"
-  install -d -o $TESTER -g $TESTER "$DIR/home"
   touch "$DIR/.test-cluster"
+  install -d -o $TESTER -g $TESTER "$DIR/home"
   cat >"$DIR/rsh" <<END
 #!/bin/sh
 # "rsh HOST WORDS..." acts like ssh (a shell, a fresh environment); "rsh --exec HOST ARGV..." does not.
@@ -89,7 +89,7 @@ ns_main() { # The caller defines cluster_up and may append to EXEC_ENV.
     exec) shift; ns_on head env TMPDIR="$DIR/tmp" "${EXEC_ENV[@]}" "$@" ;;
     down) ns_down ;;
     # For a caller that may be killed: its end of the pipe closes however it goes.
-    hold) trap ns_down EXIT; ns_main up; echo up; read -r || true ;;
+    hold) trap '[[ -e $DIR/ready ]] || tail "$DIR"/*.log >&2 || true; ns_down' EXIT; ns_main up; echo up; read -r || true ;;
     *) echo "usage: $0 up | exec CMD... | down | hold (up until standard input ends)" >&2; return 2 ;;
   esac
 }
