@@ -1,4 +1,4 @@
-foreach(part files config hdf5 data tools output)
+foreach(part files config hdf5 data tools output checkpoint)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -34,21 +34,23 @@ struct Checkpoint {
 /// Called now and then by long work on storage, to show that it is not stuck.
 using Heartbeat = std::function<void()>;
 
-/// The checkpoints of one run.
+/// The checkpoints of one run. Any thread may make its calls, one at a time.
 class CheckpointFolder {
  public:
   explicit CheckpointFolder(std::filesystem::path dir) : dir_(std::move(dir)) {}
 
   /// Nothing if there are no checkpoints. Damaged ones are passed over with a warning; if none is whole it throws
-  /// ExitCode::bad_data. It changes nothing.
+  /// ExitCode::bad_data, as it does for one of a later format. It changes nothing.
   std::optional<Checkpoint> read_newest(const Heartbeat& heartbeat) const;
 
-  /// Writes `step-00000123.h5` whole or not at all, and only then removes all but the newest `keep`, and what killed
-  /// saves have left. Any thread may call it. Throws ExitCode::cannot_write.
+  /// Writes `step-00000123.h5` whole or not at all, and only then removes all but the newest `keep`. It also removes
+  /// what killed saves have left, and renames damaged files that a fall-back passed over. Throws
+  /// ExitCode::cannot_write.
   void write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat) const;
 
  private:
   std::filesystem::path dir_;
+  mutable int64_t whole_step_ = -1;  ///< last read or written, so that pruning need not read it again
 };
 
 }  // namespace hpctrain

@@ -1,12 +1,35 @@
 #include "io/output/metrics_log.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "core/handle.hpp"
+#include "io/files/atomic_file.hpp"
 
 namespace hpctrain {
+namespace {
+
+[[noreturn]] void refuse_metrics(const std::filesystem::path& path, const std::string& verb) {
+  const std::string reason = std::strerror(errno);
+  throw Error(ExitCode::cannot_write, "cannot " + verb + " " + path.string() + ": " + reason,
+              "Check the free space, your quota and your rights there, or set output.dir to another folder.");
+}
+
+bool survives_rewind(const std::string& line, int64_t step, int64_t validated_step) {
+  const nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
+  if (!record.is_object()) return false;
+  const auto at = record.find("step");
+  if (at == record.end() || !at->is_number()) return true;
+  const bool is_validation = record.contains("event") && record["event"] == "validation";
+  return *at <= step && (!is_validation || *at <= validated_step);
+}
+
+}  // namespace
 
 MetricsLog::MetricsLog(std::filesystem::path path) : path_(std::move(path)), file_(path_, std::ios::app) { check(); }
 
@@ -48,9 +71,36 @@ void MetricsLog::write_line(const std::string& line) {
 }
 
 void MetricsLog::check() {
-  if (file_) return;
-  throw Error(ExitCode::cannot_write, "cannot write " + path_.string() + ": " + std::strerror(errno),
-              "Make room there, or set output.dir to another folder.");
+  if (!file_) refuse_metrics(path_, "write");
+}
+
+void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t validated_step) {
+  std::ifstream file(path);
+  if (!file && errno == ENOENT) return;
+  if (!file) refuse_metrics(path, "read");
+  std::string kept;
+  bool changed = false;
+  for (std::string line; std::getline(file, line);) {
+    // A host that dies may leave zeros where its last lines were to be.
+    const std::string record = line.substr(line.rfind('\0') + 1);
+    const bool survives = survives_rewind(record, step, validated_step);
+    if (survives) kept += record + '\n';
+    changed = changed || !survives || record.size() != line.size() || file.eof();
+  }
+  if (file.bad()) refuse_metrics(path, "read");
+  file.close();
+  if (changed) write_file(path, {kept});
+}
+
+void sync_metrics(const std::filesystem::path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (descriptor < 0 && errno == ENOENT) return;
+  if (descriptor < 0) refuse_metrics(path, "write");
+  const Handle<int, ::close> file(descriptor);
+  while (::fsync(file.get()) != 0) {
+    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
+    if (errno != EINTR) refuse_metrics(path, "write");
+  }
 }
 
 }  // namespace hpctrain

@@ -53,4 +53,12 @@ class MetricsLog {
   std::ofstream file_;
 };
 
+/// Takes the file back to a checkpoint, before a MetricsLog opens it: drops records beyond `step`, validations beyond
+/// `validated_step`, and what a crash tore. It replaces the file atomically, and only if something is to go.
+/// Both calls accept a missing file, and throw ExitCode::cannot_write.
+void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t validated_step);
+
+/// Puts what has been written so far on storage. Any thread may call it.
+void sync_metrics(const std::filesystem::path& path);
+
 }  // namespace hpctrain

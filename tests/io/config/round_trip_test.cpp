@@ -34,6 +34,7 @@ std::string any_text() {
 Settings any_settings() {
   const auto any_path = [] { return "/" + any_text() + "/" + any_text(); };
   const std::chrono::duration<double> time(any_flag() ? any_share() * 1e6 : 60.0 * any_count(1, 1000));
+  const auto any_interval = [&] { return any_flag() ? Interval{.steps = any_count(1, 999)} : Interval{.time = time}; };
   return {.data = {{any_path(), any_path()},
                    std::vector(any_count(0, 2), any_path()),
                    any_text(),
@@ -52,6 +53,8 @@ Settings any_settings() {
                     any_flag(),
                     perhaps(any_count(1, 99)),
                     perhaps(any_count(1, 1LL << 39)),
+                    std::nullopt,
+                    any_flag() ? "loss" : "accuracy",
                     {LossKind::cross_entropy, any_share()},
                     perhaps(Precision(any_count(0, 3))),
                     *rc::gen::arbitrary<uint64_t>(),
@@ -60,8 +63,9 @@ Settings any_settings() {
                         perhaps(any_share())},
           .schedule =
               {ScheduleKind::step, any_share(), any_count(0, 999), {any_count(0, 999), any_count(0, 999)}, any_share()},
-          .runtime = {perhaps(DeviceKind(any_count(0, 2))), perhaps(any_count(1, 99)), time},
-          .output = {any_path(), any_flag() ? Interval{.steps = any_count(1, 999)} : Interval{.time = time}}};
+          .runtime = {perhaps(DeviceKind(any_count(0, 2))), std::vector<std::string>(any_count(0, 2), "GPU-a1"),
+                      perhaps(any_count(1, 99)), time, perhaps(2 * time)},
+          .output = {any_path(), any_interval(), any_interval(), any_count(1, 99)}};
 }
 
 /// Every field but the layers.
@@ -71,13 +75,15 @@ auto fields_of(const Settings& settings) {
       std::tie(data.train, data.validation, data.input, data.target, data.input_axes, data.target_axes, data.channels,
                data.transform.scale, data.transform.function, data.transform.mean, data.transform.std, data.shuffle),
       std::tie(model.name, model.outputs, model.init),
-      std::tie(train.epochs, train.batch, train.drop_last, train.micro_batch, train.max_steps, train.loss.kind,
-               train.loss.label_smoothing, train.precision, train.seed, train.deterministic),
+      std::tie(train.epochs, train.batch, train.drop_last, train.micro_batch, train.max_steps, train.patience,
+               train.best_metric, train.loss.kind, train.loss.label_smoothing, train.precision, train.seed,
+               train.deterministic),
       std::tie(optimizer.kind, optimizer.momentum, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.eps,
                optimizer.weight_decay, optimizer.clip_norm),
       std::tie(schedule.kind, schedule.lr, schedule.warmup_steps, schedule.milestones, schedule.gamma),
-      std::tie(runtime.device, runtime.threads, runtime.timeout, output.dir, output.log_every.steps,
-               output.log_every.time));
+      std::tie(runtime.device, runtime.gpus, runtime.threads, runtime.timeout, runtime.time_limit, output.dir,
+               output.log_every.steps, output.log_every.time, output.checkpoint_every.steps,
+               output.checkpoint_every.time, output.keep));
 }
 
 bool same_settings(const Settings& left, const Settings& right) {

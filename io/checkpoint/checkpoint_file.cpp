@@ -1,0 +1,107 @@
+#include "io/checkpoint/checkpoint_file.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "io/checkpoint/layout.hpp"
+#include "io/checkpoint/raw_file.hpp"
+#include "io/checkpoint/seal.hpp"
+#include "io/files/atomic_file.hpp"
+#include "io/hdf5/library.hpp"
+
+namespace hpctrain::checkpoint {
+namespace {
+
+/// Goes once through a file that HDF5 has laid out, filling its gaps and taking its checksum.
+class GapFiller {
+ public:
+  GapFiller(const std::filesystem::path& path, const Heartbeat& heartbeat)
+      : file_(path, O_RDWR), heartbeat_(heartbeat) {}
+
+  void fill(uint64_t offset, std::span<const std::byte> bytes) {
+    pass_on_to(offset);
+    while (!bytes.empty()) {
+      const auto piece = bytes.first(std::min(bytes.size(), piece_bytes));
+      file_.write(position_, piece);
+      advance_over(piece);
+      bytes = bytes.subspan(piece.size());
+    }
+  }
+
+  void seal(int64_t step) {
+    pass_on_to(file_.size());
+    const std::string text = make_seal(step, position_, checksum_.value());
+    file_.write(0, std::as_bytes(std::span(text)));
+    file_.close();
+  }
+
+ private:
+  /// One sync of gigabytes at the end would be a long time without a heartbeat.
+  static constexpr uint64_t most_unsynced_bytes = 128 << 20;
+
+  void pass_on_to(uint64_t offset) {
+    while (position_ < offset) {
+      std::vector<std::byte> metadata(std::min<uint64_t>(offset - position_, piece_bytes));
+      file_.read(position_, metadata);
+      advance_over(metadata);
+    }
+  }
+
+  void advance_over(std::span<const std::byte> piece) {
+    checksum_.add(piece);
+    position_ += piece.size();
+    if (position_ - synced_ >= most_unsynced_bytes) {
+      file_.sync();
+      synced_ = position_;
+    }
+    heartbeat_();
+  }
+
+  RawFile file_;
+  const Heartbeat& heartbeat_;
+  Checksum checksum_;
+  uint64_t position_ = seal_bytes;
+  uint64_t synced_ = 0;
+};
+
+void read_values(const RawFile& file, const Placed<NamedTensor>& placed, const Heartbeat& heartbeat) {
+  placed.tensor->values.resize(placed.bytes / sizeof(float));
+  const auto bytes = std::as_writable_bytes(std::span(placed.tensor->values));
+  for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
+    file.read(placed.offset + done, bytes.subspan(done, std::min(piece_bytes, bytes.size() - done)));
+    heartbeat();
+  }
+  if (checksum_of(bytes) != placed.checksum)
+    throw Damage("the checksum of its tensor " + placed.tensor->name + " is wrong");
+}
+
+}  // namespace
+
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat) try {
+  AtomicFile atomic(path);
+  const auto places = write_layout(atomic.temporary_path(), checkpoint, heartbeat);
+  GapFiller filler(atomic.temporary_path(), heartbeat);
+  for (const auto& placed : places) filler.fill(placed.offset, std::as_bytes(std::span(placed.tensor->values)));
+  filler.seal(checkpoint.position.step);
+  atomic.commit();
+} catch (const hdf5::Failure& fault) {
+  throw write_fault(path, fault.what());
+} catch (const std::system_error& fault) {
+  throw write_fault(path, fault.code().message());
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path, int64_t step, const Heartbeat& heartbeat) try {
+  verify_seal(path, step, heartbeat);
+  Checkpoint checkpoint;
+  const RawFile file(path, O_RDONLY);
+  for (const auto& placed : read_layout(path, checkpoint)) read_values(file, placed, heartbeat);
+  return checkpoint;
+} catch (const hdf5::Failure& fault) {
+  throw Damage(std::string("HDF5 cannot read it: ") + fault.what());
+} catch (const std::system_error& fault) {
+  throw Damage("it cannot be read: " + fault.code().message());
+}
+
+}  // namespace hpctrain::checkpoint

@@ -1,0 +1,195 @@
+#include "io/checkpoint/layout.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "io/checkpoint/seal.hpp"
+#include "io/hdf5/objects.hpp"
+
+namespace hpctrain::checkpoint {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "values go between memory and the file as they are");
+
+constexpr std::array tensor_groups{std::pair("model", &Checkpoint::model),
+                                   std::pair("first_moments", &Checkpoint::first_moments),
+                                   std::pair("second_moments", &Checkpoint::second_moments)};
+
+template <typename Whole, typename Visit>
+void visit_attributes(Whole& checkpoint, Visit visit) {
+  visit("step", checkpoint.position.step);
+  visit("validated_step", checkpoint.position.validated_step);
+  visit("best_step", checkpoint.position.best_step);
+  visit("best_score", checkpoint.position.best_score);
+  visit("validations_since_best", checkpoint.position.validations_since_best);
+  visit("settings", checkpoint.settings);
+  visit("train_fingerprint", checkpoint.train_fingerprint);
+  visit("validation_fingerprint", checkpoint.validation_fingerprint);
+}
+
+hid_t type_of(int64_t) { return H5T_STD_I64LE; }
+hid_t type_of(uint64_t) { return H5T_STD_U64LE; }
+hid_t type_of(double) { return H5T_IEEE_F64LE; }
+
+template <typename Number>
+void write_attribute(hid_t object, const char* name, Number value) {
+  const hdf5::Object attribute =
+      hdf5::own(H5Acreate2(object, name, type_of(value), hdf5::make_space({}).get(), H5P_DEFAULT, H5P_DEFAULT));
+  hdf5::check(H5Awrite(attribute.get(), type_of(value), &value));
+}
+
+void write_attribute(hid_t object, const char* name, const std::string& text) {
+  hdf5::write_text_attribute(object, name, text);
+}
+
+hdf5::Object open_scalar(hid_t object, const char* name) {
+  hdf5::Object attribute = hdf5::own(H5Aopen(object, name, H5P_DEFAULT));
+  if (hdf5::shape_of(hdf5::own(H5Aget_space(attribute.get())).get()).empty()) return attribute;
+  throw Damage(std::string("its attribute ") + name + " is not one value");
+}
+
+template <typename Number>
+void read_attribute(hid_t object, const char* name, Number& value) {
+  hdf5::check(H5Aread(open_scalar(object, name).get(), type_of(value), &value));
+}
+
+void read_attribute(hid_t object, const char* name, std::string& text) {
+  const hdf5::Object type = hdf5::own(H5Tcopy(H5T_C_S1));
+  hdf5::check(H5Tset_size(type.get(), H5T_VARIABLE));
+  hdf5::check(H5Tset_cset(type.get(), H5T_CSET_UTF8));
+  char* characters = nullptr;
+  hdf5::check(H5Aread(open_scalar(object, name).get(), type.get(), &characters));
+  const Handle<void*, H5free_memory> owner(characters);
+  text = characters == nullptr ? "" : characters;
+}
+
+/// To HDF5 a slash means a group, and not every name would come back from that.
+std::string link_name(const std::string& tensor) {
+  std::string link;
+  for (const char letter : tensor) link += letter == '/' ? "%2F" : letter == '%' ? "%25" : std::string(1, letter);
+  return link;
+}
+
+std::string tensor_name(const std::string& link) {
+  std::string tensor;
+  for (size_t at = 0; at < link.size(); at += link[at] == '%' ? 3 : 1) {
+    tensor += link.compare(at, 3, "%2F") == 0 ? '/' : link[at];
+  }
+  return tensor;
+}
+
+/// Without times, so that one state always gives one file.
+hdf5::Object creation_list(hid_t kind) {
+  hdf5::Object list = hdf5::own(H5Pcreate(kind));
+  hdf5::check(H5Pset_obj_track_times(list.get(), false));
+  return list;
+}
+
+hdf5::Object create_with_room_for_seal(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  const hdf5::Lock lock;
+  const hdf5::Object creation = creation_list(H5P_FILE_CREATE);
+  hdf5::check(H5Pset_userblock(creation.get(), seal_bytes));
+  const hdf5::Object access = hdf5::own(H5Pcreate(H5P_FILE_ACCESS));
+  hdf5::check(H5Pset_fapl_sec2(access.get()));
+  hdf5::check(H5Pset_file_locking(access.get(), false, true));
+  // Whichever HDF5 writes it, every other reads it.
+  hdf5::check(H5Pset_libver_bounds(access.get(), H5F_LIBVER_V18, H5F_LIBVER_V18));
+  hdf5::Object file = hdf5::own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.get(), access.get()));
+  write_attribute(file.get(), "format_version", format_version);
+  visit_attributes(checkpoint, [&](const char* name, const auto& value) { write_attribute(file.get(), name, value); });
+  return file;
+}
+
+hdf5::Object create_ordered_group(hid_t file, const char* name) {
+  const hdf5::Lock lock;
+  const hdf5::Object creation = creation_list(H5P_GROUP_CREATE);
+  hdf5::check(H5Pset_link_creation_order(creation.get(), H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
+  return hdf5::own(H5Gcreate2(file, name, H5P_DEFAULT, creation.get(), H5P_DEFAULT));
+}
+
+Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor) {
+  const uint64_t checksum = checksum_of(std::as_bytes(std::span(tensor.values)));
+  const hdf5::Lock lock;
+  const hdf5::Object naming = hdf5::own(H5Pcreate(H5P_LINK_CREATE));
+  hdf5::check(H5Pset_char_encoding(naming.get(), H5T_CSET_UTF8));
+  const hdf5::Object creation = creation_list(H5P_DATASET_CREATE);
+  hdf5::check(H5Pset_alloc_time(creation.get(), H5D_ALLOC_TIME_EARLY));
+  hdf5::check(H5Pset_fill_time(creation.get(), H5D_FILL_TIME_NEVER));
+  const hdf5::Object dataset =
+      hdf5::own(H5Dcreate2(group, link_name(tensor.name).c_str(), H5T_IEEE_F32LE, hdf5::make_space(tensor.shape).get(),
+                           naming.get(), creation.get(), H5P_DEFAULT));
+  write_attribute(dataset.get(), "xxh3", checksum);
+  const uint64_t bytes = H5Dget_storage_size(dataset.get());
+  if (bytes != tensor.values.size() * sizeof(float)) {
+    throw Error(ExitCode::failure, "the values of tensor " + tensor.name + " do not fit its shape");
+  }
+  return {&tensor, bytes == 0 ? seal_bytes : H5Dget_offset(dataset.get()), bytes, checksum};
+}
+
+std::string link_in_order(hid_t group, size_t index) {
+  const auto name_into = [&](char* name, size_t room) {
+    return hdf5::check(H5Lget_name_by_idx(group, ".", H5_INDEX_CRT_ORDER, H5_ITER_INC, index, name, room, H5P_DEFAULT));
+  };
+  std::string link(name_into(nullptr, 0), '\0');
+  name_into(link.data(), link.size() + 1);
+  return link;
+}
+
+Placed<NamedTensor> locate_tensor(hid_t group, const std::string& link, uint64_t file_bytes, NamedTensor& tensor) {
+  const hdf5::Object dataset = hdf5::own(H5Dopen2(group, link.c_str(), H5P_DEFAULT));
+  const hdf5::Object space = hdf5::own(H5Dget_space(dataset.get()));
+  tensor.name = tensor_name(link);
+  tensor.shape = hdf5::shape_of(space.get());
+  const uint64_t count = hdf5::check(H5Sget_simple_extent_npoints(space.get()));
+  const uint64_t offset = count == 0 ? seal_bytes : H5Dget_offset(dataset.get());
+  if (hdf5::check(H5Tequal(hdf5::own(H5Dget_type(dataset.get())).get(), H5T_IEEE_F32LE)) == 0 || offset > file_bytes ||
+      count > (file_bytes - offset) / sizeof(float)) {
+    throw Damage("its tensor " + tensor.name + " is not one piece of float32");
+  }
+  Placed<NamedTensor> placed{&tensor, offset, count * sizeof(float)};
+  read_attribute(dataset.get(), "xxh3", placed.checksum);
+  return placed;
+}
+
+}  // namespace
+
+std::vector<Placed<const NamedTensor>> write_layout(const std::filesystem::path& path, const Checkpoint& checkpoint,
+                                                    const Heartbeat& heartbeat) {
+  hdf5::Object file = create_with_room_for_seal(path, checkpoint);
+  std::vector<Placed<const NamedTensor>> places;
+  for (const auto& [name, tensors] : tensor_groups) {
+    const hdf5::Object group = create_ordered_group(file.get(), name);
+    for (const NamedTensor& tensor : checkpoint.*tensors) {
+      places.push_back(reserve_tensor(group.get(), tensor));
+      heartbeat();
+    }
+  }
+  hdf5::close_file(std::move(file));
+  std::ranges::sort(places, {}, &Placed<const NamedTensor>::offset);
+  return places;
+}
+
+std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, Checkpoint& checkpoint) {
+  const hdf5::Lock lock;
+  const hdf5::Object file = hdf5::open_read_only(path);
+  const uint64_t file_bytes = hdf5::size_on_storage(file.get());
+  visit_attributes(checkpoint, [&](const char* name, auto& value) { read_attribute(file.get(), name, value); });
+  std::vector<Placed<NamedTensor>> places;
+  for (const auto& [name, member] : tensor_groups) {
+    const hdf5::Object group = hdf5::own(H5Gopen2(file.get(), name, H5P_DEFAULT));
+    H5G_info_t info{};
+    hdf5::check(H5Gget_info(group.get(), &info));
+    std::vector<NamedTensor>& tensors = checkpoint.*member;
+    tensors.resize(info.nlinks);
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      places.push_back(locate_tensor(group.get(), link_in_order(group.get(), index), file_bytes, tensors[index]));
+    }
+  }
+  return places;
+}
+
+}  // namespace hpctrain::checkpoint

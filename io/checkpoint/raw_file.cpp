@@ -1,0 +1,75 @@
+#include "io/checkpoint/raw_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <system_error>
+
+namespace hpctrain::checkpoint {
+namespace {
+
+[[noreturn]] void throw_errno(int code = errno) { throw std::system_error(code, std::generic_category()); }
+
+/// Repeats `call`, which is pread or pwrite, until all is moved or it moves nothing. Gives the bytes that are left.
+template <typename Call, typename Byte>
+size_t transfer(Call call, int descriptor, uint64_t offset, std::span<Byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t moved = call(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (moved == 0) break;
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved < 0) throw_errno();
+    offset += moved;
+    bytes = bytes.subspan(moved);
+  }
+  return bytes.size();
+}
+
+}  // namespace
+
+RawFile::RawFile(const std::filesystem::path& path, int flags) {
+  int descriptor = -1;
+  while ((descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666)) < 0) {
+    if (errno != EINTR) throw_errno();
+  }
+  descriptor_ = Handle<int, ::close>(descriptor);
+}
+
+uint64_t RawFile::size() const {
+  struct stat status {};
+  if (::fstat(descriptor_.get(), &status) != 0) throw_errno();
+  return status.st_size;
+}
+
+void RawFile::read(uint64_t offset, std::span<std::byte> bytes) const {
+  if (transfer(::pread, descriptor_.get(), offset, bytes) > 0) throw_errno(ENODATA);
+}
+
+std::string RawFile::read_start(size_t most) const {
+  std::string text(most, '\0');
+  text.resize(most - transfer(::pread, descriptor_.get(), 0, std::span(text)));
+  return text;
+}
+
+void RawFile::write(uint64_t offset, std::span<const std::byte> bytes) const {
+  if (transfer(::pwrite, descriptor_.get(), offset, bytes) > 0) throw_errno(ENOSPC);
+}
+
+void RawFile::sync() const {
+  while (::fsync(descriptor_.get()) != 0) {
+    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
+    if (errno != EINTR) throw_errno();
+  }
+}
+
+void RawFile::close() {
+  if (::close(descriptor_.release()) != 0 && errno != EINTR) throw_errno();
+}
+
+Error write_fault(const std::filesystem::path& path, const std::string& reason) {
+  return {ExitCode::cannot_write, "cannot write " + path.string() + ": " + reason,
+          "Check the free space, your quota and your rights there. The same command then resumes from the last "
+          "checkpoint, if there is one."};
+}
+
+}  // namespace hpctrain::checkpoint

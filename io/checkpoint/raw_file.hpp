@@ -1,0 +1,38 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "core/error.hpp"
+#include "core/handle.hpp"
+
+namespace hpctrain::checkpoint {
+
+/// An open file, read and written by position. Throws std::system_error.
+class RawFile {
+ public:
+  /// `flags` are those of open(2).
+  RawFile(const std::filesystem::path& path, int flags);
+
+  uint64_t size() const;
+  /// Fills all of `bytes`.
+  void read(uint64_t offset, std::span<std::byte> bytes) const;
+  /// The first `most` bytes, or all if there are fewer.
+  std::string read_start(size_t most) const;
+  void write(uint64_t offset, std::span<const std::byte> bytes) const;
+  void sync() const;
+  /// Network file systems may report a failed write only here.
+  void close();
+
+ private:
+  Handle<int, ::close> descriptor_;
+};
+
+Error write_fault(const std::filesystem::path& path, const std::string& reason);
+
+}  // namespace hpctrain::checkpoint
