@@ -1,4 +1,4 @@
-foreach(part gpusim core io/config io/data io/files io/tools fuzz models/graph models/plan models/operators models/cpu models/cuda runtime end_to_end)
+foreach(part gpusim core io/checkpoint io/config io/data io/files io/tools fuzz models/graph models/plan models/operators models/cpu models/cuda runtime runtime/placement end_to_end cluster)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()
