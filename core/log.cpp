@@ -6,6 +6,8 @@
 namespace hpctrain::log {
 namespace {
 
+thread_local int warnings_off = 0;
+
 template <typename Sink>
 spdlog::logger make_logger(const char* pattern) {
   spdlog::logger logger("hpctrain", std::make_shared<Sink>());
@@ -34,8 +36,13 @@ void keep_to_errors() {
   fault_logger().set_level(spdlog::level::err);
 }
 
+WarningsOff::WarningsOff() { ++warnings_off; }
+WarningsOff::~WarningsOff() { --warnings_off; }
+
 void info(std::string_view message) { progress_logger().info(message); }
-void warning(std::string_view problem, std::string_view advice) { fault_logger().warn(with_advice(problem, advice)); }
+void warning(std::string_view problem, std::string_view advice) {
+  if (warnings_off == 0) fault_logger().warn(with_advice(problem, advice));
+}
 void error(const Error& fault) { fault_logger().error(with_advice(fault.what(), fault.advice())); }
 
 }  // namespace hpctrain::log

@@ -10,6 +10,15 @@ namespace hpctrain::log {
 /// Makes this process drop `info` and `warning`. Every rank but the first calls it, so that each is said once.
 void keep_to_errors();
 
+/// While it lives, this thread's warnings are dropped.
+class WarningsOff {
+ public:
+  WarningsOff();
+  WarningsOff(const WarningsOff&) = delete;
+  WarningsOff& operator=(const WarningsOff&) = delete;
+  ~WarningsOff();
+};
+
 void info(std::string_view message);
 void warning(std::string_view problem, std::string_view advice = {});
 void error(const Error& fault);

@@ -1,38 +1,55 @@
-add_library(hpctrain_runtime STATIC
+add_compile_definitions(
+  HPCTRAIN_HAS_CPU=$<BOOL:${HPCTRAIN_HAS_CPU}>
+  HPCTRAIN_HAS_CUDA=$<BOOL:${HPCTRAIN_HAS_CUDA}>
+  HPCTRAIN_VERSION="${PROJECT_VERSION}")
+
+add_library(hpctrain_cluster STATIC
+  cluster/arrival_watch.cpp
   cluster/attendance.cpp
+  cluster/findings.cpp
   cluster/launcher.cpp
   cluster/mailbox.cpp
   cluster/monitor.cpp
   cluster/mpi.cpp
-  cluster/mpi_group.cpp
+  cluster/mpi_group.cpp)
+target_link_libraries(hpctrain_cluster PUBLIC hpctrain_core MPI::MPI_CXX)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cluster/placement/CMakeLists.txt)
+  add_subdirectory(cluster/placement)
+endif()
+
+add_library(hpctrain_runtime STATIC
   collectives/mpi_collective.cpp
   collectives/warm_up.cpp
+  preflight/limits.cpp
+  preflight/preflight.cpp
+  preflight/seat_report.cpp
+  preflight/versions.cpp
   train/batch_stream.cpp
   train/data.cpp
   train/deal.cpp
   train/hardware.cpp
+  train/health.cpp
   train/job.cpp
   train/reporter.cpp
   train/schedule.cpp
+  train/setup.cpp
   train/sizing.cpp
   train/stepper.cpp
   train/task_builder.cpp
   train/trainer.cpp)
 target_link_libraries(hpctrain_runtime
-  PUBLIC hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output MPI::MPI_CXX)
-target_compile_definitions(hpctrain_runtime
-  PUBLIC HPCTRAIN_HAS_CPU=$<BOOL:${HPCTRAIN_HAS_CPU}> HPCTRAIN_HAS_CUDA=$<TARGET_EXISTS:hpctrain_cuda>)
+  PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
+  PRIVATE hpctrain_hdf5 nlohmann_json::nlohmann_json)
 if(HPCTRAIN_HAS_CPU)
-  target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu)
+  target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()
-if(TARGET hpctrain_cuda)
+if(HPCTRAIN_HAS_CUDA)
   target_sources(hpctrain_runtime PRIVATE collectives/nccl_collective.cpp)
-  target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda NCCL CUDA::cudart)
+  target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda cuDNN NCCL CUDA::cudart)
 endif()
 
 add_executable(hpctrain cli/arguments.cpp cli/main.cpp)
 target_link_libraries(hpctrain PRIVATE hpctrain_runtime hpctrain_tools CLI11::CLI11)
-target_compile_definitions(hpctrain PRIVATE HPCTRAIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(hpctrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 if(HPCTRAIN_ROOT_LINK)

@@ -6,6 +6,13 @@
 
 namespace hpctrain {
 
+/// How many ranks ask for each thing after a step. Signals and clocks act only through these, so all ranks act alike.
+struct Votes {
+  double stop = 0;
+  double save = 0;
+  double survey = 0;  ///< to compare notes on the ranks' health
+};
+
 /// Sums over a batch, or over the validation set. They are all doubles so that the ranks can add them up as an array.
 struct Tally {
   double loss = 0;     ///< the loss times `divisor`
@@ -13,6 +20,7 @@ struct Tally {
   double score = 0;    ///< right labels, or the absolute error of values
   double scored = 0;   ///< what `score` is over
   double failed = 0;   ///< ranks that could not do their share
+  Votes votes;
 };
 
 /// What the host works out for one update.

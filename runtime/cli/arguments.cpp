@@ -20,6 +20,7 @@ std::string version() {
 
 void add_job_options(CLI::App& command, JobOptions& options) {
   command.add_option("CONFIG", options.config, "The INI file that describes the run")->type_name("");
+  command.add_flag("--fresh", options.fresh, "Move an earlier run's files aside and start again");
   command.add_option("--set", options.overrides, "Override a key; an empty value restores its default. Repeatable")
       ->type_name("SECTION.KEY=VALUE")
       ->allow_extra_args(false);
@@ -50,8 +51,10 @@ Command parse_arguments(int argc, const char* const* argv) {
   JobOptions job;
   PackOptions pack;
   const CLI::App* pack_command = add_pack(app, pack);
+  CLI::App* check =
+      app.add_subcommand("check", "Go through the whole start-up and report on it, without training or writing");
+  add_job_options(*check, job);
   add_job_options(app, job);
-  app.add_flag("--fresh", job.fresh, "Move an earlier run's files aside and start again");
   const CLI::Option* markdown =
       app.add_flag("--help-markdown")->description("Print the configuration's keys as Markdown");
   app.set_version_flag("--version", version());
@@ -69,6 +72,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   if (*markdown) return TextToPrint{describe_keys_in_markdown()};
   if (*pack_command) return pack;
   if (job.config.empty()) return usage_error("no configuration file was given");
+  job.only_check = check->parsed();
   return job;
 }
 

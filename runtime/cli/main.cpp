@@ -32,11 +32,15 @@ void run_alone(const Command& command) {
 }
 
 ExitCode run_on_ranks(const Command& command, Clock::time_point started) {
+  const auto* job = std::get_if<JobOptions>(&command);
+  std::optional<ArrivalWatch> arrivals;
+  if (job) arrivals.emplace([job] { return arrival_terms(*job); });
   const MpiSession session;
   MpiGroup ranks(session.world());
+  arrivals.reset();
   if (ranks.rank() > 0) log::keep_to_errors();
   try {
-    if (const auto* job = std::get_if<JobOptions>(&command)) {
+    if (job) {
       run_job(*job, ranks, started);
     } else {
       ranks.monitor().set_timeout(std::chrono::years(1));
@@ -56,7 +60,7 @@ ExitCode run(int argc, const char* const* argv) {
   // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
   setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
   const Command command = parse_arguments(argc, argv);
-  if (std::holds_alternative<JobOptions>(command) || started_by_launcher()) return run_on_ranks(command, started);
+  if (std::holds_alternative<JobOptions>(command) || find_launch()) return run_on_ranks(command, started);
   run_alone(command);
   return ExitCode::success;
 }

@@ -8,18 +8,6 @@
 #include "core/text.hpp"
 
 namespace hpctrain {
-namespace {
-
-std::string rank_ranges(const std::vector<int>& ranks) {
-  std::vector<std::string> ranges;
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    ranges.push_back(first == last ? std::to_string(ranks[first]) : fmt::format("{}-{}", ranks[first], ranks[last]));
-  }
-  return (ranks.size() == 1 ? "rank " : "ranks ") + join(ranges, ", ");
-}
-
-}  // namespace
 
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts) {
   constexpr size_t most_hosts = 16;
@@ -31,7 +19,8 @@ std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::str
       names.push_back(fmt::format("more on {}", counted(by_host.size() - most_hosts, "other host")));
       break;
     }
-    names.push_back(rank_ranges(members) + (host.empty() ? "" : " on " + host));
+    names.push_back((members.size() == 1 ? "rank " : "ranks ") + format_ranges(members) +
+                    (host.empty() ? "" : " on " + host));
   }
   return join(names, "; ");
 }

@@ -17,7 +17,7 @@ struct Attendance {
   Seconds stalled{};  ///< since it last got anything done
 };
 
-/// As in "ranks 0-2, 5 on node1; rank 8 on node2". `ranks` ascend, and index `hosts`.
+/// As in "ranks 0-2,5 on node1; rank 8 on node2". `ranks` ascend, and index `hosts`.
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts);
 
 /// Says which ranks hold up a job in which none has got anything done for `timeout`.

@@ -12,6 +12,9 @@
 
 namespace hpctrain {
 
+/// Until the configuration has been read.
+inline constexpr Seconds default_timeout = std::chrono::minutes(5);
+
 /// Gives every wait a deadline, and ends the job when its ranks can no longer end it together.
 ///
 /// A rank that has waited for `timeout` calls the roll. If another rank has got something done more recently, the wait
@@ -41,7 +44,7 @@ class Monitor final : public Waiter {
   MPI_Comm communicator_;
   int rank_ = 0;
   Mailbox mailbox_;
-  Seconds timeout_ = std::chrono::minutes(5);
+  Seconds timeout_ = default_timeout;
   std::string_view waiting_for_;
   Clock::time_point last_progress_ = Clock::now();
   Clock::time_point last_letters_ = Clock::now();

@@ -33,6 +33,7 @@ class MpiGroup final : public RankGroup {
   std::vector<std::string> all_gather(std::string_view mine) override;
   std::string broadcast(std::string_view bytes) override;
   void barrier() override;
+  void note_progress() override { monitor_.note_progress(); }
 
   /// Every rank's host name.
   const std::vector<std::string>& hosts() const { return hosts_; }

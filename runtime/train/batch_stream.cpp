@@ -12,14 +12,20 @@ BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
   for (auto& fence : fences_) fence = device.make_fence();
 }
 
-Pass BatchStream::next() {
-  std::optional<Batch> batch;
+Pass BatchStream::next(Seconds& starved) {
   release_finished();
-  waiter_.wait_until(finished_ - released_ == buffers ? "the device" : "data from storage", [this, &batch] {
-    release_finished();
-    batch = loader_.try_take();
-    return batch.has_value();
-  });
+  std::optional<Batch> batch = loader_.try_take();
+  if (!batch) {
+    auto busy_until = Clock::now();
+    const auto arrived = [&] {
+      if (released_ < finished_) busy_until = Clock::now();
+      release_finished();
+      batch = loader_.try_take();
+      return batch.has_value();
+    };
+    waiter_.wait_until(finished_ - released_ == buffers ? "the device" : "data from storage", std::cref(arrived));
+    starved += time_since(busy_until);
+  }
   const std::byte* on_device = feeder_.feed(batch->bytes);
   return {batch->request.count, on_device, on_device + batch->targets_offset};
 }

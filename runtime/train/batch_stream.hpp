@@ -5,6 +5,7 @@
 
 #include "io/data/loader.hpp"
 #include "models/device.hpp"
+#include "runtime/cluster/clock.hpp"
 
 namespace hpctrain {
 
@@ -15,7 +16,8 @@ class BatchStream {
               Device& device, Feeder& feeder, Waiter& waiter);
 
   /// Waits for the next batch, or throws what reading it threw. Queue its pass, and then call `finish`.
-  Pass next();
+  /// It adds to `starved` the time for which the device had none of these passes left to run.
+  Pass next(Seconds& starved);
   void finish();
 
  private:

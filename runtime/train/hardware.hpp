@@ -4,18 +4,20 @@
 
 #include "io/config/settings.hpp"
 #include "models/device.hpp"
-#include "runtime/cluster/mpi_group.hpp"
+#include "runtime/cluster/placement/seating.hpp"
 #include "runtime/collectives/collective.hpp"
 
 namespace hpctrain {
 
-/// What a rank computes on, and sums through.
+/// Where a rank sits, what it computes on, and what it sums through.
 struct Hardware {
+  /// Places the ranks, runs the preflight, starts each rank's device and connects them. What `findings` already holds
+  /// is reported with the preflight's. All ranks call it.
+  Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings);
+
+  Seating seating;
   std::unique_ptr<Device> device;
   std::unique_ptr<Collective> collective;
 };
-
-/// Chooses the back end and this rank's device, and connects the ranks. Throws ExitCode::unavailable.
-Hardware start_hardware(const RuntimeSettings& settings, MpiGroup& ranks);
 
 }  // namespace hpctrain

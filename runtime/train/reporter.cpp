@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <map>
 #include <utility>
 
 #include "core/log.hpp"
@@ -22,12 +23,18 @@ void write_over_line(const std::string& text) {
 
 }  // namespace
 
-Reporter::Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length)
-    : metrics_(metrics), log_every_(log_every), length_(length), has_terminal_(output_reaches_terminal()) {}
+Reporter::Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
+                   const std::vector<Seat>& seats)
+    : metrics_(metrics),
+      log_every_(log_every),
+      length_(length),
+      seats_(seats),
+      has_terminal_(output_reaches_terminal()) {}
 
 Reporter::~Reporter() { clear_bar(); }
 
-void Reporter::step(const StepRecord& record, int64_t samples) {
+void Reporter::step(const StepRecord& record, int64_t samples, const TimeSplit& time) {
+  epoch_time_ += time;
   latest_ = {record.step, latest_.samples + samples, record.seconds};
   // The first step pays for warming up, so rates are measured from its end.
   if (first_.step == 0) first_ = logged_ = latest_;
@@ -45,6 +52,29 @@ void Reporter::step(const StepRecord& record, int64_t samples) {
   logged_ = latest_;
   clear_bar();
   log::info(line);
+}
+
+void Reporter::epoch(int64_t number) {
+  const TimeSplit time = std::exchange(epoch_time_, {});
+  const auto percent = [&](Seconds part) { return 100 * part / std::max(time.total(), Seconds(1e-9)); };
+  clear_bar();
+  log::info(fmt::format(
+      "epoch {} took {}: {:.0f}% waiting for data, {:.0f}% computing, {:.0f}% communicating and updating", number,
+      format_duration(time.total().count()), percent(time.data), percent(time.compute), percent(time.communication)));
+}
+
+void Reporter::gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& usages) {
+  std::map<std::string, std::vector<std::string>> by_host;
+  for (int rank = 0; rank < std::ssize(usages); ++rank) {
+    if (!usages[rank]) continue;
+    const auto& [utilisation, used, total] = *usages[rank];
+    metrics_.write(GpuRecord{step, rank, seats_[rank].host, seats_[rank].gpu_uuid, utilisation, used, total});
+    by_host[seats_[rank].host].push_back(
+        fmt::format("rank {} {}%, {} of {}", rank, utilisation, format_bytes(used), format_bytes(total)));
+  }
+  clear_bar();
+  for (const auto& [host, notes] : by_host)
+    log::info(fmt::format("GPU utilisation and memory on {}: {}", host, join(notes, "; ")));
 }
 
 void Reporter::validation(const ValidationRecord& record) {

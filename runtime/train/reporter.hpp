@@ -5,7 +5,8 @@
 
 #include "io/config/settings.hpp"
 #include "io/output/metrics_log.hpp"
-#include "runtime/cluster/clock.hpp"
+#include "runtime/cluster/placement/seating.hpp"
+#include "runtime/train/stepper.hpp"
 
 namespace hpctrain {
 
@@ -18,13 +19,18 @@ struct RunLength {
 /// Tells of a run's progress: in metrics.jsonl, in the log, and in a bar if a person is watching. For rank 0.
 class Reporter {
  public:
-  Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length);
+  Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
+           const std::vector<Seat>& seats);
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();
 
   /// For every step, in order.
-  void step(const StepRecord& record, int64_t samples);
+  void step(const StepRecord& record, int64_t samples, const TimeSplit& time);
+  /// After an epoch's last step.
+  void epoch(int64_t number);
+  /// `usages` are by rank.
+  void gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& usages);
   void validation(const ValidationRecord& record);
 
  private:
@@ -42,6 +48,8 @@ class Reporter {
   MetricsLog metrics_;
   Interval log_every_;
   RunLength length_;
+  const std::vector<Seat>& seats_;
+  TimeSplit epoch_time_;
   Mark first_, logged_, latest_;
   bool has_terminal_;
   bool bar_shown_ = false;

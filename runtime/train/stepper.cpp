@@ -1,5 +1,6 @@
 #include "runtime/train/stepper.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 
@@ -13,16 +14,24 @@ std::byte* bytes_of(T& record) {
 
 }  // namespace
 
+TimeSplit& TimeSplit::operator+=(const TimeSplit& more) {
+  data += more.data;
+  compute += more.compute;
+  communication += more.communication;
+  return *this;
+}
+
 Stepper::Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor)
     : engine_(engine), device_(device), collective_(collective), monitor_(monitor) {
   for (Slot& slot : slots_) {
     slot.exchange = device.allocate_host(sizeof(Exchange));
-    slot.fence = device.make_fence();
+    slot.computed.fence = device.make_fence();
+    slot.finished.fence = device.make_fence();
   }
 }
 
-void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates& rates) {
-  begin_step();
+void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes) {
+  begin_step(votes);
   exchange_of(launched_).rates = rates;
   device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(exchange_of(launched_).rates), sizeof(Rates));
   buckets_started_ = 0;
@@ -39,21 +48,24 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
     batches.finish();
   }
   start_sums_ready_after(std::numeric_limits<size_t>::max());
+  slots_[launched_ % lag].computed.place();
   collective_.join();
   engine_.update();
   end_step();
 }
 
 void Stepper::launch_validation(BatchStream& batches, int64_t samples) {
-  begin_step();
+  begin_step({});
   while (samples > 0) {
     const std::optional<Pass> pass = next_pass(batches);
     if (!pass) break;
     samples -= pass->samples;
     engine_.infer(*pass);
+    monitor_.note_progress();
     batches.finish();
   }
   cast_votes();
+  slots_[launched_ % lag].computed.place();
   collective_.join();
   end_step();
 }
@@ -63,9 +75,18 @@ Outcome Stepper::collect() {
   Slot& slot = slots_[collected_++ % lag];
   monitor_.wait_until("the device and the other ranks' gradients", [this, &slot] {
     collective_.poll();
-    return has_finished(slot);
+    return slot.computed.reached() && slot.finished.reached();
   });
-  return {exchange.tally, exchange.verdict, *slot.finished_at, exchange.votes.failed != 0};
+  const Clock::time_point computed_at = *slot.computed.reached_at;
+  const Clock::time_point finished_at = std::max(computed_at, *slot.finished.reached_at);
+  const Seconds own = std::max<Seconds>(Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
+  const Seconds starved = std::min(slot.starved, own);
+  last_finished_at_ = finished_at;
+  return {exchange.tally,
+          exchange.verdict,
+          finished_at,
+          {starved, own - starved, finished_at - computed_at},
+          exchange.ballot.failed != 0};
 }
 
 void Stepper::fail(const std::exception_ptr& fault) {
@@ -80,14 +101,16 @@ Stepper::Exchange& Stepper::exchange_of(int64_t step) {
   return *reinterpret_cast<Exchange*>(slots_[step % lag].exchange.get());
 }
 
-void Stepper::begin_step() {
-  exchange_of(launched_) = {};
+void Stepper::begin_step(const Votes& votes) {
+  slots_[launched_ % lag].launched_at = Clock::now();
+  slots_[launched_ % lag].starved = {};
+  exchange_of(launched_) = {.ballot = {.votes = votes}};
   device_.fill_with_zeros(engine_.address(engine_.plan().state.tally), sizeof(Tally));
 }
 
 std::optional<Pass> Stepper::next_pass(BatchStream& batches) {
   try {
-    if (!fault_) return batches.next();
+    if (!fault_) return batches.next(slots_[launched_ % lag].starved);
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;
     fail(std::current_exception());
@@ -99,8 +122,8 @@ void Stepper::cast_votes() {
   Exchange& exchange = exchange_of(launched_);
   constexpr size_t start = offsetof(Tally, failed);
   const Region& tally = engine_.plan().state.tally;
-  exchange.votes.failed = fault_ ? 1 : 0;
-  device_.upload(engine_.address(tally) + start, bytes_of(exchange.votes) + start, sizeof(Tally) - start);
+  exchange.ballot.failed = fault_ ? 1 : 0;
+  device_.upload(engine_.address(tally) + start, bytes_of(exchange.ballot) + start, sizeof(Tally) - start);
   collective_.start_sum(engine_.view<double>(tally));
 }
 
@@ -120,16 +143,19 @@ void Stepper::end_step() {
   const StateLayout& state = engine_.plan().state;
   device_.download(bytes_of(exchange.tally), engine_.address(state.tally), sizeof(Tally));
   device_.download(bytes_of(exchange.verdict), engine_.address(state.verdict), sizeof(Verdict));
-  Slot& slot = slots_[launched_++ % lag];
-  slot.fence->place();
-  slot.finished_at.reset();
-  // A device that works as it is asked has finished already, and now is the time to note.
-  for (int64_t step = collected_; step < launched_; ++step) has_finished(slots_[step % lag]);
+  slots_[launched_++ % lag].finished.place();
 }
 
-bool Stepper::has_finished(Slot& slot) {
-  if (!slot.finished_at && slot.fence->passed()) slot.finished_at = Clock::now();
-  return slot.finished_at.has_value();
+void Stepper::Milestone::place() {
+  fence->place();
+  reached_at.reset();
+  // A device that works as it is asked is there already, and now is the time to note.
+  reached();
+}
+
+bool Stepper::Milestone::reached() {
+  if (!reached_at && fence->passed()) reached_at = Clock::now();
+  return reached_at.has_value();
 }
 
 }  // namespace hpctrain

@@ -12,11 +12,22 @@
 
 namespace hpctrain {
 
-/// How a step ended. All but the last two fields are the same on every rank.
+/// Where a device's time went.
+struct TimeSplit {
+  Seconds data{};  ///< idle, for want of samples
+  Seconds compute{};
+  Seconds communication{};  ///< from the end of its own share to the end of the step
+
+  TimeSplit& operator+=(const TimeSplit& more);
+  Seconds total() const { return data + compute + communication; }
+};
+
+/// How a step ended. The tally and the verdict are the same on every rank.
 struct Outcome {
   Tally tally;
   Verdict verdict;
   Clock::time_point finished_at;
+  TimeSplit time;
   bool failed_here = false;  ///< whether this rank is among Tally::failed
 };
 
@@ -29,7 +40,7 @@ class Stepper {
   Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor);
 
   /// Queues an update from this rank's next `samples`, which may be none. Fewer than `lag` may be in flight.
-  void launch_training(BatchStream& batches, int64_t samples, const Rates& rates);
+  void launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes);
   /// Likewise, but it only tallies.
   void launch_validation(BatchStream& batches, int64_t samples);
 
@@ -47,23 +58,31 @@ class Stepper {
   /// What travels between host and device for one step.
   struct Exchange {
     Rates rates;
-    Tally votes;
+    Tally ballot;  ///< this rank's `failed` and `votes`
     Tally tally;
     Verdict verdict;
   };
+  /// A fence, and when it was first seen to have passed.
+  struct Milestone {
+    std::unique_ptr<Fence> fence;
+    std::optional<Clock::time_point> reached_at;
+
+    void place();
+    bool reached();
+  };
   struct Slot {
     Memory exchange;
-    std::unique_ptr<Fence> fence;
-    std::optional<Clock::time_point> finished_at;
+    Clock::time_point launched_at;
+    Seconds starved{};
+    Milestone computed, finished;
   };
 
   Exchange& exchange_of(int64_t step);
-  void begin_step();
+  void begin_step(const Votes& votes);
   std::optional<Pass> next_pass(BatchStream& batches);
   void cast_votes();
   void start_sums_ready_after(size_t step);
   void end_step();
-  bool has_finished(Slot& slot);
 
   Engine& engine_;
   Device& device_;
@@ -72,6 +91,7 @@ class Stepper {
   std::array<Slot, lag> slots_;
   int64_t launched_ = 0;
   int64_t collected_ = 0;
+  Clock::time_point last_finished_at_;
   size_t buckets_started_ = 0;
   std::exception_ptr fault_;
 };

@@ -22,27 +22,27 @@ Error divergence(int64_t step, const Outcome& outcome) {
 
 }  // namespace
 
-Trainer::Trainer(const Settings& settings, const Data& data, const Workload& workload, Engine& engine,
-                 Hardware& hardware, MpiGroup& ranks, Clock::time_point started)
+Trainer::Trainer(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks, Clock::time_point started)
     : settings_(settings),
-      workload_(workload),
+      workload_(setup.workload),
       ranks_(ranks),
       started_(started),
-      steps_per_epoch_(workload.training.steps_per_epoch()),
+      steps_per_epoch_(workload_.training.steps_per_epoch()),
       last_step_(std::min(settings.train.epochs * steps_per_epoch_, settings.train.max_steps.value_or(INT64_MAX))),
-      feeder_(hardware.device->make_feeder(data.largest_batch_bytes(workload.capacity))),
-      training_batches_(data.train, {settings.data.shuffle, settings.train.seed, workload.capacity},
-                        workload.training.passes(workload.capacity, 0, last_step_), *hardware.device, *feeder_,
+      feeder_(hardware.device->make_feeder(setup.data.largest_batch_bytes(workload_.capacity))),
+      training_batches_(setup.data.train, {settings.data.shuffle, settings.train.seed, workload_.capacity},
+                        workload_.training.passes(workload_.capacity, 0, last_step_), *hardware.device, *feeder_,
                         ranks.monitor()),
-      stepper_(engine, *hardware.device, *hardware.collective, ranks.monitor()) {
-  if (data.validation) {
-    validation_batches_.emplace(*data.validation, LoaderOptions{Shuffle::none, 0, workload.capacity},
-                                workload.validation->passes(workload.capacity, 0, last_step_ / steps_per_epoch_),
+      stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()),
+      health_(hardware.seating, ranks) {
+  if (setup.data.validation) {
+    validation_batches_.emplace(*setup.data.validation, LoaderOptions{Shuffle::none, 0, workload_.capacity},
+                                workload_.validation->passes(workload_.capacity, 0, last_step_ / steps_per_epoch_),
                                 *hardware.device, *feeder_, ranks.monitor());
   }
   if (ranks.rank() == 0) {
     reporter_.emplace(OutputFolder(settings.output.dir).metrics(), settings.output.log_every,
-                      RunLength{last_step_, settings.train.epochs});
+                      RunLength{last_step_, settings.train.epochs}, hardware.seating.seats());
   }
 }
 
@@ -60,7 +60,9 @@ void Trainer::run() {
 
 void Trainer::launch_step() {
   const Rates rates = rates_for(settings_.optimizer, launched_, learning_rate_of(launched_));
-  stepper_.launch_training(training_batches_, workload_.training.share(launched_).count, rates);
+  Votes votes;
+  votes.survey = health_.calls_survey() || launched_ + 1 == last_step_ ? 1 : 0;
+  stepper_.launch_training(training_batches_, workload_.training.share(launched_).count, rates, votes);
   ++launched_;
 }
 
@@ -74,8 +76,11 @@ void Trainer::collect_step() {
   const StepRecord record{finished_ + 1, finished_ / steps_per_epoch_ + 1,
                           mean_of(outcome.tally.loss, outcome.tally.divisor), learning_rate_of(finished_),
                           Seconds(outcome.finished_at - started_).count()};
-  report([this, &record](Reporter& reporter) { reporter.step(record, workload_.training.batch_size(finished_)); });
+  report([&](Reporter& reporter) { reporter.step(record, workload_.training.batch_size(finished_), outcome.time); });
+  if ((finished_ + 1) % steps_per_epoch_ == 0) report([&](Reporter& reporter) { reporter.epoch(record.epoch); });
+  health_.add_step(outcome.time, workload_.training.share(finished_).count);
   ++finished_;
+  if (outcome.tally.votes.survey > 0) survey();
 }
 
 void Trainer::collect_all() {
@@ -98,6 +103,11 @@ void Trainer::validate() {
   report([&](Reporter& reporter) { reporter.validation(record); });
 }
 
+void Trainer::survey() {
+  const auto usages = health_.survey();
+  report([&](Reporter& reporter) { reporter.gpus(finished_, usages); });
+}
+
 void Trainer::refuse_failure(const Outcome& outcome) {
   if (outcome.tally.failed == 0) return;
   drain();
@@ -107,14 +117,6 @@ void Trainer::refuse_failure(const Outcome& outcome) {
 
 void Trainer::drain() {
   while (stepper_.in_flight() > 0) stepper_.collect();
-}
-
-void Trainer::report(const std::function<void(Reporter&)>& action) {
-  try {
-    if (reporter_) action(*reporter_);
-  } catch (const Error&) {
-    stepper_.fail(std::current_exception());
-  }
 }
 
 double Trainer::learning_rate_of(int64_t step) const {

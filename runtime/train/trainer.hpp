@@ -7,8 +7,9 @@
 #include "io/output/output_folder.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 #include "runtime/train/hardware.hpp"
+#include "runtime/train/health.hpp"
 #include "runtime/train/reporter.hpp"
-#include "runtime/train/sizing.hpp"
+#include "runtime/train/setup.hpp"
 #include "runtime/train/stepper.hpp"
 
 namespace hpctrain {
@@ -17,8 +18,7 @@ namespace hpctrain {
 class Trainer {
  public:
   /// `started` is when the process started.
-  Trainer(const Settings& settings, const Data& data, const Workload& workload, Engine& engine, Hardware& hardware,
-          MpiGroup& ranks, Clock::time_point started);
+  Trainer(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks, Clock::time_point started);
 
   /// Trains to the last step, validating after each epoch.
   void run();
@@ -28,12 +28,20 @@ class Trainer {
   void collect_step();
   void collect_all();
   void validate();
+  void survey();
   /// Throws on every rank if any could not do its share.
   void refuse_failure(const Outcome& outcome);
   /// Lets the steps in flight end, as they change nothing after a fault, so that no rank is left in a sum.
   void drain();
   /// A fault in writing is rank 0's alone, so it becomes a vote.
-  void report(const std::function<void(Reporter&)>& action);
+  template <typename Action>
+  void report(Action action) {
+    try {
+      if (reporter_) action(*reporter_);
+    } catch (const Error&) {
+      stepper_.fail(std::current_exception());
+    }
+  }
   double learning_rate_of(int64_t step) const;
 
   const Settings& settings_;
@@ -48,6 +56,7 @@ class Trainer {
   BatchStream training_batches_;
   std::optional<BatchStream> validation_batches_;
   Stepper stepper_;
+  Health health_;
   std::optional<Reporter> reporter_;
 };
 

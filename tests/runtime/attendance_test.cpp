@@ -6,7 +6,7 @@ namespace hpctrain {
 namespace {
 
 TEST(Attendance, RanksAreNamedInRangesByHost) {
-  EXPECT_EQ(name_ranks({0, 1, 2, 4, 5}, {"a", "a", "a", "a", "a", "b"}), "ranks 0-2, 4 on a; rank 5 on b");
+  EXPECT_EQ(name_ranks({0, 1, 2, 4, 5}, {"a", "a", "a", "a", "a", "b"}), "ranks 0-2,4 on a; rank 5 on b");
 }
 
 TEST(Attendance, AStallNamesTheSilentAndWhatTheRestWaitFor) {

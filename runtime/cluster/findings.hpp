@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/services.hpp"
+
+namespace hpctrain {
+
+/// Something wrong with a job's surroundings, and its cure, worded as for an Error.
+struct Finding {
+  ExitCode code = ExitCode::success;  ///< success for a warning
+  std::string problem;
+  std::string advice;
+
+  bool operator==(const Finding&) const = default;
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.code, self.problem, self.advice);
+  }
+};
+
+/// What start-up has found so far. It is collected, not thrown, so that one run shows all that needs mending.
+class Findings {
+ public:
+  /// Ranks that add the same words are reported once.
+  void add(Finding finding) { findings_.push_back(std::move(finding)); }
+  void warn(std::string problem, std::string advice) {
+    add({ExitCode::success, std::move(problem), std::move(advice)});
+  }
+
+  /// Runs `check`, and adds the Error that it throws, if any. It must call no other rank.
+  template <typename Check>
+  void attempt(Check&& check) {
+    try {
+      check();
+    } catch (const Error& fault) {
+      add({fault.code(), fault.what(), fault.advice()});
+    }
+  }
+
+  /// Logs every rank's warnings, and throws every rank's faults as one Error. All ranks call it.
+  void settle(RankGroup& ranks);
+
+ private:
+  std::vector<Finding> findings_;
+};
+
+}  // namespace hpctrain

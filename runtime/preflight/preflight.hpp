@@ -1,0 +1,12 @@
+#pragma once
+
+#include "io/config/settings.hpp"
+#include "runtime/cluster/placement/seating.hpp"
+
+namespace hpctrain {
+
+/// Logs where the ranks sit and what they run with, and checks all that can be known before a device is started:
+/// library versions, limits, and that every host sees the shards. All ranks call it.
+void run_preflight(const Settings& settings, const Seating& seating, MpiGroup& ranks, Findings& findings);
+
+}  // namespace hpctrain

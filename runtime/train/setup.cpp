@@ -1,0 +1,48 @@
+#include "runtime/train/setup.hpp"
+
+#include <fmt/core.h>
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "io/config/config.hpp"
+#include "runtime/train/task_builder.hpp"
+
+namespace hpctrain {
+namespace {
+
+void describe_work(const TrainSettings& settings, const Task& task, const SizedPlan& sized) {
+  const Deal& deal = sized.workload.training;
+  log::info(fmt::format("model: {} in {}, {} of memory a rank",
+                        counted(sized.compiled.plan.tensors.parameter_count(), "parameter"), to_string(task.precision),
+                        format_bytes(sized.compiled.device_bytes())));
+  log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", deal.batch, deal.micro_batch,
+                        counted(deal.steps_per_epoch(), "step")));
+  if (!settings.micro_batch && task.graph.has_batch_norm()) {
+    log::info(
+        fmt::format("batch norm makes the result depend on the micro-batch: set train.micro_batch = {} to get "
+                    "this one on any number of ranks",
+                    deal.micro_batch));
+  }
+  if (const int64_t count = ceil_div(deal.batch_size(0), deal.micro_batch); count % deal.ranks != 0) {
+    log::warning(fmt::format("a batch's {} micro-batch{} cannot be dealt evenly to {} ranks, so some will wait", count,
+                             count == 1 ? "" : "es", deal.ranks),
+                 "For full speed, make train.batch / train.micro_batch a multiple of the number of ranks.");
+  }
+}
+
+}  // namespace
+
+Setup::Setup(Settings& settings, Device& device, MpiGroup& ranks)
+    : data(settings, ranks),
+      task(build_task(settings, data, device, ranks)),
+      engine(task, plan_work(settings.train, device, ranks), device, ranks.monitor()) {}
+
+CompiledPlan Setup::plan_work(TrainSettings& settings, Device& device, RankGroup& ranks) {
+  SizedPlan sized = size_plan(task, settings, data, device, ranks);
+  describe_work(settings, task, sized);
+  workload = sized.workload;
+  settings.micro_batch = workload.training.micro_batch;
+  return std::move(sized.compiled);
+}
+
+}  // namespace hpctrain

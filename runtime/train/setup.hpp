@@ -1,0 +1,24 @@
+#pragma once
+
+#include "models/engine.hpp"
+#include "runtime/train/data.hpp"
+#include "runtime/train/hardware.hpp"
+#include "runtime/train/sizing.hpp"
+
+namespace hpctrain {
+
+/// The data, and a model that fits it and the devices, as yet without weights.
+struct Setup {
+  /// It replaces each `auto` that shapes the result by what it chose. All ranks call it.
+  Setup(Settings& settings, Device& device, MpiGroup& ranks);
+
+  Data data;
+  Task task;
+  Workload workload;
+  Engine engine;
+
+ private:
+  CompiledPlan plan_work(TrainSettings& settings, Device& device, RankGroup& ranks);
+};
+
+}  // namespace hpctrain
