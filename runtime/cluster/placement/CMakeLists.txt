@@ -17,7 +17,7 @@ add_library(hpctrain_placement STATIC
   seating.cpp
   shortage.cpp
   topology.cpp)
-target_link_libraries(hpctrain_placement PUBLIC hpctrain_cluster PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
+target_link_libraries(hpctrain_placement PUBLIC hpctrain_cluster PkgConfig::hwloc PRIVATE ${CMAKE_DL_LIBS})
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_placement PRIVATE OpenMP::OpenMP_CXX)
 endif()

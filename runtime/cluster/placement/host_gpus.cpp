@@ -95,6 +95,10 @@ std::vector<std::vector<int>> HostGpus::choices(const std::vector<std::string>& 
   return lists;
 }
 
+int HostGpus::count_unseated(const std::vector<std::string>& reserved) const {
+  return static_cast<int>(std::ranges::count(match_gpus(choices(reserved), static_cast<int>(gpus.size())), unmatched));
+}
+
 std::vector<std::string> HostGpus::reserve(const std::function<bool(const std::string&)>& try_lock) const {
   std::vector<const Card*> idle = gpus;
   std::erase_if(idle, [](const Card* card) { return card->busy(); });
@@ -102,14 +106,11 @@ std::vector<std::string> HostGpus::reserve(const std::function<bool(const std::s
   std::stable_partition(idle.begin(), idle.end(), [](const Card* card) { return card->fault.empty(); });
 
   std::vector<std::string> reserved;
-  const auto count_unseated = [&] {
-    return std::ranges::count(match_gpus(choices(reserved), static_cast<int>(gpus.size())), unmatched);
-  };
-  auto unseated = count_unseated();
+  int unseated = count_unseated(reserved);
   for (const Card* card : idle) {
     if (unseated == 0) break;
     reserved.push_back(card->uuid);
-    if (count_unseated() < unseated && try_lock(card->uuid)) {
+    if (count_unseated(reserved) < unseated && try_lock(card->uuid)) {
       --unseated;
     } else {
       reserved.pop_back();

@@ -23,6 +23,8 @@ struct HostGpus {
 
   /// What each rank can take, best first. Those with no assignment are held to the `reserved` GPUs.
   std::vector<std::vector<int>> choices(const std::vector<std::string>& reserved) const;
+  /// How many ranks those choices leave without a GPU.
+  int count_unseated(const std::vector<std::string>& reserved) const;
 
   /// The UUIDs of as few idle GPUs as seat the ranks with no assignment, or of all that could be had if those are too
   /// few. It keeps each one for which `try_lock` succeeds, and asks for none that it does not need.

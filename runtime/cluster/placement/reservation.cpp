@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/cluster/placement/matching.hpp"
-
 namespace hpctrain {
 
 Reservation reserve_idle_gpus(const HostGpus& host) {
@@ -16,8 +14,7 @@ Reservation reserve_idle_gpus(const HostGpus& host) {
     if (lock) reservation.locks.push_back(std::move(*lock));
     return lock.has_value();
   });
-  const std::vector<int> matched = match_gpus(host.choices(reservation.uuids), static_cast<int>(host.gpus.size()));
-  if (std::ranges::count(matched, unmatched) > 0) reservation.locks.clear();
+  if (host.count_unseated(reservation.uuids) > 0) reservation.locks.clear();
   return reservation;
 }
 

@@ -124,8 +124,13 @@ void report_too_few_idle(const HostGpus& host, const std::vector<int>& gpus, con
                          HostReport& report) {
   std::vector<std::string> taken;
   for (const int gpu : gpus) {
-    if (std::ranges::count(reserved, host.gpus[gpu]->uuid) > 0) continue;
-    taken.push_back(fmt::format("{} {}", card_title(*host.gpus[gpu]), why_taken(host, gpu)));
+    const Card& card = *host.gpus[gpu];
+    // Every idle GPU that would seat one more rank was tried, so its lock was refused.
+    std::vector<std::string> with_it = reserved;
+    with_it.push_back(card.uuid);
+    const bool locked = host.count_unseated(with_it) < host.count_unseated(reserved);
+    if (!locked && !card.busy() && host.obstacle(gpu) == Obstacle::none) continue;
+    taken.push_back(fmt::format("{} {}", card_title(card), why_taken(host, gpu)));
   }
   report.fail(host.name(),
               fmt::format("{} runs {} but has {}: {}", host.name(), counted(host.size(), "rank"),

@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(placement_benchmark placement_benchmark.cpp)
+target_link_libraries(placement_benchmark PRIVATE hpctrain_placement benchmark::benchmark_main)
