@@ -66,3 +66,11 @@ def test_a_gpu_a_task_under_mpirun_is_refused_with_its_cure(slurm, stage):
     job.wait().refused(69, "node2", "--gpus-per-node")
     assert stage.gpus_used() == {}
     assert job.attempts == 1
+
+
+def test_check_runs_the_start_up_on_both_nodes_without_training(slurm, stage):
+    job = stage.submit(slurm, "--nodes=2 --ntasks-per-node=1 --gpus-per-node=1", "check")
+    job.wait().succeeded()
+    assert "all checks passed" in job.log
+    assert stage.gpus_used() == {"node1": [0], "node2": [0]}
+    assert not stage.out.exists()
