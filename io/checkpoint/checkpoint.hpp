@@ -18,6 +18,8 @@ struct RunPosition {
   int64_t best_step = 0;       ///< that of the best validation so far, or 0
   double best_score = 0;
   int64_t validations_since_best = 0;
+
+  bool operator==(const RunPosition&) const = default;
 };
 
 /// All that a resume needs, whatever the ranks and the back end.

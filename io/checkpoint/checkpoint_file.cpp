@@ -14,24 +14,33 @@
 namespace hpctrain::checkpoint {
 namespace {
 
-/// Goes once through a file that HDF5 has laid out, filling its gaps and taking its checksum.
-class GapFiller {
+/// Writes all that follows the seal from front to back, taking its checksum, and then the seal.
+class SealingWriter {
  public:
-  GapFiller(const std::filesystem::path& path, const Heartbeat& heartbeat)
-      : file_(path, O_RDWR), heartbeat_(heartbeat) {}
+  SealingWriter(const std::filesystem::path& path, const Heartbeat& heartbeat)
+      : file_(path, O_WRONLY), heartbeat_(heartbeat) {}
 
-  void fill(uint64_t offset, std::span<const std::byte> bytes) {
-    pass_on_to(offset);
-    while (!bytes.empty()) {
-      const auto piece = bytes.first(std::min(bytes.size(), piece_bytes));
+  void append(std::span<const std::byte> bytes) {
+    for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
+      const auto piece = bytes.subspan(done, std::min(piece_bytes, bytes.size() - done));
       file_.write(position_, piece);
-      advance_over(piece);
-      bytes = bytes.subspan(piece.size());
+      checksum_.add(piece);
+      position_ += piece.size();
+      if (position_ - synced_ >= most_unsynced_bytes) {
+        file_.sync();
+        synced_ = position_;
+      }
+      heartbeat_();
     }
   }
 
+  void append_metadata_up_to(uint64_t end, const Layout& layout) {
+    const uint64_t written_end = std::min<uint64_t>(end, layout.start.size());
+    if (position_ < written_end) append(std::span(layout.start).subspan(position_, written_end - position_));
+    if (position_ < end) append(std::vector<std::byte>(end - position_));
+  }
+
   void seal(int64_t step) {
-    pass_on_to(file_.size());
     const std::string text = make_seal(step, position_, checksum_.value());
     file_.write(0, std::as_bytes(std::span(text)));
     file_.close();
@@ -40,24 +49,6 @@ class GapFiller {
  private:
   /// One sync of gigabytes at the end would be a long time without a heartbeat.
   static constexpr uint64_t most_unsynced_bytes = 128 << 20;
-
-  void pass_on_to(uint64_t offset) {
-    while (position_ < offset) {
-      std::vector<std::byte> metadata(std::min<uint64_t>(offset - position_, piece_bytes));
-      file_.read(position_, metadata);
-      advance_over(metadata);
-    }
-  }
-
-  void advance_over(std::span<const std::byte> piece) {
-    checksum_.add(piece);
-    position_ += piece.size();
-    if (position_ - synced_ >= most_unsynced_bytes) {
-      file_.sync();
-      synced_ = position_;
-    }
-    heartbeat_();
-  }
 
   RawFile file_;
   const Heartbeat& heartbeat_;
@@ -80,11 +71,15 @@ void read_values(const RawFile& file, const Placed<NamedTensor>& placed, const H
 }  // namespace
 
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat) try {
+  const Layout layout = lay_out(checkpoint, heartbeat);
   AtomicFile atomic(path);
-  const auto places = write_layout(atomic.temporary_path(), checkpoint, heartbeat);
-  GapFiller filler(atomic.temporary_path(), heartbeat);
-  for (const auto& placed : places) filler.fill(placed.offset, std::as_bytes(std::span(placed.tensor->values)));
-  filler.seal(checkpoint.position.step);
+  SealingWriter writer(atomic.temporary_path(), heartbeat);
+  for (const auto& placed : layout.places) {
+    writer.append_metadata_up_to(placed.offset, layout);
+    writer.append(std::as_bytes(std::span(placed.tensor->values)));
+  }
+  writer.append_metadata_up_to(layout.file_bytes, layout);
+  writer.seal(checkpoint.position.step);
   atomic.commit();
 } catch (const hdf5::Failure& fault) {
   throw write_fault(path, fault.what());

@@ -89,16 +89,46 @@ hdf5::Object creation_list(hid_t kind) {
   return list;
 }
 
-hdf5::Object create_with_room_for_seal(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+/// Makes HDF5 keep the file in `image`, which outlives its closing.
+void keep_in_memory(hid_t access, std::vector<std::byte>& image) {
+  H5FD_file_image_callbacks_t callbacks{.udata = &image};
+  callbacks.image_realloc = [](void*, size_t size, H5FD_file_image_op_t, void* owner) noexcept -> void* {
+    auto& bytes = *static_cast<std::vector<std::byte>*>(owner);
+    try {
+      bytes.resize(size);
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+    return bytes.data();
+  };
+  callbacks.image_free = [](void*, H5FD_file_image_op_t, void*) { return 0; };
+  callbacks.udata_copy = [](void* owner) { return owner; };
+  callbacks.udata_free = [](void*) { return 0; };
+  hdf5::check(H5Pset_fapl_core(access, 1, false));
+  hdf5::check(H5Pset_file_image_callbacks(access, &callbacks));
+}
+
+/// Enough that all metadata comes before the values. Too little would only make the image as large as the file.
+size_t room_for_metadata(const Checkpoint& checkpoint) {
+  size_t bytes = 12 << 10;
+  for (const auto& [name, tensors] : tensor_groups) {
+    for (const NamedTensor& tensor : checkpoint.*tensors) bytes += 640 + 6 * tensor.name.size();
+  }
+  return bytes;
+}
+
+hdf5::Object create_image(const Checkpoint& checkpoint, std::vector<std::byte>& image) {
   const hdf5::Lock lock;
   const hdf5::Object creation = creation_list(H5P_FILE_CREATE);
   hdf5::check(H5Pset_userblock(creation.get(), seal_bytes));
   const hdf5::Object access = hdf5::own(H5Pcreate(H5P_FILE_ACCESS));
-  hdf5::check(H5Pset_fapl_sec2(access.get()));
-  hdf5::check(H5Pset_file_locking(access.get(), false, true));
+  keep_in_memory(access.get(), image);
+  hdf5::check(H5Pset_meta_block_size(access.get(), room_for_metadata(checkpoint)));
   // Whichever HDF5 writes it, every other reads it.
   hdf5::check(H5Pset_libver_bounds(access.get(), H5F_LIBVER_V18, H5F_LIBVER_V18));
-  hdf5::Object file = hdf5::own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.get(), access.get()));
+  // HDF5 would look for a file of this name, and tells images apart by it.
+  const std::string label = "/dev/null/" + std::to_string(reinterpret_cast<uintptr_t>(&image));
+  hdf5::Object file = hdf5::own(H5Fcreate(label.c_str(), H5F_ACC_TRUNC, creation.get(), access.get()));
   write_attribute(file.get(), "format_version", format_version);
   visit_attributes(checkpoint, [&](const char* name, const auto& value) { write_attribute(file.get(), name, value); });
   return file;
@@ -157,20 +187,23 @@ Placed<NamedTensor> locate_tensor(hid_t group, const std::string& link, uint64_t
 
 }  // namespace
 
-std::vector<Placed<const NamedTensor>> write_layout(const std::filesystem::path& path, const Checkpoint& checkpoint,
-                                                    const Heartbeat& heartbeat) {
-  hdf5::Object file = create_with_room_for_seal(path, checkpoint);
-  std::vector<Placed<const NamedTensor>> places;
+Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat) {
+  Layout layout;
+  hdf5::Object file = create_image(checkpoint, layout.start);
   for (const auto& [name, tensors] : tensor_groups) {
     const hdf5::Object group = create_ordered_group(file.get(), name);
     for (const NamedTensor& tensor : checkpoint.*tensors) {
-      places.push_back(reserve_tensor(group.get(), tensor));
+      layout.places.push_back(reserve_tensor(group.get(), tensor));
       heartbeat();
     }
   }
+  const hdf5::Lock lock;
+  hsize_t allocated = 0;
+  hdf5::check(H5Fget_filesize(file.get(), &allocated));
   hdf5::close_file(std::move(file));
-  std::ranges::sort(places, {}, &Placed<const NamedTensor>::offset);
-  return places;
+  layout.file_bytes = std::max<uint64_t>(allocated, layout.start.size());
+  std::ranges::sort(layout.places, {}, &Placed<const NamedTensor>::offset);
+  return layout;
 }
 
 std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, Checkpoint& checkpoint) {

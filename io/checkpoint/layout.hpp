@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <vector>
@@ -20,9 +21,15 @@ struct Placed {
   uint64_t checksum = 0;
 };
 
-/// Makes `path` an HDF5 file of its full length, with gaps for the seal and the values. Gives those in file order.
-std::vector<Placed<const NamedTensor>> write_layout(const std::filesystem::path& path, const Checkpoint& checkpoint,
-                                                    const Heartbeat& heartbeat);
+/// An HDF5 file with gaps for the seal and the values.
+struct Layout {
+  uint64_t file_bytes = 0;
+  std::vector<std::byte> start;                   ///< of the file, as far as HDF5 wrote it; zeros follow
+  std::vector<Placed<const NamedTensor>> places;  ///< in file order
+};
+
+/// It works in memory: HDF5 does not recover from a failed write, and slow storage would hold up its other users.
+Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat);
 
 /// Fills in all of `checkpoint` but the values. The file's seal must have been verified. Also throws Damage.
 std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, Checkpoint& checkpoint);

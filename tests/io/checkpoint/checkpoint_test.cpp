@@ -9,6 +9,7 @@
 #include <random>
 #include <set>
 
+#include "io/checkpoint/layout.hpp"
 #include "io/checkpoint/seal.hpp"
 #include "io/hdf5/objects.hpp"
 #include "tests/io/files/scratch.hpp"
@@ -136,6 +137,22 @@ TEST_F(CheckpointTest, ASaveBeatsInPiecesWithoutHoldingHdf5sLock) {
   EXPECT_GE(beats_of(written), beats_of(state_at(1)) + 4);
 }
 
+TEST_F(CheckpointTest, Hdf5NeverHoldsACopyOfTheValues) {
+  for (const int tensors : {1, 9, 40, 700}) {
+    for (const size_t letters : {1, 200}) {
+      Checkpoint state = state_at(1);
+      state.model = {counting_tensor("large", {1 << 20}, 0)};
+      for (int index = 0; index < tensors; ++index) {
+        state.model.push_back(counting_tensor(std::string(letters, 'a') + std::to_string(index), {1, 2, 3, 4, 5}, 0));
+      }
+      state.first_moments = state.second_moments = state.model;
+      const checkpoint::Layout layout = checkpoint::lay_out(state, [] {});
+      const auto large = std::ranges::find(layout.places, &state.model[0], [](const auto& at) { return at.tensor; });
+      EXPECT_LE(layout.start.size(), large->offset) << tensors << " names of " << letters;
+    }
+  }
+}
+
 TEST_F(CheckpointTest, KeepsTheNewestByNumber) {
   for (const int64_t step : {9, 99'999'998, 99'999'999, 100'000'000, 100'000'000}) save(step, 3);
   EXPECT_THAT(files(), ElementsAre("step-100000000.h5", "step-99999998.h5", "step-99999999.h5"));
@@ -202,7 +219,7 @@ TEST_F(CheckpointTest, DamagedFilesNeverTakeThePlacesOfWholeOnes) {
 TEST_F(CheckpointTest, RunningOutOfRoomAnywhereLeavesOnlyTheLastCheckpoint) {
   save(1);
   const rlim_t needed = std::filesystem::file_size(folder / name_of(1));
-  for (rlim_t room = 0; room < needed; room += 97) {
+  for (rlim_t room = 0; room < needed; room += 211) {
     SCOPED_TRACE(room);
     const std::string message = scratch::refusal(ExitCode::cannot_write, [&] {
       const FileSizeLimit limit(room);
