@@ -29,8 +29,9 @@ void each_field(Either<Environment> auto& environment, auto& visit) {
 }
 
 void each_field(Either<RankFacts> auto& facts, auto& visit) {
-  auto& [host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, cuda_fault, reserved] = facts;
-  visit(host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, cuda_fault, reserved);
+  auto& [host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, cuda_fault, cure, reserved] =
+      facts;
+  visit(host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, cuda_fault, cure, reserved);
 }
 
 struct Packer {

@@ -67,6 +67,7 @@ struct RankFacts {
   int machine = 0;           ///< in ClusterFacts::machines
   std::vector<int> visible;  ///< for each CUDA ordinal, a place in that machine's cards
   std::string cuda_fault;
+  std::string cuda_advice;            ///< where the cure for that is known
   std::vector<std::string> reserved;  ///< UUIDs of the idle GPUs that it has locked for its host's ranks
 };
 

@@ -46,7 +46,7 @@ std::string short_list(const std::vector<std::string>& items) {
 }
 
 std::string card_title(const Card& card) {
-  const std::string uuid = card.uuid.substr(0, std::string_view("GPU-8932f937").size());
+  std::string uuid = card.uuid.substr(0, std::string_view("GPU-8932f937").size());
   if (card.index < 0) return uuid;
   return uuid.empty() ? fmt::format("GPU {}", card.index) : fmt::format("GPU {} ({})", card.index, uuid);
 }

@@ -75,7 +75,13 @@ struct Seating::State {
 
   /// Takes CUDA's list in place of the prediction, and tells whether they differ.
   bool correct_by_cuda() {
-    const cuda::Visibility truth = ask_cuda();
+    cuda::Visibility truth;
+    try {
+      truth = ask_cuda();
+    } catch (const Error& refusal) {
+      truth.fault = refusal.what();
+      mine.cuda_advice = refusal.advice();
+    }
     const std::vector<int> predicted = std::exchange(mine.visible, {});
     bool differs = !truth.fault.empty();
     for (const cuda::VisibleGpu& gpu : truth.gpus) {
@@ -120,12 +126,14 @@ Seating::Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& fin
     : state_(std::make_unique<State>(settings, ranks)) {
   ClusterFacts cluster = exchange_facts(ranks, state_->mine, state_->machine);
   state_->device = settings.device.value_or(settings.gpus.empty() ? choose_device(cluster) : DeviceKind::cuda);
-  if (state_->device == DeviceKind::cuda && !built_with_cuda) {
-    findings.add(no_cuda_back_end(settings.device || !settings.gpus.empty()));
-    return;
+  Placement placement;
+  if (state_->device == DeviceKind::cpu) {
+    placement = place_on_cpus(cluster);
+  } else if (built_with_cuda) {
+    placement = state_->find_gpus(cluster, settings.gpus, ranks);
+  } else {
+    placement.findings.push_back(no_cuda_back_end(settings.device || !settings.gpus.empty()));
   }
-  Placement placement = state_->device == DeviceKind::cpu ? place_on_cpus(cluster)
-                                                          : state_->find_gpus(std::move(cluster), settings.gpus, ranks);
   bool seated = true;
   for (Finding& finding : placement.findings) {
     seated &= finding.code == ExitCode::success;
@@ -133,6 +141,8 @@ Seating::Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& fin
   }
   if (!seated) {
     state_->reservation = {};
+    // The rest of the preflight still has to know who is on which host.
+    state_->seats = place_on_cpus(cluster).seats;
     return;
   }
   state_->seats = std::move(placement.seats);

@@ -34,7 +34,7 @@ struct GpuUsage {
 class Seating {
  public:
   /// Places every rank, and binds this one's threads and memory. It makes no CUDA context. All ranks call it.
-  /// What stands in the way goes to `findings`; if that is a fault, nothing else here may be used.
+  /// What stands in the way goes to `findings`; if that is a fault, the seats have no GPUs.
   Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& findings);
   Seating(const Seating&) = delete;
   Seating& operator=(const Seating&) = delete;

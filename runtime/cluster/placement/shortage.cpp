@@ -49,7 +49,10 @@ std::string cure_for_too_few(const HostGpus& host, int gpus, bool listed_by_user
   const Environment& environment = host.facts(0).environment;
   const bool on_first_host = host.ranks[0] == 0;
   if (environment.scheduler == Scheduler::slurm) {
-    if (environment.launcher == Launcher::mpirun && !on_first_host && gpus == std::max(1, environment.gpus_per_task)) {
+    // On the batch host mpirun's ranks see all of the job's GPUs, and elsewhere those of one task.
+    const bool per_task = environment.gpus_per_task > 0 || std::ssize(host.cluster.ranks[0].visible) > gpus;
+    if (environment.launcher == Launcher::mpirun && !on_first_host && per_task &&
+        gpus == std::max(1, environment.gpus_per_task)) {
       return fmt::format("Slurm gives mpirun's helper {} under --gpus-per-task={}. Ask for --gpus-per-node={} instead.",
                          gpus == 1 ? "one GPU" : counted(gpus, "GPU"), gpus, host.size() * gpus);
     }
@@ -81,7 +84,9 @@ bool report_no_gpu(const HostGpus& host, int local, HostReport& report) {
   const bool has_hardware = !machine.cards.empty() || machine.nvml == NvmlState::broken ||
                             (machine.nvml == NvmlState::missing && machine.has_device_files);
   const char* advice = "Run on a host with an NVIDIA GPU and its driver, or set runtime.device = cpu.";
-  if (names_none) {
+  if (!facts.cuda_advice.empty()) {
+    advice = facts.cuda_advice.c_str();
+  } else if (names_none) {
     advice =
         "CUDA_VISIBLE_DEVICES must list GPUs that nvidia-smi -L shows there, each once. Correct it or unset it, "
         "or set runtime.device = cpu.";

@@ -123,6 +123,14 @@ TEST(Slurm, GpusPerTaskUnderMpirunGetsItsCure) {
                                    "--gpus-per-node=4 instead."));
 }
 
+TEST(Slurm, OneGpuOnEveryNodeIsNotBlamedOnMpirun) {
+  Cluster cluster;
+  cluster.add(1, machine(1, 4), 4, mpirun + sbatch + visible("0"))
+      .add(2, machine(2, 4), 4, mpirun + srun + visible("0"));
+  expect_outcome(cluster.place(), {},
+                 {"^error: node1 runs 4 ranks .*; likewise on node2 . Ask for a GPU for each rank"});
+}
+
 TEST(Slurm, RanksBoundToOneGpuAreNamed) {
   const Machine host = machine(1, 4);
   expect_outcome(Cluster().add(1, host, 1, srun + visible("0,1")).add(1, host, 2, srun + visible("2")).place(), {},
