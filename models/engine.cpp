@@ -47,22 +47,12 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
   write(plan().state.running_momenta, running_momenta(task.graph, plan().tensors).data());
 }
 
-void Engine::write_model(std::span<const float> flat) {
-  write(plan().state.model, flat.data());
+void Engine::load(std::span<const float> flat) {
+  write({plan().state.saved.offset, flat.size_bytes()}, flat.data());
   std::vector<BFloat16> rounded(plan().state.rounded_weights.bytes / sizeof(BFloat16));
   for (size_t index = 0; index < rounded.size(); ++index) rounded[index] = BFloat16(flat[index]);
   write(plan().state.rounded_weights, rounded.data());
   training_has_old_weights_ = inference_has_old_weights_ = true;
-}
-
-std::vector<float> Engine::read_model() {
-  const Region& region = plan().state.model;
-  const Memory staging = device_.allocate_host(region.bytes);
-  device_.download(staging.get(), address(region), region.bytes);
-  wait_for_copy();
-  std::vector<float> flat(plan().tensors.size());
-  std::memcpy(flat.data(), staging.get(), region.bytes);
-  return flat;
 }
 
 void Engine::train(Pass pass, const std::function<void(size_t)>& after_step) {
@@ -95,10 +85,6 @@ void Engine::write(const Region& region, const void* values) {
   const Memory staging = device_.allocate_host(region.bytes);
   std::memcpy(staging.get(), values, region.bytes);
   device_.upload(address(region), staging.get(), region.bytes);
-  wait_for_copy();
-}
-
-void Engine::wait_for_copy() {
   const auto fence = device_.make_fence();
   fence->place();
   waiter_.wait_until("a copy to or from the device", [&] { return fence->passed(); });

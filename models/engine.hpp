@@ -22,9 +22,8 @@ class Engine {
     return {reinterpret_cast<T*>(address(region)), region.bytes / sizeof(T)};
   }
 
-  /// The weights and running statistics, as TensorLayout has them. These two wait for the device.
-  void write_model(std::span<const float> flat);
-  std::vector<float> read_model();
+  /// Sets the start of StateLayout::saved: the model, and perhaps the moments. It waits for the device.
+  void load(std::span<const float> flat);
 
   /// Adds a pass to the gradients and the tally. `after_step` gets the index of each step that has been queued.
   void train(Pass pass, const std::function<void(size_t)>& after_step);
@@ -36,7 +35,6 @@ class Engine {
  private:
   Addresses addresses_of(const Program& program) const;
   void write(const Region& region, const void* values);
-  void wait_for_copy();
 
   CompiledPlan compiled_;
   Device& device_;

@@ -11,11 +11,11 @@ add_library(hpctrain_cluster STATIC
   cluster/mailbox.cpp
   cluster/monitor.cpp
   cluster/mpi.cpp
-  cluster/mpi_group.cpp)
+  cluster/mpi_group.cpp
+  cluster/signals.cpp
+  cluster/watchdog.cpp)
 target_link_libraries(hpctrain_cluster PUBLIC hpctrain_core MPI::MPI_CXX)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cluster/placement/CMakeLists.txt)
-  add_subdirectory(cluster/placement)
-endif()
+add_subdirectory(cluster/placement)
 
 add_library(hpctrain_runtime STATIC
   collectives/mpi_collective.cpp
@@ -24,22 +24,29 @@ add_library(hpctrain_runtime STATIC
   preflight/preflight.cpp
   preflight/seat_report.cpp
   preflight/versions.cpp
+  train/background_task.cpp
   train/batch_stream.cpp
+  train/course.cpp
   train/data.cpp
   train/deal.cpp
   train/hardware.cpp
   train/health.cpp
   train/job.cpp
   train/reporter.cpp
+  train/run_store.cpp
+  train/saver.cpp
   train/schedule.cpp
   train/setup.cpp
   train/sizing.cpp
   train/stepper.cpp
   train/task_builder.cpp
-  train/trainer.cpp)
+  train/time_budget.cpp
+  train/trainer.cpp
+  train/weight_check.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
-  PRIVATE hpctrain_hdf5 nlohmann_json::nlohmann_json)
+    hpctrain_checkpoint
+  PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()

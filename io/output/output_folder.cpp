@@ -15,6 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view earlier_model_prefix = "model-step-";
+
 Error unwritable(const fs::path& dir, const std::string& reason) {
   return {ExitCode::cannot_write, fmt::format("cannot write the output folder {}: {}", dir.string(), reason),
           "Set output.dir to a folder that you can write, for example with --set output.dir=PATH."};
@@ -32,13 +34,19 @@ fs::path nearest_existing(fs::path path) {
 
 }  // namespace
 
-void OutputFolder::check(bool fresh) const {
+void OutputFolder::check_writable() const {
   const fs::path nearest = nearest_existing(dir_);
   std::error_code unreadable;
   if (!fs::is_directory(nearest, unreadable)) throw unwritable(dir_, nearest.string() + " is not a folder");
   if (access(nearest.c_str(), W_OK | X_OK) != 0) throw unwritable(dir_, std::generic_category().message(errno));
-  if (fresh || !is_there(model())) return;
-  throw Error(ExitCode::cannot_write, fmt::format("{} holds a finished run", dir_.string()),
+}
+
+bool OutputFolder::has_model() const { return is_there(model()); }
+
+void OutputFolder::refuse_finished_run() const {
+  if (!has_model()) return;
+  throw Error(ExitCode::cannot_write,
+              fmt::format("{} holds a finished run, but no checkpoint to go on from", dir_.string()),
               "Add --fresh to move its files aside and start again, or set output.dir to another folder.");
 }
 
@@ -53,16 +61,28 @@ void OutputFolder::check_room(uint64_t bytes) const {
               "Make room there, or set output.dir to another folder.");
 }
 
-void OutputFolder::prepare() const try {
-  fs::create_directories(dir_);
-  std::vector<fs::path> earlier{model(), metrics(), resolved_config(), placement()};
+void OutputFolder::set_run_aside() const try {
+  // The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
+  std::vector<fs::path> earlier{checkpoints(), model(), best_model(), metrics(), resolved_config(), placement()};
   std::erase_if(earlier, [](const fs::path& file) { return !is_there(file); });
+  for (const fs::directory_entry& entry : fs::directory_iterator(dir_)) {
+    if (entry.path().filename().string().starts_with(earlier_model_prefix)) earlier.push_back(entry.path());
+  }
   if (earlier.empty()) return;
   fs::path aside;
   for (int number = 1; aside.empty() || is_there(aside); ++number) aside = dir_ / fmt::format("earlier-{}", number);
   fs::create_directory(aside);
   for (const fs::path& file : earlier) fs::rename(file, aside / file.filename());
   log::info("moved an earlier run's files to " + aside.string());
+} catch (const fs::filesystem_error& fault) {
+  throw unwritable(dir_, fault.code().message());
+}
+
+void OutputFolder::set_model_aside(int64_t step) const try {
+  if (!has_model()) return;
+  const fs::path aside = dir_ / fmt::format("{}{:08}.safetensors", earlier_model_prefix, step);
+  fs::rename(model(), aside);
+  log::info("the run had ended and now goes on; its model so far is " + aside.string());
 } catch (const fs::filesystem_error& fault) {
   throw unwritable(dir_, fault.code().message());
 }

@@ -17,10 +17,11 @@ StateLayout::StateLayout(const TensorLayout& tensors, int64_t input_channel_coun
   const UpdateRule rule = update_rule(optimizer);
 
   model = take(trained + running);
-  if (precision == Precision::bf16) rounded_weights = take(tensors.trained_size() * sizeof(BFloat16));
-  sums = take(trained + 2 * running);
   if (rule != UpdateRule::plain_sgd) first_moments = take(trained);
   if (rule == UpdateRule::adam) second_moments = take(trained);
+  saved = {model.offset, bytes - model.offset};
+  if (precision == Precision::bf16) rounded_weights = take(tensors.trained_size() * sizeof(BFloat16));
+  sums = take(trained + 2 * running);
   running_momenta = take(running);
   training_channels = take(input_channel_count * sizeof(InputChannel));
   inference_channels = take(training_channels.bytes);

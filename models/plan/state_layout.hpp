@@ -24,6 +24,7 @@ struct StateLayout {
   /// So a tensor's offset in `model` is that of its gradient or its sums here.
   Region sums;
   Region first_moments, second_moments;
+  Region saved;  ///< what a checkpoint holds: `model`, and then the moments
   Region running_momenta;
   Region training_channels, inference_channels;  ///< InputChannel
   Region tally, rates, verdict;

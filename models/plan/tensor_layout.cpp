@@ -39,6 +39,12 @@ size_t TensorLayout::find(int layer, TensorRole role) const {
   return std::ranges::find_if(specs_, wanted) - specs_.begin();
 }
 
+TensorLayout TensorLayout::trained_part() const {
+  std::vector<TensorSpec> trained = specs_;
+  std::erase_if(trained, [](const TensorSpec& spec) { return !spec.is_trained(); });
+  return TensorLayout(std::move(trained));
+}
+
 int64_t TensorLayout::parameter_count() const {
   int64_t count = 0;
   for (const TensorSpec& spec : specs_) count += spec.is_trained() ? spec.size() : 0;

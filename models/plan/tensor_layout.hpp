@@ -22,6 +22,8 @@ class TensorLayout {
   int64_t trained_size() const { return trained_size_; }
   int64_t running_size() const { return size_ - trained_size_; }
   int64_t size() const { return size_; }
+  /// The same without the running statistics, which is how the optimizer's moments lie.
+  TensorLayout trained_part() const;
   /// The trained values, without the gaps.
   int64_t parameter_count() const;
 

@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "runtime/cli/arguments.hpp"
 #include "runtime/cluster/launcher.hpp"
+#include "runtime/cluster/signals.hpp"
 
 namespace hpctrain {
 namespace {
@@ -31,21 +32,12 @@ void run_alone(const Command& command) {
   if (const auto* packing = std::get_if<PackOptions>(&command)) pack(*packing);
 }
 
-ExitCode run_on_ranks(const Command& command, Clock::time_point started) {
-  const auto* job = std::get_if<JobOptions>(&command);
-  std::optional<ArrivalWatch> arrivals;
-  if (job) arrivals.emplace([job] { return arrival_terms(*job); });
-  const MpiSession session;
-  MpiGroup ranks(session.world());
-  arrivals.reset();
+ExitCode run_together(const Command& command, MpiGroup& ranks, Clock::time_point started) {
   if (ranks.rank() > 0) log::keep_to_errors();
   try {
-    if (job) {
-      run_job(*job, ranks, started);
-    } else {
-      ranks.monitor().set_timeout(std::chrono::years(1));
-      if (ranks.rank() == 0) run_alone(command);
-    }
+    if (const auto* job = std::get_if<JobOptions>(&command)) return run_job(*job, ranks, started);
+    ranks.monitor().set_timeout(std::chrono::years(1));
+    if (ranks.rank() == 0) run_alone(command);
     ranks.barrier();
     return ExitCode::success;
   } catch (const FailedElsewhere& failure) {
@@ -53,6 +45,19 @@ ExitCode run_on_ranks(const Command& command, Clock::time_point started) {
   } catch (const std::exception&) {
     return ranks.fail(current_fault());
   }
+}
+
+ExitCode run_on_ranks(const Command& command, Clock::time_point started) {
+  const auto* job = std::get_if<JobOptions>(&command);
+  if (job && !job->only_check) catch_stop_signals();
+  std::optional<ArrivalWatch> arrivals;
+  if (job) arrivals.emplace([job] { return arrival_terms(*job); });
+  MpiSession session;
+  MpiGroup ranks(session.world());
+  arrivals.reset();
+  const ExitCode code = run_together(command, ranks, started);
+  session.set_outcome(code);
+  return code;
 }
 
 ExitCode run(int argc, const char* const* argv) {

@@ -1,8 +1,11 @@
 #include "runtime/cluster/monitor.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #include "core/log.hpp"
 
@@ -16,6 +19,9 @@ constexpr Seconds letters_every = 20ms;
 constexpr Seconds time_to_answer = 2s;
 constexpr Seconds time_to_hear_of_faults = 500ms;
 constexpr Seconds time_to_be_aborted = 4s;
+constexpr Seconds time_to_be_named = 7s;
+// A longer gap between two polls means that the job was suspended, which is no fault of the other ranks.
+constexpr Seconds longest_gap = 500ms;
 
 // Most waits are short, and MPI moves only while it is polled. A long wait should leave the CPU to others.
 void pause_polling(Seconds waited) {
@@ -28,11 +34,19 @@ void pause_polling(Seconds waited) {
 
 }  // namespace
 
-Monitor::Monitor(MPI_Comm communicator) : communicator_(communicator), mailbox_(communicator) {
+Monitor::Monitor(MPI_Comm communicator)
+    : communicator_(communicator),
+      mailbox_(communicator),
+      watchdog_(timeout_ + time_to_be_named, [this] { return last_words(); }) {
   int size = 0;
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
   HPCTRAIN_MPI(MPI_Comm_size(communicator, &size));
   attendance_.resize(size);
+}
+
+void Monitor::set_timeout(Seconds timeout) {
+  timeout_ = timeout;
+  watchdog_.set_limit(timeout + time_to_be_named);
 }
 
 void Monitor::set_hosts(const std::vector<std::string>& hosts) {
@@ -52,15 +66,20 @@ void Monitor::wait_until(std::string_view what, const std::function<bool()>& don
 
 void Monitor::note_progress() {
   waiting_for_ = "its own work";
-  last_progress_ = Clock::now();
+  stalled_ = {};
+  watchdog_.feed();
   read_letters(false);
 }
 
 bool Monitor::wait_briefly(Seconds limit, const std::function<bool()>& done) {
-  const auto start = Clock::now();
-  while (!done()) {
-    const Seconds waited = time_since(start);
+  Seconds waited{};
+  for (auto polled_at = Clock::now(); !done();) {
+    const auto now = Clock::now();
+    const Seconds gap = std::min<Seconds>(now - std::exchange(polled_at, now), longest_gap);
+    waited += gap;
+    stalled_ += gap;
     if (waited > limit) return false;
+    watchdog_.feed();
     read_letters(false);
     pause_polling(waited);
   }
@@ -74,7 +93,7 @@ void Monitor::read_letters(bool now) {
     Attendance& sender = attendance_[letter->sender];
     switch (letter->topic) {
       case Topic::roll_call:
-        mailbox_.send(letter->sender, Topic::answer, time_since(last_progress_).count(), waiting_for_);
+        mailbox_.send(letter->sender, Topic::answer, stalled_.count(), waiting_for_);
         if (letter->sender < rank_) lower_rank_called_ = Clock::now();
         break;
       case Topic::answer: sender = {sender.host, true, letter->text.data(), Seconds(letter->seconds)}; break;
@@ -96,7 +115,8 @@ Seconds Monitor::call_roll(const std::function<bool()>& done) {
 
   Seconds stalled = Seconds::max();
   for (const Attendance& other : attendance_) stalled = other.answered ? std::min(stalled, other.stalled) : stalled;
-  if (stalled < timeout_) return stalled;
+  // The ranks began to wait at slightly different moments, which is not worth another roll call.
+  if (stalled < timeout_ - std::min<Seconds>(timeout_ / 4, 1s)) return stalled;
   abort_job(diagnose_stall(attendance_, timeout_));
 }
 
@@ -108,8 +128,19 @@ void Monitor::abort_job(const Error& fault) {
   read_letters(true);
   if (lower_rank_aborts_) wait_briefly(time_to_be_aborted, [] { return false; });
   log::error(fault);
+  aborting_with_ = fault.code();
+  watchdog_.set_limit(time_to_be_aborted);
   MPI_Abort(communicator_, static_cast<int>(fault.code()));
   std::_Exit(static_cast<int>(fault.code()));
+}
+
+ExitCode Monitor::last_words() const {
+  if (aborting_with_ != ExitCode::success) return aborting_with_;
+  log::error({ExitCode::failure,
+              fmt::format("rank {} on {} has been stuck in one call for longer than runtime.timeout", rank_,
+                          attendance_[rank_].host),
+              "Check that host's storage and GPU. If they are only slow, raise runtime.timeout."});
+  return ExitCode::failure;
 }
 
 }  // namespace hpctrain

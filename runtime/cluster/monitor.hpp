@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include "core/services.hpp"
 #include "runtime/cluster/attendance.hpp"
 #include "runtime/cluster/mailbox.hpp"
+#include "runtime/cluster/watchdog.hpp"
 
 namespace hpctrain {
 
@@ -18,12 +20,13 @@ inline constexpr Seconds default_timeout = std::chrono::minutes(5);
 /// Gives every wait a deadline, and ends the job when its ranks can no longer end it together.
 ///
 /// A rank that has waited for `timeout` calls the roll. If another rank has got something done more recently, the wait
-/// goes on. Otherwise the lowest rank that called names the silent ones and aborts the job.
+/// goes on. Otherwise the lowest rank that called names the silent ones and aborts the job. A rank that is itself
+/// stuck in a call ends a little later, by its watchdog.
 class Monitor final : public Waiter {
  public:
   explicit Monitor(MPI_Comm communicator);
 
-  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+  void set_timeout(Seconds timeout);
   /// Every rank's host, for messages.
   void set_hosts(const std::vector<std::string>& hosts);
 
@@ -37,6 +40,7 @@ class Monitor final : public Waiter {
   [[noreturn]] void abort_job(const Error& fault);
 
  private:
+  ExitCode last_words() const;
   void read_letters(bool now);
   /// Returns once `done` holds, or with the time for which the job as a whole has stalled if that is still short.
   Seconds call_roll(const std::function<bool()>& done);
@@ -46,11 +50,13 @@ class Monitor final : public Waiter {
   Mailbox mailbox_;
   Seconds timeout_ = default_timeout;
   std::string_view waiting_for_;
-  Clock::time_point last_progress_ = Clock::now();
+  Seconds stalled_{};
   Clock::time_point last_letters_ = Clock::now();
   std::vector<Attendance> attendance_;
   std::optional<Clock::time_point> lower_rank_called_;
   bool lower_rank_aborts_ = false;
+  std::atomic<ExitCode> aborting_with_ = ExitCode::success;
+  Watchdog watchdog_;  ///< last, as its thread uses the rest
 };
 
 }  // namespace hpctrain

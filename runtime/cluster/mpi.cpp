@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "core/error.hpp"
+#include "runtime/cluster/watchdog.hpp"
 
 namespace hpctrain {
 
@@ -32,6 +32,10 @@ MpiSession::MpiSession() {
   HPCTRAIN_MPI(MPI_Comm_set_errhandler(world(), MPI_ERRORS_RETURN));
 }
 
-MpiSession::~MpiSession() { MPI_Finalize(); }
+MpiSession::~MpiSession() {
+  // Every rank has just been heard from and all is on disk, so nothing is lost by giving up on this.
+  const Watchdog watchdog(std::chrono::seconds(30), [this] { return outcome_; });
+  MPI_Finalize();
+}
 
 }  // namespace hpctrain

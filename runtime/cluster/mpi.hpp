@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include "core/error.hpp"
 #include "core/handle.hpp"
 
 namespace hpctrain {
@@ -23,7 +24,12 @@ class MpiSession {
   MpiSession& operator=(const MpiSession&) = delete;
   ~MpiSession();
 
+  /// The exit code with which the process ends if the other ranks never let MPI end.
+  void set_outcome(ExitCode code) { outcome_ = code; }
   MPI_Comm world() const { return MPI_COMM_WORLD; }
+
+ private:
+  ExitCode outcome_ = ExitCode::failure;
 };
 
 }  // namespace hpctrain

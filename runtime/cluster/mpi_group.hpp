@@ -69,4 +69,12 @@ std::vector<T> gather_values(RankGroup& ranks, const T& mine) {
   return values;
 }
 
+/// Rank 0's `value`, which must be trivially copyable.
+template <typename T>
+T broadcast_value(RankGroup& ranks, T value) {
+  char* bytes = reinterpret_cast<char*>(&value);
+  ranks.broadcast({bytes, sizeof(T)}).copy(bytes, sizeof(T));
+  return value;
+}
+
 }  // namespace hpctrain

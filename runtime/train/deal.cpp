@@ -42,8 +42,10 @@ std::function<std::optional<Request>()> Deal::passes(int64_t capacity, int64_t f
   };
 }
 
-Deal deal_validation(int64_t samples, int rank, int ranks) {
-  return {.samples = samples, .batch = samples, .micro_batch = 1, .rank = rank, .ranks = ranks};
+Deal deal_validation(int64_t samples, int64_t capacity, int rank, int ranks) {
+  constexpr int64_t passes_a_round = 8;
+  return {
+      .samples = samples, .batch = passes_a_round * capacity * ranks, .micro_batch = 1, .rank = rank, .ranks = ranks};
 }
 
 }  // namespace hpctrain

@@ -37,7 +37,7 @@ struct Deal {
   std::function<std::optional<Request>()> passes(int64_t capacity, int64_t first, int64_t end) const;
 };
 
-/// Validation as an epoch of one step, which the ranks share evenly.
-Deal deal_validation(int64_t samples, int rank, int ranks);
+/// Validation as an epoch of rounds, in each of which a rank takes a few passes of `capacity` samples.
+Deal deal_validation(int64_t samples, int64_t capacity, int rank, int ranks);
 
 }  // namespace hpctrain

@@ -30,6 +30,15 @@ std::unique_ptr<Collective> connect(DeviceKind kind, Device& device, MpiGroup& r
   return make_mpi_collective(ranks);
 }
 
+double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
+  try {
+    return warm_up(collective, device, ranks, ranks.monitor());
+  } catch (const Error& fault) {
+    // A collective that has failed may block for ever in tidying up.
+    ranks.monitor().abort_job(fault);
+  }
+}
+
 }  // namespace
 
 Hardware::Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings)
@@ -48,8 +57,8 @@ Hardware::Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings
   collective = connect(seating.device(), *device, ranks);
   std::string summary = fmt::format("{} on {}", counted(ranks.size(), "rank"), device->name());
   if (ranks.size() > 1) {
-    const double bandwidth = warm_up(*collective, *device, ranks, ranks.monitor());
-    summary += fmt::format("; a trial all-reduce was right, at {:.2f} GB/s", bandwidth / 1e9);
+    summary +=
+        fmt::format("; a trial all-reduce was right, at {:.2f} GB/s", try_sums(*collective, *device, ranks) / 1e9);
   }
   log::info(summary);
 }

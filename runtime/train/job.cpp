@@ -2,15 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "io/files/atomic_file.hpp"
-#include "io/files/safetensors.hpp"
 #include "io/output/output_folder.hpp"
 #include "runtime/cluster/launcher.hpp"
+#include "runtime/cluster/signals.hpp"
 #include "runtime/preflight/seat_report.hpp"
-#include "runtime/train/task_builder.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace hpctrain {
@@ -28,6 +29,38 @@ Settings share_settings(const JobOptions& options, MpiGroup& ranks) {
   return settings;
 }
 
+void stop_if_signalled(RankGroup& ranks) {
+  if (std::ranges::max(gather_values(ranks, static_cast<int>(stop_signalled()))) == 0) return;
+  log::info("stopped by a signal during start-up; run the same command to go on");
+  throw FailedElsewhere(ExitCode::stopped_early);
+}
+
+// A resumed run has its older checkpoints already, and needs room only for the one that replaces them.
+uint64_t room_needed(const StateLayout& state, const Settings& settings, const RunPosition& position) {
+  const int64_t checkpoints = position.step > 0 ? 1 : std::min<int64_t>(settings.output.keep + 1, 3);
+  return checkpoints * state.saved.bytes + 2 * state.model.bytes;
+}
+
+ExitCode announce_end(const Run& run, const RunPosition& first, const RunPosition& last) {
+  const OutputFolder& folder = run.store.folder();
+  if (!run.course.is_finished(last)) {
+    log::info(fmt::format("stopped at step {} of {}, after {} steps in this attempt; run the same command to go on",
+                          last.step, run.course.last_step(), last.step - first.step));
+    return ExitCode::stopped_early;
+  }
+  if (run.course.has_lost_patience(last)) {
+    log::info(fmt::format("stopping early at step {}: no better validation {} in {}", last.step,
+                          run.settings.train.best_metric, counted(last.validations_since_best, "epoch")));
+  }
+  if (last.best_step > 0) {
+    log::info(fmt::format("the best validation {} was {:.4g}, at step {}: {}", run.settings.train.best_metric,
+                          last.best_score, last.best_step, folder.best_model().string()));
+  }
+  log::info(fmt::format("finished in {}; the model is {}", format_duration(time_since(run.started).count()),
+                        folder.model().string()));
+  return ExitCode::success;
+}
+
 }  // namespace
 
 ArrivalWatch::Terms arrival_terms(const JobOptions& options) {
@@ -40,32 +73,44 @@ ArrivalWatch::Terms arrival_terms(const JobOptions& options) {
   }
 }
 
-void run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started) {
+ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started) {
   check_world_size(ranks.size());
   Settings settings = share_settings(options, ranks);
+  const std::optional<Seconds> time_allowed = find_time_allowed(settings.runtime.time_limit, started);
   const OutputFolder folder(settings.output.dir);
   Findings findings;
-  if (ranks.rank() == 0) findings.attempt([&] { folder.check(options.fresh || options.only_check); });
+  if (ranks.rank() == 0) findings.attempt([&] { folder.check_writable(); });
   Hardware hardware(settings, ranks, findings);
-  Setup setup(settings, *hardware.device, ranks);
-  const Plan& plan = setup.engine.plan();
-  setup.engine.write_model(starting_model(settings, plan.tensors, ranks));
-  if (ranks.rank() == 0) folder.check_room(plan.state.model.bytes);
+  stop_if_signalled(ranks);
+
+  RunStore store(settings, options.fresh);
+  if (!options.only_check) store.lease(*hardware.device, ranks);
+  const std::optional<int64_t> earlier_micro_batch = store.find_checkpoint(settings, ranks);
+  Setup setup(settings, earlier_micro_batch, *hardware.device, ranks);
+  const RunPosition first = store.load(settings, setup, ranks);
+  const Course course(settings.train, setup.workload.training.steps_per_epoch(), setup.data.validation.has_value());
+  if (course.is_finished(first) && store.has_model(ranks)) {
+    log::info(
+        fmt::format("the run has already finished, at step {}; the model is {}. To train on, raise train.epochs "
+                    "or train.max_steps; to start again, add --fresh",
+                    first.step, folder.model().string()));
+    return ExitCode::success;
+  }
+  if (first.step > 0) log::info(fmt::format("resuming after step {} of {}", first.step, course.last_step()));
+  if (ranks.rank() == 0) folder.check_room(room_needed(setup.engine.plan().state, settings, first));
 
   // Nothing is written, or moved aside, until every rank is ready to train.
-  ranks.barrier();
-  if (options.only_check) return log::info("all checks passed");
+  stop_if_signalled(ranks);
+  if (options.only_check) {
+    log::info("all checks passed");
+    return ExitCode::success;
+  }
   if (ranks.rank() == 0) {
-    folder.prepare();
-    write_file(folder.resolved_config(), {to_ini(settings)});
+    store.open(settings, first);
     write_file(folder.placement(), {placement_json(hardware.seating.seats(), hardware.seating.device())});
   }
-  Trainer(settings, setup, hardware, ranks, started).run();
-
-  if (ranks.rank() == 0) write_safetensors(folder.model(), plan.tensors.unflatten(setup.engine.read_model()));
-  ranks.barrier();
-  log::info(fmt::format("finished in {}; the model is {}", format_duration(time_since(started).count()),
-                        folder.model().string()));
+  const Run run{settings, course, store, setup, hardware, ranks, started, time_allowed};
+  return announce_end(run, first, Trainer(run, first).train());
 }
 
 }  // namespace hpctrain

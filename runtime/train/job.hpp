@@ -21,6 +21,7 @@ ArrivalWatch::Terms arrival_terms(const JobOptions& options);
 
 /// Takes a configuration through start-up and training to its output files. All ranks call it.
 /// `started` is when the process started.
-void run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started);
+/// Returns success or ExitCode::stopped_early.
+ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started);
 
 }  // namespace hpctrain

@@ -32,12 +32,14 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
 
 }  // namespace
 
-Setup::Setup(Settings& settings, Device& device, MpiGroup& ranks)
+Setup::Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, Device& device, MpiGroup& ranks)
     : data(settings, ranks),
       task(build_task(settings, data, device, ranks)),
-      engine(task, plan_work(settings.train, device, ranks), device, ranks.monitor()) {}
+      engine(task, plan_work(settings.train, earlier_micro_batch, device, ranks), device, ranks.monitor()) {}
 
-CompiledPlan Setup::plan_work(TrainSettings& settings, Device& device, RankGroup& ranks) {
+CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Device& device,
+                              RankGroup& ranks) {
+  if (!settings.micro_batch && task.graph.has_batch_norm()) settings.micro_batch = earlier_micro_batch;
   SizedPlan sized = size_plan(task, settings, data, device, ranks);
   describe_work(settings, task, sized);
   workload = sized.workload;

@@ -9,8 +9,9 @@ namespace hpctrain {
 
 /// The data, and a model that fits it and the devices, as yet without weights.
 struct Setup {
-  /// It replaces each `auto` that shapes the result by what it chose. All ranks call it.
-  Setup(Settings& settings, Device& device, MpiGroup& ranks);
+  /// It replaces each `auto` that shapes the result by what it chose. A run that resumes keeps its
+  /// `earlier_micro_batch` if that shapes it. All ranks call it.
+  Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, Device& device, MpiGroup& ranks);
 
   Data data;
   Task task;
@@ -18,7 +19,8 @@ struct Setup {
   Engine engine;
 
  private:
-  CompiledPlan plan_work(TrainSettings& settings, Device& device, RankGroup& ranks);
+  CompiledPlan plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Device& device,
+                         RankGroup& ranks);
 };
 
 }  // namespace hpctrain

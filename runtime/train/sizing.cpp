@@ -75,7 +75,6 @@ class Sizer {
   Workload lay_out(int64_t micro_batch, int64_t limit) const {
     Workload workload{
         {data_.train.size(), settings_.batch, micro_batch, settings_.drop_last, ranks_.rank(), ranks_.size()}};
-    if (data_.validation) workload.validation = deal_validation(data_.validation->size(), ranks_.rank(), ranks_.size());
     const int64_t whole_batch = workload.training.batch_size(0);
     const int64_t share = ceil_div(ceil_div(whole_batch, micro_batch), ranks_.size());
     int64_t per_pass = std::clamp<int64_t>(limit / micro_batch, 1, share);
@@ -86,6 +85,8 @@ class Sizer {
       per_pass = std::max<int64_t>(1, largest_count(per_pass, small_enough));
     }
     workload.capacity = std::min(whole_batch, ceil_div(share, ceil_div(share, per_pass)) * micro_batch);
+    if (data_.validation)
+      workload.validation = deal_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
     return workload;
   }
 

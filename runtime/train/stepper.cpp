@@ -54,8 +54,8 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
   end_step();
 }
 
-void Stepper::launch_validation(BatchStream& batches, int64_t samples) {
-  begin_step({});
+void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Votes& votes) {
+  begin_step(votes);
   while (samples > 0) {
     const std::optional<Pass> pass = next_pass(batches);
     if (!pass) break;
@@ -72,11 +72,12 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples) {
 
 Outcome Stepper::collect() {
   const Exchange& exchange = exchange_of(collected_);
-  Slot& slot = slots_[collected_++ % lag];
+  Slot& slot = slots_[collected_ % lag];
   monitor_.wait_until("the device and the other ranks' gradients", [this, &slot] {
     collective_.poll();
     return slot.computed.reached() && slot.finished.reached();
   });
+  ++collected_;
   const Clock::time_point computed_at = *slot.computed.reached_at;
   const Clock::time_point finished_at = std::max(computed_at, *slot.finished.reached_at);
   const Seconds own = std::max<Seconds>(Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
@@ -102,6 +103,7 @@ Stepper::Exchange& Stepper::exchange_of(int64_t step) {
 }
 
 void Stepper::begin_step(const Votes& votes) {
+  ++begun_;
   slots_[launched_ % lag].launched_at = Clock::now();
   slots_[launched_ % lag].starved = {};
   exchange_of(launched_) = {.ballot = {.votes = votes}};

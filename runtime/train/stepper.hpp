@@ -42,9 +42,11 @@ class Stepper {
   /// Queues an update from this rank's next `samples`, which may be none. Fewer than `lag` may be in flight.
   void launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes);
   /// Likewise, but it only tallies.
-  void launch_validation(BatchStream& batches, int64_t samples);
+  void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
+  /// Whether every step that was begun has been seen to end.
+  bool is_idle() const { return begun_ == collected_; }
   /// Waits for the oldest step in flight.
   Outcome collect();
 
@@ -89,6 +91,7 @@ class Stepper {
   Collective& collective_;
   Monitor& monitor_;
   std::array<Slot, lag> slots_;
+  int64_t begun_ = 0;
   int64_t launched_ = 0;
   int64_t collected_ = 0;
   Clock::time_point last_finished_at_;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "io/config/config.hpp"
-#include "io/files/safetensors.hpp"
 #include "models/zoo/zoo.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
@@ -43,17 +42,6 @@ Task build_task(Settings& settings, Data& data, const Device& device, RankGroup&
           settings.train.loss,
           settings.optimizer,
           *settings.train.precision};
-}
-
-std::vector<float> starting_model(const Settings& settings, const TensorLayout& layout, RankGroup& ranks) {
-  const auto& file = settings.model.init;
-  if (!file) return layout.flatten(initial_tensors(layout.specs(), settings.train.seed));
-  std::vector<float> flat(layout.size());
-  if (ranks.rank() == 0) flat = layout.flatten(match_tensors(layout.specs(), read_safetensors(*file), file->string()));
-  char* bytes = reinterpret_cast<char*>(flat.data());
-  const size_t size = flat.size() * sizeof(float);
-  ranks.broadcast({bytes, size}).copy(bytes, size);
-  return flat;
 }
 
 }  // namespace hpctrain

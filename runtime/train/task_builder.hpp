@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "io/config/settings.hpp"
 #include "models/device.hpp"
 #include "models/plan/plan.hpp"
@@ -12,9 +10,5 @@ namespace hpctrain {
 /// The model for this data and device, with the targets matched to its output. It replaces `auto` in the settings'
 /// outputs and precision by what it chose. All ranks call it.
 Task build_task(Settings& settings, Data& data, const Device& device, RankGroup& ranks);
-
-/// The weights from which a run starts, as `layout` has them: those of model.init, or else drawn from the seed.
-/// All ranks call it.
-std::vector<float> starting_model(const Settings& settings, const TensorLayout& layout, RankGroup& ranks);
 
 }  // namespace hpctrain

@@ -1,10 +1,8 @@
 #include "runtime/train/trainer.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 #include <cmath>
 
+#include "runtime/cluster/signals.hpp"
 #include "runtime/train/schedule.hpp"
 
 namespace hpctrain {
@@ -12,115 +10,176 @@ namespace {
 
 double mean_of(double sum, double count) { return count > 0 ? sum / count : 0; }
 
-Error divergence(int64_t step, const Outcome& outcome) {
-  return {ExitCode::failure,
-          fmt::format("training diverged at step {}: the {} is not finite", step,
-                      std::isfinite(outcome.tally.loss) ? "gradient" : "loss"),
-          "Lower optimizer.lr, add optimizer.warmup_steps or optimizer.clip_norm, or normalise the data with data.mean "
-          "and data.std."};
-}
-
 }  // namespace
 
-Trainer::Trainer(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks, Clock::time_point started)
-    : settings_(settings),
-      workload_(setup.workload),
-      ranks_(ranks),
-      started_(started),
-      steps_per_epoch_(workload_.training.steps_per_epoch()),
-      last_step_(std::min(settings.train.epochs * steps_per_epoch_, settings.train.max_steps.value_or(INT64_MAX))),
-      feeder_(hardware.device->make_feeder(setup.data.largest_batch_bytes(workload_.capacity))),
-      training_batches_(setup.data.train, {settings.data.shuffle, settings.train.seed, workload_.capacity},
-                        workload_.training.passes(workload_.capacity, 0, last_step_), *hardware.device, *feeder_,
-                        ranks.monitor()),
-      stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()),
-      health_(hardware.seating, ranks) {
-  if (setup.data.validation) {
-    validation_batches_.emplace(*setup.data.validation, LoaderOptions{Shuffle::none, 0, workload_.capacity},
-                                workload_.validation->passes(workload_.capacity, 0, last_step_ / steps_per_epoch_),
-                                *hardware.device, *feeder_, ranks.monitor());
+Trainer::Trainer(const Run& run, const RunPosition& position)
+    : run_(run),
+      deal_(run.setup.workload.training),
+      position_(position),
+      finished_(position.step),
+      checkpointed_(position),
+      budget_(run.time_allowed, run.setup.engine.plan().state.saved.bytes),
+      feeder_(run.hardware.device->make_feeder(run.setup.data.largest_batch_bytes(run.setup.workload.capacity))),
+      training_batches_(run.setup.data.train,
+                        {run.settings.data.shuffle, run.settings.train.seed, run.setup.workload.capacity},
+                        deal_.passes(run.setup.workload.capacity, position.step, run.course.last_step()),
+                        *run.hardware.device, *feeder_, run.ranks.monitor()),
+      stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
+      saver_(run.store, run.setup.engine, run.hardware, run.ranks),
+      health_(run.hardware.seating, run.ranks) {
+  if (const Workload& workload = run.setup.workload; workload.validation) {
+    validation_batches_.emplace(*run.setup.data.validation, LoaderOptions{Shuffle::none, 0, workload.capacity},
+                                workload.validation->passes(workload.capacity, 0, INT64_MAX), *run.hardware.device,
+                                *feeder_, run.ranks.monitor());
   }
-  if (ranks.rank() == 0) {
-    reporter_.emplace(OutputFolder(settings.output.dir).metrics(), settings.output.log_every,
-                      RunLength{last_step_, settings.train.epochs}, hardware.seating.seats());
-  }
+  if (run.ranks.rank() > 0) return;
+  reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
+                    RunLength{run.course.last_step(), run.settings.train.epochs}, run.hardware.seating.seats());
 }
 
-void Trainer::run() {
-  ranks_.barrier();
-  while (launched_ < last_step_) {
-    if (stepper_.in_flight() == Stepper::lag) collect_step();
-    launch_step();
-    if (validation_batches_ && launched_ % steps_per_epoch_ == 0) validate();
+RunPosition Trainer::train() {
+  run_.ranks.barrier();
+  try {
+    take_steps();
+    collect_all();
+  } catch (const Error& fault) {
+    // The others are in a sum that this rank will never join, and tidying up would wait for that sum.
+    if (!stepper_.is_idle()) run_.ranks.monitor().abort_job(fault);
+    throw;
   }
-  collect_all();
+  save({.checkpoint = position_ != checkpointed_, .model = run_.course.is_finished(position_)});
+  saver_.finish(finished_);
+  note_saver();
   stepper_.rethrow_fault();
-  ranks_.barrier();
+  run_.ranks.barrier();
+  return position_;
+}
+
+void Trainer::take_steps() {
+  while (!stop_voted_ && !run_.course.is_finished(position_)) {
+    if (run_.course.needs_validation(position_)) {
+      validate();
+    } else if (stepper_.in_flight() == Stepper::lag) {
+      collect_step();
+    } else if (checkpoint_is_due()) {
+      save({.checkpoint = true});
+    } else {
+      launch_step();
+    }
+  }
 }
 
 void Trainer::launch_step() {
-  const Rates rates = rates_for(settings_.optimizer, launched_, learning_rate_of(launched_));
-  Votes votes;
-  votes.survey = health_.calls_survey() || launched_ + 1 == last_step_ ? 1 : 0;
-  stepper_.launch_training(training_batches_, workload_.training.share(launched_).count, rates, votes);
-  ++launched_;
+  const int64_t step = position_.step++;
+  Votes votes = votes_to_stop();
+  votes.survey = health_.calls_survey() || position_.step == run_.course.last_step() ? 1 : 0;
+  const Interval& every = run_.settings.output.checkpoint_every;
+  if (run_.ranks.rank() == 0 && every.steps == 0 && time_since(save_called_at_) >= every.time && !saver_.is_busy()) {
+    votes.save = 1;
+    save_called_at_ = Clock::now();
+  }
+  const Rates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
+  stepper_.launch_training(training_batches_, deal_.share(step).count, rates, votes);
 }
 
 void Trainer::collect_step() {
   const Outcome outcome = stepper_.collect();
+  const Tally& tally = outcome.tally;
   refuse_failure(outcome);
   if (outcome.verdict.halted) {
-    drain();
-    throw divergence(finished_ + 1, outcome);
+    wind_down();
+    throw divergence(finished_ + 1, std::isfinite(tally.loss) ? "gradient" : "loss");
   }
-  const StepRecord record{finished_ + 1, finished_ / steps_per_epoch_ + 1,
-                          mean_of(outcome.tally.loss, outcome.tally.divisor), learning_rate_of(finished_),
-                          Seconds(outcome.finished_at - started_).count()};
-  report([&](Reporter& reporter) { reporter.step(record, workload_.training.batch_size(finished_), outcome.time); });
-  if ((finished_ + 1) % steps_per_epoch_ == 0) report([&](Reporter& reporter) { reporter.epoch(record.epoch); });
-  health_.add_step(outcome.time, workload_.training.share(finished_).count);
-  ++finished_;
-  if (outcome.tally.votes.survey > 0) survey();
+  const int64_t step = finished_++;
+  const StepRecord record{finished_, step / deal_.steps_per_epoch() + 1, mean_of(tally.loss, tally.divisor),
+                          learning_rate_of(step), Seconds(outcome.finished_at - run_.started).count()};
+  report([&](Reporter& reporter) {
+    reporter.step(record, deal_.batch_size(step), outcome.time);
+    if (finished_ % deal_.steps_per_epoch() == 0) reporter.epoch(record.epoch);
+  });
+  health_.add_step(outcome.time, deal_.share(step).count);
+  budget_.note_step(outcome.time.total());
+  stop_voted_ = stop_voted_ || tally.votes.stop > 0;
+  save_voted_ = save_voted_ || tally.votes.save > 0;
+  if (tally.votes.survey > 0) {
+    const auto usages = health_.survey();
+    report([&](Reporter& reporter) { reporter.gpus(finished_, usages); });
+  }
+  saver_.advance(finished_);
+  note_saver();
 }
 
 void Trainer::collect_all() {
   while (stepper_.in_flight() > 0) collect_step();
 }
 
+// It goes in rounds, each with a vote, so that a job which is told to stop need not wait for its end.
 void Trainer::validate() {
   collect_all();
-  stepper_.launch_validation(*validation_batches_, workload_.validation->share(0).count);
-  const Outcome outcome = stepper_.collect();
-  refuse_failure(outcome);
-  const Tally& tally = outcome.tally;
-  if (!std::isfinite(tally.loss)) throw divergence(finished_, outcome);
+  const Deal& rounds = *run_.setup.workload.validation;
+  Tally sum;
+  for (int64_t round = 0; round < rounds.steps_per_epoch(); ++round) {
+    if (stop_voted_) return;
+    stepper_.launch_validation(*validation_batches_, rounds.share(round).count, votes_to_stop());
+    const Outcome outcome = stepper_.collect();
+    refuse_failure(outcome);
+    budget_.note_step(outcome.time.total() / Stepper::lag);
+    stop_voted_ = outcome.tally.votes.stop > 0;
+    sum = {sum.loss + outcome.tally.loss, sum.divisor + outcome.tally.divisor, sum.score + outcome.tally.score,
+           sum.scored + outcome.tally.scored};
+  }
+  if (!std::isfinite(sum.loss)) {
+    wind_down();
+    throw divergence(finished_, "validation loss");
+  }
   const ValidationRecord record{finished_,
-                                finished_ / steps_per_epoch_,
-                                workload_.validation->samples,
-                                mean_of(tally.loss, tally.divisor),
-                                settings_.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae",
-                                mean_of(tally.score, tally.scored)};
+                                finished_ / deal_.steps_per_epoch(),
+                                rounds.samples,
+                                mean_of(sum.loss, sum.divisor),
+                                run_.settings.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae",
+                                mean_of(sum.score, sum.scored)};
   report([&](Reporter& reporter) { reporter.validation(record); });
+  if (run_.course.note_validation(record, position_)) save({.checkpoint = checkpoint_is_due(), .best = true});
 }
 
-void Trainer::survey() {
-  const auto usages = health_.survey();
-  report([&](Reporter& reporter) { reporter.gpus(finished_, usages); });
+Votes Trainer::votes_to_stop() {
+  return {.stop = stop_signalled() || budget_.is_nearly_spent(time_since(run_.started)) ? 1.0 : 0.0};
+}
+
+bool Trainer::checkpoint_is_due() const {
+  const int64_t every = run_.settings.output.checkpoint_every.steps;
+  return position_.step > checkpointed_.step && (save_voted_ || (every > 0 && position_.step % every == 0));
+}
+
+void Trainer::save(SavedFiles files) {
+  if (saver_.step() > finished_) collect_all();
+  saver_.finish(finished_);
+  note_saver();
+  saver_.start(position_, files);
+  if (!files.checkpoint) return;
+  checkpointed_ = position_;
+  save_voted_ = false;
+}
+
+void Trainer::note_saver() {
+  if (const auto taken = saver_.take_duration()) budget_.note_save(*taken);
+  if (const auto fault = saver_.fault()) stepper_.fail(fault);
 }
 
 void Trainer::refuse_failure(const Outcome& outcome) {
   if (outcome.tally.failed == 0) return;
-  drain();
+  wind_down();
   if (outcome.failed_here) stepper_.rethrow_fault();
-  ranks_.barrier();
+  run_.ranks.barrier();
 }
 
-void Trainer::drain() {
+void Trainer::wind_down() {
   while (stepper_.in_flight() > 0) stepper_.collect();
+  saver_.finish(finished_);
 }
 
 double Trainer::learning_rate_of(int64_t step) const {
-  return learning_rate(settings_.schedule, step, steps_per_epoch_, settings_.train.epochs);
+  return learning_rate(run_.settings.schedule, step, deal_.steps_per_epoch(), run_.settings.train.epochs);
 }
 
 }  // namespace hpctrain

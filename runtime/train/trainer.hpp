@@ -4,58 +4,81 @@
 #include <memory>
 #include <optional>
 
-#include "io/output/output_folder.hpp"
 #include "runtime/cluster/mpi_group.hpp"
+#include "runtime/train/course.hpp"
 #include "runtime/train/hardware.hpp"
 #include "runtime/train/health.hpp"
 #include "runtime/train/reporter.hpp"
+#include "runtime/train/saver.hpp"
 #include "runtime/train/setup.hpp"
 #include "runtime/train/stepper.hpp"
+#include "runtime/train/time_budget.hpp"
 
 namespace hpctrain {
+
+/// All that start-up has made ready.
+struct Run {
+  const Settings& settings;
+  const Course& course;
+  const RunStore& store;
+  Setup& setup;
+  Hardware& hardware;
+  MpiGroup& ranks;
+  Clock::time_point started;  ///< when the process started
+  std::optional<Seconds> time_allowed;
+};
 
 /// The training loop. All ranks run it together, and take every decision from the same sums at the same step.
 class Trainer {
  public:
-  /// `started` is when the process started.
-  Trainer(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks, Clock::time_point started);
+  Trainer(const Run& run, const RunPosition& position);
 
-  /// Trains to the last step, validating after each epoch.
-  void run();
+  /// Trains until the run is finished or some rank asks to stop, saves, and returns how far the run has got.
+  RunPosition train();
 
  private:
+  void take_steps();
   void launch_step();
   void collect_step();
   void collect_all();
   void validate();
-  void survey();
+  Votes votes_to_stop();
+  bool checkpoint_is_due() const;
+  void save(SavedFiles files);
+  void note_saver();
+
   /// Throws on every rank if any could not do its share.
   void refuse_failure(const Outcome& outcome);
-  /// Lets the steps in flight end, as they change nothing after a fault, so that no rank is left in a sum.
-  void drain();
+  /// Lets the steps in flight end, as they change nothing after a fault, and completes a save from before it.
+  void wind_down();
+  double learning_rate_of(int64_t step) const;
+
   /// A fault in writing is rank 0's alone, so it becomes a vote.
   template <typename Action>
   void report(Action action) {
     try {
-      if (reporter_) action(*reporter_);
+      if (!reporter_) return;
+      run_.store.check_lease();
+      action(*reporter_);
     } catch (const Error&) {
       stepper_.fail(std::current_exception());
     }
   }
-  double learning_rate_of(int64_t step) const;
 
-  const Settings& settings_;
-  Workload workload_;
-  MpiGroup& ranks_;
-  Clock::time_point started_;
-  int64_t steps_per_epoch_;
-  int64_t last_step_;
-  int64_t launched_ = 0;
-  int64_t finished_ = 0;
+  Run run_;
+  const Deal& deal_;
+  RunPosition position_;  ///< its step counts those launched
+  int64_t finished_;
+  RunPosition checkpointed_;
+  Clock::time_point save_called_at_ = Clock::now();
+  bool save_voted_ = false;
+  bool stop_voted_ = false;
+  TimeBudget budget_;
   std::unique_ptr<Feeder> feeder_;
   BatchStream training_batches_;
   std::optional<BatchStream> validation_batches_;
   Stepper stepper_;
+  Saver saver_;
   Health health_;
   std::optional<Reporter> reporter_;
 };

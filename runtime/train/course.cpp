@@ -1,0 +1,39 @@
+#include "runtime/train/course.hpp"
+
+#include <algorithm>
+
+namespace hpctrain {
+
+Course::Course(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation)
+    : settings_(settings),
+      steps_per_epoch_(steps_per_epoch),
+      last_step_(std::min(settings.epochs * steps_per_epoch, settings.max_steps.value_or(INT64_MAX))),
+      has_validation_(has_validation) {}
+
+bool Course::needs_validation(const RunPosition& position) const {
+  return has_validation_ && position.step % steps_per_epoch_ == 0 && position.step > position.validated_step;
+}
+
+bool Course::has_lost_patience(const RunPosition& position) const {
+  return settings_.patience && position.validations_since_best >= *settings_.patience;
+}
+
+bool Course::is_finished(const RunPosition& position) const {
+  return has_lost_patience(position) || (position.step >= last_step_ && !needs_validation(position));
+}
+
+bool Course::note_validation(const ValidationRecord& record, RunPosition& position) const {
+  const double score = settings_.best_metric == "loss" ? record.loss : record.score;
+  const bool higher_is_better = settings_.best_metric == "accuracy";
+  const bool is_best =
+      position.best_step == 0 || (higher_is_better ? score > position.best_score : score < position.best_score);
+  position.validated_step = position.step;
+  position.validations_since_best = is_best ? 0 : position.validations_since_best + 1;
+  if (is_best) {
+    position.best_step = position.step;
+    position.best_score = score;
+  }
+  return is_best;
+}
+
+}  // namespace hpctrain

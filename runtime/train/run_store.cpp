@@ -1,0 +1,136 @@
+#include "runtime/train/run_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/log.hpp"
+#include "io/config/config.hpp"
+#include "io/files/atomic_file.hpp"
+#include "io/files/safetensors.hpp"
+#include "io/output/metrics_log.hpp"
+
+namespace hpctrain {
+namespace {
+
+template <typename T>
+std::span<T> part_of(std::span<T> state, const StateLayout& layout, const Region& region) {
+  return region.bytes == 0
+             ? std::span<T>()
+             : state.subspan((region.offset - layout.saved.offset) / sizeof(float), region.bytes / sizeof(float));
+}
+
+void place_tensors(const TensorLayout& layout, std::vector<NamedTensor> tensors, const std::string& source,
+                   std::span<float> part) {
+  if (part.empty()) return;
+  std::ranges::copy(layout.flatten(match_tensors(layout.specs(), std::move(tensors), source)), part.begin());
+}
+
+}  // namespace
+
+void RunStore::lease(ThreadStarter& threads, RankGroup& ranks) {
+  if (ranks.rank() == 0) lease_.emplace(folder_.dir(), threads, [&ranks] { ranks.note_progress(); });
+}
+
+std::optional<int64_t> RunStore::find_checkpoint(Settings& settings, RankGroup& ranks) {
+  std::optional<int64_t> micro_batch;
+  if (ranks.rank() == 0 && !fresh_) {
+    found_ = checkpoints_.read_newest([&ranks] { ranks.note_progress(); });
+    if (found_) {
+      const Settings stored = settings_from_ini(found_->settings);
+      check_resumable(stored, settings);
+      micro_batch = stored.train.micro_batch;
+    } else {
+      folder_.refuse_finished_run();
+    }
+  }
+  resumes_ = broadcast_value(ranks, found_.has_value());
+  if (resumes_) settings = deserialize_settings(ranks.broadcast(serialize(settings)));
+  return broadcast_value(ranks, micro_batch);
+}
+
+RunPosition RunStore::load(const Settings& settings, Setup& setup, RankGroup& ranks) {
+  description_.train_fingerprint = setup.data.train.fingerprint(ranks);
+  if (setup.data.validation) description_.validation_fingerprint = setup.data.validation->fingerprint(ranks);
+
+  const Plan& plan = setup.engine.plan();
+  std::vector<float> state(resumes_ ? plan.state.saved.bytes / sizeof(float) : plan.tensors.size());
+  RunPosition position;
+  if (ranks.rank() == 0 && resumes_) {
+    position = resume(setup, state);
+  } else if (ranks.rank() == 0) {
+    const auto& file = settings.model.init;
+    place_tensors(plan.tensors,
+                  file ? read_safetensors(*file) : initial_tensors(plan.tensors.specs(), settings.train.seed),
+                  file.value_or("").string(), state);
+  }
+  char* bytes = reinterpret_cast<char*>(state.data());
+  const size_t size = state.size() * sizeof(float);
+  ranks.broadcast({bytes, size}).copy(bytes, size);
+  setup.engine.load(state);
+  return broadcast_value(ranks, position);
+}
+
+RunPosition RunStore::resume(Setup& setup, std::vector<float>& state) {
+  Checkpoint checkpoint = std::move(*found_);
+  found_.reset();
+  const std::string source =
+      fmt::format("the checkpoint of step {} in {}", checkpoint.position.step, folder_.dir().string());
+  if (checkpoint.train_fingerprint != description_.train_fingerprint) {
+    throw Error(ExitCode::bad_config, fmt::format("data.train is not the data that {} was trained on", source),
+                "Restore that data, or add --fresh to start again; model.init can then start from this run's weights.");
+  }
+  const Plan& plan = setup.engine.plan();
+  const auto part = [&](const Region& region) { return part_of(std::span(state), plan.state, region); };
+  place_tensors(plan.tensors, std::move(checkpoint.model), source, part(plan.state.model));
+  const TensorLayout trained = plan.tensors.trained_part();
+  place_tensors(trained, std::move(checkpoint.first_moments), source, part(plan.state.first_moments));
+  place_tensors(trained, std::move(checkpoint.second_moments), source, part(plan.state.second_moments));
+
+  RunPosition& position = checkpoint.position;
+  if (position.best_step > 0 && checkpoint.validation_fingerprint != description_.validation_fingerprint) {
+    log::info("the validation data has changed, so the search for the best model starts again");
+    position = {.step = position.step, .validated_step = position.validated_step};
+  }
+  return position;
+}
+
+bool RunStore::has_model(RankGroup& ranks) const {
+  return broadcast_value(ranks, ranks.rank() == 0 && resumes_ && folder_.has_model());
+}
+
+void RunStore::open(const Settings& settings, const RunPosition& position) {
+  description_.settings = to_ini(settings);
+  keep_ = settings.output.keep;
+  if (resumes_) {
+    folder_.set_model_aside(position.step);
+    rewind_metrics(folder_.metrics(), position.step, position.validated_step);
+  } else {
+    folder_.set_run_aside();
+  }
+  write_file(folder_.resolved_config(), {description_.settings});
+}
+
+// In this order, so that whatever a checkpoint takes as done is on disk, and a model marks a run that has ended.
+void RunStore::save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
+                    const Heartbeat& heartbeat) const {
+  check_lease();
+  Checkpoint checkpoint = description_;
+  checkpoint.position = position;
+  checkpoint.model = plan.tensors.unflatten(part_of(state, plan.state, plan.state.model));
+  if (files.best) write_safetensors(folder_.best_model(), checkpoint.model);
+  heartbeat();
+  if (files.checkpoint) {
+    const auto moments = [&](const Region& region) {
+      return region.bytes == 0 ? std::vector<NamedTensor>()
+                               : plan.tensors.trained_part().unflatten(part_of(state, plan.state, region));
+    };
+    checkpoint.first_moments = moments(plan.state.first_moments);
+    checkpoint.second_moments = moments(plan.state.second_moments);
+    sync_metrics(folder_.metrics());
+    checkpoints_.write(checkpoint, keep_, heartbeat);
+  }
+  if (files.model) write_safetensors(folder_.model(), checkpoint.model);
+}
+
+}  // namespace hpctrain

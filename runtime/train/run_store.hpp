@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/checkpoint/checkpoint.hpp"
+#include "io/checkpoint/lease.hpp"
+#include "io/output/output_folder.hpp"
+#include "runtime/train/setup.hpp"
+
+namespace hpctrain {
+
+/// StateLayout::saved, on the host.
+using FlatState = std::span<const float>;
+
+struct SavedFiles {
+  bool checkpoint = false;
+  bool best = false;
+  bool model = false;
+};
+
+/// A run as it stands in its output folder: what it resumes from, and where it saves to. Only rank 0 touches the
+/// folder. All ranks make the calls that take a RankGroup, in the order in which they stand here.
+class RunStore {
+ public:
+  RunStore(const Settings& settings, bool fresh)
+      : folder_(settings.output.dir), checkpoints_(folder_.checkpoints()), fresh_(fresh) {}
+
+  const OutputFolder& folder() const { return folder_; }
+
+  /// Takes the folder for this job alone.
+  void lease(ThreadStarter& threads, RankGroup& ranks);
+  /// Looks for a checkpoint. If there is one, `settings` must continue its run, and take over what it chose for
+  /// `auto`. Returns that run's micro-batch.
+  std::optional<int64_t> find_checkpoint(Settings& settings, RankGroup& ranks);
+  /// Gives the engine the checkpoint's state, if the data is the same, or else the starting weights.
+  RunPosition load(const Settings& settings, Setup& setup, RankGroup& ranks);
+  /// Whether the folder holds the model of a run that has ended.
+  bool has_model(RankGroup& ranks) const;
+
+  /// For rank 0: readies the folder to go on from `position`, and records the settings.
+  void open(const Settings& settings, const RunPosition& position);
+  /// For any thread of rank 0.
+  void save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
+            const Heartbeat& heartbeat) const;
+  /// For rank 0: throws if another job has taken the folder.
+  void check_lease() const { lease_->check(); }
+
+ private:
+  RunPosition resume(Setup& setup, std::vector<float>& state);
+
+  OutputFolder folder_;
+  CheckpointFolder checkpoints_;
+  bool fresh_;
+  bool resumes_ = false;
+  std::optional<Lease> lease_;
+  std::optional<Checkpoint> found_;
+  Checkpoint description_;  ///< without a position or tensors
+  int64_t keep_ = 0;
+};
+
+}  // namespace hpctrain

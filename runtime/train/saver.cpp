@@ -1,0 +1,71 @@
+#include "runtime/train/saver.hpp"
+
+#include <cstring>
+#include <utility>
+
+namespace hpctrain {
+
+Saver::Saver(const RunStore& store, Engine& engine, Hardware& hardware, MpiGroup& ranks)
+    : store_(store),
+      engine_(engine),
+      hardware_(hardware),
+      ranks_(ranks),
+      copied_(hardware.device->make_fence()),
+      task_(*hardware.device) {
+  // The other ranks need their weights only to hash them.
+  const StateLayout& layout = engine.plan().state;
+  const size_t bytes = ranks.rank() == 0 ? layout.saved.bytes : layout.model.bytes;
+  copy_ = hardware.device->allocate_host(bytes);
+  // So that the first save does not also pay for mapping the pages.
+  std::memset(copy_.get(), 0, bytes);
+  state_ = {reinterpret_cast<const float*>(copy_.get()), bytes / sizeof(float)};
+}
+
+void Saver::start(const RunPosition& position, SavedFiles files) {
+  position_ = position;
+  files_ = files;
+  hardware_.device->download(copy_.get(), engine_.address(engine_.plan().state.saved), state_.size_bytes());
+  copied_->place();
+  stage_ = Stage::copying;
+}
+
+void Saver::advance(int64_t finished) {
+  if (stage_ == Stage::checking) write();
+  if (stage_ == Stage::copying && finished >= position_.step) check();
+}
+
+void Saver::finish(int64_t finished) {
+  advance(finished);
+  advance(finished);
+  task_.wait(ranks_.monitor(), "storage to take a checkpoint");
+}
+
+std::optional<Seconds> Saver::take_duration() { return task_.done() ? std::exchange(duration_, {}) : std::nullopt; }
+
+void Saver::check() {
+  ranks_.monitor().wait_until("a copy from the device", [this] {
+    hardware_.collective->poll();
+    return copied_->passed();
+  });
+  fault_ = fault();
+  task_.start([this] {
+    const size_t model = engine_.plan().tensors.size();
+    check_ = check_weights(state_.first(model), state_.subspan(model));
+  });
+  stage_ = Stage::checking;
+}
+
+void Saver::write() {
+  task_.wait(ranks_.monitor(), "the check of the weights");
+  const auto objection = judge_weights(gather_values(ranks_, check_), hardware_.seating.seats(), position_.step);
+  if (objection && !fault_) fault_ = std::make_exception_ptr(*objection);
+  stage_ = Stage::writing;
+  if (fault_ || ranks_.rank() > 0) return;
+  task_.start([this] {
+    const auto start = Clock::now();
+    store_.save(engine_.plan(), state_, position_, files_, [this] { task_.heartbeat(); });
+    if (files_.checkpoint) duration_ = time_since(start);
+  });
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,64 @@
+#include "runtime/train/weight_check.hpp"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/text.hpp"
+#include "runtime/cluster/attendance.hpp"
+
+namespace hpctrain {
+namespace {
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std::vector<Seat>& seats, int64_t step) {
+  size_t largest = 0;
+  for (const auto& [hash, members] : camps) largest = std::max(largest, members.size());
+  // Without a majority there is no telling which are wrong.
+  const bool has_majority = 2 * largest > seats.size();
+  std::vector<int> suspects;
+  for (const auto& [hash, members] : camps) {
+    if (!has_majority || members.size() < largest) suspects.insert(suspects.end(), members.begin(), members.end());
+  }
+  std::ranges::sort(suspects);
+  std::vector<std::string> hosts;
+  hosts.reserve(seats.size());
+  for (const Seat& seat : seats) hosts.push_back(seat.host);
+  const std::string& gpu = seats[suspects.front()].gpu_uuid;
+  return {
+      ExitCode::failure,
+      fmt::format("after step {} the weights of {}{} differ from {}", step, name_ranks(suspects, hosts),
+                  suspects.size() == 1 && !gpu.empty() ? " (" + gpu + ")" : "",
+                  has_majority ? "the others'" : "each other"),
+      "A device, its memory or a link is faulty, or the hosts' processors differ. Nothing was saved from that step: "
+      "run the job again on other hosts."};
+}
+
+}  // namespace
+
+WeightCheck check_weights(std::span<const float> model, std::span<const float> optimizer_state) {
+  return {XXH3_64bits(model.data(), model.size_bytes()), all_finite(model) && all_finite(optimizer_state)};
+}
+
+std::optional<Error> judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats,
+                                   int64_t step) {
+  std::map<uint64_t, std::vector<int>> camps;
+  for (int rank = 0; rank < std::ssize(checks); ++rank) camps[checks[rank].hash].push_back(rank);
+  if (camps.size() > 1) return disagreement(camps, seats, step);
+  if (!std::ranges::all_of(checks, &WeightCheck::finite)) return divergence(step, "model or the optimizer's state");
+  return std::nullopt;
+}
+
+Error divergence(int64_t step, const char* what) {
+  return {ExitCode::failure, fmt::format("training diverged at step {}: the {} is not finite", step, what),
+          "Lower optimizer.lr, add optimizer.warmup_steps or optimizer.clip_norm, or normalise the data with "
+          "data.mean and data.std. Then start again with --fresh."};
+}
+
+}  // namespace hpctrain

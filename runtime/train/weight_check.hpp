@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/error.hpp"
+#include "runtime/cluster/placement/seating.hpp"
+
+namespace hpctrain {
+
+/// What one rank found in its copy of the state.
+struct WeightCheck {
+  uint64_t hash = 0;  ///< of the model, which is the same bit for bit on all sound ranks
+  bool finite = true;
+};
+
+WeightCheck check_weights(std::span<const float> model, std::span<const float> optimizer_state);
+
+/// Why the state after `step` must not be saved, if so. `checks` and `seats` are by rank.
+std::optional<Error> judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats,
+                                   int64_t step);
+
+/// `what` completes "the ... is not finite".
+Error divergence(int64_t step, const char* what);
+
+}  // namespace hpctrain
