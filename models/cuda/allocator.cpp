@@ -22,10 +22,11 @@ Memory Allocator::on_device(size_t bytes) {
   void* block = nullptr;
   const cudaError_t status = cudaMalloc(&block, std::max<size_t>(bytes, 1));
   if (ran_out_of_memory(status)) {
-    throw Error(
-        ExitCode::unavailable,
-        fmt::format("the GPU has no room for {}: {} is free", format_bytes(bytes), format_bytes(free_device_bytes())),
-        "Lower train.micro_batch, and check with nvidia-smi that nothing else is using the GPU.");
+    const size_t free = free_device_bytes();
+    if (bytes <= free) blame_address_space_limit(fmt::format("cudaMalloc of {}", format_bytes(bytes)));
+    throw Error(ExitCode::unavailable,
+                fmt::format("the GPU has no room for {}: {} is free", format_bytes(bytes), format_bytes(free)),
+                "Lower train.micro_batch, and check with nvidia-smi that nothing else is using the GPU.");
   }
   check(status, "cudaMalloc");
   return {static_cast<std::byte*>(block), [this](std::byte* dropped) {
@@ -39,6 +40,7 @@ Memory Allocator::pinned(size_t bytes) {
   void* block = nullptr;
   const cudaError_t status = cudaHostAlloc(&block, std::max<size_t>(bytes, 1), cudaHostAllocDefault);
   if (ran_out_of_memory(status)) {
+    blame_address_space_limit(fmt::format("cudaHostAlloc of {}", format_bytes(bytes)));
     throw Error(ExitCode::unavailable, fmt::format("cannot pin {} of host memory for the GPU", format_bytes(bytes)),
                 "Ask the scheduler for more memory, or lower train.batch.");
   }

@@ -20,7 +20,8 @@ struct Visibility {
   std::string fault;             ///< why there are none, in CUDA's words
 };
 
-/// CUDA's own list of GPUs. It starts the driver, but makes no context.
+/// CUDA's own list of GPUs. It starts the driver, but makes no context. Throws ExitCode::unavailable if a limit on
+/// the address space keeps the driver from starting.
 Visibility visible_gpus();
 
 class CudaDevice : public Device {

@@ -22,6 +22,10 @@ std::string describe(cudnnStatus_t status) {
 
 void check(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+      status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED) {
+    blame_address_space_limit(call);
+  }
   const bool cannot_start = status == CUDNN_STATUS_NOT_INITIALIZED ||
                             status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
                             status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH ||

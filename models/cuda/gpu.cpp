@@ -37,7 +37,10 @@ Error refusal(const Gpu& gpu, cudaError_t status) {
   const char* const find_another =
       "See who is using it with nvidia-smi. Ask the scheduler for a GPU of your own, or name an idle one in "
       "CUDA_VISIBLE_DEVICES.";
-  if (status == cudaErrorMemoryAllocation) return refused("is too full to start on", find_another);
+  if (status == cudaErrorMemoryAllocation) {
+    blame_address_space_limit("cudaSetDevice");
+    return refused("is too full to start on", find_another);
+  }
   if (status == cudaErrorDevicesUnavailable) {
     return refused(
         mode == cudaComputeModeExclusiveProcess ? "is in exclusive mode and held by another process" : "is busy",
@@ -50,7 +53,10 @@ Error refusal(const Gpu& gpu, cudaError_t status) {
 
 Visibility visible_gpus() {
   int count = 0;
-  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) return {.fault = describe(status)};
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    if (status == cudaErrorMemoryAllocation) blame_address_space_limit("starting CUDA");
+    return {.fault = describe(status)};
+  }
   Visibility visible;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     cudaDeviceProp properties{};
@@ -81,6 +87,8 @@ Gpu claim_gpu(int ordinal) {
 void require_kernels(const Gpu& gpu, const Queue& queue) {
   const cudaError_t status = try_empty_kernel(queue);
   if (status == cudaSuccess) return;
+  // The first launch loads the kernels, which takes memory; a card that fails in other ways needs no new build.
+  if (status == cudaErrorMemoryAllocation || status == cudaErrorUnknown) check(status, "the first kernel's launch");
   const bool too_old = CUDART_VERSION >= 13000 && gpu.major * 10 + gpu.minor < 75;
   throw Error(ExitCode::unavailable,
               fmt::format("this build cannot run its kernels on {}: {}", title_of(gpu), describe(status)),

@@ -21,6 +21,7 @@ int matrix_side(int64_t size) {
 
 void check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) blame_address_space_limit(call);
   const bool cannot_start = status == CUBLAS_STATUS_NOT_INITIALIZED || status == CUBLAS_STATUS_ALLOC_FAILED ||
                             status == CUBLAS_STATUS_ARCH_MISMATCH;
   throw Error(cannot_start ? ExitCode::unavailable : ExitCode::failure,

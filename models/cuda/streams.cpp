@@ -1,6 +1,9 @@
 #include "models/cuda/streams.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
+
+#include "core/text.hpp"
 
 namespace hpctrain::cuda {
 
@@ -8,10 +11,21 @@ std::string describe(cudaError_t status) {
   return fmt::format("{} ({})", cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
+void blame_address_space_limit(std::string_view what) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
+  throw Error(ExitCode::unavailable,
+              fmt::format("{} failed with the address space limited to {} (ulimit -v, h_vmem)", what,
+                          format_bytes(limit.rlim_cur)),
+              "CUDA reserves far more address space than it uses. Run `ulimit -v unlimited` in the job. Under Grid "
+              "Engine, ask for memory with mem_free and not h_vmem.");
+}
+
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   const std::string problem = fmt::format("{} failed: {}", call, describe(status));
   if (status == cudaErrorMemoryAllocation) {
+    blame_address_space_limit(call);
     throw Error(ExitCode::unavailable, problem,
                 "Lower train.micro_batch, and check with nvidia-smi that nothing else is using the GPU.");
   }

@@ -10,6 +10,10 @@ namespace hpctrain::cuda {
 /// As in "out of memory (cudaErrorMemoryAllocation)".
 std::string describe(cudaError_t status);
 
+/// CUDA says "out of memory" also when it is refused address space, of which it reserves far more than it uses. So
+/// if this process has a limit on that, this throws an Error that blames it for `what` having failed.
+void blame_address_space_limit(std::string_view what);
+
 /// Throws an Error that quotes `call`, unless it succeeded.
 void check(cudaError_t status, const char* call);
 
