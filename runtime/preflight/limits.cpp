@@ -40,7 +40,7 @@ std::string describe(const Limits& limits) {
                      format_limit(limits.address_space), format_bytes(limits.free_shared_memory));
 }
 
-void check_limits(const Limits& limits, const Seat& seat, int ranks, Findings& findings) {
+void check_limits(const Limits& limits, const Seat& seat, DeviceKind device, int ranks, Findings& findings) {
   const bool uses_network = ranks > seat.ranks_on_host || (ranks > 1 && limits.has_infiniband);
   if (limits.locked_memory &&
       *limits.locked_memory < (uses_network ? locked_memory_for_networks : least_locked_memory)) {
@@ -49,7 +49,7 @@ void check_limits(const Limits& limits, const Seat& seat, int ranks, Findings& f
                     format_bytes(*limits.locked_memory), seat.host),
         "Run `ulimit -l unlimited` in the job. Slurm copies the login node's limit unless given --propagate=NONE.");
   }
-  if (limits.address_space && !seat.gpu_uuid.empty()) {
+  if (limits.address_space && device == DeviceKind::cuda) {
     findings.warn(fmt::format("the address space is limited to {} on {}, and CUDA reserves far more of it than it uses",
                               format_bytes(*limits.address_space), seat.host),
                   "Run `ulimit -v unlimited`. Under Grid Engine, ask for memory with mem_free and not h_vmem.");

@@ -21,6 +21,6 @@ Limits read_limits();
 std::string describe(const Limits& limits);
 
 /// Warns of limits that break CUDA, NCCL or MPI for the rank at `seat`, in a job of `ranks` ranks.
-void check_limits(const Limits& limits, const Seat& seat, int ranks, Findings& findings);
+void check_limits(const Limits& limits, const Seat& seat, DeviceKind device, int ranks, Findings& findings);
 
 }  // namespace hpctrain

@@ -67,7 +67,7 @@ void run_preflight(const Settings& settings, const Seating& seating, MpiGroup& r
   if (ranks.rank() == 0) log::info(placement_table(seats));
 
   compare_versions(versions, ranks.hosts(), ranks, findings);
-  check_limits(limits, seats[ranks.rank()], ranks.size(), findings);
+  check_limits(limits, seats[ranks.rank()], seating.device(), ranks.size(), findings);
   check_shards_visible(settings.data, seats, ranks, findings);
 }
 
