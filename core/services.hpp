@@ -38,6 +38,17 @@ class Waiter {
   virtual void wait_until(std::string_view what, const std::function<bool()>& done) = 0;
 };
 
+/// A rank among those that share something on its node, which divide the work of filling it.
+struct NodePlace {
+  int rank = 0;
+  int ranks = 1;
+};
+
+struct NodeMemory {
+  Memory memory;  ///< null if the node has no room
+  NodePlace sharers;
+};
+
 /// The ranks that train one model. All of them make the same calls in the same order, from their main threads.
 /// A rank may instead throw at any point: the others then throw from their next call, and the fault is reported once.
 class RankGroup {
@@ -52,6 +63,10 @@ class RankGroup {
   virtual void barrier() = 0;
   /// Long work between those calls shows with this that the rank is not stuck. It involves no other rank, and is cheap.
   virtual void note_progress() {}
+  /// Among the ranks of this node. It involves no other rank.
+  virtual NodePlace node_place() const { return {}; }
+  /// The same block for the ranks of a node. What one writes before a barrier, the others see after it.
+  virtual NodeMemory share_memory(size_t /*bytes*/) { return {}; }
 };
 
 }  // namespace hpctrain

@@ -12,6 +12,7 @@ add_library(hpctrain_cluster STATIC
   cluster/monitor.cpp
   cluster/mpi.cpp
   cluster/mpi_group.cpp
+  cluster/node_memory.cpp
   cluster/signals.cpp
   cluster/watchdog.cpp)
 target_link_libraries(hpctrain_cluster PUBLIC hpctrain_core MPI::MPI_CXX)

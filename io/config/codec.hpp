@@ -37,6 +37,7 @@ Codec<double> real(Range range);
 Codec<std::vector<double>> reals(Range range);
 Codec<std::tuple<double, double>> two_reals(Range range);
 Codec<std::chrono::duration<double>> time_span();
+Codec<int64_t> byte_count();
 Codec<Interval> steps_or_time();
 
 Codec<bool> boolean();

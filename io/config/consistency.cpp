@@ -29,6 +29,20 @@ void check_data(const DataSettings& data, const Draft& draft) {
   }
 }
 
+void check_targets_and_validation(const Settings& settings, const Draft& draft) {
+  const DataSettings& data = settings.data;
+  if (data.validation_fraction && !data.validation.empty()) {
+    draft.entry("data.validation_fraction").refuse("does not go with data.validation", "Take one of them out.");
+  }
+  if (settings.train.loss.target_kind() == TargetKind::values) return;
+  const auto refuse_unless = [&](const char* name, const std::vector<double>& values, double neutral) {
+    if (values == std::vector{neutral}) return;
+    draft.entry(name).refuse("is not for labels", "Take it out, or use a loss on values, such as train.loss = mse.");
+  };
+  refuse_unless("data.target_mean", data.target_mean, 0);
+  refuse_unless("data.target_std", data.target_std, 1);
+}
+
 void check_model(const ModelSettings& model, const Draft& draft) {
   const Entry& name = draft.entry("model.name");
   if (model.name == "custom" && model.layers.empty()) {
@@ -53,7 +67,7 @@ void check_training(const Settings& settings, const Draft& draft) {
 }
 
 void check_early_stopping(const Settings& settings, const Draft& draft) {
-  if (settings.train.patience && settings.data.validation.empty()) {
+  if (settings.train.patience && !settings.data.has_validation()) {
     draft.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
   }
   const std::string reported = settings.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae";
@@ -74,6 +88,13 @@ void warn_of_idle_keys(const Settings& settings, const Draft& draft) {
   const bool sgd = settings.optimizer.kind == OptimizerKind::sgd;
   const bool stepped = settings.schedule.kind == ScheduleKind::step;
   const bool has_milestones = !settings.schedule.milestones.empty();
+  const DataSettings& data = settings.data;
+  const bool no_files = data.validation.empty();
+  warn_if(no_files && !data.validation_targets.empty(), "data.validation_targets", "data.validation");
+  warn_if(no_files && data.validation_input, "data.validation_input", "data.validation");
+  warn_if(no_files && data.validation_target, "data.validation_target", "data.validation");
+  warn_if(data.window && (data.shuffle == Shuffle::full || data.shuffle == Shuffle::none), "data.window",
+          "data.shuffle = blocks");
   warn_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");
   warn_if(!sgd && settings.optimizer.nesterov, "optimizer.nesterov", "optimizer.name = sgd");
   warn_if(!stepped && has_milestones, "optimizer.milestones", "optimizer.schedule = step");
@@ -85,6 +106,7 @@ void warn_of_idle_keys(const Settings& settings, const Draft& draft) {
 
 void check_consistency(const Settings& settings, const Draft& draft) {
   check_data(settings.data, draft);
+  check_targets_and_validation(settings, draft);
   check_model(settings.model, draft);
   check_training(settings, draft);
   check_early_stopping(settings, draft);

@@ -18,6 +18,7 @@ constexpr Range not_zero{" other than 0", [](double value) { return value != 0; 
 constexpr Range from_zero{" from 0", [](double value) { return value >= 0; }};
 constexpr Range above_zero{" above 0", [](double value) { return value > 0; }};
 constexpr Range up_to_one{" from 0 to 1", [](double value) { return value >= 0 && value <= 1; }};
+constexpr Range inside_one{" above 0 and below 1", [](double value) { return value > 0 && value < 1; }};
 constexpr Range below_one{" from 0 and below 1", [](double value) { return value >= 0 && value < 1; }};
 
 Codec<Precision> precisions() {
@@ -53,15 +54,28 @@ std::vector<Key> make_keys() {
           "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),
       row("data.validation", "none", may_change, FIELD(data.validation), possibly_empty("none", glob_patterns()),
           "Validation shards, evaluated after each epoch."),
+      row("data.train_targets", "same", same_data, FIELD(data.train_targets), possibly_empty("same", glob_patterns()),
+          "Files that hold the training targets, paired in order with those of `train`."),
+      row("data.validation_targets", "same", may_change, FIELD(data.validation_targets),
+          possibly_empty("same", glob_patterns()), "Likewise for `validation`."),
+      row("data.validation_fraction", "none", fixed, FIELD(data.validation_fraction),
+          optional("none", real(inside_one)),
+          "Instead of `validation`: hold out this share of `train`, spread evenly, and the same rows for any seed."),
       row("data.input", "x", fixed, FIELD(data.input), dataset_name(), "Dataset that holds the inputs."),
       row("data.target", "y", fixed, FIELD(data.target), dataset_name(),
           "Dataset that holds the labels or target values."),
+      row("data.validation_input", "same", may_change, FIELD(data.validation_input), optional("same", dataset_name()),
+          "Dataset that holds the validation inputs, where it is not `input`."),
+      row("data.validation_target", "same", may_change, FIELD(data.validation_target), optional("same", dataset_name()),
+          "Dataset that holds the validation targets, where it is not `target`."),
       row("data.input_axes", "auto", fixed, FIELD(data.input_axes), optional("auto", axis_letters()),
           "Axes of the input in stored order. `auto` goes by the dataset's `axes` attribute, else by its shape."),
       row("data.target_axes", "auto", fixed, FIELD(data.target_axes), optional("auto", axis_letters()),
           "Axes of the target in stored order."),
       row("data.channels", "all", fixed, FIELD(data.channels), possibly_empty("all", integers(0, most_channels)),
           "Input channels to keep, counted from 0."),
+      row("data.fill", "none", fixed, FIELD(data.fill), optional("none", real(any_number)),
+          "Takes the place of inputs that netCDF's `_FillValue` marks as missing. With `none` they are refused."),
       row("data.scale", "1", fixed, FIELD(data.transform.scale), real(any_number),
           "Factor on the stored inputs. The model sees (transform(x * scale) - mean) / std."),
       row("data.transform", "none", fixed, FIELD(data.transform.function),
@@ -71,9 +85,23 @@ std::vector<Key> make_keys() {
           "Subtracted from the inputs: one value, or one for each kept channel."),
       row("data.std", "1", fixed, FIELD(data.transform.std), reals(not_zero),
           "Divides the inputs last: one value, or one for each kept channel."),
+      row("data.target_mean", "0", fixed, FIELD(data.target_mean), reals(any_number),
+          "Subtracted from targets that are values: one number, or one for each channel."),
+      row("data.target_std", "1", fixed, FIELD(data.target_std), reals(not_zero),
+          "Then divides them: one number, or one for each channel."),
       row("data.shuffle", "auto", fixed, FIELD(data.shuffle),
-          choice<Shuffle>({{"auto", Shuffle::automatic}, {"full", Shuffle::full}, {"none", Shuffle::none}}),
-          "Order of the samples. `full` shuffles across all shards each epoch; `none` keeps the stored order."),
+          choice<Shuffle>({{"auto", Shuffle::automatic},
+                           {"full", Shuffle::full},
+                           {"blocks", Shuffle::blocks},
+                           {"none", Shuffle::none}}),
+          "Order of the samples. `full` shuffles across all shards each epoch; `blocks` shuffles runs of rows that "
+          "share chunks, and mixes them within a window; `none` keeps the stored order. `auto` is `blocks` for such "
+          "data if it is over 512 MiB, and else `full`."),
+      row("data.window", "auto", fixed, FIELD(data.window), optional("auto", byte_count()),
+          "Decoded data that `blocks` mixes, over the whole job. `auto` is four blocks for each sample of a batch, "
+          "but from 256 MiB to 2 GiB."),
+      row("data.stage_dir", "none", may_change, FIELD(data.stage_dir), optional("none", file_path()),
+          "A folder on each node's own storage, to which the shards are copied before training."),
 
       row("model.name", "custom", fixed, FIELD(model.name), one_of({"mlp", "convnet", "custom"}),
           "A built-in model, or `custom` for the one in [layers]."),

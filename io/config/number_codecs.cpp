@@ -133,6 +133,20 @@ std::string print_time(Seconds time) {
   return std::fmod(seconds, 60) == 0 ? fmt::format("{}m", seconds / 60) : fmt::format("{}s", seconds);
 }
 
+/// A lone letter counts in 1024s, as it does to the schedulers.
+std::optional<int64_t> read_bytes(const std::string& word) {
+  const size_t unit_start = word.find_last_of("0123456789.") + 1;
+  const std::string_view unit = trim_blanks(std::string_view(word).substr(unit_start));
+  double factor = unit.empty() || unit == "b" ? 1 : 0;
+  for (int power = 1; power <= 4; ++power) {
+    const std::string letter(1, "kmgt"[power - 1]);
+    if (unit == letter || unit == letter + "ib") factor = std::pow(1024.0, power);
+    if (unit == letter + "b") factor = std::pow(1000.0, power);
+  }
+  const double bytes = std::round(parse_finite(word.substr(0, unit_start)).value_or(0) * factor);
+  return bytes >= 1 && bytes <= 0x1p50 ? std::optional(static_cast<int64_t>(bytes)) : std::nullopt;
+}
+
 template <typename T>
 std::string print_number(T value) {
   return fmt::format("{}", value);
@@ -215,6 +229,19 @@ Codec<Seconds> time_span() {
     refuse_as_not(entry, accepts);
   };
   return {accepts, parse, print_time};
+}
+
+Codec<int64_t> byte_count() {
+  constexpr const char* accepts = "a size such as 4096, 500MB or 1.5GiB, up to 1024TiB";
+  const auto parse = [=](const Entry& entry) {
+    const auto bytes = read_bytes(lower_case(trim_blanks(text_of(entry))));
+    if (bytes) return *bytes;
+    refuse_as_not(entry, accepts);
+  };
+  const auto print = [](int64_t bytes) {
+    return bytes % (1 << 20) == 0 ? fmt::format("{}MiB", bytes >> 20) : print_number(bytes);
+  };
+  return {accepts, parse, print};
 }
 
 Codec<Interval> steps_or_time() {

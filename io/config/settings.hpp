@@ -14,7 +14,7 @@
 
 namespace hpctrain {
 
-enum class Shuffle { automatic, full, none };
+enum class Shuffle { automatic, full, none, blocks };
 
 struct DataSettings {
   /// Patterns for glob(3), in which the folder that made a relative one absolute is escaped.
@@ -27,6 +27,18 @@ struct DataSettings {
   std::vector<int64_t> channels;  ///< empty for all
   InputTransform transform;
   Shuffle shuffle{};
+  std::optional<int64_t> window;           ///< bytes
+  std::vector<std::string> train_targets;  ///< empty where the inputs' files hold the targets
+  std::vector<std::string> validation_targets;
+  std::optional<double> validation_fraction;
+  std::optional<std::string> validation_input;
+  std::optional<std::string> validation_target;
+  std::vector<double> target_mean;  ///< one value, or one for each channel
+  std::vector<double> target_std;
+  std::optional<double> fill;
+  std::optional<std::filesystem::path> stage_dir;
+
+  bool has_validation() const { return !validation.empty() || validation_fraction; }
 };
 
 struct ModelSettings {

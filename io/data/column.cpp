@@ -1,94 +1,92 @@
 #include "io/data/column.hpp"
 
-#include <fmt/core.h>
-#include <sys/resource.h>
-
 #include <algorithm>
+#include <cstring>
+#include <limits>
 #include <utility>
 
-#include "core/text.hpp"
+#include "core/shape.hpp"
+#include "io/data/shared_work.hpp"
 
 namespace hpctrain {
-namespace {
 
-/// Whether each sample's values follow each other in the array, as they do when N is first.
-bool has_whole_rows(const Shard& shard) {
-  const auto& shape = shard.array.shape;
-  return std::all_of(shape.begin(), shape.begin() + shard.sample_axis.value_or(0),
-                     [](int64_t size) { return size == 1; });
-}
-
-/// HDF5 keeps all sources of a virtual dataset open, and reads one that it cannot open as fill values.
-void allow_for_sources(const StoredArray& array) {
-  const size_t needed = 4 * array.source_files + 256;
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  if (array.source_files == 0 || limit.rlim_cur >= needed) return;
-  limit.rlim_cur = needed;
-  if (setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
-  throw Error(ExitCode::unavailable,
-              fmt::format("{}: its {} may need {} open files, but the limit is {}", place_of(array),
-                          counted(static_cast<int64_t>(array.source_files), "source file"), needed, limit.rlim_max),
-              "Name the source files themselves instead of the virtual dataset, or have `ulimit -Hn` raised.");
-}
-
-/// A job has four columns with two readers each, and leaves half of its descriptors to MPI and NCCL.
-size_t open_files_allowed(const std::vector<Shard>& shards, size_t most) {
-  const StoredArray& widest = std::max_element(shards.begin(), shards.end(), [](const Shard& a, const Shard& b) {
-                                return a.array.source_files < b.array.source_files;
-                              })->array;
-  allow_for_sources(widest);
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<size_t>(limit.rlim_cur / 16 / (1 + widest.source_files), 1, std::min(shards.size(), most));
-}
-
-/// For small samples a system call costs several times the copy. But mapped pages count towards a job's memory, and
-/// all of a mapping towards RLIMIT_AS, which Grid Engine's h_vmem sets.
-size_t shards_to_map(const std::vector<Shard>& shards) {
-  constexpr int64_t largest_sample = 16 << 10;
-  constexpr size_t most_mappings = 4096;
-  int64_t budget = int64_t{1} << 30;
-  rlimit limit{};
-  getrlimit(RLIMIT_AS, &limit);
-  if (limit.rlim_cur != RLIM_INFINITY) budget = std::min(budget, static_cast<int64_t>(limit.rlim_cur / 64));
-  size_t count = 0;
-  for (const Shard& shard : shards) {
-    const int64_t sample_bytes = product(shard.sample_shape()) * shard.array.type.bytes;
-    budget -= shard.rows() * sample_bytes;
-    if (sample_bytes > largest_sample || budget < 0 || count == most_mappings) break;
-    ++count;
-  }
-  return count;
-}
-
-}  // namespace
-
-Column::Column(std::vector<Shard> shards)
+Column::Column(std::vector<Shard> shards, int readers, std::optional<double> fill)
     : shards_(std::move(shards)),
       sample_elements_(product(shards_.front().sample_shape())),
-      direct_(open_files_allowed(shards_, 1024), shards_to_map(shards_)),
-      library_(open_files_allowed(shards_, 64)) {}
+      fill_(fill.value_or(std::numeric_limits<double>::quiet_NaN())),
+      reader_(shards_),
+      cache_(readers) {
+  for (size_t shard = 0; shard < shards_.size(); ++shard) {
+    block_rows_.push_back(shards_[shard].block_rows());
+    starts_.push_back(starts_.back() + shards_[shard].rows() * row_bytes(shard));
+  }
+}
 
 void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
-  const Shard& shard = shards_[rows.shard];
-  const StoredArray& array = shard.array;
-  const size_t row_bytes = sample_elements_ * array.type.bytes;
+  const StoredArray& array = shards_[rows.shard].array;
+  read_stored(rows, values);
+  widen_in_place(values, rows.count * sample_elements_, array.type, type);
+  array.packing.unpack(values, rows.count * sample_elements_, type, fill_);
+}
+
+void Column::read_stored(const Rows& rows, std::byte* values) const {
   try {
-    if (!has_whole_rows(shard)) {
-      for (int64_t row = 0; row < rows.count; ++row) {
-        library_.read(rows.shard, shard, rows.first + row, 1, values + row * row_bytes);
-      }
-    } else if (array.offset) {
-      direct_.read(rows.shard, array, rows.first * row_bytes, {values, rows.count * row_bytes});
+    if (held_) {
+      const size_t bytes = row_bytes(rows.shard);
+      std::memcpy(values, held_.get() + starts_[rows.shard] + rows.first * bytes, rows.count * bytes);
+    } else if (block_rows_[rows.shard] == 1) {
+      reader_->read(rows, values);
     } else {
-      library_.read(rows.shard, shard, rows.first, rows.count, values);
+      read_by_blocks(rows, values);
     }
   } catch (const Error& fault) {
-    throw data_fault(shard, rows.first, std::string("cannot read it: ") + fault.what(),
+    throw data_fault(shards_[rows.shard], rows.first, std::string("cannot read it: ") + fault.what(),
                      "Check the storage, and that the file is whole and nothing changes it during the job.");
   }
-  widen_in_place(values, rows.count * sample_elements_, array.type, type);
+}
+
+void Column::read_by_blocks(const Rows& rows, std::byte* values) const {
+  const size_t bytes = row_bytes(rows.shard);
+  const int64_t block_rows = block_rows_[rows.shard];
+  for (int64_t row = rows.first, end = row + rows.count; row < end;) {
+    const int64_t start = row - row % block_rows;
+    const Rows block{rows.shard, start, std::min(block_rows, shards_[rows.shard].rows() - start)};
+    const int64_t count = std::min(end, start + block.count) - row;
+    if (count == block.count) {
+      reader_->read(block, values);
+    } else {
+      const auto cached =
+          cache_.get({rows.shard, start}, block.count * bytes, [&](std::byte* room) { reader_->read(block, room); });
+      std::memcpy(values, cached.get() + (row - start) * bytes, count * bytes);
+    }
+    values += count * bytes;
+    row += count;
+  }
+}
+
+void Column::hold(RankGroup& ranks) {
+  constexpr int64_t bytes_at_once = 1 << 20;
+  NodeMemory node = ranks.share_memory(bytes());
+  on_every_rank(ranks, [&] {
+    for (size_t shard = 0; shard < shards_.size() && node.memory; ++shard) {
+      const int64_t rows = shards_[shard].rows();
+      const int64_t step = round_up(ceil_div(bytes_at_once, row_bytes(shard)), block_rows_[shard]);
+      const auto offset_of = [&](int64_t row) { return starts_[shard] + row * row_bytes(shard); };
+      for (int64_t row = 0; row < rows; row += step) {
+        if (std::cmp_not_equal(offset_of(row) * node.sharers.ranks / bytes(), node.sharers.rank)) continue;
+        read_naming_the_row({shard, row, std::min(step, rows - row)},
+                            [&](const Rows& part) { read_stored(part, node.memory.get() + offset_of(part.first)); });
+        ranks.note_progress();
+      }
+    }
+  });
+  held_ = std::move(node.memory);
+  reader_.emplace(shards_);  // closes the files
+}
+
+void Column::use_copies(const std::function<std::string(const StoredArray&)>& copy_of) {
+  for (Shard& shard : shards_) shard.array.staged_copy = copy_of(shard.array);
+  reader_.emplace(shards_);
 }
 
 }  // namespace hpctrain

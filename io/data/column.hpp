@@ -2,20 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <vector>
 
-#include "io/data/direct_reader.hpp"
-#include "io/data/library_reader.hpp"
+#include "core/services.hpp"
+#include "io/data/block_cache.hpp"
+#include "io/data/row_reader.hpp"
 #include "io/data/stored_array.hpp"
 
 namespace hpctrain {
-
-/// Consecutive rows of one shard.
-struct Rows {
-  size_t shard = 0;
-  int64_t first = 0;
-  int64_t count = 0;
-};
 
 /// Calls `read(rows)`. If that fails it goes through the rows singly, to throw the fault of the first bad one, which
 /// does not depend on how rows were grouped.
@@ -33,20 +29,41 @@ void read_naming_the_row(const Rows& rows, Read read) {
 /// One dataset across the shards of a split: the inputs, or the targets. Any thread may read it.
 class Column {
  public:
-  explicit Column(std::vector<Shard> shards);
+  /// It expects up to `readers` threads. Values that are marked as missing become `fill`, or else NaN.
+  explicit Column(std::vector<Shard> shards, int readers = 1, std::optional<double> fill = {});
 
   const std::vector<Shard>& shards() const { return shards_; }
   int64_t sample_elements() const { return sample_elements_; }
+  /// Of all rows, decoded but in their stored types.
+  uint64_t bytes() const { return starts_.back(); }
+  /// Whether reading is only copying.
+  bool is_in_memory() const { return held_ || reader_->maps_all(); }
+  bool is_held() const { return held_ != nullptr; }
 
-  /// Writes the samples one after another, in stored axis order, as a `type` that holds the shard's values.
+  /// Writes the samples one after another, in stored axis order, as a `type` that holds the shard's `value_type`.
   /// Faults name the first of the rows.
   void read(const Rows& rows, ElementType type, std::byte* values) const;
 
+  // These two are not for use while it is being read.
+
+  /// Decodes all rows into memory that the ranks of a node share, if there is room. All ranks call it.
+  void hold(RankGroup& ranks);
+  /// From now on each array is read from the file that `copy_of` gives, if it gives one.
+  void use_copies(const std::function<std::string(const StoredArray&)>& copy_of);
+
  private:
+  void read_stored(const Rows& rows, std::byte* values) const;
+  void read_by_blocks(const Rows& rows, std::byte* values) const;
+  size_t row_bytes(size_t shard) const { return sample_elements_ * shards_[shard].array.type.bytes; }
+
   std::vector<Shard> shards_;
   int64_t sample_elements_;
-  mutable DirectReader direct_;
-  mutable LibraryReader library_;
+  double fill_;
+  std::vector<int64_t> block_rows_;
+  std::vector<uint64_t> starts_{0};  ///< of each shard within `held_`, and then its size
+  Memory held_;
+  mutable std::optional<RowReader> reader_;
+  mutable BlockCache cache_;
 };
 
 }  // namespace hpctrain

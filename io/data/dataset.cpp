@@ -3,47 +3,91 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/data/index_cache.hpp"
 #include "io/data/inputs.hpp"
+#include "io/data/reading_plan.hpp"
 #include "io/data/shard_index.hpp"
+#include "io/data/staging.hpp"
 #include "io/data/targets.hpp"
+#include "io/files/atomic_file.hpp"
 
 namespace hpctrain {
+namespace {
 
-struct Dataset::State {
-  State(ShardIndex index, const DataSettings& settings, TargetKind kind)
-      : files(index.files),
+RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split split) {
+  if (!fraction) return {rows, 0, false};
+  const int64_t held = std::llround(*fraction * static_cast<double>(rows));
+  if (held > 0 && held < rows) return {rows, held, split == Split::validation};
+  throw Error(ExitCode::bad_config,
+              fmt::format("data.validation_fraction = {} of {} leaves none for {}", *fraction, counted(rows, "sample"),
+                          held == 0 ? "validation" : "training"),
+              "Choose a share that leaves samples for both.");
+}
+
+DataSettings unshuffled() { return {.shuffle = Shuffle::none}; }
+
+bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.has_whole_rows(); }
+
+}  // namespace
+
+/// The rows of a list of files, whether they are held out or not.
+struct Dataset::Table {
+  Table(ShardIndex index, const DataSettings& settings, TargetKind kind, ReadingOptions given)
+      : options(std::move(given)),
+        files(index.files),
+        surveyed(index.surveyed),
         axes(index.input_axes),
-        inputs(std::move(index.inputs), axes, settings),
-        targets(std::move(index.targets), std::move(index.target_shape), kind, axes) {
+        inputs(std::move(index.inputs), axes, settings, options.threads),
+        targets(std::move(index.targets), std::move(index.target_shape), kind, axes, settings, options.threads) {
     for (const Shard& shard : inputs.shards()) starts.push_back(starts.back() + shard.rows());
   }
 
-  size_t shard_of(int64_t sample) const {
-    return std::upper_bound(starts.begin(), starts.end(), sample) - starts.begin() - 1;
+  size_t shard_of(int64_t row) const {
+    return std::upper_bound(starts.begin(), starts.end(), row) - starts.begin() - 1;
   }
 
-  /// The leading samples that are consecutive rows of one shard.
-  Rows leading_rows(std::span<const int64_t> samples) const {
-    const int64_t first = samples.front();
-    if (first < 0 || first >= starts.back()) {
-      throw Error(ExitCode::failure, fmt::format("sample {} of {} was asked for", first, starts.back()));
-    }
-    const size_t shard = shard_of(first);
-    const int64_t most = std::min(std::ssize(samples), starts[shard + 1] - first);
+  ReadingOptions options;
+  int64_t files;
+  bool surveyed;
+  std::string axes;
+  Inputs inputs;
+  Targets targets;
+  std::vector<int64_t> starts{0};  ///< each shard's first row, and then the number of rows
+};
+
+struct Dataset::State {
+  State(std::shared_ptr<Table> rows, RowSelection selected, const DataSettings& order)
+      : table(std::move(rows)),
+        selection(selected),
+        plan(table->inputs.column(), table->targets.column(), selection,
+             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->targets.sample_bytes()), order,
+             table->options.batch) {}
+
+  /// Of `most` samples, the leading ones that are consecutive rows of one shard.
+  template <typename SampleAt>
+  Rows leading_rows(int64_t most, SampleAt sample_at) const {
+    const auto row_at = [&](int64_t index) {
+      const int64_t sample = sample_at(index);
+      if (sample >= 0 && sample < selection.size()) return selection.row_of(sample);
+      throw Error(ExitCode::failure, fmt::format("sample {} of {} was asked for", sample, selection.size()));
+    };
+    const int64_t first = row_at(0);
+    const size_t shard = table->shard_of(first);
+    most = std::min(most, table->starts[shard + 1] - first);
     int64_t count = 1;
-    while (count < most && samples[count] == first + count) ++count;
-    return {shard, first - starts[shard], count};
+    while (count < most && row_at(count) == first + count) ++count;
+    return {shard, first - table->starts[shard], count};
   }
 
   template <typename Part>
   HashedColumn hashed(const Part& part, std::vector<int64_t> shape, RankGroup& ranks) const {
     const auto add_samples = [this, &part, &ranks](int64_t first, int64_t count, ValueHash& hash) {
       for (const int64_t end = first + count; first < end;) {
-        const size_t shard = shard_of(first);
-        const Rows run{shard, first - starts[shard], std::min(end, starts[shard + 1]) - first};
+        const Rows run = leading_rows(end - first, [&](int64_t index) { return first + index; });
         read_naming_the_row(run, [&](const Rows& rows) { part.add_to_hash(rows, hash); });
         first += run.count;
         ranks.note_progress();
@@ -52,56 +96,117 @@ struct Dataset::State {
     return {std::move(shape), add_samples};
   }
 
-  int64_t files;
-  std::string axes;
-  Inputs inputs;
-  Targets targets;
-  std::vector<int64_t> starts{0};  ///< each shard's first sample, and then the size
+  std::shared_ptr<Table> table;
+  RowSelection selection;
+  ReadingPlan plan;
 };
 
-Dataset::Dataset(const DataSettings& settings, Split split, TargetKind kind, RankGroup& ranks)
-    : state_(std::make_unique<State>(index_shards(settings, split, ranks), settings, kind)) {}
+Dataset::Dataset(const DataSettings& settings, Split split, TargetKind kind, RankGroup& ranks,
+                 const ReadingOptions& options) {
+  const Split stored_as = settings.validation_fraction ? Split::train : split;
+  auto table =
+      std::make_shared<Table>(index_shards(settings, stored_as, ranks, options.index_file), settings, kind, options);
+  const RowSelection selection = select_rows(table->starts.back(), settings.validation_fraction, split);
+  state_ = std::make_unique<State>(std::move(table), selection, split == Split::train ? settings : unshuffled());
+}
 
+Dataset::Dataset(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Dataset::Dataset(Dataset&&) noexcept = default;
 Dataset::~Dataset() = default;
 
-int64_t Dataset::size() const { return state_->starts.back(); }
+Dataset Dataset::held_out() const {
+  return Dataset(std::make_unique<State>(state_->table, state_->selection.the_others(), unshuffled()));
+}
 
-const InputFormat& Dataset::input_format() const { return state_->inputs.format(); }
+int64_t Dataset::size() const { return state_->selection.size(); }
+
+const InputFormat& Dataset::input_format() const { return state_->table->inputs.format(); }
 
 std::string Dataset::describe() const {
+  const Table& table = *state_->table;
   const InputFormat& format = input_format();
   std::string text = fmt::format("{} of {} {} in {}, stored as {}", counted(size(), "sample"), to_string(format.shape),
-                                 type_name(format.type), counted(state_->files, "file"), state_->axes);
-  const Shard& first = state_->inputs.shards().front();
+                                 type_name(format.type), counted(table.files, "file"), table.axes);
+  const Shard& first = table.inputs.shards().front();
   if (first.sample_axis && !first.array.chunk.empty()) {
     text += " in chunks that span " + counted(first.array.chunk[*first.sample_axis], "sample");
   }
-  return text;
+  if (first.array.packing.scale != 1 || first.array.packing.offset != 0) text += ", with scale_factor and add_offset";
+  return table.surveyed ? text : text + "; indexed by an earlier start";
+}
+
+const ReadingPlan& Dataset::plan() const { return state_->plan; }
+
+bool Dataset::is_held() const { return state_->table->inputs.column().is_held(); }
+
+int Dataset::reading_threads() const {
+  // Waking a thread takes longer than copying a batch of small samples.
+  constexpr size_t small_sample = 16 << 10;
+  const Table& table = *state_->table;
+  const bool cheap = table.inputs.column().is_in_memory() && table.targets.column().is_in_memory() &&
+                     input_format().sample_bytes() <= small_sample;
+  return cheap ? 1 : table.options.threads;
 }
 
 std::string Dataset::fingerprint(RankGroup& ranks) const {
+  const Table& table = *state_->table;
   const Shape& shape = input_format().shape;
-  return fingerprint_samples(
-      size(), state_->hashed(state_->inputs, {shape.channels, shape.extent.d, shape.extent.h, shape.extent.w}, ranks),
-      state_->hashed(state_->targets, state_->targets.shape().sizes, ranks), ranks);
+  std::string text = fingerprint_samples(
+      size(), state_->hashed(table.inputs, {shape.channels, shape.extent.d, shape.extent.h, shape.extent.w}, ranks),
+      state_->hashed(table.targets, table.targets.shape().sizes, ranks), ranks);
+  if (plan().shuffle != Shuffle::blocks) return text;
+  return fmt::format("{}, blocks {:016x} in {} of {}", text, plan().blocks.hash(), counted(plan().lanes.count, "lane"),
+                     plan().lanes.blocks_each);
 }
 
 int64_t Dataset::infer_outputs(RankGroup& ranks) const {
-  return state_->targets.infer_outputs(input_format().shape, ranks);
+  return state_->table->targets.infer_outputs(input_format().shape, ranks);
 }
 
-void Dataset::match_targets(const Shape& output, RankGroup& ranks) { state_->targets.match(output, ranks); }
+void Dataset::match_targets(const Shape& output, RankGroup& ranks) { state_->table->targets.match(output, ranks); }
 
-size_t Dataset::target_bytes() const { return state_->targets.sample_bytes(); }
+size_t Dataset::target_bytes() const { return state_->table->targets.sample_bytes(); }
+
+void Dataset::hold_if_small(RankGroup& ranks) {
+  // A few plain files are held once a node already, by the page cache. More would be opened again and again.
+  constexpr size_t few_files = 1024;
+  Column& inputs = state_->table->inputs.column();
+  Column& targets = state_->table->targets.column();
+  const bool many_files = inputs.shards().size() > few_files;
+  const bool small_inputs = inputs.bytes() <= small_data_bytes;
+  const auto hold = [&](Column& column) {
+    if (many_files || std::ranges::any_of(column.shards(), needs_decoding)) column.hold(ranks);
+  };
+  if (small_inputs) hold(inputs);
+  // Every node would have to open all files of a large data set.
+  if (targets.bytes() <= small_data_bytes && (small_inputs || !many_files)) hold(targets);
+}
+
+void Dataset::stage(const std::filesystem::path& folder, RankGroup& ranks) {
+  std::vector<Column*> columns{&state_->table->inputs.column(), &state_->table->targets.column()};
+  std::erase_if(columns, [](const Column* column) { return column->is_held(); });
+  stage_columns(columns, folder, ranks);
+}
+
+void Dataset::save_index() const {
+  const Table& table = *state_->table;
+  if (!table.surveyed) return;
+  std::vector<const StoredArray*> arrays;
+  for (const Shard& shard : table.inputs.shards()) arrays.push_back(&shard.array);
+  for (const Shard& shard : table.targets.shards()) arrays.push_back(&shard.array);
+  const std::string bytes = encode_index(arrays);
+  if (!bytes.empty()) write_file(table.options.index_file, {bytes});
+}
 
 void Dataset::read(std::span<const int64_t> samples, std::byte* inputs, std::byte* targets) const {
-  for (size_t done = 0; done < samples.size();) {
-    const Rows run = state_->leading_rows(samples.subspan(done));
+  const Table& table = *state_->table;
+  for (int64_t done = 0; done < std::ssize(samples);) {
+    const Rows run =
+        state_->leading_rows(std::ssize(samples) - done, [&](int64_t index) { return samples[done + index]; });
     read_naming_the_row(run, [&](const Rows& rows) {
       const size_t place = done + rows.first - run.first;
-      state_->inputs.read(rows, inputs + place * input_format().sample_bytes());
-      state_->targets.read(rows, targets + place * target_bytes());
+      table.inputs.read(rows, inputs + place * input_format().sample_bytes());
+      table.targets.read(rows, targets + place * target_bytes());
     });
     done += run.count;
   }

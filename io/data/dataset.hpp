@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,25 +13,46 @@
 
 namespace hpctrain {
 
+struct ReadingPlan;
+
 enum class Split { train, validation };
+
+struct ReadingOptions {
+  int64_t batch = 1;  ///< of the whole job, which shapes the order of Shuffle::blocks
+  int threads = 1;    ///< that a Loader may use
+  /// Where `save_index` writes, and an earlier start of the run may have written.
+  std::filesystem::path index_file;
+};
 
 /// The shards of one split as one numbered run of samples. Every rank holds the same index.
 /// Calls that take a RankGroup share their work between the ranks, and all ranks make them.
 class Dataset {
  public:
   /// Finds and indexes the shards.
-  Dataset(const DataSettings& settings, Split split, TargetKind kind, RankGroup& ranks);
+  Dataset(const DataSettings& settings, Split split, TargetKind kind, RankGroup& ranks,
+          const ReadingOptions& options = {});
   Dataset(Dataset&&) noexcept;
   ~Dataset();
+
+  /// The validation split that `validation_fraction` keeps out of this training split. The two share their shards, so
+  /// that holding, staging or matching one does so for both.
+  Dataset held_out() const;
 
   /// At least 1.
   int64_t size() const;
   const InputFormat& input_format() const;
   /// For the log: the samples, files, type and axes that were found.
   std::string describe() const;
+  /// A validation split is never shuffled.
+  const ReadingPlan& plan() const;
+  /// Whether the inputs are decoded already.
+  bool is_held() const;
+  /// How many threads are worth using.
+  int reading_threads() const;
 
   /// One line that changes with the number, shape, order and values of the samples, as far as bounded reading tells,
-  /// and not with how they are stored or with the ranks. Bad values are hashed like any others.
+  /// and not with the ranks, nor with how they are stored unless that shapes their order. Bad values are hashed like
+  /// any others.
   std::string fingerprint(RankGroup& ranks) const;
 
   /// How many outputs a built-in model needs: the largest label + 1, or a target's channels.
@@ -39,12 +61,24 @@ class Dataset {
   void match_targets(const Shape& output, RankGroup& ranks);
   size_t target_bytes() const;
 
+  // These three change only the speed, and come before a Loader starts.
+
+  /// Decodes what is small, and costly to read again, into memory that the ranks of a node share.
+  void hold_if_small(RankGroup& ranks);
+  /// Copies the shards that are not held into a folder of each node, and reads them from there.
+  void stage(const std::filesystem::path& folder, RankGroup& ranks);
+  /// Writes the index file if that would spare a restart much work. For one rank; throws ExitCode::cannot_write.
+  void save_index() const;
+
   /// Copies the samples to `inputs` and `targets`, one after another. Any thread may call it.
   /// Throws ExitCode::bad_data with the file, the dataset and the row.
   void read(std::span<const int64_t> samples, std::byte* inputs, std::byte* targets) const;
 
  private:
+  struct Table;
   struct State;
+  explicit Dataset(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

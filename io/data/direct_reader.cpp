@@ -12,7 +12,7 @@ namespace {
 Error errno_fault() { return {ExitCode::bad_data, std::generic_category().message(errno)}; }
 
 Handle<int, close> open_unchanged(const StoredArray& array) {
-  const int descriptor = open(array.file.c_str(), O_RDONLY | O_CLOEXEC);
+  const int descriptor = open(array.path_of_values().c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw errno_fault();
   Handle<int, close> file(descriptor);
   struct stat status {};

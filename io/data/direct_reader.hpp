@@ -16,8 +16,8 @@
 
 namespace hpctrain {
 
-/// Reads contiguous arrays by their recorded offsets, from any number of threads at once, without HDF5 and without
-/// allocating.
+/// Reads contiguous arrays and chunks by their recorded offsets, from any number of threads at once, without HDF5 and
+/// without allocating.
 class DirectReader {
  public:
   /// Arrays numbered below `mapped` are mapped into memory; the rest, and any whose mapping fails, are read with pread.
@@ -26,6 +26,8 @@ class DirectReader {
   /// Fills `bytes` from `position` in the values of `array`, which is always given with the same `number`.
   /// Throws an Error that holds only the reason.
   void read(size_t number, const StoredArray& array, uint64_t position, std::span<std::byte> bytes);
+  /// Likewise, from `offset` in its file.
+  void read_file(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes);
 
  private:
   /// File n has slot n modulo their count: in a shuffled order, nothing is gained by evicting the oldest.
@@ -38,8 +40,6 @@ class DirectReader {
     std::once_flag tried;
     std::optional<MappedRange> range;
   };
-
-  void read_file(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes);
 
   std::vector<Slot> slots_;
   std::vector<Mapping> mappings_;

@@ -48,6 +48,10 @@ class UsableValues {
 
 Error unusable_value(const Shard& shard, int64_t row, int64_t channel, double value, const InputTransform& transform) {
   const std::string found = fmt::format("channel {} holds ", channel);
+  if (std::isnan(value) && shard.array.packing.has_marks) {
+    return data_fault(shard, row, found + "a missing value (_FillValue or NaN)",
+                      "Set data.fill to a value for such places, or leave the channel out with data.channels.");
+  }
   if (!std::isfinite(value)) {
     return data_fault(shard, row, found + (std::isnan(value) ? "NaN" : "infinity"),
                       "Repair or remove the sample, or leave the channel out with data.channels.");
@@ -84,10 +88,10 @@ void hash_channel(const T* values, const InputFormat& format, ValueHash& hash) {
 
 }  // namespace
 
-Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings)
-    : column_(std::move(shards)), transform_(settings.transform) {
+Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers)
+    : column_(std::move(shards), readers, settings.fill), transform_(settings.transform) {
   std::vector<StoredType> types;
-  for (const Shard& shard : column_.shards()) types.push_back(shard.array.type);
+  for (const Shard& shard : column_.shards()) types.push_back(shard.array.value_type());
   format_.type = common_type(types);
   lay_out(sample_axes(axes));
   keep_channels(settings);

@@ -16,9 +16,11 @@ namespace hpctrain {
 class Inputs {
  public:
   /// Throws ExitCode::bad_config if the channels, means or deviations of `settings` do not suit the data.
-  Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings);
+  Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers);
 
   const InputFormat& format() const { return format_; }
+  Column& column() { return column_; }
+  const Column& column() const { return column_; }
   const std::vector<Shard>& shards() const { return column_.shards(); }
 
   /// Throws if a kept channel holds a value that is not finite, or would not be after the transform.

@@ -3,14 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
+#include <cstring>
 #include <exception>
 #include <mutex>
 #include <utility>
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/data/reading_plan.hpp"
 #include "io/data/sample_order.hpp"
+#include "io/data/window.hpp"
 
 namespace hpctrain {
 namespace {
@@ -19,10 +23,21 @@ size_t targets_offset(const Dataset& dataset, int64_t count) {
   return round_up(static_cast<int64_t>(count * dataset.input_format().sample_bytes()), memory_alignment);
 }
 
-/// The samples read between two looks at the stop token.
-int64_t samples_at_once(const Dataset& dataset) {
-  constexpr size_t bytes_at_once = size_t{1} << 20;
-  return std::clamp<int64_t>(static_cast<int64_t>(bytes_at_once / dataset.input_format().sample_bytes()), 1, 64);
+constexpr int64_t most_samples_a_task = 64;
+
+/// Few enough for each thread to get several tasks, and for a stop to be noticed soon.
+int64_t samples_a_task(const Dataset& dataset, int64_t count, int threads) {
+  constexpr size_t most_bytes = size_t{1} << 20;
+  const auto fitting = static_cast<int64_t>(most_bytes / dataset.input_format().sample_bytes());
+  return std::clamp<int64_t>(std::min(fitting, threads == 1 ? count : count / (4 * threads)), 1, most_samples_a_task);
+}
+
+/// In stored order, enough blocks to give each thread one, unless they are large.
+Lanes one_lane(const ReadingPlan& plan, int threads) {
+  constexpr int64_t least_bytes = 1 << 20;
+  constexpr int64_t most_bytes = 256 << 20;
+  const int64_t wanted = std::max<int64_t>(threads, least_bytes / plan.block_bytes);
+  return {.blocks_each = std::max<int64_t>(1, std::min(wanted, most_bytes / plan.block_bytes))};
 }
 
 }  // namespace
@@ -37,8 +52,18 @@ struct Loader::State {
     Request request;
   };
 
-  State(const Dataset& source, const LoaderOptions& given)
-      : dataset(source), options(given), samples(samples_at_once(source)) {}
+  State(const Dataset& source, const LoaderOptions& given, ThreadStarter& threads)
+      : dataset(source), options(given), pool(source.reading_threads(), threads) {
+    const ReadingPlan& plan = dataset.plan();
+    if (options.shuffle == Shuffle::automatic || options.shuffle == Shuffle::blocks) {
+      options.shuffle = plan.shuffle == Shuffle::blocks ? Shuffle::blocks : Shuffle::full;
+    }
+    const bool buffered = plan.blocks.most_rows() > 1 && !dataset.is_held();
+    if (options.shuffle == Shuffle::blocks) window.emplace(dataset, plan.lanes, options.seed, buffered, pool);
+    if (options.shuffle == Shuffle::none && buffered) {
+      window.emplace(dataset, one_lane(plan, pool.size()), std::nullopt, true, pool);
+    }
+  }
 
   void read_ahead(const std::stop_token& stop, const std::function<std::optional<Request>()>& next_request) {
     while (wait_for_buffer(stop)) {
@@ -64,23 +89,53 @@ struct Loader::State {
     if (count < 0 || count > options.largest_count || (count > 0 && (first < 0 || first + count > dataset.size()))) {
       throw Error(ExitCode::failure, fmt::format("the loader cannot read {} samples from position {}", count, first));
     }
-    const Permutation order(options.seed, epoch, dataset.size());
+    sources.resize(count);
+    if (window) {
+      window->find(epoch, first, sources, stop);
+    } else {
+      const Permutation order(options.seed, epoch, dataset.size());
+      int64_t position = first;
+      for (Window::Source& source : sources)
+        source = {options.shuffle == Shuffle::none ? position++ : order[position++]};
+    }
     std::byte* inputs = buffer.memory.get();
     std::byte* targets = inputs + targets_offset(dataset, count);
-    for (int64_t done = 0; done < count; done += std::ssize(samples)) {
-      if (stop.stop_requested()) return false;
-      const std::span<int64_t> piece(samples.data(), std::min(std::ssize(samples), count - done));
-      int64_t position = first + done;
-      for (int64_t& sample : piece) sample = options.shuffle == Shuffle::none ? position++ : order[position++];
-      dataset.read(piece, inputs + done * dataset.input_format().sample_bytes(),
-                   targets + done * dataset.target_bytes());
+    // Copying a few small samples is not worth waking the helpers.
+    const bool light = window && batch_bytes(dataset, count) < (size_t{1} << 20);
+    const int64_t step = light ? std::max<int64_t>(count, 1) : samples_a_task(dataset, count, pool.size());
+    pool.run(ceil_div(count, step), [&](int64_t task) {
+      const int64_t start = task * step;
+      if (stop.stop_requested()) return;
+      gather(std::span(sources).subspan(start, std::min(step, count - start)),
+             inputs + start * dataset.input_format().sample_bytes(), targets + start * dataset.target_bytes());
+    });
+    return !stop.stop_requested();
+  }
+
+  void gather(std::span<const Window::Source> from, std::byte* inputs, std::byte* targets) const {
+    const size_t input_bytes = dataset.input_format().sample_bytes();
+    const size_t target_bytes = dataset.target_bytes();
+    std::array<int64_t, most_samples_a_task> unread;
+    for (size_t done = 0, count = 0; done < from.size(); done += count) {
+      for (count = 0; count < std::min(unread.size(), from.size() - done) && from[done + count].input == nullptr;
+           ++count) {
+        unread[count] = from[done + count].sample;
+      }
+      if (count > 0) {
+        dataset.read({unread.data(), count}, inputs + done * input_bytes, targets + done * target_bytes);
+      } else {
+        std::memcpy(inputs + done * input_bytes, from[done].input, input_bytes);
+        std::memcpy(targets + done * target_bytes, from[done].target, target_bytes);
+        count = 1;
+      }
     }
-    return true;
   }
 
   const Dataset& dataset;
   LoaderOptions options;
-  std::vector<int64_t> samples;
+  WorkerPool pool;
+  std::optional<Window> window;
+  std::vector<Window::Source> sources;
   std::vector<Buffer> buffers;  ///< batch n is in buffer n modulo their count
 
   std::mutex mutex;
@@ -95,7 +150,7 @@ struct Loader::State {
 
 Loader::Loader(const Dataset& dataset, const LoaderOptions& options,
                std::function<std::optional<Request>()> next_request, HostAllocator& allocator, ThreadStarter& threads)
-    : state_(std::make_unique<State>(dataset, options)) {
+    : state_(std::make_unique<State>(dataset, options, threads)) {
   const size_t bytes = batch_bytes(dataset, std::max<int64_t>(options.largest_count, 1));
   for (int buffer = 0; buffer < options.buffers; ++buffer) state_->buffers.push_back({allocator.allocate_host(bytes)});
   state_->thread =

@@ -29,7 +29,7 @@ struct Batch {
 };
 
 struct LoaderOptions {
-  Shuffle shuffle{};
+  Shuffle shuffle{};  ///< `automatic` and `blocks` leave it to the Dataset's plan
   uint64_t seed = 0;
   int64_t largest_count = 0;
   int buffers = 0;  ///< batches that may be read and not yet released
@@ -38,10 +38,10 @@ struct LoaderOptions {
 /// The size of Batch::bytes for `count` samples.
 size_t batch_bytes(const Dataset& dataset, int64_t count);
 
-/// Reads batches ahead on a thread of its own, into buffers that it allocates once.
+/// Reads batches ahead on threads of its own, into buffers that it allocates once.
 class Loader {
  public:
-  /// The thread calls `next_request` until it gives nothing.
+  /// One thread calls `next_request` until it gives nothing.
   Loader(const Dataset& dataset, const LoaderOptions& options, std::function<std::optional<Request>()> next_request,
          HostAllocator& allocator, ThreadStarter& threads);
   ~Loader();

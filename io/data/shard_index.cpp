@@ -7,25 +7,13 @@
 
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
-#include "io/data/file_patterns.hpp"
-#include "io/data/shared_work.hpp"
-#include "io/data/survey.hpp"
+#include "io/data/split_survey.hpp"
 
 namespace hpctrain {
 namespace {
 
 constexpr std::string_view target_axes_key = "data.target_axes";
 constexpr int64_t most_sample_elements = int64_t{1} << 31;
-
-struct ArrayPair {
-  StoredArray input;
-  StoredArray target;
-
-  template <typename Self, typename Message>
-  static void members(Self& self, Message& message) {
-    message(self.input, self.target);
-  }
-};
 
 Error disagreement(const StoredArray& array, const std::string& has, const StoredArray& first,
                    const std::string& first_has) {
@@ -112,10 +100,12 @@ std::pair<Shard, TargetShape> target_shard(StoredArray array, const Shard& input
 
 void check_pairing(const Shard& input, const Shard& target) {
   if (target.rows() == input.rows()) return;
-  throw data_fault(target.array,
-                   fmt::format("it has {}, but dataset {} has {}", counted(target.rows(), "target"),
-                               input.array.dataset, counted(input.rows(), "sample")),
-                   "Each sample needs one target. If the axes were misread, set data.input_axes or data.target_axes.");
+  throw data_fault(
+      target.array,
+      fmt::format("it has {}, but {} has {}", counted(target.rows(), "target"),
+                  input.array.file == target.array.file ? "dataset " + input.array.dataset : place_of(input.array),
+                  counted(input.rows(), "sample")),
+      "Each sample needs one target. If the axes were misread, set data.input_axes or data.target_axes.");
 }
 
 void merge_target_shape(ShardIndex& index, const TargetShape& shape, const StoredArray& array) {
@@ -145,24 +135,20 @@ void add_shard(ShardIndex& index, ArrayPair pair, const DataSettings& settings) 
 
 }  // namespace
 
-ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks) {
-  const std::string_view key = split == Split::train ? "data.train" : "data.validation";
-  const std::vector<std::string>& patterns = split == Split::train ? settings.train : settings.validation;
-  const std::vector<std::string> files =
-      share_work(ranks, 1, [&](int64_t) { return expand_patterns(patterns, key); }).front();
-  std::vector<ArrayPair> pairs = share_work(ranks, std::ssize(files), [&](int64_t number) {
-    const SurveyedFile file(files[number]);
-    StoredArray input = file.survey(settings.input, "data.input");
-    return ArrayPair{std::move(input), file.survey(settings.target, "data.target")};
-  });
-
-  ShardIndex index{.files = std::ssize(files)};
+ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks,
+                        const std::filesystem::path& cache_file) {
+  std::vector<ArrayPair> pairs = survey_split(settings, split, ranks, cache_file);
+  ShardIndex index{.files = std::ssize(pairs)};
   for (ArrayPair& pair : pairs) {
-    if (!holds_no_samples(pair, settings.input_axes)) add_shard(index, std::move(pair), settings);
+    if (holds_no_samples(pair, settings.input_axes)) continue;
+    index.surveyed |= pair.opened;
+    add_shard(index, std::move(pair), settings);
     ranks.note_progress();
   }
   if (index.inputs.empty()) {
-    throw Error(ExitCode::bad_data, fmt::format("{}: there are no samples in {}", key, join(patterns, ", ")),
+    throw Error(ExitCode::bad_data,
+                fmt::format("{}: there are no samples in {}", split == Split::train ? "data.train" : "data.validation",
+                            join(split == Split::train ? settings.train : settings.validation, ", ")),
                 "Every file that matches is empty. Check the program that wrote them.");
   }
   return index;

@@ -23,10 +23,13 @@ struct ShardIndex {
   std::vector<Shard> targets;  ///< paired with the inputs, row for row
   std::string input_axes;
   TargetShape target_shape;
-  int64_t files = 0;  ///< empty ones too
+  int64_t files = 0;      ///< of inputs, empty ones too
+  bool surveyed = false;  ///< whether any had to be opened
 };
 
 /// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.
-ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks);
+/// Files that `cache_file` knows are not opened.
+ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks,
+                        const std::filesystem::path& cache_file = {});
 
 }  // namespace hpctrain

@@ -45,4 +45,13 @@ std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
   return results;
 }
 
+/// Runs `work` on each rank. If it fails on any, every rank throws the Error of the first.
+template <typename Work>
+void on_every_rank(RankGroup& ranks, Work work) {
+  share_work(ranks, ranks.size(), [&](int64_t) {
+    work();
+    return 0;
+  });
+}
+
 }  // namespace hpctrain

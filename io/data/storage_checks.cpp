@@ -19,7 +19,7 @@ using Coordinates = std::array<hsize_t, H5S_MAX_RANK>;
 
 /// A walk from a dataset through its sources, and theirs.
 struct SourceWalk {
-  const StoredArray& array;
+  StoredArray& array;
   std::set<std::string> files;
   int depth = 0;
 };
@@ -31,12 +31,22 @@ std::vector<int64_t> origin_of(const std::vector<int64_t>& shape) {
   return std::vector<int64_t>(std::max<size_t>(shape.size(), 1));
 }
 
+std::vector<Filter> filters_of(hid_t creation) {
+  std::vector<Filter> filters(hdf5::check(H5Pget_nfilters(creation)));
+  for (unsigned index = 0; index < filters.size(); ++index) {
+    size_t count = 1;
+    filters[index].id =
+        hdf5::check(H5Pget_filter2(creation, index, nullptr, &count, &filters[index].parameter, 0, nullptr, nullptr));
+  }
+  return filters;
+}
+
 void check_filters(hid_t creation, const StoredArray& array) {
   for (int index = 0; index < hdf5::check(H5Pget_nfilters(creation)); ++index) {
     std::array<char, 128> stored_name{};
     const H5Z_filter_t filter = hdf5::check(H5Pget_filter2(creation, index, nullptr, nullptr, nullptr,
                                                            stored_name.size() - 1, stored_name.data(), nullptr));
-    if (H5Zfilter_avail(filter) > 0) continue;
+    if (can_decode(std::array{Filter{filter}}) || H5Zfilter_avail(filter) > 0) continue;
     // Plugins append a web address to their names.
     const std::string_view name = stored_name.data();
     throw data_fault(
@@ -44,6 +54,19 @@ void check_filters(hid_t creation, const StoredArray& array) {
         "Install the filter's plugin and set HDF5_PLUGIN_PATH to its folder, or write the file with gzip or without "
         "compression.");
   }
+}
+
+/// A chunk is decoded whole. A dataset's own chunks, or those of its first source that has any, become the array's.
+void note_chunks(hid_t dataset, hid_t creation, const std::vector<int64_t>& chunk, StoredArray& array) {
+  auto bytes = static_cast<double>(H5Tget_size(hdf5::own(H5Dget_type(dataset)).get()));
+  for (const int64_t size : chunk) bytes *= static_cast<double>(size);
+  if (bytes < 1 || bytes > 0x1p31) {
+    throw data_fault(array, "its chunks have the shape " + shape_text(chunk),
+                     "A chunk may take up to 2 GiB. Write the file with smaller ones.");
+  }
+  if (!array.chunk.empty() || chunk.size() != array.shape.size()) return;
+  array.chunk = chunk;
+  array.filters = filters_of(creation);
 }
 
 std::vector<int64_t> first_missing_chunk(hid_t dataset, hid_t space, const std::vector<int64_t>& chunk) {
@@ -188,10 +211,14 @@ std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
   const hdf5::Object space = hdf5::own(H5Dget_space(dataset));
   const std::vector<int64_t> shape = hdf5::shape_of(space.get());
   const H5D_layout_t layout = hdf5::check(H5Pget_layout(creation.get()));
+  if (layout == H5D_VIRTUAL || H5Pget_external_count(creation.get()) > 0) walk.array.self_contained = false;
   if (layout == H5D_VIRTUAL) return check_mappings(dataset, creation.get(), shape, walk);
   if (layout == H5D_CHUNKED) {
     check_filters(creation.get(), walk.array);
-    return first_missing_chunk(dataset, space.get(), chunk_shape(creation.get()));
+    const std::vector<int64_t> chunk = chunk_shape(creation.get());
+    if (chunk.size() != shape.size()) throw hdf5::Failure("its chunks do not fit its shape");
+    note_chunks(dataset, creation.get(), chunk, walk.array);
+    return first_missing_chunk(dataset, space.get(), chunk);
   }
   if (H5Pget_external_count(creation.get()) > 0) {
     const size_t element_bytes = H5Tget_size(hdf5::own(H5Dget_type(dataset)).get());

@@ -14,7 +14,7 @@ namespace hpctrain {
 std::vector<int64_t> chunk_shape(hid_t creation);
 
 /// Throws, naming `array`, if a filter or another file that `dataset` needs is missing.
-/// Sets its `unwritten` and `source_files`.
+/// Sets its `chunk`, `filters`, `unwritten`, `source_files` and `self_contained`.
 void check_storage(hid_t dataset, StoredArray& array);
 
 }  // namespace hpctrain

@@ -1,14 +1,57 @@
 #include "io/data/stored_array.hpp"
 
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <functional>
 #include <numeric>
 
+#include "core/shape.hpp"
+
 namespace hpctrain {
+
+FileStamp stamp_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return {};
+  // Unsigned, so that absurd dates wrap around.
+  const auto nanoseconds = [](timespec time) {
+    return static_cast<int64_t>(time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec);
+  };
+  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
 
 std::vector<int64_t> Shard::sample_shape() const {
   std::vector<int64_t> sizes = array.shape;
   if (sample_axis) sizes.erase(sizes.begin() + *sample_axis);
   return sizes;
+}
+
+bool Shard::has_whole_rows() const {
+  return std::all_of(array.shape.begin(), array.shape.begin() + sample_axis.value_or(0),
+                     [](int64_t size) { return size == 1; });
+}
+
+bool Shard::has_plain_rows() const {
+  for (int axis = 0; axis < std::ssize(array.chunk); ++axis) {
+    if (axis != sample_axis && array.chunk[axis] != array.shape[axis]) return false;
+  }
+  return array.filters.empty() && has_whole_rows();
+}
+
+int64_t Shard::rows_read_together() const {
+  if (!sample_axis || has_plain_rows()) return 1;
+  if (!array.chunk.empty()) return std::min(array.chunk[*sample_axis], rows());
+  // Rows lie interleaved, and storage is read by the page.
+  constexpr int64_t page = 4096;
+  const int64_t run = product({array.shape.begin() + *sample_axis + 1, array.shape.end()}) * array.type.bytes;
+  return std::min(ceil_div(page, run), rows());
+}
+
+int64_t Shard::block_rows() const {
+  constexpr int64_t largest_block = 256 << 20;
+  const int64_t most = std::max<int64_t>(1, largest_block / (product(sample_shape()) * array.type.bytes));
+  const int64_t together = rows_read_together();
+  return ceil_div(together, ceil_div(together, most));
 }
 
 int64_t product(const std::vector<int64_t>& sizes) {
@@ -19,6 +62,12 @@ std::string shape_text(const std::vector<int64_t>& shape) {
   std::string text;
   for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
   return "(" + text + ")";
+}
+
+std::vector<int64_t> chunk_grid(const StoredArray& array) {
+  std::vector<int64_t> grid(array.chunk.size());
+  for (size_t axis = 0; axis < grid.size(); ++axis) grid[axis] = ceil_div(array.shape[axis], array.chunk[axis]);
+  return grid;
 }
 
 void check_unchanged(const StoredArray& array, uint64_t file_bytes) {

@@ -6,28 +6,64 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/data/chunk_codec.hpp"
+#include "io/data/packing.hpp"
 #include "io/data/stored_type.hpp"
 
 namespace hpctrain {
 
-/// What the index records of one dataset in one file.
+/// Where a chunk's stored bytes lie in its file.
+struct ChunkPlace {
+  uint64_t offset = 0;
+  uint32_t bytes = 0;
+  uint32_t skipped_filters = 0;
+};
+
+/// Tells a file from an earlier one of the same name.
+struct FileStamp {
+  uint64_t bytes = 0;
+  int64_t modified = 0;  ///< in nanoseconds
+  int64_t changed = 0;   ///< likewise; unlike `modified`, no program can set it back
+
+  bool operator==(const FileStamp&) const = default;
+};
+
+/// All zeros if there is no such file.
+FileStamp stamp_of(const std::string& path);
+
+/// What the index records of one dataset in one file. Changing its members needs a new version in index_cache.cpp.
 struct StoredArray {
   std::string file;
   std::string dataset;
-  uint64_t file_bytes = 0;
+  FileStamp stamp;          ///< of `file`
+  std::string linked_file;  ///< the one that holds the dataset, if an external link leads out of `file`
+  uint64_t file_bytes = 0;  ///< of the one that holds it
   std::vector<int64_t> shape;
   std::string axes;  ///< the attribute; empty if there is none
   StoredType type;
-  bool unusual_type = false;       ///< one that only HDF5 can decode, which delivers it as `type`
-  std::optional<uint64_t> offset;  ///< where the values lie in `file`, if in one piece and as `type`
-  std::vector<int64_t> chunk;      ///< empty unless chunked
+  bool unusual_type = false;  ///< one that only HDF5 can decode, which delivers it as `type`
+  Packing packing;
+  std::optional<uint64_t> offset;  ///< where the values lie, if in one piece and as `type`
+  std::vector<int64_t> chunk;      ///< empty unless chunked; of a virtual dataset, that of a source
+  std::vector<Filter> filters;     ///< likewise
+  bool own_chunks = false;         ///< whether its chunks can be decoded without HDF5
+  std::vector<ChunkPlace> places;  ///< of all such chunks, the last axis running fastest; empty if HDF5 must find them
   std::vector<int64_t> unwritten;  ///< the coordinates of a value that was never written, if any; {0} for a scalar
   size_t source_files = 0;         ///< of a virtual dataset
+  bool self_contained = true;      ///< whether it needs no other file
+  std::string staged_copy;         ///< read instead of `file`, if there is one
+
+  const std::string& path_to_open() const { return staged_copy.empty() ? file : staged_copy; }
+  /// The file that `offset` and `places` point into.
+  const std::string& path_of_values() const { return linked_file.empty() ? path_to_open() : linked_file; }
+  /// A type that holds its values once they are unpacked.
+  StoredType value_type() const { return packing.unpacked_type(type); }
 
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
-    message(self.file, self.dataset, self.file_bytes, self.shape, self.axes, self.type, self.unusual_type, self.offset,
-            self.chunk, self.unwritten, self.source_files);
+    message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.axes, self.type,
+            self.unusual_type, self.packing, self.offset, self.chunk, self.filters, self.own_chunks, self.places,
+            self.unwritten, self.source_files, self.self_contained);
   }
 };
 
@@ -38,11 +74,28 @@ struct Shard {
 
   int64_t rows() const { return sample_axis ? array.shape[*sample_axis] : 1; }
   std::vector<int64_t> sample_shape() const;
+  /// Whether each sample's values follow each other in the array, as they do when N is first.
+  bool has_whole_rows() const;
+  /// Whether a row can be read at no more cost than its own bytes, since it lies unfiltered and in one piece.
+  bool has_plain_rows() const;
+  /// How many consecutive rows must be read for the sake of one. A block is those, but at most 256 MiB of them.
+  /// Both depend on the file alone, since they shape the order of the samples.
+  int64_t rows_read_together() const;
+  int64_t block_rows() const;
+};
+
+/// Consecutive rows of one shard.
+struct Rows {
+  size_t shard = 0;
+  int64_t first = 0;
+  int64_t count = 0;
 };
 
 int64_t product(const std::vector<int64_t>& sizes);
 /// As in "(24, 3, 6, 8)".
 std::string shape_text(const std::vector<int64_t>& shape);
+/// How many chunks a chunked array has along each axis.
+std::vector<int64_t> chunk_grid(const StoredArray& array);
 
 /// Throws unless the file still has the size that was recorded.
 void check_unchanged(const StoredArray& array, uint64_t file_bytes);

@@ -9,6 +9,8 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/data/chunk_places.hpp"
+#include "io/data/netcdf_attributes.hpp"
 #include "io/data/storage_checks.hpp"
 #include "io/hdf5/objects.hpp"
 
@@ -92,16 +94,31 @@ void check_element_count(const StoredArray& array) {
   }
 }
 
-void survey_storage(hid_t dataset, StoredArray& array) {
+void survey_file(hid_t dataset, StoredArray& array) {
+  array.file_bytes = hdf5::size_on_storage(hdf5::own(H5Iget_file_id(dataset)).get());
+  std::string holder = hdf5::file_name(dataset);
+  std::error_code ignored;
+  // HDF5 knows a file that is open twice by its first name.
+  if (holder == array.file || std::filesystem::equivalent(holder, array.file, ignored)) return;
+  array.linked_file = std::move(holder);
+  array.self_contained = false;
+}
+
+bool filters_all_chunks(hid_t creation) {
+  unsigned options = 0;
+  hdf5::check(H5Pget_chunk_opts(creation, &options));
+  return (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) == 0;
+}
+
+void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
   if (product(array.shape) == 0) return;
-  const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
-  array.chunk = chunk_shape(creation.get());
   check_storage(dataset, array);
-  // Behind an external link, the offset is into another file.
-  if (!array.unwritten.empty() || array.unusual_type || H5Pget_layout(creation.get()) != H5D_CONTIGUOUS ||
-      H5Pget_external_count(creation.get()) != 0 || hdf5::file_name(dataset) != array.file) {
-    return;
-  }
+  if (!array.unwritten.empty() || array.unusual_type) return;
+  const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
+  const H5D_layout_t layout = H5Pget_layout(creation.get());
+  array.own_chunks = layout == H5D_CHUNKED && can_decode(array.filters) && filters_all_chunks(creation.get());
+  if (array.own_chunks) array.places = find_chunk_places(dataset, array, most_places);
+  if (layout != H5D_CONTIGUOUS || H5Pget_external_count(creation.get()) != 0) return;
   array.offset = H5Dget_offset(dataset);
   if (*array.offset > array.file_bytes ||
       array.file_bytes - *array.offset < static_cast<uint64_t>(product(array.shape)) * array.type.bytes) {
@@ -111,7 +128,8 @@ void survey_storage(hid_t dataset, StoredArray& array) {
 
 }  // namespace
 
-SurveyedFile::SurveyedFile(std::string path) : path_(std::move(path)), file_(open_data_file(path_)) {}
+SurveyedFile::SurveyedFile(std::string path)
+    : path_(std::move(path)), stamp_(stamp_of(path_)), file_(open_data_file(path_)) {}
 
 hdf5::Object SurveyedFile::open_dataset(const std::string& dataset, std::string_view key) const {
   const hid_t id = H5Oopen(file_.get(), dataset.c_str(), H5P_DEFAULT);
@@ -131,17 +149,18 @@ hdf5::Object SurveyedFile::open_dataset(const std::string& dataset, std::string_
       fmt::format("Set {} to the dataset's path.", key));
 }
 
-StoredArray SurveyedFile::survey(const std::string& dataset, std::string_view key) const {
+StoredArray SurveyedFile::survey(const std::string& dataset, std::string_view key, int64_t most_places) const {
   const hdf5::Lock lock;
-  StoredArray array{.file = path_, .dataset = dataset};
+  StoredArray array{.file = path_, .dataset = dataset, .stamp = stamp_};
   try {
     const hdf5::Object object = open_dataset(dataset, key);
-    array.file_bytes = hdf5::size_on_storage(file_.get());
+    survey_file(object.get(), array);
     array.shape = hdf5::shape_of(hdf5::own(H5Dget_space(object.get())).get());
     array.axes = hdf5::read_text_attribute(object.get(), "axes").value_or("");
     check_element_count(array);
     survey_type(object.get(), array);
-    survey_storage(object.get(), array);
+    read_netcdf_attributes(object.get(), array);
+    survey_storage(object.get(), array, most_places);
   } catch (const hdf5::Failure& failure) {
     throw data_fault(array, failure.what(), "Check that the file, and any file that it links to, is whole.");
   }

@@ -14,12 +14,14 @@ class SurveyedFile {
   explicit SurveyedFile(std::string path);
 
   /// Describes a dataset, having checked that it holds numbers which can be read. `key` is the setting that names it.
-  StoredArray survey(const std::string& dataset, std::string_view key) const;
+  /// The places of its chunks are recorded if there are no more than `most_places`.
+  StoredArray survey(const std::string& dataset, std::string_view key, int64_t most_places = 0) const;
 
  private:
   hdf5::Object open_dataset(const std::string& dataset, std::string_view key) const;
 
   std::string path_;
+  FileStamp stamp_;
   hdf5::Object file_;
 };
 

@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/text.hpp"
 #include "io/data/shared_work.hpp"
 
 namespace hpctrain {
@@ -21,10 +22,22 @@ bool is_label(double value, int64_t classes) {
 
 bool fits_float(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
 
+void spread_over_channels(std::vector<double>& values, double neutral, int64_t channels, std::string_view key) {
+  if (values.size() <= 1) values.assign(channels, values.empty() ? neutral : double{values.front()});
+  if (std::ssize(values) == channels) return;
+  throw Error(
+      ExitCode::bad_config,
+      fmt::format("{} has {} values, but the targets have {}", key, values.size(), counted(channels, "channel")),
+      "Give one value, or one for each channel.");
+}
+
 Error bad_target(const Shard& shard, int64_t row, double value, TargetKind kind, int64_t classes) {
   const auto fault = [&](const std::string& problem, const std::string& advice) {
     return data_fault(shard, row, problem, advice);
   };
+  if (std::isnan(value) && shard.array.packing.has_marks) {
+    return fault("the target holds a missing value (_FillValue or NaN)", "Repair or remove the sample.");
+  }
   if (!std::isfinite(value)) {
     return fault(std::isnan(value) ? "the target holds NaN" : "the target holds infinity",
                  "Repair or remove the sample.");
@@ -43,14 +56,15 @@ Error bad_target(const Shard& shard, int64_t row, double value, TargetKind kind,
                "Labels count from 0. Correct the label, or give the model more outputs.");
 }
 
-template <typename T>
-void write_in_model_order(const double* sample, const TargetWalk& walk, T* out) {
+/// Writes `convert(value, channel)`.
+template <typename T, typename Convert>
+void write_in_model_order(const double* sample, const TargetWalk& walk, T* out, Convert convert) {
   const auto& [sizes, strides] = walk;
   for (int64_t d = 0; d < sizes[0]; ++d) {
     for (int64_t h = 0; h < sizes[1]; ++h) {
       for (int64_t w = 0; w < sizes[2]; ++w) {
         const double* position = sample + d * strides[0] + h * strides[1] + w * strides[2];
-        for (int64_t c = 0; c < sizes[3]; ++c) *out++ = static_cast<T>(position[c * strides[3]]);
+        for (int64_t c = 0; c < sizes[3]; ++c) *out++ = static_cast<T>(convert(position[c * strides[3]], c));
       }
     }
   }
@@ -58,12 +72,15 @@ void write_in_model_order(const double* sample, const TargetWalk& walk, T* out) 
 
 }  // namespace
 
-Targets::Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes)
-    : column_(std::move(shards)),
+Targets::Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes,
+                 const DataSettings& settings, int readers)
+    : column_(std::move(shards), readers),
       shape_(std::move(shape)),
       kind_(kind),
       input_axes_(std::move(input_axes)),
-      classes_(most_classes) {}
+      classes_(most_classes),
+      mean_(settings.target_mean),
+      std_(settings.target_std) {}
 
 std::span<const double> Targets::read_checked(const Rows& rows) const {
   thread_local std::vector<double> scratch;
@@ -72,7 +89,7 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
   column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(scratch.data()));
   const std::span<const double> values(scratch.data(), count);
   const auto bad = std::find_if_not(values.begin(), values.end(), [&](double value) {
-    return kind_ == TargetKind::labels ? is_label(value, classes_) : fits_float(value);
+    return kind_ == TargetKind::labels ? is_label(value, classes_) : std::isfinite(value);
   });
   if (bad == values.end()) return values;
   const int64_t row = rows.first + (bad - values.begin()) / column_.sample_elements();
@@ -80,6 +97,7 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
 }
 
 int64_t Targets::scan_labels(RankGroup& ranks) const {
+  if (largest_label_ && *largest_label_ < classes_) return *largest_label_;
   const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / column_.sample_elements());
   std::vector<Rows> pieces;
   for (size_t shard = 0; shard < shards().size(); ++shard) {
@@ -94,7 +112,7 @@ int64_t Targets::scan_labels(RankGroup& ranks) const {
     });
     return label;
   });
-  return static_cast<int64_t>(*std::max_element(largest.begin(), largest.end()));
+  return largest_label_.emplace(static_cast<int64_t>(*std::max_element(largest.begin(), largest.end())));
 }
 
 int64_t Targets::infer_outputs(const Shape& input, RankGroup& ranks) const {
@@ -116,19 +134,33 @@ void Targets::match(const Shape& output, RankGroup& ranks) {
                       "data.target_axes.");
   }
   walk_ = *walk;
-  if (kind_ != TargetKind::labels) return;
+  if (kind_ == TargetKind::values) {
+    spread_over_channels(mean_, 0, output.channels, "data.target_mean");
+    spread_over_channels(std_, 1, output.channels, "data.target_std");
+    return;
+  }
   classes_ = std::min(output.channels, most_classes);
   // Cheap, and the job does not die hours in.
   if (column_.sample_elements() == 1) scan_labels(ranks);
+}
+
+void Targets::write_values(const double* sample, float* out, const Shard& shard, int64_t row) const {
+  write_in_model_order(sample, walk_, out, [&](double value, int64_t channel) {
+    const double scaled = (value - mean_[channel]) / std_[channel];
+    if (!fits_float(scaled)) throw bad_target(shard, row, scaled, kind_, classes_);
+    return scaled;
+  });
 }
 
 void Targets::read(const Rows& rows, std::byte* samples) const {
   const std::span<const double> values = read_checked(rows);
   for (size_t start = 0; start < values.size(); start += column_.sample_elements()) {
     if (kind_ == TargetKind::labels) {
-      write_in_model_order(&values[start], walk_, reinterpret_cast<int32_t*>(samples) + start);
+      write_in_model_order(&values[start], walk_, reinterpret_cast<int32_t*>(samples) + start,
+                           [](double label, int64_t) { return label; });
     } else {
-      write_in_model_order(&values[start], walk_, reinterpret_cast<float*>(samples) + start);
+      write_values(&values[start], reinterpret_cast<float*>(samples) + start, shards()[rows.shard],
+                   rows.first + start / column_.sample_elements());
     }
   }
 }

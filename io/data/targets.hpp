@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,8 +18,11 @@ namespace hpctrain {
 /// The targets of a split, checked and delivered as TargetKind says. The calls are those of Dataset.
 class Targets {
  public:
-  Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes);
+  Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes,
+          const DataSettings& settings, int readers);
 
+  Column& column() { return column_; }
+  const Column& column() const { return column_; }
   const std::vector<Shard>& shards() const { return column_.shards(); }
   const TargetShape& shape() const { return shape_; }
   size_t sample_bytes() const { return 4 * column_.sample_elements(); }
@@ -32,8 +36,9 @@ class Targets {
  private:
   /// Valid until the thread's next call.
   std::span<const double> read_checked(const Rows& rows) const;
-  /// Reads and checks every label, and gives the largest.
+  /// Reads and checks every label, unless all are known to be good, and gives the largest.
   int64_t scan_labels(RankGroup& ranks) const;
+  void write_values(const double* sample, float* out, const Shard& shard, int64_t row) const;
 
   Column column_;
   TargetShape shape_;
@@ -41,6 +46,9 @@ class Targets {
   std::string input_axes_;
   TargetWalk walk_;
   int64_t classes_;
+  std::vector<double> mean_;  ///< one for each channel, once matched
+  std::vector<double> std_;
+  mutable std::optional<int64_t> largest_label_;
 };
 
 }  // namespace hpctrain

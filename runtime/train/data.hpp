@@ -14,6 +14,8 @@ struct Data {
   /// What a built-in model needs for both splits.
   int64_t infer_outputs(RankGroup& ranks) const;
   void match_targets(const Shape& output, RankGroup& ranks);
+  /// What writes files, and so waits until the run really starts and its folder exists: staging, and saving the index.
+  void prepare_for_run(const DataSettings& settings, RankGroup& ranks);
   /// The size of a batch of `count` samples from either split.
   size_t largest_batch_bytes(int64_t count) const;
 

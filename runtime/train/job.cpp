@@ -109,6 +109,7 @@ ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point s
     store.open(settings, first);
     write_file(folder.placement(), {placement_json(hardware.seating.seats(), hardware.seating.device())});
   }
+  setup.data.prepare_for_run(settings.data, ranks);
   const Run run{settings, course, store, setup, hardware, ranks, started, time_allowed};
   return announce_end(run, first, Trainer(run, first).train());
 }

@@ -24,11 +24,44 @@ std::vector<std::string> glob_matches(const std::string& pattern) {
   return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
 }
 
+// FieldsAre takes at most 16.
+auto first_fields(const DataSettings& data) {
+  return std::tuple(data.train, data.validation, data.input, data.target, data.input_axes, data.target_axes,
+                    data.channels, data.transform, data.shuffle);
+}
+auto last_fields(const DataSettings& data) {
+  return std::tuple(data.window, data.train_targets, data.validation_targets, data.validation_fraction,
+                    data.validation_input, data.validation_target, data.target_mean, data.target_std, data.fill,
+                    data.stage_dir);
+}
+
+TEST_F(ConfigTest, TheKeysOfReadingReachTheirFields) {
+  const Settings settings =
+      with({"data.shuffle=blocks", "data.window=1.5 GiB", "data.train_targets=/t", "data.validation=/v",
+            "data.validation_targets=/w", "data.validation_input=a", "data.validation_target=b", "train.loss=mse",
+            "data.target_mean=1,2", "data.target_std=3", "data.fill=-1", "data.stage_dir=/s"});
+  EXPECT_EQ(settings.data.shuffle, Shuffle::blocks);
+  EXPECT_THAT(last_fields(settings.data), FieldsAre(3 << 29, ElementsAre("/t"), ElementsAre("/w"), unset, "a", "b",
+                                                    ElementsAre(1, 2), ElementsAre(3), -1, "/s"));
+  EXPECT_EQ(last_fields(settings_from_ini(to_ini(settings)).data), last_fields(settings.data));
+  EXPECT_EQ(with({"data.validation_fraction=1/8"}).data.validation_fraction, 0.125);
+  for (const auto& [text, bytes] : {std::pair{"4097", 4097}, {"2k", 2048}, {"5MB", 5'000'000}, {"1G", 1 << 30}}) {
+    EXPECT_EQ(with({std::string("data.window=") + text}).data.window, bytes);
+  }
+  using ::testing::HasSubstr;
+  EXPECT_THAT(refused(least_config, {"data.window=10%"}), HasSubstr("1.5GiB"));
+  EXPECT_THAT(refused(least_config, {"data.validation_fraction=1"}), HasSubstr("below 1"));
+  EXPECT_THAT(refused(least_config, {"data.validation_fraction=0.1", "data.validation=v"}), HasSubstr("does not go"));
+  EXPECT_THAT(refused(least_config, {"data.target_std=2"}), HasSubstr("not for labels"));
+}
+
 TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
   const Settings settings = with({});
-  EXPECT_THAT(settings.data,
+  EXPECT_THAT(first_fields(settings.data),
               FieldsAre(ElementsAre(folder / "t.h5"), IsEmpty(), "x", "y", unset, unset, IsEmpty(),
                         FieldsAre(1, InputFunction::none, ElementsAre(0), ElementsAre(1)), Shuffle::automatic));
+  EXPECT_THAT(last_fields(settings.data), FieldsAre(unset, IsEmpty(), IsEmpty(), unset, unset, unset, ElementsAre(0),
+                                                    ElementsAre(1), unset, unset));
   EXPECT_THAT(settings.model, FieldsAre("mlp", unset, unset, IsEmpty()));
   EXPECT_THAT(settings.train, FieldsAre(1, 128, false, unset, unset, unset, "loss",
                                         FieldsAre(LossKind::cross_entropy, 0), unset, 0, true));
@@ -49,7 +82,7 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
       "schedule=step\nwarmup_steps=9\nmilestones=1,2\ngamma=0.3\n"
       "[runtime]\ndevice=cuda\ngpus=3,GPU-a1\nthreads=4\ntimeout=1.5h\ntime_limit=2h\n"
       "[output]\ndir=/out/\nlog_every=30s\ncheckpoint_every=70\nkeep=5\n");
-  EXPECT_THAT(settings.data,
+  EXPECT_THAT(first_fields(settings.data),
               FieldsAre(ElementsAre("/a*", "/b"), ElementsAre("/c"), "In/X", "Y", "NHWC", "N", ElementsAre(2, 0),
                         FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
   EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty()));

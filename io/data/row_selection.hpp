@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+namespace hpctrain {
+
+/// Which of a split's rows are the samples of a Dataset. To hold some out, the rows are cut into as many equal runs,
+/// and one is drawn from each: so data that is sorted, or that repeats with a period, is still divided fairly. The draw
+/// depends on the two counts alone, and never changes.
+class RowSelection {
+ public:
+  /// `held` of `rows` are held out, fewer than all. It selects those if `selects_held`, and else the others.
+  RowSelection(int64_t rows, int64_t held, bool selects_held) : rows_(rows), held_(held), selects_held_(selects_held) {}
+
+  int64_t size() const { return selects_held_ ? held_ : rows_ - held_; }
+  RowSelection the_others() const { return {rows_, held_, !selects_held_}; }
+  /// Ascending with the sample.
+  int64_t row_of(int64_t sample) const;
+  /// `row` may be the number of rows.
+  int64_t samples_before(int64_t row) const;
+
+ private:
+  int64_t held_row(int64_t run) const;
+
+  int64_t rows_;
+  int64_t held_;
+  bool selects_held_;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,77 @@
+#include "io/data/split_survey.hpp"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "core/text.hpp"
+#include "io/data/file_patterns.hpp"
+#include "io/data/index_cache.hpp"
+#include "io/data/shared_work.hpp"
+#include "io/data/survey.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// Where one column of a split is, and the keys that say so.
+struct ColumnSource {
+  std::vector<std::string> files;
+  std::string dataset;
+  std::string key;
+};
+
+ColumnSource name_dataset(const std::string& usual, const std::optional<std::string>& for_validation, Split split,
+                          const std::string& role) {
+  const bool own = split == Split::validation && for_validation;
+  return {{}, own ? *for_validation : usual, (own ? "data.validation_" : "data.") + role};
+}
+
+std::vector<std::string> find_files(const std::vector<std::string>& patterns, const std::string& key,
+                                    RankGroup& ranks) {
+  return share_work(ranks, 1, [&](int64_t) { return expand_patterns(patterns, key); }).front();
+}
+
+std::string bytes_in(const std::filesystem::path& file) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(file, std::ios::binary).rdbuf();
+  return std::move(bytes).str();
+}
+
+ArrayPair survey_pair(const ColumnSource& inputs, const ColumnSource& targets, size_t number, const IndexCache& cache) {
+  // 32 MiB of them in a column. HDF5 finds the chunks of arrays that have more than their share.
+  const int64_t most_places = (int64_t{1} << 21) / std::ssize(inputs.files);
+  std::optional<SurveyedFile> file;
+  std::string open_path;
+  const auto survey = [&](const ColumnSource& column) {
+    const std::string& path = column.files[number];
+    if (auto known = cache.find(path, column.dataset)) return std::move(*known);
+    if (path != open_path) file.emplace(open_path = path);
+    return file->survey(column.dataset, column.key, most_places);
+  };
+  return {survey(inputs), survey(targets), file.has_value()};
+}
+
+}  // namespace
+
+std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, RankGroup& ranks,
+                                    const std::filesystem::path& cache_file) {
+  const bool training = split == Split::train;
+  const std::string key = training ? "data.train" : "data.validation";
+  ColumnSource inputs = name_dataset(settings.input, settings.validation_input, split, "input");
+  ColumnSource targets = name_dataset(settings.target, settings.validation_target, split, "target");
+  inputs.files = find_files(training ? settings.train : settings.validation, key, ranks);
+  const std::vector<std::string>& apart = training ? settings.train_targets : settings.validation_targets;
+  targets.files = apart.empty() ? inputs.files : find_files(apart, key + "_targets", ranks);
+  if (targets.files.size() != inputs.files.size()) {
+    throw Error(ExitCode::bad_data,
+                fmt::format("{} matches {}, but {}_targets matches {}", key, counted(std::ssize(inputs.files), "file"),
+                            key, targets.files.size()),
+                "They are paired in order, so each file of inputs needs one of targets.");
+  }
+  const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(cache_file) : ""));
+  return share_work(ranks, std::ssize(inputs.files),
+                    [&](int64_t number) { return survey_pair(inputs, targets, number, cache); });
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "io/data/dataset.hpp"
+#include "io/data/stored_array.hpp"
+
+namespace hpctrain {
+
+struct ArrayPair {
+  StoredArray input;
+  StoredArray target;
+  bool opened = false;  ///< rather than found in the cache
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.input, self.target, self.opened);
+  }
+};
+
+/// The arrays of each of a split's files, not yet compared with each other. All ranks call it, and get all of them.
+std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, RankGroup& ranks,
+                                    const std::filesystem::path& cache_file);
+
+}  // namespace hpctrain
