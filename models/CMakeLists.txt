@@ -17,9 +17,9 @@ add_library(hpctrain_models STATIC
   zoo/zoo.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
 
-if(HPCTRAIN_HAS_CPU AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
+if(HPCTRAIN_HAS_CPU)
   add_subdirectory(cpu)
 endif()
-if(HPCTRAIN_HAS_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+if(HPCTRAIN_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
