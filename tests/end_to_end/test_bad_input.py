@@ -5,8 +5,9 @@ import shutil
 import numpy as np
 import pytest
 
-from harness.files import read_metrics, write_safetensors, write_shards
+from harness.files import write_safetensors, write_shards
 from harness.program import ROOT
+from harness.runs import history, snapshot
 from harness.toy import toy_samples, write_toy
 
 BAD_SETTINGS = {
@@ -45,9 +46,9 @@ def test_help_and_version_are_printed_once(hpctrain):
 def test_a_finished_run_is_not_overwritten(hpctrain, tmp_path):
     config = write_toy(tmp_path)
     hpctrain.train(config)
-    before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
-    hpctrain.run(config, "--set=optimizer.lr=0.2", ranks=2).refused(74, "--fresh")
-    assert {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()} == before
+    before = snapshot(tmp_path / "out")
+    hpctrain.run(config, "--set=optimizer.lr=0.2", ranks=2).refused(78, "optimizer.lr", "--fresh")
+    assert snapshot(tmp_path / "out") == before
 
 
 def test_missing_demo_data_names_the_command_that_makes_it(hpctrain, tmp_path):
@@ -69,7 +70,7 @@ def test_bad_data_met_by_one_rank_stops_all_at_that_step(hpctrain, tmp_path, dev
     x[row, 1, 2] = np.nan
     write_shards(tmp_path / "bad", x, y)
     hpctrain.run(config, ranks=ranks, device=device).refused(65, "bad-0.h5", f"row {row}")
-    assert len(read_metrics(tmp_path / "out")) == steps
+    assert len(history(tmp_path / "out")) == steps
     assert not (tmp_path / "out/model.safetensors").exists()
 
 

@@ -1,0 +1,32 @@
+"""Comparing output folders."""
+
+from pathlib import Path
+
+from harness.files import read_metrics
+
+
+def checkpoint_steps(folder: Path) -> list[int]:
+    return sorted(int(path.stem.removeprefix("step-")) for path in folder.glob("checkpoints/step-????????.h5"))
+
+
+def last_logged_step(folder: Path) -> int:
+    """Of a run that may be writing its metrics just now."""
+    path = folder / "metrics.jsonl"
+    return path.read_text().count('{"event":"step"') if path.exists() else 0
+
+
+def history(folder: Path) -> list[dict]:
+    """The steps and validations, without their times."""
+    records = [record for record in read_metrics(folder) if record["event"] in ("step", "validation")]
+    return [{key: value for key, value in record.items() if key != "seconds"} for record in records]
+
+
+def snapshot(folder: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_same_run(folder: Path, unbroken: Path) -> None:
+    """Bit for bit, with each step and validation logged once."""
+    for name in ("model.safetensors", "best.safetensors"):
+        assert (folder / name).read_bytes() == (unbroken / name).read_bytes(), name
+    assert history(folder) == history(unbroken)
