@@ -1,0 +1,89 @@
+// What the guards of each step cost beside the step: the convnet at 64 samples a rank, on the CPU, in turns.
+// Run it alone or under mpirun.
+
+#include <benchmark/benchmark.h>
+
+#include "core/log.hpp"
+#include "models/cpu/cpu_device.hpp"
+#include "models/engine.hpp"
+#include "models/zoo/zoo.hpp"
+#include "runtime/cluster/signals.hpp"
+#include "runtime/collectives/mpi_collective.hpp"
+#include "runtime/train/time_budget.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr int64_t samples = 64;
+
+Task convnet_task(const Device& device) {
+  const InputFormat input{ElementType::uint8, {1, {1, 28, 28}, 2}, 784, {784, 28, 1}, {0}};
+  return {build_graph(built_in_layers("convnet", 10), input.shape),
+          input,
+          input,
+          {.scale = 1, .mean = {0}, .std = {255}},
+          {},
+          {.momentum = 0.9},
+          device.has_fast_bf16() ? Precision::bf16 : Precision::fp32};
+}
+
+template <typename Work>
+Seconds time_of(Work work) {
+  const auto start = Clock::now();
+  work();
+  return time_since(start);
+}
+
+void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
+  const auto device = cpu::make_device(1, ranks->size());
+  const auto collective = make_mpi_collective(*ranks);
+  const Task task = convnet_task(*device);
+  Engine engine(task, CompiledPlan(task, {16, {samples}, {}}, true, *device), *device, ranks->monitor());
+  const Plan& plan = engine.plan();
+  engine.load(plan.tensors.flatten(initial_tensors(plan.tensors.specs(), 0)));
+
+  // The search for values that are not finite is the update's first step.
+  const auto judge = device->make_operator(plan.update.steps.front(), {task.precision, true, 1, {1}});
+  const Memory workspace = device->allocate(judge->workspace_bytes() + 1);
+  Addresses addresses;
+  for (const Location& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
+
+  std::vector<std::byte> images(samples * 784);
+  for (size_t index = 0; index < images.size(); ++index) images[index] = static_cast<std::byte>(index * index % 251);
+  const std::vector<std::byte> labels(samples * sizeof(int32_t));
+  const TimeBudget budget(Seconds(3600), 0);
+  Seconds step{};
+  Seconds guards{};
+  while (state.KeepRunning()) {
+    step += time_of([&] { engine.train({samples, images.data(), labels.data()}, [](size_t) {}); });
+    // In training the tally travels during the backward pass, so waiting for the slower rank is no cost of the guards.
+    ranks->barrier();
+    guards += time_of([&] {
+      benchmark::DoNotOptimize(stop_signalled() || budget.is_nearly_spent(step));
+      for (size_t index = 0; index < plan.training.steps.size(); ++index) ranks->note_progress();
+      collective->start_sum(engine.view<double>(plan.state.tally));
+      collective->join();
+      judge->run({}, addresses, workspace.get());
+    });
+    step += time_of([&] { engine.update(); });
+    device->fill_with_zeros(engine.address(plan.state.tally), sizeof(Tally));
+  }
+  state.counters["guards_percent"] = 100 * guards / step;
+}
+
+}  // namespace
+}  // namespace hpctrain
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  const hpctrain::MpiSession session;
+  hpctrain::MpiGroup ranks(session.world());
+  // A fixed count, since the ranks must agree on it.
+  benchmark::RegisterBenchmark("guards_beside_a_step", hpctrain::guards_beside_a_step, &ranks)
+      ->Iterations(200)
+      ->Unit(benchmark::kMillisecond);
+  benchmark::RunSpecifiedBenchmarks();
+} catch (const std::exception& fault) {
+  hpctrain::log::error({hpctrain::ExitCode::failure, fault.what()});
+  return 1;
+}
