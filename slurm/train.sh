@@ -45,7 +45,8 @@ case $start_with in
   srun)
     # With PMIx's shared-memory store, MPI_Init sometimes crashes where nodes have different numbers of ranks.
     export PMIX_MCA_gds=${PMIX_MCA_gds:-hash}
-    launcher=(srun --mpi=pmix ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"})
+    # --wait ends the ranks that outlive a crashed one. --kill-on-bad-exit would take exit 75 for a crash.
+    launcher=(srun --mpi=pmix --wait=10 ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"})
     ;;
   mpirun) launcher=(mpirun --bind-to none ${SLURM_NTASKS:+-np "$SLURM_NTASKS"}) ;;
   *) echo "error: HPCTRAIN_LAUNCHER is '$start_with'. Set it to srun or mpirun." >&2 && exit 64 ;;

@@ -49,8 +49,8 @@ launch() {
   while IFS= read -r -u "$output" line || [[ -n $line ]]; do
     printf '%s\n' "$line"
     [[ $line == *'stopped at step '*', after '[1-9]* ]] && progressed=true
-    # Training has begun, so what the output folder holds is now this job's own work.
-    if $fresh && { $progressed || [[ $line =~ ^[0-9:]+\ (step|validation|saved)\  ]]; }; then
+    # After any of these, what the output folder holds is this job's own work.
+    if $fresh && { $progressed || [[ $line =~ ^[0-9:]+\ (step\ |validation\ after|moved\ an\ earlier) ]]; }; then
       rm -f "$notes.fresh" && fresh=false
     fi
   done
@@ -91,5 +91,7 @@ attempt() {
   fi
 }
 
+# RDMA networks pin memory, and a job may start with the login node's small allowance.
+ulimit -S -l hard
 warnings=(USR1 USR2 TERM INT XCPU) warned=false
 trap warn_ranks "${warnings[@]}"

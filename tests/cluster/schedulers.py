@@ -79,7 +79,7 @@ class BatchJob:
             if condition():
                 return
             if ended or time.monotonic() > deadline:
-                pytest.fail(f"job {self.number} never got there\n{self.log}")
+                pytest.fail(f"job {self.number} never got there\n{self.log[:3000]}\n[...]\n{self.log[-3000:]}")
             time.sleep(0.2)
 
     def wait_for(self, pattern: str) -> None:
@@ -156,4 +156,4 @@ class GridEngine(Cluster):
         self.ask("qdel", number)
 
     def clear(self) -> None:
-        self.run("qdel", "-f", "-u", "tester")
+        self.run("qdel", "-u", "tester")

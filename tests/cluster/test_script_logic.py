@@ -112,7 +112,7 @@ def test_a_job_from_another_folder_needs_the_root_named(script):
 @pytest.mark.parametrize(
     ("types", "forced", "launcher"),
     [
-        ("pmi2 pmix", "", "srun --mpi=pmix --cpus-per-task=6"),
+        ("pmi2 pmix", "", "srun --mpi=pmix --wait=10 --cpus-per-task=6"),
         ("none pmi2", "", "mpirun --bind-to none -np 3"),
         ("pmi2 pmix", "mpirun", "mpirun --bind-to none -np 3"),
     ],
@@ -203,8 +203,9 @@ def test_a_job_is_requeued_until_two_attempts_in_a_row_make_no_progress(script):
         (SILENT, True),
         ("exit 137", True),
         ("echo '12:00:00 step 50/90  epoch 1/1'; exit 137", False),
+        ('echo "12:00:00 moved an earlier run\'s files to out/earlier-1"; exit 137', False),
     ],
-    ids=["trained", "stopped at step 0", "stopped in start-up", "killed in start-up", "killed in training"],
+    ids=["trained", "stopped at step 0", "stopped in start-up", "killed in start-up", "killed in training", "moved"],
 )
 def test_a_restart_keeps_fresh_only_until_the_job_has_trained(script, first, kept):
     script.run(first, "--fresh")
