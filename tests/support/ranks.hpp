@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <barrier>
 #include <functional>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "core/aligned_memory.hpp"
 #include "core/services.hpp"
 
 namespace hpctrain::test {
@@ -17,6 +19,7 @@ class OneRank : public RankGroup {
   std::vector<std::string> all_gather(std::string_view mine) override { return {std::string(mine)}; }
   std::string broadcast(std::string_view bytes) override { return std::string(bytes); }
   void barrier() override {}
+  NodeMemory share_memory(size_t bytes) override { return {allocate_aligned(bytes)}; }
 };
 
 /// A rank that is a thread of `run_on_ranks`.
@@ -36,6 +39,18 @@ class ThreadRank : public RankGroup {
   }
   std::string broadcast(std::string_view bytes) override { return all_gather(bytes).front(); }
   void barrier() override { meeting_.arrive_and_wait(); }
+  NodePlace node_place() const override { return {rank_, size()}; }
+  NodeMemory share_memory(size_t bytes) override {
+    using Block = std::shared_ptr<std::byte>;
+    const Block mine = rank_ == 0 ? Block(allocate_aligned(bytes)) : nullptr;
+    const std::array<const Block*, 1> here{&mine};
+    std::array<const Block*, 1> there{};
+    broadcast({reinterpret_cast<const char*>(&here), sizeof(here)})
+        .copy(reinterpret_cast<char*>(&there), sizeof(there));
+    const Block block = *there[0];
+    barrier();
+    return {Memory(block.get(), [block](std::byte*) {}), node_place()};
+  }
 
  private:
   int rank_;

@@ -102,6 +102,23 @@ TEST_F(BadData, UnequalCounts) {
   expect_refused(ExitCode::bad_data, {"6 targets", "0 samples"});
 }
 
+TEST_F(BadData, TargetsInFilesOfTheirOwn) {
+  write_shard(file, x, y);
+  write_shard(second, x, y);
+  write_shard(folder / "labels-0.h5", x, y);
+  settings.train_targets = {folder / "labels-*.h5"};
+  expect_refused(ExitCode::bad_data, {"data.train matches 2 files", "data.train_targets matches 1"});
+  write_shard(folder / "labels-1.h5", x, counting({5}, 3));
+  expect_refused(ExitCode::bad_data, {"labels-1.h5, dataset y", "5 targets", "train-1.h5, dataset x has 6"});
+}
+
+TEST_F(BadData, SizesPastTheLimits) {
+  write_shard(file, {{1, 1 << 16, 1 << 16}, {}, H5T_NATIVE_UINT8, "", {1, 1 << 10, 1 << 10}}, counting({1}));
+  expect_refused(ExitCode::bad_data, {"dataset x", "2^31 values"});
+  write_shard(file, {{3 << 10, 1 << 20}, {}, H5T_NATIVE_UINT8, "", {3 << 10, 1 << 20}}, y);
+  expect_refused(ExitCode::bad_data, {"dataset x", "(3072, 1048576)", "2 GiB"});
+}
+
 TEST_F(BadData, Axes) {
   x = counting({6, 5, 6, 7});
   write_shard(file, x, y);
@@ -135,6 +152,9 @@ TEST_F(BadData, TargetsThatDoNotFitTheOutput) {
   output = {2, {1, 1, 5}, 1};
   write_shard(file, x, counting({6, 5, 2}));
   expect_refused(ExitCode::bad_config, {"(5, 2)", "2x5"});
+  write_shard(file, x, counting({6, 2, 5}));
+  settings.target_std = {1, 2, 3};
+  expect_refused(ExitCode::bad_config, {"data.target_std has 3 values", "2 channels"});
 }
 
 TEST_F(BadData, LabelsAreCheckedBeforeTraining) {
@@ -208,7 +228,7 @@ TEST_F(BadData, TruncatedBeforeOrDuringTheJob) {
       const Dataset dataset = open_dataset(settings, output);
       read_samples(dataset, {0});
       std::filesystem::resize_file(file, std::filesystem::file_size(file) - 10000);
-      expect_unreadable(dataset, {"train-0.h5, dataset x, row " + std::string(chunked ? "0" : "5"), "truncated"});
+      expect_unreadable(dataset, {"train-0.h5, dataset x, row 5", "truncated"});
     }
     expect_refused(ExitCode::bad_data, {"train-0.h5", "truncated"});
   }

@@ -128,6 +128,15 @@ TEST_F(DatasetTest, StatedTargetAxesNeedNoLettersForLengthOne) {
   EXPECT_THAT(read_all(open_dataset(settings, {3})).targets, ElementsAre(0, 1, 2, 0));
 }
 
+TEST_F(DatasetTest, ScalesEachChannelOfTheTargets) {
+  write_shard(file, counting({1, 3, 5}), counting({1, 2, 5}));
+  settings.target_mean = {0, 5};
+  settings.target_std = {0.5};
+  const Shape output{2, {1, 1, 5}, 1};
+  EXPECT_THAT(read_all(open_dataset(settings, output, TargetKind::values), TargetKind::values).targets,
+              ElementsAre(0, 0, 2, 2, 4, 4, 6, 6, 8, 8));
+}
+
 TEST_F(DatasetTest, InfersOutputs) {
   EXPECT_EQ(outputs_for(counting({3, 2}), {{3}, {0, 6, 2}}, TargetKind::labels), 7);
   EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 5, 6}), TargetKind::labels), 60);

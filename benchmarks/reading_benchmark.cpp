@@ -1,0 +1,86 @@
+// Reads an epoch of a configuration's training data as a run would, but with no model, and prints one JSON line.
+// benchmarks/reading.py makes the data and compares.
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <ctime>
+#include <fstream>
+
+#include "core/aligned_memory.hpp"
+#include "core/log.hpp"
+#include "io/config/config.hpp"
+#include "io/data/loader.hpp"
+#include "tests/support/ranks.hpp"
+
+namespace hpctrain {
+namespace {
+
+struct PlainHost : HostAllocator, ThreadStarter {
+  Memory allocate_host(size_t bytes) override { return allocate_aligned(bytes); }
+  std::jthread start_thread(std::function<void(std::stop_token)> body) override {
+    return std::jthread(std::move(body));
+  }
+};
+
+/// Of all threads but this one, which only waits.
+double readers_cpu_seconds() {
+  const auto seconds_on = [](clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  };
+  return seconds_on(CLOCK_PROCESS_CPUTIME_ID) - seconds_on(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/// getrusage would count the process that started this one too.
+int64_t peak_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) continue;
+  int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+void read_epochs(const Dataset& dataset, const Settings& settings) {
+  const int64_t batch = settings.train.batch;
+  const int64_t steps = ceil_div(dataset.size(), batch);
+  const auto next = [&, step = int64_t{0}]() mutable -> std::optional<Request> {
+    if (step == settings.train.epochs * steps) return std::nullopt;
+    const int64_t first = step % steps * batch;
+    return Request{step++ / steps, first, std::min(batch, dataset.size() - first)};
+  };
+  PlainHost host;
+  Loader loader(dataset, {settings.data.shuffle, settings.train.seed, batch, 4}, next, host, host);
+  for (int64_t step = 0; step < settings.train.epochs * steps; ++step) {
+    while (!loader.try_take()) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    loader.release_oldest();
+  }
+}
+
+void measure(const Settings& settings) {
+  test::OneRank ranks;
+  Dataset dataset(settings.data, Split::train, TargetKind::labels, ranks,
+                  {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
+  dataset.match_targets({dataset.infer_outputs(ranks)}, ranks);
+  const auto started = std::chrono::steady_clock::now();
+  const double cpu_before = readers_cpu_seconds();
+  read_epochs(dataset, settings);
+  const std::chrono::duration<double> wall = std::chrono::steady_clock::now() - started;
+  fmt::print("{{\"bytes\": {}, \"cpu_seconds\": {}, \"seconds\": {}, \"peak_bytes\": {}}}\n",
+             settings.train.epochs * dataset.size() * dataset.input_format().sample_bytes(),
+             readers_cpu_seconds() - cpu_before, wall.count(), peak_bytes());
+}
+
+}  // namespace
+}  // namespace hpctrain
+
+int main(int count, char** words) try {
+  if (count < 2)
+    throw hpctrain::Error(hpctrain::ExitCode::usage, "usage: reading_benchmark CONFIG [SECTION.KEY=VALUE]...");
+  hpctrain::measure(hpctrain::read_settings(words[1], {words + 2, words + count}));
+  return 0;
+} catch (const hpctrain::Error& fault) {
+  hpctrain::log::error(fault);
+  return static_cast<int>(fault.code());
+}
