@@ -3,107 +3,55 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
-#include <set>
-#include <vector>
+#include <memory>
+#include <utility>
 
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "io/data/axes.hpp"
-#include "io/files/atomic_file.hpp"
+#include "io/data/file_patterns.hpp"
 #include "io/hdf5/objects.hpp"
-#include "io/tools/idx_file.hpp"
+#include "io/tools/contents.hpp"
+#include "io/tools/named_files.hpp"
+#include "io/tools/sample_files.hpp"
+#include "io/tools/shard_set.hpp"
+#include "io/tools/shard_writer.hpp"
+#include "io/tools/shuffled_source.hpp"
 
 namespace hpctrain {
 namespace {
 
-hid_t native_idx_type(ElementType type) {
-  switch (type) {
-    case ElementType::uint8: return H5T_NATIVE_UINT8;
-    case ElementType::int8: return H5T_NATIVE_INT8;
-    case ElementType::int16: return H5T_NATIVE_INT16;
-    case ElementType::int32: return H5T_NATIVE_INT32;
-    case ElementType::float32: return H5T_NATIVE_FLOAT;
-    default: return H5T_NATIVE_DOUBLE;
-  }
+/// One dataset of every shard.
+struct PackedPart {
+  const char* name;
+  std::unique_ptr<SampleSource> source;
+  ShardStorage storage;
+};
+
+void warn_of_shell_order(const std::vector<std::string>& words) {
+  const auto odd = std::is_sorted_until(words.begin(), words.end(), naturally_before);
+  if (odd == words.end() || !std::is_sorted(words.begin(), words.end())) return;
+  log::warning(fmt::format("{} is packed before {}, as it was given", *(odd - 1), *odd),
+               "Put a glob in quotes to have its files in the order of their numbers, as training takes them.");
 }
 
-/// Nothing where they depend on the model, so that they are matched to its output when it is trained.
-std::optional<std::string> packed_target_axes(const IdxFile& targets, const IdxFile& inputs) {
-  if (targets.shape().size() == 1) return "N";
-  std::optional<std::string> axes = guess_axes(inputs.shape());
-  if (axes && targets.shape() == inputs.shape()) return axes;
-  if (targets.shape().size() == 2 && sample_axes(axes.value_or("W")).find_first_of("DH") != std::string::npos) {
-    return "NC";
-  }
-  return std::nullopt;
-}
-
-void copy_rows(IdxFile& source, int64_t rows, hid_t file, const char* name, const std::optional<std::string>& axes) {
+bool has_default_targets(const std::string& path) {
+  if (!is_hdf5_file(path)) return false;
   const hdf5::Lock lock;
-  std::vector<int64_t> shape = source.shape();
-  shape.front() = rows;
-  const hdf5::Object space = hdf5::make_space(shape);
-  const hid_t type = native_idx_type(source.type());
-  hdf5::Object dataset = hdf5::own(H5Dcreate2(file, name, type, space.get(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-  if (axes) hdf5::write_text_attribute(dataset.get(), "axes", *axes);
-  const int64_t piece = std::clamp<int64_t>(static_cast<int64_t>((size_t{4} << 20) / source.sample_bytes()), 1, rows);
-  std::vector<std::byte> values(piece * source.sample_bytes());
-  for (int64_t first = 0; first < rows; first += piece) {
-    const int64_t count = std::min(piece, rows - first);
-    source.read({values.data(), count * source.sample_bytes()});
-    const hdf5::Object memory = hdf5::select_slab(space.get(), 0, first, count);
-    hdf5::check(H5Dwrite(dataset.get(), type, memory.get(), space.get(), H5P_DEFAULT, values.data()));
-  }
-  // Closing writes what HDF5 has buffered.
-  hdf5::check(H5Dclose(dataset.release()));
+  return H5Lexists(hdf5::open_read_only(path).get(), "y", H5P_DEFAULT) > 0;
 }
 
-Error write_fault(const std::filesystem::path& path, const std::string& reason) {
-  return {ExitCode::cannot_write, fmt::format("cannot write {}: {}", path.string(), reason),
-          "Check the folder's permissions and free space, or choose another --output."};
+/// Empty if there are no targets.
+std::vector<std::string> find_target_files(const PackOptions& options, const std::vector<std::string>& inputs) {
+  if (!options.targets.empty()) return files_named_by(options.targets, "--targets");
+  const bool asked = options.target_dataset || options.target_axes;
+  if (asked && !is_hdf5_file(inputs.front())) {
+    throw Error(ExitCode::usage, inputs.front() + " is not an HDF5 file, so it cannot hold the targets too",
+                "Name their files with --targets.");
+  }
+  return asked || has_default_targets(inputs.front()) ? inputs : std::vector<std::string>{};
 }
 
-void write_shard(const AtomicFile& shard, const std::filesystem::path& name, int64_t rows, IdxFile& inputs,
-                 IdxFile& targets) {
-  try {
-    hdf5::Object file = hdf5::create_file(shard.temporary_path());
-    copy_rows(inputs, rows, file.get(), "x", guess_axes(inputs.shape()));
-    copy_rows(targets, rows, file.get(), "y", packed_target_axes(targets, inputs));
-    hdf5::close_file(std::move(file));
-  } catch (const hdf5::Failure& failure) {
-    throw write_fault(name, failure.what());
-  }
-}
-
-/// Creates the prefix's folder, and lists the shards that an earlier packing left there.
-std::set<std::filesystem::path> prepare_folder(const std::filesystem::path& prefix) {
-  const std::filesystem::path folder = prefix.has_parent_path() ? prefix.parent_path() : ".";
-  const std::string start = prefix.filename().string() + "-";
-  std::set<std::filesystem::path> shards;
-  try {
-    std::filesystem::create_directories(folder);
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      const std::string stem = entry.path().stem();
-      if (entry.path().extension() == ".h5" && stem.starts_with(start) && stem.size() >= start.size() + 3 &&
-          stem.find_first_not_of("0123456789", start.size()) == std::string::npos) {
-        shards.insert(prefix.parent_path() / entry.path().filename());
-      }
-    }
-  } catch (const std::filesystem::filesystem_error& error) {
-    throw write_fault(folder, error.code().message());
-  }
-  return shards;
-}
-
-void check_packing(const PackOptions& options, const IdxFile& inputs, const IdxFile& targets) {
-  const int64_t samples = inputs.shape().front();
-  if (targets.shape().front() != samples) {
-    throw Error(ExitCode::bad_data,
-                fmt::format("{} has {}, but {} has {}", options.inputs.string(), counted(samples, "sample"),
-                            options.targets.string(), counted(targets.shape().front(), "target")),
-                "Give the inputs and the targets of one data set.");
-  }
+void check_packing(const PackOptions& options, int64_t samples) {
   if (options.shards < 1 || options.shards > samples) {
     throw Error(ExitCode::usage,
                 fmt::format("cannot cut {} into {} shards", counted(samples, "sample"), options.shards),
@@ -116,53 +64,95 @@ void check_packing(const PackOptions& options, const IdxFile& inputs, const IdxF
   }
 }
 
-std::filesystem::path shard_name(const PackOptions& options, int64_t number) {
-  return fmt::format("{}-{:03}.h5", options.prefix.string(), number);
+void choose_storage(std::vector<PackedPart>& parts, const PackOptions& options) {
+  constexpr size_t usual_chunk_bytes = 16 << 10;
+  constexpr size_t largest_chunk_bytes = 1 << 30;
+  constexpr size_t smallest_chunked_target = 256;
+  const SampleLayout& inputs = parts.front().source->layout();
+  const int64_t wanted =
+      options.chunk == 0 && options.gzip > 0 ? inputs.samples_within(usual_chunk_bytes) : options.chunk;
+  const int64_t chunk = std::min(wanted, (inputs.samples - 1) / options.shards + 1);
+  for (PackedPart& part : parts) {
+    const SampleLayout& layout = part.source->layout();
+    const bool chunked = &part == &parts.front() || layout.sample_bytes() >= smallest_chunked_target;
+    // While shuffling, each part holds a block, and dealing or writing takes up to two more.
+    part.storage = {chunked ? chunk : 0, options.gzip, options.memory / 4};
+    if (const int64_t most = layout.samples_within(largest_chunk_bytes); chunk > most) {
+      throw Error(ExitCode::usage, fmt::format("a chunk of {} would take over 1 GiB", counted(chunk, "sample")),
+                  fmt::format("Give --chunk from 1 to {}.", most));
+    }
+  }
 }
 
-void report_packing(const PackOptions& options, const IdxFile& inputs) {
-  const std::string last =
-      options.shards > 1 ? " to " + shard_name(options, options.shards - 1).filename().string() : "";
-  const std::vector<int64_t> sample(inputs.shape().begin() + 1, inputs.shape().end());
-  log::info(fmt::format("wrote {} of {} {} in {}: {}{}", counted(inputs.shape().front(), "sample"), shape_text(sample),
-                        type_name(inputs.type()), counted(options.shards, "shard"), shard_name(options, 0).string(),
-                        last));
-  if (!guess_axes(inputs.shape())) {
+double bytes_to_pack(const std::vector<PackedPart>& parts) {
+  double bytes = 0;
+  for (const PackedPart& part : parts) {
+    const SampleLayout& layout = part.source->layout();
+    bytes += static_cast<double>(layout.samples) * static_cast<double>(layout.sample_bytes());
+  }
+  if (bytes <= 0x1p60) return bytes;
+  throw Error(ExitCode::bad_data, "the shapes of the files to pack are impossibly large", "A file is damaged.");
+}
+
+void shuffle_parts(std::vector<PackedPart>& parts, uint64_t seed, const ShardSet& set, size_t memory) {
+  Progress progress("shuffled", bytes_to_pack(parts), memory);
+  for (PackedPart& part : parts) {
+    part.source = std::make_unique<ShuffledSource>(*part.source, seed, set.scratch_path(part.name),
+                                                   part.storage.block_bytes, progress);
+  }
+}
+
+void write_shards(const std::vector<PackedPart>& parts, const ShardSet& set, const PackOptions& options) {
+  Progress progress("written", bytes_to_pack(parts), options.memory);
+  const int64_t samples = parts.front().source->layout().samples;
+  for (int64_t number = 0; number < options.shards; ++number) {
+    const int64_t rows = samples / options.shards + (number < samples % options.shards ? 1 : 0);
+    try {
+      hdf5::Object file = hdf5::create_file(set.staged_path(number));
+      for (const PackedPart& part : parts) {
+        write_samples(file.get(), part.name, *part.source, rows, part.storage, progress);
+      }
+      hdf5::close_file(std::move(file));
+    } catch (const hdf5::Failure& failure) {
+      throw write_fault(set.final_path(number), failure.what());
+    }
+  }
+}
+
+void report_packing(const std::vector<PackedPart>& parts, const ShardSet& set, int64_t shards) {
+  const SampleLayout& inputs = parts.front().source->layout();
+  const std::string last = shards > 1 ? " to " + set.final_path(shards - 1).filename().string() : "";
+  log::info(fmt::format("wrote {} of {} {}{} in {}: {}{}", counted(inputs.samples, "sample"), shape_text(inputs.shape),
+                        number_type_name(inputs.type), parts.size() > 1 ? "" : ", without targets,",
+                        counted(shards, "shard"), set.final_path(0).string(), last));
+  if (!inputs.axes) {
     log::warning("the inputs' shape does not tell which axis holds the channels",
-                 "Set data.input_axes to train on them.");
+                 "Set data.input_axes to train on them, or pack them with --input-axes.");
   }
 }
 
 }  // namespace
 
 void pack(const PackOptions& options) {
-  IdxFile inputs(options.inputs);
-  IdxFile targets(options.targets);
-  check_packing(options, inputs, targets);
-  const std::set<std::filesystem::path> earlier = prepare_folder(options.prefix);
-  if (!earlier.empty() && !options.overwrite) {
-    throw Error(ExitCode::cannot_write, earlier.begin()->string() + " exists already",
-                "Add --overwrite to replace all shards of this prefix, or choose another --output.");
+  warn_of_shell_order(options.inputs);
+  std::vector<std::string> files = files_named_by(options.inputs, "--inputs");
+  auto inputs = std::make_unique<SampleFiles>(files, options.input_dataset, options.input_axes, nullptr);
+  const SampleFiles* const samples = inputs.get();
+  std::vector<PackedPart> parts;
+  parts.push_back({"x", std::move(inputs)});
+  if (const std::vector<std::string> targets = find_target_files(options, files); !targets.empty()) {
+    parts.push_back({"y", std::make_unique<SampleFiles>(targets, options.target_dataset.value_or("y"),
+                                                        options.target_axes, samples)});
+    files.insert(files.end(), targets.begin(), targets.end());
   }
+  check_packing(options, samples->layout().samples);
+  choose_storage(parts, options);
 
-  // No shard gets its name until both sources have proved whole.
-  std::deque<AtomicFile> shards;
-  const int64_t samples = inputs.shape().front();
-  for (int64_t number = 0; number < options.shards; ++number) {
-    const int64_t rows = samples / options.shards + (number < samples % options.shards ? 1 : 0);
-    const std::filesystem::path name = shard_name(options, number);
-    write_shard(shards.emplace_back(name), name, rows, inputs, targets);
-  }
-  inputs.finish();
-  targets.finish();
-  // Removed first, so that old and new shards are never mixed.
-  for (const std::filesystem::path& stale : earlier) {
-    std::error_code error;
-    std::filesystem::remove(stale, error);
-    if (error) throw write_fault(stale, error.message());
-  }
-  for (AtomicFile& shard : shards) shard.commit();
-  report_packing(options, inputs);
+  ShardSet set(options.prefix, options.shards, options.overwrite, files);
+  if (options.shuffle_seed) shuffle_parts(parts, *options.shuffle_seed, set, options.memory);
+  write_shards(parts, set, options);
+  set.publish();
+  report_packing(parts, set, options.shards);
 }
 
 }  // namespace hpctrain

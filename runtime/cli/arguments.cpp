@@ -1,17 +1,20 @@
 #include "runtime/cli/arguments.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <limits>
 
+#include "core/text.hpp"
 #include "io/config/config.hpp"
 
 namespace hpctrain {
 namespace {
 
 constexpr auto exit_codes = R"(Exit codes:
-  0   finished                  70  diverged, a rank lost or stuck, or an internal fault
-  64  wrong command line        74  cannot write output
-  65  bad data or weights       78  bad configuration
-  69  the cluster cannot run this job)";
+  0   finished                          70  diverged, a rank lost or stuck, or an internal fault
+  64  wrong command line                74  cannot write output, or another job holds the folder
+  65  bad data, weights or checkpoint   75  stopped early with a checkpoint: run it again
+  69  the cluster cannot run this job   78  bad configuration)";
 
 std::string version() {
   return std::string("hpctrain " HPCTRAIN_VERSION "\nback ends:") + (HPCTRAIN_HAS_CUDA ? " cuda" : "") +
@@ -26,15 +29,56 @@ void add_job_options(CLI::App& command, JobOptions& options) {
       ->allow_extra_args(false);
 }
 
+/// Gives the fault, if there is one.
+std::string check_axis_letters(const std::string& given) {
+  const std::string axes = lower_case(given);
+  const auto is_wrong = [&](char letter) {
+    return std::string_view("ncdhw").find(letter) == std::string_view::npos || axes.find(letter) != axes.rfind(letter);
+  };
+  const bool valid = !axes.empty() && std::none_of(axes.begin(), axes.end(), is_wrong);
+  return valid ? "" : given + " is not made of the letters NCDHW, each at most once";
+}
+
+void add_pack_sources(CLI::App& command, PackOptions& options) {
+  command.add_option("--inputs", options.inputs, "Files or globs of samples: IDX or .npy, gzipped or not, or HDF5")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--targets", options.targets, "Their labels or values; by default those in HDF5 inputs, or none")
+      ->type_name("FILE");
+  command.add_option("--input-dataset", options.input_dataset, "In HDF5 files; x by default")->type_name("PATH");
+  command.add_option("--target-dataset", options.target_dataset, "In HDF5 files; y by default")->type_name("PATH");
+  command.add_option("--input-axes", options.input_axes, "Letters from NCDHW; without N, a file is one sample")
+      ->type_name("AXES")
+      ->check(check_axis_letters);
+  command.add_option("--target-axes", options.target_axes, "Likewise")->type_name("AXES")->check(check_axis_letters);
+}
+
 CLI::App* add_pack(CLI::App& app, PackOptions& options) {
-  CLI::App* command = app.add_subcommand("pack", "Turn IDX files, gzipped or not, into HDF5 shards");
-  command->add_option("--inputs", options.inputs, "The samples")->type_name("FILE")->required();
-  command->add_option("--targets", options.targets, "Their labels or values")->type_name("FILE")->required();
+  CLI::App* command = app.add_subcommand("pack", "Turn IDX, .npy or other HDF5 files into shards");
+  add_pack_sources(*command, options);
   command->add_option("--output", options.prefix, "Writes PREFIX-000.h5 and so on")->type_name("PREFIX")->required();
   command->add_option("--shards", options.shards, "How many files to write")
       ->check(CLI::Range(1, 1000000))
       ->capture_default_str();
+  command->add_option("--chunk", options.chunk, "Store chunks of this many samples, rather than contiguously")
+      ->check(CLI::Range(1, 1 << 30));
+  command->add_flag("--gzip{4}", options.gzip, "Compress the chunks; --gzip=LEVEL sets a level from 1 to 9")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+      ->check(CLI::Range(1, 9));
+  command->add_option("--shuffle", options.shuffle_seed, "Shuffle the samples across all shards, with this seed")
+      ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
+      ->type_name("SEED");
+  command->add_option("--memory", options.memory, "For the samples in hand; 256M by default")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(size_t{1} << 10, size_t{1} << 40).description(""))
+      ->type_name("SIZE");
   command->add_flag("--overwrite", options.overwrite, "Replace earlier shards of that prefix");
+  return command;
+}
+
+CLI::App* add_inspect(CLI::App& app, InspectOptions& options) {
+  CLI::App* command = app.add_subcommand("inspect", "Show what HDF5 files hold, and a [data] section that reads them");
+  command->add_option("FILE", options.files, "Files or globs")->type_name("")->required();
   return command;
 }
 
@@ -51,6 +95,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   JobOptions job;
   PackOptions pack;
   const CLI::App* pack_command = add_pack(app, pack);
+  InspectOptions inspection;
+  const CLI::App* inspect_command = add_inspect(app, inspection);
   CLI::App* check =
       app.add_subcommand("check", "Go through the whole start-up and report on it, without training or writing");
   add_job_options(*check, job);
@@ -71,6 +117,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   }
   if (*markdown) return TextToPrint{describe_keys_in_markdown()};
   if (*pack_command) return pack;
+  if (*inspect_command) return inspection;
   if (job.config.empty()) return usage_error("no configuration file was given");
   job.only_check = check->parsed();
   return job;

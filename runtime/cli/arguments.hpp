@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "core/error.hpp"
+#include "io/tools/inspect.hpp"
 #include "io/tools/pack.hpp"
 #include "runtime/train/job.hpp"
 
@@ -15,7 +16,7 @@ struct TextToPrint {
 };
 
 /// A wrong command line is a value too, as only one rank should report it.
-using Command = std::variant<JobOptions, PackOptions, TextToPrint, Error>;
+using Command = std::variant<JobOptions, PackOptions, InspectOptions, TextToPrint, Error>;
 
 Command parse_arguments(int argc, const char* const* argv);
 

@@ -30,6 +30,7 @@ void run_alone(const Command& command) {
   if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);
   if (const auto* printing = std::get_if<TextToPrint>(&command)) std::fputs(printing->text.c_str(), stdout);
   if (const auto* packing = std::get_if<PackOptions>(&command)) pack(*packing);
+  if (const auto* inspection = std::get_if<InspectOptions>(&command)) inspect(*inspection);
 }
 
 ExitCode run_together(const Command& command, MpiGroup& ranks, Clock::time_point started) {

@@ -1,13 +1,15 @@
-"""`hpctrain pack` turns IDX files into shards that h5py reads and the program trains on."""
+"""`hpctrain pack` turns IDX, .npy and HDF5 files into shards that h5py reads and the program trains on."""
 
 import gzip
+import os
+import re
 import struct
 
 import h5py
 import numpy as np
 import pytest
 
-from harness.files import read_metrics, write_config
+from harness.files import read_metrics, read_safetensors, write_config
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (11, 6, 7)).astype(np.uint8)
 LABELS = (np.arange(len(IMAGES)) % 3).astype(np.uint8)
@@ -61,4 +63,187 @@ def test_earlier_shards_go_only_with_overwrite(hpctrain, tmp_path):
 def test_a_truncated_download_leaves_no_shard(hpctrain, tmp_path):
     (tmp_path / "images.gz").write_bytes(gzip.compress(idx(IMAGES))[:-40])
     hpctrain.run(*PACK, "--shards", 3).refused(65, "images.gz", "truncated")
+    assert not list(tmp_path.glob("data/*"))
+
+
+def read_packed(folder, name="x"):
+    parts = []
+    for path in sorted(folder.glob("data/train-*.h5")):
+        with h5py.File(path, "r") as file:
+            parts.append(file[name][...])
+    return np.concatenate(parts)
+
+
+def pack(hpctrain, *words, **options):
+    return hpctrain.run("pack", "--output", "data/train", "--overwrite", "--inputs", *words, **options)
+
+
+def save_hdf5(path, options=None, **datasets):
+    with h5py.File(path, "w") as file:
+        for name, values in datasets.items():
+            file.create_dataset(name, data=values, **options or {})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "version"),
+    [
+        ("?", "F", 1),
+        ("<f2", "C", 2),
+        (">f2", "F", 3),
+        (">i8", "C", 1),
+        ("<u4", "F", 2),
+        (">f8", "F", 1),
+        ("i1", "C", 3),
+    ],
+)
+def test_npy_files_keep_their_values_and_types(hpctrain, tmp_path, dtype, order, version):
+    x = np.asarray((IMAGES % 5 * 31.25 - 31.25 * (dtype != "<u4")).astype(dtype), order=order)
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array(file, x, (version, 0))
+    np.save(tmp_path / "y.npy", LABELS.astype(np.int64) + 2**60)
+    pack(hpctrain, "x.npy", "--targets", "y.npy", "--shards", 2, "--memory", "1K").succeeded()
+
+    assert read_packed(tmp_path).dtype == ("u1" if dtype == "?" else x.dtype.newbyteorder("="))
+    assert np.array_equal(read_packed(tmp_path), x)
+    assert np.array_equal(read_packed(tmp_path, "y") - 2**60, LABELS)
+
+
+def test_other_numpy_files_are_refused_with_the_cure(hpctrain, tmp_path):
+    np.savez(tmp_path / "both.npz", x=IMAGES)
+    pack(hpctrain, "both.npz").refused(65, "both.npz", "unzip")
+    for values, words in (
+        (np.array([[1], None], object), ("Python objects", "np.stack")),
+        (np.zeros(3, "i4,f4"), ("structured", "each field")),
+        (np.array(["cat"]), ("text", "np.unique")),
+        (np.zeros(3, complex), ("complex", "two channels")),
+    ):
+        np.save(tmp_path / "x.npy", values)
+        pack(hpctrain, "x.npy").refused(65, "x.npy", *words)
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (2**40, 2**40)})
+    pack(hpctrain, "x.npy").refused(65, "too small for its shape")
+    assert not (tmp_path / "data").exists()
+
+
+def test_many_files_are_joined_in_natural_order(hpctrain, tmp_path):
+    for row, image in enumerate(IMAGES):
+        np.save(tmp_path / f"{row}.npy", image.astype("i2" if row == 4 else "u1"))
+    pack(hpctrain, "*.npy", "--input-axes", "HW", "--targets", "labels").succeeded()
+    assert read_packed(tmp_path).dtype == np.int16
+    assert np.array_equal(read_packed(tmp_path), IMAGES)
+    assert np.array_equal(read_packed(tmp_path, "y"), LABELS)
+
+    result = pack(hpctrain, "1.npy", "10.npy", "2.npy", "--input-axes", "HW").succeeded()
+    assert "without targets" in result.stdout
+    assert "10.npy is packed before 2.npy" in result.messages("warning")[0]
+    assert np.array_equal(read_packed(tmp_path), IMAGES[[1, 10, 2]])
+
+
+@pytest.mark.parametrize(
+    ("words", "chunks", "level"),
+    [
+        ((), None, None),
+        (("--chunk", 4), (4, 6, 7), None),
+        (("--chunk", 2, "--gzip=9"), (2, 6, 7), 9),
+        (("--gzip",), (6, 6, 7), 4),
+    ],
+)
+def test_hdf5_is_stored_anew(hpctrain, tmp_path, words, chunks, level):
+    for name, rows in (("a2.h5", slice(3)), ("a3.h5", slice(0)), ("a10.h5", slice(3, None))):
+        save_hdf5(tmp_path / name, {"compression": "lzf"}, x=IMAGES[rows].astype(">f4"), y=LABELS[rows].astype(int))
+    pack(hpctrain, "a*.h5", "--shards", 2, *words).succeeded()
+
+    assert np.array_equal(read_packed(tmp_path), IMAGES)
+    assert np.array_equal(read_packed(tmp_path, "y"), LABELS)
+    with h5py.File(tmp_path / "data/train-000.h5", "r") as file:
+        assert (file["x"].chunks, file["x"].compression_opts) == (chunks, level)
+        assert (file["x"].dtype, file["y"].dtype) == (np.float32, np.int64)
+
+
+def test_shards_train_to_the_same_weights_as_their_source(hpctrain, tmp_path):
+    """With all that packing changes: reversed axes, targets with channels, netCDF's scaling and missing values."""
+    save_hdf5(tmp_path / "a.h5", t=IMAGES.T.astype("i2"), v=np.stack([IMAGES, IMAGES // 2], 1).T / 255)
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file["t"].attrs.update({"scale_factor": 1 / 256, "_FillValue": np.int16(IMAGES[0, 0, 0])})
+    pack(hpctrain, "a.h5", "--input-dataset", "t", "--target-dataset", "v", "--input-axes", "WHN").succeeded()
+
+    common = {"data": {"fill": 0.5}, "layers": {"conv": "conv 2 padding=1"}, "train": {"loss": "mse", "batch": 4}}
+    source = {"train": "a.h5", "input": "t", "target": "v", "input_axes": "WHN"}
+    for name, data in (("source", source), ("packed", {"train": "data/train-*.h5"})):
+        hpctrain.train(write_config(tmp_path / f"{name}.ini", common, {"data": data}))
+    weights = [read_safetensors(tmp_path / "runs" / name)["conv.weight"] for name in ("source", "packed")]
+    assert np.array_equal(*weights)
+
+
+def test_a_shuffle_depends_on_the_seed_alone(hpctrain, tmp_path):
+    x = np.arange(3000, dtype="f4").reshape(500, 6)
+    save_hdf5(tmp_path / "a.h5", x=x, y=np.arange(500))
+    orders = []
+    for words in ((1, "--memory", "2K", "--shards", 3), (1,), (2,)):
+        log = pack(hpctrain, "a.h5", "--shuffle", *words).succeeded().stdout
+        orders.append(read_packed(tmp_path, "y"))
+        assert sorted(orders[-1]) == list(range(500))
+        assert np.array_equal(read_packed(tmp_path), x[orders[-1]])
+        assert abs(np.corrcoef(orders[-1], range(500))[0, 1]) < 0.2
+        assert re.fullmatch(r"[ -~\n]+", log)
+        assert min(log.count("% shuffled"), log.count("% written")) >= (8 if "2K" in words else 0)
+    assert np.array_equal(orders[0], orders[1])
+    assert not np.array_equal(orders[1], orders[2])
+
+
+def test_it_never_replaces_what_it_reads(hpctrain, tmp_path):
+    hpctrain.run(*PACK, "--shards", 2).succeeded()
+    (tmp_path / "symbolic.h5").symlink_to("data/train-001.h5")
+    with h5py.File(tmp_path / "linked.h5", "w") as file:
+        file["x"] = h5py.ExternalLink("data/train-000.h5", "x")
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        layout = h5py.VirtualLayout((6, 6, 7), np.uint8)
+        layout[:] = h5py.VirtualSource("linked.h5", "x", layout.shape)
+        file.create_virtual_dataset("x", layout)
+    for source in ("./data/*.h5", "symbolic.h5", "linked.h5", "virtual.h5"):
+        pack(hpctrain, source).refused(64, "would replace data/train-00")
+    assert np.array_equal(read_packed(tmp_path), IMAGES)
+
+
+def test_a_killed_packing_leaves_the_earlier_shards_and_is_cleared_away(hpctrain, tmp_path):
+    hpctrain.run(*PACK, "--shards", 2).succeeded()
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDWR | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+        unsent = bytearray(idx(np.zeros((4, 400, 500), np.uint8))[:-1000])
+        job = hpctrain.start("pack", "--inputs", "pipe", "--output", "data/train", "--overwrite", "--shards", 4)
+
+        def two_shards_are_written():
+            del unsent[: pipe.write(unsent) or 0]
+            return len(list(tmp_path.glob("data/.*/*"))) > 2
+
+        job.wait_until(two_shards_are_written)
+        job.process.kill()
+        job.wait()
+    assert np.array_equal(read_packed(tmp_path), IMAGES)
+    hpctrain.run(*PACK, "--overwrite").succeeded()
+    assert shard_names(tmp_path) == ["train-000.h5"]
+
+
+def test_a_set_that_was_half_replaced_cannot_be_trained_on(hpctrain, tmp_path):
+    hpctrain.run(*PACK, "--shards", 3).succeeded()
+    (tmp_path / "data/train-007.h5/obstacle").mkdir(parents=True)
+    hpctrain.run(*PACK, "--shards", 3, "--overwrite").refused(74, "train-007.h5")
+    (tmp_path / "data/train-007.h5/obstacle").rmdir()
+    (tmp_path / "data/train-007.h5").rmdir()
+    config = write_config(tmp_path / "config.ini", {"data": {"train": "data/train-*.h5"}, "model": {"name": "mlp"}})
+    hpctrain.run(config).refused(65, "train-000.h5")
+    hpctrain.run(*PACK, "--shards", 2).succeeded()
+    assert np.array_equal(read_packed(tmp_path), IMAGES)
+
+
+def test_wrong_options_and_sources_are_refused(hpctrain, tmp_path):
+    save_hdf5(tmp_path / "a.h5", x=IMAGES, y=LABELS[:9], ids=LABELS + np.int64(2**60))
+    save_hdf5(tmp_path / "b.h5", x=IMAGES[:, :5])
+    pack(hpctrain, "a.h5").refused(65, "11 samples", "9 targets")
+    pack(hpctrain, "a.h5", "b.h5").refused(65, "b.h5", "(11, 5, 7)")
+    pack(hpctrain, "a.h5", "--input-dataset", "images").refused(65, "ids, x, y", "--input-dataset")
+    pack(hpctrain, "a.h5", "--target-dataset", "ids").refused(65, "row 0", "2^53")
+    pack(hpctrain, "b.h5", "--input-axes", "NCHW").refused(64, "NCHW", "(11, 5, 7)")
+    for option in ("--input-axes=NXW", "--gzip=10", "--chunk=0", "--memory=lots", "--shuffle=-1"):
+        pack(hpctrain, "b.h5", option).refused(64, option.split("=")[0])
     assert not list(tmp_path.glob("data/*"))

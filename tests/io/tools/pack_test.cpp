@@ -32,8 +32,8 @@ std::string idx_bytes(const Array& array, char code = 0x08) {
 class Pack : public ::testing::Test {
  protected:
   Pack() {
-    save(options.inputs, idx_bytes(x));
-    save(options.targets, idx_bytes(y));
+    save(images, idx_bytes(x));
+    save(labels, idx_bytes(y));
     settings.train = {options.prefix.string() + "-*.h5"};
   }
 
@@ -61,7 +61,9 @@ class Pack : public ::testing::Test {
   ScratchFolder folder;
   Array x = counting({7, 5, 6}, 101);
   Array y = counting({7});
-  PackOptions options{folder / "images", folder / "labels", folder / "new/folder/train", 3};
+  std::string images = folder / "images";
+  std::string labels = folder / "labels";
+  PackOptions options{{images}, {labels}, folder / "new/folder/train", 3};
   DataSettings settings = settings_for(folder);
 };
 
@@ -74,7 +76,7 @@ TEST_F(Pack, KeepsEveryElementType) {
                                     {idx_bytes<int32_t>(x, 0x0c), ElementType::int32},
                                     {idx_bytes<float>(x, 0x0d), ElementType::float32},
                                     {idx_bytes<double>(x, 0x0e), ElementType::float64}}) {
-    save(options.inputs, bytes, gzipped = !gzipped);
+    save(images, bytes, gzipped = !gzipped);
     pack(options);
     const Dataset dataset = open_dataset(settings, {7});
     EXPECT_EQ(dataset.input_format().type, type);
@@ -106,19 +108,19 @@ TEST_F(Pack, ADamagedSourceLeavesEarlierShardsAlone) {
     for (const auto& [bytes, words] : {std::pair{whole.substr(0, whole.size() - 1), "truncated"},
                                        {whole.substr(0, 9), "truncated"},
                                        {whole + "x", "more than its shape"},
-                                       {"", "not an IDX file"},
-                                       {"<html>", "not an IDX file"},
+                                       {"", "not an IDX, .npy or HDF5 file"},
+                                       {"<html>", "not an IDX, .npy or HDF5 file"},
                                        {idx_bytes({{7, 0}}), "holds nothing"},
                                        {idx_bytes({{7, 0xffffffff, 0xffffffff, 0xffffffff}}), "too small"}}) {
-      save(options.inputs, bytes, gzipped);
+      save(images, bytes, gzipped);
       expect_not_packed(ExitCode::bad_data, {"images", words});
     }
   }
-  save(options.inputs, whole, true);
-  std::fstream(options.inputs, std::ios::in | std::ios::out).seekp(-8, std::ios::end) << "sum";
+  save(images, whole, true);
+  std::fstream(images, std::ios::in | std::ios::out).seekp(-8, std::ios::end) << "sum";
   expect_not_packed(ExitCode::bad_data, {"images", "incorrect data check"});
-  save(options.inputs, whole, true);
-  std::filesystem::resize_file(options.inputs, std::filesystem::file_size(options.inputs) - 3);
+  save(images, whole, true);
+  std::filesystem::resize_file(images, std::filesystem::file_size(images) - 3);
   expect_not_packed(ExitCode::bad_data, {"images", "truncated"});
   EXPECT_EQ(read_all(open_dataset(settings, {7})).inputs, x.values);
 }
@@ -131,9 +133,9 @@ TEST_F(Pack, RefusesWhatCannotBeDone) {
   expect_not_packed(ExitCode::usage, {"new/train"});
   options.prefix = folder / "images/train";
   expect_not_packed(ExitCode::cannot_write, {"images"});
-  save(options.targets, idx_bytes(counting({6})));
+  save(labels, idx_bytes(counting({6})));
   expect_not_packed(ExitCode::bad_data, {"7 samples", "6 targets"});
-  options.inputs = folder / "absent";
+  options.inputs = {folder / "absent"};
   expect_not_packed(ExitCode::bad_data, {"absent", "No such file"});
 }
 

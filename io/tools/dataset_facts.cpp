@@ -1,0 +1,165 @@
+#include "io/tools/dataset_facts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "core/text.hpp"
+#include "io/data/stored_array.hpp"
+#include "io/hdf5/objects.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// A name of unknown length from `get(buffer, size)`.
+template <typename Get>
+std::string fetch_name(Get get) {
+  std::string text(hdf5::check(get(nullptr, 0)), '\0');
+  hdf5::check(get(text.data(), text.size() + 1));
+  return text;
+}
+
+std::string virtual_file(hid_t creation, size_t mapping) {
+  return fetch_name([&](char* text, size_t size) { return H5Pget_virtual_filename(creation, mapping, text, size); });
+}
+
+std::string virtual_dataset(hid_t creation, size_t mapping) {
+  return fetch_name([&](char* text, size_t size) { return H5Pget_virtual_dsetname(creation, mapping, text, size); });
+}
+
+size_t count_mappings(hid_t creation) {
+  size_t count = 0;
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) hdf5::check(H5Pget_virtual_count(creation, &count));
+  return count;
+}
+
+std::string describe_type(hid_t type) {
+  const size_t bits = 8 * H5Tget_size(type);
+  const auto number = [&](const char* kind) {
+    return fmt::format("{}{}{}", kind, bits, bits > 8 && H5Tget_order(type) == H5T_ORDER_BE ? " big-endian" : "");
+  };
+  switch (hdf5::check(H5Tget_class(type))) {
+    case H5T_INTEGER: return number(H5Tget_sign(type) == H5T_SGN_2 ? "int" : "uint");
+    case H5T_FLOAT: return number("float");
+    case H5T_BITFIELD: return number("bits");
+    case H5T_ENUM:
+      if (H5Tget_nmembers(type) == 2 && H5Tget_member_index(type, "TRUE") >= 0) return "bool";
+      return "enumeration of " + describe_type(hdf5::own(H5Tget_super(type)).get());
+    case H5T_STRING: return "text";
+    case H5T_COMPOUND: return "compound";
+    case H5T_VLEN: return "sequences";
+    case H5T_ARRAY: return "arrays";
+    case H5T_REFERENCE: return "references";
+    default: return "opaque";
+  }
+}
+
+std::string describe_layout(hid_t dataset, hid_t creation, hid_t space) {
+  const H5D_layout_t layout = hdf5::check(H5Pget_layout(creation));
+  if (layout == H5D_COMPACT) return "compact";
+  if (layout == H5D_VIRTUAL) return "virtual, of " + counted(static_cast<int64_t>(count_mappings(creation)), "source");
+  if (layout != H5D_CHUNKED) {
+    return H5Pget_external_count(creation) > 0 ? "stored in " + join(value_files(dataset), ", ") : "contiguous";
+  }
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = hdf5::check(H5Pget_chunk(creation, H5S_MAX_RANK, sizes.data()));
+  hsize_t chunks = 0;
+  hdf5::check(H5Dget_num_chunks(dataset, space, &chunks));
+  return counted(static_cast<int64_t>(chunks), "chunk") + " of " + shape_text({sizes.begin(), sizes.begin() + rank});
+}
+
+std::vector<NamedFilter> list_filters(hid_t creation) {
+  const std::map<int, std::string> usual_names{{H5Z_FILTER_DEFLATE, "gzip"}, {32000, "lzf"}, {32015, "zstd"}};
+  std::vector<NamedFilter> filters(hdf5::check(H5Pget_nfilters(creation)));
+  for (unsigned index = 0; index < filters.size(); ++index) {
+    std::array<char, 128> stored{};
+    const int id = hdf5::check(
+        H5Pget_filter2(creation, index, nullptr, nullptr, nullptr, stored.size() - 1, stored.data(), nullptr));
+    // Plugins append a web address to their names.
+    const std::string name = stored[0] == 0 ? fmt::format("filter {}", id) : split(stored.data(), ';').front();
+    filters[index] = {id, usual_names.contains(id) ? usual_names.at(id) : name};
+  }
+  return filters;
+}
+
+/// From the dimension scales attached to it; empty unless every axis has one.
+std::vector<std::string> dimension_names(hid_t dataset, size_t rank) {
+  if (hdf5::check(H5Aexists(dataset, "DIMENSION_LIST")) == 0) return {};
+  const hdf5::Object attribute = hdf5::own(H5Aopen(dataset, "DIMENSION_LIST", H5P_DEFAULT));
+  const hdf5::Object space = hdf5::own(H5Aget_space(attribute.get()));
+  const hdf5::Object type = hdf5::own(H5Tvlen_create(H5T_STD_REF_OBJ));
+  std::vector<hvl_t> scales(rank);
+  if (H5Sget_simple_extent_npoints(space.get()) != std::ssize(scales) ||
+      H5Aread(attribute.get(), type.get(), scales.data()) < 0) {
+    return {};
+  }
+  std::vector<std::string> names;
+  for (const hvl_t& scale : scales) {
+    std::array<char, 256> path{};
+    if (scale.len > 0 && H5Rget_name(dataset, H5R_OBJECT, scale.p, path.data(), path.size() - 1) > 0) {
+      names.push_back(split(path.data(), '/').back());
+    }
+    H5free_memory(scale.p);
+  }
+  return names.size() == rank ? names : std::vector<std::string>{};
+}
+
+std::vector<std::string> telling_attributes(hid_t dataset) {
+  std::vector<std::string> found;
+  for (const char* name : {"axes", "units", "scale_factor", "add_offset", "_FillValue"}) {
+    if (hdf5::check(H5Aexists(dataset, name)) == 0) continue;
+    const hdf5::Object attribute = hdf5::own(H5Aopen(dataset, name, H5P_DEFAULT));
+    double number = 0;
+    if (const std::optional<std::string> text = hdf5::read_text_attribute(dataset, name)) {
+      found.push_back(fmt::format("{} = {}", name, *text));
+    } else if (H5Sget_simple_extent_npoints(hdf5::own(H5Aget_space(attribute.get())).get()) == 1 &&
+               H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, &number) >= 0) {
+      found.push_back(fmt::format("{} = {:g}", name, number));
+    }
+  }
+  return found;
+}
+
+std::string marked_use(hid_t dataset) {
+  if (hdf5::read_text_attribute(dataset, "CLASS") == "DIMENSION_SCALE") return "a dimension";
+  if (hdf5::read_text_attribute(dataset, "MATLAB_class") == "char") return "MATLAB text";
+  return hdf5::check(H5Aexists(dataset, "MATLAB_empty")) > 0 ? "an empty MATLAB array" : "";
+}
+
+}  // namespace
+
+DatasetFacts read_dataset_facts(hid_t dataset) {
+  constexpr size_t most_sources = 5;
+  const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
+  const hdf5::Object space = hdf5::own(H5Dget_space(dataset));
+  DatasetFacts facts{.shape = hdf5::shape_of(space.get()),
+                     .type = describe_type(hdf5::own(H5Dget_type(dataset)).get()),
+                     .layout = describe_layout(dataset, creation.get(), space.get()),
+                     .filters = list_filters(creation.get()),
+                     .attributes = telling_attributes(dataset),
+                     .from_matlab = hdf5::check(H5Aexists(dataset, "MATLAB_class")) > 0,
+                     .other_use = marked_use(dataset)};
+  facts.dimensions = dimension_names(dataset, facts.shape.size());
+  const size_t mappings = count_mappings(creation.get());
+  for (size_t mapping = 0; mapping < std::min(mappings, most_sources); ++mapping) {
+    facts.sources.push_back(virtual_file(creation.get(), mapping) + ":" + virtual_dataset(creation.get(), mapping));
+  }
+  if (mappings > most_sources) facts.sources.emplace_back("and more");
+  return facts;
+}
+
+std::vector<std::string> value_files(hid_t dataset) {
+  const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
+  std::vector<std::string> files(count_mappings(creation.get()));
+  for (size_t mapping = 0; mapping < files.size(); ++mapping) files[mapping] = virtual_file(creation.get(), mapping);
+  for (int index = 0; index < H5Pget_external_count(creation.get()); ++index) {
+    std::array<char, 4096> name{};
+    hdf5::check(H5Pget_external(creation.get(), index, name.size() - 1, name.data(), nullptr, nullptr));
+    files.emplace_back(name.data());
+  }
+  return files;
+}
+
+}  // namespace hpctrain

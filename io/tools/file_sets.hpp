@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/data/stored_array.hpp"
+#include "io/tools/contents.hpp"
+#include "io/tools/names.hpp"
+#include "io/tools/statistics.hpp"
+
+namespace hpctrain {
+
+/// One dataset across the files of a set.
+struct SetDataset {
+  std::string path;
+  DatasetFacts facts;               ///< in the set's first file
+  std::vector<StoredArray> arrays;  ///< those that can be read and hold values, in up to 64 evenly spread files
+  std::string problem;              ///< the first reason why training could not read one
+  std::optional<Statistics> statistics;
+};
+
+/// Files that hold datasets of the same names and ranks, for the same role.
+struct FileSet {
+  Role role{};
+  std::vector<std::string> files;
+  Contents contents;  ///< of the first
+  std::vector<SetDataset> datasets;
+
+  const SetDataset* find(const std::string& path) const;
+};
+
+/// In the order of their first files. Throws ExitCode::bad_data if a file is damaged or is not HDF5.
+std::vector<FileSet> gather_file_sets(const std::vector<std::string>& files);
+
+}  // namespace hpctrain

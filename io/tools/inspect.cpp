@@ -1,0 +1,84 @@
+#include "io/tools/inspect.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "core/log.hpp"
+#include "io/data/axes.hpp"
+#include "io/tools/data_section.hpp"
+#include "io/tools/listing.hpp"
+#include "io/tools/named_files.hpp"
+#include "io/tools/slow_layouts.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// Nothing where the channels are not known, are too many to tell apart, or differ between files.
+std::optional<int> channel_axis_of(const SetDataset& dataset, const std::optional<Choice>& choice) {
+  constexpr int64_t most_channels = 1024;
+  const std::vector<int64_t>& shape = dataset.arrays.front().shape;
+  const bool is_input =
+      choice && choice->input->path == dataset.path && choice->readings.front().axes.size() == shape.size();
+  const std::vector<Reading> readings =
+      is_input ? choice->readings : likely_readings({dataset.arrays.front(), dataset.facts, 1, false}, nullptr);
+  const std::optional<int> axis = readings.empty() ? std::nullopt : find_axis(readings.front().axes, 'C');
+  if (!axis || shape[*axis] > (is_input ? most_channels : 16)) return std::nullopt;
+  const auto agrees = [&](const StoredArray& array) { return array.shape[*axis] == shape[*axis]; };
+  return std::all_of(dataset.arrays.begin(), dataset.arrays.end(), agrees) ? axis : std::nullopt;
+}
+
+void measure_sets(std::vector<FileSet>& sets, const std::optional<Choice>& choice) {
+  constexpr int64_t values_of_chosen = 1 << 26;
+  constexpr int64_t values_of_others = 1 << 22;
+  for (FileSet& set : sets) {
+    for (SetDataset& dataset : set.datasets) {
+      if (dataset.arrays.empty()) continue;
+      const bool chosen = choice && (choice->input == &dataset || choice->target == &dataset);
+      dataset.statistics =
+          measure(dataset.arrays, channel_axis_of(dataset, choice), chosen ? values_of_chosen : values_of_others);
+    }
+  }
+}
+
+/// Flushed, so that warnings fall between the parts and never into the section.
+void print_part(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return;
+  throw Error(ExitCode::cannot_write, "cannot write to standard output", "Check the free space where it goes.");
+}
+
+void warn_of_bad_values(const Choice& choice) {
+  const auto is_bad = [](const Moments& channel) { return channel.not_finite() > 0; };
+  const std::vector<Moments>& channels = choice.input->statistics->channels;
+  const auto warn = [](const SetDataset& dataset) {
+    log::warning("dataset " + dataset.path + " holds NaN, infinity or missing values",
+                 "Training stops at the first sample that has one. Repair or remove those samples.");
+  };
+  if (!choice.needs_fill() && std::all_of(channels.begin(), channels.end(), is_bad)) warn(*choice.input);
+  if (choice.target && is_bad(choice.target->statistics->all)) warn(*choice.target);
+}
+
+void print_proposal(const Choice& choice) {
+  const std::string section = data_section(choice);
+  warn_of_slow_layout(choice);
+  warn_of_bad_values(choice);
+  std::string findings;
+  try {
+    if (choice.target) findings = try_section(section) + "\n";
+  } catch (const Error& fault) {
+    log::warning(std::string("training would refuse the section below: ") + fault.what(), fault.advice());
+  }
+  print_part(findings + section);
+}
+
+}  // namespace
+
+void inspect(const InspectOptions& options) {
+  std::vector<FileSet> sets = gather_file_sets(files_named_by(options.files, "inspect"));
+  const std::optional<Choice> choice = choose_data(sets);
+  measure_sets(sets, choice);
+  for (const FileSet& set : sets) print_part(list_file_set(set, choice) + "\n");
+  if (choice) return print_proposal(*choice);
+  print_part("No dataset here can be trained on: inputs are numbers, with 1 to 5 axes.\n");
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "io/data/stored_array.hpp"
+#include "io/tools/contents.hpp"
+
+namespace hpctrain {
+
+/// How a sample's target relates to its input.
+enum class TargetForm { none, one_value, one_a_position, several };
+
+/// One way to take an input's axes.
+struct Reading {
+  std::string axes;
+  TargetForm form{};
+  int score = 0;  ///< higher is more usual
+};
+
+/// What is known of an input beyond one file's array.
+struct InputEvidence {
+  const StoredArray& array;
+  const DatasetFacts& facts;
+  size_t files;
+  bool alike;  ///< it has the same shape in each
+};
+
+/// The likeliest reading under which `target`, if there is one, has a value for each sample, and then those that leave
+/// it in doubt. Empty if there is none.
+std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArray* target);
+
+/// As in "24 samples of 3 channels on 6x8".
+std::string explain_reading(const std::string& axes, const std::vector<int64_t>& shape);
+
+}  // namespace hpctrain

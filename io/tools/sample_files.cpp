@@ -1,0 +1,118 @@
+#include "io/tools/sample_files.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+#include <type_traits>
+#include <utility>
+
+#include "io/data/column.hpp"
+#include "io/data/survey.hpp"
+#include "io/tools/named_files.hpp"
+
+namespace hpctrain {
+namespace {
+
+StoredType in_host_order(StoredType type) { return {type.kind, type.bytes}; }
+
+StoredType stored_form_of(ElementType type) {
+  return visit_element_type(type, []<typename T>(std::type_identity<T>) {
+    const NumberKind integer = std::is_signed_v<T> ? NumberKind::signed_integer : NumberKind::unsigned_integer;
+    return StoredType{std::is_integral_v<T> ? integer : NumberKind::floating, sizeof(T)};
+  });
+}
+
+bool is_wide_integer(StoredType type) { return type.kind != NumberKind::floating && type.bytes == 8; }
+
+}  // namespace
+
+SampleFiles::SampleFiles(const std::vector<std::string>& files, const std::string& dataset,
+                         const std::optional<std::string>& axes, const SampleFiles* inputs) {
+  const bool hdf5 = is_hdf5_file(files.front());
+  std::vector<StoredArray> arrays;
+  arrays.reserve(files.size());
+  for (const std::string& file : files) {
+    arrays.push_back(hdf5 ? SurveyedFile(file).survey(dataset, inputs ? "--target-dataset" : "--input-dataset")
+                          : survey_array_file(file));
+  }
+  arrangement_ =
+      inputs ? arrange_targets(std::move(arrays), axes, inputs->arrangement_) : arrange_inputs(std::move(arrays), axes);
+  choose_type();
+  if (layout().sample_bytes() > size_t{1} << 30) {
+    throw Error(ExitCode::bad_data,
+                fmt::format("{}: its samples of {} take over 1 GiB each", files.front(), shape_text(layout().shape)),
+                "Check which axis is N, or cut the samples into smaller ones.");
+  }
+  if (hdf5) column_ = std::make_unique<Column>(arrangement_.shards);
+}
+
+SampleFiles::~SampleFiles() = default;
+
+StoredArray SampleFiles::survey_array_file(const std::string& path) {
+  const ArrayHeader header = open_files_.try_emplace(path, path).first->second.header();
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored)) open_files_.erase(path);
+  return {.file = path, .shape = header.shape, .type = header.type};
+}
+
+void SampleFiles::choose_type() {
+  std::vector<StoredType> types;
+  for (const Shard& shard : arrangement_.shards) {
+    types.push_back(in_host_order(shard.array.value_type()));
+    arrangement_.layout.marks_missing |= shard.array.packing.has_marks;
+  }
+  common_type_ = common_type(types);
+  const bool alike = std::count(types.begin(), types.end(), types.front()) == std::ssize(types);
+  arrangement_.layout.type = alike ? types.front() : stored_form_of(common_type_);
+}
+
+void SampleFiles::read(int64_t count, std::byte* values) {
+  while (count > 0) {
+    const Shard& shard = arrangement_.shards[shard_];
+    const int64_t rows = std::min(count, shard.rows() - row_);
+    column_ ? read_dataset(rows, values) : read_array_file(rows, values);
+    values += rows * layout().sample_bytes();
+    count -= rows;
+    row_ += rows;
+    if (row_ < shard.rows()) continue;
+    open_files_.erase(shard.array.file);
+    ++shard_;
+    row_ = 0;
+  }
+}
+
+void SampleFiles::read_array_file(int64_t count, std::byte* values) {
+  const Shard& shard = arrangement_.shards[shard_];
+  ArrayFile& file = open_files_.try_emplace(shard.array.file, shard.array.file).first->second;
+  if (file.header().shape != shard.array.shape || file.header().type != shard.array.type) {
+    throw Error(ExitCode::bad_data, shard.array.file + " was changed while it was being packed",
+                "Wait until nothing writes to it.");
+  }
+  file.read(shard.sample_axis, count, values);
+  const StoredType type = in_host_order(shard.array.type);
+  if (type != layout().type) widen_in_place(values, count * product(layout().shape), type, common_type_);
+}
+
+void SampleFiles::read_dataset(int64_t count, std::byte* values) const {
+  const int64_t elements = product(layout().shape);
+  read_naming_the_row({shard_, row_, count}, [&](const Rows& rows) {
+    column_->read(rows, common_type_, values + (rows.first - row_) * layout().sample_bytes());
+  });
+  if (!is_wide_integer(layout().type)) return;
+  // They arrive as float64.
+  for (int64_t index = 0; index < count * elements; ++index) {
+    double value = 0;
+    std::memcpy(&value, values + 8 * index, 8);
+    if (!(std::abs(value) < 0x1p53)) {
+      throw data_fault(arrangement_.shards[shard_], row_ + index / elements,
+                       "it holds an integer of 2^53 or more, which would be rounded", "Store the values as floats.");
+    }
+    const auto whole = static_cast<int64_t>(value);
+    std::memcpy(values + 8 * index, &whole, 8);
+  }
+}
+
+}  // namespace hpctrain
