@@ -14,7 +14,9 @@ template <typename... P>
 cudaError_t try_launch(void (*kernel)(P...), const Queue& queue, const Grid& grid,
                        std::type_identity_t<P>... arguments) {
   void* addresses[] = {&arguments..., nullptr};
-  return cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads_x, grid.threads_y), addresses, 0, queue.stream);
+  // CUDA 12.0 takes a `const T*`, from which no function type can be deduced.
+  return cudaLaunchKernel<void(P...)>(kernel, dim3(grid.blocks), dim3(grid.threads_x, grid.threads_y), addresses, 0,
+                                      queue.stream);
 }
 
 /// Throws an Error that quotes `name` if the launch fails.

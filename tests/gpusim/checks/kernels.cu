@@ -10,7 +10,7 @@ template <typename... P>
 cudaError_t launch(void (*kernel)(P...), dim3 grid, dim3 block, cudaStream_t stream,
                    std::type_identity_t<P>... values) {
   void* arguments[] = {&values...};
-  return cudaLaunchKernel(kernel, grid, block, arguments, 0, stream);
+  return cudaLaunchKernel<void(P...)>(kernel, grid, block, arguments, 0, stream);
 }
 
 __global__ void fill_kernel(float* __restrict__ data, int count, float value) {

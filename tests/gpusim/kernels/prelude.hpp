@@ -50,13 +50,18 @@ T shuffle(unsigned mask, T value, int offset, int width) {
   return value;
 }
 
+/// Never called: its instantiations register the function types of the kernels that the file launches. As in CUDA
+/// 12.0, the caller must name the kernel's type.
+template <typename Kernel>
+cudaError_t register_launch(std::type_identity_t<Kernel>* kernel, dim3, dim3, void**, size_t = 0,
+                            cudaStream_t = nullptr) {
+  const auto registered = []<typename... P>(void (*)(P...)) { return signature_registered<P...>; };
+  return registered(kernel) ? cudaSuccess : cudaErrorUnknown;
+}
+
 }  // namespace gpusim
 
-/// Never called: its instantiations register the function types of the kernels that the file launches.
-template <typename... P>
-cudaError_t cudaLaunchKernel(void (*)(P...), dim3, dim3, void**, size_t = 0, cudaStream_t = nullptr) {
-  return gpusim::signature_registered<P...> ? cudaSuccess : cudaErrorUnknown;
-}
+#define cudaLaunchKernel gpusim::register_launch
 
 inline void __syncthreads() { gpusim::sync_block(); }
 inline void __syncwarp(unsigned mask = ~0U) { gpusim::exchange_in_warp(mask, 0, gpusim::position.lane); }
