@@ -190,6 +190,16 @@ ConvolutionPlan choose_engine(const ConvolutionProblem& problem, cudnnHandle_t h
               "Try train.deterministic = false, another train.precision, or a newer cuDNN.");
 }
 
+/// cuDNN goes on suggesting engines for the cards that it has dropped, and fails only when one is run.
+void require_cudnn_for(const Gpu& gpu) {
+  const size_t version = cudnnGetVersion();
+  if (version < 91100 || gpu.major * 10 + gpu.minor >= 75) return;
+  throw Error(ExitCode::unavailable,
+              fmt::format("cuDNN {}.{} cannot run convolutions on {} (compute capability {}.{})", version / 10000,
+                          version / 100 % 100, gpu.name, gpu.major, gpu.minor),
+              "Use cuDNN 9.10 or an earlier 9 for CUDA 12, since cuDNN 9.11 starts at compute capability 7.5.");
+}
+
 std::vector<int64_t> key_of(const ConvolutionProblem& problem) {
   const auto& [input, output, window, groups] = problem.geometry;
   std::vector<int64_t> key{static_cast<int64_t>(problem.result), static_cast<int64_t>(problem.precision)};
@@ -204,12 +214,14 @@ std::vector<int64_t> key_of(const ConvolutionProblem& problem) {
 
 }  // namespace
 
-ConvolutionPlanner::ConvolutionPlanner(const Queue& queue)
-    : handle_(decltype(handle_)::make([](cudnnHandle_t* handle) { HPCTRAIN_CUDA_CHECK(cudnnCreate(handle)); })) {
+ConvolutionPlanner::ConvolutionPlanner(const Queue& queue, Gpu gpu)
+    : gpu_(std::move(gpu)),
+      handle_(decltype(handle_)::make([](cudnnHandle_t* handle) { HPCTRAIN_CUDA_CHECK(cudnnCreate(handle)); })) {
   HPCTRAIN_CUDA_CHECK(cudnnSetStream(handle_.get(), queue.stream));
 }
 
 const ConvolutionPlan& ConvolutionPlanner::plan(const ConvolutionProblem& problem) {
+  require_cudnn_for(gpu_);
   std::vector<int64_t> key = key_of(problem);
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
   return plans_.emplace(std::move(key), choose_engine(problem, handle_.get())).first->second;

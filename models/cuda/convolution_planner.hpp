@@ -5,6 +5,7 @@
 
 #include "core/options.hpp"
 #include "models/cuda/descriptor.hpp"
+#include "models/cuda/gpu.hpp"
 #include "models/plan/geometry.hpp"
 
 namespace hpctrain::cuda {
@@ -34,15 +35,16 @@ using ConvolutionAddresses = std::array<void*, 4>;
 /// Chooses cuDNN's engines, once for each problem however many layers pose it, and runs them on the device's stream.
 class ConvolutionPlanner {
  public:
-  explicit ConvolutionPlanner(const Queue& queue);
+  ConvolutionPlanner(const Queue& queue, Gpu gpu);
 
-  /// It lasts as long as the planner. Throws ExitCode::unavailable if cuDNN has no fit engine.
+  /// It lasts as long as the planner. Throws ExitCode::unavailable if cuDNN has no fit engine for this card.
   const ConvolutionPlan& plan(const ConvolutionProblem& problem);
 
   static Descriptor bind(const ConvolutionAddresses& addresses);
   void execute(const ConvolutionPlan& plan, const Descriptor& binding);
 
  private:
+  Gpu gpu_;
   Handle<cudnnHandle_t, cudnnDestroy> handle_;
   std::map<std::vector<int64_t>, ConvolutionPlan> plans_;
 };

@@ -73,7 +73,7 @@ class GpuDevice final : public CudaDevice {
         stream_(make_stream(Priority::normal)),
         queue_(working_queue()),
         blas_(queue_, allocator_, gpu_.major),
-        planner_(queue_) {}
+        planner_(queue_, gpu_) {}
 
   std::string name() const override { return gpu_.name; }
   bool has_fast_bf16() const override { return gpu_.major >= 8; }

@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include "models/formulas/precision.hpp"
 #include "tests/models/cuda/small_gpu.hpp"
 #include "tests/models/operators/geometries.hpp"
@@ -63,6 +65,26 @@ TEST_P(CudnnConvolutions, RealModelsGetEnginesWithAReasonableWorkspace) {
   check_plans(make_conv({64, {1, 56, 56}, 2}, 64, cubic_window(2, 3, 1, 1)), 256);
   check_plans(make_conv({1024, {1, 14, 14}, 2}, 2048, cubic_window(2, 1, 2, 0)), 256);
   check_plans(make_conv({4, {128, 128, 128}, 3}, 32, cubic_window(3, 3, 1, 1)), 40);  // beyond 2^31 elements
+}
+
+TEST(CudnnVersions, ACardThatCudnnHasDroppedIsRefusedBeforeAnythingRuns) {
+  if (cudnnGetVersion() < 91100) GTEST_SKIP() << "this cuDNN still runs on Volta";
+  const auto plan_for = [](const cuda::Gpu& gpu) {
+    cuda::ConvolutionPlanner planner({dynamic_cast<cuda::CudaDevice&>(device()).stream(), 1}, gpu);
+    planner.plan({.geometry = make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)),
+                  .samples = 1,
+                  .precision = Precision::fp32,
+                  .alignment = 32});
+  };
+  EXPECT_NO_THROW(plan_for({.name = "Tesla T4", .major = 7, .minor = 5}));
+  try {
+    plan_for({.name = "Tesla V100", .major = 7, .minor = 0});
+    FAIL() << "the convolution was planned";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), ExitCode::unavailable);
+    EXPECT_THAT(error.what(), testing::HasSubstr("Tesla V100 (compute capability 7.0)"));
+    EXPECT_THAT(error.advice(), testing::HasSubstr("cuDNN 9.10"));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudnnConvolutions, testing::Values(Precision::fp32, Precision::tf32, Precision::bf16),

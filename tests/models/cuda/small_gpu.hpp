@@ -18,7 +18,7 @@ class SmallGpu {
   cuda::Queue queue_{dynamic_cast<cuda::CudaDevice&>(device()).stream(), 1};
   cuda::Allocator allocator_;
   cuda::Blas blas_{queue_, allocator_, 8};
-  cuda::ConvolutionPlanner planner_{queue_};
+  cuda::ConvolutionPlanner planner_{queue_, {.major = 8}};
 };
 
 }  // namespace hpctrain::test
