@@ -1,3 +1,3 @@
 hpctrain_add_gtest(tools_test
-  SOURCES pack_test.cpp ../data/shard_files.cpp
+  SOURCES array_file_test.cpp pack_test.cpp statistics_test.cpp ../data/shard_files.cpp
   LIBRARIES hpctrain_tools hpctrain_data hpctrain_hdf5 ZLIB::ZLIB)
