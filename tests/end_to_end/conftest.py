@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.program import Program  # noqa: E402 (its asserts are rewritten as it is imported)
+from harness.site import Site  # noqa: E402
 
 
 @pytest.fixture
@@ -14,6 +15,12 @@ def hpctrain(tmp_path: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterat
     program = Program(tmp_path, tmp_path_factory.mktemp("jobs"))
     yield program
     program.end_jobs()
+
+
+@pytest.fixture
+def site(hpctrain: Program, tmp_path_factory: pytest.TempPathFactory) -> Site:
+    """Hosts with simulated GPUs, which all of a test's jobs share."""
+    return Site(hpctrain, tmp_path_factory.mktemp("site"))
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -61,11 +61,13 @@ class Program:
         gpus: int | None = None,
         simulator: Sequence[object] = (),
         env: Mapping[str, str] | None = None,
+        wrappers: Sequence[Sequence[object]] = (),
     ) -> Job:
         """Start `hpctrain ARGUMENTS` in the background, with no launcher unless `ranks` is given.
 
         With device "cpu" no GPU is visible. With "cuda" there are `gpus`, by default one a rank, and `simulator` holds
-        more options for tests/gpusim/run. With neither, it is the CPU if that back end was built.
+        more options for tests/gpusim/run. With neither, it is the CPU if that back end was built. `wrappers`
+        holds, for each rank, the words that come before the program.
         """
         device = device or self.devices[0]
         if device not in self.devices:
@@ -75,6 +77,10 @@ class Program:
         # Launchers that share a session folder race to make and remove it.
         environment |= OPEN_MPI | {"TMPDIR": str(logs)}
         command = [*(() if ranks is None else ("mpirun", "-np", ranks)), self.binary, *arguments]
+        if wrappers:
+            launches = [(":", "-np", 1, *wrapper, self.binary, *arguments) for wrapper in wrappers]
+            words = [word for launch in launches for word in launch]
+            command = words[3:] if ranks is None else ["mpirun", *words[1:]]
         if device == "cpu":
             environment["CUDA_VISIBLE_DEVICES"] = ""
         elif REAL_GPUS:
