@@ -112,7 +112,9 @@ def test_a_sum_that_is_wrong_on_one_rank_in_training_is_named_before_it_is_saved
     """Three trial sums come first, then the first step's control block, then its gradients."""
     ranks = [*on_hosts("node1", "node1"), Rank("--host node2 --fault ncclAllReduce@5:wrong")]
     run = site.start(ranks, "", "train.max_steps=", "train.epochs=3", "output.checkpoint_every=2")
-    run.wait(PROMPTLY).refused(70, "after step 2 the weights of rank 2 on node2", run.uuids()[2], "differ from the others'")
+    run.wait(PROMPTLY).refused(
+        70, "after step 2 the weights of rank 2 on node2", run.uuids()[2], "differ from the others'"
+    )
     assert not [*run.output.glob("checkpoints/*.h5"), *run.output.glob("model.*")]
 
 
