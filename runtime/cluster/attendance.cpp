@@ -25,6 +25,17 @@ std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::str
   return join(names, "; ");
 }
 
+Error on_rank(const Error& fault, int rank, const std::string& host) {
+  if (fault.code() != ExitCode::unavailable && fault.code() != ExitCode::failure) return fault;
+  const std::string_view problem = fault.what();
+  for (char digit = '0'; digit <= '9'; ++digit) {
+    for (const std::string word : {"rank ", "ranks "}) {
+      if (problem.find(word + digit) != std::string_view::npos) return fault;
+    }
+  }
+  return {fault.code(), fmt::format("rank {} on {}: {}", rank, host, problem), fault.advice()};
+}
+
 Error diagnose_stall(const std::vector<Attendance>& ranks, Seconds timeout) {
   std::vector<std::string> hosts;
   std::vector<int> silent;

@@ -23,4 +23,7 @@ std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::str
 /// Says which ranks hold up a job in which none has got anything done for `timeout`.
 Error diagnose_stall(const std::vector<Attendance>& ranks, Seconds timeout);
 
+/// Adds the rank and its host to a fault of the hardware or the program that names no rank. Others pass unchanged.
+Error on_rank(const Error& fault, int rank, const std::string& host);
+
 }  // namespace hpctrain

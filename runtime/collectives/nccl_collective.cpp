@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <exception>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -13,8 +14,24 @@
 namespace hpctrain {
 namespace {
 
+constexpr std::chrono::seconds nccl_aborting_time{2};
+
+/// ncclCommAbort can wait for ever for the host's other ranks. Then it is left behind, so that the fault gets told.
+void abort_nccl_in_time(ncclComm_t communicator) noexcept try {
+  int device = 0;
+  if (cudaGetDevice(&device) != cudaSuccess) return;
+  std::packaged_task<void()> task([=] {
+    if (cudaSetDevice(device) == cudaSuccess) ncclCommAbort(communicator);
+  });
+  const std::future<void> aborted = task.get_future();
+  std::thread(std::move(task)).detach();
+  aborted.wait_for(nccl_aborting_time);
+} catch (const std::exception&) {
+  return;  // With no thread to be had, the end of the process tidies up.
+}
+
 /// Abort is the one way out that is right in every state. A clean end releases the handle and destroys instead.
-using NcclCommunicator = Handle<ncclComm_t, ncclCommAbort>;
+using NcclCommunicator = Handle<ncclComm_t, abort_nccl_in_time>;
 
 constexpr std::chrono::seconds nccl_closing_time{10};
 
@@ -50,7 +67,7 @@ NcclCommunicator connect_nccl(RankGroup& ranks, Waiter& waiter) {
   auto communicator = NcclCommunicator::make([&](ncclComm_t* made) {
     check_nccl(ncclCommInitRankConfig(made, ranks.size(), id, ranks.rank(), &config), call, ExitCode::unavailable);
   });
-  waiter.wait_until("NCCL to connect the GPUs",
+  waiter.wait_until("NCCL to connect the GPUs (check NCCL_SOCKET_IFNAME)",
                     [&] { return nccl_is_ready(communicator.get(), call, ExitCode::unavailable); });
   return communicator;
 }

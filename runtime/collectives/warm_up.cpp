@@ -42,10 +42,9 @@ Seconds checked_sum(size_t count, Collective& collective, Device& device, RankGr
   for (size_t index = 0; index < count; ++index) {
     const float expected = base + static_cast<float>(index % 7 * ranks.size());
     if (values[index] == expected) continue;
-    throw Error(
-        ExitCode::unavailable,
-        fmt::format("a trial all-reduce gave rank {} the sum {} instead of {}", ranks.rank(), values[index], expected),
-        "A GPU or a link is faulty. Run on other hosts, and tell the cluster's administrators.");
+    throw Error(ExitCode::unavailable,
+                fmt::format("a trial all-reduce gave the sum {} instead of {}", values[index], expected),
+                "A GPU or a link is faulty. Run on other hosts, and tell the cluster's administrators.");
   }
   return taken;
 }

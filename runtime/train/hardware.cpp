@@ -35,7 +35,7 @@ double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
     return warm_up(collective, device, ranks, ranks.monitor());
   } catch (const Error& fault) {
     // A collective that has failed may block for ever in tidying up.
-    ranks.monitor().abort_job(fault);
+    ranks.monitor().abort_job({ExitCode::unavailable, fault.what(), fault.advice()});
   }
 }
 
@@ -54,7 +54,12 @@ Hardware::Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings
   }
   findings.settle(ranks);
 
-  collective = connect(seating.device(), *device, ranks);
+  try {
+    collective = connect(seating.device(), *device, ranks);
+  } catch (const Error& fault) {
+    // Even if all ranks fail, NCCL's words are about this one's host.
+    throw on_rank(fault, ranks.rank(), seat.host);
+  }
   std::string summary = fmt::format("{} on {}", counted(ranks.size(), "rank"), device->name());
   if (ranks.size() > 1) {
     summary +=
