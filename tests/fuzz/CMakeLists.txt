@@ -1,0 +1,27 @@
+option(HPCTRAIN_FUZZ "Link the fuzz targets with libFuzzer, as tests/fuzz/run.sh does" OFF)
+
+add_library(fuzz_driver OBJECT entry.cpp)
+target_link_libraries(fuzz_driver PUBLIC hpctrain_core)
+if(HPCTRAIN_FUZZ)
+  target_link_options(fuzz_driver INTERFACE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_driver PRIVATE replay.cpp)
+endif()
+
+# The program fuzz_NAME and, without libFuzzer, a test that replays corpus/NAME and `rounds` mutations of it.
+function(hpctrain_add_fuzz_target name source library rounds)
+  add_executable(fuzz_${name} ${source})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_driver ${library})
+  if(NOT HPCTRAIN_FUZZ)
+    add_dependencies(unit_tests fuzz_${name})
+    add_test(NAME fuzz_${name} COMMAND fuzz_${name} "${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name}" ${rounds})
+    set_tests_properties(fuzz_${name} PROPERTIES LABELS unit TIMEOUT 600)
+  endif()
+endfunction()
+
+hpctrain_add_fuzz_target(chunk chunk.cpp hpctrain_data 5000)
+hpctrain_add_fuzz_target(config config.cpp hpctrain_config 300)
+hpctrain_add_fuzz_target(idx array_file.cpp hpctrain_tools 3000)
+hpctrain_add_fuzz_target(layers layers.cpp hpctrain_models 2000)
+hpctrain_add_fuzz_target(npy array_file.cpp hpctrain_tools 3000)
+hpctrain_add_fuzz_target(safetensors safetensors.cpp hpctrain_files 3000)
