@@ -10,11 +10,11 @@
 
 namespace hpctrain {
 
-Column::Column(std::vector<Shard> shards, int readers, std::optional<double> fill)
+Column::Column(std::vector<Shard> shards, int readers, std::optional<double> fill, bool may_map)
     : shards_(std::move(shards)),
       sample_elements_(product(shards_.front().sample_shape())),
       fill_(fill.value_or(std::numeric_limits<double>::quiet_NaN())),
-      reader_(shards_),
+      reader_(std::in_place, shards_, may_map),
       cache_(readers) {
   for (size_t shard = 0; shard < shards_.size(); ++shard) {
     block_rows_.push_back(shards_[shard].block_rows());
@@ -81,12 +81,12 @@ void Column::hold(RankGroup& ranks) {
     }
   });
   held_ = std::move(node.memory);
-  reader_.emplace(shards_);  // closes the files
+  reader_.emplace(shards_, maps_any());  // closes the files
 }
 
 void Column::use_copies(const std::function<std::string(const StoredArray&)>& copy_of) {
   for (Shard& shard : shards_) shard.array.staged_copy = copy_of(shard.array);
-  reader_.emplace(shards_);
+  reader_.emplace(shards_, maps_any());
 }
 
 }  // namespace hpctrain

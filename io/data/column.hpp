@@ -30,14 +30,15 @@ void read_naming_the_row(const Rows& rows, Read read) {
 class Column {
  public:
   /// It expects up to `readers` threads. Values that are marked as missing become `fill`, or else NaN.
-  explicit Column(std::vector<Shard> shards, int readers = 1, std::optional<double> fill = {});
+  explicit Column(std::vector<Shard> shards, int readers = 1, std::optional<double> fill = {}, bool may_map = true);
 
   const std::vector<Shard>& shards() const { return shards_; }
   int64_t sample_elements() const { return sample_elements_; }
   /// Of all rows, decoded but in their stored types.
   uint64_t bytes() const { return starts_.back(); }
   /// Whether reading is only copying.
-  bool is_in_memory() const { return held_ || reader_->maps_all(); }
+  bool is_in_memory() const { return held_ || reader_->mapped_shards() == shards_.size(); }
+  bool maps_any() const { return reader_->mapped_shards() > 0; }
   bool is_held() const { return held_ != nullptr; }
 
   /// Writes the samples one after another, in stored axis order, as a `type` that holds the shard's `value_type`.

@@ -30,6 +30,9 @@ RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split spl
 
 DataSettings unshuffled() { return {.shuffle = Shuffle::none}; }
 
+/// Only beside such inputs is a system call for each target worth a mapping, whose pages count as the job's memory.
+bool costs_little_to_read(const Column& inputs) { return inputs.bytes() <= small_data_bytes || inputs.maps_any(); }
+
 bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.has_whole_rows(); }
 
 }  // namespace
@@ -42,7 +45,8 @@ struct Dataset::Table {
         surveyed(index.surveyed),
         axes(index.input_axes),
         inputs(std::move(index.inputs), axes, settings, options.threads),
-        targets(std::move(index.targets), std::move(index.target_shape), kind, axes, settings, options.threads) {
+        targets(std::move(index.targets), std::move(index.target_shape), kind, axes, settings, options.threads,
+                costs_little_to_read(inputs.column())) {
     for (const Shard& shard : inputs.shards()) starts.push_back(starts.back() + shard.rows());
   }
 

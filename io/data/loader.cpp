@@ -85,7 +85,9 @@ struct Loader::State {
 
   /// False if it was stopped.
   bool fill(const Buffer& buffer, const std::stop_token& stop) {
-    const auto [epoch, first, count] = buffer.request;
+    const int64_t epoch = buffer.request.epoch;
+    const int64_t first = buffer.request.first;
+    const int64_t count = buffer.request.count;
     if (count < 0 || count > options.largest_count || (count > 0 && (first < 0 || first + count > dataset.size()))) {
       throw Error(ExitCode::failure, fmt::format("the loader cannot read {} samples from position {}", count, first));
     }

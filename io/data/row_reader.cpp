@@ -75,10 +75,10 @@ bool next_chunk(Box& chunk, const Box& wanted) {
 
 }  // namespace
 
-RowReader::RowReader(const std::vector<Shard>& shards)
+RowReader::RowReader(const std::vector<Shard>& shards, bool may_map)
     : shards_(shards),
       sample_elements_(product(shards.front().sample_shape())),
-      mapped_(shards_to_map(shards)),
+      mapped_(may_map ? shards_to_map(shards) : 0),
       direct_(open_files_allowed(shards, 1024), mapped_),
       library_(open_files_allowed(shards, 64)) {}
 

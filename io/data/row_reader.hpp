@@ -14,12 +14,12 @@ namespace hpctrain {
 class RowReader {
  public:
   /// `shards` must outlive it.
-  explicit RowReader(const std::vector<Shard>& shards);
+  RowReader(const std::vector<Shard>& shards, bool may_map);
 
   /// Writes the samples one after another, as their StoredType. Throws an Error that holds only the reason.
   void read(const Rows& rows, std::byte* samples);
-  /// Whether all rows are copied from memory mappings.
-  bool maps_all() const { return mapped_ == shards_.size(); }
+  /// The first so many are copied from memory mappings.
+  size_t mapped_shards() const { return mapped_; }
 
  private:
   void read_from_plain_chunks(const Rows& rows, std::byte* samples);

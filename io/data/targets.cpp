@@ -73,8 +73,8 @@ void write_in_model_order(const double* sample, const TargetWalk& walk, T* out, 
 }  // namespace
 
 Targets::Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes,
-                 const DataSettings& settings, int readers)
-    : column_(std::move(shards), readers),
+                 const DataSettings& settings, int readers, bool may_map)
+    : column_(std::move(shards), readers, std::nullopt, may_map),
       shape_(std::move(shape)),
       kind_(kind),
       input_axes_(std::move(input_axes)),

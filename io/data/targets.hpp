@@ -19,7 +19,7 @@ namespace hpctrain {
 class Targets {
  public:
   Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes,
-          const DataSettings& settings, int readers);
+          const DataSettings& settings, int readers, bool may_map);
 
   Column& column() { return column_; }
   const Column& column() const { return column_; }

@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "io/data/block_cache.hpp"
 #include "io/data/loader.hpp"
 #include "io/data/reading_plan.hpp"
 #include "io/data/survey.hpp"
@@ -142,6 +143,32 @@ TEST_F(ReadingPlans, LanesAreTheLargestDivisorOfTheBatchThatFits) {
   }
   settings.window = 4000;
   expect_fault(fault_of([&] { open(one); }), ExitCode::bad_config, {"data.window", "hpctrain pack"});
+}
+
+TEST_F(ReadingPlans, AutoTakesBlocksForLargeDataWhoseRowsShareChunks) {
+  const auto plan_for = [&](size_t mebibytes, Shuffle shuffle) {
+    settings.train.assign(mebibytes / 4, folder / "train-0.h5");
+    settings.shuffle = shuffle;
+    return Dataset(settings, Split::train, TargetKind::labels, one).plan();
+  };
+  Array x{{16, 1 << 15}, std::vector(16 << 15, 0.0), H5T_NATIVE_DOUBLE, "", {8, 1 << 15}};
+  write_shard(folder / "train-0.h5", x, counting({16}));
+  EXPECT_EQ(plan_for(512, Shuffle::automatic).shuffle, Shuffle::full);
+  EXPECT_EQ(plan_for(516, Shuffle::automatic).shuffle, Shuffle::blocks);
+  EXPECT_EQ(plan_for(516, Shuffle::automatic).amplification, 1);
+  EXPECT_EQ(plan_for(516, Shuffle::full).amplification, 8);
+  x.adjust = [](hid_t creation) { H5Premove_filter(creation, H5Z_FILTER_ALL); };
+  write_shard(folder / "train-0.h5", x, counting({16}));
+  EXPECT_EQ(plan_for(516, Shuffle::automatic).shuffle, Shuffle::full);
+}
+
+TEST(BlockCacheTest, KeepsTheLastUsedWithinItsBudget) {
+  BlockCache cache(1);
+  std::vector<int64_t> decoded;
+  for (const int64_t row : {0, 1, 2, 0, 3, 0, 2, 1}) {
+    cache.get({0, row}, BlockCache::budget * 3 / 10, [&](std::byte*) { decoded.push_back(row); });
+  }
+  EXPECT_THAT(decoded, ::testing::ElementsAre(0, 1, 2, 3, 1));
 }
 
 TEST_F(ReadingPlans, OnlyTheOrderOfBlocksTiesTheFingerprintToTheChunks) {
