@@ -190,6 +190,13 @@ def test_bad_data_gets_one_message_on_any_number_of_ranks(hpctrain, tmp_path, co
     assert not list(tmp_path.glob("*/model.safetensors"))
 
 
+def test_rows_that_netcdf_never_wrote(hpctrain, tmp_path, config):
+    write(tmp_path / "train-0.h5", changed(X, 19, 9.969209968386869e36))
+    with h5py.File(tmp_path / "train-0.h5", "a") as file:
+        file.attrs["_NCProperties"] = np.bytes_("version=2")
+    hpctrain.run(config).refused(65, "dataset x, row 19", "missing value")
+
+
 def test_missing_files(hpctrain, tmp_path, config):
     hpctrain.run(config, ranks=2).refused(65, "data.train", "train-*.h5", "hpctrain pack")
     write_virtual(tmp_path)

@@ -35,6 +35,7 @@ Settings any_settings() {
   const auto any_path = [] { return "/" + any_text() + "/" + any_text(); };
   const std::chrono::duration<double> time(any_flag() ? any_share() * 1e6 : 60.0 * any_count(1, 1000));
   const auto any_interval = [&] { return any_flag() ? Interval{.steps = any_count(1, 999)} : Interval{.time = time}; };
+  const auto shuffle = Shuffle(any_count(0, 4));
   return {.data = {{any_path(), any_path()},
                    std::vector(any_count(0, 2), any_path()),
                    any_text(),
@@ -43,8 +44,8 @@ Settings any_settings() {
                    perhaps<std::string>("N"),
                    std::vector(any_count(0, 2) * 2, any_count(0, 999)),
                    {any_share() * 1e30, InputFunction(any_count(0, 2)), {-any_share(), any_share()}, {any_share()}},
-                   Shuffle(any_count(0, 4)),
-                   perhaps(any_count(1, 1LL << 50)),
+                   shuffle,
+                   shuffle == Shuffle::blocks ? perhaps(any_count(1, 1LL << 50)) : std::nullopt,
                    std::vector(any_count(0, 2), any_path()),
                    {},
                    std::nullopt,
