@@ -33,4 +33,7 @@ class Error : public std::runtime_error {
   std::string advice_;
 };
 
+/// The standard exception being handled, as something to tell the user.
+Error current_fault();
+
 }  // namespace hpctrain

@@ -11,6 +11,7 @@
 #include "io/checkpoint/checkpoint_file.hpp"
 #include "io/checkpoint/raw_file.hpp"
 #include "io/checkpoint/seal.hpp"
+#include "io/files/atomic_file.hpp"
 
 namespace hpctrain {
 namespace {
@@ -39,9 +40,7 @@ void prepare_for_save(const fs::path& dir) try {
   if (fs::create_directories(dir) && ::access((dir / "..").c_str(), R_OK) == 0) {
     checkpoint::RawFile(dir / "..", O_RDONLY).sync();
   }
-  for (const fs::path& path : fs::directory_iterator(dir)) {
-    if (path.filename().string().starts_with(".step-") && path.extension() == ".tmp") ::unlink(path.c_str());
-  }
+  remove_unfinished(dir, "step-");
 } catch (const std::system_error& fault) {
   throw checkpoint::write_fault(dir, fault.code().message());
 }

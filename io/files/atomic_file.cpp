@@ -94,4 +94,13 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
   atomic.commit();
 }
 
+void remove_unfinished(const std::filesystem::path& folder, std::string_view prefix) {
+  std::error_code unreadable;
+  for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, unreadable)) {
+    const bool is_temporary =
+        path.filename().string().starts_with(fmt::format(".{}", prefix)) && path.extension() == ".tmp";
+    if (is_temporary) ::unlink(path.c_str());
+  }
+}
+
 }  // namespace hpctrain

@@ -28,4 +28,8 @@ class AtomicFile {
 /// Writes `pieces`, one after another, through an AtomicFile.
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
 
+/// Removes what killed processes left of AtomicFiles in `folder` whose names start with `prefix`. Only a folder's sole
+/// writer may call it.
+void remove_unfinished(const std::filesystem::path& folder, std::string_view prefix);
+
 }  // namespace hpctrain

@@ -7,15 +7,13 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/log.hpp"
 #include "core/text.hpp"
+#include "io/files/atomic_file.hpp"
 
 namespace hpctrain {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view earlier_model_prefix = "model-step-";
 
 Error unwritable(const fs::path& dir, const std::string& reason) {
   return {ExitCode::cannot_write, fmt::format("cannot write the output folder {}: {}", dir.string(), reason),
@@ -61,30 +59,27 @@ void OutputFolder::check_room(uint64_t bytes) const {
               "Make room there, or set output.dir to another folder.");
 }
 
-void OutputFolder::set_run_aside() const try {
-  // The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
-  std::vector<fs::path> earlier{checkpoints(), model(), best_model(), metrics(), resolved_config(), placement()};
-  std::erase_if(earlier, [](const fs::path& file) { return !is_there(file); });
-  for (const fs::directory_entry& entry : fs::directory_iterator(dir_)) {
-    if (entry.path().filename().string().starts_with(earlier_model_prefix)) earlier.push_back(entry.path());
+void OutputFolder::tidy() const {
+  for (const fs::path& file : {model(), best_model(), metrics(), resolved_config(), placement()}) {
+    remove_unfinished(dir_, file.filename().string());
   }
-  if (earlier.empty()) return;
+}
+
+std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) const try {
+  std::erase_if(files, [](const fs::path& file) { return !is_there(file); });
+  if (files.empty()) return std::nullopt;
   fs::path aside;
   for (int number = 1; aside.empty() || is_there(aside); ++number) aside = dir_ / fmt::format("earlier-{}", number);
   fs::create_directory(aside);
-  for (const fs::path& file : earlier) fs::rename(file, aside / file.filename());
-  log::info("moved an earlier run's files to " + aside.string());
+  for (const fs::path& file : files) fs::rename(file, aside / file.filename());
+  return aside;
 } catch (const fs::filesystem_error& fault) {
   throw unwritable(dir_, fault.code().message());
 }
 
-void OutputFolder::set_model_aside(int64_t step) const try {
-  if (!has_model()) return;
-  const fs::path aside = dir_ / fmt::format("{}{:08}.safetensors", earlier_model_prefix, step);
-  fs::rename(model(), aside);
-  log::info("the run had ended and now goes on; its model so far is " + aside.string());
-} catch (const fs::filesystem_error& fault) {
-  throw unwritable(dir_, fault.code().message());
+// The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
+std::optional<fs::path> OutputFolder::set_run_aside() const {
+  return set_aside({checkpoints(), model(), best_model(), metrics(), resolved_config(), placement()});
 }
 
 }  // namespace hpctrain

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <vector>
 
 namespace hpctrain {
 
@@ -26,10 +28,12 @@ class OutputFolder {
   /// Throws if there is a model: for a run that is about to start from the beginning.
   void refuse_finished_run() const;
 
-  /// Moves an earlier run's files into a new `earlier-N` inside the folder.
-  void set_run_aside() const;
-  /// Renames the model of a run that had ended at `step` and now goes on.
-  void set_model_aside(int64_t step) const;
+  /// Removes the halves of files that a killed job was writing.
+  void tidy() const;
+  /// Moves those of `files` that exist into a new `earlier-N` inside the folder, and returns that; or else nothing.
+  std::optional<std::filesystem::path> set_aside(std::vector<std::filesystem::path> files) const;
+  /// Likewise, for all of an earlier run's files.
+  std::optional<std::filesystem::path> set_run_aside() const;
 
  private:
   std::filesystem::path dir_;

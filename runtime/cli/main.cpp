@@ -1,6 +1,5 @@
 #include <cstdio>
 #include <cstdlib>
-#include <new>
 
 #include "core/log.hpp"
 #include "runtime/cli/arguments.hpp"
@@ -9,21 +8,6 @@
 
 namespace hpctrain {
 namespace {
-
-/// The exception being handled, as something to tell the user.
-Error current_fault() {
-  try {
-    throw;
-  } catch (const Error& fault) {
-    return fault;
-  } catch (const std::bad_alloc&) {
-    return {ExitCode::unavailable, "the host has run out of memory",
-            "Ask the scheduler for more memory, check `ulimit -v`, or lower train.micro_batch."};
-  } catch (const std::exception& fault) {
-    return {ExitCode::failure, std::string("internal fault: ") + fault.what(),
-            "Please report it, with the configuration."};
-  }
-}
 
 /// For the commands that are the work of one process.
 void run_alone(const Command& command) {

@@ -46,7 +46,8 @@ Monitor::Monitor(MPI_Comm communicator)
 
 void Monitor::set_timeout(Seconds timeout) {
   timeout_ = timeout;
-  watchdog_.set_limit(timeout + time_to_be_named);
+  // Where all ranks are stuck alike, the first is to say so and end the others.
+  watchdog_.set_limit(timeout + time_to_be_named + (rank_ > 0 ? time_to_be_aborted : 0s));
 }
 
 void Monitor::set_hosts(const std::vector<std::string>& hosts) {
@@ -69,6 +70,10 @@ void Monitor::note_progress() {
   stalled_ = {};
   watchdog_.feed();
   read_letters(false);
+  // The next roll call may find this rank in a slow call, so its neighbour vouches for it.
+  if (time_since(last_vouched_) < timeout_ / 16) return;
+  last_vouched_ = Clock::now();
+  mailbox_.send((rank_ + 1) % static_cast<int>(attendance_.size()), Topic::progress);
 }
 
 bool Monitor::wait_briefly(Seconds limit, const std::function<bool()>& done) {
@@ -97,6 +102,7 @@ void Monitor::read_letters(bool now) {
         if (letter->sender < rank_) lower_rank_called_ = Clock::now();
         break;
       case Topic::answer: sender = {sender.host, true, letter->text.data(), Seconds(letter->seconds)}; break;
+      case Topic::progress: stalled_ = {}; break;
       case Topic::fault: lower_rank_aborts_ = true; break;
     }
   }
@@ -127,7 +133,7 @@ void Monitor::abort_job(const Error& fault) {
   wait_briefly(time_to_hear_of_faults, [] { return false; });
   read_letters(true);
   if (lower_rank_aborts_) wait_briefly(time_to_be_aborted, [] { return false; });
-  log::error(fault);
+  log::error(attendance_.size() > 1 ? on_rank(fault, rank_, attendance_[rank_].host) : fault);
   aborting_with_ = fault.code();
   watchdog_.set_limit(time_to_be_aborted);
   MPI_Abort(communicator_, static_cast<int>(fault.code()));

@@ -50,7 +50,8 @@ class Monitor final : public Waiter {
   Mailbox mailbox_;
   Seconds timeout_ = default_timeout;
   std::string_view waiting_for_;
-  Seconds stalled_{};
+  Seconds stalled_{};  ///< since this rank, or the one before it, got something done
+  Clock::time_point last_vouched_ = Clock::now();
   Clock::time_point last_letters_ = Clock::now();
   std::vector<Attendance> attendance_;
   std::optional<Clock::time_point> lower_rank_called_;

@@ -12,14 +12,11 @@
 namespace hpctrain {
 namespace {
 
-// A ballot is the failed rank times `exit_codes` plus its exit code, and the lowest wins.
 constexpr int64_t exit_codes = 256;
 constexpr int64_t no_fault = INT64_MAX;
 constexpr Seconds time_to_join_vote{3};
 // MPI counts in ints.
 constexpr size_t largest_message = size_t{1} << 30;
-
-ExitCode exit_code_of(int64_t ballot) { return static_cast<ExitCode>(ballot % exit_codes); }
 
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
@@ -39,6 +36,14 @@ std::vector<int> ranks_sharing_memory(MPI_Comm communicator, int rank) {
 }
 
 }  // namespace
+
+/// The vote takes the least of each member.
+struct MpiGroup::Ballot {
+  int64_t fault = no_fault;  ///< the failed rank times `exit_codes`, plus its exit code
+  int64_t all_failed = 0;
+
+  ExitCode code() const { return static_cast<ExitCode>(fault % exit_codes); }
+};
 
 MpiGroup::MpiGroup(MPI_Comm communicator) : communicator_(communicator), monitor_(communicator) {
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
@@ -87,9 +92,9 @@ std::string MpiGroup::broadcast(std::string_view bytes) {
 }
 
 void MpiGroup::barrier() {
-  int64_t ballot = no_fault;
+  Ballot ballot;
   finish(start_vote(ballot));
-  if (ballot != no_fault) throw FailedElsewhere(exit_code_of(ballot));
+  if (ballot.fault != no_fault) throw FailedElsewhere(ballot.code());
 }
 
 Communicator MpiGroup::duplicate() {
@@ -102,16 +107,17 @@ Communicator MpiGroup::duplicate() {
 }
 
 ExitCode MpiGroup::fail(const Error& fault) {
-  int64_t ballot = rank_ * exit_codes + static_cast<int>(fault.code());
+  Ballot ballot{rank_ * exit_codes + static_cast<int>(fault.code()), 1};
   MPI_Request request = start_vote(ballot);
   if (!monitor_.wait_briefly(time_to_join_vote, [&] { return has_finished(request); })) monitor_.abort_job(fault);
-  if (ballot / exit_codes == rank_) log::error(fault);
-  return exit_code_of(ballot);
+  if (ballot.fault / exit_codes == rank_)
+    log::error(ballot.all_failed != 0 ? fault : on_rank(fault, rank_, hosts_[rank_]));
+  return ballot.code();
 }
 
-MPI_Request MpiGroup::start_vote(int64_t& ballot) {
+MPI_Request MpiGroup::start_vote(Ballot& ballot) {
   MPI_Request request = MPI_REQUEST_NULL;
-  HPCTRAIN_MPI(MPI_Iallreduce(MPI_IN_PLACE, &ballot, 1, MPI_INT64_T, MPI_MIN, communicator_, &request));
+  HPCTRAIN_MPI(MPI_Iallreduce(MPI_IN_PLACE, &ballot, 2, MPI_INT64_T, MPI_MIN, communicator_, &request));
   return request;
 }
 

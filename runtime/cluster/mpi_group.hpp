@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "core/services.hpp"
 #include "runtime/cluster/monitor.hpp"
 #include "runtime/cluster/mpi.hpp"
+#include "runtime/cluster/node_memory.hpp"
 
 namespace hpctrain {
 
@@ -34,6 +36,8 @@ class MpiGroup final : public RankGroup {
   std::string broadcast(std::string_view bytes) override;
   void barrier() override;
   void note_progress() override { monitor_.note_progress(); }
+  NodePlace node_place() const override { return place_among(neighbours_, rank_); }
+  NodeMemory share_memory(size_t bytes) override { return share_node_memory(bytes, neighbours_, *this); }
 
   /// Every rank's host name.
   const std::vector<std::string>& hosts() const { return hosts_; }
@@ -48,7 +52,9 @@ class MpiGroup final : public RankGroup {
   ExitCode fail(const Error& fault);
 
  private:
-  MPI_Request start_vote(int64_t& ballot);
+  struct Ballot;
+
+  MPI_Request start_vote(Ballot& ballot);
   void finish(MPI_Request request);
 
   MPI_Comm communicator_;
@@ -67,6 +73,10 @@ std::vector<T> gather_values(RankGroup& ranks, const T& mine) {
     bytes.copy(reinterpret_cast<char*>(&values.emplace_back()), sizeof(T));
   }
   return values;
+}
+
+inline bool on_any_rank(RankGroup& ranks, bool holds) {
+  return std::ranges::max(gather_values(ranks, static_cast<int>(holds))) != 0;
 }
 
 /// Rank 0's `value`, which must be trivially copyable.

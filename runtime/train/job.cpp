@@ -30,7 +30,7 @@ Settings share_settings(const JobOptions& options, MpiGroup& ranks) {
 }
 
 void stop_if_signalled(RankGroup& ranks) {
-  if (std::ranges::max(gather_values(ranks, static_cast<int>(stop_signalled()))) == 0) return;
+  if (!on_any_rank(ranks, stop_signalled())) return;
   log::info("stopped by a signal during start-up; run the same command to go on");
   throw FailedElsewhere(ExitCode::stopped_early);
 }
@@ -41,11 +41,14 @@ uint64_t room_needed(const StateLayout& state, const Settings& settings, const R
   return checkpoints * state.saved.bytes + 2 * state.model.bytes;
 }
 
-ExitCode announce_end(const Run& run, const RunPosition& first, const RunPosition& last) {
+ExitCode announce_end(const Run& run, const RunPosition& first, const RunPosition& last, bool fresh) {
   const OutputFolder& folder = run.store.folder();
   if (!run.course.is_finished(last)) {
-    log::info(fmt::format("stopped at step {} of {}, after {} steps in this attempt; run the same command to go on",
-                          last.step, run.course.last_step(), last.step - first.step));
+    const bool signalled = on_any_rank(run.ranks, stop_signalled());
+    log::info(fmt::format(
+        "stopped at step {} of {}, after {} steps in this attempt, {}; run the same command{} to go on", last.step,
+        run.course.last_step(), last.step - first.step,
+        signalled ? "on a signal" : "near runtime.time_limit or HPCTRAIN_DEADLINE", fresh ? " without --fresh" : ""));
     return ExitCode::stopped_early;
   }
   if (run.course.has_lost_patience(last)) {
@@ -89,29 +92,38 @@ ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point s
   Setup setup(settings, earlier_micro_batch, *hardware.device, ranks);
   const RunPosition first = store.load(settings, setup, ranks);
   const Course course(settings.train, setup.workload.training.steps_per_epoch(), setup.data.validation.has_value());
+  if (first.step > course.last_step()) {
+    log::warning(fmt::format("the run is already at step {}, past the {} asked for, so its model is that of step {}",
+                             first.step, course.last_step(), first.step),
+                 "For a shorter run, add --fresh or set another output.dir.");
+  }
   if (course.is_finished(first) && store.has_model(ranks)) {
-    log::info(
-        fmt::format("the run has already finished, at step {}; the model is {}. To train on, raise train.epochs "
-                    "or train.max_steps; to start again, add --fresh",
-                    first.step, folder.model().string()));
+    log::info(fmt::format(
+        "the run has already finished, at step {}; the model is {}. To train on, raise {}; to start again, add --fresh",
+        first.step, folder.model().string(),
+        course.has_lost_patience(first) ? "train.patience" : "train.epochs or train.max_steps"));
     return ExitCode::success;
   }
   if (first.step > 0) log::info(fmt::format("resuming after step {} of {}", first.step, course.last_step()));
   if (ranks.rank() == 0) folder.check_room(room_needed(setup.engine.plan().state, settings, first));
 
-  // Nothing is written, or moved aside, until every rank is ready to train.
   stop_if_signalled(ranks);
   if (options.only_check) {
     log::info("all checks passed");
     return ExitCode::success;
   }
+  setup.data.prepare_for_run(settings.data, ranks);
+
+  // No run is moved aside until every rank is ready to train.
+  stop_if_signalled(ranks);
   if (ranks.rank() == 0) {
     store.open(settings, first);
     write_file(folder.placement(), {placement_json(hardware.seating.seats(), hardware.seating.device())});
   }
-  setup.data.prepare_for_run(settings.data, ranks);
+  // The job scripts take this line to mean that the folder now holds this job's run.
+  log::info(fmt::format("training from step {} into {}", first.step, folder.dir().string()));
   const Run run{settings, course, store, setup, hardware, ranks, started, time_allowed};
-  return announce_end(run, first, Trainer(run, first).train());
+  return announce_end(run, first, Trainer(run, first).train(), options.fresh);
 }
 
 }  // namespace hpctrain

@@ -40,8 +40,14 @@ void Reporter::step(const StepRecord& record, int64_t samples, const TimeSplit& 
   if (first_.step == 0) first_ = logged_ = latest_;
   const bool due = log_every_.steps > 0 ? record.step % log_every_.steps == 0
                                         : record.seconds - logged_.seconds >= log_every_.time.count();
-  if (!due && record.step < length_.steps) return draw_bar(record);
+  unlogged_ = record;
+  if (due || record.step == length_.steps) return log_latest_step();
+  draw_bar(record);
+}
 
+void Reporter::log_latest_step() {
+  if (!unlogged_) return;
+  const StepRecord record = *std::exchange(unlogged_, std::nullopt);
   metrics_.write(record);
   std::string line = fmt::format("step {}/{}  epoch {}/{}  loss {:.4g}  lr {:.3g}", record.step, length_.steps,
                                  record.epoch, length_.epochs, record.loss, record.lr);

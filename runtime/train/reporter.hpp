@@ -27,6 +27,8 @@ class Reporter {
 
   /// For every step, in order.
   void step(const StepRecord& record, int64_t samples, const TimeSplit& time);
+  /// Logs the step last told of, unless it has been logged.
+  void log_latest_step();
   /// After an epoch's last step.
   void epoch(int64_t number);
   /// `usages` are by rank.
@@ -49,6 +51,7 @@ class Reporter {
   Interval log_every_;
   RunLength length_;
   const std::vector<Seat>& seats_;
+  std::optional<StepRecord> unlogged_;
   TimeSplit epoch_time_;
   Mark first_, logged_, latest_;
   bool has_terminal_;

@@ -78,7 +78,8 @@ RunPosition RunStore::resume(Setup& setup, std::vector<float>& state) {
       fmt::format("the checkpoint of step {} in {}", checkpoint.position.step, folder_.dir().string());
   if (checkpoint.train_fingerprint != description_.train_fingerprint) {
     throw Error(ExitCode::bad_config, fmt::format("data.train is not the data that {} was trained on", source),
-                "Restore that data, or add --fresh to start again; model.init can then start from this run's weights.");
+                "Restore that data (under shuffle = blocks, its chunks too), or add --fresh to start again; model.init "
+                "can then start from this run's weights.");
   }
   const Plan& plan = setup.engine.plan();
   const auto part = [&](const Region& region) { return part_of(std::span(state), plan.state, region); };
@@ -99,15 +100,22 @@ bool RunStore::has_model(RankGroup& ranks) const {
   return broadcast_value(ranks, ranks.rank() == 0 && resumes_ && folder_.has_model());
 }
 
-void RunStore::open(const Settings& settings, const RunPosition& position) {
+void RunStore::open(Settings settings, const RunPosition& position) {
+  folder_.tidy();
+  if (resumes_) {
+    // The model of a run that had ended, and a best one that the search has forgotten, would be overwritten.
+    std::vector<std::filesystem::path> outdated{folder_.model()};
+    if (position.best_step == 0) outdated.push_back(folder_.best_model());
+    if (const auto aside = folder_.set_aside(outdated))
+      log::info("the run goes on; its weights so far are in " + aside->string());
+    rewind_metrics(folder_.metrics(), position.step, position.validated_step);
+  } else if (const auto aside = folder_.set_run_aside()) {
+    log::info("moved an earlier run's files to " + aside->string());
+    auto& init = settings.model.init;
+    if (init && !std::filesystem::exists(*init)) init = *aside / init->filename();
+  }
   description_.settings = to_ini(settings);
   keep_ = settings.output.keep;
-  if (resumes_) {
-    folder_.set_model_aside(position.step);
-    rewind_metrics(folder_.metrics(), position.step, position.validated_step);
-  } else {
-    folder_.set_run_aside();
-  }
   write_file(folder_.resolved_config(), {description_.settings});
 }
 
@@ -118,6 +126,7 @@ void RunStore::save(const Plan& plan, FlatState state, const RunPosition& positi
   Checkpoint checkpoint = description_;
   checkpoint.position = position;
   checkpoint.model = plan.tensors.unflatten(part_of(state, plan.state, plan.state.model));
+  heartbeat();
   if (files.best) write_safetensors(folder_.best_model(), checkpoint.model);
   heartbeat();
   if (files.checkpoint) {

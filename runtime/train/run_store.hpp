@@ -41,7 +41,7 @@ class RunStore {
   bool has_model(RankGroup& ranks) const;
 
   /// For rank 0: readies the folder to go on from `position`, and records the settings.
-  void open(const Settings& settings, const RunPosition& position);
+  void open(Settings settings, const RunPosition& position);
   /// For any thread of rank 0.
   void save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
             const Heartbeat& heartbeat) const;

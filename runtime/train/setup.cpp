@@ -23,6 +23,11 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
                     "this one on any number of ranks",
                     deal.micro_batch));
   }
+  for (const Layer& norm : task.graph.layers) {
+    if (!std::holds_alternative<layer::BatchNorm>(norm.kind) || deal.micro_batch * norm.shape.positions() > 1) continue;
+    log::warning(fmt::format("layer '{}' normalises single values, so its output is only its bias", norm.name),
+                 "Set train.micro_batch to 2 or more.");
+  }
   if (const int64_t count = ceil_div(deal.batch_size(0), deal.micro_batch); count % deal.ranks != 0) {
     log::warning(fmt::format("a batch's {} micro-batch{} cannot be dealt evenly to {} ranks, so some will wait", count,
                              count == 1 ? "" : "es", deal.ranks),

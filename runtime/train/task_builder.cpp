@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "io/config/config.hpp"
 #include "models/zoo/zoo.hpp"
 #include "runtime/cluster/mpi_group.hpp"
@@ -13,7 +11,7 @@ namespace {
 
 Precision choose_precision(std::optional<Precision> asked, const Device& device, RankGroup& ranks) {
   if (!asked) {
-    const bool all_fast = std::ranges::min(gather_values(ranks, static_cast<int>(device.has_fast_bf16()))) != 0;
+    const bool all_fast = !on_any_rank(ranks, !device.has_fast_bf16());
     return all_fast ? Precision::bf16 : Precision::fp32;
   }
   if (device.supports(*asked)) return *asked;

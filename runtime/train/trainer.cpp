@@ -10,6 +10,9 @@ namespace {
 
 double mean_of(double sum, double count) { return count > 0 ? sum / count : 0; }
 
+// Votes are whole numbers, so a stray low bit from a faulty link must not make one rank act alone.
+bool is_cast(double votes) { return votes >= 0.5; }
+
 }  // namespace
 
 Trainer::Trainer(const Run& run, const RunPosition& position)
@@ -38,13 +41,14 @@ Trainer::Trainer(const Run& run, const RunPosition& position)
 }
 
 RunPosition Trainer::train() {
-  run_.ranks.barrier();
+  const bool out_of_time = run_.time_allowed && time_since(run_.started) >= *run_.time_allowed;
+  stop_voted_ = on_any_rank(run_.ranks, out_of_time);
   try {
     take_steps();
     collect_all();
-  } catch (const Error& fault) {
+  } catch (const std::exception&) {
     // The others are in a sum that this rank will never join, and tidying up would wait for that sum.
-    if (!stepper_.is_idle()) run_.ranks.monitor().abort_job(fault);
+    if (!stepper_.is_idle()) run_.ranks.monitor().abort_job(current_fault());
     throw;
   }
   save({.checkpoint = position_ != checkpointed_, .model = run_.course.is_finished(position_)});
@@ -99,9 +103,9 @@ void Trainer::collect_step() {
   });
   health_.add_step(outcome.time, deal_.share(step).count);
   budget_.note_step(outcome.time.total());
-  stop_voted_ = stop_voted_ || tally.votes.stop > 0;
-  save_voted_ = save_voted_ || tally.votes.save > 0;
-  if (tally.votes.survey > 0) {
+  stop_voted_ = stop_voted_ || is_cast(tally.votes.stop);
+  save_voted_ = save_voted_ || is_cast(tally.votes.save);
+  if (is_cast(tally.votes.survey)) {
     const auto usages = health_.survey();
     report([&](Reporter& reporter) { reporter.gpus(finished_, usages); });
   }
@@ -122,9 +126,11 @@ void Trainer::validate() {
     if (stop_voted_) return;
     stepper_.launch_validation(*validation_batches_, rounds.share(round).count, votes_to_stop());
     const Outcome outcome = stepper_.collect();
+    // Validation data may be mended before a resume, so the training so far is worth keeping.
+    if (outcome.tally.failed > 0) save({.checkpoint = position_ != checkpointed_});
     refuse_failure(outcome);
     budget_.note_step(outcome.time.total() / Stepper::lag);
-    stop_voted_ = outcome.tally.votes.stop > 0;
+    stop_voted_ = is_cast(outcome.tally.votes.stop);
     sum = {sum.loss + outcome.tally.loss, sum.divisor + outcome.tally.divisor, sum.score + outcome.tally.score,
            sum.scored + outcome.tally.scored};
   }
@@ -138,8 +144,12 @@ void Trainer::validate() {
                                 mean_of(sum.loss, sum.divisor),
                                 run_.settings.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae",
                                 mean_of(sum.score, sum.scored)};
-  report([&](Reporter& reporter) { reporter.validation(record); });
-  if (run_.course.note_validation(record, position_)) save({.checkpoint = checkpoint_is_due(), .best = true});
+  const bool is_best = run_.course.note_validation(record, position_);
+  report([&](Reporter& reporter) {
+    if (run_.course.has_lost_patience(position_)) reporter.log_latest_step();
+    reporter.validation(record);
+  });
+  if (is_best) save({.checkpoint = checkpoint_is_due(), .best = true});
 }
 
 Votes Trainer::votes_to_stop() {
@@ -176,6 +186,8 @@ void Trainer::refuse_failure(const Outcome& outcome) {
 void Trainer::wind_down() {
   while (stepper_.in_flight() > 0) stepper_.collect();
   saver_.finish(finished_);
+  // A rank that threw at once would not wait for rank 0's write to end.
+  run_.ranks.barrier();
 }
 
 double Trainer::learning_rate_of(int64_t step) const {

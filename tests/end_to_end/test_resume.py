@@ -2,11 +2,12 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
-from harness.files import read_metrics
+from harness.files import read_metrics, write_shards
 from harness.runs import assert_same_run, checkpoint_steps, history, snapshot
-from harness.toy import assert_same_model, write_toy
+from harness.toy import assert_same_model, toy_samples, write_toy
 
 ADAM_IN_BF16 = {
     "train": {"precision": "bf16"},
@@ -82,7 +83,7 @@ def test_more_epochs_train_on_and_keep_the_earlier_model(hpctrain, tmp_path):
     hpctrain.train(config, "train.epochs=3")
     hpctrain.train(config, "train.epochs=3", "output.dir=unbroken")
     assert_same_run(tmp_path / "out", tmp_path / "unbroken")
-    assert (tmp_path / "out/model-step-00000010.safetensors").read_bytes() == earlier
+    assert (tmp_path / "out/earlier-1/model.safetensors").read_bytes() == earlier
 
 
 def test_a_model_without_checkpoints_is_not_overwritten(hpctrain, tmp_path):
@@ -104,6 +105,32 @@ def test_early_stopping_is_decided_on_the_whole_validation_set_and_survives_a_re
     assert len(read_metrics(tmp_path / "out", "validation")) == len(records)
     hpctrain.train(config, f"train.max_steps={best['step']}", "output.dir=at-best")
     assert_same_model(tmp_path / "out/best.safetensors", tmp_path / "at-best")
+
+
+def test_early_stopping_logs_its_last_step(hpctrain, tmp_path):
+    changes = {"train": {"epochs": 9, "patience": 1}, "layers": {"norm": None}, "optimizer": {"lr": 0}}
+    config = write_toy(tmp_path, changes, {"output": {"log_every": 1000}})
+    hpctrain.train(config)
+    assert [record["step"] for record in read_metrics(tmp_path / "out", "step")] == [10]
+    assert "raise train.patience" in hpctrain.train(config).stdout
+
+
+def test_bad_validation_data_loses_no_training(hpctrain, tmp_path):
+    config = write_toy(tmp_path)
+    x, y = toy_samples(21, 1)
+    write_shards(tmp_path / "bad", x * np.float32("nan"), y)
+    hpctrain.run(config, "--set=data.validation=bad-0.h5", ranks=2).refused(65, "bad-0.h5")
+    assert "resuming after step 5 " in hpctrain.train(config, ranks=2).stdout
+    hpctrain.train(config, "output.dir=unbroken", ranks=2)
+    assert_same_run(tmp_path / "out", tmp_path / "unbroken")
+
+
+def test_other_validation_data_keeps_the_earlier_best(hpctrain, tmp_path):
+    config = write_toy(tmp_path)
+    hpctrain.train(config)
+    best = (tmp_path / "out/best.safetensors").read_bytes()
+    hpctrain.train(config, "train.epochs=3", "data.validation=train-0.h5")
+    assert (tmp_path / "out/earlier-1/best.safetensors").read_bytes() == best
 
 
 def test_nothing_that_is_not_finite_reaches_a_checkpoint(hpctrain, tmp_path, device):

@@ -86,11 +86,17 @@ def test_a_stop_does_not_wait_for_a_long_validation_which_the_resume_then_does(h
 @pytest.mark.parametrize("source", ["setting", "scheduler"])
 def test_it_stops_by_itself_near_the_time_limit(hpctrain, tmp_path, source):
     config = write_toy(tmp_path, ENDLESS)
-    limit, left = (2, 36000) if source == "setting" else (36000, 2)
+    limit, left = (4, 36000) if source == "setting" else (36000, 5)
     scheduler = {"HPCTRAIN_DEADLINE": f"{time.time() + left:.0f}"}
     result = hpctrain.run(config, f"--set=runtime.time_limit={limit}s", ranks=2, env=scheduler)
     step = stopped_step(result, tmp_path / "out")
     finish_and_compare(hpctrain, config, step, ranks=2)
+
+
+def test_an_attempt_whose_time_has_gone_makes_no_pretence_of_progress(hpctrain, tmp_path):
+    result = hpctrain.run(write_toy(tmp_path), "--fresh", env={"HPCTRAIN_DEADLINE": "1"})
+    assert result.code == 75
+    assert re.search(r"after 0 steps .*HPCTRAIN_DEADLINE.* without --fresh", result.stdout)
 
 
 def test_a_deadline_that_is_no_time_is_refused(hpctrain, tmp_path):
@@ -170,4 +176,4 @@ def test_whenever_a_rank_is_killed_the_run_ends_with_the_unbroken_weights(hpctra
         torn_saves += any(tmp_path.glob("out/checkpoints/.*"))
     assert torn_saves > 0
     finish_and_compare(hpctrain, config, checkpoint_steps(tmp_path / "out")[-1], ranks=2)
-    assert not any(tmp_path.glob("out/checkpoints/.*"))
+    assert not any(tmp_path.glob("out/**/.*"))

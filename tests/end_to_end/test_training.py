@@ -79,9 +79,15 @@ def test_fresh_keeps_the_earlier_run_and_may_start_from_its_weights(hpctrain, tm
     model = (tmp_path / "out/model.safetensors").read_bytes()
     hpctrain.run(config, "--fresh", "--set", "model.init=out/model.safetensors", ranks=2).succeeded()
     assert (tmp_path / "out/earlier-1/model.safetensors").read_bytes() == model
+    assert "earlier-1/model.safetensors" in (tmp_path / "out/config.resolved.ini").read_text()
     before, after = (read_metrics(tmp_path / folder, "step") for folder in ("out/earlier-1", "out"))
     assert len(before) == len(after) == 10
     assert after[0]["loss"] < before[0]["loss"] / 2
+
+
+def test_batch_norm_over_single_values_gets_a_warning(hpctrain, tmp_path):
+    result = hpctrain.train(write_toy(tmp_path), "layers.last=batchnorm", "train.micro_batch=1", "train.max_steps=1")
+    assert any("'last' normalises single values" in warning for warning in result.messages("warning"))
 
 
 class TestMemory:

@@ -29,7 +29,7 @@ class Result:
     stderr: str
 
     def __str__(self) -> str:
-        return f"$ {self.command}\nexit {self.code}\n--- stdout\n{self.stdout}--- stderr\n{self.stderr}"
+        return f"$ {self.command}\nexit {self.code}\n--- stdout\n{self.stdout[-4000:]}--- stderr\n{self.stderr}"
 
     def messages(self, level: str) -> list[str]:
         """Each "error" or "warning", with its indented advice."""
