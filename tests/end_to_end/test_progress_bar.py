@@ -4,6 +4,7 @@ import shlex
 import subprocess
 
 import pytest
+
 from harness.program import OPEN_MPI
 from harness.toy import write_toy
 
