@@ -3,10 +3,17 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/shape.hpp"
 
 namespace hpctrain {
+namespace {
+
+// Multiples of it turn a seed into others, whose permutations are unrelated.
+constexpr uint64_t other_seed = 0x9e3779b97f4a7c15U;
+
+}  // namespace
 
 void Blocks::add_shard(int64_t rows, int64_t block_rows) {
   const int64_t first_row = shards_.empty() ? 0 : shards_.back().first_row + shards_.back().rows;
@@ -41,13 +48,35 @@ BlockOrder::BlockOrder(const Blocks& blocks, Lanes lanes, std::optional<uint64_t
       seed_(seed),
       epoch_(epoch),
       milestone_blocks_(round_up(ceil_div(blocks.count(), 1 << 16), lanes.blocks_each)) {
-  if (seed) turns_.emplace(*seed, epoch, blocks.count());
+  if (seed) stratify(*seed);
   for (int64_t turn = 0, samples = 0; turn < blocks.count(); samples += block_at(turn++).count) {
     if (turn % milestone_blocks_ == 0) milestones_.push_back(samples);
   }
 }
 
-SampleRange BlockOrder::block_at(int64_t turn) const { return blocks_[turns_ ? (*turns_)[turn] : turn]; }
+// Each lane gets about one stratum, so every batch draws from all parts of the data. A stride near the golden section
+// does the same for the few neighbouring lanes of a micro-batch. Blocks dealt by chance alone would leave a batch of
+// sorted data lopsided for as many steps as a block lasts.
+void BlockOrder::stratify(uint64_t seed) {
+  const int64_t count = std::min(lanes_.count, blocks_.count());
+  if (count == 0) return;
+  int64_t stride = count * 618 / 1000;
+  while (std::gcd(stride, count) != 1) ++stride;
+  const int64_t rotation = Permutation(seed, epoch_, count)[0];
+  for (int64_t lane = 0, turn = 0; lane < count; ++lane) {
+    const int64_t stratum = (rotation + lane * stride) % count;
+    const int64_t first = stratum * blocks_.count() / count;
+    const int64_t size = (stratum + 1) * blocks_.count() / count - first;
+    strata_.push_back({turn, first, Permutation(seed - other_seed * (stratum + 1), epoch_, size)});
+    turn += size;
+  }
+}
+
+SampleRange BlockOrder::block_at(int64_t turn) const {
+  if (strata_.empty()) return blocks_[turn];
+  const Stratum& stratum = *(std::ranges::upper_bound(strata_, turn, {}, &Stratum::first_turn) - 1);
+  return blocks_[stratum.first_block + stratum.order[turn - stratum.first_turn]];
+}
 
 int64_t BlockOrder::lane_start(int64_t lane) const {
   // The epoch's last, shorter batch draws from the first lanes only.
@@ -85,9 +114,7 @@ Segment BlockOrder::segment_at(Place place) const {
     reached += block.count;
   }
   segment.start = segment.piece_starts.front();
-  // Any other seed gives an unrelated permutation.
-  if (seed_)
-    segment.mix.emplace(*seed_ + 0x9e3779b97f4a7c15U * (segment.start + 1), epoch_, segment.end - segment.start);
+  if (seed_) segment.mix.emplace(*seed_ + other_seed * (segment.start + 1), epoch_, segment.end - segment.start);
   return segment;
 }
 

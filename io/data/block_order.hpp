@@ -86,13 +86,21 @@ class BlockOrder {
   Segment segment_at(Place place) const;
 
  private:
+  /// Neighbouring blocks that take their turns together, in a random order.
+  struct Stratum {
+    int64_t first_turn;
+    int64_t first_block;
+    Permutation order;
+  };
+
+  void stratify(uint64_t seed);
   SampleRange block_at(int64_t turn) const;
 
   const Blocks& blocks_;
   Lanes lanes_;
   std::optional<uint64_t> seed_;
   int64_t epoch_;
-  std::optional<Permutation> turns_;
+  std::vector<Stratum> strata_;  ///< in the order of their turns
   int64_t milestone_blocks_;
   std::vector<int64_t> milestones_;  ///< the samples before every so many blocks of the sequence
 };

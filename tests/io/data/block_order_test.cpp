@@ -62,7 +62,7 @@ TEST(BlockOrderTest, FindsPlacesBetweenItsMilestones) {
 TEST(BlockOrderTest, IsPinned) {
   const Blocks blocks = even_blocks(23, 3);
   EXPECT_THAT(whole_epoch(blocks, {4, 2, 2}, 7, 1),
-              ::testing::ElementsAre(6, 5, 13, 10, 3, 4, 14, 9, 8, 7, 11, 0, 17, 15, 19, 18, 16, 22, 1, 20, 21, 12, 2));
+              ::testing::ElementsAre(12, 17, 7, 1, 15, 16, 8, 0, 14, 13, 2, 3, 20, 18, 10, 9, 19, 22, 4, 11, 21, 6, 5));
   EXPECT_EQ(blocks.hash(), 10068925499175324932U);
   const RowSelection held(100, 5, true);
   EXPECT_THAT((std::vector{held.row_of(0), held.row_of(1), held.row_of(4)}), ::testing::ElementsAre(15, 20, 87));
@@ -85,8 +85,8 @@ TEST(BlockOrderTest, MixesDataThatIsSortedByClass) {
     for (size_t at = start; at < start + 64; ++at) ++counts[samples[at] / 1280];
     for (const double count : counts) scatter += (count - 6.4) * (count - 6.4) / 6.4 / 200;
   }
-  // Chi-squared, which is 9 for independent draws and 576 for no mixing.
-  EXPECT_LT(scatter, 14);
+  // Chi-squared, which is 9 for independent draws and 576 for no mixing. Strata do far better than chance.
+  EXPECT_LT(scatter, 2);
 }
 
 TEST(RowSelectionTest, DividesTheRowsAndCountsThem) {
