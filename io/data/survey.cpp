@@ -28,7 +28,8 @@ hdf5::Object open_data_file(const std::string& path) {
     const std::string reason = failure.what();
     if (reason.find("signature not found") != std::string::npos) {
       throw Error(ExitCode::bad_data, path + " is not an HDF5 file",
-                  "Narrow the pattern if it is not data. `hpctrain pack` makes shards from IDX files.");
+                  "Narrow the pattern if it is not data. `hpctrain pack` makes shards from IDX and .npy files; if it "
+                  "was interrupted, run it again.");
     }
     throw Error(ExitCode::bad_data, fmt::format("cannot open {}: {}", path, reason),
                 "Check that the file is readable and complete, and that nothing is still writing it.");

@@ -31,6 +31,8 @@ std::vector<std::string> files_to_probe(const DataSettings& data, Findings& find
   findings.attempt([&] {
     add(data.train, "data.train");
     add(data.validation, "data.validation");
+    add(data.train_targets, "data.train_targets");
+    add(data.validation_targets, "data.validation_targets");
   });
   return probed;
 }

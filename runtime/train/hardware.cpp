@@ -13,11 +13,12 @@
 namespace hpctrain {
 namespace {
 
-std::unique_ptr<Device> start_device(const Seating& seating, const Seat& seat) {
+std::unique_ptr<Device> start_device(const RuntimeSettings& settings, const Seating& seating, const Seat& seat) {
   if constexpr (HPCTRAIN_HAS_CUDA) {
     if (seating.device() == DeviceKind::cuda) return cuda::make_device(seating.cuda_ordinal());
   }
-  if constexpr (HPCTRAIN_HAS_CPU) return cpu::make_device(seat.threads, seat.ranks_on_host);
+  if constexpr (HPCTRAIN_HAS_CPU)
+    return cpu::make_device(static_cast<int>(settings.threads.value_or(seat.threads)), seat.ranks_on_host);
   throw Error(ExitCode::unavailable, "this build has no CPU back end", "Install oneDNN and build again, or use GPUs.");
 }
 
@@ -48,7 +49,7 @@ Hardware::Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings
 
   const Seat& seat = seating.seats()[ranks.rank()];
   try {
-    device = start_device(seating, seat);
+    device = start_device(settings.runtime, seating, seat);
   } catch (const Error& fault) {
     findings.add({fault.code(), fmt::format("on {}, {}", seat.host, fault.what()), fault.advice()});
   }

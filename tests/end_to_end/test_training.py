@@ -1,5 +1,7 @@
 """What a run computes and writes, whatever the ranks and the device."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -88,6 +90,18 @@ def test_fresh_keeps_the_earlier_run_and_may_start_from_its_weights(hpctrain, tm
 def test_batch_norm_over_single_values_gets_a_warning(hpctrain, tmp_path):
     result = hpctrain.train(write_toy(tmp_path), "layers.last=batchnorm", "train.micro_batch=1", "train.max_steps=1")
     assert any("'last' normalises single values" in warning for warning in result.messages("warning"))
+
+
+def test_the_cpu_back_end_starts_the_threads_asked_for(hpctrain, tmp_path):
+    config = write_toy(tmp_path, {"train": {"epochs": 100000}, "data": {"validation": None}})
+    counts = []
+    for threads in (1, 5):
+        settings = (f"--set=runtime.threads={threads}", "--set=layers.conv=conv 64 padding=16")
+        job = hpctrain.start(config, *settings, "--fresh", device="cpu", env={"OMP_WAIT_POLICY": "passive"})
+        job.wait_until(lambda job=job: " lr " in job.stdout)
+        counts.append(len(os.listdir(f"/proc/{job.process.pid}/task")))
+        job.end()
+    assert counts[1] - counts[0] >= 4
 
 
 class TestMemory:

@@ -17,6 +17,7 @@ bool expects_gpu(const Environment& environment, const Machine& machine) {
   if (environment.scheduler == Scheduler::slurm) return environment.job_has_gpus;
   if (environment.cuda_visible_devices && hides_all_gpus(*environment.cuda_visible_devices)) return false;
   if (environment.job_has_gpus || machine.nvml == NvmlState::broken) return true;
+  if (environment.scheduler == Scheduler::grid_engine && environment.cuda_visible_devices) return true;
   // A cgroup that hides every GPU from NVML leaves the device files in place.
   return machine.nvml == NvmlState::working ? !machine.cards.empty() : machine.has_device_files;
 }

@@ -129,6 +129,11 @@ Seating::Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& fin
   Placement placement;
   if (state_->device == DeviceKind::cpu) {
     placement = place_on_cpus(cluster);
+    if (const auto& list = state_->mine.environment.cuda_visible_devices;
+        !settings.device && list && !hides_all_gpus(*list)) {
+      findings.warn("CUDA_VISIBLE_DEVICES names GPUs, but no NVIDIA driver was found, so this job runs on the CPU",
+                    "Set runtime.device to cuda to insist on GPUs, or to cpu if that is meant.");
+    }
   } else if (built_with_cuda) {
     placement = state_->find_gpus(cluster, settings.gpus, ranks);
   } else {

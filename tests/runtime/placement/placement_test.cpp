@@ -301,6 +301,7 @@ TEST(AutoDevice, FollowsSlurmsGrantAndElsewhereTheHost) {
   EXPECT_TRUE(on_gpus({}, srun + visible("0")));
   EXPECT_TRUE(on_gpus({}, srun + Variables{{"SLURM_JOB_GPUS", "0"}}));
   EXPECT_TRUE(on_gpus({}, qsub + Variables{{"SGE_HGR_gpu", "1.000000"}}));
+  EXPECT_TRUE(on_gpus({}, qsub + visible("0")));
   EXPECT_FALSE(on_gpus({}, {}));
   EXPECT_FALSE(on_gpus({}, visible("0")));
   EXPECT_FALSE(on_gpus(machine(1, 1), visible("")));
