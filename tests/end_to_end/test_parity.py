@@ -7,6 +7,7 @@ import pytest
 
 import parity_cases
 from harness.files import read_metrics, read_safetensors
+from harness.runs import history
 
 # bf16 tips many ReLUs and max-pools the other way, so it shows only gross faults.
 METRIC_TOLERANCE = {"fp32": 1e-4, "bf16": 0.03}
@@ -49,7 +50,7 @@ def test_training_matches_pytorch(hpctrain, tmp_path, case, device, ranks, preci
 
     hpctrain.train(config, f"train.precision={precision}", device=device, ranks=None if ranks == 1 else ranks)
 
-    check_metrics(read_metrics(tmp_path / "out"), read_metrics(parity_cases.FOLDER / f"{case}.jsonl"), precision)
+    check_metrics(history(tmp_path / "out"), read_metrics(parity_cases.FOLDER / f"{case}.jsonl"), precision)
     check_tensors(read_safetensors(tmp_path / "out"), expected, initial, precision)
 
 

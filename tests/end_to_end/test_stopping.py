@@ -47,7 +47,9 @@ def is_alive(pid):
 
 def finish_and_compare(hpctrain, config, step, **options):
     for folder in ("out", "unbroken"):
-        hpctrain.train(config, f"train.max_steps={step + 6}", f"output.dir={folder}", **options)
+        hpctrain.train(
+            config, f"train.max_steps={step + 6}", f"output.dir={folder}", "output.checkpoint_every=", **options
+        )
     assert_same_run(config.parent / "out", config.parent / "unbroken")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness.files import read_metrics, read_safetensors, write_config, write_shards
+from harness.runs import history
 from harness.toy import TOY, assert_same_model, toy_samples, write_toy
 
 NO_LAYERS = {"layers": dict.fromkeys(TOY["layers"])}
@@ -35,7 +36,7 @@ def test_tf32_trains_nearly_as_fp32_does(hpctrain, tmp_path, device):
     config = write_toy(tmp_path)
     for precision in ("fp32", "tf32"):
         hpctrain.train(config, f"output.dir={precision}", f"train.precision={precision}", device=device)
-    strict, fast = ([r["loss"] for r in read_metrics(tmp_path / name)] for name in ("fp32", "tf32"))
+    strict, fast = ([r["loss"] for r in history(tmp_path / name)] for name in ("fp32", "tf32"))
     np.testing.assert_allclose(fast, strict, rtol=0.02)
 
 
@@ -56,7 +57,7 @@ def test_validation_data_may_be_stored_another_way(hpctrain, tmp_path, device):
 
 def test_steps_are_logged_at_the_interval_and_at_the_end(hpctrain, tmp_path):
     result = hpctrain.train(write_toy(tmp_path), "output.log_every=3", "train.max_steps=7", ranks=2)
-    events = [(record["event"], record["step"], record["epoch"]) for record in read_metrics(tmp_path / "out")]
+    events = [(record["event"], record["step"], record["epoch"]) for record in history(tmp_path / "out")]
     assert events == [("step", 3, 1), ("validation", 5, 1), ("step", 6, 2), ("step", 7, 2)]
     assert result.stdout.count("samples/s") == 3
     assert "\r" not in result.stdout
