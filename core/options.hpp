@@ -23,6 +23,27 @@ struct InputTransform {
   std::vector<double> std;   ///< likewise
 };
 
+/// Random moves of a training sample. They are made in this order.
+struct AugmentOptions {
+  Extent flip{0, 0, 0};  ///< 1 for each axis that is reversed half of the time
+  bool rot90{};          ///< 0 to 3 quarter turns in the plane of H and W, which are equal
+  int64_t shift{};       ///< up to this far either way along each of the data's spatial axes
+
+  bool any() const { return flip != Extent{0, 0, 0} || rot90 || shift > 0; }
+};
+
+enum class NormKind { batch, group, instance, none };
+
+/// How a ResNet begins: with a 7x7 convolution and a pool that quarter the image, or with one 3x3 convolution.
+enum class Stem { large, small };
+
+/// The options of the built-in models. An empty one is left to the model.
+struct BuiltInOptions {
+  std::optional<int64_t> width, depth;
+  std::optional<NormKind> norm;
+  std::optional<Stem> stem;
+};
+
 /// One line of [layers], not yet understood.
 struct LayerLine {
   std::string name;
@@ -30,16 +51,24 @@ struct LayerLine {
   std::string origin;      ///< for messages, as in "config.ini:12"
 };
 
-enum class LossKind { cross_entropy, mse };
+enum class LossKind { cross_entropy, dice, bce, mse, l1, huber };
 
 struct LossOptions {
   LossKind kind{};
   double label_smoothing{};
+  std::vector<double> class_weights;    ///< one for each class, or empty
+  std::optional<int64_t> ignore_index;  ///< as stored; the loader delivers it as `ignored_label`
 
-  TargetKind target_kind() const { return kind == LossKind::cross_entropy ? TargetKind::labels : TargetKind::values; }
+  TargetKind target_kind() const {
+    return kind == LossKind::cross_entropy || kind == LossKind::dice ? TargetKind::labels : TargetKind::values;
+  }
+  /// The validation metric that Tally::score is of.
+  const char* score_name() const {
+    return target_kind() == TargetKind::labels || kind == LossKind::bce ? "accuracy" : "mae";
+  }
 };
 
-enum class OptimizerKind { sgd, adam, adamw };
+enum class OptimizerKind { sgd, adam, adamw, lamb };
 
 struct OptimizerOptions {
   OptimizerKind kind{};

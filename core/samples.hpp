@@ -23,11 +23,21 @@ struct InputFormat {
 
 /// What the loader delivers as a sample's target.
 enum class TargetKind {
-  labels,  ///< an int32 for each position of the model's output, in D,H,W order, each a valid class
+  labels,  ///< an int32 for each position of the model's output, in D,H,W order, each a class or `ignored_label`
   values,  ///< a float32 for each element of the model's output, in D,H,W,C order
+  none,    ///< nothing, for predicting
+};
+
+inline constexpr int32_t ignored_label = -1;
+
+/// What a sample's random draws depend on, besides the seed and the layer.
+struct SampleKey {
+  int64_t sample = 0;  ///< its number in the split, in stored order
+  int64_t epoch = 0;
 };
 
 inline size_t target_bytes(TargetKind kind, const Shape& output) {
+  if (kind == TargetKind::none) return 0;
   return 4 * (kind == TargetKind::labels ? output.positions() : output.elements());
 }
 

@@ -21,6 +21,7 @@ struct Pass {
   const std::byte* targets = nullptr;
   /// Whether the weights may differ from those of the last pass, for operators that keep them in a layout of their own.
   bool new_weights = true;
+  const SampleKey* keys = nullptr;  ///< one for each sample
 };
 
 /// What an operator is prepared for.

@@ -37,6 +37,7 @@ struct DataSettings {
   std::vector<double> target_std;
   std::optional<double> fill;
   std::optional<std::filesystem::path> stage_dir;
+  AugmentOptions augment;
 
   bool has_validation() const { return !validation.empty() || validation_fraction; }
 };
@@ -46,6 +47,9 @@ struct ModelSettings {
   std::optional<int64_t> outputs;
   std::optional<std::filesystem::path> init;
   std::vector<LayerLine> layers;  ///< empty unless the name is "custom"
+  BuiltInOptions options;
+  /// Names of layers or tensors, perhaps with wildcards. A name also stands for all that begins with it and a dot.
+  std::vector<std::string> init_skip, freeze;
 };
 
 struct TrainSettings {

@@ -112,7 +112,7 @@ class LossTaker final : public Operator {
                             static_cast<float>(step_.options.label_smoothing), gradient_of(item), sums);
         }
         break;
-      case LossKind::mse:
+      default:
         sums = squared_error(output + begin, reinterpret_cast<const float*>(targets) + begin, end - begin,
                              gradient_of(begin));
         break;

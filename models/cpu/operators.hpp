@@ -26,6 +26,10 @@ OperatorPointer operator_for(const Loss& step, const OperatorOptions& options);
 OperatorPointer operator_for(const JudgeGradients& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateRunningStatistics& step, const OperatorOptions& options);
+template <typename Pending>
+OperatorPointer operator_for(const Pending& /*step*/, const OperatorOptions& /*options*/) {
+  throw std::bad_variant_access();
+}
 
 /// A `Kind<T>`, with T the type of activations under `precision`.
 template <template <typename> typename Kind, typename... Arguments>

@@ -63,5 +63,9 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
 std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context);
+template <typename Pending>
+std::unique_ptr<Operator> operator_for(const Pending& /*step*/, const OperatorContext& /*context*/) {
+  throw std::bad_variant_access();
+}
 
 }  // namespace hpctrain::cuda

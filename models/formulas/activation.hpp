@@ -26,7 +26,7 @@ template <typename Function>
 decltype(auto) visit_activation(Activation kind, Function&& function) {
   switch (kind) {
     case Activation::relu: return function(std::integral_constant<Activation, Activation::relu>{});
-    case Activation::none: break;
+    default: break;
   }
   return function(std::integral_constant<Activation, Activation::none>{});
 }

@@ -15,11 +15,12 @@ struct Votes {
 
 /// Sums over a batch, or over the validation set. They are all doubles so that the ranks can add them up as an array.
 struct Tally {
-  double loss = 0;     ///< the loss times `divisor`
-  double divisor = 0;  ///< what the mean is over: positions for labels, elements for values
-  double score = 0;    ///< right labels, or the absolute error of values
-  double scored = 0;   ///< what `score` is over
-  double failed = 0;   ///< ranks that could not do their share
+  double loss = 0;  ///< the loss times `divisor`
+  /// What the mean is over: the labels' weights for cross_entropy, samples times classes for dice, and else elements.
+  double divisor = 0;
+  double score = 0;   ///< right labels, right elements for bce, or else the absolute error
+  double scored = 0;  ///< what `score` is over
+  double failed = 0;  ///< ranks that could not do their share
   Votes votes;
 };
 

@@ -23,6 +23,12 @@ struct InputChannel {
   double inverse_std;
 };
 
+/// One sample's moves follow from the seed and its SampleKey alone. What moves in from outside is padding.
+struct Augmentation {
+  AugmentOptions moves;
+  uint64_t seed = 0;
+};
+
 /// y = (function(stored * scale) - mean) * inverse_std, from Pass::inputs as InputFormat describes them. Types that a
 /// float cannot hold exactly are worked on as doubles.
 struct LoadInput {
@@ -34,6 +40,15 @@ struct LoadInput {
   InputFunction function{};
   Buffer channels;  ///< InputChannel[C]
   Buffer y;
+  Augmentation augmentation;  ///< it pads with a stored value of zero
+};
+
+/// Copies Pass::targets, moved as LoadInput moves the inputs. Under a shift the two have the same extent.
+struct MoveTargets {
+  Augmentation augmentation;
+  Shape shape;           ///< in 4-byte words, so of one channel for labels
+  uint32_t padding = 0;  ///< the word that moves in from outside
+  Buffer moved;
 };
 
 /// The three products of a convolution or a linear layer. Weights are T; the bias belongs to the Pointwise that
@@ -58,10 +73,12 @@ enum class Affine {
   none,
   bias,          ///< x + bias
   batch_norm,    ///< normalises within each micro-batch, then applies weight and bias
-  running_norm,  ///< likewise by the running statistics; it has no backward step
+  group_norm,    ///< likewise within each of a sample's groups of consecutive channels
+  running_norm,  ///< likewise by the running statistics, which are constants to the backward step
 };
 
-enum class Activation { none, relu };
+/// As in PyTorch; `gelu` is the exact one. `scale` multiplies by Pointwise::factor, which is `leaky_relu`'s slope too.
+enum class Activation { none, relu, leaky_relu, gelu, silu, tanh, sigmoid, scale };
 
 /// y = activation(affine(x) + residual): up to three layers in one pass over memory.
 struct Pointwise {
@@ -69,11 +86,14 @@ struct Pointwise {
   Affine affine = Affine::none;
   Activation activation = Activation::none;
   float eps = 0;
+  float factor = 0;
+  int64_t groups = 0;  ///< of group_norm; it divides C
   Buffer x;
   Buffer residual;      ///< optional
   Buffer weight, bias;  ///< float[C], as far as `affine` has them
   Buffer running;       ///< of running_norm: float[2][C], the means and then the variances
   /// Of batch_norm: float[micro-batches of the pass][2][C], the means and then 1 / sqrt(biased variance + eps).
+  /// Of group_norm: the same for each sample, with a group's numbers repeated for each of its channels.
   /// The forward step writes them, and the backward step reads them.
   Buffer statistics;
 };
@@ -91,7 +111,7 @@ struct PointwiseBackward {
   Pointwise formula;
   Buffer dy;
   Buffer dx, dresidual;   ///< each optional
-  Buffer dweight, dbias;  ///< float[C], as far as `affine` has them
+  Buffer dweight, dbias;  ///< float[C], as far as `affine` has them; neither, if the layer is frozen
 };
 
 /// As in PyTorch, the first of equal values wins, and so does NaN.
@@ -105,6 +125,20 @@ struct MaxPoolBackward {
   Buffer dy, choices, dx;
 };
 
+/// y = factor * the sum of x over each window: average pooling, and the gradient of upsampling.
+struct SumWindows {
+  PoolGeometry geometry;
+  float factor = 1;
+  Buffer x, y;
+};
+/// Its transpose, dx = factor * the sum of dy over the windows that cover each position: the gradient of average
+/// pooling, and upsampling.
+struct SpreadWindows {
+  PoolGeometry geometry;
+  float factor = 1;
+  Buffer dy, dx;
+};
+
 struct GlobalAvgPoolForward {
   Shape input;
   Buffer x, y;
@@ -114,13 +148,38 @@ struct GlobalAvgPoolBackward {
   Buffer dy, dx;
 };
 
-/// Adds the pass's share to the Tally, from Pass::targets (see TargetKind). The predicted class is the first largest.
+/// Copies a run of channels at every position, and leaves the other channels of `to` alone.
+struct CopyChannels {
+  int64_t positions = 0;  ///< of a sample
+  int64_t count = 0;
+  int64_t from_channels = 0, from_first = 0;
+  int64_t to_channels = 0, to_first = 0;
+  Buffer from, to;
+};
+
+/// y = 0 with `probability`, and otherwise x / (1 - probability). The draws follow from the seed, the stream, the
+/// SampleKey and the element's place in its sample alone, so the same step also turns dy into dx.
+struct Dropout {
+  int64_t elements = 0;   ///< of a sample
+  float probability = 0;  ///< from 0 to 1
+  uint64_t seed = 0;
+  uint32_t stream = 0;
+  Buffer x, y;
+};
+
+/// Adds the pass's share to the Tally (see TargetKind). The predicted class is the first largest. A position with
+/// `ignored_label` counts in nothing, and has a gradient of zero.
 struct Loss {
   LossOptions options;
   Shape shape;
   Buffer output;
   Buffer tally;
-  Buffer doutput;  ///< optional: the gradient of Tally::loss, so not yet divided
+  Buffer doutput;        ///< optional: the gradient of Tally::loss, so not yet divided
+  Buffer targets;        ///< optional: instead of Pass::targets
+  Buffer class_weights;  ///< float[C], if `options` has them
+  /// Optional counts of positions, of losses on labels. They are added to.
+  Buffer class_counts;  ///< double[3][C]: rightly predicted, labelled, and predicted as each class
+  Buffer confusion;     ///< double[labelled class][predicted class]
 };
 
 /// Writes the Verdict. With n = |gradients| / divisor, the scale is min(1, clip_norm / (n + 1e-6)) / divisor; both are
@@ -141,6 +200,10 @@ struct UpdateWeights {
   Buffer second_moments;   ///< unless SGD
   Buffer rounded_weights;  ///< under bf16: BFloat16[count], the new weights
   Buffer rates, verdict;
+  /// Of LAMB, which scales each tensor's step: int64_t[tensors + 1], ascending from 0 to `count`. All are multiples of
+  /// 128, as the gaps between tensors hold zeros.
+  int64_t tensors = 0;
+  Buffer tensor_starts;
 };
 
 /// running += momenta * (sums / counts - running) where the count is not zero, unless halted. Either way it leaves
@@ -151,9 +214,10 @@ struct UpdateRunningStatistics {
   Buffer verdict;
 };
 
-using Step = std::variant<LoadInput, Forward<ConvGeometry>, BackwardData<ConvGeometry>, BackwardWeights<ConvGeometry>,
-                          Forward<LinearGeometry>, BackwardData<LinearGeometry>, BackwardWeights<LinearGeometry>,
-                          PointwiseForward, PointwiseBackward, MaxPoolForward, MaxPoolBackward, GlobalAvgPoolForward,
-                          GlobalAvgPoolBackward, Loss, JudgeGradients, UpdateWeights, UpdateRunningStatistics>;
+using Step = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
+                          BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
+                          BackwardWeights<LinearGeometry>, PointwiseForward, PointwiseBackward, MaxPoolForward,
+                          MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
+                          CopyChannels, Dropout, Loss, JudgeGradients, UpdateWeights, UpdateRunningStatistics>;
 
 }  // namespace hpctrain

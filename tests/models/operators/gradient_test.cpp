@@ -109,7 +109,7 @@ TEST(Gradients, GlobalAveragePools) {
 
 TEST(Gradients, LossFunctions) {
   Draw draw(1);
-  for (const LossOptions options :
+  for (const LossOptions& options :
        {LossOptions{LossKind::cross_entropy}, LossOptions{LossKind::cross_entropy, 0.2}, LossOptions{LossKind::mse}}) {
     for (int rank = 0; rank <= 3; ++rank) {
       const Shape shape = draw.shape(rank);

@@ -68,9 +68,9 @@ class Losses : public PrecisionTest {
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
-constexpr LossOptions plain_labels{LossKind::cross_entropy};
-constexpr LossOptions smoothed_labels{LossKind::cross_entropy, 0.1};
-constexpr LossOptions squared_values{LossKind::mse};
+const LossOptions plain_labels{LossKind::cross_entropy};
+const LossOptions smoothed_labels{LossKind::cross_entropy, 0.1};
+const LossOptions squared_values{LossKind::mse};
 
 TEST_P(Losses, RandomShapes) {
   for (const LossOptions& options : {plain_labels, smoothed_labels, squared_values}) {
