@@ -1,10 +1,8 @@
 #include "models/cuda/operators.hpp"
 
 #include "models/cuda/kernels/input.hpp"
-#include "models/cuda/kernels/loss.hpp"
 #include "models/cuda/kernels/max_pool.hpp"
 #include "models/cuda/kernels/moments.hpp"
-#include "models/cuda/kernels/update.hpp"
 
 // The operators that only hand their buffers to a kernel.
 
@@ -49,32 +47,6 @@ std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const 
         make_tiling(context.queue, context.options.precision, step.input, pass.samples, 1, mapping_blocks);
     spread_group_means(context.queue, tiling, at.of<void>(step.dy), at.of<void>(step.dx));
   });
-}
-
-std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context) {
-  const size_t bytes = flat_partials_bytes(context.queue);
-  return as_operator(bytes, [step, context](const Pass& pass, const Addresses& at, void* scratch) {
-    take_loss(context.queue, context.options.precision, step, pass.samples,
-              {at.of<void>(step.output), pass.targets, at.of<void>(step.doutput), at.of<Tally>(step.tally),
-               static_cast<Sums*>(scratch)});
-  });
-}
-
-std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context) {
-  const size_t bytes = flat_partials_bytes(context.queue);
-  return as_operator(bytes, [step, queue = context.queue](const Pass&, const Addresses& at, void* scratch) {
-    run_step(queue, step, at, static_cast<Sums*>(scratch));
-  });
-}
-
-std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context) {
-  return as_operator(
-      0, [step, queue = context.queue](const Pass&, const Addresses& at, std::byte*) { run_step(queue, step, at); });
-}
-
-std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context) {
-  return as_operator(
-      0, [step, queue = context.queue](const Pass&, const Addresses& at, std::byte*) { run_step(queue, step, at); });
 }
 
 }  // namespace hpctrain::cuda
