@@ -32,6 +32,7 @@ struct Range {
 
 Codec<int64_t> integer(int64_t least, int64_t most);
 Codec<std::vector<int64_t>> integers(int64_t least, int64_t most);
+Codec<int64_t> any_integer();
 Codec<uint64_t> unsigned_integer();
 Codec<double> real(Range range);
 Codec<std::vector<double>> reals(Range range);
@@ -43,7 +44,9 @@ Codec<Interval> steps_or_time();
 Codec<bool> boolean();
 Codec<std::string> dataset_name();
 Codec<std::string> axis_letters();
+Codec<AugmentOptions> augment_moves();
 Codec<std::vector<std::string>> gpu_names();
+Codec<std::vector<std::string>> layer_patterns();
 Codec<std::filesystem::path> file_path();
 Codec<std::vector<std::string>> glob_patterns();
 /// One of `names`, in any letter case.

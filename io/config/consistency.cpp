@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/log.hpp"
+#include "core/text.hpp"
 #include "io/config/spelling.hpp"
 
 namespace hpctrain::config {
@@ -34,7 +37,8 @@ void check_targets_and_validation(const Settings& settings, const Draft& draft) 
   if (data.validation_fraction && !data.validation.empty()) {
     draft.entry("data.validation_fraction").refuse("does not go with data.validation", "Take one of them out.");
   }
-  if (settings.train.loss.target_kind() == TargetKind::values) return;
+  const LossOptions& loss = settings.train.loss;
+  if (loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce) return;
   const auto refuse_unless = [&](const char* name, const std::vector<double>& values, double neutral) {
     if (values == std::vector{neutral}) return;
     draft.entry(name).refuse("is not for labels", "Take it out, or use a loss on values, such as train.loss = mse.");
@@ -55,12 +59,47 @@ void check_model(const ModelSettings& model, const Draft& draft) {
   }
 }
 
-void check_training(const Settings& settings, const Draft& draft) {
-  if (settings.train.loss.label_smoothing != 0 && settings.train.loss.kind != LossKind::cross_entropy) {
-    draft.entry("train.label_smoothing")
-        .refuse("is only for train.loss = cross_entropy", "Take it out, or use that loss.");
+void check_model_options(const ModelSettings& model, const Draft& draft) {
+  const auto refuse_if = [&](bool wrong, const char* name, const char* takers) {
+    if (!wrong) return;
+    draft.entry(name).refuse(fmt::format("is not an option of model.name = {}", model.name),
+                             fmt::format("Take it out. It is for {}.", takers));
+  };
+  const BuiltInOptions& options = model.options;
+  const bool resnet = model.name.starts_with("resnet");
+  const bool unet = model.name == "unet";
+  const bool cosmoflow = model.name == "cosmoflow";
+  refuse_if(options.width && !resnet && !unet && !cosmoflow, "model.width", "the ResNets, unet and cosmoflow");
+  refuse_if(options.depth && !unet && !cosmoflow, "model.depth", "unet and cosmoflow");
+  refuse_if(options.norm && !unet, "model.norm", "unet");
+  refuse_if(options.stem && !resnet, "model.stem", "the ResNets");
+  if (cosmoflow && options.depth == 0) {
+    draft.entry("model.depth").refuse("leaves cosmoflow no convolution", "Write 1 or more.");
   }
-  const OptimizerOptions& optimizer = settings.optimizer;
+  if (!model.init_skip.empty() && !model.init) {
+    draft.entry("model.init_skip").refuse("needs starting weights", "Set model.init, or take init_skip out.");
+  }
+}
+
+void check_loss(const LossOptions& loss, const ModelSettings& model, const Draft& draft) {
+  const auto refuse_if_idle = [&](bool given, const char* name) {
+    if (!given || loss.kind == LossKind::cross_entropy) return;
+    draft.entry(name).refuse("is only for train.loss = cross_entropy", "Take it out, or use that loss.");
+  };
+  const std::vector<double>& weights = loss.class_weights;
+  refuse_if_idle(loss.label_smoothing != 0, "train.label_smoothing");
+  refuse_if_idle(loss.ignore_index.has_value(), "train.ignore_index");
+  refuse_if_idle(!weights.empty(), "train.class_weights");
+  if (weights.empty()) return;
+  const Entry& entry = draft.entry("train.class_weights");
+  if (std::ranges::max(weights) == 0) entry.refuse("leaves nothing to learn", "Give some class a weight above 0.");
+  if (model.layers.empty() && model.outputs && *model.outputs != std::ssize(weights)) {
+    entry.refuse(fmt::format("has {}, but model.outputs is {}", counted(std::ssize(weights), "value"), *model.outputs),
+                 "Give one weight for each class.");
+  }
+}
+
+void check_optimizer(const OptimizerOptions& optimizer, const Draft& draft) {
   if (optimizer.kind == OptimizerKind::sgd && optimizer.nesterov && optimizer.momentum == 0) {
     draft.entry("optimizer.nesterov").refuse("needs momentum", "Set optimizer.momentum above 0, or take nesterov out.");
   }
@@ -70,10 +109,18 @@ void check_early_stopping(const Settings& settings, const Draft& draft) {
   if (settings.train.patience && !settings.data.has_validation()) {
     draft.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
   }
-  const std::string reported = settings.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae";
-  if (settings.train.best_metric != "loss" && settings.train.best_metric != reported) {
-    draft.entry("train.best_metric")
-        .refuse("is not reported with this train.loss", fmt::format("Write loss or {}.", reported));
+  const std::string& metric = settings.train.best_metric;
+  const LossOptions& loss = settings.train.loss;
+  if (metric == "loss" || metric == loss.score_name()) return;
+  const Entry& entry = draft.entry("train.best_metric");
+  const std::string advice = fmt::format("Write loss or {}.", loss.score_name());
+  if (metric != "iou" || loss.target_kind() != TargetKind::labels) {
+    entry.refuse("is not reported with this train.loss", advice);
+  }
+  // The output of [layers] is not known yet.
+  if (settings.model.layers.empty() && settings.model.name != "unet") {
+    entry.refuse(fmt::format("needs a class for each position, and {} gives one for each sample", settings.model.name),
+                 advice);
   }
 }
 
@@ -108,7 +155,9 @@ void check_consistency(const Settings& settings, const Draft& draft) {
   check_data(settings.data, draft);
   check_targets_and_validation(settings, draft);
   check_model(settings.model, draft);
-  check_training(settings, draft);
+  check_model_options(settings.model, draft);
+  check_loss(settings.train.loss, settings.model, draft);
+  check_optimizer(settings.optimizer, draft);
   check_early_stopping(settings, draft);
   warn_of_idle_keys(settings, draft);
 }

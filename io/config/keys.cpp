@@ -9,6 +9,8 @@ namespace {
 // Far beyond any real job, yet small enough that products of them, and with sample counts, stay within 64 bits.
 constexpr int64_t most_samples = 1 << 24;
 constexpr int64_t most_channels = 1 << 24;
+constexpr int64_t most_width = 1 << 16;
+constexpr int64_t most_depth = 24;
 constexpr int64_t most_epochs = 1'000'000;
 constexpr int64_t most_steps = 1'000'000'000'000;
 constexpr int64_t most_threads = 4096;
@@ -89,6 +91,10 @@ std::vector<Key> make_keys() {
           "Subtracted from targets that are values: one number, or one for each channel."),
       row("data.target_std", "1", fixed, FIELD(data.target_std), reals(not_zero),
           "Then divides them: one number, or one for each channel."),
+      row("data.augment", "none", fixed, FIELD(data.augment), augment_moves(),
+          "Random moves of each training sample. `flip` reverses W half of the time, or each axis named, as in "
+          "`flip=HW`; `rot90` turns it in the plane of H and W; `shift=4` moves it up to 4 positions along each axis. "
+          "Per-position targets move with it."),
       row("data.shuffle", "auto", fixed, FIELD(data.shuffle),
           choice<Shuffle>({{"auto", Shuffle::automatic},
                            {"full", Shuffle::full},
@@ -103,12 +109,34 @@ std::vector<Key> make_keys() {
       row("data.stage_dir", "none", may_change, FIELD(data.stage_dir), optional("none", file_path()),
           "A folder on each node's own storage, to which the shards are copied before training."),
 
-      row("model.name", "custom", fixed, FIELD(model.name), one_of({"mlp", "convnet", "custom"}),
+      row("model.name", "custom", fixed, FIELD(model.name),
+          one_of({"mlp", "convnet", "resnet18", "resnet34", "resnet50", "unet", "cosmoflow", "custom"}),
           "A built-in model, or `custom` for the one in [layers]."),
       row("model.outputs", "auto", auto_keeps, FIELD(model.outputs), optional("auto", integer(1, most_channels)),
-          "Outputs of a built-in model. `auto` is the largest label + 1, or the target's channels."),
+          "Outputs of a built-in model. `auto` is the largest label that is not ignored + 1, or the target's "
+          "channels."),
+      row("model.width", "auto", auto_keeps, FIELD(model.options.width), optional("auto", integer(1, most_width)),
+          "Channels of the first stage. `auto` is 64 for a ResNet, and 32 for `unet` and `cosmoflow`."),
+      row("model.depth", "auto", auto_keeps, FIELD(model.options.depth), optional("auto", integer(0, most_depth)),
+          "Poolings of `unet`, or convolution stages of `cosmoflow`. `auto` is 4 for `unet`, or fewer if the input is "
+          "too small, and 5 for `cosmoflow`."),
+      row("model.norm", "auto", auto_keeps, FIELD(model.options.norm),
+          optional("auto", choice<NormKind>({{"batch", NormKind::batch},
+                                             {"group", NormKind::group},
+                                             {"instance", NormKind::instance},
+                                             {"none", NormKind::none}})),
+          "Normalisation after each convolution of `unet`. `auto` is `batch`."),
+      row("model.stem", "auto", auto_keeps, FIELD(model.options.stem),
+          optional("auto", choice<Stem>({{"7x7", Stem::large}, {"3x3", Stem::small}})),
+          "First convolution of a ResNet. `7x7` and its pool quarter the image, and `3x3` keeps its size. `auto` "
+          "follows the weights being loaded, or else is `3x3` for inputs no larger than 64."),
       row("model.init", "none", same_file_name, FIELD(model.init), optional("none", file_path()),
           "Starting weights, as a safetensors file with PyTorch's names and shapes."),
+      row("model.init_skip", "none", fixed, FIELD(model.init_skip), possibly_empty("none", layer_patterns()),
+          "Tensors of `init` to leave out, so that they start fresh. A name such as `fc` also stands for all that "
+          "begin with it and a dot."),
+      row("model.freeze", "none", fixed, FIELD(model.freeze), possibly_empty("none", layer_patterns()),
+          "Layers that do not train, named likewise. A frozen batch norm uses and keeps its running statistics."),
 
       row("train.epochs", "1", may_change, FIELD(train.epochs), integer(1, most_epochs),
           "Passes over the training data."),
@@ -124,36 +152,48 @@ std::vector<Key> make_keys() {
           "Stop after this step. The schedule is not changed by it."),
       row("train.patience", "none", may_change, FIELD(train.patience), optional("none", integer(1, most_epochs)),
           "Stop early, after this many validations in a row without a new best."),
-      row("train.best_metric", "loss", fixed, FIELD(train.best_metric), one_of({"loss", "accuracy", "mae"}),
+      row("train.best_metric", "loss", fixed, FIELD(train.best_metric), one_of({"loss", "accuracy", "iou", "mae"}),
           "The validation metric that decides `best.safetensors` and `patience`. The loss must report it."),
       row("train.loss", "cross_entropy", fixed, FIELD(train.loss.kind),
-          choice<LossKind>({{"cross_entropy", LossKind::cross_entropy}, {"mse", LossKind::mse}}),
-          "Loss function, averaged over the whole batch."),
+          choice<LossKind>({{"cross_entropy", LossKind::cross_entropy},
+                            {"dice", LossKind::dice},
+                            {"bce", LossKind::bce},
+                            {"mse", LossKind::mse},
+                            {"l1", LossKind::l1},
+                            {"huber", LossKind::huber}}),
+          "Loss function, averaged over the whole batch. `cross_entropy` and `dice` take class labels; `bce` takes "
+          "targets from 0 to 1, and works on logits; the others take any values."),
+      row("train.class_weights", "none", fixed, FIELD(train.loss.class_weights),
+          possibly_empty("none", reals(from_zero)), "Weight of each class in `cross_entropy`."),
+      row("train.ignore_index", "none", fixed, FIELD(train.loss.ignore_index), optional("none", any_integer()),
+          "A label, such as 255 or -100, that counts neither in `cross_entropy` nor in the metrics."),
       row("train.label_smoothing", "0", fixed, FIELD(train.loss.label_smoothing), real(up_to_one),
           "Share of each label that `cross_entropy` spreads over all classes."),
       row("train.precision", "auto", auto_keeps, FIELD(train.precision), optional("auto", precisions()),
           "Arithmetic. `fp32` is strict, and `bf16` keeps fp32 master weights. `auto` is bf16 where the hardware has "
           "it."),
       row("train.seed", "0", fixed, FIELD(train.seed), unsigned_integer(),
-          "Fixes the initial weights and the sample order."),
+          "Fixes the initial weights, the sample order, dropout and augmentation."),
       row("train.deterministic", "true", fixed, FIELD(train.deterministic), boolean(),
           "Choose nothing by timing, so that the same hardware, libraries and ranks give the same bits."),
 
       row("optimizer.name", "sgd", fixed, FIELD(optimizer.kind),
-          choice<OptimizerKind>(
-              {{"sgd", OptimizerKind::sgd}, {"adam", OptimizerKind::adam}, {"adamw", OptimizerKind::adamw}}),
-          "Update rule, as in PyTorch."),
+          choice<OptimizerKind>({{"sgd", OptimizerKind::sgd},
+                                 {"adam", OptimizerKind::adam},
+                                 {"adamw", OptimizerKind::adamw},
+                                 {"lamb", OptimizerKind::lamb}}),
+          "Update rule, as in PyTorch. `lamb` scales the step of `adamw` to the norm of each tensor."),
       row("optimizer.lr", "0.01", fixed, FIELD(schedule.lr), real(from_zero),
           "Learning rate, which the schedule scales."),
       row("optimizer.momentum", "0", fixed, FIELD(optimizer.momentum), real(from_zero), "Momentum of `sgd`."),
       row("optimizer.nesterov", "false", fixed, FIELD(optimizer.nesterov), boolean(),
           "Use Nesterov's momentum in `sgd`."),
       row("optimizer.betas", "0.9, 0.999", fixed, betas, two_reals(below_one),
-          "Decay rates of the moments in `adam` and `adamw`."),
+          "Decay rates of the moments in `adam`, `adamw` and `lamb`."),
       row("optimizer.eps", "1e-8", fixed, FIELD(optimizer.eps), real(from_zero),
-          "Added to the divisor in `adam` and `adamw`."),
+          "Added to the divisor in `adam`, `adamw` and `lamb`."),
       row("optimizer.weight_decay", "0", fixed, FIELD(optimizer.weight_decay), real(from_zero),
-          "L2 penalty; in `adamw`, decoupled from the gradient."),
+          "L2 penalty; in `adamw` and `lamb`, decoupled from the gradient."),
       row("optimizer.clip_norm", "none", fixed, FIELD(optimizer.clip_norm), optional("none", real(above_zero)),
           "Largest norm of the whole batch's gradient."),
       row("optimizer.schedule", "constant", fixed, FIELD(schedule.kind),

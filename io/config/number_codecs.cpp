@@ -184,6 +184,17 @@ Codec<std::vector<int64_t>> integers(int64_t least, int64_t most) {
   return {accepts, parse, print_numbers<int64_t>};
 }
 
+Codec<int64_t> any_integer() {
+  constexpr const char* accepts = "a whole number, which may be negative";
+  const auto parse = [=](const Entry& entry) {
+    const std::string word = with_plain_minus(text_of(entry));
+    if (const auto value = parse_integer(word)) return *value;
+    if (const auto small = read_integer(word, -most_interval_steps, most_interval_steps)) return *small;
+    refuse_as_not(entry, accepts);
+  };
+  return {accepts, parse, print_number<int64_t>};
+}
+
 Codec<uint64_t> unsigned_integer() {
   constexpr const char* accepts = "a whole number from 0 to 2^64 - 1";
   const auto parse = [=](const Entry& entry) {

@@ -60,6 +60,22 @@ Codec<std::vector<std::string>> gpu_names() {
           [](const std::vector<std::string>& names) { return join(names, ", "); }};
 }
 
+Codec<std::vector<std::string>> layer_patterns() {
+  const auto parse = [](const Entry& entry) {
+    std::vector<std::string> names = blank_separated_words_of(entry);
+    const auto is_odd = [](const std::string& name) {
+      return spelled_as_item(name) != name || name.find_first_of("([") == 0;
+    };
+    if (std::ranges::any_of(names, is_odd)) {
+      entry.refuse("is not a list of names", "Write names as `hpctrain model` shows them, as in conv1, layer1.*.");
+    }
+    if (names.size() == 1 && lower_case(names.front()) == "none") names.clear();
+    return names;
+  };
+  return {"a list of names, perhaps with `*`", parse,
+          [](const std::vector<std::string>& names) { return join(names, ", "); }};
+}
+
 Codec<std::filesystem::path> file_path() {
   return {"a path", path_of, [](const std::filesystem::path& path) { return spelled(path.string()); }};
 }

@@ -134,6 +134,12 @@ std::vector<std::string> words_of(const Entry& entry) {
   return words;
 }
 
+std::vector<std::string> blank_separated_words_of(const Entry& entry) {
+  std::vector<std::string> words = split(with_plain_blanks(join(words_of(entry), " ")), ' ');
+  std::erase(words, "");
+  return words;
+}
+
 std::filesystem::path path_of(const Entry& entry) { return absolute_item(entry, entry.value, as_it_is); }
 
 std::vector<std::string> patterns_of(const Entry& entry) {

@@ -19,6 +19,8 @@ bool is_word(const Entry& entry, const std::string& word);
 std::string text_of(const Entry& entry);
 /// The items of a list whose items hold no commas, so that quotes or brackets may also go round the whole of it.
 std::vector<std::string> words_of(const Entry& entry);
+/// Likewise, where blanks separate the items as commas do.
+std::vector<std::string> blank_separated_words_of(const Entry& entry);
 
 /// Absolute, with `~` expanded.
 std::filesystem::path path_of(const Entry& entry);

@@ -29,7 +29,26 @@ TEST_F(ConfigTest, BadLinesAreRefusedWithTheirCure) {
       {"data", "validation = ${HPCTRAIN_TEST_UNSET}/a", "HPCTRAIN_TEST_UNSET", "not set"},
       {"data", "validation = ${A/a", "data.validation", "not closed"},
       {"model", "init = ~no-such-user/a", "~no-such-user", "in full"},
-      {"optimizer", "name = lamb", "optimizer.name = lamb", "sgd, adam or adamw"},
+      {"optimizer", "name = lars", "optimizer.name = lars", "sgd, adam, adamw or lamb"},
+      {"data", "augment = flip, crop=4", "unknown move crop=4", "shift=4"},
+      {"data", "augment = flip=H,W", "unknown move w", "flip=HW"},
+      {"data", "augment = flip=C", "axes to flip", "DHW"},
+      {"data", "augment = flip=", "axes to flip", "DHW"},
+      {"data", "augment = rot90=2", "unknown move", "rot90"},
+      {"data", "augment = shift", "how far", "shift=4"},
+      {"data", "augment = shift=-1", "how far", "shift=4"},
+      {"data", "augment = shift=0.1", "how far", "whole number"},
+      {"data", "augment = shift=1 shift=2", "shift twice", "Keep one"},
+      {"model", "width = 8", "not an option of model.name = mlp", "ResNets, unet and cosmoflow"},
+      {"model", "depth = 2", "not an option", "unet and cosmoflow"},
+      {"model", "norm = none", "not an option", "for unet"},
+      {"model", "stem = 3x3", "not an option", "ResNets"},
+      {"model", "init_skip = fc", "needs starting weights", "model.init"},
+      {"model", "freeze = ((fc))", "not a list of names", "hpctrain model"},
+      {"train", "class_weights = 1, -1", "train.class_weights", "from 0"},
+      {"train", "class_weights = 0, 0", "nothing to learn", "above 0"},
+      {"train", "ignore_index = 2.5", "train.ignore_index", "whole number"},
+      {"train", "best_metric = iou", "mlp gives one for each sample", "loss or accuracy"},
       {"optimizer", "lr = 0,01", "optimizer.lr = 0,01", "write 0.01"},
       {"optimizer", "lr = \"1,5e-3\"", "optimizer.lr", "write 1.5e-3"},
       {"optimizer", "betas = 0,9,0,999", "optimizer.betas", "write 0.9, 0.999"},
@@ -99,6 +118,13 @@ TEST_F(ConfigTest, ListsOfWholeNumbersAreNotTakenForDecimalCommas) {
 
 TEST_F(ConfigTest, ContradictionsAreRefused) {
   EXPECT_THAT(refused(least_config, {"train.loss=mse", "train.label_smoothing=0.1"}), HasSubstr("only for train.loss"));
+  EXPECT_THAT(refused(least_config, {"train.loss=dice", "train.ignore_index=0"}), HasSubstr("only for train.loss"));
+  EXPECT_THAT(refused(least_config, {"train.loss=bce", "train.class_weights=1,2"}), HasSubstr("only for train.loss"));
+  EXPECT_THAT(refused(least_config, {"train.loss=bce", "data.target_std=2"}), HasSubstr("is not for labels"));
+  EXPECT_THAT(refused(least_config, {"train.loss=bce", "train.best_metric=iou"}), HasSubstr("this train.loss"));
+  EXPECT_THAT(refused(least_config, {"model.outputs=3", "train.class_weights=1,2"}), HasSubstr("outputs is 3"));
+  EXPECT_THAT(refused(least_config, {"model.name=cosmoflow", "model.depth=0"}), HasSubstr("no convolution"));
+  EXPECT_THAT(refused(least_config, {"model.name=resnet50", "model.depth=3"}), HasSubstr("not an option"));
   EXPECT_THAT(refused(least_config, {"data.channels=0", "data.mean=0,5"}),
               HasSubstr("has 2 values, but data.channels has 1"));
   EXPECT_THAT(refused(least_config, {"data.mean=1,2", "data.std=1,2,3"}),

@@ -60,6 +60,10 @@ TEST_F(ResumeTest, AutoMeansWhatTheRunChose) {
   EXPECT_EQ(now.train.precision, Precision::bf16);
   EXPECT_EQ(now.model.outputs, 7);
   EXPECT_FALSE(now.train.micro_batch);
+  const Settings unet = with({"model.name=unet", "model.width=8", "model.depth=2", "model.norm=none"});
+  EXPECT_EQ(to_ini(resumed(unet, with({"model.name=unet"}))), to_ini(unet));
+  EXPECT_EQ(resumed(with({"model.name=resnet18", "model.stem=3x3"}), with({"model.name=resnet18"})).model.options.stem,
+            Stem::small);
 }
 
 TEST_F(ResumeTest, EveryRefusedChangeIsNamed) {

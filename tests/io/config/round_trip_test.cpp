@@ -54,11 +54,15 @@ Settings any_settings() {
                    {0},
                    {1},
                    perhaps(any_share()),
-                   perhaps<std::filesystem::path>(any_path())},
+                   perhaps<std::filesystem::path>(any_path()),
+                   {{any_count(0, 2), any_count(0, 2), any_count(0, 2)}, any_flag(), any_count(0, 3)}},
           .model = {"custom",
                     std::nullopt,
                     perhaps<std::filesystem::path>(any_path()),
-                    {{"B.1", "conv 8 from=a,b", any_text()}, {"a", "x #${y},", any_text()}}},
+                    {{"B.1", "conv 8 from=a,b", any_text()}, {"a", "x #${y},", any_text()}},
+                    {},
+                    {},
+                    std::vector<std::string>(any_count(0, 3), "B.*")},
           .train = {any_count(1, 1000),
                     any_count(1, 1 << 24),
                     any_flag(),
@@ -66,7 +70,8 @@ Settings any_settings() {
                     perhaps(any_count(1, 1LL << 39)),
                     std::nullopt,
                     any_flag() ? "loss" : "accuracy",
-                    {LossKind::cross_entropy, any_share()},
+                    {LossKind::cross_entropy, any_share(), std::vector(any_count(0, 4), any_share()),
+                     perhaps(*rc::gen::arbitrary<int64_t>())},
                     perhaps(Precision(any_count(0, 3))),
                     *rc::gen::arbitrary<uint64_t>(),
                     any_flag()},
@@ -85,11 +90,12 @@ auto fields_of(const Settings& settings) {
   return std::tuple(
       std::tie(data.train, data.validation, data.input, data.target, data.input_axes, data.target_axes, data.channels,
                data.transform.scale, data.transform.function, data.transform.mean, data.transform.std, data.shuffle,
-               data.window, data.train_targets, data.fill, data.stage_dir),
-      std::tie(model.name, model.outputs, model.init),
+               data.window, data.train_targets, data.fill, data.stage_dir, data.augment.flip, data.augment.rot90,
+               data.augment.shift),
+      std::tie(model.name, model.outputs, model.init, model.freeze),
       std::tie(train.epochs, train.batch, train.drop_last, train.micro_batch, train.max_steps, train.patience,
-               train.best_metric, train.loss.kind, train.loss.label_smoothing, train.precision, train.seed,
-               train.deterministic),
+               train.best_metric, train.loss.kind, train.loss.label_smoothing, train.loss.class_weights,
+               train.loss.ignore_index, train.precision, train.seed, train.deterministic),
       std::tie(optimizer.kind, optimizer.momentum, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.eps,
                optimizer.weight_decay, optimizer.clip_norm),
       std::tie(schedule.kind, schedule.lr, schedule.warmup_steps, schedule.milestones, schedule.gamma),
@@ -119,7 +125,8 @@ TEST_F(ConfigTest, AnySettingsRoundTrip) {
 
 TEST_F(ConfigTest, AnyTextIsReadOrRefused) {
   EXPECT_TRUE(rc::check([&] {
-    for (const char* start : {"", "[data]\nvalidation=", "[data]\nmean=", "[output]\nlog_every=", "[layers]\n"}) {
+    for (const char* start : {"", "[data]\nvalidation=", "[data]\nmean=", "[output]\nlog_every=", "[layers]\n",
+                              "[model]\nfreeze=", "[data]\naugment="}) {
       try {
         const Settings settings = read(least_config + start + any_text() + any_text());
         RC_ASSERT(same_settings(read(to_ini(settings)), settings));

@@ -62,9 +62,10 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
                         FieldsAre(1, InputFunction::none, ElementsAre(0), ElementsAre(1)), Shuffle::automatic));
   EXPECT_THAT(last_fields(settings.data), FieldsAre(unset, IsEmpty(), IsEmpty(), unset, unset, unset, ElementsAre(0),
                                                     ElementsAre(1), unset, unset));
-  EXPECT_THAT(settings.model, FieldsAre("mlp", unset, unset, IsEmpty()));
+  EXPECT_THAT(settings.model,
+              FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset), IsEmpty(), IsEmpty()));
   EXPECT_THAT(settings.train, FieldsAre(1, 128, false, unset, unset, unset, "loss",
-                                        FieldsAre(LossKind::cross_entropy, 0), unset, 0, true));
+                                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset), unset, 0, true));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::constant, 0.01, 0, IsEmpty(), 0.1));
   EXPECT_THAT(settings.runtime, FieldsAre(unset, IsEmpty(), unset, 5min, unset));
@@ -85,9 +86,9 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
   EXPECT_THAT(first_fields(settings.data),
               FieldsAre(ElementsAre("/a*", "/b"), ElementsAre("/c"), "In/X", "Y", "NHWC", "N", ElementsAre(2, 0),
                         FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
-  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty()));
-  EXPECT_THAT(settings.train,
-              FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2), Precision::tf32, UINT64_MAX, false));
+  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), _, _, _));
+  EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _),
+                                        Precision::tf32, UINT64_MAX, false));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::step, 0, 9, ElementsAre(1, 2), 0.3));
   EXPECT_THAT(settings.runtime, FieldsAre(DeviceKind::cuda, ElementsAre("3", "GPU-a1"), 4, 90min, 120min));
@@ -96,6 +97,33 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
   EXPECT_EQ(with({"optimizer.name=adamw"}).optimizer.kind, OptimizerKind::adamw);
   EXPECT_EQ(to_string(Precision::bf16), "bf16");
   EXPECT_EQ(to_string(DeviceKind::cpu), "cpu");
+}
+
+TEST_F(ConfigTest, KeysOfModelsAndLossesReachTheirFields) {
+  const Settings settings = read(
+      "[data]\ntrain=t\n[model]\nname=UNet\nwidth=8\ndepth=2\nnorm=none\ninit=/w\ninit_skip=Head.*\n"
+      "freeze=down[01] up.0, mid\n[train]\nclass_weights=0.2,1,3,1\nignore_index=-100\nbest_metric=iou\n"
+      "[optimizer]\nname=lamb\n");
+  EXPECT_THAT(settings.model, FieldsAre("unet", _, _, _, FieldsAre(8, 2, NormKind::none, std::nullopt),
+                                        ElementsAre("Head.*"), ElementsAre("down[01]", "up.0", "mid")));
+  EXPECT_THAT(settings.train.loss, FieldsAre(_, _, ElementsAre(0.2, 1, 3, 1), -100));
+  EXPECT_EQ(settings.optimizer.kind, OptimizerKind::lamb);
+  EXPECT_EQ(with({"model.name=resnet34", "model.stem=7x7"}).model.options.stem, Stem::large);
+  EXPECT_EQ(with({"train.loss=bce", "train.best_metric=accuracy"}).train.loss.kind, LossKind::bce);
+  EXPECT_EQ(with({"train.loss=dice", "train.best_metric=accuracy"}).train.loss.kind, LossKind::dice);
+  EXPECT_EQ(with({"train.loss=l1", "train.best_metric=mae"}).train.loss.kind, LossKind::l1);
+  EXPECT_EQ(with({"train.loss=huber", "data.target_std=2"}).train.loss.kind, LossKind::huber);
+}
+
+TEST_F(ConfigTest, AugmentTakesCommasOrBlanks) {
+  const auto moves = [&](const std::string& text) { return with({"data.augment=" + text}).data.augment; };
+  EXPECT_FALSE(with({}).data.augment.any());
+  EXPECT_THAT(moves("flip"), FieldsAre(Extent{0, 0, 1}, false, 0));
+  EXPECT_THAT(moves("flip=D"), FieldsAre(Extent{1, 0, 0}, false, 0));
+  for (const char* text : {"flip=HW, rot90, shift=4", "shift=4\trot90  flip=wh", "Flip = HW,ROT90,shift= 4,",
+                           "[flip, flip=H, 'rot90', shift =4]", "\"flip=HW rot90 shift=4\""}) {
+    EXPECT_THAT(moves(text), FieldsAre(Extent{0, 1, 1}, true, 4)) << text;
+  }
 }
 
 TEST_F(ConfigTest, TheLastOverrideWinsAndAnEmptyValueRestoresTheDefault) {
