@@ -18,7 +18,7 @@ constexpr int64_t samples = 64;
 
 Task convnet_task(const Device& device) {
   const InputFormat input{ElementType::uint8, {1, {1, 28, 28}, 2}, 784, {784, 28, 1}, {0}};
-  return {build_graph(built_in_layers("convnet", 10), input.shape),
+  return {build_graph(built_in_layers({"convnet", input.shape, 10}), input.shape),
           input,
           input,
           {.scale = 1, .mean = {0}, .std = {255}},

@@ -1,19 +1,27 @@
 add_library(hpctrain_models STATIC
   compiled_plan.cpp
   engine.cpp
+  graph/definition.cpp
+  graph/fine_tuning.cpp
   graph/graph.cpp
   graph/layer_kinds.cpp
   graph/layer_words.cpp
+  graph/listing.cpp
   graph/tensors.cpp
+  graph/window_layers.cpp
   plan/arena.cpp
   plan/fusion.cpp
   plan/lowering.cpp
   plan/plan.cpp
   plan/program_writer.cpp
   plan/state_layout.cpp
+  plan/task.cpp
   plan/tensor_layout.cpp
   zoo/convnet.cpp
+  zoo/cosmoflow.cpp
   zoo/mlp.cpp
+  zoo/resnet.cpp
+  zoo/unet.cpp
   zoo/zoo.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
 

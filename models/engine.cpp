@@ -22,7 +22,7 @@ std::vector<float> running_momenta(const Graph& graph, const TensorLayout& tenso
   std::vector<float> momenta(tensors.running_size());
   for (size_t index = 0; index < tensors.specs().size(); ++index) {
     const TensorSpec& spec = tensors.specs()[index];
-    if (spec.is_trained()) continue;
+    if (spec.is_parameter() || spec.frozen) continue;
     std::fill_n(&momenta[tensors.offset(index) - tensors.trained_size()], spec.size(),
                 std::get<layer::BatchNorm>(graph.layers[spec.layer].kind).momentum);
   }
@@ -45,6 +45,9 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
   write(plan().state.training_channels, input_channel_table(task.training_input, task.transform).data());
   write(plan().state.inference_channels, input_channel_table(task.inference_input, task.transform).data());
   write(plan().state.running_momenta, running_momenta(task.graph, plan().tensors).data());
+  write(plan().state.tensor_starts, plan().tensors.trained_starts().data());
+  const std::vector<float> class_weights(task.loss.class_weights.begin(), task.loss.class_weights.end());
+  write(plan().state.class_weights, class_weights.data());
 }
 
 void Engine::load(std::span<const float> flat) {

@@ -27,8 +27,10 @@ class Engine {
 
   /// Adds a pass to the gradients and the tally. `after_step` gets the index of each step that has been queued.
   void train(Pass pass, const std::function<void(size_t)>& after_step);
-  /// Adds a pass to the tally.
+  /// Adds a pass to the tally and the counts of classes, unless the task is to predict.
   void infer(Pass pass);
+  /// The device's address of the last layer's activations, from `infer` until the next pass.
+  const std::byte* output() const { return inference_buffers_.of<const std::byte>(plan().inference.output); }
   /// Applies the sums, by the tally and rates that are on the device.
   void update();
 

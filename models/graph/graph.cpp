@@ -26,7 +26,7 @@ Layer build_layer(const Graph& graph, const LayerLine& line) {
   if (std::ranges::count(graph.layers, line.name, &Layer::name) > 0) {
     throw words.fault("has the name of the data or of an earlier layer", "Give it another name.");
   }
-  Layer result{.name = line.name};
+  Layer result{.name = line.name, .definition = line.definition};
   std::vector<Shape> shapes;
   for (const std::string& source : split(words.option("from").value_or(""), ',')) {
     result.inputs.push_back(find_source(graph, source, words));
@@ -54,16 +54,20 @@ void refuse_unread_layers(const Graph& graph, const std::vector<LayerLine>& line
 
 }  // namespace
 
-bool Graph::has_batch_norm() const {
-  return std::ranges::any_of(layers,
-                             [](const Layer& one) { return std::holds_alternative<layer::BatchNorm>(one.kind); });
-}
+bool Graph::has_batch_norm() const { return std::ranges::any_of(layers, &Layer::takes_batch_statistics); }
 
 Graph build_graph(const std::vector<LayerLine>& lines, const Shape& input) {
   Graph graph{{{.name = "input", .kind = layer::Input{}, .shape = input}}};
   for (const LayerLine& line : lines) graph.layers.push_back(build_layer(graph, line));
   refuse_unread_layers(graph, lines);
   return graph;
+}
+
+// FNV-1a: unlike std::hash, it is the same in every build.
+uint32_t random_stream(const std::string& name) {
+  uint32_t hash = 2166136261U;
+  for (const unsigned char letter : name) hash = (hash ^ letter) * 16777619U;
+  return hash;
 }
 
 }  // namespace hpctrain

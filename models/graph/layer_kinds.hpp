@@ -1,14 +1,9 @@
 #pragma once
 
-#include <utility>
-#include <vector>
-
-#include "models/graph/graph.hpp"
-#include "models/graph/layer_words.hpp"
+#include "models/graph/definition.hpp"
 
 namespace hpctrain {
 
-/// What a line means for inputs of these shapes, and the shape of its output.
-std::pair<layer::Kind, Shape> define_layer(LayerWords& words, const std::vector<Shape>& inputs);
+Definition define_layer(LayerWords& words, const Shapes& inputs);
 
 }  // namespace hpctrain

@@ -35,6 +35,26 @@ std::optional<int64_t> parse_size(std::string_view text, int64_t least) {
   return value && *value >= least && *value <= largest_size ? value : std::nullopt;
 }
 
+std::optional<Extent> parse_sizes(const std::string& text, int rank, int64_t least) {
+  const std::vector<std::string> pieces = split(lower_case(text), 'x');
+  if (pieces.size() != 1 && std::ssize(pieces) != rank) return std::nullopt;
+  Extent extent{least, least, least};
+  for (int axis = 3 - rank; axis < 3; ++axis) {
+    const auto value = parse_size(pieces[pieces.size() == 1 ? 0 : axis - 3 + rank], least);
+    if (!value) return std::nullopt;
+    extent[axis] = *value;
+  }
+  return extent;
+}
+
+std::string sizes_wanted(int rank, int64_t least) {
+  return fmt::format("a whole number from {}, or one for each axis of this {}-D input with x between", least, rank);
+}
+
+std::string real_wanted(double least, double most) {
+  return fmt::format("a number from {} to {}, with a point for decimals", least, most);
+}
+
 }  // namespace
 
 LayerWords::LayerWords(LayerLine line) : line_(std::move(line)) {
@@ -61,9 +81,21 @@ LayerWords::LayerWords(LayerLine line) : line_(std::move(line)) {
 int64_t LayerWords::count(const std::string& meaning) {
   number_read_ = true;
   if (const auto value = parse_size(number_.value_or(""), 1)) return *value;
-  throw fault(number_ ? fmt::format("has '{}' as its number of {}", *number_, meaning)
-                      : fmt::format("lacks its number of {}", meaning),
-              fmt::format("Give a whole number from 1 to {}, as in: {} 32", largest_size, kind_));
+  throw bad_number("number of " + meaning,
+                   fmt::format("a whole number from 1 to {}, as in: {} 32", largest_size, kind_));
+}
+
+double LayerWords::real_number(const std::string& meaning, double least, double most) {
+  number_read_ = true;
+  const auto value = parse_finite(number_.value_or(""));
+  if (value && *value >= least && *value <= most) return *value;
+  throw bad_number(meaning, fmt::format("{}, as in: {} 0.5", real_wanted(least, most), kind_));
+}
+
+Extent LayerWords::size_number(const std::string& meaning, int rank) {
+  number_read_ = true;
+  if (const auto extent = parse_sizes(number_.value_or(""), rank, 1)) return *extent;
+  throw bad_number(meaning, fmt::format("{}, as in: {} 2", sizes_wanted(rank, 1), kind_));
 }
 
 std::optional<std::string> LayerWords::option(const std::string& name) {
@@ -82,9 +114,7 @@ int64_t LayerWords::integer(const std::string& name, int64_t otherwise) {
 double LayerWords::real(const std::string& name, double otherwise, double least, double most) {
   const auto text = option(name);
   const auto value = text ? parse_finite(*text) : otherwise;
-  if (!value || *value < least || *value > most) {
-    throw bad_value(name, fmt::format("a number from {} to {}, with a point for decimals", least, most));
-  }
+  if (!value || *value < least || *value > most) throw bad_value(name, real_wanted(least, most));
   return *value;
 }
 
@@ -96,21 +126,12 @@ bool LayerWords::flag(const std::string& name, bool otherwise) {
 }
 
 Extent LayerWords::sizes(const std::string& name, int rank, const Extent& otherwise, int64_t least) {
-  const auto text = option(name);
-  const std::vector<std::string> pieces = split(lower_case(text.value_or("")), 'x');
-  const bool one_each = std::ssize(pieces) == rank;
-  Extent extent{least, least, least};
-  for (int axis = 3 - rank; axis < 3; ++axis) {
-    std::optional<int64_t> value = otherwise[axis];
-    if (text)
-      value = one_each || pieces.size() == 1 ? parse_size(pieces[one_each ? axis - 3 + rank : 0], least) : std::nullopt;
-    if (!value) {
-      throw bad_value(
-          name,
-          fmt::format("a whole number from {}, or one for each axis of this {}-D input with x between", least, rank));
-    }
-    extent[axis] = *value;
+  if (const auto text = option(name)) {
+    if (const auto extent = parse_sizes(*text, rank, least)) return *extent;
+    throw bad_value(name, sizes_wanted(rank, least));
   }
+  Extent extent{least, least, least};
+  for (int axis = 3 - rank; axis < 3; ++axis) extent[axis] = otherwise[axis];
   return extent;
 }
 
@@ -128,6 +149,11 @@ void LayerWords::refuse_unread() const {
 
 Error LayerWords::fault(const std::string& problem, const std::string& advice) const {
   return {ExitCode::bad_config, fmt::format("{}: layer '{}' {}", line_.origin, line_.name, problem), advice};
+}
+
+Error LayerWords::bad_number(const std::string& meaning, const std::string& wanted) const {
+  return fault(number_ ? fmt::format("has '{}' as its {}", *number_, meaning) : "lacks its " + meaning,
+               fmt::format("Give {}.", wanted));
 }
 
 Error LayerWords::bad_value(const std::string& name, const std::string& wanted) const {

@@ -20,6 +20,10 @@ class LayerWords {
   const std::string& kind() const { return kind_; }
   /// The NUMBER, which must be there and above 0. `meaning` is for the message, as in "output channels".
   int64_t count(const std::string& meaning);
+  /// The NUMBER as a real one, from `least` to `most`.
+  double real_number(const std::string& meaning, double least, double most);
+  /// The NUMBER as sizes above 0, in the forms that `sizes` takes.
+  Extent size_number(const std::string& meaning, int rank);
 
   std::optional<std::string> option(const std::string& name);
   int64_t integer(const std::string& name, int64_t otherwise);
@@ -33,6 +37,7 @@ class LayerWords {
   Error fault(const std::string& problem, const std::string& advice) const;
 
  private:
+  Error bad_number(const std::string& meaning, const std::string& wanted) const;
   Error bad_value(const std::string& name, const std::string& wanted) const;
 
   LayerLine line_;

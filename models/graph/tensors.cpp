@@ -16,28 +16,39 @@
 namespace hpctrain {
 namespace {
 
-std::vector<TensorSpec> product_tensors(std::vector<int64_t> shape, int64_t channels, int64_t positions, bool bias) {
+// `biases` is 0 for a layer without.
+std::vector<TensorSpec> product_tensors(std::vector<int64_t> shape, int64_t channels, int64_t positions,
+                                        int64_t biases) {
   const auto spread = static_cast<float>(1 / std::sqrt(static_cast<double>(channels * positions)));
-  const int64_t outputs = shape.front();
   std::vector<TensorSpec> specs{{.role = TensorRole::weight,
                                  .shape = std::move(shape),
                                  .row_channels = channels,
                                  .row_positions = positions,
                                  .spread = spread}};
-  if (bias) specs.push_back({.role = TensorRole::bias, .shape = {outputs}, .spread = spread});
+  if (biases > 0) specs.push_back({.role = TensorRole::bias, .shape = {biases}, .spread = spread});
   return specs;
+}
+
+std::vector<TensorSpec> conv_tensors(const ConvGeometry& conv, int64_t biases) {
+  std::vector<int64_t> shape{conv.output.channels, conv.input.channels / conv.groups};
+  for (const int64_t size : spatial_sizes(conv.window.kernel, conv.input.rank)) shape.push_back(size);
+  return product_tensors(shape, shape[1], conv.window.kernel.volume(), biases);
 }
 
 std::vector<TensorSpec> tensors_of(const Layer& owner, const Shape& input) {
   const int64_t outputs = owner.shape.channels;
   if (const auto* conv = std::get_if<layer::Conv>(&owner.kind)) {
-    const Extent& kernel = conv->geometry.window.kernel;
-    std::vector<int64_t> shape{outputs, input.channels / conv->geometry.groups};
-    for (const int64_t size : spatial_sizes(kernel, input.rank)) shape.push_back(size);
-    return product_tensors(shape, shape[1], kernel.volume(), conv->bias);
+    return conv_tensors(conv->geometry, conv->bias ? outputs : 0);
+  }
+  if (const auto* deconv = std::get_if<layer::Deconv>(&owner.kind)) {
+    return conv_tensors(deconv->geometry, deconv->bias ? outputs : 0);
   }
   if (const auto* linear = std::get_if<layer::Linear>(&owner.kind)) {
-    return product_tensors({outputs, input.elements()}, input.channels, input.positions(), linear->bias);
+    return product_tensors({outputs, input.elements()}, input.channels, input.positions(), linear->bias ? outputs : 0);
+  }
+  if (std::holds_alternative<layer::GroupNorm>(owner.kind)) {
+    return {{.role = TensorRole::weight, .shape = {outputs}, .start = 1},
+            {.role = TensorRole::bias, .shape = {outputs}}};
   }
   if (std::holds_alternative<layer::BatchNorm>(owner.kind)) {
     return {{.role = TensorRole::weight, .shape = {outputs}, .start = 1},
@@ -46,13 +57,6 @@ std::vector<TensorSpec> tensors_of(const Layer& owner, const Shape& input) {
             {.role = TensorRole::running_var, .shape = {outputs}, .start = 1}};
   }
   return {};
-}
-
-// FNV-1a: unlike std::hash, it is the same in every build.
-uint32_t stream_of_name(const std::string& name) {
-  uint32_t hash = 2166136261U;
-  for (const unsigned char letter : name) hash = (hash ^ letter) * 16777619U;
-  return hash;
 }
 
 }  // namespace
@@ -67,6 +71,7 @@ std::vector<TensorSpec> list_tensors(const Graph& graph) {
     for (TensorSpec& spec : tensors_of(owner, graph.layers[owner.inputs.front()].shape)) {
       spec.name = owner.name + suffixes.at(static_cast<size_t>(spec.role));
       spec.layer = index;
+      spec.frozen = owner.frozen;
       specs.push_back(std::move(spec));
     }
   }
@@ -77,7 +82,7 @@ std::vector<NamedTensor> initial_tensors(const std::vector<TensorSpec>& specs, u
   std::vector<NamedTensor> tensors;
   for (const TensorSpec& spec : specs) {
     std::vector<float> values(spec.size());
-    const uint32_t stream = stream_of_name(spec.name);
+    const uint32_t stream = random_stream(spec.name);
     std::array<uint32_t, 4> bits{};
     for (size_t index = 0; index < values.size(); ++index) {
       if (index % 4 == 0) bits = random_bits(seed, RandomPurpose::initial_weights, stream, index / 4);
@@ -89,7 +94,7 @@ std::vector<NamedTensor> initial_tensors(const std::vector<TensorSpec>& specs, u
 }
 
 std::vector<NamedTensor> match_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
-                                       const std::string& source) {
+                                       const std::string& source, const std::string& more_advice) {
   std::vector<NamedTensor> matched;
   std::vector<std::string> faults;
   for (const TensorSpec& spec : specs) {
@@ -108,7 +113,7 @@ std::vector<NamedTensor> match_tensors(const std::vector<TensorSpec>& specs, std
   for (const NamedTensor& extra : given) faults.push_back(extra.name + " is not in the model");
   if (faults.empty()) return matched;
   throw Error(ExitCode::bad_data, fmt::format("{} does not fit the model: {}", source, join(faults, "; ")),
-              "Use weights that were saved from the same layers, names and input shape.");
+              "Use weights that were saved from the same layers, names and input shape." + more_advice);
 }
 
 }  // namespace hpctrain

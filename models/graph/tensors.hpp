@@ -23,9 +23,11 @@ struct TensorSpec {
   /// It starts uniform on `start` ± `spread`.
   float start = 0;
   float spread = 0;
+  bool frozen = false;
 
   int64_t size() const;
-  bool is_trained() const { return role == TensorRole::weight || role == TensorRole::bias; }
+  bool is_parameter() const { return role == TensorRole::weight || role == TensorRole::bias; }
+  bool is_trained() const { return is_parameter() && !frozen; }
 };
 
 /// In the order of the layers, and within a layer in that of TensorRole.
@@ -36,6 +38,6 @@ std::vector<NamedTensor> initial_tensors(const std::vector<TensorSpec>& specs, u
 
 /// Puts `given` in the order of `specs`. Any difference in names or shapes is ExitCode::bad_data, and lists them.
 std::vector<NamedTensor> match_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
-                                       const std::string& source);
+                                       const std::string& source, const std::string& more_advice = "");
 
 }  // namespace hpctrain

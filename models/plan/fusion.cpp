@@ -25,22 +25,28 @@ class Fuser {
   }
 
  private:
-  void take(const layer::Input& input) { node_of_[index_] = append({input, {}, current().shape}); }
-  void take(const layer::Conv& conv) { take_product(conv.geometry, conv.bias); }
-  void take(const layer::Linear& linear) { take_product(linear.geometry, linear.bias); }
-
-  template <typename Pool>
-  void take(const Pool& pool) {
-    node_of_[index_] = append({pool, {value_of(source())}, current().shape});
+  template <typename Kind>
+  void take(const Kind& kind) {
+    std::vector<int> inputs;
+    for (const int input : current().inputs) inputs.push_back(value_of(input));
+    constexpr bool is_product = requires { kind.bias; };
+    node_of_[index_] = append({kind, inputs, current().shape, index_, is_product && !current().frozen});
+    if constexpr (is_product) {
+      if (kind.bias) open_affine({Affine::bias}, node_of_[index_]);
+    }
   }
 
   void take(const layer::BatchNorm& norm) {
-    open_[index_] = Node{PointwiseChain{Affine::batch_norm, norm.eps}, {value_of(source())}, current().shape, index_};
+    open_affine({current().frozen ? Affine::running_norm : Affine::batch_norm, norm.eps}, value_of(source()));
+  }
+  void take(const layer::GroupNorm& norm) {
+    open_affine({Affine::group_norm, norm.eps, norm.groups}, value_of(source()));
   }
 
   void take(const layer::Activate& activate) {
     Node chain = can_activate(source()) ? *open_[source()] : plain_chain(value_of(source()));
     std::get<PointwiseChain>(chain.work).activation = activate.activation;
+    std::get<PointwiseChain>(chain.work).factor = activate.factor;
     open_[index_] = chain;
   }
 
@@ -55,10 +61,8 @@ class Fuser {
     open_[index_] = chain;
   }
 
-  template <typename Geometry>
-  void take_product(const Geometry& geometry, bool bias) {
-    node_of_[index_] = append({geometry, {value_of(source())}, current().shape, index_});
-    if (bias) open_[index_] = Node{PointwiseChain{Affine::bias}, {node_of_[index_]}, current().shape, index_};
+  void open_affine(const PointwiseChain& chain, int input) {
+    open_[index_] = Node{chain, {input}, current().shape, index_, !current().frozen};
   }
 
   bool can_activate(int index) const {
@@ -66,7 +70,7 @@ class Fuser {
            std::get<PointwiseChain>(open_[index]->work).activation == Activation::none;
   }
   bool can_add_to(int index) const { return can_activate(index) && open_[index]->inputs.size() == 1; }
-  Node plain_chain(int input) const { return {PointwiseChain{}, {input}, current().shape}; }
+  Node plain_chain(int input) const { return {PointwiseChain{}, {input}, current().shape, index_}; }
 
   int value_of(int index) {
     if (open_[index]) node_of_[index] = append(*open_[index]);

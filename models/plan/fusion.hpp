@@ -11,15 +11,22 @@ namespace hpctrain {
 struct PointwiseChain {
   Affine affine = Affine::none;
   float eps = 0;
+  int64_t groups = 0;
   Activation activation = Activation::none;
+  float factor = 0;
+
+  bool normalises() const { return affine != Affine::none && affine != Affine::bias; }
 };
 
 /// The work of one forward step. Its output is known by its index.
 struct Node {
-  std::variant<layer::Input, ConvGeometry, LinearGeometry, PointwiseChain, layer::MaxPool, layer::GlobalAvgPool> work;
+  std::variant<layer::Input, layer::Conv, layer::Deconv, layer::Linear, PointwiseChain, layer::MaxPool, layer::AvgPool,
+               layer::Upsample, layer::GlobalAvgPool, layer::Dropout, layer::Concat>
+      work;
   std::vector<int> inputs;  ///< earlier nodes
   Shape shape;
-  int tensor_owner = -1;  ///< the layer whose tensors it uses, if any
+  int layer = 0;        ///< that it starts with, and whose tensors it uses
+  bool trains = false;  ///< whether it has tensors that are not frozen
 };
 
 /// The graph with each run of bias or norm, add and activation merged, where nothing else reads the values between.

@@ -21,7 +21,8 @@ Program plan_update(const TensorLayout& tensors, const StateLayout& state, const
                             writer.state(state.tally), verdict});
   writer.add(UpdateWeights{optimizer, trained, writer.state(state.model), gradients, writer.state(state.first_moments),
                            writer.state(state.second_moments), writer.state(state.rounded_weights),
-                           writer.state(state.rates), verdict});
+                           writer.state(state.rates), verdict, std::ssize(tensors.trained_starts()) - 1,
+                           writer.state(state.tensor_starts)});
   if (const int64_t running = tensors.running_size(); running > 0) {
     writer.add(UpdateRunningStatistics{
         running, writer.state(state.model, trained * sizeof(float)), writer.state(state.sums, trained * sizeof(float)),
@@ -48,13 +49,14 @@ std::vector<Bucket> plan_buckets(const TensorLayout& tensors, const std::vector<
 }  // namespace
 
 Plan::Plan(const Task& task, int64_t micro_batch, int64_t capacity)
-    : tensors(list_tensors(task.graph)),
-      state(tensors, task.training_input.shape.channels, task.precision, task.optimizer) {
+    : tensors(list_tensors(task.graph)), state(tensors, task) {
+  check_task(task);
   const std::vector<Node> nodes = fuse(task.graph);
   const LoweringInput input{task, nodes, tensors, state, micro_batch, capacity};
+  inference = lower_inference(input);
+  if (task.use != Use::training) return;
   TrainingProgram lowered = lower_training(input);
   training = std::move(lowered.program);
-  inference = lower_inference(input);
   update = plan_update(tensors, state, task.optimizer);
   buckets = plan_buckets(tensors, lowered.summed_at, state.sums.bytes / sizeof(float));
 }

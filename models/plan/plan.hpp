@@ -4,25 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/options.hpp"
-#include "core/samples.hpp"
-#include "models/graph/graph.hpp"
 #include "models/plan/state_layout.hpp"
 #include "models/plan/steps.hpp"
+#include "models/plan/task.hpp"
 #include "models/plan/tensor_layout.hpp"
 
 namespace hpctrain {
-
-/// A model and all that shapes its arithmetic, but for the sizes of batches.
-struct Task {
-  Graph graph;
-  InputFormat training_input;
-  InputFormat inference_input;  ///< of the same shape, but perhaps stored another way
-  InputTransform transform;
-  LossOptions loss;
-  OptimizerOptions optimizer;
-  Precision precision{};
-};
 
 /// Where a Buffer lies: in the state, or in the arena that the passes of all programs use in turn.
 struct Location {
@@ -34,6 +21,7 @@ struct Program {
   std::vector<Step> steps;
   std::vector<Location> buffers;  ///< by Buffer::id
   size_t arena_bytes = 0;
+  Buffer output;  ///< of inference: the last layer's, which stays until the next pass
 };
 
 /// Floats of StateLayout::sums to which a training pass adds nothing after step `ready_after`.
@@ -51,8 +39,8 @@ struct Plan {
 
   TensorLayout tensors;
   StateLayout state;
-  Program training;   ///< forward, loss and backward
-  Program inference;  ///< forward and loss
+  Program training;   ///< forward, loss and backward; empty unless for Use::training, like `update` and `buckets`
+  Program inference;  ///< forward and, unless for Use::prediction, loss
   Program update;
   /// They cover the sums in the order in which they get ready, and do not depend on the sizes of batches.
   std::vector<Bucket> buckets;

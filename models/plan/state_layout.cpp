@@ -5,25 +5,32 @@
 
 namespace hpctrain {
 
-StateLayout::StateLayout(const TensorLayout& tensors, int64_t input_channel_count, Precision precision,
-                         const OptimizerOptions& optimizer) {
+StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   const auto take = [this](size_t size) {
     const Region region{bytes, size};
     bytes += round_up(size, memory_alignment);
     return region;
   };
-  const size_t trained = tensors.trained_size() * sizeof(float);
-  const size_t running = tensors.running_size() * sizeof(float);
-  const UpdateRule rule = update_rule(optimizer);
+  const bool trains = task.use == Use::training;
+  const size_t trained = trains ? tensors.trained_size() * sizeof(float) : 0;
+  const size_t running = trains ? tensors.running_size() * sizeof(float) : 0;
+  const OptimizerOptions& optimizer = task.optimizer;
 
-  model = take(trained + running);
-  if (rule != UpdateRule::plain_sgd) first_moments = take(trained);
-  if (rule == UpdateRule::adam) second_moments = take(trained);
+  model = take(tensors.size() * sizeof(float));
+  if (update_rule(optimizer) != UpdateRule::plain_sgd) first_moments = take(trained);
+  if (optimizer.kind != OptimizerKind::sgd) second_moments = take(trained);
   saved = {model.offset, bytes - model.offset};
-  if (precision == Precision::bf16) rounded_weights = take(tensors.trained_size() * sizeof(BFloat16));
+  if (task.precision == Precision::bf16) rounded_weights = take(tensors.size() * sizeof(BFloat16));
   sums = take(trained + 2 * running);
   running_momenta = take(running);
-  training_channels = take(input_channel_count * sizeof(InputChannel));
+  if (optimizer.kind == OptimizerKind::lamb) tensor_starts = take(tensors.trained_starts().size() * sizeof(int64_t));
+  if (task.use != Use::prediction && task.loss.target_kind() == TargetKind::labels) {
+    const int64_t classes = task.graph.output_shape().channels;
+    class_weights = take(task.loss.class_weights.size() * sizeof(float));
+    if (task.has_spatial_output()) class_counts = take(3 * classes * sizeof(double));
+    if (classes <= most_confused_classes) confusion = take(classes * classes * sizeof(double));
+  }
+  training_channels = take(task.training_input.shape.channels * sizeof(InputChannel));
   inference_channels = take(training_channels.bytes);
   tally = take(sizeof(Tally));
   rates = take(sizeof(Rates));

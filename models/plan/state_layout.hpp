@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "core/options.hpp"
+#include "models/plan/task.hpp"
 #include "models/plan/tensor_layout.hpp"
 
 namespace hpctrain {
@@ -13,13 +13,14 @@ struct Region {
   size_t bytes = 0;
 };
 
+inline constexpr int64_t most_confused_classes = 128;
+
 /// The device memory that outlives a pass. It starts as zeros.
 struct StateLayout {
-  StateLayout(const TensorLayout& tensors, int64_t input_channel_count, Precision precision,
-              const OptimizerOptions& optimizer);
+  StateLayout(const TensorLayout& tensors, const Task& task);
 
   Region model;            ///< float, as TensorLayout has it
-  Region rounded_weights;  ///< BFloat16, the trained part
+  Region rounded_weights;  ///< BFloat16, likewise
   /// What the ranks add up, as floats: the trained part's gradients, and then the running statistics' sums and counts.
   /// So a tensor's offset in `model` is that of its gradient or its sums here.
   Region sums;
@@ -27,6 +28,10 @@ struct StateLayout {
   Region saved;  ///< what a checkpoint holds: `model`, and then the moments
   Region running_momenta;
   Region training_channels, inference_channels;  ///< InputChannel
+  Region class_weights, tensor_starts;
+  /// As in Loss, and added to by inference. The first is there for a class at each position, and the second for at
+  /// most `most_confused_classes`.
+  Region class_counts, confusion;
   Region tally, rates, verdict;
   size_t bytes = 0;
 };

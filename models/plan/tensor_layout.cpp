@@ -22,21 +22,34 @@ void transpose_rows(const float* from, float* to, int64_t size, int64_t outer, i
 }  // namespace
 
 TensorLayout::TensorLayout(std::vector<TensorSpec> specs) : specs_(std::move(specs)), offsets_(specs_.size()) {
-  for (const bool trained : {true, false}) {
+  const auto place = [this](const auto& belongs) {
+    const int64_t start = size_;
     for (size_t index = 0; index < specs_.size(); ++index) {
-      if (specs_[index].is_trained() != trained) continue;
+      if (!belongs(specs_[index])) continue;
       offsets_[index] = size_;
       size_ += specs_[index].size();
       // The variances follow their means without a gap, as Pointwise::running has them.
       if (specs_[index].role != TensorRole::running_mean) size_ = round_up(size_, tensor_alignment);
     }
-    if (trained) trained_size_ = size_;
-  }
+    return size_ - start;
+  };
+  trained_size_ = place([](const TensorSpec& spec) { return spec.is_trained(); });
+  running_size_ = place([](const TensorSpec& spec) { return !spec.is_parameter() && !spec.frozen; });
+  place([](const TensorSpec& spec) { return spec.frozen; });
 }
 
 size_t TensorLayout::find(int layer, TensorRole role) const {
   const auto wanted = [&](const TensorSpec& spec) { return spec.layer == layer && spec.role == role; };
   return std::ranges::find_if(specs_, wanted) - specs_.begin();
+}
+
+std::vector<int64_t> TensorLayout::trained_starts() const {
+  std::vector<int64_t> starts;
+  for (size_t index = 0; index < specs_.size(); ++index) {
+    if (specs_[index].is_trained()) starts.push_back(offsets_[index]);
+  }
+  starts.push_back(trained_size_);
+  return starts;
 }
 
 TensorLayout TensorLayout::trained_part() const {
@@ -47,7 +60,7 @@ TensorLayout TensorLayout::trained_part() const {
 
 int64_t TensorLayout::parameter_count() const {
   int64_t count = 0;
-  for (const TensorSpec& spec : specs_) count += spec.is_trained() ? spec.size() : 0;
+  for (const TensorSpec& spec : specs_) count += spec.is_parameter() ? spec.size() : 0;
   return count;
 }
 

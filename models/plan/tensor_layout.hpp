@@ -9,7 +9,7 @@
 namespace hpctrain {
 
 /// Where a model's tensors lie in one flat array of floats, channels last: the trained ones in the order of the layers,
-/// and then the running statistics. The gaps that align them hold zeros.
+/// then the running statistics, and then all that is frozen. The gaps that align them hold zeros.
 class TensorLayout {
  public:
   explicit TensorLayout(std::vector<TensorSpec> specs);
@@ -20,11 +20,13 @@ class TensorLayout {
   size_t find(int layer, TensorRole role) const;
 
   int64_t trained_size() const { return trained_size_; }
-  int64_t running_size() const { return size_ - trained_size_; }
+  int64_t running_size() const { return running_size_; }
   int64_t size() const { return size_; }
-  /// The same without the running statistics, which is how the optimizer's moments lie.
+  /// The offsets of the trained tensors, and then `trained_size()`.
+  std::vector<int64_t> trained_starts() const;
+  /// The trained tensors alone, which is how the optimizer's moments lie.
   TensorLayout trained_part() const;
-  /// The trained values, without the gaps.
+  /// The weights and biases, frozen or not, without the gaps.
   int64_t parameter_count() const;
 
   /// From and to PyTorch's order, the tensors being in the order of `specs()`. `flat` has `size()` elements.
@@ -35,6 +37,7 @@ class TensorLayout {
   std::vector<TensorSpec> specs_;
   std::vector<int64_t> offsets_;
   int64_t trained_size_ = 0;
+  int64_t running_size_ = 0;
   int64_t size_ = 0;
 };
 

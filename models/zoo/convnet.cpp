@@ -2,7 +2,7 @@
 
 namespace hpctrain {
 
-Recipe convnet(int64_t outputs) {
+Recipe convnet(const BuiltIn& model) {
   return {
       {"conv1", "conv 32 padding=1 bias=false"},
       {"norm1", "batchnorm"},
@@ -14,7 +14,7 @@ Recipe convnet(int64_t outputs) {
       {"pool2", "maxpool"},
       {"fc1", "linear 128"},
       {"act3", "relu"},
-      {"fc2", "linear " + std::to_string(outputs)},
+      {"fc2", "linear " + std::to_string(model.outputs)},
   };
 }
 

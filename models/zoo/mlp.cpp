@@ -2,10 +2,11 @@
 
 namespace hpctrain {
 
-Recipe mlp(int64_t outputs) {
+Recipe mlp(const BuiltIn& model) {
   return {
       {"fc1", "linear 256"},  //
-      {"act1", "relu"},      {"fc2", "linear 128"}, {"act2", "relu"}, {"fc3", "linear " + std::to_string(outputs)},
+      {"act1", "relu"},      {"fc2", "linear 128"},
+      {"act2", "relu"},      {"fc3", "linear " + std::to_string(model.outputs)},
   };
 }
 

@@ -27,7 +27,8 @@ Task build_task(Settings& settings, Data& data, const Device& device, RankGroup&
   const bool built_in = model.layers.empty();
   if (built_in && !model.outputs) model.outputs = data.infer_outputs(ranks);
   const InputFormat& input = data.train.input_format();
-  Graph graph = build_graph(built_in ? built_in_layers(model.name, *model.outputs) : model.layers, input.shape);
+  Graph graph = build_graph(
+      built_in ? built_in_layers({model.name, input.shape, *model.outputs, model.options}) : model.layers, input.shape);
   if (list_tensors(graph).empty()) {
     throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
   }
@@ -39,7 +40,9 @@ Task build_task(Settings& settings, Data& data, const Device& device, RankGroup&
           settings.data.transform,
           settings.train.loss,
           settings.optimizer,
-          *settings.train.precision};
+          *settings.train.precision,
+          settings.data.augment,
+          settings.train.seed};
 }
 
 }  // namespace hpctrain

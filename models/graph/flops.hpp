@@ -1,0 +1,12 @@
+#pragma once
+
+#include "models/plan/geometry.hpp"
+
+// The arithmetic of one product on one sample, a multiply-add counting as two.
+
+namespace hpctrain {
+
+inline double flops_of(const ConvGeometry& conv) { return 2.0 * conv.weight_count() * conv.output.positions(); }
+inline double flops_of(const LinearGeometry& linear) { return 2.0 * linear.inputs * linear.outputs; }
+
+}  // namespace hpctrain

@@ -1,0 +1,49 @@
+#include "models/plan/task.hpp"
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace hpctrain {
+namespace {
+
+void check_augmentation(const Task& task) {
+  const AugmentOptions& moves = task.augment;
+  const Shape& input = task.training_input.shape;
+  const Shape& output = task.graph.output_shape();
+  const auto misfit = [&](const std::string& move, const std::string& advice) {
+    return Error(ExitCode::bad_config,
+                 fmt::format("data.augment cannot {}: the model's input is {} and its output {}", move,
+                             to_string(input), to_string(output)),
+                 advice);
+  };
+  if (input.rank == 0)
+    throw misfit("move plain vectors", "Remove it, or set data.input_axes if there are spatial axes.");
+  for (int axis = 0; axis < 3 - input.rank; ++axis) {
+    if (moves.flip[axis] != 0)
+      throw misfit(fmt::format("flip {}", "DHW"[axis]), "1-D data has W, and 2-D has H and W.");
+  }
+  if (moves.rot90 && (input.rank < 2 || input.extent.h != input.extent.w || output.extent.h != output.extent.w)) {
+    throw misfit("turn these samples", "rot90 needs H and W of the same length. Use flip instead.");
+  }
+  if (moves.shift > 0 && task.has_spatial_output() && output.extent != input.extent) {
+    throw misfit("shift the targets with the inputs", "shift needs an output of the input's size, or of one position.");
+  }
+}
+
+}  // namespace
+
+void check_task(const Task& task) {
+  const auto weights = std::ssize(task.loss.class_weights);
+  const int64_t classes = task.graph.output_shape().channels;
+  if (task.use != Use::prediction && weights > 0 && weights != classes) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("train.class_weights has {}, but the model has {}", counted(weights, "value"),
+                            counted(classes, "output")),
+                "Give one weight for each class, or set model.outputs.");
+  }
+  if (task.use == Use::training && task.augment.any()) check_augmentation(task);
+}
+
+}  // namespace hpctrain
