@@ -9,9 +9,9 @@
 
 #include "core/aligned_memory.hpp"
 #include "core/log.hpp"
+#include "core/lone_rank.hpp"
 #include "io/config/config.hpp"
 #include "io/data/loader.hpp"
-#include "tests/support/ranks.hpp"
 
 namespace hpctrain {
 namespace {
@@ -59,7 +59,7 @@ void read_epochs(const Dataset& dataset, const Settings& settings) {
 }
 
 void measure(const Settings& settings) {
-  test::OneRank ranks;
+  LoneRank ranks;
   Dataset dataset(settings.data, Split::train, TargetKind::labels, ranks,
                   {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
   dataset.match_targets({dataset.infer_outputs(ranks)}, ranks);

@@ -39,14 +39,16 @@ bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.h
 
 /// The rows of a list of files, whether they are held out or not.
 struct Dataset::Table {
-  Table(ShardIndex index, const DataSettings& settings, TargetKind kind, ReadingOptions given)
+  Table(ShardIndex index, const DataSettings& settings, const TargetRules& rules, ReadingOptions given)
       : options(std::move(given)),
         files(index.files),
         surveyed(index.surveyed),
         axes(index.input_axes),
-        inputs(std::move(index.inputs), axes, settings, options.threads),
-        targets(std::move(index.targets), std::move(index.target_shape), kind, axes, settings, options.threads,
-                costs_little_to_read(inputs.column())) {
+        inputs(std::move(index.inputs), axes, settings, options.threads, options.may_map && !index.targets.empty()) {
+    if (!index.targets.empty()) {
+      targets.emplace(std::move(index.targets), std::move(index.target_shape), rules, axes, settings, options.threads,
+                      options.may_map && costs_little_to_read(inputs.column()));
+    }
     for (const Shard& shard : inputs.shards()) starts.push_back(starts.back() + shard.rows());
   }
 
@@ -54,12 +56,23 @@ struct Dataset::Table {
     return std::upper_bound(starts.begin(), starts.end(), row) - starts.begin() - 1;
   }
 
+  size_t target_bytes() const { return targets ? targets->sample_bytes() : 0; }
+
+  std::vector<Column*> columns() {
+    return targets ? std::vector{&inputs.column(), &targets->column()} : std::vector{&inputs.column()};
+  }
+
+  const Targets& needed_targets() const {
+    if (!targets) throw Error(ExitCode::failure, "targets were asked of data that has none");
+    return *targets;
+  }
+
   ReadingOptions options;
   int64_t files;
   bool surveyed;
   std::string axes;
   Inputs inputs;
-  Targets targets;
+  std::optional<Targets> targets;
   std::vector<int64_t> starts{0};  ///< each shard's first row, and then the number of rows
 };
 
@@ -67,8 +80,8 @@ struct Dataset::State {
   State(std::shared_ptr<Table> rows, RowSelection selected, const DataSettings& order)
       : table(std::move(rows)),
         selection(selected),
-        plan(table->inputs.column(), table->targets.column(), selection,
-             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->targets.sample_bytes()), order,
+        plan(table->inputs.column(), table->targets ? &table->targets->column() : nullptr, selection,
+             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->target_bytes()), order,
              table->options.batch) {}
 
   /// Of `most` samples, the leading ones that are consecutive rows of one shard.
@@ -105,12 +118,14 @@ struct Dataset::State {
   ReadingPlan plan;
 };
 
-Dataset::Dataset(const DataSettings& settings, Split split, TargetKind kind, RankGroup& ranks,
+Dataset::Dataset(const DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
                  const ReadingOptions& options) {
-  const Split stored_as = settings.validation_fraction ? Split::train : split;
+  const bool has_targets = rules.kind != TargetKind::none;
+  const std::optional<double> fraction = has_targets ? settings.validation_fraction : std::nullopt;
+  const Split stored_as = fraction ? Split::train : split;
   auto table =
-      std::make_shared<Table>(index_shards(settings, stored_as, ranks, options.index_file), settings, kind, options);
-  const RowSelection selection = select_rows(table->starts.back(), settings.validation_fraction, split);
+      std::make_shared<Table>(index_shards(settings, stored_as, has_targets, ranks, options), settings, rules, options);
+  const RowSelection selection = select_rows(table->starts.back(), fraction, split);
   state_ = std::make_unique<State>(std::move(table), selection, split == Split::train ? settings : unshuffled());
 }
 
@@ -147,35 +162,39 @@ int Dataset::reading_threads() const {
   // Waking a thread takes longer than copying a batch of small samples.
   constexpr size_t small_sample = 16 << 10;
   const Table& table = *state_->table;
-  const bool cheap = table.inputs.column().is_in_memory() && table.targets.column().is_in_memory() &&
+  const bool cheap = table.inputs.column().is_in_memory() &&
+                     (!table.targets || table.targets->column().is_in_memory()) &&
                      input_format().sample_bytes() <= small_sample;
   return cheap ? 1 : table.options.threads;
 }
 
 std::string Dataset::fingerprint(RankGroup& ranks) const {
   const Table& table = *state_->table;
+  const Targets& targets = table.needed_targets();
   const Shape& shape = input_format().shape;
   std::string text = fingerprint_samples(
       size(), state_->hashed(table.inputs, {shape.channels, shape.extent.d, shape.extent.h, shape.extent.w}, ranks),
-      state_->hashed(table.targets, table.targets.shape().sizes, ranks), ranks);
+      state_->hashed(targets, targets.shape().sizes, ranks), ranks);
   if (plan().shuffle != Shuffle::blocks) return text;
   return fmt::format("{}, blocks {:016x} in {} of {}", text, plan().blocks.hash(), counted(plan().lanes.count, "lane"),
                      plan().lanes.blocks_each);
 }
 
-int64_t Dataset::infer_outputs(RankGroup& ranks) const {
-  return state_->table->targets.infer_outputs(input_format().shape, ranks);
+int64_t Dataset::infer_outputs(RankGroup& ranks, bool per_position) const {
+  return state_->table->needed_targets().infer_outputs(per_position ? input_format().shape : Shape{}, ranks);
 }
 
-void Dataset::match_targets(const Shape& output, RankGroup& ranks) { state_->table->targets.match(output, ranks); }
+void Dataset::match_targets(const Shape& output, RankGroup& ranks) {
+  if (auto& targets = state_->table->targets) targets->match(output, ranks);
+}
 
-size_t Dataset::target_bytes() const { return state_->table->targets.sample_bytes(); }
+size_t Dataset::target_bytes() const { return state_->table->target_bytes(); }
 
 void Dataset::hold_if_small(RankGroup& ranks) {
   // A few plain files are held once a node already, by the page cache. More would be opened again and again.
   constexpr size_t few_files = 1024;
   Column& inputs = state_->table->inputs.column();
-  Column& targets = state_->table->targets.column();
+  std::optional<Targets>& targets = state_->table->targets;
   const bool many_files = inputs.shards().size() > few_files;
   const bool small_inputs = inputs.bytes() <= small_data_bytes;
   const auto hold = [&](Column& column) {
@@ -183,11 +202,12 @@ void Dataset::hold_if_small(RankGroup& ranks) {
   };
   if (small_inputs) hold(inputs);
   // Every node would have to open all files of a large data set.
-  if (targets.bytes() <= small_data_bytes && (small_inputs || !many_files)) hold(targets);
+  if (targets && targets->column().bytes() <= small_data_bytes && (small_inputs || !many_files))
+    hold(targets->column());
 }
 
 void Dataset::stage(const std::filesystem::path& folder, RankGroup& ranks) {
-  std::vector<Column*> columns{&state_->table->inputs.column(), &state_->table->targets.column()};
+  std::vector<Column*> columns = state_->table->columns();
   std::erase_if(columns, [](const Column* column) { return column->is_held(); });
   stage_columns(columns, folder, ranks);
 }
@@ -196,8 +216,9 @@ void Dataset::save_index() const {
   const Table& table = *state_->table;
   if (!table.surveyed) return;
   std::vector<const StoredArray*> arrays;
-  for (const Shard& shard : table.inputs.shards()) arrays.push_back(&shard.array);
-  for (const Shard& shard : table.targets.shards()) arrays.push_back(&shard.array);
+  for (const Column* column : state_->table->columns()) {
+    for (const Shard& shard : column->shards()) arrays.push_back(&shard.array);
+  }
   const std::string bytes = encode_index(arrays);
   if (!bytes.empty()) write_file(table.options.index_file, {bytes});
 }
@@ -210,7 +231,7 @@ void Dataset::read(std::span<const int64_t> samples, std::byte* inputs, std::byt
     read_naming_the_row(run, [&](const Rows& rows) {
       const size_t place = done + rows.first - run.first;
       table.inputs.read(rows, inputs + place * input_format().sample_bytes());
-      table.targets.read(rows, targets + place * target_bytes());
+      if (table.targets) table.targets->read(rows, targets + place * target_bytes());
     });
     done += run.count;
   }

@@ -10,6 +10,8 @@
 #include "core/samples.hpp"
 #include "core/services.hpp"
 #include "io/config/settings.hpp"
+#include "io/data/file_patterns.hpp"
+#include "io/data/target_rules.hpp"
 
 namespace hpctrain {
 
@@ -22,14 +24,19 @@ struct ReadingOptions {
   int threads = 1;    ///< that a Loader may use
   /// Where `save_index` writes, and an earlier start of the run may have written.
   std::filesystem::path index_file;
+  const FoundFiles* found = nullptr;  ///< globs that rank 0 has expanded already; only the constructor reads it
+  std::string source;                 ///< what messages call the list of files, if not by its key
+  /// A mapping speeds up small samples in random order, but its pages count as the job's memory.
+  bool may_map = true;
 };
 
 /// The shards of one split as one numbered run of samples. Every rank holds the same index.
 /// Calls that take a RankGroup share their work between the ranks, and all ranks make them.
 class Dataset {
  public:
-  /// Finds and indexes the shards.
-  Dataset(const DataSettings& settings, Split split, TargetKind kind, RankGroup& ranks,
+  /// Finds and indexes the shards. With TargetKind::none it is every input of the split's own files, never mapped, and
+  /// a file that lacks `validation_input` gives `input`.
+  Dataset(const DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
           const ReadingOptions& options = {});
   Dataset(Dataset&&) noexcept;
   ~Dataset();
@@ -55,9 +62,11 @@ class Dataset {
   /// any others.
   std::string fingerprint(RankGroup& ranks) const;
 
-  /// How many outputs a built-in model needs: the largest label + 1, or a target's channels.
-  int64_t infer_outputs(RankGroup& ranks) const;
-  /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`.
+  /// How many outputs a built-in model needs: the largest label that is not ignored + 1, or a target's channels.
+  /// `per_position` says whether the model's output has the input's positions, or none.
+  int64_t infer_outputs(RankGroup& ranks, bool per_position = false) const;
+  /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`,
+  /// if there are targets.
   void match_targets(const Shape& output, RankGroup& ranks);
   size_t target_bytes() const;
 

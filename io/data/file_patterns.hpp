@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,5 +13,8 @@ bool naturally_before(std::string_view left, std::string_view right);
 /// The files of each glob(3) pattern in turn, in natural order. `key` names the setting in messages.
 /// Throws ExitCode::bad_data if a pattern matches nothing.
 std::vector<std::string> expand_patterns(const std::vector<std::string>& patterns, std::string_view key);
+
+/// What `expand_patterns` has given for some lists of patterns, kept since listing a large folder is slow.
+using FoundFiles = std::map<std::vector<std::string>, std::vector<std::string>>;
 
 }  // namespace hpctrain

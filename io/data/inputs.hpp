@@ -16,7 +16,7 @@ namespace hpctrain {
 class Inputs {
  public:
   /// Throws ExitCode::bad_config if the channels, means or deviations of `settings` do not suit the data.
-  Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers);
+  Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers, bool may_map);
 
   const InputFormat& format() const { return format_; }
   Column& column() { return column_; }

@@ -23,6 +23,11 @@ size_t targets_offset(const Dataset& dataset, int64_t count) {
   return round_up(static_cast<int64_t>(count * dataset.input_format().sample_bytes()), memory_alignment);
 }
 
+size_t keys_offset(const Dataset& dataset, int64_t count) {
+  return targets_offset(dataset, count) +
+         round_up(static_cast<int64_t>(count * dataset.target_bytes()), memory_alignment);
+}
+
 constexpr int64_t most_samples_a_task = 64;
 
 /// Few enough for each thread to get several tasks, and for a stop to be noticed soon.
@@ -43,7 +48,7 @@ Lanes one_lane(const ReadingPlan& plan, int threads) {
 }  // namespace
 
 size_t batch_bytes(const Dataset& dataset, int64_t count) {
-  return targets_offset(dataset, count) + count * dataset.target_bytes();
+  return keys_offset(dataset, count) + count * sizeof(SampleKey);
 }
 
 struct Loader::State {
@@ -102,6 +107,8 @@ struct Loader::State {
     }
     std::byte* inputs = buffer.memory.get();
     std::byte* targets = inputs + targets_offset(dataset, count);
+    auto* key = reinterpret_cast<SampleKey*>(inputs + keys_offset(dataset, count));
+    for (const Window::Source& source : sources) *key++ = {source.sample, epoch};
     // Copying a few small samples is not worth waking the helpers.
     const bool light = window && batch_bytes(dataset, count) < (size_t{1} << 20);
     const int64_t step = light ? std::max<int64_t>(count, 1) : samples_a_task(dataset, count, pool.size());
@@ -176,8 +183,10 @@ std::optional<Batch> Loader::try_take() {
     return std::nullopt;
   }
   const auto& [memory, request] = state.buffers[state.taken++ % state.buffers.size()];
-  return Batch{
-      request, {memory.get(), batch_bytes(state.dataset, request.count)}, targets_offset(state.dataset, request.count)};
+  return Batch{request,
+               {memory.get(), batch_bytes(state.dataset, request.count)},
+               targets_offset(state.dataset, request.count),
+               keys_offset(state.dataset, request.count)};
 }
 
 void Loader::release_oldest() {

@@ -21,18 +21,21 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
-/// A request's inputs and then, from an offset that is a multiple of `memory_alignment`, its targets.
+/// A request's inputs, its targets and a SampleKey for each sample. The offsets are multiples of `memory_alignment`.
 struct Batch {
   Request request;
   std::span<const std::byte> bytes;
   size_t targets_offset = 0;
+  size_t keys_offset = 0;
 };
 
 struct LoaderOptions {
   Shuffle shuffle{};  ///< `automatic` and `blocks` leave it to the Dataset's plan
   uint64_t seed = 0;
   int64_t largest_count = 0;
-  int buffers = 0;  ///< batches that may be read and not yet released
+  /// Batches that may be read and not yet released. Two passes may be on the device and one on its way there, while the
+  /// loader fills a fourth.
+  int buffers = 4;
 };
 
 /// The size of Batch::bytes for `count` samples.

@@ -59,16 +59,17 @@ std::string order_text(const ReadingPlan& plan) {
 
 }  // namespace
 
-ReadingPlan::ReadingPlan(const Column& inputs, const Column& targets, RowSelection selection, int64_t sample_bytes,
+ReadingPlan::ReadingPlan(const Column& inputs, const Column* targets, RowSelection selection, int64_t sample_bytes,
                          const DataSettings& settings, int64_t batch)
     : blocks(selection), shuffle(settings.shuffle) {
   for (size_t shard = 0; shard < inputs.shards().size(); ++shard) {
     const Shard& input = inputs.shards()[shard];
-    blocks.add_shard(input.rows(), rows_in_block(input, targets.shards()[shard]));
+    blocks.add_shard(input.rows(), targets ? rows_in_block(input, targets->shards()[shard]) : input.block_rows());
   }
   block_bytes = blocks.most_rows() * sample_bytes;
   if (shuffle == Shuffle::automatic) {
-    shuffle = std::max(inputs.bytes(), targets.bytes()) > small_data_bytes ? Shuffle::blocks : Shuffle::full;
+    shuffle =
+        std::max(inputs.bytes(), targets ? targets->bytes() : 0) > small_data_bytes ? Shuffle::blocks : Shuffle::full;
   }
   if (shuffle == Shuffle::blocks && blocks.most_rows() == 1) shuffle = Shuffle::full;
   if (shuffle == Shuffle::blocks) lanes = fit_lanes(settings.window, block_bytes, blocks.count(), batch);

@@ -16,8 +16,8 @@ inline constexpr uint64_t small_data_bytes = uint64_t{512} << 20;
 
 /// The order of a Dataset's samples. It follows from the settings and the files alone.
 struct ReadingPlan {
-  /// Throws ExitCode::bad_config if a window is asked for that holds no block.
-  ReadingPlan(const Column& inputs, const Column& targets, RowSelection selection, int64_t sample_bytes,
+  /// Throws ExitCode::bad_config if a window is asked for that holds no block. `targets` may be null.
+  ReadingPlan(const Column& inputs, const Column* targets, RowSelection selection, int64_t sample_bytes,
               const DataSettings& settings, int64_t batch);
 
   int64_t window_bytes() const { return lanes.count * lanes.blocks_each * block_bytes; }

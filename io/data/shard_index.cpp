@@ -13,7 +13,8 @@ namespace hpctrain {
 namespace {
 
 constexpr std::string_view target_axes_key = "data.target_axes";
-constexpr int64_t most_sample_elements = int64_t{1} << 31;
+/// The bytes of the largest batch of such samples still fit 64 bits.
+constexpr int64_t most_sample_elements = int64_t{1} << 34;
 
 Error disagreement(const StoredArray& array, const std::string& has, const StoredArray& first,
                    const std::string& first_has) {
@@ -22,8 +23,8 @@ Error disagreement(const StoredArray& array, const std::string& has, const Store
 }
 
 /// Writers leave a shard without samples in many shapes, such as (0) and (0, 0).
-bool holds_no_samples(const ArrayPair& pair, const std::optional<std::string>& axes) {
-  return product(pair.input.shape) == 0 && product(pair.target.shape) == 0 &&
+bool holds_no_samples(const ArrayPair& pair, bool with_targets, const std::optional<std::string>& axes) {
+  return product(pair.input.shape) == 0 && (!with_targets || product(pair.target.shape) == 0) &&
          (!axes || find_axis(lower_case(*axes), 'n'));
 }
 
@@ -32,7 +33,7 @@ void check_shard(const Shard& shard) {
   const int64_t elements = product(shard.sample_shape());
   if (elements == 0 || elements > most_sample_elements) {
     throw data_fault(array, "its samples have the shape " + shape_text(shard.sample_shape()),
-                     "A sample must hold from 1 to 2^31 values. Check which axis is N.");
+                     "A sample must hold from 1 to 2^34 values. Check which axis is N.");
   }
   if (array.unwritten.empty()) return;
   throw data_fault(shard, array.unwritten[shard.sample_axis.value_or(0)], "the data was never written",
@@ -121,33 +122,35 @@ void merge_target_shape(ShardIndex& index, const TargetShape& shape, const Store
   }
 }
 
-void add_shard(ShardIndex& index, ArrayPair pair, const DataSettings& settings) {
+void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const DataSettings& settings) {
   if (index.inputs.empty()) index.input_axes = input_axes(pair.input, settings.input_axes);
   Shard input = input_shard(std::move(pair.input), index, settings.input_axes);
-  auto [target, shape] = target_shard(std::move(pair.target), input, settings.target_axes);
-  check_pairing(input, target);
-  merge_target_shape(index, shape, target.array);
+  if (with_targets) {
+    auto [target, shape] = target_shard(std::move(pair.target), input, settings.target_axes);
+    check_pairing(input, target);
+    merge_target_shape(index, shape, target.array);
+    index.targets.push_back(std::move(target));
+  }
   check_shard(input);
-  check_shard(target);
+  if (with_targets) check_shard(index.targets.back());
   index.inputs.push_back(std::move(input));
-  index.targets.push_back(std::move(target));
 }
 
 }  // namespace
 
-ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks,
-                        const std::filesystem::path& cache_file) {
-  std::vector<ArrayPair> pairs = survey_split(settings, split, ranks, cache_file);
+ShardIndex index_shards(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+                        const ReadingOptions& options) {
+  std::vector<ArrayPair> pairs = survey_split(settings, split, with_targets, ranks, options);
   ShardIndex index{.files = std::ssize(pairs)};
   for (ArrayPair& pair : pairs) {
-    if (holds_no_samples(pair, settings.input_axes)) continue;
+    if (holds_no_samples(pair, with_targets, settings.input_axes)) continue;
     index.surveyed |= pair.opened;
-    add_shard(index, std::move(pair), settings);
+    add_shard(index, std::move(pair), with_targets, settings);
     ranks.note_progress();
   }
   if (index.inputs.empty()) {
     throw Error(ExitCode::bad_data,
-                fmt::format("{}: there are no samples in {}", split == Split::train ? "data.train" : "data.validation",
+                fmt::format("{}: there are no samples in {}", source_name(split, options),
                             join(split == Split::train ? settings.train : settings.validation, ", ")),
                 "Every file that matches is empty. Check the program that wrote them.");
   }

@@ -20,7 +20,7 @@ struct TargetShape {
 /// The shards of a split that hold samples, at least one. They agree with each other and are written in full.
 struct ShardIndex {
   std::vector<Shard> inputs;
-  std::vector<Shard> targets;  ///< paired with the inputs, row for row
+  std::vector<Shard> targets;  ///< paired with the inputs, row for row, or empty
   std::string input_axes;
   TargetShape target_shape;
   int64_t files = 0;      ///< of inputs, empty ones too
@@ -28,8 +28,8 @@ struct ShardIndex {
 };
 
 /// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.
-/// Files that `cache_file` knows are not opened.
-ShardIndex index_shards(const DataSettings& settings, Split split, RankGroup& ranks,
-                        const std::filesystem::path& cache_file = {});
+/// Files that the index file knows are not opened.
+ShardIndex index_shards(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+                        const ReadingOptions& options);
 
 }  // namespace hpctrain

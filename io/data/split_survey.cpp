@@ -28,8 +28,11 @@ ColumnSource name_dataset(const std::string& usual, const std::optional<std::str
 }
 
 std::vector<std::string> find_files(const std::vector<std::string>& patterns, const std::string& key,
-                                    RankGroup& ranks) {
-  return share_work(ranks, 1, [&](int64_t) { return expand_patterns(patterns, key); }).front();
+                                    const FoundFiles* found, RankGroup& ranks) {
+  const auto expand = [&](int64_t) {
+    return found != nullptr && found->contains(patterns) ? found->at(patterns) : expand_patterns(patterns, key);
+  };
+  return share_work(ranks, 1, expand).front();
 }
 
 std::string bytes_in(const std::filesystem::path& file) {
@@ -38,38 +41,55 @@ std::string bytes_in(const std::filesystem::path& file) {
   return std::move(bytes).str();
 }
 
+/// 32 MiB of them in a column. HDF5 finds the chunks of arrays that have more than their share.
+int64_t most_places(const ColumnSource& column) { return (int64_t{1} << 21) / std::ssize(column.files); }
+
+/// New files are likelier to name their inputs as the training files do than as the validation files do.
+ArrayPair survey_input(const ColumnSource& inputs, const std::string& usual_dataset, size_t number) {
+  const SurveyedFile file(inputs.files[number]);
+  const bool usual = !file.has(inputs.dataset) && file.has(usual_dataset);
+  return {file.survey(usual ? usual_dataset : inputs.dataset, inputs.key, most_places(inputs)), {}, true};
+}
+
 ArrayPair survey_pair(const ColumnSource& inputs, const ColumnSource& targets, size_t number, const IndexCache& cache) {
-  // 32 MiB of them in a column. HDF5 finds the chunks of arrays that have more than their share.
-  const int64_t most_places = (int64_t{1} << 21) / std::ssize(inputs.files);
   std::optional<SurveyedFile> file;
   std::string open_path;
   const auto survey = [&](const ColumnSource& column) {
     const std::string& path = column.files[number];
     if (auto known = cache.find(path, column.dataset)) return std::move(*known);
     if (path != open_path) file.emplace(open_path = path);
-    return file->survey(column.dataset, column.key, most_places);
+    return file->survey(column.dataset, column.key, most_places(column));
   };
   return {survey(inputs), survey(targets), file.has_value()};
 }
 
 }  // namespace
 
-std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, RankGroup& ranks,
-                                    const std::filesystem::path& cache_file) {
+std::string source_name(Split split, const ReadingOptions& options) {
+  if (!options.source.empty()) return options.source;
+  return split == Split::train ? "data.train" : "data.validation";
+}
+
+std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+                                    const ReadingOptions& options) {
   const bool training = split == Split::train;
-  const std::string key = training ? "data.train" : "data.validation";
+  const std::string key = source_name(split, options);
   ColumnSource inputs = name_dataset(settings.input, settings.validation_input, split, "input");
   ColumnSource targets = name_dataset(settings.target, settings.validation_target, split, "target");
-  inputs.files = find_files(training ? settings.train : settings.validation, key, ranks);
+  inputs.files = find_files(training ? settings.train : settings.validation, key, options.found, ranks);
+  if (!with_targets) {
+    return share_work(ranks, std::ssize(inputs.files),
+                      [&](int64_t number) { return survey_input(inputs, settings.input, number); });
+  }
   const std::vector<std::string>& apart = training ? settings.train_targets : settings.validation_targets;
-  targets.files = apart.empty() ? inputs.files : find_files(apart, key + "_targets", ranks);
+  targets.files = apart.empty() ? inputs.files : find_files(apart, key + "_targets", options.found, ranks);
   if (targets.files.size() != inputs.files.size()) {
     throw Error(ExitCode::bad_data,
                 fmt::format("{} matches {}, but {}_targets matches {}", key, counted(std::ssize(inputs.files), "file"),
                             key, targets.files.size()),
                 "They are paired in order, so each file of inputs needs one of targets.");
   }
-  const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(cache_file) : ""));
+  const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(options.index_file) : ""));
   return share_work(ranks, std::ssize(inputs.files),
                     [&](int64_t number) { return survey_pair(inputs, targets, number, cache); });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <string>
 #include <vector>
 
 #include "io/data/dataset.hpp"
@@ -10,7 +10,7 @@ namespace hpctrain {
 
 struct ArrayPair {
   StoredArray input;
-  StoredArray target;
+  StoredArray target;   ///< blank if no targets were asked for
   bool opened = false;  ///< rather than found in the cache
 
   template <typename Self, typename Message>
@@ -19,8 +19,11 @@ struct ArrayPair {
   }
 };
 
+/// What messages call the list of a split's files.
+std::string source_name(Split split, const ReadingOptions& options);
+
 /// The arrays of each of a split's files, not yet compared with each other. All ranks call it, and get all of them.
-std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, RankGroup& ranks,
-                                    const std::filesystem::path& cache_file);
+std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+                                    const ReadingOptions& options);
 
 }  // namespace hpctrain

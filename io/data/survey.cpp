@@ -132,6 +132,11 @@ void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
 SurveyedFile::SurveyedFile(std::string path)
     : path_(std::move(path)), stamp_(stamp_of(path_)), file_(open_data_file(path_)) {}
 
+bool SurveyedFile::has(const std::string& dataset) const {
+  const hdf5::Lock lock;
+  return H5Lexists(file_.get(), dataset.c_str(), H5P_DEFAULT) > 0;
+}
+
 hdf5::Object SurveyedFile::open_dataset(const std::string& dataset, std::string_view key) const {
   const hid_t id = H5Oopen(file_.get(), dataset.c_str(), H5P_DEFAULT);
   if (id >= 0) {

@@ -13,6 +13,7 @@ class SurveyedFile {
  public:
   explicit SurveyedFile(std::string path);
 
+  bool has(const std::string& dataset) const;
   /// Describes a dataset, having checked that it holds numbers which can be read. `key` is the setting that names it.
   /// The places of its chunks are recorded if there are no more than `most_places`.
   StoredArray survey(const std::string& dataset, std::string_view key, int64_t most_places = 0) const;

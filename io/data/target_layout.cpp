@@ -44,12 +44,12 @@ std::optional<TargetWalk> fit_target(const TargetShape& target, TargetKind kind,
   return walk;
 }
 
-int64_t target_channels(const TargetShape& target, const Shape& input, const std::string& input_axes) {
+int64_t target_channels(const TargetShape& target, const Shape& positions, const std::string& input_axes) {
   std::string axes = target.axes;
   if (axes.empty()) {
-    if (fit_target(target, TargetKind::labels, input, input_axes)) return 1;
-    axes = target.sizes.size() == 1 ? "C"
-                                    : in_stored_order({input.extent.d, input.extent.h, input.extent.w, 2}, input_axes);
+    if (fit_target(target, TargetKind::labels, positions, input_axes)) return 1;
+    const Extent& extent = positions.extent;
+    axes = target.sizes.size() == 1 ? "C" : in_stored_order({extent.d, extent.h, extent.w, 2}, input_axes);
   }
   const std::optional<int> channels = find_axis(axes, 'C');
   return channels && axes.size() == target.sizes.size() ? target.sizes[*channels] : 1;

@@ -20,7 +20,7 @@ struct TargetWalk {
 std::optional<TargetWalk> fit_target(const TargetShape& target, TargetKind kind, const Shape& output,
                                      const std::string& input_axes);
 
-/// The channels of a target of values, for a model whose output is not known yet.
-int64_t target_channels(const TargetShape& target, const Shape& input, const std::string& input_axes);
+/// The channels of a target of values, for a model whose output has the extent of `positions`.
+int64_t target_channels(const TargetShape& target, const Shape& positions, const std::string& input_axes);
 
 }  // namespace hpctrain

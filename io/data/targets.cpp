@@ -20,6 +20,13 @@ bool is_label(double value, int64_t classes) {
   return value >= 0 && value < static_cast<double>(classes) && value == static_cast<int32_t>(value);
 }
 
+/// Resizing or averaging a mask leaves rounding errors.
+bool is_probability(double value) { return value >= -1e-5 && value <= 1 + 1e-5; }
+
+std::optional<double> stored_ignored_label(const TargetRules& rules) {
+  return rules.ignore_index ? std::optional(static_cast<double>(*rules.ignore_index)) : std::nullopt;
+}
+
 bool fits_float(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
 
 void spread_over_channels(std::vector<double>& values, double neutral, int64_t channels, std::string_view key) {
@@ -31,29 +38,40 @@ void spread_over_channels(std::vector<double>& values, double neutral, int64_t c
       "Give one value, or one for each channel.");
 }
 
-Error bad_target(const Shard& shard, int64_t row, double value, TargetKind kind, int64_t classes) {
+Error bad_target(const Shard& shard, int64_t row, double value, const TargetRules& rules, int64_t classes) {
   const auto fault = [&](const std::string& problem, const std::string& advice) {
     return data_fault(shard, row, problem, advice);
   };
   if (std::isnan(value) && shard.array.packing.has_marks) {
-    return fault("the target holds a missing value (_FillValue or NaN)", "Repair or remove the sample.");
+    return fault("the target holds a missing value (_FillValue or NaN)",
+                 rules.may_ignore ? "Set train.ignore_index, as to -1, to leave such labels out."
+                                  : "Repair or remove the sample.");
   }
   if (!std::isfinite(value)) {
     return fault(std::isnan(value) ? "the target holds NaN" : "the target holds infinity",
                  "Repair or remove the sample.");
   }
-  if (kind == TargetKind::values) {
+  if (rules.probabilities) {
+    return fault(fmt::format("the target {:.9g} is not from 0 to 1", value),
+                 "Store 0 and 1, or probabilities, for bce. For class numbers, set train.loss = cross_entropy.");
+  }
+  if (rules.kind == TargetKind::values) {
     return fault(fmt::format("the target {:g} is too large for float32", value), "Rescale the targets.");
   }
   if (value != std::floor(value)) {
     return fault(fmt::format("the label {:.9g} is not a whole number", value),
                  "Labels are class numbers. To predict values instead, set train.loss = mse.");
   }
+  const std::string to_ignore =
+      rules.may_ignore && !rules.ignore_index
+          ? fmt::format(" If it means that there is no label, set train.ignore_index = {:.0f}.", value)
+          : "";
   if (classes == most_classes) {
-    return fault(fmt::format("the label {:.0f} is out of range", value), "Labels are class numbers, counted from 0.");
+    return fault(fmt::format("the label {:.0f} is out of range", value),
+                 "Labels are class numbers, counted from 0." + to_ignore);
   }
   return fault(fmt::format("the label {:.0f} is out of range: the model's classes are 0 to {}", value, classes - 1),
-               "Labels count from 0. Correct the label, or give the model more outputs.");
+               "Labels count from 0. Correct the label, or give the model more outputs." + to_ignore);
 }
 
 /// Writes `convert(value, channel)`.
@@ -72,11 +90,11 @@ void write_in_model_order(const double* sample, const TargetWalk& walk, T* out, 
 
 }  // namespace
 
-Targets::Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes,
+Targets::Targets(std::vector<Shard> shards, TargetShape shape, const TargetRules& rules, std::string input_axes,
                  const DataSettings& settings, int readers, bool may_map)
-    : column_(std::move(shards), readers, std::nullopt, may_map),
+    : column_(std::move(shards), readers, stored_ignored_label(rules), may_map),
       shape_(std::move(shape)),
-      kind_(kind),
+      rules_(rules),
       input_axes_(std::move(input_axes)),
       classes_(most_classes),
       mean_(settings.target_mean),
@@ -87,16 +105,26 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
   const size_t count = rows.count * column_.sample_elements();
   if (scratch.size() < count) scratch.resize(count);
   column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(scratch.data()));
-  const std::span<const double> values(scratch.data(), count);
-  const auto bad = std::find_if_not(values.begin(), values.end(), [&](double value) {
-    return kind_ == TargetKind::labels ? is_label(value, classes_) : std::isfinite(value);
-  });
+  const std::span<double> values(scratch.data(), count);
+  auto bad = values.begin();
+  if (rules_.kind == TargetKind::labels) {
+    for (const std::optional<double> ignored = stored_ignored_label(rules_); bad != values.end(); ++bad) {
+      if (*bad == ignored) {
+        *bad = ignored_label;
+      } else if (!is_label(*bad, classes_)) {
+        break;
+      }
+    }
+  } else {
+    bad = std::ranges::find_if_not(
+        values, [&](double value) { return rules_.probabilities ? is_probability(value) : std::isfinite(value); });
+  }
   if (bad == values.end()) return values;
   const int64_t row = rows.first + (bad - values.begin()) / column_.sample_elements();
-  throw bad_target(shards()[rows.shard], row, *bad, kind_, classes_);
+  throw bad_target(shards()[rows.shard], row, *bad, rules_, classes_);
 }
 
-int64_t Targets::scan_labels(RankGroup& ranks) const {
+int64_t Targets::scan(RankGroup& ranks) const {
   if (largest_label_ && *largest_label_ < classes_) return *largest_label_;
   const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / column_.sample_elements());
   std::vector<Rows> pieces;
@@ -115,39 +143,40 @@ int64_t Targets::scan_labels(RankGroup& ranks) const {
   return largest_label_.emplace(static_cast<int64_t>(*std::max_element(largest.begin(), largest.end())));
 }
 
-int64_t Targets::infer_outputs(const Shape& input, RankGroup& ranks) const {
-  return kind_ == TargetKind::labels ? scan_labels(ranks) + 1 : target_channels(shape_, input, input_axes_);
+int64_t Targets::infer_outputs(const Shape& positions, RankGroup& ranks) const {
+  return rules_.kind == TargetKind::labels ? scan(ranks) + 1 : target_channels(shape_, positions, input_axes_);
 }
 
 void Targets::match(const Shape& output, RankGroup& ranks) {
-  const std::optional<TargetWalk> walk = fit_target(shape_, kind_, output, input_axes_);
+  const std::optional<TargetWalk> walk = fit_target(shape_, rules_.kind, output, input_axes_);
   if (!walk) {
     const Shard& shard = shards().front();
     const std::string stored = column_.sample_elements() == 1 ? "one value" : shape_text(shard.sample_shape());
     throw Error(ExitCode::bad_config,
                 fmt::format("{}: a sample's target is {}, which does not fit the model's output of {}",
                             place_of(shard.array), stored, to_string(output)),
-                kind_ == TargetKind::labels
+                rules_.kind == TargetKind::labels
                     ? "This loss takes one class number, not a one-hot vector, for each position of the output. "
                       "Change the model, train.loss or data.target_axes."
                     : "This loss takes one value for each element of the output. Change the model, train.loss or "
                       "data.target_axes.");
   }
   walk_ = *walk;
-  if (kind_ == TargetKind::values) {
+  if (rules_.kind == TargetKind::values) {
     spread_over_channels(mean_, 0, output.channels, "data.target_mean");
     spread_over_channels(std_, 1, output.channels, "data.target_std");
-    return;
+    if (!rules_.probabilities) return;
+  } else {
+    classes_ = std::min(output.channels, most_classes);
   }
-  classes_ = std::min(output.channels, most_classes);
   // Cheap, and the job does not die hours in.
-  if (column_.sample_elements() == 1) scan_labels(ranks);
+  if (column_.sample_elements() == 1) scan(ranks);
 }
 
 void Targets::write_values(const double* sample, float* out, const Shard& shard, int64_t row) const {
   write_in_model_order(sample, walk_, out, [&](double value, int64_t channel) {
     const double scaled = (value - mean_[channel]) / std_[channel];
-    if (!fits_float(scaled)) throw bad_target(shard, row, scaled, kind_, classes_);
+    if (!fits_float(scaled)) throw bad_target(shard, row, scaled, rules_, classes_);
     return scaled;
   });
 }
@@ -155,7 +184,7 @@ void Targets::write_values(const double* sample, float* out, const Shard& shard,
 void Targets::read(const Rows& rows, std::byte* samples) const {
   const std::span<const double> values = read_checked(rows);
   for (size_t start = 0; start < values.size(); start += column_.sample_elements()) {
-    if (kind_ == TargetKind::labels) {
+    if (rules_.kind == TargetKind::labels) {
       write_in_model_order(&values[start], walk_, reinterpret_cast<int32_t*>(samples) + start,
                            [](double label, int64_t) { return label; });
     } else {

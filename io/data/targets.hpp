@@ -12,13 +12,14 @@
 #include "io/data/column.hpp"
 #include "io/data/fingerprint.hpp"
 #include "io/data/target_layout.hpp"
+#include "io/data/target_rules.hpp"
 
 namespace hpctrain {
 
-/// The targets of a split, checked and delivered as TargetKind says. The calls are those of Dataset.
+/// The targets of a split, checked and delivered as TargetRules say. The calls are those of Dataset.
 class Targets {
  public:
-  Targets(std::vector<Shard> shards, TargetShape shape, TargetKind kind, std::string input_axes,
+  Targets(std::vector<Shard> shards, TargetShape shape, const TargetRules& rules, std::string input_axes,
           const DataSettings& settings, int readers, bool may_map);
 
   Column& column() { return column_; }
@@ -27,22 +28,23 @@ class Targets {
   const TargetShape& shape() const { return shape_; }
   size_t sample_bytes() const { return 4 * column_.sample_elements(); }
 
-  int64_t infer_outputs(const Shape& input, RankGroup& ranks) const;
+  /// `positions` are those of the model's output.
+  int64_t infer_outputs(const Shape& positions, RankGroup& ranks) const;
   void match(const Shape& output, RankGroup& ranks);
   void read(const Rows& rows, std::byte* samples) const;
   /// Adds the values in stored order, unchecked.
   void add_to_hash(const Rows& rows, ValueHash& hash) const;
 
  private:
-  /// Valid until the thread's next call.
+  /// Valid until the thread's next call. Labels are as they will be delivered.
   std::span<const double> read_checked(const Rows& rows) const;
-  /// Reads and checks every label, unless all are known to be good, and gives the largest.
-  int64_t scan_labels(RankGroup& ranks) const;
+  /// Reads and checks every target, unless all are known to be good, and gives the largest label.
+  int64_t scan(RankGroup& ranks) const;
   void write_values(const double* sample, float* out, const Shard& shard, int64_t row) const;
 
   Column column_;
   TargetShape shape_;
-  TargetKind kind_;
+  TargetRules rules_;
   std::string input_axes_;
   TargetWalk walk_;
   int64_t classes_;

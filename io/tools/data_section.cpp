@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/log.hpp"
+#include "core/lone_rank.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "io/config/spelling.hpp"
@@ -14,15 +15,6 @@
 
 namespace hpctrain {
 namespace {
-
-class LoneRank : public RankGroup {
- public:
-  int rank() const override { return 0; }
-  int size() const override { return 1; }
-  std::vector<std::string> all_gather(std::string_view mine) override { return {std::string(mine)}; }
-  std::string broadcast(std::string_view bytes) override { return std::string(bytes); }
-  void barrier() override {}
-};
 
 std::string key_line(std::string_view key, const std::string& value) { return fmt::format("{} = {}\n", key, value); }
 
@@ -141,7 +133,7 @@ std::string try_section(const std::string& section) {
   const Settings settings = settings_from_ini(section);
   LoneRank rank;
   const auto describe = [&](Split split) {
-    return Dataset(settings.data, split, settings.train.loss.target_kind(), rank).describe() + "\n";
+    return Dataset(settings.data, split, TargetRules(settings.train.loss), rank).describe() + "\n";
   };
   const std::string training = "training data: " + describe(Split::train);
   return settings.data.validation.empty() ? training : training + "validation data: " + describe(Split::validation);

@@ -21,14 +21,17 @@ namespace {
 // Enough to notice a file system that is missing, without every host asking its servers about every file.
 constexpr int64_t most_files_probed = 256;
 
-std::vector<std::string> files_to_probe(const DataSettings& data, Findings& findings) {
+std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& found, Findings& findings) {
   std::vector<std::string> probed;
   const auto add = [&](const std::vector<std::string>& patterns, const char* key) {
-    const std::vector<std::string> files = expand_patterns(patterns, key);
+    if (found.contains(patterns)) return;
+    const std::vector<std::string>& files = found[patterns] = expand_patterns(patterns, key);
     const int64_t stride = ceil_div(std::ssize(files), most_files_probed);
     for (size_t index = 0; index < files.size(); index += stride) probed.push_back(files[index]);
   };
-  findings.attempt([&] {
+  Findings left_to_indexing;
+  // A command that does not train may have other names for its files.
+  (data.train.empty() ? left_to_indexing : findings).attempt([&] {
     add(data.train, "data.train");
     add(data.validation, "data.validation");
     add(data.train_targets, "data.train_targets");
@@ -38,10 +41,10 @@ std::vector<std::string> files_to_probe(const DataSettings& data, Findings& find
 }
 
 // What the first host cannot read is bad data, which indexing reports.
-void check_shards_visible(const DataSettings& data, const std::vector<Seat>& seats, RankGroup& ranks,
+void check_shards_visible(const DataSettings& data, const std::vector<Seat>& seats, FoundFiles& found, RankGroup& ranks,
                           Findings& findings) {
   std::vector<std::string> files;
-  if (ranks.rank() == 0) files = files_to_probe(data, findings);
+  if (ranks.rank() == 0) files = files_to_probe(data, found, findings);
   std::erase_if(files, [](const std::string& file) { return access(file.c_str(), R_OK) != 0; });
   MessageWriter writer;
   writer(files);
@@ -60,7 +63,7 @@ void check_shards_visible(const DataSettings& data, const std::vector<Seat>& sea
 
 }  // namespace
 
-void run_preflight(const Settings& settings, const Seating& seating, MpiGroup& ranks, Findings& findings) {
+FoundFiles run_preflight(const Settings& settings, const Seating& seating, MpiGroup& ranks, Findings& findings) {
   const std::vector<Seat>& seats = seating.seats();
   const std::vector<Version> versions = loaded_versions(seating.device());
   const Limits limits = read_limits();
@@ -70,7 +73,9 @@ void run_preflight(const Settings& settings, const Seating& seating, MpiGroup& r
 
   compare_versions(versions, ranks.hosts(), ranks, findings);
   check_limits(limits, seats[ranks.rank()], seating.device(), ranks.size(), findings);
-  check_shards_visible(settings.data, seats, ranks, findings);
+  FoundFiles found;
+  check_shards_visible(settings.data, seats, found, ranks, findings);
+  return found;
 }
 
 }  // namespace hpctrain

@@ -7,8 +7,8 @@ BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
                          Waiter& waiter)
     : feeder_(feeder),
       waiter_(waiter),
-      loader_(dataset, {options.shuffle, options.seed, options.largest_count, buffers}, std::move(requests), device,
-              device) {
+      loader_(dataset, options, std::move(requests), device, device),
+      fences_(options.buffers) {
   for (auto& fence : fences_) fence = device.make_fence();
 }
 
@@ -23,17 +23,21 @@ Pass BatchStream::next(Seconds& starved) {
       batch = loader_.try_take();
       return batch.has_value();
     };
-    waiter_.wait_until(finished_ - released_ == buffers ? "the device" : "data from storage", std::cref(arrived));
+    waiter_.wait_until(finished_ - released_ == std::ssize(fences_) ? "the device" : "data from storage",
+                       std::cref(arrived));
     starved += time_since(busy_until);
   }
   const std::byte* on_device = feeder_.feed(batch->bytes);
-  return {batch->request.count, on_device, on_device + batch->targets_offset};
+  return {.samples = batch->request.count,
+          .inputs = on_device,
+          .targets = on_device + batch->targets_offset,
+          .keys = reinterpret_cast<const SampleKey*>(on_device + batch->keys_offset)};
 }
 
-void BatchStream::finish() { fences_[finished_++ % buffers]->place(); }
+void BatchStream::finish() { fence_of(finished_++).place(); }
 
 void BatchStream::release_finished() {
-  for (; released_ < finished_ && fences_[released_ % buffers]->passed(); ++released_) loader_.release_oldest();
+  for (; released_ < finished_ && fence_of(released_).passed(); ++released_) loader_.release_oldest();
 }
 
 }  // namespace hpctrain

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <memory>
+#include <vector>
 
 #include "io/data/loader.hpp"
 #include "models/device.hpp"
@@ -21,15 +21,13 @@ class BatchStream {
   void finish();
 
  private:
-  // Two passes may be on the device and one on its way there, while the loader fills a fourth.
-  static constexpr int buffers = 4;
-
+  Fence& fence_of(int64_t pass) const { return *fences_[pass % fences_.size()]; }
   void release_finished();
 
   Feeder& feeder_;
   Waiter& waiter_;
   Loader loader_;
-  std::array<std::unique_ptr<Fence>, buffers> fences_;
+  std::vector<std::unique_ptr<Fence>> fences_;  ///< one for each of the loader's buffers
   int64_t finished_ = 0;
   int64_t released_ = 0;
 };

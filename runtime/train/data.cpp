@@ -1,7 +1,6 @@
 #include "runtime/train/data.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <algorithm>
 
@@ -9,23 +8,31 @@
 #include "core/log.hpp"
 #include "io/data/loader.hpp"
 #include "io/data/reading_plan.hpp"
+#include "runtime/train/hardware.hpp"
 
 namespace hpctrain {
 namespace {
 
-ReadingOptions reading_options(const Settings& settings, const char* split) {
-  constexpr int64_t most_threads = 16;
-  // Placement has bound the rank to its share of the CPUs.
-  cpu_set_t cpus;
-  const int64_t share = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : most_threads;
-  return {settings.train.batch, static_cast<int>(std::min(settings.runtime.threads.value_or(share), most_threads)),
-          settings.output.dir / fmt::format(".{}-index", split)};
+Dataset open_split(const Settings& settings, Split split, const Hardware& hardware, RankGroup& ranks) {
+  ReadingOptions options = reading_options(settings, hardware, ranks);
+  options.index_file = settings.output.dir / (split == Split::train ? ".train-index" : ".validation-index");
+  return {settings.data, split, TargetRules(settings.train.loss), ranks, options};
 }
 
 }  // namespace
 
-Data::Data(const Settings& settings, RankGroup& ranks)
-    : train(settings.data, Split::train, settings.train.loss.target_kind(), ranks, reading_options(settings, "train")) {
+ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks) {
+  constexpr int64_t most_threads = 16;
+  const int64_t threads = settings.runtime.threads.value_or(hardware.seating.seats()[ranks.rank()].threads);
+  return {.batch = settings.train.batch,
+          .threads = static_cast<int>(std::min(threads, most_threads)),
+          .found = &hardware.files};
+}
+
+Data::Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks)
+    : train(open_split(settings, Split::train, hardware, ranks)),
+      built_in_keeps_positions_(settings.model.name == "unet"),
+      needs_iou_(settings.train.best_metric == "iou") {
   log::info("training data: " + train.describe());
   if (settings.train.drop_last && train.size() < settings.train.batch) {
     throw Error(ExitCode::bad_config,
@@ -39,8 +46,7 @@ Data::Data(const Settings& settings, RankGroup& ranks)
   if (settings.data.validation_fraction) {
     validation.emplace(train.held_out());
   } else {
-    validation.emplace(settings.data, Split::validation, settings.train.loss.target_kind(), ranks,
-                       reading_options(settings, "validation"));
+    validation.emplace(open_split(settings, Split::validation, hardware, ranks));
     validation->hold_if_small(ranks);
   }
   log::info("validation data: " + validation->describe());
@@ -54,13 +60,18 @@ Data::Data(const Settings& settings, RankGroup& ranks)
 }
 
 int64_t Data::infer_outputs(RankGroup& ranks) const {
-  const int64_t outputs = train.infer_outputs(ranks);
-  return validation ? std::max(outputs, validation->infer_outputs(ranks)) : outputs;
+  const int64_t outputs = train.infer_outputs(ranks, built_in_keeps_positions_);
+  return validation ? std::max(outputs, validation->infer_outputs(ranks, built_in_keeps_positions_)) : outputs;
 }
 
 void Data::match_targets(const Shape& output, RankGroup& ranks) {
   train.match_targets(output, ranks);
   if (validation) validation->match_targets(output, ranks);
+  if (!needs_iou_ || output.positions() > 1) return;
+  throw Error(ExitCode::bad_config,
+              fmt::format("train.best_metric = iou needs a class for each position, but the model's output is {}",
+                          to_string(output)),
+              "Write loss or accuracy.");
 }
 
 void Data::prepare_for_run(const DataSettings& settings, RankGroup& ranks) {

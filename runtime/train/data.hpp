@@ -7,12 +7,18 @@
 
 namespace hpctrain {
 
+struct Hardware;
+
+/// How this rank reads, with its share of the CPUs and no index file.
+ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks);
+
 /// A job's indexed data. All ranks call these together.
 struct Data {
-  Data(const Settings& settings, RankGroup& ranks);
+  Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
   /// What a built-in model needs for both splits.
   int64_t infer_outputs(RankGroup& ranks) const;
+  /// Also refuses a `train.best_metric` that targets for this output cannot give.
   void match_targets(const Shape& output, RankGroup& ranks);
   /// What writes files, and so waits until the run really starts and its folder exists: staging, and saving the index.
   void prepare_for_run(const DataSettings& settings, RankGroup& ranks);
@@ -21,6 +27,10 @@ struct Data {
 
   Dataset train;
   std::optional<Dataset> validation;
+
+ private:
+  bool built_in_keeps_positions_;
+  bool needs_iou_;
 };
 
 }  // namespace hpctrain

@@ -44,7 +44,7 @@ double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
 
 Hardware::Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings)
     : seating(settings.runtime, ranks, findings) {
-  run_preflight(settings, seating, ranks, findings);
+  files = run_preflight(settings, seating, ranks, findings);
   findings.settle(ranks);
 
   const Seat& seat = seating.seats()[ranks.rank()];

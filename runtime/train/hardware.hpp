@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "io/config/settings.hpp"
+#include "io/data/file_patterns.hpp"
 #include "models/device.hpp"
 #include "runtime/cluster/placement/seating.hpp"
 #include "runtime/collectives/collective.hpp"
@@ -16,6 +17,7 @@ struct Hardware {
   Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings);
 
   Seating seating;
+  FoundFiles files;  ///< by rank 0's preflight
   std::unique_ptr<Device> device;
   std::unique_ptr<Collective> collective;
 };

@@ -89,7 +89,7 @@ ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point s
   RunStore store(settings, options.fresh);
   if (!options.only_check) store.lease(*hardware.device, ranks);
   const std::optional<int64_t> earlier_micro_batch = store.find_checkpoint(settings, ranks);
-  Setup setup(settings, earlier_micro_batch, *hardware.device, ranks);
+  Setup setup(settings, earlier_micro_batch, hardware, ranks);
   const RunPosition first = store.load(settings, setup, ranks);
   const Course course(settings.train, setup.workload.training.steps_per_epoch(), setup.data.validation.has_value());
   if (first.step > course.last_step()) {

@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
+#include "runtime/train/hardware.hpp"
 #include "runtime/train/task_builder.hpp"
 
 namespace hpctrain {
@@ -37,10 +38,11 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
 
 }  // namespace
 
-Setup::Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, Device& device, MpiGroup& ranks)
-    : data(settings, ranks),
-      task(build_task(settings, data, device, ranks)),
-      engine(task, plan_work(settings.train, earlier_micro_batch, device, ranks), device, ranks.monitor()) {}
+Setup::Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware, MpiGroup& ranks)
+    : data(settings, hardware, ranks),
+      task(build_task(settings, data, *hardware.device, ranks)),
+      engine(task, plan_work(settings.train, earlier_micro_batch, *hardware.device, ranks), *hardware.device,
+             ranks.monitor()) {}
 
 CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Device& device,
                               RankGroup& ranks) {

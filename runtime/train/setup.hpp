@@ -11,7 +11,7 @@ namespace hpctrain {
 struct Setup {
   /// It replaces each `auto` that shapes the result by what it chose. A run that resumes keeps its
   /// `earlier_micro_batch` if that shapes it. All ranks call it.
-  Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, Device& device, MpiGroup& ranks);
+  Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware, MpiGroup& ranks);
 
   Data data;
   Task task;

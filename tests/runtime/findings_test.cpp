@@ -17,7 +17,7 @@ TEST(Findings, EveryRankThrowsAllFaultsEachOnce) {
 }
 
 TEST(Findings, WarningsStopNothing) {
-  OneRank rank;
+  LoneRank rank;
   Findings findings;
   findings.warn("a GPU is idle", "Use it.");
   EXPECT_NO_THROW(findings.settle(rank));

@@ -8,19 +8,9 @@
 #include <vector>
 
 #include "core/aligned_memory.hpp"
-#include "core/services.hpp"
+#include "core/lone_rank.hpp"
 
 namespace hpctrain::test {
-
-class OneRank : public RankGroup {
- public:
-  int rank() const override { return 0; }
-  int size() const override { return 1; }
-  std::vector<std::string> all_gather(std::string_view mine) override { return {std::string(mine)}; }
-  std::string broadcast(std::string_view bytes) override { return std::string(bytes); }
-  void barrier() override {}
-  NodeMemory share_memory(size_t bytes) override { return {allocate_aligned(bytes)}; }
-};
 
 /// A rank that is a thread of `run_on_ranks`.
 class ThreadRank : public RankGroup {

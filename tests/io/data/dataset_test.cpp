@@ -31,7 +31,7 @@ class DatasetTest : public ::testing::Test {
  protected:
   int64_t outputs_for(const Array& x, const Array& y, TargetKind kind) {
     write_shard(file, x, y);
-    OneRank ranks;
+    LoneRank ranks;
     return Dataset(settings, Split::train, kind, ranks).infer_outputs(ranks);
   }
 

@@ -30,7 +30,7 @@ std::string fingerprint_of(const Array& x, const Array& y, const std::vector<std
     write_shard(folder / ("train-" + std::to_string(file) + ".h5"), rows_between(x, first, end),
                 rows_between(y, first, end));
   }
-  OneRank ranks;
+  LoneRank ranks;
   return fingerprint_in(settings_for(folder), ranks);
 }
 
@@ -48,7 +48,7 @@ TEST(FingerprintTest, IsThatOfFormatVersion1) {
                                 hash.add(static_cast<double>(sample % 7));
                               }
                             }};
-  OneRank ranks;
+  LoneRank ranks;
   EXPECT_EQ(fingerprint_samples(300'000, large, labels, ranks),
             "300000 samples, inputs (3,1,10,10) 74fd3dd8d5e83f1f, targets () 310b4f12692a969c");
 }
@@ -83,7 +83,7 @@ TEST(FingerprintTest, TellsChangesAndTakesBadValues) {
 TEST(FingerprintTest, DoesNotDependOnTheRanks) {
   const ScratchFolder folder;
   write_shard(folder / "train-0.h5", counting({3000, 2, 5, 6}), counting({3000}, 7));
-  OneRank one;
+  LoneRank one;
   const std::string alone = fingerprint_in(settings_for(folder), one);
   run_on_ranks(4, [&](RankGroup& ranks) { EXPECT_EQ(fingerprint_in(settings_for(folder), ranks), alone); });
 }
@@ -96,7 +96,7 @@ TEST(FingerprintTest, ReadsLittleOfALargeSetFromEndToEnd) {
                               read += count;
                               end = std::max(end, first + count);
                             }};
-  OneRank ranks;
+  LoneRank ranks;
   fingerprint_samples(samples, column, column, ranks);
   EXPECT_EQ(read, 2 * 256 * 64);
   EXPECT_EQ(end, samples);

@@ -91,7 +91,7 @@ class ReadingPlans : public ::testing::Test, public HostAllocator, public Thread
 
   ScratchFolder folder;
   DataSettings settings = settings_for(folder);
-  OneRank one;
+  LoneRank one;
   int64_t rows = 0;
   int64_t epochs = 2;
   std::vector<int64_t> drawn;
