@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "models/cpu/tiling.hpp"
+#include "models/formulas/pointwise.hpp"
 
 namespace hpctrain::cpu {
 
@@ -21,6 +22,12 @@ struct PointwiseInputs {
   float* means_of(int64_t group) const { return statistics + group * 2 * formula.shape.channels; }
   float* inverse_stds_of(int64_t group) const { return means_of(group) + formula.shape.channels; }
 
+  /// Of any norm.
+  float inverse_std(int64_t group, int64_t channel) const {
+    if (takes_statistics(formula)) return inverse_stds_of(group)[channel];
+    return 1 / std::sqrt(running[formula.shape.channels + channel] + formula.eps);
+  }
+
   const Pointwise& formula;
   const T *x, *residual;
   const float *weight, *bias, *running;
@@ -30,13 +37,12 @@ struct PointwiseInputs {
 /// Any Affine, for the columns of a tile, as (x - mean) * scale + shift. Taking the mean off first keeps the digits of
 /// data that lies far from zero.
 struct AffineColumns {
-  /// The bias is read only `with_shift`.
   template <typename T>
-  AffineColumns(const PointwiseInputs<T>& in, const Tile& tile, bool with_shift) {
+  AffineColumns(const PointwiseInputs<T>& in, const Tile& tile) {
     const int64_t first = tile.first_channel;
     const int64_t count = tile.channels;
     const Affine affine = in.formula.affine;
-    if (affine == Affine::batch_norm) {
+    if (takes_statistics(in.formula)) {
       std::copy_n(in.means_of(tile.group) + first, count, mean.data());
       const float* inverse_stds = in.inverse_stds_of(tile.group) + first;
       for (int64_t c = 0; c < count; ++c) scale[c] = in.weight[first + c] * inverse_stds[c];
@@ -48,7 +54,7 @@ struct AffineColumns {
       std::fill_n(mean.data(), count, 0.0F);
       std::fill_n(scale.data(), count, 1.0F);
     }
-    if (with_shift && affine != Affine::none) {
+    if (in.bias && affine != Affine::none) {
       std::copy_n(in.bias + first, count, shift.data());
     } else {
       std::fill_n(shift.data(), count, 0.0F);

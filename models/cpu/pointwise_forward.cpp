@@ -1,6 +1,8 @@
+#include <numeric>
+
 #include "models/cpu/affine.hpp"
 #include "models/cpu/operators.hpp"
-#include "models/formulas/activation.hpp"
+#include "models/cpu/pointwise_smooth.hpp"
 
 namespace hpctrain::cpu {
 namespace {
@@ -38,13 +40,36 @@ void sum_distances(const T* x, const T* origins, const Tile& tile, double* sums,
   tile.fold(moved_squares, square_sums);
 }
 
+/// Gives each channel the statistics of its span, from the channels' own means and variances.
+void pool_spans(const Pointwise& formula, const double* means, const double* variances, float* pooled_means,
+                float* inverse_stds) {
+  const int64_t span = channels_in_span(formula);
+  const auto count = static_cast<double>(span);
+  for (int64_t first = 0; first < formula.shape.channels; first += span) {
+    const double mean = std::accumulate(means + first, means + first + span, 0.0) / count;
+    double spread = 0;
+    for (int64_t c = first; c < first + span; ++c) spread += variances[c] + (means[c] - mean) * (means[c] - mean);
+    std::fill_n(pooled_means + first, span, static_cast<float>(mean));
+    std::fill_n(inverse_stds + first, span, static_cast<float>(1 / std::sqrt(spread / count + formula.eps)));
+  }
+}
+
 template <Activation activation, typename T>
 void apply_to_tile(const PointwiseInputs<T>& in, const Tile& tile, T* y) {
-  const AffineColumns affine(in, tile, true);
+  const AffineColumns affine(in, tile);
+  const float factor = factor_of(in.formula);
   for (int64_t row = 0; row < tile.rows; ++row) {
     const int64_t at = tile.offset + row * tile.pitch;
-    for_each_activation_input(in, affine, at, tile.width,
-                              [out = y + at](int64_t i, float z) { out[i] = T(activate<activation>(z)); });
+    if constexpr (is_smooth(activation)) {
+      Columns<float> values;
+      for_each_activation_input(in, affine, at, tile.width, [&](int64_t i, float z) { values[i] = z; });
+      activate_smoothly(in.formula.activation, values.data(), tile.width);
+      convert(values.data(), y + at, tile.width);
+    } else {
+      for_each_activation_input(in, affine, at, tile.width, [out = y + at, factor](int64_t i, float z) {
+        out[i] = T(activate<activation>(z, factor));
+      });
+    }
   }
 }
 
@@ -54,52 +79,60 @@ class PointwiseApplier final : public Operator {
   PointwiseApplier(const PointwiseForward& step, const OperatorOptions& options)
       : step_(step),
         micro_batch_(options.micro_batch),
-        workspace_bytes_(step.formula.affine == Affine::batch_norm ? largest_sums_bytes(step.formula, options) : 0) {}
+        workspace_bytes_(takes_statistics(step.formula) ? largest_sums_bytes(step.formula, options) : 0) {}
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const PointwiseInputs<T> in(step_.formula, buffers);
     const Tiling tiling(step_.formula, micro_batch_, pass.samples);
-    if (step_.formula.affine == Affine::batch_norm) take_statistics(in, tiling, buffers, workspace);
+    if (takes_statistics(step_.formula)) take_statistics(in, tiling, workspace);
+    if (step_.formula.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
     T* y = buffers.of<T>(step_.y);
-    visit_activation(step_.formula.activation, [&](auto activation) {
+    visit_activation_loops(step_.formula.activation, [&](auto activation) {
       tiling.for_each_tile([&](const Tile& tile) { apply_to_tile<decltype(activation)::value>(in, tile, y); });
     });
   }
 
  private:
-  void take_statistics(const PointwiseInputs<T>& in, const Tiling& tiling, const Addresses& buffers,
-                       std::byte* workspace) const {
+  /// It leaves each channel's own mean and variance in place of its group's sums.
+  void take_statistics(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
+    const int64_t channels = step_.formula.shape.channels;
     tiling.for_each_tile([&](const Tile& tile) {
       double* sums = tiling.sums_of_band(workspace, tile.band);
-      sum_distances(in.x, in.x + tiling.offset_of(tile.group), tile, sums, sums + step_.formula.shape.channels);
+      sum_distances(in.x, in.x + tiling.offset_of(tile.group), tile, sums, sums + channels);
     });
-    for (int64_t group = 0; group < tiling.groups(); ++group) {
+    tiling.for_each_group([&](int64_t group) {
       tiling.add_up_bands(workspace, group);
-      conclude_group(in, tiling, group, tiling.sums_of_group(workspace, group), buffers);
-    }
+      double* means = tiling.sums_of_group(workspace, group);
+      double* variances = means + channels;
+      const auto values = static_cast<double>(tiling.samples_in(group) * step_.formula.shape.positions());
+      const T* origins = in.x + tiling.offset_of(group);
+      for (int64_t c = 0; c < channels; ++c) {
+        const double distance = means[c] / values;
+        means[c] = static_cast<float>(origins[c]) + distance;
+        variances[c] = std::max(variances[c] / values - distance * distance, 0.0);
+      }
+      pool_spans(step_.formula, means, variances, in.means_of(group), in.inverse_stds_of(group));
+    });
   }
 
-  void conclude_group(const PointwiseInputs<T>& in, const Tiling& tiling, int64_t group, const double* sums,
-                      const Addresses& buffers) const {
+  void add_to_running_sums(const Tiling& tiling, const Addresses& buffers, std::byte* workspace) const {
     const int64_t channels = step_.formula.shape.channels;
-    const auto samples = static_cast<double>(tiling.samples_in(group));
-    const double values = samples * static_cast<double>(step_.formula.shape.positions());
-    const T* origins = in.x + tiling.offset_of(group);
     auto* running_sums = buffers.of<float>(step_.running_sums);
     auto* running_counts = buffers.of<float>(step_.running_counts);
-    for (int64_t c = 0; c < channels; ++c) {
-      const double distance = sums[c] / values;
-      const double mean = static_cast<float>(origins[c]) + distance;
-      const double variance = std::max(sums[channels + c] / values - distance * distance, 0.0);
-      in.means_of(group)[c] = static_cast<float>(mean);
-      in.inverse_stds_of(group)[c] = static_cast<float>(1 / std::sqrt(variance + step_.formula.eps));
+    for (int64_t group = 0; running_sums && group < tiling.groups(); ++group) {
+      const auto samples = static_cast<double>(tiling.samples_in(group));
+      const double values = samples * static_cast<double>(step_.formula.shape.positions());
       if (values == 1) continue;
-      running_sums[c] += static_cast<float>(samples * mean);
-      running_sums[channels + c] += static_cast<float>(samples * variance * values / (values - 1));
-      running_counts[c] += static_cast<float>(samples);
-      running_counts[channels + c] += static_cast<float>(samples);
+      const double* means = tiling.sums_of_group(workspace, group);
+      const double* variances = means + channels;
+      for (int64_t c = 0; c < channels; ++c) {
+        running_sums[c] += static_cast<float>(samples * means[c]);
+        running_sums[channels + c] += static_cast<float>(samples * variances[c] * values / (values - 1));
+        running_counts[c] += static_cast<float>(samples);
+        running_counts[channels + c] += static_cast<float>(samples);
+      }
     }
   }
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "models/formulas/pointwise.hpp"
+
 namespace hpctrain::cpu {
 namespace {
 
@@ -18,7 +20,7 @@ Tiling::Tiling(const Pointwise& formula, int64_t micro_batch, int64_t samples)
     : channels_(formula.shape.channels),
       positions_(formula.shape.positions()),
       samples_(samples),
-      group_samples_(formula.affine == Affine::batch_norm ? micro_batch : samples),
+      group_samples_(samples_in_group(formula, micro_batch, samples)),
       row_positions_(positions_in_row(channels_)),
       band_rows_(items_in_task(std::min(row_positions_ * channels_, widest_tile))),
       tiles_in_band_(ceil_div(channels_, widest_tile)),

@@ -19,7 +19,7 @@ struct alignas(64) Columns : std::array<Number, widest_tile> {};
 
 /// One task's rectangle of a tensor. Column i holds channel `first_channel + i % channels`.
 struct Tile {
-  int64_t group;  ///< the micro-batch
+  int64_t group;  ///< of samples
   int64_t band;   ///< counts through the pass; the tiles of one band hold each channel of the same positions
   int64_t first_channel, channels;
   int64_t offset, rows, width, pitch;  ///< in elements
@@ -41,7 +41,7 @@ struct Tile {
   }
 };
 
-/// Cuts a pass into groups of samples, which are the micro-batches if statistics are taken, and those into tiles.
+/// Cuts a pass into the groups of samples that share their statistics, and those into tiles.
 class Tiling {
  public:
   Tiling(const Pointwise& formula, int64_t micro_batch, int64_t samples);
@@ -70,6 +70,16 @@ class Tiling {
     const int64_t tile_elements = ceil_div(samples_ * positions_ * channels_, tiles());
     for_each_block(tiles(), std::max<int64_t>(1, task_elements / tile_elements), [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) body(tile(index));
+    });
+  }
+
+  /// Calls `body(group)` in parallel, for work on the groups' sums.
+  template <typename Body>
+  void for_each_group(const Body& body) const {
+    constexpr int64_t cost_of_a_sum = 16;  // in elements of a tile
+    const int64_t block = items_in_task(cost_of_a_sum * bands_in_group_ * channels_);
+    for_each_task(ceil_div(groups(), block), [&](int64_t task) {
+      for (int64_t group = task * block; group < std::min(groups(), (task + 1) * block); ++group) body(group);
     });
   }
 

@@ -32,17 +32,24 @@ __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, c
   });
 }
 
+/// From the means of x and of its square. It returns the variance.
+__device__ __forceinline__ double store_statistics(const Tiling& tiling, int64_t group, int64_t channel,
+                                                   const Sums& moments, float eps, float* statistics) {
+  const double difference = moments.second - moments.first * moments.first;
+  const double variance = difference < 0 ? 0 : difference;
+  statistics[tiling.pair_at(group, channel)] = static_cast<float>(moments.first);
+  statistics[tiling.pair_at(group, channel) + tiling.channels] = static_cast<float>(1 / std::sqrt(variance + eps));
+  return variance;
+}
+
 __global__ void __launch_bounds__(block_threads)
     batch_statistics_kernel(Tiling tiling, int team, const Sums* partials, BatchStatistics results) {
   const int64_t channel = blockIdx.x;
   const Sums total = gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
     const auto rows = static_cast<double>(tiling.rows_of(group));
     const double mean = sums.first / rows;
-    const double difference = sums.second / rows - mean * mean;
-    const double variance = difference < 0 ? 0 : difference;
-    results.statistics[2 * group * tiling.channels + channel] = static_cast<float>(mean);
-    results.statistics[(2 * group + 1) * tiling.channels + channel] =
-        static_cast<float>(1 / std::sqrt(variance + results.eps));
+    const double variance =
+        store_statistics(tiling, group, channel, {mean, sums.second / rows}, results.eps, results.statistics);
     const double samples = rows / static_cast<double>(results.positions);
     return rows > 1 ? Sums{samples * mean, samples * variance * rows / (rows - 1)} : Sums{};
   });
@@ -53,6 +60,24 @@ __global__ void __launch_bounds__(block_threads)
   results.running_sums[tiling.channels + channel] += static_cast<float>(total.second);
   results.running_counts[channel] += samples;
   results.running_counts[tiling.channels + channel] += samples;
+}
+
+__global__ void __launch_bounds__(block_threads)
+    channel_moments_kernel(Tiling tiling, int team, const Sums* partials, Sums* moments) {
+  gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
+    const auto rows = static_cast<double>(tiling.rows_of(group));
+    moments[group * tiling.channels + blockIdx.x] = {sums.first / rows, sums.second / rows};
+    return Sums{};
+  });
+}
+
+__global__ void __launch_bounds__(block_threads)
+    span_statistics_kernel(Tiling tiling, Spanning spanning, const Sums* moments, float eps, float* statistics) {
+  average_spans(
+      spanning, [&](int64_t group, int64_t channel) { return moments[group * tiling.channels + channel]; },
+      [&](int64_t group, int64_t channel, const Sums& average) {
+        store_statistics(tiling, group, channel, average, eps, statistics);
+      });
 }
 
 template <typename T>
@@ -88,6 +113,17 @@ void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void*
   const Gathering gathering(tiling);
   launch(batch_statistics_kernel, "batch_statistics_kernel", queue, gathering.grid, tiling, gathering.team, partials,
          results);
+}
+
+void take_span_statistics(const Queue& queue, const Tiling& tiling, int64_t span, const void* x, Sums* partials,
+                          Sums* moments, float eps, float* statistics) {
+  sum_moments(queue, tiling, x, partials);
+  const Gathering gathering(tiling);
+  launch(channel_moments_kernel, "channel_moments_kernel", queue, gathering.grid, tiling, gathering.team, partials,
+         moments);
+  const Spanning spanning(queue, tiling, span);
+  launch(span_statistics_kernel, "span_statistics_kernel", queue, spanning.grid, tiling, spanning, moments, eps,
+         statistics);
 }
 
 void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means) {

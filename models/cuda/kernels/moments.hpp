@@ -11,12 +11,17 @@ struct BatchStatistics {
   int64_t positions;  ///< the rows of a sample
   float eps;
   float* statistics;
-  float* running_sums;
+  float* running_sums;  ///< null to leave the running statistics alone
   float* running_counts;
 };
 
 void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
                            const BatchStatistics& results);
+
+/// Group norm's statistics, where each span of channels shares them. `moments` is scratch memory,
+/// Sums[groups][channels].
+void take_span_statistics(const Queue& queue, const Tiling& tiling, int64_t span, const void* x, Sums* partials,
+                          Sums* moments, float eps, float* statistics);
 
 /// `means` is T[groups][channels].
 void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means);

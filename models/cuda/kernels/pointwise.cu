@@ -2,7 +2,7 @@
 
 #include "models/cuda/kernels/pointwise.hpp"
 #include "models/cuda/kernels/tiling.cuh"
-#include "models/formulas/activation.hpp"
+#include "models/formulas/pointwise.hpp"
 
 namespace hpctrain::cuda {
 
@@ -14,8 +14,8 @@ struct ChannelAffine {
 #pragma unroll
     for (int i = 0; i < N; ++i) scale.set(i, 1);
     if (operands.statistics != nullptr) {
-      mean = load<float, N>(operands.statistics, 2 * tiling.channels * share.group + share.channel);
-      scale = load<float, N>(operands.statistics + tiling.channels, 2 * tiling.channels * share.group + share.channel);
+      mean = load<float, N>(operands.statistics, tiling.pair_at(share.group, share.channel));
+      scale = load<float, N>(operands.statistics + tiling.channels, tiling.pair_at(share.group, share.channel));
     } else if (operands.running != nullptr) {
       mean = load<float, N>(operands.running, share.channel);
       const auto variance = load<float, N>(operands.running + tiling.channels, share.channel);
@@ -53,6 +53,18 @@ struct PointwiseRow {
   Pack<T, N> x, residual, dy;
 };
 
+template <typename T, int N, typename Element>
+__device__ __forceinline__ Pack<T, N> pack_of(Element element) {
+  Pack<T, N> pack;
+#pragma unroll
+  for (int i = 0; i < N; ++i) pack.set(i, element(i));
+  return pack;
+}
+
+/// The rows that a thread fetches at once. The smooth activations need more registers, and more time for each row.
+template <Activation kind>
+inline constexpr int rows_in_flight = is_smooth(kind) ? 2 : 4;
+
 template <typename T, int N, Activation kind>
 __global__ void __launch_bounds__(block_threads, 2)
     pointwise_kernel(Tiling tiling, PointwiseOperands operands, void* y) {
@@ -63,15 +75,15 @@ __global__ void __launch_bounds__(block_threads, 2)
   const auto apply = [&](int64_t index, const Row& row) {
     Pack<T, N> result;
 #pragma unroll
-    for (int i = 0; i < N; ++i) result.set(i, activate<kind>(affine(i, row.x[i], row.residual[i])));
+    for (int i = 0; i < N; ++i) result.set(i, activate<kind>(affine(i, row.x[i], row.residual[i]), operands.factor));
     store(y, index, result);
   };
-  share.for_each<4>([&](int64_t index) { return Row::fetch(operands, nullptr, index); }, apply);
+  share.for_each<rows_in_flight<kind>>([&](int64_t index) { return Row::fetch(operands, nullptr, index); }, apply);
 }
 
 template <typename T, int N, Activation kind>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, void* copy, void* second_copy,
+    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, void* dx, void* dresidual,
                            Sums* partials) {
   using Row = PointwiseRow<T, N>;
   const Share share(tiling);
@@ -83,35 +95,34 @@ __global__ void __launch_bounds__(block_threads, 2)
       float dz[N];
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        dz[i] = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i]);
+        dz[i] = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i], operands.factor);
         sums[i] += dz[i];
         products[i] += dz[i] * (row.x[i] - affine.mean[i]);
       }
-      if (copy == nullptr && second_copy == nullptr) return;
-      Pack<T, N> rounded;
-#pragma unroll
-      for (int i = 0; i < N; ++i) rounded.set(i, dz[i]);
-      if (copy != nullptr) store(copy, index, rounded);
-      if (second_copy != nullptr) store(second_copy, index, rounded);
+      if (dx != nullptr) store(dx, index, pack_of<T, N>([&](int i) { return affine.scale[i] * dz[i]; }));
+      if (dresidual != nullptr) store(dresidual, index, pack_of<T, N>([&](int i) { return dz[i]; }));
     };
-    share.for_each<4>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+    share.for_each<rows_in_flight<kind>>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
   }
   if (partials != nullptr)
     store_partials<N>(tiling, share, partials, [&](int i) { return Sums{sums[i], products[i]}; });
 }
 
 __global__ void __launch_bounds__(block_threads)
-    affine_gradients_kernel(Tiling tiling, int team, const Sums* partials, const float* statistics,
+    affine_gradients_kernel(Tiling tiling, int team, PointwiseOperands operands, const Sums* partials,
                             AffineGradients gradients) {
   const int64_t channel = blockIdx.x;
   const Sums total = gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
-    const int64_t first = 2 * group * tiling.channels + channel;
-    const double inverse_std = statistics != nullptr ? statistics[first + tiling.channels] : 0.0F;
+    const int64_t first = tiling.pair_at(group, channel);
+    float inverse_std = 0;
+    if (operands.statistics != nullptr) inverse_std = operands.statistics[first + tiling.channels];
+    if (operands.running != nullptr)
+      inverse_std = 1 / std::sqrt(operands.running[tiling.channels + channel] + operands.eps);
     const double dweight = sums.second * inverse_std;
     if (gradients.corrections != nullptr) {
-      const auto rows = static_cast<double>(tiling.rows_of(group));
-      gradients.corrections[first] = static_cast<float>(sums.first / rows);
-      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std / rows);
+      const double share = inverse_std * operands.weight[channel] / static_cast<double>(tiling.rows_of(group));
+      gradients.corrections[first] = static_cast<float>(sums.first * share);
+      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std * share);
     }
     return Sums{sums.first, dweight};
   });
@@ -120,26 +131,40 @@ __global__ void __launch_bounds__(block_threads)
   if (gradients.dweight != nullptr) gradients.dweight[channel] += static_cast<float>(total.second);
 }
 
+/// Channels that share their statistics share their corrections too.
+__global__ void __launch_bounds__(block_threads)
+    span_corrections_kernel(Tiling tiling, Spanning spanning, float* corrections) {
+  float* slopes = corrections + tiling.channels;
+  average_spans(
+      spanning,
+      [&](int64_t group, int64_t channel) {
+        return Sums{corrections[tiling.pair_at(group, channel)], slopes[tiling.pair_at(group, channel)]};
+      },
+      [&](int64_t group, int64_t channel, const Sums& average) {
+        corrections[tiling.pair_at(group, channel)] = static_cast<float>(average.first);
+        slopes[tiling.pair_at(group, channel)] = static_cast<float>(average.second);
+      });
+}
+
 template <typename T, int N, Activation kind>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_batch_norm_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, const float* corrections,
-                           void* dx) {
+    undo_norm_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, const float* corrections, void* dx) {
   using Row = PointwiseRow<T, N>;
   const Share share(tiling);
   if (share.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, share);
-  const auto offset = load<float, N>(corrections, 2 * tiling.channels * share.group + share.channel);
-  const auto slope = load<float, N>(corrections + tiling.channels, 2 * tiling.channels * share.group + share.channel);
+  const auto offset = load<float, N>(corrections, tiling.pair_at(share.group, share.channel));
+  const auto slope = load<float, N>(corrections + tiling.channels, tiling.pair_at(share.group, share.channel));
   const auto undo = [&](int64_t index, const Row& row) {
     Pack<T, N> result;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float dz = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i]);
-      result.set(i, affine.scale[i] * (dz - offset[i] - slope[i] * (row.x[i] - affine.mean[i])));
+      const float dz = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i], operands.factor);
+      result.set(i, beside_fit(affine.scale[i] * dz, row.x[i] - affine.mean[i], offset[i], slope[i]));
     }
     store(dx, index, result);
   };
-  share.for_each<4>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+  share.for_each<rows_in_flight<kind>>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
 }
 
 /// Calls `function(Pack<T, N>{}, kind)`, with the activation as a compile-time constant.
@@ -149,9 +174,6 @@ static void visit_pointwise(const Tiling& tiling, Activation activation, Functio
              [&](auto pack) { visit_activation(activation, [&](auto kind) { function(pack, kind); }); });
 }
 
-template <Activation kind>
-using ActivationConstant = std::integral_constant<Activation, kind>;
-
 void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y) {
   visit_pointwise(tiling, operands.activation,
                   [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
@@ -160,27 +182,31 @@ void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOp
 }
 
 void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-                     void* copy, void* second_copy, Sums* partials) {
+                     void* dx, void* dresidual, Sums* partials) {
   visit_pointwise(tiling, operands.activation,
                   [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
                     launch(undo_activation_kernel<T, N, kind>, "undo_activation_kernel", queue, tiling.grid(), tiling,
-                           operands, dy, copy, second_copy, partials);
+                           operands, dy, dx, dresidual, partials);
                   });
 }
 
-void gather_affine_gradients(const Queue& queue, const Tiling& tiling, const Sums* partials, const float* statistics,
-                             const AffineGradients& gradients) {
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
+                             const Sums* partials, const AffineGradients& gradients) {
   const Gathering gathering(tiling);
-  launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, partials,
-         statistics, gradients);
+  launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, operands,
+         partials, gradients);
+  if (span == 1 || gradients.corrections == nullptr) return;
+  const Spanning spanning(queue, tiling, span);
+  launch(span_corrections_kernel, "span_corrections_kernel", queue, spanning.grid, tiling, spanning,
+         gradients.corrections);
 }
 
-void undo_batch_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-                     const float* corrections, void* dx) {
+void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
+               const float* corrections, void* dx) {
   visit_pointwise(tiling, operands.activation,
                   [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
-                    launch(undo_batch_norm_kernel<T, N, kind>, "undo_batch_norm_kernel", queue, tiling.grid(), tiling,
-                           operands, dy, corrections, dx);
+                    launch(undo_norm_kernel<T, N, kind>, "undo_norm_kernel", queue, tiling.grid(), tiling, operands, dy,
+                           corrections, dx);
                   });
 }
 

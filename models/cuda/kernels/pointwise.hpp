@@ -3,13 +3,14 @@
 #include "models/cuda/kernels/tiling.hpp"
 #include "models/plan/steps.hpp"
 
-// The kernels of PointwiseForward and PointwiseBackward. Under batch norm the tiling's groups are the micro-batches.
+// The kernels of PointwiseForward and PointwiseBackward. The samples of a tiling's group share their statistics.
 
 namespace hpctrain::cuda {
 
 /// Where a Pointwise's operands are. Each that is null is left out of the formula.
 struct PointwiseOperands {
   Activation activation;
+  float factor;
   float eps;
   const void* x;
   const void* residual;
@@ -21,23 +22,24 @@ struct PointwiseOperands {
 
 void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y);
 
-/// Works out dz, the gradient of the activation's input, and writes it to each of `copy` and `second_copy` that is not
-/// null. Unless `partials` is null, it leaves there the sums of dz and of dz * (x - mean).
+/// Works out dz, the gradient of the activation's input. It writes dz to `dresidual`, dz * weight / std to `dx`, and
+/// the sums of dz and of dz * (x - mean) to `partials`. Each may be null.
 void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-                     void* copy, void* second_copy, Sums* partials);
+                     void* dx, void* dresidual, Sums* partials);
 
 /// What is made of those sums. Each may be null.
 struct AffineGradients {
   float* dweight;
   float* dbias;
-  float* corrections;  ///< for `undo_batch_norm`: float[groups][2][C], the offsets and then the slopes
+  float* corrections;  ///< for `undo_norm`: float[groups][2][C], the offsets and then the slopes
 };
 
-void gather_affine_gradients(const Queue& queue, const Tiling& tiling, const Sums* partials, const float* statistics,
-                             const AffineGradients& gradients);
+/// `span` consecutive channels share their statistics.
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
+                             const Sums* partials, const AffineGradients& gradients);
 
-/// dx = weight / std * (dz - offset - slope * (x - mean)).
-void undo_batch_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-                     const float* corrections, void* dx);
+/// dx = dz * weight / std - offset - slope * (x - mean).
+void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
+               const float* corrections, void* dx);
 
 }  // namespace hpctrain::cuda

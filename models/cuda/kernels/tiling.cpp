@@ -47,4 +47,11 @@ Gathering::Gathering(const Tiling& tiling) : team(std::min<int>(std::bit_floor(t
   grid = {static_cast<unsigned>(tiling.channels), static_cast<unsigned>(threads)};
 }
 
+Spanning::Spanning(const Queue& queue, const Tiling& tiling, int64_t channels_each)
+    : span(channels_each),
+      spans_in_group(tiling.channels / span),
+      spans(tiling.groups * spans_in_group),
+      team(static_cast<int>(std::bit_floor(std::min<uint64_t>(span, warp_threads)))),
+      grid(flat_grid(queue, spans * team)) {}
+
 }  // namespace hpctrain::cuda

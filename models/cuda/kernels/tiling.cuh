@@ -81,4 +81,26 @@ __device__ __forceinline__ Sums gather_partials(const Tiling& tiling, int team, 
   return block_sum(total);
 }
 
+/// For the grid of a Spanning. It averages `read(group, channel)` over each span, and then calls
+/// `write(group, channel, average)` for each of the span's channels.
+template <typename Read, typename Write>
+__device__ __forceinline__ void average_spans(const Spanning& spanning, Read read, Write write) {
+  const int team = spanning.team;
+  const int member = static_cast<int>(threadIdx.x % team);
+  // Whole warps go round together, as the shuffles need.
+  const int64_t threads = (spanning.spans * team + warp_threads - 1) / warp_threads * warp_threads;
+  for (int64_t thread = grid_thread(); thread < threads; thread += grid_threads()) {
+    const int64_t index = thread / team;
+    const int64_t group = index / spanning.spans_in_group;
+    const int64_t first = index % spanning.spans_in_group * spanning.span;
+    const int64_t end = index < spanning.spans ? first + spanning.span : first;
+    Sums sums{};
+    for (int64_t channel = first + member; channel < end; channel += team) add(sums, read(group, channel));
+    sums = team_sum(sums, team);
+    const auto count = static_cast<double>(spanning.span);
+    const Sums average{sums.first / count, sums.second / count};
+    for (int64_t channel = first + member; channel < end; channel += team) write(group, channel, average);
+  }
+}
+
 }  // namespace hpctrain::cuda

@@ -24,6 +24,9 @@ struct Tiling {
   /// Room for the blocks' partial results, which are Sums[channels][groups][chunks].
   size_t partials_bytes() const { return sizeof(Sums) * channels * groups * chunks; }
 
+  /// Where an array float[groups][2][channels] has the first of a channel's two numbers.
+  HPCTRAIN_HOST_DEVICE int64_t pair_at(int64_t group, int64_t channel) const { return 2 * group * channels + channel; }
+
   HPCTRAIN_HOST_DEVICE int64_t rows_of(int64_t group) const {
     const int64_t left = rows - group * group_rows;
     return left < group_rows ? left : group_rows;
@@ -38,6 +41,15 @@ Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, 
 struct Gathering {
   explicit Gathering(const Tiling& tiling);
 
+  int team;
+  Grid grid;
+};
+
+/// How a team of threads takes each span of `span` consecutive channels, in each of a tiling's groups.
+struct Spanning {
+  Spanning(const Queue& queue, const Tiling& tiling, int64_t channels_each);
+
+  int64_t span, spans_in_group, spans;
   int team;
   Grid grid;
 };

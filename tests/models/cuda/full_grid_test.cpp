@@ -35,7 +35,8 @@ class FullGrids : public PrecisionTest {
     EXPECT_TRUE(is_close(bench_.get(buffer), expected.values, expected.sizes, rounded_by)) << "buffer " << buffer.id;
   }
 
-  void check_batch_norm(const Shape& shape, int64_t samples, int64_t micro_batch) {
+  /// Batch norm, unless it has `groups`.
+  void check_norm(const Shape& shape, int64_t samples, int64_t micro_batch, int64_t groups = 0) {
     const int64_t count = samples * shape.elements();
     const int64_t channels = shape.channels;
     reference::PointwiseInputs in{.micro_batch = micro_batch,
@@ -44,8 +45,9 @@ class FullGrids : public PrecisionTest {
                                   .bias = rounded(draw_.normal(channels))};
     in.x.front() = 0;  // as at a padded corner: a poor origin for the variance
     const Pointwise formula{.shape = shape,
-                            .affine = Affine::batch_norm,
+                            .affine = groups > 0 ? Affine::group_norm : Affine::batch_norm,
                             .eps = 1e-5F,
+                            .groups = groups,
                             .x = holding(bench_.tensor(), in.x),
                             .weight = holding(bench_.floats(), in.weight),
                             .bias = holding(bench_.floats(), in.bias),
@@ -55,7 +57,7 @@ class FullGrids : public PrecisionTest {
     const auto outputs = reference::pointwise(formula, in);
     expect_close(forward.y, outputs.y, rounding());
     expect_close(formula.statistics, outputs.statistics);
-    expect_close(forward.running_sums, outputs.running_sums);
+    if (groups == 0) expect_close(forward.running_sums, outputs.running_sums);
 
     const Values dy = exact(draw_.normal(count));
     const PointwiseBackward backward{
@@ -72,9 +74,11 @@ class FullGrids : public PrecisionTest {
   Draw draw_{2};
 };
 
-TEST_P(FullGrids, BatchNormOfLongMicroBatches) { check_batch_norm({264, {1, 13, 15}, 2}, 5, 3); }
+TEST_P(FullGrids, BatchNormOfLongMicroBatches) { check_norm({264, {1, 13, 15}, 2}, 5, 3); }
 
-TEST_P(FullGrids, BatchNormOfMoreMicroBatchesThanABlockHasThreads) { check_batch_norm({3, {1, 1, 5}, 1}, 601, 2); }
+TEST_P(FullGrids, BatchNormOfMoreMicroBatchesThanABlockHasThreads) { check_norm({3, {1, 1, 5}, 1}, 601, 2); }
+
+TEST_P(FullGrids, GroupNormOfMoreGroupsThanTheGridHasTeams) { check_norm({264}, 101, 1, 88); }
 
 TEST_P(FullGrids, MaxPool) {
   const PoolGeometry geometry = make_pool({5, {1, 47, 45}, 2}, cubic_window(2, 3, 2, 1));

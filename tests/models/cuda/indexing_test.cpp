@@ -45,6 +45,12 @@ TEST(Tiling, FillsAnH100WhetherMicroBatchesAreFewOrMany) {
   }
 }
 
+TEST(Tiling, FillsAnH100WithOneHugeSample) {
+  const Tiling tiling = make_tiling(h100, Precision::bf16, {32, {512, 512, 512}, 3}, 1, 1, summing_blocks);
+  EXPECT_GE(tiling.grid().blocks, 2U * h100.multiprocessors);
+  EXPECT_EQ(tiling.rows_of(0) * tiling.channels, int64_t{1} << 32);
+}
+
 TEST(Tiling, RefusesMoreBlocksThanAGridHolds) {
   EXPECT_THROW(make_tiling(h100, Precision::fp32, {1 << 20}, 1 << 20, 1, mapping_blocks), Error);
 }

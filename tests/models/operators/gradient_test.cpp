@@ -64,18 +64,23 @@ TEST(Gradients, ConvolutionsAndLinearLayers) {
 
 TEST(Gradients, PointwiseFormulas) {
   Draw draw(1);
-  for (const Affine affine : {Affine::none, Affine::bias, Affine::batch_norm}) {
-    for (int i = 0; i < 8; ++i) {
-      const Pointwise formula{draw.shape(i / 2), affine, i % 2 == 0 ? Activation::none : Activation::relu, 1e-3F};
+  for (const Affine affine : reference::all_affines) {
+    for (int i = 0; i < 16; ++i) {
+      Pointwise formula{draw.shape(i % 4), affine, reference::all_activations.at(i / 2), 1e-3F, -0.3F};
+      formula.groups = reference::draw_groups(draw, formula.shape);
       SCOPED_TRACE(to_string(formula.shape));
       const int64_t count = 7 * formula.shape.elements(), channels = formula.shape.channels;
-      reference::PointwiseInputs in{3, draw.normal(count), draw.normal(count), draw.normal(channels),
-                                    draw.normal(channels)};
+      reference::PointwiseInputs in{3,
+                                    draw.normal(count),
+                                    draw.normal(count),
+                                    draw.normal(channels),
+                                    draw.normal(channels),
+                                    draw.uniform(2 * channels, 0.1, 2)};
       const Values dy = draw.normal(count);
       const auto gradients = reference::pointwise_gradients(formula, in, dy);
       const auto forward = [&] { return reference::pointwise(formula, in).y.values; };
       EXPECT_TRUE(is_gradient(gradients.dx.values, in.x, forward, dy));
-      EXPECT_TRUE(is_gradient(gradients.dresidual, in.residual, forward, dy));
+      EXPECT_TRUE(is_gradient(gradients.dresidual.values, in.residual, forward, dy));
       if (affine == Affine::none) continue;
       EXPECT_TRUE(is_gradient(gradients.dbias.values, in.bias, forward, dy));
       if (affine == Affine::bias) continue;

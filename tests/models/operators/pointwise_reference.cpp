@@ -2,21 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 namespace hpctrain::test::reference {
 namespace {
 
-/// One channel of one micro-batch, and how it is normalised.
+/// The values that share their statistics, and how they are normalised.
 struct Group {
-  int64_t micro_batch = 0;
-  int64_t channel = 0;
+  int64_t row = 0;  ///< of Pointwise::statistics
+  int64_t channel = 0, span = 1;
   int64_t samples = 0;
   std::vector<int64_t> indices;
   double mean = 0;
   double variance = 0;
   double inverse_std = 1;
-  double weight = 1;
-  double bias = 0;
 
   double count() const { return static_cast<double>(indices.size()); }
   double normalised(double x) const { return (x - mean) * inverse_std; }
@@ -25,11 +25,13 @@ struct Group {
   double normalised_size(double x) const { return conditioning() * (1 + std::abs(normalised(x))); }
 };
 
-void set_affine(const Pointwise& formula, const PointwiseInputs& in, Group& group) {
-  if (formula.affine == Affine::none) return;
-  group.bias = in.bias.at(group.channel);
-  if (formula.affine == Affine::bias) return;
-  group.weight = in.weight.at(group.channel);
+bool is_norm(Affine affine) { return affine != Affine::none && affine != Affine::bias; }
+
+double weight_of(const Pointwise& formula, const PointwiseInputs& in, int64_t element) {
+  return is_norm(formula.affine) ? in.weight.at(element % formula.shape.channels) : 1;
+}
+
+void set_statistics(const Pointwise& formula, const PointwiseInputs& in, Group& group) {
   if (formula.affine == Affine::running_norm) {
     group.mean = in.running.at(group.channel);
     group.variance = in.running.at(formula.shape.channels + group.channel);
@@ -45,13 +47,16 @@ std::vector<Group> groups_of(const Pointwise& formula, const PointwiseInputs& in
   const Shape& shape = formula.shape;
   const int64_t samples = std::ssize(in.x) / shape.elements();
   std::vector<Group> groups;
-  for (int64_t first = 0; first < samples; first += in.micro_batch) {
-    for (int64_t c = 0; c < shape.channels; ++c) {
-      Group group{first / in.micro_batch, c, std::min(in.micro_batch, samples - first)};
-      for (int64_t row = 0; row < group.samples * shape.positions(); ++row) {
-        group.indices.push_back(first * shape.elements() + row * shape.channels + c);
+  const bool by_sample = formula.affine == Affine::group_norm;
+  const int64_t together = by_sample ? 1 : in.micro_batch;
+  const int64_t span = by_sample ? shape.channels / formula.groups : 1;
+  for (int64_t first = 0; first < samples; first += together) {
+    for (int64_t c = 0; c < shape.channels; c += span) {
+      Group group{first / together, c, span, std::min(together, samples - first)};
+      for (int64_t i = 0; i < group.samples * shape.positions() * span; ++i) {
+        group.indices.push_back(first * shape.elements() + i / span * shape.channels + c + i % span);
       }
-      set_affine(formula, in, group);
+      if (is_norm(formula.affine)) set_statistics(formula, in, group);
       groups.push_back(std::move(group));
     }
   }
@@ -67,10 +72,12 @@ void add_term(Sized& sum, int64_t index, double value, double size) {
 
 void add_statistics(const Group& group, int64_t channels, PointwiseOutputs& out) {
   const int64_t c = group.channel;
-  const int64_t first = group.micro_batch * 2 * channels;
+  const int64_t first = group.row * 2 * channels;
   const double mean_size = group.conditioning() / group.inverse_std;
-  add_term(out.statistics, first + c, group.mean, mean_size);
-  add_term(out.statistics, first + channels + c, group.inverse_std, group.inverse_std * group.conditioning());
+  for (int64_t at = first + c; at < first + c + group.span; ++at) {
+    add_term(out.statistics, at, group.mean, mean_size);
+    add_term(out.statistics, at + channels, group.inverse_std, group.inverse_std * group.conditioning());
+  }
   if (group.indices.size() == 1) return;
   const double n = group.samples;
   const double unbiased = group.variance * group.count() / (group.count() - 1);
@@ -82,53 +89,86 @@ void add_statistics(const Group& group, int64_t channels, PointwiseOutputs& out)
 
 }  // namespace
 
+Activated activated(Activation kind, double z, double factor) {
+  const double sigmoid = 1 / (1 + std::exp(-z));
+  const double bump = sigmoid / (1 + std::exp(z));
+  switch (kind) {
+    case Activation::none: break;
+    case Activation::scale: return {z * factor, factor};
+    case Activation::relu: return z <= 0 ? Activated{0, 0} : Activated{z, 1};
+    case Activation::leaky_relu: return z > 0 ? Activated{z, 1} : Activated{z * factor, factor};
+    case Activation::sigmoid: return {sigmoid, bump, bump};
+    case Activation::silu: return {z * sigmoid, sigmoid + z * bump, bump * (2 + std::abs(z))};
+    case Activation::tanh: return {std::tanh(z), std::pow(std::cosh(z), -2), 2 * std::pow(std::cosh(z), -2)};
+    case Activation::gelu: {
+      const double below = std::erfc(-z / std::numbers::sqrt2) / 2;
+      const double density = std::exp(-z * z / 2) / std::sqrt(2 * std::numbers::pi);
+      return {z * below, below + z * density, density * (2 + z * z)};
+    }
+  }
+  return {z, 1};
+}
+
+int64_t draw_groups(Draw& draw, const Shape& shape) {
+  return std::gcd(shape.channels, draw.one_of({1, 2, 3, 4, 8, shape.channels}));
+}
+
 PointwiseOutputs pointwise(const Pointwise& formula, const PointwiseInputs& in) {
   const int64_t channels = formula.shape.channels;
   const std::vector<Group> groups = groups_of(formula, in);
   PointwiseOutputs out{.before_activation = zeros(in.x.size()),
-                       .statistics = zeros(2 * groups.size()),
+                       .statistics = zeros(2 * groups.size() * groups.front().span),
                        .running_sums = zeros(2 * channels),
                        .running_counts = Values(2 * channels)};
   for (const Group& group : groups) {
     add_statistics(group, channels, out);
     for (const int64_t i : group.indices) {
       const double residual = in.residual.empty() ? 0 : in.residual[i];
-      add_term(out.before_activation, i, group.normalised(in.x[i]) * group.weight + group.bias + residual,
-               group.normalised_size(in.x[i]) * std::abs(group.weight) + std::abs(group.bias) + std::abs(residual));
+      const double weight = weight_of(formula, in, i);
+      const double bias = formula.affine == Affine::none ? 0 : in.bias.at(i % channels);
+      add_term(out.before_activation, i, group.normalised(in.x[i]) * weight + bias + residual,
+               group.normalised_size(in.x[i]) * std::abs(weight) + std::abs(bias) + std::abs(residual));
     }
   }
   out.y = out.before_activation;
-  if (formula.activation == Activation::relu) {
-    for (double& y : out.y.values) y = y < 0 ? 0 : y;
+  const double steepest = std::max(1.0F, std::abs(formula.factor));
+  for (size_t i = 0; i < in.x.size(); ++i) {
+    out.y.values[i] = activated(formula.activation, out.y.values[i], formula.factor).value;
+    out.y.sizes[i] *= steepest;
   }
   return out;
 }
 
 PointwiseGradients pointwise_gradients(const Pointwise& formula, const PointwiseInputs& in, const Values& dy) {
-  Values dz = dy;
-  if (formula.activation == Activation::relu) {
-    const Values z = pointwise(formula, in).before_activation.values;
-    for (size_t i = 0; i < z.size(); ++i) dz[i] = z[i] <= 0 ? 0 : dy[i];
+  const int64_t channels = formula.shape.channels;
+  const Sized z = pointwise(formula, in).before_activation;
+  Sized dz = zeros(dy.size());
+  for (int64_t i = 0; i < std::ssize(dy); ++i) {
+    const Activated at = activated(formula.activation, z.values[i], formula.factor);
+    add_term(dz, i, dy[i] * at.derivative,
+             std::abs(dy[i]) * (std::abs(at.derivative) + at.curvature * z.sizes[i] + underflow));
   }
-  PointwiseGradients out{zeros(dy.size()), zeros(formula.shape.channels), zeros(formula.shape.channels), dz};
+  PointwiseGradients out{zeros(dy.size()), zeros(channels), zeros(channels), dz};
   for (const Group& group : groups_of(formula, in)) {
     double sum = 0;
     double moment = 0;
     double size = 0;
     for (const int64_t i : group.indices) {
-      sum += dz[i];
-      moment += dz[i] * group.normalised(in.x[i]);
-      size += std::abs(dz[i]) * group.normalised_size(in.x[i]);
-      add_term(out.dbias, group.channel, dz[i], std::abs(dz[i]));
+      const double gain = weight_of(formula, in, i) * group.inverse_std;
+      const double product = dz.values[i] * group.normalised(in.x[i]);
+      const double product_size = dz.sizes[i] * group.normalised_size(in.x[i]);
+      sum += gain * dz.values[i];
+      moment += gain * product;
+      size += std::abs(gain) * product_size;
+      add_term(out.dbias, i % channels, dz.values[i], dz.sizes[i]);
+      add_term(out.dweight, i % channels, product, product_size);
+      add_term(out.dx, i, gain * dz.values[i], std::abs(gain) * dz.sizes[i]);
     }
-    add_term(out.dweight, group.channel, moment, size);
-    const double gain = group.weight * group.inverse_std;
+    if (formula.affine != Affine::batch_norm && formula.affine != Affine::group_norm) continue;
     for (const int64_t i : group.indices) {
-      add_term(out.dx, i, gain * dz[i], std::abs(gain * dz[i]));
-      if (formula.affine != Affine::batch_norm) continue;
       const double normalised = group.normalised(in.x[i]);
-      add_term(out.dx, i, -gain * (sum + normalised * moment) / group.count(),
-               std::abs(gain) * (1 + std::abs(normalised)) * size / group.count());
+      add_term(out.dx, i, -(sum + normalised * moment) / group.count(),
+               (1 + std::abs(normalised)) * size / group.count());
     }
   }
   return out;

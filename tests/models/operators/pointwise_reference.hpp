@@ -1,14 +1,25 @@
 #pragma once
 
+#include <array>
+
 #include "models/plan/steps.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::test::reference {
 
+inline constexpr std::array all_affines{Affine::none, Affine::bias, Affine::batch_norm, Affine::group_norm,
+                                        Affine::running_norm};
+inline constexpr std::array all_activations{Activation::none,    Activation::relu, Activation::leaky_relu,
+                                            Activation::gelu,    Activation::silu, Activation::tanh,
+                                            Activation::sigmoid, Activation::scale};
+
 /// A result, and for each element the size of the terms behind it, which is what float32 arithmetic errs by a part of.
 struct Sized {
   Values values, sizes;
 };
+
+/// As a size, it allows for results that are too small for a float, such as those in a smooth activation's tails.
+inline constexpr double underflow = 1e-30;
 
 /// What a Pointwise reads. Those that it lacks are empty.
 struct PointwiseInputs {
@@ -23,9 +34,18 @@ struct PointwiseOutputs {
 };
 
 struct PointwiseGradients {
-  Sized dx, dweight, dbias;
-  Values dresidual;
+  Sized dx, dweight, dbias, dresidual;
 };
+
+/// An activation at one input.
+struct Activated {
+  double value, derivative;
+  double curvature = 0;  ///< bounds the second derivative, and the terms of the first, nearby
+};
+Activated activated(Activation kind, double z, double factor);
+
+/// Some number of groups that divides the channels.
+int64_t draw_groups(Draw& draw, const Shape& shape);
 
 /// The sums start from zero.
 PointwiseOutputs pointwise(const Pointwise& formula, const PointwiseInputs& in);

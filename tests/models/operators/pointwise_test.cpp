@@ -1,4 +1,3 @@
-#include <array>
 #include <cmath>
 
 #include "tests/models/operators/bench.hpp"
@@ -6,6 +5,10 @@
 
 namespace hpctrain::test {
 namespace {
+
+using reference::all_activations;
+using reference::all_affines;
+using reference::underflow;
 
 struct PointwiseCase {
   Shape shape;
@@ -18,9 +21,13 @@ struct PointwiseCase {
   bool with_nan = false;
   bool with_dx = true;
   bool with_dresidual = true;
+  bool frozen = false;
+  float factor = 0.3F;
+  int64_t groups = 1;
 
   bool has_bias() const { return affine != Affine::none; }
-  bool has_weight() const { return affine == Affine::batch_norm || affine == Affine::running_norm; }
+  bool has_weight() const { return has_statistics() || affine == Affine::running_norm; }
+  bool has_statistics() const { return affine == Affine::batch_norm || affine == Affine::group_norm; }
 };
 
 Buffer floats_if(Bench& bench, bool wanted) { return wanted ? bench.floats() : Buffer{}; }
@@ -31,12 +38,14 @@ Pointwise formula_for(Bench& bench, const PointwiseCase& c) {
           .affine = c.affine,
           .activation = c.activation,
           .eps = c.residual ? 1e-3F : 1e-5F,
+          .factor = c.factor,
+          .groups = c.groups,
           .x = bench.tensor(),
           .residual = tensor_if(bench, c.residual),
           .weight = floats_if(bench, c.has_weight()),
           .bias = floats_if(bench, c.has_bias()),
           .running = floats_if(bench, c.affine == Affine::running_norm),
-          .statistics = floats_if(bench, c.affine == Affine::batch_norm)};
+          .statistics = floats_if(bench, c.has_statistics())};
 }
 
 void set_inputs(Bench& bench, const Pointwise& formula, const reference::PointwiseInputs& in) {
@@ -48,11 +57,13 @@ void set_inputs(Bench& bench, const Pointwise& formula, const reference::Pointwi
 }
 
 /// The plan may have given to other steps whatever the backward step does not need.
-void spoil_unneeded(Bench& bench, const Pointwise& formula, const reference::PointwiseInputs& in) {
-  if (formula.activation != Activation::none) return;
+void spoil_unneeded(Bench& bench, const PointwiseCase& c, const Pointwise& formula,
+                    const reference::PointwiseInputs& in) {
+  if (c.activation != Activation::none && c.activation != Activation::scale) return;
   bench.set_to_nan(formula.residual, in.x.size());
   bench.set_to_nan(formula.bias, in.bias.size());
-  if (formula.affine != Affine::batch_norm) bench.set_to_nan(formula.x, in.x.size());
+  const bool needs_x = (c.has_statistics() && c.with_dx) || (c.has_weight() && !c.frozen);
+  if (!needs_x) bench.set_to_nan(formula.x, in.x.size());
 }
 
 testing::AssertionResult was_added(const Values& actual, const Values& start, const reference::Sized& sum) {
@@ -64,9 +75,10 @@ class PointwiseSteps : public PrecisionTest {
   void check(const PointwiseCase& c) {
     SCOPED_TRACE(testing::Message() << to_string(c.shape) << " affine " << static_cast<int>(c.affine) << " activation "
                                     << static_cast<int>(c.activation) << " residual " << c.residual << " micro_batch "
-                                    << c.micro_batch);
+                                    << c.micro_batch << " groups " << c.groups << " factor " << c.factor << " frozen "
+                                    << c.frozen);
     check_forward(c);
-    if (c.affine != Affine::running_norm && !c.with_nan) check_backward(c);
+    if (!c.with_nan) check_backward(c);
   }
 
   reference::PointwiseInputs draw_inputs(const PointwiseCase& c, int64_t samples) {
@@ -79,7 +91,7 @@ class PointwiseSteps : public PrecisionTest {
                                   .bias = rounded(draw_.normal(channels)),
                                   .running = rounded(draw_.normal(channels, c.mean))};
     for (const double variance : rounded(draw_.uniform(channels, 0.01, 2))) in.running.push_back(variance);
-    // ReLU passes no gradient at exactly zero.
+    // Exactly zero counts as the negative side of a kink.
     if (c.affine == Affine::none) in.x.front() = c.residual ? -in.residual.front() : 0;
     if (c.with_nan) in.x.at(draw_.between(0, count - 1)) = NAN;
     return in;
@@ -105,14 +117,15 @@ class PointwiseSteps : public PrecisionTest {
       bench.run(*op, {samples}, {step.y, step.formula.statistics, step.running_sums, step.running_counts});
 
       EXPECT_TRUE(is_close(bench.get(step.y), expected.y.values, expected.y.sizes, rounding()));
-      if (!normalises) continue;
+      if (!c.has_statistics()) continue;
       EXPECT_TRUE(is_close(bench.get(step.formula.statistics), expected.statistics.values, expected.statistics.sizes));
+      if (!normalises) continue;
       EXPECT_TRUE(was_added(bench.get(step.running_sums), sums, expected.running_sums));
       EXPECT_TRUE(is_exactly(bench.get(step.running_counts), plus(counts, expected.running_counts)));
     }
   }
 
-  /// Zero wherever rounding could put ReLU's input on either side of its kink.
+  /// Zero wherever rounding could put the activation's input on either side of a kink.
   Values draw_dy(const PointwiseCase& c, const reference::Sized& z) {
     Values dy = exact(draw_.normal(std::ssize(z.values)));
     if (c.affine == Affine::none) return dy;
@@ -128,8 +141,8 @@ class PointwiseSteps : public PrecisionTest {
                                  .dy = bench.tensor(),
                                  .dx = tensor_if(bench, c.with_dx),
                                  .dresidual = tensor_if(bench, c.residual && c.with_dresidual),
-                                 .dweight = floats_if(bench, c.has_weight()),
-                                 .dbias = floats_if(bench, c.has_bias())};
+                                 .dweight = floats_if(bench, c.has_weight() && !c.frozen),
+                                 .dbias = floats_if(bench, c.has_bias() && !c.frozen)};
     const auto op = bench.make(step, c.micro_batch, c.pass_sizes);
     for (const int64_t samples : c.pass_sizes) {
       SCOPED_TRACE(testing::Message() << "backward, " << samples << " samples");
@@ -139,7 +152,7 @@ class PointwiseSteps : public PrecisionTest {
       const auto expected = reference::pointwise_gradients(step.formula, in, dy);
       const Values start = rounded(draw_.normal(c.shape.channels));
       set_inputs(bench, step.formula, in);
-      spoil_unneeded(bench, step.formula, in);
+      spoil_unneeded(bench, c, step.formula, in);
       bench.set(step.formula.statistics, rounded(forward.statistics.values));
       bench.set(step.dy, dy);
       for (const Buffer written : {step.dx, step.dresidual}) bench.set_to_nan(written, dy.size());
@@ -149,8 +162,15 @@ class PointwiseSteps : public PrecisionTest {
       if (step.dx) {
         EXPECT_TRUE(is_close(bench.get(step.dx), expected.dx.values, expected.dx.sizes, rounding()));
       }
+      if (step.dx && c.affine == Affine::group_norm && c.shape.elements() == c.groups) {
+        // Adam would make full steps of any rounding noise here.
+        EXPECT_TRUE(is_exactly(bench.get(step.dx), Values(dy.size())));
+      }
       if (step.dresidual) {
-        EXPECT_TRUE(is_exactly(bench.get(step.dresidual), expected.dresidual));
+        const auto& [values, sizes] = expected.dresidual;
+        const bool only_picks = c.activation == Activation::none || c.activation == Activation::relu;
+        const Values actual = bench.get(step.dresidual);
+        EXPECT_TRUE(only_picks ? is_exactly(actual, values) : is_close(actual, values, sizes, rounding()));
       }
       if (step.dweight) {
         EXPECT_TRUE(was_added(bench.get(step.dweight), start, expected.dweight));
@@ -164,34 +184,97 @@ class PointwiseSteps : public PrecisionTest {
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
-constexpr std::array all_affines{Affine::none, Affine::bias, Affine::batch_norm, Affine::running_norm};
-
 TEST_P(PointwiseSteps, EveryFormulaOnRandomShapes) {
   for (const Affine affine : all_affines) {
-    for (const Activation activation : {Activation::none, Activation::relu}) {
-      for (int i = 0; i < 8; ++i) {
+    for (const Activation activation : all_activations) {
+      const int rounds = activation == Activation::none || activation == Activation::relu ? 8 : 4;
+      for (int i = 0; i < rounds; ++i) {
         const int64_t micro_batch = draw_.between(1, 4);
-        check({draw_.shape(i / 2), affine, activation, i % 2 == 1, micro_batch, {micro_batch, draw_.between(5, 9)}});
+        PointwiseCase c{draw_.shape(i * 4 / rounds),       affine, activation, i % 2 == 1, micro_batch,
+                        {micro_batch, draw_.between(5, 9)}};
+        c.groups = reference::draw_groups(draw_, c.shape);
+        check(c);
       }
     }
   }
 }
 
 TEST_P(PointwiseSteps, OptionalGradientsMayBeAbsent) {
-  for (const Affine affine : {Affine::none, Affine::bias, Affine::batch_norm}) {
-    for (const Activation activation : {Activation::none, Activation::relu}) {
-      for (const bool with_dx : {false, true}) {
+  for (const Affine affine : all_affines) {
+    for (const Activation activation : {Activation::none, Activation::relu, Activation::silu, Activation::scale}) {
+      for (int wanted = 1; wanted < 7; ++wanted) {
         check({.shape = draw_.shape(2),
                .affine = affine,
                .activation = activation,
                .residual = true,
-               .with_dx = with_dx,
-               .with_dresidual = !with_dx});
+               .pass_sizes = {3},
+               .with_dx = (wanted & 1) != 0,
+               .with_dresidual = (wanted & 2) != 0,
+               .frozen = (wanted & 4) == 0});
       }
-      if (affine == Affine::none) continue;
-      check({.shape = draw_.shape(2), .affine = affine, .activation = activation, .with_dx = false});
     }
   }
+}
+
+TEST_P(PointwiseSteps, FactorsMayBeZeroNegativeOrLarge) {
+  for (const Activation activation : {Activation::leaky_relu, Activation::scale}) {
+    for (const float factor : {0.0F, -0.5F, 3.0F}) {
+      for (const Affine affine : {Affine::none, Affine::batch_norm}) {
+        check(
+            {.shape = draw_.shape(1), .affine = affine, .activation = activation, .residual = true, .factor = factor});
+      }
+    }
+  }
+}
+
+TEST_P(PointwiseSteps, ActivationsKeepTheirDigitsAtEveryMagnitude) {
+  Values z = draw_.uniform(3000, -10, 10);
+  for (int exponent = -240; exponent < 512; ++exponent) {
+    z.insert(z.end(), {std::exp2(exponent / 4.0), -std::exp2(exponent / 4.0)});
+  }
+  z.push_back(0);
+  z = exact(z);
+  constexpr double two_ulps = 0x1p-22 / arithmetic_error;
+  for (const Activation activation : all_activations) {
+    SCOPED_TRACE(static_cast<int>(activation));
+    Bench bench(GetParam());
+    const Pointwise formula =
+        formula_for(bench, {.shape = {std::ssize(z)}, .affine = Affine::none, .activation = activation});
+    const PointwiseForward forward{formula, bench.tensor()};
+    const PointwiseBackward backward{formula, bench.tensor(), bench.tensor()};
+    bench.set(formula.x, z);
+    bench.set(backward.dy, Values(z.size(), 1));
+    for (const Buffer written : {forward.y, backward.dx}) bench.set_to_nan(written, z.size());
+    bench.run(*bench.make(forward), {1}, {forward.y});
+    bench.run(*bench.make(backward), {1}, {backward.dx});
+
+    // Four ulps of the result, and what moving the input by two would do.
+    reference::Sized y, dx;
+    for (const double input : z) {
+      const auto [value, derivative, curvature] = reference::activated(activation, input, formula.factor);
+      y.values.push_back(value);
+      y.sizes.push_back(two_ulps * (2 * std::abs(value) + std::abs(derivative * input)) + underflow);
+      dx.values.push_back(derivative);
+      dx.sizes.push_back(two_ulps * (2 * std::abs(derivative) + curvature * std::abs(input)) + underflow);
+    }
+    EXPECT_TRUE(is_close(bench.get(forward.y), y.values, y.sizes, rounding()));
+    EXPECT_TRUE(is_close(bench.get(backward.dx), dx.values, dx.sizes, rounding()));
+  }
+}
+
+TEST_P(PointwiseSteps, GroupsOfAnySize) {
+  const auto check_groups = [&](const Shape& shape, int64_t groups, int64_t samples) {
+    check({.shape = shape,
+           .affine = Affine::group_norm,
+           .activation = Activation::silu,
+           .pass_sizes = {samples},
+           .groups = groups});
+  };
+  for (const int64_t groups : {1, 2, 8, 40, 120}) check_groups({120, {1, 1, 5}, 1}, groups, 3);
+  for (const int64_t groups : {1, 3, 6}) check_groups({6}, groups, 70);
+  check_groups({8}, 8, 3);
+  check_groups({1030, {1, 1, 2}, 1}, 5, 2);
+  check_groups({8, {17, 18, 19}, 3}, 2, 1);
 }
 
 TEST_P(PointwiseSteps, ManyPositions) {
@@ -219,9 +302,14 @@ TEST_P(PointwiseSteps, MeanFarAboveTheDeviation) {
   const double mean = GetParam() == Precision::bf16 ? 200 : 2000;
   check({.shape = {8, {1, 15, 16}, 2}, .mean = mean});
   check({.shape = {3, {1, 1, 700}, 1}, .activation = Activation::none, .mean = -mean});
+  check({.shape = {8, {1, 15, 16}, 2}, .affine = Affine::group_norm, .mean = mean, .groups = 2});
+  check({.shape = {6, {1, 1, 70}, 1}, .affine = Affine::running_norm, .mean = -mean});
 }
 
-TEST_P(PointwiseSteps, NanGetsThroughReluAndStaysInItsMicroBatch) {
+TEST_P(PointwiseSteps, NanGetsThroughActivationsAndStaysInItsGroup) {
+  for (const Activation activation : all_activations) {
+    check({.shape = {8}, .affine = Affine::group_norm, .activation = activation, .with_nan = true, .groups = 2});
+  }
   for (const Affine affine : all_affines) {
     check({.shape = {8, {1, 3, 3}, 2}, .affine = affine, .with_nan = true});
     check({.shape = {3, {1, 1, 5}, 1}, .affine = affine, .residual = true, .with_nan = true});

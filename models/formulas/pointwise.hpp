@@ -1,0 +1,44 @@
+#pragma once
+
+#include "models/formulas/activation.hpp"
+
+// What both back ends make of a Pointwise's options.
+
+namespace hpctrain {
+
+/// Whether it normalises by statistics of x itself.
+inline bool takes_statistics(const Pointwise& formula) {
+  return formula.affine == Affine::batch_norm || formula.affine == Affine::group_norm;
+}
+
+/// How many of a pass's samples share a mean and a scale.
+inline int64_t samples_in_group(const Pointwise& formula, int64_t micro_batch, int64_t samples) {
+  if (formula.affine == Affine::group_norm) return 1;
+  return formula.affine == Affine::batch_norm ? micro_batch : samples;
+}
+
+/// How many consecutive channels share their statistics.
+inline int64_t channels_in_span(const Pointwise& formula) {
+  return formula.affine == Affine::group_norm ? formula.shape.channels / formula.groups : 1;
+}
+
+/// Whether dx depends on sums over the tensor, and so takes a second pass.
+inline bool corrects_dx(const PointwiseBackward& step) { return takes_statistics(step.formula) && step.dx; }
+
+/// That dx: what is left of the scaled gradient beside its best fit to x - mean. The offset goes last, so that the
+/// rounded product cancels exactly where a value is normalised by itself.
+HPCTRAIN_HOST_DEVICE float beside_fit(float scaled_gradient, float centred_x, float offset, float slope) {
+  return (scaled_gradient - slope * centred_x) - offset;
+}
+
+inline bool takes_sums(const PointwiseBackward& step) { return corrects_dx(step) || step.dweight || step.dbias; }
+
+/// The step without the inputs that it has no use for. They may no longer be in memory.
+inline PointwiseBackward without_unread_inputs(PointwiseBackward step) {
+  if (!is_linear(step.formula.activation)) return step;
+  step.formula.residual = step.formula.bias = {};
+  if (!corrects_dx(step) && !step.dweight) step.formula.x = {};
+  return step;
+}
+
+}  // namespace hpctrain
