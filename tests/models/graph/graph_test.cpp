@@ -25,6 +25,11 @@ TEST(Graph, ShapesFollowPyTorch) {
   EXPECT_EQ(output_of("a: maxpool kernel=4", {2, {1, 1, 50}, 1}), "2x12");
   EXPECT_EQ(output_of("a: conv 5 kernel=1x3x3; b: global_avgpool", {2, {4, 8, 6}, 3}), "5x1x1x1");
   EXPECT_EQ(output_of("a: linear 7; b: batchnorm; c: add from=a,b"), "7");
+  EXPECT_EQ(output_of("a: deconv 4"), "4x10x12");
+  EXPECT_EQ(output_of("a: deconv 6 stride=2 padding=1 output_padding=1x0 groups=3"), "6x16x19");
+  EXPECT_EQ(output_of("a: deconv 2 dilation=3 padding=2 output_padding=2"), "2x12x14");
+  EXPECT_EQ(output_of("a: avgpool kernel=3 stride=2 padding=1; b: upsample 3x2"), "3x12x10");
+  EXPECT_EQ(output_of("a: conv 2 kernel=1; b: concat from=a,input,a; c: groupnorm 7; d: scale -2"), "7x8x10");
 }
 
 TEST(Graph, CaseQuotesAndSpacesDoNotMatter) {
@@ -53,6 +58,15 @@ TEST(Graph, FaultsNameTheLineAndTheCure) {
   expect_refused("a: relu; b: relu from=a,input", {"one layer"});
   expect_refused("first: relu; b: relu from=frist", {"frist", "Did you mean 'first'"});
   expect_refused("a: relu; b: relu from=input", {"net.ini:1", "no later layer"});
+  expect_refused("a: maxpool; b: concat from=input,a", {"net.ini:2", "3x8x10", "3x4x5"});
+  expect_refused("a: groupnorm 2", {"2 groups", "3x8x10"});
+  expect_refused("a: deconv 2 padding=6", {"3x8x10", "2x-2x0"});
+  expect_refused("a: deconv 2 stride=2 output_padding=2", {"output_padding=2"});
+  expect_refused("a: deconv 2 padding=same", {"padding=same"});
+  expect_refused("a: dropout 50", {"'50'", "from 0 to 1"});
+  expect_refused("a: scale", {"lacks its factor"});
+  expect_refused("a: upsample 1.5", {"'1.5'", "whole number"});
+  expect_refused("a: linear 4; b: instancenorm", {"vector of 4"});
   expect_refused("input: relu", {"another name"});
 }
 
@@ -72,6 +86,13 @@ TEST(Tensors, StartAsPyTorchsDoAndDependOnlyOnSeedAndName) {
   EXPECT_NE(tensors[0].values[0], tensors[1].values[0]);
   EXPECT_EQ(initial_tensors(list_tensors(graph_of("z: batchnorm; a: conv 60 kernel=5")), 7)[4].values,
             tensors[0].values);
+}
+
+TEST(Tensors, ADeconvsWeightStartsWithItsInputChannels) {
+  const auto specs = list_tensors(graph_of("a: deconv 12 kernel=2 groups=3"));
+  EXPECT_THAT(specs.at(0).shape, testing::ElementsAre(3, 4, 2, 2));
+  EXPECT_THAT(specs.at(1).shape, testing::ElementsAre(12));
+  EXPECT_EQ(specs.at(1).spread, 0.25F);
 }
 
 TEST(Tensors, EveryMismatchIsListed) {

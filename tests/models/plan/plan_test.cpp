@@ -5,9 +5,11 @@
 #include <random>
 
 #include "core/services.hpp"
+#include "models/graph/fine_tuning.hpp"
 #include "models/plan/arena.hpp"
 #include "models/plan/fusion.hpp"
 #include "tests/models/graph/layers.hpp"
+#include "tests/support/faults.hpp"
 
 namespace hpctrain::test {
 namespace {
@@ -86,6 +88,34 @@ TEST(Plan, NoGradientIsComputedForTheData) {
     EXPECT_FALSE(std::holds_alternative<BackwardData<ConvGeometry>>(step));
     EXPECT_FALSE(std::holds_alternative<MaxPoolBackward>(step));
   }
+}
+
+TEST(Plan, FrozenLayersBeforeTheTrainedOnesHaveNoBackwardStepsOrSums) {
+  Task task = task_of("a: conv 200; b: batchnorm; c: relu; d: global_avgpool; e: linear 2 bias=false");
+  freeze_layers(task.graph, {"a", "b"});
+  const Plan plan(task, 4, 8);
+  EXPECT_TRUE(std::holds_alternative<Loss>(*(plan.training.steps.end() - 2)));
+  EXPECT_EQ(plan.state.sums.bytes, 512 * sizeof(float));
+}
+
+TEST(Plan, PredictingTakesNoMemoryForTrainingAndReadsNoTargets) {
+  Task task = task_of("a: conv 8; b: dropout 0.5");
+  task.optimizer.kind = OptimizerKind::adam;
+  task.use = Use::prediction;
+  const Plan plan(task, 4, 8);
+  EXPECT_EQ(plan.state.saved.bytes + plan.state.sums.bytes, plan.state.model.bytes);
+  EXPECT_EQ(std::get<PointwiseForward>(plan.inference.steps.back()).y, plan.inference.output);
+}
+
+TEST(Task, AugmentationMustFitTheShapes) {
+  const auto expect_misfit = [](const std::string& layers, const AugmentOptions& moves, const std::string& words) {
+    Task task = task_of(layers);
+    task.augment = moves;
+    expect_fault(fault_of([&] { check_task(task); }), ExitCode::bad_config, {"data.augment", "3x8x10", words});
+  };
+  expect_misfit("a: linear 2", {.flip = {1, 0, 0}}, "flip D");
+  expect_misfit("a: linear 2", {.rot90 = true}, "same length");
+  expect_misfit("a: conv 2", {.shift = 1}, "2x6x8");
 }
 
 }  // namespace

@@ -1,0 +1,40 @@
+#include "models/graph/fine_tuning.hpp"
+
+#include <gmock/gmock.h>
+
+#include "tests/models/graph/layers.hpp"
+#include "tests/support/faults.hpp"
+
+namespace hpctrain::test {
+namespace {
+
+TEST(FineTuning, APatternCoversWholePartsOfNames) {
+  EXPECT_TRUE(is_covered("layer1.0.conv1", {"fc", "layer1"}));
+  EXPECT_TRUE(is_covered("layer2.0.bn1", {"*.bn?"}));
+  EXPECT_TRUE(is_covered("fc.weight", {"fc.weight"}));
+  EXPECT_FALSE(is_covered("layer10.conv", {"layer1"}));
+  EXPECT_FALSE(is_covered("layer1.0.conv1", {"conv1"}));
+}
+
+TEST(FineTuning, FreezingNeedsALayerWithWeightsAndLeavesOne) {
+  Graph graph = graph_of("stem.conv: conv 2; stem.norm: batchnorm; act: relu; fc: linear 2");
+  expect_fault(fault_of([&] { freeze_layers(graph, {"act"}); }), ExitCode::bad_config, {"model.freeze", "'act'"});
+  expect_fault(fault_of([&] { freeze_layers(graph, {"*"}); }), ExitCode::bad_config, {"nothing to train"});
+  freeze_layers(graph, {"stem"});
+  EXPECT_FALSE(graph.has_batch_norm());
+  for (const TensorSpec& spec : list_tensors(graph)) EXPECT_EQ(spec.is_trained(), spec.name.starts_with("fc."));
+}
+
+TEST(FineTuning, OnlySkippedTensorsStartAfresh) {
+  const auto specs = list_tensors(graph_of("a: conv 2; head: linear 3"));
+  const auto given = initial_tensors(list_tensors(graph_of("a: conv 2; fc: linear 9")), 1);
+  const auto tensors = pretrained_tensors(specs, given, "w", {"fc", "head"}, 2);
+  EXPECT_EQ(tensors.at(0).values, given.at(0).values);
+  EXPECT_EQ(tensors.at(2).values, initial_tensors(specs, 2).at(2).values);
+  expect_fault(fault_of([&] { pretrained_tensors(specs, given, "w", {"fc"}, 2); }), ExitCode::bad_data,
+               {"head.weight is missing", "model.init_skip"});
+  expect_fault(fault_of([&] { pretrained_tensors(specs, given, "w", {"haed"}, 2); }), ExitCode::bad_config, {"'haed'"});
+}
+
+}  // namespace
+}  // namespace hpctrain::test
