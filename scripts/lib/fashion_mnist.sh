@@ -1,19 +1,13 @@
 # shellcheck shell=bash
 # Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research; MIT licence) as HDF5 shards. Needs setup.sh.
+source scripts/lib/download.sh
 
 # The sums are of the official files. Debian's are compressed anew, and apt has checked those.
 download_fashion_mnist() {
   local folder=$1 sum name
   local address=https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion
-  command -v curl >/dev/null || install_packages curl ca-certificates || fail "curl is needed to download Fashion-MNIST"
-  mkdir -p "$folder"
   while read -r sum name; do
-    sha256sum --check --status <<<"$sum  $folder/$name" 2>/dev/null && continue
-    say "Downloading $address/$name"
-    curl --fail --silent --show-error --location --retry 3 --connect-timeout 30 \
-      --output "$folder/$name" "$address/$name" ||
-      fail "cannot download $name. Fetch it on another machine, put it in $PWD/$folder, and run this again."
-    sha256sum --check --status <<<"$sum  $folder/$name" || fail "$folder/$name has the wrong SHA-256 sum"
+    download "$address/$name" "$folder/$name" "$sum"
   done <<'SUMS'
 3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84 train-images-idx3-ubyte.gz
 a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845 train-labels-idx1-ubyte.gz
