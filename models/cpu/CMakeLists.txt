@@ -1,4 +1,5 @@
 add_library(hpctrain_cpu STATIC
+  copy_channels.cpp window_sums.cpp
   cpu_device.cpp direct_conv.cpp gathered_product.cpp global_avg_pool.cpp host_memory.cpp load_input.cpp loss.cpp
   max_pool.cpp onednn_primitive.cpp onednn_product.cpp padded_input.cpp parallel.cpp pointwise_backward.cpp
   pointwise_forward.cpp pointwise_smooth.cpp

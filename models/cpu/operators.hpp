@@ -20,8 +20,11 @@ OperatorPointer operator_for(const PointwiseForward& step, const OperatorOptions
 OperatorPointer operator_for(const PointwiseBackward& step, const OperatorOptions& options);
 OperatorPointer operator_for(const MaxPoolForward& step, const OperatorOptions& options);
 OperatorPointer operator_for(const MaxPoolBackward& step, const OperatorOptions& options);
+OperatorPointer operator_for(const SumWindows& step, const OperatorOptions& options);
+OperatorPointer operator_for(const SpreadWindows& step, const OperatorOptions& options);
 OperatorPointer operator_for(const GlobalAvgPoolForward& step, const OperatorOptions& options);
 OperatorPointer operator_for(const GlobalAvgPoolBackward& step, const OperatorOptions& options);
+OperatorPointer operator_for(const CopyChannels& step, const OperatorOptions& options);
 OperatorPointer operator_for(const Loss& step, const OperatorOptions& options);
 OperatorPointer operator_for(const JudgeGradients& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& options);

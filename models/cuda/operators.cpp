@@ -1,8 +1,10 @@
 #include "models/cuda/operators.hpp"
 
+#include "models/cuda/kernels/arrays.hpp"
 #include "models/cuda/kernels/input.hpp"
 #include "models/cuda/kernels/max_pool.hpp"
 #include "models/cuda/kernels/moments.hpp"
+#include "models/cuda/kernels/window_sums.hpp"
 
 // The operators that only hand their buffers to a kernel.
 
@@ -29,6 +31,19 @@ std::unique_ptr<Operator> operator_for(const MaxPoolBackward& step, const Operat
   });
 }
 
+std::unique_ptr<Operator> operator_for(const SumWindows& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    sum_windows(context.queue, context.options.precision, step, pass.samples, at.of<void>(step.x), at.of<void>(step.y));
+  });
+}
+
+std::unique_ptr<Operator> operator_for(const SpreadWindows& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    spread_windows(context.queue, context.options.precision, step, pass.samples, at.of<void>(step.dy),
+                   at.of<void>(step.dx));
+  });
+}
+
 std::unique_ptr<Operator> operator_for(const GlobalAvgPoolForward& step, const OperatorContext& context) {
   const auto tiling = [step, context](int64_t samples) {
     return make_tiling(context.queue, context.options.precision, step.input, samples, 1, summing_blocks);
@@ -46,6 +61,13 @@ std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const 
     const Tiling tiling =
         make_tiling(context.queue, context.options.precision, step.input, pass.samples, 1, mapping_blocks);
     spread_group_means(context.queue, tiling, at.of<void>(step.dy), at.of<void>(step.dx));
+  });
+}
+
+std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    copy_channels(context.queue, context.options.precision, step, pass.samples, at.of<void>(step.from),
+                  at.of<void>(step.to));
   });
 }
 

@@ -57,8 +57,11 @@ std::unique_ptr<Operator> operator_for(const PointwiseForward& step, const Opera
 std::unique_ptr<Operator> operator_for(const PointwiseBackward& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const MaxPoolBackward& step, const OperatorContext& context);
+std::unique_ptr<Operator> operator_for(const SumWindows& step, const OperatorContext& context);
+std::unique_ptr<Operator> operator_for(const SpreadWindows& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const GlobalAvgPoolForward& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const OperatorContext& context);
+std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context);

@@ -3,6 +3,7 @@
 #include "core/options.hpp"
 #include "core/shape.hpp"
 #include "models/cuda/streams.hpp"
+#include "models/plan/steps.hpp"
 
 namespace hpctrain::cuda {
 
@@ -15,5 +16,8 @@ void accumulate(const Queue& queue, Precision precision, int64_t count, const vo
 /// Copies samples to another extent, cropping the far end of each axis or filling it with zeros.
 void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,
                     const Shape& to_shape, void* to);
+
+void copy_channels(const Queue& queue, Precision precision, const CopyChannels& step, int64_t samples, const void* from,
+                   void* to);
 
 }  // namespace hpctrain::cuda

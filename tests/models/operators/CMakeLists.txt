@@ -4,6 +4,7 @@ target_link_libraries(operator_references PUBLIC hpctrain_core GTest::gtest)
 
 # The same tests run on each back end.
 add_library(operator_tests OBJECT
+  copy_channels_test.cpp
   bench_test.cpp device_test.cpp gradient_test.cpp input_test.cpp loss_test.cpp pointwise_test.cpp pool_test.cpp
   product_test.cpp update_test.cpp)
 target_link_libraries(operator_tests PUBLIC operator_references)

@@ -55,6 +55,26 @@ class Pools : public PrecisionTest {
     }
   }
 
+  void check_window_sums(const PoolGeometry& geometry, float factor, int64_t samples = 3) {
+    SCOPED_TRACE(describe(geometry));
+    Bench bench(GetParam());
+    const SumWindows sum{geometry, factor, bench.tensor(), bench.tensor()};
+    const SpreadWindows spread{geometry, factor, bench.tensor(), bench.tensor()};
+    const Values x = exact(draw_.normal(samples * geometry.input.elements(), 1));
+    const Values dy = exact(draw_.normal(samples * geometry.output.elements()));
+    bench.set(sum.x, x);
+    bench.set(spread.dy, dy);
+    bench.set_to_nan(sum.y, dy.size());
+    bench.set_to_nan(spread.dx, x.size());
+
+    bench.run(*bench.make(sum, 2, {samples}), {samples}, {sum.y});
+    EXPECT_TRUE(is_close(bench.get(sum.y), reference::sum_windows(geometry, factor, x),
+                         reference::sum_windows(geometry, factor, absolute(x)), rounding()));
+    bench.run(*bench.make(spread, 2, {samples}), {samples}, {spread.dx});
+    EXPECT_TRUE(is_close(bench.get(spread.dx), reference::spread_windows(geometry, factor, dy),
+                         reference::spread_windows(geometry, factor, absolute(dy)), rounding()));
+  }
+
   void check_global_avg_pool(const Shape& input) {
     SCOPED_TRACE(to_string(input));
     const std::vector<int64_t> pass_sizes{1, 3};
@@ -106,6 +126,24 @@ TEST_P(Pools, LargeMaxPools) {
 
 TEST_P(Pools, AWindowWithMorePlacesThanAByteCounts) {
   check_max_pool(make_pool({8, {1, 20, 41}, 2}, cubic_window(2, 20, 20, 0)), PoolData::distinct);
+}
+
+TEST_P(Pools, RandomAveragePools) {
+  for (int i = 0; i < 32; ++i) {
+    const PoolGeometry geometry = draw_pool(draw_, i % 4);
+    check_window_sums(geometry, 1.0F / static_cast<float>(geometry.window.kernel.volume()));
+  }
+}
+
+TEST_P(Pools, Upsampling) {
+  check_window_sums(make_pool({21, {1, 1, 35}, 1}, cubic_window(1, 5, 5, 0)), 1);
+  check_window_sums(make_pool({16, {1, 6, 9}, 2}, cubic_window(2, 3, 3, 0)), 1);
+  check_window_sums(make_pool({8, {4, 2, 6}, 3}, cubic_window(3, 2, 2, 0)), 1);
+}
+
+TEST_P(Pools, LargeAveragePools) {
+  check_window_sums(make_pool({24, {1, 31, 29}, 2}, cubic_window(2, 3, 2, 1)), 0.3F, 2);
+  check_window_sums(make_pool({8, {1, 20, 41}, 2}, cubic_window(2, 20, 20, 0)), 0.0025F, 1);
 }
 
 TEST_P(Pools, GlobalAveragePools) {

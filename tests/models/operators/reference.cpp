@@ -132,6 +132,24 @@ Values max_pool_dx(const PoolGeometry& geometry, const Values& dy, const Values&
   return dx;
 }
 
+Values sum_windows(const PoolGeometry& geometry, double factor, const Values& x) {
+  const int64_t samples = std::ssize(x) / geometry.input.elements(), channels = geometry.input.channels;
+  Values y(samples * geometry.output.elements());
+  for_each_tap(geometry, samples, [&](int64_t in, int64_t /*tap*/, int64_t out) {
+    for (int64_t c = 0; c < channels; ++c) y[out * channels + c] += factor * x[in * channels + c];
+  });
+  return y;
+}
+
+Values spread_windows(const PoolGeometry& geometry, double factor, const Values& dy) {
+  const int64_t samples = std::ssize(dy) / geometry.output.elements(), channels = geometry.input.channels;
+  Values dx(samples * geometry.input.elements());
+  for_each_tap(geometry, samples, [&](int64_t in, int64_t /*tap*/, int64_t out) {
+    for (int64_t c = 0; c < channels; ++c) dx[in * channels + c] += factor * dy[out * channels + c];
+  });
+  return dx;
+}
+
 Values global_avg_pool(const Shape& input, const Values& x) {
   Values y(x.size() / input.positions());
   for (int64_t i = 0; i < std::ssize(x); ++i) {

@@ -20,6 +20,9 @@ struct Pooled {
 Pooled max_pool(const PoolGeometry& geometry, const Values& x);
 Values max_pool_dx(const PoolGeometry& geometry, const Values& dy, const Values& choices);
 
+Values sum_windows(const PoolGeometry& geometry, double factor, const Values& x);
+Values spread_windows(const PoolGeometry& geometry, double factor, const Values& dy);
+
 Values global_avg_pool(const Shape& input, const Values& x);
 Values global_avg_pool_dx(const Shape& input, const Values& dy);
 
