@@ -1,6 +1,7 @@
 add_library(hpctrain_cpu STATIC
   copy_channels.cpp window_sums.cpp
   cpu_device.cpp direct_conv.cpp gathered_product.cpp global_avg_pool.cpp host_memory.cpp load_input.cpp loss.cpp
+  loss_on_labels.cpp
   max_pool.cpp onednn_primitive.cpp onednn_product.cpp padded_input.cpp parallel.cpp pointwise_backward.cpp
   pointwise_forward.cpp pointwise_smooth.cpp
   product.cpp tiling.cpp update.cpp vectors.cpp winograd.cpp winograd_spectra.cpp)

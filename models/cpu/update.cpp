@@ -57,11 +57,30 @@ void update_range(const UpdateConstants constants, const Rates rates, float grad
   for (int64_t i = begin; i < end; ++i) {
     float first = keeps_first ? state.first_moments[i] : 0;
     float second = keeps_second ? state.second_moments[i] : 0;
-    state.weights[i] =
-        update_weight<rule>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale, first, second);
+    const float fall =
+        descent<rule>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale, first, second);
+    state.weights[i] -= rates.lr * fall;
     state.gradients[i] = 0;
     if constexpr (keeps_first) state.first_moments[i] = first;
     if constexpr (keeps_second) state.second_moments[i] = second;
+  }
+}
+
+/// LAMB's first half: it moves the moments, and leaves the descents in place of the gradients.
+void find_descents(const UpdateConstants constants, const Rates rates, float gradient_scale, const OptimizerState state,
+                   int64_t begin, int64_t end) {
+  HPCTRAIN_INDEPENDENT
+  for (int64_t i = begin; i < end; ++i) {
+    state.gradients[i] = descent<UpdateRule::adam>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale,
+                                                   state.first_moments[i], state.second_moments[i]);
+  }
+}
+
+void descend(float rate, const OptimizerState state, int64_t begin, int64_t end) {
+  HPCTRAIN_INDEPENDENT
+  for (int64_t i = begin; i < end; ++i) {
+    state.weights[i] -= rate * state.gradients[i];
+    state.gradients[i] = 0;
   }
 }
 
@@ -69,7 +88,11 @@ class WeightUpdater final : public Operator {
  public:
   explicit WeightUpdater(const UpdateWeights& step) : step_(step), constants_(step.options) {}
 
-  void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* /*workspace*/) override {
+  size_t workspace_bytes() const override {
+    return step_.options.kind == OptimizerKind::lamb ? slots() * sizeof(Squares) + step_.tensors * sizeof(float) : 0;
+  }
+
+  void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* workspace) override {
     const OptimizerState state{buffers.of<float>(step_.weights), buffers.of<float>(step_.gradients),
                                buffers.of<float>(step_.first_moments), buffers.of<float>(step_.second_moments)};
     const Verdict& verdict = *buffers.of<const Verdict>(step_.verdict);
@@ -79,8 +102,10 @@ class WeightUpdater final : public Operator {
     }
     const Rates& rates = *buffers.of<const Rates>(step_.rates);
     auto* rounded = buffers.of<BFloat16>(step_.rounded_weights);
-    // Small enough that the new weights are still in the nearest caches when they are rounded.
-    constexpr int64_t block = 8192;
+    if (step_.options.kind == OptimizerKind::lamb) {
+      const TensorPieces pieces{buffers.of<const int64_t>(step_.tensor_starts), step_.tensors, block};
+      return take_lamb_step(state, rates, verdict.gradient_scale, pieces, rounded, workspace);
+    }
     visit_update_rule(update_rule(step_.options), [&](auto rule) {
       for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
         update_range<decltype(rule)::value>(constants_, rates, verdict.gradient_scale, state, begin, end);
@@ -90,6 +115,46 @@ class WeightUpdater final : public Operator {
   }
 
  private:
+  /// Small enough that what a loop wrote is still in the nearest caches when it is rounded or summed.
+  static constexpr int64_t block = 8192;
+
+  struct Squares {
+    double weights, descents;
+  };
+
+  int64_t slots() const { return ceil_div(step_.count, block) + step_.tensors; }
+
+  void take_lamb_step(const OptimizerState& state, const Rates& rates, float gradient_scale, const TensorPieces& pieces,
+                      BFloat16* rounded, std::byte* workspace) const {
+    auto* partials = reinterpret_cast<Squares*>(workspace);
+    auto* tensor_rates = reinterpret_cast<float*>(partials + slots());
+    for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
+      find_descents(constants_, rates, gradient_scale, state, begin, end);
+      for (int64_t at = begin; at < end;) {
+        const auto piece = pieces.at(at);
+        partials[piece.slot] = {sum_of_squares(state.weights + at, piece.end - at),
+                                sum_of_squares(state.gradients + at, piece.end - at)};
+        at = piece.end;
+      }
+    });
+    for (int64_t tensor = 0; tensor < step_.tensors; ++tensor) {
+      if (pieces.starts[tensor] == pieces.starts[tensor + 1]) continue;
+      Squares total{};
+      for (int64_t slot = pieces.first_slot(tensor); slot <= pieces.last_slot(tensor); ++slot) {
+        total = {total.weights + partials[slot].weights, total.descents + partials[slot].descents};
+      }
+      tensor_rates[tensor] = lamb_rate(rates, total.weights, total.descents);
+    }
+    for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end;) {
+        const auto piece = pieces.at(at);
+        descend(tensor_rates[piece.tensor], state, at, piece.end);
+        at = piece.end;
+      }
+      if (rounded) convert(state.weights + begin, rounded + begin, end - begin);
+    });
+  }
+
   UpdateWeights step_;
   UpdateConstants constants_;
 };

@@ -12,8 +12,10 @@ std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const Operato
 }
 
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context) {
-  return as_operator(
-      0, [step, queue = context.queue](const Pass&, const Addresses& at, std::byte*) { run_step(queue, step, at); });
+  const size_t bytes = update_scratch_bytes(context.queue, step);
+  return as_operator(bytes, [step, queue = context.queue](const Pass&, const Addresses& at, void* scratch) {
+    run_step(queue, step, at, static_cast<Sums*>(scratch));
+  });
 }
 
 std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context) {

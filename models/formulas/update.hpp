@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <type_traits>
 
 #include "core/host_device.hpp"
@@ -19,7 +20,7 @@ HPCTRAIN_HOST_DEVICE void judge_gradients(double squares, float clip_norm, const
   if (!std::isfinite(norm) || !std::isfinite(tally.loss) || tally.failed != 0) verdict.halted = 1;
 }
 
-/// The optimizers, told apart by the state that they keep.
+/// The optimizers, told apart by the state that they keep. AdamW and LAMB keep Adam's.
 enum class UpdateRule { plain_sgd, momentum_sgd, adam };
 
 inline UpdateRule update_rule(const OptimizerOptions& options) {
@@ -38,11 +39,14 @@ decltype(auto) visit_update_rule(UpdateRule rule, Function&& function) {
   return function(std::integral_constant<UpdateRule, UpdateRule::adam>{});
 }
 
-/// OptimizerOptions as the numbers that `update_weight` multiplies by.
+/// Whether weight decay is added to the step, and not to the gradient.
+inline bool decouples_decay(OptimizerKind kind) { return kind == OptimizerKind::adamw || kind == OptimizerKind::lamb; }
+
+/// OptimizerOptions as the numbers that `descent` multiplies by.
 struct UpdateConstants {
   explicit UpdateConstants(const OptimizerOptions& options)
-      : coupled_decay(options.kind == OptimizerKind::adamw ? 0 : options.weight_decay),
-        decoupled_decay(options.kind == OptimizerKind::adamw ? options.weight_decay : 0),
+      : coupled_decay(decouples_decay(options.kind) ? 0 : options.weight_decay),
+        decoupled_decay(decouples_decay(options.kind) ? options.weight_decay : 0),
         momentum(options.momentum),
         gradient_share(options.nesterov ? 1 : 0),
         momentum_share(options.nesterov ? options.momentum : 1),
@@ -55,9 +59,9 @@ struct UpdateConstants {
   float first_rate, second_rate, eps;
 };
 
-/// The new weight. It changes the moments that `rule` keeps, and leaves the others alone.
+/// What the weight falls by, at a learning rate of 1. It changes the moments that `rule` keeps, and leaves the others alone.
 template <UpdateRule rule>
-HPCTRAIN_HOST_DEVICE float update_weight(const UpdateConstants& constants, const Rates& rates, float weight,
+HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Rates& rates, float weight,
                                          float gradient, [[maybe_unused]] float& first,
                                          [[maybe_unused]] float& second) {
   gradient += constants.coupled_decay * weight;
@@ -70,8 +74,45 @@ HPCTRAIN_HOST_DEVICE float update_weight(const UpdateConstants& constants, const
     const float denominator = std::sqrt(second) / rates.second_correction + constants.eps;
     gradient = first / (rates.first_correction * denominator) + constants.decoupled_decay * weight;
   }
-  return weight - rates.lr * gradient;
+  return gradient;
 }
+
+/// LAMB's learning rate for a tensor, from the sums of the squares of its weights and of their descents.
+HPCTRAIN_HOST_DEVICE float lamb_rate(const Rates& rates, double weight_squares, double descent_squares) {
+  const double trust = weight_squares > 0 && descent_squares > 0 ? std::sqrt(weight_squares / descent_squares) : 1;
+  return static_cast<float>(rates.lr * trust);
+}
+
+/// The weights are shared out in equal spans, whatever the tensors' sizes. A piece is the part of a tensor in a span.
+/// Its slot, for a partial sum, is the span's number plus the tensor's: no two pieces have the same, and a tensor's are
+/// consecutive.
+struct TensorPieces {
+  struct Piece {
+    int64_t tensor, end, slot;
+  };
+
+  /// The piece that begins at weight `index`.
+  HPCTRAIN_HOST_DEVICE Piece at(int64_t index) const {
+    int64_t tensor = 0;
+    for (int64_t beyond = tensors; beyond - tensor > 1;) {
+      const int64_t middle = (tensor + beyond) / 2;
+      if (starts[middle] <= index) {
+        tensor = middle;
+      } else {
+        beyond = middle;
+      }
+    }
+    const int64_t span_end = (index / span + 1) * span;
+    return {tensor, span_end < starts[tensor + 1] ? span_end : starts[tensor + 1], index / span + tensor};
+  }
+
+  /// Of a tensor that is not empty.
+  HPCTRAIN_HOST_DEVICE int64_t first_slot(int64_t tensor) const { return starts[tensor] / span + tensor; }
+  HPCTRAIN_HOST_DEVICE int64_t last_slot(int64_t tensor) const { return (starts[tensor + 1] - 1) / span + tensor; }
+
+  const int64_t* starts;  ///< UpdateWeights::tensor_starts
+  int64_t tensors, span;
+};
 
 /// See UpdateRunningStatistics.
 HPCTRAIN_HOST_DEVICE float update_running_statistic(float running, float sum, float count, float momentum) {

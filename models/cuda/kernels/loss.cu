@@ -1,129 +1,87 @@
-#include <bit>
-#include <cmath>
-
-#include "models/cuda/kernels/loss.hpp"
-#include "models/cuda/kernels/reduce.cuh"
-#include "models/formulas/precision.hpp"
+#include "models/cuda/kernels/loss.cuh"
 
 namespace hpctrain::cuda {
 
-/// `sums` are the loss and the score of `count` terms.
-__device__ __forceinline__ void add_to_tally(Tally& tally, const Sums& sums, int64_t count) {
-  tally.loss += sums.first;
-  tally.divisor += static_cast<double>(count);
-  tally.score += sums.second;
-  tally.scored += static_cast<double>(count);
+__global__ void __launch_bounds__(block_threads) tally_kernel(const LossSums* partials, unsigned blocks, Tally* tally) {
+  LossSums sums{};
+  for (unsigned i = threadIdx.x; i < blocks; i += blockDim.x) add_loss_sums(sums, partials[i]);
+  sums = block_sum(sums);
+  if (threadIdx.x == 0) add_loss_sums(*tally, sums);
 }
 
-/// A lone block writes the tally itself, which saves small models a launch.
-__device__ __forceinline__ void report_loss(const LossOperands& operands, const Sums& of_thread, int64_t count) {
-  const Sums sums = block_sum(of_thread);
-  if (threadIdx.x != 0) return;
-  if (gridDim.x == 1) {
-    add_to_tally(*operands.tally, sums, count);
-  } else {
-    operands.partials[blockIdx.x] = sums;
-  }
+void finish_loss(const Queue& queue, const LossOperands& operands, const Grid& grid) {
+  if (grid.blocks == 1) return;
+  launch(tally_kernel, "tally_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, operands.partials,
+         grid.blocks, operands.tally);
 }
 
-__global__ void __launch_bounds__(block_threads) tally_kernel(LossOperands operands, unsigned blocks, int64_t count) {
-  const Sums sums = sum_partials(operands.partials, blocks);
-  if (threadIdx.x == 0) add_to_tally(*operands.tally, sums, count);
-}
-
-struct Prediction {
-  float logit;
-  int label;
-};
-
-/// The first largest of a row's logits, of which this thread reads every `team`-th from `member` on.
-template <typename T>
-__device__ __forceinline__ Prediction predict(const T* logits, int classes, int member, int team) {
-  Prediction best{-INFINITY, member};
-  for (int label = member; label < classes; label += team) {
-    const auto logit = static_cast<float>(logits[label]);
-    if (logit > best.logit) best = {logit, label};
-  }
-  for (int distance = team / 2; distance > 0; distance /= 2) {
-    const Prediction other{__shfl_xor_sync(whole_warp, best.logit, distance),
-                           __shfl_xor_sync(whole_warp, best.label, distance)};
-    if (other.logit > best.logit || (other.logit == best.logit && other.label < best.label)) best = other;
-  }
-  return best;
-}
-
-/// A team of threads takes each row of logits.
 template <typename T>
 __global__ void __launch_bounds__(block_threads)
-    cross_entropy_kernel(LossOperands operands, int64_t rows, int classes, int team, float smoothing) {
-  const int member = threadIdx.x % team;
-  const int64_t teams = blockDim.x / team;
-  const float floor = smoothing / static_cast<float>(classes);
-  Sums sums{};
-  for (int64_t first = blockIdx.x * teams; first < rows; first += gridDim.x * teams) {
-    // A team past the end repeats the last row and drops the result, because shuffles need the whole warp.
-    const int64_t wanted = first + threadIdx.x / team;
-    const int64_t row = wanted < rows ? wanted : rows - 1;
-    const T* logits = static_cast<const T*>(operands.output) + row * classes;
-    const Prediction best = predict(logits, classes, member, team);
-    const auto shifted = [&](int label) { return static_cast<float>(logits[label]) - best.logit; };
-    float exponentials = 0;
-    float logit_sum = 0;
-    for (int label = member; label < classes; label += team) {
-      exponentials += std::exp(shifted(label));
-      logit_sum += shifted(label);
+    cross_entropy_kernel(LossOperands operands, int team, CrossEntropy formula) {
+  const auto weight = [&](int c) { return operands.class_weights != nullptr ? operands.class_weights[c] : 1.0F; };
+  LossSums sums{};
+  for_each_position<T>(operands, team, [&](const TeamPosition<T>& at) {
+    const float label_weight = at.counts() ? weight(at.label) : 0;
+    const float exponentials = at.exponentials();
+    const float weighted = formula.smooths() ? at.sum([&](int c) { return weight(c) * at.shifted(c); }) : 0;
+    if (at.reports()) {
+      sums.loss += formula.loss(label_weight, at.shifted(at.label), exponentials, weighted);
+      sums.divisor += label_weight;
     }
-    exponentials = team_sum(exponentials, team);
-    // Without smoothing, a logit of minus infinity for a wrong class costs nothing.
-    const float smoothed = smoothing > 0 ? floor * team_sum(logit_sum, team) : 0;
-    if (wanted >= rows) continue;
-
-    const int target = static_cast<const int32_t*>(operands.targets)[row];
-    if (member == 0) {
-      sums.first += std::log(exponentials) - (1 - smoothing) * shifted(target) - smoothed;
-      sums.second += best.label == target ? 1 : 0;
-    }
-    if (operands.doutput == nullptr) continue;
-    T* gradients = static_cast<T*>(operands.doutput) + row * classes;
-    for (int label = member; label < classes; label += team) {
-      const float expected = label == target ? 1 - smoothing + floor : floor;
-      gradients[label] = static_cast<T>(std::exp(shifted(label)) / exponentials - expected);
-    }
-  }
-  report_loss(operands, sums, rows);
+    at.add_score(sums);
+    const float share = 1 / exponentials;
+    at.write_gradients(
+        [&](int c) { return formula.gradient(label_weight, weight(c), at.exponential(c) * share, c == at.label); });
+  });
+  report_loss(operands, sums);
 }
+
+void take_cross_entropy(const Queue& queue, const LossOperands& operands, const CrossEntropy& formula) {
+  const Grid grid = grid_of_teams(queue, operands);
+  visit_precision(operands.precision, [&]<typename T>(std::type_identity<T>) {
+    launch(cross_entropy_kernel<T>, "cross_entropy_kernel", queue, grid, operands, team_for(operands.channels),
+           formula);
+  });
+  finish_loss(queue, operands, grid);
+}
+
+/// Targets are aligned to no more than a float, so a thread keeps several narrow loads in flight, not one wide one.
+inline constexpr int loads_in_flight = 4;
 
 template <typename T>
-__global__ void __launch_bounds__(block_threads) squared_error_kernel(LossOperands operands, int64_t count) {
-  Sums sums{};
-  for (int64_t index = grid_thread(); index < count; index += grid_threads()) {
-    const float error = static_cast<float>(static_cast<const T*>(operands.output)[index]) -
-                        static_cast<const float*>(operands.targets)[index];
-    sums.first += static_cast<double>(error) * error;
-    sums.second += std::fabs(error);
-    if (operands.doutput != nullptr) static_cast<T*>(operands.doutput)[index] = static_cast<T>(2 * error);
+__global__ void __launch_bounds__(block_threads)
+    value_loss_kernel(LossOperands operands, int64_t count, LossKind kind) {
+  const double elements = grid_thread() == 0 ? static_cast<double>(count) : 0;
+  LossSums sums{0, elements, 0, elements};
+  for (int64_t first = grid_thread(); first < count; first += loads_in_flight * grid_threads()) {
+    T outputs[loads_in_flight];
+    float targets[loads_in_flight];
+#pragma unroll
+    for (int i = 0; i < loads_in_flight; ++i) {
+      const int64_t index = min(first + i * grid_threads(), count - 1);
+      outputs[i] = static_cast<const T*>(operands.output)[index];
+      targets[i] = static_cast<const float*>(operands.targets)[index];
+    }
+#pragma unroll
+    for (int i = 0; i < loads_in_flight; ++i) {
+      const int64_t index = first + i * grid_threads();
+      if (index >= count) break;
+      const ElementLoss element = element_loss(kind, static_cast<float>(outputs[i]), targets[i]);
+      sums.loss += element.loss;
+      sums.score += element.score;
+      if (operands.doutput != nullptr) static_cast<T*>(operands.doutput)[index] = static_cast<T>(element.gradient);
+    }
   }
-  report_loss(operands, sums, count);
+  report_loss(operands, sums);
 }
 
-void take_loss(const Queue& queue, Precision precision, const Loss& step, int64_t samples,
-               const LossOperands& operands) {
-  const bool labels = step.options.kind == LossKind::cross_entropy;
-  const int64_t count = samples * (labels ? step.shape.positions() : step.shape.elements());
-  const auto classes = static_cast<int>(step.shape.channels);
-  const int team = labels ? std::bit_floor<unsigned>(std::clamp(classes / 4, 1, warp_threads)) : 1;
-  const Grid grid = flat_grid(queue, count * team, summing_blocks);
-  visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
-    if (labels) {
-      launch(cross_entropy_kernel<T>, "cross_entropy_kernel", queue, grid, operands, count, classes, team,
-             static_cast<float>(step.options.label_smoothing));
-    } else {
-      launch(squared_error_kernel<T>, "squared_error_kernel", queue, grid, operands, count);
-    }
+void take_value_loss(const Queue& queue, const LossOperands& operands, LossKind kind) {
+  const int64_t count = operands.samples * operands.positions * operands.channels;
+  const Grid grid = flat_grid(queue, ceil_div(count, loads_in_flight), summing_blocks);
+  visit_precision(operands.precision, [&]<typename T>(std::type_identity<T>) {
+    launch(value_loss_kernel<T>, "value_loss_kernel", queue, grid, operands, count, kind);
   });
-  if (grid.blocks == 1) return;
-  launch(tally_kernel, "tally_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, operands, grid.blocks,
-         count);
+  finish_loss(queue, operands, grid);
 }
 
 }  // namespace hpctrain::cuda

@@ -24,7 +24,7 @@ __device__ __forceinline__ Sums team_sum(const Sums& sums, int team) {
   return {team_sum(sums.first, team), team_sum(sums.second, team)};
 }
 
-/// Gives thread 0 the sum over a one-dimensional block of whole warps. A kernel may call it once.
+/// Gives thread 0 the sum over a one-dimensional block of whole warps. Two calls need a barrier between them.
 __device__ __forceinline__ Sums block_sum(Sums sums) {
   __shared__ Sums of_warp[block_threads / warp_threads];
   sums = team_sum(sums, warp_threads);

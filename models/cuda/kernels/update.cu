@@ -11,8 +11,9 @@ inline constexpr int float_pack = 4;
 __device__ __forceinline__ int64_t packed_end(int64_t count) { return count & ~int64_t{float_pack - 1}; }
 
 /// In doubles, since the square of a finite float need not be one.
+__device__ __forceinline__ double square(double value) { return value * value; }
+
 __global__ void __launch_bounds__(block_threads) squares_kernel(int64_t count, const float* values, Sums* partials) {
-  const auto square = [](double value) { return value * value; };
   double squares = 0;
 #pragma unroll 2
   for (int64_t index = grid_thread() * float_pack; index < packed_end(count); index += grid_threads() * float_pack) {
@@ -41,6 +42,17 @@ struct UpdateOperands {
   const Verdict* verdict;
 };
 
+template <int N>
+__device__ __forceinline__ void store_weights(const UpdateOperands& operands, int64_t index,
+                                              const Pack<float, N>& weights) {
+  store(operands.weights, index, weights);
+  if (operands.rounded_weights == nullptr) return;
+  Pack<BFloat16, N> rounded;
+#pragma unroll
+  for (int i = 0; i < N; ++i) rounded.set(i, weights[i]);
+  store(operands.rounded_weights, index, rounded);
+}
+
 template <UpdateRule rule, int N>
 __device__ __forceinline__ void update_pack(const UpdateOperands& operands, const UpdateConstants& constants,
                                             const Rates& rates, const Verdict& verdict, int64_t index) {
@@ -51,17 +63,15 @@ __device__ __forceinline__ void update_pack(const UpdateOperands& operands, cons
     Pack<float, N> second{};
     if constexpr (rule != UpdateRule::plain_sgd) first = load<float, N>(operands.first_moments, index);
     if constexpr (rule == UpdateRule::adam) second = load<float, N>(operands.second_moments, index);
-    Pack<BFloat16, N> rounded;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      weights.set(i, update_weight<rule>(constants, rates, weights[i], gradients[i] * verdict.gradient_scale,
-                                         first.values[i], second.values[i]));
-      rounded.set(i, weights[i]);
+      const float fall = descent<rule>(constants, rates, weights[i], gradients[i] * verdict.gradient_scale,
+                                       first.values[i], second.values[i]);
+      weights.set(i, weights[i] - rates.lr * fall);
     }
-    store(operands.weights, index, weights);
+    store_weights(operands, index, weights);
     if constexpr (rule != UpdateRule::plain_sgd) store(operands.first_moments, index, first);
     if constexpr (rule == UpdateRule::adam) store(operands.second_moments, index, second);
-    if (operands.rounded_weights != nullptr) store(operands.rounded_weights, index, rounded);
   }
   store(operands.gradients, index, Pack<float, N>{});
 }
@@ -77,6 +87,65 @@ __global__ void __launch_bounds__(block_threads)
   }
   const int64_t index = packed_end(count) + grid_thread();
   if (index < count) update_pack<rule, 1>(operands, constants, rates, verdict, index);
+}
+
+/// LAMB's first half, a block for each span. It moves the moments, leaves the descents in place of the gradients, and
+/// sums the squares of each piece's weights and descents.
+__global__ void __launch_bounds__(block_threads) lamb_descents_kernel(
+    int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces, Sums* partials) {
+  const Rates rates = *operands.rates;
+  const Verdict verdict = *operands.verdict;
+  if (verdict.halted != 0) return;
+  for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
+    const auto piece = pieces.at(at);
+    Sums squares{};
+#pragma unroll 1
+    for (int64_t index = at + threadIdx.x * float_pack; index < piece.end; index += blockDim.x * float_pack) {
+      const auto weights = load<float, float_pack>(operands.weights, index);
+      auto values = load<float, float_pack>(operands.gradients, index);
+      auto first = load<float, float_pack>(operands.first_moments, index);
+      auto second = load<float, float_pack>(operands.second_moments, index);
+#pragma unroll
+      for (int i = 0; i < float_pack; ++i) {
+        values.set(i, descent<UpdateRule::adam>(constants, rates, weights[i], values[i] * verdict.gradient_scale,
+                                                first.values[i], second.values[i]));
+        add(squares, {square(weights[i]), square(values[i])});
+      }
+      store(operands.gradients, index, values);
+      store(operands.first_moments, index, first);
+      store(operands.second_moments, index, second);
+    }
+    squares = block_sum(squares);
+    if (threadIdx.x == 0) partials[piece.slot] = squares;
+    __syncthreads();
+    at = piece.end;
+  }
+}
+
+/// The second half. Each block adds up its tensors' partial sums for itself, which costs less than another launch.
+__global__ void __launch_bounds__(block_threads)
+    lamb_descend_kernel(int64_t count, UpdateOperands operands, TensorPieces pieces, const Sums* partials) {
+  __shared__ float tensor_rate;
+  const bool halted = operands.verdict->halted != 0;
+  for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
+    const auto piece = pieces.at(at);
+    const int64_t first_slot = pieces.first_slot(piece.tensor);
+    const Sums squares = sum_partials(partials + first_slot, pieces.last_slot(piece.tensor) + 1 - first_slot);
+    if (threadIdx.x == 0) tensor_rate = lamb_rate(*operands.rates, squares.first, squares.second);
+    __syncthreads();
+    const float rate = tensor_rate;
+    for (int64_t index = at + threadIdx.x * float_pack; index < piece.end; index += blockDim.x * float_pack) {
+      if (!halted) {
+        const auto descents = load<float, float_pack>(operands.gradients, index);
+        auto weights = load<float, float_pack>(operands.weights, index);
+#pragma unroll
+        for (int i = 0; i < float_pack; ++i) weights.set(i, weights[i] - rate * descents[i]);
+        store_weights(operands, index, weights);
+      }
+      store(operands.gradients, index, Pack<float, float_pack>{});
+    }
+    at = piece.end;
+  }
 }
 
 __global__ void __launch_bounds__(block_threads)
@@ -96,11 +165,24 @@ void run_step(const Queue& queue, const JudgeGradients& step, const Addresses& a
          grid.blocks, step.clip_norm, at.of<Tally>(step.tally), at.of<Verdict>(step.verdict));
 }
 
-void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at) {
+size_t update_scratch_bytes(const Queue& queue, const UpdateWeights& step) {
+  return step.options.kind == OptimizerKind::lamb ? flat_partials_bytes(queue) + step.tensors * sizeof(Sums) : 0;
+}
+
+void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
   const UpdateOperands operands{
       at.of<float>(step.weights),        at.of<float>(step.gradients),          at.of<float>(step.first_moments),
       at.of<float>(step.second_moments), at.of<BFloat16>(step.rounded_weights), at.of<Rates>(step.rates),
       at.of<Verdict>(step.verdict)};
+  if (step.options.kind == OptimizerKind::lamb) {
+    const Grid grid = flat_grid(queue, step.count / float_pack, summing_blocks);
+    const TensorPieces pieces{at.of<int64_t>(step.tensor_starts), step.tensors,
+                              round_up(ceil_div(step.count, grid.blocks), warp_threads * float_pack)};
+    launch(lamb_descents_kernel, "lamb_descents_kernel", queue, grid, step.count, operands,
+           UpdateConstants(step.options), pieces, scratch);
+    launch(lamb_descend_kernel, "lamb_descend_kernel", queue, grid, step.count, operands, pieces, scratch);
+    return;
+  }
   visit_update_rule(update_rule(step.options), [&]<UpdateRule rule>(std::integral_constant<UpdateRule, rule>) {
     launch(update_weights_kernel<rule>, "update_weights_kernel", queue, flat_grid(queue, step.count / float_pack),
            step.count, operands, UpdateConstants(step.options));

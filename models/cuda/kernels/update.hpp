@@ -7,7 +7,8 @@ namespace hpctrain::cuda {
 
 /// `partials` is scratch memory of `flat_partials_bytes`.
 void run_step(const Queue& queue, const JudgeGradients& step, const Addresses& at, Sums* partials);
-void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at);
+size_t update_scratch_bytes(const Queue& queue, const UpdateWeights& step);
+void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch);
 void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Addresses& at);
 
 }  // namespace hpctrain::cuda

@@ -81,6 +81,13 @@ T __shfl_xor_sync(unsigned mask, T value, int lane_mask, int width = warpSize) {
   return gpusim::shuffle(mask, value, (gpusim::position.lane ^ lane_mask) - (gpusim::position.lane & -width), width);
 }
 
+// A kernel's threads take turns, and give way only at barriers and shuffles.
+inline unsigned atomicAdd(unsigned* total, unsigned term) { return std::exchange(*total, *total + term); }
+inline double atomicAdd(double* total, double term) { return std::exchange(*total, *total + term); }
+inline unsigned long long atomicCAS(unsigned long long* word, unsigned long long expected, unsigned long long value) {
+  return std::exchange(*word, *word == expected ? value : *word);
+}
+
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }

@@ -1,7 +1,8 @@
 #include <cmath>
 
+#include "models/formulas/loss.hpp"
 #include "tests/models/operators/bench.hpp"
-#include "tests/models/operators/reference.hpp"
+#include "tests/models/operators/loss_reference.hpp"
 
 namespace hpctrain::test {
 namespace {
@@ -14,10 +15,16 @@ struct LossCase {
   bool with_ties = false;
   bool with_nan = false;
   bool with_gradient = true;
+  bool with_counts = true;
+  bool with_own_targets = false;
+  double ignored_share = 0;  ///< of the positions, whose logits are then not finite
+  std::optional<int64_t> only_label;
 };
 
 class Losses : public PrecisionTest {
  protected:
+  static bool has_labels(const LossCase& c) { return c.options.target_kind() == TargetKind::labels; }
+
   Values draw_output(const LossCase& c, int64_t samples) {
     const int64_t count = samples * c.shape.elements();
     Values output = c.with_ties ? draw_.integers(count, -1, 0) : exact(draw_.uniform(count, -c.spread, c.spread));
@@ -26,85 +33,189 @@ class Losses : public PrecisionTest {
   }
 
   Values draw_targets(const LossCase& c, int64_t samples) {
-    if (c.options.kind == LossKind::mse) return rounded(draw_.normal(samples * c.shape.elements()));
-    return draw_.integers(samples * c.shape.positions(), 0, c.shape.channels - 1);
+    const int64_t count = samples * c.shape.elements();
+    if (has_labels(c)) {
+      return draw_.integers(count / c.shape.channels, c.only_label.value_or(0),
+                            c.only_label.value_or(c.shape.channels - 1));
+    }
+    if (c.with_ties) return plus(Values(count), draw_.integers(count, 0, 2), 0.5);
+    return rounded(c.options.kind == LossKind::bce ? draw_.uniform(count, 0, 1) : draw_.normal(count));
   }
 
-  void check(const LossCase& c) {
-    SCOPED_TRACE(to_string(c.shape));
-    const bool labels = c.options.kind == LossKind::cross_entropy;
-    Bench bench(GetParam());
-    const Loss step{c.options, c.shape, bench.tensor(), bench.record(), c.with_gradient ? bench.tensor() : Buffer{}};
-    const Buffer batch = bench.add(labels ? Stored::int32 : Stored::float32);
-    const auto op = bench.make(step, 2, c.pass_sizes);
-    for (const int64_t samples : c.pass_sizes) {
-      const Values output = draw_output(c, samples);
-      Values targets = draw_targets(c, samples);
-      const auto [share, doutput] = reference::loss(c.options, c.shape, output, targets);
-      // A pass's targets may start anywhere in the batch.
-      targets.insert(targets.begin(), 0);
-      bench.set(batch, targets);
-      bench.set(step.output, output);
-      bench.set_to_nan(step.doutput, output.size());
-      // Beyond 2^24, where a float32 sum would lose counts.
-      const Tally start{.loss = 1e9, .divisor = 2e9, .score = 3e8, .scored = 4e9, .failed = 1};
-      bench.set_record(step.tally, start);
-      bench.run(*op, {.samples = samples, .targets = bench.address(batch) + 4}, {step.tally, step.doutput});
-
-      const auto tally = bench.get_record<Tally>(step.tally);
-      EXPECT_TRUE(is_close({tally.loss - start.loss}, {share.loss}, {share.loss + share.divisor * c.spread}));
-      EXPECT_EQ(tally.divisor - start.divisor, share.divisor);
-      EXPECT_EQ(tally.scored - start.scored, share.scored);
-      EXPECT_EQ(tally.failed, start.failed);
-      if (!c.with_nan) {
-        EXPECT_TRUE(is_close({tally.score - start.score}, {share.score}, {labels ? 0 : share.score + 1}));
-      }
-      if (c.with_gradient) {
-        EXPECT_TRUE(is_close(bench.get(step.doutput), doutput, Values(doutput.size(), 1 + c.spread / 16), rounding()));
-      }
+  void ignore_some(const LossCase& c, Values& output, Values& labels) {
+    const Values draws = draw_.uniform(std::ssize(labels), 0, 1);
+    for (size_t position = 0; position < labels.size(); ++position) {
+      if (draws[position] >= c.ignored_share) continue;
+      labels[position] = ignored_label;
+      output[position * c.shape.channels] = std::array{std::nan(""), HUGE_VAL, -HUGE_VAL}[position % 3];
     }
   }
 
+  /// Some are zero.
+  LossOptions weighted(LossOptions options, int64_t classes) {
+    options.class_weights = rounded(draw_.uniform(classes, -0.5, 2));
+    for (double& weight : options.class_weights) weight = std::max(weight, 0.0);
+    return options;
+  }
+
+  static Loss step_for(Bench& bench, const LossCase& c, Buffer batch) {
+    const bool counts = has_labels(c) && c.with_counts;
+    return {.options = c.options,
+            .shape = c.shape,
+            .output = bench.tensor(),
+            .tally = bench.record(),
+            .doutput = c.with_gradient ? bench.tensor() : Buffer{},
+            .targets = c.with_own_targets ? batch : Buffer{},
+            .class_weights = c.options.class_weights.empty() ? Buffer{} : bench.floats(),
+            .class_counts = counts ? bench.add(Stored::float64) : Buffer{},
+            .confusion = counts && c.shape.channels <= reference::most_confused_classes ? bench.add(Stored::float64)
+                                                                                        : Buffer{}};
+  }
+
+  void check(const LossCase& c) {
+    SCOPED_TRACE(testing::Message() << to_string(c.shape) << ", loss " << static_cast<int>(c.options.kind));
+    Bench bench(GetParam());
+    const Buffer batch = bench.add(has_labels(c) ? Stored::int32 : Stored::float32);
+    const Loss step = step_for(bench, c, batch);
+    bench.set(step.class_weights, c.options.class_weights);
+    const auto op = bench.make(step, 2, c.pass_sizes);
+    for (const int64_t samples : c.pass_sizes) {
+      Values output = draw_output(c, samples);
+      Values targets = draw_targets(c, samples);
+      if (has_labels(c)) ignore_some(c, output, targets);
+      const reference::Losses expected = reference::loss(c.options, c.shape, output, targets);
+      // A pass's targets may start anywhere in the batch.
+      if (!c.with_own_targets) targets.insert(targets.begin(), 0);
+      bench.set(batch, targets);
+      bench.set(step.output, output);
+      bench.set_to_nan(step.doutput, output.size());
+      bench.set_record(step.tally, start);
+      bench.set(step.class_counts, Values(expected.class_counts.size(), start.scored));
+      bench.set(step.confusion, Values(expected.confusion.size(), start.scored));
+      bench.run(*op, {.samples = samples, .targets = c.with_own_targets ? nullptr : bench.address(batch) + 4},
+                {step.tally, step.doutput, step.class_counts, step.confusion});
+      compare(bench, step, c, expected);
+    }
+  }
+
+  static void compare(const Bench& bench, const Loss& step, const LossCase& c, const reference::Losses& expected) {
+    const auto tally = bench.get_record<Tally>(step.tally);
+    const Tally& share = expected.tally;
+    EXPECT_TRUE(is_close({tally.loss - start.loss}, {share.loss}, {share.loss + share.divisor + 1}));
+    EXPECT_TRUE(is_close({tally.divisor - start.divisor}, {share.divisor}, {step.class_weights ? 1.0 : 0.0}));
+    EXPECT_EQ(tally.scored - start.scored, share.scored);
+    EXPECT_EQ(tally.failed, start.failed);
+    if (step.doutput) {
+      EXPECT_TRUE(is_close(bench.get(step.doutput), expected.doutput, expected.doutput_sizes, rounding()));
+    }
+    if (c.with_nan) return;
+    const bool counted = has_labels(c) || c.options.kind == LossKind::bce;
+    EXPECT_TRUE(is_close({tally.score - start.score}, {share.score}, {counted ? 0 : share.score + 1}));
+    for (const auto& [buffer, counts] :
+         {std::pair(step.class_counts, expected.class_counts), std::pair(step.confusion, expected.confusion)}) {
+      if (!buffer) continue;
+      EXPECT_TRUE(is_exactly(bench.get(buffer), plus(Values(counts.size(), start.scored), counts)));
+    }
+  }
+
+  /// Beyond 2^24, where a float32 sum would lose counts.
+  static constexpr Tally start{.loss = 1e9, .divisor = 2e9, .score = 3e8, .scored = 4e9, .failed = 1};
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
 const LossOptions plain_labels{LossKind::cross_entropy};
 const LossOptions smoothed_labels{LossKind::cross_entropy, 0.1};
-const LossOptions squared_values{LossKind::mse};
+const LossOptions dice_labels{LossKind::dice};
+const std::vector<LossOptions> value_losses{{LossKind::mse}, {LossKind::l1}, {LossKind::huber}, {LossKind::bce}};
 
-TEST_P(Losses, RandomShapes) {
-  for (const LossOptions& options : {plain_labels, smoothed_labels, squared_values}) {
-    for (int i = 0; i < 12; ++i) check({.options = options, .shape = draw_.shape(i % 4), .with_gradient = i % 3 != 0});
+TEST_P(Losses, ValuesOfRandomShapes) {
+  for (const LossOptions& options : value_losses) {
+    for (int i = 0; i < 4; ++i) {
+      check({.options = options, .shape = draw_.shape(i), .with_gradient = i != 1, .with_own_targets = i == 2});
+    }
+    check({options, {3, {1, 71, 79}, 2}, {2}});
   }
 }
 
-TEST_P(Losses, LargeOutputs) {
-  for (const LossOptions& options : {smoothed_labels, squared_values}) {
-    check({options, {1001}, {5}});
-    check({options, {10}, {300}});
-    check({options, {3, {1, 31, 33}, 2}, {2}});
+TEST_P(Losses, ValuesAtTheKinks) {
+  for (const LossOptions& options : value_losses) check({.options = options, .shape = {20}, .with_ties = true});
+}
+
+TEST_P(Losses, CrossEntropyWithEveryMixOfWeightsSmoothingAndIgnoredLabels) {
+  for (int i = 0; i < 24; ++i) {
+    const Shape shape = draw_.shape(i / 8);
+    const LossOptions& options = (i & 1) != 0 ? smoothed_labels : plain_labels;
+    check({.options = (i & 2) != 0 ? weighted(options, shape.channels) : options,
+           .shape = shape,
+           .with_gradient = i % 5 != 4,
+           .with_counts = draw_.coin(),
+           .with_own_targets = draw_.coin(),
+           .ignored_share = (i & 4) != 0 ? 0.3 : 0});
+  }
+}
+
+TEST_P(Losses, DiceOfRandomShapes) {
+  for (int i = 0; i < 8; ++i) {
+    check({.options = dice_labels,
+           .shape = draw_.shape(i % 4),
+           .pass_sizes = {1, 3},
+           .with_gradient = i % 3 != 0,
+           .with_counts = draw_.coin(),
+           .with_own_targets = draw_.coin(),
+           .ignored_share = i < 4 ? 0 : 0.3});
+  }
+}
+
+TEST_P(Losses, ManyClassesOrManyPositions) {
+  for (const Shape& shape : {Shape{200, {1, 1, 3}, 1}, Shape{1001}, Shape{5003}, Shape{2, {1, 127, 131}, 2}}) {
+    for (const LossOptions& options : {weighted(smoothed_labels, shape.channels), dice_labels}) {
+      check({.options = options, .shape = shape, .pass_sizes = {2}, .ignored_share = 0.1});
+    }
+  }
+}
+
+TEST_P(Losses, AZeroDivisor) {
+  for (const int64_t classes : {3, 70}) {
+    check({.options = smoothed_labels, .shape = {classes}, .ignored_share = 1});
+    check({.options = dice_labels, .shape = {classes}, .ignored_share = 1});
+    LossOptions options = weighted(smoothed_labels, classes);
+    options.class_weights[1] = 0;
+    check({.options = options, .shape = {classes}, .only_label = 1});
   }
 }
 
 TEST_P(Losses, LogitsWhoseExponentialsOverflow) {
-  check({.options = plain_labels, .shape = {10}, .spread = 500});
-  check({.options = smoothed_labels, .shape = {70}, .spread = 500});
+  for (const LossOptions& options : {plain_labels, smoothed_labels, dice_labels, {LossKind::bce}}) {
+    for (const int64_t classes : {10, 70}) check({.options = options, .shape = {classes}, .spread = 500});
+  }
 }
 
 TEST_P(Losses, TheFirstLargestLogitIsThePrediction) {
-  for (const int64_t classes : {2, 5, 70}) {
-    check({.options = plain_labels, .shape = {classes}, .pass_sizes = {300}, .with_ties = true});
+  for (const int64_t classes : {2, 5, 70, 200}) {
+    check({.options = plain_labels, .shape = {classes}, .pass_sizes = {100}, .with_ties = true});
   }
 }
 
 TEST_P(Losses, NanReachesTheTally) {
-  for (const LossOptions& options : {plain_labels, smoothed_labels, squared_values}) {
+  std::vector<LossOptions> losses = value_losses;
+  losses.insert(losses.end(), {plain_labels, smoothed_labels, dice_labels});
+  for (const LossOptions& options : losses) {
     check({.options = options, .shape = {10}, .with_nan = true});
     check({.options = options, .shape = {70}, .with_nan = true, .with_gradient = false});
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Losses, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+TEST(LossFormulas, SmallLossesKeepTheirDigits) {
+  for (int i = 0; i < 2000; ++i) {
+    const float x = 1 + std::exp(static_cast<float>(i) / 50 - 16);
+    EXPECT_NEAR(log_of_large(x), std::log(double{x}), 3e-7 * std::log(x));
+    const float logit = static_cast<float>(i) / 25;
+    const double loss = std::log1p(std::exp(-double{logit}));
+    EXPECT_NEAR(element_loss(LossKind::bce, logit, 1).loss, loss, 5e-7 * loss);
+  }
+}
 
 }  // namespace
 }  // namespace hpctrain::test
