@@ -113,7 +113,8 @@ class Softmax {
     });
     if constexpr (lanes == 1) return;
     for (int64_t c = 0; c < pass_.classes; ++c) {
-      for (int64_t lane = 0; lane < count(); ++lane) shifted_[c * lanes + lane] = probabilities_[lane * pass_.classes + c];
+      for (int64_t lane = 0; lane < count(); ++lane)
+        shifted_[c * lanes + lane] = probabilities_[lane * pass_.classes + c];
     }
   }
 

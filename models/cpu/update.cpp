@@ -71,8 +71,9 @@ void find_descents(const UpdateConstants constants, const Rates rates, float gra
                    int64_t begin, int64_t end) {
   HPCTRAIN_INDEPENDENT
   for (int64_t i = begin; i < end; ++i) {
-    state.gradients[i] = descent<UpdateRule::adam>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale,
-                                                   state.first_moments[i], state.second_moments[i]);
+    state.gradients[i] =
+        descent<UpdateRule::adam>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale,
+                                  state.first_moments[i], state.second_moments[i]);
   }
 }
 

@@ -52,18 +52,19 @@ struct UpdateConstants {
         momentum_share(options.nesterov ? options.momentum : 1),
         first_rate(1 - options.beta1),
         second_rate(1 - options.beta2),
-        eps(options.eps) {}
+        // Never zero, or the gaps between tensors would hold 0 / 0.
+        eps(std::fmax(options.eps, 1e-30)) {}
 
   float coupled_decay, decoupled_decay;
   float momentum, gradient_share, momentum_share;
   float first_rate, second_rate, eps;
 };
 
-/// What the weight falls by, at a learning rate of 1. It changes the moments that `rule` keeps, and leaves the others alone.
+/// What the weight falls by, at a learning rate of 1. It changes the moments that `rule` keeps, and leaves the others
+/// alone.
 template <UpdateRule rule>
-HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Rates& rates, float weight,
-                                         float gradient, [[maybe_unused]] float& first,
-                                         [[maybe_unused]] float& second) {
+HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Rates& rates, float weight, float gradient,
+                                   [[maybe_unused]] float& first, [[maybe_unused]] float& second) {
   gradient += constants.coupled_decay * weight;
   if constexpr (rule == UpdateRule::momentum_sgd) {
     first = constants.momentum * first + gradient;

@@ -91,8 +91,9 @@ __global__ void __launch_bounds__(block_threads)
 
 /// LAMB's first half, a block for each span. It moves the moments, leaves the descents in place of the gradients, and
 /// sums the squares of each piece's weights and descents.
-__global__ void __launch_bounds__(block_threads) lamb_descents_kernel(
-    int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces, Sums* partials) {
+__global__ void __launch_bounds__(block_threads)
+    lamb_descents_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces,
+                         Sums* partials) {
   const Rates rates = *operands.rates;
   const Verdict verdict = *operands.verdict;
   if (verdict.halted != 0) return;

@@ -5,6 +5,7 @@
 
 #include "tests/models/cuda/small_gpu.hpp"
 #include "tests/models/operators/geometries.hpp"
+#include "tests/models/operators/loss_reference.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
 
@@ -98,20 +99,29 @@ TEST_P(FullGrids, MaxPool) {
 }
 
 TEST_P(FullGrids, Losses) {
-  const Shape shape{9, {1, 31, 33}, 2};
-  for (const LossKind kind : {LossKind::cross_entropy, LossKind::mse}) {
-    const bool labels = kind == LossKind::cross_entropy;
+  // With 70 classes, the pairs of label and prediction outnumber a block's slots for counting them.
+  for (const auto& [kind, classes] : {std::pair(LossKind::cross_entropy, 70), std::pair(LossKind::dice, 3),
+                                      std::pair(LossKind::dice, 9), std::pair(LossKind::huber, 9)}) {
+    const Shape shape{classes, {1, 31, 33}, 2};
+    const bool labels = kind != LossKind::huber;
     const Values output = exact(draw_.normal(2 * shape.elements()));
-    const Values targets = draw_.integers(2 * (labels ? shape.positions() : shape.elements()), 0, 8);
-    const Buffer batch = holding(bench_.add(labels ? Stored::int32 : Stored::float32), targets);
-    const Loss step{
-        {kind}, shape, holding(bench_.tensor(), output), record(Tally{}), unset(bench_.tensor(), output.size())};
-    run(step, {.samples = 2, .targets = bench_.address(batch)}, {step.tally, step.doutput});
-    const auto [tally, doutput] = reference::loss(step.options, shape, output, targets);
+    const Values targets = draw_.integers(2 * (labels ? shape.positions() : shape.elements()), -1, classes - 1);
+    const Loss step{.options = {kind},
+                    .shape = shape,
+                    .output = holding(bench_.tensor(), output),
+                    .tally = record(Tally{}),
+                    .doutput = unset(bench_.tensor(), output.size()),
+                    .targets = holding(bench_.add(labels ? Stored::int32 : Stored::float32), targets),
+                    .confusion = labels ? holding(bench_.add(Stored::float64), Values(classes * classes)) : Buffer{}};
+    run(step, {.samples = 2}, {step.tally, step.doutput, step.confusion});
+    const reference::Losses expected = reference::loss(step.options, shape, output, targets);
+    const Tally& tally = expected.tally;
     const auto got = bench_.get_record<Tally>(step.tally);
     EXPECT_TRUE(is_close({got.loss, got.score, got.divisor}, {tally.loss, tally.score, tally.divisor},
                          {tally.loss, tally.score, 0}));
-    expect_close(step.doutput, {doutput, Values(doutput.size(), 1)}, rounding());
+    expect_close(step.doutput, {expected.doutput, expected.doutput_sizes}, rounding());
+    if (!labels) continue;
+    EXPECT_TRUE(is_exactly(bench_.get(step.confusion), expected.confusion));
   }
 }
 

@@ -1,5 +1,6 @@
 # The loops over every element, optimised.
 add_library(operator_references STATIC bench.cpp geometries.cpp pointwise_reference.cpp reference.cpp values.cpp)
+target_sources(operator_references PRIVATE loss_reference.cpp)
 target_link_libraries(operator_references PUBLIC hpctrain_core GTest::gtest)
 
 # The same tests run on each back end.

@@ -18,16 +18,21 @@ auto* const device_owner = static_cast<DeviceOwner*>(testing::AddGlobalTestEnvir
 /// NaN in every floating-point type.
 constexpr std::byte nan_byte{0xff};
 
-size_t element_bytes(Stored stored) { return stored == Stored::float32 || stored == Stored::int32 ? 4 : 2; }
+size_t element_bytes(Stored stored) {
+  if (stored == Stored::float64) return 8;
+  return stored == Stored::float32 || stored == Stored::int32 ? 4 : 2;
+}
 
-uint32_t encode(Stored stored, double value) {
-  if (stored == Stored::int32 || stored == Stored::pool_choice) return static_cast<uint32_t>(value);
+uint64_t encode(Stored stored, double value) {
+  if (stored == Stored::float64) return std::bit_cast<uint64_t>(value);
+  if (stored == Stored::int32 || stored == Stored::pool_choice) return static_cast<int32_t>(value);
   return std::bit_cast<uint32_t>(static_cast<float>(value)) >> (stored == Stored::bfloat16 ? 16 : 0);
 }
 
-double decode(Stored stored, uint32_t bits) {
-  if (stored == Stored::int32 || stored == Stored::pool_choice) return bits;
-  return std::bit_cast<float>(bits << (stored == Stored::bfloat16 ? 16 : 0));
+double decode(Stored stored, uint64_t bits) {
+  if (stored == Stored::float64) return std::bit_cast<double>(bits);
+  if (stored == Stored::int32 || stored == Stored::pool_choice) return static_cast<int32_t>(bits);
+  return std::bit_cast<float>(static_cast<uint32_t>(bits) << (stored == Stored::bfloat16 ? 16 : 0));
 }
 
 bool same_value(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
@@ -76,7 +81,7 @@ void Bench::set(Buffer buffer, const Values& values) {
   const Stored stored = slots_.at(buffer.id).stored;
   Bytes bytes(values.size() * element_bytes(stored));
   for (size_t i = 0; i < values.size(); ++i) {
-    const uint32_t bits = encode(stored, values[i]);
+    const uint64_t bits = encode(stored, values[i]);
     ASSERT_TRUE(same_value(decode(stored, bits), values[i])) << "the buffer cannot hold " << values[i];
     std::memcpy(&bytes[i * element_bytes(stored)], &bits, element_bytes(stored));
   }
@@ -97,7 +102,7 @@ Values Bench::get(Buffer buffer) const {
   const Slot& slot = slots_.at(buffer.id);
   Values values(slot.image.size() / element_bytes(slot.stored));
   for (size_t i = 0; i < values.size(); ++i) {
-    uint32_t bits = 0;
+    uint64_t bits = 0;
     std::memcpy(&bits, &slot.image[i * element_bytes(slot.stored)], element_bytes(slot.stored));
     values[i] = decode(slot.stored, bits);
   }

@@ -26,7 +26,7 @@ testing::AssertionResult is_close(const Values& actual, const Values& expected, 
                                   double rounding = 0);
 testing::AssertionResult is_exactly(const Values& actual, const Values& expected);
 
-enum class Stored { float32, bfloat16, int32, pool_choice, record };
+enum class Stored { float64, float32, bfloat16, int32, pool_choice, record };
 
 /// Holds a step's buffers, each in an allocation of exactly its size so that memory checkers see an overrun.
 class Bench {

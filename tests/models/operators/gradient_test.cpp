@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "tests/models/operators/geometries.hpp"
+#include "tests/models/operators/loss_reference.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
 
@@ -114,14 +115,15 @@ TEST(Gradients, GlobalAveragePools) {
 
 TEST(Gradients, LossFunctions) {
   Draw draw(1);
-  for (const LossOptions& options :
-       {LossOptions{LossKind::cross_entropy}, LossOptions{LossKind::cross_entropy, 0.2}, LossOptions{LossKind::mse}}) {
+  for (const LossKind kind :
+       {LossKind::cross_entropy, LossKind::dice, LossKind::bce, LossKind::mse, LossKind::l1, LossKind::huber}) {
     for (int rank = 0; rank <= 3; ++rank) {
       const Shape shape = draw.shape(rank);
+      const LossOptions options{kind, rank % 2 * 0.2, draw.uniform(rank < 2 ? 0 : shape.channels, 0, 2)};
       Values output = draw.normal(2 * shape.elements());
-      const Values targets = options.kind == LossKind::mse
+      const Values targets = options.target_kind() == TargetKind::values
                                  ? draw.normal(2 * shape.elements())
-                                 : draw.integers(2 * shape.positions(), 0, shape.channels - 1);
+                                 : draw.integers(2 * shape.positions(), ignored_label, shape.channels - 1);
       const auto forward = [&] { return Values{reference::loss(options, shape, output, targets).tally.loss}; };
       EXPECT_TRUE(is_gradient(reference::loss(options, shape, output, targets).doutput, output, forward, {1}))
           << to_string(shape);

@@ -23,7 +23,9 @@ void add_cross_entropy(const LossOptions& options, int64_t classes, const Values
   for (int64_t position = 0; position < std::ssize(labels); ++position) {
     const auto label = static_cast<int64_t>(labels[position]);
     if (label == ignored_label) continue;
-    const auto wanted = [&](int64_t c) { return weights[c] * ((c == label ? 1 - smoothing : 0) + smoothing / classes); };
+    const auto wanted = [&](int64_t c) {
+      return weights[c] * ((c == label ? 1 - smoothing : 0) + smoothing / classes);
+    };
     double all_wanted = 0;
     for (int64_t c = 0; c < classes; ++c) all_wanted += wanted(c);
     for (int64_t c = 0, i = position * classes; c < classes; ++c, ++i) {

@@ -1,6 +1,7 @@
+#include "models/formulas/loss.hpp"
+
 #include <cmath>
 
-#include "models/formulas/loss.hpp"
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/loss_reference.hpp"
 
@@ -68,8 +69,8 @@ class Losses : public PrecisionTest {
             .targets = c.with_own_targets ? batch : Buffer{},
             .class_weights = c.options.class_weights.empty() ? Buffer{} : bench.floats(),
             .class_counts = counts ? bench.add(Stored::float64) : Buffer{},
-            .confusion = counts && c.shape.channels <= reference::most_confused_classes ? bench.add(Stored::float64)
-                                                                                        : Buffer{}};
+            .confusion =
+                counts && c.shape.channels <= reference::most_confused_classes ? bench.add(Stored::float64) : Buffer{}};
   }
 
   void check(const LossCase& c) {

@@ -46,35 +46,6 @@ void for_each_product(const ConvGeometry& geometry, int64_t samples, const Visit
   });
 }
 
-Losses cross_entropy(double smoothing, int64_t classes, const Values& output, const Values& labels) {
-  Losses losses;
-  for (int64_t position = 0; position < std::ssize(labels); ++position) {
-    const double* logits = &output.at(position * classes);
-    const auto label = static_cast<int64_t>(labels[position]);
-    const double* largest = std::max_element(logits, logits + classes);
-    double sum = 0;
-    for (int64_t c = 0; c < classes; ++c) sum += std::exp(logits[c] - *largest);
-    for (int64_t c = 0; c < classes; ++c) {
-      const double log_probability = logits[c] - *largest - std::log(sum);
-      const double wanted = (c == label ? 1 - smoothing : 0) + smoothing / classes;
-      losses.tally.loss -= wanted * log_probability;
-      losses.doutput.push_back(std::exp(log_probability) - wanted);
-    }
-    losses.tally.score += largest - logits == label ? 1 : 0;
-  }
-  return losses;
-}
-
-Losses squared_error(const Values& output, const Values& targets) {
-  Losses losses;
-  for (const double error : plus(output, targets, -1)) {
-    losses.tally.loss += error * error;
-    losses.tally.score += std::abs(error);
-    losses.doutput.push_back(2 * error);
-  }
-  return losses;
-}
-
 }  // namespace
 
 ConvGeometry as_conv(const LinearGeometry& geometry) {
@@ -164,14 +135,6 @@ Values global_avg_pool_dx(const Shape& input, const Values& dy) {
     dx[i] = dy[i / input.elements() * input.channels + i % input.channels] / input.positions();
   }
   return dx;
-}
-
-Losses loss(const LossOptions& options, const Shape& shape, const Values& output, const Values& targets) {
-  Losses losses = options.kind == LossKind::mse
-                      ? squared_error(output, targets)
-                      : cross_entropy(options.label_smoothing, shape.channels, output, targets);
-  losses.tally.divisor = losses.tally.scored = targets.size();
-  return losses;
 }
 
 }  // namespace hpctrain::test::reference

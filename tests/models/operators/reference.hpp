@@ -26,10 +26,4 @@ Values spread_windows(const PoolGeometry& geometry, double factor, const Values&
 Values global_avg_pool(const Shape& input, const Values& x);
 Values global_avg_pool_dx(const Shape& input, const Values& dy);
 
-struct Losses {
-  Tally tally;
-  Values doutput;
-};
-Losses loss(const LossOptions& options, const Shape& shape, const Values& output, const Values& targets);
-
 }  // namespace hpctrain::test::reference

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "tests/models/operators/bench.hpp"
 
@@ -89,9 +90,40 @@ OptimizerState reference_update(const OptimizerOptions& o, double lr, int t, con
   return sizes;
 }
 
+/// LAMB is AdamW with each tensor's step stretched to `lr` times the norm of its weights.
+OptimizerState reference_lamb(OptimizerOptions options, double lr, int t, const Values& gradients,
+                              const std::vector<int64_t>& starts, OptimizerState& state) {
+  options.kind = OptimizerKind::adamw;
+  const Values before = state.weights;
+  OptimizerState sizes = reference_update(options, 1, t, gradients, state);
+  const Values steps = plus(before, state.weights, -1);
+  for (size_t tensor = 0; tensor + 1 < starts.size(); ++tensor) {
+    const auto norm = [&](const Values& values) {
+      const double *begin = values.data() + starts[tensor], *end = values.data() + starts[tensor + 1];
+      return std::sqrt(std::inner_product(begin, end, begin, 0.0));
+    };
+    const double rate = lr * (norm(before) > 0 && norm(steps) > 0 ? norm(before) / norm(steps) : 1);
+    for (int64_t i = starts[tensor]; i < starts[tensor + 1]; ++i) {
+      state.weights[i] = before[i] - rate * steps[i];
+      sizes.weights[i] = std::abs(before[i]) / 8 + rate * sizes.weights[i];
+    }
+  }
+  return sizes;
+}
+
 class Optimizers : public PrecisionTest {
  protected:
-  static UpdateWeights step_for(Bench& bench, const OptimizerOptions& options, int64_t count) {
+  /// Normal numbers, with zeros at the end of each of LAMB's tensors and in the whole of tensor `blank`.
+  Values draw_values(int64_t count, size_t blank) {
+    Values values = rounded(draw_.normal(count));
+    for (size_t tensor = 0; tensor + 1 < starts_.size(); ++tensor) {
+      const int64_t end = starts_[tensor + 1];
+      std::fill(values.begin() + std::max(starts_[tensor], tensor == blank ? 0 : end - 100), values.begin() + end, 0);
+    }
+    return values;
+  }
+
+  UpdateWeights step_for(Bench& bench, const OptimizerOptions& options, int64_t count) const {
     const bool sgd = options.kind == OptimizerKind::sgd;
     return {.options = options,
             .count = count,
@@ -101,7 +133,9 @@ class Optimizers : public PrecisionTest {
             .second_moments = sgd ? Buffer{} : bench.floats(),
             .rounded_weights = GetParam() == Precision::bf16 ? bench.tensor() : Buffer{},
             .rates = bench.record(),
-            .verdict = bench.record()};
+            .verdict = bench.record(),
+            .tensors = starts_.empty() ? 0 : std::ssize(starts_) - 1,
+            .tensor_starts = starts_.empty() ? Buffer{} : bench.record()};
   }
 
   /// Three steps, each from where the device left the last, and then a halted one.
@@ -112,16 +146,20 @@ class Optimizers : public PrecisionTest {
     const auto op = bench.make(step);
     const Values zeros(count);
     const auto read = [&](Buffer buffer) { return buffer ? bench.get(buffer) : zeros; };
-    bench.set(step.weights, rounded(draw_.normal(count)));
+    if (step.tensor_starts) bench.set_bytes(step.tensor_starts, std::as_bytes(std::span(starts_)));
+    bench.set(step.weights, draw_values(count, 1));
     for (const Buffer moments : {step.first_moments, step.second_moments}) bench.set(moments, zeros);
     bench.set_to_nan(step.rounded_weights, count);
 
     for (int t = 1; t <= 3; ++t) {
       const float lr = 0.1F / t, scale = 0.3F;
-      Values gradients = rounded(draw_.normal(count));
+      Values gradients = draw_values(count, 2);
       if (count > 1) gradients.back() = 0;
       OptimizerState state{read(step.weights), read(step.first_moments), read(step.second_moments)};
-      const OptimizerState sizes = reference_update(options, lr, t, plus(zeros, gradients, scale), state);
+      const Values scaled = plus(zeros, gradients, scale);
+      const OptimizerState sizes = options.kind == OptimizerKind::lamb
+                                       ? reference_lamb(options, lr, t, scaled, starts_, state)
+                                       : reference_update(options, lr, t, scaled, state);
       bench.set(step.gradients, gradients);
       bench.set_record(step.verdict, Verdict{.gradient_scale = scale});
       bench.set_record(step.rates, Rates{lr, static_cast<float>(1 - std::pow(options.beta1, t)),
@@ -148,7 +186,15 @@ class Optimizers : public PrecisionTest {
     check(options, 9001);
   }
 
+  void check_lamb(double eps, double weight_decay, const std::vector<int64_t>& sizes) {
+    starts_ = {0};
+    for (const int64_t size : sizes) starts_.push_back(starts_.back() + round_up(size, 128));
+    check({.kind = OptimizerKind::lamb, .beta1 = 0.9, .beta2 = 0.99, .eps = eps, .weight_decay = weight_decay},
+          starts_.back());
+  }
+
   Draw draw_{static_cast<uint64_t>(GetParam())};
+  std::vector<int64_t> starts_;  ///< of LAMB's tensors
 };
 
 TEST_P(Optimizers, PlainSgd) { check({.kind = OptimizerKind::sgd}); }
@@ -156,6 +202,33 @@ TEST_P(Optimizers, Momentum) { check({.kind = OptimizerKind::sgd, .momentum = 0.
 TEST_P(Optimizers, Nesterov) { check({.kind = OptimizerKind::sgd, .momentum = 0.8, .nesterov = true}); }
 TEST_P(Optimizers, Adam) { check({.kind = OptimizerKind::adam, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8}); }
 TEST_P(Optimizers, AdamW) { check({.kind = OptimizerKind::adamw, .beta1 = 0.8, .beta2 = 0.95, .eps = 1e-2}); }
+
+TEST_P(Optimizers, Lamb) {
+  check_lamb(1e-6, 0.05, {1});
+  check_lamb(1e-6, 0, {300, 1, 1024, 0, 20000, 128, 2000});
+  std::vector<int64_t> uneven(200);
+  for (int64_t& size : uneven) size = draw_.one_of({1, 1, 1, 200, 700});
+  uneven[77] = 17000;
+  check_lamb(1e-6, 0.05, uneven);
+}
+
+TEST_P(Optimizers, AnEpsOfZeroLeavesTheGapsZero) {
+  for (const OptimizerKind kind : {OptimizerKind::adam, OptimizerKind::lamb}) {
+    Bench bench(Precision::fp32);
+    starts_ = {0, 128};
+    UpdateWeights step = step_for(bench, {.kind = kind}, 128);
+    step.rounded_weights = {};
+    Values first_only(128);
+    first_only[0] = 1;
+    for (const Buffer buffer : {step.weights, step.gradients}) bench.set(buffer, first_only);
+    for (const Buffer buffer : {step.first_moments, step.second_moments}) bench.set(buffer, Values(128));
+    bench.set_bytes(step.tensor_starts, std::as_bytes(std::span(starts_)));
+    bench.set_record(step.verdict, Verdict{.gradient_scale = 1});
+    bench.set_record(step.rates, Rates{.lr = 0.25});
+    bench.run(*bench.make(step), {}, {step.weights, step.gradients, step.first_moments, step.second_moments});
+    EXPECT_TRUE(is_exactly(bench.get(step.weights), plus(first_only, first_only, -0.25)));
+  }
+}
 
 INSTANTIATE_TEST_SUITE_P(, Optimizers, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
