@@ -12,6 +12,7 @@
 #include "io/config/spelling.hpp"
 #include "io/data/dataset.hpp"
 #include "io/tools/named_files.hpp"
+#include "io/tools/task_guess.hpp"
 
 namespace hpctrain {
 namespace {
@@ -95,36 +96,52 @@ std::string input_value_lines(const Choice& choice) {
          normalising_lines("", kept);
 }
 
-std::string target_value_lines(const Choice& choice) {
-  const Statistics& statistics = *choice.target->statistics;
-  if (!has_labels(choice)) {
-    return normalising_lines("target_", {statistics.all}) + "\n[train]\n" +
-           comment_line("The targets are values to predict, not class numbers.") + key_line("loss", "mse");
+std::string label_lines(const Statistics& statistics, std::optional<int64_t> ignored) {
+  const int64_t first = statistics.classes.lower_bound(0)->first;
+  std::string text;
+  if (first > 0) {
+    text = comment_line(fmt::format(
+        "Labels count from 0, and these start at {}, so the model will have classes that never occur.", first));
   }
-  const int64_t first = statistics.classes.begin()->first;
-  return first > 0 ? comment_line(fmt::format("Labels count from 0, and these start at {}, so the model will have "
-                                              "classes that never occur.",
-                                              first))
-                   : "";
+  if (!ignored) return text;
+  return text + "\n[train]\n" +
+         comment_line(statistics.classes.contains(*ignored)
+                          ? fmt::format("{} seems to mark where there is no label.", *ignored)
+                          : "With this, labels that are marked as missing are left out.") +
+         key_line("ignore_index", std::to_string(*ignored));
+}
+
+std::string loss_lines(const std::string& loss, const std::string& reason) {
+  return "\n[train]\n" + comment_line(reason) + key_line("loss", loss);
+}
+
+std::string target_lines(const Statistics& statistics, const TaskGuess& guess) {
+  switch (guess.meaning) {
+    case TargetMeaning::classes: return label_lines(statistics, guess.ignore_index);
+    case TargetMeaning::flags: return loss_lines("bce", "Each target is a yes or a no, and several may hold at once.");
+    case TargetMeaning::one_hot:
+      return loss_lines("bce", "The targets seem to be one-hot. For cross_entropy, store the class numbers instead.");
+    case TargetMeaning::mask_as_image:
+      return key_line("target_std", "255") +
+             loss_lines("mse", "The masks hold 0 and 255. For cross_entropy, dice or bce, store them as 0 and 1.");
+    case TargetMeaning::values: break;
+  }
+  return normalising_lines("target_", {statistics.all}) +
+         loss_lines("mse", "The targets are values to predict, not class numbers.");
+}
+
+/// The model is a comment, so that the user's own may follow.
+std::string task_lines(const Choice& choice) {
+  const TaskGuess guess = guess_task(choice);
+  return target_lines(*choice.target->statistics, guess) + "\n" + comment_line("A built-in model that fits:") +
+         comment_line("[model]") + comment_line("name = " + guess.model);
 }
 
 }  // namespace
 
-bool has_labels(const Choice& choice) {
-  constexpr int64_t few_classes = 256;
-  const std::map<int64_t, int64_t>& classes = choice.target->statistics->classes;
-  if (classes.empty() || choice.readings.front().form == TargetForm::several || classes.begin()->first < 0)
-    return false;
-  // Counts and years are whole too, but leave most smaller numbers unused.
-  const int64_t last = classes.rbegin()->first;
-  const bool is_integer = choice.target->arrays.front().type.kind != NumberKind::floating;
-  const bool is_named = target_likeness(choice.target->path) > 0 && classes.begin()->first < few_classes;
-  return 2 * std::ssize(classes) >= last || (is_integer && (last < few_classes || is_named));
-}
-
 std::string data_section(const Choice& choice) {
   return "[data]\n" + place_lines(choice) + axes_lines(choice) + input_value_lines(choice) +
-         (choice.target ? target_value_lines(choice) : "");
+         (choice.target ? task_lines(choice) : "");
 }
 
 std::string try_section(const std::string& section) {

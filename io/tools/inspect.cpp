@@ -9,6 +9,7 @@
 #include "io/tools/listing.hpp"
 #include "io/tools/named_files.hpp"
 #include "io/tools/slow_layouts.hpp"
+#include "io/tools/task_guess.hpp"
 
 namespace hpctrain {
 namespace {
@@ -54,7 +55,7 @@ void warn_of_bad_values(const Choice& choice) {
                  "Training stops at the first sample that has one. Repair or remove those samples.");
   };
   if (!choice.needs_fill() && std::all_of(channels.begin(), channels.end(), is_bad)) warn(*choice.input);
-  if (choice.target && is_bad(choice.target->statistics->all)) warn(*choice.target);
+  if (choice.target && is_bad(choice.target->statistics->all) && !guess_task(choice).ignore_index) warn(*choice.target);
 }
 
 void print_proposal(const Choice& choice) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "io/tools/data_section.hpp"
+#include "io/tools/task_guess.hpp"
 
 namespace hpctrain {
 namespace {
@@ -73,7 +73,8 @@ bool holds_labels(const SetDataset& dataset, const std::optional<Choice>& choice
   constexpr size_t few_values = 16;
   const size_t classes = dataset.statistics->classes.size();
   if (classes == 0) return false;
-  if (choice && choice->target && choice->target->path == dataset.path) return has_labels(*choice);
+  if (choice && choice->target && choice->target->path == dataset.path)
+    return guess_task(*choice).meaning != TargetMeaning::values;
   if (choice && choice->input->path == dataset.path) return false;
   return target_likeness(dataset.path) > 0 || (classes <= few_values && dataset.statistics->values() > 1);
 }

@@ -49,14 +49,6 @@ std::vector<std::string> all_readings(size_t rank, bool matlab) {
   return readings;
 }
 
-Sizes spatial_sizes_of(const std::string& axes, const Sizes& shape) {
-  Sizes sizes;
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (axes[axis] != 'N' && axes[axis] != 'C') sizes.push_back(shape[axis]);
-  }
-  return sizes;
-}
-
 int score_sample_shape(const std::string& axes, const InputEvidence& input) {
   const Sizes spatial = spatial_sizes_of(axes, input.array.shape);
   const int64_t shortest = spatial.empty() ? 0 : *std::min_element(spatial.begin(), spatial.end());
@@ -91,15 +83,15 @@ std::optional<Sizes> target_sizes(const std::string& axes, const Sizes& input, S
 }
 
 Reading fit_reading(const std::string& axes, const Sizes& input, const Sizes& target) {
-  if (target.empty()) return {axes, TargetForm::one_value, 4};
+  if (target.empty()) return {axes, false, 1, 4};
   Sizes spatial = spatial_sizes_of(axes, input);
   std::erase(spatial, 1);
   const int positions = spatial.size() > 1 ? 5 : 3;
-  if (target == spatial) return {axes, TargetForm::one_a_position, positions};
+  if (target == spatial) return {axes, true, 1, positions};
   const bool has_channels = !spatial.empty() && (Sizes(target.begin() + 1, target.end()) == spatial ||
                                                  Sizes(target.begin(), target.end() - 1) == spatial);
-  if (has_channels) return {axes, TargetForm::several, positions};
-  return {axes, TargetForm::several, target.size() > 1 ? 0 : target.front() <= several ? 3 : 2};
+  if (has_channels) return {axes, true, product(target) / product(spatial), positions};
+  return {axes, false, product(target), target.size() > 1 ? 0 : target.front() <= several ? 3 : 2};
 }
 
 /// Training's own rule settles near ties, and where it is silent the channels could be anywhere.
@@ -114,6 +106,14 @@ void keep_the_doubtful(std::vector<Reading>& readings, const Sizes& shape) {
 }
 
 }  // namespace
+
+Sizes spatial_sizes_of(const std::string& axes, const Sizes& shape) {
+  Sizes sizes;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis] != 'N' && axes[axis] != 'C') sizes.push_back(shape[axis]);
+  }
+  return sizes;
+}
 
 std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArray* target) {
   const Sizes& shape = input.array.shape;

@@ -9,14 +9,12 @@
 
 namespace hpctrain {
 
-/// How a sample's target relates to its input.
-enum class TargetForm { none, one_value, one_a_position, several };
-
 /// One way to take an input's axes.
 struct Reading {
   std::string axes;
-  TargetForm form{};
-  int score = 0;  ///< higher is more usual
+  bool per_position = false;    ///< whether the target has the input's spatial axes
+  int64_t target_channels = 1;  ///< its values for each position, or for each sample
+  int score = 0;                ///< higher is more usual
 };
 
 /// What is known of an input beyond one file's array.
@@ -30,6 +28,9 @@ struct InputEvidence {
 /// The likeliest reading under which `target`, if there is one, has a value for each sample, and then those that leave
 /// it in doubt. Empty if there is none.
 std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArray* target);
+
+/// In stored order.
+std::vector<int64_t> spatial_sizes_of(const std::string& axes, const std::vector<int64_t>& shape);
 
 /// As in "24 samples of 3 channels on 6x8".
 std::string explain_reading(const std::string& axes, const std::vector<int64_t>& shape);

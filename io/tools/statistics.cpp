@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t piece_values = 1 << 20;
 constexpr int64_t largest_slice = 1 << 24;
-constexpr int64_t largest_class = 65535;
+constexpr int64_t least_class = INT16_MIN;
+constexpr int64_t largest_class = UINT16_MAX;
 
 /// The axis along which to read it in slices: the first whose slices fit in memory, and never the channels' if only
 /// some slices are read. Nothing if the array is a scalar.
@@ -70,7 +71,7 @@ class Measurer {
   Statistics finish(double all_values) {
     for (const Moments& channel : result_.channels) result_.all.merge(channel);
     for (int64_t place = 0; place < std::ssize(counts_); ++place) {
-      if (counts_[place] > 0) result_.classes[place - 1] = counts_[place];
+      if (counts_[place] > 0) result_.classes[place + least_class] = counts_[place];
     }
     result_.sampled = static_cast<double>(result_.values()) < all_values;
     return result_;
@@ -94,20 +95,22 @@ class Measurer {
       result_.channels[channel] = moments;
       if (++channel == result_.channels.size()) channel = 0;
     }
-    count_classes();
+    count_classes(shard.array.packing.has_marks);
   }
 
-  void count_classes() {
+  void count_classes(bool has_marks) {
     if (counts_.empty()) return;
     for (const double value : values_) {
-      if (!(value >= -1 && value <= largest_class && value == static_cast<int32_t>(value))) return counts_.clear();
-      ++counts_[static_cast<int32_t>(value) + 1];
+      if (has_marks && std::isnan(value)) continue;
+      if (!(value >= least_class && value <= largest_class && value == static_cast<int32_t>(value)))
+        return counts_.clear();
+      ++counts_[static_cast<int32_t>(value) - least_class];
     }
   }
 
   std::optional<int> channel_axis_;
   std::vector<double> values_;
-  std::vector<int64_t> counts_ = std::vector<int64_t>(largest_class + 2);
+  std::vector<int64_t> counts_ = std::vector<int64_t>(largest_class - least_class + 1);
   Statistics result_;
 };
 

@@ -130,6 +130,38 @@ def test_the_section_trains_as_it_is(hpctrain, tmp_path, write):
     assert "12 samples of 3x6x8" in train_pasted(hpctrain, result, CONV if write is like_deepcam else MLP)
 
 
+def with_holes(mark, dtype):
+    return np.where(X[:, 0] < 9, mark, X[:, 1] % 3).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("y", "attributes", "wanted", "model"),
+    [
+        (Y, {}, {}, "convnet"),
+        (np.where(Y == 2, -1, Y), {}, {"ignore_index": "-1"}, "convnet"),
+        (2 * (Y % 2) - 1, {}, {"loss": "mse"}, "convnet"),
+        (X[:, 0, 0, :5] > 40, {}, {"loss": "bce"}, "convnet"),
+        (np.eye(3)[Y], {}, {"loss": "bce"}, "convnet"),
+        (MASKS, {}, {}, "unet"),
+        (with_holes(255, "u1"), {}, {"ignore_index": "255"}, "unet"),
+        (with_holes(-100, "f4"), {}, {"ignore_index": "-100"}, "unet"),
+        (with_holes(-127, "i1"), {"_FillValue": np.int8(-127)}, {"ignore_index": "-1"}, "unet"),
+        (255 * MASKS.astype("u1"), {}, {"loss": "mse"}, "unet"),
+        (X > 60, {}, {"loss": "bce"}, "unet"),
+        (X[:, :2] / 7, {}, {"loss": "mse"}, "unet"),
+    ],
+)
+def test_the_suggested_loss_and_model_train(hpctrain, tmp_path, y, attributes, wanted, model):
+    save(tmp_path / "a.h5", {"x": X, "y": y})
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file["y"].attrs.update(attributes)
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    assert {key: value for key, value in keys_of(result).items() if key in ("loss", "ignore_index")} == wanted
+    assert section_of(result).endswith(f"# [model]\n# name = {model}\n")
+    assert not result.messages("warning")
+    train_pasted(hpctrain, result, f"[model]\nname = {model}\n")
+
+
 def test_it_lists_everything_once_under_a_launcher(hpctrain, tmp_path):
     save(tmp_path / "source.h5", {"x": X})
     with h5py.File(tmp_path / "a.h5", "w") as file:

@@ -113,8 +113,8 @@ TEST_F(BadData, TargetsInFilesOfTheirOwn) {
 }
 
 TEST_F(BadData, SizesPastTheLimits) {
-  write_shard(file, {{1, 1 << 16, 1 << 16}, {}, H5T_NATIVE_UINT8, "", {1, 1 << 10, 1 << 10}}, counting({1}));
-  expect_refused(ExitCode::bad_data, {"dataset x", "2^31 values"});
+  write_shard(file, {{1, 1 << 18, 1 << 17}, {}, H5T_NATIVE_UINT8, "", {1, 1 << 10, 1 << 10}}, counting({1}));
+  expect_refused(ExitCode::bad_data, {"dataset x", "2^34 values"});
   write_shard(file, {{3 << 10, 1 << 20}, {}, H5T_NATIVE_UINT8, "", {3 << 10, 1 << 20}}, y);
   expect_refused(ExitCode::bad_data, {"dataset x", "(3072, 1048576)", "2 GiB"});
 }

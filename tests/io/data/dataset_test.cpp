@@ -29,10 +29,10 @@ class FewOpenFiles {
 
 class DatasetTest : public ::testing::Test {
  protected:
-  int64_t outputs_for(const Array& x, const Array& y, TargetKind kind) {
+  int64_t outputs_for(const Array& x, const Array& y, TargetKind kind, bool per_position = false) {
     write_shard(file, x, y);
     LoneRank ranks;
-    return Dataset(settings, Split::train, kind, ranks).infer_outputs(ranks);
+    return Dataset(settings, Split::train, kind, ranks).infer_outputs(ranks, per_position);
   }
 
   ScratchFolder folder;
@@ -142,9 +142,9 @@ TEST_F(DatasetTest, InfersOutputs) {
   EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 5, 6}), TargetKind::labels), 60);
   EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2}), TargetKind::values), 1);
   EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 4}), TargetKind::values), 4);
-  EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 5, 6}), TargetKind::values), 1);
-  EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 7, 5, 6}), TargetKind::values), 7);
-  EXPECT_EQ(outputs_for(counting({2, 5, 6, 3}), counting({2, 5, 6, 7}), TargetKind::values), 7);
+  EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 5, 6}), TargetKind::values, true), 1);
+  EXPECT_EQ(outputs_for(counting({2, 5, 6}), counting({2, 7, 5, 6}), TargetKind::values, true), 7);
+  EXPECT_EQ(outputs_for(counting({2, 5, 6, 3}), counting({2, 5, 6, 7}), TargetKind::values, true), 7);
 }
 
 TEST_F(DatasetTest, OffsetsAllowForUserBlocksAndExternalLinks) {

@@ -50,7 +50,10 @@ class RandomLayout {
     target_ = per_position ? input_ : Point{{'D', 1}, {'H', 1}, {'W', 1}};
     target_['C'] = kind_ == TargetKind::values ? 1 + pick(3) : 1;
     target_axes_ = input_axes_ + (has('C') ? "" : "C");
-    std::shuffle(target_axes_.begin(), target_axes_.end(), random_);
+    // Without an attribute they must follow the input's order, in which N is first or last.
+    const size_t samples = input_axes_.find('N');
+    targets_named_ = !has('C') || (has('N') && samples != 0 && samples + 1 != input_axes_.size()) || pick(2) == 0;
+    if (targets_named_) std::shuffle(target_axes_.begin(), target_axes_.end(), random_);
     output_ = {kind_ == TargetKind::values ? target_['C'] : 101,
                {target_['D'], target_['H'], target_['W']},
                per_position ? static_cast<int>(spatial.size()) : 0};
@@ -60,9 +63,10 @@ class RandomLayout {
     int64_t size = 0;
     for (int number = 8, end = 9 + pick(4); number < end; ++number) {
       const int64_t rows = !has('N') ? 1 : size == 0 ? 1 + pick(5) : pick(5);
+      Array y = stored(target_axes_, target_, size, rows, target_at);
+      if (!targets_named_) y.axes.clear();
       write_shard(folder_ / ("train-" + std::to_string(number) + ".h5"),
-                  stored(input_axes_, input_, size, rows, input_at),
-                  stored(target_axes_, target_, size, rows, target_at));
+                  stored(input_axes_, input_, size, rows, input_at), y);
       size += rows;
     }
     DataSettings settings = settings_for(folder_);
@@ -124,6 +128,7 @@ class RandomLayout {
   hdf5::Object little_half_ = half_type(H5T_ORDER_LE);
   std::string input_axes_;
   std::string target_axes_;
+  bool targets_named_;
   Point input_;
   Point target_;
   Shape output_;

@@ -50,6 +50,9 @@ class LoaderTest : public ::testing::Test, public HostAllocator, public ThreadSt
     const auto* labels = reinterpret_cast<const int32_t*>(batch.bytes.data() + batch.targets_offset);
     std::vector<int64_t> samples(labels, labels + batch.request.count);
     EXPECT_EQ(std::vector<int64_t>(inputs, inputs + batch.request.count), samples);
+    EXPECT_EQ(batch.keys_offset % memory_alignment, 0U);
+    const auto* key = reinterpret_cast<const SampleKey*>(batch.bytes.data() + batch.keys_offset);
+    for (const int64_t sample : samples) EXPECT_THAT(*key++, ::testing::FieldsAre(sample, batch.request.epoch));
     return samples;
   }
 
@@ -75,6 +78,18 @@ TEST_F(LoaderTest, DeliversEachRequestInItsEpochsOrder) {
   }
   EXPECT_FALSE(loader->try_take());
   EXPECT_EQ(allocations, 3);
+}
+
+TEST_F(LoaderTest, DeliversChunkedInputsWithoutTargets) {
+  x.chunk = {7, 1};
+  add_array(hdf5::create_file(folder / "train-0.h5").get(), "x", x);
+  dataset = std::make_unique<Dataset>(open_dataset(settings_for(folder), {size}, TargetKind::none));
+  const auto next = [] { return Request{0, 13, 3}; };
+  loader = std::make_unique<Loader>(*dataset, LoaderOptions{Shuffle::none, 0, 3}, next, *this, *this);
+  const Batch batch = take();
+  const auto* inputs = reinterpret_cast<const float*>(batch.bytes.data());
+  EXPECT_THAT(std::vector(inputs, inputs + 3), ::testing::ElementsAre(13, 14, 15));
+  EXPECT_EQ(batch.keys_offset, batch.targets_offset);
 }
 
 TEST_F(LoaderTest, KeepsBatchesUntilTheyAreReleasedAndStopsWhileFull) {

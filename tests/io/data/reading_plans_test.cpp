@@ -69,6 +69,11 @@ class ReadingPlans : public ::testing::Test, public HostAllocator, public Thread
       for (int64_t at = 0; at < got->request.count; ++at) {
         drawn.push_back(reinterpret_cast<const int32_t*>(&got->bytes[got->targets_offset])[at]);
         EXPECT_EQ(reinterpret_cast<const float*>(got->bytes.data())[at * width], drawn.back());
+        const auto [sample, epoch] = reinterpret_cast<const SampleKey*>(&got->bytes[got->keys_offset])[at];
+        EXPECT_EQ(epoch, got->request.epoch);
+        if (!settings.validation_fraction) {
+          EXPECT_EQ(sample, drawn.back());
+        }
       }
       loader.release_oldest();
       ++taken;

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "io/tools/choice.hpp"
+
+namespace hpctrain {
+
+enum class TargetMeaning {
+  classes,        ///< one for each sample or position
+  flags,          ///< several zeros and ones for each
+  one_hot,        ///< flags of which one is set, on average
+  mask_as_image,  ///< 0 and 255 for each position
+  values,
+};
+
+/// What a choice's targets seem to ask of a model.
+struct TaskGuess {
+  TargetMeaning meaning = TargetMeaning::values;
+  std::optional<int64_t> ignore_index;  ///< of classes
+  std::string model;                    ///< a built-in that fits
+};
+
+/// The choice has a target, which has been measured.
+TaskGuess guess_task(const Choice& choice);
+
+}  // namespace hpctrain
