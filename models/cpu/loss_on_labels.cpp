@@ -101,6 +101,13 @@ LossSums take_dice_sums(const LabelledLogits& pass, const Positions& task, const
   for (int64_t first = task.begin; first < task.end; first += lanes) {
     const Softmax<lanes> softmax(pass, first, task.end, task.scratch);
     predictions.add(softmax);
+    if constexpr (lanes == 1) {
+      if (!softmax.counts(0)) continue;
+      for (int64_t c = 0; c < pass.classes; ++c) sums[c].size += softmax.probability(c, 0);
+      sums[softmax.labels[0]].overlap += softmax.probability(softmax.labels[0], 0);
+      sums[softmax.labels[0]].size += 1;
+      continue;
+    }
     for (int c = 0; c < pass.classes; ++c) {
       float overlap = 0;
       float size = 0;

@@ -68,20 +68,18 @@ class Softmax {
     return sums;
   }
 
-  /// Writes `gradient(class, lane)`, or zero for an ignored position. That spends the shifted logits.
+  /// Writes `gradient(class, lane)`, or zero for an ignored position. That overwrites the softmax.
   template <typename Gradient>
   void write_gradients(const Gradient& gradient) {
     for_each([&](int c, int lane) {
       const float value = gradient(c, lane);
       shifted_[c * lanes + lane] = counts(lane) ? value : 0;
     });
+    if constexpr (lanes > 1) {
+      for_each([&](int c, int lane) { probabilities_[lane * pass_.classes + c] = shifted(c, lane); });
+    }
     visit_precision(pass_.precision, [&]<typename T>(std::type_identity<T>) {
-      T* to = static_cast<T*>(pass_.gradients) + first_ * pass_.classes;
-      if constexpr (lanes == 1) return convert(shifted_, to, pass_.classes);
-      for (int64_t c = 0; c < pass_.classes; ++c) {
-        for (int64_t lane = 0; lane < count(); ++lane) probabilities_[lane * pass_.classes + c] = shifted(c, lane);
-      }
-      convert(probabilities_, to, count() * pass_.classes);
+      convert(in_memory_order(), static_cast<T*>(pass_.gradients) + first_ * pass_.classes, count() * pass_.classes);
     });
   }
 
@@ -90,6 +88,8 @@ class Softmax {
 
  private:
   int64_t count() const { return lanes == 1 ? 1 : count_; }
+  /// Where values stop as floats on their way in and out.
+  float* in_memory_order() const { return lanes == 1 ? shifted_ : probabilities_; }
 
   template <typename Visit>
   void for_each(const Visit& visit) const {
@@ -99,22 +99,20 @@ class Softmax {
       for (int c = 0; c < classes; ++c) visit(c, 0);
     } else {
       for (int c = 0; c < classes; ++c) {
-#pragma omp simd
+        HPCTRAIN_INDEPENDENT
         for (int lane = 0; lane < lanes; ++lane) visit(c, lane);
       }
     }
   }
 
   void load_logits() {
-    if (count() < lanes) std::fill_n(shifted_, lanes * pass_.classes, 0.0F);
+    if (count() < lanes) std::fill_n(in_memory_order(), lanes * pass_.classes, 0.0F);
     visit_precision(pass_.precision, [&]<typename T>(std::type_identity<T>) {
       const T* from = static_cast<const T*>(pass_.logits) + first_ * pass_.classes;
-      convert(from, lanes == 1 ? shifted_ : probabilities_, count() * pass_.classes);
+      convert(from, in_memory_order(), count() * pass_.classes);
     });
-    if constexpr (lanes == 1) return;
-    for (int64_t c = 0; c < pass_.classes; ++c) {
-      for (int64_t lane = 0; lane < count(); ++lane)
-        shifted_[c * lanes + lane] = probabilities_[lane * pass_.classes + c];
+    if constexpr (lanes > 1) {
+      for_each([&](int c, int lane) { shifted_[c * lanes + lane] = probabilities_[lane * pass_.classes + c]; });
     }
   }
 
@@ -130,12 +128,16 @@ class Softmax {
       predicted[0] = static_cast<int32_t>(std::find(shifted_, shifted_ + pass_.classes - 1, most) - shifted_);
     } else {
       largest.fill(-INFINITY);
-      predicted.fill(0);
+      // In a local and without a choice, or GCC does not vectorise.
+      Lanes<int32_t> best{};
+      const float* logits = shifted_;
       for_each([&](int c, int lane) {
-        const float logit = shifted(c, lane);
-        predicted[lane] = logit > largest[lane] ? c : predicted[lane];
-        largest[lane] = logit > largest[lane] ? logit : largest[lane];
+        const float logit = logits[c * lanes + lane];
+        const float before = largest[lane];
+        best[lane] += (c - best[lane]) & -static_cast<int32_t>(logit > before);
+        largest[lane] = std::max(before, logit);
       });
+      predicted = best;
     }
     return largest;
   }
