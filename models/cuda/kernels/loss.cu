@@ -5,7 +5,7 @@ namespace hpctrain::cuda {
 __global__ void __launch_bounds__(block_threads) tally_kernel(const LossSums* partials, unsigned blocks, Tally* tally) {
   LossSums sums{};
   for (unsigned i = threadIdx.x; i < blocks; i += blockDim.x) add_loss_sums(sums, partials[i]);
-  sums = block_sum(sums);
+  sums = block_loss_sums(sums);
   if (threadIdx.x == 0) add_loss_sums(*tally, sums);
 }
 

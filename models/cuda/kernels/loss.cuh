@@ -12,7 +12,7 @@
 namespace hpctrain::cuda {
 
 /// Gives thread 0 the sums over the block.
-__device__ __forceinline__ LossSums block_sum(const LossSums& sums) {
+__device__ __forceinline__ LossSums block_loss_sums(const LossSums& sums) {
   const Sums mean = block_sum(Sums{sums.loss, sums.divisor});
   __syncthreads();
   const Sums metric = block_sum(Sums{sums.score, sums.scored});
@@ -21,7 +21,7 @@ __device__ __forceinline__ LossSums block_sum(const LossSums& sums) {
 
 /// A lone block writes the tally itself, which saves small models a launch.
 __device__ __forceinline__ void report_loss(const LossOperands& operands, const LossSums& of_thread) {
-  const LossSums sums = block_sum(of_thread);
+  const LossSums sums = block_loss_sums(of_thread);
   if (threadIdx.x != 0) return;
   if (gridDim.x == 1) {
     add_loss_sums(*operands.tally, sums);
