@@ -1,14 +1,17 @@
 #include <array>
 #include <utility>
 
+#include "models/cpu/gather.hpp"
+#include "models/cpu/log1p.hpp"
 #include "models/cpu/operators.hpp"
 #include "models/cpu/parallel.hpp"
+#include "models/formulas/augmentation.hpp"
 #include "models/formulas/input.hpp"
 
 namespace hpctrain::cpu {
 namespace {
 
-/// Normalises `count` values of one channel, which lie `step.strides.w` apart.
+/// Normalises `count` neighbouring values of one channel.
 using RunReader = void (*)(const LoadInput& step, const InputChannel& channel, const std::byte* first, float* values,
                            int64_t count);
 
@@ -16,16 +19,19 @@ template <typename Stored>
 void read_run(const LoadInput& step, const InputChannel& channel, const std::byte* first, float* values,
               int64_t count) {
   const auto* stored = reinterpret_cast<const Stored*>(first);
-  const auto read = [=, scale = step.scale](InputFunction function, int64_t stride) {
+  const auto read = [=, scale = step.scale](auto function) {
     HPCTRAIN_INDEPENDENT
-    for (int64_t i = 0; i < count; ++i) values[i] = normalise_input(stored[i * stride], scale, function, channel);
+    for (int64_t i = 0; i < count; ++i) values[i] = normalise_input(function(scale_input(stored[i], scale)), channel);
   };
-  if (step.function != InputFunction::none || step.strides.w != 1) return read(step.function, step.strides.w);
-  vectorised([&] { read(InputFunction::none, 1); });
+  vectorised([&] {
+    if (step.function == InputFunction::log1p) return read([](auto x) { return branchless_log1p(x); });
+    read([](auto x) { return x; });
+  });
 }
 
-/// Folds H, and then D, into W where they are stored that way, so that runs are long.
+/// Folds H, and then D, into W where they are stored that way and nothing moves, so that rows are long.
 LoadInput with_long_rows(LoadInput step) {
+  if (step.augmentation.moves.any()) return step;
   Extent& extent = step.shape.extent;
   for (const int axis : {1, 0}) {
     if (extent.w == 1) step.strides.w = step.strides[axis];
@@ -40,43 +46,53 @@ class InputLoader final : public Operator {
  public:
   explicit InputLoader(const LoadInput& step)
       : step_(with_long_rows(step)),
+        augmenter_(step.augmentation, step.shape, step.strides),
         read_(visit_element_type(
             step.type, []<typename Stored>(std::type_identity<Stored>) -> RunReader { return read_run<Stored>; })) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const auto* channels = buffers.of<const InputChannel>(step_.channels);
     T* y = buffers.of<T>(step_.y);
-    const Extent& extent = step_.shape.extent;
-    const int64_t runs_in_row = ceil_div(extent.w, longest_run);
-    const int64_t runs = pass.samples * extent.d * extent.h * runs_in_row;
-    const int64_t block = items_in_task(std::min(extent.w, longest_run) * step_.shape.channels);
-    for_each_block(runs, block, [&](int64_t begin, int64_t end) {
-      for (int64_t run = begin; run < end; ++run) {
-        load_run(pass.inputs, channels, run / runs_in_row, run % runs_in_row * longest_run, y);
-      }
+    const PositionRuns runs{step_.shape.positions(), std::min(step_.shape.positions(), longest_run)};
+    const int64_t block = items_in_task(runs.longest * step_.shape.channels);
+    for_each_block(pass.samples * runs.in_sample(), block, [&](int64_t begin, int64_t end) {
+      for (int64_t run = begin; run < end; ++run) load_run(pass, channels, runs[run], y);
     });
   }
 
  private:
   static constexpr int64_t longest_run = 1024;
 
-  void load_run(const std::byte* inputs, const InputChannel* channels, int64_t row, int64_t w, T* y) const {
-    const Extent& extent = step_.shape.extent;
-    const int64_t plane = row / extent.h;
-    const int64_t start = plane / extent.d * step_.stored_elements + plane % extent.d * step_.strides.d +
-                          row % extent.h * step_.strides.h + w * step_.strides.w;
-    const int64_t count = std::min(longest_run, extent.w - w);
-    const int64_t pitch = step_.shape.channels;
-    T* out = y + (row * extent.w + w) * pitch;
-    std::array<float, longest_run> values;
+  void load_run(const Pass& pass, const InputChannel* channels, const PositionRun& run, T* y) const {
+    const Shape& shape = step_.shape;
+    const bool moves = step_.augmentation.moves.any();
+    const bool in_place =
+        !moves && shape.positions() == shape.extent.w && (step_.strides.w == 1 || shape.extent.w == 1);
+    const View view = moves ? augmenter_.view(pass.keys[run.sample]) : View{step_.strides};
+    const size_t bytes = size_of(step_.type);
+    alignas(64) std::array<std::byte, longest_run * sizeof(double)> gathered;
+    alignas(64) std::array<float, longest_run> values;
+    alignas(64) std::array<T, longest_run> rounded;
+    if (step_.augmentation.moves.shift > 0) std::fill_n(gathered.data(), run.count * bytes, std::byte{});
+
+    const int64_t pitch = shape.channels;
+    T* out = y + (run.sample * shape.positions() + run.first) * pitch;
     for (int64_t c = 0; c < pitch; ++c) {
-      read_(step_, channels[c], inputs + (start + channels[c].offset) * size_of(step_.type), values.data(), count);
-      if (pitch == 1) return convert(values.data(), out, count);
-      for (int64_t i = 0; i < count; ++i) out[i * pitch + c] = T(values[i]);
+      const std::byte* stored = pass.inputs + (run.sample * step_.stored_elements + channels[c].offset) * bytes;
+      if (!in_place) gather_positions(view, shape.extent, run, bytes, bytes, stored, gathered.data());
+      read_(step_, channels[c], in_place ? stored + run.first * bytes : gathered.data(), values.data(), run.count);
+      if (pitch == 1) return convert(values.data(), out, run.count);
+      if constexpr (std::is_same_v<T, float>) {
+        for (int64_t i = 0; i < run.count; ++i) out[i * pitch + c] = values[i];
+      } else {
+        convert(values.data(), rounded.data(), run.count);
+        for (int64_t i = 0; i < run.count; ++i) out[i * pitch + c] = rounded[i];
+      }
     }
   }
 
   LoadInput step_;
+  Augmenter augmenter_;
   RunReader read_;
 };
 

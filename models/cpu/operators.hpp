@@ -10,6 +10,7 @@ namespace hpctrain::cpu {
 using OperatorPointer = std::unique_ptr<Operator>;
 
 OperatorPointer operator_for(const LoadInput& step, const OperatorOptions& options);
+OperatorPointer operator_for(const MoveTargets& step, const OperatorOptions& options);
 OperatorPointer operator_for(const Forward<ConvGeometry>& step, const OperatorOptions& options);
 OperatorPointer operator_for(const BackwardData<ConvGeometry>& step, const OperatorOptions& options);
 OperatorPointer operator_for(const BackwardWeights<ConvGeometry>& step, const OperatorOptions& options);
@@ -25,14 +26,11 @@ OperatorPointer operator_for(const SpreadWindows& step, const OperatorOptions& o
 OperatorPointer operator_for(const GlobalAvgPoolForward& step, const OperatorOptions& options);
 OperatorPointer operator_for(const GlobalAvgPoolBackward& step, const OperatorOptions& options);
 OperatorPointer operator_for(const CopyChannels& step, const OperatorOptions& options);
+OperatorPointer operator_for(const Dropout& step, const OperatorOptions& options);
 OperatorPointer operator_for(const Loss& step, const OperatorOptions& options);
 OperatorPointer operator_for(const JudgeGradients& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateRunningStatistics& step, const OperatorOptions& options);
-template <typename Pending>
-OperatorPointer operator_for(const Pending& /*step*/, const OperatorOptions& /*options*/) {
-  throw std::bad_variant_access();
-}
 
 /// A `Kind<T>`, with T the type of activations under `precision`.
 template <template <typename> typename Kind, typename... Arguments>

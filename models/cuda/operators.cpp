@@ -1,7 +1,6 @@
 #include "models/cuda/operators.hpp"
 
 #include "models/cuda/kernels/arrays.hpp"
-#include "models/cuda/kernels/input.hpp"
 #include "models/cuda/kernels/max_pool.hpp"
 #include "models/cuda/kernels/moments.hpp"
 #include "models/cuda/kernels/window_sums.hpp"
@@ -9,13 +8,6 @@
 // The operators that only hand their buffers to a kernel.
 
 namespace hpctrain::cuda {
-
-std::unique_ptr<Operator> operator_for(const LoadInput& step, const OperatorContext& context) {
-  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    load_input(context.queue, context.options.precision, step, pass.samples, pass.inputs,
-               at.of<InputChannel>(step.channels), at.of<void>(step.y));
-  });
-}
 
 std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {

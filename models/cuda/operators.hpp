@@ -47,6 +47,7 @@ std::unique_ptr<Operator> as_operator(size_t workspace_bytes, Function function)
 }
 
 std::unique_ptr<Operator> operator_for(const LoadInput& step, const OperatorContext& context);
+std::unique_ptr<Operator> operator_for(const MoveTargets& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const Forward<ConvGeometry>& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const BackwardData<ConvGeometry>& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const BackwardWeights<ConvGeometry>& step, const OperatorContext& context);
@@ -62,13 +63,10 @@ std::unique_ptr<Operator> operator_for(const SpreadWindows& step, const Operator
 std::unique_ptr<Operator> operator_for(const GlobalAvgPoolForward& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorContext& context);
+std::unique_ptr<Operator> operator_for(const Dropout& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context);
-template <typename Pending>
-std::unique_ptr<Operator> operator_for(const Pending& /*step*/, const OperatorContext& /*context*/) {
-  throw std::bad_variant_access();
-}
 
 }  // namespace hpctrain::cuda

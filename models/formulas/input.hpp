@@ -1,20 +1,23 @@
 #pragma once
 
-#include <cmath>
 #include <type_traits>
 
 #include "core/host_device.hpp"
 #include "models/plan/steps.hpp"
 
+// What LoadInput does before and after its function, of which each back end has its own fastest form.
+
 namespace hpctrain {
 
-/// See LoadInput.
+/// A float or a double.
 template <typename Stored>
-HPCTRAIN_HOST_DEVICE float normalise_input(Stored stored, double scale, InputFunction function,
-                                           const InputChannel& channel) {
+HPCTRAIN_HOST_DEVICE auto scale_input(Stored stored, double scale) {
   using Real = std::conditional_t<sizeof(Stored) <= 2 || std::is_same_v<Stored, float>, float, double>;
-  Real value = static_cast<Real>(stored) * static_cast<Real>(scale);
-  if (function == InputFunction::log1p) value = std::log1p(value);
+  return static_cast<Real>(stored) * static_cast<Real>(scale);
+}
+
+template <typename Real>
+HPCTRAIN_HOST_DEVICE float normalise_input(Real value, const InputChannel& channel) {
   return static_cast<float>((value - static_cast<Real>(channel.mean)) * static_cast<Real>(channel.inverse_std));
 }
 

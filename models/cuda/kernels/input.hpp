@@ -1,11 +1,13 @@
 #pragma once
 
 #include "models/cuda/streams.hpp"
+#include "models/formulas/view.hpp"
 #include "models/plan/steps.hpp"
 
 namespace hpctrain::cuda {
 
-void load_input(const Queue& queue, Precision precision, const LoadInput& step, int64_t samples, const void* stored,
-                const InputChannel* channels, void* y);
+/// `views` has one for each sample, or is null if nothing moves.
+void load_input(const Queue& queue, Precision precision, const LoadInput& step, int64_t samples, const View* views,
+                const void* stored, const InputChannel* channels, void* y);
 
 }  // namespace hpctrain::cuda

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/models/cuda/small_gpu.hpp"
+#include "tests/models/operators/draws_reference.hpp"
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/loss_reference.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
@@ -80,6 +81,47 @@ TEST_P(FullGrids, BatchNormOfLongMicroBatches) { check_norm({264, {1, 13, 15}, 2
 TEST_P(FullGrids, BatchNormOfMoreMicroBatchesThanABlockHasThreads) { check_norm({3, {1, 1, 5}, 1}, 601, 2); }
 
 TEST_P(FullGrids, GroupNormOfMoreGroupsThanTheGridHasTeams) { check_norm({264}, 101, 1, 88); }
+
+TEST_P(FullGrids, WindowSumsAndCopies) {
+  const PoolGeometry geometry = make_pool({5, {1, 47, 45}, 2}, cubic_window(2, 3, 2, 1));
+  const Values x = draw_.integers(3 * geometry.input.elements(), -3, 3);
+  const Values y = reference::sum_windows(geometry, 1, x);
+  const SumWindows sum{geometry, 1, holding(bench_.tensor(), x), unset(bench_.tensor(), y.size())};
+  const CopyChannels copy{geometry.output.positions(), 5, 5, 0, 5, 0, sum.y, unset(bench_.tensor(), y.size())};
+  const SpreadWindows spread{geometry, 1, copy.to, unset(bench_.tensor(), x.size())};
+  run(sum, {3}, {sum.y});
+  run(copy, {3}, {copy.to});
+  run(spread, {3}, {spread.dx});
+  EXPECT_TRUE(is_exactly(bench_.get(copy.to), y));
+  EXPECT_TRUE(is_exactly(bench_.get(spread.dx), reference::spread_windows(geometry, 1, y)));
+}
+
+TEST_P(FullGrids, RandomSteps) {
+  const Shape shape{1, {1, 3, 3}, 2};
+  const std::vector<SampleKey> keys = draw_.keys(6500);
+  const Values x = draw_.integers(std::ssize(keys) * shape.elements(), 1, 99);
+  const Augmentation augmentation{{{0, 0, 1}, true, 1}, 1};
+  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x)};
+  const LoadInput load{ElementType::float32,
+                       shape,
+                       9,
+                       {9, 3, 1},
+                       1,
+                       InputFunction::none,
+                       record(InputChannel{0, 0, 1}),
+                       unset(bench_.tensor(), x.size()),
+                       augmentation};
+  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size())};
+  Pass pass = bench_.pass_of(keys);
+  pass.inputs = pass.targets = bench_.address(holding(bench_.floats(), x));
+  run(move, pass, {move.moved});
+  run(load, pass, {load.y});
+  run(dropout, pass, {dropout.y});
+  Values expected = reference::augmented(augmentation, shape, keys, x, 0);
+  EXPECT_TRUE(is_exactly(bench_.get(move.moved), expected));
+  for (int64_t i = 0; i < std::ssize(x); ++i) expected[i] *= reference::is_kept(dropout, keys[i / 9], i % 9) ? 2 : 0;
+  EXPECT_TRUE(is_exactly(bench_.get(dropout.y), expected));
+}
 
 TEST_P(FullGrids, MaxPool) {
   const PoolGeometry geometry = make_pool({5, {1, 47, 45}, 2}, cubic_window(2, 3, 2, 1));

@@ -109,6 +109,12 @@ Values Bench::get(Buffer buffer) const {
   return values;
 }
 
+Pass Bench::pass_of(const std::vector<SampleKey>& keys) {
+  const Buffer buffer = record();
+  set_bytes(buffer, std::as_bytes(std::span(keys)));
+  return {.samples = std::ssize(keys), .keys = reinterpret_cast<const SampleKey*>(address(buffer))};
+}
+
 std::unique_ptr<Operator> Bench::make(const Step& step, int64_t micro_batch,
                                       const std::vector<int64_t>& pass_sizes) const {
   return device().make_operator(step, {.precision = precision_, .micro_batch = micro_batch, .pass_sizes = pass_sizes});

@@ -55,6 +55,8 @@ class Bench {
     return record;
   }
   const std::byte* address(Buffer buffer) const { return slots_.at(buffer.id).memory.get(); }
+  /// A pass over samples with these keys, which the bench then holds.
+  Pass pass_of(const std::vector<SampleKey>& keys);
 
   std::unique_ptr<Operator> make(const Step& step, int64_t micro_batch = 1,
                                  const std::vector<int64_t>& pass_sizes = {1}) const;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "tests/models/operators/bench.hpp"
+#include "tests/models/operators/draws_reference.hpp"
 
 namespace hpctrain::test {
 namespace {
@@ -27,6 +28,7 @@ struct InputCase {
   double scale = 1;
   /// If not zero, the stored values and the means are small whole numbers away from it.
   double centre = 0;
+  AugmentOptions moves;
 };
 
 template <typename T>
@@ -77,6 +79,7 @@ class Inputs : public PrecisionTest {
     SCOPED_TRACE(testing::Message() << to_string(c.shape) << " of element type " << static_cast<int>(c.type));
     Bench bench(GetParam());
     LoadInput step{.type = c.type, .shape = c.shape, .scale = c.scale, .function = c.function};
+    step.augmentation = {c.moves, 5};
     step.channels = bench.record();
     step.y = bench.tensor();
     const Buffer batch = bench.record();
@@ -90,22 +93,29 @@ class Inputs : public PrecisionTest {
       visit_element_type(c.type, [&]<typename T>(std::type_identity<T>) {
         for (int64_t i = 0; i <= samples * step.stored_elements; ++i) add_element<T>(draw_, c, stored);
       });
-      Values expected(samples * c.shape.elements()), sizes(expected.size());
-      for (int64_t i = 0; i < std::ssize(expected); ++i) {
-        const InputChannel& channel = channels[i % c.shape.channels];
-        int64_t index = channel.offset, rest = i / c.shape.channels;
+      Values dense(samples * c.shape.elements());
+      for (int64_t i = 0; i < std::ssize(dense); ++i) {
+        int64_t index = channels[i % c.shape.channels].offset, rest = i / c.shape.channels;
         for (const int axis : {2, 1, 0}) {
           index += rest % c.shape.extent[axis] * step.strides[axis];
           rest /= c.shape.extent[axis];
         }
-        const double scaled = stored.values.at(1 + rest * step.stored_elements + index) * c.scale;
+        dense[i] = stored.values.at(1 + rest * step.stored_elements + index);
+      }
+      const std::vector<SampleKey> keys = draw_.keys(samples);
+      Values expected = reference::augmented(step.augmentation, c.shape, keys, dense, 0), sizes(expected.size());
+      for (int64_t i = 0; i < std::ssize(expected); ++i) {
+        const InputChannel& channel = channels[i % c.shape.channels];
+        const double scaled = expected[i] * c.scale;
         const double x = c.function == InputFunction::log1p ? std::log1p(scaled) : scaled;
         expected[i] = (x - channel.mean) * channel.inverse_std;
         sizes[i] = (std::abs(x - c.centre) + std::abs(channel.mean - c.centre)) * channel.inverse_std / 4;
       }
       bench.set_bytes(batch, stored.bytes);
       bench.set_to_nan(step.y, expected.size());
-      bench.run(*op, {.samples = samples, .inputs = bench.address(batch) + size_of(c.type)}, {step.y});
+      Pass pass = c.moves.any() ? bench.pass_of(keys) : Pass{samples};
+      pass.inputs = bench.address(batch) + size_of(c.type);
+      bench.run(*op, pass, {step.y});
       EXPECT_TRUE(is_close(bench.get(step.y), expected, sizes, rounding()));
     }
   }
@@ -123,7 +133,22 @@ TEST_P(Inputs, EveryTypeInAnyAxisOrder) {
   }
 }
 
+TEST_P(Inputs, EveryTypeMovesInAnyAxisOrder) {
+  using enum ElementType;
+  for (const ElementType type : {uint8, int8, uint16, int16, uint32, int32, float16, float32, float64}) {
+    for (int rank = 0; rank <= 3; ++rank) {
+      InputCase c{type, draw_.shape(rank), draw_.coin() ? InputFunction::none : InputFunction::log1p};
+      if (draw_.coin()) c.shape.channels = draw_.between(1, 3);
+      c.moves = draw_.moves(c.shape);
+      check(c);
+    }
+  }
+}
+
 TEST_P(Inputs, LargeSamples) {
+  check({.type = ElementType::uint8, .shape = {1, {1, 75, 75}, 2}, .moves = {{0, 1, 1}, true, 4}});
+  check({.type = ElementType::int16, .shape = {4, {11, 12, 12}, 3}, .moves = {{1, 1, 1}, true, 2}});
+  check({.type = ElementType::float32, .shape = {1, {1, 1, 3001}, 1}, .moves = {{0, 0, 1}, false, 2500}});
   check({ElementType::uint8, {1, {1, 97, 101}, 2}});
   check({ElementType::int16, {4, {11, 12, 13}, 3}});
 }

@@ -51,4 +51,21 @@ Shape Draw::shape(int rank) {
   return drawn;
 }
 
+AugmentOptions Draw::moves(Shape& shape) {
+  AugmentOptions drawn;
+  do {
+    for (int axis = 3 - shape.rank; axis < 3; ++axis) drawn.flip[axis] = between(0, 1);
+    drawn.rot90 = shape.rank >= 2 && coin();
+    drawn.shift = one_of({0, 0, 1, 2, 5});
+  } while (!drawn.any());
+  if (drawn.rot90) shape.extent.h = shape.extent.w;
+  return drawn;
+}
+
+std::vector<SampleKey> Draw::keys(int64_t count) {
+  std::vector<SampleKey> drawn(count);
+  for (SampleKey& key : drawn) key = {between(0, int64_t{1} << 40), between(0, 1'000'000)};
+  return drawn;
+}
+
 }  // namespace hpctrain::test

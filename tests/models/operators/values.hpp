@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/options.hpp"
+#include "core/samples.hpp"
 #include "core/shape.hpp"
 
 namespace hpctrain::test {
@@ -36,6 +37,10 @@ class Draw {
   Values integers(int64_t count, int64_t low, int64_t high);
   /// A small shape whose channels are sometimes a whole number of vectors and sometimes not.
   Shape shape(int rank);
+  /// At least one kind of move. It makes the shape square for turns.
+  AugmentOptions moves(Shape& shape);
+  /// With sample numbers beyond 32 bits, and late epochs.
+  std::vector<SampleKey> keys(int64_t count);
 
  private:
   std::mt19937_64 engine_;
