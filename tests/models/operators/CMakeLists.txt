@@ -1,5 +1,4 @@
 # The loops over every element, optimised.
-<<<<<<< HEAD
 add_library(operator_references STATIC
   bench.cpp draws_reference.cpp geometries.cpp loss_reference.cpp pointwise_reference.cpp reference.cpp values.cpp)
 target_link_libraries(operator_references PUBLIC hpctrain_core GTest::gtest)
