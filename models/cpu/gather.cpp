@@ -21,8 +21,9 @@ void copy_dense_items(const std::byte* from, int64_t /*pitch*/, int64_t bytes, i
 
 template <int64_t bytes>
 void copy_words(const std::byte* from, int64_t pitch, int64_t /*bytes*/, int64_t count, std::byte* to) {
-  if (pitch != -bytes) return copy_items(from, pitch, bytes, count, to);
-  vectorised([=] { copy_items(from, -bytes, bytes, count, to); });
+  if (pitch == -bytes) return vectorised([=] { copy_items(from, -bytes, bytes, count, to); });
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * bytes, from + i * pitch, bytes);
 }
 
 RowCopier row_copier(int64_t pitch, int64_t bytes) {

@@ -29,6 +29,12 @@ void read_run(const LoadInput& step, const InputChannel& channel, const std::byt
   });
 }
 
+template <typename T>
+void scatter(const T* values, int64_t count, int64_t pitch, T* to) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < count; ++i) to[i * pitch] = values[i];
+}
+
 /// Folds H, and then D, into W where they are stored that way and nothing moves, so that rows are long.
 LoadInput with_long_rows(LoadInput step) {
   if (step.augmentation.moves.any()) return step;
@@ -83,10 +89,10 @@ class InputLoader final : public Operator {
       read_(step_, channels[c], in_place ? stored + run.first * bytes : gathered.data(), values.data(), run.count);
       if (pitch == 1) return convert(values.data(), out, run.count);
       if constexpr (std::is_same_v<T, float>) {
-        for (int64_t i = 0; i < run.count; ++i) out[i * pitch + c] = values[i];
+        scatter(values.data(), run.count, pitch, out + c);
       } else {
         convert(values.data(), rounded.data(), run.count);
-        for (int64_t i = 0; i < run.count; ++i) out[i * pitch + c] = rounded[i];
+        scatter(rounded.data(), run.count, pitch, out + c);
       }
     }
   }

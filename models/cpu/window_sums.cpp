@@ -1,4 +1,5 @@
 #include <array>
+#include <utility>
 
 #include "models/cpu/float_vector.hpp"
 #include "models/cpu/operators.hpp"
@@ -29,6 +30,35 @@ struct BoxSums {
   Buffer from, to;
 };
 
+/// Writes consecutive elements. It rounds them in batches, as only a long loop does that fast.
+template <typename T>
+class Writer {
+ public:
+  Writer(T* to, float* batch) : to_(to), batch_(batch) {}
+
+  static constexpr int batch_size = 512;
+
+  template <int width>
+  void add(const FloatVector<width>& values) {
+    if constexpr (std::is_same_v<T, float>) {
+      values.store(std::exchange(to_, to_ + width));
+    } else {
+      if (waiting_ + width > batch_size) flush();
+      values.store(batch_ + std::exchange(waiting_, waiting_ + width));
+    }
+  }
+
+  void flush() {
+    convert(batch_, to_, waiting_);
+    to_ += std::exchange(waiting_, 0);
+  }
+
+ private:
+  T* to_;
+  float* batch_;
+  int64_t waiting_ = 0;
+};
+
 template <typename T>
 class BoxSummer final : public Operator {
  public:
@@ -51,23 +81,25 @@ class BoxSummer final : public Operator {
     const BoxSums sums = sums_;  // which no store can change
     const Extent& extent = sums.to_shape.extent;
     const int64_t channels = sums.to_shape.channels;
+    alignas(64) std::array<float, Writer<T>::batch_size> batch;
+    Writer<T> out(to + position * channels, batch.data());
     while (position < end) {
       const int64_t row = position / extent.w, plane = row / extent.h;
       const T* sample = from + plane / extent.d * sums.from_shape.elements();
       BoxSums::Box box{sums.side(0, plane % extent.d), sums.side(1, row % extent.h)};
       for (int64_t w = position % extent.w; w < extent.w && position < end; ++w, ++position) {
         box[2] = sums.side(2, w);
-        T* out = to + position * channels;
         int64_t c = 0;
-        for (; c + lanes <= channels; c += lanes) sum_box<lanes>(sums, box, sample + c, out + c);
-        for (; c + 4 <= channels; c += 4) sum_box<4>(sums, box, sample + c, out + c);
-        for (; c < channels; ++c) sum_box<1>(sums, box, sample + c, out + c);
+        for (; c + lanes <= channels; c += lanes) out.add(sum_box<lanes>(sums, box, sample + c));
+        for (; c + 4 <= channels; c += 4) out.add(sum_box<4>(sums, box, sample + c));
+        for (; c < channels; ++c) out.add(sum_box<1>(sums, box, sample + c));
       }
     }
+    out.flush();
   }
 
   template <int width>
-  static void sum_box(const BoxSums& sums, const BoxSums::Box& box, const T* from, T* to) {
+  static FloatVector<width> sum_box(const BoxSums& sums, const BoxSums::Box& box, const T* from) {
     const Shape& shape = sums.from_shape;
     FloatVector<width> sum{};
     for (int64_t d = box[0].begin; d < box[0].end; ++d) {
@@ -77,9 +109,7 @@ class BoxSummer final : public Operator {
           sum = sum + FloatVector<width>::load(row + w * shape.channels);
       }
     }
-    std::array<float, width> values;
-    (sum * sums.factor).store(values.data());
-    convert(values.data(), to, width);
+    return sum * sums.factor;
   }
 
   BoxSums sums_;
