@@ -43,7 +43,9 @@ add_library(hpctrain_runtime STATIC
   train/task_builder.cpp
   train/time_budget.cpp
   train/trainer.cpp
-  train/weight_check.cpp)
+  train/validator.cpp
+  train/weight_check.cpp
+  train/weights.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint

@@ -31,6 +31,19 @@ bool survives_rewind(const std::string& line, int64_t step, int64_t validated_st
 
 }  // namespace
 
+std::string validation_json(const std::optional<StepNumbers>& after, const ValidationScores& scores) {
+  nlohmann::ordered_json record{{"event", "validation"}};
+  if (after) {
+    record["step"] = after->step;
+    record["epoch"] = after->epoch;
+  }
+  record["samples"] = scores.samples;
+  record["loss"] = scores.loss;
+  record[std::string(scores.score_name)] = scores.score;
+  if (scores.iou) record["iou"] = *scores.iou;
+  return record.dump();
+}
+
 MetricsLog::MetricsLog(std::filesystem::path path) : path_(std::move(path)), file_(path_, std::ios::app) { check(); }
 
 void MetricsLog::write(const StepRecord& record) {
@@ -43,15 +56,7 @@ void MetricsLog::write(const StepRecord& record) {
                  .dump());
 }
 
-void MetricsLog::write(const ValidationRecord& record) {
-  write_line(nlohmann::ordered_json{{"event", "validation"},
-                                    {"step", record.step},
-                                    {"epoch", record.epoch},
-                                    {"samples", record.samples},
-                                    {"loss", record.loss},
-                                    {std::string(record.score_name), record.score}}
-                 .dump());
-}
+void MetricsLog::write(const ValidationRecord& record) { write_line(validation_json(record.after, record.scores)); }
 
 void MetricsLog::write(const GpuRecord& record) {
   write_line(nlohmann::ordered_json{{"event", "gpu"},
@@ -101,6 +106,22 @@ void sync_metrics(const std::filesystem::path& path) {
     if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
     if (errno != EINTR) refuse_metrics(path, "write");
   }
+}
+
+std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path) {
+  std::optional<StepNumbers> last;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
+    if (!record.is_object() || record["event"] != "step") continue;
+    if (record["step"].is_number() && record["epoch"].is_number())
+      last = {record["step"].get<int64_t>(), record["epoch"].get<int64_t>()};
+  }
+  return last;
+}
+
+void write_confusion(const std::filesystem::path& path, int64_t step, const std::vector<std::vector<int64_t>>& counts) {
+  write_file(path, {nlohmann::ordered_json{{"step", step}, {"counts", counts}}.dump(), "\n"});
 }
 
 }  // namespace hpctrain

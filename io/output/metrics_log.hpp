@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace hpctrain {
 
@@ -16,14 +18,27 @@ struct StepRecord {
   double seconds = 0;
 };
 
-struct ValidationRecord {
+/// As in a StepRecord.
+struct StepNumbers {
   int64_t step = 0;
   int64_t epoch = 0;
+};
+
+struct ValidationScores {
   int64_t samples = 0;
   double loss = 0;
   std::string_view score_name;  ///< "accuracy" or "mae"
   double score = 0;
+  std::optional<double> iou;
 };
+
+struct ValidationRecord {
+  StepNumbers after;
+  ValidationScores scores;
+};
+
+/// A validation record as one line of JSON, without its line end, and without `step` and `epoch` if they are unknown.
+std::string validation_json(const std::optional<StepNumbers>& after, const ValidationScores& scores);
 
 struct GpuRecord {
   int64_t step = 0;
@@ -60,5 +75,11 @@ void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t val
 
 /// Puts what has been written so far on storage. Any thread may call it.
 void sync_metrics(const std::filesystem::path& path);
+
+/// Of the last step that a metrics file holds, if there is one and it can be read.
+std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path);
+
+/// Writes confusion.json, whole or not at all. `counts` are by labelled and then by predicted class.
+void write_confusion(const std::filesystem::path& path, int64_t step, const std::vector<std::vector<int64_t>>& counts);
 
 }  // namespace hpctrain

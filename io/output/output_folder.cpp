@@ -60,7 +60,7 @@ void OutputFolder::check_room(uint64_t bytes) const {
 }
 
 void OutputFolder::tidy() const {
-  for (const fs::path& file : {model(), best_model(), metrics(), resolved_config(), placement()}) {
+  for (const fs::path& file : {model(), best_model(), metrics(), confusion(), resolved_config(), placement()}) {
     remove_unfinished(dir_, file.filename().string());
   }
 }
@@ -79,7 +79,7 @@ std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) con
 
 // The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
 std::optional<fs::path> OutputFolder::set_run_aside() const {
-  return set_aside({checkpoints(), model(), best_model(), metrics(), resolved_config(), placement()});
+  return set_aside({checkpoints(), model(), best_model(), metrics(), confusion(), resolved_config(), placement()});
 }
 
 }  // namespace hpctrain

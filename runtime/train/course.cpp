@@ -23,8 +23,10 @@ bool Course::is_finished(const RunPosition& position) const {
 }
 
 bool Course::note_validation(const ValidationRecord& record, RunPosition& position) const {
-  const double score = settings_.best_metric == "loss" ? record.loss : record.score;
-  const bool higher_is_better = settings_.best_metric == "accuracy";
+  const std::string& metric = settings_.best_metric;
+  const ValidationScores& scores = record.scores;
+  const double score = metric == "loss" ? scores.loss : metric == "iou" ? scores.iou.value() : scores.score;
+  const bool higher_is_better = metric == "accuracy" || metric == "iou";
   const bool is_best =
       position.best_step == 0 || (higher_is_better ? score > position.best_score : score < position.best_score);
   position.validated_step = position.step;

@@ -89,8 +89,9 @@ ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point s
   RunStore store(settings, options.fresh);
   if (!options.only_check) store.lease(*hardware.device, ranks);
   const std::optional<int64_t> earlier_micro_batch = store.find_checkpoint(settings, ranks);
-  Setup setup(settings, earlier_micro_batch, hardware, ranks);
-  const RunPosition first = store.load(settings, setup, ranks);
+  Weights init = settings.model.init && !store.resumes() ? read_weights(*settings.model.init, ranks) : Weights{};
+  Setup setup(settings, init, earlier_micro_batch, hardware, ranks);
+  const RunPosition first = store.load(settings, std::move(init), setup, ranks);
   const Course course(settings.train, setup.workload.training.steps_per_epoch(), setup.data.validation.has_value());
   if (first.step > course.last_step()) {
     log::warning(fmt::format("the run is already at step {}, past the {} asked for, so its model is that of step {}",

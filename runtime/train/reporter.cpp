@@ -86,8 +86,10 @@ void Reporter::gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& us
 void Reporter::validation(const ValidationRecord& record) {
   metrics_.write(record);
   clear_bar();
-  log::info(fmt::format("validation after epoch {}: loss {:.4g}  {} {:.4g}  ({})", record.epoch, record.loss,
-                        record.score_name, record.score, counted(record.samples, "sample")));
+  const ValidationScores& scores = record.scores;
+  log::info(fmt::format("validation after epoch {}: loss {:.4g}  {} {:.4g}{}  ({})", record.after.epoch, scores.loss,
+                        scores.score_name, scores.score, scores.iou ? fmt::format("  iou {:.4g}", *scores.iou) : "",
+                        counted(scores.samples, "sample")));
 }
 
 std::string Reporter::time_left() const {

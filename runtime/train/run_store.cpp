@@ -49,7 +49,7 @@ std::optional<int64_t> RunStore::find_checkpoint(Settings& settings, RankGroup& 
   return broadcast_value(ranks, micro_batch);
 }
 
-RunPosition RunStore::load(const Settings& settings, Setup& setup, RankGroup& ranks) {
+RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup, RankGroup& ranks) {
   description_.train_fingerprint = setup.data.train.fingerprint(ranks);
   if (setup.data.validation) description_.validation_fingerprint = setup.data.validation->fingerprint(ranks);
 
@@ -59,15 +59,9 @@ RunPosition RunStore::load(const Settings& settings, Setup& setup, RankGroup& ra
   if (ranks.rank() == 0 && resumes_) {
     position = resume(setup, state);
   } else if (ranks.rank() == 0) {
-    const auto& file = settings.model.init;
-    place_tensors(plan.tensors,
-                  file ? read_safetensors(*file) : initial_tensors(plan.tensors.specs(), settings.train.seed),
-                  file.value_or("").string(), state);
+    state = plan.tensors.flatten(starting_tensors(plan.tensors.specs(), settings, std::move(init)));
   }
-  char* bytes = reinterpret_cast<char*>(state.data());
-  const size_t size = state.size() * sizeof(float);
-  ranks.broadcast({bytes, size}).copy(bytes, size);
-  setup.engine.load(state);
+  load_everywhere(std::move(state), setup.engine, ranks);
   return broadcast_value(ranks, position);
 }
 

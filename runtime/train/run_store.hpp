@@ -35,8 +35,9 @@ class RunStore {
   /// Looks for a checkpoint. If there is one, `settings` must continue its run, and take over what it chose for
   /// `auto`. Returns that run's micro-batch.
   std::optional<int64_t> find_checkpoint(Settings& settings, RankGroup& ranks);
+  bool resumes() const { return resumes_; }
   /// Gives the engine the checkpoint's state, if the data is the same, or else the starting weights.
-  RunPosition load(const Settings& settings, Setup& setup, RankGroup& ranks);
+  RunPosition load(const Settings& settings, Weights init, Setup& setup, RankGroup& ranks);
   /// Whether the folder holds the model of a run that has ended.
   bool has_model(RankGroup& ranks) const;
 

@@ -16,6 +16,11 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
   log::info(fmt::format("model: {} in {}, {} of memory a rank",
                         counted(sized.compiled.plan.tensors.parameter_count(), "parameter"), to_string(task.precision),
                         format_bytes(sized.compiled.device_bytes())));
+  const TensorLayout& tensors = sized.compiled.plan.tensors;
+  if (const int64_t trained = tensors.trained_part().parameter_count(); trained < tensors.parameter_count()) {
+    log::info(fmt::format("model.freeze leaves {} to train, and {} frozen", counted(trained, "parameter"),
+                          tensors.parameter_count() - trained));
+  }
   log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", deal.batch, deal.micro_batch,
                         counted(deal.steps_per_epoch(), "step")));
   if (!settings.micro_batch && task.graph.has_batch_norm()) {
@@ -25,7 +30,7 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
                     deal.micro_batch));
   }
   for (const Layer& norm : task.graph.layers) {
-    if (!std::holds_alternative<layer::BatchNorm>(norm.kind) || deal.micro_batch * norm.shape.positions() > 1) continue;
+    if (!norm.takes_batch_statistics() || deal.micro_batch * norm.shape.positions() > 1) continue;
     log::warning(fmt::format("layer '{}' normalises single values, so its output is only its bias", norm.name),
                  "Set train.micro_batch to 2 or more.");
   }
@@ -38,9 +43,10 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
 
 }  // namespace
 
-Setup::Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware, MpiGroup& ranks)
+Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch,
+             const Hardware& hardware, MpiGroup& ranks)
     : data(settings, hardware, ranks),
-      task(build_task(settings, data, *hardware.device, ranks)),
+      task(build_training_task(settings, data, init, *hardware.device, ranks)),
       engine(task, plan_work(settings.train, earlier_micro_batch, *hardware.device, ranks), *hardware.device,
              ranks.monitor()) {}
 

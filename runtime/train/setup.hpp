@@ -4,14 +4,16 @@
 #include "runtime/train/data.hpp"
 #include "runtime/train/hardware.hpp"
 #include "runtime/train/sizing.hpp"
+#include "runtime/train/weights.hpp"
 
 namespace hpctrain {
 
 /// The data, and a model that fits it and the devices, as yet without weights.
 struct Setup {
   /// It replaces each `auto` that shapes the result by what it chose. A run that resumes keeps its
-  /// `earlier_micro_batch` if that shapes it. All ranks call it.
-  Setup(Settings& settings, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware, MpiGroup& ranks);
+  /// `earlier_micro_batch` if that shapes it, and has no `init`. All ranks call it.
+  Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware,
+        MpiGroup& ranks);
 
   Data data;
   Task task;

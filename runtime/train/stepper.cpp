@@ -54,7 +54,8 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
   end_step();
 }
 
-void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Votes& votes) {
+void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Votes& votes,
+                                std::span<const Total> totals) {
   begin_step(votes);
   while (samples > 0) {
     const std::optional<Pass> pass = next_pass(batches);
@@ -65,8 +66,10 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Vot
     batches.finish();
   }
   cast_votes();
+  for (const Total& total : totals) collective_.start_sum(engine_.view<double>(total.region));
   slots_[launched_ % lag].computed.place();
   collective_.join();
+  for (const Total& total : totals) device_.download(total.copy, engine_.address(total.region), total.region.bytes);
   end_step();
 }
 

@@ -4,6 +4,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "models/engine.hpp"
 #include "runtime/cluster/monitor.hpp"
@@ -22,6 +23,12 @@ struct TimeSplit {
   Seconds total() const { return data + compute + communication; }
 };
 
+/// Zero where there is nothing to take a mean over.
+inline double mean_of(double sum, double count) { return count > 0 ? sum / count : 0; }
+
+/// Votes are whole numbers, so a stray low bit from a faulty link must not make one rank act alone.
+inline bool is_cast(double votes) { return votes >= 0.5; }
+
 /// How a step ended. The tally and the verdict are the same on every rank.
 struct Outcome {
   Tally tally;
@@ -37,12 +44,18 @@ class Stepper {
   /// Before it launches step s the host reads step s - lag. All ranks use the same lag, so they decide alike.
   static constexpr int lag = 2;
 
+  /// Doubles in the engine's state that are summed over the ranks, and then copied to memory from `allocate_host`.
+  struct Total {
+    Region region;
+    std::byte* copy;
+  };
+
   Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor);
 
   /// Queues an update from this rank's next `samples`, which may be none. Fewer than `lag` may be in flight.
   void launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes);
-  /// Likewise, but it only tallies.
-  void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes);
+  /// Likewise, but it only tallies, and then takes `totals`.
+  void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes, std::span<const Total> totals);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
   /// Whether every step that was begun has been seen to end.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "io/config/config.hpp"
+#include "models/graph/fine_tuning.hpp"
 #include "models/zoo/zoo.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
@@ -22,27 +23,44 @@ Precision choose_precision(std::optional<Precision> asked, const Device& device,
 
 }  // namespace
 
-Task build_task(Settings& settings, Data& data, const Device& device, RankGroup& ranks) {
-  ModelSettings& model = settings.model;
-  const bool built_in = model.layers.empty();
-  if (built_in && !model.outputs) model.outputs = data.infer_outputs(ranks);
-  const InputFormat& input = data.train.input_format();
-  Graph graph = build_graph(
-      built_in ? built_in_layers({model.name, input.shape, *model.outputs, model.options}) : model.layers, input.shape);
+Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights) {
+  std::vector<LayerLine> lines = model.layers;
+  if (lines.empty()) {
+    BuiltIn built_in{model.name, input, model.outputs.value(), model.options};
+    model.options = built_in.options = complete_options(built_in, kept_shapes(weights, model.init_skip));
+    lines = built_in_layers(built_in);
+  }
+  Graph graph = build_graph(lines, input);
+  freeze_layers(graph, model.freeze);
+  return graph;
+}
+
+Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
+               RankGroup& ranks) {
   if (list_tensors(graph).empty()) {
     throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
   }
-  data.match_targets(graph.output_shape(), ranks);
   settings.train.precision = choose_precision(settings.train.precision, device, ranks);
   return {std::move(graph),
           input,
-          data.validation ? data.validation->input_format() : input,
+          input,
           settings.data.transform,
           settings.train.loss,
           settings.optimizer,
           *settings.train.precision,
           settings.data.augment,
-          settings.train.seed};
+          settings.train.seed,
+          use};
+}
+
+Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, RankGroup& ranks) {
+  ModelSettings& model = settings.model;
+  if (model.layers.empty() && !model.outputs) model.outputs = data.infer_outputs(ranks);
+  const InputFormat& input = data.train.input_format();
+  Task task = make_task(Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
+  if (data.validation) task.inference_input = data.validation->input_format();
+  data.match_targets(task.graph.output_shape(), ranks);
+  return task;
 }
 
 }  // namespace hpctrain

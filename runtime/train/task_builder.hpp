@@ -1,14 +1,25 @@
 #pragma once
 
+#include <vector>
+
 #include "io/config/settings.hpp"
 #include "models/device.hpp"
 #include "models/plan/plan.hpp"
 #include "runtime/train/data.hpp"
+#include "runtime/train/weights.hpp"
 
 namespace hpctrain {
 
-/// The model for this data and device, with the targets matched to its output. It replaces `auto` in the settings'
-/// outputs and precision by what it chose. All ranks call it.
-Task build_task(Settings& settings, Data& data, const Device& device, RankGroup& ranks);
+/// The layers for samples of this shape, frozen as `model` says. A built-in model must have its outputs. Its other
+/// options that are `auto` are replaced by what fits `weights`, which may be none, and otherwise the input.
+Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights);
+
+/// A task for `graph`. It replaces `auto` in the settings' precision by what it chose. All ranks call it.
+Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
+               RankGroup& ranks);
+
+/// The model to train on this data and device, with the targets matched to its output. It replaces `auto` in the
+/// settings' model and precision by what it chose. All ranks call it.
+Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, RankGroup& ranks);
 
 }  // namespace hpctrain

@@ -6,14 +6,6 @@
 #include "runtime/train/schedule.hpp"
 
 namespace hpctrain {
-namespace {
-
-double mean_of(double sum, double count) { return count > 0 ? sum / count : 0; }
-
-// Votes are whole numbers, so a stray low bit from a faulty link must not make one rank act alone.
-bool is_cast(double votes) { return votes >= 0.5; }
-
-}  // namespace
 
 Trainer::Trainer(const Run& run, const RunPosition& position)
     : run_(run),
@@ -31,9 +23,8 @@ Trainer::Trainer(const Run& run, const RunPosition& position)
       saver_(run.store, run.setup.engine, run.hardware, run.ranks),
       health_(run.hardware.seating, run.ranks) {
   if (const Workload& workload = run.setup.workload; workload.validation) {
-    validation_batches_.emplace(*run.setup.data.validation, LoaderOptions{Shuffle::none, 0, workload.capacity},
-                                workload.validation->passes(workload.capacity, 0, INT64_MAX), *run.hardware.device,
-                                *feeder_, run.ranks.monitor());
+    validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
+                       run.setup.engine, *run.hardware.device, *feeder_, run.ranks.monitor());
   }
   if (run.ranks.rank() > 0) return;
   reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
@@ -117,36 +108,27 @@ void Trainer::collect_all() {
   while (stepper_.in_flight() > 0) collect_step();
 }
 
-// It goes in rounds, each with a vote, so that a job which is told to stop need not wait for its end.
 void Trainer::validate() {
   collect_all();
-  const Deal& rounds = *run_.setup.workload.validation;
-  Tally sum;
-  for (int64_t round = 0; round < rounds.steps_per_epoch(); ++round) {
+  do {
     if (stop_voted_) return;
-    stepper_.launch_validation(*validation_batches_, rounds.share(round).count, votes_to_stop());
-    const Outcome outcome = stepper_.collect();
+    const Outcome outcome = validator_->run_round(stepper_, votes_to_stop());
     // Validation data may be mended before a resume, so the training so far is worth keeping.
     if (outcome.tally.failed > 0) save({.checkpoint = position_ != checkpointed_});
     refuse_failure(outcome);
     budget_.note_step(outcome.time.total() / Stepper::lag);
     stop_voted_ = is_cast(outcome.tally.votes.stop);
-    sum = {sum.loss + outcome.tally.loss, sum.divisor + outcome.tally.divisor, sum.score + outcome.tally.score,
-           sum.scored + outcome.tally.scored};
-  }
-  if (!std::isfinite(sum.loss)) {
+  } while (!validator_->is_complete());
+  const ValidationRecord record{{finished_, finished_ / deal_.steps_per_epoch()}, validator_->scores()};
+  if (!std::isfinite(record.scores.loss)) {
     wind_down();
     throw divergence(finished_, "validation loss");
   }
-  const ValidationRecord record{finished_,
-                                finished_ / deal_.steps_per_epoch(),
-                                rounds.samples,
-                                mean_of(sum.loss, sum.divisor),
-                                run_.settings.train.loss.target_kind() == TargetKind::labels ? "accuracy" : "mae",
-                                mean_of(sum.score, sum.scored)};
   const bool is_best = run_.course.note_validation(record, position_);
   report([&](Reporter& reporter) {
     if (run_.course.has_lost_patience(position_)) reporter.log_latest_step();
+    if (const auto counts = validator_->confusion(); !counts.empty())
+      write_confusion(run_.store.folder().confusion(), finished_, counts);
     reporter.validation(record);
   });
   if (is_best) save({.checkpoint = checkpoint_is_due(), .best = true});

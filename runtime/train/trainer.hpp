@@ -13,6 +13,7 @@
 #include "runtime/train/setup.hpp"
 #include "runtime/train/stepper.hpp"
 #include "runtime/train/time_budget.hpp"
+#include "runtime/train/validator.hpp"
 
 namespace hpctrain {
 
@@ -76,7 +77,7 @@ class Trainer {
   TimeBudget budget_;
   std::unique_ptr<Feeder> feeder_;
   BatchStream training_batches_;
-  std::optional<BatchStream> validation_batches_;
+  std::optional<Validator> validator_;
   Stepper stepper_;
   Saver saver_;
   Health health_;

@@ -1,0 +1,82 @@
+#include "runtime/train/validator.hpp"
+
+#include <cmath>
+
+#include "core/log.hpp"
+
+namespace hpctrain {
+namespace {
+
+Memory room_for(const Region& region, Device& device) {
+  return region.bytes > 0 ? device.allocate_host(region.bytes) : nullptr;
+}
+
+std::span<const double> counts_in(const Memory& copy, const Region& region) {
+  return {reinterpret_cast<const double*>(copy.get()), region.bytes / sizeof(double)};
+}
+
+}  // namespace
+
+double mean_iou(std::span<const double> counts) {
+  const size_t classes = counts.size() / 3;
+  double sum = 0;
+  double occurring = 0;
+  for (size_t index = 0; index < classes; ++index) {
+    const double both = counts[index];
+    const double either = counts[classes + index] + counts[2 * classes + index] - both;
+    sum += mean_of(both, either);
+    occurring += either > 0 ? 1 : 0;
+  }
+  return mean_of(sum, occurring);
+}
+
+Validator::Validator(const Dataset& dataset, const Deal& rounds, int64_t capacity, const LossOptions& loss,
+                     Engine& engine, Device& device, Feeder& feeder, Waiter& waiter)
+    : rounds_(rounds),
+      score_name_(loss.score_name()),
+      engine_(engine),
+      device_(device),
+      class_counts_(room_for(engine.plan().state.class_counts, device)),
+      confusion_(room_for(engine.plan().state.confusion, device)),
+      batches_(dataset, {Shuffle::none, 0, capacity}, rounds.passes(capacity, 0, INT64_MAX), device, feeder, waiter) {}
+
+Outcome Validator::run_round(Stepper& stepper, const Votes& votes) {
+  const StateLayout& state = engine_.plan().state;
+  std::vector<Stepper::Total> totals;
+  if (class_counts_) totals.push_back({state.class_counts, class_counts_.get()});
+  if (confusion_) totals.push_back({state.confusion, confusion_.get()});
+
+  const int64_t round = rounds_run_++ % rounds_.steps_per_epoch();
+  if (round == 0) {
+    sum_ = {};
+    for (const Stepper::Total& total : totals)
+      device_.fill_with_zeros(engine_.address(total.region), total.region.bytes);
+  }
+  if (!is_complete()) totals.clear();
+  stepper.launch_validation(batches_, rounds_.share(round).count, votes, totals);
+  const Outcome outcome = stepper.collect();
+  const Tally& tally = outcome.tally;
+  sum_ = {sum_.loss + tally.loss, sum_.divisor + tally.divisor, sum_.score + tally.score, sum_.scored + tally.scored};
+  if (rounds_run_ == rounds_.steps_per_epoch() && sum_.scored == 0 && tally.failed == 0) {
+    log::warning("every label of the validation data is ignored, so its metrics are 0",
+                 "Check train.ignore_index and the validation targets.");
+  }
+  return outcome;
+}
+
+ValidationScores Validator::scores() const {
+  ValidationScores scores{rounds_.samples, mean_of(sum_.loss, sum_.divisor), score_name_,
+                          mean_of(sum_.score, sum_.scored), std::nullopt};
+  if (class_counts_) scores.iou = mean_iou(counts_in(class_counts_, engine_.plan().state.class_counts));
+  return scores;
+}
+
+std::vector<std::vector<int64_t>> Validator::confusion() const {
+  const std::span<const double> counts = counts_in(confusion_, engine_.plan().state.confusion);
+  std::vector<std::vector<int64_t>> rows(std::llround(std::sqrt(counts.size())));
+  for (size_t index = 0; index < counts.size(); ++index)
+    rows[index / rows.size()].push_back(std::llround(counts[index]));
+  return rows;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "io/output/metrics_log.hpp"
+#include "runtime/train/deal.hpp"
+#include "runtime/train/stepper.hpp"
+
+namespace hpctrain {
+
+/// The mean intersection over union of the classes that occur, or 0 if none does. `counts` is as Loss::class_counts.
+double mean_iou(std::span<const double> counts);
+
+/// Takes the model through the validation set, as often as is wanted. It goes in rounds, each with a vote, so that a
+/// job which is told to stop need not wait for the end. All ranks make the same calls.
+class Validator {
+ public:
+  Validator(const Dataset& dataset, const Deal& rounds, int64_t capacity, const LossOptions& loss, Engine& engine,
+            Device& device, Feeder& feeder, Waiter& waiter);
+
+  /// Runs the next round to its end, on an idle `stepper`. The round after the last begins another validation.
+  Outcome run_round(Stepper& stepper, const Votes& votes);
+  /// Whether the latest round was a validation's last. The rest tell of that validation.
+  bool is_complete() const { return rounds_run_ > 0 && rounds_run_ % rounds_.steps_per_epoch() == 0; }
+
+  ValidationScores scores() const;
+  /// By labelled and then by predicted class; empty unless the plan counts it.
+  std::vector<std::vector<int64_t>> confusion() const;
+
+ private:
+  Deal rounds_;
+  const char* score_name_;
+  Engine& engine_;
+  Device& device_;
+  Memory class_counts_, confusion_;
+  BatchStream batches_;
+  int64_t rounds_run_ = 0;
+  Tally sum_;
+};
+
+}  // namespace hpctrain
