@@ -9,8 +9,6 @@
 namespace hpctrain::test {
 namespace {
 
-constexpr uint32_t target_padding = 0xffffffff;
-
 Values counting(int64_t count) {
   Values values(count);
   std::iota(values.begin(), values.end(), 0);
@@ -21,7 +19,7 @@ Values counting(int64_t count) {
 Values moved_targets(const Augmentation& augmentation, const Shape& shape, const std::vector<SampleKey>& keys,
                      Values targets, int64_t skipped = 0) {
   Bench bench(Precision::fp32);
-  const MoveTargets step{augmentation, shape, target_padding, bench.add(Stored::int32)};
+  const MoveTargets step{augmentation, shape, static_cast<uint32_t>(ignored_label), bench.add(Stored::int32)};
   const Buffer batch = bench.add(Stored::int32);
   bench.set(step.moved, Values(targets.size(), 1e9));
   targets.insert(targets.begin(), skipped, 0);
@@ -38,7 +36,7 @@ void check_targets(Draw& draw, const AugmentOptions& moves, const Shape& shape, 
   const std::vector<SampleKey> keys = draw.keys(samples);
   const Values targets = counting(samples * shape.elements());
   EXPECT_TRUE(is_exactly(moved_targets(augmentation, shape, keys, targets, draw.between(0, 1)),
-                         reference::augmented(augmentation, shape, keys, targets, target_padding)));
+                         reference::augmented(augmentation, shape, keys, targets, ignored_label)));
 }
 
 /// Expects `kinds` different samples among `moved`, each as common as chance allows.
@@ -87,7 +85,7 @@ TEST(MovedTargets, ShiftsBeyondTheExtent) {
 
 // These draws shape users' results. Never change them.
 TEST(MovedTargets, PinnedDraws) {
-  const double p = target_padding;
+  const double p = ignored_label;
   EXPECT_EQ(moved_copies({{0, 1, 1}, true, 1}, {1, {1, 3, 3}, 2}, {{0, 0}, {5'000'000'001, 1'000'000}}),
             (Values{p, p, p, 0, 1, 2, 3, 4, 5, 5, 4, 3, 8, 7, 6, p, p, p}));
   EXPECT_EQ(reference::moves({{{1, 1, 1}, true, 100}, 0x123456789abcdef0}, 3, {5'000'000'001, 1'000'000}),
