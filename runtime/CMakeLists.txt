@@ -21,6 +21,11 @@ add_subdirectory(cluster/placement)
 add_library(hpctrain_runtime STATIC
   collectives/mpi_collective.cpp
   collectives/warm_up.cpp
+  infer/evaluate.cpp
+  infer/predict.cpp
+  infer/prediction_sink.cpp
+  infer/predictor.cpp
+  infer/trained_model.cpp
   preflight/limits.cpp
   preflight/preflight.cpp
   preflight/seat_report.cpp
@@ -33,12 +38,14 @@ add_library(hpctrain_runtime STATIC
   train/hardware.cpp
   train/health.cpp
   train/job.cpp
+  train/memory_budget.cpp
   train/reporter.cpp
   train/run_store.cpp
   train/saver.cpp
   train/schedule.cpp
   train/setup.cpp
   train/sizing.cpp
+  train/start_up.cpp
   train/stepper.cpp
   train/task_builder.cpp
   train/time_budget.cpp
@@ -48,7 +55,7 @@ add_library(hpctrain_runtime STATIC
   train/weights.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
-    hpctrain_checkpoint
+    hpctrain_checkpoint hpctrain_predictions
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
@@ -58,7 +65,7 @@ if(HPCTRAIN_HAS_CUDA)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda cuDNN NCCL CUDA::cudart)
 endif()
 
-add_executable(hpctrain cli/arguments.cpp cli/main.cpp)
+add_executable(hpctrain cli/arguments.cpp cli/main.cpp cli/model_command.cpp cli/result_output.cpp)
 target_link_libraries(hpctrain PRIVATE hpctrain_runtime hpctrain_tools CLI11::CLI11)
 set_target_properties(hpctrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 

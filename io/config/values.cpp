@@ -20,15 +20,6 @@ using Protect = std::string (*)(std::string_view name);
 
 std::string as_it_is(std::string_view name) { return std::string(name); }
 
-std::string as_pattern(std::string_view name) {
-  std::string pattern;
-  for (const char letter : name) {
-    if (std::string_view("\\*?[]{}").find(letter) != std::string_view::npos) pattern += '\\';
-    pattern += letter;
-  }
-  return pattern;
-}
-
 std::string_view inside_quotes(const Entry& entry, std::string_view text) {
   const auto inside = unquoted(text);
   if (inside) return *inside;
@@ -110,6 +101,15 @@ std::string absolute_item(const Entry& entry, std::string_view item, Protect pro
 }
 
 }  // namespace
+
+std::string as_pattern(std::string_view name) {
+  std::string pattern;
+  for (const char letter : name) {
+    if (std::string_view("\\*?[]{}").find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return pattern;
+}
 
 bool is_unset(const Entry& entry) { return unquoted(entry.value) == ""; }
 

@@ -27,4 +27,7 @@ std::filesystem::path path_of(const Entry& entry);
 /// Likewise, as patterns for glob(3) in which only what the user wrote as a pattern is one.
 std::vector<std::string> patterns_of(const Entry& entry);
 
+/// A pattern for glob(3) that matches only `name`.
+std::string as_pattern(std::string_view name);
+
 }  // namespace hpctrain::config

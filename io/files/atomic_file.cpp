@@ -56,6 +56,16 @@ void sync_checked(const Descriptor& file, const std::filesystem::path& shown) {
   }
 }
 
+/// `length` is that of the temporary's whole name, or 0 for any.
+void remove_temporaries(const std::filesystem::path& folder, std::string_view prefix, size_t length) {
+  std::error_code unreadable;
+  for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, unreadable)) {
+    const std::string name = path.filename();
+    const bool is_temporary = name.starts_with(fmt::format(".{}", prefix)) && path.extension() == ".tmp";
+    if (is_temporary && (length == 0 || name.size() == length)) ::unlink(path.c_str());
+  }
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), temporary_(temporary_beside(path_)) {
@@ -95,12 +105,12 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
 }
 
 void remove_unfinished(const std::filesystem::path& folder, std::string_view prefix) {
-  std::error_code unreadable;
-  for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, unreadable)) {
-    const bool is_temporary =
-        path.filename().string().starts_with(fmt::format(".{}", prefix)) && path.extension() == ".tmp";
-    if (is_temporary) ::unlink(path.c_str());
-  }
+  remove_temporaries(folder, prefix, 0);
+}
+
+void remove_unfinished(const std::filesystem::path& file) {
+  remove_temporaries(file.parent_path(), file.filename().string() + ".",
+                     temporary_beside(file).filename().string().size());
 }
 
 }  // namespace hpctrain

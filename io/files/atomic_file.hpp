@@ -32,4 +32,7 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
 /// writer may call it.
 void remove_unfinished(const std::filesystem::path& folder, std::string_view prefix);
 
+/// Likewise for those of exactly this file, whatever else is being written beside it.
+void remove_unfinished(const std::filesystem::path& file);
+
 }  // namespace hpctrain

@@ -21,12 +21,43 @@ std::string version() {
          (HPCTRAIN_HAS_CPU ? " cpu" : "");
 }
 
-void add_job_options(CLI::App& command, JobOptions& options) {
-  command.add_option("CONFIG", options.config, "The INI file that describes the run")->type_name("");
-  command.add_flag("--fresh", options.fresh, "Move an earlier run's files aside and start again");
-  command.add_option("--set", options.overrides, "Override a key; an empty value restores its default. Repeatable")
+/// Gives the option of the file.
+CLI::Option* add_config(CLI::App& command, ConfigSource& config) {
+  command.add_option("--set", config.overrides, "Override a key; an empty value restores its default. Repeatable")
       ->type_name("SECTION.KEY=VALUE")
       ->allow_extra_args(false);
+  return command.add_option("CONFIG", config.file, "The INI file that describes the run")->type_name("");
+}
+
+void add_job_options(CLI::App& command, JobOptions& options) {
+  add_config(command, options.config);
+  command.add_flag("--fresh", options.fresh, "Move an earlier run's files aside and start again");
+}
+
+/// An unset variable in a script must not select the default.
+std::string check_not_empty(const std::string& given) { return given.empty() ? "the name is empty" : ""; }
+
+template <typename Options>
+CLI::App* add_inference(CLI::App& app, const char* name, const char* description, Options& options) {
+  CLI::App* command = app.add_subcommand(name, description);
+  add_config(*command, options.config)->required();
+  command->add_option("--weights", options.weights, "A safetensors file; by default the run's model.safetensors")
+      ->type_name("FILE")
+      ->check(check_not_empty);
+  return command;
+}
+
+CLI::App* add_predict(CLI::App& app, PredictOptions& options) {
+  CLI::App* command = add_inference(app, "predict", "Write a trained model's output for each sample", options);
+  command->add_option("--input", options.inputs, "HDF5 files or globs, taken in the order given. Repeatable")
+      ->type_name("GLOB")
+      ->check(check_not_empty)
+      ->required();
+  command->add_option("--output", options.output, "The HDF5 file to write, with the dataset `predictions`")
+      ->type_name("FILE")
+      ->check(check_not_empty)
+      ->required();
+  return command;
 }
 
 /// Gives the fault, if there is one.
@@ -100,6 +131,15 @@ Command parse_arguments(int argc, const char* const* argv) {
   CLI::App* check =
       app.add_subcommand("check", "Go through the whole start-up and report on it, without training or writing");
   add_job_options(*check, job);
+  EvaluateOptions evaluation;
+  const CLI::App* evaluate_command =
+      add_inference(app, "evaluate", "Print a trained model's validation metrics, as one line of JSON", evaluation);
+  PredictOptions prediction;
+  const CLI::App* predict_command = add_predict(app, prediction);
+  ModelOptions listing;
+  CLI::App* model_command = app.add_subcommand("model", "Print the model as a [layers] section, with shapes and sizes");
+  add_config(*model_command, listing.config)->required();
+  app.require_subcommand(0, 1);
   add_job_options(app, job);
   const CLI::Option* markdown =
       app.add_flag("--help-markdown")->description("Print the configuration's keys as Markdown");
@@ -118,7 +158,15 @@ Command parse_arguments(int argc, const char* const* argv) {
   if (*markdown) return TextToPrint{describe_keys_in_markdown()};
   if (*pack_command) return pack;
   if (*inspect_command) return inspection;
-  if (job.config.empty()) return usage_error("no configuration file was given");
+  if (*evaluate_command || *predict_command || *model_command) {
+    if (job.fresh || !job.config.file.empty() || !job.config.overrides.empty())
+      return usage_error("the command must come first, before CONFIG and all options");
+    if (*evaluate_command) return evaluation;
+    if (*model_command) return listing;
+    prediction.config = without_data_files(prediction.config);
+    return prediction;
+  }
+  if (job.config.file.empty()) return usage_error("no configuration file was given");
   job.only_check = check->parsed();
   return job;
 }

@@ -6,6 +6,9 @@
 #include "core/error.hpp"
 #include "io/tools/inspect.hpp"
 #include "io/tools/pack.hpp"
+#include "runtime/cli/model_command.hpp"
+#include "runtime/infer/evaluate.hpp"
+#include "runtime/infer/predict.hpp"
 #include "runtime/train/job.hpp"
 
 namespace hpctrain {
@@ -16,7 +19,8 @@ struct TextToPrint {
 };
 
 /// A wrong command line is a value too, as only one rank should report it.
-using Command = std::variant<JobOptions, PackOptions, InspectOptions, TextToPrint, Error>;
+using Command = std::variant<JobOptions, EvaluateOptions, PredictOptions, ModelOptions, PackOptions, InspectOptions,
+                             TextToPrint, Error>;
 
 Command parse_arguments(int argc, const char* const* argv);
 

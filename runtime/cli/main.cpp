@@ -3,26 +3,51 @@
 
 #include "core/log.hpp"
 #include "runtime/cli/arguments.hpp"
+#include "runtime/cli/result_output.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 
 namespace hpctrain {
 namespace {
 
+/// A command, and standard output if that is kept for its result.
+struct Invocation {
+  Command command;
+  Clock::time_point started;
+  std::optional<ResultOutput> result;
+};
+
+/// Null unless the command runs a model on the ranks.
+const ConfigSource* config_for_ranks(const Command& command) {
+  if (const auto* job = std::get_if<JobOptions>(&command)) return &job->config;
+  if (const auto* evaluation = std::get_if<EvaluateOptions>(&command)) return &evaluation->config;
+  if (const auto* prediction = std::get_if<PredictOptions>(&command)) return &prediction->config;
+  return nullptr;
+}
+
 /// For the commands that are the work of one process.
-void run_alone(const Command& command) {
+void run_alone(const Invocation& call) {
+  const Command& command = call.command;
   if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);
   if (const auto* printing = std::get_if<TextToPrint>(&command)) std::fputs(printing->text.c_str(), stdout);
   if (const auto* packing = std::get_if<PackOptions>(&command)) pack(*packing);
   if (const auto* inspection = std::get_if<InspectOptions>(&command)) inspect(*inspection);
+  if (const auto* listing = std::get_if<ModelOptions>(&command)) call.result->print(describe_model(*listing));
 }
 
-ExitCode run_together(const Command& command, MpiGroup& ranks, Clock::time_point started) {
+ExitCode run_together(const Invocation& call, MpiGroup& ranks) {
   if (ranks.rank() > 0) log::keep_to_errors();
   try {
-    if (const auto* job = std::get_if<JobOptions>(&command)) return run_job(*job, ranks, started);
-    ranks.monitor().set_timeout(std::chrono::years(1));
-    if (ranks.rank() == 0) run_alone(command);
+    if (const auto* job = std::get_if<JobOptions>(&call.command)) return run_job(*job, ranks, call.started);
+    if (const auto* prediction = std::get_if<PredictOptions>(&call.command)) {
+      predict(*prediction, ranks);
+    } else if (const auto* evaluation = std::get_if<EvaluateOptions>(&call.command)) {
+      const std::string record = evaluate(*evaluation, ranks);
+      if (ranks.rank() == 0) call.result->print(record);
+    } else {
+      ranks.monitor().set_timeout(std::chrono::years(1));
+      if (ranks.rank() == 0) run_alone(call);
+    }
     ranks.barrier();
     return ExitCode::success;
   } catch (const FailedElsewhere& failure) {
@@ -32,15 +57,16 @@ ExitCode run_together(const Command& command, MpiGroup& ranks, Clock::time_point
   }
 }
 
-ExitCode run_on_ranks(const Command& command, Clock::time_point started) {
-  const auto* job = std::get_if<JobOptions>(&command);
-  if (job && !job->only_check) catch_stop_signals();
+ExitCode run_on_ranks(const Invocation& call) {
+  const ConfigSource* config = config_for_ranks(call.command);
+  const auto* job = std::get_if<JobOptions>(&call.command);
+  if (config && !(job && job->only_check)) catch_stop_signals();
   std::optional<ArrivalWatch> arrivals;
-  if (job) arrivals.emplace([job] { return arrival_terms(*job); });
+  if (config) arrivals.emplace([config] { return arrival_terms(*config); });
   MpiSession session;
   MpiGroup ranks(session.world());
   arrivals.reset();
-  const ExitCode code = run_together(command, ranks, started);
+  const ExitCode code = run_together(call, ranks);
   session.set_outcome(code);
   return code;
 }
@@ -49,9 +75,11 @@ ExitCode run(int argc, const char* const* argv) {
   const auto started = Clock::now();
   // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
   setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
-  const Command command = parse_arguments(argc, argv);
-  if (std::holds_alternative<JobOptions>(command) || find_launch()) return run_on_ranks(command, started);
-  run_alone(command);
+  Invocation call{parse_arguments(argc, argv), started};
+  if (std::holds_alternative<EvaluateOptions>(call.command) || std::holds_alternative<ModelOptions>(call.command))
+    call.result.emplace();
+  if (config_for_ranks(call.command) || find_launch()) return run_on_ranks(call);
+  run_alone(call);
   return ExitCode::success;
 }
 

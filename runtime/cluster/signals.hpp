@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 namespace hpctrain {
 
 /// From now on USR1, USR2, TERM, INT and XCPU only ask the process to stop, however often they come.
@@ -7,5 +9,15 @@ void catch_stop_signals();
 
 /// Whether one has come.
 bool stop_signalled();
+
+/// While it lives, such a signal removes a file at once, as a launcher may kill the process before it can tidy up.
+/// There is one at a time.
+class RemoveOnStop {
+ public:
+  explicit RemoveOnStop(const std::string& path);
+  RemoveOnStop(const RemoveOnStop&) = delete;
+  RemoveOnStop& operator=(const RemoveOnStop&) = delete;
+  ~RemoveOnStop();
+};
 
 }  // namespace hpctrain

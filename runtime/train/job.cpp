@@ -6,28 +6,14 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "io/config/config.hpp"
 #include "io/files/atomic_file.hpp"
 #include "io/output/output_folder.hpp"
-#include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/preflight/seat_report.hpp"
 #include "runtime/train/trainer.hpp"
 
 namespace hpctrain {
 namespace {
-
-// Only rank 0 reads the file, so that other hosts' folders and variables cannot make the ranks disagree.
-Settings share_settings(const JobOptions& options, MpiGroup& ranks) {
-  Settings settings;
-  if (ranks.rank() == 0) {
-    settings = read_settings(options.config, options.overrides);
-    ranks.monitor().set_timeout(settings.runtime.timeout);
-  }
-  settings = deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? serialize(settings) : ""));
-  ranks.monitor().set_timeout(settings.runtime.timeout);
-  return settings;
-}
 
 void stop_if_signalled(RankGroup& ranks) {
   if (!on_any_rank(ranks, stop_signalled())) return;
@@ -64,28 +50,10 @@ ExitCode announce_end(const Run& run, const RunPosition& first, const RunPositio
   return ExitCode::success;
 }
 
-}  // namespace
-
-ArrivalWatch::Terms arrival_terms(const JobOptions& options) {
-  const log::WarningsOff left_to_rank_0;
-  try {
-    const Settings settings = read_settings(options.config, options.overrides);
-    return {settings.runtime.timeout, settings.output.dir};
-  } catch (const Error&) {
-    return {default_timeout, std::filesystem::current_path()};
-  }
-}
-
-ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started) {
-  check_world_size(ranks.size());
-  Settings settings = share_settings(options, ranks);
-  const std::optional<Seconds> time_allowed = find_time_allowed(settings.runtime.time_limit, started);
+// One run, on hardware that has been started.
+ExitCode train_on(Hardware& hardware, Settings& settings, const JobOptions& options, MpiGroup& ranks,
+                  Clock::time_point started, std::optional<Seconds> time_allowed) {
   const OutputFolder folder(settings.output.dir);
-  Findings findings;
-  if (ranks.rank() == 0) findings.attempt([&] { folder.check_writable(); });
-  Hardware hardware(settings, ranks, findings);
-  stop_if_signalled(ranks);
-
   RunStore store(settings, options.fresh);
   if (!options.only_check) store.lease(*hardware.device, ranks);
   const std::optional<int64_t> earlier_micro_batch = store.find_checkpoint(settings, ranks);
@@ -125,6 +93,18 @@ ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point s
   log::info(fmt::format("training from step {} into {}", first.step, folder.dir().string()));
   const Run run{settings, course, store, setup, hardware, ranks, started, time_allowed};
   return announce_end(run, first, Trainer(run, first).train(), options.fresh);
+}
+
+}  // namespace
+
+ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started) {
+  Settings settings = share_settings(options.config, ranks);
+  const std::optional<Seconds> time_allowed = find_time_allowed(settings.runtime.time_limit, started);
+  Findings findings;
+  if (ranks.rank() == 0) findings.attempt([&] { OutputFolder(settings.output.dir).check_writable(); });
+  Hardware hardware(settings, ranks, findings);
+  stop_if_signalled(ranks);
+  return train_on(hardware, settings, options, ranks, started, time_allowed);
 }
 
 }  // namespace hpctrain

@@ -1,23 +1,14 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
-#include "runtime/cluster/arrival_watch.hpp"
-#include "runtime/cluster/mpi_group.hpp"
+#include "runtime/train/start_up.hpp"
 
 namespace hpctrain {
 
 struct JobOptions {
-  std::filesystem::path config;
-  std::vector<std::string> overrides;
+  ConfigSource config;
   bool fresh = false;
   bool only_check = false;  ///< go through start-up, but train and write nothing
 };
-
-/// The deadline for the job's ranks to arrive, which a rank must find without the others.
-ArrivalWatch::Terms arrival_terms(const JobOptions& options);
 
 /// Takes a configuration through start-up and training to its output files. All ranks call it.
 /// `started` is when the process started.

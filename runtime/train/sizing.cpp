@@ -5,42 +5,22 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "core/text.hpp"
 #include "runtime/cluster/mpi_group.hpp"
+#include "runtime/train/memory_budget.hpp"
 
 namespace hpctrain {
 namespace {
-
-// The largest count from 0 to `most` that `fits`, which holds up to some count and not beyond.
-template <typename Fits>
-int64_t largest_count(int64_t most, Fits fits) {
-  if (fits(most)) return most;
-  int64_t good = 0;
-  for (int64_t bad = most; bad - good > 1;) {
-    const int64_t middle = good + (bad - good) / 2;
-    (fits(middle) ? good : bad) = middle;
-  }
-  return good;
-}
 
 // Every rank works from the same numbers, so all reach the same sizes.
 class Sizer {
  public:
   Sizer(const Task& task, const TrainSettings& settings, const Data& data, Device& device, RankGroup& ranks)
-      : task_(task), settings_(settings), data_(data), device_(device), ranks_(ranks) {
-    const std::vector<size_t> free = gather_values(ranks, device.free_memory());
-    fullest_rank_ = static_cast<int>(std::ranges::min_element(free) - free.begin());
-    free_ = free[fullest_rank_];
-    // Libraries load their kernels, and NCCL may connect again, after the plan's memory is taken.
-    budget_ = free_ - std::min<size_t>(free_ / 16, size_t{1} << 30);
-  }
+      : task_(task), settings_(settings), data_(data), device_(device), ranks_(ranks), budget_(device, ranks) {}
 
   SizedPlan run() {
     if (auto sized = fit(settings_.micro_batch)) return std::move(*sized);
     const int64_t asked = std::min({settings_.micro_batch.value_or(1), settings_.batch, data_.train.size()});
-    const std::string problem =
-        fmt::format("the model needs {} for a micro-batch of {}, but rank {}'s {} has {} free",
-                    format_bytes(need_ + free_ - budget_), asked, fullest_rank_, device_.name(), format_bytes(free_));
+    const std::string problem = budget_.shortage(need_, fmt::format("a micro-batch of {}", asked));
     const auto smaller = asked > 1 ? fit(std::nullopt, asked - 1) : std::nullopt;
     if (!smaller)
       throw Error(ExitCode::unavailable, problem,
@@ -58,14 +38,13 @@ class Sizer {
     const int64_t least = fixed ? std::min(wanted, whole_batch) : 1;
     need_ = bytes_without_workspace(least);
     int64_t limit =
-        largest_count(whole_batch, [&](int64_t count) { return bytes_without_workspace(count) <= budget_; });
+        largest_count(whole_batch, [&](int64_t count) { return bytes_without_workspace(count) <= budget_.bytes(); });
     while (limit >= least) {
       const Workload workload = lay_out(limit < std::min(wanted, whole_batch) ? limit : wanted, limit);
       CompiledPlan compiled(task_, pass_sizes(workload), settings_.deterministic, device_);
       need_ = std::ranges::max(gather_values(ranks_, compiled.device_bytes() + feeder_bytes(workload.capacity)));
-      if (need_ <= budget_) return SizedPlan{workload, std::move(compiled)};
-      const double state = compiled.plan.state.bytes;
-      const auto scaled = static_cast<int64_t>(workload.capacity * (budget_ - state) / (need_ - state));
+      if (need_ <= budget_.bytes()) return SizedPlan{workload, std::move(compiled)};
+      const int64_t scaled = budget_.scale_down(workload.capacity, need_, compiled.plan.state.bytes);
       limit = std::min(workload.capacity - 1, std::max(scaled, least));
     }
     return std::nullopt;
@@ -108,9 +87,7 @@ class Sizer {
   const Data& data_;
   Device& device_;
   RankGroup& ranks_;
-  int fullest_rank_ = 0;
-  size_t free_ = 0;
-  size_t budget_ = 0;
+  MemoryBudget budget_;
   size_t need_ = 0;  // of the last size tried
 };
 

@@ -93,6 +93,11 @@ Outcome Stepper::collect() {
           exchange.ballot.failed != 0};
 }
 
+void Stepper::guard(const std::function<void()>& work) try { work(); } catch (const std::exception&) {
+  if (begun_ != collected_) monitor_.abort_job(current_fault());
+  throw;
+}
+
 void Stepper::fail(const std::exception_ptr& fault) {
   if (!fault_) fault_ = fault;
 }

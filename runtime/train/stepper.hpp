@@ -2,6 +2,7 @@
 
 #include <array>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -58,10 +59,12 @@ class Stepper {
   void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes, std::span<const Total> totals);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
-  /// Whether every step that was begun has been seen to end.
-  bool is_idle() const { return begun_ == collected_; }
   /// Waits for the oldest step in flight.
   Outcome collect();
+
+  /// Runs `work`, which launches and collects steps. If that throws with a step under way, it aborts the job: the
+  /// others are in a sum that this rank will never join, and tidying up would wait for that sum.
+  void guard(const std::function<void()>& work);
 
   /// From now on this rank does no work, but joins the sums and votes that it has failed, so that all ranks stop at
   /// the same step. Bad data does the same.

@@ -34,14 +34,10 @@ Trainer::Trainer(const Run& run, const RunPosition& position)
 RunPosition Trainer::train() {
   const bool out_of_time = run_.time_allowed && time_since(run_.started) >= *run_.time_allowed;
   stop_voted_ = on_any_rank(run_.ranks, out_of_time);
-  try {
+  stepper_.guard([this] {
     take_steps();
     collect_all();
-  } catch (const std::exception&) {
-    // The others are in a sum that this rank will never join, and tidying up would wait for that sum.
-    if (!stepper_.is_idle()) run_.ranks.monitor().abort_job(current_fault());
-    throw;
-  }
+  });
   save({.checkpoint = position_ != checkpointed_, .model = run_.course.is_finished(position_)});
   saver_.finish(finished_);
   note_saver();

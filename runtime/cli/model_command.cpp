@@ -1,0 +1,42 @@
+#include "runtime/cli/model_command.hpp"
+
+#include <algorithm>
+
+#include "core/lone_rank.hpp"
+#include "io/config/config.hpp"
+#include "models/graph/listing.hpp"
+#include "runtime/train/task_builder.hpp"
+
+namespace hpctrain {
+namespace {
+
+// It reads the targets only if a built-in model's outputs depend on them, and then sets those.
+Shape survey_data(Settings& settings, RankGroup& ranks) {
+  ModelSettings& model = settings.model;
+  const bool needs_outputs = model.layers.empty() && !model.outputs;
+  const auto open = [&](Split split) {
+    const TargetRules rules = needs_outputs ? TargetRules(settings.train.loss) : TargetKind::none;
+    return Dataset(settings.data, split, rules, ranks, {.batch = settings.train.batch, .may_map = false});
+  };
+  const Dataset train = open(Split::train);
+  if (needs_outputs) {
+    const bool per_position = model.name == "unet";
+    model.outputs = train.infer_outputs(ranks, per_position);
+    if (!settings.data.validation.empty())
+      model.outputs = std::max(*model.outputs, open(Split::validation).infer_outputs(ranks, per_position));
+  }
+  return train.input_format().shape;
+}
+
+}  // namespace
+
+std::string describe_model(const ModelOptions& options) {
+  Settings settings = read_settings(options.config.file, options.config.overrides);
+  LoneRank ranks;
+  const Shape input = survey_data(settings, ranks);
+  ModelSettings& model = settings.model;
+  const Weights init = model.layers.empty() && model.init ? read_weights(*model.init, ranks) : Weights{};
+  return list_layers(build_model(model, input, init));
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/train/start_up.hpp"
+
+namespace hpctrain {
+
+struct ModelOptions {
+  ConfigSource config;
+};
+
+/// The model that a new run would train, as a [layers] section. It works alone, uses no device and writes no file.
+std::string describe_model(const ModelOptions& options);
+
+}  // namespace hpctrain

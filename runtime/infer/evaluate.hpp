@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "runtime/train/start_up.hpp"
+
+namespace hpctrain {
+
+struct EvaluateOptions {
+  ConfigSource config;
+  std::filesystem::path weights;  ///< empty for the run's final model
+};
+
+/// The validation record of a trained model, as a line of JSON. It writes no file. All ranks call it.
+std::string evaluate(const EvaluateOptions& options, MpiGroup& ranks);
+
+}  // namespace hpctrain

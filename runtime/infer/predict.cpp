@@ -1,0 +1,107 @@
+#include "runtime/infer/predict.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "io/config/values.hpp"
+#include "runtime/infer/predictor.hpp"
+#include "runtime/train/data.hpp"
+
+namespace hpctrain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A name that the shell has expanded stands for itself, even if it looks like a glob.
+std::vector<std::string> find_inputs(const std::vector<std::string>& given) {
+  const char* const home = std::getenv("HOME");
+  std::vector<std::string> patterns;
+  for (const std::string& input : given) {
+    std::error_code unreadable;
+    if (fs::exists(input, unreadable)) {
+      patterns.push_back(config::as_pattern(input));
+    } else {
+      patterns.push_back(input.starts_with("~/") && home ? config::as_pattern(home) + input.substr(1) : input);
+    }
+  }
+  std::vector<std::string> files = expand_patterns(patterns, "--input");
+  for (std::string& file : files) file = fs::absolute(file);
+  return files;
+}
+
+void refuse_to_replace(const fs::path& output, const std::vector<std::string>& files, const char* role) {
+  std::error_code absent;
+  if (!fs::exists(output, absent)) return;
+  for (const std::string& file : files) {
+    if (!fs::equivalent(file, output, absent)) continue;
+    throw Error(ExitCode::usage, fmt::format("--output {} would replace {}, {}", output.string(), file, role),
+                "Write the predictions to another file, which --input does not match.");
+  }
+}
+
+// Rank 0 finds the files, since a relative path may mean something else on another host.
+std::vector<std::string> share_inputs(const PredictOptions& options, RankGroup& ranks) {
+  std::vector<std::string> files;
+  if (ranks.rank() == 0) {
+    files = find_inputs(options.inputs);
+    refuse_to_replace(options.output, files, "which is one of the inputs");
+  }
+  MessageWriter message;
+  message(files);
+  MessageReader{ranks.broadcast(message.bytes())}(files);
+  for (std::string& file : files) file = config::as_pattern(file);
+  return files;
+}
+
+void predict_into(const fs::path& file, Settings& settings, Weights weights, Hardware& hardware, MpiGroup& ranks) {
+  Device& device = *hardware.device;
+  ReadingOptions reading = reading_options(settings, hardware, ranks);
+  reading.source = "--input";
+  const Dataset dataset(settings.data, Split::validation, TargetKind::none, ranks, reading);
+  log::info("inputs: " + dataset.describe());
+  const Task task = build_inference_task(Use::prediction, settings, dataset, weights, device, ranks);
+  const Shape& output = task.graph.output_shape();
+  PredictionRows rows(output, task.precision, settings.data.target_mean, settings.data.target_std);
+
+  const auto dealer = [&](int64_t /*capacity*/) {
+    return deal_predictions(dataset.size(), ranks.rank(), ranks.size());
+  };
+  TrainedModel model(task, weights, dataset, dealer, settings.train, device, ranks);
+  weights = {};
+  PredictionSink sink(file, dataset.size(), output, device, ranks);
+  log::info(fmt::format("predicting {} of {}", counted(dataset.size(), "output"), to_string(output)));
+  Predictor(dataset, model, std::move(rows), sink, device, ranks).run();
+  sink.commit();
+}
+
+}  // namespace
+
+ConfigSource without_data_files(ConfigSource config) {
+  config.overrides.insert(config.overrides.end(), {"data.train=unread", "data.validation=unread", "data.train_targets=",
+                                                   "data.validation_targets=", "data.validation_fraction="});
+  return config;
+}
+
+void predict(const PredictOptions& options, MpiGroup& ranks) {
+  const Clock::time_point started = Clock::now();
+  Settings settings = share_settings(options.config, ranks);
+  settings.data.train.clear();
+  settings.data.validation = share_inputs(options, ranks);
+  Weights weights = read_trained_weights(options.weights, settings, ranks);
+
+  if (ranks.rank() == 0) {
+    refuse_to_replace(options.output, {weights.source, options.config.file}, "which the model is read from");
+    PredictionFile::check_writable(options.output);
+  }
+  Findings findings;
+  Hardware hardware(settings, ranks, findings);
+  predict_into(options.output, settings, std::move(weights), hardware, ranks);
+  log::info(fmt::format("finished in {}; the predictions are in {}", format_duration(time_since(started).count()),
+                        options.output.string()));
+}
+
+}  // namespace hpctrain

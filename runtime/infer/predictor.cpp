@@ -1,0 +1,114 @@
+#include "runtime/infer/predictor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr Seconds time_between_reports{10};
+
+/// A fault outranks a signal.
+enum class Standing { working, signalled, failed };
+
+}  // namespace
+
+Deal deal_predictions(int64_t samples, int rank, int ranks) {
+  return {.samples = samples, .batch = samples, .micro_batch = 1, .rank = rank, .ranks = ranks};
+}
+
+Predictor::Predictor(const Dataset& dataset, TrainedModel& model, PredictionRows rows, PredictionSink& sink,
+                     Device& device, MpiGroup& ranks)
+    : model_(model),
+      rows_(std::move(rows)),
+      sink_(sink),
+      device_(device),
+      ranks_(ranks),
+      rounds_(ceil_div(ceil_div(dataset.size(), ranks.size()), model.capacity)),
+      batches_(dataset, {Shuffle::none, 0, model.capacity}, model.deal.passes(model.capacity, 0, 1), device,
+               *model.feeder, ranks.monitor()),
+      writing_(device) {
+  for (Slot& slot : slots_) slot = {device.allocate_host(rows_.output_bytes(model.capacity)), device.make_fence()};
+}
+
+void Predictor::run() {
+  for (int64_t round = 0; round < rounds_ + 2; ++round) {
+    launch(round);
+    writing_.wait(ranks_.monitor(), "storage to take predictions");
+    vote();
+    sink_.relay(values_, [&](int rank) { return share_of(rank, round - 2); });
+    start_writing(round - 1);
+    report_progress(round);
+  }
+  sink_.close();
+  vote();
+  const std::vector<int64_t> counts = gather_values(ranks_, not_finite_);
+  if (const int64_t count = std::accumulate(counts.begin(), counts.end(), int64_t{0}); count > 0) {
+    log::warning(fmt::format("the predictions hold {} of NaN or infinity", counted(count, "value")),
+                 "Check that data.scale, data.mean and data.std are those that the model was trained with.");
+  }
+}
+
+// Empty for the rounds before the first and after the last.
+Share Predictor::share_of(int rank, int64_t round) const {
+  if (round < 0) return {};
+  const Share all = deal_predictions(model_.deal.samples, rank, ranks_.size()).share(0);
+  const int64_t done = std::min(all.count, round * model_.capacity);
+  return {all.first + done, std::min(model_.capacity, all.count - done)};
+}
+
+void Predictor::launch(int64_t round) try {
+  if (share_of(ranks_.rank(), round).count == 0) return;
+  Seconds starved{};
+  const Pass pass = batches_.next(starved);
+  model_.engine.infer(pass);
+  batches_.finish();
+  const Slot& slot = slots_[round % slots_.size()];
+  device_.download(slot.output.get(), model_.engine.output(), rows_.output_bytes(pass.samples));
+  slot.copied->place();
+  ranks_.note_progress();
+} catch (const Error& fault) {
+  if (fault.code() != ExitCode::bad_data) throw;
+  fault_ = std::current_exception();
+}
+
+void Predictor::start_writing(int64_t round) {
+  const Share share = share_of(ranks_.rank(), round);
+  values_.resize(rows_.values(share.count));
+  if (share.count == 0) return;
+  const Slot& slot = slots_[round % slots_.size()];
+  ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
+  writing_.start([this, share, &slot] {
+    not_finite_ += rows_.convert(slot.output.get(), values_);
+    sink_.write_own(share.first, values_);
+  });
+}
+
+// A fault waits for this vote, as the others may be in a pass for too long to join a vote of its own.
+void Predictor::vote() {
+  if (!fault_) fault_ = writing_.fault();
+  if (!fault_) fault_ = sink_.fault();
+  const Standing mine = fault_ ? Standing::failed : stop_signalled() ? Standing::signalled : Standing::working;
+  const Standing worst = std::ranges::max(gather_values(ranks_, mine));
+  if (worst == Standing::working) return;
+  for (const Slot& slot : slots_) ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
+  ranks_.barrier();
+  if (fault_) std::rethrow_exception(fault_);
+  ranks_.barrier();
+  log::info("stopped by a signal, with nothing written; run the same command to start again");
+  throw FailedElsewhere(ExitCode::stopped_early);
+}
+
+void Predictor::report_progress(int64_t round) {
+  if (round >= rounds_ || time_since(reported_at_) < time_between_reports) return;
+  reported_at_ = Clock::now();
+  log::info(fmt::format("predicted {}% of {}", 100 * round / rounds_, counted(model_.deal.samples, "sample")));
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "runtime/train/deal.hpp"
+#include "runtime/train/hardware.hpp"
+#include "runtime/train/weights.hpp"
+
+// What `evaluate` and `predict` share. All ranks make these calls together.
+
+namespace hpctrain {
+
+/// The tensors of `file` or, if that is empty, of the run's final model.
+Weights read_trained_weights(const std::filesystem::path& file, const Settings& settings, RankGroup& ranks);
+
+/// The configuration's model for `dataset`, with the outputs and options that `weights` have. It checks that they fit,
+/// and puts them in the model's order.
+Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, Weights& weights, const Device& device,
+                          RankGroup& ranks);
+
+/// How the samples are dealt, given the size of a full pass.
+using Dealer = std::function<Deal(int64_t capacity)>;
+
+/// A model and its weights on this rank's device, in passes that fit the fullest one.
+class TrainedModel {
+ public:
+  /// A pass is at most a rank's share of `settings.batch`. Throws ExitCode::unavailable if no sample fits.
+  TrainedModel(const Task& task, const Weights& weights, const Dataset& dataset, const Dealer& dealer,
+               const TrainSettings& settings, Device& device, MpiGroup& ranks);
+
+  int64_t capacity = 0;
+  Deal deal;
+  Engine engine;
+  std::unique_ptr<Feeder> feeder;
+
+ private:
+  CompiledPlan plan_work(const Task& task, const Dataset& dataset, const Dealer& dealer, const TrainSettings& settings,
+                         Device& device, RankGroup& ranks);
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,30 @@
+#include "runtime/train/memory_budget.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "runtime/cluster/mpi_group.hpp"
+
+namespace hpctrain {
+
+MemoryBudget::MemoryBudget(const Device& device, RankGroup& ranks) : device_name_(device.name()) {
+  const std::vector<size_t> free = gather_values(ranks, device.free_memory());
+  fullest_rank_ = static_cast<int>(std::ranges::min_element(free) - free.begin());
+  free_ = free[fullest_rank_];
+  // Libraries load their kernels, and NCCL may connect again, after the plan's memory is taken.
+  bytes_ = free_ - std::min<size_t>(free_ / 16, size_t{1} << 30);
+}
+
+int64_t MemoryBudget::scale_down(int64_t count, size_t need, size_t fixed) const {
+  const double unscaled = fixed;
+  return static_cast<int64_t>(count * (bytes_ - unscaled) / (need - unscaled));
+}
+
+std::string MemoryBudget::shortage(size_t need, const std::string& work) const {
+  return fmt::format("the model needs {} for {}, but rank {}'s {} has {} free", format_bytes(need + free_ - bytes_),
+                     work, fullest_rank_, device_name_, format_bytes(free_));
+}
+
+}  // namespace hpctrain
