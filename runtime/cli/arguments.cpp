@@ -153,7 +153,9 @@ Command parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::CallForVersion&) {
     return TextToPrint{version() + "\n"};
   } catch (const CLI::ParseError& fault) {
-    return usage_error(fault.what());
+    const bool swallowed = predict_command->count("CONFIG") == 0 && predict_command->count("--input") > 1;
+    return usage_error(swallowed ? "no configuration file was given before --input, which takes all the names after it"
+                                 : fault.what());
   }
   if (*markdown) return TextToPrint{describe_keys_in_markdown()};
   if (*pack_command) return pack;
