@@ -1,5 +1,4 @@
 #include <array>
-#include <vector>
 
 #include "models/cpu/operators.hpp"
 #include "models/cpu/parallel.hpp"
@@ -18,41 +17,70 @@ PoolLink operator+(const PoolLink& a, const PoolLink& b) {
   return {a.offset + b.offset, static_cast<PoolChoice>(a.choice + b.choice)};
 }
 
-/// The links of each index along an axis. A position's are all the sums of one link from each of its three indices.
-using AxisLinks = std::vector<std::vector<PoolLink>>;
+/// The links of an index along one axis. A position's are all the sums of one link from each of its three indices.
+struct Links {
+  PoolLink first, step;
+  int64_t count;
+};
 
-enum class LinksOf { outputs, inputs };
+/// Works links out as they are needed, since a table for a long 1-D sample would outgrow the sample.
+struct PoolAxis {
+  /// An index of the padded input, as a number of whole strides and the rest.
+  struct Cell {
+    int64_t strides, rest;
+  };
 
-std::array<AxisLinks, 3> link_axes(const PoolGeometry& pool, LinksOf side) {
-  const bool forward = side == LinksOf::outputs;
-  const Extent& own = forward ? pool.output.extent : pool.input.extent;
-  const Extent& other = forward ? pool.input.extent : pool.output.extent;
-  std::array<AxisLinks, 3> links;
-  int64_t pitch = pool.input.channels;
+  Links of_output(int64_t output) const {
+    const int64_t origin = output * stride - padding;
+    const int64_t begin = std::max<int64_t>(0, -origin);
+    return {link(origin + begin, begin), link(1, 1), std::min(kernel, others - origin) - begin};
+  }
+
+  Cell cell_of(int64_t input) const { return {(input + padding) / stride, (input + padding) % stride}; }
+  Cell after(const Cell& cell) const {
+    return cell.rest + 1 < stride ? Cell{cell.strides, cell.rest + 1} : Cell{cell.strides + 1, 0};
+  }
+
+  Links of_input(const Cell& cell) const {
+    const int64_t windows = whole_strides + (cell.rest < kernel - whole_strides * stride ? 1 : 0);
+    const int64_t begin = std::max<int64_t>(0, cell.strides + 1 - windows);
+    return {link(begin, cell.rest + (cell.strides - begin) * stride), link(1, -stride),
+            std::min(others, cell.strides + 1) - begin};
+  }
+
+  PoolLink link(int64_t other, int64_t tap) const {
+    return {other * pitch, static_cast<PoolChoice>(tap * choice_pitch)};
+  }
+
+  int64_t kernel, stride, padding, whole_strides;
+  int64_t others;  ///< the length on the side that links lead to
+  int64_t pitch, choice_pitch;
+};
+
+std::array<PoolAxis, 3> axes_leading_to(const Shape& other, const Window& window) {
+  std::array<PoolAxis, 3> axes{};
+  int64_t pitch = other.channels;
   int64_t choice_pitch = 1;
   for (const int axis : {2, 1, 0}) {
-    links[axis].resize(own[axis]);
-    for (int64_t output = 0; output < pool.output.extent[axis]; ++output) {
-      for (int64_t tap = 0; tap < pool.window.kernel[axis]; ++tap) {
-        const int64_t input = output * pool.window.stride[axis] - pool.window.padding_before[axis] + tap;
-        if (input < 0 || input >= pool.input.extent[axis]) continue;
-        links[axis][forward ? output : input].push_back(
-            {(forward ? input : output) * pitch, static_cast<PoolChoice>(tap * choice_pitch)});
-      }
-    }
-    pitch *= other[axis];
-    choice_pitch *= pool.window.kernel[axis];
+    const int64_t kernel = window.kernel[axis];
+    const int64_t stride = window.stride[axis];
+    axes[axis] = {kernel, stride,      window.padding_before[axis], kernel / stride, other.extent[axis],
+                  pitch,  choice_pitch};
+    pitch *= other.extent[axis];
+    choice_pitch *= kernel;
   }
-  return links;
+  return axes;
 }
 
 /// Calls `use(link)` in D,H,W order.
 template <typename Use>
-void for_each_link(std::span<const PoolLink> ds, std::span<const PoolLink> hs, std::span<const PoolLink> ws,
-                   const Use& use) {
-  for (const PoolLink& d : ds) {
-    for (const PoolLink& h : hs) {
-      for (const PoolLink& w : ws) use(d + h + w);
+void for_each_link(const Links& ds, const Links& hs, const Links& ws, const Use& use) {
+  PoolLink plane = ds.first + hs.first + ws.first;
+  for (int64_t d = 0; d < ds.count; ++d, plane = plane + ds.step) {
+    PoolLink row = plane;
+    for (int64_t h = 0; h < hs.count; ++h, row = row + hs.step) {
+      PoolLink link = row;
+      for (int64_t w = 0; w < ws.count; ++w, link = link + ws.step) use(link);
     }
   }
 }
@@ -85,7 +113,8 @@ T narrow_exactly(float value) {
 template <typename T>
 class MaxPooler final : public Operator {
  public:
-  explicit MaxPooler(const MaxPoolForward& step) : step_(step), links_(link_axes(step.geometry, LinksOf::outputs)) {}
+  explicit MaxPooler(const MaxPoolForward& step)
+      : step_(step), axes_(axes_leading_to(step.geometry.input, step.geometry.window)) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* x = buffers.of<const T>(step_.x);
@@ -105,12 +134,16 @@ class MaxPooler final : public Operator {
   template <bool chooses>
   void pool_row(const T* x, int64_t d, int64_t h, T* y, PoolChoice* choices) const {
     const int64_t channels = step_.geometry.input.channels;
-    for (const std::vector<PoolLink>& ws : links_[2]) {
+    const PoolAxis along = axes_[2];
+    const Links ds = axes_[0].of_output(d);
+    const Links hs = axes_[1].of_output(h);
+    for (int64_t w = 0; w < step_.geometry.output.extent.w; ++w) {
+      const Links ws = along.of_output(w);
       Round round{};
       size_t filled = 0;
-      size_t left = links_[0][d].size() * links_[1][h].size() * ws.size();
+      int64_t left = ds.count * hs.count * ws.count;
       bool first = true;
-      for_each_link(links_[0][d], links_[1][h], ws, [&](const PoolLink& link) {
+      for_each_link(ds, hs, ws, [&](const PoolLink& link) {
         round[filled++] = link;
         if (--left > 0 && filled < round.size()) return;
         while (filled < round.size()) round[filled++] = link;
@@ -147,14 +180,15 @@ class MaxPooler final : public Operator {
   }
 
   MaxPoolForward step_;
-  std::array<AxisLinks, 3> links_;
+  std::array<PoolAxis, 3> axes_;
 };
 
 /// Each input position gathers from the windows that cover it, so nothing is written twice or rounded twice.
 template <typename T>
 class MaxUnpooler final : public Operator {
  public:
-  explicit MaxUnpooler(const MaxPoolBackward& step) : step_(step), links_(link_axes(step.geometry, LinksOf::inputs)) {}
+  explicit MaxUnpooler(const MaxPoolBackward& step)
+      : step_(step), axes_(axes_leading_to(step.geometry.output, step.geometry.window)) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* dy = buffers.of<const T>(step_.dy);
@@ -162,20 +196,22 @@ class MaxUnpooler final : public Operator {
     T* dx = buffers.of<T>(step_.dx);
     for_each_pool_row(step_.geometry.input, pass.samples, [&](int64_t sample, int64_t d, int64_t h, int64_t at) {
       const int64_t start = sample * step_.geometry.output.elements();
-      gather_row(dy + start, choices + start, links_[0][d], links_[1][h], dx + at);
+      gather_row(dy + start, choices + start, d, h, dx + at);
     });
   }
 
  private:
-  using Links = std::span<const PoolLink>;
-
-  void gather_row(const T* dy, const PoolChoice* choices, Links ds, Links hs, T* dx) const {
+  void gather_row(const T* dy, const PoolChoice* choices, int64_t d, int64_t h, T* dx) const {
     const int64_t channels = step_.geometry.input.channels;
-    const bool one_row = ds.size() == 1 && hs.size() == 1;
-    const PoolLink row = one_row ? ds[0] + hs[0] : PoolLink{};
-    for (const Links ws : links_[2]) {
-      if (one_row && ws.size() == 1) {
-        const PoolLink link = row + ws[0];
+    const PoolAxis along = axes_[2];
+    const Links ds = axes_[0].of_input(axes_[0].cell_of(d));
+    const Links hs = axes_[1].of_input(axes_[1].cell_of(h));
+    const bool one_row = ds.count == 1 && hs.count == 1;
+    PoolAxis::Cell cell = along.cell_of(0);
+    for (int64_t w = 0; w < step_.geometry.input.extent.w; ++w, cell = along.after(cell)) {
+      const Links ws = along.of_input(cell);
+      if (one_row && ws.count == 1) {
+        const PoolLink link = ds.first + hs.first + ws.first;
         select(dy + link.offset, choices + link.offset, link.choice, channels, dx);
       } else {
         add_up(dy, choices, ds, hs, ws, dx);
@@ -197,7 +233,7 @@ class MaxUnpooler final : public Operator {
     }
   }
 
-  void add_up(const T* dy, const PoolChoice* choices, Links ds, Links hs, Links ws, T* dx) const {
+  void add_up(const T* dy, const PoolChoice* choices, const Links& ds, const Links& hs, const Links& ws, T* dx) const {
     constexpr int64_t chunk = 512;
     const int64_t channels = step_.geometry.input.channels;
     std::array<float, chunk> sums;
@@ -216,7 +252,7 @@ class MaxUnpooler final : public Operator {
   }
 
   MaxPoolBackward step_;
-  std::array<AxisLinks, 3> links_;
+  std::array<PoolAxis, 3> axes_;
 };
 
 }  // namespace

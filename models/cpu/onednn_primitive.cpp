@@ -3,6 +3,8 @@
 #include <string_view>
 #include <utility>
 
+#include "models/plan/conv_slices.hpp"
+
 namespace hpctrain::cpu {
 namespace {
 
@@ -90,12 +92,21 @@ dnnl::primitive_desc describe_direction(Direction direction, DataType type, std:
   });
 }
 
-/// oneDNN's 1x1 kernels overrun their scratch memory when they take a strided convolution's weight gradient from input
-/// channels that do not fill a vector (uxlfoundation/oneDNN#6035).
-std::string_view unsound_implementations(const ConvGeometry& conv, Direction direction) {
-  const bool overruns = direction == Direction::backward_weights && conv.window.stride != Extent{} &&
-                        conv.input.channels / conv.groups % 16 != 0;
-  return overruns ? "1x1" : "";
+/// A part of the name of any kernels of oneDNN's that get this product wrong.
+std::string_view unsound_implementations(const ConvGeometry& conv, Direction direction, DataType type) {
+  if (direction != Direction::backward_weights) return "";
+  const Window& window = conv.window;
+  // In 3-D, those for AVX-512's bf16 can give wrong sums, or fault, where depth or height is padded and short.
+  const auto is_risky = [&](int axis) {
+    return window.padding_before[axis] + window.padding_after[axis] > 0 &&
+           (window.stride[axis] > 1 || reach(window, axis) > conv.input.extent[axis]);
+  };
+  if (type == DataType::bf16 && axes_of(conv) == 3 && (is_risky(0) || is_risky(1))) return "jit_bf16";
+  // That for fp32 can fault where the window is deeper than the input.
+  if (reach(window, 0) > conv.input.extent.d) return "jit:avx512";
+  // The 1x1 kernels overrun their scratch memory on strided input channels that do not fill a vector
+  // (uxlfoundation/oneDNN#6035).
+  return window.stride != Extent{} && conv.input.channels / conv.groups % 16 != 0 ? "1x1" : "";
 }
 
 dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int64_t samples, DataType type,
@@ -108,7 +119,8 @@ dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int
   const Extent gaps{window.dilation.d - 1, window.dilation.h - 1, window.dilation.w - 1};
   return describe_direction<dnnl::convolution_forward, dnnl::convolution_backward_data,
                             dnnl::convolution_backward_weights>(
-      direction, type, unsound_implementations(conv, direction), engine, [&](DataType weights_type, const auto& use) {
+      direction, type, unsound_implementations(conv, direction, type), engine,
+      [&](DataType weights_type, const auto& use) {
         return use(dnnl::algorithm::convolution_direct, activations(conv.input),
                    Layout(weight_dims(conv), weights_type, dnnl::memory::format_tag::any), activations(conv.output),
                    axes(window.stride), axes(gaps), axes(window.padding_before), axes(window.padding_after));

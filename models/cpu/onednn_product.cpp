@@ -1,11 +1,13 @@
 #include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "core/error.hpp"
 #include "models/cpu/host_memory.hpp"
 #include "models/cpu/onednn_primitive.hpp"
 #include "models/cpu/parallel.hpp"
+#include "models/plan/conv_slices.hpp"
 
 namespace hpctrain::cpu {
 namespace {
@@ -43,7 +45,7 @@ struct StandIn {
   }
 };
 
-/// How a product is done for one pass size. The primitives' scratch memory starts the workspace.
+/// How a product is done for one size of slice. The primitives' scratch memory starts the workspace.
 struct Route {
   Primitive product;
   std::optional<Primitive> reorder;  ///< of the weights, or of their gradient
@@ -60,11 +62,27 @@ struct Route {
   }
 };
 
+ConvGeometry as_conv(const Product& product) {
+  if (const auto* conv = std::get_if<ConvGeometry>(&product.geometry)) return *conv;
+  const auto& linear = std::get<LinearGeometry>(product.geometry);
+  return {.input = {linear.inputs}, .output = {linear.outputs}};
+}
+
+/// Whether a tensor is beyond all of oneDNN's kernels but its fp32 matrix product, which indexes with 64 bits.
+bool is_huge(const Product& product, int64_t samples) {
+  const ConvGeometry conv = as_conv(product);
+  return std::max({samples * conv.input.elements(), samples * conv.output.elements(), conv.weight_count()}) > INT32_MAX;
+}
+
 /// In bf16 if that is wanted and fast. Without bf16 instructions oneDNN at best emulates them, slower than it does
 /// fp32.
 std::pair<Primitive, DataType> choose_primitive(const Product& product, int64_t samples, Precision precision,
                                                 const dnnl::stream& stream) {
-  if (precision == Precision::bf16 && has_bf16_instructions()) {
+  const bool huge = is_huge(product, samples);
+  if (huge && std::holds_alternative<ConvGeometry>(product.geometry)) {
+    throw dnnl::error(dnnl_unimplemented, "its weights, or the planes under one window, hold 2^31 values or more");
+  }
+  if (precision == Precision::bf16 && has_bf16_instructions() && !huge) {
     std::optional<Primitive> native = Primitive::of_product(product, samples, DataType::bf16, stream);
     if (native && !native->is_reference()) return {std::move(*native), DataType::bf16};
   }
@@ -94,19 +112,32 @@ Route plan_route(const Product& product, int64_t samples, Precision precision, c
   return route;
 }
 
+/// Of two slices of one layer.
+bool have_same_sizes(const ConvSlice& a, const ConvSlice& b) {
+  const auto sizes = [](const ConvSlice& slice) {
+    const auto& [input, output, window, groups] = slice.geometry;
+    return std::tie(slice.samples, input, output, window.padding_before, window.padding_after);
+  };
+  return sizes(a) == sizes(b);
+}
+
 class OneDnnProduct final : public Operator {
  public:
-  OneDnnProduct(const Product& product, const OperatorOptions& options) : product_(product) {
-    const dnnl::stream stream(engine_);
-    std::vector<dnnl::memory::desc> layouts;
-    size_t reordered_bytes = 0;
+  OneDnnProduct(const Product& product, const OperatorOptions& options, int64_t element_limit)
+      : product_(product), precision_(options.precision) {
+    const SliceBy side = product.direction == Direction::backward_data ? SliceBy::input : SliceBy::output;
     for (const int64_t samples : options.pass_sizes) {
-      Route route = plan_route(product, samples, options.precision, stream);
-      layouts.push_back(route.product.layout(1));
-      route.weights_layout = static_cast<int>(std::ranges::find(layouts, layouts.back()) - layouts.begin());
-      if (route.reorder) reordered_bytes = std::max(reordered_bytes, layouts.back().get_size());
+      for (const ConvSlice& slice : slice_pass(as_conv(product), samples, side, element_limit)) {
+        calls_[samples].push_back({slice.input_offset, slice.output_offset, route_for(slice)});
+      }
+    }
+    size_t reordered_bytes = 0;
+    for (Route& route : routes_) {
+      const dnnl::memory::desc layout = route.product.layout(1);
+      const auto shares = [&](const Route& other) { return other.product.layout(1) == layout; };
+      route.weights_layout = static_cast<int>(std::ranges::find_if(routes_, shares) - routes_.begin());
+      if (route.reorder) reordered_bytes = std::max(reordered_bytes, layout.get_size());
       workspace_bytes_ = std::max(workspace_bytes_, route.workspace_bytes);
-      routes_.emplace(samples, std::move(route));
     }
     if (product.direction != Direction::backward_weights) reordered_weights_ = allocate_pages(reordered_bytes);
   }
@@ -114,13 +145,34 @@ class OneDnnProduct final : public Operator {
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-    Route& route = routes_.at(pass.samples);
-    void* input = buffers.of<void>(product_.input);
-    void* weights = buffers.of<void>(product_.weights);
-    void* output = buffers.of<void>(product_.output);
-    const Direction direction = product_.direction;
     if (pass.new_weights) reordered_layout_.reset();
+    const size_t bytes = activation_bytes(precision_);
+    for (const Call& call : calls_.at(pass.samples)) {
+      run_route(routes_[call.route], buffers.of<std::byte>(product_.input) + call.input_offset * bytes,
+                buffers.of<void>(product_.weights), buffers.of<std::byte>(product_.output) + call.output_offset * bytes,
+                workspace);
+    }
+  }
 
+ private:
+  struct Call {
+    int64_t input_offset, output_offset;
+    size_t route;
+  };
+
+  size_t route_for(const ConvSlice& slice) {
+    const auto known =
+        std::ranges::find_if(routed_, [&](const ConvSlice& each) { return have_same_sizes(each, slice); });
+    if (known != routed_.end()) return known - routed_.begin();
+    Product part = product_;
+    if (auto* conv = std::get_if<ConvGeometry>(&part.geometry)) *conv = slice.geometry;
+    routes_.push_back(plan_route(part, slice.samples, precision_, stream_));
+    routed_.push_back(slice);
+    return routes_.size() - 1;
+  }
+
+  void run_route(Route& route, void* input, void* weights, void* output, std::byte* workspace) {
+    const Direction direction = product_.direction;
     const void* their_weights = direction == Direction::backward_weights ? workspace + route.weights.offset
                                                                          : prepare_weights(route, weights, workspace);
     if (direction != Direction::backward_data) route.input.widen(input, workspace);
@@ -135,7 +187,6 @@ class OneDnnProduct final : public Operator {
     }
   }
 
- private:
   const void* prepare_weights(Route& route, void* weights, std::byte* workspace) {
     if (route.reorder && reordered_layout_ == route.weights_layout) return reordered_weights_.get();
     route.weights.widen(weights, workspace);
@@ -152,8 +203,12 @@ class OneDnnProduct final : public Operator {
   }
 
   Product product_;
+  Precision precision_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
-  std::map<int64_t, Route> routes_;
+  dnnl::stream stream_{engine_};
+  std::vector<Route> routes_;
+  std::vector<ConvSlice> routed_;               ///< the slice that each route was planned for
+  std::map<int64_t, std::vector<Call>> calls_;  ///< by pass size
   size_t workspace_bytes_ = 0;
   Memory reordered_weights_;
   std::optional<int> reordered_layout_;  ///< of `reordered_weights_`, while they are current
@@ -169,9 +224,9 @@ std::string describe_layer(const Product& product) {
 
 }  // namespace
 
-OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options) {
+OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options, int64_t element_limit) {
   try {
-    return std::make_unique<OneDnnProduct>(product, options);
+    return std::make_unique<OneDnnProduct>(product, options, element_limit);
   } catch (const dnnl::error& fault) {
     throw Error(ExitCode::unavailable, "oneDNN cannot run " + describe_layer(product) + ": " + fault.what(),
                 "Lower train.micro_batch, or build with a newer oneDNN.");

@@ -15,8 +15,13 @@ struct Product {
   Buffer input, weights, output;  ///< the layer's tensors, or their gradients
 };
 
-/// Serves every product.
-OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options);
+/// oneDNN 2 silently overflows 32-bit counts of elements and of bytes, those of its padded copies too. This leaves them
+/// room, and bounds the workspace.
+inline constexpr int64_t onednn_element_limit = int64_t{1} << 27;
+
+/// Serves every product. A pass whose input or output has more than `element_limit` elements takes several calls.
+OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options,
+                                    int64_t element_limit = onednn_element_limit);
 
 /// Our own kernel, for forward and backward_weights of the convolutions that it does faster than oneDNN.
 bool suits_direct_conv(const Product& product, Precision precision);

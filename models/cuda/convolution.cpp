@@ -1,5 +1,6 @@
 #include "models/cuda/convolution.hpp"
 
+#include <cstdlib>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -10,13 +11,20 @@
 namespace hpctrain::cuda {
 namespace {
 
-/// Few engines take more padding on one side than on the other, so the excess becomes part of the input.
+/// Few engines take more padding on one side than on the other. Unless that changes no window, the excess becomes part
+/// of the input.
 ConvGeometry evenly_padded(ConvGeometry geometry) {
   Window& window = geometry.window;
   for (int axis = 0; axis < 3; ++axis) {
-    geometry.input.extent[axis] += window.padding_after[axis] - window.padding_before[axis];
+    int64_t& before = window.padding_before[axis];
+    int64_t& after = window.padding_after[axis];
+    const int64_t room = geometry.input.extent[axis] + 2 * before - reach(window, axis);
+    if (room < 0 || room / window.stride[axis] + 1 != geometry.output.extent[axis]) {
+      geometry.input.extent[axis] += std::abs(after - before);
+      before = std::min(before, after);
+    }
+    after = before;
   }
-  window.padding_after = window.padding_before;
   return geometry;
 }
 
@@ -25,25 +33,22 @@ ConvGeometry evenly_padded(ConvGeometry geometry) {
 class Convolution final : public Operator {
  public:
   Convolution(const ConvolutionStep& step, const OperatorContext& context, int64_t element_limit)
-      : step_(step),
-        padded_(evenly_padded(step.geometry)),
-        queue_(context.queue),
-        precision_(context.options.precision),
-        planner_(context.planner) {
-    const int64_t most =
-        std::max<int64_t>(1, element_limit / std::max(padded_.input.elements(), padded_.output.elements()));
-    int64_t largest_call = 0;
+      : step_(step), queue_(context.queue), precision_(context.options.precision), planner_(context.planner) {
+    int64_t padded_elements = 0;
     size_t engine_bytes = 0;
     for (const int64_t samples : context.options.pass_sizes) {
-      for (const Call& call : calls_[samples] = plan_calls(samples, most, context.options.deterministic)) {
-        largest_call = std::max(largest_call, call.samples);
+      for (const ConvolutionCall& part : convolution_calls(step, context.options, samples, element_limit)) {
+        const Call& call =
+            calls_[samples].emplace_back(Call{part.slice, part.problem.geometry, &planner_.plan(part.problem)});
+        if (call.pads_input())
+          padded_elements = std::max(padded_elements, call.slice.samples * call.padded.input.elements());
         engine_bytes = std::max(engine_bytes, call.plan->workspace_bytes);
       }
     }
     const auto room_for = [&](int64_t elements) { return round_up(bytes_of(elements), memory_alignment); };
-    gradient_offset_ = pads_input() ? room_for(largest_call * padded_.input.elements()) : 0;
+    gradient_offset_ = room_for(padded_elements);
     engine_offset_ =
-        gradient_offset_ + (makes(ConvolutionResult::weight_gradient) ? room_for(padded_.weight_count()) : 0);
+        gradient_offset_ + (makes(ConvolutionResult::weight_gradient) ? room_for(step.geometry.weight_count()) : 0);
     workspace_bytes_ = engine_offset_ + engine_bytes;
   }
 
@@ -55,49 +60,44 @@ class Convolution final : public Operator {
 
  private:
   struct Call {
-    int64_t first_sample;
-    int64_t samples;
+    ConvSlice slice;
+    ConvGeometry padded;
     const ConvolutionPlan* plan;
     ConvolutionAddresses addresses{};
     std::optional<Descriptor> binding;  ///< of `addresses`, which seldom change
+
+    bool pads_input() const { return padded.input != slice.geometry.input; }
+    /// Where the input starts in the padded one, times `sign`.
+    Extent margin(int64_t sign) const {
+      const Extent& all = slice.geometry.window.padding_before;
+      const Extent& left = padded.window.padding_before;
+      return {sign * (all.d - left.d), sign * (all.h - left.h), sign * (all.w - left.w)};
+    }
   };
 
   bool makes(ConvolutionResult result) const { return step_.result == result; }
-  bool pads_input() const { return padded_.input != step_.geometry.input; }
   int64_t bytes_of(int64_t elements) const { return elements * static_cast<int64_t>(activation_bytes(precision_)); }
 
-  std::vector<Call> plan_calls(int64_t samples, int64_t most_a_call, bool deterministic) const {
-    constexpr int64_t best_alignment = 32;
-    // Calls that start at multiples of 16 samples are well aligned whatever the shapes.
-    const int64_t share = samples <= most_a_call || most_a_call < 16 ? most_a_call : most_a_call / 16 * 16;
-    const int64_t sample_bytes = bytes_of(std::gcd(step_.geometry.input.elements(), padded_.output.elements()));
-    std::vector<Call> calls;
-    for (int64_t first = 0; first < samples; first += share) {
-      const int64_t count = std::min(share, samples - first);
-      const int64_t alignment = std::gcd(best_alignment, first * sample_bytes);
-      const auto& plan = planner_.plan({step_.result, padded_, count, precision_, deterministic, alignment});
-      calls.push_back({.first_sample = first, .samples = count, .plan = &plan});
-    }
-    return calls;
-  }
-
   void run_call(Call& call, const Addresses& buffers, std::byte* workspace) {
-    const Shape& shape = step_.geometry.input;
-    std::byte* input = buffers.of<std::byte>(step_.input) + bytes_of(call.first_sample * shape.elements());
-    std::byte* output = buffers.of<std::byte>(step_.output) + bytes_of(call.first_sample * padded_.output.elements());
+    const ConvSlice& slice = call.slice;
+    std::byte* input = buffers.of<std::byte>(step_.input) + bytes_of(slice.input_offset);
+    std::byte* output = buffers.of<std::byte>(step_.output) + bytes_of(slice.output_offset);
     void* weights = buffers.of<void>(step_.weights);
     void* gradient = workspace + gradient_offset_;
 
-    if (pads_input() && !makes(ConvolutionResult::input_gradient)) {
-      resize_samples(queue_, precision_, call.samples, shape, input, padded_.input, workspace);
+    if (call.pads_input() && !makes(ConvolutionResult::input_gradient)) {
+      resize_samples(queue_, precision_, slice.samples, slice.geometry.input, input, call.margin(1), call.padded.input,
+                     workspace);
     }
-    execute(call, {pads_input() ? workspace : input, makes(ConvolutionResult::weight_gradient) ? gradient : weights,
-                   output, call.plan->workspace_bytes > 0 ? workspace + engine_offset_ : nullptr});
-    if (pads_input() && makes(ConvolutionResult::input_gradient)) {
-      resize_samples(queue_, precision_, call.samples, padded_.input, workspace, shape, input);
+    execute(call,
+            {call.pads_input() ? workspace : input, makes(ConvolutionResult::weight_gradient) ? gradient : weights,
+             output, call.plan->workspace_bytes > 0 ? workspace + engine_offset_ : nullptr});
+    if (call.pads_input() && makes(ConvolutionResult::input_gradient)) {
+      resize_samples(queue_, precision_, slice.samples, call.padded.input, workspace, call.margin(-1),
+                     slice.geometry.input, input);
     }
     if (makes(ConvolutionResult::weight_gradient)) {
-      accumulate(queue_, precision_, padded_.weight_count(), gradient, static_cast<float*>(weights));
+      accumulate(queue_, precision_, step_.geometry.weight_count(), gradient, static_cast<float*>(weights));
     }
   }
 
@@ -110,7 +110,6 @@ class Convolution final : public Operator {
   }
 
   ConvolutionStep step_;
-  ConvGeometry padded_;
   Queue queue_;
   Precision precision_;
   ConvolutionPlanner& planner_;
@@ -121,6 +120,22 @@ class Convolution final : public Operator {
 };
 
 }  // namespace
+
+std::vector<ConvolutionCall> convolution_calls(const ConvolutionStep& step, const OperatorOptions& options,
+                                               int64_t samples, int64_t element_limit) {
+  constexpr int64_t best_alignment = 32;
+  const auto element_bytes = static_cast<int64_t>(activation_bytes(options.precision));
+  const SliceBy side = step.result == ConvolutionResult::input_gradient ? SliceBy::input : SliceBy::output;
+  std::vector<ConvolutionCall> calls;
+  for (const ConvSlice& slice : slice_pass(step.geometry, samples, side, element_limit)) {
+    const int64_t alignment =
+        std::gcd(best_alignment, element_bytes * std::gcd(slice.input_offset, slice.output_offset));
+    calls.push_back({slice,
+                     {step.result, evenly_padded(slice.geometry), slice.samples, options.precision,
+                      options.deterministic, alignment}});
+  }
+  return calls;
+}
 
 std::unique_ptr<Operator> make_convolution(const ConvolutionStep& step, const OperatorContext& context,
                                            int64_t element_limit) {

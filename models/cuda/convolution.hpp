@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "models/cuda/convolution_planner.hpp"
 #include "models/cuda/operators.hpp"
+#include "models/plan/conv_slices.hpp"
 
 namespace hpctrain::cuda {
 
@@ -14,10 +16,18 @@ struct ConvolutionStep {
   Buffer input, weights, output;
 };
 
-/// Most of cuDNN's fast engines index with 32 bits.
+/// cuDNN accepts larger tensors, but offers only its slowest engine for a larger sample or weight gradient's pass.
 inline constexpr int64_t cudnn_element_limit = INT32_MAX;
 
+struct ConvolutionCall {
+  ConvSlice slice;
+  ConvolutionProblem problem;  ///< the slice as cuDNN sees it, with any uneven padding made part of the input
+};
+
 /// A pass whose input or output has more than `element_limit` elements takes several calls of cuDNN.
+std::vector<ConvolutionCall> convolution_calls(const ConvolutionStep& step, const OperatorOptions& options,
+                                               int64_t samples, int64_t element_limit = cudnn_element_limit);
+
 std::unique_ptr<Operator> make_convolution(const ConvolutionStep& step, const OperatorContext& context,
                                            int64_t element_limit = cudnn_element_limit);
 

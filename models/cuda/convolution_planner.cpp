@@ -139,16 +139,15 @@ bool rules_out(cudnnBackendNumericalNote_t note, const ConvolutionProblem& probl
   }
 }
 
-bool has_fit_numerics(const Descriptor& engine_config, const ConvolutionProblem& problem) {
+/// Nothing if the engine's numerics are unfit, or if it turns the problem down, and then `refusal` says why.
+std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, const ConvolutionProblem& problem,
+                                          cudnnHandle_t handle, std::string& refusal) {
   const auto engine = engine_config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   notes.resize(engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                  CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes.data()));
-  return std::ranges::none_of(notes, [&](auto note) { return rules_out(note, problem); });
-}
+  if (std::ranges::any_of(notes, [&](auto note) { return rules_out(note, problem); })) return std::nullopt;
 
-/// Nothing if the engine turns the problem down, and then `refusal` says why.
-std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, cudnnHandle_t handle, std::string& refusal) {
   Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
   execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine_config);
@@ -158,36 +157,50 @@ std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, cudnnHandle_
   }
   int64_t bytes = 0;
   execution.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
-  return ConvolutionPlan{std::move(engine_config), std::move(execution), static_cast<size_t>(bytes)};
+  int64_t index = 0;
+  engine.at(0).read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &index);
+  return ConvolutionPlan{std::move(engine_config), std::move(execution), static_cast<size_t>(bytes), index,
+                         std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0};
 }
 
-/// Enough to copy the tensors with their channels padded, or to split a sum, as fast engines do.
+/// Plans the fit engines in cuDNN's order until `enough(plans)`. Throws if there is none.
+template <typename Enough>
+std::vector<ConvolutionPlan> plan_engines(const ConvolutionProblem& problem, cudnnHandle_t handle,
+                                          const Enough& enough) {
+  const ConvolutionGraph convolution(problem, problem.geometry, handle);
+  std::vector<ConvolutionPlan> plans;
+  std::string refusal = "none has the precision and determinism asked for";
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (Descriptor& engine_config : suggested_engines(convolution.graph, mode)) {
+      std::optional<ConvolutionPlan> plan = try_engine(std::move(engine_config), problem, handle, refusal);
+      if (!plan) continue;
+      plans.push_back(std::move(*plan));
+      if (enough(plans)) return plans;
+    }
+  }
+  if (!plans.empty()) return plans;
+  throw Error(ExitCode::unavailable,
+              fmt::format("cuDNN has no engine for the convolution of {} samples from {} to {}: {}", problem.samples,
+                          to_string(problem.geometry.input), to_string(problem.geometry.output), refusal),
+              "Try train.deterministic = false, another train.precision, or a newer cuDNN.");
+}
+
+/// Enough to copy the tensors, or to split a sum, as fast engines do. Those for tensor cores fill the channels up to a
+/// multiple of eight by themselves.
 size_t reasonable_workspace(const ConvolutionProblem& problem) {
   const ConvGeometry& geometry = problem.geometry;
+  const auto filled = [](const Shape& shape) { return round_up(shape.channels, 8) * shape.positions(); };
   const int64_t elements =
-      problem.samples * (geometry.input.elements() + geometry.output.elements()) + geometry.weight_count();
+      problem.samples * (filled(geometry.input) + filled(geometry.output)) + geometry.weight_count();
   return (size_t{256} << 20) + 2 * elements * activation_bytes(problem.precision);
 }
 
 /// The first fit engine with a reasonable workspace, or else the one with the smallest.
 ConvolutionPlan choose_engine(const ConvolutionProblem& problem, cudnnHandle_t handle) {
-  const ConvolutionGraph convolution(problem, problem.geometry, handle);
-  std::optional<ConvolutionPlan> leanest;
-  std::string refusal = "none has the precision and determinism asked for";
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (Descriptor& engine_config : suggested_engines(convolution.graph, mode)) {
-      if (!has_fit_numerics(engine_config, problem)) continue;
-      std::optional<ConvolutionPlan> plan = try_engine(std::move(engine_config), handle, refusal);
-      if (!plan) continue;
-      if (plan->workspace_bytes <= reasonable_workspace(problem)) return std::move(*plan);
-      if (!leanest || plan->workspace_bytes < leanest->workspace_bytes) leanest = std::move(plan);
-    }
-  }
-  if (leanest) return std::move(*leanest);
-  throw Error(ExitCode::unavailable,
-              fmt::format("cuDNN has no engine for the convolution of {} samples from {} to {}: {}", problem.samples,
-                          to_string(problem.geometry.input), to_string(problem.geometry.output), refusal),
-              "Try train.deterministic = false, another train.precision, or a newer cuDNN.");
+  const size_t reasonable = reasonable_workspace(problem);
+  auto plans =
+      plan_engines(problem, handle, [&](const auto& so_far) { return so_far.back().workspace_bytes <= reasonable; });
+  return std::move(*std::ranges::min_element(plans, {}, &ConvolutionPlan::workspace_bytes));
 }
 
 /// cuDNN goes on suggesting engines for the cards that it has dropped, and fails only when one is run.
@@ -225,6 +238,10 @@ const ConvolutionPlan& ConvolutionPlanner::plan(const ConvolutionProblem& proble
   std::vector<int64_t> key = key_of(problem);
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
   return plans_.emplace(std::move(key), choose_engine(problem, handle_.get())).first->second;
+}
+
+std::vector<ConvolutionPlan> ConvolutionPlanner::candidates(const ConvolutionProblem& problem, size_t most) const {
+  return plan_engines(problem, handle_.get(), [&](const auto& so_far) { return so_far.size() >= most; });
 }
 
 Descriptor ConvolutionPlanner::bind(const ConvolutionAddresses& addresses) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <vector>
 
 #include "core/options.hpp"
 #include "models/cuda/descriptor.hpp"
@@ -27,6 +28,8 @@ struct ConvolutionPlan {
   Descriptor engine_config;
   Descriptor execution;
   size_t workspace_bytes = 0;
+  int64_t engine = 0;  ///< cuDNN's number for it
+  bool uses_tensor_cores = false;
 };
 
 /// The input, the weights and the output, or their gradients, and then cuDNN's workspace.
@@ -39,6 +42,8 @@ class ConvolutionPlanner {
 
   /// It lasts as long as the planner. Throws ExitCode::unavailable if cuDNN has no fit engine for this card.
   const ConvolutionPlan& plan(const ConvolutionProblem& problem);
+  /// The first `most` engines that `plan` may choose from, the likeliest to be fast first.
+  std::vector<ConvolutionPlan> candidates(const ConvolutionProblem& problem, size_t most) const;
 
   static Descriptor bind(const ConvolutionAddresses& addresses);
   void execute(const ConvolutionPlan& plan, const Descriptor& binding);

@@ -2,22 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <climits>
-
 #include "models/cuda/operators.hpp"
 
 // Read in column-major order, the weights are inputs x outputs, x is inputs x samples and y is outputs x samples.
 
 namespace hpctrain::cuda {
-namespace {
-
-int matrix_side(int64_t size) {
-  if (size <= INT_MAX) return static_cast<int>(size);
-  throw Error(ExitCode::bad_config, fmt::format("a linear layer with {} inputs or outputs is beyond cuBLAS", size),
-              "Pool before the layer, or make it narrower.");
-}
-
-}  // namespace
 
 void check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -40,18 +29,19 @@ Blas::Blas(const Queue& queue, Allocator& allocator, int compute_major) {
 }
 
 void Blas::multiply(const Product& product, Factor left, Factor right, void* result) {
-  const int m = matrix_side(product.rows);
-  const int n = matrix_side(product.columns);
-  const int k = matrix_side(product.depth);
+  const int64_t m = product.rows;
+  const int64_t n = product.columns;
+  const int64_t k = product.depth;
   const cudaDataType type = product.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
   const cublasComputeType_t compute =
       product.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   const float alpha = 1;
   const float beta = product.accumulates ? 1 : 0;
-  check(cublasGemmEx(handle_.get(), left.operation, right.operation, m, n, k, &alpha, left.values, type,
-                     left.operation == CUBLAS_OP_N ? m : k, right.values, type, right.operation == CUBLAS_OP_N ? k : n,
-                     &beta, result, product.accumulates ? CUDA_R_32F : type, m, compute, CUBLAS_GEMM_DEFAULT),
-        "cublasGemmEx");
+  check(
+      cublasGemmEx_64(handle_.get(), left.operation, right.operation, m, n, k, &alpha, left.values, type,
+                      left.operation == CUBLAS_OP_N ? m : k, right.values, type, right.operation == CUBLAS_OP_N ? k : n,
+                      &beta, result, product.accumulates ? CUDA_R_32F : type, m, compute, CUBLAS_GEMM_DEFAULT),
+      "cublasGemmEx_64");
 }
 
 std::unique_ptr<Operator> operator_for(const Forward<LinearGeometry>& step, const OperatorContext& context) {

@@ -22,13 +22,16 @@ __global__ void __launch_bounds__(block_threads) accumulate_kernel(int64_t count
 
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads)
-    resize_kernel(Shape from_shape, const void* from, Layout packs, int64_t count, void* to) {
+    resize_kernel(Shape from_shape, const void* from, Extent shift, Layout packs, int64_t count, void* to) {
 #pragma unroll 1
   for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
     const Coordinates at = packs.locate(item);
+    const Extent source{at.d - shift.d, at.h - shift.h, at.w - shift.w};
+    const Extent& size = from_shape.extent;
     Pack<T, N> values{};
-    if (at.d < from_shape.extent.d && at.h < from_shape.extent.h && at.w < from_shape.extent.w) {
-      values = load<T, N>(from, index_of(from_shape, at.sample, at.d, at.h, at.w) + at.channel * N);
+    if (source.d >= 0 && source.d < size.d && source.h >= 0 && source.h < size.h && source.w >= 0 &&
+        source.w < size.w) {
+      values = load<T, N>(from, index_of(from_shape, at.sample, source.d, source.h, source.w) + at.channel * N);
     }
     store(to, item * N, values);
   }
@@ -55,10 +58,10 @@ void accumulate(const Queue& queue, Precision precision, int64_t count, const vo
 }
 
 void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,
-                    const Shape& to_shape, void* to) {
+                    const Extent& shift, const Shape& to_shape, void* to) {
   visit_pack(precision, pack_width(precision, to_shape.channels), [&]<typename T, int N>(Pack<T, N>) {
     const int64_t count = samples * to_shape.elements() / N;
-    launch(resize_kernel<T, N>, "resize_kernel", queue, flat_grid(queue, count), from_shape, from,
+    launch(resize_kernel<T, N>, "resize_kernel", queue, flat_grid(queue, count), from_shape, from, shift,
            Layout(to_shape.extent, to_shape.channels / N), count, to);
   });
 }

@@ -13,9 +13,9 @@ cudaError_t try_empty_kernel(const Queue& queue);
 /// totals += terms, which are T[count].
 void accumulate(const Queue& queue, Precision precision, int64_t count, const void* terms, float* totals);
 
-/// Copies samples to another extent, cropping the far end of each axis or filling it with zeros.
+/// Copies samples to another extent, moved by `shift`. What falls outside is dropped, and gaps are zero.
 void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,
-                    const Shape& to_shape, void* to);
+                    const Extent& shift, const Shape& to_shape, void* to);
 
 void copy_channels(const Queue& queue, Precision precision, const CopyChannels& step, int64_t samples, const void* from,
                    void* to);

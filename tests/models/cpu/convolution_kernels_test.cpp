@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "models/cpu/product.hpp"
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/geometries.hpp"
@@ -12,9 +14,9 @@ using cpu::Direction;
 
 class ConvolutionKernels : public PrecisionTest {
  protected:
-  using Maker = cpu::OperatorPointer (*)(const cpu::Product&, const OperatorOptions&);
+  using Maker = std::function<cpu::OperatorPointer(const cpu::Product&, const OperatorOptions&)>;
 
-  void check(Maker make, Direction direction, const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
+  void check(const Maker& make, Direction direction, const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
     SCOPED_TRACE(describe(conv) + ", direction " + std::to_string(static_cast<int>(direction)));
     const bool adds = direction == Direction::backward_weights;
     Bench bench(GetParam());
@@ -40,6 +42,12 @@ class ConvolutionKernels : public PrecisionTest {
       if (direction == Direction::backward_data) expect(product.input, reference::conv_dx, y, weights);
       if (adds) expect(product.weights, reference::conv_dweights, x, y);
     }
+  }
+
+  static Maker onednn(int64_t element_limit = cpu::onednn_element_limit) {
+    return [=](const auto& product, const auto& options) {
+      return cpu::make_onednn_product(product, options, element_limit);
+    };
   }
 
   void check_winograd(const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
@@ -77,20 +85,38 @@ TEST_P(ConvolutionKernels, DirectOverSeveralTasks) {
 
 TEST_P(ConvolutionKernels, DirectOfRandomWindows) {
   for (int i = 0; i < 12; ++i) {
-    ConvGeometry conv = draw_conv(draw_, 1 + i % 3);
+    ConvGeometry conv = i < 6 ? draw_conv(draw_, 1 + i % 3) : draw_awkward_conv(draw_, 1 + i % 3);
     conv.groups = 1;
     check_direct(conv, {draw_.between(1, 3)});
   }
 }
 
+TEST_P(ConvolutionKernels, OneDnnOfPassesAndSamplesTooLargeForOneCall) {
+  for (const Direction direction : {Direction::forward, Direction::backward_data, Direction::backward_weights}) {
+    check(onednn(800), direction, make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)), {1, 5});
+    check(onednn(3000), direction, make_conv({8, {9, 4, 5}, 3}, 16, cubic_window(3, 3, 1, 1)), {2});
+    for (int i = 0; i < 6; ++i) check(onednn(1), direction, draw_awkward_conv(draw_, 1 + i % 3), {2});
+  }
+}
+
 TEST_P(ConvolutionKernels, OneDnnOfStridedOneByOneOverFewChannels) {
-  check(cpu::make_onednn_product, Direction::backward_weights,
-        make_conv({4, {1, 16, 16}, 2}, 8, cubic_window(2, 1, 2, 0)), {4});
+  check(onednn(), Direction::backward_weights, make_conv({4, {1, 16, 16}, 2}, 8, cubic_window(2, 1, 2, 0)), {4});
 }
 
 TEST_P(ConvolutionKernels, OneDnnOfTapsThatMeetOnlyPadding) {
-  check(cpu::make_onednn_product, Direction::backward_weights, make_conv({16, {}, 2}, 16, cubic_window(2, 3, 2, 1)),
-        {1});
+  check(onednn(), Direction::backward_weights, make_conv({16, {}, 2}, 16, cubic_window(2, 3, 2, 1)), {1});
+}
+
+TEST_P(ConvolutionKernels, OneDnnOfShortPaddedAxesIn3D) {
+  for (const Extent& extent : {Extent{3, 4, 4}, Extent{4, 1, 3}}) {
+    check(onednn(), Direction::backward_weights, make_conv({16, extent, 3}, 32, cubic_window(3, 3, 2, 1)), {1, 2});
+  }
+  Window tall = cubic_window(3, 3, 1, 1);
+  tall.kernel.h = 5;
+  tall.padding_before.h = tall.padding_after.h = 2;
+  check(onednn(), Direction::backward_weights, make_conv({16, {4, 1, 2}, 3}, 4, tall), {1});
+  const Window deep{{4, 3, 3}, {2, 1, 1}, {1, 1, 2}, {3, 1, 2}, {2, 0, 2}};
+  check(onednn(), Direction::backward_weights, make_conv({16, {2, 3, 1}, 3}, 16, deep, 16), {1, 2});
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::Values(Precision::fp32, Precision::bf16),

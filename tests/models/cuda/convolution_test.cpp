@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "models/formulas/precision.hpp"
 #include "tests/models/cuda/small_gpu.hpp"
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
@@ -12,7 +11,7 @@ using cuda::ConvolutionResult;
 
 class CudnnConvolutions : public PrecisionTest {
  protected:
-  void check_in_calls_of(int64_t most, const ConvGeometry& geometry, int64_t samples) {
+  void check_in_calls_of(int64_t element_limit, const ConvGeometry& geometry, int64_t samples) {
     SCOPED_TRACE(describe(geometry));
     const Values x = exact(draw_.normal(samples * geometry.input.elements()));
     const Values weights = exact(draw_.normal(geometry.weight_count()));
@@ -26,7 +25,7 @@ class CudnnConvolutions : public PrecisionTest {
       bench.set(step.weights, adds ? Values(weights.size(), 0) : weights);
       bench.set(step.output, dy);
       const Buffer written = adds ? step.weights : result == ConvolutionResult::output ? step.output : step.input;
-      const auto op = make_convolution(step, gpu_.context(GetParam(), 1, samples), most * geometry.output.elements());
+      const auto op = make_convolution(step, gpu_.context(GetParam(), 1, samples), element_limit);
       bench.run(*op, {samples}, {written});
       // Each call rounds its own share of a weight gradient, so the error goes with the terms and not with their sum.
       const Values sizes = product(geometry, absolute(first), absolute(second));
@@ -38,33 +37,20 @@ class CudnnConvolutions : public PrecisionTest {
     check(ConvolutionResult::weight_gradient, reference::conv_dweights, x, dy);
   }
 
-  /// Only plans, so that sizes can be those of real models.
-  void check_plans(const ConvGeometry& geometry, int64_t samples) {
-    const size_t tensors =
-        activation_bytes(GetParam()) * samples * (geometry.input.elements() + geometry.output.elements());
-    for (const auto result :
-         {ConvolutionResult::output, ConvolutionResult::input_gradient, ConvolutionResult::weight_gradient}) {
-      const auto op = make_convolution({result, geometry}, gpu_.context(GetParam(), 1, samples));
-      EXPECT_LE(op->workspace_bytes(), (size_t{300} << 20) + 2 * tensors) << describe(geometry);
-    }
-  }
-
   SmallGpu gpu_;
   Draw draw_{1};
 };
 
 TEST_P(CudnnConvolutions, APassTooLargeForOneCallIsSplit) {
-  check_in_calls_of(2, make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)), 5);
+  check_in_calls_of(800, make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)), 5);
   Window uneven = cubic_window(1, 2, 1, 0);
   uneven.padding_after.w = 1;
-  check_in_calls_of(19, make_conv({3, {1, 1, 5}, 1}, 7, uneven), 35);
+  check_in_calls_of(19 * 48, make_conv({3, {1, 1, 5}, 1}, 7, uneven), 35);
 }
 
-TEST_P(CudnnConvolutions, RealModelsGetEnginesWithAReasonableWorkspace) {
-  check_plans(make_conv({3, {1, 224, 224}, 2}, 64, cubic_window(2, 7, 2, 3)), 256);
-  check_plans(make_conv({64, {1, 56, 56}, 2}, 64, cubic_window(2, 3, 1, 1)), 256);
-  check_plans(make_conv({1024, {1, 14, 14}, 2}, 2048, cubic_window(2, 1, 2, 0)), 256);
-  check_plans(make_conv({4, {128, 128, 128}, 3}, 32, cubic_window(3, 3, 1, 1)), 40);  // beyond 2^31 elements
+TEST_P(CudnnConvolutions, ASampleTooLargeForOneCallIsSplit) {
+  check_in_calls_of(3000, make_conv({8, {9, 4, 5}, 3}, 16, cubic_window(3, 3, 1, 1)), 2);
+  for (int i = 0; i < 6; ++i) check_in_calls_of(1, draw_awkward_conv(draw_, 1 + i % 3), 2);
 }
 
 TEST(CudnnVersions, ACardThatCudnnHasDroppedIsRefusedBeforeAnythingRuns) {

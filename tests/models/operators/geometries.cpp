@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "models/plan/conv_slices.hpp"
+
 namespace hpctrain::test {
 namespace {
 
-int64_t reach(const Window& window, int axis) { return window.dilation[axis] * (window.kernel[axis] - 1) + 1; }
 int64_t both_paddings(const Window& window, int axis) {
   return window.padding_before[axis] + window.padding_after[axis];
 }
@@ -70,6 +71,24 @@ ConvGeometry draw_conv(Draw& draw, int rank) {
   Shape input{.channels = groups * draw.one_of({1, 2, 3, 8}), .rank = rank};
   fit_input(draw, window, input);
   return make_conv(input, groups * draw.one_of({1, 2, 5, 8}), window, groups);
+}
+
+ConvGeometry draw_awkward_conv(Draw& draw, int rank) {
+  Window window;
+  for (int axis = 3 - rank; axis < 3; ++axis) {
+    const int64_t kernel = window.kernel[axis] = draw.between(1, 6 - rank);
+    const int64_t stride = window.stride[axis] = draw.one_of({1, 1, 2, 2, kernel + 1});
+    const int64_t dilation = window.dilation[axis] = draw.one_of({1, 1, 1, 2, 3});
+    const int64_t padding = draw.one_of({0, 0, 1, kernel / 2, kernel + 1});
+    window.padding_before[axis] = window.padding_after[axis] = padding;
+    if (dilation > stride) window.padding_after[axis] -= draw.between(0, std::min(padding, dilation - stride));
+  }
+  const bool depthwise = draw.between(0, 3) == 0;
+  const int64_t groups = depthwise ? draw.one_of({4, 16, 20}) : draw.one_of({1, 1, 1, 2});
+  Shape input{.channels = groups * (depthwise ? 1 : draw.one_of({1, 3, 8, 16, 17})), .rank = rank};
+  fit_input(draw, window, input);
+  const int64_t channels = groups * (depthwise ? draw.one_of({1, 1, 2}) : draw.one_of({1, 4, 16, 18}));
+  return make_conv(input, channels, window, groups);
 }
 
 PoolGeometry draw_pool(Draw& draw, int rank) {

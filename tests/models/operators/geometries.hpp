@@ -15,6 +15,8 @@ PoolGeometry make_pool(const Shape& input, const Window& window);
 Window cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding);
 
 ConvGeometry draw_conv(Draw& draw, int rank);
+/// Also with padding and strides beyond the kernel, depthwise, and with a `deconv`'s output padding.
+ConvGeometry draw_awkward_conv(Draw& draw, int rank);
 PoolGeometry draw_pool(Draw& draw, int rank);
 
 std::string describe(const ConvGeometry& geometry);

@@ -64,6 +64,19 @@ TEST_P(Products, RandomConvolutions) {
   for (int i = 0; i < 12; ++i) check(draw_conv(draw_, 1 + i % 3), {draw_.between(1, 3)});
 }
 
+TEST_P(Products, AwkwardConvolutions) {
+  for (int i = 0; i < 24; ++i) check(draw_awkward_conv(draw_, 1 + i % 3), {draw_.between(1, 2)});
+}
+
+TEST_P(Products, DeconvolutionsWithOutputPadding) {
+  check(make_conv({16, {1, 7, 5}, 2}, 32, cubic_window(2, 2, 2, 0)), {2});
+  check(make_conv({8, {3, 5, 4}, 3}, 16, cubic_window(3, 2, 2, 0)), {1});
+  Window uneven = cubic_window(2, 3, 1, 2);
+  uneven.dilation.h = uneven.dilation.w = 3;
+  uneven.padding_after = {0, 0, 1};
+  check(make_conv({8, {1, 7, 8}, 2}, 5, uneven), {2});
+}
+
 TEST_P(Products, ConvolutionsOfSeveralPassSizesFollowNewWeights) {
   check(make_conv({8, {1, 5, 6}, 2}, 16, cubic_window(2, 3, 1, 1)), {1, 2, 5});
   check(make_conv({6, {1, 1, 9}, 1}, 10, cubic_window(1, 3, 2, 0), 2), {2, 3});
@@ -75,6 +88,7 @@ TEST_P(Products, ConvolutionsOfCommonModels) {
   check(make_conv({3, {1, 18, 17}, 2}, 16, cubic_window(2, 7, 2, 3)), {2});
   check(make_conv({16, {1, 6, 5}, 2}, 24, cubic_window(2, 1, 2, 0)), {3});
   check(make_conv({16, {1, 6, 5}, 2}, 16, cubic_window(2, 3, 1, 1), 16), {2});
+  check(make_conv({20, {1, 8, 8}, 2}, 20, cubic_window(2, 3, 1, 1), 20), {2});
 }
 
 TEST_P(Products, SamePaddingOfAnEvenKernel) {
