@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "core/options.hpp"
@@ -80,7 +81,13 @@ enum class Affine {
 /// As in PyTorch; `gelu` is the exact one. `scale` multiplies by Pointwise::factor, which is `leaky_relu`'s slope too.
 enum class Activation { none, relu, leaky_relu, gelu, silu, tanh, sigmoid, scale };
 
-/// y = activation(affine(x) + residual): up to three layers in one pass over memory.
+/// Whether the largest of some values is still a largest after the activation, so that pooling may come first.
+constexpr bool never_falls(Activation activation, float factor) {
+  return activation != Activation::gelu && activation != Activation::silu && factor >= 0;
+}
+
+/// y = activation(affine(x) + residual), or else y = max_pool(activation(affine(x))): up to three layers in one pass
+/// over memory.
 struct Pointwise {
   Shape shape;
   Affine affine = Affine::none;
@@ -96,6 +103,10 @@ struct Pointwise {
   /// Of group_norm: the same for each sample, with a group's numbers repeated for each of its channels.
   /// The forward step writes them, and the backward step reads them.
   Buffer statistics;
+  /// Only after a norm, with no residual, and with an activation that `never_falls`. The choices are then those of a
+  /// MaxPoolForward on affine(x), before rounding. y and dy have the pool's output shape.
+  std::optional<PoolGeometry> pool;
+  Buffer choices;  ///< the forward step writes them if they are there, and the backward step reads them
 };
 
 struct PointwiseForward {
@@ -112,6 +123,7 @@ struct PointwiseBackward {
   Buffer dy;
   Buffer dx, dresidual;   ///< each optional
   Buffer dweight, dbias;  ///< float[C], as far as `affine` has them; neither, if the layer is frozen
+  Buffer more_dy;         ///< optional: the gradient from a second reader of y, to be added to `dy`
 };
 
 /// As in PyTorch, the first of equal values wins, and so does NaN.
