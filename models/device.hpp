@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -65,6 +66,13 @@ class Feeder {
   virtual const std::byte* feed(std::span<const std::byte> batch) = 0;
 };
 
+/// Work that was recorded once, and is then queued at the cost of one launch.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual void replay() = 0;
+};
+
 /// A rank's GPU, or its CPUs. Work happens in the order in which it is queued, perhaps after the call has returned.
 /// Only the main thread queues work, and what a device makes must not outlive it.
 class Device : public HostAllocator, public ThreadStarter {
@@ -89,6 +97,13 @@ class Device : public HostAllocator, public ThreadStarter {
   virtual std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) = 0;
   virtual std::unique_ptr<Fence> make_fence() = 0;
   virtual std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) = 0;
+
+  /// Records what `queue_work` queues, in place of running it. A device that gains nothing by that gives null, and
+  /// does not call it.
+  virtual std::unique_ptr<Recording> record(const std::function<void()>& /*queue_work*/) { return nullptr; }
+  /// Names what the host does until the matching `end_range`, for a profiler's timeline.
+  virtual void begin_range(const char* /*name*/) {}
+  virtual void end_range() {}
 };
 
 }  // namespace hpctrain

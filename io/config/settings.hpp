@@ -64,6 +64,7 @@ struct TrainSettings {
   std::optional<Precision> precision;
   uint64_t seed{};
   bool deterministic{};
+  bool bf16_exchange{};  ///< gradients travel between GPUs as bf16
 };
 
 enum class DeviceKind { cpu, cuda };
@@ -74,6 +75,7 @@ struct RuntimeSettings {
   std::optional<int64_t> threads;
   std::chrono::duration<double> timeout{};
   std::optional<std::chrono::duration<double>> time_limit;
+  bool cuda_graph{};
 };
 
 /// So many steps or, where `steps` is 0, so much time.
