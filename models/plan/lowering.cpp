@@ -19,12 +19,14 @@ class Lowering {
       value().needs_gradient = training_ && (node().trains || std::ranges::any_of(node().inputs, [&](int input) {
                                                return values_[input].needs_gradient;
                                              }));
+      writer_.set_origin({Origin::Phase::forward, node().layer});
       std::visit([this](const auto& work) { forward(work); }, node().work);
     }
     --at_;
     const Buffer output = writer_.keep(value().data);
     if (in_.task.use != Use::prediction) add_loss();
     for (; at_ > 0; --at_) {
+      writer_.set_origin({Origin::Phase::backward, node().layer});
       if (value().needs_gradient) std::visit([this](const auto& work) { backward(work); }, node().work);
     }
     Program program = std::move(writer_).finish();
@@ -188,6 +190,7 @@ class Lowering {
   }
 
   void add_loss() {
+    writer_.set_origin({Origin::Phase::forward});
     Loss step{.options = in_.task.loss, .shape = node().shape, .targets = writer_.keep(move_targets())};
     step.output = writer_.keep(value().data);
     step.tally = writer_.state(in_.state.tally);

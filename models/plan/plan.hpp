@@ -17,8 +17,17 @@ struct Location {
   size_t offset = 0;
 };
 
+/// What a step is part of, for a profile.
+struct Origin {
+  enum class Phase { forward, backward, update };
+
+  Phase phase = Phase::update;
+  int layer = -1;  ///< in the graph, the first of those that are fused; none for the loss and the update
+};
+
 struct Program {
   std::vector<Step> steps;
+  std::vector<Origin> origins;    ///< one for each step
   std::vector<Location> buffers;  ///< by Buffer::id
   size_t arena_bytes = 0;
   Buffer output;  ///< of inference: the last layer's, which stays until the next pass

@@ -13,6 +13,11 @@ Buffer ProgramWriter::keep(Buffer buffer) {
   return buffer;
 }
 
+void ProgramWriter::add(const Step& step) {
+  program_.steps.push_back(step);
+  program_.origins.push_back(origin_);
+}
+
 Program ProgramWriter::finish() && {
   const ArenaLayout arena = pack_arena(lifetimes_);
   for (size_t id = 0; id < program_.buffers.size(); ++id) {

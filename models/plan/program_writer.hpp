@@ -18,13 +18,16 @@ class ProgramWriter {
   Buffer keep(Buffer buffer);
 
   size_t next_step() const { return program_.steps.size(); }
-  void add(const Step& step) { program_.steps.push_back(step); }
+  /// Of the steps that are added from now on.
+  void set_origin(const Origin& origin) { origin_ = origin; }
+  void add(const Step& step);
   Program finish() &&;
 
  private:
   Buffer add_buffer(const Location& location, size_t arena_bytes);
 
   Program program_;
+  Origin origin_;
   std::vector<Lifetime> lifetimes_;
 };
 
