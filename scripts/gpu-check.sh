@@ -32,6 +32,8 @@ if [[ -e $results/summary.txt ]]; then
   exit 74
 fi
 cd "$root"
+source scripts/lib/setup.sh
+source scripts/lib/pytorch.sh
 
 if [[ -z $build ]]; then
   cmake --preset test -DHPCTRAIN_CUDA=ON
@@ -113,9 +115,14 @@ check_under_sanitizer() {
 
 check_parity() {
   if python_has 'h5py, numpy, pytest'; then
-    step parity 120 "$python" -m pytest tests/end_to_end/test_parity.py -k cuda
+    step parity 180 "$python" -m pytest tests/end_to_end/test_parity.py tests/end_to_end/test_draws.py -k cuda
   else
     report skipped parity "python3 lacks pytest, numpy or h5py"
+  fi
+  if find_pytorch pytest; then
+    step pytorch 180 "$HPCTRAIN_PYTORCH" -m pytest tests/end_to_end/test_{random_graphs,pretrained}.py -k cuda
+  else
+    report skipped pytorch "no Python has PyTorch and pytest; HPCTRAIN_PYTORCH may name one"
   fi
 }
 

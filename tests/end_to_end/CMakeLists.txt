@@ -14,10 +14,16 @@ if(NOT HPCTRAIN_TEST_PYTHON)
   message(WARNING "${no_python}")
 endif()
 
+set(need_pytorch test_pretrained test_random_graphs)
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
-  if(HPCTRAIN_TEST_PYTHON)
+  if(HPCTRAIN_TEST_PYTHON AND name IN_LIST need_pytorch)
+    # Without PyTorch the whole file is skipped, and pytest exits with 5.
+    add_test(NAME ${name}
+      COMMAND sh -c [[exec "${HPCTRAIN_PYTORCH:-$0}" -m pytest "$1"]] "${HPCTRAIN_TEST_PYTHON}" "${file}")
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5)
+  elseif(HPCTRAIN_TEST_PYTHON)
     add_test(NAME ${name} COMMAND "${HPCTRAIN_TEST_PYTHON}" -m pytest "${file}")
   else()
     add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "${no_python}")

@@ -38,23 +38,39 @@ def initial_tensors(case: str, shapes: Mapping[str, Sequence[int]]) -> dict[str,
     return tensors
 
 
-def write_inputs(case: str, folder: Path) -> Path:
-    """Write the shards and a configuration that starts from init.safetensors, trains into out/ and logs each step."""
+def read_case(case: str) -> dict[str, dict[str, str]]:
     parser = ConfigParser(interpolation=None)
     parser.read_string((FOLDER / f"{case}.ini").read_text())
-    sections = {name: dict(parser[name]) for name in parser.sections()}
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def make_targets(key: str, train: Mapping[str, object], count: int, output: Sequence[int]) -> tuple[np.ndarray, str]:
+    """Targets for the loss of a [train] section, and their axes."""
+    classes, *positions = output
+    loss = train.get("loss", "cross_entropy")
+    if loss not in ("cross_entropy", "dice"):
+        return uniform(key, (count, *output), *((0, 1) if loss == "bce" else (-3, 3))), "NC" + SPATIAL_AXES[
+            len(positions)
+        ]
+    shares = uniform(key, (count, *positions), 0, 1).astype(np.float64)
+    labels = (shares * shares * classes).astype(np.int64)  # Unequal classes give the model something to learn.
+    if "ignore_index" in train:
+        labels[uniform(f"{key} ignored", labels.shape, 0, 1) < 0.2] = int(train["ignore_index"])
+    return labels, "N" + SPATIAL_AXES[len(positions)]
+
+
+def write_inputs(case: str, folder: Path, sections: Mapping[str, Mapping[str, object]] | None = None) -> Path:
+    """Write the shards and a configuration that starts from init.safetensors, trains into out/ and logs each step.
+
+    With `sections` the case is not a stored one, and its name only seeds the data.
+    """
+    sections = dict(sections or read_case(case))
     recipe = {key: [int(word) for word in value.split(",")] for key, value in sections.pop("case").items()}
-    channels, *positions = recipe["output"]
     for split in ("train", "validation"):
         count = sum(recipe[split])
         x = uniform(f"{case} {split} x", (count, *recipe["shape"]), 0, 4)
-        if sections["train"].get("loss") == "mse":
-            y, target_axes = uniform(f"{case} {split} y", (count, channels, *positions), -3, 3), "NC"
-        else:  # Unequal classes give the model something to learn.
-            shares = uniform(f"{case} {split} y", (count, *positions), 0, 1).astype(np.float64)
-            y, target_axes = (shares * shares * channels).astype(np.int64), "N"
-        axes = ("NC" + SPATIAL_AXES[x.ndim - 2], target_axes + SPATIAL_AXES[len(positions)])
-        write_shards(folder / split, x, y, recipe[split], axes)
+        y, target_axes = make_targets(f"{case} {split} y", sections["train"], count, recipe["output"])
+        write_shards(folder / split, x, y, recipe[split], ("NC" + SPATIAL_AXES[x.ndim - 2], target_axes))
     fixed = {
         "data": {"train": "train-*.h5", "validation": "validation-*.h5", "shuffle": "none"},
         "model": {"init": "init.safetensors"},

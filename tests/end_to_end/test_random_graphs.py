@@ -1,84 +1,139 @@
-"""Fusion, shared gradients and the arena, on random graphs, against differences of a float64 forward pass."""
+"""On random graphs the fused plan, the unfused plan and PyTorch in float64 train and predict alike.
 
+HPCTRAIN_TEST_GRAPHS sets the number of graphs on the CPU. A GPU gets one in six of them.
+"""
+
+import itertools
+import os
+import re
+from dataclasses import dataclass
+
+import h5py
 import numpy as np
 import pytest
 
-from harness.files import read_safetensors, write_config, write_safetensors, write_shards
+import parity_cases
+from harness.files import read_safetensors, write_config
+from harness.optional import need_module
+from harness.parity import check_metrics, check_tensors
+from harness.runs import history
+from harness.toy import TOY, write_toy
 
-WIDTH, SAMPLES, MICRO_BATCH = 3, 12, 6
+torch = need_module("torch")
+
+from reference import random_cases  # noqa: E402
+from reference.network import Network  # noqa: E402
+from reference.settings import Settings, read_split  # noqa: E402
+from reference.train import train  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+torch.set_num_threads(1)
+
+GRAPHS = int(os.environ.get("HPCTRAIN_TEST_GRAPHS", 36))
+RUNS = [*(("cpu", seed) for seed in range(GRAPHS)), *(("cuda", seed) for seed in range(1, GRAPHS, 6))]
 
 
-def random_layers(random):
-    """{name: (kind, sources)}, in which the last layer adds up all that nothing else reads."""
+@dataclass
+class Case:
+    sections: dict
+    settings: Settings
+    initial: dict
+    tensors: dict
+    records: list
+
+
+def trained(settings, dtype):
+    tensors, records = train(settings, dtype)
+    return {name: tensor.numpy() for name, tensor in tensors.items()}, records
+
+
+def is_fair(case):
+    """Whether PyTorch's own float32 is well within the tolerances, and the loss has a gradient.
+
+    Some graphs magnify rounding, such as those that normalise two values or a constant.
+    """
+    tensors, records = trained(case.settings, torch.float32)
+    try:
+        check_metrics(records, case.records, "fp32", share=0.1)
+        check_tensors(tensors, case.tensors, case.initial, "fp32", share=0.1)
+    except AssertionError:
+        return False
+    first, *_, last = (record["loss"] for record in case.records if record["event"] == "validation")
+    return abs(first - last) > 1e-5
+
+
+def write_case(seed, folder):
+    """The seed's first fair case. The program has no say in which that is."""
+    for attempt in itertools.count():
+        sections = random_cases.draw_case(seed, attempt)
+        settings = Settings(parity_cases.write_inputs(f"graph {seed}", folder, sections))
+        like = Network(settings["layers"], read_split(settings, "train")[0].shape[1:]).tensors()
+        initial = parity_cases.write_initial_tensors(f"graph {seed}", folder, like)
+        case = Case(sections, settings, initial, *trained(settings, torch.float64))
+        if is_fair(case):
+            return case
+
+
+def write_unfused(settings):
+    """`dropout 0` changes no value, but nothing is fused across it."""
     layers = {}
-    names = ["input"]
-    for index in range(14):
-        kind = random.choice(["linear", "batchnorm", "relu", "add"])
-        sources = [names[-1] if random.random() < 0.7 else random.choice(names)]
-        if kind == "add":
-            sources = random.permutation([*sources, *random.choice(names, random.integers(1, 3))]).tolist()
-        names.append(f"layer{index}")
-        layers[names[-1]] = (kind, sources)
-    read = {source for _, sources in layers.values() for source in sources}
-    layers["output"] = ("add", ["input", *(name for name in layers if name not in read)])
-    return layers
+    for name, line in settings["layers"].items():
+        layers[name] = re.sub(r"\b(n\d+)\b", r"after_\1", line)
+        layers[f"after_{name}"] = "dropout 0"
+    sections = {name: dict(keys) for name, keys in settings.items() if keys} | {"layers": layers}
+    return write_config(settings.folder / "unfused.ini", sections, {"output": {"dir": "unfused"}})
 
 
-def loss_of(layers, tensors, x, y):
-    values = {"input": x}
-    for name, (kind, sources) in layers.items():
-        value = sum(values[source] for source in sources)
-        if kind == "linear":
-            value = value @ tensors[f"{name}.weight"].T + tensors[f"{name}.bias"]
-        elif kind == "batchnorm":
-            parts = value.reshape(-1, MICRO_BATCH, WIDTH)
-            parts = (parts - parts.mean(1, keepdims=True)) / np.sqrt(parts.var(1, keepdims=True) + 0.01)
-            value = parts.reshape(x.shape) * tensors[f"{name}.weight"] + tensors[f"{name}.bias"]
-        elif kind == "relu":
-            value = np.maximum(value, 0)
-        values[name] = value
-    return np.mean((values["output"] - y) ** 2)
+def check_predictions(path, case, tensors):
+    x, _ = read_split(case.settings, "validation")
+    with torch.no_grad():
+        expected = Network(case.settings["layers"], x.shape[1:]).double().load(tensors).eval()(x).numpy()
+    with h5py.File(path) as file:
+        np.testing.assert_allclose(file["predictions"], expected, rtol=0, atol=1e-4 * np.abs(expected).max())
 
 
-def gradient_of(name, layers, tensors, x, y):
-    gradient = np.zeros_like(tensors[name])
-    for index in np.ndindex(gradient.shape):
-        nudge = np.zeros_like(gradient)
-        nudge[index] = 1e-7
-        up, down = (loss_of(layers, tensors | {name: tensors[name] + step}, x, y) for step in (nudge, -nudge))
-        gradient[index] = (up - down) / 2e-7
-    return gradient
+@pytest.mark.parametrize(("device", "seed"), RUNS)
+def test_fused_and_unfused_match_pytorch(hpctrain, tmp_path, device, seed):
+    case = write_case(seed, tmp_path)
+    config = tmp_path / "config.ini"
+    print(config.read_text())
+    hpctrain.train(config, "train.precision=fp32", device=device, ranks=3 if seed % 5 == 4 else None)
+    hpctrain.train(write_unfused(case.settings), "train.precision=fp32", device=device)
+    arguments = ["--input", "validation-*.h5", "--output", "predictions.h5", f"--set=runtime.device={device}"]
+    hpctrain.run("predict", config, *arguments, "--set=train.precision=fp32", device=device).succeeded()
+
+    fused, unfused = tmp_path / "out", tmp_path / "unfused"
+    for folder in (fused, unfused):
+        check_metrics(history(folder), case.records, "fp32")
+        check_tensors(read_safetensors(folder), case.tensors, case.initial, "fp32")
+    check_tensors(read_safetensors(fused), read_safetensors(unfused), case.initial, "fp32")
+    check_predictions(tmp_path / "predictions.h5", case, read_safetensors(fused))
+    frozen = case.settings["model"].get("freeze", "").split(",")
+    for name, tensor in read_safetensors(fused).items():
+        assert name.split(".")[0] not in frozen or tensor.tobytes() == case.initial[name].tobytes(), name
 
 
-@pytest.mark.parametrize(("device", "seed"), [*(("cpu", seed) for seed in range(12)), ("cuda", 12), ("cuda", 13)])
-def test_one_step_follows_the_gradient(hpctrain, tmp_path, device, seed):
-    random = np.random.default_rng(seed)
-    layers = random_layers(random)
-    tensors = {}
-    for name, (kind, _) in layers.items():
-        if kind in ("linear", "batchnorm"):
-            tensors[f"{name}.weight"] = random.normal(size=(WIDTH, WIDTH) if kind == "linear" else WIDTH)
-            tensors[f"{name}.bias"] = random.normal(size=WIDTH)
-    norms = [name for name, (kind, _) in layers.items() if kind == "batchnorm"]
-    running = {f"{name}.running_{part}": np.ones(WIDTH) for name in norms for part in ("mean", "var")}
-    x, y = random.normal(size=(2, SAMPLES, WIDTH))
-    write_shards(tmp_path / "train", x, y)
-    write_safetensors(tmp_path / "start.safetensors", tensors | running)
-    words = {"linear": f"linear {WIDTH}", "batchnorm": "batchnorm eps=0.01"}
-    config = {
-        "data": {"train": "train-0.h5", "shuffle": "none"},
-        "model": {"init": "start.safetensors"},
-        "layers": {
-            name: f"{words.get(kind, kind)} from={','.join(sources)}" for name, (kind, sources) in layers.items()
-        },
-        "train": {"batch": SAMPLES, "micro_batch": MICRO_BATCH, "loss": "mse", "precision": "fp32"},
-        "optimizer": {"lr": 1},
-        "output": {"dir": "out"},
+def test_dropout_0_really_unfuses(hpctrain, tmp_path):
+    """In bf16 each step rounds its result, so more steps give other bits."""
+    layers = {"n0": "conv 4", "n1": "batchnorm from=n0", "n2": "tanh from=n1", "n3": "linear 3 from=n2"}
+    config = write_toy(tmp_path, {"layers": dict.fromkeys(TOY["layers"]) | layers})
+    hpctrain.train(config, "train.precision=bf16")
+    hpctrain.train(write_unfused(Settings(config)), "train.precision=bf16")
+    assert history(tmp_path / "out")[0]["loss"] != history(tmp_path / "unfused")[0]["loss"]
+
+
+def test_the_first_graphs_use_every_kind_and_option(tmp_path):
+    cases = [write_case(seed, tmp_path).sections for seed in range(36)]
+    lines = [line.split() for case in cases for line in case["layers"].values()]
+    used = {(kind, word.split("=")[0]) for kind, *words in lines for word in words}
+    window = ["kernel", "stride", "padding"]
+    assert used >= {
+        *itertools.product(random_cases.KINDS, ["from"]),
+        *itertools.product(["conv", "deconv"], [*window, "dilation", "groups", "bias"]),
+        *itertools.product(["maxpool", "avgpool"], window),
+        *itertools.product(["batchnorm", "groupnorm", "instancenorm"], ["eps"]),
+        *[("deconv", "output_padding"), ("linear", "bias"), ("batchnorm", "momentum"), ("leaky_relu", "slope")],
     }
-    hpctrain.train(write_config(tmp_path / "config.ini", config), device=device)
-
-    trained = read_safetensors(tmp_path / "out")
-    gradients = {name: gradient_of(name, layers, tensors, x, y) for name in tensors}
-    scale = max(np.abs(gradient).max() for gradient in gradients.values())
-    for name, gradient in gradients.items():
-        np.testing.assert_allclose(tensors[name] - trained[name], gradient, atol=1e-4 * scale + 1e-6, err_msg=name)
+    assert {key for case in cases for key in case["train"]} >= {"class_weights", "ignore_index", "label_smoothing"}
+    assert {case["case"]["shape"].count(",") for case in cases} == {0, 1, 2, 3}
+    assert any(case["model"]["freeze"] for case in cases)

@@ -21,7 +21,7 @@ class MicroBatchNorm:
 
     def __call__(self, x: Tensor) -> Tensor:
         layer = self.layer
-        if not layer.training:
+        if not (layer.training and layer.weight.requires_grad):
             return F.batch_norm(x, layer.running_mean, layer.running_var, layer.weight, layer.bias, eps=layer.eps)
         axes, per_channel = [0, *range(2, x.dim())], (-1, *[1] * (x.dim() - 2))
         parts = x.to(layer.weight.dtype).split(self.micro_batch)
@@ -42,19 +42,19 @@ def load_split(settings: Settings, split: str, dtype: torch.dtype) -> tuple[Tens
 
 
 def train(settings: Settings, dtype: torch.dtype) -> tuple[dict[str, Tensor], list[dict]]:
-    """The final tensors and the records of metrics.jsonl."""
+    """The final tensors and the records of metrics.jsonl. model.freeze must give whole names."""
     section = settings["train"]
     x, y = load_split(settings, "train", dtype)
     batch = section.getint("batch", 128)
     network = Network(settings["layers"], x.shape[1:]).to(dtype)
-    initial = read_safetensors(settings.folder / settings["model"]["init"])
-    for name, tensor in network.tensors().items():
-        tensor.copy_(torch.tensor(initial[name]))
-    for layer in network.layers:
+    network.load(read_safetensors(settings.folder / settings["model"]["init"]))
+    frozen = settings["model"].get("freeze", "").split(",")
+    for name, layer in zip(network.names, network.layers, strict=True):
+        layer.requires_grad_(name not in frozen)
         if isinstance(layer, nn.modules.batchnorm._BatchNorm):
             layer.forward = MicroBatchNorm(layer, section.getint("micro_batch", batch))
 
-    optimizer = make_optimizer(settings, list(network.parameters()))
+    optimizer = make_optimizer(settings, [weight for weight in network.parameters() if weight.requires_grad])
     per_epoch = len(x) // batch if section.getboolean("drop_last", False) else math.ceil(len(x) / batch)
     total = section.getint("epochs", 1) * per_epoch
     records = []
