@@ -103,10 +103,16 @@ struct Pointwise {
   /// Of group_norm: the same for each sample, with a group's numbers repeated for each of its channels.
   /// The forward step writes them, and the backward step reads them.
   Buffer statistics;
-  /// Only after a norm, with no residual, and with an activation that `never_falls`. The choices are then those of a
-  /// MaxPoolForward on affine(x), before rounding. y and dy have the pool's output shape.
+  /// Only after a norm, with no residual, and with an activation that `never_falls`. Each window then picks its first
+  /// largest x * weight, and the rest of the formula works on the picked x alone. y and dy have the pool's output
+  /// shape.
   std::optional<PoolGeometry> pool;
-  Buffer choices;  ///< the forward step writes them if they are there, and the backward step reads them
+  /// Of a pool, and shaped like y. The forward step writes them, `choices` only if it is there, and the backward step
+  /// reads them.
+  Buffer picked, choices;
+  /// Optional float[C] that is added to x before a batch_norm, or before the running_norm that stands for it in
+  /// inference. The norm cancels it, so it shows only in the running means, and its gradient is zero.
+  Buffer input_bias;
 };
 
 struct PointwiseForward {
@@ -117,7 +123,8 @@ struct PointwiseForward {
   Buffer running_sums, running_counts;
 };
 
-/// It works the activation's input out again, and reads no more of `formula` than that and the norm need.
+/// It works the activation's input out again, and reads no more of `formula` than that and the norm need. It rounds to
+/// T on the way as separate steps would: dy + more_dy, and the gradient that goes back through a pool.
 struct PointwiseBackward {
   Pointwise formula;
   Buffer dy;
