@@ -67,7 +67,7 @@ def test_pretrained_weights_give_torchvisions_logits(hpctrain, tmp_path, model, 
 @pytest.mark.parametrize("model", ["resnet18", "resnet34", "resnet50"])
 def test_a_model_trained_here_loads_into_torchvision(hpctrain, tmp_path, model):
     x, _ = write_job(tmp_path, model, 4, 72)
-    hpctrain.train(tmp_path / "config.ini", "train.epochs=3", "optimizer.lr=0.0001")
+    hpctrain.train(tmp_path / "config.ini", "train.epochs=3", "optimizer.lr=0.0001", "runtime.threads=1")
     network = load_into_torchvision(model, tmp_path / "out/model.safetensors", classes=3)
     check_logits(hpctrain, network, x, device=hpctrain.devices[0])
 
