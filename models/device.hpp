@@ -42,6 +42,8 @@ class Operator {
   virtual size_t workspace_bytes() const { return 0; }
   /// Queues the step. It neither allocates nor waits, and the same inputs give the same bits.
   virtual void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) = 0;
+  /// Times the ways in which it could run, for Device::choose_fastest. It spoils the step's activations.
+  virtual void time_choices(const Addresses& /*buffers*/, std::byte* /*workspace*/, Waiter& /*waiter*/) {}
 };
 
 /// Tells the host when queued work has finished.
@@ -95,6 +97,8 @@ class Device : public HostAllocator, public ThreadStarter {
   virtual void download(std::byte* to, const std::byte* from, size_t bytes) = 0;
 
   virtual std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) = 0;
+  /// Makes operators run in the fastest of the ways that they have timed. All ranks call it.
+  virtual void choose_fastest(RankGroup& /*ranks*/) {}
   virtual std::unique_ptr<Fence> make_fence() = 0;
   virtual std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) = 0;
 

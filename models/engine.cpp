@@ -76,6 +76,12 @@ void Engine::update() {
   training_has_old_weights_ = inference_has_old_weights_ = true;
 }
 
+void Engine::tune(RankGroup& ranks) {
+  for (const auto& step : compiled_.training) step->time_choices(training_buffers_, workspace_.get(), waiter_);
+  for (const auto& step : compiled_.inference) step->time_choices(inference_buffers_, workspace_.get(), waiter_);
+  device_.choose_fastest(ranks);
+}
+
 Addresses Engine::addresses_of(const Program& program) const {
   Addresses addresses;
   for (const Location& buffer : program.buffers)

@@ -25,6 +25,9 @@ class Engine {
   /// Sets the start of StateLayout::saved: the model, and perhaps the moments. It waits for the device.
   void load(std::span<const float> flat);
 
+  /// Lets the operators choose how to run by timing. All ranks call it, after `load` and before any pass.
+  void tune(RankGroup& ranks);
+
   /// Adds a pass to the gradients and the tally. `after_step` gets the index of each step that has been queued.
   void train(Pass pass, const std::function<void(size_t)>& after_step);
   /// Adds a pass to the tally and the counts of classes, unless the task is to predict.

@@ -72,6 +72,7 @@ TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Datas
   load_everywhere(ranks.rank() == 0 ? tensors.flatten(weights.tensors) : std::vector<float>(tensors.size()), engine,
                   ranks);
   log::info("the weights are those of " + weights.source);
+  if (!settings.deterministic) engine.tune(ranks);
 }
 
 // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.

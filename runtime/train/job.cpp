@@ -82,6 +82,7 @@ ExitCode train_on(Hardware& hardware, Settings& settings, const JobOptions& opti
     return ExitCode::success;
   }
   setup.data.prepare_for_run(settings.data, ranks);
+  if (!settings.train.deterministic) setup.engine.tune(ranks);
 
   // No run is moved aside until every rank is ready to train.
   stop_if_signalled(ranks);
