@@ -41,8 +41,7 @@ __global__ void __launch_bounds__(block_threads)
     if (!at.reports()) return;
     const AtomicWord pair = static_cast<AtomicWord>(at.label) << 32 | at.best.label;
     const unsigned slot = (static_cast<unsigned>(at.label) * at.classes + at.best.label) % pair_slots;
-    AtomicWord owner = *static_cast<volatile AtomicWord*>(&owners[slot]);
-    if (owner == no_pair) owner = atomicCAS(&owners[slot], no_pair, pair);
+    const AtomicWord owner = atomicCAS(&owners[slot], no_pair, pair);
     if (owner == no_pair || owner == pair) {
       atomicAdd(&positions[slot], 1U);
     } else {

@@ -1,5 +1,6 @@
 // In real training each thread goes round its loop many times. On a small GPU that happens at sizes that a test can
-// afford.
+// afford. scripts/gpu-check.sh looks for races in these tests alone, so they reach every use of shared memory.
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -141,10 +142,12 @@ TEST_P(FullGrids, MaxPool) {
 }
 
 TEST_P(FullGrids, Losses) {
-  // With 70 classes, the pairs of label and prediction outnumber a block's slots for counting them.
-  for (const auto& [kind, classes] : {std::pair(LossKind::cross_entropy, 70), std::pair(LossKind::dice, 3),
-                                      std::pair(LossKind::dice, 9), std::pair(LossKind::huber, 9)}) {
-    const Shape shape{classes, {1, 31, 33}, 2};
+  // With 70 classes, the pairs of label and prediction outnumber a block's slots for counting them. With 130, a
+  // position takes two warps.
+  for (const auto& [kind, classes] :
+       {std::pair(LossKind::cross_entropy, 70), std::pair(LossKind::cross_entropy, 130), std::pair(LossKind::dice, 3),
+        std::pair(LossKind::dice, 9), std::pair(LossKind::dice, 130), std::pair(LossKind::huber, 9)}) {
+    const Shape shape{classes, {1, classes < 100 ? 31 : 1, 33}, 2};
     const bool labels = kind != LossKind::huber;
     const Values output = exact(draw_.normal(2 * shape.elements()));
     const Values targets = draw_.integers(2 * (labels ? shape.positions() : shape.elements()), -1, classes - 1);
@@ -186,6 +189,33 @@ TEST_P(FullGrids, GradientNormAndUpdate) {
   run(update, {}, {update.weights, update.gradients});
   EXPECT_TRUE(is_exactly(bench_.get(update.weights), plus(weights, gradients, -0.5)));
   EXPECT_TRUE(is_exactly(bench_.get(update.gradients), Values(count, 0)));
+}
+
+// Without memory or eps each descent is its gradient's sign, so a tensor of equal weights moves by `lr` times them.
+TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
+  const std::array<int64_t, 6> starts{0, 128, 384, 20096, 20224, 24576};
+  const int64_t count = starts.back();
+  Values gradients = draw_.integers(count, 0, 1);
+  Values weights(count);
+  Values expected(count);
+  for (int64_t i = 0, tensor = 0; i < count; ++i) {
+    if (i == starts[tensor + 1]) ++tensor;
+    gradients[i] = 2 * gradients[i] - 1;
+    weights[i] = static_cast<double>(tensor + 1);
+    expected[i] = weights[i] * (1 - 0.5 * gradients[i]);
+  }
+  const UpdateWeights update{.options = {OptimizerKind::lamb},
+                             .count = count,
+                             .weights = holding(bench_.floats(), weights),
+                             .gradients = holding(bench_.floats(), gradients),
+                             .first_moments = zeros(count),
+                             .second_moments = zeros(count),
+                             .rates = record(Rates{.lr = 0.5}),
+                             .verdict = record(Verdict{.gradient_scale = 1}),
+                             .tensors = std::ssize(starts) - 1,
+                             .tensor_starts = record(starts)};
+  run(update, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
+  EXPECT_TRUE(is_exactly(bench_.get(update.weights), expected));
 }
 
 INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
