@@ -17,11 +17,11 @@ constexpr int64_t longest_chunk = 192;
 
 /// What the two directions share. The workspace holds the padded input, and then matrices of float[taps][columns].
 struct DirectConv {
-  DirectConv(const Product& step, const OperatorOptions& options)
+  DirectConv(const Product& step, int64_t samples)
       : product(step),
         conv(std::get<ConvGeometry>(step.geometry)),
         input(conv),
-        input_bytes(input.bytes(largest_pass(options))),
+        input_bytes(input.bytes(samples)),
         taps(std::ssize(input.tap_offsets())),
         channels(conv.output.channels),
         columns(round_up(channels, 2 * vector_lanes())),
@@ -60,7 +60,7 @@ struct DirectConv {
 template <typename T>
 class DirectForward final : public Operator {
  public:
-  DirectForward(const Product& product, const OperatorOptions& options) : direct_(product, options) {}
+  DirectForward(const Product& product, const OperatorOptions& options) : direct_(product, largest_pass(options)) {}
 
   size_t workspace_bytes() const override { return direct_.workspace_bytes(1); }
 
@@ -101,21 +101,47 @@ class DirectForward final : public Operator {
   DirectConv direct_;
 };
 
+/// The samples of a tensor, as floats or else two at a time, in floats that each hold a pair of BFloat16.
+template <typename T>
+struct Layers {
+  void copy(int64_t layer, int64_t first, float* to, int64_t count) const {
+    const T* from = values + layer * (pairs ? 2 : 1) * sample_elements + first;
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      if (pairs && 2 * layer + 1 < samples) {
+        const T* partners = from + sample_elements;
+        HPCTRAIN_INDEPENDENT
+        for (int64_t i = 0; i < count; ++i) to[i] = float_from_bits(uint32_t{from[i].bits} << 16 | partners[i].bits);
+        return;
+      }
+    }
+    convert(from, to, count);  // which also pairs a last sample with zeros
+  }
+
+  const T* values;
+  int64_t samples, sample_elements;
+  bool pairs;
+};
+
 /// Each task sums over its own positions into its own matrix.
 template <typename T>
 class DirectBackwardWeights final : public Operator {
  public:
   DirectBackwardWeights(const Product& product, const OperatorOptions& options)
-      : direct_(product, options), workspace_bytes_(direct_.workspace_bytes(tasks_for(largest_pass(options)))) {}
+      : pairs_(std::is_same_v<T, BFloat16> && has_bf16_vectors()),
+        direct_(product, layers_in(largest_pass(options))),
+        workspace_bytes_(direct_.workspace_bytes(tasks_for(layers_in(largest_pass(options))))) {}
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    const ConvGeometry& conv = direct_.conv;
+    const Layers<T> input{buffers.of<const T>(direct_.product.input), pass.samples, conv.input.elements(), pairs_};
+    const Layers<T> dy{buffers.of<const T>(direct_.product.output), pass.samples, conv.output.elements(), pairs_};
+    const int64_t layers = layers_in(pass.samples);
     auto* x = reinterpret_cast<float*>(workspace);
-    direct_.input.fill(buffers.of<const T>(direct_.product.input), pass.samples, x);
-    const T* dy = buffers.of<const T>(direct_.product.output);
-    const int64_t positions = pass.samples * direct_.conv.output.positions();
-    const int64_t tasks = tasks_for(pass.samples);
+    direct_.input.fill_rows(layers, x, [&](auto... run) { input.copy(run...); });
+    const int64_t positions = layers * conv.output.positions();
+    const int64_t tasks = tasks_for(layers);
     for_each_vectorised(tasks, [&](int64_t task) {
       correlate(x, dy, task * positions / tasks, (task + 1) * positions / tasks, direct_.matrix(workspace, task));
     });
@@ -123,20 +149,33 @@ class DirectBackwardWeights final : public Operator {
   }
 
  private:
-  int64_t tasks_for(int64_t samples) const {
+  int64_t layers_in(int64_t samples) const { return ceil_div(samples, pairs_ ? 2 : 1); }
+
+  int64_t tasks_for(int64_t layers) const {
     constexpr int64_t most_tasks = 128;
     constexpr int64_t least_positions = 384;
-    return std::min(most_tasks, ceil_div(samples * direct_.conv.output.positions(), least_positions));
+    return std::min(most_tasks, ceil_div(layers * direct_.conv.output.positions(), least_positions));
   }
 
-  void correlate(const float* x, const T* dy, int64_t begin, int64_t end, float* sums) const {
+  void correlate(const float* x, const Layers<T>& dy, int64_t begin, int64_t end, float* sums) const {
     alignas(64) std::array<float, chunk_floats> staged{};
     std::fill_n(sums, direct_.taps * direct_.columns, 0.0F);
     direct_.for_each_chunk(begin, end, [&](int64_t first, std::span<const int64_t> positions) {
-      direct_.convert_rows(dy + first * direct_.channels, direct_.channels, staged.data(), direct_.columns,
-                           std::ssize(positions));
-      add_product({x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns}, sums);
+      stage(dy, first, std::ssize(positions), staged.data());
+      (pairs_ ? add_product_of_pairs : add_product)(
+          {x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns}, sums);
     });
+  }
+
+  void stage(const Layers<T>& dy, int64_t first, int64_t count, float* staged) const {
+    const int64_t positions = direct_.conv.output.positions();
+    const int64_t channels = direct_.channels;
+    for (int64_t done = 0; done < count;) {
+      const int64_t position = (first + done) % positions;
+      const int64_t run = channels == direct_.columns ? std::min(count - done, positions - position) : 1;
+      dy.copy((first + done) / positions, position * channels, staged + done * direct_.columns, run * channels);
+      done += run;
+    }
   }
 
   void add_up(std::byte* workspace, int64_t tasks, float* dweights) const {
@@ -154,18 +193,22 @@ class DirectBackwardWeights final : public Operator {
     });
   }
 
+  bool pairs_;
   DirectConv direct_;
   size_t workspace_bytes_;
 };
 
 }  // namespace
 
-bool suits_direct_conv(const Product& product, Precision precision) {
+bool suits_direct_conv(const Product& product, const OperatorOptions& options) {
   const auto* conv = std::get_if<ConvGeometry>(&product.geometry);
   if (!conv || product.direction == Direction::backward_data || conv->groups > 1) return false;
   if (conv->output.channels > most_direct_channels) return false;
-  // bf16 instructions take input channels in pairs, so only a lone channel gains nothing from them.
-  if (precision == Precision::bf16 && has_bf16_instructions()) return conv->input.channels == 1;
+  const bool pairs_samples =
+      product.direction == Direction::backward_weights && has_bf16_vectors() && largest_pass(options) % 2 == 0;
+  // oneDNN's bf16 instructions take input channels in pairs, so only a lone channel gains nothing from them.
+  if (options.precision == Precision::bf16 && has_bf16_instructions() && !pairs_samples)
+    return conv->input.channels == 1;
   return conv->input.channels <= 4;
 }
 

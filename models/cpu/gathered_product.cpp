@@ -2,14 +2,14 @@
 
 #include <array>
 
-#include "models/cpu/float_vector.hpp"
+#include "models/cpu/bf16_vectors.hpp"
 #include "models/cpu/vectors.hpp"
 
 namespace hpctrain::cpu {
 namespace {
 
 /// The sums of `height` rows and two vectors of columns, which stay in registers.
-template <int lanes, int height, bool adds>
+template <int lanes, int height, bool adds, bool pairs>
 void multiply_patch(const GatheredProduct& product, const int64_t* rows, const float* dense, float* result) {
   using Vector = FloatVector<lanes>;
   const int64_t columns = product.columns;
@@ -27,8 +27,8 @@ void multiply_patch(const GatheredProduct& product, const int64_t* rows, const f
     dense += columns;
 #pragma GCC unroll 8
     for (int r = 0; r < height; ++r) {
-      left_sums[r].values += left.values * values[r][term];
-      right_sums[r].values += right.values * values[r][term];
+      add_term<pairs>(left_sums[r], left, values[r][term]);
+      add_term<pairs>(right_sums[r], right, values[r][term]);
     }
   }
 #pragma GCC unroll 8
@@ -38,15 +38,15 @@ void multiply_patch(const GatheredProduct& product, const int64_t* rows, const f
   }
 }
 
-template <int lanes, int height, bool adds>
+template <int lanes, int height, bool adds, bool pairs = false>
 void multiply_rows(const GatheredProduct& product, size_t first, float* result) {
   for (; first + height <= product.rows.size(); first += height) {
     for (int64_t c = 0; c < product.columns; c += 2 * lanes) {
-      multiply_patch<lanes, height, adds>(product, &product.rows[first], product.dense + c,
-                                          result + first * product.columns + c);
+      multiply_patch<lanes, height, adds, pairs>(product, &product.rows[first], product.dense + c,
+                                                 result + first * product.columns + c);
     }
   }
-  if constexpr (height > 1) multiply_rows<lanes, height - 1, adds>(product, first, result);
+  if constexpr (height > 1) multiply_rows<lanes, height - 1, adds, pairs>(product, first, result);
 }
 
 template <bool adds>
@@ -59,5 +59,9 @@ void multiply(const GatheredProduct& product, float* result) {
 
 void write_product(const GatheredProduct& product, float* result) { multiply<false>(product, result); }
 void add_product(const GatheredProduct& product, float* result) { multiply<true>(product, result); }
+
+void add_product_of_pairs(const GatheredProduct& product, float* result) {
+  with_bf16_vectors([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, true, true>(product, 0, result); });
+}
 
 }  // namespace hpctrain::cpu

@@ -17,4 +17,7 @@ struct GatheredProduct {
 void write_product(const GatheredProduct& product, float* result);
 void add_product(const GatheredProduct& product, float* result);
 
+/// For a product whose floats each hold a pair of BFloat16 instead. It needs `has_bf16_vectors()`.
+void add_product_of_pairs(const GatheredProduct& product, float* result);
+
 }  // namespace hpctrain::cpu

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/error.hpp"
-#include "models/cpu/host_memory.hpp"
 #include "models/cpu/onednn_primitive.hpp"
 #include "models/cpu/parallel.hpp"
 #include "models/plan/conv_slices.hpp"
@@ -50,7 +49,7 @@ struct Route {
   Primitive product;
   std::optional<Primitive> reorder;  ///< of the weights, or of their gradient
   StandIn input, weights, output;
-  int weights_layout = 0;  ///< equal for routes that can share reordered weights
+  size_t reordered_weights = 0;  ///< their offset in the workspace
   /// oneDNN's bf16 weight gradient can multiply scratch memory that it never wrote by zero, so a NaN there would
   /// spread.
   bool clears_scratch = false;
@@ -61,12 +60,6 @@ struct Route {
     return {offset, static_cast<int64_t>(layout.get_size() / sizeof(float))};
   }
 };
-
-ConvGeometry as_conv(const Product& product) {
-  if (const auto* conv = std::get_if<ConvGeometry>(&product.geometry)) return *conv;
-  const auto& linear = std::get<LinearGeometry>(product.geometry);
-  return {.input = {linear.inputs}, .output = {linear.outputs}};
-}
 
 /// Whether a tensor is beyond all of oneDNN's kernels but its fp32 matrix product, which indexes with 64 bits.
 bool is_huge(const Product& product, int64_t samples) {
@@ -109,6 +102,7 @@ Route plan_route(const Product& product, int64_t samples, Precision precision, c
     route.output = route.reserve(route.product.layout(2));
   }
   if (adds || widens) route.weights = route.reserve(adds ? theirs : ours);
+  if (route.reorder && !adds) route.reordered_weights = route.reserve(theirs).offset;
   return route;
 }
 
@@ -131,21 +125,12 @@ class OneDnnProduct final : public Operator {
         calls_[samples].push_back({slice.input_offset, slice.output_offset, route_for(slice)});
       }
     }
-    size_t reordered_bytes = 0;
-    for (Route& route : routes_) {
-      const dnnl::memory::desc layout = route.product.layout(1);
-      const auto shares = [&](const Route& other) { return other.product.layout(1) == layout; };
-      route.weights_layout = static_cast<int>(std::ranges::find_if(routes_, shares) - routes_.begin());
-      if (route.reorder) reordered_bytes = std::max(reordered_bytes, layout.get_size());
-      workspace_bytes_ = std::max(workspace_bytes_, route.workspace_bytes);
-    }
-    if (product.direction != Direction::backward_weights) reordered_weights_ = allocate_pages(reordered_bytes);
+    for (const Route& route : routes_) workspace_bytes_ = std::max(workspace_bytes_, route.workspace_bytes);
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-    if (pass.new_weights) reordered_layout_.reset();
     const size_t bytes = activation_bytes(precision_);
     for (const Call& call : calls_.at(pass.samples)) {
       run_route(routes_[call.route], buffers.of<std::byte>(product_.input) + call.input_offset * bytes,
@@ -187,14 +172,12 @@ class OneDnnProduct final : public Operator {
     }
   }
 
-  const void* prepare_weights(Route& route, void* weights, std::byte* workspace) {
-    if (route.reorder && reordered_layout_ == route.weights_layout) return reordered_weights_.get();
+  static const void* prepare_weights(Route& route, void* weights, std::byte* workspace) {
     route.weights.widen(weights, workspace);
     const void* plain = route.weights.place_of(weights, workspace);
     if (!route.reorder) return plain;
-    route.reorder->run({plain, reordered_weights_.get()}, workspace);
-    reordered_layout_ = route.weights_layout;
-    return reordered_weights_.get();
+    route.reorder->run({plain, workspace + route.reordered_weights}, workspace);
+    return workspace + route.reordered_weights;
   }
 
   static void add_gradient(Route& route, const void* gradient, void* sum, std::byte* workspace) {
@@ -210,8 +193,6 @@ class OneDnnProduct final : public Operator {
   std::vector<ConvSlice> routed_;               ///< the slice that each route was planned for
   std::map<int64_t, std::vector<Call>> calls_;  ///< by pass size
   size_t workspace_bytes_ = 0;
-  Memory reordered_weights_;
-  std::optional<int> reordered_layout_;  ///< of `reordered_weights_`, while they are current
 };
 
 std::string describe_layer(const Product& product) {

@@ -17,7 +17,14 @@ class PaddedInput {
   size_t bytes(int64_t samples) const { return aligned_size(samples * samples_apart_ * sizeof(float)); }
 
   template <typename T>
-  void fill(const T* x, int64_t samples, float* padded) const;
+  void fill(const T* x, int64_t samples, float* padded) const {
+    fill_rows(samples, padded, [&](int64_t sample, int64_t first, float* to, int64_t count) {
+      convert(x + sample * conv_.input.elements() + first, to, count);
+    });
+  }
+  /// `copy(sample, first, to, count)` gives a run of a sample's elements.
+  template <typename Copy>
+  void fill_rows(int64_t samples, float* padded, const Copy& copy) const;
 
   /// One for each weight of an output channel, in their order.
   const std::vector<int64_t>& tap_offsets() const { return tap_offsets_; }
@@ -31,8 +38,8 @@ class PaddedInput {
   std::vector<int64_t> tap_offsets_;
 };
 
-template <typename T>
-void PaddedInput::fill(const T* x, int64_t samples, float* padded) const {
+template <typename Copy>
+void PaddedInput::fill_rows(int64_t samples, float* padded, const Copy& copy) const {
   const Extent& input = conv_.input.extent;
   const Extent& before = conv_.window.padding_before;
   const int64_t margin = before.w * pitch_.w;
@@ -44,7 +51,7 @@ void PaddedInput::fill(const T* x, int64_t samples, float* padded) const {
       const int64_t d = plane % extent_.d - before.d;
       const int64_t h = row % extent_.h - before.h;
       if (d < 0 || d >= input.d || h < 0 || h >= input.h) continue;
-      convert(x + ((plane / extent_.d * input.d + d) * input.h + h) * count, padded + row * pitch_.h + margin, count);
+      copy(plane / extent_.d, (d * input.h + h) * count, padded + row * pitch_.h + margin, count);
     }
   });
 }

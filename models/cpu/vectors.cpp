@@ -30,9 +30,13 @@ int vector_lanes() {
 
 bool has_bf16_instructions() { return onednn_may_use(dnnl_cpu_isa_avx512_core_bf16); }
 
+bool has_bf16_vectors() { return has_bf16_instructions() && !onednn_may_use(dnnl_cpu_isa_avx512_core_amx); }
+
 #else
 
 int vector_lanes() { return 4; }
+
+bool has_bf16_vectors() { return false; }
 
 bool has_bf16_instructions() {
 #if defined(HWCAP2_BF16) && DNNL_VERSION_MAJOR >= 3

@@ -17,6 +17,8 @@ int vector_lanes();
 
 /// Whether this CPU multiplies bf16 with instructions made for it, and oneDNN can use them.
 bool has_bf16_instructions();
+/// Whether those are AVX-512's, which our own kernels use too, and not the faster ones of a matrix unit.
+bool has_bf16_vectors();
 
 namespace detail {
 

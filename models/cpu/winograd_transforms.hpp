@@ -5,10 +5,11 @@
 
 // Winograd's F(2x2, 3x3). A 4x4 patch of the input and a 3x3 kernel each become a spectrum of 16 values, whose
 // products give a 2x2 tile of the output: 16 multiplications for 36. The coefficients are only 1 and 1/2, so it rounds
-// about as the plain sum does, which is not true of larger tiles.
+// about as the plain sum does, which is not true of larger tiles. With depth as a third axis it is 64 for 216.
 
 namespace hpctrain::cpu::winograd {
 
+/// Those of one plane.
 inline constexpr int frequencies = 16;
 
 /// Applies a transform of one axis along both.
@@ -65,5 +66,14 @@ struct ToKernelGradient {
     return {s[0] + middle, (s[1] - s[2]) * 0.5F, middle + s[3]};
   }
 };
+
+/// The transforms along depth, which go a plane at a time: how much each plane gives to each frequency. A kernel's
+/// gradient takes as much from each, and so does a tile of the output.
+inline constexpr std::array<std::array<float, 3>, 4> kernel_shares{
+    {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}}};
+inline constexpr std::array<std::array<float, 2>, 4> tile_shares{{{1, 0}, {1, 1}, {1, -1}, {0, -1}}};
+/// Only two of a patch's planes give to each frequency.
+inline constexpr std::array<std::array<int, 2>, 4> patch_planes{{{0, 2}, {1, 2}, {1, 2}, {1, 3}}};
+inline constexpr std::array<std::array<float, 2>, 4> patch_shares{{{1, -1}, {1, 1}, {-1, 1}, {1, -1}}};
 
 }  // namespace hpctrain::cpu::winograd

@@ -1,5 +1,6 @@
 #include <functional>
 
+#include "models/cpu/panel_product.hpp"
 #include "models/cpu/product.hpp"
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/geometries.hpp"
@@ -61,10 +62,14 @@ class ConvolutionKernels : public PrecisionTest {
     check(cpu::make_direct_conv, Direction::backward_weights, conv, pass_sizes);
   }
 
+  void check_weight_gradient(const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
+    check(cpu::make_weight_gradient, Direction::backward_weights, conv, pass_sizes);
+  }
+
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
-TEST_P(ConvolutionKernels, WinogradOverSeveralRoundsOfTiles) {
+TEST_P(ConvolutionKernels, WinogradOverSeveralBlocksOfTiles) {
   check_winograd(make_conv({32, {1, 8, 10}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 5});
 }
 
@@ -77,10 +82,22 @@ TEST_P(ConvolutionKernels, WinogradOfOddSizesAndAnyPadding) {
   check_winograd(make_conv({96, {1, 4, 3}, 2}, 64, uneven), {2});
 }
 
+TEST_P(ConvolutionKernels, WinogradIn3D) {
+  check_winograd(make_conv({32, {5, 6, 5}, 3}, 32, cubic_window(3, 3, 1, 1)), {2});
+  for (const int64_t padding : {0, 3}) {
+    Window window = cubic_window(3, 3, 1, 1);
+    window.padding_before.d = window.padding_after.d = padding;
+    check_winograd(make_conv({32, {4, 2, 2}, 3}, 64, window), {1});
+    window.kernel.d = 1;
+    check_winograd(make_conv({64, {3, 2, 3}, 3}, 32, window), {2});
+  }
+}
+
 TEST_P(ConvolutionKernels, DirectOverSeveralTasks) {
   check_direct(make_conv({1, {1, 27, 29}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 3});
   check_direct(make_conv({3, {1, 19, 30}, 2}, 113, cubic_window(2, 3, 1, 1)), {1});
   check_direct(make_conv({4, {6, 5, 7}, 3}, 20, cubic_window(3, 3, 1, 1)), {2});
+  check_direct(make_conv({2, {1, 5, 7}, 2}, 32, cubic_window(2, 3, 1, 1)), {4, 9});
 }
 
 TEST_P(ConvolutionKernels, DirectOfRandomWindows) {
@@ -88,6 +105,28 @@ TEST_P(ConvolutionKernels, DirectOfRandomWindows) {
     ConvGeometry conv = i < 6 ? draw_conv(draw_, 1 + i % 3) : draw_awkward_conv(draw_, 1 + i % 3);
     conv.groups = 1;
     check_direct(conv, {draw_.between(1, 3)});
+  }
+}
+
+TEST_P(ConvolutionKernels, WeightGradientOverSeveralBoxes) {
+  if (!cpu::has_panel_products(GetParam())) GTEST_SKIP() << "this CPU leaves the product to oneDNN";
+  // They are cut between samples, planes, rows and columns. Some meet only padding, and the last has
+  // several blocks of input channels.
+  check_weight_gradient(make_conv({48, {1, 15, 17}, 2}, 16, cubic_window(2, 2, 1, 1)), {1, 7});
+  check_weight_gradient(make_conv({16, {5, 19, 20}, 3}, 16, cubic_window(3, 2, 1, 0)), {2});
+  check_weight_gradient(make_conv({16, {1, 67, 70}, 2}, 16, cubic_window(2, 3, 2, 1)), {2});
+  check_weight_gradient(make_conv({16, {1, 1, 1100}, 1}, 32, cubic_window(1, 3, 1, 1100)), {1});
+  check_weight_gradient(make_conv({240, {1, 16, 16}, 2}, 32, cubic_window(2, 1, 1, 0)), {2});
+}
+
+TEST_P(ConvolutionKernels, WeightGradientOfRandomWindows) {
+  if (!cpu::has_panel_products(GetParam())) GTEST_SKIP() << "this CPU leaves the product to oneDNN";
+  for (int i = 0; i < 18; ++i) {
+    ConvGeometry conv = i < 6 ? draw_conv(draw_, 1 + i % 3) : draw_awkward_conv(draw_, 1 + i % 3);
+    conv.groups = 1;
+    conv.input.channels = draw_.one_of({16, 32, 48});
+    conv.output.channels = draw_.one_of({16, 32});
+    check_weight_gradient(conv, {draw_.between(1, 3)});
   }
 }
 

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/options.hpp"
+
+namespace hpctrain::cpu {
+
+inline constexpr int panel_channels = 16;
+
+/// Consecutive channels at one position. A word is a float, or a pair of BFloat16 whose products are summed.
+struct alignas(64) PanelLine {
+  std::array<float, panel_channels> words;
+};
+
+/// sums[r][c] += the sum over a box of positions of rows[r] * columns[c], for one panel of rows and several of columns.
+struct PanelProduct {
+  struct Walk {
+    const PanelLine* first;
+    std::array<int64_t, 4> steps;  ///< along each axis of the box
+  };
+
+  Walk rows, columns;
+  std::array<int64_t, 4> counts;  ///< each above zero
+  int64_t column_panels, column_panel_pitch;
+  float* sums;
+  int64_t sums_pitch;
+};
+
+/// Whether this CPU runs them, and has no faster instructions that only oneDNN uses.
+bool has_panel_products(Precision precision);
+
+/// T is float or BFloat16.
+template <typename T>
+void add_panel_product(PanelProduct product);
+
+}  // namespace hpctrain::cpu
