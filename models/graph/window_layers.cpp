@@ -83,9 +83,17 @@ int64_t unslide_axis(const LayerWords& words, int64_t input, int64_t extra, int 
   const int64_t stride = window.stride[axis];
   if (extra >= stride) {
     window.padding_after[axis] -= extra - stride + 1;
-    if (extra >= window.dilation[axis] || window.padding_after[axis] < 0) {
-      throw words.fault(fmt::format("has output_padding={} with stride={}", extra, stride),
-                        "Make the output padding less than the stride.");
+    if (extra >= window.dilation[axis]) {
+      throw words.fault(
+          fmt::format("has output_padding={} with stride={} and dilation={}", extra, stride, window.dilation[axis]),
+          "Make the output padding less than the stride.");
+    }
+    if (window.padding_after[axis] < 0) {
+      throw words.fault(
+          fmt::format("has output_padding={} with stride={} and padding={}", extra, stride,
+                      window.padding_before[axis]),
+          "Make the output padding less than the stride plus the padding. Unlike PyTorch, hpctrain needs that under "
+          "any dilation.");
     }
   }
   const double span = static_cast<double>(window.kernel[axis] - 1) * window.dilation[axis] + 1;

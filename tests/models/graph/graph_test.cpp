@@ -62,6 +62,7 @@ TEST(Graph, FaultsNameTheLineAndTheCure) {
   expect_refused("a: groupnorm 2", {"2 groups", "3x8x10"});
   expect_refused("a: deconv 2 padding=6", {"3x8x10", "2x-2x0"});
   expect_refused("a: deconv 2 stride=2 output_padding=2", {"output_padding=2"});
+  expect_refused("a: deconv 2 dilation=3 padding=1 output_padding=2", {"padding=1", "stride plus the padding"});
   expect_refused("a: deconv 2 padding=same", {"padding=same"});
   expect_refused("a: dropout 50", {"'50'", "from 0 to 1"});
   expect_refused("a: scale", {"lacks its factor"});
