@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "models/cuda/convolution_planner.hpp"
+#include "models/cuda/folding.hpp"
 #include "models/cuda/operators.hpp"
 #include "models/plan/conv_slices.hpp"
 
@@ -21,7 +22,14 @@ inline constexpr int64_t cudnn_element_limit = INT32_MAX;
 
 struct ConvolutionCall {
   ConvSlice slice;
-  ConvolutionProblem problem;  ///< the slice as cuDNN sees it, with any uneven padding made part of the input
+  std::optional<Folding> folding;
+  ConvolutionProblem
+      problem;  ///< the slice as cuDNN sees it: folded, and with any uneven padding made part of the input
+
+  /// Whether the problem's input lies otherwise in memory than the slice's.
+  bool copies_input() const;
+  /// Where the slice's input starts in the problem's, times `sign`.
+  Extent margin(int64_t sign) const;
 };
 
 /// A pass whose input or output has more than `element_limit` elements takes several calls of cuDNN.

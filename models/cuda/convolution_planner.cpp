@@ -1,260 +1,83 @@
 #include "models/cuda/convolution_planner.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <optional>
 
 #include "models/formulas/precision.hpp"
 
 namespace hpctrain::cuda {
 namespace {
 
-constexpr std::array<int64_t, 3> tensor_ids{'x', 'w', 'y'};
-
-/// cuDNN names the attributes of each of its three operations apart.
-struct OperationNames {
-  cudnnBackendDescriptorType_t type;
-  Descriptor::Name alpha, beta, convolution, input, weights, output;
-};
-
-OperationNames operation_names(ConvolutionResult result) {
-  switch (result) {
-    case ConvolutionResult::input_gradient:
-      return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY};
-    case ConvolutionResult::weight_gradient:
-      return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY};
-    case ConvolutionResult::output: break;
-  }
-  return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y};
-}
-
-/// cuDNN's engines are for two or three axes, so 1-D data gets a height of one.
-int cudnn_axes(const ConvGeometry& geometry) { return std::max(geometry.input.rank, 2); }
-
-/// cuDNN always lists the channels second. Only the strides say that they lie last.
-Descriptor describe_tensor(const ConvolutionProblem& problem, int64_t id, int64_t count, int64_t channels,
-                           const Extent& extent) {
-  std::vector<int64_t> sizes = spatial_sizes(extent, cudnn_axes(problem.geometry));
-  sizes.insert(sizes.begin(), {count, channels});
-  std::vector<int64_t> strides(sizes.size(), 1);
-  int64_t stride = channels;
-  for (size_t axis = sizes.size() - 1; axis >= 2; --axis) {
-    strides[axis] = stride;
-    stride *= sizes[axis];
-  }
-  strides[0] = stride;
-
-  Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-             problem.precision == Precision::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT);
-  tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes);
-  tensor.set(CUDNN_ATTR_TENSOR_STRIDES, strides);
-  tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);
-  tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, problem.alignment);
-  tensor.finalize();
-  return tensor;
-}
-
-Descriptor describe_window(const Window& window, int axes) {
-  Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
-  convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
-  convolution.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);
-  convolution.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{axes});
-  convolution.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, spatial_sizes(window.padding_before, axes));
-  convolution.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, spatial_sizes(window.padding_after, axes));
-  convolution.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, spatial_sizes(window.dilation, axes));
-  convolution.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, spatial_sizes(window.stride, axes));
-  convolution.finalize();
-  return convolution;
-}
-
-/// A graph of one convolution, with the descriptors that it is made of. cuDNN infers the groups from the channels.
-struct ConvolutionGraph {
-  ConvolutionGraph(const ConvolutionProblem& problem, const ConvGeometry& geometry, cudnnHandle_t handle)
-      : input(describe_tensor(problem, tensor_ids[0], problem.samples, geometry.input.channels, geometry.input.extent)),
-        weights(describe_tensor(problem, tensor_ids[1], geometry.output.channels,
-                                geometry.input.channels / geometry.groups, geometry.window.kernel)),
-        output(
-            describe_tensor(problem, tensor_ids[2], problem.samples, geometry.output.channels, geometry.output.extent)),
-        window(describe_window(geometry.window, cudnn_axes(geometry))),
-        operation(operation_names(problem.result).type) {
-    const OperationNames names = operation_names(problem.result);
-    operation.set(names.input, input);
-    operation.set(names.weights, weights);
-    operation.set(names.output, output);
-    operation.set(names.convolution, window);
-    operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F);
-    operation.set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
-    operation.finalize();
-    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
-    graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
-    graph.finalize();
-  }
-
-  Descriptor input, weights, output, window, operation;
-  Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
-};
-
-/// Engine configurations, the likeliest to be fast first.
-std::vector<Descriptor> suggested_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
-  heuristics.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-  const cudnnStatus_t status = heuristics.try_finalize();
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return {};
-  check(status, "cudnnBackendFinalize(heuristics)");
-  const int64_t count = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
-  return heuristics.read_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
-}
-
-bool rules_out(cudnnBackendNumericalNote_t note, const ConvolutionProblem& problem) {
-  switch (note) {
-    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
-    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: return true;
-    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return problem.deterministic;
-    // Tensor cores round floats to tf32, and the transforms lose digits too.
-    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-    case CUDNN_NUMERICAL_NOTE_FFT:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD: return problem.precision == Precision::fp32;
-    default: return false;
-  }
-}
-
-/// Nothing if the engine's numerics are unfit, or if it turns the problem down, and then `refusal` says why.
-std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, const ConvolutionProblem& problem,
-                                          cudnnHandle_t handle, std::string& refusal) {
-  const auto engine = engine_config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
-  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  notes.resize(engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes.data()));
-  if (std::ranges::any_of(notes, [&](auto note) { return rules_out(note, problem); })) return std::nullopt;
-
-  Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-  execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
-  execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine_config);
-  if (const cudnnStatus_t status = execution.try_finalize(); status != CUDNN_STATUS_SUCCESS) {
-    refusal = describe(status);
-    return std::nullopt;
-  }
-  int64_t bytes = 0;
-  execution.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
-  int64_t index = 0;
-  engine.at(0).read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &index);
-  return ConvolutionPlan{std::move(engine_config), std::move(execution), static_cast<size_t>(bytes), index,
-                         std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0};
-}
-
-/// Plans the fit engines in cuDNN's order until `enough(plans)`. Throws if there is none.
-template <typename Enough>
-std::vector<ConvolutionPlan> plan_engines(const ConvolutionProblem& problem, cudnnHandle_t handle,
-                                          const Enough& enough) {
-  const ConvolutionGraph convolution(problem, problem.geometry, handle);
-  std::vector<ConvolutionPlan> plans;
-  std::string refusal = "none has the precision and determinism asked for";
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (Descriptor& engine_config : suggested_engines(convolution.graph, mode)) {
-      std::optional<ConvolutionPlan> plan = try_engine(std::move(engine_config), problem, handle, refusal);
-      if (!plan) continue;
-      plans.push_back(std::move(*plan));
-      if (enough(plans)) return plans;
-    }
-  }
-  if (!plans.empty()) return plans;
-  throw Error(ExitCode::unavailable,
-              fmt::format("cuDNN has no engine for the convolution of {} samples from {} to {}: {}", problem.samples,
-                          to_string(problem.geometry.input), to_string(problem.geometry.output), refusal),
-              "Try train.deterministic = false, another train.precision, or a newer cuDNN.");
-}
-
-/// Enough to copy the tensors, or to split a sum, as fast engines do. Those for tensor cores fill the channels up to a
-/// multiple of eight by themselves.
-size_t reasonable_workspace(const ConvolutionProblem& problem) {
+/// With the channels filled up to a multiple of eight, as engines for tensor cores do by themselves.
+size_t tensor_bytes(const ConvolutionProblem& problem) {
   const ConvGeometry& geometry = problem.geometry;
   const auto filled = [](const Shape& shape) { return round_up(shape.channels, 8) * shape.positions(); };
-  const int64_t elements =
-      problem.samples * (filled(geometry.input) + filled(geometry.output)) + geometry.weight_count();
-  return (size_t{256} << 20) + 2 * elements * activation_bytes(problem.precision);
+  return (problem.samples * (filled(geometry.input) + filled(geometry.output)) + geometry.weight_count()) *
+         activation_bytes(problem.precision);
 }
 
-/// The first fit engine with a reasonable workspace, or else the one with the smallest.
-ConvolutionPlan choose_engine(const ConvolutionProblem& problem, cudnnHandle_t handle) {
-  const size_t reasonable = reasonable_workspace(problem);
-  auto plans =
-      plan_engines(problem, handle, [&](const auto& so_far) { return so_far.back().workspace_bytes <= reasonable; });
+/// With this many channels on both sides, ordinary cores are bound by arithmetic that tensor cores do ten times as
+/// fast. cuDNN's heuristics overlook that for some 1x1 kernels.
+bool suits_tensor_cores(const ConvolutionProblem& problem) {
+  const ConvGeometry& geometry = problem.geometry;
+  return problem.precision != Precision::fp32 && geometry.groups == 1 &&
+         std::min(geometry.input.channels, geometry.output.channels) >= 32;
+}
+
+/// The first engine with a reasonable workspace, or else the one with the smallest. Where tensor cores suit, one that
+/// uses them may come first from a little further down the list.
+ConvolutionPlan likeliest_engine(const ConvolutionEngines& engines, const ConvolutionProblem& problem) {
+  constexpr size_t looked_at_for_tensor_cores = 8;
+  // Enough to copy the tensors, or to split a sum, as fast engines do.
+  const size_t reasonable = (size_t{256} << 20) + 2 * tensor_bytes(problem);
+  const auto is_reasonable = [&](const ConvolutionPlan& plan) { return plan.workspace_bytes <= reasonable; };
+  const auto is_ideal = [&](const ConvolutionPlan& plan) {
+    return is_reasonable(plan) && (plan.uses_tensor_cores || !suits_tensor_cores(problem));
+  };
+  std::vector<ConvolutionPlan> plans = engines.candidates(problem, [&](const auto& so_far) {
+    return is_ideal(so_far.back()) ||
+           (so_far.size() >= looked_at_for_tensor_cores && std::ranges::any_of(so_far, is_reasonable));
+  });
+  if (is_ideal(plans.back())) return std::move(plans.back());
+  if (const auto first = std::ranges::find_if(plans, is_reasonable); first != plans.end()) return std::move(*first);
   return std::move(*std::ranges::min_element(plans, {}, &ConvolutionPlan::workspace_bytes));
 }
 
-/// cuDNN goes on suggesting engines for the cards that it has dropped, and fails only when one is run.
-void require_cudnn_for(const Gpu& gpu) {
-  const size_t version = cudnnGetVersion();
-  if (version < 91100 || gpu.major * 10 + gpu.minor >= 75) return;
-  throw Error(ExitCode::unavailable,
-              fmt::format("cuDNN {}.{} cannot run convolutions on {} (compute capability {}.{})", version / 10000,
-                          version / 100 % 100, gpu.name, gpu.major, gpu.minor),
-              "Use cuDNN 9.10 or an earlier 9 for CUDA 12, since cuDNN 9.11 starts at compute capability 7.5.");
+/// How much more workspace than the likeliest engine a faster one may take. It is set aside before any is timed, so
+/// that the memory plan holds whichever wins.
+size_t room_for_rivals(const ConvolutionProblem& problem) {
+  constexpr size_t split_sums = 64;
+  return std::min(size_t{256} << 20,
+                  2 * tensor_bytes(problem) + split_sums * sizeof(float) * problem.geometry.weight_count());
 }
 
-std::vector<int64_t> key_of(const ConvolutionProblem& problem) {
-  const auto& [input, output, window, groups] = problem.geometry;
-  std::vector<int64_t> key{static_cast<int64_t>(problem.result), static_cast<int64_t>(problem.precision)};
-  key.insert(key.end(), {problem.deterministic, problem.samples, problem.alignment});
-  key.insert(key.end(), {input.rank, input.channels, output.channels, groups});
-  for (const Extent& extent : {input.extent, output.extent, window.kernel, window.stride, window.dilation,
-                               window.padding_before, window.padding_after}) {
-    key.insert(key.end(), {extent.d, extent.h, extent.w});
-  }
-  return key;
-}
+bool is_refusal(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED; }
 
 }  // namespace
 
-ConvolutionPlanner::ConvolutionPlanner(const Queue& queue, Gpu gpu)
-    : gpu_(std::move(gpu)),
-      handle_(decltype(handle_)::make([](cudnnHandle_t* handle) { HPCTRAIN_CUDA_CHECK(cudnnCreate(handle)); })) {
-  HPCTRAIN_CUDA_CHECK(cudnnSetStream(handle_.get(), queue.stream));
+EngineChoice& ConvolutionPlanner::choose(const ConvolutionProblem& problem) {
+  std::string key = problem.key();
+  if (const auto known = choices_.find(key); known != choices_.end()) return known->second;
+  ConvolutionPlan plan = likeliest_engine(engines_, problem);
+  const size_t room = plan.workspace_bytes + (problem.deterministic ? 0 : room_for_rivals(problem));
+  return choices_.emplace(std::move(key), EngineChoice{problem, std::move(plan), room}).first->second;
 }
 
-const ConvolutionPlan& ConvolutionPlanner::plan(const ConvolutionProblem& problem) {
-  require_cudnn_for(gpu_);
-  std::vector<int64_t> key = key_of(problem);
-  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
-  return plans_.emplace(std::move(key), choose_engine(problem, handle_.get())).first->second;
-}
-
-std::vector<ConvolutionPlan> ConvolutionPlanner::candidates(const ConvolutionProblem& problem, size_t most) const {
-  return plan_engines(problem, handle_.get(), [&](const auto& so_far) { return so_far.size() >= most; });
-}
-
-Descriptor ConvolutionPlanner::bind(const ConvolutionAddresses& addresses) {
-  Descriptor binding(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  binding.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, tensor_ids);
-  binding.set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, tensor_ids.size(), addresses.data());
-  binding.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, addresses.back());
-  binding.finalize();
-  return binding;
-}
-
-void ConvolutionPlanner::execute(const ConvolutionPlan& plan, const Descriptor& binding) {
-  HPCTRAIN_CUDA_CHECK(cudnnBackendExecute(handle_.get(), plan.execution.get(), binding.get()));
+// Trying again is safe, as a convolution overwrites all of its result and none of its operands.
+void ConvolutionPlanner::execute(EngineChoice& choice, const Descriptor& binding) {
+  const cudnnStatus_t status = engines_.try_execute(choice.plan, binding);
+  if (!is_refusal(status)) return check(status, "cudnnBackendExecute");
+  const std::string refusal = describe(status);
+  const ConvolutionProblem& problem = choice.problem;
+  const auto runs = [&](const ConvolutionPlan& plan) {
+    if (plan.workspace_bytes > choice.workspace_room) return false;
+    const cudnnStatus_t next = engines_.try_execute(plan, binding);
+    if (!is_refusal(next)) check(next, "cudnnBackendExecute");
+    return next == CUDNN_STATUS_SUCCESS;
+  };
+  bool ran = false;
+  auto plans = engines_.candidates(problem, [&](const auto& so_far) { return ran = runs(so_far.back()); });
+  if (!ran) throw no_engine_for(problem, refusal);
+  choice.plan = std::move(plans.back());
 }
 
 }  // namespace hpctrain::cuda

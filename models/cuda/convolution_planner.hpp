@@ -1,57 +1,29 @@
 #pragma once
 
-#include <array>
 #include <map>
-#include <vector>
+#include <string>
 
-#include "core/options.hpp"
-#include "models/cuda/descriptor.hpp"
-#include "models/cuda/gpu.hpp"
-#include "models/plan/geometry.hpp"
+#include "models/cuda/convolution_engines.hpp"
+#include "models/cuda/convolution_timer.hpp"
 
 namespace hpctrain::cuda {
-
-/// Which of a convolution's three tensors is worked out from the other two.
-enum class ConvolutionResult { output, input_gradient, weight_gradient };
-
-/// One call of cuDNN.
-struct ConvolutionProblem {
-  ConvolutionResult result{};
-  ConvGeometry geometry;
-  int64_t samples = 0;
-  Precision precision{};
-  bool deterministic = true;
-  int64_t alignment = 0;  ///< of all three tensors, in bytes
-};
-
-struct ConvolutionPlan {
-  Descriptor engine_config;
-  Descriptor execution;
-  size_t workspace_bytes = 0;
-  int64_t engine = 0;  ///< cuDNN's number for it
-  bool uses_tensor_cores = false;
-};
-
-/// The input, the weights and the output, or their gradients, and then cuDNN's workspace.
-using ConvolutionAddresses = std::array<void*, 4>;
 
 /// Chooses cuDNN's engines, once for each problem however many layers pose it, and runs them on the device's stream.
 class ConvolutionPlanner {
  public:
-  ConvolutionPlanner(const Queue& queue, Gpu gpu);
+  ConvolutionPlanner(const Queue& queue, Gpu gpu) : engines_(queue, std::move(gpu)), timer_(queue, engines_) {}
 
-  /// It lasts as long as the planner. Throws ExitCode::unavailable if cuDNN has no fit engine for this card.
-  const ConvolutionPlan& plan(const ConvolutionProblem& problem);
-  /// The first `most` engines that `plan` may choose from, the likeliest to be fast first.
-  std::vector<ConvolutionPlan> candidates(const ConvolutionProblem& problem, size_t most) const;
+  /// By cuDNN's heuristics. It lasts as long as the planner. Throws ExitCode::unavailable if there is no fit engine.
+  EngineChoice& choose(const ConvolutionProblem& problem);
+  /// An engine may turn the problem down only now. The next one then takes its place.
+  void execute(EngineChoice& choice, const Descriptor& binding);
 
-  static Descriptor bind(const ConvolutionAddresses& addresses);
-  void execute(const ConvolutionPlan& plan, const Descriptor& binding);
+  ConvolutionTimer& timer() { return timer_; }
 
  private:
-  Gpu gpu_;
-  Handle<cudnnHandle_t, cudnnDestroy> handle_;
-  std::map<std::vector<int64_t>, ConvolutionPlan> plans_;
+  ConvolutionEngines engines_;
+  std::map<std::string, EngineChoice> choices_;
+  ConvolutionTimer timer_;
 };
 
 }  // namespace hpctrain::cuda

@@ -115,6 +115,8 @@ class GpuDevice final : public CudaDevice {
     return std::visit([&](const auto& kind) { return operator_for(kind, context); }, step);
   }
 
+  void choose_fastest(RankGroup& ranks) override { planner_.timer().choose_fastest(ranks); }
+
   std::unique_ptr<Fence> make_fence() override { return std::make_unique<EventFence>(stream()); }
 
   std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) override {

@@ -58,6 +58,12 @@ int64_t Descriptor::read(Name name, cudnnBackendAttributeType_t type, int64_t ca
   return count;
 }
 
+int64_t Descriptor::read_number(Name name) const {
+  int64_t number = 0;
+  read(name, CUDNN_TYPE_INT64, 1, &number);
+  return number;
+}
+
 std::vector<Descriptor> Descriptor::read_descriptors(Name name, cudnnBackendDescriptorType_t type,
                                                      int64_t capacity) const {
   // cuDNN fills in descriptors that the caller has made.

@@ -20,6 +20,15 @@ __global__ void __launch_bounds__(block_threads) accumulate_kernel(int64_t count
   }
 }
 
+template <typename T>
+__global__ void __launch_bounds__(block_threads) noise_kernel(int64_t count, void* values) {
+#pragma unroll 1
+  for (int64_t index = grid_thread(); index < count; index += grid_threads()) {
+    const auto scattered = static_cast<int32_t>(static_cast<uint32_t>(index) * 0x9e3779b9U);
+    static_cast<T*>(values)[index] = static_cast<T>(static_cast<float>(scattered) * 0x1p-31F);
+  }
+}
+
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads)
     resize_kernel(Shape from_shape, const void* from, Extent shift, Layout packs, int64_t count, void* to) {
@@ -55,6 +64,11 @@ void accumulate(const Queue& queue, Precision precision, int64_t count, const vo
   visit_pack(precision, pack_width(precision, count), [&]<typename T, int N>(Pack<T, N>) {
     launch(accumulate_kernel<T, N>, "accumulate_kernel", queue, flat_grid(queue, count / N), count, terms, totals);
   });
+}
+
+void fill_with_noise(const Queue& queue, Precision precision, int64_t count, void* values) {
+  launch(precision == Precision::bf16 ? noise_kernel<BFloat16> : noise_kernel<float>, "noise_kernel", queue,
+         flat_grid(queue, count), count, values);
 }
 
 void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,

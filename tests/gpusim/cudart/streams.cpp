@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tests/gpusim/cudart/entry.hpp"
+#include "tests/gpusim/device/clock.hpp"
 #include "tests/gpusim/device/stream.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
@@ -138,7 +139,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     if (event->context != found.context) return cudaErrorInvalidResourceHandle;
     if (event->timed) {
       event->time = std::make_shared<CUevent_st::Time>();
-      work.run = [time = event->time] { *time = std::chrono::steady_clock::now(); };
+      work.run = [time = event->time] { *time = gpusim::device_time(); };
     }
     gpusim::enqueue(found, std::move(work));
     event->mark = found.end();

@@ -52,7 +52,7 @@ void keep_children(Record& record, Record::Name name, const void* values, int64_
     record.children[name].push_back(child);
     if (child->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) record.graph = child;
     if (child->graph) record.graph = child->graph;
-    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) record.tensor_cores = gpusim::uses_tensor_cores(descriptor);
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) record.engine = gpusim::engine_of(descriptor);
   }
 }
 

@@ -1,6 +1,10 @@
 #include <algorithm>
+#include <utility>
 
 #include "tests/gpusim/cudnn/record.hpp"
+#include "tests/gpusim/device/clock.hpp"
+#include "tests/gpusim/device/machine.hpp"
+#include "tests/gpusim/device/trace.hpp"
 #include "tests/gpusim/math/convolution.hpp"
 
 namespace gpusim {
@@ -98,6 +102,26 @@ Operand bind_tensor(const char* name, const Record& record, const Record& pack, 
   return {name, tensor.data, elements * bytes_of(tensor.type)};
 }
 
+/// Nothing if the engine refuses to run.
+std::optional<int> made_up_milliseconds(std::int64_t engine) {
+  const auto& times = machine().engine_times;
+  if (times.empty()) return 0;
+  const auto named = times.find(std::to_string(engine));
+  return named != times.end() ? named->second : times.at("other");
+}
+
+void trace_engine(const Record& operation, const OperationKind& kind, std::int64_t engine) {
+  if (machine().engine_times.empty()) return;
+  std::string problem = std::array{"y", "dx", "dw"}[static_cast<int>(kind.direction)];
+  for (const Record::Name name : {kind.x, kind.w, kind.y}) {
+    char separator = ':';
+    for (const std::int64_t size : operation.child(name).list(CUDNN_ATTR_TENSOR_DIMENSIONS)) {
+      problem += std::exchange(separator, 'x') + std::to_string(size);
+    }
+  }
+  trace("engines", problem + ' ' + std::to_string(engine));
+}
+
 }  // namespace
 
 cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, const Record& pack,
@@ -109,7 +133,7 @@ cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, cons
   if (uid(kind.x) == uid(kind.w) || uid(kind.x) == uid(kind.y) || uid(kind.w) == uid(kind.y)) {
     violation("%s has two tensors with one UID", kind.call);
   }
-  Convolution c = read_convolution(operation, kind, plan.tensor_cores);
+  Convolution c = read_convolution(operation, kind, plan.engine.tensor_cores);
   std::vector<Operand> tensors{bind_tensor("y", operation.child(kind.y), pack, c.y),
                                bind_tensor("x", operation.child(kind.x), pack, c.x),
                                bind_tensor("w", operation.child(kind.w), pack, c.w)};
@@ -120,8 +144,15 @@ cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, cons
 
   const std::int64_t workspace = workspace_bytes == 0 ? 0 : pack.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   if (workspace % 16 != 0) violation("%s is given a workspace that is not aligned to 16 bytes", kind.call);
+  const std::optional<int> milliseconds = made_up_milliseconds(plan.engine.number);
+  if (!milliseconds) return CUDNN_STATUS_NOT_SUPPORTED;
+  trace_engine(operation, kind, plan.engine.number);
   enqueue_library_call(handle, kind.call, std::move(tensors), result,
-                       {"the workspace", as_pointer(workspace), workspace_bytes}, [c] { convolve(c); });
+                       {"the workspace", as_pointer(workspace), workspace_bytes},
+                       [c, time = std::chrono::milliseconds(*milliseconds)] {
+                         convolve(c);
+                         spend_time(time);
+                       });
   return CUDNN_STATUS_SUCCESS;
 }
 

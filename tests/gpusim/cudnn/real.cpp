@@ -62,7 +62,7 @@ cudnnBackendDescriptor_t simulated_device() {
   return device;
 }
 
-bool uses_tensor_cores(cudnnBackendDescriptor_t configuration) {
+EngineFacts engine_of(cudnnBackendDescriptor_t configuration) {
   const auto get = [](auto... arguments) { return GPUSIM_REAL(cudnnBackendGetAttribute)(arguments...); };
   cudnnBackendDescriptor_t engine = make_real(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
@@ -72,8 +72,11 @@ bool uses_tensor_cores(cudnnBackendDescriptor_t configuration) {
   require_success(
       get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, std::size(notes), &count, notes),
       "give an engine's notes");
+  EngineFacts facts{.tensor_cores = std::count(notes, notes + count, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) != 0};
+  require_success(get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &facts.number),
+                  "give an engine's number");
   GPUSIM_REAL(cudnnBackendDestroyDescriptor)(engine);
-  return std::count(notes, notes + count, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) != 0;
+  return facts;
 }
 
 }  // namespace gpusim

@@ -22,7 +22,12 @@ cudnnStatus_t describe_simulated_device(cudnnBackendDescriptor_t description);
 /// A finalised description of the simulated card. With it the real library plans without a driver.
 cudnnBackendDescriptor_t simulated_device();
 
-/// Whether the engine of a finalised configuration uses tensor cores, which for fp32 data means TF32.
-bool uses_tensor_cores(cudnnBackendDescriptor_t configuration);
+struct EngineFacts {
+  int64_t number = 0;
+  bool tensor_cores = false;  ///< For fp32 data they mean TF32.
+};
+
+/// Of a finalised configuration.
+EngineFacts engine_of(cudnnBackendDescriptor_t configuration);
 
 }  // namespace gpusim

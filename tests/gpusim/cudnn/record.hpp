@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "tests/gpusim/cudnn/real.hpp"
 #include "tests/gpusim/device/library_handle.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
@@ -17,7 +18,7 @@ struct Record {
 
   cudnnBackendDescriptorType_t type;
   bool finalized = false;
-  bool tensor_cores = false;                          ///< Of a plan.
+  EngineFacts engine{};                               ///< Of a plan.
   std::map<Name, std::vector<std::int64_t>> numbers;  ///< Enumerations and pointers too.
   std::map<Name, double> scales;
   std::map<Name, std::vector<std::shared_ptr<const Record>>> children;

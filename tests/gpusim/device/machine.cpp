@@ -77,6 +77,15 @@ Injection read_injection(const Option& option) {
           what.choice<Fault>("none|fail|full|hang|die|stall|late|wrong")};
 }
 
+void set_engine_times(const Option& option, Machine& result) {
+  result.engine_times = {{"other", 10}};
+  for (const std::string& item : split(option.value, ',')) {
+    const auto [engine, time] = Option{option.key, item}.cut('=');
+    auto& milliseconds = result.engine_times[engine.value] = std::nullopt;
+    if (time.value != "refuse") milliseconds = option.number_below(time.value, 1 << 20, "ENGINE=MS or ENGINE=refuse");
+  }
+}
+
 bool apply_to_cards(const Option& option, std::vector<Gpu>& gpus) {
   const std::map<std::string, bool Gpu::*> marks{{"busy", &Gpu::busy},
                                                  {"prohibited", &Gpu::prohibited},
@@ -114,6 +123,8 @@ void apply_option(const Option& option, Machine& result) {
     result.nvml = option.choice<NvmlQuirk>("normal|missing|mismatched|reversed|unfiltered");
   } else if (option.key == "fault") {
     result.injections.push_back(read_injection(option));
+  } else if (option.key == "engine-times") {
+    set_engine_times(option, result);
   } else if (option.key == "threads") {
     result.threads = option.choice<ThreadOrder>("forward|reverse|alternate");
   } else if (option.key == "copies") {

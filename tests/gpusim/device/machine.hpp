@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -57,6 +58,8 @@ struct Machine {
   std::string trace;  ///< The folder of the trace, or empty.
   ThreadOrder threads = ThreadOrder::alternate;
   CopyTiming copies = CopyTiming::mixed;
+  /// The milliseconds of each cuDNN engine by its number, or of any `other`. Nothing for one that refuses to run.
+  std::map<std::string, std::optional<int>> engine_times;
 };
 
 const Machine& machine();

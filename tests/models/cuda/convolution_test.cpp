@@ -53,14 +53,57 @@ TEST_P(CudnnConvolutions, ASampleTooLargeForOneCallIsSplit) {
   for (int i = 0; i < 6; ++i) check_in_calls_of(1, draw_awkward_conv(draw_, 1 + i % 3), 2);
 }
 
+bool folds(const ConvGeometry& geometry) { return cuda::fold_narrow_input(geometry).has_value(); }
+
+class FoldedConvolutions : public CudnnConvolutions {};
+
+TEST_P(FoldedConvolutions, FirstLayersAreRight) {
+  for (const ConvGeometry& geometry : {make_conv({3, {1, 10, 16}, 2}, 8, cubic_window(2, 7, 2, 3)),
+                                       make_conv({4, {3, 4, 6}, 3}, 4, cubic_window(3, 3, 1, 1)),
+                                       make_conv({1, {1, 1, 64}, 1}, 3, cubic_window(1, 3, 1, 1))}) {
+    ASSERT_TRUE(folds(geometry));
+    check_in_calls_of(cuda::cudnn_element_limit, geometry, 3);
+    check_in_calls_of(400, geometry, 2);
+  }
+}
+
+TEST_P(FoldedConvolutions, AnyWindowAndWidthIsRight) {
+  for (int checked = 0; checked < 60;) {
+    ConvGeometry drawn = draw_awkward_conv(draw_, 1 + checked % 3);
+    drawn.input.channels = draw_.between(1, 4);
+    drawn.input.extent.w += draw_.between(0, 16);
+    // Only at such strides is the weight gradient folded too.
+    if (checked % 2 == 0) drawn.window.stride.w = draw_.between(1, 2) * (cuda::folded_channels / drawn.input.channels);
+    const ConvGeometry geometry = make_conv(drawn.input, draw_.between(1, 5), drawn.window);
+    if (!folds(geometry)) continue;
+    check_in_calls_of(cuda::cudnn_element_limit, geometry, 2);
+    ++checked;
+  }
+}
+
+TEST(CudnnVersions, FaultyEnginesAreShunnedOnlyWhereTheyAreFaulty) {
+  const auto faulty = [](int64_t engine, ConvolutionResult result, int rank, int major, size_t version) {
+    return cuda::is_faulty(engine, {.result = result, .geometry = {.input = {.rank = rank}}}, {.major = major},
+                           version);
+  };
+  EXPECT_TRUE(faulty(23, ConvolutionResult::output, 3, 9, 91002));
+  EXPECT_FALSE(faulty(23, ConvolutionResult::output, 3, 9, 91500));
+  EXPECT_TRUE(faulty(23, ConvolutionResult::input_gradient, 3, 9, 91900));
+  EXPECT_FALSE(faulty(23, ConvolutionResult::input_gradient, 2, 9, 91900));
+  EXPECT_TRUE(faulty(5, ConvolutionResult::output, 2, 8, 92301));
+  EXPECT_FALSE(faulty(5, ConvolutionResult::output, 2, 8, 92400));
+  EXPECT_TRUE(faulty(63, ConvolutionResult::weight_gradient, 2, 12, 92300));
+  EXPECT_FALSE(faulty(58, ConvolutionResult::output, 2, 9, 92300));
+}
+
 TEST(CudnnVersions, ACardThatCudnnHasDroppedIsRefusedBeforeAnythingRuns) {
   if (cudnnGetVersion() < 91100) GTEST_SKIP() << "this cuDNN still runs on Volta";
   const auto plan_for = [](const cuda::Gpu& gpu) {
     cuda::ConvolutionPlanner planner({dynamic_cast<cuda::CudaDevice&>(device()).stream(), 1}, gpu);
-    planner.plan({.geometry = make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)),
-                  .samples = 1,
-                  .precision = Precision::fp32,
-                  .alignment = 32});
+    planner.choose({.geometry = make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)),
+                    .samples = 1,
+                    .precision = Precision::fp32,
+                    .alignment = 32});
   };
   EXPECT_NO_THROW(plan_for({.name = "Tesla T4", .major = 7, .minor = 5}));
   try {
@@ -75,6 +118,7 @@ TEST(CudnnVersions, ACardThatCudnnHasDroppedIsRefusedBeforeAnythingRuns) {
 
 INSTANTIATE_TEST_SUITE_P(, CudnnConvolutions, testing::Values(Precision::fp32, Precision::tf32, Precision::bf16),
                          PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, FoldedConvolutions, testing::Values(Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::test

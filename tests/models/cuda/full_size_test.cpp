@@ -1,5 +1,4 @@
 // These only plan, so the sizes can be those of real runs.
-#include <iostream>
 #include <set>
 
 #include "models/formulas/precision.hpp"
@@ -49,14 +48,16 @@ class FullSizes : public PrecisionTest {
     const size_t tensors =
         activation_bytes(GetParam()) * samples * (filled_up(step.geometry.input) + filled_up(step.geometry.output));
     EXPECT_LE(make_convolution(step, context)->workspace_bytes(), (size_t{400} << 20) + 2 * tensors);
-    for (const auto& [slice, problem] : convolution_calls(step, context.options, samples)) {
-      EXPECT_LE(problem.samples * std::max(problem.geometry.input.elements(), problem.geometry.output.elements()),
-                INT32_MAX);
-      const cuda::ConvolutionPlan& chosen = context.planner.plan(problem);
-      if (GetParam() != Precision::bf16 || chosen.uses_tensor_cores) continue;
-      std::cout << name << ": cuDNN prefers engine " << chosen.engine << ", without tensor cores\n";
-      EXPECT_TRUE(
-          std::ranges::any_of(context.planner.candidates(problem, 8), &cuda::ConvolutionPlan::uses_tensor_cores));
+    for (const auto& [slice, folding, problem] : convolution_calls(step, context.options, samples)) {
+      const auto& [input, output, window, groups] = problem.geometry;
+      EXPECT_LE(problem.samples * std::max(input.elements(), output.elements()), INT32_MAX);
+      const cuda::ConvolutionPlan& chosen = context.planner.choose(problem).plan;
+      if (GetParam() == Precision::bf16 && std::min(input.channels, output.channels) >= 32) {
+        EXPECT_TRUE(chosen.uses_tensor_cores) << "engine " << chosen.name;
+      }
+      if (input.rank == 3 && step.result == ConvolutionResult::input_gradient) {
+        EXPECT_NE(chosen.engine, 23) << "it gives wrong results";
+      }
     }
   }
 
@@ -82,6 +83,20 @@ TEST_P(FullSizes, SamplesOfMoreThan2To31Elements) {
   check(make_conv({32, {512, 512, 512}, 3}, 32, cubic_window(3, 3, 1, 1)), 2);
   check(make_conv({64, {1, 9001, 9001}, 2}, 128, cubic_window(2, 2, 2, 0)), 1);
   check(make_conv({16, {1, 1, 3000000000}, 1}, 16, cubic_window(1, 5, 1, 2)), 1);
+}
+
+TEST(FirstLayers, AreNotFilledUpToEightChannels) {
+  SmallGpu gpu;
+  const auto workspace_mib = [&](ConvolutionResult result, const ConvGeometry& geometry, int64_t samples) {
+    return make_convolution({result, geometry}, gpu.context(Precision::bf16, samples, samples))->workspace_bytes() >>
+           20;
+  };
+  // Filled up, they would take 196 and 256 MiB. Three channels are still copied, as four.
+  const ConvGeometry stem = make_conv({3, {1, 224, 224}, 2}, 64, cubic_window(2, 7, 2, 3));
+  EXPECT_LT(workspace_mib(ConvolutionResult::output, stem, 256), 120U);
+  EXPECT_LT(workspace_mib(ConvolutionResult::weight_gradient, stem, 256), 120U);
+  const ConvGeometry volume = make_conv({4, {128, 128, 128}, 3}, 32, cubic_window(3, 3, 1, 1));
+  EXPECT_LT(workspace_mib(ConvolutionResult::output, volume, 8), 20U);
 }
 
 INSTANTIATE_TEST_SUITE_P(, FullSizes, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
