@@ -17,6 +17,7 @@ struct PointwiseInputs {
         weight(buffers.of<const float>(step.weight)),
         bias(buffers.of<const float>(step.bias)),
         running(buffers.of<const float>(step.running)),
+        input_bias(buffers.of<const float>(step.input_bias)),
         statistics(buffers.of<float>(step.statistics)) {}
 
   float* means_of(int64_t group) const { return statistics + group * 2 * formula.shape.channels; }
@@ -30,7 +31,7 @@ struct PointwiseInputs {
 
   const Pointwise& formula;
   const T *x, *residual;
-  const float *weight, *bias, *running;
+  const float *weight, *bias, *running, *input_bias;
   float* statistics;
 };
 
@@ -48,6 +49,7 @@ struct AffineColumns {
       for (int64_t c = 0; c < count; ++c) scale[c] = in.weight[first + c] * inverse_stds[c];
     } else if (affine == Affine::running_norm) {
       std::copy_n(in.running + first, count, mean.data());
+      for (int64_t c = 0; in.input_bias && c < count; ++c) mean[c] -= in.input_bias[first + c];
       const float* variances = in.running + in.formula.shape.channels + first;
       for (int64_t c = 0; c < count; ++c) scale[c] = in.weight[first + c] / std::sqrt(variances[c] + in.formula.eps);
     } else {
@@ -65,23 +67,40 @@ struct AffineColumns {
   Columns<float> mean, scale, shift;
 };
 
-/// Calls `use(column, z)` with the activation's input along the row that starts at element `at`. Both directions get
-/// it from here, so that they agree on its sign.
-template <typename T, typename Use>
-void for_each_activation_input(const PointwiseInputs<T>& in, const AffineColumns& affine, int64_t at, int64_t width,
-                               const Use& use) {
-  const T* x = in.x + at;
-  const auto transformed = [&](int64_t i) {
-    return (static_cast<float>(x[i]) - affine.mean[i]) * affine.scale[i] + affine.shift[i];
-  };
-  if (in.residual) {
-    const T* residual = in.residual + at;
-    HPCTRAIN_INDEPENDENT
-    for (int64_t i = 0; i < width; ++i) use(i, transformed(i) + static_cast<float>(residual[i]));
-  } else {
-    HPCTRAIN_INDEPENDENT
-    for (int64_t i = 0; i < width; ++i) use(i, transformed(i));
+/// A Pointwise for one strip. Both directions get the activation's input from here, so that they agree on its sign.
+template <typename T, int lanes>
+struct StripFormula {
+  StripFormula(const PointwiseInputs<T>& in, const AffineColumns& columns, const Strip<lanes>& where)
+      : strip(where),
+        x(in.x),
+        residual(in.residual),
+        piecewise(in.formula),
+        mean(where.of(columns.mean)),
+        scale(where.of(columns.scale)),
+        shift(where.of(columns.shift)) {}
+
+  /// Zero where x is not read.
+  Floats<lanes> centred(int64_t at) const { return x ? strip.load(x + at) - mean : Floats<lanes>{}; }
+
+  Floats<lanes> activation_input(int64_t at, const Floats<lanes>& centred_x) const {
+    const Floats<lanes> z = centred_x * scale + shift;
+    return residual ? z + strip.load(residual + at) : z;
   }
-}
+  void write_activation_inputs(typename Strip<lanes>::Rows& inputs) const {
+    strip.for_each_row([&](int64_t row, int64_t at) { strip.set(inputs, row, activation_input(at, centred(at))); });
+  }
+
+  /// As Piecewise has it.
+  Floats<lanes> times_slope(const Floats<lanes>& z, const Floats<lanes>& value) const {
+    const Floats<lanes> zeros{};
+    if (piecewise.cuts) return if_at_most<lanes>(z, zeros, zeros, value);
+    return if_at_most<lanes>(z, zeros, value * piecewise.below, value * piecewise.above);
+  }
+
+  Strip<lanes> strip;
+  const T *x, *residual;
+  Piecewise piecewise;
+  Floats<lanes> mean, scale, shift;
+};
 
 }  // namespace hpctrain::cpu

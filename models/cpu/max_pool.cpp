@@ -1,21 +1,15 @@
-#include <array>
+#include "models/cpu/max_pool.hpp"
 
+#include <array>
+#include <span>
+
+#include "models/cpu/lanes.hpp"
 #include "models/cpu/operators.hpp"
-#include "models/cpu/parallel.hpp"
 
 namespace hpctrain::cpu {
 namespace {
 
-/// That a window covers an input position, seen from either side: the element at which the other side's channels
-/// start, and the position's place in the window.
-struct PoolLink {
-  int64_t offset;
-  PoolChoice choice;
-};
-
-PoolLink operator+(const PoolLink& a, const PoolLink& b) {
-  return {a.offset + b.offset, static_cast<PoolChoice>(a.choice + b.choice)};
-}
+PoolLink operator+(const PoolLink& a, const PoolLink& b) { return {a.offset + b.offset, a.choice + b.choice}; }
 
 /// The links of an index along one axis. A position's are all the sums of one link from each of its three indices.
 struct Links {
@@ -37,9 +31,6 @@ struct PoolAxis {
   }
 
   Cell cell_of(int64_t input) const { return {(input + padding) / stride, (input + padding) % stride}; }
-  Cell after(const Cell& cell) const {
-    return cell.rest + 1 < stride ? Cell{cell.strides, cell.rest + 1} : Cell{cell.strides + 1, 0};
-  }
 
   Links of_input(const Cell& cell) const {
     const int64_t windows = whole_strides + (cell.rest < kernel - whole_strides * stride ? 1 : 0);
@@ -48,9 +39,7 @@ struct PoolAxis {
             std::min(others, cell.strides + 1) - begin};
   }
 
-  PoolLink link(int64_t other, int64_t tap) const {
-    return {other * pitch, static_cast<PoolChoice>(tap * choice_pitch)};
-  }
+  PoolLink link(int64_t other, int64_t tap) const { return {other * pitch, static_cast<uint32_t>(tap * choice_pitch)}; }
 
   int64_t kernel, stride, padding, whole_strides;
   int64_t others;  ///< the length on the side that links lead to
@@ -85,184 +74,218 @@ void for_each_link(const Links& ds, const Links& hs, const Links& ws, const Use&
   }
 }
 
-/// Calls `body(sample, d, h, element)` for each row of a pass, vectorised and in parallel.
+/// Calls `body(sample, d, h, element, all lanes)` for each row of a pass, in parallel. A row's work is `elements`.
 template <typename Body>
-void for_each_pool_row(const Shape& shape, int64_t samples, const Body& body) {
+void for_each_pool_row(const Shape& shape, int64_t samples, int64_t elements, const Body& body) {
   const Extent& extent = shape.extent;
-  const int64_t row_elements = extent.w * shape.channels;
-  for_each_block(samples * extent.d * extent.h, items_in_task(row_elements), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t plane = row / extent.h;
-      body(plane / extent.d, plane % extent.d, row % extent.h, row * row_elements);
-    }
+  for_each_with_lanes(samples * extent.d * extent.h, items_in_task(elements), [&](int64_t row, auto all) {
+    const int64_t plane = row / extent.h;
+    body(plane / extent.d, plane % extent.d, row % extent.h, row * extent.w * shape.channels, all);
   });
 }
 
-/// For a value that came from a T, and so needs no rounding.
-template <typename T>
-T narrow_exactly(float value) {
-  if constexpr (std::is_same_v<T, float>) {
-    return value;
-  } else {
-    T narrow;
-    narrow.bits = static_cast<uint16_t>(bits_of(value) >> 16);
-    return narrow;
+/// Cuts a row of `length` windows into runs that stay in the nearest cache, and those into registers of channels. It
+/// calls `body(begin, end, first channel, lanes)` for each.
+template <int lanes, typename Body>
+void for_each_run(int64_t length, int64_t channels, Lanes<lanes> all, const Body& body) {
+  const int64_t run = std::max<int64_t>(2, 512 / channels);
+  for (int64_t begin = 0; begin < length; begin += run) {
+    for (int64_t c = 0; c < channels; c += lanes)
+      body(begin, std::min(length, begin + run), c, all.first(channels - c));
   }
 }
 
 template <typename T>
-class MaxPooler final : public Operator {
- public:
-  explicit MaxPooler(const MaxPoolForward& step)
-      : step_(step), axes_(axes_leading_to(step.geometry.input, step.geometry.window)) {}
-
-  void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
-    const T* x = buffers.of<const T>(step_.x);
-    T* y = buffers.of<T>(step_.y);
-    auto* choices = buffers.of<PoolChoice>(step_.choices);
-    for_each_pool_row(step_.geometry.output, pass.samples, [&](int64_t sample, int64_t d, int64_t h, int64_t at) {
-      const T* input = x + sample * step_.geometry.input.elements();
-      if (choices) return pool_row<true>(input, d, h, y + at, choices + at);
-      pool_row<false>(input, d, h, y + at, nullptr);
-    });
+struct RowPicker {
+  template <int lanes>
+  void pick(int64_t sample, int64_t d, int64_t h, int64_t at, Lanes<lanes> all) const {
+    const int64_t channels = geometry.input.channels;
+    const PoolAxis along = axes[2];
+    const Links ds = axes[0].of_output(d);
+    const Links hs = axes[1].of_output(h);
+    // The windows that lie wholly on the input.
+    const bool whole_rows = ds.count == axes[0].kernel && hs.count == axes[1].kernel;
+    const int64_t last_origin = whole_rows ? along.others - along.kernel : -1;
+    const int64_t row_offset = ds.first.offset + hs.first.offset;
+    const std::span<const PoolLink> rest = whole_window.subspan(1);
+    for_each_run(
+        geometry.output.extent.w, channels, all, [&](int64_t begin, int64_t end, int64_t c, Lanes<lanes> part) {
+          const Floats<lanes> direction = weight ? part.load(weight + c) : Floats<lanes>{} + 1;
+          const T* input = x + sample * geometry.input.elements() + c;
+          T* const output = y + at + c;
+          PoolChoice* const chosen = choices ? choices + at + c : nullptr;
+          for (int64_t w = begin; w < end; ++w) {
+            Floats<lanes> best;
+            Words<lanes> choice{};
+            const auto challenge = [&](const T* values, uint32_t place) {
+              const Floats<lanes> value = part.load(values);
+              Instructions<lanes>::challenge((value - best) * direction, value, all_of<lanes>(place), best, choice);
+            };
+            if (const int64_t origin = w * along.stride - along.padding; origin >= 0 && origin <= last_origin)
+                [[likely]] {
+              const T* window = input + row_offset + origin * channels;
+              best = part.load(window);
+              for (const PoolLink& link : rest) challenge(window + link.offset, link.choice);
+            } else {
+              const Links ws = along.of_output(w);
+              const PoolLink first = ds.first + hs.first + ws.first;
+              best = part.load(input + first.offset);
+              choice = all_of<lanes>(first.choice);
+              for_each_link(ds, hs, ws, [&](const PoolLink& link) { challenge(input + link.offset, link.choice); });
+            }
+            part.store(output + w * channels, best);
+            if (chosen) part.store(chosen + w * channels, choice);
+          }
+        });
   }
 
- private:
-  /// The values that one loop over the channels compares, so that the commonest window takes a single loop.
-  using Round = std::array<PoolLink, 4>;
+  const PoolGeometry& geometry;
+  std::array<PoolAxis, 3> axes;
+  std::span<const PoolLink> whole_window;
+  const T* x;
+  const float* weight;
+  T* y;
+  PoolChoice* choices;
+};
 
-  template <bool chooses>
-  void pool_row(const T* x, int64_t d, int64_t h, T* y, PoolChoice* choices) const {
-    const int64_t channels = step_.geometry.input.channels;
-    const PoolAxis along = axes_[2];
-    const Links ds = axes_[0].of_output(d);
-    const Links hs = axes_[1].of_output(h);
-    for (int64_t w = 0; w < step_.geometry.output.extent.w; ++w) {
-      const Links ws = along.of_output(w);
-      Round round{};
-      size_t filled = 0;
-      int64_t left = ds.count * hs.count * ws.count;
-      bool first = true;
-      for_each_link(ds, hs, ws, [&](const PoolLink& link) {
-        round[filled++] = link;
-        if (--left > 0 && filled < round.size()) return;
-        while (filled < round.size()) round[filled++] = link;
-        if (first) compare<chooses, true>(x, round, channels, y, choices);
-        if (!first) compare<chooses, false>(x, round, channels, y, choices);
-        first = false;
-        filled = 0;
-      });
-      y += channels;
-      if constexpr (chooses) choices += channels;
-    }
+/// Takes gradients through a NormFit, if there is one, for a register of one group's channels.
+template <typename T, int lanes>
+struct FitLanes {
+  FitLanes(const NormFit& fit, int64_t group, int64_t channels, int64_t channel, Lanes<lanes> part)
+      : x(static_cast<const T*>(fit.x)) {
+    if (!x) return;
+    const int64_t first = group * 2 * channels + channel;
+    mean = part.load(fit.statistics + first);
+    scale = part.load(fit.weight + channel) * part.load(fit.statistics + first + channels);
+    offset = part.load(fit.corrections + first);
+    slope = part.load(fit.corrections + first + channels);
   }
 
-  template <bool chooses, bool first>
-  static void compare(const T* x, const Round round, int64_t channels, T* y, PoolChoice* choices) {
-    HPCTRAIN_INDEPENDENT
-    for (int64_t c = 0; c < channels; ++c) {
-      auto best = static_cast<float>(first ? x[round[0].offset + c] : y[c]);
-      int32_t choice = chooses && !first ? choices[c] : round[0].choice;
-      const auto challenge = [&](const PoolLink& link) {
-        const auto value = static_cast<float>(x[link.offset + c]);
-        const int32_t place = link.choice;
-        const bool wins = (value > best) | __builtin_isnan(value);
-        best = wins ? value : best;
-        choice = wins ? place : choice;
-      };
-      if constexpr (!first) challenge(round[0]);
-      challenge(round[1]);
-      challenge(round[2]);
-      challenge(round[3]);
-      y[c] = narrow_exactly<T>(best);
-      if constexpr (chooses) choices[c] = static_cast<PoolChoice>(choice);
-    }
+  Floats<lanes> operator()(Lanes<lanes> part, int64_t at, const Floats<lanes>& gradient) const {
+    return x ? beside_fit(scale * gradient, part.load(x + at) - mean, offset, slope) : gradient;
   }
 
-  MaxPoolForward step_;
-  std::array<PoolAxis, 3> axes_;
+  const T* x;
+  Floats<lanes> mean{}, scale{}, offset{}, slope{};
 };
 
 /// Each input position gathers from the windows that cover it, so nothing is written twice or rounded twice.
 template <typename T>
-class MaxUnpooler final : public Operator {
- public:
-  explicit MaxUnpooler(const MaxPoolBackward& step)
-      : step_(step), axes_(axes_leading_to(step.geometry.output, step.geometry.window)) {}
-
-  void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
-    const T* dy = buffers.of<const T>(step_.dy);
-    const auto* choices = buffers.of<const PoolChoice>(step_.choices);
-    T* dx = buffers.of<T>(step_.dx);
-    for_each_pool_row(step_.geometry.input, pass.samples, [&](int64_t sample, int64_t d, int64_t h, int64_t at) {
-      const int64_t start = sample * step_.geometry.output.elements();
-      gather_row(dy + start, choices + start, d, h, dx + at);
+struct RowGatherer {
+  template <int lanes>
+  void gather(int64_t sample, int64_t d, int64_t h, int64_t at, Lanes<lanes> all) const {
+    const int64_t channels = geometry.input.channels;
+    const int64_t width = geometry.input.extent.w;
+    const PoolAxis along = axes[2];
+    const Links ds = axes[0].of_input(axes[0].cell_of(d));
+    const Links hs = axes[1].of_input(axes[1].cell_of(h));
+    const PoolLink row = ds.first + hs.first;
+    // The cells, of one stride each, that are a window's row and lie in no other window.
+    const bool apart = ds.count == 1 && hs.count == 1 && along.kernel == along.stride && along.padding == 0;
+    const int64_t lone_cells = apart ? width / along.stride : 0;
+    const int64_t cells = ceil_div(width + along.padding, along.stride);
+    const int64_t group = sample / fit.group_samples;
+    for_each_run(cells, channels, all, [&](int64_t begin, int64_t end, int64_t c, Lanes<lanes> part) {
+      const FitLanes<T, lanes> through_fit(fit, group, channels, c, part);
+      const T* gradients = dy + sample * geometry.output.elements() + c;
+      const PoolChoice* chosen = choices + sample * geometry.output.elements() + c;
+      const auto write = [&, out = dx](int64_t w, const Floats<lanes>& gradient) {
+        part.store(out + at + w * channels + c, through_fit(part, at + w * channels + c, gradient));
+      };
+      for (int64_t cell = begin; cell < std::min(end, lone_cells); ++cell) {
+        const Floats<lanes> gradient = part.load(gradients + row.offset + cell * channels);
+        Words<lanes> ahead = part.load(chosen + row.offset + cell * channels) - row.choice;
+        for (int64_t w = cell * along.stride; w < (cell + 1) * along.stride; ++w, ahead -= 1) {
+          write(w, where_zero<lanes>(ahead, gradient));
+        }
+      }
+      for (int64_t cell = std::max(begin, lone_cells); cell < end; ++cell) {
+        const int64_t origin = cell * along.stride - along.padding;
+        for (int64_t w = std::max<int64_t>(origin, 0); w < std::min(origin + along.stride, width); ++w) {
+          Floats<lanes> sum{};
+          for_each_link(ds, hs, along.of_input({cell, w - origin}), [&](const PoolLink& link) {
+            sum += where_zero<lanes>(part.load(chosen + link.offset) - link.choice, part.load(gradients + link.offset));
+          });
+          write(w, sum);
+        }
+      }
     });
   }
 
+  /// Zero in the other lanes.
+  template <int lanes>
+  static Floats<lanes> where_zero(const Words<lanes>& words, const Floats<lanes>& values) {
+    const Words<lanes> zeros{};
+    return reinterpret_cast<Floats<lanes>>(
+        if_at_most<lanes>(words, zeros, reinterpret_cast<Words<lanes>>(values), zeros));
+  }
+
+  const PoolGeometry& geometry;
+  std::array<PoolAxis, 3> axes;
+  const T* dy;
+  const PoolChoice* choices;
+  NormFit fit;
+  T* dx;
+};
+
+template <typename PoolStep>
+class PoolOperator final : public Operator {
+ public:
+  PoolOperator(const PoolStep& step, Precision precision) : step_(step), pool_(step.geometry, precision) {}
+
+  void run(const Pass& pass, const Addresses& at, std::byte* /*workspace*/) override {
+    auto* choices = at.of<PoolChoice>(step_.choices);
+    if constexpr (std::is_same_v<PoolStep, MaxPoolForward>) {
+      pool_.pick(pass.samples, at.of<void>(step_.x), nullptr, at.of<void>(step_.y), choices);
+    } else {
+      pool_.undo(pass.samples, at.of<void>(step_.dy), choices, {}, at.of<void>(step_.dx));
+    }
+  }
+
  private:
-  void gather_row(const T* dy, const PoolChoice* choices, int64_t d, int64_t h, T* dx) const {
-    const int64_t channels = step_.geometry.input.channels;
-    const PoolAxis along = axes_[2];
-    const Links ds = axes_[0].of_input(axes_[0].cell_of(d));
-    const Links hs = axes_[1].of_input(axes_[1].cell_of(h));
-    const bool one_row = ds.count == 1 && hs.count == 1;
-    PoolAxis::Cell cell = along.cell_of(0);
-    for (int64_t w = 0; w < step_.geometry.input.extent.w; ++w, cell = along.after(cell)) {
-      const Links ws = along.of_input(cell);
-      if (one_row && ws.count == 1) {
-        const PoolLink link = ds.first + hs.first + ws.first;
-        select(dy + link.offset, choices + link.offset, link.choice, channels, dx);
-      } else {
-        add_up(dy, choices, ds, hs, ws, dx);
-      }
-      dx += channels;
-    }
-  }
-
-  static void select(const T* dy, const PoolChoice* choices, PoolChoice own, int64_t channels, T* dx) {
-    HPCTRAIN_INDEPENDENT
-    for (int64_t c = 0; c < channels; ++c) {
-      if constexpr (std::is_same_v<T, float>) {
-        const float gradient = dy[c];
-        dx[c] = choices[c] == own ? gradient : 0.0F;
-      } else {
-        const uint16_t bits = dy[c].bits;
-        dx[c].bits = choices[c] == own ? bits : 0;
-      }
-    }
-  }
-
-  void add_up(const T* dy, const PoolChoice* choices, const Links& ds, const Links& hs, const Links& ws, T* dx) const {
-    constexpr int64_t chunk = 512;
-    const int64_t channels = step_.geometry.input.channels;
-    std::array<float, chunk> sums;
-    for (int64_t first = 0; first < channels; first += chunk) {
-      const int64_t count = std::min(chunk, channels - first);
-      std::fill_n(sums.data(), count, 0.0F);
-      for_each_link(ds, hs, ws, [&](const PoolLink link) {
-        HPCTRAIN_INDEPENDENT
-        for (int64_t c = 0; c < count; ++c) {
-          const auto gradient = static_cast<float>(dy[link.offset + first + c]);
-          sums[c] += choices[link.offset + first + c] == link.choice ? gradient : 0.0F;
-        }
-      });
-      convert(sums.data(), dx + first, count);
-    }
-  }
-
-  MaxPoolBackward step_;
-  std::array<PoolAxis, 3> axes_;
+  PoolStep step_;
+  MaxPool pool_;
 };
 
 }  // namespace
 
+MaxPool::MaxPool(const PoolGeometry& geometry, Precision precision) : geometry_(geometry), precision_(precision) {
+  const auto axes = axes_leading_to(geometry.input, geometry.window);
+  const auto whole = [&](int axis) { return Links{{}, axes[axis].link(1, 1), axes[axis].kernel}; };
+  for_each_link(whole(0), whole(1), whole(2), [&](const PoolLink& link) { whole_window_.push_back(link); });
+}
+
+void MaxPool::pick(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const {
+  const Shape& output = geometry_.output;
+  visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
+    const RowPicker<T> picker{geometry_,     axes_leading_to(geometry_.input, geometry_.window),
+                              whole_window_, static_cast<const T*>(x),
+                              weight,        static_cast<T*>(y),
+                              choices};
+    for_each_pool_row(output, samples, output.extent.w * output.channels * std::ssize(whole_window_),
+                      [&](auto... row) { picker.pick(row...); });
+  });
+}
+
+void MaxPool::undo(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const {
+  const Shape& input = geometry_.input;
+  visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
+    const RowGatherer<T> gatherer{geometry_,
+                                  axes_leading_to(geometry_.output, geometry_.window),
+                                  static_cast<const T*>(dy),
+                                  choices,
+                                  fit,
+                                  static_cast<T*>(dx)};
+    for_each_pool_row(input, samples, input.extent.w * input.channels, [&](auto... row) { gatherer.gather(row...); });
+  });
+}
+
 OperatorPointer operator_for(const MaxPoolForward& step, const OperatorOptions& options) {
-  return make_typed<MaxPooler>(options.precision, step);
+  return std::make_unique<PoolOperator<MaxPoolForward>>(step, options.precision);
 }
 
 OperatorPointer operator_for(const MaxPoolBackward& step, const OperatorOptions& options) {
-  return make_typed<MaxUnpooler>(options.precision, step);
+  return std::make_unique<PoolOperator<MaxPoolBackward>>(step, options.precision);
 }
 
 }  // namespace hpctrain::cpu

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "models/cpu/affine.hpp"
+#include "models/cpu/max_pool.hpp"
 #include "models/cpu/operators.hpp"
 #include "models/cpu/pointwise_smooth.hpp"
 
@@ -9,22 +10,24 @@ namespace {
 
 /// Sums each channel's distances from `origins[channel]`, and their squares. The float sums are short and start from
 /// each column's own first value, so they lose nothing to a large mean; moving them to the origin is done in double.
-template <typename T>
-void sum_distances(const T* x, const T* origins, const Tile& tile, double* sums, double* square_sums) {
+template <typename T, int lanes>
+void sum_distances(const T* x, const T* origins, const Tile& tile, Lanes<lanes> all, double* sums,
+                   double* square_sums) {
   const int64_t width = tile.width;
   Columns<float> start, sum, squares;
+  for (Columns<float>* columns : {&start, &sum, &squares}) tile.clear(*columns);
   convert(x + tile.offset, start.data(), width);
-  std::fill_n(sum.data(), width, 0.0F);
-  std::fill_n(squares.data(), width, 0.0F);
-  for (int64_t row = 1; row < tile.rows; ++row) {
-    const T* values = x + tile.offset + row * tile.pitch;
-    HPCTRAIN_INDEPENDENT
-    for (int64_t i = 0; i < width; ++i) {
-      const float distance = static_cast<float>(values[i]) - start[i];
-      sum[i] += distance;
-      squares[i] += distance * distance;
-    }
-  }
+  tile.for_each_strip(all, [&](const Strip<lanes>& strip) {
+    const Floats<lanes> first = strip.of(start);
+    Floats<lanes> strip_sum{}, strip_squares{};
+    strip.for_each_row([&](int64_t /*row*/, int64_t at) {
+      const Floats<lanes> distance = strip.load(x + at) - first;
+      strip_sum += distance;
+      strip_squares += distance * distance;
+    });
+    strip.add_to(sum, strip_sum);
+    strip.add_to(squares, strip_squares);
+  });
 
   Columns<float> origin;
   convert(origins + tile.first_channel, origin.data(), tile.channels);
@@ -54,23 +57,23 @@ void pool_spans(const Pointwise& formula, const double* means, const double* var
   }
 }
 
-template <Activation activation, typename T>
-void apply_to_tile(const PointwiseInputs<T>& in, const Tile& tile, T* y) {
-  const AffineColumns affine(in, tile);
-  const float factor = factor_of(in.formula);
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    const int64_t at = tile.offset + row * tile.pitch;
-    if constexpr (is_smooth(activation)) {
-      Columns<float> values;
-      for_each_activation_input(in, affine, at, tile.width, [&](int64_t i, float z) { values[i] = z; });
-      activate_smoothly(in.formula.activation, values.data(), tile.width);
-      convert(values.data(), y + at, tile.width);
+template <typename T, int lanes>
+void apply_to_tile(const PointwiseInputs<T>& in, const Tile& tile, Lanes<lanes> all, T* y) {
+  const AffineColumns columns(in, tile);
+  tile.for_each_strip(all, [&](const Strip<lanes>& strip) {
+    const StripFormula<T, lanes> formula(in, columns, strip);
+    if (is_smooth(in.formula.activation)) {
+      alignas(64) typename Strip<lanes>::Rows values;
+      formula.write_activation_inputs(values);
+      activate_smoothly(in.formula.activation, values.data(), strip.rows * lanes);
+      strip.for_each_row([&](int64_t row, int64_t at) { strip.store(y + at, strip.get(values, row)); });
     } else {
-      for_each_activation_input(in, affine, at, tile.width, [out = y + at, factor](int64_t i, float z) {
-        out[i] = T(activate<activation>(z, factor));
+      strip.for_each_row([&](int64_t /*row*/, int64_t at) {
+        const Floats<lanes> z = formula.activation_input(at, formula.centred(at));
+        strip.store(y + at, formula.times_slope(z, z));
       });
     }
-  }
+  });
 }
 
 template <typename T>
@@ -79,7 +82,9 @@ class PointwiseApplier final : public Operator {
   PointwiseApplier(const PointwiseForward& step, const OperatorOptions& options)
       : step_(step),
         micro_batch_(options.micro_batch),
-        workspace_bytes_(takes_statistics(step.formula) ? largest_sums_bytes(step.formula, options) : 0) {}
+        workspace_bytes_(takes_statistics(step.formula) ? largest_sums_bytes(step.formula, options) : 0) {
+    if (step.formula.pool) pool_.emplace(*step.formula.pool, options.precision);
+  }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
@@ -88,9 +93,15 @@ class PointwiseApplier final : public Operator {
     const Tiling tiling(step_.formula, micro_batch_, pass.samples);
     if (takes_statistics(step_.formula)) take_statistics(in, tiling, workspace);
     if (step_.formula.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
+    if (pool_) {
+      pool_->pick(pass.samples, in.x, in.weight, buffers.of<T>(step_.formula.picked),
+                  buffers.of<PoolChoice>(step_.formula.choices));
+    }
+    const Pointwise rest = after_pool(step_.formula);
+    const PointwiseInputs<T> rest_in(rest, buffers);
     T* y = buffers.of<T>(step_.y);
-    visit_activation_loops(step_.formula.activation, [&](auto activation) {
-      tiling.for_each_tile([&](const Tile& tile) { apply_to_tile<decltype(activation)::value>(in, tile, y); });
+    Tiling(rest, micro_batch_, pass.samples).for_each_tile([&](const Tile& tile, auto all) {
+      apply_to_tile(rest_in, tile, all, y);
     });
   }
 
@@ -98,9 +109,9 @@ class PointwiseApplier final : public Operator {
   /// It leaves each channel's own mean and variance in place of its group's sums.
   void take_statistics(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
     const int64_t channels = step_.formula.shape.channels;
-    tiling.for_each_tile([&](const Tile& tile) {
+    tiling.for_each_tile([&](const Tile& tile, auto all) {
       double* sums = tiling.sums_of_band(workspace, tile.band);
-      sum_distances(in.x, in.x + tiling.offset_of(tile.group), tile, sums, sums + channels);
+      sum_distances(in.x, in.x + tiling.offset_of(tile.group), tile, all, sums, sums + channels);
     });
     tiling.for_each_group([&](int64_t group) {
       tiling.add_up_bands(workspace, group);
@@ -120,6 +131,7 @@ class PointwiseApplier final : public Operator {
   void add_to_running_sums(const Tiling& tiling, const Addresses& buffers, std::byte* workspace) const {
     const int64_t channels = step_.formula.shape.channels;
     auto* running_sums = buffers.of<float>(step_.running_sums);
+    const auto* input_bias = buffers.of<const float>(step_.formula.input_bias);
     auto* running_counts = buffers.of<float>(step_.running_counts);
     for (int64_t group = 0; running_sums && group < tiling.groups(); ++group) {
       const auto samples = static_cast<double>(tiling.samples_in(group));
@@ -128,7 +140,7 @@ class PointwiseApplier final : public Operator {
       const double* means = tiling.sums_of_group(workspace, group);
       const double* variances = means + channels;
       for (int64_t c = 0; c < channels; ++c) {
-        running_sums[c] += static_cast<float>(samples * means[c]);
+        running_sums[c] += static_cast<float>(samples * (means[c] + (input_bias ? input_bias[c] : 0)));
         running_sums[channels + c] += static_cast<float>(samples * variances[c] * values / (values - 1));
         running_counts[c] += static_cast<float>(samples);
         running_counts[channels + c] += static_cast<float>(samples);
@@ -139,6 +151,7 @@ class PointwiseApplier final : public Operator {
   PointwiseForward step_;
   int64_t micro_batch_;
   size_t workspace_bytes_;
+  std::optional<MaxPool> pool_;
 };
 
 }  // namespace

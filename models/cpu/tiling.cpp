@@ -7,11 +7,11 @@
 namespace hpctrain::cpu {
 namespace {
 
-/// About half the widest tile, and a whole number of the widest vectors of bf16 if that fits.
+/// Few, as each column costs a tile some work, but a whole number of cache lines of bf16 if that fits.
 int64_t positions_in_row(int64_t channels) {
-  const int64_t whole_vectors = std::lcm(channels, 32);
-  const int64_t unit = whole_vectors <= widest_tile ? whole_vectors : channels;
-  return std::max<int64_t>(1, widest_tile / 2 / unit) * unit / channels;
+  const int64_t whole_lines = std::lcm(channels, 32);
+  return whole_lines <= widest_tile ? std::max<int64_t>(whole_lines, 64) / channels
+                                    : std::max<int64_t>(1, widest_tile / 2 / channels);
 }
 
 }  // namespace

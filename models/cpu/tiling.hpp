@@ -3,11 +3,11 @@
 #include <array>
 #include <cstdint>
 
+#include "models/cpu/lanes.hpp"
 #include "models/cpu/operators.hpp"
-#include "models/cpu/parallel.hpp"
 
-// Loops that treat each channel alike run along the rows of a tile. A row is part of one position's channels or, where
-// those are few, several whole positions. So it fills whole vectors whatever the number of channels.
+// Loops that treat each channel alike work on tiles. A tile's row is part of one position's channels or, where those
+// are few, several whole positions. So it fills whole registers whatever the number of channels.
 
 namespace hpctrain::cpu {
 
@@ -17,6 +17,36 @@ inline constexpr int64_t widest_tile = 512;
 template <typename Number>
 struct alignas(64) Columns : std::array<Number, widest_tile> {};
 
+inline constexpr int64_t tallest_strip = 16;
+
+/// A few rows of a tile, one register wide, so that what is known of its columns stays in registers.
+template <int lanes>
+struct Strip : Lanes<lanes> {
+  /// A register for each row.
+  using Rows = std::array<float, tallest_strip * lanes>;
+
+  /// Calls `use(row, element)`.
+  template <typename Use>
+  void for_each_row(const Use& use) const {
+#pragma GCC unroll 1  // or it peels all sixteen
+    for (int64_t row = 0, at = offset; row < rows; ++row, at += pitch) use(row, at);
+  }
+
+  Floats<lanes> of(const Columns<float>& columns) const { return FloatVector<lanes>::load(&columns[column]).values; }
+  void add_to(Columns<float>& columns, const Floats<lanes>& terms) const {
+    FloatVector<lanes>{of(columns) + terms}.store(&columns[column]);
+  }
+
+  static Floats<lanes> get(const Rows& values, int64_t row) {
+    return FloatVector<lanes>::load(&values[row * lanes]).values;
+  }
+  static void set(Rows& values, int64_t row, const Floats<lanes>& floats) {
+    FloatVector<lanes>{floats}.store(&values[row * lanes]);
+  }
+
+  int64_t column, offset, rows, pitch;
+};
+
 /// One task's rectangle of a tensor. Column i holds channel `first_channel + i % channels`.
 struct Tile {
   int64_t group;  ///< of samples
@@ -24,9 +54,26 @@ struct Tile {
   int64_t first_channel, channels;
   int64_t offset, rows, width, pitch;  ///< in elements
 
-  /// Repeats the first `channels` columns across the width.
+  /// The columns that strips read, in whole registers.
+  int64_t padded_width() const { return round_up(width, 16); }
+
+  /// Repeats the first `channels` columns across those.
   void repeat(Columns<float>& columns) const {
-    for (int64_t i = channels; i < width; i *= 2) std::copy_n(columns.data(), std::min(i, width - i), &columns[i]);
+    const int64_t end = padded_width();
+    for (int64_t i = channels; i < end; i *= 2) std::copy_n(columns.data(), std::min(i, end - i), &columns[i]);
+  }
+  void clear(Columns<float>& columns) const { std::fill_n(columns.data(), padded_width(), 0.0F); }
+
+  /// Strips side by side cover about a page, so that memory is still read nearly in order.
+  template <int lanes, typename Body>
+  void for_each_strip(const Lanes<lanes>& all, const Body& body) const {
+    const int64_t height = std::clamp<int64_t>(1024 / width, 4, tallest_strip);
+    for (int64_t row = 0; row < rows; row += height) {
+      for (int64_t column = 0; column < width; column += lanes) {
+        body(Strip<lanes>{all.first(width - column), column, offset + row * pitch + column,
+                          std::min(height, rows - row), pitch});
+      }
+    }
   }
 
   /// Writes the sum of each channel's columns to `sums[channel]`.
@@ -64,13 +111,12 @@ class Tiling {
   }
   void add_up_bands(std::byte* workspace, int64_t group) const;
 
-  /// Calls `body(tile)`, vectorised and in parallel.
+  /// Calls `body(tile, all lanes)` in parallel.
   template <typename Body>
   void for_each_tile(const Body& body) const {
     const int64_t tile_elements = ceil_div(samples_ * positions_ * channels_, tiles());
-    for_each_block(tiles(), std::max<int64_t>(1, task_elements / tile_elements), [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) body(tile(index));
-    });
+    for_each_with_lanes(tiles(), std::max<int64_t>(1, task_elements / tile_elements),
+                        [&](int64_t index, auto all) { body(tile(index), all); });
   }
 
   /// Calls `body(group)` in parallel, for work on the groups' sums.

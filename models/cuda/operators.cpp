@@ -11,7 +11,7 @@ namespace hpctrain::cuda {
 
 std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    max_pool(context.queue, context.options.precision, step.geometry, pass.samples, at.of<void>(step.x),
+    max_pool(context.queue, context.options.precision, step.geometry, pass.samples, at.of<void>(step.x), nullptr,
              at.of<void>(step.y), at.of<PoolChoice>(step.choices));
   });
 }
@@ -19,7 +19,7 @@ std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const Operato
 std::unique_ptr<Operator> operator_for(const MaxPoolBackward& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
     undo_max_pool(context.queue, context.options.precision, step.geometry, pass.samples, at.of<void>(step.dy),
-                  at.of<PoolChoice>(step.choices), at.of<void>(step.dx));
+                  at.of<PoolChoice>(step.choices), {}, at.of<void>(step.dx));
   });
 }
 

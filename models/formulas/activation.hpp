@@ -69,68 +69,62 @@ HPCTRAIN_HOST_DEVICE float hyperbolic_tangent(float z) {
   return s < 0.08F ? series : quotient;
 }
 
-/// `factor` is what `factor_of` gives.
+/// The activations that are not smooth: two lines that meet at zero.
+struct Piecewise {
+  explicit Piecewise(const Pointwise& formula)
+      : below(formula.activation == Activation::none ? 1 : formula.factor),
+        above(formula.activation == Activation::scale ? formula.factor : 1),
+        cuts(formula.activation == Activation::relu) {}
+
+  /// `value` times the slope at z. That activates z, and turns dy into the gradient of z.
+  HPCTRAIN_HOST_DEVICE float times_slope(float z, float value) const {
+    return z <= 0 ? (cuts ? 0.0F : value * below) : value * above;
+  }
+
+  float below, above;
+  bool cuts;  ///< whether all below zero gives zero, even infinity
+};
+
 template <Activation kind>
-HPCTRAIN_HOST_DEVICE float activate(float z, [[maybe_unused]] float factor) {
-  if constexpr (kind == Activation::relu) {
-    return z <= 0 ? 0.0F : z;
-  } else if constexpr (kind == Activation::leaky_relu) {
-    return z > 0 ? z : z * factor;
-  } else if constexpr (kind == Activation::gelu) {
+HPCTRAIN_HOST_DEVICE float smooth_value(float z) {
+  if constexpr (kind == Activation::gelu) {
     return z * Gaussian(z).cumulative;
   } else if constexpr (kind == Activation::silu) {
     return z * Logistic(z).value;
   } else if constexpr (kind == Activation::tanh) {
     return hyperbolic_tangent(z);
-  } else if constexpr (kind == Activation::sigmoid) {
-    return Logistic(z).value;
   } else {
-    return z * factor;
+    return Logistic(z).value;
   }
 }
 
-/// The gradient of the activation's input `z`, from that of its output.
 template <Activation kind>
-HPCTRAIN_HOST_DEVICE float activation_gradient([[maybe_unused]] float z, float dy, [[maybe_unused]] float factor) {
-  if constexpr (kind == Activation::relu) {
-    return z <= 0 ? 0.0F : dy;
-  } else if constexpr (kind == Activation::leaky_relu) {
-    return z > 0 ? dy : dy * factor;
-  } else if constexpr (kind == Activation::gelu) {
+HPCTRAIN_HOST_DEVICE float smooth_derivative(float z) {
+  if constexpr (kind == Activation::gelu) {
     const Gaussian gaussian(z);
-    return dy * (gaussian.cumulative + z * gaussian.density);
+    return gaussian.cumulative + z * gaussian.density;
   } else if constexpr (kind == Activation::silu) {
     const Logistic logistic(z);
-    return dy * (logistic.value * (1 + z * logistic.complement));
+    return logistic.value * (1 + z * logistic.complement);
   } else if constexpr (kind == Activation::tanh) {
     const Logistic logistic(2 * z);
-    return dy * (4 * logistic.value * logistic.complement);
-  } else if constexpr (kind == Activation::sigmoid) {
-    const Logistic logistic(z);
-    return dy * (logistic.value * logistic.complement);
+    return 4 * logistic.value * logistic.complement;
   } else {
-    return dy * factor;
+    const Logistic logistic(z);
+    return logistic.value * logistic.complement;
   }
 }
 
 template <Activation kind>
 using ActivationConstant = std::integral_constant<Activation, kind>;
 
-/// Calls `function` with the kind as a compile-time constant. `none` goes as a `scale` by one, which saves its code.
+/// Calls `function` with a smooth kind as a compile-time constant.
 template <typename Function>
-void visit_activation(Activation kind, Function&& function) {
-  switch (kind) {
-    case Activation::none:
-    case Activation::scale: return function(ActivationConstant<Activation::scale>{});
-    case Activation::relu: return function(ActivationConstant<Activation::relu>{});
-    case Activation::leaky_relu: return function(ActivationConstant<Activation::leaky_relu>{});
-    case Activation::gelu: return function(ActivationConstant<Activation::gelu>{});
-    case Activation::silu: return function(ActivationConstant<Activation::silu>{});
-    case Activation::tanh: return function(ActivationConstant<Activation::tanh>{});
-    case Activation::sigmoid: return function(ActivationConstant<Activation::sigmoid>{});
-  }
+HPCTRAIN_HOST_DEVICE void visit_smooth(Activation kind, const Function& function) {
+  if (kind == Activation::gelu) return function(ActivationConstant<Activation::gelu>{});
+  if (kind == Activation::silu) return function(ActivationConstant<Activation::silu>{});
+  if (kind == Activation::tanh) return function(ActivationConstant<Activation::tanh>{});
+  function(ActivationConstant<Activation::sigmoid>{});
 }
-
-inline float factor_of(const Pointwise& formula) { return formula.activation == Activation::none ? 1 : formula.factor; }
 
 }  // namespace hpctrain

@@ -37,10 +37,27 @@ class Fuser {
   }
 
   void take(const layer::BatchNorm& norm) {
-    open_affine({current().frozen ? Affine::running_norm : Affine::batch_norm, norm.eps}, value_of(source()));
+    if (current().frozen || !is_only_bias(source())) {
+      return open_affine({current().frozen ? Affine::running_norm : Affine::batch_norm, norm.eps}, value_of(source()));
+    }
+    const Node& bias = *open_[source()];
+    open_affine({.affine = Affine::batch_norm, .eps = norm.eps, .bias_layer = bias.layer}, bias.inputs.front());
   }
   void take(const layer::GroupNorm& norm) {
     open_affine({Affine::group_norm, norm.eps, norm.groups}, value_of(source()));
+  }
+
+  void take(const layer::MaxPool& pool) {
+    if (!can_pool(source())) return take<layer::MaxPool>(pool);
+    Node chain = *open_[source()];
+    auto& work = std::get<PointwiseChain>(chain.work);
+    if (work.normalises()) {
+      work.pool = pool.geometry;
+    } else {
+      chain.inputs = {append({pool, chain.inputs, current().shape, index_})};
+    }
+    chain.shape = current().shape;
+    open_[index_] = chain;
   }
 
   void take(const layer::Activate& activate) {
@@ -65,11 +82,20 @@ class Fuser {
     open_[index_] = Node{chain, {input}, current().shape, index_, !current().frozen};
   }
 
+  // Null unless the layer's one reader may extend it.
+  const PointwiseChain* open_chain(int index) const {
+    return open_[index] && readers_[index] == 1 ? &std::get<PointwiseChain>(open_[index]->work) : nullptr;
+  }
   bool can_activate(int index) const {
-    return open_[index] && readers_[index] == 1 &&
-           std::get<PointwiseChain>(open_[index]->work).activation == Activation::none;
+    const PointwiseChain* chain = open_chain(index);
+    return chain && chain->activation == Activation::none && !chain->pool;
   }
   bool can_add_to(int index) const { return can_activate(index) && open_[index]->inputs.size() == 1; }
+  bool is_only_bias(int index) const { return can_add_to(index) && open_chain(index)->affine == Affine::bias; }
+  bool can_pool(int index) const {
+    const PointwiseChain* chain = open_chain(index);
+    return chain && !chain->pool && open_[index]->inputs.size() == 1 && never_falls(chain->activation, chain->factor);
+  }
   Node plain_chain(int input) const { return {PointwiseChain{}, {input}, current().shape, index_}; }
 
   int value_of(int index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -14,6 +15,8 @@ struct PointwiseChain {
   int64_t groups = 0;
   Activation activation = Activation::none;
   float factor = 0;
+  std::optional<PoolGeometry> pool;
+  std::optional<int> bias_layer;  ///< whose bias comes just before a batch norm
 
   bool normalises() const { return affine != Affine::none && affine != Affine::bias; }
 };
@@ -29,7 +32,8 @@ struct Node {
   bool trains = false;  ///< whether it has tensors that are not frozen
 };
 
-/// The graph with each run of bias or norm, add and activation merged, where nothing else reads the values between.
+/// The graph with each run of bias or norm, add and activation merged, where nothing else reads the values between. A
+/// max-pool joins such a run after a norm, and goes before one without, which then has far less to do.
 /// The first node is the data and the last is the output.
 std::vector<Node> fuse(const Graph& graph);
 

@@ -8,6 +8,12 @@
 namespace hpctrain {
 namespace {
 
+// Whether the node's backward step writes all its inputs' gradients anew, and so can take its own in two parts.
+bool adds_gradients(const Node& node) {
+  const auto* chain = std::get_if<PointwiseChain>(&node.work);
+  return chain && (chain->activation != Activation::none || (chain->normalises() && node.inputs.size() == 1));
+}
+
 // Each kind of node has a `forward` and a `backward`, which write the steps for the node `at_`.
 class Lowering {
  public:
@@ -38,7 +44,8 @@ class Lowering {
   struct Value {
     Buffer data;
     Buffer gradient;
-    Buffer saved;  // what the forward step leaves for the backward one
+    Buffer more_gradient;                // a second reader's, where the backward step can add it itself
+    Buffer statistics, picked, choices;  // what the forward step leaves for the backward one
     bool needs_gradient = false;
   };
 
@@ -81,12 +88,16 @@ class Lowering {
   void forward(const PointwiseChain& chain) {
     PointwiseForward step;
     const size_t statistics_bytes = 2 * node().shape.channels * sizeof(float);
-    if (chain.affine == Affine::group_norm) value().saved = writer_.temporary(in_.capacity * statistics_bytes);
+    if (chain.affine == Affine::group_norm) value().statistics = writer_.temporary(in_.capacity * statistics_bytes);
     if (chain.affine == Affine::batch_norm && training_) {
-      value().saved = writer_.temporary(ceil_div(in_.capacity, in_.micro_batch) * statistics_bytes);
+      value().statistics = writer_.temporary(ceil_div(in_.capacity, in_.micro_batch) * statistics_bytes);
       step.running_sums = sums_of(TensorRole::running_mean);
       const int64_t counts = offset_of(TensorRole::running_mean) + in_.tensors.running_size();
       step.running_counts = writer_.state(in_.state.sums, counts * sizeof(float));
+    }
+    if (chain.pool) {
+      value().picked = new_activations(node().shape);
+      new_choices();
     }
     step.formula = formula_of(chain, true, true);
     step.y = new_output();
@@ -98,6 +109,7 @@ class Lowering {
     const bool activates = chain.activation != Activation::none;
     const bool has_residual = node().inputs.size() > 1;
     PointwiseBackward step{.formula = formula_of(chain, normalises || activates, activates), .dy = dy()};
+    step.more_dy = writer_.keep(value().more_gradient);
     if (normalises || activates) step.dx = new_input_gradient(0);
     if (has_residual && activates && (normalises || !step.dx)) step.dresidual = new_input_gradient(1);
     if (node().trains && normalises) step.dweight = sums_of(TensorRole::weight);
@@ -108,13 +120,15 @@ class Lowering {
     if (has_residual) pass_back(1, !activates ? step.dy : step.dresidual ? step.dresidual : step.dx);
   }
 
+  Buffer new_choices() {
+    if (!value().needs_gradient) return {};
+    return value().choices = writer_.temporary(in_.capacity * node().shape.elements() * sizeof(PoolChoice));
+  }
   void forward(const layer::MaxPool& pool) {
-    if (value().needs_gradient)
-      value().saved = writer_.temporary(in_.capacity * node().shape.elements() * sizeof(PoolChoice));
-    writer_.add(MaxPoolForward{pool.geometry, input_data(0), new_output(), value().saved});
+    writer_.add(MaxPoolForward{pool.geometry, input_data(0), new_output(), new_choices()});
   }
   void backward(const layer::MaxPool& pool) {
-    send_back(0, [&](Buffer dx) { return MaxPoolBackward{pool.geometry, dy(), writer_.keep(value().saved), dx}; });
+    send_back(0, [&](Buffer dx) { return MaxPoolBackward{pool.geometry, dy(), writer_.keep(value().choices), dx}; });
   }
 
   static float mean_factor(const layer::AvgPool& pool) { return 1.0F / pool.geometry.window.kernel.volume(); }
@@ -204,14 +218,18 @@ class Lowering {
   }
 
   Pointwise formula_of(const PointwiseChain& chain, bool reads_x, bool reads_residual) {
-    Pointwise formula{node().shape, chain.affine, chain.activation, chain.eps, chain.factor, chain.groups};
+    Pointwise formula{input_shape(0), chain.affine, chain.activation, chain.eps, chain.factor, chain.groups};
     if (chain.affine == Affine::batch_norm && !training_) formula.affine = Affine::running_norm;
     if (reads_x) formula.x = input_data(0);
     if (reads_residual && node().inputs.size() > 1) formula.residual = input_data(1);
     if (chain.affine != Affine::none) formula.bias = tensor(TensorRole::bias);
     if (chain.normalises()) formula.weight = tensor(TensorRole::weight);
     if (formula.affine == Affine::running_norm) formula.running = tensor(TensorRole::running_mean);
-    formula.statistics = writer_.keep(value().saved);
+    formula.statistics = writer_.keep(value().statistics);
+    formula.pool = chain.pool;
+    formula.picked = writer_.keep(value().picked);
+    formula.choices = writer_.keep(value().choices);
+    if (chain.bias_layer) formula.input_bias = tensor(*chain.bias_layer, TensorRole::bias);
     return formula;
   }
 
@@ -228,6 +246,10 @@ class Lowering {
   void pass_back(size_t input, Buffer gradient) {
     Value& source = values_[node().inputs[input]];
     if (!source.needs_gradient) return;
+    if (source.gradient && !source.more_gradient && adds_gradients(in_.nodes[node().inputs[input]])) {
+      source.more_gradient = gradient;
+      return;
+    }
     if (source.gradient) {
       const Pointwise sum{
           .shape = input_shape(input), .x = writer_.keep(source.gradient), .residual = writer_.keep(gradient)};
@@ -248,7 +270,10 @@ class Lowering {
   Buffer dy() { return writer_.keep(value().gradient); }
 
   int64_t offset_of(TensorRole role) const { return in_.tensors.offset(in_.tensors.find(node().layer, role)); }
-  Buffer tensor(TensorRole role) { return writer_.state(in_.state.model, offset_of(role) * sizeof(float)); }
+  Buffer tensor(int layer, TensorRole role) {
+    return writer_.state(in_.state.model, in_.tensors.offset(in_.tensors.find(layer, role)) * sizeof(float));
+  }
+  Buffer tensor(TensorRole role) { return tensor(node().layer, role); }
   Buffer product_weights() {
     if (in_.task.precision != Precision::bf16) return tensor(TensorRole::weight);
     return writer_.state(in_.state.rounded_weights, offset_of(TensorRole::weight) * sizeof(BFloat16));

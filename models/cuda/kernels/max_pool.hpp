@@ -2,15 +2,16 @@
 
 #include "core/options.hpp"
 #include "models/cuda/streams.hpp"
-#include "models/plan/geometry.hpp"
+#include "models/formulas/pointwise.hpp"
 
 namespace hpctrain::cuda {
 
-/// `choices` may be null.
+/// Each window picks its largest x, or its largest x * weight if there are weights. `choices` may be null.
 void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples, const void* x,
-              void* y, PoolChoice* choices);
+              const float* weight, void* y, PoolChoice* choices);
 
+/// With a `fit`, the gradient goes on through its norm.
 void undo_max_pool(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
-                   const void* dy, const PoolChoice* choices, void* dx);
+                   const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx);
 
 }  // namespace hpctrain::cuda

@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(block_threads)
     const double variance =
         store_statistics(tiling, group, channel, {mean, sums.second / rows}, results.eps, results.statistics);
     const double samples = rows / static_cast<double>(results.positions);
-    return rows > 1 ? Sums{samples * mean, samples * variance * rows / (rows - 1)} : Sums{};
+    const double bias = results.input_bias != nullptr ? results.input_bias[channel] : 0;
+    return rows > 1 ? Sums{samples * (mean + bias), samples * variance * rows / (rows - 1)} : Sums{};
   });
   if (threadIdx.x != 0 || results.running_sums == nullptr || tiling.group_rows == 1) return;
   const int64_t counted_rows = tiling.rows - (tiling.rows_of(tiling.groups - 1) == 1 ? 1 : 0);

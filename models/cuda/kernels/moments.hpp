@@ -13,6 +13,7 @@ struct BatchStatistics {
   float* statistics;
   float* running_sums;  ///< null to leave the running statistics alone
   float* running_counts;
+  const float* input_bias;
 };
 
 void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cuda_runtime.h>
+#ifdef __CUDA_ARCH__
+#include <cuda_bf16.h>
+#endif
 
 #include <cstdint>
 #include <type_traits>
@@ -32,6 +35,27 @@ requires(N % 2 == 0) struct alignas(2 * N) Pack<BFloat16, N> {
     pairs[i / 2] = i % 2 == 0 ? (pairs[i / 2] & 0xffff0000U) | bits : (pairs[i / 2] & 0xffffU) | bits << 16;
   }
 };
+
+/// The pack of `element(i)`, rounded.
+template <typename T, int N, typename Element>
+__device__ __forceinline__ Pack<T, N> pack_of(const Element& element) {
+  Pack<T, N> pack;
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, BFloat16> && N % 2 == 0) {
+    // One instruction rounds a pair, where BFloat16 takes a dozen.
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+      const __nv_bfloat162 pair = __floats2bfloat162_rn(element(i), element(i + 1));
+      memcpy(&pack.pairs[i / 2], &pair, sizeof pair);
+    }
+  } else
+#endif
+  {
+#pragma unroll
+    for (int i = 0; i < N; ++i) pack.set(i, element(i));
+  }
+  return pack;
+}
 
 /// `index` counts elements, and is a multiple of N.
 template <typename T, int N>

@@ -21,6 +21,10 @@ struct ChannelAffine {
       const auto variance = load<float, N>(operands.running + tiling.channels, share.channel);
 #pragma unroll
       for (int i = 0; i < N; ++i) scale.set(i, 1 / std::sqrt(variance[i] + operands.eps));
+      if (operands.input_bias != nullptr) {
+        const auto input_bias = load<float, N>(operands.input_bias, share.channel);
+        mean = pack_of<float, N>([&](int i) { return mean[i] - input_bias[i]; });
+      }
     }
     if (operands.weight != nullptr) {
       const auto weight = load<float, N>(operands.weight, share.channel);
@@ -41,31 +45,45 @@ struct ChannelAffine {
 /// What one row holds for a thread's channels. An array that is left out reads as zero.
 template <typename T, int N>
 struct PointwiseRow {
-  static __device__ __forceinline__ PointwiseRow fetch(const PointwiseOperands& operands, const void* gradient,
-                                                       int64_t index) {
+  template <bool backward>
+  static __device__ __forceinline__ PointwiseRow fetch(const PointwiseOperands& operands, int64_t index) {
     PointwiseRow row{};
     if (operands.x != nullptr) row.x = load<T, N>(operands.x, index);
     if (operands.residual != nullptr) row.residual = load<T, N>(operands.residual, index);
-    if (gradient != nullptr) row.dy = load<T, N>(gradient, index);
+    if (backward) row.dy = load<T, N>(operands.dy, index);
+    if (backward && operands.more_dy != nullptr) row.more_dy = load<T, N>(operands.more_dy, index);
     return row;
   }
 
-  Pack<T, N> x, residual, dy;
+  __device__ __forceinline__ Pack<float, N> activation_input(const ChannelAffine<N>& affine) const {
+    return pack_of<float, N>([&](int i) { return affine(i, x[i], residual[i]); });
+  }
+
+  /// The gradient of the activation's input.
+  template <bool smooth>
+  __device__ __forceinline__ Pack<float, N> gradient(const PointwiseOperands& operands,
+                                                     const ChannelAffine<N>& affine) const {
+    Pack<T, N> whole_dy = dy;
+    if (operands.more_dy != nullptr) whole_dy = pack_of<T, N>([&](int i) { return dy[i] + more_dy[i]; });
+    Pack<float, N> z = activation_input(affine);
+    if constexpr (smooth) {
+      visit_smooth(operands.activation, [&](auto kind) {
+        z = pack_of<float, N>([&](int i) { return whole_dy[i] * smooth_derivative<decltype(kind)::value>(z[i]); });
+      });
+      return z;
+    } else {
+      return pack_of<float, N>([&](int i) { return operands.piecewise.times_slope(z[i], whole_dy[i]); });
+    }
+  }
+
+  Pack<T, N> x, residual, dy, more_dy;
 };
 
-template <typename T, int N, typename Element>
-__device__ __forceinline__ Pack<T, N> pack_of(Element element) {
-  Pack<T, N> pack;
-#pragma unroll
-  for (int i = 0; i < N; ++i) pack.set(i, element(i));
-  return pack;
-}
+/// The rows that a thread fetches at once, as far as its registers go. The smooth activations need more of those, and
+/// more time for each row.
+constexpr int forward_rows = 4, backward_rows = 3, smooth_rows = 2;
 
-/// The rows that a thread fetches at once. The smooth activations need more registers, and more time for each row.
-template <Activation kind>
-inline constexpr int rows_in_flight = is_smooth(kind) ? 2 : 4;
-
-template <typename T, int N, Activation kind>
+template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
     pointwise_kernel(Tiling tiling, PointwiseOperands operands, void* y) {
   using Row = PointwiseRow<T, N>;
@@ -73,18 +91,23 @@ __global__ void __launch_bounds__(block_threads, 2)
   if (share.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, share);
   const auto apply = [&](int64_t index, const Row& row) {
-    Pack<T, N> result;
-#pragma unroll
-    for (int i = 0; i < N; ++i) result.set(i, activate<kind>(affine(i, row.x[i], row.residual[i]), operands.factor));
-    store(y, index, result);
+    Pack<float, N> z = row.activation_input(affine);
+    if constexpr (smooth) {
+      visit_smooth(operands.activation, [&](auto kind) {
+        z = pack_of<float, N>([&](int i) { return smooth_value<decltype(kind)::value>(z[i]); });
+      });
+    } else {
+      z = pack_of<float, N>([&](int i) { return operands.piecewise.times_slope(z[i], z[i]); });
+    }
+    store(y, index, pack_of<T, N>([&](int i) { return z[i]; }));
   };
-  share.for_each<rows_in_flight<kind>>([&](int64_t index) { return Row::fetch(operands, nullptr, index); }, apply);
+  const auto fetch = [&](int64_t index) { return Row::template fetch<false>(operands, index); };
+  share.for_each<(smooth ? smooth_rows : forward_rows)>(fetch, apply);
 }
 
-template <typename T, int N, Activation kind>
+template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, void* dx, void* dresidual,
-                           Sums* partials) {
+    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, void* dx, void* dresidual, Sums* partials) {
   using Row = PointwiseRow<T, N>;
   const Share share(tiling);
   float sums[N] = {};
@@ -92,17 +115,17 @@ __global__ void __launch_bounds__(block_threads, 2)
   if (!share.empty()) {
     const ChannelAffine<N> affine(operands, tiling, share);
     const auto undo = [&](int64_t index, const Row& row) {
-      float dz[N];
+      const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        dz[i] = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i], operands.factor);
         sums[i] += dz[i];
         products[i] += dz[i] * (row.x[i] - affine.mean[i]);
       }
       if (dx != nullptr) store(dx, index, pack_of<T, N>([&](int i) { return affine.scale[i] * dz[i]; }));
       if (dresidual != nullptr) store(dresidual, index, pack_of<T, N>([&](int i) { return dz[i]; }));
     };
-    share.for_each<rows_in_flight<kind>>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
+    const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
+    share.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, undo);
   }
   if (partials != nullptr)
     store_partials<N>(tiling, share, partials, [&](int i) { return Sums{sums[i], products[i]}; });
@@ -120,7 +143,8 @@ __global__ void __launch_bounds__(block_threads)
       inverse_std = 1 / std::sqrt(operands.running[tiling.channels + channel] + operands.eps);
     const double dweight = sums.second * inverse_std;
     if (gradients.corrections != nullptr) {
-      const double share = inverse_std * operands.weight[channel] / static_cast<double>(tiling.rows_of(group));
+      const double rows = static_cast<double>(tiling.rows_of(group)) * gradients.rows_each;
+      const double share = inverse_std * operands.weight[channel] / rows;
       gradients.corrections[first] = static_cast<float>(sums.first * share);
       gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std * share);
     }
@@ -146,9 +170,9 @@ __global__ void __launch_bounds__(block_threads)
       });
 }
 
-template <typename T, int N, Activation kind>
+template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_norm_kernel(Tiling tiling, PointwiseOperands operands, const void* dy, const float* corrections, void* dx) {
+    undo_norm_kernel(Tiling tiling, PointwiseOperands operands, const float* corrections, void* dx) {
   using Row = PointwiseRow<T, N>;
   const Share share(tiling);
   if (share.empty()) return;
@@ -156,38 +180,28 @@ __global__ void __launch_bounds__(block_threads, 2)
   const auto offset = load<float, N>(corrections, tiling.pair_at(share.group, share.channel));
   const auto slope = load<float, N>(corrections + tiling.channels, tiling.pair_at(share.group, share.channel));
   const auto undo = [&](int64_t index, const Row& row) {
-    Pack<T, N> result;
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const float dz = activation_gradient<kind>(affine(i, row.x[i], row.residual[i]), row.dy[i], operands.factor);
-      result.set(i, beside_fit(affine.scale[i] * dz, row.x[i] - affine.mean[i], offset[i], slope[i]));
-    }
-    store(dx, index, result);
+    const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
+    store(dx, index, pack_of<T, N>([&](int i) {
+            return beside_fit(affine.scale[i] * dz[i], row.x[i] - affine.mean[i], offset[i], slope[i]);
+          }));
   };
-  share.for_each<rows_in_flight<kind>>([&](int64_t index) { return Row::fetch(operands, dy, index); }, undo);
-}
-
-/// Calls `function(Pack<T, N>{}, kind)`, with the activation as a compile-time constant.
-template <typename Function>
-static void visit_pointwise(const Tiling& tiling, Activation activation, Function function) {
-  visit_pack(tiling.precision, tiling.width,
-             [&](auto pack) { visit_activation(activation, [&](auto kind) { function(pack, kind); }); });
+  const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
+  share.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, undo);
 }
 
 void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y) {
-  visit_pointwise(tiling, operands.activation,
-                  [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
-                    launch(pointwise_kernel<T, N, kind>, "pointwise_kernel", queue, tiling.grid(), tiling, operands, y);
-                  });
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(is_smooth(operands.activation) ? pointwise_kernel<T, N, true> : pointwise_kernel<T, N, false>,
+           "pointwise_kernel", queue, tiling.grid(), tiling, operands, y);
+  });
 }
 
-void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-                     void* dx, void* dresidual, Sums* partials) {
-  visit_pointwise(tiling, operands.activation,
-                  [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
-                    launch(undo_activation_kernel<T, N, kind>, "undo_activation_kernel", queue, tiling.grid(), tiling,
-                           operands, dy, dx, dresidual, partials);
-                  });
+void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+                     void* dresidual, Sums* partials) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(is_smooth(operands.activation) ? undo_activation_kernel<T, N, true> : undo_activation_kernel<T, N, false>,
+           "undo_activation_kernel", queue, tiling.grid(), tiling, operands, dx, dresidual, partials);
+  });
 }
 
 void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
@@ -201,13 +215,12 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t s
          gradients.corrections);
 }
 
-void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-               const float* corrections, void* dx) {
-  visit_pointwise(tiling, operands.activation,
-                  [&]<typename T, int N, Activation kind>(Pack<T, N>, ActivationConstant<kind>) {
-                    launch(undo_norm_kernel<T, N, kind>, "undo_norm_kernel", queue, tiling.grid(), tiling, operands, dy,
-                           corrections, dx);
-                  });
+void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const float* corrections,
+               void* dx) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(is_smooth(operands.activation) ? undo_norm_kernel<T, N, true> : undo_norm_kernel<T, N, false>,
+           "undo_norm_kernel", queue, tiling.grid(), tiling, operands, corrections, dx);
+  });
 }
 
 }  // namespace hpctrain::cuda

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/cuda/kernels/tiling.hpp"
-#include "models/plan/steps.hpp"
+#include "models/formulas/activation.hpp"
 
 // The kernels of PointwiseForward and PointwiseBackward. The samples of a tiling's group share their statistics.
 
@@ -10,7 +10,7 @@ namespace hpctrain::cuda {
 /// Where a Pointwise's operands are. Each that is null is left out of the formula.
 struct PointwiseOperands {
   Activation activation;
-  float factor;
+  Piecewise piecewise;
   float eps;
   const void* x;
   const void* residual;
@@ -18,20 +18,24 @@ struct PointwiseOperands {
   const float* bias;
   const float* running;
   const float* statistics;
+  const float* input_bias;
+  const void* dy = nullptr;
+  const void* more_dy = nullptr;
 };
 
 void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y);
 
 /// Works out dz, the gradient of the activation's input. It writes dz to `dresidual`, dz * weight / std to `dx`, and
 /// the sums of dz and of dz * (x - mean) to `partials`. Each may be null.
-void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-                     void* dx, void* dresidual, Sums* partials);
+void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+                     void* dresidual, Sums* partials);
 
-/// What is made of those sums. Each may be null.
+/// What is made of those sums. Each array may be null.
 struct AffineGradients {
   float* dweight;
   float* dbias;
   float* corrections;  ///< for `undo_norm`: float[groups][2][C], the offsets and then the slopes
+  double rows_each;    ///< the rows of x for each that was summed: more than one after a pool
 };
 
 /// `span` consecutive channels share their statistics.
@@ -39,7 +43,7 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t s
                              const Sums* partials, const AffineGradients& gradients);
 
 /// dx = dz * weight / std - offset - slope * (x - mean).
-void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const void* dy,
-               const float* corrections, void* dx);
+void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const float* corrections,
+               void* dx);
 
 }  // namespace hpctrain::cuda

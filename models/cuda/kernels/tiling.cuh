@@ -26,16 +26,18 @@ struct Share {
   /// thread is too few in flight to keep the memory busy.
   template <int depth, typename Fetch, typename Use>
   __device__ __forceinline__ void for_each(Fetch fetch, Use use) const {
-    int64_t index = begin;
-    for (; index + (depth - 1) * step < end; index += depth * step) {
-      decltype(fetch(index)) fetched[depth];
-#pragma unroll
-      for (int i = 0; i < depth; ++i) fetched[i] = fetch(index + i * step);
-#pragma unroll
-      for (int i = 0; i < depth; ++i) use(index + i * step, fetched[i]);
-    }
 #pragma unroll 1
-    for (; index < end; index += step) use(index, fetch(index));
+    for (int64_t index = begin; index < end; index += depth * step) {
+      decltype(fetch(index)) fetched[depth]{};
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (index + i * step < end) fetched[i] = fetch(index + i * step);
+      }
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (index + i * step < end) use(index + i * step, fetched[i]);
+      }
+    }
   }
 
   unsigned tile, group, chunk;

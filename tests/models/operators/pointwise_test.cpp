@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "tests/models/operators/bench.hpp"
+#include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
+#include "tests/models/operators/reference.hpp"
 
 namespace hpctrain::test {
 namespace {
@@ -24,6 +26,9 @@ struct PointwiseCase {
   bool frozen = false;
   float factor = 0.3F;
   int64_t groups = 1;
+  bool with_more_dy = false;
+  bool with_input_bias = false;
+  std::optional<PoolGeometry> pool;
 
   bool has_bias() const { return affine != Affine::none; }
   bool has_weight() const { return has_statistics() || affine == Affine::running_norm; }
@@ -45,7 +50,11 @@ Pointwise formula_for(Bench& bench, const PointwiseCase& c) {
           .weight = floats_if(bench, c.has_weight()),
           .bias = floats_if(bench, c.has_bias()),
           .running = floats_if(bench, c.affine == Affine::running_norm),
-          .statistics = floats_if(bench, c.has_statistics())};
+          .statistics = floats_if(bench, c.has_statistics()),
+          .pool = c.pool,
+          .picked = tensor_if(bench, c.pool.has_value()),
+          .choices = c.pool ? bench.add(Stored::pool_choice) : Buffer{},
+          .input_bias = floats_if(bench, c.with_input_bias)};
 }
 
 void set_inputs(Bench& bench, const Pointwise& formula, const reference::PointwiseInputs& in) {
@@ -70,15 +79,56 @@ testing::AssertionResult was_added(const Values& actual, const Values& start, co
   return is_close(actual, plus(start, sum.values), plus(absolute(start), sum.sizes));
 }
 
+/// What a pool chooses from the results of the affine, in float64.
+class Picks {
+ public:
+  Picks(const std::optional<PoolGeometry>& pool, const Values& z) : pool_(pool) {
+    if (!pool) return;
+    choices = reference::max_pool(*pool, z).choices;
+    for (size_t i = 0; i < choices.size(); ++i) sources_.push_back(source_of(i));
+  }
+
+  /// These change nothing where there is no pool.
+  Values from(const Values& whole) const {
+    Values picked;
+    for (const int64_t source : sources_) picked.push_back(whole.at(source));
+    return pool_ ? picked : whole;
+  }
+  Values spread(const Values& dy) const { return pool_ ? reference::max_pool_dx(*pool_, dy, choices) : dy; }
+
+  Values choices;
+
+ private:
+  int64_t source_of(int64_t output) const {
+    const auto& [input, shape, window] = *pool_;
+    int64_t source = output % shape.channels;
+    int64_t pitch = shape.channels;
+    int64_t position = output / shape.channels;
+    auto place = static_cast<int64_t>(choices[output]);
+    for (const int axis : {2, 1, 0}) {
+      const int64_t origin = position % shape.extent[axis] * window.stride[axis] - window.padding_before[axis];
+      source += pitch * (origin + place % window.kernel[axis]);
+      pitch *= input.extent[axis];
+      position /= shape.extent[axis];
+      place /= window.kernel[axis];
+    }
+    return source + position * pitch;
+  }
+
+  std::optional<PoolGeometry> pool_;
+  std::vector<int64_t> sources_;
+};
+
 class PointwiseSteps : public PrecisionTest {
  protected:
   void check(const PointwiseCase& c) {
     SCOPED_TRACE(testing::Message() << to_string(c.shape) << " affine " << static_cast<int>(c.affine) << " activation "
                                     << static_cast<int>(c.activation) << " residual " << c.residual << " micro_batch "
                                     << c.micro_batch << " groups " << c.groups << " factor " << c.factor << " frozen "
-                                    << c.frozen);
+                                    << c.frozen << " more_dy " << c.with_more_dy << ' '
+                                    << (c.pool ? describe(*c.pool) : ""));
     check_forward(c);
-    if (!c.with_nan) check_backward(c);
+    if (!c.with_nan && !(c.with_input_bias && c.affine == Affine::running_norm)) check_backward(c);
   }
 
   reference::PointwiseInputs draw_inputs(const PointwiseCase& c, int64_t samples) {
@@ -93,6 +143,7 @@ class PointwiseSteps : public PrecisionTest {
     for (const double variance : rounded(draw_.uniform(channels, 0.01, 2))) in.running.push_back(variance);
     // Exactly zero counts as the negative side of a kink.
     if (c.affine == Affine::none) in.x.front() = c.residual ? -in.residual.front() : 0;
+    if (c.pool) in.weight.back() = 0;  // which makes all of a window equal
     if (c.with_nan) in.x.at(draw_.between(0, count - 1)) = NAN;
     return in;
   }
@@ -106,17 +157,31 @@ class PointwiseSteps : public PrecisionTest {
     for (const int64_t samples : c.pass_sizes) {
       SCOPED_TRACE(testing::Message() << "forward, " << samples << " samples");
       const auto in = draw_inputs(c, samples);
-      const auto expected = reference::pointwise(step.formula, in);
+      const Values input_bias = rounded(draw_.normal(c.shape.channels));
+      auto biased = in;
+      for (size_t i = 0; c.with_input_bias && i < in.x.size(); ++i) biased.x[i] += input_bias[i % input_bias.size()];
+      auto expected = reference::pointwise(step.formula, biased);
+      if (c.with_input_bias) expected.statistics = reference::pointwise(step.formula, in).statistics;
+      const Picks picks(c.pool, expected.before_activation.values);
+      const Values y = c.pool ? reference::max_pool(*c.pool, expected.y.values).y : expected.y.values;
       const Values sums = rounded(draw_.normal(2 * c.shape.channels));
       const Values counts(sums.size(), 3);
       set_inputs(bench, step.formula, in);
-      bench.set_to_nan(step.y, in.x.size());
+      bench.set(step.formula.input_bias, input_bias);
+      for (const Buffer written : {step.y, step.formula.picked, step.formula.choices})
+        bench.set_to_nan(written, y.size());
       bench.set_to_nan(step.formula.statistics, expected.statistics.values.size());
       bench.set(step.running_sums, sums);
       bench.set(step.running_counts, counts);
-      bench.run(*op, {samples}, {step.y, step.formula.statistics, step.running_sums, step.running_counts});
+      bench.run(*op, {samples},
+                {step.y, step.formula.picked, step.formula.choices, step.formula.statistics, step.running_sums,
+                 step.running_counts});
 
-      EXPECT_TRUE(is_close(bench.get(step.y), expected.y.values, expected.y.sizes, rounding()));
+      EXPECT_TRUE(is_close(bench.get(step.y), y, picks.from(expected.y.sizes), rounding()));
+      if (c.pool && !c.with_nan) {
+        EXPECT_TRUE(is_exactly(bench.get(step.formula.choices), picks.choices));
+        EXPECT_TRUE(is_exactly(bench.get(step.formula.picked), picks.from(in.x)));
+      }
       if (!c.has_statistics()) continue;
       EXPECT_TRUE(is_close(bench.get(step.formula.statistics), expected.statistics.values, expected.statistics.sizes));
       if (!normalises) continue;
@@ -135,6 +200,17 @@ class PointwiseSteps : public PrecisionTest {
     return dy;
   }
 
+  /// Overlapping windows may cancel, and each one's gradient is rounded to T unless it is just a pick from dy.
+  static void allow_for_pool(const PointwiseCase& c, const Pointwise& formula, const reference::PointwiseInputs& in,
+                             const Values& dy_sizes, reference::PointwiseGradients& expected) {
+    const auto bounds = reference::pointwise_gradients(formula, in, dy_sizes);
+    expected.dweight.sizes = bounds.dweight.sizes;
+    expected.dbias.sizes = bounds.dbias.sizes;
+    expected.dx.sizes = bounds.dx.sizes;
+    if (c.has_statistics() && (c.activation == Activation::relu || c.activation == Activation::none)) return;
+    for (double& size : expected.dx.sizes) size *= 1 + rounding() / arithmetic_error;
+  }
+
   void check_backward(const PointwiseCase& c) {
     Bench bench(GetParam());
     const PointwiseBackward step{.formula = formula_for(bench, c),
@@ -142,20 +218,31 @@ class PointwiseSteps : public PrecisionTest {
                                  .dx = tensor_if(bench, c.with_dx),
                                  .dresidual = tensor_if(bench, c.residual && c.with_dresidual),
                                  .dweight = floats_if(bench, c.has_weight() && !c.frozen),
-                                 .dbias = floats_if(bench, c.has_bias() && !c.frozen)};
+                                 .dbias = floats_if(bench, c.has_bias() && !c.frozen),
+                                 .more_dy = tensor_if(bench, c.with_more_dy)};
     const auto op = bench.make(step, c.micro_batch, c.pass_sizes);
     for (const int64_t samples : c.pass_sizes) {
       SCOPED_TRACE(testing::Message() << "backward, " << samples << " samples");
       const auto in = draw_inputs(c, samples);
       const auto forward = reference::pointwise(step.formula, in);
-      const Values dy = draw_dy(c, forward.before_activation);
-      const auto expected = reference::pointwise_gradients(step.formula, in, dy);
+      const Picks picks(c.pool, forward.before_activation.values);
+      const reference::Sized z{picks.from(forward.before_activation.values),
+                               picks.from(forward.before_activation.sizes)};
+      const Values dy = draw_dy(c, z);
+      const Values more_dy = c.with_more_dy ? draw_dy(c, z) : Values(dy.size());
+      const Values whole_dy = exact(plus(dy, more_dy));
+      auto expected = reference::pointwise_gradients(step.formula, in, picks.spread(whole_dy));
+      if (c.pool) allow_for_pool(c, step.formula, in, picks.spread(absolute(whole_dy)), expected);
       const Values start = rounded(draw_.normal(c.shape.channels));
       set_inputs(bench, step.formula, in);
       spoil_unneeded(bench, c, step.formula, in);
       bench.set(step.formula.statistics, rounded(forward.statistics.values));
       bench.set(step.dy, dy);
-      for (const Buffer written : {step.dx, step.dresidual}) bench.set_to_nan(written, dy.size());
+      bench.set(step.more_dy, more_dy);
+      bench.set(step.formula.picked, picks.from(in.x));
+      bench.set(step.formula.choices, picks.choices);
+      bench.set_to_nan(step.formula.input_bias, c.shape.channels);
+      for (const Buffer written : {step.dx, step.dresidual}) bench.set_to_nan(written, in.x.size());
       for (const Buffer added_to : {step.dweight, step.dbias}) bench.set(added_to, start);
       bench.run(*op, {samples}, {step.dx, step.dresidual, step.dweight, step.dbias});
 
@@ -193,6 +280,7 @@ TEST_P(PointwiseSteps, EveryFormulaOnRandomShapes) {
         PointwiseCase c{draw_.shape(i * 4 / rounds),       affine, activation, i % 2 == 1, micro_batch,
                         {micro_batch, draw_.between(5, 9)}};
         c.groups = reference::draw_groups(draw_, c.shape);
+        c.with_more_dy = draw_.coin();
         check(c);
       }
     }
@@ -210,8 +298,50 @@ TEST_P(PointwiseSteps, OptionalGradientsMayBeAbsent) {
                .pass_sizes = {3},
                .with_dx = (wanted & 1) != 0,
                .with_dresidual = (wanted & 2) != 0,
-               .frozen = (wanted & 4) == 0});
+               .frozen = (wanted & 4) == 0,
+               .with_more_dy = draw_.coin()});
       }
+    }
+  }
+}
+
+TEST_P(PointwiseSteps, EveryNormWithRandomPools) {
+  for (const Affine affine : {Affine::batch_norm, Affine::group_norm, Affine::running_norm}) {
+    for (const Activation activation : all_activations) {
+      for (int rank = 1; rank <= 3 && never_falls(activation, 1); ++rank) {
+        const PoolGeometry pool = draw_pool(draw_, rank);
+        const int64_t wanted = draw_.between(0, 7);
+        check({.shape = pool.input,
+               .affine = affine,
+               .activation = activation,
+               .pass_sizes = {draw_.between(1, 5)},
+               .with_dx = wanted != 0,
+               .frozen = wanted == 1,
+               .groups = reference::draw_groups(draw_, pool.input),
+               .with_more_dy = draw_.coin(),
+               .pool = pool});
+      }
+    }
+  }
+}
+
+TEST_P(PointwiseSteps, TheUsualPools) {
+  for (const PoolGeometry& pool : {make_pool({32, {1, 9, 37}, 2}, cubic_window(2, 2, 2, 0)),
+                                   make_pool({24, {4, 5, 6}, 3}, cubic_window(3, 2, 2, 0)),
+                                   make_pool({64, {1, 8, 20}, 2}, cubic_window(2, 3, 2, 1)),
+                                   make_pool({520, {1, 1, 7}, 1}, cubic_window(1, 2, 2, 0))}) {
+    check({.shape = pool.input, .pass_sizes = {3}, .with_more_dy = true, .pool = pool});
+  }
+  const PoolGeometry pool = make_pool({8, {1, 4, 4}, 2}, cubic_window(2, 2, 2, 0));
+  for (const Affine affine : {Affine::batch_norm, Affine::running_norm}) {
+    check({.shape = pool.input, .affine = affine, .with_nan = true, .pool = pool});
+  }
+}
+
+TEST_P(PointwiseSteps, ABiasBeforeTheNorm) {
+  for (const Affine affine : {Affine::batch_norm, Affine::running_norm}) {
+    for (const int64_t channels : {5, 520}) {
+      check({.shape = {channels, {1, 2, 3}, 2}, .affine = affine, .pass_sizes = {3}, .with_input_bias = true});
     }
   }
 }

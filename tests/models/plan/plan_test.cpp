@@ -58,6 +58,35 @@ TEST(Fusion, AValueThatIsReadTwiceIsKept) {
   EXPECT_EQ(std::get<PointwiseChain>(nodes[1].work).activation, Activation::none);
 }
 
+TEST(Fusion, APoolJoinsANormAndGoesBeforeABias) {
+  const auto nodes = fuse(graph_of("a: batchnorm; b: relu; c: maxpool; d: conv 2; e: leaky_relu; f: maxpool"));
+  ASSERT_EQ(nodes.size(), 5);
+  EXPECT_TRUE(std::get<PointwiseChain>(nodes[1].work).pool);
+  EXPECT_TRUE(std::holds_alternative<layer::MaxPool>(nodes[3].work));
+  EXPECT_EQ(std::get<PointwiseChain>(nodes[4].work).affine, Affine::bias);
+  EXPECT_EQ(to_string(nodes[4].shape), "2x1x1");
+}
+
+TEST(Fusion, ABatchNormTakesInTheBiasBeforeIt) {
+  const auto nodes = fuse(graph_of("a: conv 2; b: batchnorm; c: conv 2 kernel=1; d: groupnorm 1"));
+  ASSERT_EQ(nodes.size(), 6);
+  EXPECT_EQ(std::get<PointwiseChain>(nodes[2].work).bias_layer, 1);
+  EXPECT_EQ(std::get<PointwiseChain>(nodes[4].work).affine, Affine::bias);
+}
+
+TEST(Fusion, APoolStaysBehindAnActivationThatCanFall) {
+  for (const std::string activation : {"gelu", "silu", "leaky_relu slope=-1", "scale -1"}) {
+    const auto nodes = fuse(graph_of("a: conv 2; b: " + activation + "; c: maxpool"));
+    EXPECT_TRUE(std::holds_alternative<layer::MaxPool>(nodes.back().work)) << activation;
+  }
+}
+
+TEST(Plan, AResidualBlocksGradientsAreAddedWhereTheyAreRead) {
+  const Plan plan(task_of("a: batchnorm; b: relu; c: conv 3 padding=1 bias=false; d: add from=c,b"), 4, 8);
+  EXPECT_TRUE(std::get<PointwiseBackward>(plan.training.steps.back()).more_dy);
+  EXPECT_TRUE(std::holds_alternative<BackwardData<ConvGeometry>>(*(plan.training.steps.end() - 2)));
+}
+
 TEST(TensorLayout, PutsChannelsLastAndComesBack) {
   const TensorLayout layout(list_tensors(graph_of("a: conv 2 kernel=1x2; b: batchnorm; c: linear 3")));
   const auto tensors = initial_tensors(layout.specs(), 0);

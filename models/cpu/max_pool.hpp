@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "models/formulas/pointwise.hpp"
+
+// Max-pooling and its gradient, by themselves or within a Pointwise. The arrays hold activations of the precision.
+
+namespace hpctrain::cpu {
+
+/// That a window covers an input position, seen from either side: the element at which the other side's channels
+/// start, and the position's place in the window.
+struct PoolLink {
+  int64_t offset;
+  uint32_t choice;
+};
+
+class MaxPool {
+ public:
+  MaxPool(const PoolGeometry& geometry, Precision precision);
+
+  /// Each window picks its largest x, or its largest x * weight if there are weights. `choices` may be null.
+  void pick(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const;
+
+  /// With a `fit`, the gradient goes on through its norm.
+  void undo(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const;
+
+ private:
+  PoolGeometry geometry_;
+  Precision precision_;
+  std::vector<PoolLink> whole_window_;  ///< from its first position
+};
+
+}  // namespace hpctrain::cpu
