@@ -15,6 +15,8 @@ add_library(hpctrain_models STATIC
   plan/plan.cpp
   plan/program_writer.cpp
   plan/state_layout.cpp
+  plan/step_cost.cpp
+  plan/step_name.cpp
   plan/task.cpp
   plan/tensor_layout.cpp
   zoo/convnet.cpp

@@ -15,6 +15,8 @@ class Engine {
   Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& waiter);
 
   const Plan& plan() const { return compiled_.plan; }
+  /// For a profile, which puts operators of its own round these.
+  CompiledPlan& compiled() { return compiled_; }
   /// The device's address of a region of the plan's state.
   std::byte* address(const Region& region) const { return state_.get() + region.offset; }
   template <typename T>

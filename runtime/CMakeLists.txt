@@ -30,6 +30,10 @@ add_library(hpctrain_runtime STATIC
   preflight/preflight.cpp
   preflight/seat_report.cpp
   preflight/versions.cpp
+  profile/host_timeline.cpp
+  profile/profile.cpp
+  profile/profile_table.cpp
+  profile/step_meter.cpp
   train/background_task.cpp
   train/batch_stream.cpp
   train/course.cpp
@@ -61,7 +65,7 @@ if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()
 if(HPCTRAIN_HAS_CUDA)
-  target_sources(hpctrain_runtime PRIVATE collectives/nccl_collective.cpp)
+  target_sources(hpctrain_runtime PRIVATE collectives/nccl_collective.cpp profile/gpu_timeline.cpp)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda cuDNN NCCL CUDA::cudart)
 endif()
 

@@ -141,6 +141,9 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_config(*model_command, listing.config)->required();
   app.require_subcommand(0, 1);
   add_job_options(app, job);
+  const CLI::Option* profiling =
+      app.add_flag("--profile")
+          ->description("Train for a few steps, writing nothing, and print the time, FLOP/s and bytes/s of each layer");
   const CLI::Option* markdown =
       app.add_flag("--help-markdown")->description("Print the configuration's keys as Markdown");
   app.set_version_flag("--version", version());
@@ -158,6 +161,8 @@ Command parse_arguments(int argc, const char* const* argv) {
                                  : fault.what());
   }
   if (*markdown) return TextToPrint{describe_keys_in_markdown()};
+  if (*profiling && !app.get_subcommands().empty()) return usage_error("--profile takes CONFIG, and no command");
+  if (*profiling && job.fresh) return usage_error("--profile leaves the output folder alone, so it takes no --fresh");
   if (*pack_command) return pack;
   if (*inspect_command) return inspection;
   if (*evaluate_command || *predict_command || *model_command) {
@@ -169,6 +174,7 @@ Command parse_arguments(int argc, const char* const* argv) {
     return prediction;
   }
   if (job.config.file.empty()) return usage_error("no configuration file was given");
+  if (*profiling) return ProfileOptions{job.config};
   job.only_check = check->parsed();
   return job;
 }

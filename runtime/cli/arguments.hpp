@@ -9,6 +9,7 @@
 #include "runtime/cli/model_command.hpp"
 #include "runtime/infer/evaluate.hpp"
 #include "runtime/infer/predict.hpp"
+#include "runtime/profile/profile.hpp"
 #include "runtime/train/job.hpp"
 
 namespace hpctrain {
@@ -19,8 +20,8 @@ struct TextToPrint {
 };
 
 /// A wrong command line is a value too, as only one rank should report it.
-using Command = std::variant<JobOptions, EvaluateOptions, PredictOptions, ModelOptions, PackOptions, InspectOptions,
-                             TextToPrint, Error>;
+using Command = std::variant<JobOptions, ProfileOptions, EvaluateOptions, PredictOptions, ModelOptions, PackOptions,
+                             InspectOptions, TextToPrint, Error>;
 
 Command parse_arguments(int argc, const char* const* argv);
 

@@ -20,9 +20,21 @@ struct Invocation {
 /// Null unless the command runs a model on the ranks.
 const ConfigSource* config_for_ranks(const Command& command) {
   if (const auto* job = std::get_if<JobOptions>(&command)) return &job->config;
+  if (const auto* profiling = std::get_if<ProfileOptions>(&command)) return &profiling->config;
   if (const auto* evaluation = std::get_if<EvaluateOptions>(&command)) return &evaluation->config;
   if (const auto* prediction = std::get_if<PredictOptions>(&command)) return &prediction->config;
   return nullptr;
+}
+
+/// Whether a signal may simply end it.
+bool has_nothing_to_tidy(const Command& command) {
+  const auto* job = std::get_if<JobOptions>(&command);
+  return job ? job->only_check : std::holds_alternative<ProfileOptions>(command);
+}
+
+bool prints_a_result(const Command& command) {
+  return std::holds_alternative<EvaluateOptions>(command) || std::holds_alternative<ModelOptions>(command) ||
+         std::holds_alternative<ProfileOptions>(command);
 }
 
 /// For the commands that are the work of one process.
@@ -44,6 +56,9 @@ ExitCode run_together(const Invocation& call, MpiGroup& ranks) {
     } else if (const auto* evaluation = std::get_if<EvaluateOptions>(&call.command)) {
       const std::string record = evaluate(*evaluation, ranks);
       if (ranks.rank() == 0) call.result->print(record);
+    } else if (const auto* profiling = std::get_if<ProfileOptions>(&call.command)) {
+      const std::string tables = profile(*profiling, ranks);
+      if (ranks.rank() == 0) call.result->print(tables);
     } else {
       ranks.monitor().set_timeout(std::chrono::years(1));
       if (ranks.rank() == 0) run_alone(call);
@@ -59,8 +74,7 @@ ExitCode run_together(const Invocation& call, MpiGroup& ranks) {
 
 ExitCode run_on_ranks(const Invocation& call) {
   const ConfigSource* config = config_for_ranks(call.command);
-  const auto* job = std::get_if<JobOptions>(&call.command);
-  if (config && !(job && job->only_check)) catch_stop_signals();
+  if (config && !has_nothing_to_tidy(call.command)) catch_stop_signals();
   std::optional<ArrivalWatch> arrivals;
   if (config) arrivals.emplace([config] { return arrival_terms(*config); });
   MpiSession session;
@@ -76,8 +90,7 @@ ExitCode run(int argc, const char* const* argv) {
   // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
   setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
   Invocation call{parse_arguments(argc, argv), started};
-  if (std::holds_alternative<EvaluateOptions>(call.command) || std::holds_alternative<ModelOptions>(call.command))
-    call.result.emplace();
+  if (prints_a_result(call.command)) call.result.emplace();
   if (config_for_ranks(call.command) || find_launch()) return run_on_ranks(call);
   run_alone(call);
   return ExitCode::success;

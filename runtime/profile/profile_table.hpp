@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/plan/step_cost.hpp"
+#include "models/plan/step_name.hpp"
+#include "runtime/cluster/clock.hpp"
+
+namespace hpctrain {
+
+/// Time, and what was done in it.
+struct Spending {
+  Seconds time{};
+  Cost cost;
+
+  Spending& operator+=(const Spending& more);
+};
+
+/// Where the time of a training step goes, on one rank.
+struct ProfileRow {
+  StepName name;  ///< without a phase for the time outside the plan's steps
+  std::string shape;
+  Spending spent;
+};
+
+/// A table of the plan's steps in order, and one of the totals for each kind, largest first.
+std::string tabulate(const std::vector<ProfileRow>& rows);
+
+}  // namespace hpctrain

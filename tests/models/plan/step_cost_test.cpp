@@ -1,0 +1,56 @@
+#include "models/plan/step_cost.hpp"
+
+#include <gmock/gmock.h>
+
+#include "models/plan/step_name.hpp"
+#include "models/zoo/zoo.hpp"
+#include "tests/models/graph/layers.hpp"
+
+namespace hpctrain::test {
+namespace {
+
+Task task_for(const Graph& graph) {
+  const InputFormat input{.shape = graph.layers.front().shape};
+  return {.graph = graph, .training_input = input, .inference_input = input};
+}
+
+// torchvision documents 4.09 billion multiply-adds.
+TEST(StepCost, ResNet50HasItsPublishedArithmetic) {
+  const Shape input{3, {1, 224, 224}, 2};
+  const Plan plan(task_for(build_graph(built_in_layers({"resnet50", input, 1000}), input)), 1, 1);
+  double flops = 0;
+  for (const Step& step : plan.inference.steps) flops += is_product(step) ? cost_of(step, 1, Precision::bf16).flops : 0;
+  EXPECT_NEAR(flops, 2 * 4.09e9, 1e7);
+}
+
+TEST(StepCost, APassMovesItsWeightsOnce) {
+  const LinearGeometry linear{30, 20};
+  EXPECT_EQ(cost_of(Forward<LinearGeometry>{linear}, 5, Precision::bf16).bytes, 2 * (5 * 50 + 600));
+  EXPECT_EQ(cost_of(BackwardWeights<LinearGeometry>{linear}, 5, Precision::bf16).bytes, 2 * 5 * 50 + 2 * 4 * 600);
+}
+
+TEST(StepCost, ANormReadsTwiceAndAFusedPoolWritesLess) {
+  PointwiseForward step{.formula = {.shape = {8, {1, 4, 4}, 2}, .affine = Affine::bias, .x = {0}}, .y = {1}};
+  EXPECT_EQ(cost_of(step, 1, Precision::fp32).bytes, 4 * 2 * 128);
+  step.formula.affine = Affine::batch_norm;
+  EXPECT_EQ(cost_of(step, 1, Precision::fp32).bytes, 4 * 3 * 128);
+  step.formula.pool = PoolGeometry{step.formula.shape, {8, {1, 2, 2}, 2}, {}};
+  EXPECT_EQ(cost_of(step, 1, Precision::fp32).bytes, 4 * (2 * 128 + 32));
+}
+
+TEST(StepName, StepsThatLayersShareAreNamedForTheLayer) {
+  const Task task = task_for(graph_of("a: deconv 2 bias=false; b: upsample 2; c: deconv 2 bias=false"));
+  const Plan plan(task, 1, 1);
+  std::vector<std::string> names;
+  for (size_t index = 0; index < plan.training.steps.size(); ++index) {
+    const StepName name = name_step(plan.training, index, task.graph);
+    names.push_back(name.phase + ":" + name.layer + ":" + name.kind);
+  }
+  EXPECT_THAT(names,
+              testing::ElementsAre("forward:input:load", "forward:a:deconv", "forward:b:upsample", "forward:c:deconv",
+                                   "forward::loss", "backward:c:deconv weights", "backward:c:deconv data",
+                                   "backward:b:upsample", "backward:a:deconv weights"));
+}
+
+}  // namespace
+}  // namespace hpctrain::test
