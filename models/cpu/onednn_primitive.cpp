@@ -129,8 +129,10 @@ dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int
 
 dnnl::primitive_desc describe(const LinearGeometry& linear, Direction direction, int64_t samples, DataType type,
                               const dnnl::engine& engine) {
-  // In fp32 the matrix product packs its operands anyway, so reordering them first only costs time and memory.
-  const auto tag = type == DataType::f32 ? dnnl::memory::format_tag::oi : dnnl::memory::format_tag::any;
+  // The matrix product packs plain weights as it goes. Reordering them first pays only in bf16, and for many samples.
+  constexpr int64_t most_plain_samples = 512;
+  const bool plain = type == DataType::f32 || samples <= most_plain_samples;
+  const auto tag = plain ? dnnl::memory::format_tag::oi : dnnl::memory::format_tag::any;
   return describe_direction<dnnl::inner_product_forward, dnnl::inner_product_backward_data,
                             dnnl::inner_product_backward_weights>(
       direction, type, /*shunned=*/{}, engine, [&](DataType weights_type, const auto& use) {

@@ -1,5 +1,6 @@
 #include <functional>
 
+#include "models/cpu/division.hpp"
 #include "models/cpu/panel_product.hpp"
 #include "models/cpu/product.hpp"
 #include "tests/models/operators/bench.hpp"
@@ -17,11 +18,14 @@ class ConvolutionKernels : public PrecisionTest {
  protected:
   using Maker = std::function<cpu::OperatorPointer(const cpu::Product&, const OperatorOptions&)>;
 
-  void check(const Maker& make, Direction direction, const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
-    SCOPED_TRACE(describe(conv) + ", direction " + std::to_string(static_cast<int>(direction)));
+  template <typename Geometry>
+  void check(const Maker& make, Direction direction, const Geometry& geometry, const std::vector<int64_t>& pass_sizes) {
+    const ConvGeometry conv = reference::as_conv(geometry);
+    SCOPED_TRACE(describe(geometry) + ", direction " + std::to_string(static_cast<int>(direction)));
     const bool adds = direction == Direction::backward_weights;
     Bench bench(GetParam());
-    const cpu::Product product{direction, conv, bench.tensor(), adds ? bench.floats() : bench.tensor(), bench.tensor()};
+    const cpu::Product product{direction, geometry, bench.tensor(), adds ? bench.floats() : bench.tensor(),
+                               bench.tensor()};
     device();  // It sets the number of threads that operators are made for.
     const cpu::OperatorPointer op = make(product, {GetParam(), true, pass_sizes.back(), pass_sizes});
     for (const int64_t samples : pass_sizes) {
@@ -62,8 +66,9 @@ class ConvolutionKernels : public PrecisionTest {
     check(cpu::make_direct_conv, Direction::backward_weights, conv, pass_sizes);
   }
 
-  void check_weight_gradient(const ConvGeometry& conv, const std::vector<int64_t>& pass_sizes) {
-    check(cpu::make_weight_gradient, Direction::backward_weights, conv, pass_sizes);
+  template <typename Geometry>
+  void check_weight_gradient(const Geometry& geometry, const std::vector<int64_t>& pass_sizes) {
+    check(cpu::make_weight_gradient, Direction::backward_weights, geometry, pass_sizes);
   }
 
   Draw draw_{static_cast<uint64_t>(GetParam())};
@@ -117,6 +122,7 @@ TEST_P(ConvolutionKernels, WeightGradientOverSeveralBoxes) {
   check_weight_gradient(make_conv({16, {1, 67, 70}, 2}, 16, cubic_window(2, 3, 2, 1)), {2});
   check_weight_gradient(make_conv({16, {1, 1, 1100}, 1}, 32, cubic_window(1, 3, 1, 1100)), {1});
   check_weight_gradient(make_conv({240, {1, 16, 16}, 2}, 32, cubic_window(2, 1, 1, 0)), {2});
+  check_weight_gradient(LinearGeometry{48, 64}, {1, 7});
 }
 
 TEST_P(ConvolutionKernels, WeightGradientOfRandomWindows) {
@@ -138,6 +144,13 @@ TEST_P(ConvolutionKernels, OneDnnOfPassesAndSamplesTooLargeForOneCall) {
   }
 }
 
+TEST_P(ConvolutionKernels, OneDnnOfLinearLayersOverFewSamplesAndMany) {
+  for (const Direction direction : {Direction::forward, Direction::backward_data, Direction::backward_weights}) {
+    check(onednn(), direction, LinearGeometry{71, 33}, {1, 2, 50, 513});
+    check(onednn(), direction, LinearGeometry{1031, 1}, {1, 9});
+  }
+}
+
 TEST_P(ConvolutionKernels, OneDnnOfStridedOneByOneOverFewChannels) {
   check(onednn(), Direction::backward_weights, make_conv({4, {1, 16, 16}, 2}, 8, cubic_window(2, 1, 2, 0)), {4});
 }
@@ -156,6 +169,30 @@ TEST_P(ConvolutionKernels, OneDnnOfShortPaddedAxesIn3D) {
   check(onednn(), Direction::backward_weights, make_conv({16, {4, 1, 2}, 3}, 4, tall), {1});
   const Window deep{{4, 3, 3}, {2, 1, 1}, {1, 1, 2}, {3, 1, 2}, {2, 0, 2}};
   check(onednn(), Direction::backward_weights, make_conv({16, {2, 3, 1}, 3}, 16, deep, 16), {1, 2});
+}
+
+TEST(Division, GivesEachItemAndPanelToOneTask) {
+  constexpr int64_t panels = 5;
+  for (const int64_t items : {1, 2, 7}) {
+    const cpu::Division division = cpu::Division{.shares = 3, .parts = 2}.for_items(items);
+    std::vector<int> visits(items * panels);
+    for (int64_t task = 0; task < division.tasks(); ++task) {
+      const cpu::Range own_items = division.items_of(task, items);
+      const cpu::Range own_panels = division.panels_of(task, panels);
+      EXPECT_GT(own_items.size(), 0);
+      for (int64_t item = own_items.begin; item < own_items.end; ++item) {
+        for (int64_t panel = own_panels.begin; panel < own_panels.end; ++panel) ++visits[item * panels + panel];
+      }
+    }
+    EXPECT_EQ(visits, std::vector<int>(items * panels, 1));
+  }
+}
+
+TEST(Division, SplitsThePanelsWhereTheirWeightsOutweighTheItems) {
+  device();  // of three threads
+  const cpu::Division::Costs costs{.product = 2, .item = 1, .exchange = 100};
+  EXPECT_EQ(cpu::Division::of(/*items=*/9000, /*panels=*/6, costs).shares, 3);
+  EXPECT_EQ(cpu::Division::of(/*items=*/9, /*panels=*/6, costs).parts, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::Values(Precision::fp32, Precision::bf16),
