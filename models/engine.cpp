@@ -55,7 +55,7 @@ void Engine::load(std::span<const float> flat) {
   std::vector<BFloat16> rounded(plan().state.rounded_weights.bytes / sizeof(BFloat16));
   for (size_t index = 0; index < rounded.size(); ++index) rounded[index] = BFloat16(flat[index]);
   write(plan().state.rounded_weights, rounded.data());
-  training_has_old_weights_ = inference_has_old_weights_ = true;
+  note_new_weights();
 }
 
 void Engine::train(Pass pass, const std::function<void(size_t)>& after_step) {
@@ -73,7 +73,7 @@ void Engine::infer(Pass pass) {
 
 void Engine::update() {
   for (const auto& step : compiled_.update) step->run({}, update_buffers_, workspace_.get());
-  training_has_old_weights_ = inference_has_old_weights_ = true;
+  note_new_weights();
 }
 
 void Engine::tune(RankGroup& ranks) {

@@ -38,6 +38,8 @@ class Engine {
   const std::byte* output() const { return inference_buffers_.of<const std::byte>(plan().inference.output); }
   /// Applies the sums, by the tally and rates that are on the device.
   void update();
+  /// Makes the next passes take the weights afresh. A recorded pass must, and a replayed update cannot say so itself.
+  void note_new_weights() { training_has_old_weights_ = inference_has_old_weights_ = true; }
 
  private:
   Addresses addresses_of(const Program& program) const;

@@ -36,6 +36,7 @@ add_library(hpctrain_runtime STATIC
   profile/step_meter.cpp
   train/background_task.cpp
   train/batch_stream.cpp
+  train/bucket_sums.cpp
   train/course.cpp
   train/data.cpp
   train/deal.cpp
@@ -43,6 +44,7 @@ add_library(hpctrain_runtime STATIC
   train/health.cpp
   train/job.cpp
   train/memory_budget.cpp
+  train/recorder.cpp
   train/reporter.cpp
   train/run_store.cpp
   train/saver.cpp

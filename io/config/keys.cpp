@@ -176,6 +176,10 @@ std::vector<Key> make_keys() {
           "Fixes the initial weights, the sample order, dropout and augmentation."),
       row("train.deterministic", "true", fixed, FIELD(train.deterministic), boolean(),
           "Choose nothing by timing, so that the same hardware, libraries and ranks give the same bits."),
+      row("train.exchange", "fp32", may_change, FIELD(train.bf16_exchange),
+          choice<bool>({{"fp32", false}, {"bf16", true}}),
+          "How gradients travel between GPUs. `bf16` halves the traffic, and rounds their sums to about 3 digits, or "
+          "fewer on many ranks. The loss and running statistics are not rounded. One GPU and CPUs do not use it."),
 
       row("optimizer.name", "sgd", fixed, FIELD(optimizer.kind),
           choice<OptimizerKind>({{"sgd", OptimizerKind::sgd},
@@ -221,6 +225,8 @@ std::vector<Key> make_keys() {
       row("runtime.time_limit", "auto", may_change, FIELD(runtime.time_limit), optional("auto", time_span()),
           "Save a checkpoint and exit 75 before the process has run this long. `auto` is until `HPCTRAIN_DEADLINE`, "
           "in Unix seconds, if that is set."),
+      row("runtime.cuda_graph", "true", may_change, FIELD(runtime.cuda_graph), boolean(),
+          "On GPUs, record the training step once and replay it as a CUDA graph, which saves launches."),
 
       row("output.dir", "runs/STEM", may_change, FIELD(output.dir), file_path(),
           "Folder for the run's files. STEM is the configuration's file name without its extension."),

@@ -1,6 +1,5 @@
 #include "models/cuda/cuda_device.hpp"
 
-#include <array>
 #include <future>
 
 #include "models/cuda/allocator.hpp"
@@ -8,6 +7,11 @@
 #include "models/cuda/gpu.hpp"
 #include "models/cuda/linear.hpp"
 #include "models/cuda/operators.hpp"
+#include "models/cuda/recording.hpp"
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#endif
 
 namespace hpctrain::cuda {
 namespace {
@@ -16,7 +20,11 @@ class EventFence final : public Fence {
  public:
   explicit EventFence(cudaStream_t stream) : stream_(stream) {}
 
-  void place() override { HPCTRAIN_CUDA_CHECK(cudaEventRecord(event_.get(), stream_)); }
+  /// In a recording, the flag makes each replay place the fence. Elsewhere CUDA refuses it.
+  void place() override {
+    const unsigned flags = is_recording(stream_) ? cudaEventRecordExternal : cudaEventRecordDefault;
+    HPCTRAIN_CUDA_CHECK(cudaEventRecordWithFlags(event_.get(), stream_, flags));
+  }
 
   bool passed() override {
     const cudaError_t status = cudaEventQuery(event_.get());
@@ -30,40 +38,37 @@ class EventFence final : public Fence {
   Event event_ = make_event();
 };
 
-/// Fills one slot on a stream of its own while the device computes from another.
+/// Fills one slot on a stream of its own while the device computes from the other. A copy within the device, which is
+/// far faster, moves each batch across. So every batch has the same address, as recorded work needs.
 class StreamFeeder final : public Feeder {
  public:
   StreamFeeder(cudaStream_t compute, Allocator& allocator, size_t slot_bytes)
-      : compute_(compute), slot_bytes_(slot_bytes) {
-    for (Slot& slot : slots_) slot.memory = allocator.on_device(slot_bytes);
-  }
+      : compute_(compute),
+        slot_bytes_(slot_bytes),
+        arriving_(allocator.on_device(slot_bytes)),
+        current_(allocator.on_device(slot_bytes)) {}
 
   const std::byte* feed(std::span<const std::byte> batch) override {
     if (batch.size() > slot_bytes_) throw Error(ExitCode::failure, "a batch is larger than its feeder was made for");
-    HPCTRAIN_CUDA_CHECK(cudaEventRecord(slots_[current_].used.get(), compute_));
-    current_ = (current_ + 1) % slots;
-    const Slot& slot = slots_[current_];
-    if (batch.empty()) return slot.memory.get();
-    HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(copies_.get(), slot.used.get(), 0));
+    if (batch.empty()) return current_.get();
+    HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(copies_.get(), moved_.get(), 0));
     HPCTRAIN_CUDA_CHECK(
-        cudaMemcpyAsync(slot.memory.get(), batch.data(), batch.size(), cudaMemcpyHostToDevice, copies_.get()));
+        cudaMemcpyAsync(arriving_.get(), batch.data(), batch.size(), cudaMemcpyHostToDevice, copies_.get()));
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(arrived_.get(), copies_.get()));
     HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(compute_, arrived_.get(), 0));
-    return slot.memory.get();
+    HPCTRAIN_CUDA_CHECK(
+        cudaMemcpyAsync(current_.get(), arriving_.get(), batch.size(), cudaMemcpyDeviceToDevice, compute_));
+    HPCTRAIN_CUDA_CHECK(cudaEventRecord(moved_.get(), compute_));
+    return current_.get();
   }
 
  private:
-  struct Slot {
-    Memory memory;
-    Event used = make_event();  ///< behind the last work that reads the slot
-  };
-
   cudaStream_t compute_;
   size_t slot_bytes_;
-  std::array<Slot, slots> slots_;
-  int current_ = 0;
+  Memory arriving_, current_;
   Stream copies_ = make_stream(Priority::normal);
   Event arrived_ = make_event();
+  Event moved_ = make_event();
 };
 
 class GpuDevice final : public CudaDevice {
@@ -82,6 +87,7 @@ class GpuDevice final : public CudaDevice {
   size_t free_memory() const override { return allocator_.free_device_bytes(); }
   std::optional<size_t> preferred_pass_bytes() const override { return std::nullopt; }
   cudaStream_t stream() const override { return stream_.get(); }
+  int multiprocessors() const override { return gpu_.multiprocessors; }
 
   Memory allocate(size_t bytes) override { return allocator_.on_device(bytes); }
   Memory allocate_host(size_t bytes) override { return allocator_.pinned(bytes); }
@@ -122,6 +128,15 @@ class GpuDevice final : public CudaDevice {
   std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) override {
     return std::make_unique<StreamFeeder>(stream(), allocator_, largest_batch_bytes);
   }
+
+  std::unique_ptr<Recording> record(const std::function<void()>& queue_work) override {
+    return record_graph(stream(), queue_work);
+  }
+
+#ifdef NVTX_VERSION
+  void begin_range(const char* name) override { nvtxRangePushA(name); }
+  void end_range() override { nvtxRangePop(); }
+#endif
 
  private:
   /// Tried before cuBLAS and cuDNN start, since they would not say what is wrong with a card.

@@ -28,6 +28,7 @@ class CudaDevice : public Device {
  public:
   /// The stream on which the device queues its work.
   virtual CUstream_st* stream() const = 0;
+  virtual int multiprocessors() const = 0;
 };
 
 /// The CUDA back end on one GPU. It makes the process's only context. Throws ExitCode::unavailable.

@@ -22,6 +22,7 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   saved = {model.offset, bytes - model.offset};
   if (task.precision == Precision::bf16) rounded_weights = take(tensors.size() * sizeof(BFloat16));
   sums = take(trained + 2 * running);
+  if (task.bf16_exchange) rounded_gradients = take(trained / sizeof(float) * sizeof(BFloat16));
   running_momenta = take(running);
   if (optimizer.kind == OptimizerKind::lamb) tensor_starts = take(tensors.trained_starts().size() * sizeof(int64_t));
   if (task.use != Use::prediction && task.loss.target_kind() == TargetKind::labels) {

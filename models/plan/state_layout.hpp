@@ -24,6 +24,7 @@ struct StateLayout {
   /// What the ranks add up, as floats: the trained part's gradients, and then the running statistics' sums and counts.
   /// So a tensor's offset in `model` is that of its gradient or its sums here.
   Region sums;
+  Region rounded_gradients;  ///< BFloat16, under Task::bf16_exchange: room for gradients while they travel
   Region first_moments, second_moments;
   Region saved;  ///< what a checkpoint holds: `model`, and then the moments
   Region running_momenta;

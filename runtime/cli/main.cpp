@@ -89,6 +89,9 @@ ExitCode run(int argc, const char* const* argv) {
   const auto started = Clock::now();
   // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
   setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
+  // So that NCCL sums in a CUDA graph as it does outside one. Buffers that it registers for a graph can also hang a
+  // replay that has both small and large sums (https://github.com/NVIDIA/nccl/issues/2389).
+  setenv("NCCL_GRAPH_REGISTER", "0", 0);
   Invocation call{parse_arguments(argc, argv), started};
   if (prints_a_result(call.command)) call.result.emplace();
   if (config_for_ranks(call.command) || find_launch()) return run_on_ranks(call);

@@ -7,8 +7,11 @@
 #include <exception>
 #include <future>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "models/cuda/kernels/rounding.hpp"
+#include "models/cuda/recording.hpp"
 #include "models/cuda/streams.hpp"
 
 namespace hpctrain {
@@ -77,7 +80,10 @@ NcclCommunicator connect_nccl(RankGroup& ranks, Waiter& waiter) {
 class NcclCollective final : public Collective {
  public:
   NcclCollective(cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter)
-      : waiter_(waiter), compute_(device.stream()), communicator_(connect_nccl(ranks, waiter)) {}
+      : waiter_(waiter),
+        compute_(device.stream()),
+        multiprocessors_(device.multiprocessors()),
+        communicator_(connect_nccl(ranks, waiter)) {}
 
   ~NcclCollective() override {
     if (std::uncaught_exceptions() == exceptions_at_start_) close();
@@ -85,14 +91,15 @@ class NcclCollective final : public Collective {
 
   void start_sum(std::span<float> values) override { start({values.data(), values.size(), ncclFloat32}); }
   void start_sum(std::span<double> values) override { start({values.data(), values.size(), ncclFloat64}); }
+  void start_rounded_sum(std::span<float> values, std::byte* rounded) override {
+    start({rounded, values.size(), ncclBfloat16, values});
+  }
 
   void poll() override { launch_waiting_sums(); }
 
   void join() override {
     if (sums_.empty()) return;
-    if (!launch_waiting_sums()) {
-      waiter_.wait_until("NCCL to start an all-reduce", [&] { return launch_waiting_sums(); });
-    }
+    launch_all_sums();
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(summed_.get(), stream_.get()));
     HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(compute_, summed_.get(), 0));
     sums_.clear();
@@ -104,6 +111,7 @@ class NcclCollective final : public Collective {
     void* values;
     size_t count;
     ncclDataType_t type;
+    std::span<float> unrounded{};  ///< what `values` stand for, if they are rounded
   };
 
   void start(const Sum& sum) {
@@ -111,18 +119,32 @@ class NcclCollective final : public Collective {
     if (written_.size() == sums_.size()) written_.push_back(cuda::make_event());
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(written_[sums_.size()].get(), compute_));
     sums_.push_back(sum);
-    launch_waiting_sums();
+    // In a recording NCCL's thread adds to the graph, and a graph is for one thread at a time.
+    if (cuda::is_recording(compute_))
+      launch_all_sums();
+    else
+      launch_waiting_sums();
+  }
+
+  void launch_all_sums() {
+    if (launch_waiting_sums()) return;
+    waiter_.wait_until("NCCL to start an all-reduce", [&] { return launch_waiting_sums(); });
   }
 
   /// Whether all are now on the stream.
   bool launch_waiting_sums() {
     while (nccl_is_ready(communicator_.get(), "ncclAllReduce", ExitCode::failure)) {
+      const cuda::Queue queue{stream_.get(), multiprocessors_};
+      if (std::exchange(must_widen_, false))
+        cuda::widen_from_bf16(queue, sums_[launched_ - 1].values, sums_[launched_ - 1].unrounded);
       if (launched_ == sums_.size()) return true;
       const Sum& sum = sums_[launched_];
       HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(stream_.get(), written_[launched_].get(), 0));
+      if (!sum.unrounded.empty()) cuda::round_to_bf16(queue, sum.unrounded, sum.values);
       check_nccl(
           ncclAllReduce(sum.values, sum.values, sum.count, sum.type, ncclSum, communicator_.get(), stream_.get()),
           "ncclAllReduce", ExitCode::failure);
+      must_widen_ = !sum.unrounded.empty();
       ++launched_;
     }
     return false;
@@ -151,6 +173,7 @@ class NcclCollective final : public Collective {
 
   Waiter& waiter_;
   cudaStream_t compute_;
+  int multiprocessors_;
   int exceptions_at_start_ = std::uncaught_exceptions();
   /// High priority lets a sum's few blocks in between those of the backward pass.
   cuda::Stream stream_ = cuda::make_stream(cuda::Priority::high);
@@ -158,6 +181,7 @@ class NcclCollective final : public Collective {
   std::vector<Sum> sums_;             ///< since the last join
   std::vector<cuda::Event> written_;  ///< for each of them, where the device's stream stood when it was started
   size_t launched_ = 0;
+  bool must_widen_ = false;        ///< the last sum launched, once NCCL has let go of the stream
   NcclCommunicator communicator_;  ///< last, so that it ends before its stream
 };
 

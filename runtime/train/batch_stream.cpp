@@ -1,11 +1,14 @@
 #include "runtime/train/batch_stream.hpp"
 
+#include "runtime/train/named_range.hpp"
+
 namespace hpctrain {
 
 BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
                          std::function<std::optional<Request>()> requests, Device& device, Feeder& feeder,
                          Waiter& waiter)
-    : feeder_(feeder),
+    : device_(device),
+      feeder_(feeder),
       waiter_(waiter),
       loader_(dataset, options, std::move(requests), device, device),
       fences_(options.buffers) {
@@ -16,6 +19,7 @@ Pass BatchStream::next(Seconds& starved) {
   release_finished();
   std::optional<Batch> batch = loader_.try_take();
   if (!batch) {
+    const NamedRange range(device_, "wait for data");
     auto busy_until = Clock::now();
     const auto arrived = [&] {
       if (released_ < finished_) busy_until = Clock::now();
@@ -35,6 +39,11 @@ Pass BatchStream::next(Seconds& starved) {
 }
 
 void BatchStream::finish() { fence_of(finished_++).place(); }
+
+void BatchStream::blank(const Pass& earlier) {
+  const auto* end = reinterpret_cast<const std::byte*>(earlier.keys + earlier.samples);
+  device_.fill_with_zeros(const_cast<std::byte*>(earlier.inputs), end - earlier.inputs);
+}
 
 void BatchStream::release_finished() {
   for (; released_ < finished_ && fence_of(released_).passed(); ++released_) loader_.release_oldest();

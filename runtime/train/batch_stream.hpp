@@ -19,11 +19,14 @@ class BatchStream {
   /// It adds to `starved` the time for which the device had none of these passes left to run.
   Pass next(Seconds& starved);
   void finish();
+  /// Puts zeros, which are valid samples, where an `earlier` pass had its batch. The next pass overwrites them.
+  void blank(const Pass& earlier);
 
  private:
   Fence& fence_of(int64_t pass) const { return *fences_[pass % fences_.size()]; }
   void release_finished();
 
+  Device& device_;
   Feeder& feeder_;
   Waiter& waiter_;
   Loader loader_;

@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
+#include "runtime/train/bucket_sums.hpp"
 #include "runtime/train/hardware.hpp"
 #include "runtime/train/task_builder.hpp"
 
@@ -23,6 +24,10 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
   }
   log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", deal.batch, deal.micro_batch,
                         counted(deal.steps_per_epoch(), "step")));
+  if (settings.bf16_exchange) {
+    log::info(task.bf16_exchange ? "gradients travel between the GPUs as bf16"
+                                 : "train.exchange = bf16 is not used, as it is only for two or more GPUs");
+  }
   if (!settings.micro_batch && task.graph.has_batch_norm()) {
     log::info(
         fmt::format("batch norm makes the result depend on the micro-batch: set train.micro_batch = {} to get "
@@ -47,13 +52,16 @@ Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> ear
              const Hardware& hardware, MpiGroup& ranks)
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, *hardware.device, ranks)),
-      engine(task, plan_work(settings.train, earlier_micro_batch, *hardware.device, ranks), *hardware.device,
-             ranks.monitor()) {}
+      engine(task, plan_work(settings.train, earlier_micro_batch, hardware, ranks), *hardware.device, ranks.monitor()) {
+}
 
-CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Device& device,
-                              RankGroup& ranks) {
+CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
+                              const Hardware& hardware, MpiGroup& ranks) {
   if (!settings.micro_batch && task.graph.has_batch_norm()) settings.micro_batch = earlier_micro_batch;
-  SizedPlan sized = size_plan(task, settings, data, device, ranks);
+  const bool between_gpus = hardware.seating.device() == DeviceKind::cuda && ranks.size() > 1;
+  task.bf16_exchange = settings.bf16_exchange && between_gpus;
+  if (between_gpus) warm_up_buckets(Plan(task, 1, 1), *hardware.collective, *hardware.device, ranks);
+  SizedPlan sized = size_plan(task, settings, data, *hardware.device, ranks);
   describe_work(settings, task, sized);
   workload = sized.workload;
   settings.micro_batch = workload.training.micro_batch;

@@ -21,8 +21,8 @@ struct Setup {
   Engine engine;
 
  private:
-  CompiledPlan plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Device& device,
-                         RankGroup& ranks);
+  CompiledPlan plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware,
+                         MpiGroup& ranks);
 };
 
 }  // namespace hpctrain

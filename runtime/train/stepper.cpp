@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <limits>
 
+#include "runtime/train/bucket_sums.hpp"
+#include "runtime/train/named_range.hpp"
+
 namespace hpctrain {
 namespace {
 
@@ -30,28 +33,58 @@ Stepper::Stepper(Engine& engine, Device& device, Collective& collective, Monitor
   }
 }
 
-void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes) {
+void Stepper::replay_whole_batches(MpiGroup& ranks) {
+  recorder_.emplace(device_, ranks);
+  replay_ = Replay::after_rehearsal;
+}
+
+// A rehearsal must have succeeded on all ranks before they record. And where NCCL_GRAPH_MIXING_SUPPORT=0 is set, NCCL
+// takes no plain call while a graph is in flight.
+int Stepper::most_in_flight_before(BatchSize size) const {
+  return replay_ == (size == BatchSize::whole ? Replay::after_recording : Replay::ready) ? 0 : lag - 1;
+}
+
+void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes,
+                              BatchSize size) {
+  const bool whole = size == BatchSize::whole;
+  if (whole && replay_ == Replay::after_recording) replay_ = record_step() ? Replay::ready : Replay::never;
+  // Nothing of this rank's own may enter into these, as all ranks must replay the same recording or none.
+  const bool replays = whole && replay_ == Replay::ready;
+  const bool rehearses = whole && replay_ == Replay::after_rehearsal;
+
+  const NamedRange range(device_, "step");
+  Slot& slot = slots_[launched_ % lag];
   begin_step(votes);
   exchange_of(launched_).rates = rates;
   device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(exchange_of(launched_).rates), sizeof(Rates));
-  buckets_started_ = 0;
-  while (samples > 0) {
-    const std::optional<Pass> pass = next_pass(batches);
-    if (!pass) break;
-    samples -= pass->samples;
-    // Only the last pass completes the sums, so only its backward steps can overlap with them.
-    engine_.train(*pass, [this, last = samples == 0](size_t step) {
-      if (last) start_sums_ready_after(step);
-      collective_.poll();
-      monitor_.note_progress();
-    });
+  std::optional<Pass> pass = samples > 0 ? next_pass(batches) : std::nullopt;
+  for (; pass && pass->samples < samples; pass = next_pass(batches)) {
+    if (rehearses) rehearsed_early_ = pass;
+    if (replays)
+      early_pass_->replay();
+    else
+      queue_early_pass(*pass);
+    monitor_.note_progress();
     batches.finish();
+    samples -= pass->samples;
   }
-  start_sums_ready_after(std::numeric_limits<size_t>::max());
-  slots_[launched_ % lag].computed.place();
-  collective_.join();
-  engine_.update();
+  cast_votes();
+  if (replays) {
+    // A rank that has failed runs its pass all the same, and what was fed last may not be valid in this layout.
+    if (!pass && rehearsed_last_) batches.blank(*rehearsed_last_);
+    slot.ending->replay();
+    slot.computed.watch();
+    engine_.note_new_weights();
+  } else {
+    queue_last_pass(pass);
+    slot.computed.place();
+    queue_update();
+  }
+  if (pass) batches.finish();
   end_step();
+  if (!rehearses) return;
+  rehearsed_last_ = pass;
+  replay_ = Replay::after_recording;
 }
 
 void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Votes& votes,
@@ -66,6 +99,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Vot
     batches.finish();
   }
   cast_votes();
+  collective_.start_sum(engine_.view<double>(engine_.plan().state.tally));
   for (const Total& total : totals) collective_.start_sum(engine_.view<double>(total.region));
   slots_[launched_ % lag].computed.place();
   collective_.join();
@@ -74,6 +108,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Vot
 }
 
 Outcome Stepper::collect() {
+  const NamedRange range(device_, "wait for step");
   const Exchange& exchange = exchange_of(collected_);
   Slot& slot = slots_[collected_ % lag];
   monitor_.wait_until("the device and the other ranks' gradients", [this, &slot] {
@@ -134,7 +169,62 @@ void Stepper::cast_votes() {
   const Region& tally = engine_.plan().state.tally;
   exchange.ballot.failed = fault_ ? 1 : 0;
   device_.upload(engine_.address(tally) + start, bytes_of(exchange.ballot) + start, sizeof(Tally) - start);
-  collective_.start_sum(engine_.view<double>(tally));
+}
+
+void Stepper::queue_early_pass(const Pass& pass) {
+  const NamedRange range(device_, "pass");
+  engine_.train(pass, [this](size_t) {
+    collective_.poll();
+    monitor_.note_progress();
+  });
+}
+
+// Only the last pass completes the sums, so only its backward steps can overlap with them.
+void Stepper::queue_last_pass(const std::optional<Pass>& pass) {
+  const NamedRange range(device_, "pass and sums");
+  buckets_started_ = 0;
+  if (pass) {
+    engine_.train(*pass, [this](size_t step) {
+      start_sums_ready_after(step);
+      collective_.poll();
+      monitor_.note_progress();
+    });
+  }
+  start_sums_ready_after(std::numeric_limits<size_t>::max());
+}
+
+void Stepper::queue_update() {
+  const NamedRange range(device_, "update");
+  collective_.join();
+  engine_.update();
+}
+
+bool Stepper::record_step() {
+  const NamedRange range(device_, "record");
+  const auto record = [this](Recorder::Sums sums, const std::function<void()>& queue_work) {
+    engine_.note_new_weights();
+    auto recording = recorder_->record(sums, queue_work);
+    engine_.note_new_weights();
+    return recording;
+  };
+  // With one pass a step this is a trial, which finds an operator that cannot be recorded while it is safe to give up.
+  early_pass_ = record(Recorder::Sums::none, [this] {
+    if (rehearsed_last_) queue_early_pass(rehearsed_early_.value_or(*rehearsed_last_));
+  });
+  bool recorded = early_pass_ != nullptr;
+  for (Slot& slot : slots_) {
+    if (!recorded) break;
+    slot.ending = record(Recorder::Sums::some, [&] {
+      queue_last_pass(rehearsed_last_);
+      slot.computed.fence->place();
+      queue_update();
+    });
+    recorded = slot.ending != nullptr;
+  }
+  if (!recorded || !rehearsed_early_) early_pass_.reset();
+  if (!recorded)
+    for (Slot& slot : slots_) slot.ending.reset();
+  return recorded;
 }
 
 // The tally is complete before any gradient, and travels with the first of them.
@@ -143,8 +233,9 @@ void Stepper::start_sums_ready_after(size_t step) {
   for (; buckets_started_ < plan.buckets.size(); ++buckets_started_) {
     const Bucket& bucket = plan.buckets[buckets_started_];
     if (bucket.ready_after > step) return;
-    if (buckets_started_ == 0) cast_votes();
-    collective_.start_sum(engine_.view<float>(plan.state.sums).subspan(bucket.offset, bucket.count));
+    if (buckets_started_ == 0) collective_.start_sum(engine_.view<double>(plan.state.tally));
+    start_bucket_sum(collective_, plan, bucket, &engine_.view<float>(plan.state.sums)[bucket.offset],
+                     engine_.address(plan.state.rounded_gradients));
   }
 }
 
@@ -158,6 +249,10 @@ void Stepper::end_step() {
 
 void Stepper::Milestone::place() {
   fence->place();
+  watch();
+}
+
+void Stepper::Milestone::watch() {
   reached_at.reset();
   // A device that works as it is asked is there already, and now is the time to note.
   reached();

@@ -11,6 +11,7 @@
 #include "runtime/cluster/monitor.hpp"
 #include "runtime/collectives/collective.hpp"
 #include "runtime/train/batch_stream.hpp"
+#include "runtime/train/recorder.hpp"
 
 namespace hpctrain {
 
@@ -39,6 +40,9 @@ struct Outcome {
   bool failed_here = false;  ///< whether this rank is among Tally::failed
 };
 
+/// Of a batch over all ranks. Every whole one gives a rank the same passes.
+enum class BatchSize { whole, cut_short };
+
 /// Queues whole steps on the device, with the sums over the ranks attached, and reads their outcomes later.
 class Stepper {
  public:
@@ -53,9 +57,16 @@ class Stepper {
 
   Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor);
 
-  /// Queues an update from this rank's next `samples`, which may be none. Fewer than `lag` may be in flight.
-  void launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes);
-  /// Likewise, but it only tallies, and then takes `totals`.
+  /// Asks for the first step of a whole batch to be a rehearsal, and for the later ones to replay a recording of it.
+  /// The device's feeder must give every batch the same address. All ranks call it, or none.
+  void replay_whole_batches(MpiGroup& ranks);
+  /// How many steps may be in flight when one with such a batch is launched.
+  int most_in_flight_before(BatchSize size) const;
+
+  /// Queues an update from this rank's next `samples`, which may be none.
+  void launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes,
+                       BatchSize size = BatchSize::whole);
+  /// Likewise, with none in flight, but it only tallies, and then takes `totals`.
   void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes, std::span<const Total> totals);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
@@ -86,6 +97,8 @@ class Stepper {
     std::optional<Clock::time_point> reached_at;
 
     void place();
+    /// For when the fence has just been placed.
+    void watch();
     bool reached();
   };
   struct Slot {
@@ -93,12 +106,19 @@ class Stepper {
     Clock::time_point launched_at;
     Seconds starved{};
     Milestone computed, finished;
+    /// The last pass, the sums and the update. It places `computed`, so each slot has its own.
+    std::unique_ptr<Recording> ending;
   };
+  enum class Replay { never, after_rehearsal, after_recording, ready };
 
   Exchange& exchange_of(int64_t step);
   void begin_step(const Votes& votes);
   std::optional<Pass> next_pass(BatchStream& batches);
   void cast_votes();
+  void queue_early_pass(const Pass& pass);
+  void queue_last_pass(const std::optional<Pass>& pass);
+  void queue_update();
+  bool record_step();
   void start_sums_ready_after(size_t step);
   void end_step();
 
@@ -113,6 +133,10 @@ class Stepper {
   Clock::time_point last_finished_at_;
   size_t buckets_started_ = 0;
   std::exception_ptr fault_;
+  Replay replay_ = Replay::never;
+  std::optional<Recorder> recorder_;
+  std::optional<Pass> rehearsed_early_, rehearsed_last_;  ///< all passes but the last are alike
+  std::unique_ptr<Recording> early_pass_;
 };
 
 }  // namespace hpctrain

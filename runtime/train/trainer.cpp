@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/cluster/signals.hpp"
+#include "runtime/train/named_range.hpp"
 #include "runtime/train/schedule.hpp"
 
 namespace hpctrain {
@@ -26,6 +27,8 @@ Trainer::Trainer(const Run& run, const RunPosition& position)
     validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
                        run.setup.engine, *run.hardware.device, *feeder_, run.ranks.monitor());
   }
+  if (run.settings.runtime.cuda_graph && run.hardware.seating.device() == DeviceKind::cuda)
+    stepper_.replay_whole_batches(run.ranks);
   if (run.ranks.rank() > 0) return;
   reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
                     RunLength{run.course.last_step(), run.settings.train.epochs}, run.hardware.seating.seats());
@@ -50,7 +53,7 @@ void Trainer::take_steps() {
   while (!stop_voted_ && !run_.course.is_finished(position_)) {
     if (run_.course.needs_validation(position_)) {
       validate();
-    } else if (stepper_.in_flight() == Stepper::lag) {
+    } else if (stepper_.in_flight() > stepper_.most_in_flight_before(size_of(position_.step))) {
       collect_step();
     } else if (checkpoint_is_due()) {
       save({.checkpoint = true});
@@ -70,7 +73,7 @@ void Trainer::launch_step() {
     save_called_at_ = Clock::now();
   }
   const Rates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
-  stepper_.launch_training(training_batches_, deal_.share(step).count, rates, votes);
+  stepper_.launch_training(training_batches_, deal_.share(step).count, rates, votes, size_of(step));
 }
 
 void Trainer::collect_step() {
@@ -106,6 +109,7 @@ void Trainer::collect_all() {
 
 void Trainer::validate() {
   collect_all();
+  const NamedRange range(*run_.hardware.device, "validation");
   do {
     if (stop_voted_) return;
     const Outcome outcome = validator_->run_round(stepper_, votes_to_stop());
@@ -140,6 +144,7 @@ bool Trainer::checkpoint_is_due() const {
 }
 
 void Trainer::save(SavedFiles files) {
+  const NamedRange range(*run_.hardware.device, "save");
   if (saver_.step() > finished_) collect_all();
   saver_.finish(finished_);
   note_saver();
@@ -166,6 +171,10 @@ void Trainer::wind_down() {
   saver_.finish(finished_);
   // A rank that threw at once would not wait for rank 0's write to end.
   run_.ranks.barrier();
+}
+
+BatchSize Trainer::size_of(int64_t step) const {
+  return deal_.batch_size(step) == deal_.batch_size(0) ? BatchSize::whole : BatchSize::cut_short;
 }
 
 double Trainer::learning_rate_of(int64_t step) const {

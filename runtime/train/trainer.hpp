@@ -52,6 +52,7 @@ class Trainer {
   void refuse_failure(const Outcome& outcome);
   /// Lets the steps in flight end, as they change nothing after a fault, and completes a save from before it.
   void wind_down();
+  BatchSize size_of(int64_t step) const;
   double learning_rate_of(int64_t step) const;
 
   /// A fault in writing is rank 0's alone, so it becomes a vote.

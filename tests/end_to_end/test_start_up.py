@@ -93,7 +93,7 @@ def test_each_rank_reports_its_own_limit_on_locked_memory(site):
 
 def test_survivors_of_a_killed_rank_end_even_if_abort_blocks(site, record_property):
     """https://github.com/NVIDIA/nccl/issues/863"""
-    run = site.start(with_fault("ncclAllReduce@6:die", 2, 4), "--fault ncclCommAbort:hang", "train.max_steps=")
+    run = site.start(with_fault("cudaGraphLaunch:die", 2, 4), "--fault ncclCommAbort:hang", "train.max_steps=")
     result, seconds = run.ended_by_fault(PROMPTLY)
     record_property("seconds", seconds)
     assert result.code != 0
@@ -108,9 +108,15 @@ def test_an_abort_that_never_returns_neither_hides_the_fault_nor_holds_the_job(s
     result.refused(code, "Connection closed by remote peer")
 
 
+def test_a_fault_in_the_trial_of_a_bucket_ends_the_job_before_it_trains(site):
+    run = site.start(with_fault("ncclAllReduce@4:late"))
+    run.ended_by_fault(PROMPTLY)[0].refused(69, "Connection closed by remote peer")
+    assert not (run.output / "metrics.jsonl").exists()
+
+
 def test_a_sum_that_is_wrong_on_one_rank_in_training_is_named_before_it_is_saved(site):
-    """Three trial sums come first, then the first step's control block, then its gradients."""
-    ranks = [*on_hosts("node1", "node1"), Rank("--host node2 --fault ncclAllReduce@5:wrong")]
+    """Three trial sums and one of the bucket come first, then the first step's control block, then its gradients."""
+    ranks = [*on_hosts("node1", "node1"), Rank("--host node2 --fault ncclAllReduce@6:wrong")]
     run = site.start(ranks, "", "train.max_steps=", "train.epochs=3", "output.checkpoint_every=2")
     run.wait(PROMPTLY).refused(
         70, "after step 2 the weights of rank 2 on node2", run.uuids()[2], "differ from the others'"
@@ -118,10 +124,14 @@ def test_a_sum_that_is_wrong_on_one_rank_in_training_is_named_before_it_is_saved
     assert not [*run.output.glob("checkpoints/*.h5"), *run.output.glob("model.*")]
 
 
-def test_a_finished_job_destroys_its_communicator_and_frees_its_memory(site):
+def test_a_finished_job_destroys_its_graphs_and_then_its_communicator_and_frees_its_memory(site):
     """https://github.com/NVIDIA/TensorRT-Model-Connect/pull/540"""
-    run = site.start(2, "", "train.max_steps=", "train.epochs=2")
+    run = site.start(2, "--trace-calls", "train.max_steps=", "train.epochs=2")
     run.ran_on(0, 1)
+    for calls in run.traced("calls"):
+        before = calls[: calls.index("ncclCommFinalize")]
+        assert before.count("cudaGraphExecDestroy") == calls.count("cudaGraphInstantiateWithFlags") > 0
+        assert before.count("cudaGraphDestroy") == calls.count("cudaStreamEndCapture")
     assert run.traced("communicators") == [["ncclCommDestroy"]] * 2
     assert all(len(held) > 1 and held[-1] == held[0] for held in run.traced("memory"))
 

@@ -15,8 +15,9 @@ target_compile_options(gpusim_settings INTERFACE -O2 -fno-sanitize=address -fno-
 target_link_options(gpusim_settings INTERFACE -fno-sanitize=address)
 
 add_library(gpusim_device SHARED
-  device/block.cpp device/context.cpp device/faults.cpp device/kernel.cpp device/library_handle.cpp device/machine.cpp
-  device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp device/violation.cpp device/visibility.cpp)
+  device/block.cpp device/capture.cpp device/context.cpp device/faults.cpp device/kernel.cpp device/library_handle.cpp
+  device/machine.cpp device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp device/violation.cpp
+  device/visibility.cpp)
 target_link_libraries(gpusim_device PUBLIC gpusim_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
 target_sources(gpusim_device PRIVATE device/clock.cpp)
 set_target_properties(gpusim_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
@@ -44,7 +45,7 @@ function(gpusim_add_stand_in name version)
 endfunction()
 
 gpusim_add_stand_in(cudart ${CUDAToolkit_VERSION_MAJOR} VERSIONED EXPORTS cuda* __cuda*
-  SOURCES cudart/devices.cpp cudart/errors.cpp cudart/launch.cpp cudart/memory.cpp cudart/streams.cpp)
+  SOURCES cudart/devices.cpp cudart/errors.cpp cudart/graphs.cpp cudart/launch.cpp cudart/memory.cpp cudart/streams.cpp)
 gpusim_add_stand_in(cublas ${CUDAToolkit_VERSION_MAJOR} VERSIONED EXPORTS cublas* SOURCES cublas/cublas.cpp)
 gpusim_add_stand_in(cudnn 9 VERSIONED EXPORTS cudnn* SOURCES cudnn/cudnn.cpp cudnn/execute.cpp cudnn/real.cpp)
 gpusim_add_stand_in(nccl 2 EXPORTS nccl*
@@ -61,6 +62,11 @@ target_compile_options(gpusim_host PRIVATE -fno-sanitize=all)
 target_link_options(gpusim_host PRIVATE -fno-sanitize=all)
 set_target_properties(gpusim_host PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
 add_dependencies(gpusim gpusim_host)
+
+add_library(gpusim_nvtx MODULE nvtx/nvtx.cpp)
+target_link_libraries(gpusim_nvtx PRIVATE gpusim_device)
+set_target_properties(gpusim_nvtx PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
+add_dependencies(gpusim gpusim_nvtx)
 
 file(READ cudnn/h100.json device_json)
 string(STRIP "${device_json}" device_json)

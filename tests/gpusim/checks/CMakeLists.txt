@@ -7,7 +7,7 @@ add_dependencies(gpusim_check_kernels gpusim_check_twins)
 set(run "${PROJECT_SOURCE_DIR}/tests/gpusim/run")
 set(launcher "${CMAKE_COMMAND}" -E env --unset=CUDA_VISIBLE_DEVICES "${run}" --build "${PROJECT_BINARY_DIR}" --gpus 4 --)
 
-hpctrain_add_gtest(gpu_conformance SOURCES cudnn_conformance.cpp runtime_conformance.cpp
+hpctrain_add_gtest(gpu_conformance SOURCES cudnn_conformance.cpp graph_conformance.cpp runtime_conformance.cpp
   LIBRARIES gpusim_check_kernels cuDNN LAUNCHER ${launcher})
 hpctrain_add_gtest(gpusim_test SOURCES faults_test.cpp hosts_test.cpp processes_test.cpp
   LIBRARIES gpusim_check_kernels gpusim_nvidia-ml LAUNCHER ${launcher})

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <thread>
 
+#include "tests/gpusim/checks/graph_support.hpp"
 #include "tests/gpusim/checks/kernels.hpp"
 #include "tests/gpusim/checks/scenario.hpp"
 #include "tests/gpusim/nvml/nvml.hpp"
@@ -238,6 +239,61 @@ TEST(Catches, MismatchedCollectives) {
     comm.sum(array.get(), rank + 1, stream);
   };
   expect_status([&] { on_ranks(2, body); }, gpusim::violation_status, "mismatched ncclAllReduce number 1");
+}
+
+/// Each of two ranks captures a sum twice, and then makes one in its own way: plainly (0), or by graph 1 or 2.
+void sum_by(int first_way, int second_way) {
+  on_ranks(2, [&](int rank, const Communicator& comm, const Stream& stream) {
+    const DeviceArray<float> array(std::vector{1.0F});
+    const auto sum = [&] { comm.sum(array.get(), 1, stream); };
+    const Executable graphs[] = {capture(stream, sum), capture(stream, sum)};
+    const int way = rank == 0 ? first_way : second_way;
+    way == 0 ? sum() : ok(cudaGraphLaunch(graphs[way - 1].get(), stream.get()));
+    require(array.read(stream.get()).front() == 2);
+  });
+}
+
+TEST(Catches, RanksThatDoNotLaunchTheSameCapture) {
+  expect_clean([] { sum_by(0, 0); });
+  expect_clean([] { sum_by(2, 2); });
+  expect_status([] { sum_by(0, 1); }, gpusim::violation_status, "from the same capture");
+  expect_status([] { sum_by(1, 2); }, gpusim::violation_status, "from the same capture");
+}
+
+void end_communicator_by(ncclResult_t (*end)(ncclComm_t), bool graph_first) {
+  on_ranks(1, [&](int, const Communicator& comm, const Stream& stream) {
+    const DeviceArray<float> array(1);
+    Executable graph = capture(stream, [&] { comm.sum(array.get(), 1, stream); });
+    if (graph_first) graph.reset();
+    ok(end(comm.get()));
+    _exit(0);
+  });
+}
+
+TEST(Catches, ACommunicatorThatEndsBeforeItsGraph) {
+  for (const auto end : {ncclCommDestroy, ncclCommAbort}) {
+    expect_clean([&] { end_communicator_by(end, true); });
+    expect_violation([&] { end_communicator_by(end, false); }, "a graph still holds a collective");
+  }
+}
+
+void capture_beside_nccl(bool poll) {
+  on_ranks(1, [&](int, const Communicator& comm, const Stream& network) {
+    const DeviceArray<float> summed(1), other(1);
+    const Stream compute = make_stream();
+    capture(compute, [&] {
+      order(compute, network);
+      ncclAllReduce(summed.get(), summed.get(), 1, ncclFloat32, ncclSum, comm.get(), network.get());
+      if (poll) ok(comm.settle());
+      ok(fill(other.get(), 1, 1, compute.get()));
+      order(network, compute);
+    });
+  });
+}
+
+TEST(Catches, CapturingWhileNcclAddsToTheGraph) {
+  expect_clean([] { capture_beside_nccl(true); });
+  expect_violation([] { capture_beside_nccl(false); }, "uses a capture while ncclAllReduce");
 }
 
 void reduce_what_a_kernel_wrote(bool wait) {

@@ -114,6 +114,7 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaDeviceSynchronize() {
   return with_context(__func__, [](const Context& context) {
+    if (const cudaError_t error = gpusim::Capture::check_device_wait()) return error;
     gpusim::wait_for_all(context);
     return cudaSuccess;
   });

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "tests/gpusim/device/context.hpp"
+#include "tests/gpusim/device/capture.hpp"
 
 namespace gpusim {
 
@@ -21,5 +21,27 @@ cudaError_t with_context(const char* call, const Body& body) {
   const cudaError_t error = current_context(call, context);
   return remember(error != cudaSuccess ? error : body(*context));
 }
+
+/// Likewise, for a call that queues work on a stream or asks about it.
+template <typename Body>
+cudaError_t with_stream(const char* call, cudaStream_t handle, const Body& body) {
+  return with_context(call, [&](Context& context) {
+    Stream& stream = find_stream(context, handle, call);
+    const cudaError_t error = Capture::check_usable(stream);
+    return error != cudaSuccess ? error : body(stream);
+  });
+}
+
+/// Likewise, for a call that is unsafe during a capture, as one that allocates is.
+template <typename Body>
+cudaError_t outside_capture(const char* call, const Body& body) {
+  return with_context(call, [&](Context& context) {
+    const cudaError_t error = Capture::check_unsafe_call();
+    return error != cudaSuccess ? error : body(context);
+  });
+}
+
+/// How many graphs the process has launched.
+long graph_launches();
 
 }  // namespace gpusim

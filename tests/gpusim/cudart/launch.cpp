@@ -35,6 +35,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
     if (name == kernel_names.end()) return cudaErrorInvalidDeviceFunction;
     if (gpusim::machine().gpus[context.gpu].no_code) return cudaErrorNoKernelImageForDevice;
     gpusim::Stream& found = gpusim::find_stream(context, stream, "cudaLaunchKernel");
+    if (const cudaError_t error = gpusim::Capture::check_usable(found)) return error;
     if (found.context != &context) return cudaErrorInvalidResourceHandle;
     if (!within_limits(gridDim, blockDim)) return cudaErrorInvalidConfiguration;
     if (sharedMem != 0) gpusim::violation("dynamic shared memory is not modelled, and %s asks for it", name->second);

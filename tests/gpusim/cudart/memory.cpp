@@ -13,9 +13,9 @@
 #include "tests/gpusim/device/violation.hpp"
 
 using gpusim::Context;
+using gpusim::outside_capture;
 using gpusim::Place;
 using gpusim::Stream;
-using gpusim::with_context;
 
 namespace {
 
@@ -39,13 +39,14 @@ void check_direction(const char* call, cudaMemcpyKind kind, Place from, Place to
 
 cudaError_t copy_bytes(const char* call, void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                        cudaStream_t handle, bool synchronous) {
-  return with_context(call, [&](Context& context) {
-    Stream& stream = gpusim::find_stream(context, handle, call);
+  return gpusim::with_stream(call, handle, [&](Stream& stream) {
     if (bytes == 0) return cudaSuccess;
     if (to == nullptr || from == nullptr) return cudaErrorInvalidValue;
     const Place source = gpusim::place_of(from, bytes, call);
     const Place target = gpusim::place_of(to, bytes, call);
     check_direction(call, kind, source, target);
+    if (stream.capture && (source == Place::pageable || target == Place::pageable))
+      gpusim::violation("%s is captured with pageable memory, which is not modelled", call);
     if (gpusim::overlap(to, bytes, from, bytes)) gpusim::violation("%s copies between ranges that overlap", call);
     gpusim::Work work{.name = call, .run = [=] { std::memcpy(to, from, bytes); }, .early = copy_runs_early()};
     const bool staged = source == Place::pageable && target == Place::device;
@@ -57,23 +58,23 @@ cudaError_t copy_bytes(const char* call, void* to, const void* from, size_t byte
     gpusim::Mark end = stream.end();
     const bool on_host = source != Place::device && target != Place::device;
     if (staged) --end.count;  // Even cudaMemcpy may return before staged bytes have arrived.
+    if (stream.capture) return cudaSuccess;
     if (on_host || target == Place::pageable || (synchronous && source != target)) gpusim::wait_for(end);
     return cudaSuccess;
   });
 }
 
 cudaError_t set_bytes(const char* call, void* to, int value, size_t bytes, cudaStream_t handle) {
-  return with_context(call, [&](Context& context) {
-    Stream& stream = gpusim::find_stream(context, handle, call);
+  return gpusim::with_stream(call, handle, [&](Stream& stream) {
     if (bytes == 0) return cudaSuccess;
-    gpusim::require_reachable(context, to, bytes, call);
+    gpusim::require_reachable(*stream.context, to, bytes, call);
     gpusim::enqueue(stream, {.name = call, .run = [=] { std::memset(to, value, bytes); }});
     return cudaSuccess;
   });
 }
 
 cudaError_t allocate_pinned(const char* call, void** pointer, size_t bytes) {
-  return with_context(call, [&](Context&) {
+  return outside_capture(call, [&](Context&) {
     *pointer = nullptr;
     if (bytes == 0) return cudaSuccess;
     void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -88,14 +89,14 @@ cudaError_t allocate_pinned(const char* call, void** pointer, size_t bytes) {
 }  // namespace
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
-  return with_context(__func__, [&](Context& context) {
+  return outside_capture(__func__, [&](Context& context) {
     *devPtr = size == 0 ? nullptr : gpusim::allocate_device(context, size);
     return size == 0 || *devPtr != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
   });
 }
 
 cudaError_t cudaFree(void* devPtr) {
-  return with_context(__func__, [&](const Context& context) {
+  return outside_capture(__func__, [&](const Context& context) {
     if (devPtr == nullptr) return cudaSuccess;
     gpusim::wait_for_all(context);
     return gpusim::free_device(devPtr) ? cudaSuccess : cudaErrorInvalidValue;
@@ -109,7 +110,7 @@ cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
 }
 
 cudaError_t cudaFreeHost(void* ptr) {
-  return with_context(__func__, [&](const Context& context) {
+  return outside_capture(__func__, [&](const Context& context) {
     if (ptr == nullptr) return cudaSuccess;
     gpusim::wait_for_all(context);
     const auto allocation = host_allocations.extract(ptr);
@@ -121,7 +122,7 @@ cudaError_t cudaFreeHost(void* ptr) {
 }
 
 cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned /*flags*/) {
-  return with_context(__func__, [&](Context&) {
+  return outside_capture(__func__, [&](Context&) {
     if (ptr == nullptr || size == 0) return cudaErrorInvalidValue;
     if (gpusim::place_of(ptr, 1, "cudaHostRegister") != Place::pageable) return cudaErrorHostMemoryAlreadyRegistered;
     gpusim::pin(ptr, size);
@@ -130,7 +131,7 @@ cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned /*flags*/) {
 }
 
 cudaError_t cudaHostUnregister(void* ptr) {
-  return with_context(__func__, [&](const Context& context) {
+  return outside_capture(__func__, [&](const Context& context) {
     gpusim::wait_for_all(context);
     return gpusim::unpin(ptr) ? cudaSuccess : cudaErrorHostMemoryNotRegistered;
   });

@@ -12,6 +12,7 @@
 namespace gpusim {
 
 Fault fault_in(std::string_view call) {
+  if (machine().trace_calls) trace_call(std::string(call).c_str());
   const std::vector<Injection>& injections = machine().injections;
   static auto& counts = *new std::vector<std::atomic<long>>(injections.size());
   Fault due = Fault::none;

@@ -14,8 +14,8 @@ struct Injection {
   Fault fault;
 };
 
-/// Counts a call, and gives the fault that is due in it. For `hang` and `die` it does not return, so it comes before
-/// the device's lock is taken.
+/// Counts and traces a call, and gives the fault that is due in it. For `hang` and `die` it does not return, so it
+/// comes before the device's lock is taken.
 Fault fault_in(std::string_view call);
 
 }  // namespace gpusim

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tests/gpusim/device/memory.hpp"
+#include "tests/gpusim/device/trace.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
 namespace gpusim {
@@ -23,6 +24,7 @@ Stream& LibraryHandle::stream_for(const char* call) const {
 
 void enqueue_library_call(const LibraryHandle& handle, const char* call, std::vector<Operand> inputs,
                           const Operand& result, const Operand& workspace, std::function<void()> compute) {
+  trace_call(call);
   Stream& stream = handle.stream_for(call);
   const auto check_reach = [&](const Operand& operand) {
     const std::string what = std::string(call) + " (" + operand.name + ')';

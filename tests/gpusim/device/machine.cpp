@@ -133,6 +133,8 @@ void apply_option(const Option& option, Machine& result) {
     result.state = option.value;
   } else if (option.key == "trace") {
     result.trace = option.value;
+  } else if (option.key == "trace-calls") {
+    result.trace_calls = true;
   } else {
     violation("unknown option --%s", option.key.c_str());
   }

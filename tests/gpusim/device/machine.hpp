@@ -55,6 +55,7 @@ struct Machine {
   NvmlQuirk nvml = NvmlQuirk::none;
   std::vector<Injection> injections;
   std::string state;  ///< The folder through which processes see each other.
+  bool trace_calls = false;
   std::string trace;  ///< The folder of the trace, or empty.
   ThreadOrder threads = ThreadOrder::alternate;
   CopyTiming copies = CopyTiming::mixed;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <vector>
 
+#include "tests/gpusim/device/capture.hpp"
 #include "tests/gpusim/device/memory.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
@@ -87,12 +88,15 @@ Stream& find_stream(Context& context, cudaStream_t handle, const char* call) {
   violation("%s is given a stream that was destroyed or never made", call);
 }
 
+bool is_legacy(Stream& stream) { return !stream.non_blocking && &stream == &legacy_stream(*stream.context); }
+
 void enqueue(Stream& stream, Work work) {
+  if (stream.capture) return stream.capture->add(stream, work.name, [work](Stream& lane) { enqueue(lane, work); });
   if (stream.reserved_by != nullptr) {
     violation("%s uses a stream while %s is still in progress on it", work.name, stream.reserved_by);
   }
   if (!stream.non_blocking) {
-    const bool on_legacy = &stream == &legacy_stream(*stream.context);
+    const bool on_legacy = is_legacy(stream);
     for (const auto& [other, legacy] : streams) {
       if (other->context != stream.context || other->non_blocking || other->queue.empty()) continue;
       if (legacy != on_legacy) stream.queue.push_back({.name = work.name, .after = other->end()});

@@ -9,6 +9,7 @@
 
 namespace gpusim {
 
+class Capture;
 struct Stream;
 
 /// The point in a stream after its first `count` pieces of work. Without a stream it has always been reached.
@@ -33,6 +34,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool destroyed = false;
   bool polled = false;
   const char* reserved_by = nullptr;  ///< A call that is still putting its work on this stream.
+  std::shared_ptr<Capture> capture;   ///< While it is part of one, new work goes there.
   std::deque<Work> queue;
   std::uint64_t finished = 0;
 
@@ -44,7 +46,9 @@ cudaStream_t create_stream(Context& context, bool non_blocking);
 /// A null handle is the legacy stream of `context`. An unknown one is a violation, laid at `call`.
 Stream& find_stream(Context& context, cudaStream_t handle, const char* call);
 
-/// Queues the work, with the legacy stream's implicit waits, and runs nothing.
+bool is_legacy(Stream& stream);
+
+/// Queues the work, with the legacy stream's implicit waits, or else captures it. It runs nothing.
 void enqueue(Stream& stream, Work work);
 
 /// Runs, for a short while, only what `mark` depends on. False if it has not been reached yet.

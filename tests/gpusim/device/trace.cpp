@@ -17,4 +17,8 @@ void trace(const char* topic, const std::string& what) {
   close(file);
 }
 
+void trace_call(const char* call, const std::string& detail) {
+  if (machine().trace_calls) trace("calls", detail.empty() ? call : call + (' ' + detail));
+}
+
 }  // namespace gpusim

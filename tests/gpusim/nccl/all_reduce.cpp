@@ -55,14 +55,18 @@ std::size_t AllReduce::bytes() const {
 }
 
 void AllReduce::start(Exchange& exchange, std::uint64_t number) const {
-  exchange.publish(number, {count, type}, send, bytes());
+  exchange.publish(number, {count, type, captured}, send, bytes());
   std::memset(receive, poison_byte, bytes());
 }
 
 void AllReduce::finish(Exchange& exchange, std::uint64_t number) const {
   for (int rank = 0; rank < exchange.ranks(); ++rank) {
     const Collective& theirs = exchange.collective_of(rank, number);
-    if (theirs == Collective{count, type}) continue;
+    if (theirs == Collective{count, type, captured}) continue;
+    if (theirs.captured != captured) {
+      violation("ranks %d and %d do not launch ncclAllReduce number %lu from the same capture", exchange.rank(), rank,
+                number);
+    }
     violation("mismatched ncclAllReduce number %lu: rank %d has %zu elements of type %d, rank %d has %lu of type %d",
               number, exchange.rank(), count, type, rank, theirs.count, theirs.type);
   }

@@ -12,7 +12,8 @@ struct AllReduce {
   void* receive;
   std::size_t count;
   ncclDataType_t type;
-  bool wrong = false;  ///< An injected fault: one bit of the sum is flipped.
+  bool wrong = false;          ///< An injected fault: one bit of the sum is flipped.
+  std::uint64_t captured = 0;  ///< Its place among the communicator's captured calls, from 1, if it is one.
 
   /// It is a violation if the type is not modelled.
   std::size_t bytes() const;

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "tests/gpusim/device/capture.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
 namespace gpusim {
@@ -88,7 +89,8 @@ bool Communicator::try_pending() {
   }
   if (pending_ == Pending::finalize) return advance(last_);
   if (pending_ == Pending::launch) {
-    for (const Call& call : std::exchange(calls_, {})) enqueue_call(call);
+    for (const Call& call : calls_) call.stream->reserved_by = nullptr;
+    for (const Call& call : std::exchange(calls_, {})) call.stream->capture ? capture_call(call) : enqueue_call(call);
     return true;
   }
   if (!exchange_.everyone_joined()) return false;
@@ -100,6 +102,25 @@ bool Communicator::try_pending() {
     error_ = ncclInvalidUsage;
   }
   return true;
+}
+
+void Communicator::capture_call(Call call) {
+  Capture& capture = *call.stream->capture;
+  if (!capture.is_valid()) {
+    last_nccl_error() = "Cuda failure 'operation failed due to a previous error during capture'";
+    error_ = ncclUnhandledCudaError;
+    return;
+  }
+  call.all_reduce.captured = ++captured_;
+  capture.add(*call.stream, "ncclAllReduce",
+              [self = shared_from_this(), held = held_by_graphs_, all_reduce = call.all_reduce](Stream& lane) {
+                self->check_idle("cudaGraphLaunch");
+                self->enqueue_call({all_reduce, lane.shared_from_this()});
+              });
+}
+
+void Communicator::check_no_graphs(const char* call) const {
+  if (held_by_graphs_.use_count() > 1) violation("%s would never return, as a graph still holds a collective", call);
 }
 
 void Communicator::enqueue_call(const Call& call) {
@@ -115,7 +136,6 @@ void Communicator::enqueue_call(const Call& call) {
   };
   const auto ready = [self, number] { return self->closed_ || self->exchange_.everyone_published(number); };
   Stream& stream = *call.stream;
-  stream.reserved_by = nullptr;
   // A communicator's collectives run in the order of their calls, even on different streams.
   enqueue(stream, {.name = "ncclAllReduce", .run = start, .after = last_, .early = true});
   starts_.push_back(stream.end());

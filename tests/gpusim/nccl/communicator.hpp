@@ -37,6 +37,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   ncclResult_t finalize();
   ncclResult_t poll();
 
+  /// It is a violation if a graph still holds one of its collectives, for which NCCL would wait for ever.
+  void check_no_graphs(const char* call) const;
   /// After `close`, unfinished collectives end without a result.
   void wait_until_quiet() const { wait_for(last_); }
   void close();
@@ -50,6 +52,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   ncclResult_t begin(Pending pending, const char* call);
   bool try_pending();
+  void capture_call(Call call);
   void enqueue_call(const Call& call);
   void serve_waiting_peers();
 
@@ -65,6 +68,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   bool finalized_ = false;
   bool closed_ = false;
   std::vector<Call> calls_;
+  std::uint64_t captured_ = 0;
+  std::shared_ptr<int> held_by_graphs_ = std::make_shared<int>();
   std::uint64_t enqueued_ = 0;
   std::uint64_t started_ = 0;
   std::deque<Mark> starts_;  // Of the collectives that are queued and have not started.

@@ -13,6 +13,7 @@ namespace gpusim {
 struct Collective {
   std::uint64_t count;
   int type;
+  std::uint64_t captured;  ///< As in AllReduce.
 
   bool operator==(const Collective&) const = default;
 };

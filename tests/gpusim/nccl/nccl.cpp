@@ -81,6 +81,7 @@ void check_peers_reachable(Communicator& communicator) {
 
 ncclResult_t end_communicator(const char* call, ncclComm_t comm) {
   return with_communicator(call, comm, [&](Communicator& communicator) {
+    communicator.check_no_graphs(call);
     communicator.close();
     communicators.erase(comm);
     gpusim::trace("communicators", call);

@@ -95,12 +95,12 @@ auto fields_of(const Settings& settings) {
       std::tie(model.name, model.outputs, model.init, model.freeze),
       std::tie(train.epochs, train.batch, train.drop_last, train.micro_batch, train.max_steps, train.patience,
                train.best_metric, train.loss.kind, train.loss.label_smoothing, train.loss.class_weights,
-               train.loss.ignore_index, train.precision, train.seed, train.deterministic),
+               train.loss.ignore_index, train.precision, train.seed, train.deterministic, train.bf16_exchange),
       std::tie(optimizer.kind, optimizer.momentum, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.eps,
                optimizer.weight_decay, optimizer.clip_norm),
       std::tie(schedule.kind, schedule.lr, schedule.warmup_steps, schedule.milestones, schedule.gamma),
-      std::tie(runtime.device, runtime.gpus, runtime.threads, runtime.timeout, runtime.time_limit, output.dir,
-               output.log_every.steps, output.log_every.time, output.checkpoint_every.steps,
+      std::tie(runtime.device, runtime.gpus, runtime.threads, runtime.timeout, runtime.time_limit, runtime.cuda_graph,
+               output.dir, output.log_every.steps, output.log_every.time, output.checkpoint_every.steps,
                output.checkpoint_every.time, output.keep));
 }
 
