@@ -54,11 +54,6 @@ struct Instructions {
     write(to, count, __builtin_convertvector(words, Halves));
   }
 
-  static void spread(uint32_t word, Words<lanes>& words) {
-    words = Words<lanes>{};
-    words += word;
-  }
-
   template <typename Vector>
   static void replace_if_at_most(const Vector& a, const Vector& b, const Vector& replacement, Vector& value) {
     value = a <= b ? replacement : value;
@@ -102,8 +97,6 @@ struct Instructions<16> {
     _mm256_mask_storeu_epi16(to, first(count), halves);
   }
 
-  HPCTRAIN_AVX512 spread(uint32_t word, Words<16>& words) { words = Words<16>{} + word; }
-
   template <typename Vector>
   HPCTRAIN_AVX512 replace_if_at_most(const Vector& a, const Vector& b, const Vector& replacement, Vector& value) {
     value = a <= b ? replacement : value;
@@ -121,14 +114,6 @@ struct Instructions<16> {
 #undef HPCTRAIN_AVX512
 #endif
 
-/// Where GCC does not yet know the target, it would spread a number one lane at a time.
-template <int lanes>
-Words<lanes> all_of(uint32_t word) {
-  Words<lanes> words;
-  Instructions<lanes>::spread(word, words);
-  return words;
-}
-
 /// a <= b ? replacement : otherwise, in each lane.
 template <int lanes, typename Vector>
 Vector if_at_most(const Vector& a, const Vector& b, const Vector& replacement, Vector otherwise) {
@@ -139,7 +124,14 @@ Vector if_at_most(const Vector& a, const Vector& b, const Vector& replacement, V
 /// Moves the first `count` lanes of a register from and to memory. The others hold nothing of use.
 template <int lanes>
 struct Lanes {
-  Lanes first(int64_t wanted) const { return {static_cast<int>(std::min<int64_t>(wanted, lanes)), has_bf16}; }
+  /// Calls `use(first element, lanes)` for each register of a run of `length`.
+  template <typename Use>
+  void for_each_part(int64_t length, const Use& use) const {
+    int64_t at = 0;
+    for (; at + lanes <= length; at += lanes) use(at, Lanes{lanes, has_bf16});
+    if (at < length) [[unlikely]]
+      use(at, Lanes{static_cast<int>(length - at), has_bf16});
+  }
 
   Floats<lanes> load(const float* from) const {
     Floats<lanes> floats;

@@ -2,12 +2,20 @@
 
 #include <array>
 #include <span>
+#include <utility>
 
 #include "models/cpu/lanes.hpp"
 #include "models/cpu/operators.hpp"
 
 namespace hpctrain::cpu {
 namespace {
+
+/// That a window covers an input position, seen from either side: the element at which the other side's channels
+/// start, and the position's place in the window.
+struct PoolLink {
+  int64_t offset;
+  uint32_t choice;
+};
 
 PoolLink operator+(const PoolLink& a, const PoolLink& b) { return {a.offset + b.offset, a.choice + b.choice}; }
 
@@ -84,64 +92,58 @@ void for_each_pool_row(const Shape& shape, int64_t samples, int64_t elements, co
   });
 }
 
-/// Cuts a row of `length` windows into runs that stay in the nearest cache, and those into registers of channels. It
-/// calls `body(begin, end, first channel, lanes)` for each.
-template <int lanes, typename Body>
-void for_each_run(int64_t length, int64_t channels, Lanes<lanes> all, const Body& body) {
-  const int64_t run = std::max<int64_t>(2, 512 / channels);
-  for (int64_t begin = 0; begin < length; begin += run) {
-    for (int64_t c = 0; c < channels; c += lanes)
-      body(begin, std::min(length, begin + run), c, all.first(channels - c));
-  }
-}
-
 template <typename T>
 struct RowPicker {
   template <int lanes>
   void pick(int64_t sample, int64_t d, int64_t h, int64_t at, Lanes<lanes> all) const {
     const int64_t channels = geometry.input.channels;
+    const int64_t width = geometry.output.extent.w;
     const PoolAxis along = axes[2];
     const Links ds = axes[0].of_output(d);
     const Links hs = axes[1].of_output(h);
-    // The windows that lie wholly on the input.
-    const bool whole_rows = ds.count == axes[0].kernel && hs.count == axes[1].kernel;
-    const int64_t last_origin = whole_rows ? along.others - along.kernel : -1;
-    const int64_t row_offset = ds.first.offset + hs.first.offset;
-    const std::span<const PoolLink> rest = whole_window.subspan(1);
-    for_each_run(
-        geometry.output.extent.w, channels, all, [&](int64_t begin, int64_t end, int64_t c, Lanes<lanes> part) {
-          const Floats<lanes> direction = weight ? part.load(weight + c) : Floats<lanes>{} + 1;
-          const T* input = x + sample * geometry.input.elements() + c;
-          T* const output = y + at + c;
-          PoolChoice* const chosen = choices ? choices + at + c : nullptr;
-          for (int64_t w = begin; w < end; ++w) {
-            Floats<lanes> best;
-            Words<lanes> choice{};
-            const auto challenge = [&](const T* values, uint32_t place) {
-              const Floats<lanes> value = part.load(values);
-              Instructions<lanes>::challenge((value - best) * direction, value, all_of<lanes>(place), best, choice);
-            };
-            if (const int64_t origin = w * along.stride - along.padding; origin >= 0 && origin <= last_origin)
-                [[likely]] {
-              const T* window = input + row_offset + origin * channels;
-              best = part.load(window);
-              for (const PoolLink& link : rest) challenge(window + link.offset, link.choice);
-            } else {
-              const Links ws = along.of_output(w);
-              const PoolLink first = ds.first + hs.first + ws.first;
-              best = part.load(input + first.offset);
-              choice = all_of<lanes>(first.choice);
-              for_each_link(ds, hs, ws, [&](const PoolLink& link) { challenge(input + link.offset, link.choice); });
-            }
-            part.store(output + w * channels, best);
-            if (chosen) part.store(chosen + w * channels, choice);
-          }
+    const T* input = x + sample * geometry.input.elements();
+    // `for_each_other` gives a window's other positions, each with how many places further it is than the last.
+    const auto pick_window = [&, weights = weight, output = y, chosen = choices](int64_t to, const PoolLink& first,
+                                                                                 const auto& for_each_other) {
+      all.for_each_part(channels, [&](int64_t c, Lanes<lanes> part) {
+        const Floats<lanes> direction = weights ? part.load(weights + c) : Floats<lanes>{} + 1;
+        const T* window = input + first.offset + c;
+        Floats<lanes> best = part.load(window);
+        Words<lanes> choice{}, place{};
+        for_each_other([&](int64_t offset, uint32_t further) {
+          const Floats<lanes> value = part.load(window + offset);
+          place += further;
+          Instructions<lanes>::challenge((value - best) * direction, value, place, best, choice);
         });
+        part.store(output + to + c, best);
+        if (chosen) part.store(chosen + to + c, choice + first.choice);
+      });
+    };
+
+    const bool whole_rows = ds.count == axes[0].kernel && hs.count == axes[1].kernel;
+    const int64_t last_whole = whole_rows ? along.others - along.kernel : -1;
+    const std::span<const int64_t> others = whole_window.subspan(1);
+    for (int64_t w = 0, origin = -along.padding; w < width; ++w, origin += along.stride, at += channels) {
+      if (origin >= 0 && origin <= last_whole) [[likely]] {
+        pick_window(at, {ds.first.offset + hs.first.offset + origin * channels, 0}, [&](const auto& use) {
+          for (const int64_t offset : others) use(offset, 1);
+        });
+      } else {
+        const Links ws = along.of_output(w);
+        const PoolLink first = ds.first + hs.first + ws.first;
+        pick_window(at, first, [&](const auto& use) {
+          uint32_t last = first.choice;
+          for_each_link(ds, hs, ws, [&](const PoolLink& link) {
+            use(link.offset - first.offset, link.choice - std::exchange(last, link.choice));
+          });
+        });
+      }
+    }
   }
 
   const PoolGeometry& geometry;
   std::array<PoolAxis, 3> axes;
-  std::span<const PoolLink> whole_window;
+  std::span<const int64_t> whole_window;
   const T* x;
   const float* weight;
   T* y;
@@ -183,33 +185,39 @@ struct RowGatherer {
     // The cells, of one stride each, that are a window's row and lie in no other window.
     const bool apart = ds.count == 1 && hs.count == 1 && along.kernel == along.stride && along.padding == 0;
     const int64_t lone_cells = apart ? width / along.stride : 0;
-    const int64_t cells = ceil_div(width + along.padding, along.stride);
     const int64_t group = sample / fit.group_samples;
-    for_each_run(cells, channels, all, [&](int64_t begin, int64_t end, int64_t c, Lanes<lanes> part) {
-      const FitLanes<T, lanes> through_fit(fit, group, channels, c, part);
-      const T* gradients = dy + sample * geometry.output.elements() + c;
-      const PoolChoice* chosen = choices + sample * geometry.output.elements() + c;
-      const auto write = [&, out = dx](int64_t w, const Floats<lanes>& gradient) {
-        part.store(out + at + w * channels + c, through_fit(part, at + w * channels + c, gradient));
-      };
-      for (int64_t cell = begin; cell < std::min(end, lone_cells); ++cell) {
-        const Floats<lanes> gradient = part.load(gradients + row.offset + cell * channels);
-        Words<lanes> ahead = part.load(chosen + row.offset + cell * channels) - row.choice;
-        for (int64_t w = cell * along.stride; w < (cell + 1) * along.stride; ++w, ahead -= 1) {
-          write(w, where_zero<lanes>(ahead, gradient));
+    const T* gradients = dy + sample * geometry.output.elements();
+    const PoolChoice* chosen = choices + sample * geometry.output.elements();
+    const NormFit norm = fit;
+    T* const out = dx;
+
+    for (int64_t cell = 0; cell < lone_cells; ++cell) {
+      const int64_t from = row.offset + cell * channels;
+      const int64_t first = at + cell * along.stride * channels;
+      all.for_each_part(channels, [&](int64_t c, Lanes<lanes> part) {
+        const FitLanes<T, lanes> through_fit(norm, group, channels, c, part);
+        const Floats<lanes> gradient = part.load(gradients + from + c);
+        Words<lanes> ahead = part.load(chosen + from + c) - row.choice;
+        for (int64_t to = first + c; to < first + along.stride * channels; to += channels, ahead -= 1) {
+          part.store(out + to, through_fit(part, to, where_zero<lanes>(ahead, gradient)));
         }
-      }
-      for (int64_t cell = std::max(begin, lone_cells); cell < end; ++cell) {
-        const int64_t origin = cell * along.stride - along.padding;
-        for (int64_t w = std::max<int64_t>(origin, 0); w < std::min(origin + along.stride, width); ++w) {
+      });
+    }
+    for (int64_t cell = lone_cells; cell * along.stride < width + along.padding; ++cell) {
+      const int64_t origin = cell * along.stride - along.padding;
+      for (int64_t w = std::max<int64_t>(origin, 0); w < std::min(origin + along.stride, width); ++w) {
+        const Links ws = along.of_input({cell, w - origin});
+        all.for_each_part(channels, [&](int64_t c, Lanes<lanes> part) {
           Floats<lanes> sum{};
-          for_each_link(ds, hs, along.of_input({cell, w - origin}), [&](const PoolLink& link) {
-            sum += where_zero<lanes>(part.load(chosen + link.offset) - link.choice, part.load(gradients + link.offset));
+          for_each_link(ds, hs, ws, [&](const PoolLink& link) {
+            const int64_t from = link.offset + c;
+            sum += where_zero<lanes>(part.load(chosen + from) - link.choice, part.load(gradients + from));
           });
-          write(w, sum);
-        }
+          const int64_t to = at + w * channels + c;
+          part.store(out + to, FitLanes<T, lanes>(norm, group, channels, c, part)(part, to, sum));
+        });
       }
-    });
+    }
   }
 
   /// Zero in the other lanes.
@@ -252,7 +260,7 @@ class PoolOperator final : public Operator {
 MaxPool::MaxPool(const PoolGeometry& geometry, Precision precision) : geometry_(geometry), precision_(precision) {
   const auto axes = axes_leading_to(geometry.input, geometry.window);
   const auto whole = [&](int axis) { return Links{{}, axes[axis].link(1, 1), axes[axis].kernel}; };
-  for_each_link(whole(0), whole(1), whole(2), [&](const PoolLink& link) { whole_window_.push_back(link); });
+  for_each_link(whole(0), whole(1), whole(2), [&](const PoolLink& link) { whole_window_.push_back(link.offset); });
 }
 
 void MaxPool::pick(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const {

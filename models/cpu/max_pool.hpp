@@ -8,13 +8,6 @@
 
 namespace hpctrain::cpu {
 
-/// That a window covers an input position, seen from either side: the element at which the other side's channels
-/// start, and the position's place in the window.
-struct PoolLink {
-  int64_t offset;
-  uint32_t choice;
-};
-
 class MaxPool {
  public:
   MaxPool(const PoolGeometry& geometry, Precision precision);
@@ -28,7 +21,7 @@ class MaxPool {
  private:
   PoolGeometry geometry_;
   Precision precision_;
-  std::vector<PoolLink> whole_window_;  ///< from its first position
+  std::vector<int64_t> whole_window_;  ///< the offsets of its positions from the first
 };
 
 }  // namespace hpctrain::cpu

@@ -32,6 +32,13 @@ struct Strip : Lanes<lanes> {
     for (int64_t row = 0, at = offset; row < rows; ++row, at += pitch) use(row, at);
   }
 
+  /// It also asks for the next strip down, as the CPU's own prefetcher loses track of this order.
+  template <typename T>
+  Floats<lanes> load(const T* from) const {
+    __builtin_prefetch(from + rows * pitch);
+    return Lanes<lanes>::load(from);
+  }
+
   Floats<lanes> of(const Columns<float>& columns) const { return FloatVector<lanes>::load(&columns[column]).values; }
   void add_to(Columns<float>& columns, const Floats<lanes>& terms) const {
     FloatVector<lanes>{of(columns) + terms}.store(&columns[column]);
@@ -69,10 +76,9 @@ struct Tile {
   void for_each_strip(const Lanes<lanes>& all, const Body& body) const {
     const int64_t height = std::clamp<int64_t>(1024 / width, 4, tallest_strip);
     for (int64_t row = 0; row < rows; row += height) {
-      for (int64_t column = 0; column < width; column += lanes) {
-        body(Strip<lanes>{all.first(width - column), column, offset + row * pitch + column,
-                          std::min(height, rows - row), pitch});
-      }
+      all.for_each_part(width, [&](int64_t column, Lanes<lanes> part) {
+        body(Strip<lanes>{part, column, offset + row * pitch + column, std::min(height, rows - row), pitch});
+      });
     }
   }
 
