@@ -3,10 +3,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include "benchmarks/workloads.hpp"
 #include "core/log.hpp"
 #include "models/cpu/cpu_device.hpp"
 #include "models/engine.hpp"
-#include "models/zoo/zoo.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/collectives/mpi_collective.hpp"
 #include "runtime/train/time_budget.hpp"
@@ -14,18 +14,8 @@
 namespace hpctrain {
 namespace {
 
-constexpr int64_t samples = 64;
-
-Task convnet_task(const Device& device) {
-  const InputFormat input{ElementType::uint8, {1, {1, 28, 28}, 2}, 784, {784, 28, 1}, {0}};
-  return {build_graph(built_in_layers({"convnet", input.shape, 10}), input.shape),
-          input,
-          input,
-          {.scale = 1, .mean = {0}, .std = {255}},
-          {},
-          {.momentum = 0.9},
-          device.has_fast_bf16() ? Precision::bf16 : Precision::fp32};
-}
+constexpr RankWorkload convnet = cpu_workloads[0];
+constexpr int64_t samples = convnet.samples;
 
 template <typename Work>
 Seconds time_of(Work work) {
@@ -37,7 +27,7 @@ Seconds time_of(Work work) {
 void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
   const auto device = cpu::make_device(1, ranks->size());
   const auto collective = make_mpi_collective(*ranks);
-  const Task task = convnet_task(*device);
+  const Task task = convnet.task(device->has_fast_bf16() ? Precision::bf16 : Precision::fp32);
   Engine engine(task, CompiledPlan(task, {16, {samples}, {}}, true, *device), *device, ranks->monitor());
   const Plan& plan = engine.plan();
   engine.load(plan.tensors.flatten(initial_tensors(plan.tensors.specs(), 0)));
@@ -48,14 +38,16 @@ void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
   Addresses addresses;
   for (const Location& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
 
-  std::vector<std::byte> images(samples * 784);
-  for (size_t index = 0; index < images.size(); ++index) images[index] = static_cast<std::byte>(index * index % 251);
+  std::vector<float> images(samples * convnet.input.elements());
+  for (size_t index = 0; index < images.size(); ++index) images[index] = static_cast<float>(index * index % 251);
   const std::vector<std::byte> labels(samples * sizeof(int32_t));
   const TimeBudget budget(Seconds(3600), 0);
   Seconds step{};
   Seconds guards{};
   while (state.KeepRunning()) {
-    step += time_of([&] { engine.train({samples, images.data(), labels.data()}, [](size_t) {}); });
+    step += time_of([&] {
+      engine.train({samples, std::as_bytes(std::span(images)).data(), labels.data()}, [](size_t) {});
+    });
     // In training the tally travels during the backward pass, so waiting for the slower rank is no cost of the guards.
     ranks->barrier();
     guards += time_of([&] {

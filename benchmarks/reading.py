@@ -34,7 +34,8 @@ def fields(shape: tuple[int, ...]) -> np.ndarray:
 def ours(program: Path, files: list[Path], batch: int, *settings: str) -> dict[str, float]:
     config = files[0].with_suffix(".ini")
     config.write_text(CONFIG.format(", ".join(map(str, files)), batch))
-    result: dict[str, float] = json.loads(subprocess.check_output([str(program), str(config), *settings]))
+    report = subprocess.check_output([str(program), "--benchmark_format=json", str(config), *settings])
+    result: dict[str, float] = json.loads(report)["benchmarks"][0]
     return result
 
 

@@ -1,7 +1,7 @@
-// Reads an epoch of a configuration's training data as a run would, but with no model, and prints one JSON line.
+// Reads the epochs of a configuration's training data as a run would, but with no model. Its targets must be classes.
 // benchmarks/reading.py makes the data and compares.
 
-#include <fmt/core.h>
+#include <benchmark/benchmark.h>
 
 #include <chrono>
 #include <ctime>
@@ -58,27 +58,33 @@ void read_epochs(const Dataset& dataset, const Settings& settings) {
   }
 }
 
-void measure(const Settings& settings) {
+void loader(benchmark::State& state, const Settings& settings) {
   LoneRank ranks;
   Dataset dataset(settings.data, Split::train, TargetKind::labels, ranks,
                   {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
   dataset.match_targets({dataset.infer_outputs(ranks)}, ranks);
-  const auto started = std::chrono::steady_clock::now();
   const double cpu_before = readers_cpu_seconds();
-  read_epochs(dataset, settings);
-  const std::chrono::duration<double> wall = std::chrono::steady_clock::now() - started;
-  fmt::print("{{\"bytes\": {}, \"cpu_seconds\": {}, \"seconds\": {}, \"peak_bytes\": {}}}\n",
-             settings.train.epochs * dataset.size() * dataset.input_format().sample_bytes(),
-             readers_cpu_seconds() - cpu_before, wall.count(), peak_bytes());
+  while (state.KeepRunning()) read_epochs(dataset, settings);
+  const int64_t bytes = settings.train.epochs * dataset.size() * dataset.input_format().sample_bytes();
+  state.SetBytesProcessed(bytes);
+  state.counters["bytes"] = static_cast<double>(bytes);
+  state.counters["cpu_seconds"] = readers_cpu_seconds() - cpu_before;
+  state.counters["peak_bytes"] = static_cast<double>(peak_bytes());
 }
 
 }  // namespace
 }  // namespace hpctrain
 
 int main(int count, char** words) try {
+  benchmark::Initialize(&count, words);
   if (count < 2)
     throw hpctrain::Error(hpctrain::ExitCode::usage, "usage: reading_benchmark CONFIG [SECTION.KEY=VALUE]...");
-  hpctrain::measure(hpctrain::read_settings(words[1], {words + 2, words + count}));
+  benchmark::RegisterBenchmark("loader", hpctrain::loader,
+                               hpctrain::read_settings(words[1], {words + 2, words + count}))
+      ->Iterations(1)
+      ->UseRealTime()
+      ->Unit(benchmark::kMillisecond);
+  benchmark::RunSpecifiedBenchmarks();
   return 0;
 } catch (const hpctrain::Error& fault) {
   hpctrain::log::error(fault);

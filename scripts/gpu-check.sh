@@ -72,11 +72,21 @@ report() {
   printf '%-8s%-18s%s\n' "$@" | tee -a "$results/summary.txt"
 }
 
+# Ten minutes, less the time for ending a step.
+deadline=$((SECONDS + 590))
+
 # step NAME SECONDS COMMAND...: runs it for at most that long, with its output in NAME.log.
 step() {
   local name=$1 limit=$2 start=$SECONDS status=0
   shift 2
-  if $simulate; then limit=$((limit * 5)); fi
+  if $simulate; then
+    limit=$((limit * 5))
+  elif ((start >= deadline)); then
+    report failed "$name" "not started: the ten minutes were up"
+    return
+  elif ((start + limit > deadline)); then
+    limit=$((deadline - start))
+  fi
   timeout --kill-after 10 "$limit" "$@" >"$results/$name.log" 2>&1 </dev/null || status=$?
   case $status in
     0) report passed "$name" "$((SECONDS - start))s" ;;
@@ -116,8 +126,10 @@ check_under_sanitizer() {
 check_parity() {
   if python_has 'h5py, numpy, pytest'; then
     step parity 180 "$python" -m pytest tests/end_to_end/test_parity.py tests/end_to_end/test_draws.py -k cuda
+    step replay 60 "$python" -m pytest tests/end_to_end/test_graphs.py -k test_replay_equals_eager
+    step profile 60 "$python" -m pytest tests/end_to_end/test_profile.py -k cuda
   else
-    report skipped parity "python3 lacks pytest, numpy or h5py"
+    for name in parity replay profile; do report skipped "$name" "python3 lacks pytest, numpy or h5py"; done
   fi
   if find_pytorch pytest; then
     step pytorch 180 "$HPCTRAIN_PYTORCH" -m pytest tests/end_to_end/test_{random_graphs,pretrained}.py -k cuda
@@ -142,12 +154,30 @@ train() {
   if [[ -n ${data:-} ]]; then rm -r -- "$data"; fi
 }
 
+# ResNet-50 and CosmoFlow: profiled, replayed, eager, and in PyTorch, most of whose time goes to compiling.
+compare_speeds() {
+  local mode=--gpu peer=
+  if $simulate; then mode=--simulate; fi
+  if ! python_has 'h5py, numpy'; then
+    report skipped speed "python3 lacks numpy or h5py"
+    return
+  fi
+  if find_pytorch && { $simulate || "$HPCTRAIN_PYTORCH" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; }; then
+    peer=$HPCTRAIN_PYTORCH
+  else
+    report skipped pytorch-speed "no Python has a PyTorch that finds the GPU; HPCTRAIN_PYTORCH may name one"
+  fi
+  step speed 330 env HPCTRAIN_PYTORCH="$peer" "$python" benchmarks/compare.py "$mode" --build "$build" --rounds 1 \
+    --profiles "$results"
+}
+
 describe_device
 step conformance 60 "${on_gpu[@]}" "$(program gpu_conformance)"
 step operators 90 "${on_gpu[@]}" "$(program cuda_operator_tests)"
 step kernels 60 "${on_gpu[@]}" "$(program cuda_kernel_tests)"
 check_parity
 train
+compare_speeds
 check_under_sanitizer
 
 count() {

@@ -25,9 +25,9 @@ class Lamb(torch.optim.Optimizer):
             w -= group["lr"] * (w.norm() / u.norm() if w.norm() > 0 and u.norm() > 0 else 1) * u
 
 
-def make_optimizer(settings: Settings, parameters: list[Tensor]) -> torch.optim.Optimizer:
+def make_optimizer(settings: Settings, parameters: list[Tensor], **options: object) -> torch.optim.Optimizer:
     section = settings["optimizer"]
-    common = {"lr": section.getfloat("lr", 0.01), "weight_decay": section.getfloat("weight_decay", 0)}
+    common = {"lr": section.getfloat("lr", 0.01), "weight_decay": section.getfloat("weight_decay", 0), **options}
     name = section.get("name", "sgd")
     if name == "sgd":
         momentum, nesterov = section.getfloat("momentum", 0), section.getboolean("nesterov", False)

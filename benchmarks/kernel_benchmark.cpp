@@ -1,0 +1,166 @@
+// Each operator at the workloads' shapes, on one CPU thread or the first GPU, with the inputs that a pass gives it.
+// It repeats in place, so its caches are warmer than under --profile.
+//
+// usage: kernel_benchmark [--benchmark_filter=resnet18/bf16/backward ...] [cpu | cuda]
+
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+
+#include <random>
+
+#include "benchmarks/workloads.hpp"
+#include "core/log.hpp"
+#include "io/config/config.hpp"
+#include "models/cpu/cpu_device.hpp"
+#include "models/cuda/cuda_device.hpp"
+#include "models/engine.hpp"
+#include "models/plan/step_cost.hpp"
+#include "models/plan/step_name.hpp"
+
+namespace hpctrain {
+namespace {
+
+struct Spinner final : Waiter {
+  void wait_until(std::string_view /*what*/, const std::function<bool()>& done) override {
+    while (!done()) continue;
+  }
+};
+
+void drain(Fence& fence) {
+  fence.place();
+  while (!fence.passed()) continue;
+}
+
+class Repeated final : public Operator {
+ public:
+  Repeated(Operator& inner, Fence& fence, benchmark::State& state) : inner_(inner), fence_(fence), state_(state) {}
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    inner_.run(pass, buffers, workspace);
+    drain(fence_);
+    while (state_.KeepRunning()) {
+      inner_.run(pass, buffers, workspace);
+      if (state_.iterations() == state_.max_iterations) drain(fence_);
+    }
+  }
+
+ private:
+  Operator& inner_;
+  Fence& fence_;
+  benchmark::State& state_;
+};
+
+/// A model with its starting weights, and a batch of noise whose targets are zero.
+class Rig {
+ public:
+  Rig(const RankWorkload& workload, const Task& task, Device& device)
+      : engine_(task, CompiledPlan(task, {workload.samples, {workload.samples}, {}}, true, device), device, waiter_),
+        fence_(device.make_fence()) {
+    const TensorLayout& tensors = engine_.plan().tensors;
+    engine_.load(tensors.flatten(initial_tensors(tensors.specs(), 0)));
+
+    const size_t input_bytes = round_up(workload.samples * task.training_input.sample_bytes(), memory_alignment);
+    const size_t bytes =
+        input_bytes + workload.samples *
+                          std::max(sizeof(SampleKey), target_bytes(task.loss.target_kind(), task.graph.output_shape()));
+    const Memory noise = device.allocate_host(input_bytes);
+    std::minstd_rand random;
+    visit_element_type(workload.type, [&]<typename T>(std::type_identity<T>) {
+      std::generate_n(reinterpret_cast<T*>(noise.get()), input_bytes / sizeof(T),
+                      [&] { return T(static_cast<float>(random() % 128)); });
+    });
+    batch_ = device.allocate(bytes);
+    device.fill_with_zeros(batch_.get(), bytes);
+    device.upload(batch_.get(), noise.get(), input_bytes);
+    drain(*fence_);
+    const std::byte* zeros = batch_.get() + input_bytes;
+    pass_ = {.samples = workload.samples,
+             .inputs = batch_.get(),
+             .targets = zeros,
+             .keys = reinterpret_cast<const SampleKey*>(zeros)};
+  }
+
+  /// The learning rate is zero, so the weights stay as they are.
+  void measure(Operators CompiledPlan::*operators, size_t index, benchmark::State& state) {
+    std::unique_ptr<Operator>& place = (engine_.compiled().*operators)[index];
+    std::unique_ptr<Operator> own = std::move(place);
+    place = std::make_unique<Repeated>(*own, *fence_, state);
+    engine_.train(pass_, [](size_t) {});
+    engine_.update();
+    drain(*fence_);
+    place = std::move(own);
+  }
+
+ private:
+  Spinner waiter_;
+  Engine engine_;
+  std::unique_ptr<Fence> fence_;
+  Memory batch_;
+  Pass pass_;
+};
+
+/// It keeps one rig at a time, made when a benchmark first needs it.
+class Suite {
+ public:
+  explicit Suite(std::unique_ptr<Device> device) : device_(std::move(device)) {}
+
+  void add(const RankWorkload& workload, Precision precision) {
+    const auto task = std::make_shared<const Task>(workload.task(precision));
+    const Plan plan(*task, workload.samples, workload.samples);
+    const auto add_steps = [&](const Program& program, Operators CompiledPlan::*operators) {
+      for (size_t index = 0; index < program.steps.size(); ++index) {
+        const StepName step = name_step(program, index, task->graph);
+        const Cost cost = cost_of(program.steps[index], workload.samples, precision);
+        const auto run = [=, this](benchmark::State& state) {
+          rig_for(workload, *task).measure(operators, index, state);
+          state.counters["FLOP"] = {cost.flops, benchmark::Counter::kIsIterationInvariantRate};
+          state.counters["bytes"] = {cost.bytes, benchmark::Counter::kIsIterationInvariantRate};
+        };
+        const std::string name = fmt::format("{}/{}/{}/{}{}{}", workload.model, to_string(precision), step.phase,
+                                             step.layer, step.layer.empty() ? "" : "/", step.kind);
+        benchmark::RegisterBenchmark(name.c_str(), run)->UseRealTime()->Unit(benchmark::kMicrosecond);
+      }
+    };
+    add_steps(plan.training, &CompiledPlan::training);
+    add_steps(plan.update, &CompiledPlan::update);
+  }
+
+ private:
+  Rig& rig_for(const RankWorkload& workload, const Task& task) {
+    if (std::exchange(rigged_, &task) != &task) rig_.emplace(workload, task, *device_);
+    return *rig_;
+  }
+
+  std::unique_ptr<Device> device_;
+  const Task* rigged_ = nullptr;
+  std::optional<Rig> rig_;
+};
+
+std::unique_ptr<Device> device_called(std::string_view name) {
+  if constexpr (HPCTRAIN_HAS_CPU) {
+    if (name == "cpu") return cpu::make_device(1, 1);
+  }
+  if constexpr (HPCTRAIN_HAS_CUDA) {
+    if (name == "cuda") return cuda::make_device(0);
+  }
+  throw Error(ExitCode::usage, fmt::format("'{}' is not a back end of this build", name), "Name cpu or cuda.");
+}
+
+size_t run_benchmarks(std::string_view device) {
+  Suite suite(device_called(device));
+  for (const RankWorkload& workload : device == "cpu" ? std::span<const RankWorkload>(cpu_workloads) : gpu_workloads) {
+    for (const Precision precision : {Precision::bf16, Precision::fp32}) suite.add(workload, precision);
+  }
+  return benchmark::RunSpecifiedBenchmarks();
+}
+
+}  // namespace
+}  // namespace hpctrain
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  return hpctrain::run_benchmarks(argc > 1 ? argv[1] : "cpu") > 0 ? 0 : 1;
+} catch (const std::exception&) {
+  hpctrain::log::error(hpctrain::current_fault());
+  return 1;
+}
