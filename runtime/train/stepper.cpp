@@ -68,7 +68,7 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
     batches.finish();
     samples -= pass->samples;
   }
-  cast_votes();
+  admit_fault();
   if (replays) {
     // A rank that has failed runs its pass all the same, and what was fed last may not be valid in this layout.
     if (!pass && rehearsed_last_) batches.blank(*rehearsed_last_);
@@ -98,7 +98,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Vot
     monitor_.note_progress();
     batches.finish();
   }
-  cast_votes();
+  admit_fault();
   collective_.start_sum(engine_.view<double>(engine_.plan().state.tally));
   for (const Total& total : totals) collective_.start_sum(engine_.view<double>(total.region));
   slots_[launched_ % lag].computed.place();
@@ -125,7 +125,7 @@ Outcome Stepper::collect() {
           exchange.verdict,
           finished_at,
           {starved, own - starved, finished_at - computed_at},
-          exchange.ballot.failed != 0};
+          exchange.failed != 0};
 }
 
 void Stepper::guard(const std::function<void()>& work) try { work(); } catch (const std::exception&) {
@@ -145,12 +145,15 @@ Stepper::Exchange& Stepper::exchange_of(int64_t step) {
   return *reinterpret_cast<Exchange*>(slots_[step % lag].exchange.get());
 }
 
+// A step's small uploads go before its batches. Behind one, they could queue for the GPU's copy engine after the next
+// batch, and hold the step up until all of that has arrived.
 void Stepper::begin_step(const Votes& votes) {
   ++begun_;
   slots_[launched_ % lag].launched_at = Clock::now();
   slots_[launched_ % lag].starved = {};
-  exchange_of(launched_) = {.ballot = {.votes = votes}};
-  device_.fill_with_zeros(engine_.address(engine_.plan().state.tally), sizeof(Tally));
+  Exchange& exchange = exchange_of(launched_);
+  exchange = {.ballot = {.votes = votes}};
+  device_.upload(engine_.address(engine_.plan().state.tally), bytes_of(exchange.ballot), sizeof(Tally));
 }
 
 std::optional<Pass> Stepper::next_pass(BatchStream& batches) {
@@ -163,12 +166,12 @@ std::optional<Pass> Stepper::next_pass(BatchStream& batches) {
   return std::nullopt;
 }
 
-void Stepper::cast_votes() {
-  Exchange& exchange = exchange_of(launched_);
-  constexpr size_t start = offsetof(Tally, failed);
-  const Region& tally = engine_.plan().state.tally;
-  exchange.ballot.failed = fault_ ? 1 : 0;
-  device_.upload(engine_.address(tally) + start, bytes_of(exchange.ballot) + start, sizeof(Tally) - start);
+void Stepper::admit_fault() {
+  if (!fault_) return;
+  double& failed = exchange_of(launched_).failed;
+  failed = 1;
+  std::byte* tally = engine_.address(engine_.plan().state.tally);
+  device_.upload(tally + offsetof(Tally, failed), bytes_of(failed), sizeof failed);
 }
 
 void Stepper::queue_early_pass(const Pass& pass) {

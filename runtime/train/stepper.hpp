@@ -87,7 +87,8 @@ class Stepper {
   /// What travels between host and device for one step.
   struct Exchange {
     Rates rates;
-    Tally ballot;  ///< this rank's `failed` and `votes`
+    Tally ballot;       ///< what the tally starts as: this rank's votes, and zeros
+    double failed = 0;  ///< for Tally::failed, which is known only once the batches have been read
     Tally tally;
     Verdict verdict;
   };
@@ -114,7 +115,7 @@ class Stepper {
   Exchange& exchange_of(int64_t step);
   void begin_step(const Votes& votes);
   std::optional<Pass> next_pass(BatchStream& batches);
-  void cast_votes();
+  void admit_fault();
   void queue_early_pass(const Pass& pass);
   void queue_last_pass(const std::optional<Pass>& pass);
   void queue_update();

@@ -127,6 +127,15 @@ def test_a_steady_step_is_one_launch_with_no_allocation_and_only_the_lagged_wait
         assert waits or ranks > 1  # where a peer's waiting may have moved the work on
 
 
+def test_no_copy_lies_between_a_batch_and_its_graph(site):
+    """The feeder's last event lets the next batch set out, and a GPU would make a small upload wait for that."""
+    run = site.start(1, "--trace-calls", *TWELVE_STEPS)
+    run.ran_on(0)
+    (calls,) = run.traced("calls")
+    before_launches = [calls[index - 1] for index, call in enumerate(calls) if call == "cudaGraphLaunch"]
+    assert before_launches == ["cudaEventRecord"] * 11
+
+
 def test_the_phases_have_ranges(site):
     write_toy(site.folder, {"train": {"epochs": 1}})
     run = site.start(2, "--trace-calls", EAGER)
