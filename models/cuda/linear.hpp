@@ -29,8 +29,10 @@ class Blas {
   void multiply(const Product& product, Factor left, Factor right, void* result);
 
  private:
+  static void destroy(cublasHandle_t handle);
+
   Memory workspace_;
-  Handle<cublasHandle_t, cublasDestroy> handle_;
+  Handle<cublasHandle_t, destroy> handle_;
 };
 
 }  // namespace hpctrain::cuda
