@@ -7,6 +7,7 @@ add_library(hpctrain_models STATIC
   graph/layer_kinds.cpp
   graph/layer_words.cpp
   graph/listing.cpp
+  graph/tensor_order.cpp
   graph/tensors.cpp
   graph/window_layers.cpp
   plan/arena.cpp
@@ -26,6 +27,8 @@ add_library(hpctrain_models STATIC
   zoo/unet.cpp
   zoo/zoo.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
+# These go through all the weights at start-up, and vectorise only at that level.
+set_source_files_properties(engine.cpp graph/tensor_order.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 
 if(HPCTRAIN_HAS_CPU)
   add_subdirectory(cpu)

@@ -50,11 +50,13 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
   write(plan().state.class_weights, class_weights.data());
 }
 
-void Engine::load(std::span<const float> flat) {
-  write({plan().state.saved.offset, flat.size_bytes()}, flat.data());
-  std::vector<BFloat16> rounded(plan().state.rounded_weights.bytes / sizeof(BFloat16));
+void Engine::load(std::span<const float> flat, size_t first) {
+  write({plan().state.saved.offset + first * sizeof(float), flat.size_bytes()}, flat.data());
+  const Region& copy = plan().state.rounded_weights;
+  const size_t weights = copy.bytes / sizeof(BFloat16);
+  std::vector<BFloat16> rounded(std::min(flat.size(), weights - std::min(weights, first)));
   for (size_t index = 0; index < rounded.size(); ++index) rounded[index] = BFloat16(flat[index]);
-  write(plan().state.rounded_weights, rounded.data());
+  write({copy.offset + first * sizeof(BFloat16), rounded.size() * sizeof(BFloat16)}, rounded.data());
   note_new_weights();
 }
 

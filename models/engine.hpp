@@ -24,8 +24,8 @@ class Engine {
     return {reinterpret_cast<T*>(address(region)), region.bytes / sizeof(T)};
   }
 
-  /// Sets the start of StateLayout::saved: the model, and perhaps the moments. It waits for the device.
-  void load(std::span<const float> flat);
+  /// Sets StateLayout::saved, the model and then the moments, from element `first` on. It waits for the device.
+  void load(std::span<const float> flat, size_t first = 0);
 
   /// Lets the operators choose how to run by timing. All ranks call it, after `load` and before any pass.
   void tune(RankGroup& ranks);

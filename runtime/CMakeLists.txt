@@ -19,7 +19,10 @@ target_link_libraries(hpctrain_cluster PUBLIC hpctrain_core MPI::MPI_CXX)
 add_subdirectory(cluster/placement)
 
 add_library(hpctrain_runtime STATIC
+  collectives/host_exchange.cpp
   collectives/mpi_collective.cpp
+  collectives/network_sum.cpp
+  collectives/summand.cpp
   collectives/warm_up.cpp
   infer/evaluate.cpp
   infer/predict.cpp
@@ -47,6 +50,7 @@ add_library(hpctrain_runtime STATIC
   train/recorder.cpp
   train/reporter.cpp
   train/run_store.cpp
+  train/saved_tensors.cpp
   train/saver.cpp
   train/schedule.cpp
   train/setup.cpp
@@ -63,6 +67,7 @@ target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint hpctrain_predictions
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
+set_source_files_properties(collectives/summand.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()

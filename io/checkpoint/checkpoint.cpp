@@ -86,10 +86,11 @@ std::optional<Checkpoint> CheckpointFolder::read_newest(const Heartbeat& heartbe
               "Restore one from a backup, or pass --fresh to move them aside and start again.");
 }
 
-void CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat) const {
+void CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
+                             const TensorValues& values_of) const {
   const int64_t newest = checkpoint.position.step;
   prepare_for_save(dir_);
-  checkpoint::write_checkpoint(dir_ / fmt::format("step-{:08}.h5", newest), checkpoint, heartbeat);
+  checkpoint::write_checkpoint(dir_ / fmt::format("step-{:08}.h5", newest), checkpoint, heartbeat, values_of);
 
   // Files that a fall-back passed over must not take the places of whole ones, so all down to a whole one are read.
   bool trusted = false;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/named_tensor.hpp"
+#include "io/files/tensor_values.hpp"
 
 namespace hpctrain {
 
@@ -48,7 +48,8 @@ class CheckpointFolder {
   /// Writes `step-00000123.h5` whole or not at all, and only then removes all but the newest `keep`. It also removes
   /// what killed saves have left, and renames damaged files that a fall-back passed over. Throws
   /// ExitCode::cannot_write.
-  void write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat) const;
+  void write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
+             const TensorValues& values_of = own_values) const;
 
  private:
   std::filesystem::path dir_;

@@ -70,13 +70,14 @@ void read_values(const RawFile& file, const Placed<NamedTensor>& placed, const H
 
 }  // namespace
 
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat) try {
-  const Layout layout = lay_out(checkpoint, heartbeat);
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat,
+                      const TensorValues& values_of) try {
+  const Layout layout = lay_out(checkpoint, heartbeat, values_of);
   AtomicFile atomic(path);
   SealingWriter writer(atomic.temporary_path(), heartbeat);
   for (const auto& placed : layout.places) {
     writer.append_metadata_up_to(placed.offset, layout);
-    writer.append(std::as_bytes(std::span(placed.tensor->values)));
+    writer.append(std::as_bytes(values_of(*placed.tensor)));
   }
   writer.append_metadata_up_to(layout.file_bytes, layout);
   writer.seal(checkpoint.position.step);

@@ -141,8 +141,8 @@ hdf5::Object create_ordered_group(hid_t file, const char* name) {
   return hdf5::own(H5Gcreate2(file, name, H5P_DEFAULT, creation.get(), H5P_DEFAULT));
 }
 
-Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor) {
-  const uint64_t checksum = checksum_of(std::as_bytes(std::span(tensor.values)));
+Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor, std::span<const float> values) {
+  const uint64_t checksum = checksum_of(std::as_bytes(values));
   const hdf5::Lock lock;
   const hdf5::Object naming = hdf5::own(H5Pcreate(H5P_LINK_CREATE));
   hdf5::check(H5Pset_char_encoding(naming.get(), H5T_CSET_UTF8));
@@ -154,7 +154,7 @@ Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor)
                            naming.get(), creation.get(), H5P_DEFAULT));
   write_attribute(dataset.get(), "xxh3", checksum);
   const uint64_t bytes = H5Dget_storage_size(dataset.get());
-  if (bytes != tensor.values.size() * sizeof(float)) {
+  if (bytes != values.size_bytes()) {
     throw Error(ExitCode::failure, "the values of tensor " + tensor.name + " do not fit its shape");
   }
   return {&tensor, bytes == 0 ? seal_bytes : H5Dget_offset(dataset.get()), bytes, checksum};
@@ -187,13 +187,13 @@ Placed<NamedTensor> locate_tensor(hid_t group, const std::string& link, uint64_t
 
 }  // namespace
 
-Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat) {
+Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const TensorValues& values_of) {
   Layout layout;
   hdf5::Object file = create_image(checkpoint, layout.start);
   for (const auto& [name, tensors] : tensor_groups) {
     const hdf5::Object group = create_ordered_group(file.get(), name);
     for (const NamedTensor& tensor : checkpoint.*tensors) {
-      layout.places.push_back(reserve_tensor(group.get(), tensor));
+      layout.places.push_back(reserve_tensor(group.get(), tensor, values_of(tensor)));
       heartbeat();
     }
   }

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -112,12 +113,14 @@ struct Loader::State {
     // Copying a few small samples is not worth waking the helpers.
     const bool light = window && batch_bytes(dataset, count) < (size_t{1} << 20);
     const int64_t step = light ? std::max<int64_t>(count, 1) : samples_a_task(dataset, count, pool.size());
-    pool.run(ceil_div(count, step), [&](int64_t task) {
+    const auto gather_part = [&](int64_t task) {
       const int64_t start = task * step;
       if (stop.stop_requested()) return;
       gather(std::span(sources).subspan(start, std::min(step, count - start)),
              inputs + start * dataset.input_format().sample_bytes(), targets + start * dataset.target_bytes());
-    });
+    };
+    // A reference fits in std::function without allocating.
+    pool.run(ceil_div(count, step), std::cref(gather_part));
     return !stop.stop_requested();
   }
 

@@ -88,10 +88,14 @@ void AtomicFile::commit() {
 }
 
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces) {
+  write_file(path, pieces.size(), [&](size_t index) { return pieces[index]; });
+}
+
+void write_file(const std::filesystem::path& path, size_t count, const std::function<std::string_view(size_t)>& piece) {
   AtomicFile atomic(path);
   Descriptor file = open_for_writing(atomic.temporary_path(), 0, path);
-  for (std::string_view rest : pieces) {
-    while (!rest.empty()) {
+  for (size_t index = 0; index < count; ++index) {
+    for (std::string_view rest = piece(index); !rest.empty();) {
       const ssize_t written = ::write(file.get(), rest.data(), rest.size());
       if (written > 0) {
         rest.remove_prefix(written);

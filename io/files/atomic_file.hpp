@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,8 @@ class AtomicFile {
 
 /// Writes `pieces`, one after another, through an AtomicFile.
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
+/// Likewise for `count` pieces, each of which is asked for once the last has been written.
+void write_file(const std::filesystem::path& path, size_t count, const std::function<std::string_view(size_t)>& piece);
 
 /// Removes what killed processes left of AtomicFiles in `folder` whose names start with `prefix`. Only a folder's sole
 /// writer may call it.

@@ -138,6 +138,15 @@ class WeightsFile {
     return index;
   }
 
+  static std::vector<float> as_floats(std::vector<float> raw) { return raw; }
+
+  template <typename T>
+  static std::vector<float> as_floats(const std::vector<T>& raw) {
+    std::vector<float> values(raw.size());
+    for (size_t index = 0; index < raw.size(); ++index) values[index] = static_cast<float>(raw[index]);
+    return values;
+  }
+
   template <typename T>
   std::vector<float> read_as(const StoredTensor& stored) {
     uint64_t bytes = sizeof(T);
@@ -149,10 +158,8 @@ class WeightsFile {
                          stored.end - stored.begin, stored.type, fmt::join(stored.shape, ", ")),
              copy_advice);
     }
-    const std::vector<T> raw = read<T>(data_start_ + stored.begin, bytes / sizeof(T));
-    std::vector<float> values(raw.size());
-    for (size_t index = 0; index < raw.size(); ++index) {
-      values[index] = static_cast<float>(raw[index]);
+    std::vector<float> values = as_floats(read<T>(data_start_ + stored.begin, bytes / sizeof(T)));
+    for (size_t index = 0; index < values.size(); ++index) {
       if (std::isfinite(values[index])) continue;
       refuse(fmt::format("holds a value that is not a finite float32: element {} of tensor {} is {}", index,
                          stored.name, values[index]),
@@ -176,17 +183,23 @@ class WeightsFile {
   uint64_t data_start_ = 0;
 };
 
+uint64_t bytes_by_shape(const NamedTensor& tensor) {
+  uint64_t bytes = sizeof(float);
+  for (const int64_t size : tensor.shape) bytes *= size;
+  return bytes;
+}
+
+[[noreturn]] void refuse_to_write(const std::filesystem::path& file, const NamedTensor& tensor) {
+  throw Error(ExitCode::failure, fmt::format("cannot write {}: tensor {} is repeated or does not match its shape",
+                                             file.string(), tensor.name));
+}
+
 std::string header_for(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors) {
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
   uint64_t offset = 0;
   for (const NamedTensor& tensor : tensors) {
-    uint64_t elements = 1;
-    for (const int64_t size : tensor.shape) elements *= size;
-    if (elements != tensor.values.size() || header.contains(tensor.name)) {
-      throw Error(ExitCode::failure, fmt::format("cannot write {}: tensor {} is repeated or does not match its shape",
-                                                 file.string(), tensor.name));
-    }
-    const uint64_t end = offset + elements * sizeof(float);
+    if (header.contains(tensor.name)) refuse_to_write(file, tensor);
+    const uint64_t end = offset + bytes_by_shape(tensor);
     header[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
@@ -199,14 +212,18 @@ std::string header_for(const std::filesystem::path& file, const std::vector<Name
 
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file) { return WeightsFile(file).read_all(); }
 
-void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors) {
-  const std::string header = header_for(file, tensors);
+void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors,
+                       const TensorValues& values_of) {
+  std::string header = header_for(file, tensors);
   const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{header.size()});
-  std::vector<std::string_view> pieces{{length.data(), length.size()}, header};
-  for (const NamedTensor& tensor : tensors) {
-    pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float));
-  }
-  write_file(file, pieces);
+  header.insert(0, length.data(), length.size());
+  write_file(file, 1 + tensors.size(), [&](size_t piece) -> std::string_view {
+    if (piece == 0) return header;
+    const NamedTensor& tensor = tensors[piece - 1];
+    const std::span values = values_of(tensor);
+    if (values.size_bytes() != bytes_by_shape(tensor)) refuse_to_write(file, tensor);
+    return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+  });
 }
 
 }  // namespace hpctrain

@@ -3,16 +3,16 @@
 #include <filesystem>
 #include <vector>
 
-#include "core/named_tensor.hpp"
+#include "io/files/tensor_values.hpp"
 
 namespace hpctrain {
 
 /// The tensors of a file (F32, F16, BF16 or F64) as finite float32, in stored order. Counters that PyTorch saves beside
-/// the weights
-/// (`num_batches_tracked`) are left out. Throws ExitCode::bad_data.
+/// the weights (`num_batches_tracked`) are left out. Throws ExitCode::bad_data.
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file);
 
 /// Writes float32 tensors, whole or not at all. Throws ExitCode::cannot_write.
-void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors);
+void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors,
+                       const TensorValues& values_of = own_values);
 
 }  // namespace hpctrain

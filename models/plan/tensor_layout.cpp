@@ -3,21 +3,13 @@
 #include <algorithm>
 
 #include "core/services.hpp"
+#include "models/graph/tensor_order.hpp"
 
 namespace hpctrain {
 namespace {
 
 // In elements, so that the bf16 copy of a tensor is aligned too.
 constexpr int64_t tensor_alignment = memory_alignment / sizeof(BFloat16);
-
-// Turns each [outer][inner] matrix among `size` values into [inner][outer].
-void transpose_rows(const float* from, float* to, int64_t size, int64_t outer, int64_t inner) {
-  for (int64_t row = 0; row < size; row += outer * inner) {
-    for (int64_t i = 0; i < outer; ++i) {
-      for (int64_t j = 0; j < inner; ++j) to[row + j * outer + i] = from[row + i * inner + j];
-    }
-  }
-}
 
 }  // namespace
 
@@ -67,22 +59,9 @@ int64_t TensorLayout::parameter_count() const {
 std::vector<float> TensorLayout::flatten(const std::vector<NamedTensor>& tensors) const {
   std::vector<float> flat(size_);
   for (size_t index = 0; index < specs_.size(); ++index) {
-    const TensorSpec& spec = specs_[index];
-    transpose_rows(tensors[index].values.data(), &flat[offsets_[index]], spec.size(), spec.row_channels,
-                   spec.row_positions);
+    to_channels_last(specs_[index], tensors[index].values.data(), &flat[offsets_[index]]);
   }
   return flat;
-}
-
-std::vector<NamedTensor> TensorLayout::unflatten(std::span<const float> flat) const {
-  std::vector<NamedTensor> tensors;
-  for (size_t index = 0; index < specs_.size(); ++index) {
-    const TensorSpec& spec = specs_[index];
-    std::vector<float> values(spec.size());
-    transpose_rows(&flat[offsets_[index]], values.data(), spec.size(), spec.row_positions, spec.row_channels);
-    tensors.push_back({spec.name, spec.shape, std::move(values)});
-  }
-  return tensors;
 }
 
 }  // namespace hpctrain

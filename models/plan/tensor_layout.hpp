@@ -29,9 +29,8 @@ class TensorLayout {
   /// The weights and biases, frozen or not, without the gaps.
   int64_t parameter_count() const;
 
-  /// From and to PyTorch's order, the tensors being in the order of `specs()`. `flat` has `size()` elements.
+  /// From PyTorch's order to `size()` elements, the tensors being in the order of `specs()`.
   std::vector<float> flatten(const std::vector<NamedTensor>& tensors) const;
-  std::vector<NamedTensor> unflatten(std::span<const float> flat) const;
 
  private:
   std::vector<TensorSpec> specs_;

@@ -7,7 +7,8 @@
 
 namespace hpctrain {
 
-/// Sums host memory through MPI, for the CPU back end. `join` waits. All ranks call it.
+/// For the CPU back end: sums through shared memory within a host, and by MPI's messages between hosts. The same ranks
+/// on the same hosts give the same bits. `join` waits. All ranks call it.
 std::unique_ptr<Collective> make_mpi_collective(MpiGroup& ranks);
 
 /// For one rank on either back end, where every sum is already complete.

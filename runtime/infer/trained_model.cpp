@@ -68,9 +68,7 @@ TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Datas
                            const TrainSettings& settings, Device& device, MpiGroup& ranks)
     : engine(task, plan_work(task, dataset, dealer, settings, device, ranks), device, ranks.monitor()),
       feeder(device.make_feeder(batch_bytes(dataset, capacity))) {
-  const TensorLayout& tensors = engine.plan().tensors;
-  load_everywhere(ranks.rank() == 0 ? tensors.flatten(weights.tensors) : std::vector<float>(tensors.size()), engine,
-                  ranks);
+  load_everywhere(weights.tensors, engine.plan().tensors, engine.plan().state.model, engine, ranks);
   log::info("the weights are those of " + weights.source);
   if (!settings.deterministic) engine.tune(ranks);
 }

@@ -75,9 +75,9 @@ class TrialRun {
 
 void load_starting_weights(const Settings& settings, Weights init, Engine& engine, RankGroup& ranks) {
   const TensorLayout& tensors = engine.plan().tensors;
-  load_everywhere(ranks.rank() == 0 ? tensors.flatten(starting_tensors(tensors.specs(), settings, std::move(init)))
-                                    : std::vector<float>(tensors.size()),
-                  engine, ranks);
+  std::vector<NamedTensor> starting;
+  if (ranks.rank() == 0) starting = starting_tensors(tensors.specs(), settings, std::move(init));
+  load_everywhere(starting, tensors, engine.plan().state.model, engine, ranks);
 }
 
 std::unique_ptr<Timeline> timeline_of(const Hardware& hardware) {

@@ -1,6 +1,7 @@
 #include "runtime/train/job.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -60,6 +61,8 @@ ExitCode train_on(Hardware& hardware, Settings& settings, const JobOptions& opti
   Weights init = settings.model.init && !store.resumes() ? read_weights(*settings.model.init, ranks) : Weights{};
   Setup setup(settings, init, earlier_micro_batch, hardware, ranks);
   const RunPosition first = store.load(settings, std::move(init), setup, ranks);
+  // The heap would keep the pages of the weights that were just loaded.
+  malloc_trim(0);
   const Course course(settings.train, setup.workload.training.steps_per_epoch(), setup.data.validation.has_value());
   if (first.step > course.last_step()) {
     log::warning(fmt::format("the run is already at step {}, past the {} asked for, so its model is that of step {}",

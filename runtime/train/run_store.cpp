@@ -9,21 +9,15 @@
 #include "io/files/atomic_file.hpp"
 #include "io/files/safetensors.hpp"
 #include "io/output/metrics_log.hpp"
+#include "runtime/train/saved_tensors.hpp"
 
 namespace hpctrain {
 namespace {
 
-template <typename T>
-std::span<T> part_of(std::span<T> state, const StateLayout& layout, const Region& region) {
+FlatState part_of(FlatState state, const StateLayout& layout, const Region& region) {
   return region.bytes == 0
-             ? std::span<T>()
+             ? FlatState()
              : state.subspan((region.offset - layout.saved.offset) / sizeof(float), region.bytes / sizeof(float));
-}
-
-void place_tensors(const TensorLayout& layout, std::vector<NamedTensor> tensors, const std::string& source,
-                   std::span<float> part) {
-  if (part.empty()) return;
-  std::ranges::copy(layout.flatten(match_tensors(layout.specs(), std::move(tensors), source)), part.begin());
 }
 
 }  // namespace
@@ -54,18 +48,23 @@ RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup,
   if (setup.data.validation) description_.validation_fingerprint = setup.data.validation->fingerprint(ranks);
 
   const Plan& plan = setup.engine.plan();
-  std::vector<float> state(resumes_ ? plan.state.saved.bytes / sizeof(float) : plan.tensors.size());
-  RunPosition position;
+  Checkpoint start;
   if (ranks.rank() == 0 && resumes_) {
-    position = resume(setup, state);
+    start = resume(plan);
   } else if (ranks.rank() == 0) {
-    state = plan.tensors.flatten(starting_tensors(plan.tensors.specs(), settings, std::move(init)));
+    start.model = starting_tensors(plan.tensors.specs(), settings, std::move(init));
   }
-  load_everywhere(std::move(state), setup.engine, ranks);
-  return broadcast_value(ranks, position);
+  load_everywhere(start.model, plan.tensors, plan.state.model, setup.engine, ranks);
+  const auto load_moments = [&](const std::vector<NamedTensor>& moments, const Region& region) {
+    if (resumes_ && region.bytes > 0)
+      load_everywhere(moments, plan.tensors.trained_part(), region, setup.engine, ranks);
+  };
+  load_moments(start.first_moments, plan.state.first_moments);
+  load_moments(start.second_moments, plan.state.second_moments);
+  return broadcast_value(ranks, start.position);
 }
 
-RunPosition RunStore::resume(Setup& setup, std::vector<float>& state) {
+Checkpoint RunStore::resume(const Plan& plan) {
   Checkpoint checkpoint = std::move(*found_);
   found_.reset();
   const std::string source =
@@ -75,19 +74,20 @@ RunPosition RunStore::resume(Setup& setup, std::vector<float>& state) {
                 "Restore that data (under shuffle = blocks, its chunks too), or add --fresh to start again; model.init "
                 "can then start from this run's weights.");
   }
-  const Plan& plan = setup.engine.plan();
-  const auto part = [&](const Region& region) { return part_of(std::span(state), plan.state, region); };
-  place_tensors(plan.tensors, std::move(checkpoint.model), source, part(plan.state.model));
+  const auto match = [&](std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region) {
+    if (region.bytes > 0) tensors = match_tensors(layout.specs(), std::move(tensors), source);
+  };
   const TensorLayout trained = plan.tensors.trained_part();
-  place_tensors(trained, std::move(checkpoint.first_moments), source, part(plan.state.first_moments));
-  place_tensors(trained, std::move(checkpoint.second_moments), source, part(plan.state.second_moments));
+  match(checkpoint.model, plan.tensors, plan.state.model);
+  match(checkpoint.first_moments, trained, plan.state.first_moments);
+  match(checkpoint.second_moments, trained, plan.state.second_moments);
 
   RunPosition& position = checkpoint.position;
   if (position.best_step > 0 && checkpoint.validation_fingerprint != description_.validation_fingerprint) {
     log::info("the validation data has changed, so the search for the best model starts again");
     position = {.step = position.step, .validated_step = position.validated_step};
   }
-  return position;
+  return checkpoint;
 }
 
 bool RunStore::has_model(RankGroup& ranks) const {
@@ -119,21 +119,19 @@ void RunStore::save(const Plan& plan, FlatState state, const RunPosition& positi
   check_lease();
   Checkpoint checkpoint = description_;
   checkpoint.position = position;
-  checkpoint.model = plan.tensors.unflatten(part_of(state, plan.state, plan.state.model));
+  SavedTensors tensors;
+  tensors.list(plan.tensors, part_of(state, plan.state, plan.state.model), checkpoint.model);
   heartbeat();
-  if (files.best) write_safetensors(folder_.best_model(), checkpoint.model);
+  if (files.best) write_safetensors(folder_.best_model(), checkpoint.model, tensors.values());
   heartbeat();
   if (files.checkpoint) {
-    const auto moments = [&](const Region& region) {
-      return region.bytes == 0 ? std::vector<NamedTensor>()
-                               : plan.tensors.trained_part().unflatten(part_of(state, plan.state, region));
-    };
-    checkpoint.first_moments = moments(plan.state.first_moments);
-    checkpoint.second_moments = moments(plan.state.second_moments);
+    const TensorLayout trained = plan.tensors.trained_part();
+    tensors.list(trained, part_of(state, plan.state, plan.state.first_moments), checkpoint.first_moments);
+    tensors.list(trained, part_of(state, plan.state, plan.state.second_moments), checkpoint.second_moments);
     sync_metrics(folder_.metrics());
-    checkpoints_.write(checkpoint, keep_, heartbeat);
+    checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values());
   }
-  if (files.model) write_safetensors(folder_.model(), checkpoint.model);
+  if (files.model) write_safetensors(folder_.model(), checkpoint.model, tensors.values());
 }
 
 }  // namespace hpctrain

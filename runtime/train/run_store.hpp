@@ -50,7 +50,8 @@ class RunStore {
   void check_lease() const { lease_->check(); }
 
  private:
-  RunPosition resume(Setup& setup, std::vector<float>& state);
+  /// The checkpoint that was found, with its tensors in the order of the plan.
+  Checkpoint resume(const Plan& plan);
 
   OutputFolder folder_;
   CheckpointFolder checkpoints_;

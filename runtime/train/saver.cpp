@@ -1,6 +1,5 @@
 #include "runtime/train/saver.hpp"
 
-#include <cstring>
 #include <utility>
 
 namespace hpctrain {
@@ -14,17 +13,22 @@ Saver::Saver(const RunStore& store, Engine& engine, Hardware& hardware, MpiGroup
       task_(*hardware.device) {
   // The other ranks need their weights only to hash them.
   const StateLayout& layout = engine.plan().state;
-  const size_t bytes = ranks.rank() == 0 ? layout.saved.bytes : layout.model.bytes;
-  copy_ = hardware.device->allocate_host(bytes);
-  // So that the first save does not also pay for mapping the pages.
-  std::memset(copy_.get(), 0, bytes);
-  state_ = {reinterpret_cast<const float*>(copy_.get()), bytes / sizeof(float)};
+  bytes_ = ranks.rank() == 0 ? layout.saved.bytes : layout.model.bytes;
+  copy_ = hardware.device->allocate_host(bytes_);
 }
 
 void Saver::start(const RunPosition& position, SavedFiles files) {
   position_ = position;
   files_ = files;
-  hardware_.device->download(copy_.get(), engine_.address(engine_.plan().state.saved), state_.size_bytes());
+  const std::byte* saved = engine_.address(engine_.plan().state.saved);
+  // On the CPU the check costs no more than a copy, and the state of a run that has ended stays as it is.
+  in_place_ = hardware_.seating.device() == DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
+  state_ = {reinterpret_cast<const float*>(in_place_ ? saved : copy_.get()), bytes_ / sizeof(float)};
+  if (in_place_) {
+    check_state();
+  } else {
+    hardware_.device->download(copy_.get(), saved, bytes_);
+  }
   copied_->place();
   stage_ = Stage::copying;
 }
@@ -48,11 +52,13 @@ void Saver::check() {
     return copied_->passed();
   });
   fault_ = fault();
-  task_.start([this] {
-    const size_t model = engine_.plan().tensors.size();
-    check_ = check_weights(state_.first(model), state_.subspan(model));
-  });
+  if (!in_place_) task_.start([this] { check_state(); });
   stage_ = Stage::checking;
+}
+
+void Saver::check_state() {
+  const size_t model = engine_.plan().tensors.size();
+  check_ = check_weights(state_.first(model), state_.subspan(model));
 }
 
 void Saver::write() {

@@ -12,7 +12,8 @@
 namespace hpctrain {
 
 /// Saves while training goes on. The state is copied once, in the device's own order of work. Then, on other threads,
-/// every rank checks its copy and, if the ranks agree, rank 0 writes it. All ranks make the same calls.
+/// every rank checks its copy and, if the ranks agree, rank 0 writes it. A rank on the CPU makes no copy
+/// unless it has to write while it trains. All ranks make the same calls.
 class Saver {
  public:
   Saver(const RunStore& store, Engine& engine, Hardware& hardware, MpiGroup& ranks);
@@ -36,13 +37,16 @@ class Saver {
   enum class Stage { copying, checking, writing };
 
   void check();
+  void check_state();
   void write();
 
   const RunStore& store_;
   Engine& engine_;
   Hardware& hardware_;
   MpiGroup& ranks_;
-  Memory copy_;
+  size_t bytes_ = 0;
+  Memory copy_;  ///< on the CPU it takes no pages until it is used
+  bool in_place_ = false;
   FlatState state_;
   std::unique_ptr<Fence> copied_;
   Stage stage_ = Stage::writing;

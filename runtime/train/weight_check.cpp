@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 
 #include "core/text.hpp"
@@ -14,7 +15,14 @@ namespace hpctrain {
 namespace {
 
 bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  // Without an early exit, and in blocks of a fixed length, so that it vectorises.
+  constexpr size_t block = 64;
+  const auto is_finite = [](float value) { return std::abs(value) <= std::numeric_limits<float>::max(); };
+  int finite = 1;
+  for (; values.size() >= block; values = values.subspan(block)) {
+    for (size_t index = 0; index < block; ++index) finite &= static_cast<int>(is_finite(values[index]));
+  }
+  return finite != 0 && std::ranges::all_of(values, is_finite);
 }
 
 Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std::vector<Seat>& seats, int64_t step) {

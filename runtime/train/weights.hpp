@@ -26,7 +26,9 @@ std::vector<NamedTensor> kept_shapes(const Weights& weights, const std::vector<s
 /// For rank 0: what a new run starts from, in the order of `specs`. `init` is of `model.init`, if that is set.
 std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings, Weights init);
 
-/// Gives every rank's engine rank 0's `state`, which has the same size on all.
-void load_everywhere(std::vector<float> state, Engine& engine, RankGroup& ranks);
+/// Sets `region` of every rank's engine, which lies as `layout` says, to rank 0's `tensors`. They are in the order of
+/// the layout's specs. It goes a few tensors at a time, so no rank needs room for another copy of all.
+void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region,
+                     Engine& engine, RankGroup& ranks);
 
 }  // namespace hpctrain

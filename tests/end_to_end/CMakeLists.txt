@@ -1,6 +1,11 @@
 # Tells the harness which back ends the program has.
 file(GENERATE OUTPUT devices.txt CONTENT "$<$<BOOL:${HPCTRAIN_HAS_CPU}>:cpu> $<$<BOOL:${HPCTRAIN_HAS_CUDA}>:cuda>\n")
 
+add_library(count_allocations MODULE count_allocations.cpp)
+target_link_libraries(count_allocations PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(count_allocations PRIVATE -fno-sanitize=all)
+target_link_options(count_allocations PRIVATE -fno-sanitize=all)
+
 function(hpctrain_check_python result python)
   execute_process(COMMAND "${python}" -c "import h5py, numpy, pytest" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
   if(failed)

@@ -138,3 +138,20 @@ def test_nothing_that_is_not_finite_reaches_a_checkpoint(hpctrain, tmp_path, dev
     config = write_toy(tmp_path, {"optimizer": {"lr": 3e38, "weight_decay": 100}, "output": {"checkpoint_every": 1}})
     hpctrain.run(config, ranks=2, device=device).refused(70, "diverged at step")
     assert checkpoint_steps(tmp_path / "out") == []
+
+
+def test_a_model_that_is_loaded_in_several_pieces_resumes_exactly(hpctrain, tmp_path):
+    layers = {
+        "fc": "linear 901",
+        "wide": "linear 700",
+        "wide_norm": "batchnorm",
+        "more": "linear 903",
+        "end": "linear 3",
+    }
+    train = {"precision": "bf16", "micro_batch": 8, "epochs": 1}
+    optimizer = {"name": "adam", "momentum": None, "lr": 1e-4}
+    config = write_toy(tmp_path, {"layers": layers, "train": train, "optimizer": optimizer})
+    hpctrain.train(config, "output.dir=unbroken", ranks=2)
+    hpctrain.train(config, "train.max_steps=2", ranks=2)
+    hpctrain.train(config, ranks=2)
+    assert_same_run(tmp_path / "out", tmp_path / "unbroken")

@@ -6,6 +6,7 @@
 
 #include "core/services.hpp"
 #include "models/graph/fine_tuning.hpp"
+#include "models/graph/tensor_order.hpp"
 #include "models/plan/arena.hpp"
 #include "models/plan/fusion.hpp"
 #include "tests/models/graph/layers.hpp"
@@ -93,8 +94,11 @@ TEST(TensorLayout, PutsChannelsLastAndComesBack) {
   const std::vector<float> flat = layout.flatten(tensors);
   EXPECT_EQ(flat[1], tensors[0].values[2]);
   EXPECT_EQ(flat[3], tensors[0].values[1]);
-  const auto back = layout.unflatten(flat);
-  for (size_t index = 0; index < tensors.size(); ++index) EXPECT_EQ(back[index].values, tensors[index].values);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    std::vector<float> back(tensors[index].values.size());
+    to_pytorch_order(layout.specs()[index], &flat[layout.offset(index)], back.data());
+    EXPECT_EQ(back, tensors[index].values);
+  }
 }
 
 TEST(Plan, BucketsCoverTheSumsAndStartBeforeTheBackwardPassEnds) {

@@ -1,0 +1,107 @@
+#include "runtime/collectives/host_exchange.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/shape.hpp"
+
+// In a round each rank moves one cell's worth of every part. A slot of the ring holds a round.
+
+namespace hpctrain {
+namespace {
+
+static_assert(std::atomic<uint64_t>::is_always_lock_free, "other processes use the counts too");
+
+constexpr size_t ring_slots = 4;
+
+size_t cell_bytes_among(int ranks) {
+  constexpr int64_t round_bytes = 256 << 10;
+  constexpr int64_t page = 4096;
+  return round_up(ceil_div(round_bytes, ranks), page);
+}
+
+void copy_to(std::byte* cell, const Summand& window) { std::copy_n(window.bytes.data(), window.bytes.size(), cell); }
+
+}  // namespace
+
+size_t HostExchange::shared_bytes(int ranks) {
+  return ranks * (2 * sizeof(Counts) + ring_slots * (ranks + 1) * cell_bytes_among(ranks));
+}
+
+HostExchange::HostExchange(NodeMemory shared, int owners)
+    : memory_(std::move(shared.memory)),
+      rank_(shared.sharers.rank),
+      ranks_(shared.sharers.ranks),
+      owners_(owners),
+      cell_bytes_(cell_bytes_among(ranks_)) {
+  if (ranks_ == 1) return;
+  spreading_.counts = reinterpret_cast<Counts*>(memory_.get());
+  reducing_.counts = spreading_.counts + ranks_;
+  spreading_.cells = reinterpret_cast<std::byte*>(reducing_.counts + ranks_);
+  reducing_.cells = spreading_.cells + ring_slots * owners_ * cell_bytes_;
+}
+
+/// `write` and `read` take a slot, and a function that gives the round's window on an owner's part.
+template <typename Write, typename Read>
+bool HostExchange::turn(Ring& ring, const Summand& summand, const Write& write, const Read& read) {
+  if (ranks_ == 1) return true;
+  const uint64_t end = ring.first_round + ceil_div(summand.part(0, owners_).bytes.size(), cell_bytes_);
+  const auto take = [&](std::atomic<uint64_t>& count, const auto& move) {
+    const uint64_t round = count;
+    move(round % ring_slots, [&](int owner) {
+      return summand.part(owner, owners_).window((round - ring.first_round) * cell_bytes_, cell_bytes_);
+    });
+    count.store(round + 1, std::memory_order_release);
+    ++moves_;
+  };
+  const auto on_all_ranks = [&](const auto& holds) { return std::all_of(ring.counts, ring.counts + ranks_, holds); };
+
+  for (Counts& mine = ring.counts[rank_]; mine.read < end;) {
+    if (mine.written < end && on_all_ranks([&](const Counts& its) { return its.read + ring_slots > mine.written; })) {
+      take(mine.written, write);
+    } else if (on_all_ranks([&](const Counts& its) { return its.written > mine.read; })) {
+      take(mine.read, read);
+    } else {
+      return false;
+    }
+  }
+  ring.first_round = end;
+  return true;
+}
+
+bool HostExchange::reduce(const Summand& summand) {
+  const auto cell = [this](size_t slot, int writer, int owner) {
+    return reducing_.cells + ((slot * ranks_ + writer) * owners_ + owner) * cell_bytes_;
+  };
+  const auto write = [&](size_t slot, const auto& window_of) {
+    for (int owner = 0; owner < owners_; ++owner) {
+      if (owner != rank_) copy_to(cell(slot, rank_, owner), window_of(owner));
+    }
+  };
+  const auto read = [&](size_t slot, const auto& window_of) {
+    if (rank_ >= owners_) return;
+    const Summand own = window_of(rank_);
+    for (int writer = 0; writer < ranks_; ++writer) {
+      if (writer != rank_) own.add(cell(slot, writer, rank_));
+    }
+  };
+  return turn(reducing_, summand, write, read);
+}
+
+bool HostExchange::spread(const Summand& summand) {
+  const auto cell = [this](size_t slot, int owner) {
+    return spreading_.cells + (slot * owners_ + owner) * cell_bytes_;
+  };
+  const auto write = [&](size_t slot, const auto& window_of) {
+    if (rank_ < owners_) copy_to(cell(slot, rank_), window_of(rank_));
+  };
+  const auto read = [&](size_t slot, const auto& window_of) {
+    for (int owner = 0; owner < owners_; ++owner) {
+      const std::span window = window_of(owner).bytes;
+      if (owner != rank_) std::copy_n(cell(slot, owner), window.size(), window.data());
+    }
+  };
+  return turn(spreading_, summand, write, read);
+}
+
+}  // namespace hpctrain

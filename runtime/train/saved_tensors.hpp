@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "io/files/tensor_values.hpp"
+#include "models/plan/tensor_layout.hpp"
+
+namespace hpctrain {
+
+/// Shows flat state to the writers of files as named tensors, putting one at a time in PyTorch's order.
+class SavedTensors {
+ public:
+  /// Fills `tensors` with the names and shapes of those in `flat`, which may be empty. Neither may change afterwards.
+  void list(const TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors);
+  /// For all tensors listed.
+  TensorValues values();
+
+ private:
+  struct Source {
+    TensorSpec spec;
+    const float* values;
+  };
+
+  std::map<const NamedTensor*, Source> sources_;
+  std::vector<float> reordered_;
+};
+
+}  // namespace hpctrain
