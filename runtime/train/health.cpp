@@ -16,21 +16,31 @@ constexpr double slow_factor = 1.3;
 
 Seconds own_time(const Effort& effort) { return effort.time.data + effort.time.compute; }
 
+Seconds lower_median(std::vector<Seconds> values) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
 }  // namespace
 
 std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts) {
   std::vector<Seconds> paces;
+  std::vector<Seconds> times;
   for (const Effort& effort : efforts) {
-    if (effort.samples > 0) paces.push_back(own_time(effort) / effort.samples);
+    if (effort.samples == 0) continue;
+    paces.push_back(own_time(effort) / effort.samples);
+    times.push_back(own_time(effort));
   }
   if (paces.size() < 2) return {};
-  std::ranges::sort(paces);
-  const Seconds usual = paces[(paces.size() - 1) / 2];
+  const Seconds usual = lower_median(paces);
+  const Seconds usual_time = lower_median(times);
   std::vector<int> slow;
   for (int rank = 0; rank < std::ssize(efforts); ++rank) {
     const Effort& effort = efforts[rank];
     // A rank with a small share is slow a sample but holds nobody up, and shows that by waiting for the others.
-    const bool holds_up = effort.time.communication < own_time(effort) / 2;
+    // But one that must share its core also loses it while it sums, which looks like waiting.
+    const bool holds_up =
+        effort.time.communication < own_time(effort) / 2 || own_time(effort) > slow_factor * usual_time;
     if (effort.samples > 0 && holds_up && own_time(effort) > slow_factor * usual * effort.samples) slow.push_back(rank);
   }
   return slow;
