@@ -20,8 +20,6 @@ struct Pass {
   int64_t samples = 0;
   const std::byte* inputs = nullptr;
   const std::byte* targets = nullptr;
-  /// Whether the weights may differ from those of the last pass, for operators that keep them in a layout of their own.
-  bool new_weights = true;
   const SampleKey* keys = nullptr;  ///< one for each sample
 };
 

@@ -57,25 +57,21 @@ void Engine::load(std::span<const float> flat, size_t first) {
   std::vector<BFloat16> rounded(std::min(flat.size(), weights - std::min(weights, first)));
   for (size_t index = 0; index < rounded.size(); ++index) rounded[index] = BFloat16(flat[index]);
   write({copy.offset + first * sizeof(BFloat16), rounded.size() * sizeof(BFloat16)}, rounded.data());
-  note_new_weights();
 }
 
-void Engine::train(Pass pass, const std::function<void(size_t)>& after_step) {
-  pass.new_weights = std::exchange(training_has_old_weights_, false);
+void Engine::train(const Pass& pass, const std::function<void(size_t)>& after_step) {
   for (size_t index = 0; index < compiled_.training.size(); ++index) {
     compiled_.training[index]->run(pass, training_buffers_, workspace_.get());
     after_step(index);
   }
 }
 
-void Engine::infer(Pass pass) {
-  pass.new_weights = std::exchange(inference_has_old_weights_, false);
+void Engine::infer(const Pass& pass) {
   for (const auto& step : compiled_.inference) step->run(pass, inference_buffers_, workspace_.get());
 }
 
 void Engine::update() {
   for (const auto& step : compiled_.update) step->run({}, update_buffers_, workspace_.get());
-  note_new_weights();
 }
 
 void Engine::tune(RankGroup& ranks) {

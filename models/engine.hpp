@@ -31,15 +31,13 @@ class Engine {
   void tune(RankGroup& ranks);
 
   /// Adds a pass to the gradients and the tally. `after_step` gets the index of each step that has been queued.
-  void train(Pass pass, const std::function<void(size_t)>& after_step);
+  void train(const Pass& pass, const std::function<void(size_t)>& after_step);
   /// Adds a pass to the tally and the counts of classes, unless the task is to predict.
-  void infer(Pass pass);
+  void infer(const Pass& pass);
   /// The device's address of the last layer's activations, from `infer` until the next pass.
   const std::byte* output() const { return inference_buffers_.of<const std::byte>(plan().inference.output); }
   /// Applies the sums, by the tally and rates that are on the device.
   void update();
-  /// Makes the next passes take the weights afresh. A recorded pass must, and a replayed update cannot say so itself.
-  void note_new_weights() { training_has_old_weights_ = inference_has_old_weights_ = true; }
 
  private:
   Addresses addresses_of(const Program& program) const;
@@ -50,8 +48,6 @@ class Engine {
   Waiter& waiter_;
   Memory state_, arena_, workspace_;
   Addresses training_buffers_, inference_buffers_, update_buffers_;
-  bool training_has_old_weights_ = true;
-  bool inference_has_old_weights_ = true;
 };
 
 }  // namespace hpctrain

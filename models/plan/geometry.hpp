@@ -12,7 +12,7 @@ struct Window {
   Extent stride;
   Extent dilation;
   Extent padding_before{0, 0, 0};
-  Extent padding_after{0, 0, 0};  ///< one more than before, where `padding=same` meets an even kernel
+  Extent padding_after{0, 0, 0};  ///< may differ from before, by `padding=same` or a deconv's output padding
 };
 
 /// Its weights are [output channels][kernel D][H][W][input channels / groups].

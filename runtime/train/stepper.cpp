@@ -74,7 +74,6 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
     if (!pass && rehearsed_last_) batches.blank(*rehearsed_last_);
     slot.ending->replay();
     slot.computed.watch();
-    engine_.note_new_weights();
   } else {
     queue_last_pass(pass);
     slot.computed.place();
@@ -204,20 +203,14 @@ void Stepper::queue_update() {
 
 bool Stepper::record_step() {
   const NamedRange range(device_, "record");
-  const auto record = [this](Recorder::Sums sums, const std::function<void()>& queue_work) {
-    engine_.note_new_weights();
-    auto recording = recorder_->record(sums, queue_work);
-    engine_.note_new_weights();
-    return recording;
-  };
   // With one pass a step this is a trial, which finds an operator that cannot be recorded while it is safe to give up.
-  early_pass_ = record(Recorder::Sums::none, [this] {
+  early_pass_ = recorder_->record(Recorder::Sums::none, [this] {
     if (rehearsed_last_) queue_early_pass(rehearsed_early_.value_or(*rehearsed_last_));
   });
   bool recorded = early_pass_ != nullptr;
   for (Slot& slot : slots_) {
     if (!recorded) break;
-    slot.ending = record(Recorder::Sums::some, [&] {
+    slot.ending = recorder_->record(Recorder::Sums::some, [&] {
       queue_last_pass(rehearsed_last_);
       slot.computed.fence->place();
       queue_update();

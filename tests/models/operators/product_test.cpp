@@ -38,7 +38,7 @@ class Products : public PrecisionTest {
     for (size_t round = 0; round < std::min<size_t>(2, pass_sizes.size()); ++round) {
       const Values weights = exact(draw_.normal(conv.weight_count()));
       for (const int64_t samples : pass_sizes) {
-        const Pass pass{.samples = samples, .new_weights = samples == pass_sizes.front()};
+        const Pass pass{.samples = samples};
         const Values x = exact(draw_.normal(samples * conv.input.elements()));
         const Values dy = exact(draw_.normal(samples * conv.output.elements()));
         const Values dweights = rounded(draw_.normal(conv.weight_count()));
