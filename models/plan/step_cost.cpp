@@ -40,6 +40,11 @@ class Counter {
   Cost operator()(const PointwiseBackward& step) const {
     const Pointwise& formula = step.formula;
     const int sweeps = takes_statistics(formula) && step.dx ? 2 : 1;
+    if (sweeps == 2 && step.dresidual &&
+        (formula.activation == Activation::relu || formula.activation == Activation::none)) {
+      // The second sweep needs only x, and the dresidual that the first wrote.
+      return pointwise(formula, 2, 5 + present(formula.residual), present(step.dy, step.more_dy));
+    }
     const int large =
         (formula.pool ? 1 : sweeps) * present(formula.x, formula.residual) + present(step.dx, step.dresidual);
     return pointwise(formula, 2, large, sweeps * present(step.dy, step.more_dy, formula.picked));
