@@ -31,7 +31,7 @@ void on_hosts(std::string_view hosts, const std::function<void(MpiGroup&)>& body
   const auto team = Communicator::make(
       [&](MPI_Comm* made) { HPCTRAIN_MPI(MPI_Comm_split(session.world(), takes_part ? 0 : 1, 0, made)); });
   if (takes_part) {
-    pretended_host = hosts[world.rank()];
+    pretended_host = static_cast<unsigned char>(hosts[world.rank()]);
     MpiGroup ranks(team.get());
     body(ranks);
   }
