@@ -9,3 +9,7 @@ target_link_libraries(hpctrain_cpu PUBLIC hpctrain_core PRIVATE oneDNN OpenMP::O
 # is ever passed between functions compiled for different targets, which is what -Wpsabi fears.
 target_compile_options(hpctrain_cpu PRIVATE
   $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-math-errno -fno-trapping-math -Wno-psabi)
+if(CMAKE_UNITY_BUILD)
+  # GCC takes the sources of a unity build for headers, in which a lambda that captures a file's own type would be a risk.
+  target_compile_options(hpctrain_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
