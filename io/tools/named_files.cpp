@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "io/config/values.hpp"
 #include "io/data/file_patterns.hpp"
 
 namespace hpctrain {
@@ -14,22 +15,13 @@ namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-std::string literal_pattern(std::string_view path) {
-  std::string pattern;
-  for (const char letter : path) {
-    if (std::string_view("\\*?[]{}").find(letter) != std::string_view::npos) pattern += '\\';
-    pattern += letter;
-  }
-  return pattern;
-}
-
 /// What the names share at their start and their end, with a star between that takes whole numbers.
 std::string starred_name(const std::vector<std::string>& names) {
   std::string_view start = names.front();
   for (const std::string& name : names) {
     start = {start.begin(), std::mismatch(start.begin(), start.end(), name.begin(), name.end()).first};
   }
-  if (std::count(names.begin(), names.end(), start) == std::ssize(names)) return literal_pattern(start);
+  if (std::count(names.begin(), names.end(), start) == std::ssize(names)) return config::as_pattern(start);
   std::string_view end = std::string_view(names.front()).substr(start.size());
   for (const std::string& name : names) {
     const std::string_view rest = std::string_view(name).substr(start.size());
@@ -37,7 +29,7 @@ std::string starred_name(const std::vector<std::string>& names) {
   }
   while (!start.empty() && is_digit(start.back())) start.remove_suffix(1);
   while (!end.empty() && is_digit(end.front())) end.remove_prefix(1);
-  return literal_pattern(start) + "*" + literal_pattern(end);
+  return config::as_pattern(start) + "*" + config::as_pattern(end);
 }
 
 /// Empty if the paths differ in depth.
@@ -86,7 +78,7 @@ std::vector<std::string> patterns_for(const std::vector<std::string>& files) {
     paths.push_back(std::filesystem::weakly_canonical(path.parent_path()) / path.filename());
   }
   if (const std::string pattern = starred_path(paths); matches_just(pattern, paths)) return {pattern};
-  for (std::string& path : paths) path = literal_pattern(path);
+  for (std::string& path : paths) path = config::as_pattern(path);
   return paths;
 }
 
