@@ -3,10 +3,32 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <mutex>
+#include <optional>
+#include <set>
+
 namespace hpctrain::log {
 namespace {
 
 thread_local int warnings_off = 0;
+
+struct {
+  std::mutex mutex;
+  bool keeps_to_errors = false;
+  std::string prefix;  ///< empty without a Voice
+  std::set<std::string> warned;
+} speaker;
+
+std::optional<std::string> prefix_if_speaking() {
+  const std::lock_guard lock(speaker.mutex);
+  if (speaker.keeps_to_errors && speaker.prefix.empty()) return std::nullopt;
+  return speaker.prefix;
+}
+
+bool is_new(std::string_view problem) {
+  const std::lock_guard lock(speaker.mutex);
+  return speaker.warned.emplace(problem).second;
+}
 
 template <typename Sink>
 spdlog::logger make_logger(const char* pattern) {
@@ -32,17 +54,33 @@ std::string with_advice(std::string_view problem, std::string_view advice) {
 }  // namespace
 
 void keep_to_errors() {
-  progress_logger().set_level(spdlog::level::err);
-  fault_logger().set_level(spdlog::level::err);
+  const std::lock_guard lock(speaker.mutex);
+  speaker.keeps_to_errors = true;
+}
+
+Voice::Voice(std::string_view label) {
+  const std::lock_guard lock(speaker.mutex);
+  speaker.prefix = std::string(label) + ": ";
+}
+
+Voice::~Voice() {
+  const std::lock_guard lock(speaker.mutex);
+  speaker.prefix.clear();
 }
 
 WarningsOff::WarningsOff() { ++warnings_off; }
 WarningsOff::~WarningsOff() { --warnings_off; }
 
-void info(std::string_view message) { progress_logger().info(message); }
-void warning(std::string_view problem, std::string_view advice) {
-  if (warnings_off == 0) fault_logger().warn(with_advice(problem, advice));
+void info(std::string_view message) {
+  if (const auto prefix = prefix_if_speaking()) progress_logger().info(*prefix + std::string(message));
 }
+
+void warning(std::string_view problem, std::string_view advice) {
+  const auto prefix = prefix_if_speaking();
+  if (warnings_off > 0 || !prefix || (!prefix->empty() && !is_new(problem))) return;
+  fault_logger().warn(*prefix + with_advice(problem, advice));
+}
+
 void error(const Error& fault) { fault_logger().error(with_advice(fault.what(), fault.advice())); }
 
 }  // namespace hpctrain::log

@@ -10,6 +10,16 @@ namespace hpctrain::log {
 /// Makes this process drop `info` and `warning`. Every rank but the first calls it, so that each is said once.
 void keep_to_errors();
 
+/// While it lives, this process speaks for one of several runs in the job: its lines start with `label`, it speaks even
+/// if it keeps to errors otherwise, and it gives no warning that it has given before. There is one at a time.
+class Voice {
+ public:
+  explicit Voice(std::string_view label);
+  Voice(const Voice&) = delete;
+  Voice& operator=(const Voice&) = delete;
+  ~Voice();
+};
+
 /// While it lives, this thread's warnings are dropped.
 class WarningsOff {
  public:

@@ -6,7 +6,13 @@
 namespace hpctrain {
 
 /// Keeps the draws made for one purpose apart from those made for another. The numbers shape results, so never change.
-enum class RandomPurpose : uint32_t { sample_order = 1, initial_weights = 2, dropout = 3, augmentation = 4 };
+enum class RandomPurpose : uint32_t {
+  sample_order = 1,
+  initial_weights = 2,
+  dropout = 3,
+  augmentation = 4,
+  sweep = 5,
+};
 
 /// 128 random bits as a pure function of the arguments (Philox 4x32-10), so that nothing random needs saving.
 std::array<uint32_t, 4> random_bits(uint64_t seed, RandomPurpose purpose, uint32_t stream, uint64_t counter);

@@ -91,6 +91,15 @@ struct OutputSettings {
   int64_t keep{};
 };
 
+/// The keys of [sweep] that say how to search, as against what to vary. A run alone has the defaults.
+struct SearchSettings {
+  int64_t ranks_per_trial{};
+  std::optional<int64_t> trials;
+  std::string metric;  ///< as metrics.jsonl names it
+  std::optional<int64_t> halving;
+  int64_t min_epochs{};
+};
+
 struct Settings {
   DataSettings data;
   ModelSettings model;
@@ -99,6 +108,7 @@ struct Settings {
   ScheduleOptions schedule;
   RuntimeSettings runtime;
   OutputSettings output;
+  SearchSettings search;
 };
 
 }  // namespace hpctrain

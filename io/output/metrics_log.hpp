@@ -32,6 +32,9 @@ struct ValidationScores {
   std::optional<double> iou;
 };
 
+/// Of a validation metric, as metrics.jsonl names it.
+inline bool higher_is_better(std::string_view metric) { return metric == "accuracy" || metric == "iou"; }
+
 struct ValidationRecord {
   StepNumbers after;
   ValidationScores scores;

@@ -20,6 +20,12 @@ class OutputFolder {
   std::filesystem::path placement() const { return dir_ / "placement.json"; }
   std::filesystem::path best_model() const { return dir_ / "best.safetensors"; }
   std::filesystem::path checkpoints() const { return dir_ / "checkpoints"; }
+  std::filesystem::path attempts() const { return dir_ / "attempts"; }
+  std::filesystem::path report() const { return dir_ / "report.html"; }
+  std::filesystem::path sweep_design() const { return dir_ / "sweep.json"; }
+  std::filesystem::path sweep_table() const { return dir_ / "sweep.csv"; }
+  std::filesystem::path best_config() const { return dir_ / "best.ini"; }
+  std::filesystem::path trial_record() const { return dir_ / "trial.json"; }
 
   /// Throws unless the folder can be made and written. It changes nothing.
   void check_writable() const;

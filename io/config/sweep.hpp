@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/config/settings.hpp"
+
+namespace hpctrain {
+
+struct TrialConfig {
+  std::vector<std::string> values;  ///< one for each swept key, as a user would write it
+  /// For `deserialize_settings`, with the sweep's own output.dir. Empty if the values do not go together.
+  std::string settings;
+  std::string conflict;  ///< then, why not
+  int64_t epochs = 0;
+};
+
+/// A [sweep], with its values dealt out. At least one trial has settings.
+struct SweepConfig {
+  SearchSettings search;
+  std::vector<std::string> keys;  ///< as in "optimizer.lr" and "layers.fc1", in the order written
+  std::vector<TrialConfig> trials;
+  std::string resolved;  ///< an INI file that gives the same sweep from any folder
+};
+
+struct Configuration {
+  Settings settings;  ///< of a sweep, those of the first trial that has any
+  std::optional<SweepConfig> sweep;
+};
+
+/// As `read_settings`, which gives only the first member of this. A warning that several trials earn is given once.
+Configuration read_configuration(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+
+/// For other ranks of the same program.
+std::string serialize(const SweepConfig& sweep);
+SweepConfig deserialize_sweep(std::string_view bytes);
+
+}  // namespace hpctrain

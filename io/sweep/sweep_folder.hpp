@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "io/sweep/sweep_state.hpp"
+
+namespace hpctrain {
+
+/// As in "trial-007", which is also the name of its folder.
+std::string trial_name(int64_t trial);
+
+/// A sweep's stored state: sweep.json says what the trials are, and each trial's trial.json what has come of it.
+/// Every file is written whole or not at all. Writing throws ExitCode::cannot_write.
+class SweepFolder {
+ public:
+  explicit SweepFolder(std::filesystem::path dir) : dir_(std::move(dir)) {}
+
+  /// An OutputFolder's.
+  std::filesystem::path trial(int64_t number) const { return dir_ / trial_name(number); }
+
+  /// Nothing if the folder holds no sweep. Throws ExitCode::bad_data if sweep.json is damaged or of a later format.
+  std::optional<SweepState> read() const;
+  /// All but the trials' records.
+  void write(const SweepState& sweep) const;
+  void write(int64_t number, const TrialRecord& record) const;
+
+ private:
+  std::filesystem::path dir_;
+};
+
+/// A record as trial.json holds it. The second gives nothing for other text.
+std::string to_json(const TrialRecord& record);
+std::optional<TrialRecord> trial_record_from_json(const std::string& text);
+
+}  // namespace hpctrain

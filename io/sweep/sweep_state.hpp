@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// A sweep as it stands. What to train next and how the trials rank are pure functions of this, in standings.hpp.
+
+namespace hpctrain {
+
+struct Metric {
+  std::string name;  ///< as metrics.jsonl names it
+  double value = 0;
+
+  bool operator==(const Metric&) const = default;
+};
+
+/// The validation of a trial's weights at a rung.
+struct RungResult {
+  int64_t step = 0;
+  int64_t epoch = 0;      ///< that step's, from 1
+  bool finished = false;  ///< the trial has nothing left to train, so this stands for the later rungs too
+  std::vector<Metric> metrics;
+
+  bool operator==(const RungResult&) const = default;
+};
+
+enum class TrialFault { none, diverged, unfit };
+
+/// What has come of a trial so far.
+struct TrialRecord {
+  std::vector<RungResult> results;  ///< by rung
+  TrialFault fault = TrialFault::none;
+  std::string problem;  ///< the words of that fault
+
+  bool operator==(const TrialRecord&) const = default;
+};
+
+struct Trial {
+  std::vector<std::string> values;  ///< by key
+  int64_t epochs = 0;
+  TrialRecord record;
+};
+
+struct SweepState {
+  std::vector<std::string> keys;
+  std::string metric;
+  std::optional<int64_t> halving;
+  int64_t min_epochs = 1;
+  std::string settings;  ///< of the first trial that has any, as `to_ini` writes them
+  std::vector<Trial> trials;
+};
+
+}  // namespace hpctrain
