@@ -1,0 +1,2 @@
+add_library(hpctrain_report STATIC markup.cpp report.cpp)
+target_link_libraries(hpctrain_report PUBLIC hpctrain_core PRIVATE hpctrain_config hpctrain_files hpctrain_output)
