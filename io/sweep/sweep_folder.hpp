@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/sweep/sweep_state.hpp"
 
@@ -21,18 +22,21 @@ class SweepFolder {
   /// An OutputFolder's.
   std::filesystem::path trial(int64_t number) const { return dir_ / trial_name(number); }
 
-  /// Nothing if the folder holds no sweep. Throws ExitCode::bad_data if sweep.json is damaged or of a later format.
+  /// Whether it has a sweep.json of this program's.
+  bool holds_sweep() const;
+  /// Nothing if the folder holds no sweep. Throws ExitCode::bad_data if a file is damaged or of a later format.
   std::optional<SweepState> read() const;
   /// All but the trials' records.
   void write(const SweepState& sweep) const;
   void write(int64_t number, const TrialRecord& record) const;
 
+  /// All that a sweep has put in the folder besides the files of a run, with sweep.json first.
+  std::vector<std::filesystem::path> files() const;
+  /// Removes the halves of files that a killed job was writing.
+  void tidy(int64_t trials) const;
+
  private:
   std::filesystem::path dir_;
 };
-
-/// A record as trial.json holds it. The second gives nothing for other text.
-std::string to_json(const TrialRecord& record);
-std::optional<TrialRecord> trial_record_from_json(const std::string& text);
 
 }  // namespace hpctrain

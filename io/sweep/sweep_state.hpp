@@ -14,6 +14,10 @@ struct Metric {
   double value = 0;
 
   bool operator==(const Metric&) const = default;
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.name, self.value);
+  }
 };
 
 /// The validation of a trial's weights at a rung.
@@ -24,6 +28,10 @@ struct RungResult {
   std::vector<Metric> metrics;
 
   bool operator==(const RungResult&) const = default;
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.step, self.epoch, self.finished, self.metrics);
+  }
 };
 
 enum class TrialFault { none, diverged, unfit };
@@ -35,6 +43,10 @@ struct TrialRecord {
   std::string problem;  ///< the words of that fault
 
   bool operator==(const TrialRecord&) const = default;
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.results, self.fault, self.problem);
+  }
 };
 
 struct Trial {

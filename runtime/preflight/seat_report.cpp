@@ -2,35 +2,23 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
+#include "core/columns.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 
 namespace hpctrain {
 
 std::string placement_table(const std::vector<Seat>& seats) {
-  using Row = std::array<std::string, 6>;
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
-  std::vector<Row> rows{{"rank", "host", "GPU", "model", "free", "CPUs"}};
+  std::vector<std::vector<std::string>> rows{{"rank", "host", "GPU", "model", "free", "CPUs"}};
   for (size_t rank = 0; rank < seats.size(); ++rank) {
     const Seat& seat = seats[rank];
     rows.push_back({std::to_string(rank), seat.host, or_dash(seat.gpu_uuid), or_dash(seat.gpu_name),
                     seat.gpu_free_bytes ? format_bytes(*seat.gpu_free_bytes) : "-", format_ranges(seat.cpus)});
   }
-  std::array<size_t, 6> widths{};
-  for (const Row& row : rows) {
-    for (size_t column = 0; column + 1 < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string text = "placement:";
-  for (const Row& row : rows) {
-    text += '\n';
-    for (size_t column = 0; column < row.size(); ++column) text += fmt::format("  {:<{}}", row[column], widths[column]);
-  }
-  return text;
+  return "placement:" + in_columns(rows);
 }
 
 std::string placement_json(const std::vector<Seat>& seats, DeviceKind device) {

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "io/sweep/sweep_state.hpp"
+
+// The trials, best first. Nothing in the table depends on time or place, so a sweep that resumed has the same one.
+
+namespace hpctrain {
+
+/// With numbers in full, and no text that a spreadsheet would take for a formula.
+std::string sweep_csv(const SweepState& sweep);
+/// In columns for the log, each line after a line break.
+std::string sweep_table(const SweepState& sweep, size_t most_trials);
+
+}  // namespace hpctrain
