@@ -1,11 +1,9 @@
 add_library(hpctrain_cuda STATIC
-  allocator.cpp convolution.cpp convolution_planner.cpp cuda_device.cpp descriptor.cpp draws.cpp gpu.cpp linear.cpp
-  loss.cpp operators.cpp pointwise.cpp streams.cpp update.cpp kernels/arrays.cu kernels/augmentation.cu
-  kernels/dropout.cu kernels/input.cu kernels/loss.cu kernels/loss_counts.cu kernels/loss_dice.cu kernels/max_pool.cu
-  kernels/moments.cu kernels/pointwise.cu kernels/tiling.cpp kernels/update.cu kernels/window_sums.cu
-  recording.cpp kernels/rounding.cu)
-target_sources(hpctrain_cuda PRIVATE
-  blas_library.cpp convolution_engines.cpp convolution_timer.cpp folding.cpp kernels/folding.cu)
+  allocator.cpp blas_library.cpp convolution.cpp convolution_engines.cpp convolution_planner.cpp convolution_timer.cpp
+  cuda_device.cpp descriptor.cpp draws.cpp folding.cpp gpu.cpp linear.cpp loss.cpp operators.cpp pointwise.cpp
+  recording.cpp streams.cpp update.cpp kernels/arrays.cu kernels/augmentation.cu kernels/dropout.cu kernels/folding.cu
+  kernels/input.cu kernels/loss.cu kernels/loss_counts.cu kernels/loss_dice.cu kernels/max_pool.cu kernels/moments.cu
+  kernels/pointwise.cu kernels/rounding.cu kernels/tiling.cpp kernels/update.cu kernels/window_sums.cu)
 target_link_libraries(hpctrain_cuda PUBLIC hpctrain_core CUDA::cudart PRIVATE cuDNN ${CMAKE_DL_LIBS})
 # cuBLAS is loaded at run time. Some toolkits keep it apart, and this puts its folder in the program's RUNPATH.
 target_include_directories(hpctrain_cuda SYSTEM PRIVATE $<TARGET_PROPERTY:CUDA::cublas,INTERFACE_INCLUDE_DIRECTORIES>)

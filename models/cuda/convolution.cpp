@@ -48,7 +48,7 @@ class Convolution final : public Operator {
     size_t engine_bytes = 0;
     for (const int64_t samples : context.options.pass_sizes) {
       for (const ConvolutionCall& part : convolution_calls(step, context.options, samples, element_limit)) {
-        const Call& call = calls_[samples].emplace_back(Call{part, &planner_.choose(part.problem)});
+        const Call& call = calls_[samples].emplace_back(Call{part, planner_.choose(part.problem)});
         const ConvGeometry& posed = part.problem.geometry;
         if (part.copies_input()) input_elements = std::max(input_elements, part.slice.samples * posed.input.elements());
         if (copies_weights(part)) weight_elements = std::max(weight_elements, posed.weight_count());
@@ -89,7 +89,7 @@ class Convolution final : public Operator {
 
  private:
   struct Call : ConvolutionCall {
-    EngineChoice* choice;
+    std::shared_ptr<EngineChoice> choice;
     ConvolutionAddresses addresses{};
     std::optional<Descriptor> binding;  ///< of `addresses`, which under an Engine never change
   };

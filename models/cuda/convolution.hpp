@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "models/cuda/convolution_planner.hpp"
@@ -23,8 +24,8 @@ inline constexpr int64_t cudnn_element_limit = INT32_MAX;
 struct ConvolutionCall {
   ConvSlice slice;
   std::optional<Folding> folding;
-  ConvolutionProblem
-      problem;  ///< the slice as cuDNN sees it: folded, and with any uneven padding made part of the input
+  /// The slice as cuDNN sees it: folded, and with any uneven padding made part of the input.
+  ConvolutionProblem problem;
 
   /// Whether the problem's input lies otherwise in memory than the slice's.
   bool copies_input() const;

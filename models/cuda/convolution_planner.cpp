@@ -54,12 +54,17 @@ bool is_refusal(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == 
 
 }  // namespace
 
-EngineChoice& ConvolutionPlanner::choose(const ConvolutionProblem& problem) {
+std::shared_ptr<EngineChoice> ConvolutionPlanner::choose(const ConvolutionProblem& problem) {
   std::string key = problem.key();
   if (const auto known = choices_.find(key); known != choices_.end()) return known->second;
   ConvolutionPlan plan = likeliest_engine(engines_, problem);
   const size_t room = plan.workspace_bytes + (problem.deterministic ? 0 : room_for_rivals(problem));
-  return choices_.emplace(std::move(key), EngineChoice{problem, std::move(plan), room}).first->second;
+  return choices_[std::move(key)] = std::make_shared<EngineChoice>(EngineChoice{problem, std::move(plan), room});
+}
+
+void ConvolutionPlanner::forget_unused() {
+  std::erase_if(choices_,
+                [&](const auto& entry) { return entry.second.use_count() == 1 && !timer_.has_timed(*entry.second); });
 }
 
 // Trying again is safe, as a convolution overwrites all of its result and none of its operands.

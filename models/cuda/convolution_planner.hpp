@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "models/cuda/convolution_engines.hpp"
@@ -13,8 +14,10 @@ class ConvolutionPlanner {
  public:
   ConvolutionPlanner(const Queue& queue, Gpu gpu) : engines_(queue, std::move(gpu)), timer_(queue, engines_) {}
 
-  /// By cuDNN's heuristics. It lasts as long as the planner. Throws ExitCode::unavailable if there is no fit engine.
-  EngineChoice& choose(const ConvolutionProblem& problem);
+  /// By cuDNN's heuristics. Throws ExitCode::unavailable if there is no fit engine.
+  std::shared_ptr<EngineChoice> choose(const ConvolutionProblem& problem);
+  /// Ends the choices that nobody holds, or those of a sweep's models would pile up. Their work must have finished.
+  void forget_unused();
   /// An engine may turn the problem down only now. The next one then takes its place.
   void execute(EngineChoice& choice, const Descriptor& binding);
 
@@ -22,7 +25,7 @@ class ConvolutionPlanner {
 
  private:
   ConvolutionEngines engines_;
-  std::map<std::string, EngineChoice> choices_;
+  std::map<std::string, std::shared_ptr<EngineChoice>> choices_;
   ConvolutionTimer timer_;
 };
 

@@ -89,7 +89,12 @@ class GpuDevice final : public CudaDevice {
   cudaStream_t stream() const override { return stream_.get(); }
   int multiprocessors() const override { return gpu_.multiprocessors; }
 
-  Memory allocate(size_t bytes) override { return allocator_.on_device(bytes); }
+  Memory allocate(size_t bytes) override {
+    Memory memory = allocator_.on_device(bytes);
+    // Freeing an earlier model's memory has waited for its work, and the next model holds the choices that it shares.
+    planner_.forget_unused();
+    return memory;
+  }
   Memory allocate_host(size_t bytes) override { return allocator_.pinned(bytes); }
 
   void fill_with_zeros(std::byte* memory, size_t bytes) override {

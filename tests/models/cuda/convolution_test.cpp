@@ -81,6 +81,23 @@ TEST_P(FoldedConvolutions, AnyWindowAndWidthIsRight) {
   }
 }
 
+TEST(CudnnPlans, AreSharedWhileHeldAndThenForgotten) {
+  SmallGpu gpu;
+  cuda::ConvolutionPlanner& planner = gpu.context(Precision::fp32, 1, 1).planner;
+  const auto choose = [&](int64_t samples) {
+    return planner.choose({.geometry = make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)),
+                           .samples = samples,
+                           .precision = Precision::fp32,
+                           .alignment = 32});
+  };
+  const auto held = choose(1);
+  const std::weak_ptr<cuda::EngineChoice> dropped = choose(2);
+  EXPECT_FALSE(dropped.expired());
+  planner.forget_unused();
+  EXPECT_TRUE(dropped.expired());
+  EXPECT_EQ(choose(1), held);
+}
+
 TEST(CudnnVersions, FaultyEnginesAreShunnedOnlyWhereTheyAreFaulty) {
   const auto faulty = [](int64_t engine, ConvolutionResult result, int rank, int major, size_t version) {
     return cuda::is_faulty(engine, {.result = result, .geometry = {.input = {.rank = rank}}}, {.major = major},

@@ -51,7 +51,7 @@ class FullSizes : public PrecisionTest {
     for (const auto& [slice, folding, problem] : convolution_calls(step, context.options, samples)) {
       const auto& [input, output, window, groups] = problem.geometry;
       EXPECT_LE(problem.samples * std::max(input.elements(), output.elements()), INT32_MAX);
-      const cuda::ConvolutionPlan& chosen = context.planner.choose(problem).plan;
+      const cuda::ConvolutionPlan& chosen = context.planner.choose(problem)->plan;
       if (GetParam() == Precision::bf16 && std::min(input.channels, output.channels) >= 32) {
         EXPECT_TRUE(chosen.uses_tensor_cores) << "engine " << chosen.name;
       }

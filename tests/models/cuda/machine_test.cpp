@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "models/cuda/cuda_device.hpp"
+#include "models/cuda/streams.hpp"
 #include "runtime/collectives/nccl_collective.hpp"
 
 namespace hpctrain {
@@ -68,6 +69,15 @@ TEST(CudaMachine, AGpuThatIsHeldIsRefusedWithItsNameAndTheCure) {
                                     HasSubstr("exclusive mode")));
     EXPECT_THAT(error.advice(), HasSubstr("CUDA_VISIBLE_DEVICES"));
   }
+}
+
+TEST(CudaMachine, AFailedCallLeavesNoErrorForTheNextToFind) {
+  const std::jthread rank([] {
+    const auto device = cuda::make_device(1);
+    void* block = nullptr;
+    EXPECT_THROW(HPCTRAIN_CUDA_CHECK(cudaMalloc(&block, size_t{1} << 50)), Error);
+    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  });
 }
 
 TEST(Nccl, SumsSeeEarlierWorkAndLaterWorkSeesTheSums) {
