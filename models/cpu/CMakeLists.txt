@@ -1,9 +1,9 @@
 add_library(hpctrain_cpu STATIC
-  copy_channels.cpp cpu_device.cpp direct_conv.cpp dropout.cpp gather.cpp gathered_product.cpp global_avg_pool.cpp
-  host_memory.cpp load_input.cpp loss.cpp loss_on_labels.cpp max_pool.cpp move_targets.cpp onednn_primitive.cpp
-  onednn_product.cpp padded_input.cpp parallel.cpp pointwise_backward.cpp pointwise_forward.cpp pointwise_smooth.cpp
-  product.cpp tiling.cpp update.cpp vectors.cpp window_sums.cpp winograd.cpp winograd_spectra.cpp
-  division.cpp panel_product.cpp weight_gradient.cpp)
+  copy_channels.cpp cpu_device.cpp direct_conv.cpp division.cpp dropout.cpp gather.cpp gathered_product.cpp
+  global_avg_pool.cpp host_memory.cpp load_input.cpp loss.cpp loss_on_labels.cpp max_pool.cpp move_targets.cpp
+  onednn_primitive.cpp onednn_product.cpp padded_input.cpp panel_product.cpp parallel.cpp pointwise_backward.cpp
+  pointwise_forward.cpp pointwise_smooth.cpp product.cpp tiling.cpp update.cpp vectors.cpp weight_gradient.cpp
+  window_sums.cpp winograd.cpp winograd_spectra.cpp)
 target_link_libraries(hpctrain_cpu PUBLIC hpctrain_core PRIVATE oneDNN OpenMP::OpenMP_CXX)
 # Square roots and comparisons vectorise only without errno and traps. Neither option changes a value. No wide vector
 # is ever passed between functions compiled for different targets, which is what -Wpsabi fears.

@@ -88,7 +88,11 @@ Memory allocate_pages(size_t bytes) {
   }
   // Only advice: where the kernel declines it, small pages serve.
   if (large) madvise(block, bytes, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(block), [](std::byte* owned) { std::free(owned); }};
+  return {static_cast<std::byte*>(block), [whole_pages = bytes / huge_page * huge_page](std::byte* owned) {
+            // malloc may keep the block, and seldom finds an aligned one of use again.
+            if (whole_pages > 0) madvise(owned, whole_pages, MADV_DONTNEED);
+            std::free(owned);
+          }};
 }
 
 }  // namespace hpctrain::cpu

@@ -11,8 +11,8 @@ namespace hpctrain::cpu {
 /// drops it on demand. `root` holds proc/ and sys/.
 size_t available_host_memory(const std::filesystem::path& root);
 
-/// Not initialised, so it takes no pages until it is used, and then huge ones if it is large.
-/// Throws ExitCode::unavailable.
+/// Not initialised, so it takes no pages until it is used, and then huge ones if it is large. Those go back to
+/// the kernel when it is freed. Throws ExitCode::unavailable.
 Memory allocate_pages(size_t bytes);
 
 }  // namespace hpctrain::cpu

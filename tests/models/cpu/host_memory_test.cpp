@@ -1,8 +1,10 @@
 #include "models/cpu/host_memory.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 
 namespace hpctrain::cpu {
@@ -50,6 +52,21 @@ TEST_F(HostMemory, IsZeroInACgroupOverItsLimit) {
   write("sys/fs/cgroup/memory.max", "100\n");
   write("sys/fs/cgroup/memory.current", "101\n");
   EXPECT_EQ(available_host_memory(root_), 0U);
+}
+
+TEST(HostPages, GoBackToTheKernelWhenTheyAreFreed) {
+  constexpr size_t bytes = size_t{8} << 20;
+  allocate_pages(3 * bytes).reset();  // From now on glibc takes smaller blocks from its heap.
+  Memory block = allocate_pages(bytes);
+  const Memory next = allocate_pages(bytes);
+  std::fill_n(block.get(), bytes, std::byte{1});
+  const auto is_resident = [middle = block.get() + bytes / 2] {
+    unsigned char state = 0;
+    return mincore(middle, 1, &state) == 0 && (state & 1) != 0;
+  };
+  EXPECT_TRUE(is_resident());
+  block.reset();
+  EXPECT_FALSE(is_resident());
 }
 
 }  // namespace
