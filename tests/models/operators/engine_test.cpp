@@ -1,0 +1,92 @@
+// A sweep makes one Engine after another on the same device.
+#include "models/engine.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "tests/models/graph/layers.hpp"
+#include "tests/models/operators/bench.hpp"
+
+namespace hpctrain::test {
+namespace {
+
+struct YieldingWaiter final : Waiter {
+  void wait_until(std::string_view /*what*/, const std::function<bool()>& done) override {
+    while (!done()) std::this_thread::yield();
+  }
+};
+
+template <typename T>
+void upload_now(std::byte* to, const std::vector<T>& values) {
+  const Memory staging = device().allocate_host(values.size() * sizeof(T));
+  std::memcpy(staging.get(), values.data(), values.size() * sizeof(T));
+  device().upload(to, staging.get(), values.size() * sizeof(T));
+  finish_work();
+}
+
+struct EngineTrial {
+  std::string layers;
+  Precision precision;
+  int64_t samples;
+  float lr = 0.01F;
+
+  /// The weights, running statistics and moments after two steps.
+  Values run() const {
+    const InputFormat input{ElementType::float32, image, image.elements(), {80, 10, 1}, {0, 80, 160}};
+    const Task task{.graph = graph_of(layers),
+                    .training_input = input,
+                    .inference_input = input,
+                    .transform = {.scale = 1, .mean = {0}, .std = {1}},
+                    .optimizer = {.kind = OptimizerKind::lamb, .beta1 = 0.9, .beta2 = 0.99, .eps = 1e-6},
+                    .precision = precision};
+    YieldingWaiter waiter;
+    Engine engine(task, CompiledPlan(task, {2, {samples}, {}}, true, device()), device(), waiter);
+    const Plan& plan = engine.plan();
+    const auto tensors = initial_tensors(plan.tensors.specs(), 1);
+    for (size_t index = 0; index < tensors.size(); ++index)
+      engine.load(tensors[index].values, plan.tensors.offset(index));
+    upload_now(engine.address(plan.state.rates), std::vector{Rates{lr}});
+
+    const Values x = Draw(1).normal(samples * image.elements());
+    const Memory inputs = device().allocate(x.size() * sizeof(float));
+    const Memory labels = device().allocate(samples * sizeof(int32_t));
+    upload_now(inputs.get(), std::vector<float>(x.begin(), x.end()));
+    upload_now(labels.get(), std::vector<int32_t>(samples, 1));
+    for (int step = 0; step < 2; ++step) {
+      engine.train({samples, inputs.get(), labels.get()}, [](size_t) {});
+      engine.update();
+    }
+
+    const Memory saved = device().allocate_host(plan.state.saved.bytes);
+    device().download(saved.get(), engine.address(plan.state.saved), plan.state.saved.bytes);
+    finish_work();
+    const auto* floats = reinterpret_cast<const float*>(saved.get());
+    return {floats, floats + plan.state.saved.bytes / sizeof(float)};
+  }
+};
+
+class Engines : public PrecisionTest {};
+
+TEST_P(Engines, LeaveNothingOnTheDeviceForTheNext) {
+  const std::string layers = "a: conv 5; b: batchnorm; c: relu; d: maxpool; e: conv 7 padding=1; f: gelu; g: linear 3";
+  const auto all_finite = [](const Values& values) {
+    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+  };
+  const EngineTrial trial{layers, GetParam(), 4};
+  const Values first = trial.run();
+  EXPECT_TRUE(all_finite(first));
+
+  EXPECT_FALSE(all_finite(EngineTrial{layers, GetParam(), 4, NAN}.run()));
+  EngineTrial{"a: conv 5; b: linear 2", Precision::tf32, 3}.run();
+  const size_t free = device().free_memory();
+  EXPECT_THROW((EngineTrial{"a: upsample 256; b: global_avgpool; c: linear 2", GetParam(), 1 << 20}.run()), Error);
+
+  EXPECT_TRUE(is_exactly(trial.run(), first));
+  EXPECT_EQ(device().free_memory(), free);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Engines, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+}  // namespace
+}  // namespace hpctrain::test
