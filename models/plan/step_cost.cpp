@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/formulas/pointwise.hpp"
 #include "models/formulas/precision.hpp"
 #include "models/graph/flops.hpp"
 
@@ -39,7 +40,7 @@ class Counter {
   }
   Cost operator()(const PointwiseBackward& step) const {
     const Pointwise& formula = step.formula;
-    const int sweeps = takes_statistics(formula) && step.dx ? 2 : 1;
+    const int sweeps = corrects_dx(step) ? 2 : 1;
     if (sweeps == 2 && step.dresidual &&
         (formula.activation == Activation::relu || formula.activation == Activation::none)) {
       // The second sweep needs only x, and the dresidual that the first wrote.
@@ -79,9 +80,6 @@ class Counter {
   template <typename... Buffers>
   static int present(Buffers... buffers) {
     return ((buffers ? 1 : 0) + ...);
-  }
-  static bool takes_statistics(const Pointwise& formula) {
-    return formula.affine == Affine::batch_norm || formula.affine == Affine::group_norm;
   }
 
   Cost each_sample(double flops, double values, double other_bytes = 0) const {
