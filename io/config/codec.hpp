@@ -16,12 +16,16 @@
 
 namespace hpctrain::config {
 
+/// Which numbers, if any, a sweep may draw as a value.
+enum class Numbers { none, whole, real };
+
 /// One kind of value. `parse` checks it too, and reads whatever `print` writes back to the same value.
 template <typename T>
 struct Codec {
   std::string accepts;  ///< for people, as in "a whole number from 1 to 4096"
   std::function<T(const Entry&)> parse;
   std::function<std::string(const T&)> print;
+  Numbers numbers = Numbers::none;
 };
 
 /// The real numbers that a key takes. Whatever it says, they must also fit a float32.
@@ -69,7 +73,7 @@ template <typename T>
 Codec<std::optional<T>> optional(const std::string& word, const Codec<T>& codec) {
   return {codec.accepts,
           [=](const Entry& entry) { return is_word(entry, word) ? std::optional<T>() : codec.parse(entry); },
-          [=](const std::optional<T>& value) { return value ? codec.print(*value) : word; }};
+          [=](const std::optional<T>& value) { return value ? codec.print(*value) : word; }, codec.numbers};
 }
 
 /// Lets `word`, such as "none", stand for the empty list.
@@ -77,7 +81,7 @@ template <typename T>
 Codec<std::vector<T>> possibly_empty(const std::string& word, const Codec<std::vector<T>>& codec) {
   return {codec.accepts,
           [=](const Entry& entry) { return is_word(entry, word) ? std::vector<T>() : codec.parse(entry); },
-          [=](const std::vector<T>& values) { return values.empty() ? word : codec.print(values); }};
+          [=](const std::vector<T>& values) { return values.empty() ? word : codec.print(values); }, codec.numbers};
 }
 
 }  // namespace hpctrain::config

@@ -5,11 +5,14 @@
 #include <system_error>
 
 #include "core/error.hpp"
+#include "core/log.hpp"
 #include "io/config/consistency.hpp"
 #include "io/config/draft.hpp"
 #include "io/config/keys.hpp"
 #include "io/config/spelling.hpp"
+#include "io/config/sweep.hpp"
 #include "io/config/text_file.hpp"
+#include "io/config/trials.hpp"
 
 namespace hpctrain {
 namespace {
@@ -34,7 +37,7 @@ std::filesystem::path folder_of(const std::filesystem::path& file) {
 
 }  // namespace
 
-Settings read_settings(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+Configuration read_configuration(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   std::vector<config::Entry> changes;
   changes.reserve(overrides.size());
   for (const std::string& assignment : overrides) {
@@ -43,15 +46,23 @@ Settings read_settings(const std::filesystem::path& file, const std::vector<std:
   const std::string text = config::read_text_file(file);
   config::Draft draft(text, file, folder_of(file));
   for (config::Entry& change : changes) draft.override_with(std::move(change));
+  draft.settle_sweep();
+  if (!draft.swept().empty()) return config::expand_sweep(std::move(draft));
   Settings settings = draft.settings();
   config::check_consistency(settings, draft);
-  return settings;
+  for (const config::IdleKey& key : config::idle_keys(settings, draft)) log::warning(key.problem, key.advice);
+  return {std::move(settings)};
+}
+
+Settings read_settings(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  return read_configuration(file, overrides).settings;
 }
 
 std::string to_ini(const Settings& settings) {
   std::string text;
   std::string section;
   for (const config::Key& key : config::all_keys()) {
+    if (key.section == config::sweep_section) continue;
     if (key.section != section) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", key.section);
     section = key.section;
     text += fmt::format("{} = {}\n", key.name, key.print(settings));

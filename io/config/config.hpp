@@ -13,7 +13,8 @@ namespace hpctrain {
 /// Throws ExitCode::bad_config, or ExitCode::usage for an override that is not of that form.
 Settings read_settings(const std::filesystem::path& file, const std::vector<std::string>& overrides);
 
-/// Every setting as an INI file that reads back to the same settings from any folder and in any environment.
+/// Every setting but those of [sweep], as an INI file that reads back to the same settings from any folder and in any
+/// environment.
 std::string to_ini(const Settings& settings);
 
 /// Reads back what `to_ini` wrote, in this release or an earlier one: keys that it lacks take their defaults.
@@ -24,7 +25,7 @@ Settings settings_from_ini(const std::string& text);
 /// the epochs changed. Where `auto` in `now` means what the run chose at its start, it puts the stored value there.
 void check_resumable(const Settings& stored, Settings& now);
 
-/// The whole of `settings`, layers' origins included, for other ranks of the same program.
+/// What `to_ini` holds, and the layers' origins, for other ranks of the same program.
 std::string serialize(const Settings& settings);
 Settings deserialize_settings(std::string_view bytes);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/spelling.hpp"
 
@@ -105,14 +104,10 @@ void check_optimizer(const OptimizerOptions& optimizer, const Draft& draft) {
   }
 }
 
-void check_early_stopping(const Settings& settings, const Draft& draft) {
-  if (settings.train.patience && !settings.data.has_validation()) {
-    draft.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
-  }
-  const std::string& metric = settings.train.best_metric;
+void check_metric(const std::string& metric, const char* name, const Settings& settings, const Draft& draft) {
   const LossOptions& loss = settings.train.loss;
   if (metric == "loss" || metric == loss.score_name()) return;
-  const Entry& entry = draft.entry("train.best_metric");
+  const Entry& entry = draft.entry(name);
   const std::string advice = fmt::format("Write loss or {}.", loss.score_name());
   if (metric != "iou" || loss.target_kind() != TargetKind::labels) {
     entry.refuse("is not reported with this train.loss", advice);
@@ -124,29 +119,21 @@ void check_early_stopping(const Settings& settings, const Draft& draft) {
   }
 }
 
-/// These are no errors, so that one --set can switch the optimizer or the schedule of a file.
-void warn_of_idle_keys(const Settings& settings, const Draft& draft) {
-  const auto warn_if = [&](bool idle, const char* name, const char* needs) {
-    if (!idle) return;
-    const Entry& entry = draft.entry(name);
-    log::warning(fmt::format("{}: {} = {} has no effect", entry.origin, name, excerpt(entry.value)),
-                 fmt::format("It needs {}.", needs));
-  };
-  const bool sgd = settings.optimizer.kind == OptimizerKind::sgd;
-  const bool stepped = settings.schedule.kind == ScheduleKind::step;
-  const bool has_milestones = !settings.schedule.milestones.empty();
-  const DataSettings& data = settings.data;
-  const bool no_files = data.validation.empty();
-  warn_if(no_files && !data.validation_targets.empty(), "data.validation_targets", "data.validation");
-  warn_if(no_files && data.validation_input, "data.validation_input", "data.validation");
-  warn_if(no_files && data.validation_target, "data.validation_target", "data.validation");
-  warn_if(data.window && (data.shuffle == Shuffle::full || data.shuffle == Shuffle::none), "data.window",
-          "data.shuffle = blocks");
-  warn_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");
-  warn_if(!sgd && settings.optimizer.nesterov, "optimizer.nesterov", "optimizer.name = sgd");
-  warn_if(!stepped && has_milestones, "optimizer.milestones", "optimizer.schedule = step");
-  warn_if(stepped && !has_milestones, "optimizer.schedule", "optimizer.milestones");
-  warn_if(settings.model.name == "custom" && settings.model.outputs, "model.outputs", "a built-in model");
+void check_early_stopping(const Settings& settings, const Draft& draft) {
+  if (settings.train.patience && !settings.data.has_validation()) {
+    draft.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
+  }
+  check_metric(settings.train.best_metric, "train.best_metric", settings, draft);
+}
+
+void check_ranking(const Settings& settings, const Draft& draft) {
+  if (draft.swept().empty()) return;
+  if (!settings.data.has_validation()) {
+    refuse_at(draft.swept().front().line.origin,
+              "a sweep ranks its trials by validation, but there is no validation data",
+              "Set data.validation, or hold out a share of the training data, as in data.validation_fraction = 0.1.");
+  }
+  check_metric(settings.search.metric, "sweep.metric", settings, draft);
 }
 
 }  // namespace
@@ -159,7 +146,34 @@ void check_consistency(const Settings& settings, const Draft& draft) {
   check_loss(settings.train.loss, settings.model, draft);
   check_optimizer(settings.optimizer, draft);
   check_early_stopping(settings, draft);
-  warn_of_idle_keys(settings, draft);
+  check_ranking(settings, draft);
+}
+
+std::vector<IdleKey> idle_keys(const Settings& settings, const Draft& draft) {
+  std::vector<IdleKey> keys;
+  const auto add_if = [&](bool idle, const char* name, const char* needs) {
+    if (!idle) return;
+    const Entry& entry = draft.entry(name);
+    keys.push_back({name, fmt::format("{}: {} = {} has no effect", entry.origin, name, excerpt(entry.value)),
+                    fmt::format("It needs {}.", needs)});
+  };
+  const bool sgd = settings.optimizer.kind == OptimizerKind::sgd;
+  const bool stepped = settings.schedule.kind == ScheduleKind::step;
+  const bool has_milestones = !settings.schedule.milestones.empty();
+  const DataSettings& data = settings.data;
+  const bool no_files = data.validation.empty();
+  add_if(no_files && !data.validation_targets.empty(), "data.validation_targets", "data.validation");
+  add_if(no_files && data.validation_input, "data.validation_input", "data.validation");
+  add_if(no_files && data.validation_target, "data.validation_target", "data.validation");
+  add_if(data.window && (data.shuffle == Shuffle::full || data.shuffle == Shuffle::none), "data.window",
+         "data.shuffle = blocks");
+  add_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");
+  add_if(!sgd && settings.optimizer.nesterov, "optimizer.nesterov", "optimizer.name = sgd");
+  add_if(!stepped && has_milestones, "optimizer.milestones", "optimizer.schedule = step");
+  add_if(stepped && !has_milestones, "optimizer.schedule", "optimizer.milestones");
+  add_if(settings.model.name == "custom" && settings.model.outputs, "model.outputs", "a built-in model");
+  add_if(!settings.search.halving && settings.search.min_epochs > 1, "sweep.min_epochs", "sweep.halving");
+  return keys;
 }
 
 }  // namespace hpctrain::config

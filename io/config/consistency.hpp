@@ -1,12 +1,22 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "io/config/draft.hpp"
 #include "io/config/settings.hpp"
 
 namespace hpctrain::config {
 
-/// Throws ExitCode::bad_config for settings that contradict each other, and warns of those that have no effect.
-/// `draft` is where they came from.
+/// Throws ExitCode::bad_config for settings that contradict each other. `draft` is where they came from.
 void check_consistency(const Settings& settings, const Draft& draft);
+
+/// A key that was given but has no effect. That is no error, so that one --set can switch a file's optimizer.
+struct IdleKey {
+  std::string name;
+  std::string problem;
+  std::string advice;
+};
+std::vector<IdleKey> idle_keys(const Settings& settings, const Draft& draft);
 
 }  // namespace hpctrain::config

@@ -27,6 +27,7 @@ const char* wording_of(config::Resume resume) {
   switch (resume) {
     case config::Resume::fixed: break;
     case config::Resume::may_change: return "yes";
+    case config::Resume::fixed_in_sweep: return "yes, but not in a sweep";
     case config::Resume::auto_keeps:
     case config::Resume::may_be_auto: return "to `auto`";
     case config::Resume::same_data: return "if the data is the same";
@@ -46,6 +47,10 @@ std::string describe_keys() {
     text += fmt::format("  {} {}\n", key.name, key.fallback.empty() ? "(required)" : "= " + key.fallback);
     text += wrapped_for_help(fmt::format("{} Takes {}.", key.meaning, key.accepts));
   }
+  text += "  SECTION.KEY = A | B | C, or uniform(A, B), or loguniform(A, B)\n";
+  text += wrapped_for_help(
+      "The values to try for a key of [data], [model], [layers], [train] or [optimizer], as in optimizer.lr = 0.1 | "
+      "0.01. Any such line makes the run a sweep.");
   text += fmt::format("\n[{}]\n  NAME = KIND [NUMBER] [option=value ...]\n", config::layers_section);
   return text + wrapped_for_help("The layers of a custom model, one a line and in order.");
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/config/key_names.hpp"
 #include "io/config/keys.hpp"
 #include "io/config/spelling.hpp"
 #include "io/config/values.hpp"
@@ -13,53 +14,21 @@
 namespace hpctrain::config {
 namespace {
 
-/// The key that `word` most likely means, preferring those of `section`.
-const Key& likeliest_key(const std::string& section, const std::string& word) {
-  std::vector<const Key*> keys;
-  for (const Key& key : all_keys()) keys.push_back(&key);
-  std::stable_partition(keys.begin(), keys.end(), [&](const Key* key) { return key->section == section; });
-
-  // Other trainers spell out what is short here: `learning_rate`, or `optimizer` for that section's `name`.
-  std::string phrase = word;
-  std::ranges::replace(phrase, '_', ' ');
-  std::vector<std::string> names;
-  for (const Key* key : keys) {
-    const bool is_meaning = phrase != word && lower_case(key->meaning).starts_with(phrase);
-    if (key->name == word || key->full_name() == word || key->full_name() == word + ".name" || is_meaning) return *key;
-    names.push_back(key->name);
-  }
-  return *keys[std::ranges::find(names, nearest_name(word, names)) - names.begin()];
-}
-
-[[noreturn]] void refuse_unknown_key(const Entry& entry) {
-  const std::string shown = excerpt(entry.key);
-  const Key& likeliest = likeliest_key(entry.section, lower_case(shown));
-  std::string advice = fmt::format("Did you mean {} in [{}]?", likeliest.name, likeliest.section);
-  if (likeliest.name == lower_case(shown)) advice = fmt::format("It belongs in [{}].", likeliest.section);
-  if (entry.section.empty()) refuse_at(entry.origin, fmt::format("{} comes before any section heading", shown), advice);
-  refuse_at(entry.origin, fmt::format("unknown key {} in [{}]", shown, entry.section),
-            advice + " --help lists the keys.");
-}
-
-/// Puts the entry's key in lower case, and gives its full name.
-std::string identify_key(Entry& entry, const std::map<std::string, Entry>& known) {
-  std::string name = entry.section + "." + lower_case(entry.key);
-  if (!known.contains(name)) refuse_unknown_key(entry);
-  entry.key = lower_case(entry.key);
-  return name;
-}
-
-void check_layer_name(const Entry& entry) {
-  if (with_plain_blanks(entry.key).find_first_of(" ,:[]") != std::string::npos || spelled(entry.key) != entry.key) {
-    refuse_at(entry.origin, fmt::format("`{}` cannot be the name of a layer", excerpt(entry.key)),
-              "Use letters, digits, underscores and dots.");
-  }
-}
-
 [[noreturn]] void refuse_repeat(const Entry& entry, const Entry& first) {
-  refuse_at(entry.origin,
-            fmt::format("{}.{} is repeated; it is first set at {}", entry.section, entry.key, first.origin),
+  refuse_at(entry.origin, fmt::format("{} is repeated; it is first set at {}", entry.full_name(), first.origin),
             entry.section == layers_section ? "Give each layer a name of its own." : "Keep one of the two lines.");
+}
+
+void require_layer(const Entry& varied, const std::vector<Entry>& layers) {
+  std::vector<std::string> names;
+  for (const Entry& layer : layers) {
+    if (layer.key == varied.key) return;
+    names.push_back(layer.key);
+  }
+  const std::string guess =
+      names.empty() ? "" : fmt::format("Did you mean layers.{}? ", nearest_name(excerpt(varied.key), names));
+  refuse_at(varied.origin, fmt::format("there is no layer {} to sweep", excerpt(varied.key)),
+            guess + "A swept layer also needs a line under [layers], which gives its place.");
 }
 
 }  // namespace
@@ -76,28 +45,72 @@ Draft::Draft(std::string_view text, const std::filesystem::path& file, const std
 }
 
 void Draft::add_from_file(Entry entry) {
-  if (entry.section != layers_section) {
-    const std::string name = identify_key(entry, defaults_);
-    if (given_.contains(name)) refuse_repeat(entry, given_.at(name));
-    given_[name] = std::move(entry);
+  identify_key(entry);
+  if (is_swept(entry)) {
+    if (const auto first = find_swept(entry.key); first != swept_.end()) refuse_repeat(entry, first->line);
+    swept_.push_back({std::move(entry)});
     return;
   }
-  check_layer_name(entry);
-  const auto first = std::ranges::find(layers_, entry.key, &Entry::key);
-  if (first != layers_.end()) refuse_repeat(entry, *first);
-  if (is_unset(entry)) {
+  if (entry.section != layers_section) {
+    if (const auto first = given_.find(entry.full_name()); first != given_.end()) refuse_repeat(entry, first->second);
+  } else if (const auto first = std::ranges::find(layers_, entry.key, &Entry::key); first != layers_.end()) {
+    refuse_repeat(entry, *first);
+  } else if (is_unset(entry)) {
     refuse_at(entry.origin, fmt::format("layer {} has no definition", entry.key), "Write its kind, as in `linear 10`.");
   }
-  layers_.push_back(std::move(entry));
+  set(std::move(entry));
 }
 
 void Draft::override_with(Entry entry) {
+  identify_key(entry);
+  const auto swept = find_swept(is_swept(entry) ? entry.key : entry.full_name());
+  if (swept == swept_.end()) {
+    is_swept(entry) ? swept_.push_back({std::move(entry)}) : set(std::move(entry));
+  } else if (is_swept(entry) && !is_unset(entry)) {
+    *swept = {std::move(entry)};
+  } else if (is_swept(entry)) {
+    if (swept->pin) set(*swept->pin);
+    stop_sweeping(swept);
+  } else if (!is_unset(entry)) {
+    swept->pin = std::move(entry);
+  } else if (entry.section != layers_section) {
+    swept->pin = default_of(entry.full_name());
+  } else {
+    set(std::move(entry));
+    stop_sweeping(swept);
+  }
+}
+
+std::vector<Draft::Swept>::iterator Draft::find_swept(const std::string& name) {
+  return std::ranges::find_if(swept_, [&](const Swept& swept) { return swept.line.key == name; });
+}
+
+void Draft::stop_sweeping(std::vector<Swept>::iterator swept) {
+  swept_.erase(swept);
+  sweep_was_cut_ = true;
+}
+
+void Draft::settle_sweep() {
+  std::erase_if(swept_, [](const Swept& swept) { return !swept.pin && is_unset(swept.line); });
+  for (const Swept& swept : swept_) {
+    const Entry varied = varied_entry(swept.line);
+    if (varied.section == layers_section) require_layer(varied, layers_);
+  }
+  if (!swept_.empty()) return;
+  for (const auto& [name, entry] : given_) {
+    if (entry.section != sweep_section || is_unset(entry) || sweep_was_cut_) continue;
+    entry.refuse("is given, but [sweep] has nothing to vary",
+                 "Add a line such as `optimizer.lr = 0.1 | 0.01` under [sweep], or take the section out.");
+  }
+  std::erase_if(given_, [](const auto& given) { return given.second.section == sweep_section; });
+}
+
+void Draft::set(Entry entry) {
   if (entry.section != layers_section) {
-    const std::string name = identify_key(entry, defaults_);
+    const std::string name = entry.full_name();
     given_[name] = std::move(entry);
     return;
   }
-  check_layer_name(entry);
   const auto layer = std::ranges::find(layers_, entry.key, &Entry::key);
   if (!is_unset(entry)) {
     (layer == layers_.end() ? layers_.emplace_back() : *layer) = std::move(entry);
@@ -109,24 +122,22 @@ void Draft::override_with(Entry entry) {
   }
 }
 
+const Entry& Draft::default_of(const std::string& name) const {
+  const Entry& fallback = defaults_.at(name);
+  if (!is_unset(fallback)) return fallback;
+  refuse_at(fallback.origin, fmt::format("{} is required", name),
+            fmt::format("Under [{}], set {} to {}.", fallback.section, fallback.key, find_key(name)->accepts));
+}
+
 const Entry& Draft::entry(const std::string& name) const {
   const auto given = given_.find(name);
-  return given == given_.end() || is_unset(given->second) ? defaults_.at(name) : given->second;
+  return given == given_.end() || is_unset(given->second) ? default_of(name) : given->second;
 }
 
 Settings Draft::settings() const {
   Settings settings;
-  for (const Key& key : all_keys()) {
-    const Entry& chosen = entry(key.full_name());
-    if (is_unset(chosen)) {
-      refuse_at(chosen.origin, fmt::format("{} is required", key.full_name()),
-                fmt::format("Under [{}], set {} to {}.", key.section, key.name, key.accepts));
-    }
-    key.parse(chosen, settings);
-  }
-  for (const Entry& layer : layers_) {
-    settings.model.layers.push_back({layer.key, std::string(trim(with_plain_blanks(text_of(layer)))), layer.origin});
-  }
+  for (const Key& key : all_keys()) key.parse(entry(key.full_name()), settings);
+  for (const Entry& layer : layers_) settings.model.layers.push_back(layer_of(layer));
   return settings;
 }
 

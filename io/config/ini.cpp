@@ -58,7 +58,10 @@ void refuse_at(const std::string& origin, const std::string& problem, const std:
 }
 
 void Entry::refuse(const std::string& problem, const std::string& advice) const {
-  refuse_at(origin, fmt::format("{}.{} = {} {}", section, key, excerpt(value), problem), advice);
+  const bool looks_swept = value.find('|') != std::string::npos || value.find("uniform(") != std::string::npos;
+  const std::string hint = fmt::format(" To try several values, give them as {} under [sweep].", full_name());
+  refuse_at(origin, fmt::format("{} = {} {}", full_name(), excerpt(value), problem),
+            looks_swept && section != sweep_section ? advice + hint : advice);
 }
 
 std::vector<Entry> parse_ini(std::string_view text, const std::string& name, const std::filesystem::path& folder,
@@ -76,8 +79,10 @@ std::vector<Entry> parse_ini(std::string_view text, const std::string& name, con
       continue;
     }
     const size_t equals = find_equals(line, origin);
-    entries.push_back({section, std::string(trim_blanks(line.substr(0, equals))),
-                       std::string(without_comment(line.substr(equals + 1))), origin, folder});
+    const std::string_view rest = line.substr(equals + 1);
+    const std::string_view value =
+        section == sweep_section ? alternatives_without_comment(rest) : without_comment(rest);
+    entries.push_back({section, std::string(trim_blanks(line.substr(0, equals))), std::string(value), origin, folder});
   }
   return entries;
 }

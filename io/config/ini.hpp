@@ -7,6 +7,11 @@
 
 namespace hpctrain::config {
 
+/// Its keys are names that the user gives.
+inline constexpr std::string_view layers_section = "layers";
+/// Besides keys of its own it takes those of other sections, with several values each.
+inline constexpr std::string_view sweep_section = "sweep";
+
 /// One `key = value`, not yet understood.
 struct Entry {
   std::string section;           ///< in lower case; empty before the first heading
@@ -15,6 +20,7 @@ struct Entry {
   std::string origin;            ///< as in "config.ini:12" or "--set train.batch=64"
   std::filesystem::path folder;  ///< canonical; where its relative paths start
 
+  std::string full_name() const { return section + "." + key; }
   /// Throws ExitCode::bad_config. `problem` completes "config.ini:12: train.batch = 0 ...".
   [[noreturn]] void refuse(const std::string& problem, const std::string& advice) const;
 };

@@ -1,6 +1,7 @@
 #include "io/config/keys.hpp"
 
-#include "io/config/codec.hpp"
+#include <algorithm>
+
 #include "io/config/config.hpp"
 
 namespace hpctrain::config {
@@ -14,6 +15,7 @@ constexpr int64_t most_depth = 24;
 constexpr int64_t most_epochs = 1'000'000;
 constexpr int64_t most_steps = 1'000'000'000'000;
 constexpr int64_t most_threads = 4096;
+constexpr int64_t most_ranks = 1 << 20;
 
 constexpr Range any_number{"", [](double) { return true; }};
 constexpr Range not_zero{" other than 0", [](double value) { return value != 0; }};
@@ -39,6 +41,7 @@ Key row(std::string_view name, const char* fallback, Resume resume, Field field,
           resume,
           meaning,
           codec.accepts,
+          codec.numbers,
           [field, parse = codec.parse](const Entry& entry, Settings& settings) { field(settings) = parse(entry); },
           [field, print = codec.print](const Settings& settings) { return print(field(settings)); }};
 }
@@ -51,6 +54,7 @@ Key row(std::string_view name, const char* fallback, Resume resume, Field field,
 std::vector<Key> make_keys() {
   using enum Resume;
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
+  const Codec<std::string> metric = one_of({"loss", "accuracy", "iou", "mae"});
   return {
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
           "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),
@@ -66,10 +70,10 @@ std::vector<Key> make_keys() {
       row("data.input", "x", fixed, FIELD(data.input), dataset_name(), "Dataset that holds the inputs."),
       row("data.target", "y", fixed, FIELD(data.target), dataset_name(),
           "Dataset that holds the labels or target values."),
-      row("data.validation_input", "same", may_change, FIELD(data.validation_input), optional("same", dataset_name()),
-          "Dataset that holds the validation inputs, where it is not `input`."),
-      row("data.validation_target", "same", may_change, FIELD(data.validation_target), optional("same", dataset_name()),
-          "Dataset that holds the validation targets, where it is not `target`."),
+      row("data.validation_input", "same", fixed_in_sweep, FIELD(data.validation_input),
+          optional("same", dataset_name()), "Dataset that holds the validation inputs, where it is not `input`."),
+      row("data.validation_target", "same", fixed_in_sweep, FIELD(data.validation_target),
+          optional("same", dataset_name()), "Dataset that holds the validation targets, where it is not `target`."),
       row("data.input_axes", "auto", fixed, FIELD(data.input_axes), optional("auto", axis_letters()),
           "Axes of the input in stored order. `auto` goes by the dataset's `axes` attribute, else by its shape."),
       row("data.target_axes", "auto", fixed, FIELD(data.target_axes), optional("auto", axis_letters()),
@@ -116,10 +120,11 @@ std::vector<Key> make_keys() {
           "Outputs of a built-in model. `auto` is the largest label that is not ignored + 1, or the target's "
           "channels."),
       row("model.width", "auto", auto_keeps, FIELD(model.options.width), optional("auto", integer(1, most_width)),
-          "Channels of the first stage. `auto` is 64 for a ResNet, and 32 for `unet` and `cosmoflow`."),
+          "Channels of the first stage. `auto` follows the weights being loaded, or else is 64 for a ResNet, and 32 "
+          "for `unet` and `cosmoflow`."),
       row("model.depth", "auto", auto_keeps, FIELD(model.options.depth), optional("auto", integer(0, most_depth)),
-          "Poolings of `unet`, or convolution stages of `cosmoflow`. `auto` is 4 for `unet`, or fewer if the input is "
-          "too small, and 5 for `cosmoflow`."),
+          "Poolings of `unet`, or convolution stages of `cosmoflow`. `auto` follows the weights being loaded, or else "
+          "is 4 for `unet` and 5 for `cosmoflow`, or fewer if the input is too small."),
       row("model.norm", "auto", auto_keeps, FIELD(model.options.norm),
           optional("auto", choice<NormKind>({{"batch", NormKind::batch},
                                              {"group", NormKind::group},
@@ -138,7 +143,7 @@ std::vector<Key> make_keys() {
       row("model.freeze", "none", fixed, FIELD(model.freeze), possibly_empty("none", layer_patterns()),
           "Layers that do not train, named likewise. A frozen batch norm uses and keeps its running statistics."),
 
-      row("train.epochs", "1", may_change, FIELD(train.epochs), integer(1, most_epochs),
+      row("train.epochs", "1", fixed_in_sweep, FIELD(train.epochs), integer(1, most_epochs),
           "Passes over the training data."),
       row("train.batch", "128", fixed, FIELD(train.batch), integer(1, most_samples),
           "Batch size: the samples in one step, over all ranks together."),
@@ -148,11 +153,11 @@ std::vector<Key> make_keys() {
           optional("auto", integer(1, most_samples)),
           "Samples in each piece of a batch that is dealt to a rank; `auto` is ceil(batch / ranks). Batch norm works "
           "within a piece, so set this to get one result on any number of ranks."),
-      row("train.max_steps", "none", may_change, FIELD(train.max_steps), optional("none", integer(1, most_steps)),
+      row("train.max_steps", "none", fixed_in_sweep, FIELD(train.max_steps), optional("none", integer(1, most_steps)),
           "Stop after this step. The schedule is not changed by it."),
-      row("train.patience", "none", may_change, FIELD(train.patience), optional("none", integer(1, most_epochs)),
+      row("train.patience", "none", fixed_in_sweep, FIELD(train.patience), optional("none", integer(1, most_epochs)),
           "Stop early, after this many validations in a row without a new best."),
-      row("train.best_metric", "loss", fixed, FIELD(train.best_metric), one_of({"loss", "accuracy", "iou", "mae"}),
+      row("train.best_metric", "loss", fixed, FIELD(train.best_metric), metric,
           "The validation metric that decides `best.safetensors` and `patience`. The loss must report it."),
       row("train.loss", "cross_entropy", fixed, FIELD(train.loss.kind),
           choice<LossKind>({{"cross_entropy", LossKind::cross_entropy},
@@ -236,6 +241,19 @@ std::vector<Key> make_keys() {
           "How often a checkpoint is saved. One is also saved whenever the run stops or finishes."),
       row("output.keep", "2", may_change, FIELD(output.keep), integer(1, most_steps),
           "Checkpoints to keep. With 1 there is none to fall back on if it is damaged."),
+
+      row("sweep.ranks_per_trial", "1", may_change, FIELD(search.ranks_per_trial), integer(1, most_ranks),
+          "Ranks that train one trial together."),
+      row("sweep.trials", "all", fixed, FIELD(search.trials), optional("all", integer(1, most_trials)),
+          "Trials to run. `all` is the whole grid, and a smaller number is a random choice from it. A distribution "
+          "needs a number here."),
+      row("sweep.metric", "loss", fixed, FIELD(search.metric), metric,
+          "The validation metric that ranks the trials. Each trial's loss must report it."),
+      row("sweep.halving", "none", fixed, FIELD(search.halving), optional("none", integer(2, most_epochs)),
+          "Successive halving: with 3, only the best third of the trials go on from each rung. The rungs are at "
+          "ceil(epochs / 3^k) epochs."),
+      row("sweep.min_epochs", "1", fixed, FIELD(search.min_epochs), integer(1, most_epochs),
+          "Rungs of `halving` below this many epochs are left out."),
   };
 }
 
@@ -246,6 +264,11 @@ std::vector<Key> make_keys() {
 const std::vector<Key>& all_keys() {
   static const std::vector<Key> keys = make_keys();
   return keys;
+}
+
+const Key* find_key(std::string_view full_name) {
+  const auto key = std::ranges::find(all_keys(), full_name, &Key::full_name);
+  return key == all_keys().end() ? nullptr : &*key;
 }
 
 std::vector<std::string> section_names() {

@@ -5,20 +5,21 @@
 #include <string_view>
 #include <vector>
 
+#include "io/config/codec.hpp"
 #include "io/config/ini.hpp"
 #include "io/config/settings.hpp"
 
 namespace hpctrain::config {
 
-/// The one section whose keys the user names.
-inline constexpr std::string_view layers_section = "layers";
 /// In a default, it stands for the configuration's file name without its extension.
 inline constexpr std::string_view stem_mark = "STEM";
+inline constexpr int64_t most_trials = 10'000;
 
 /// What a run that resumes may do with a key's stored value.
 enum class Resume {
   fixed,
   may_change,
+  fixed_in_sweep,  ///< may change in a run alone, but a sweep must judge all its trials alike
   auto_keeps,      ///< fixed, and `auto` stands for the stored value
   may_be_auto,     ///< fixed, or `auto`
   same_data,       ///< paths whose contents are judged elsewhere
@@ -33,6 +34,7 @@ struct Key {
   Resume resume;
   std::string meaning;
   std::string accepts;
+  Numbers numbers;
   std::function<void(const Entry&, Settings&)> parse;
   std::function<std::string(const Settings&)> print;
 
@@ -41,6 +43,8 @@ struct Key {
 
 /// The table of keys, section by section.
 const std::vector<Key>& all_keys();
+/// Null if there is none with that full name.
+const Key* find_key(std::string_view full_name);
 /// Those of the table in order, then [layers].
 std::vector<std::string> section_names();
 

@@ -166,7 +166,7 @@ Codec<int64_t> integer(int64_t least, int64_t most) {
     if (value) return *value;
     refuse_as_not(entry, accepts + ", in plain digits");
   };
-  return {accepts, parse, print_number<int64_t>};
+  return {accepts, parse, print_number<int64_t>, Numbers::whole};
 }
 
 Codec<std::vector<int64_t>> integers(int64_t least, int64_t most) {
@@ -181,7 +181,7 @@ Codec<std::vector<int64_t>> integers(int64_t least, int64_t most) {
     }
     return values;
   };
-  return {accepts, parse, print_numbers<int64_t>};
+  return {accepts, parse, print_numbers<int64_t>, Numbers::whole};
 }
 
 Codec<int64_t> any_integer() {
@@ -192,7 +192,7 @@ Codec<int64_t> any_integer() {
     if (const auto small = read_integer(word, -most_interval_steps, most_interval_steps)) return *small;
     refuse_as_not(entry, accepts);
   };
-  return {accepts, parse, print_number<int64_t>};
+  return {accepts, parse, print_number<int64_t>, Numbers::whole};
 }
 
 Codec<uint64_t> unsigned_integer() {
@@ -207,17 +207,19 @@ Codec<uint64_t> unsigned_integer() {
     if (small) return static_cast<uint64_t>(*small);
     refuse_as_not(entry, accepts);
   };
-  return {accepts, parse, print_number<uint64_t>};
+  return {accepts, parse, print_number<uint64_t>, Numbers::whole};
 }
 
 Codec<double> real(Range range) {
   const std::string accepts = fmt::format("a number{}", range.wording);
-  return {accepts, [=](const Entry& entry) { return parse_reals(entry, range, 1, accepts)[0]; }, print_number<double>};
+  return {accepts, [=](const Entry& entry) { return parse_reals(entry, range, 1, accepts)[0]; }, print_number<double>,
+          Numbers::real};
 }
 
 Codec<std::vector<double>> reals(Range range) {
   const std::string accepts = fmt::format("a list of numbers{}", range.wording);
-  return {accepts, [=](const Entry& entry) { return parse_reals(entry, range, 0, accepts); }, print_numbers<double>};
+  return {accepts, [=](const Entry& entry) { return parse_reals(entry, range, 0, accepts); }, print_numbers<double>,
+          Numbers::real};
 }
 
 Codec<std::tuple<double, double>> two_reals(Range range) {

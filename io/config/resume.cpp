@@ -8,6 +8,7 @@
 #include "io/config/config.hpp"
 #include "io/config/keys.hpp"
 #include "io/config/spelling.hpp"
+#include "io/config/sweep.hpp"
 
 namespace hpctrain {
 namespace {
@@ -22,16 +23,23 @@ std::string printed_file_name(const std::string& printed) {
   return path.substr(std::min(path.rfind('/'), path.size()));
 }
 
-bool allows_change(config::Resume resume, const std::string& was, const std::string& is) {
+bool run_allows_change(config::Resume resume, const std::string& was, const std::string& is) {
   switch (resume) {
     case config::Resume::fixed: break;
     case config::Resume::may_change:
+    case config::Resume::fixed_in_sweep:
     case config::Resume::same_data: return true;
     case config::Resume::auto_keeps:
     case config::Resume::may_be_auto: return is == "auto";
     case config::Resume::same_file_name: return printed_file_name(was) == printed_file_name(is);
   }
   return false;
+}
+
+/// A trial that has yet to start has no stored value for `auto` to stand for.
+bool sweep_allows_change(config::Resume resume, const std::string& was, const std::string& is) {
+  return resume != config::Resume::fixed_in_sweep && resume != config::Resume::auto_keeps &&
+         resume != config::Resume::may_be_auto && run_allows_change(resume, was, is);
 }
 
 std::string without_spaces(std::string text) {
@@ -66,27 +74,36 @@ void add_layer_changes(const std::vector<LayerLine>& was, const std::vector<Laye
   }
 }
 
-}  // namespace
-
-void check_resumable(const Settings& stored, Settings& now) {
+void refuse_changes(const Settings& stored, const Settings& now, decltype(&run_allows_change) allows, const char* what,
+                    const char* more_advice) {
   std::vector<std::string> refused;
   for (const config::Key& key : config::all_keys()) {
+    if (key.section == config::sweep_section) continue;
     const std::string was = key.print(stored);
     const std::string is = key.print(now);
-    if (was == is) continue;
-    if (!allows_change(key.resume, was, is)) {
-      refused.push_back(change_text(key.full_name(), was, is));
-    } else if (key.resume == config::Resume::auto_keeps) {
-      key.parse({key.section, key.name, was, "the checkpoint's settings", "/"}, now);
-    }
+    if (was != is && !allows(key.resume, was, is)) refused.push_back(change_text(key.full_name(), was, is));
   }
   add_layer_changes(stored.model.layers, now.model.layers, refused);
-  if (!refused.empty()) {
-    throw Error(ExitCode::bad_config,
-                fmt::format("the run in {} cannot resume with other settings: {}", now.output.dir.string(),
-                            join(refused, "; ")),
-                "Put the old values back to resume it, or pass --fresh to start again. To go on from its weights with "
-                "the new settings, choose another output.dir and name its safetensors file in model.init.");
+  if (refused.empty()) return;
+  throw Error(ExitCode::bad_config,
+              fmt::format("the {} in {} cannot resume with other settings: {}", what, now.output.dir.string(),
+                          join(refused, "; ")),
+              fmt::format("Put the old values back to resume it, or pass --fresh to start again. {}", more_advice));
+}
+
+}  // namespace
+
+void check_same_sweep(const Settings& stored, const Settings& now) {
+  refuse_changes(stored, now, sweep_allows_change, "sweep", "To keep both sweeps, choose another output.dir.");
+}
+
+void check_resumable(const Settings& stored, Settings& now) {
+  refuse_changes(stored, now, run_allows_change, "run",
+                 "To go on from its weights with the new settings, choose another output.dir and name its safetensors "
+                 "file in model.init.");
+  for (const config::Key& key : config::all_keys()) {
+    if (key.resume != config::Resume::auto_keeps) continue;
+    key.parse({key.section, key.name, key.print(stored), "the checkpoint's settings", "/"}, now);
   }
   if (stored.train.epochs == now.train.epochs) return;
   log::warning(

@@ -11,7 +11,7 @@
 namespace hpctrain {
 
 struct TrialConfig {
-  std::vector<std::string> values;  ///< one for each swept key, as a user would write it
+  std::vector<std::string> values;  ///< one for each swept key, as config.resolved.ini would have it
   /// For `deserialize_settings`, with the sweep's own output.dir. Empty if the values do not go together.
   std::string settings;
   std::string conflict;  ///< then, why not
@@ -33,6 +33,10 @@ struct Configuration {
 
 /// As `read_settings`, which gives only the first member of this. A warning that several trials earn is given once.
 Configuration read_configuration(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+
+/// Throws one ExitCode::bad_config that names every change which a sweep begun with `stored` cannot take. Both are
+/// `Configuration::settings`, with no `auto` resolved. The keys of [sweep] are not compared.
+void check_same_sweep(const Settings& stored, const Settings& now);
 
 /// For other ranks of the same program.
 std::string serialize(const SweepConfig& sweep);

@@ -140,6 +140,10 @@ std::vector<std::string> blank_separated_words_of(const Entry& entry) {
   return words;
 }
 
+LayerLine layer_of(const Entry& entry) {
+  return {entry.key, std::string(trim(with_plain_blanks(text_of(entry)))), entry.origin};
+}
+
 std::filesystem::path path_of(const Entry& entry) { return absolute_item(entry, entry.value, as_it_is); }
 
 std::vector<std::string> patterns_of(const Entry& entry) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/options.hpp"
 #include "io/config/ini.hpp"
 
 // An entry's value without its quotes and with `${NAME}` expanded. All throw ExitCode::bad_config.
@@ -21,6 +22,9 @@ std::string text_of(const Entry& entry);
 std::vector<std::string> words_of(const Entry& entry);
 /// Likewise, where blanks separate the items as commas do.
 std::vector<std::string> blank_separated_words_of(const Entry& entry);
+
+/// Of an entry of [layers].
+LayerLine layer_of(const Entry& entry);
 
 /// Absolute, with `~` expanded.
 std::filesystem::path path_of(const Entry& entry);
