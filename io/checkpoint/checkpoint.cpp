@@ -1,6 +1,5 @@
 #include "io/checkpoint/checkpoint.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <map>
@@ -9,9 +8,9 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/checkpoint/checkpoint_file.hpp"
-#include "io/checkpoint/raw_file.hpp"
 #include "io/checkpoint/seal.hpp"
 #include "io/files/atomic_file.hpp"
+#include "io/files/raw_file.hpp"
 
 namespace hpctrain {
 namespace {
@@ -37,9 +36,7 @@ NewestFirst list_checkpoints(const fs::path& dir, ExitCode if_unreadable) try {
 
 /// Killed saves go first, since the next save may need their room.
 void prepare_for_save(const fs::path& dir) try {
-  if (fs::create_directories(dir) && ::access((dir / "..").c_str(), R_OK) == 0) {
-    checkpoint::RawFile(dir / "..", O_RDONLY).sync();
-  }
+  if (fs::create_directories(dir)) sync_folder(dir / "..");
   remove_unfinished(dir, "step-");
 } catch (const std::system_error& fault) {
   throw checkpoint::write_fault(dir, fault.code().message());

@@ -6,9 +6,9 @@
 #include <system_error>
 
 #include "io/checkpoint/layout.hpp"
-#include "io/checkpoint/raw_file.hpp"
 #include "io/checkpoint/seal.hpp"
 #include "io/files/atomic_file.hpp"
+#include "io/files/raw_file.hpp"
 #include "io/hdf5/library.hpp"
 
 namespace hpctrain::checkpoint {
@@ -69,6 +69,12 @@ void read_values(const RawFile& file, const Placed<NamedTensor>& placed, const H
 }
 
 }  // namespace
+
+Error write_fault(const std::filesystem::path& path, const std::string& reason) {
+  return {ExitCode::cannot_write, "cannot write " + path.string() + ": " + reason,
+          "Check the free space, your quota and your rights there. The same command then resumes from the last "
+          "checkpoint, if there is one."};
+}
 
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat,
                       const TensorValues& values_of) try {

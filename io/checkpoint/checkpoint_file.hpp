@@ -2,10 +2,15 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
+#include "core/error.hpp"
 #include "io/checkpoint/checkpoint.hpp"
 
 namespace hpctrain::checkpoint {
+
+/// ExitCode::cannot_write, with advice on resuming.
+Error write_fault(const std::filesystem::path& path, const std::string& reason);
 
 /// Whole or not at all. Throws ExitCode::cannot_write.
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat,

@@ -161,12 +161,9 @@ Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor,
 }
 
 std::string link_in_order(hid_t group, size_t index) {
-  const auto name_into = [&](char* name, size_t room) {
-    return hdf5::check(H5Lget_name_by_idx(group, ".", H5_INDEX_CRT_ORDER, H5_ITER_INC, index, name, room, H5P_DEFAULT));
-  };
-  std::string link(name_into(nullptr, 0), '\0');
-  name_into(link.data(), link.size() + 1);
-  return link;
+  return hdf5::fetch_text([&](char* name, size_t room) {
+    return H5Lget_name_by_idx(group, ".", H5_INDEX_CRT_ORDER, H5_ITER_INC, index, name, room, H5P_DEFAULT);
+  });
 }
 
 Placed<NamedTensor> locate_tensor(hid_t group, const std::string& link, uint64_t file_bytes, NamedTensor& tensor) {

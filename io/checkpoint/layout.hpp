@@ -29,7 +29,7 @@ struct Layout {
 };
 
 /// It works in memory: HDF5 does not recover from a failed write, and slow storage would hold up its other users.
-Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const TensorValues& values_of = own_values);
+Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const TensorValues& values_of);
 
 /// Fills in all of `checkpoint` but the values. The file's seal must have been verified. Also throws Damage.
 std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, Checkpoint& checkpoint);

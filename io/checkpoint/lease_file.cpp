@@ -13,7 +13,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/checkpoint/lease_watch.hpp"
-#include "io/checkpoint/raw_file.hpp"
+#include "io/files/raw_file.hpp"
 
 namespace hpctrain::checkpoint {
 namespace {

@@ -8,8 +8,9 @@
 #include <new>
 #include <vector>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
-#include "io/checkpoint/raw_file.hpp"
+#include "io/files/raw_file.hpp"
 
 namespace hpctrain::checkpoint {
 namespace {

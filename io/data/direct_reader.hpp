@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -10,9 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "core/handle.hpp"
 #include "io/data/mapped_range.hpp"
 #include "io/data/stored_array.hpp"
+#include "io/files/raw_file.hpp"
 
 namespace hpctrain {
 
@@ -34,7 +32,7 @@ class DirectReader {
   struct Slot {
     std::shared_mutex mutex;
     size_t number = 0;
-    Handle<int, close> file;
+    std::optional<RawFile> file;
   };
   struct Mapping {
     std::once_flag tried;

@@ -4,19 +4,16 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <random>
 #include <system_error>
 #include <utility>
 
 #include "core/error.hpp"
-#include "core/handle.hpp"
+#include "io/files/raw_file.hpp"
 
 namespace hpctrain {
 namespace {
-
-using Descriptor = Handle<int, ::close>;
 
 [[noreturn]] void refuse_write(const std::filesystem::path& path, int fault) {
   const bool full = fault == ENOSPC || fault == EDQUOT || fault == EFBIG;
@@ -26,34 +23,27 @@ using Descriptor = Handle<int, ::close>;
                    : "Check that the folder exists and that you may write there, or choose another path.");
 }
 
-/// Hidden from globs by its dot, and random because process ids repeat across hosts. It keeps only the start of the
-/// final name, which may already be as long as a name can be.
-std::filesystem::path temporary_beside(const std::filesystem::path& path) {
-  std::string name = path.filename().string();
-  size_t kept = std::min<size_t>(name.size(), 100);
-  while (kept > 0 && (name[kept] & 0xc0) == 0x80) --kept;  // some file systems refuse half a UTF-8 character
-  name.resize(kept);
-  std::random_device entropy;
-  return path.parent_path() / fmt::format(".{}.{:08x}{:08x}.tmp", name, entropy(), entropy());
-}
-
 /// Faults are reported under `shown`, the name that the user knows.
-Descriptor open_for_writing(const std::filesystem::path& path, int flags, const std::filesystem::path& shown) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
-  if (descriptor < 0) refuse_write(shown, errno);
-  return Descriptor(descriptor);
+template <typename Action>
+void writing(const std::filesystem::path& shown, Action action) try {
+  action();
+} catch (const std::system_error& fault) {
+  refuse_write(shown, fault.code().value());
 }
 
-/// Network file systems may report a full disk only now.
-void close_checked(Descriptor file, const std::filesystem::path& shown) {
-  if (::close(file.release()) != 0 && errno != EINTR) refuse_write(shown, errno);
+/// What a file's temporaries are named after. Its own name may already be as long as a name can be.
+std::string temporary_stem(const std::filesystem::path& path) {
+  std::string name = path.filename().string();
+  size_t kept = 100;
+  if (name.size() <= kept) return name;
+  while (kept > 0 && (name[kept] & 0xc0) == 0x80) --kept;  // some file systems refuse half a UTF-8 character
+  return fmt::format("{}-{:016x}", name.substr(0, kept), std::hash<std::string>()(name));
 }
 
-void sync_checked(const Descriptor& file, const std::filesystem::path& shown) {
-  while (::fsync(file.get()) != 0) {
-    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
-    if (errno != EINTR) refuse_write(shown, errno);
-  }
+/// Hidden from globs by its dot, and random because process ids repeat across hosts.
+std::filesystem::path temporary_beside(const std::filesystem::path& path) {
+  std::random_device entropy;
+  return path.parent_path() / fmt::format(".{}.{:08x}{:08x}.tmp", temporary_stem(path), entropy(), entropy());
 }
 
 /// `length` is that of the temporary's whole name, or 0 for any.
@@ -71,20 +61,19 @@ void remove_temporaries(const std::filesystem::path& folder, std::string_view pr
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), temporary_(temporary_beside(path_)) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path_, ignored)) refuse_write(path_, EISDIR);
-  open_for_writing(temporary_, O_CREAT | O_EXCL, path_);
+  writing(path_, [this] { RawFile(temporary_, O_WRONLY | O_CREAT | O_EXCL).close(); });
 }
 
 AtomicFile::~AtomicFile() { ::unlink(temporary_.c_str()); }
 
 void AtomicFile::commit() {
-  Descriptor file = open_for_writing(temporary_, 0, path_);
-  sync_checked(file, path_);
-  close_checked(std::move(file), path_);
-  if (::rename(temporary_.c_str(), path_.c_str()) != 0) refuse_write(path_, errno);
-
-  // A folder may be writable without being readable, and then cannot be synced.
-  const int folder = ::open(path_.has_parent_path() ? path_.parent_path().c_str() : ".", O_RDONLY | O_CLOEXEC);
-  if (folder >= 0) sync_checked(Descriptor(folder), path_);
+  writing(path_, [this] {
+    RawFile file(temporary_, O_WRONLY);
+    file.sync();
+    file.close();
+    std::filesystem::rename(temporary_, path_);
+    sync_folder(path_.parent_path());
+  });
 }
 
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces) {
@@ -93,18 +82,15 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
 
 void write_file(const std::filesystem::path& path, size_t count, const std::function<std::string_view(size_t)>& piece) {
   AtomicFile atomic(path);
-  Descriptor file = open_for_writing(atomic.temporary_path(), 0, path);
-  for (size_t index = 0; index < count; ++index) {
-    for (std::string_view rest = piece(index); !rest.empty();) {
-      const ssize_t written = ::write(file.get(), rest.data(), rest.size());
-      if (written > 0) {
-        rest.remove_prefix(written);
-      } else if (written == 0 || errno != EINTR) {
-        refuse_write(path, written == 0 ? ENOSPC : errno);
-      }
+  writing(path, [&] {
+    RawFile file(atomic.temporary_path(), O_WRONLY);
+    for (uint64_t index = 0, offset = 0; index < count; ++index) {
+      const std::string_view bytes = piece(index);
+      file.write(offset, std::as_bytes(std::span(bytes)));
+      offset += bytes.size();
     }
-  }
-  close_checked(std::move(file), path);
+    file.close();
+  });
   atomic.commit();
 }
 
@@ -113,8 +99,7 @@ void remove_unfinished(const std::filesystem::path& folder, std::string_view pre
 }
 
 void remove_unfinished(const std::filesystem::path& file) {
-  remove_temporaries(file.parent_path(), file.filename().string() + ".",
-                     temporary_beside(file).filename().string().size());
+  remove_temporaries(file.parent_path(), temporary_stem(file) + ".", temporary_beside(file).filename().string().size());
 }
 
 }  // namespace hpctrain

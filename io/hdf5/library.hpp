@@ -3,6 +3,7 @@
 #include <hdf5.h>
 
 #include <mutex>
+#include <string>
 
 #include "core/error.hpp"
 #include "core/handle.hpp"
@@ -42,5 +43,13 @@ Result check(Result result) {
 }
 
 inline Object own(hid_t id) { return Object(check(id)); }
+
+/// A text of unknown length from `get(buffer, size)`, which gives its length. The caller holds the Lock.
+template <typename Get>
+std::string fetch_text(Get get) {
+  std::string text(check(get(nullptr, 0)), '\0');
+  check(get(text.data(), text.size() + 1));
+  return text;
+}
 
 }  // namespace hpctrain::hdf5

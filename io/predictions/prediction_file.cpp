@@ -105,7 +105,7 @@ bool can_share_writing(const PredictionPlace& place, bool on_makers_host) {
 
 PredictionWriter::PredictionWriter(PredictionPlace place)
     : place_(std::move(place)),
-      file_(with_faults_named(place_.name, [this] { return checkpoint::RawFile(place_.temporary, O_WRONLY); })) {}
+      file_(with_faults_named(place_.name, [this] { return RawFile(place_.temporary, O_WRONLY); })) {}
 
 void PredictionWriter::write(int64_t first, std::span<const float> rows) {
   with_faults_named(place_.name, [&] {

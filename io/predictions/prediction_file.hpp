@@ -7,8 +7,8 @@
 #include <string>
 
 #include "core/shape.hpp"
-#include "io/checkpoint/raw_file.hpp"
 #include "io/files/atomic_file.hpp"
+#include "io/files/raw_file.hpp"
 
 // The dataset is contiguous, so once HDF5 has laid the file out, any process can write rows into it without HDF5.
 // All faults are ExitCode::cannot_write.
@@ -63,7 +63,7 @@ class PredictionWriter {
 
  private:
   PredictionPlace place_;
-  checkpoint::RawFile file_;
+  RawFile file_;
   std::atomic<uint64_t> unsynced_bytes_ = 0;
 };
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -10,8 +9,8 @@
 #include <system_error>
 #include <utility>
 
-#include "core/handle.hpp"
 #include "io/files/atomic_file.hpp"
+#include "io/files/raw_file.hpp"
 #include "io/tools/contents.hpp"
 #include "io/tools/named_files.hpp"
 
@@ -30,14 +29,10 @@ bool is_unfinished_note(const std::filesystem::path& path) {
 }
 
 /// Faults are reported under `shown`, the name that the user knows.
-void sync_path(const std::filesystem::path& path, const std::filesystem::path& shown) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) throw write_fault(shown, std::generic_category().message(errno));
-  const Handle<int, ::close> owner(descriptor);
-  while (::fsync(descriptor) != 0) {
-    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
-    if (errno != EINTR) throw write_fault(shown, std::generic_category().message(errno));
-  }
+void sync_path(const std::filesystem::path& path, const std::filesystem::path& shown) try {
+  RawFile(path, O_RDONLY).sync();
+} catch (const std::system_error& fault) {
+  throw write_fault(shown, fault.code().message());
 }
 
 void move_into_place(const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -1,9 +1,7 @@
 #include "io/checkpoint/checkpoint.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
-#include <csignal>
 #include <future>
 #include <numeric>
 #include <random>
@@ -13,6 +11,7 @@
 #include "io/checkpoint/seal.hpp"
 #include "io/hdf5/objects.hpp"
 #include "tests/io/files/scratch.hpp"
+#include "tests/support/file_size_limit.hpp"
 
 namespace hpctrain {
 namespace {
@@ -44,24 +43,6 @@ void expect_same_tensors(const std::vector<NamedTensor>& found, const std::vecto
     EXPECT_TRUE(found[index].values == wanted[index].values) << wanted[index].name;
   }
 }
-
-/// Writes past `bytes` fail while this lives, as on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit{bytes, before_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() {
-    setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  rlimit before_{};
-  sighandler_t handler_;
-};
 
 class CheckpointTest : public scratch::FolderTest {
  protected:
@@ -146,7 +127,8 @@ TEST_F(CheckpointTest, Hdf5NeverHoldsACopyOfTheValues) {
         state.model.push_back(counting_tensor(std::string(letters, 'a') + std::to_string(index), {1, 2, 3, 4, 5}, 0));
       }
       state.first_moments = state.second_moments = state.model;
-      const checkpoint::Layout layout = checkpoint::lay_out(state, [] {});
+      const checkpoint::Layout layout = checkpoint::lay_out(
+          state, [] {}, own_values);
       const auto large = std::ranges::find(layout.places, &state.model[0], [](const auto& at) { return at.tensor; });
       EXPECT_LE(layout.start.size(), large->offset) << tensors << " names of " << letters;
     }
@@ -222,7 +204,7 @@ TEST_F(CheckpointTest, RunningOutOfRoomAnywhereLeavesOnlyTheLastCheckpoint) {
   for (rlim_t room = 0; room < needed; room += 211) {
     SCOPED_TRACE(room);
     const std::string message = scratch::refusal(ExitCode::cannot_write, [&] {
-      const FileSizeLimit limit(room);
+      const test::FileSizeLimit limit(room);
       save(2, 1);
     });
     EXPECT_THAT(message, HasSubstr("step-00000002.h5: File too large"));

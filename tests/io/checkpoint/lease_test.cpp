@@ -11,6 +11,7 @@
 #include "io/checkpoint/lease_file.hpp"
 #include "io/checkpoint/lease_watch.hpp"
 #include "tests/io/files/scratch.hpp"
+#include "tests/support/plain_host.hpp"
 
 namespace hpctrain::checkpoint {
 namespace {
@@ -18,13 +19,6 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using Verdict = LeaseWatch::Verdict;
-
-class PlainThreads : public ThreadStarter {
- public:
-  std::jthread start_thread(std::function<void(std::stop_token)> body) override {
-    return std::jthread(std::move(body));
-  }
-};
 
 /// This process, as it would be with just these variables of a scheduler.
 Holder in_job(const std::map<std::string, std::string>& variables) {
@@ -78,7 +72,7 @@ class LeaseTest : public scratch::FolderTest {
     return looks;
   }
 
-  PlainThreads threads;
+  test::PlainHost threads;
 };
 
 TEST_F(LeaseTest, RemovesWhatItMadeUnlessItIsInUse) {

@@ -6,26 +6,18 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/aligned_memory.hpp"
 #include "io/data/sample_order.hpp"
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
+#include "tests/support/plain_host.hpp"
 
 namespace hpctrain::test {
 namespace {
 
 /// Sample n has the input n and the label n.
-class LoaderTest : public ::testing::Test, public HostAllocator, public ThreadStarter {
+class LoaderTest : public ::testing::Test, public PlainHost {
  protected:
   static constexpr int64_t size = 200;
-
-  Memory allocate_host(size_t bytes) override {
-    ++allocations;
-    return allocate_aligned(bytes);
-  }
-  std::jthread start_thread(std::function<void(std::stop_token)> body) override {
-    return std::jthread(std::move(body));
-  }
 
   void start(Shuffle shuffle, const std::vector<Request>& requests) {
     write_shard(folder / "train-0.h5", x, counting({size}));
@@ -58,7 +50,6 @@ class LoaderTest : public ::testing::Test, public HostAllocator, public ThreadSt
 
   ScratchFolder folder;
   Array x = counting({size, 1});
-  int allocations = 0;
   std::atomic<size_t> asked = 0;
   std::unique_ptr<Dataset> dataset;
   std::unique_ptr<Loader> loader;

@@ -1,11 +1,9 @@
 #include "io/files/atomic_file.hpp"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <csignal>
-
 #include "tests/io/files/scratch.hpp"
+#include "tests/support/file_size_limit.hpp"
 
 namespace hpctrain {
 namespace {
@@ -53,6 +51,17 @@ TEST_F(AtomicFileTest, JoinsPiecesUnderTheLongestName) {
   EXPECT_EQ(scratch::contents(path), std::string("ab\0c", 4));
 }
 
+TEST_F(AtomicFileTest, WhatIsLeftOfOneFileIsRemovedHoweverLongItsName) {
+  for (const size_t length : {5, 99, 100, 254}) {
+    const auto path = folder / (std::string(length, 'n') + "a");
+    const AtomicFile left(path);
+    const AtomicFile neighbour(folder / (std::string(length, 'n') + "b"));
+    remove_unfinished(path);
+    EXPECT_FALSE(std::filesystem::exists(left.temporary_path())) << length;
+    EXPECT_TRUE(std::filesystem::exists(neighbour.temporary_path())) << length;
+  }
+}
+
 TEST_F(AtomicFileTest, PermissionsFollowTheUmask) {
   const mode_t before = umask(002);
   write_file(folder / "a", {"x"});
@@ -70,15 +79,10 @@ TEST_F(AtomicFileTest, NamesThePathAndTheReason) {
 // A limit on file size makes the kernel act as on a full disk: one short write, then a failing one.
 TEST_F(AtomicFileTest, AShortWriteKeepsTheOldFile) {
   const auto path = put("a.txt", "old");
-  rlimit before{};
-  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
-  const rlimit small{1000, before.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-  const std::string message =
-      scratch::refusal(ExitCode::cannot_write, [&] { write_file(path, {std::string(5000, 'x')}); });
-  setrlimit(RLIMIT_FSIZE, &before);
-  std::signal(SIGXFSZ, handler);
+  const std::string message = scratch::refusal(ExitCode::cannot_write, [&] {
+    const test::FileSizeLimit limit(1000);
+    write_file(path, {std::string(5000, 'x')});
+  });
 
   EXPECT_THAT(message, AllOf(HasSubstr(path.string()), HasSubstr("too large"), HasSubstr("Free some space")));
   EXPECT_EQ(scratch::contents(path), "old");

@@ -8,10 +8,9 @@
 #include <span>
 #include <string>
 
-#include "core/error.hpp"
 #include "core/handle.hpp"
 
-namespace hpctrain::checkpoint {
+namespace hpctrain {
 
 /// An open file, read and written by position. Throws std::system_error.
 class RawFile {
@@ -19,8 +18,9 @@ class RawFile {
   /// `flags` are those of open(2).
   RawFile(const std::filesystem::path& path, int flags);
 
+  int descriptor() const { return descriptor_.get(); }
   uint64_t size() const;
-  /// Fills all of `bytes`.
+  /// Fills all of `bytes`, or fails with ENODATA.
   void read(uint64_t offset, std::span<std::byte> bytes) const;
   /// The first `most` bytes, or all if there are fewer.
   std::string read_start(size_t most) const;
@@ -33,6 +33,8 @@ class RawFile {
   Handle<int, ::close> descriptor_;
 };
 
-Error write_fault(const std::filesystem::path& path, const std::string& reason);
+/// Puts the names in a folder on storage; an empty path is the working folder. One that may be written but not read
+/// cannot be synced, and is passed over. Throws std::system_error.
+void sync_folder(const std::filesystem::path& folder);
 
-}  // namespace hpctrain::checkpoint
+}  // namespace hpctrain

@@ -1,4 +1,4 @@
-#include "io/checkpoint/raw_file.hpp"
+#include "io/files/raw_file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace hpctrain::checkpoint {
+namespace hpctrain {
 namespace {
 
 [[noreturn]] void throw_errno(int code = errno) { throw std::system_error(code, std::generic_category()); }
@@ -66,10 +66,9 @@ void RawFile::close() {
   if (::close(descriptor_.release()) != 0 && errno != EINTR) throw_errno();
 }
 
-Error write_fault(const std::filesystem::path& path, const std::string& reason) {
-  return {ExitCode::cannot_write, "cannot write " + path.string() + ": " + reason,
-          "Check the free space, your quota and your rights there. The same command then resumes from the last "
-          "checkpoint, if there is one."};
+void sync_folder(const std::filesystem::path& folder) {
+  const std::filesystem::path itself = folder / ".";
+  if (::access(itself.c_str(), R_OK) == 0) RawFile(itself, O_RDONLY).sync();
 }
 
-}  // namespace hpctrain::checkpoint
+}  // namespace hpctrain
