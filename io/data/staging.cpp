@@ -12,6 +12,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/data/column.hpp"
+#include "io/data/copy_claim.hpp"
 #include "io/data/shared_work.hpp"
 #include "io/files/atomic_file.hpp"
 
@@ -35,7 +36,7 @@ bool is_staged(const std::filesystem::path& copy, const StoredArray& array) {
   return stamp_of(copy).bytes == array.stamp.bytes;
 }
 
-void copy_shard(const StoredArray& array, const std::filesystem::path& copy, RankGroup& ranks) {
+void copy_shard(const StoredArray& array, const std::filesystem::path& copy, CopyClaim& claim, RankGroup& ranks) {
   using std::filesystem::perms;
   AtomicFile file(copy);
   // Others may be able to enter this folder and not the shard's.
@@ -46,7 +47,7 @@ void copy_shard(const StoredArray& array, const std::filesystem::path& copy, Ran
   uint64_t copied = 0;
   for (; from && to; copied += from.gcount(), ranks.note_progress()) {
     from.read(buffer.data(), std::ssize(buffer));
-    to.write(buffer.data(), from.gcount());
+    if (to.write(buffer.data(), from.gcount())) claim.show_progress();
   }
   to.close();
   if (!to) throw staging_fault(copy.parent_path(), std::generic_category().message(errno));
@@ -57,16 +58,30 @@ void copy_shard(const StoredArray& array, const std::filesystem::path& copy, Ran
   file.commit();
 }
 
+/// What to do about a copy that another job, or another group of this one, is making.
+enum class IfClaimed { pass_over, wait };
+
+void stage_shard(const StoredArray& array, const std::filesystem::path& copy, IfClaimed if_claimed, RankGroup& ranks) {
+  if (is_staged(copy, array)) return;
+  CopyClaim claim(copy);
+  if (!claim.try_take()) {
+    if (if_claimed == IfClaimed::pass_over) return;
+    claim.take([&] { ranks.note_progress(); });
+  }
+  if (!is_staged(copy, array)) copy_shard(array, copy, claim, ranks);
+}
+
 using Copies = std::map<std::filesystem::path, const StoredArray*>;
 
-void make_copies(const Copies& copies, const std::filesystem::path& folder, NodePlace place, RankGroup& ranks) try {
+void make_copies(const Copies& copies, const std::filesystem::path& folder, NodePlace place, IfClaimed if_claimed,
+                 RankGroup& ranks) try {
   std::filesystem::create_directories(folder);
   int64_t number = 0;
   for (const auto& [copy, array] : copies) {
-    if (number++ % place.ranks == place.rank && !is_staged(copy, *array)) copy_shard(*array, copy, ranks);
+    if (number++ % place.ranks == place.rank) stage_shard(*array, copy, if_claimed, ranks);
     ranks.note_progress();
   }
-} catch (const std::filesystem::filesystem_error& fault) {
+} catch (const std::system_error& fault) {
   throw staging_fault(folder, fault.code().message());
 }
 
@@ -95,9 +110,9 @@ void stage_columns(const std::vector<Column*>& columns, const std::filesystem::p
   if (!copies.empty())
     log::info(fmt::format("staging {} of {} in {}", counted(std::ssize(copies), "file"), format_bytes(bytes),
                           folder.string()));
-  on_every_rank(ranks, [&] { make_copies(copies, folder, ranks.node_place(), ranks); });
-  // Ranks in containers may each see another folder of that name.
-  on_every_rank(ranks, [&] { make_copies(copies, folder, NodePlace{}, ranks); });
+  on_every_rank(ranks, [&] { make_copies(copies, folder, ranks.node_place(), IfClaimed::pass_over, ranks); });
+  // Some were passed over, and ranks in containers may each see another folder of that name.
+  on_every_rank(ranks, [&] { make_copies(copies, folder, NodePlace{}, IfClaimed::wait, ranks); });
   for (Column* column : columns) column->use_copies(copy_of);
 }
 

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -12,20 +13,16 @@
 #include "io/data/survey.hpp"
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
+#include "tests/support/plain_host.hpp"
 
 namespace hpctrain::test {
 namespace {
 
 /// Row n is 256 floats that start with n, and has the label n.
-class ReadingPlans : public ::testing::Test, public HostAllocator, public ThreadStarter {
+class ReadingPlans : public ::testing::Test, public PlainHost {
  protected:
   static constexpr int64_t width = 256;
   static constexpr int64_t batch = 12;
-
-  Memory allocate_host(size_t bytes) override { return allocate_aligned(bytes); }
-  std::jthread start_thread(std::function<void(std::stop_token)> body) override {
-    return std::jthread(std::move(body));
-  }
 
   void write(const std::vector<int64_t>& shards, hsize_t chunk_rows, int64_t bad_row = -1) {
     std::mt19937 noise(1);
@@ -246,6 +243,70 @@ TEST_F(ReadingPlans, StagedCopiesAreReadInsteadOfTheShards) {
     EXPECT_EQ(read_all(dataset).inputs, inputs);
   });
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "local"), {}), 3);
+}
+
+class WatchedRank : public LoneRank {
+ public:
+  explicit WatchedRank(std::function<void()> on_progress) : on_progress_(std::move(on_progress)) {}
+  void note_progress() override { on_progress_(); }
+
+ private:
+  std::function<void()> on_progress_;
+};
+
+TEST_F(ReadingPlans, GroupsThatStageAtOnceShareTheCopying) {
+  write({30, 20}, 7);
+  const std::string local = folder / "local";
+  const auto count_ending = [&](const char* extension) {
+    int count = 0;
+    for (const auto& entry : std::filesystem::directory_iterator(local)) count += entry.path().extension() == extension;
+    return count;
+  };
+  Dataset first = open(one);
+  Dataset second = open(one);
+  const std::vector<double> inputs = read_all(open(one)).inputs;
+  std::atomic<int> beats = 0;
+  std::atomic<bool> finished = false;
+  std::jthread other_group;
+  WatchedRank in_mid_copy([&] {
+    if (other_group.joinable() || count_ending(".tmp") == 0) return;
+    other_group = std::jthread([&] {
+      WatchedRank waiting([&] { ++beats; });
+      second.stage(local, waiting);
+      finished = true;
+    });
+    while (beats < 20 && !finished) std::this_thread::yield();
+    EXPECT_FALSE(finished);
+    EXPECT_EQ(count_ending(".h5"), 1);
+    EXPECT_EQ(count_ending(".tmp"), 1);
+  });
+  first.stage(local, in_mid_copy);
+  other_group.join();
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(local), {}), 2);
+  for (const char* name : {"train-0.h5", "train-1.h5"}) std::filesystem::remove(folder / name);
+  EXPECT_EQ(read_all(first).inputs, inputs);
+  EXPECT_EQ(read_all(second).inputs, inputs);
+}
+
+TEST_F(ReadingPlans, NothingOutlivesADataset) {
+  const auto holdings = [&] {
+    int mappings = 0;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) mappings += line.find(folder / "") != std::string::npos;
+    return std::tuple(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}), mappings,
+                      H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE | H5F_OBJ_DATASET | H5F_OBJ_ATTR));
+  };
+  const auto before = holdings();
+  // Mapped; by the chunks' offsets; and with too many chunks for an older HDF5 to list.
+  for (const auto& [shard_rows, chunk_rows] : {std::pair{30, 0}, {30, 5}, {1100, 1}}) {
+    write({shard_rows, 7}, chunk_rows);
+    {
+      const Dataset dataset = open(one, 3);
+      draw(dataset);
+      EXPECT_NE(holdings(), before);
+    }
+    EXPECT_EQ(holdings(), before) << chunk_rows;
+  }
 }
 
 TEST_F(ReadingPlans, ASavedIndexIsUsedUntilAFileChanges) {
