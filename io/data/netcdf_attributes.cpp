@@ -20,7 +20,9 @@ std::optional<double> number_attribute(hid_t dataset, const char* name, const St
     double value = 0;
     if (H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, &value) >= 0) return value;
     // Older writers give numbers as text.
-    if (const auto number = parse_finite(hdf5::read_text_attribute(dataset, name).value_or(""))) return number;
+    const std::string text = hdf5::read_text_attribute(dataset, name).value_or("");
+    if (lower_case(text) == "nan") return Packing::no_mark;
+    if (const auto number = parse_finite(text)) return number;
   }
   throw data_fault(array, fmt::format("its attribute {} is not one number", name), "Correct or remove the attribute.");
 }

@@ -75,6 +75,7 @@ LAYOUTS = {
     "lzf with checksums": ({"x": X * 1.0, "compression": "lzf", "fletcher32": True, "chunks": (4, 1, 5, 4)}, []),
     "lzf after a filter of HDF5's": ({"x": X.astype(int), "compression": "lzf", "scaleoffset": 0}, []),
     "netCDF packing": ({"x": np.where(X == 9, -32767, PACKED), "attributes": PACKING}, ["data.fill=9"]),
+    "netCDF NaN as text": ({"x": np.where(X == 9, np.nan, X), "attributes": {"missing_value": "NaN"}}, ["data.fill=9"]),
     "netCDF unsigned bytes": ({"x": X.view(np.int8), "attributes": {"_Unsigned": "true"}}, []),
     "channels last, boolean labels": ({"x": X.transpose(0, 2, 3, 1), "y": Y.astype(bool)}, []),
     "float16, a column of labels": ({"x": X.astype(np.float16), "y": Y[:, None].astype(np.float16)}, []),
