@@ -35,9 +35,7 @@ void check_shard(const Shard& shard) {
     throw data_fault(array, "its samples have the shape " + shape_text(shard.sample_shape()),
                      "A sample must hold from 1 to 2^34 values. Check which axis is N.");
   }
-  if (array.unwritten.empty()) return;
-  throw data_fault(shard, array.unwritten[shard.sample_axis.value_or(0)], "the data was never written",
-                   "The program that made the file stopped early or left a gap. Write the file again.");
+  check_written(shard);
 }
 
 Shard input_shard(StoredArray array, const ShardIndex& index, const std::optional<std::string>& setting) {

@@ -89,18 +89,10 @@ std::vector<int64_t> first_missing_chunk(hid_t dataset, hid_t space, const std::
   return {corner.begin(), corner.begin() + shape.size()};
 }
 
-/// A text of unknown length from `get(buffer, size)`.
-template <typename Get>
-std::string fetch_text(Get get) {
-  std::string text(hdf5::check(get(nullptr, 0)), '\0');
-  hdf5::check(get(text.data(), text.size() + 1));
-  return text;
-}
-
 void check_external_files(hid_t dataset, hid_t creation, uint64_t bytes, const StoredArray& array) {
   const hdf5::Object access = hdf5::own(H5Dget_access_plist(dataset));
   const std::filesystem::path folder =
-      fetch_text([&](char* text, size_t size) { return H5Pget_efile_prefix(access.get(), text, size); });
+      hdf5::fetch_text([&](char* text, size_t size) { return H5Pget_efile_prefix(access.get(), text, size); });
   for (int index = 0; index < H5Pget_external_count(creation) && bytes > 0; ++index) {
     std::array<char, 4096> name{};
     off_t offset = 0;
@@ -136,12 +128,6 @@ std::string find_source_file(const std::filesystem::path& name, const std::files
   throw hdf5::Failure("the file is missing");
 }
 
-/// In the names of a mapping, "%%" stands for "%".
-std::string unescaped(std::string name) {
-  for (size_t at = name.find("%%"); at != std::string::npos; at = name.find("%%", at + 1)) name.erase(at, 1);
-  return name;
-}
-
 bool source_covers(hid_t source_space, hid_t selection, hssize_t elements) {
   if (H5Sget_select_type(selection) == H5S_SEL_ALL) return H5Sget_simple_extent_npoints(source_space) == elements;
   const std::vector<int64_t> shape = hdf5::shape_of(source_space);
@@ -152,18 +138,15 @@ bool source_covers(hid_t source_space, hid_t selection, hssize_t elements) {
          std::equal(shape.begin(), shape.end(), last.begin(), [](hsize_t size, hsize_t end) { return end < size; });
 }
 
-void check_source(hid_t dataset, hid_t creation, size_t mapping, hssize_t elements, SourceWalk& walk) {
-  const std::string file_name = unescaped(
-      fetch_text([&](char* text, size_t size) { return H5Pget_virtual_filename(creation, mapping, text, size); }));
-  const std::string name = unescaped(
-      fetch_text([&](char* text, size_t size) { return H5Pget_virtual_dsetname(creation, mapping, text, size); }));
+void check_source(hid_t dataset, const hdf5::VirtualSource& named, hid_t creation, size_t mapping, hssize_t elements,
+                  SourceWalk& walk) {
   try {
     constexpr int deepest = 8;
     if (++walk.depth == deepest) throw hdf5::Failure("the sources form a loop");
-    const std::string path = find_source_file(file_name, hdf5::file_name(dataset));
+    const std::string path = find_source_file(named.file, hdf5::file_name(dataset));
     walk.files.insert(path);
     const hdf5::Object file = hdf5::open_read_only(path);
-    const hdf5::Object source = hdf5::own(H5Dopen2(file.get(), name.c_str(), H5P_DEFAULT));
+    const hdf5::Object source = hdf5::own(H5Dopen2(file.get(), named.dataset.c_str(), H5P_DEFAULT));
     const hdf5::Object selection = hdf5::own(H5Pget_virtual_srcspace(creation, mapping));
     if (!source_covers(hdf5::own(H5Dget_space(source.get())).get(), selection.get(), elements)) {
       throw hdf5::Failure("its shape is not the one that was mapped");
@@ -171,7 +154,8 @@ void check_source(hid_t dataset, hid_t creation, size_t mapping, hssize_t elemen
     if (!check_storage_within(source.get(), walk).empty()) throw hdf5::Failure("it was not all written");
     --walk.depth;
   } catch (const hdf5::Failure& failure) {
-    throw data_fault(walk.array, fmt::format("its source {}, dataset {}: {}", file_name, name, failure.what()),
+    throw data_fault(walk.array,
+                     fmt::format("its source {}, dataset {}: {}", named.file, named.dataset, failure.what()),
                      "Restore the source of this virtual dataset, or make the virtual dataset again.");
   }
 }
@@ -181,9 +165,8 @@ std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::ve
                                     SourceWalk& walk) {
   const hdf5::Object uncovered = hdf5::make_space(shape);
   if (!shape.empty()) hdf5::select_slab(uncovered.get(), 0, 0, shape[0]);
-  size_t mappings = 0;
-  hdf5::check(H5Pget_virtual_count(creation, &mappings));
-  for (size_t mapping = 0; mapping < mappings; ++mapping) {
+  const std::vector<hdf5::VirtualSource> sources = hdf5::virtual_sources(creation);
+  for (size_t mapping = 0; mapping < sources.size(); ++mapping) {
     const hdf5::Object covered = hdf5::own(H5Pget_virtual_vspace(creation, mapping));
     const hssize_t elements = H5Sget_select_npoints(covered.get());
     if (elements < 0) {
@@ -192,7 +175,7 @@ std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::ve
                        "Name the source files themselves, or map them with fixed sizes.");
     }
     if (elements == 0) continue;
-    check_source(dataset, creation, mapping, elements, walk);
+    check_source(dataset, sources[mapping], creation, mapping, elements, walk);
     if (H5Sget_select_type(covered.get()) == H5S_SEL_ALL) {
       hdf5::check(H5Sselect_none(uncovered.get()));
     } else if (H5Sget_select_npoints(uncovered.get()) > 0) {
@@ -215,7 +198,7 @@ std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
   if (layout == H5D_VIRTUAL) return check_mappings(dataset, creation.get(), shape, walk);
   if (layout == H5D_CHUNKED) {
     check_filters(creation.get(), walk.array);
-    const std::vector<int64_t> chunk = chunk_shape(creation.get());
+    const std::vector<int64_t> chunk = hdf5::chunk_shape(creation.get());
     if (chunk.size() != shape.size()) throw hdf5::Failure("its chunks do not fit its shape");
     note_chunks(dataset, creation.get(), chunk, walk.array);
     return first_missing_chunk(dataset, space.get(), chunk);
@@ -229,13 +212,6 @@ std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
 }
 
 }  // namespace
-
-std::vector<int64_t> chunk_shape(hid_t creation) {
-  if (H5Pget_layout(creation) != H5D_CHUNKED) return {};
-  Coordinates sizes{};
-  const int rank = hdf5::check(H5Pget_chunk(creation, H5S_MAX_RANK, sizes.data()));
-  return {sizes.begin(), sizes.begin() + rank};
-}
 
 void check_storage(hid_t dataset, StoredArray& array) {
   SourceWalk walk{array};

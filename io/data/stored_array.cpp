@@ -77,6 +77,12 @@ void check_unchanged(const StoredArray& array, uint64_t file_bytes) {
                                       " after the job started");
 }
 
+void check_written(const Shard& shard) {
+  if (shard.array.unwritten.empty()) return;
+  throw data_fault(shard, shard.array.unwritten[shard.sample_axis.value_or(0)], "the data was never written",
+                   "The program that made the file stopped early or left a gap. Write the file again.");
+}
+
 std::string place_of(const StoredArray& array) { return array.file + ", dataset " + array.dataset; }
 
 Error data_fault(const StoredArray& array, const std::string& problem, const std::string& advice) {

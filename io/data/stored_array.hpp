@@ -100,6 +100,9 @@ std::vector<int64_t> chunk_grid(const StoredArray& array);
 /// Throws unless the file still has the size that was recorded.
 void check_unchanged(const StoredArray& array, uint64_t file_bytes);
 
+/// Throws ExitCode::bad_data, naming the row, if part of it was never written.
+void check_written(const Shard& shard);
+
 /// As in "train-0.h5, dataset x".
 std::string place_of(const StoredArray& array);
 /// ExitCode::bad_data, with the place before the problem.

@@ -8,13 +8,6 @@
 namespace hpctrain {
 namespace {
 
-StoredType as_stored(ElementType type) {
-  return visit_element_type(type, []<typename T>(std::type_identity<T>) {
-    const NumberKind integer = std::is_signed_v<T> ? NumberKind::signed_integer : NumberKind::unsigned_integer;
-    return StoredType{std::is_integral_v<T> ? integer : NumberKind::floating, sizeof(T)};
-  });
-}
-
 bool holds(StoredType wide, StoredType narrow) {
   if (wide.kind == narrow.kind) return wide.bytes >= narrow.bytes;
   return wide.kind > narrow.kind && wide.bytes > narrow.bytes;
@@ -45,12 +38,6 @@ void swap_words(std::byte* values, int64_t count, Swap swap) {
     word = swap(word);
     std::memcpy(values + index * sizeof(Word), &word, sizeof(Word));
   }
-}
-
-void swap_byte_order(std::byte* values, int64_t count, size_t width) {
-  if (width == 2) swap_words<uint16_t>(values, count, [](uint16_t word) { return __builtin_bswap16(word); });
-  if (width == 4) swap_words<uint32_t>(values, count, [](uint32_t word) { return __builtin_bswap32(word); });
-  if (width == 8) swap_words<uint64_t>(values, count, [](uint64_t word) { return __builtin_bswap64(word); });
 }
 
 /// For the only such conversion that promotion makes, of integers up to 255 in size, all exact.
@@ -88,10 +75,19 @@ void widen_values(std::byte* values, int64_t count) {
 
 }  // namespace
 
-std::string type_name(ElementType type) {
-  constexpr std::array kinds{"uint", "int", "float"};
-  return kinds[static_cast<size_t>(as_stored(type).kind)] + std::to_string(8 * size_of(type));
+StoredType as_stored(ElementType type) {
+  return visit_element_type(type, []<typename T>(std::type_identity<T>) {
+    const NumberKind integer = std::is_signed_v<T> ? NumberKind::signed_integer : NumberKind::unsigned_integer;
+    return StoredType{std::is_integral_v<T> ? integer : NumberKind::floating, sizeof(T)};
+  });
 }
+
+std::string type_name(StoredType type) {
+  constexpr std::array kinds{"uint", "int", "float"};
+  return kinds[static_cast<size_t>(type.kind)] + std::to_string(8 * type.bytes);
+}
+
+std::string type_name(ElementType type) { return type_name(as_stored(type)); }
 
 ElementType common_type(const std::vector<StoredType>& types) {
   using enum ElementType;
@@ -100,6 +96,12 @@ ElementType common_type(const std::vector<StoredType>& types) {
     if (std::all_of(types.begin(), types.end(), fits)) return candidate;
   }
   return float64;
+}
+
+void swap_byte_order(std::byte* values, int64_t count, size_t width) {
+  if (width == 2) swap_words<uint16_t>(values, count, [](uint16_t word) { return __builtin_bswap16(word); });
+  if (width == 4) swap_words<uint32_t>(values, count, [](uint32_t word) { return __builtin_bswap32(word); });
+  if (width == 8) swap_words<uint64_t>(values, count, [](uint64_t word) { return __builtin_bswap64(word); });
 }
 
 void widen_in_place(std::byte* values, int64_t count, StoredType from, ElementType to) {

@@ -20,11 +20,16 @@ struct StoredType {
   bool operator==(const StoredType&) const = default;
 };
 
+StoredType as_stored(ElementType type);
+
 /// As in "uint8".
+std::string type_name(StoredType type);
 std::string type_name(ElementType type);
 
 /// The narrowest type that holds every value of all `types`. For 64-bit integers that is float64, exact up to 2^53.
 ElementType common_type(const std::vector<StoredType>& types);
+
+void swap_byte_order(std::byte* values, int64_t count, size_t width);
 
 /// Converts the `count` values at the start of `values` to a type at least as wide, for which there must be room.
 void widen_in_place(std::byte* values, int64_t count, StoredType from, ElementType to);

@@ -57,6 +57,14 @@ std::string read_fixed_text(hid_t attribute, hid_t type, size_t count) {
   return text;
 }
 
+/// In the names of a mapping, "%%" stands for "%".
+template <typename Get>
+std::string mapped_name(Get get, hid_t creation, size_t mapping) {
+  std::string name = fetch_text([&](char* text, size_t size) { return get(creation, mapping, text, size); });
+  for (size_t at = name.find("%%"); at != std::string::npos; at = name.find("%%", at + 1)) name.erase(at, 1);
+  return name;
+}
+
 }  // namespace
 
 Object open_read_only(const std::string& path) {
@@ -85,9 +93,7 @@ uint64_t size_on_storage(hid_t file) {
 
 std::string file_name(hid_t object) {
   const Lock lock;
-  std::string name(check(H5Fget_name(object, nullptr, 0)), '\0');
-  check(H5Fget_name(object, name.data(), name.size() + 1));
-  return name;
+  return fetch_text([&](char* text, size_t size) { return H5Fget_name(object, text, size); });
 }
 
 std::vector<std::string> list_datasets(hid_t file, size_t limit) {
@@ -120,6 +126,26 @@ Object select_slab(hid_t space, int axis, int64_t first, int64_t count) {
   sizes[axis] = count;
   check(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr));
   return own(H5Screate_simple(rank, sizes.data(), nullptr));
+}
+
+std::vector<int64_t> chunk_shape(hid_t creation) {
+  const Lock lock;
+  if (H5Pget_layout(creation) != H5D_CHUNKED) return {};
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = check(H5Pget_chunk(creation, H5S_MAX_RANK, sizes.data()));
+  return {sizes.begin(), sizes.begin() + rank};
+}
+
+std::vector<VirtualSource> virtual_sources(hid_t creation) {
+  const Lock lock;
+  size_t count = 0;
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) check(H5Pget_virtual_count(creation, &count));
+  std::vector<VirtualSource> sources(count);
+  for (size_t mapping = 0; mapping < count; ++mapping) {
+    sources[mapping] = {mapped_name(H5Pget_virtual_filename, creation, mapping),
+                        mapped_name(H5Pget_virtual_dsetname, creation, mapping)};
+  }
+  return sources;
 }
 
 std::optional<std::string> read_text_attribute(hid_t object, const char* name) {

@@ -32,6 +32,16 @@ Object make_space(const std::vector<int64_t>& shape);
 /// Gives a dataspace of the selection's shape, for the memory's side of a transfer.
 Object select_slab(hid_t space, int axis, int64_t first, int64_t count);
 
+/// Of a dataset's creation properties; empty unless it is chunked.
+std::vector<int64_t> chunk_shape(hid_t creation);
+
+struct VirtualSource {
+  std::string file;
+  std::string dataset;
+};
+/// Likewise, those of its mappings in order; empty unless it is virtual.
+std::vector<VirtualSource> virtual_sources(hid_t creation);
+
 /// An attribute of any string type, the pieces of an array joined; nothing if there is none, or it is not text.
 std::optional<std::string> read_text_attribute(hid_t object, const char* name);
 void write_text_attribute(hid_t object, const char* name, const std::string& text);

@@ -46,10 +46,6 @@ void check_joins(const Shard& shard, const Shard& first) {
                                    shape_text(first.array.shape)),
                        "All files must hold samples of one shape.");
   }
-  if (!array.unwritten.empty()) {
-    throw data_fault(shard, array.unwritten[shard.sample_axis.value_or(0)], "the data was never written",
-                     "The program that made the file stopped early or left a gap. Write the file again.");
-  }
 }
 
 Arrangement join_arrays(std::vector<StoredArray> arrays, std::optional<int> sample_axis) {
@@ -57,6 +53,7 @@ Arrangement join_arrays(std::vector<StoredArray> arrays, std::optional<int> samp
   for (StoredArray& array : arrays) {
     const Shard& shard = joined.shards.emplace_back(Shard{std::move(array), sample_axis});
     check_joins(shard, joined.shards.front());
+    check_written(shard);
     joined.layout.samples += shard.rows();
     if (joined.layout.samples > int64_t{1} << 56) {
       throw source_fault(shard.array, "its shape is impossibly large", "The file is damaged.");

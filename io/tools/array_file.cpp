@@ -18,10 +18,6 @@ int64_t c_index_of(int64_t fortran_index, const std::vector<int64_t>& shape) {
   return index;
 }
 
-void reverse_each_value(std::byte* values, int64_t count, size_t width) {
-  for (int64_t index = 0; index < count; ++index) std::reverse(values + index * width, values + (index + 1) * width);
-}
-
 }  // namespace
 
 void ArrayFile::read(std::optional<int> sample_axis, int64_t count, std::byte* values) {
@@ -37,7 +33,7 @@ void ArrayFile::read(std::optional<int> sample_axis, int64_t count, std::byte* v
     if (next_row_ + count == rows) check_end();
   }
   next_row_ += count;
-  if (header_.type.swapped) reverse_each_value(values, elements, header_.type.bytes);
+  if (header_.type.swapped) swap_byte_order(values, elements, header_.type.bytes);
 }
 
 void ArrayFile::gather(std::optional<int> sample_axis, int64_t count, std::byte* values) {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <limits>
 #include <utility>
 
@@ -119,11 +118,6 @@ std::vector<std::string> linked_files(const std::string& path) {
     }
     return files;
   });
-}
-
-std::string number_type_name(StoredType type) {
-  constexpr std::array kinds{"uint", "int", "float"};
-  return kinds[static_cast<size_t>(type.kind)] + std::to_string(8 * type.bytes);
 }
 
 }  // namespace hpctrain

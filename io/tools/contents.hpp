@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "io/data/stored_type.hpp"
-
 namespace hpctrain {
 
 struct NamedFilter {
@@ -45,8 +43,5 @@ Contents read_contents(const std::string& path);
 
 /// The files that its external links, virtual datasets and external storage name. Throws ExitCode::bad_data.
 std::vector<std::string> linked_files(const std::string& path);
-
-/// As in "uint64".
-std::string number_type_name(StoredType type);
 
 }  // namespace hpctrain

@@ -13,28 +13,6 @@
 namespace hpctrain {
 namespace {
 
-/// A name of unknown length from `get(buffer, size)`.
-template <typename Get>
-std::string fetch_name(Get get) {
-  std::string text(hdf5::check(get(nullptr, 0)), '\0');
-  hdf5::check(get(text.data(), text.size() + 1));
-  return text;
-}
-
-std::string virtual_file(hid_t creation, size_t mapping) {
-  return fetch_name([&](char* text, size_t size) { return H5Pget_virtual_filename(creation, mapping, text, size); });
-}
-
-std::string virtual_dataset(hid_t creation, size_t mapping) {
-  return fetch_name([&](char* text, size_t size) { return H5Pget_virtual_dsetname(creation, mapping, text, size); });
-}
-
-size_t count_mappings(hid_t creation) {
-  size_t count = 0;
-  if (H5Pget_layout(creation) == H5D_VIRTUAL) hdf5::check(H5Pget_virtual_count(creation, &count));
-  return count;
-}
-
 std::string describe_type(hid_t type) {
   const size_t bits = 8 * H5Tget_size(type);
   const auto number = [&](const char* kind) {
@@ -59,19 +37,17 @@ std::string describe_type(hid_t type) {
 std::string describe_layout(hid_t dataset, hid_t creation, hid_t space) {
   const H5D_layout_t layout = hdf5::check(H5Pget_layout(creation));
   if (layout == H5D_COMPACT) return "compact";
-  if (layout == H5D_VIRTUAL) return "virtual, of " + counted(static_cast<int64_t>(count_mappings(creation)), "source");
+  if (layout == H5D_VIRTUAL) return "virtual, of " + counted(std::ssize(hdf5::virtual_sources(creation)), "source");
   if (layout != H5D_CHUNKED) {
     return H5Pget_external_count(creation) > 0 ? "stored in " + join(value_files(dataset), ", ") : "contiguous";
   }
-  std::array<hsize_t, H5S_MAX_RANK> sizes{};
-  const int rank = hdf5::check(H5Pget_chunk(creation, H5S_MAX_RANK, sizes.data()));
   hsize_t chunks = 0;
   hdf5::check(H5Dget_num_chunks(dataset, space, &chunks));
-  return counted(static_cast<int64_t>(chunks), "chunk") + " of " + shape_text({sizes.begin(), sizes.begin() + rank});
+  return counted(static_cast<int64_t>(chunks), "chunk") + " of " + shape_text(hdf5::chunk_shape(creation));
 }
 
 std::vector<NamedFilter> list_filters(hid_t creation) {
-  const std::map<int, std::string> usual_names{{H5Z_FILTER_DEFLATE, "gzip"}, {32000, "lzf"}, {32015, "zstd"}};
+  const std::map<int, std::string> usual_names{{Filter::gzip, "gzip"}, {Filter::lzf, "lzf"}, {Filter::zstd, "zstd"}};
   std::vector<NamedFilter> filters(hdf5::check(H5Pget_nfilters(creation)));
   for (unsigned index = 0; index < filters.size(); ++index) {
     std::array<char, 128> stored{};
@@ -142,18 +118,18 @@ DatasetFacts read_dataset_facts(hid_t dataset) {
                      .from_matlab = hdf5::check(H5Aexists(dataset, "MATLAB_class")) > 0,
                      .other_use = marked_use(dataset)};
   facts.dimensions = dimension_names(dataset, facts.shape.size());
-  const size_t mappings = count_mappings(creation.get());
-  for (size_t mapping = 0; mapping < std::min(mappings, most_sources); ++mapping) {
-    facts.sources.push_back(virtual_file(creation.get(), mapping) + ":" + virtual_dataset(creation.get(), mapping));
+  const std::vector<hdf5::VirtualSource> sources = hdf5::virtual_sources(creation.get());
+  for (size_t mapping = 0; mapping < std::min(sources.size(), most_sources); ++mapping) {
+    facts.sources.push_back(sources[mapping].file + ":" + sources[mapping].dataset);
   }
-  if (mappings > most_sources) facts.sources.emplace_back("and more");
+  if (sources.size() > most_sources) facts.sources.emplace_back("and more");
   return facts;
 }
 
 std::vector<std::string> value_files(hid_t dataset) {
   const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
-  std::vector<std::string> files(count_mappings(creation.get()));
-  for (size_t mapping = 0; mapping < files.size(); ++mapping) files[mapping] = virtual_file(creation.get(), mapping);
+  std::vector<std::string> files;
+  for (const hdf5::VirtualSource& source : hdf5::virtual_sources(creation.get())) files.push_back(source.file);
   for (int index = 0; index < H5Pget_external_count(creation.get()); ++index) {
     std::array<char, 4096> name{};
     hdf5::check(H5Pget_external(creation.get(), index, name.size() - 1, name.data(), nullptr, nullptr));

@@ -9,8 +9,8 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/data/file_patterns.hpp"
+#include "io/data/survey.hpp"
 #include "io/hdf5/objects.hpp"
-#include "io/tools/contents.hpp"
 #include "io/tools/named_files.hpp"
 #include "io/tools/sample_files.hpp"
 #include "io/tools/shard_set.hpp"
@@ -34,11 +34,7 @@ void warn_of_shell_order(const std::vector<std::string>& words) {
                "Put a glob in quotes to have its files in the order of their numbers, as training takes them.");
 }
 
-bool has_default_targets(const std::string& path) {
-  if (!is_hdf5_file(path)) return false;
-  const hdf5::Lock lock;
-  return H5Lexists(hdf5::open_read_only(path).get(), "y", H5P_DEFAULT) > 0;
-}
+bool has_default_targets(const std::string& path) { return is_hdf5_file(path) && SurveyedFile(path).has("y"); }
 
 /// Empty if there are no targets.
 std::vector<std::string> find_target_files(const PackOptions& options, const std::vector<std::string>& inputs) {
@@ -123,8 +119,8 @@ void report_packing(const std::vector<PackedPart>& parts, const ShardSet& set, i
   const SampleLayout& inputs = parts.front().source->layout();
   const std::string last = shards > 1 ? " to " + set.final_path(shards - 1).filename().string() : "";
   log::info(fmt::format("wrote {} of {} {}{} in {}: {}{}", counted(inputs.samples, "sample"), shape_text(inputs.shape),
-                        number_type_name(inputs.type), parts.size() > 1 ? "" : ", without targets,",
-                        counted(shards, "shard"), set.final_path(0).string(), last));
+                        type_name(inputs.type), parts.size() > 1 ? "" : ", without targets,", counted(shards, "shard"),
+                        set.final_path(0).string(), last));
   if (!inputs.axes) {
     log::warning("the inputs' shape does not tell which axis holds the channels",
                  "Set data.input_axes to train on them, or pack them with --input-axes.");

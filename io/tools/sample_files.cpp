@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstring>
 #include <filesystem>
-#include <type_traits>
 #include <utility>
 
 #include "io/data/column.hpp"
@@ -17,13 +16,6 @@ namespace hpctrain {
 namespace {
 
 StoredType in_host_order(StoredType type) { return {type.kind, type.bytes}; }
-
-StoredType stored_form_of(ElementType type) {
-  return visit_element_type(type, []<typename T>(std::type_identity<T>) {
-    const NumberKind integer = std::is_signed_v<T> ? NumberKind::signed_integer : NumberKind::unsigned_integer;
-    return StoredType{std::is_integral_v<T> ? integer : NumberKind::floating, sizeof(T)};
-  });
-}
 
 bool is_wide_integer(StoredType type) { return type.kind != NumberKind::floating && type.bytes == 8; }
 
@@ -66,7 +58,7 @@ void SampleFiles::choose_type() {
   }
   common_type_ = common_type(types);
   const bool alike = std::count(types.begin(), types.end(), types.front()) == std::ssize(types);
-  arrangement_.layout.type = alike ? types.front() : stored_form_of(common_type_);
+  arrangement_.layout.type = alike ? types.front() : as_stored(common_type_);
 }
 
 void SampleFiles::read(int64_t count, std::byte* values) {

@@ -37,15 +37,12 @@ std::optional<std::string> layout_fault(const Shard& shard, const DatasetFacts& 
     if (can_decode(std::array{Filter{filter.id}})) continue;
     return "HDF5 decodes " + filter.name + " on one thread only";
   }
-  const std::vector<int64_t>& shape = shard.array.shape;
   const int64_t sample_bytes = product(shard.sample_shape()) * shard.array.type.bytes;
   if (files > 1000 && shard.rows() * sample_bytes < 256 << 10) {
     return fmt::format("it is cut into {} files of only {}", files, format_bytes(shard.rows() * sample_bytes));
   }
   if (!shard.array.chunk.empty()) return chunking_fault(shard, sample_bytes);
-  if (shard.rows() == 1 || product({shape.begin(), shape.begin() + shard.sample_axis.value_or(0)}) == 1) {
-    return std::nullopt;
-  }
+  if (shard.rows() == 1 || shard.has_whole_rows()) return std::nullopt;
   return "N is not its first axis, so each sample is scattered through the whole file";
 }
 

@@ -196,11 +196,13 @@ def test_it_never_replaces_what_it_reads(hpctrain, tmp_path):
     (tmp_path / "symbolic.h5").symlink_to("data/train-001.h5")
     with h5py.File(tmp_path / "linked.h5", "w") as file:
         file["x"] = h5py.ExternalLink("data/train-000.h5", "x")
-    with h5py.File(tmp_path / "virtual.h5", "w") as file:
-        layout = h5py.VirtualLayout((6, 6, 7), np.uint8)
-        layout[:] = h5py.VirtualSource("linked.h5", "x", layout.shape)
-        file.create_virtual_dataset("x", layout)
-    for source in ("./data/*.h5", "symbolic.h5", "linked.h5", "virtual.h5"):
+    (tmp_path / "50%.h5").symlink_to("data/train-000.h5")
+    for name, source in (("virtual.h5", "linked.h5"), ("escaped.h5", "50%%.h5")):
+        with h5py.File(tmp_path / name, "w") as file:
+            layout = h5py.VirtualLayout((6, 6, 7), np.uint8)
+            layout[:] = h5py.VirtualSource(source, "x", layout.shape)
+            file.create_virtual_dataset("x", layout)
+    for source in ("./data/*.h5", "symbolic.h5", "linked.h5", "virtual.h5", "escaped.h5"):
         pack(hpctrain, source).refused(64, "would replace data/train-00")
     assert np.array_equal(read_packed(tmp_path), IMAGES)
 
