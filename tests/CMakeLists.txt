@@ -1,3 +1,6 @@
+add_test(NAME imports COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/imports.cmake")
+set_tests_properties(imports PROPERTIES LABELS unit)
+
 add_subdirectory(gpusim)
 add_subdirectory(core)
 add_subdirectory(io/checkpoint)
