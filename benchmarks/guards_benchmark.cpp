@@ -30,7 +30,7 @@ void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
   const Task task = convnet.task(device->has_fast_bf16() ? Precision::bf16 : Precision::fp32);
   Engine engine(task, CompiledPlan(task, {16, {samples}, {}}, true, *device), *device, ranks->monitor());
   const Plan& plan = engine.plan();
-  engine.load(plan.tensors.flatten(initial_tensors(plan.tensors.specs(), 0)));
+  load_noise(engine);
 
   // The search for values that are not finite is the update's first step.
   const auto judge = device->make_operator(plan.update.steps.front(), {task.precision, true, 1, {1}});

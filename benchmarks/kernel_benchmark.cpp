@@ -56,8 +56,7 @@ class Rig {
   Rig(const RankWorkload& workload, const Task& task, Device& device)
       : engine_(task, CompiledPlan(task, {workload.samples, {workload.samples}, {}}, true, device), device, waiter_),
         fence_(device.make_fence()) {
-    const TensorLayout& tensors = engine_.plan().tensors;
-    engine_.load(tensors.flatten(initial_tensors(tensors.specs(), 0)));
+    load_noise(engine_);
 
     const size_t input_bytes = round_up(workload.samples * task.training_input.sample_bytes(), memory_alignment);
     const size_t bytes =

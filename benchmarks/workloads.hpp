@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "models/plan/task.hpp"
+#include "models/engine.hpp"
 #include "models/zoo/zoo.hpp"
 
 namespace hpctrain {
@@ -29,6 +29,13 @@ struct RankWorkload {
             precision};
   }
 };
+
+/// The starting weights, left in PyTorch's order, as they are only noise.
+inline void load_noise(Engine& engine) {
+  const TensorLayout& layout = engine.plan().tensors;
+  const std::vector<NamedTensor> tensors = initial_tensors(layout.specs(), 0);
+  for (size_t index = 0; index < tensors.size(); ++index) engine.load(tensors[index].values, layout.offset(index));
+}
 
 inline constexpr std::array cpu_workloads{
     RankWorkload{"convnet", {1, {1, 28, 28}, 2}, ElementType::float32, 10, LossKind::cross_entropy, 64},

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/services.hpp"
-#include "models/graph/tensor_order.hpp"
 
 namespace hpctrain {
 namespace {
@@ -54,14 +53,6 @@ int64_t TensorLayout::parameter_count() const {
   int64_t count = 0;
   for (const TensorSpec& spec : specs_) count += spec.is_parameter() ? spec.size() : 0;
   return count;
-}
-
-std::vector<float> TensorLayout::flatten(const std::vector<NamedTensor>& tensors) const {
-  std::vector<float> flat(size_);
-  for (size_t index = 0; index < specs_.size(); ++index) {
-    to_channels_last(specs_[index], tensors[index].values.data(), &flat[offsets_[index]]);
-  }
-  return flat;
 }
 
 }  // namespace hpctrain

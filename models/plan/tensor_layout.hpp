@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "models/graph/tensors.hpp"
@@ -28,9 +27,6 @@ class TensorLayout {
   TensorLayout trained_part() const;
   /// The weights and biases, frozen or not, without the gaps.
   int64_t parameter_count() const;
-
-  /// From PyTorch's order to `size()` elements, the tensors being in the order of `specs()`.
-  std::vector<float> flatten(const std::vector<NamedTensor>& tensors) const;
 
  private:
   std::vector<TensorSpec> specs_;

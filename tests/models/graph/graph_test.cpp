@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/graph/tensor_order.hpp"
 #include "models/graph/tensors.hpp"
 #include "tests/models/graph/layers.hpp"
 #include "tests/support/faults.hpp"
@@ -94,6 +95,21 @@ TEST(Tensors, ADeconvsWeightStartsWithItsInputChannels) {
   EXPECT_THAT(specs.at(0).shape, testing::ElementsAre(3, 4, 2, 2));
   EXPECT_THAT(specs.at(1).shape, testing::ElementsAre(12));
   EXPECT_EQ(specs.at(1).spread, 0.25F);
+}
+
+TEST(Tensors, GoChannelsLastAndComeBack) {
+  const auto specs = list_tensors(graph_of("a: conv 2 kernel=1x2; b: batchnorm; c: linear 3"));
+  const auto tensors = initial_tensors(specs, 0);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const std::vector<float>& values = tensors[index].values;
+    std::vector<float> moved(values.size()), back(values.size());
+    to_channels_last(specs[index], values.data(), moved.data());
+    to_pytorch_order(specs[index], moved.data(), back.data());
+    EXPECT_EQ(back, values);
+    if (index > 0) continue;
+    EXPECT_EQ(moved[1], values[2]);
+    EXPECT_EQ(moved[3], values[1]);
+  }
 }
 
 TEST(Tensors, EveryMismatchIsListed) {

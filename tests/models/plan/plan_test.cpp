@@ -6,7 +6,6 @@
 
 #include "core/services.hpp"
 #include "models/graph/fine_tuning.hpp"
-#include "models/graph/tensor_order.hpp"
 #include "models/plan/arena.hpp"
 #include "models/plan/fusion.hpp"
 #include "tests/models/graph/layers.hpp"
@@ -86,19 +85,6 @@ TEST(Plan, AResidualBlocksGradientsAreAddedWhereTheyAreRead) {
   const Plan plan(task_of("a: batchnorm; b: relu; c: conv 3 padding=1 bias=false; d: add from=c,b"), 4, 8);
   EXPECT_TRUE(std::get<PointwiseBackward>(plan.training.steps.back()).more_dy);
   EXPECT_TRUE(std::holds_alternative<BackwardData<ConvGeometry>>(*(plan.training.steps.end() - 2)));
-}
-
-TEST(TensorLayout, PutsChannelsLastAndComesBack) {
-  const TensorLayout layout(list_tensors(graph_of("a: conv 2 kernel=1x2; b: batchnorm; c: linear 3")));
-  const auto tensors = initial_tensors(layout.specs(), 0);
-  const std::vector<float> flat = layout.flatten(tensors);
-  EXPECT_EQ(flat[1], tensors[0].values[2]);
-  EXPECT_EQ(flat[3], tensors[0].values[1]);
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    std::vector<float> back(tensors[index].values.size());
-    to_pytorch_order(layout.specs()[index], &flat[layout.offset(index)], back.data());
-    EXPECT_EQ(back, tensors[index].values);
-  }
 }
 
 TEST(Plan, BucketsCoverTheSumsAndStartBeforeTheBackwardPassEnds) {
