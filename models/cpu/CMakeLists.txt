@@ -6,9 +6,10 @@ add_library(hpctrain_cpu STATIC
   window_sums.cpp winograd.cpp winograd_spectra.cpp)
 target_link_libraries(hpctrain_cpu PUBLIC hpctrain_core PRIVATE oneDNN OpenMP::OpenMP_CXX)
 # Square roots and comparisons vectorise only without errno and traps. Neither option changes a value. No wide vector
-# is ever passed between functions compiled for different targets, which is what -Wpsabi fears.
+# is ever passed between functions compiled for different targets, which is what -Wpsabi fears, as `vectorised` inlines
+# them all. For that even a Debug build must optimise.
 target_compile_options(hpctrain_cpu PRIVATE
-  $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-math-errno -fno-trapping-math -Wno-psabi)
+  $<IF:$<CONFIG:Debug>,-Og,-O3> -fno-math-errno -fno-trapping-math -Wno-psabi)
 if(CMAKE_UNITY_BUILD)
   # GCC takes the sources of a unity build for headers, in which a lambda that captures a file's own type would be a risk.
   target_compile_options(hpctrain_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -7,6 +7,10 @@
 #include <sys/auxv.h>
 #endif
 
+#ifndef __OPTIMIZE__
+#error "The CPU back end needs -Og or more: at -O0 `vectorised` inlines nothing, and wide vectors are misaligned."
+#endif
+
 namespace hpctrain::cpu {
 
 #ifdef __x86_64__
