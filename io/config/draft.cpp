@@ -42,6 +42,7 @@ Draft::Draft(std::string_view text, const std::filesystem::path& file, const std
     defaults_[key.full_name()] = {key.section, key.name, value, file.string(), folder};
   }
   for (Entry& entry : parse_ini(text, file.string(), folder, section_names())) add_from_file(std::move(entry));
+  std::erase_if(swept_, [](const Swept& swept) { return is_unset(swept.line); });
 }
 
 void Draft::add_from_file(Entry entry) {
@@ -63,20 +64,24 @@ void Draft::add_from_file(Entry entry) {
 
 void Draft::override_with(Entry entry) {
   identify_key(entry);
-  const auto swept = find_swept(is_swept(entry) ? entry.key : entry.full_name());
-  if (swept == swept_.end()) {
-    is_swept(entry) ? swept_.push_back({std::move(entry)}) : set(std::move(entry));
-  } else if (is_swept(entry) && !is_unset(entry)) {
-    *swept = {std::move(entry)};
-  } else if (is_swept(entry)) {
-    if (swept->pin) set(*swept->pin);
-    stop_sweeping(swept);
-  } else if (!is_unset(entry)) {
-    swept->pin = std::move(entry);
-  } else if (entry.section != layers_section) {
-    swept->pin = default_of(entry.full_name());
-  } else {
+  if (is_swept(entry)) {
+    override_line(std::move(entry));
+  } else if (const auto swept = find_swept(entry.full_name()); swept == swept_.end()) {
     set(std::move(entry));
+  } else if (entry.section == layers_section && is_unset(entry)) {
+    set(std::move(entry));
+    stop_sweeping(swept);
+  } else {
+    swept->pin = is_unset(entry) ? default_of(entry.full_name()) : entry;
+  }
+}
+
+void Draft::override_line(Entry line) {
+  const auto swept = find_swept(line.key);
+  if (!is_unset(line)) {
+    (swept == swept_.end() ? swept_.emplace_back() : *swept) = {std::move(line)};
+  } else if (swept != swept_.end()) {
+    if (const std::optional<Entry>& pin = swept->pin) set(*pin);
     stop_sweeping(swept);
   }
 }
@@ -91,7 +96,6 @@ void Draft::stop_sweeping(std::vector<Swept>::iterator swept) {
 }
 
 void Draft::settle_sweep() {
-  std::erase_if(swept_, [](const Swept& swept) { return !swept.pin && is_unset(swept.line); });
   for (const Swept& swept : swept_) {
     const Entry varied = varied_entry(swept.line);
     if (varied.section == layers_section) require_layer(varied, layers_);

@@ -42,6 +42,7 @@ class Draft {
 
  private:
   void add_from_file(Entry entry);
+  void override_line(Entry line);
   const Entry& default_of(const std::string& name) const;
   std::vector<Swept>::iterator find_swept(const std::string& name);
   void stop_sweeping(std::vector<Swept>::iterator swept);

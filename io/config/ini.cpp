@@ -53,6 +53,10 @@ size_t find_equals(std::string_view line, const std::string& origin) {
 
 }  // namespace
 
+bool is_sweepable(std::string_view section) {
+  return section != "runtime" && section != "output" && section != sweep_section;
+}
+
 void refuse_at(const std::string& origin, const std::string& problem, const std::string& advice) {
   throw Error(ExitCode::bad_config, fmt::format("{}: {}", origin, problem), advice);
 }
@@ -61,7 +65,7 @@ void Entry::refuse(const std::string& problem, const std::string& advice) const 
   const bool looks_swept = value.find('|') != std::string::npos || value.find("uniform(") != std::string::npos;
   const std::string hint = fmt::format(" To try several values, give them as {} under [sweep].", full_name());
   refuse_at(origin, fmt::format("{} = {} {}", full_name(), excerpt(value), problem),
-            looks_swept && section != sweep_section ? advice + hint : advice);
+            looks_swept && is_sweepable(section) ? advice + hint : advice);
 }
 
 std::vector<Entry> parse_ini(std::string_view text, const std::string& name, const std::filesystem::path& folder,

@@ -11,6 +11,8 @@ namespace hpctrain::config {
 inline constexpr std::string_view layers_section = "layers";
 /// Besides keys of its own it takes those of other sections, with several values each.
 inline constexpr std::string_view sweep_section = "sweep";
+/// Whether [sweep] can vary the keys of that section.
+bool is_sweepable(std::string_view section);
 
 /// One `key = value`, not yet understood.
 struct Entry {

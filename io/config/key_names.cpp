@@ -68,7 +68,7 @@ void identify_swept_key(Entry& entry) {
   } else {
     refuse_unknown_swept_key(entry, varied.section, varied.key);
   }
-  if (varied.section == "runtime" || varied.section == "output" || varied.section == sweep_section) {
+  if (!is_sweepable(varied.section)) {
     refuse_at(entry.origin, fmt::format("{} cannot be swept: all trials share it", varied.full_name()),
               fmt::format("Give it one value, as {} under [{}].", varied.key, varied.section));
   }

@@ -151,7 +151,8 @@ std::vector<Key> make_keys() {
           "Leave out an epoch's last, shorter batch."),
       row("train.micro_batch", "auto", may_be_auto, FIELD(train.micro_batch),
           optional("auto", integer(1, most_samples)),
-          "Samples in each piece of a batch that is dealt to a rank; `auto` is ceil(batch / ranks). Batch norm works "
+          "Samples in each piece of a batch that is dealt to a rank; `auto` is ceil(batch / ranks), or less if memory "
+          "is short. Batch norm works "
           "within a piece, so set this to get one result on any number of ranks."),
       row("train.max_steps", "none", fixed_in_sweep, FIELD(train.max_steps), optional("none", integer(1, most_steps)),
           "Stop after this step. The schedule is not changed by it."),

@@ -237,7 +237,7 @@ Codec<std::tuple<double, double>> two_reals(Range range) {
 Codec<Seconds> time_span() {
   constexpr const char* accepts = "a time such as 90s, 5m, 1.5h or 01:30:00, up to 10000h";
   const auto parse = [=](const Entry& entry) {
-    const auto time = read_time(lower_case(trim_blanks(text_of(entry))));
+    const auto time = read_time(word_of(entry));
     if (time) return *time;
     refuse_as_not(entry, accepts);
   };
@@ -247,7 +247,7 @@ Codec<Seconds> time_span() {
 Codec<int64_t> byte_count() {
   constexpr const char* accepts = "a size such as 4096, 500MB or 1.5GiB, up to 1024TiB";
   const auto parse = [=](const Entry& entry) {
-    const auto bytes = read_bytes(lower_case(trim_blanks(text_of(entry))));
+    const auto bytes = read_bytes(word_of(entry));
     if (bytes) return *bytes;
     refuse_as_not(entry, accepts);
   };
@@ -260,7 +260,7 @@ Codec<int64_t> byte_count() {
 Codec<Interval> steps_or_time() {
   constexpr const char* accepts = "a number of steps from 1, or a time such as 30s, 5m or 1.5h";
   const auto parse = [=](const Entry& entry) {
-    const std::string word = lower_case(trim_blanks(text_of(entry)));
+    const std::string word = word_of(entry);
     if (const auto steps = read_integer(word, 1, most_interval_steps)) return Interval{.steps = *steps};
     const auto time = read_time(word);
     if (time && !parse_finite(word)) return Interval{.time = *time};

@@ -7,11 +7,6 @@
 #include "io/config/spelling.hpp"
 
 namespace hpctrain::config {
-namespace {
-
-std::string word_of(const Entry& entry) { return lower_case(trim_blanks(text_of(entry))); }
-
-}  // namespace
 
 Codec<bool> boolean() {
   const auto parse = [](const Entry& entry) {

@@ -87,7 +87,11 @@ size_t character_length(std::string_view bytes) {
   for (size_t at = 1; at < length; ++at) {
     if (at == bytes.size() || (bytes[at] & 0xc0) != 0x80) return 0;
   }
-  return length;
+  if (length < 3) return length;
+  const auto second = static_cast<unsigned char>(bytes[1]);
+  const bool overlong = (lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90);
+  const bool no_character = (lead == 0xed && second >= 0xa0) || (lead == 0xf4 && second >= 0x90);
+  return overlong || no_character ? 0 : length;
 }
 
 }  // namespace

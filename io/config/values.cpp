@@ -120,6 +120,8 @@ bool is_word(const Entry& entry, const std::string& word) {
 
 std::string text_of(const Entry& entry) { return expand_item(entry, entry.value, as_it_is); }
 
+std::string word_of(const Entry& entry) { return lower_case(trim_blanks(text_of(entry))); }
+
 std::vector<std::string> words_of(const Entry& entry) {
   const std::string expanded = expand(entry, unquoted(entry.value).value_or(entry.value), as_it_is);
   std::string_view list = trim_blanks(expanded);

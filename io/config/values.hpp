@@ -18,6 +18,8 @@ bool is_word(const Entry& entry, const std::string& word);
 
 /// Never empty.
 std::string text_of(const Entry& entry);
+/// Trimmed and in lower case.
+std::string word_of(const Entry& entry);
 /// The items of a list whose items hold no commas, so that quotes or brackets may also go round the whole of it.
 std::vector<std::string> words_of(const Entry& entry);
 /// Likewise, where blanks separate the items as commas do.
