@@ -138,6 +138,70 @@ TEST_F(ConfigTest, ContradictionsAreRefused) {
   EXPECT_THAT(refused("epochs = 1"), AllOf(HasSubstr("before any section"), HasSubstr("[train]")));
 }
 
+TEST_F(ConfigTest, BadLinesOfASweepAreRefusedWithTheirCure) {
+  struct Case {
+    std::string line, problem, cure;
+  };
+  const std::vector<Case> cases{
+      {"lr = 1 | 2", "unknown key lr in [sweep]", "optimizer.lr?"},
+      {"learning_rate = 1 | 2", "unknown key", "optimizer.lr?"},
+      {"train.lr = 1 | 2", "unknown key train.lr", "optimizer.lr?"},
+      {"optimiser.name = sgd | adam", "unknown key", "optimizer.name?"},
+      {"train.bacth = 1 | 2", "unknown key", "train.batch?"},
+      {"layer.Fc = relu", "unknown key", "layers.Fc?"},
+      {"trails = 3", "unknown key", "mean trials?"},
+      {"layers.fc = relu | tanh", "no layer fc", "under [layers]"},
+      {"runtime.threads = 1 | 2", "runtime.threads cannot be swept", "under [runtime]"},
+      {"output.dir = a | b", "cannot be swept", "under [output]"},
+      {"sweep.halving = 2 | 3", "cannot be swept", "halving under [sweep]"},
+      {"optimizer.lr = 0.1 | -1", "optimizer.lr = -1 is not valid", "from 0"},
+      {"optimizer.lr = 0,1 | 0,01", "decimal comma", "write 0.1"},
+      {"optimizer.name = sgd | adma", "optimizer.name = adma", "nearest is adam"},
+      {"optimizer.lr = 0.1 || 0.2", "empty value", "its bar"},
+      {"optimizer.lr = 0.1 |", "empty value", "its bar"},
+      {"data.input = \"\" | x", "empty value", "its bar"},
+      {"optimizer.lr = 0.1, 0.01", "no bars", "Write 0.1 | 0.01."},
+      {"optimizer.lr = 0,01", "no bars", "Decimals take a point"},
+      {"train.batch = [32, 64]", "no bars", "Write 32 | 64."},
+      {"optimizer.name = sgd adam", "no bars", "Write sgd | adam."},
+      {"optimizer.name = uniform(0, 1)", "no single number", "bars"},
+      {"optimizer.betas = uniform(0.8, 0.9)", "no single number", "bars"},
+      {"data.input = uniform(0, 1)", "no single number", "bars"},
+      {"optimizer.lr = normal(0, 1)", "no known distribution", "loguniform(a, b)"},
+      {"optimizer.lr = 0 | uniform(0, 1)", "between bars", "one distribution"},
+      {"optimizer.lr = uniform(0.1)", "two ends", "uniform(a, b)"},
+      {"optimizer.lr = uniform(0.1, 0.2", "two ends", "uniform(a, b)"},
+      {"optimizer.lr = uniform(0,1, 0,2)", "two ends", "point for decimals"},
+      {"optimizer.lr = uniform(, 1)", "two ends", "uniform(a, b)"},
+      {"optimizer.lr = uniform(-1, 1)", "optimizer.lr = -1 is not valid", "from 0"},
+      {"train.batch = uniform(1.5, 8)", "train.batch = 1.5", "whole number"},
+      {"optimizer.clip_norm = uniform(none, 1)", "no number", "two numbers"},
+      {"optimizer.lr = uniform(1, 0.1)", "no range", "lower end first"},
+      {"train.batch = uniform(8, 8)", "no range", "lower end first"},
+      {"optimizer.lr = loguniform(0, 1)", "not above 0", "use uniform"},
+      {"optimizer.lr = uniform(0, 1)", "needs sweep.trials", "trials = 20"},
+      {"trials = 3", "nothing to vary", "take the section out"},
+      {"trials = 10001\ntrain.seed = 1", "sweep.trials = 10001", "to 10000"},
+      {"halving = 1\ntrain.seed = 1", "sweep.halving = 1", "from 2"},
+      {"metric = mae\ntrain.seed = 1 | 2", "not reported", "loss or accuracy"},
+      {"model.width = 8 | 16", "model.width = 8 is not an option", "no other trial"},
+  };
+  for (const Case& bad : cases) {
+    EXPECT_THAT(refused(least_sweep + bad.line),
+                AllOf(HasSubstr("run.ini:7: "), HasSubstr(bad.problem), HasSubstr(bad.cure)));
+  }
+  EXPECT_THAT(refused(least_sweep + "train.seed = 1\nTrain.Seed = 2"),
+              HasSubstr("run.ini:8: sweep.train.seed is repeated"));
+  EXPECT_THAT(refused(least_config + "[sweep]\ntrain.seed = 1 | 2"),
+              AllOf(HasSubstr("run.ini:6: "), HasSubstr("no validation data"), HasSubstr("validation_fraction")));
+  EXPECT_THAT(refused(least_config, {"optimizer.lr=1|2"}), HasSubstr("as optimizer.lr under [sweep]"));
+  EXPECT_THAT(refused(least_config, {"output.keep=1|2"}), ::testing::Not(HasSubstr("[sweep]")));
+  const std::string layered = "[layers]\nFc = linear 1\n[sweep]\n";
+  EXPECT_THAT(refused(layered + "layers.fc = linear 2"), HasSubstr("Did you mean layers.Fc?"));
+  EXPECT_THAT(refused(layered + "layers.Fc = conv 2 kernel=3, relu"), HasSubstr("Write conv 2 kernel=3 | relu."));
+  EXPECT_THAT(refused(layered + "layers.Fc = dropout uniform(0, 1)"), HasSubstr("no single number"));
+}
+
 TEST_F(ConfigTest, MalformedOverridesAreUsageErrors) {
   for (const char* assignment : {"", "train.batch", "lr=0.1", ".lr=1", "train.=1"}) {
     EXPECT_THAT(scratch::refusal(ExitCode::usage, [&] { with({assignment}); }), HasSubstr("SECTION.KEY=VALUE"));

@@ -1,4 +1,5 @@
 // The keys of checkpoints and early stopping, and what may change when a run resumes.
+#include "core/log.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
 namespace hpctrain {
@@ -75,6 +76,26 @@ TEST_F(ResumeTest, EveryRefusedChangeIsNamed) {
             HasSubstr("model.init was /a.safetensors and is now /b.safetensors"),
             HasSubstr("optimizer.lr was 0.01 and is now 0.5"), HasSubstr("--fresh"), Not(HasSubstr("epochs"))));
   EXPECT_THAT(refusal(with({}), with({"model.init=/none"})), HasSubstr("model.init was none"));
+}
+
+TEST_F(ResumeTest, ASweepTakesFewerChangesThanARun) {
+  const Settings first = read(least_sweep + "train.seed = 1 | 2", {"train.precision=bf16", "model.init=/a/w"});
+  const auto changed = [&](Overrides changes) {
+    changes.insert(changes.begin(), {"train.precision=bf16", "model.init=/b/w"});
+    return read(least_sweep + "train.seed = 1 | 2", changes);
+  };
+  const Settings stored = settings_from_ini(to_ini(first));
+  Settings moved = changed({"data.train=/moved", "runtime.threads=3", "output.keep=7", "sweep.halving=2"});
+  EXPECT_NO_THROW(check_same_sweep(stored, moved));
+  EXPECT_NO_THROW(check_resumable(stored, moved));
+  const Settings now = changed({"train.epochs=9", "train.max_steps=5", "train.patience=2", "data.validation_input=a",
+                                "data.validation_target=b", "train.precision=auto"});
+  const log::WarningsOff quiet;
+  EXPECT_NO_THROW(resumed(first, now));
+  EXPECT_THAT(scratch::refusal(ExitCode::bad_config, [&] { check_same_sweep(stored, now); }),
+              AllOf(HasSubstr("the sweep in"), HasSubstr("train.epochs was 1 and is now 9"), HasSubstr("max_steps"),
+                    HasSubstr("patience"), HasSubstr("validation_input"), HasSubstr("validation_target"),
+                    HasSubstr("train.precision was bf16 and is now auto"), HasSubstr("--fresh")));
 }
 
 TEST_F(ResumeTest, LayersCompareWithoutRegardToSpacing) {

@@ -1,10 +1,13 @@
 // Settings come back unchanged from the resolved file and from the bytes sent to other ranks.
+#include <fmt/core.h>
 #include <rapidcheck.h>
 
 #include <algorithm>
 #include <cmath>
 #include <tuple>
 
+#include "core/log.hpp"
+#include "io/config/spelling.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
 namespace hpctrain {
@@ -86,7 +89,7 @@ Settings any_settings() {
 
 /// Every field but the layers.
 auto fields_of(const Settings& settings) {
-  const auto& [data, model, train, optimizer, schedule, runtime, output] = settings;
+  const auto& [data, model, train, optimizer, schedule, runtime, output, search] = settings;
   return std::tuple(
       std::tie(data.train, data.validation, data.input, data.target, data.input_axes, data.target_axes, data.channels,
                data.transform.scale, data.transform.function, data.transform.mean, data.transform.std, data.shuffle,
@@ -135,6 +138,49 @@ TEST_F(ConfigTest, AnyTextIsReadOrRefused) {
       }
     }
   }));
+}
+
+/// All but the places that messages name.
+auto essence_of(const SweepConfig& sweep) {
+  std::vector<std::tuple<std::vector<std::string>, std::string, bool, int64_t>> trials;
+  for (const auto& [values, settings, conflict, epochs] : sweep.trials) {
+    trials.emplace_back(values, settings.empty() ? "" : to_ini(deserialize_settings(settings)), conflict.empty(),
+                        epochs);
+  }
+  const auto& [ranks_per_trial, count, metric, halving, min_epochs] = sweep.search;
+  return std::tuple(ranks_per_trial, count, metric, halving, min_epochs, sweep.keys, trials, sweep.resolved);
+}
+
+TEST_F(SweepTest, AnySweepRoundTrips) {
+  EXPECT_TRUE(rc::check([&] {
+    const log::WarningsOff quiet;
+    const auto any_value = [] { return config::as_alternative(config::spelled_as_item("a|" + any_text())); };
+    const std::vector<std::string> lines{"data.input = " + any_value() + " | " + any_value(),
+                                         "data.train = " + any_value() + ", " + any_value() + "|" + any_value(),
+                                         "model.init = none | " + any_value(),
+                                         "layers.A = relu | add from=a,b",
+                                         "train.seed = uniform(0, 18446744073709551615)",
+                                         "train.epochs = 2 | 3",
+                                         "train.loss = cross_entropy | mse\ntrain.ignore_index = none | -1",
+                                         fmt::format("optimizer.lr = loguniform({}, 1)", any_share()),
+                                         "optimizer.betas = 0.5, 0.6 | (1/3, 0.7)",
+                                         "halving = 3\nmin_epochs = 2\nranks_per_trial = 4"};
+    std::string text = "[data]\ntrain = t\nvalidation = v\n[layers]\nA = tanh\n[train]\nseed = 5\n[sweep]\n";
+    text += "trials = 2\ntrain.batch = 1 | 2\n";
+    for (const std::string& line : lines) text += any_flag() ? line + "\n" : "";
+    RC_LOG(text);
+    const SweepConfig first = configuration(text).sweep.value();
+    const SweepConfig again = read_configuration(put("other/resolved.ini", first.resolved), {}).sweep.value();
+    RC_ASSERT(essence_of(again) == essence_of(first));
+  }));
+}
+
+TEST_F(SweepTest, OtherRanksGetTheWholeSweep) {
+  const SweepConfig sent =
+      sweep("ranks_per_trial = 4\ntrials = 2\nmetric = accuracy\nhalving = 3\nmin_epochs = 5\nmodel.width = 8 | auto");
+  const SweepConfig received = deserialize_sweep(serialize(sent));
+  EXPECT_EQ(essence_of(received), essence_of(sent));
+  EXPECT_THAT(received.trials.at(0).conflict, ::testing::HasSubstr("is not an option"));
 }
 
 TEST_F(ConfigTest, OrdinarySettingsAreWrittenPlainly) {
