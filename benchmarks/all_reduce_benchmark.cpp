@@ -36,7 +36,7 @@ size_t run_benchmarks(const ConfigSource& config, MpiGroup& ranks) {
   if (ranks.rank() > 0) log::keep_to_errors();
   if (config.file.empty() || ranks.size() < 2)
     throw Error(ExitCode::usage, "usage: mpirun -np 2 all_reduce_benchmark CONFIG [SECTION.KEY=VALUE]...");
-  Settings settings = share_settings(config, ranks);
+  Settings settings = share_configuration(config, ranks).settings;
   settings.data = {};
   Findings findings;
   Hardware hardware(settings, ranks, findings);

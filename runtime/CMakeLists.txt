@@ -37,6 +37,12 @@ add_library(hpctrain_runtime STATIC
   profile/profile.cpp
   profile/profile_table.cpp
   profile/step_meter.cpp
+  sweep/groups.cpp
+  sweep/sweep.cpp
+  sweep/sweep_store.cpp
+  sweep/trial_runner.cpp
+  sweep/trial_settings.cpp
+  train/attempt_log.cpp
   train/background_task.cpp
   train/batch_stream.cpp
   train/bucket_sums.cpp
@@ -45,7 +51,7 @@ add_library(hpctrain_runtime STATIC
   train/deal.cpp
   train/hardware.cpp
   train/health.cpp
-  train/job.cpp
+  train/lone_run.cpp
   train/memory_budget.cpp
   train/recorder.cpp
   train/reporter.cpp
@@ -60,12 +66,13 @@ add_library(hpctrain_runtime STATIC
   train/task_builder.cpp
   train/time_budget.cpp
   train/trainer.cpp
+  train/training.cpp
   train/validator.cpp
   train/weight_check.cpp
   train/weights.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
-    hpctrain_checkpoint hpctrain_predictions
+    hpctrain_checkpoint hpctrain_predictions hpctrain_sweep hpctrain_report
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 set_source_files_properties(collectives/summand.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 if(HPCTRAIN_HAS_CPU)
@@ -76,7 +83,8 @@ if(HPCTRAIN_HAS_CUDA)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda cuDNN NCCL CUDA::cudart)
 endif()
 
-add_executable(hpctrain cli/arguments.cpp cli/main.cpp cli/model_command.cpp cli/result_output.cpp)
+add_executable(hpctrain cli/arguments.cpp cli/main.cpp cli/model_command.cpp cli/result_output.cpp
+  cli/train_command.cpp)
 target_link_libraries(hpctrain PRIVATE hpctrain_runtime hpctrain_tools CLI11::CLI11)
 set_target_properties(hpctrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 

@@ -60,9 +60,11 @@ void OutputFolder::check_room(uint64_t bytes) const {
 }
 
 void OutputFolder::tidy() const {
-  for (const fs::path& file : {model(), best_model(), metrics(), confusion(), resolved_config(), placement()}) {
+  for (const fs::path& file :
+       {model(), best_model(), metrics(), confusion(), resolved_config(), placement(), report()}) {
     remove_unfinished(dir_, file.filename().string());
   }
+  remove_unfinished(attempts(), "");
 }
 
 std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) const try {
@@ -78,8 +80,10 @@ std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) con
 }
 
 // The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
-std::optional<fs::path> OutputFolder::set_run_aside() const {
-  return set_aside({checkpoints(), model(), best_model(), metrics(), confusion(), resolved_config(), placement()});
+std::optional<fs::path> OutputFolder::set_run_aside(std::vector<fs::path> more) const {
+  more.insert(more.end(), {checkpoints(), model(), best_model(), metrics(), confusion(), resolved_config(), placement(),
+                           attempts(), report()});
+  return set_aside(std::move(more));
 }
 
 }  // namespace hpctrain

@@ -39,8 +39,8 @@ class OutputFolder {
   void tidy() const;
   /// Moves those of `files` that exist into a new `earlier-N` inside the folder, and returns that; or else nothing.
   std::optional<std::filesystem::path> set_aside(std::vector<std::filesystem::path> files) const;
-  /// Likewise, for all of an earlier run's files.
-  std::optional<std::filesystem::path> set_run_aside() const;
+  /// Likewise, for `more` and then all of an earlier run's files.
+  std::optional<std::filesystem::path> set_run_aside(std::vector<std::filesystem::path> more) const;
 
  private:
   std::filesystem::path dir_;

@@ -75,4 +75,10 @@ std::string sweep_table(const SweepState& sweep, size_t most_trials) {
   return in_columns(rows) + (left_out > 0 ? fmt::format("\n  and {} more", left_out) : "");
 }
 
+std::string describe_values(const std::vector<std::string>& keys, const std::vector<std::string>& values) {
+  std::vector<std::string> settings(keys.size());
+  for (size_t key = 0; key < keys.size(); ++key) settings[key] = keys[key] + " = " + values[key];
+  return join(settings, ", ");
+}
+
 }  // namespace hpctrain

@@ -14,4 +14,7 @@ std::string sweep_csv(const SweepState& sweep);
 /// In columns for the log, each line after a line break.
 std::string sweep_table(const SweepState& sweep, size_t most_trials);
 
+/// As in "optimizer.lr = 0.1, train.batch = 64".
+std::string describe_values(const std::vector<std::string>& keys, const std::vector<std::string>& values);
+
 }  // namespace hpctrain

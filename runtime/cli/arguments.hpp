@@ -7,10 +7,10 @@
 #include "io/tools/inspect.hpp"
 #include "io/tools/pack.hpp"
 #include "runtime/cli/model_command.hpp"
+#include "runtime/cli/train_command.hpp"
 #include "runtime/infer/evaluate.hpp"
 #include "runtime/infer/predict.hpp"
 #include "runtime/profile/profile.hpp"
-#include "runtime/train/job.hpp"
 
 namespace hpctrain {
 

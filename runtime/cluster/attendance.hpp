@@ -15,6 +15,7 @@ struct Attendance {
   bool answered = false;
   std::string waiting_for;
   Seconds stalled{};  ///< since it last got anything done
+  bool called = true;
 };
 
 /// As in "ranks 0-2,5 on node1; rank 8 on node2". `ranks` ascend, and index `hosts`.

@@ -10,7 +10,7 @@
 
 namespace hpctrain {
 
-enum class Topic { roll_call, answer, progress, fault };
+enum class Topic { roll_call, answer, progress, fault, stop };
 
 struct Letter {
   int sender = 0;

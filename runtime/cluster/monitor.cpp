@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <thread>
 #include <utility>
 
 #include "core/log.hpp"
+#include "runtime/cluster/signals.hpp"
 
 namespace hpctrain {
 namespace {
@@ -34,6 +36,9 @@ void pause_polling(Seconds waited) {
 
 }  // namespace
 
+Monitor::Circle::Circle(Monitor& monitor, std::vector<int> ranks)
+    : monitor_(monitor), outer_(std::exchange(monitor.circle_, std::move(ranks))) {}
+
 Monitor::Monitor(MPI_Comm communicator)
     : communicator_(communicator),
       mailbox_(communicator),
@@ -42,6 +47,8 @@ Monitor::Monitor(MPI_Comm communicator)
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
   HPCTRAIN_MPI(MPI_Comm_size(communicator, &size));
   attendance_.resize(size);
+  circle_.resize(size);
+  std::iota(circle_.begin(), circle_.end(), 0);
 }
 
 void Monitor::set_timeout(Seconds timeout) {
@@ -70,10 +77,13 @@ void Monitor::note_progress() {
   stalled_ = {};
   watchdog_.feed();
   read_letters(false);
-  // The next roll call may find this rank in a slow call, so its neighbour vouches for it.
+  // The next roll call may find this rank in a slow call, so its neighbours in the job and in the circle vouch for it.
   if (time_since(last_vouched_) < timeout_ / 16) return;
   last_vouched_ = Clock::now();
-  mailbox_.send((rank_ + 1) % static_cast<int>(attendance_.size()), Topic::progress);
+  const int next = (rank_ + 1) % static_cast<int>(attendance_.size());
+  mailbox_.send(next, Topic::progress);
+  if (in_circle(next)) return;
+  mailbox_.send(rank_ == circle_.back() ? circle_.front() : *std::ranges::upper_bound(circle_, rank_), Topic::progress);
 }
 
 bool Monitor::wait_briefly(Seconds limit, const std::function<bool()>& done) {
@@ -99,14 +109,29 @@ void Monitor::read_letters(bool now) {
     switch (letter->topic) {
       case Topic::roll_call:
         mailbox_.send(letter->sender, Topic::answer, stalled_.count(), waiting_for_);
-        if (letter->sender < rank_) lower_rank_called_ = Clock::now();
+        if (letter->sender < rank_ && in_circle(letter->sender)) lower_rank_called_ = Clock::now();
         break;
-      case Topic::answer: sender = {sender.host, true, letter->text.data(), Seconds(letter->seconds)}; break;
-      case Topic::progress: stalled_ = {}; break;
+      case Topic::answer:
+        if (sender.called) sender = {sender.host, true, letter->text.data(), Seconds(letter->seconds)};
+        break;
+      case Topic::progress:
+        if (in_circle(letter->sender)) stalled_ = {};
+        break;
       case Topic::fault: lower_rank_aborts_ = true; break;
+      case Topic::stop: signal_stop(); break;
     }
   }
+  if (must_spread_stop_ && stop_signalled()) spread_stop();
 }
+
+// Through rank 0, as a launcher usually signals every rank.
+void Monitor::spread_stop() {
+  must_spread_stop_ = false;
+  if (rank_ > 0) return mailbox_.send(0, Topic::stop);
+  for (int rank = 1; rank < std::ssize(attendance_); ++rank) mailbox_.send(rank, Topic::stop);
+}
+
+bool Monitor::in_circle(int rank) const { return std::ranges::binary_search(circle_, rank); }
 
 Seconds Monitor::call_roll(const std::function<bool()>& done) {
   const auto another_calls = [&] { return lower_rank_called_ && time_since(*lower_rank_called_) < 2 * time_to_answer; };
@@ -114,9 +139,11 @@ Seconds Monitor::call_roll(const std::function<bool()>& done) {
 
   for (int rank = 0; rank < std::ssize(attendance_); ++rank) {
     attendance_[rank].answered = false;
-    mailbox_.send(rank, Topic::roll_call);
+    attendance_[rank].called = in_circle(rank);
+    if (attendance_[rank].called) mailbox_.send(rank, Topic::roll_call);
   }
-  wait_briefly(time_to_answer, [&] { return done() || std::ranges::all_of(attendance_, &Attendance::answered); });
+  const auto has_answered = [this](int rank) { return attendance_[rank].answered; };
+  wait_briefly(time_to_answer, [&] { return done() || std::ranges::all_of(circle_, has_answered); });
   if (done()) return {};
 
   Seconds stalled = Seconds::max();

@@ -24,11 +24,28 @@ inline constexpr Seconds default_timeout = std::chrono::minutes(5);
 /// stuck in a call ends a little later, by its watchdog.
 class Monitor final : public Waiter {
  public:
+  /// While it lives, this rank works with those ranks alone: only they are called, and only their progress counts. So a
+  /// group that is stuck ends the job even while others work, and a rank outside waits for as long as any group works.
+  class Circle {
+   public:
+    /// `ranks` ascend, and include this one.
+    Circle(Monitor& monitor, std::vector<int> ranks);
+    Circle(const Circle&) = delete;
+    Circle& operator=(const Circle&) = delete;
+    ~Circle() { monitor_.circle_ = std::move(outer_); }
+
+   private:
+    Monitor& monitor_;
+    std::vector<int> outer_;
+  };
+
   explicit Monitor(MPI_Comm communicator);
 
   void set_timeout(Seconds timeout);
   /// Every rank's host, for messages.
   void set_hosts(const std::vector<std::string>& hosts);
+  /// From now on a stop signal to one rank reaches all, for groups that share no votes. All ranks call it.
+  void spread_stop_signals() { must_spread_stop_ = true; }
 
   void wait_until(std::string_view what, const std::function<bool()>& done) override;
   /// Tells roll calls that this rank is at work. Cheap enough for inner loops.
@@ -42,6 +59,8 @@ class Monitor final : public Waiter {
  private:
   ExitCode last_words() const;
   void read_letters(bool now);
+  void spread_stop();
+  bool in_circle(int rank) const;
   /// Returns once `done` holds, or with the time for which the job as a whole has stalled if that is still short.
   Seconds call_roll(const std::function<bool()>& done);
 
@@ -54,6 +73,8 @@ class Monitor final : public Waiter {
   Clock::time_point last_vouched_ = Clock::now();
   Clock::time_point last_letters_ = Clock::now();
   std::vector<Attendance> attendance_;
+  std::vector<int> circle_;
+  bool must_spread_stop_ = false;
   std::optional<Clock::time_point> lower_rank_called_;
   bool lower_rank_aborts_ = false;
   std::atomic<ExitCode> aborting_with_ = ExitCode::success;

@@ -45,13 +45,31 @@ struct MpiGroup::Ballot {
   ExitCode code() const { return static_cast<ExitCode>(fault % exit_codes); }
 };
 
-MpiGroup::MpiGroup(MPI_Comm communicator) : communicator_(communicator), monitor_(communicator) {
+MpiGroup::MpiGroup(MPI_Comm communicator) : communicator_(communicator), monitor_(jobs_monitor_.emplace(communicator)) {
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
   HPCTRAIN_MPI(MPI_Comm_size(communicator, &size_));
+  members_.resize(size_);
+  std::iota(members_.begin(), members_.end(), 0);
   hosts_ = all_gather(host_name());
   monitor_.set_hosts(hosts_);
   // The split has no form that can be polled, but every rank has only just been heard from.
   neighbours_ = ranks_sharing_memory(communicator, rank_);
+}
+
+MpiGroup::MpiGroup(MpiGroup& job, std::vector<int> members)
+    : communicator_(MPI_COMM_NULL),
+      rank_(place_among(members, job.rank_).rank),
+      size_(static_cast<int>(members.size())),
+      monitor_(job.monitor_),
+      members_(std::move(members)) {
+  for (int rank = 0; rank < size_; ++rank) {
+    hosts_.push_back(job.hosts_[members_[rank]]);
+    if (std::ranges::binary_search(job.neighbours_, members_[rank])) neighbours_.push_back(rank);
+  }
+  job.barrier();  // as the split cannot be polled
+  split_ = Communicator::make(
+      [&](MPI_Comm* made) { HPCTRAIN_MPI(MPI_Comm_split(job.communicator_, members_.front(), rank_, made)); });
+  communicator_ = split_.get();
 }
 
 std::vector<std::string> MpiGroup::all_gather(std::string_view mine) {
@@ -107,12 +125,28 @@ Communicator MpiGroup::duplicate() {
 }
 
 ExitCode MpiGroup::fail(const Error& fault) {
-  Ballot ballot{rank_ * exit_codes + static_cast<int>(fault.code()), 1};
-  MPI_Request request = start_vote(ballot);
-  if (!monitor_.wait_briefly(time_to_join_vote, [&] { return has_finished(request); })) monitor_.abort_job(fault);
+  const Ballot ballot = vote_or_abort(fault);
   if (ballot.fault / exit_codes == rank_)
     log::error(ballot.all_failed != 0 ? fault : on_rank(fault, rank_, hosts_[rank_]));
   return ballot.code();
+}
+
+void MpiGroup::withdraw(const Error& fault) { vote_or_abort(fault); }
+
+void MpiGroup::withdraw_patiently(const Error& fault) {
+  Ballot ballot = ballot_for(fault);
+  finish(start_vote(ballot));
+}
+
+MpiGroup::Ballot MpiGroup::ballot_for(const Error& fault) const {
+  return {rank_ * exit_codes + static_cast<int>(fault.code()), 1};
+}
+
+MpiGroup::Ballot MpiGroup::vote_or_abort(const Error& fault) {
+  Ballot ballot = ballot_for(fault);
+  MPI_Request request = start_vote(ballot);
+  if (!monitor_.wait_briefly(time_to_join_vote, [&] { return has_finished(request); })) monitor_.abort_job(fault);
+  return ballot;
 }
 
 MPI_Request MpiGroup::start_vote(Ballot& ballot) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ class MpiGroup final : public RankGroup {
  public:
   /// It does not own `communicator`.
   explicit MpiGroup(MPI_Comm communicator);
+  /// Splits the job's ranks, all of which call it. `members` are those of this rank's part, ascending. The part shares
+  /// the job's monitor.
+  MpiGroup(MpiGroup& job, std::vector<int> members);
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
@@ -39,6 +43,8 @@ class MpiGroup final : public RankGroup {
   NodePlace node_place() const override { return place_among(neighbours_, rank_); }
   NodeMemory share_memory(size_t bytes) override { return share_node_memory(bytes, neighbours_, *this); }
 
+  /// Every rank's number in the job.
+  const std::vector<int>& members() const { return members_; }
   /// Every rank's host name.
   const std::vector<std::string>& hosts() const { return hosts_; }
   /// The ranks that share memory with this one, ascending. This rank's place among them is its local rank.
@@ -50,17 +56,26 @@ class MpiGroup final : public RankGroup {
   /// Ends the job with this rank's fault or that of a lower rank, printed once. Returns the exit code of all ranks; but
   /// if the others are not at a vote within seconds, it aborts them.
   ExitCode fail(const Error& fault);
+  /// Likewise, but it prints nothing unless it aborts, and afterwards the ranks are in step again.
+  void withdraw(const Error& fault);
+  /// Likewise for a fault that the job survives, so it waits as long as any vote does.
+  void withdraw_patiently(const Error& fault);
 
  private:
   struct Ballot;
 
+  Ballot ballot_for(const Error& fault) const;
+  Ballot vote_or_abort(const Error& fault);
   MPI_Request start_vote(Ballot& ballot);
   void finish(MPI_Request request);
 
+  Communicator split_;  ///< of a part
   MPI_Comm communicator_;
   int rank_ = 0;
   int size_ = 0;
-  Monitor monitor_;
+  std::optional<Monitor> jobs_monitor_;  ///< empty in a part
+  Monitor& monitor_;
+  std::vector<int> members_;
   std::vector<std::string> hosts_;
   std::vector<int> neighbours_;
 };

@@ -37,6 +37,8 @@ void catch_stop_signals() {
 
 bool stop_signalled() { return signalled; }
 
+void signal_stop() { note_stop(0); }
+
 RemoveOnStop::RemoveOnStop(const std::string& path) {
   if (path.size() >= file_to_remove.size()) return;
   file_to_remove[path.copy(file_to_remove.data(), path.size())] = '\0';

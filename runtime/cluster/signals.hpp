@@ -9,6 +9,8 @@ void catch_stop_signals();
 
 /// Whether one has come.
 bool stop_signalled();
+/// Does what such a signal does.
+void signal_stop();
 
 /// While it lives, such a signal removes a file at once, as a launcher may kill the process before it can tidy up.
 /// There is one at a time.

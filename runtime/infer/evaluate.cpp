@@ -63,7 +63,7 @@ ValidationScores validate(Settings& settings, Weights weights, Hardware& hardwar
 }  // namespace
 
 std::string evaluate(const EvaluateOptions& options, MpiGroup& ranks) {
-  Settings settings = share_settings(options.config, ranks);
+  Settings settings = share_trained_settings(options.config, options.weights, ranks);
   keep_to_validation(settings.data, options.config);
   Weights weights = read_trained_weights(options.weights, settings, ranks);
   std::optional<StepNumbers> after;

@@ -88,7 +88,7 @@ ConfigSource without_data_files(ConfigSource config) {
 
 void predict(const PredictOptions& options, MpiGroup& ranks) {
   const Clock::time_point started = Clock::now();
-  Settings settings = share_settings(options.config, ranks);
+  Settings settings = share_trained_settings(options.config, options.weights, ranks);
   settings.data.train.clear();
   settings.data.validation = share_inputs(options, ranks);
   Weights weights = read_trained_weights(options.weights, settings, ranks);

@@ -9,6 +9,7 @@
 #include "io/config/config.hpp"
 #include "io/output/output_folder.hpp"
 #include "models/zoo/zoo.hpp"
+#include "runtime/sweep/trial_settings.hpp"
 #include "runtime/train/memory_budget.hpp"
 #include "runtime/train/task_builder.hpp"
 
@@ -40,6 +41,13 @@ int64_t largest_useful_pass(const Task& task, const Dataset& dataset, int64_t ba
 }
 
 }  // namespace
+
+Settings share_trained_settings(const ConfigSource& source, const fs::path& weights, MpiGroup& ranks) {
+  Configuration config = share_configuration(source, ranks);
+  if (!config.sweep) return config.settings;
+  if (ranks.rank() == 0) config.settings = choose_trained_trial(*config.sweep, config.settings, weights);
+  return deserialize_settings(ranks.broadcast(serialize(config.settings)));
+}
 
 Weights read_trained_weights(const fs::path& file, const Settings& settings, RankGroup& ranks) {
   const OutputFolder folder(settings.output.dir);
@@ -76,7 +84,7 @@ TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Datas
 // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
 CompiledPlan TrainedModel::plan_work(const Task& task, const Dataset& dataset, const Dealer& dealer,
                                      const TrainSettings& settings, Device& device, RankGroup& ranks) {
-  const MemoryBudget budget(device, ranks);
+  const MemoryBudget budget(device, device.free_memory(), ranks);
   capacity =
       std::ranges::min(gather_values(ranks, largest_useful_pass(task, dataset, settings.batch, device, ranks.size())));
   while (true) {

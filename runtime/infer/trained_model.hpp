@@ -5,11 +5,15 @@
 
 #include "runtime/train/deal.hpp"
 #include "runtime/train/hardware.hpp"
+#include "runtime/train/start_up.hpp"
 #include "runtime/train/weights.hpp"
 
 // What `evaluate` and `predict` share. All ranks make these calls together.
 
 namespace hpctrain {
+
+/// The configuration's settings; of a sweep, those of the trial that trained `weights`, or else of the best one.
+Settings share_trained_settings(const ConfigSource& source, const std::filesystem::path& weights, MpiGroup& ranks);
 
 /// The tensors of `file` or, if that is empty, of the run's final model.
 Weights read_trained_weights(const std::filesystem::path& file, const Settings& settings, RankGroup& ranks);

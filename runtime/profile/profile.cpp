@@ -108,7 +108,7 @@ void average_over_ranks_and_steps(std::vector<ProfileRow>& rows, int64_t steps, 
 }  // namespace
 
 std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
-  Settings settings = share_settings(options.config, ranks);
+  Settings settings = share_configuration(options.config, ranks).settings;
   Findings findings;
   Hardware hardware(settings, ranks, findings);
   Weights init = settings.model.init ? read_weights(*settings.model.init, ranks) : Weights{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "io/checkpoint/checkpoint.hpp"
 #include "io/config/settings.hpp"
@@ -11,12 +12,18 @@ namespace hpctrain {
 /// What is left of a run at any position, and how a validation changes that.
 class Course {
  public:
-  Course(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation);
+  /// Training pauses after `pause_epoch` and its validation.
+  Course(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation,
+         std::optional<int64_t> pause_epoch = {});
 
   int64_t last_step() const { return last_step_; }
+  /// The last step before the pause or the end.
+  int64_t goal() const { return goal_; }
   bool needs_validation(const RunPosition& position) const;
   bool has_lost_patience(const RunPosition& position) const;
   bool is_finished(const RunPosition& position) const;
+  /// Whether it is finished or has come to the pause.
+  bool has_arrived(const RunPosition& position) const;
 
   /// Records the validation at `position`, and returns whether it is the best so far. Of equals the first is.
   bool note_validation(const ValidationRecord& record, RunPosition& position) const;
@@ -25,6 +32,7 @@ class Course {
   const TrainSettings& settings_;
   int64_t steps_per_epoch_;
   int64_t last_step_;
+  int64_t goal_;
   bool has_validation_;
 };
 

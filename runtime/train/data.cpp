@@ -15,7 +15,7 @@ namespace {
 
 Dataset open_split(const Settings& settings, Split split, const Hardware& hardware, RankGroup& ranks) {
   ReadingOptions options = reading_options(settings, hardware, ranks);
-  options.index_file = settings.output.dir / (split == Split::train ? ".train-index" : ".validation-index");
+  options.index_file = hardware.index_dir / (split == Split::train ? ".train-index" : ".validation-index");
   return {settings.data, split, TargetRules(settings.train.loss), ranks, options};
 }
 
@@ -23,7 +23,7 @@ Dataset open_split(const Settings& settings, Split split, const Hardware& hardwa
 
 ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks) {
   constexpr int64_t most_threads = 16;
-  const int64_t threads = settings.runtime.threads.value_or(hardware.seating.seats()[ranks.rank()].threads);
+  const int64_t threads = settings.runtime.threads.value_or(hardware.seats[ranks.rank()].threads);
   return {.batch = settings.train.batch,
           .threads = static_cast<int>(std::min(threads, most_threads)),
           .found = &hardware.files};
@@ -32,7 +32,9 @@ ReadingOptions reading_options(const Settings& settings, const Hardware& hardwar
 Data::Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks)
     : train(open_split(settings, Split::train, hardware, ranks)),
       built_in_keeps_positions_(settings.model.name == "unet"),
-      needs_iou_(settings.train.best_metric == "iou") {
+      key_for_iou_(settings.train.best_metric == "iou" ? "train.best_metric"
+                   : settings.search.metric == "iou"   ? "sweep.metric"
+                                                       : "") {
   log::info("training data: " + train.describe());
   if (settings.train.drop_last && train.size() < settings.train.batch) {
     throw Error(ExitCode::bad_config,
@@ -67,9 +69,9 @@ int64_t Data::infer_outputs(RankGroup& ranks) const {
 void Data::match_targets(const Shape& output, RankGroup& ranks) {
   train.match_targets(output, ranks);
   if (validation) validation->match_targets(output, ranks);
-  if (!needs_iou_ || output.positions() > 1) return;
+  if (key_for_iou_.empty() || output.positions() > 1) return;
   throw Error(ExitCode::bad_config,
-              fmt::format("train.best_metric = iou needs a class for each position, but the model's output is {}",
+              fmt::format("{} = iou needs a class for each position, but the model's output is {}", key_for_iou_,
                           to_string(output)),
               "Write loss or accuracy.");
 }

@@ -30,7 +30,7 @@ struct Data {
 
  private:
   bool built_in_keeps_positions_;
-  bool needs_iou_;
+  std::string_view key_for_iou_;  ///< that asks for it, if one does
 };
 
 }  // namespace hpctrain

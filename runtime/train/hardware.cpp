@@ -42,29 +42,31 @@ double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
 
 }  // namespace
 
-Hardware::Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings)
-    : seating(settings.runtime, ranks, findings) {
-  files = run_preflight(settings, seating, ranks, findings);
-  findings.settle(ranks);
+Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Findings& findings)
+    : seating(settings.runtime, job, findings), index_dir(settings.output.dir) {
+  files = run_preflight(settings, seating, job, findings);
+  findings.settle(job);
 
-  const Seat& seat = seating.seats()[ranks.rank()];
+  for (const int member : group.members()) seats.push_back(seating.seats()[member]);
+  const Seat& seat = seats[group.rank()];
   try {
     device = start_device(settings.runtime, seating, seat);
   } catch (const Error& fault) {
     findings.add({fault.code(), fmt::format("on {}, {}", seat.host, fault.what()), fault.advice()});
   }
-  findings.settle(ranks);
+  findings.settle(job);
 
   try {
-    collective = connect(seating.device(), *device, ranks);
+    collective = connect(seating.device(), *device, group);
   } catch (const Error& fault) {
     // Even if all ranks fail, NCCL's words are about this one's host.
-    throw on_rank(fault, ranks.rank(), seat.host);
+    throw on_rank(fault, job.rank(), seat.host);
   }
-  std::string summary = fmt::format("{} on {}", counted(ranks.size(), "rank"), device->name());
-  if (ranks.size() > 1) {
+  std::string summary = fmt::format("{} on {}", counted(job.size(), "rank"), device->name());
+  if (group.size() < job.size()) summary += fmt::format(", in groups of {}", group.size());
+  if (group.size() > 1) {
     summary +=
-        fmt::format("; a trial all-reduce was right, at {:.2f} GB/s", try_sums(*collective, *device, ranks) / 1e9);
+        fmt::format("; a trial all-reduce was right, at {:.2f} GB/s", try_sums(*collective, *device, group) / 1e9);
   }
   log::info(summary);
 }

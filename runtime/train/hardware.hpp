@@ -1,12 +1,15 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <vector>
 
 #include "io/config/settings.hpp"
 #include "io/data/file_patterns.hpp"
 #include "models/device.hpp"
 #include "runtime/cluster/placement/seating.hpp"
 #include "runtime/collectives/collective.hpp"
+#include "runtime/train/memory_budget.hpp"
 
 namespace hpctrain {
 
@@ -14,12 +17,17 @@ namespace hpctrain {
 struct Hardware {
   /// Places the ranks, runs the preflight, starts each rank's device and connects them. What `findings` already holds
   /// is reported with the preflight's. All ranks call it.
-  Hardware(const Settings& settings, MpiGroup& ranks, Findings& findings);
+  Hardware(const Settings& settings, MpiGroup& job, Findings& findings) : Hardware(settings, job, job, findings) {}
+  /// Likewise, but a rank is connected only to its `group`.
+  Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Findings& findings);
 
   Seating seating;
-  FoundFiles files;  ///< by rank 0's preflight
+  std::vector<Seat> seats;          ///< of the connected ranks
+  FoundFiles files;                 ///< by rank 0's preflight
+  std::filesystem::path index_dir;  ///< for the shards' index, which all runs of the job share
   std::unique_ptr<Device> device;
   std::unique_ptr<Collective> collective;
+  FreeMemory free_memory;
 };
 
 }  // namespace hpctrain

@@ -46,7 +46,7 @@ std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts) {
   return slow;
 }
 
-Health::Health(const Seating& seating, MpiGroup& ranks) : seating_(seating), ranks_(ranks), named_(ranks.size()) {}
+Health::Health(const Hardware& hardware, MpiGroup& ranks) : hardware_(hardware), ranks_(ranks), named_(ranks.size()) {}
 
 void Health::add_step(const TimeSplit& time, int64_t samples) {
   if (!std::exchange(warmed_up_, true)) return;
@@ -64,8 +64,8 @@ bool Health::calls_survey() {
 
 std::vector<std::optional<GpuUsage>> Health::survey() {
   if (effort_.steps >= fewest_steps_to_compare) warn_of_slow_ranks(gather_values(ranks_, std::exchange(effort_, {})));
-  if (seating_.device() != DeviceKind::cuda) return {};
-  return gather_values(ranks_, seating_.gpu_usage());
+  if (hardware_.seating.device() != DeviceKind::cuda) return {};
+  return gather_values(ranks_, hardware_.seating.gpu_usage());
 }
 
 // Anything can hold a rank up once, so it is named only if it is slow twice running.
@@ -74,7 +74,7 @@ void Health::warn_of_slow_ranks(const std::vector<Effort>& efforts) {
   for (const int rank : slow) {
     if (named_[rank] || !std::ranges::binary_search(slow_before_, rank)) continue;
     named_[rank] = true;
-    const Seat& seat = seating_.seats()[rank];
+    const Seat& seat = hardware_.seats[rank];
     const TimeSplit& time = efforts[rank].time;
     log::warning(fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", rank, seat.host,
                              seat.gpu_uuid.empty() ? "" : " (" + seat.gpu_uuid + ")"),

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/cluster/placement/seating.hpp"
+#include "runtime/train/hardware.hpp"
 #include "runtime/train/stepper.hpp"
 
 namespace hpctrain {
@@ -21,7 +21,7 @@ std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts);
 /// The ranks' occasional comparison of notes, for people who have no terminal on the hosts.
 class Health {
  public:
-  Health(const Seating& seating, MpiGroup& ranks);
+  Health(const Hardware& hardware, MpiGroup& ranks);
 
   void add_step(const TimeSplit& time, int64_t samples);
   /// Whether this rank should vote for a survey now. They come soon after the start, and then once a minute.
@@ -32,7 +32,7 @@ class Health {
  private:
   void warn_of_slow_ranks(const std::vector<Effort>& efforts);
 
-  const Seating& seating_;
+  const Hardware& hardware_;
   MpiGroup& ranks_;
   Clock::time_point last_call_ = Clock::now();
   Seconds interval_{2};

@@ -9,12 +9,23 @@
 
 namespace hpctrain {
 
-MemoryBudget::MemoryBudget(const Device& device, RankGroup& ranks) : device_name_(device.name()) {
-  const std::vector<size_t> free = gather_values(ranks, device.free_memory());
+namespace {
+
+// Libraries load their kernels, and NCCL may connect again, after the plan's memory is taken.
+size_t margin_of(size_t free) { return std::min<size_t>(free / 16, size_t{1} << 30); }
+
+}  // namespace
+
+size_t FreeMemory::steadied(size_t now) {
+  if (first_ == 0) first_ = now;
+  return now < first_ && first_ - now <= margin_of(first_) / 2 ? first_ : now;
+}
+
+MemoryBudget::MemoryBudget(const Device& device, size_t free_here, RankGroup& ranks) : device_name_(device.name()) {
+  const std::vector<size_t> free = gather_values(ranks, free_here);
   fullest_rank_ = static_cast<int>(std::ranges::min_element(free) - free.begin());
   free_ = free[fullest_rank_];
-  // Libraries load their kernels, and NCCL may connect again, after the plan's memory is taken.
-  bytes_ = free_ - std::min<size_t>(free_ / 16, size_t{1} << 30);
+  bytes_ = free_ - margin_of(free_);
 }
 
 int64_t MemoryBudget::scale_down(int64_t count, size_t need, size_t fixed) const {

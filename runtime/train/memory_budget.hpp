@@ -9,11 +9,21 @@
 
 namespace hpctrain {
 
+/// Readings of a device's free memory before each of several runs. The kernels that earlier runs loaded stay in memory,
+/// but must not give a later one other passes than it would have alone, so a small loss is passed over.
+class FreeMemory {
+ public:
+  size_t steadied(size_t now);
+
+ private:
+  size_t first_ = 0;
+};
+
 /// What a plan may take of the fullest device. It is the same on every rank, so all reach the same sizes.
 class MemoryBudget {
  public:
   /// All ranks call it.
-  MemoryBudget(const Device& device, RankGroup& ranks);
+  MemoryBudget(const Device& device, size_t free_here, RankGroup& ranks);
 
   size_t bytes() const { return bytes_; }
   /// How many samples may fit, given that `count` of them need `need` bytes, of which `fixed` do not depend on them.

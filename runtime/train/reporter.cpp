@@ -8,7 +8,6 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "runtime/cluster/launcher.hpp"
 
 namespace hpctrain {
 namespace {
@@ -24,12 +23,8 @@ void write_over_line(const std::string& text) {
 }  // namespace
 
 Reporter::Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
-                   const std::vector<Seat>& seats)
-    : metrics_(metrics),
-      log_every_(log_every),
-      length_(length),
-      seats_(seats),
-      has_terminal_(output_reaches_terminal()) {}
+                   const std::vector<Seat>& seats, bool has_terminal)
+    : metrics_(metrics), log_every_(log_every), length_(length), seats_(seats), has_terminal_(has_terminal) {}
 
 Reporter::~Reporter() { clear_bar(); }
 

@@ -20,7 +20,7 @@ struct RunLength {
 class Reporter {
  public:
   Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
-           const std::vector<Seat>& seats);
+           const std::vector<Seat>& seats, bool has_terminal);
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();

@@ -9,6 +9,7 @@
 #include "io/files/atomic_file.hpp"
 #include "io/files/safetensors.hpp"
 #include "io/output/metrics_log.hpp"
+#include "io/sweep/sweep_folder.hpp"
 #include "runtime/train/saved_tensors.hpp"
 
 namespace hpctrain {
@@ -96,6 +97,7 @@ bool RunStore::has_model(RankGroup& ranks) const {
 
 void RunStore::open(Settings settings, const RunPosition& position) {
   folder_.tidy();
+  const SweepFolder sweep(folder_.dir());
   if (resumes_) {
     // The model of a run that had ended, and a best one that the search has forgotten, would be overwritten.
     std::vector<std::filesystem::path> outdated{folder_.model()};
@@ -103,7 +105,8 @@ void RunStore::open(Settings settings, const RunPosition& position) {
     if (const auto aside = folder_.set_aside(outdated))
       log::info("the run goes on; its weights so far are in " + aside->string());
     rewind_metrics(folder_.metrics(), position.step, position.validated_step);
-  } else if (const auto aside = folder_.set_run_aside()) {
+  } else if (const auto aside =
+                 folder_.set_run_aside(sweep.holds_sweep() ? sweep.files() : std::vector<std::filesystem::path>())) {
     log::info("moved an earlier run's files to " + aside->string());
     auto& init = settings.model.init;
     if (init && !std::filesystem::exists(*init)) init = *aside / init->filename();

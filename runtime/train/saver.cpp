@@ -63,8 +63,8 @@ void Saver::check_state() {
 
 void Saver::write() {
   task_.wait(ranks_.monitor(), "the check of the weights");
-  const auto objection = judge_weights(gather_values(ranks_, check_), hardware_.seating.seats(), position_.step);
-  if (objection && !fault_) fault_ = std::make_exception_ptr(*objection);
+  const auto objection = judge_weights(gather_values(ranks_, check_), hardware_.seats, position_.step);
+  if (!fault_) fault_ = objection;
   stage_ = Stage::writing;
   if (fault_ || ranks_.rank() > 0) return;
   task_.start([this] {

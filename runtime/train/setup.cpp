@@ -48,20 +48,22 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
 
 }  // namespace
 
-Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch,
-             const Hardware& hardware, MpiGroup& ranks)
+Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
+             MpiGroup& ranks)
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, *hardware.device, ranks)),
       engine(task, plan_work(settings.train, earlier_micro_batch, hardware, ranks), *hardware.device, ranks.monitor()) {
 }
 
-CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
-                              const Hardware& hardware, MpiGroup& ranks) {
+CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
+                              MpiGroup& ranks) {
   if (!settings.micro_batch && task.graph.has_batch_norm()) settings.micro_batch = earlier_micro_batch;
   const bool between_gpus = hardware.seating.device() == DeviceKind::cuda && ranks.size() > 1;
   task.bf16_exchange = settings.bf16_exchange && between_gpus;
   if (between_gpus) warm_up_buckets(Plan(task, 1, 1), *hardware.collective, *hardware.device, ranks);
-  SizedPlan sized = size_plan(task, settings, data, *hardware.device, ranks);
+  Device& device = *hardware.device;
+  const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
+  SizedPlan sized = size_plan(task, settings, data, device, budget, ranks);
   describe_work(settings, task, sized);
   workload = sized.workload;
   settings.micro_batch = workload.training.micro_batch;

@@ -12,7 +12,7 @@ namespace hpctrain {
 struct Setup {
   /// It replaces each `auto` that shapes the result by what it chose. A run that resumes keeps its
   /// `earlier_micro_batch` if that shapes it, and has no `init`. All ranks call it.
-  Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware,
+  Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
         MpiGroup& ranks);
 
   Data data;
@@ -21,7 +21,7 @@ struct Setup {
   Engine engine;
 
  private:
-  CompiledPlan plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, const Hardware& hardware,
+  CompiledPlan plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
                          MpiGroup& ranks);
 };
 

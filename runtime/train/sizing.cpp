@@ -6,7 +6,6 @@
 
 #include "core/error.hpp"
 #include "runtime/cluster/mpi_group.hpp"
-#include "runtime/train/memory_budget.hpp"
 
 namespace hpctrain {
 namespace {
@@ -14,8 +13,9 @@ namespace {
 // Every rank works from the same numbers, so all reach the same sizes.
 class Sizer {
  public:
-  Sizer(const Task& task, const TrainSettings& settings, const Data& data, Device& device, RankGroup& ranks)
-      : task_(task), settings_(settings), data_(data), device_(device), ranks_(ranks), budget_(device, ranks) {}
+  Sizer(const Task& task, const TrainSettings& settings, const Data& data, Device& device, const MemoryBudget& budget,
+        RankGroup& ranks)
+      : task_(task), settings_(settings), data_(data), device_(device), ranks_(ranks), budget_(budget) {}
 
   SizedPlan run() {
     if (auto sized = fit(settings_.micro_batch)) return std::move(*sized);
@@ -87,15 +87,15 @@ class Sizer {
   const Data& data_;
   Device& device_;
   RankGroup& ranks_;
-  MemoryBudget budget_;
+  const MemoryBudget& budget_;
   size_t need_ = 0;  // of the last size tried
 };
 
 }  // namespace
 
 SizedPlan size_plan(const Task& task, const TrainSettings& settings, const Data& data, Device& device,
-                    RankGroup& ranks) {
-  return Sizer(task, settings, data, device, ranks).run();
+                    const MemoryBudget& budget, RankGroup& ranks) {
+  return Sizer(task, settings, data, device, budget, ranks).run();
 }
 
 }  // namespace hpctrain

@@ -3,6 +3,7 @@
 #include "models/compiled_plan.hpp"
 #include "runtime/train/data.hpp"
 #include "runtime/train/deal.hpp"
+#include "runtime/train/memory_budget.hpp"
 
 namespace hpctrain {
 
@@ -21,6 +22,6 @@ struct SizedPlan {
 /// Chooses the micro-batch, where that is `auto`, and the size of a pass, so that the plan fits the fullest device.
 /// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest size that fits.
 SizedPlan size_plan(const Task& task, const TrainSettings& settings, const Data& data, Device& device,
-                    RankGroup& ranks);
+                    const MemoryBudget& budget, RankGroup& ranks);
 
 }  // namespace hpctrain

@@ -3,6 +3,7 @@
 #include "core/log.hpp"
 #include "io/config/config.hpp"
 #include "runtime/cluster/launcher.hpp"
+#include "runtime/cluster/signals.hpp"
 
 namespace hpctrain {
 
@@ -17,16 +18,24 @@ ArrivalWatch::Terms arrival_terms(const ConfigSource& config) {
 }
 
 // Only rank 0 reads the file, so that other hosts' folders and variables cannot make the ranks disagree.
-Settings share_settings(const ConfigSource& config, MpiGroup& ranks) {
+Configuration share_configuration(const ConfigSource& config, MpiGroup& ranks) {
   check_world_size(ranks.size());
-  Settings settings;
+  Configuration read;
   if (ranks.rank() == 0) {
-    settings = read_settings(config.file, config.overrides);
-    ranks.monitor().set_timeout(settings.runtime.timeout);
+    read = read_configuration(config.file, config.overrides);
+    ranks.monitor().set_timeout(read.settings.runtime.timeout);
   }
-  settings = deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? serialize(settings) : ""));
-  ranks.monitor().set_timeout(settings.runtime.timeout);
-  return settings;
+  Configuration shared{deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? serialize(read.settings) : ""))};
+  ranks.monitor().set_timeout(shared.settings.runtime.timeout);
+  if (const std::string sweep = ranks.broadcast(read.sweep ? serialize(*read.sweep) : ""); !sweep.empty())
+    shared.sweep = deserialize_sweep(sweep);
+  return shared;
+}
+
+void stop_if_signalled(RankGroup& ranks) {
+  if (!on_any_rank(ranks, stop_signalled())) return;
+  log::info("stopped by a signal during start-up; run the same command to go on");
+  throw FailedElsewhere(ExitCode::stopped_early);
 }
 
 }  // namespace hpctrain

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/config/settings.hpp"
+#include "io/config/sweep.hpp"
 #include "runtime/cluster/arrival_watch.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
@@ -21,7 +21,10 @@ struct ConfigSource {
 /// The deadline for the job's ranks to arrive, which a rank must find without the others.
 ArrivalWatch::Terms arrival_terms(const ConfigSource& config);
 
-/// Checks that the launcher's ranks are all here, and gives each the settings and their timeout. All ranks call it.
-Settings share_settings(const ConfigSource& config, MpiGroup& ranks);
+/// Checks that the launcher's ranks are all here, and gives each the configuration and its timeout. All ranks call it.
+Configuration share_configuration(const ConfigSource& config, MpiGroup& ranks);
+
+/// Between the stages of start-up: ends the job with ExitCode::stopped_early if any rank has been signalled.
+void stop_if_signalled(RankGroup& ranks);
 
 }  // namespace hpctrain

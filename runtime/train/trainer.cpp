@@ -2,14 +2,16 @@
 
 #include <cmath>
 
+#include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/train/named_range.hpp"
 #include "runtime/train/schedule.hpp"
 
 namespace hpctrain {
 
-Trainer::Trainer(const Run& run, const RunPosition& position)
+Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
     : run_(run),
+      spent_(spent),
       deal_(run.setup.workload.training),
       position_(position),
       finished_(position.step),
@@ -18,11 +20,11 @@ Trainer::Trainer(const Run& run, const RunPosition& position)
       feeder_(run.hardware.device->make_feeder(run.setup.data.largest_batch_bytes(run.setup.workload.capacity))),
       training_batches_(run.setup.data.train,
                         {run.settings.data.shuffle, run.settings.train.seed, run.setup.workload.capacity},
-                        deal_.passes(run.setup.workload.capacity, position.step, run.course.last_step()),
+                        deal_.passes(run.setup.workload.capacity, position.step, run.course.goal()),
                         *run.hardware.device, *feeder_, run.ranks.monitor()),
       stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
       saver_(run.store, run.setup.engine, run.hardware, run.ranks),
-      health_(run.hardware.seating, run.ranks) {
+      health_(run.hardware, run.ranks) {
   if (const Workload& workload = run.setup.workload; workload.validation) {
     validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
                        run.setup.engine, *run.hardware.device, *feeder_, run.ranks.monitor());
@@ -31,10 +33,12 @@ Trainer::Trainer(const Run& run, const RunPosition& position)
     stepper_.replay_whole_batches(run.ranks);
   if (run.ranks.rank() > 0) return;
   reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
-                    RunLength{run.course.last_step(), run.settings.train.epochs}, run.hardware.seating.seats());
+                    RunLength{run.course.last_step(), run.settings.train.epochs}, run.hardware.seats,
+                    run.has_the_log && output_reaches_terminal());
 }
 
-RunPosition Trainer::train() {
+RunPosition Trainer::train(AttemptLog& attempt) {
+  attempt_ = &attempt;
   const bool out_of_time = run_.time_allowed && time_since(run_.started) >= *run_.time_allowed;
   stop_voted_ = on_any_rank(run_.ranks, out_of_time);
   stepper_.guard([this] {
@@ -42,15 +46,23 @@ RunPosition Trainer::train() {
     collect_all();
   });
   save({.checkpoint = position_ != checkpointed_, .model = run_.course.is_finished(position_)});
+  const auto saving_since = Clock::now();
   saver_.finish(finished_);
+  spent_.saving += time_since(saving_since);
   note_saver();
   stepper_.rethrow_fault();
-  run_.ranks.barrier();
+  attempt.gather(spent_);
   return position_;
 }
 
+std::optional<ValidationRecord> Trainer::assess() {
+  const auto is_current = [this] { return validation_ && validation_->after.step == finished_; };
+  if (!is_current()) stepper_.guard([this] { run_validation(); });
+  return is_current() ? validation_ : std::nullopt;
+}
+
 void Trainer::take_steps() {
-  while (!stop_voted_ && !run_.course.is_finished(position_)) {
+  while (!stop_voted_ && !run_.course.has_arrived(position_)) {
     if (run_.course.needs_validation(position_)) {
       validate();
     } else if (stepper_.in_flight() > stepper_.most_in_flight_before(size_of(position_.step))) {
@@ -66,7 +78,7 @@ void Trainer::take_steps() {
 void Trainer::launch_step() {
   const int64_t step = position_.step++;
   Votes votes = votes_to_stop();
-  votes.survey = health_.calls_survey() || position_.step == run_.course.last_step() ? 1 : 0;
+  votes.survey = health_.calls_survey() || position_.step == run_.course.goal() ? 1 : 0;
   const Interval& every = run_.settings.output.checkpoint_every;
   if (run_.ranks.rank() == 0 && every.steps == 0 && time_since(save_called_at_) >= every.time && !saver_.is_busy()) {
     votes.save = 1;
@@ -91,39 +103,52 @@ void Trainer::collect_step() {
     reporter.step(record, deal_.batch_size(step), outcome.time);
     if (finished_ % deal_.steps_per_epoch() == 0) reporter.epoch(record.epoch);
   });
+  spent_.steps += outcome.time;
+  attempt_->reach(finished_);
   health_.add_step(outcome.time, deal_.share(step).count);
   budget_.note_step(outcome.time.total());
   stop_voted_ = stop_voted_ || is_cast(tally.votes.stop);
   save_voted_ = save_voted_ || is_cast(tally.votes.save);
-  if (is_cast(tally.votes.survey)) {
-    const auto usages = health_.survey();
-    report([&](Reporter& reporter) { reporter.gpus(finished_, usages); });
-  }
+  if (is_cast(tally.votes.survey)) survey();
   saver_.advance(finished_);
   note_saver();
+}
+
+void Trainer::survey() {
+  const auto usages = health_.survey();
+  attempt_->gather(spent_);
+  report([&](Reporter& reporter) {
+    reporter.gpus(finished_, usages);
+    attempt_->write();
+  });
 }
 
 void Trainer::collect_all() {
   while (stepper_.in_flight() > 0) collect_step();
 }
 
-void Trainer::validate() {
-  collect_all();
+bool Trainer::run_validation() {
   const NamedRange range(*run_.hardware.device, "validation");
   do {
-    if (stop_voted_) return;
+    if (stop_voted_) return false;
     const Outcome outcome = validator_->run_round(stepper_, votes_to_stop());
     // Validation data may be mended before a resume, so the training so far is worth keeping.
     if (outcome.tally.failed > 0) save({.checkpoint = position_ != checkpointed_});
     refuse_failure(outcome);
+    spent_.validation += outcome.time.total();
     budget_.note_step(outcome.time.total() / Stepper::lag);
     stop_voted_ = is_cast(outcome.tally.votes.stop);
   } while (!validator_->is_complete());
-  const ValidationRecord record{{finished_, finished_ / deal_.steps_per_epoch()}, validator_->scores()};
-  if (!std::isfinite(record.scores.loss)) {
-    wind_down();
-    throw divergence(finished_, "validation loss");
-  }
+  validation_ = {{finished_, ceil_div(finished_, deal_.steps_per_epoch())}, validator_->scores()};
+  if (std::isfinite(validation_->scores.loss)) return true;
+  wind_down();
+  throw divergence(finished_, "validation loss");
+}
+
+void Trainer::validate() {
+  collect_all();
+  if (!run_validation()) return;
+  const ValidationRecord& record = *validation_;
   const bool is_best = run_.course.note_validation(record, position_);
   report([&](Reporter& reporter) {
     if (run_.course.has_lost_patience(position_)) reporter.log_latest_step();
@@ -146,9 +171,11 @@ bool Trainer::checkpoint_is_due() const {
 void Trainer::save(SavedFiles files) {
   const NamedRange range(*run_.hardware.device, "save");
   if (saver_.step() > finished_) collect_all();
+  const auto saving_since = Clock::now();
   saver_.finish(finished_);
   note_saver();
   saver_.start(position_, files);
+  spent_.saving += time_since(saving_since);
   if (!files.checkpoint) return;
   checkpointed_ = position_;
   save_voted_ = false;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "runtime/cluster/mpi_group.hpp"
+#include "runtime/train/attempt_log.hpp"
 #include "runtime/train/course.hpp"
 #include "runtime/train/hardware.hpp"
 #include "runtime/train/health.hpp"
@@ -27,15 +28,20 @@ struct Run {
   MpiGroup& ranks;
   Clock::time_point started;  ///< when the process started
   std::optional<Seconds> time_allowed;
+  bool has_the_log = true;  ///< to itself, so that it may draw a bar there
 };
 
 /// The training loop. All ranks run it together, and take every decision from the same sums at the same step.
 class Trainer {
  public:
-  Trainer(const Run& run, const RunPosition& position);
+  /// It adds to `spent` as it goes.
+  Trainer(const Run& run, const RunPosition& position, TimeSpent& spent);
 
-  /// Trains until the run is finished or some rank asks to stop, saves, and returns how far the run has got.
-  RunPosition train();
+  /// Trains until the course's goal or until some rank asks to stop, saves, and returns how far the run has got.
+  RunPosition train(AttemptLog& attempt);
+  /// The validation of the weights as they stand, unless a rank asks to stop first. If the course has just had one,
+  /// that is it; any other goes on no record.
+  std::optional<ValidationRecord> assess();
 
  private:
   void take_steps();
@@ -43,6 +49,9 @@ class Trainer {
   void collect_step();
   void collect_all();
   void validate();
+  /// Sets `validation_`, unless a rank asks to stop first.
+  bool run_validation();
+  void survey();
   Votes votes_to_stop();
   bool checkpoint_is_due() const;
   void save(SavedFiles files);
@@ -68,6 +77,8 @@ class Trainer {
   }
 
   Run run_;
+  TimeSpent& spent_;
+  AttemptLog* attempt_ = nullptr;  ///< while it trains
   const Deal& deal_;
   RunPosition position_;  ///< its step counts those launched
   int64_t finished_;
@@ -79,6 +90,7 @@ class Trainer {
   std::unique_ptr<Feeder> feeder_;
   BatchStream training_batches_;
   std::optional<Validator> validator_;
+  std::optional<ValidationRecord> validation_;  ///< the latest
   Stepper stepper_;
   Saver saver_;
   Health health_;

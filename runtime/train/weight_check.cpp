@@ -54,16 +54,15 @@ WeightCheck check_weights(std::span<const float> model, std::span<const float> o
   return {XXH3_64bits(model.data(), model.size_bytes()), all_finite(model) && all_finite(optimizer_state)};
 }
 
-std::optional<Error> judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats,
-                                   int64_t step) {
+std::exception_ptr judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats, int64_t step) {
   std::map<uint64_t, std::vector<int>> camps;
   for (int rank = 0; rank < std::ssize(checks); ++rank) camps[checks[rank].hash].push_back(rank);
-  if (camps.size() > 1) return disagreement(camps, seats, step);
-  if (!std::ranges::all_of(checks, &WeightCheck::finite)) return divergence(step, "model or the optimizer's state");
-  return std::nullopt;
+  if (camps.size() > 1) return std::make_exception_ptr(disagreement(camps, seats, step));
+  if (std::ranges::all_of(checks, &WeightCheck::finite)) return nullptr;
+  return std::make_exception_ptr(divergence(step, "model or the optimizer's state"));
 }
 
-Error divergence(int64_t step, const char* what) {
+Divergence divergence(int64_t step, const char* what) {
   return {ExitCode::failure, fmt::format("training diverged at step {}: the {} is not finite", step, what),
           "Lower optimizer.lr, add optimizer.warmup_steps or optimizer.clip_norm, or normalise the data with "
           "data.mean and data.std. Then start again with --fresh."};

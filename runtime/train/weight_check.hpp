@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <exception>
 #include <span>
 #include <vector>
 
-#include "core/error.hpp"
 #include "runtime/cluster/placement/seating.hpp"
+#include "runtime/train/run_faults.hpp"
 
 namespace hpctrain {
 
@@ -19,10 +19,9 @@ struct WeightCheck {
 WeightCheck check_weights(std::span<const float> model, std::span<const float> optimizer_state);
 
 /// Why the state after `step` must not be saved, if so. `checks` and `seats` are by rank.
-std::optional<Error> judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats,
-                                   int64_t step);
+std::exception_ptr judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats, int64_t step);
 
 /// `what` completes "the ... is not finite".
-Error divergence(int64_t step, const char* what);
+Divergence divergence(int64_t step, const char* what);
 
 }  // namespace hpctrain

@@ -48,7 +48,7 @@ launch() {
   launcher_pid=$!
   while IFS= read -r -u "$output" line || [[ -n $line ]]; do
     printf '%s\n' "$line"
-    [[ $line == *'stopped at step '*', after '[1-9]* ]] && progressed=true
+    [[ $line == *'stopped at '*', after '[1-9]* ]] && progressed=true
     # After any of these, what the output folder holds is this job's own work.
     if $fresh && { $progressed || [[ $line =~ ^[0-9:]+\ (training\ from|step\ |validation\ after|moved\ an\ earlier) ]]; }; then
       rm -f "$notes.fresh" && fresh=false

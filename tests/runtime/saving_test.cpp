@@ -8,6 +8,12 @@
 namespace hpctrain::test {
 namespace {
 
+Error objection(const std::exception_ptr& fault) {
+  return test::fault_of([&] {
+    if (fault) std::rethrow_exception(fault);
+  });
+}
+
 TEST(WeightCheck, NamesTheRankThatDiffersFromTheMajority) {
   const std::vector<float> sound{1, 2};
   const std::vector<float> flipped{1, std::nextafter(2.0F, 3.0F)};
@@ -15,16 +21,16 @@ TEST(WeightCheck, NamesTheRankThatDiffersFromTheMajority) {
   const WeightCheck bad = check_weights(flipped, {});
   const std::vector<Seat> seats{{.host = "a"}, {.host = "b", .gpu_uuid = "GPU-7"}, {.host = "b"}};
   EXPECT_FALSE(judge_weights({good, good, good}, seats, 5));
-  expect_fault(judge_weights({good, bad, good}, seats, 5).value(), ExitCode::failure,
+  expect_fault(objection(judge_weights({good, bad, good}, seats, 5)), ExitCode::failure,
                {"step 5", "of rank 1 on b (GPU-7) differ"});
-  expect_fault(judge_weights({good, bad}, {seats[0], seats[1]}, 5).value(), ExitCode::failure,
+  expect_fault(objection(judge_weights({good, bad}, {seats[0], seats[1]}, 5)), ExitCode::failure,
                {"rank 0 on a; rank 1 on b"});
 }
 
 TEST(WeightCheck, RefusesAnOptimizerStateThatIsNotFinite) {
   const std::vector<float> weights{1};
   const std::vector<float> moments{INFINITY};
-  expect_fault(judge_weights({check_weights(weights, moments)}, {{}}, 9).value(), ExitCode::failure,
+  expect_fault(objection(judge_weights({check_weights(weights, moments)}, {{}}, 9)), ExitCode::failure,
                {"diverged at step 9"});
 }
 

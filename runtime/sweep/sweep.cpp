@@ -1,0 +1,226 @@
+#include "runtime/sweep/sweep.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "io/sweep/standings.hpp"
+#include "io/sweep/sweep_table.hpp"
+#include "runtime/sweep/groups.hpp"
+#include "runtime/sweep/sweep_store.hpp"
+#include "runtime/sweep/trial_runner.hpp"
+#include "runtime/train/start_up.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr size_t most_trials_logged = 50;
+constexpr int64_t most_trials_checked = 64;
+
+/// Where this rank's group stands among the job's.
+struct GroupPlace {
+  std::vector<int> members;
+  int64_t number = 0;
+  int64_t groups = 0;
+};
+
+GroupPlace find_group(MpiGroup& job, int64_t size) {
+  const auto groups = form_groups(gather_values(job, job.neighbours().front()), size);
+  const auto mine =
+      std::ranges::find_if(groups, [&](const auto& ranks) { return std::ranges::binary_search(ranks, job.rank()); });
+  return {*mine, mine - groups.begin(), std::ssize(groups)};
+}
+
+/// Every rank holds the sweep's state, and takes the same decisions from it.
+class Sweep {
+ public:
+  Sweep(const SweepConfig& config, const Settings& first, const Terms& terms, MpiGroup& job, Findings& findings)
+      : config_(config),
+        terms_(terms),
+        job_(job),
+        place_(find_group(job, config.search.ranks_per_trial)),
+        group_(job, place_.members),
+        hardware_(first, job, group_, findings),
+        store_(config, first, job) {}
+
+  ExitCode run() {
+    stop_if_signalled(job_);
+    if (!terms_.only_check) store_.lease(*hardware_.device);
+    state_ = store_.load(terms_.fresh);
+    describe();
+    // A check moves nothing aside, so its trials must overlook what the real job would.
+    Terms for_trials = terms_;
+    for_trials.fresh = terms_.only_check && !store_.resumes();
+    TrialRunner runner(config_, SweepFolder(store_.folder().dir()), for_trials, hardware_, group_);
+    if (!next_round(state_)) {
+      log::info("the sweep has already finished. To try more, raise sweep.trials; to start again, add --fresh");
+      if (!terms_.only_check) republish();
+    } else if (terms_.only_check) {
+      check(runner);
+      return ExitCode::success;
+    } else if (train(runner) != Ending::finished) {
+      announce_stop();
+      return ExitCode::stopped_early;
+    }
+    announce_ranking();
+    return ExitCode::success;
+  }
+
+ private:
+  void describe() const {
+    std::string line =
+        fmt::format("a sweep of {} by validation {}, on {} of {}", counted(std::ssize(state_.trials), "trial"),
+                    state_.metric, counted(place_.groups, "group"), counted(group_.size(), "rank"));
+    if (rungs() > 1) {
+      std::vector<std::string> epochs;
+      const int64_t longest = std::ranges::max_element(state_.trials, {}, &Trial::epochs)->epochs;
+      for (const int64_t epoch : rung_epochs(state_, longest)) epochs.push_back(std::to_string(epoch));
+      line += fmt::format("; the best 1/{} go on at each rung, after epochs {}", *state_.halving, join(epochs, ", "));
+    }
+    log::info(line);
+    if (std::ssize(state_.trials) < place_.groups) {
+      log::warning(fmt::format("{} will have no trial", counted(place_.groups - std::ssize(state_.trials), "group")),
+                   "Ask for fewer ranks, or raise sweep.ranks_per_trial.");
+    }
+  }
+
+  void check(TrialRunner& runner) {
+    Round round = *next_round(state_);
+    std::erase_if(round.trials, [&](int64_t trial) { return has_reached(state_.trials[trial].record, round.rung); });
+    const int64_t waiting = std::ssize(round.trials);
+    round.trials.resize(std::min(waiting, most_trials_checked));
+    play(round, runner);
+    throw_if_fatal();
+    const auto is_unfit = [&](int64_t trial) { return state_.trials[trial].record.fault != TrialFault::none; };
+    const int64_t unfit = std::ranges::count_if(round.trials, is_unfit);
+    if (unfit == std::ssize(round.trials) && !store_.resumes()) throw all_failed();
+    if (unfit > 0)
+      log::warning(fmt::format("{} would not fit", counted(unfit, "trial")), "The sweep would go on without them.");
+    log::info(waiting > most_trials_checked
+                  ? fmt::format("all checks passed, of the next {} trials", most_trials_checked)
+                  : "all checks passed");
+  }
+
+  Ending train(TrialRunner& runner) {
+    stop_if_signalled(job_);
+    store_.open(state_, hardware_, group_.rank() == 0);
+    job_.monitor().spread_stop_signals();
+    AttemptLog attempt(store_.folder(), {}, hardware_.seating.seats(), job_);
+    for (auto round = next_round(state_); round && total_.stop == Ending::none; round = next_round(state_)) {
+      // The job scripts take this line to mean that the folder now holds this job's sweep.
+      log::info(fmt::format("training from rung {} of {}, with {}, into {}", round->rung + 1, rungs(),
+                            counted(std::ssize(round->trials), "trial"), store_.folder().dir().string()));
+      play(*round, runner);
+      TimeSpent spent = runner.spent();
+      spent.steps.communication += idle_;
+      attempt.gather(spent);
+      if (total_.stop == Ending::failed) break;
+      store_.publish(state_);
+      attempt.write();
+    }
+    if (total_.stop == Ending::failed && total_.fatal.code != ExitCode::cannot_write)
+      attempt.close(Ending::failed, total_.fatal.problem);
+    job_.barrier();
+    throw_if_fatal();
+    const Ending ending = next_round(state_) ? total_.stop : Ending::finished;
+    attempt.close(ending);
+    return ending;
+  }
+
+  /// A trial that has got there keeps its turn, so that a sweep which resumes deals as it would have.
+  void play(const Round& round, TrialRunner& runner) {
+    std::vector<int64_t> mine;
+    for (int64_t turn = place_.number; turn < std::ssize(round.trials); turn += place_.groups) {
+      if (!has_reached(state_.trials[round.trials[turn]].record, round.rung)) mine.push_back(round.trials[turn]);
+    }
+    const GroupReport report = runner.run(state_, mine, round.rung);
+    MessageWriter writer;
+    if (group_.rank() == 0) writer(report);
+    const auto idle_since = Clock::now();
+    for (const std::string& bytes : job_.all_gather(writer.bytes())) {
+      if (!bytes.empty()) take_in(bytes);
+    }
+    idle_ += time_since(idle_since);
+  }
+
+  void take_in(const std::string& bytes) {
+    GroupReport report;
+    MessageReader{bytes}(report);
+    for (size_t index = 0; index < report.trials.size(); ++index)
+      state_.trials[report.trials[index]].record = std::move(report.records[index]);
+    total_.steps += report.steps;
+    if (total_.first_unfit.problem.empty()) total_.first_unfit = report.first_unfit;
+    if (total_.stop == Ending::failed || report.stop == Ending::none) return;
+    total_.stop = report.stop;
+    total_.fatal = report.fatal;
+  }
+
+  void throw_if_fatal() const {
+    if (total_.stop == Ending::failed) throw Error(total_.fatal.code, total_.fatal.problem, total_.fatal.advice);
+  }
+
+  /// For a job that was killed just before it had.
+  void republish() const {
+    store_.publish(state_);
+    if (job_.rank() == 0) try_to_write_report(store_.folder());
+  }
+
+  void announce_stop() {
+    job_.barrier();
+    log::info(fmt::format(
+        "the sweep stopped at rung {} of {}, after {} steps in this attempt, {}; run the same command{} to go on",
+        next_round(state_)->rung + 1, rungs(), total_.steps, why_stopped(total_.stop),
+        terms_.fresh ? " without --fresh" : ""));
+  }
+
+  void announce_ranking() {
+    log::info(fmt::format("the trials, by validation {}:{}", state_.metric, sweep_table(state_, most_trials_logged)));
+    job_.barrier();
+    const Standing best = rank_trials(state_).front();
+    if (!best.result) throw all_failed();
+    const OutputFolder& folder = store_.folder();
+    log::info(fmt::format("the best is trial {}, with {}: {}", best.trial,
+                          describe_values(state_.keys, state_.trials[best.trial].values),
+                          folder.best_config().string()));
+    log::info(fmt::format("finished in {}; the table is {}, and the report {}",
+                          format_duration(time_since(terms_.started).count()), folder.sweep_table().string(),
+                          folder.report().string()));
+  }
+
+  Error all_failed() const {
+    const auto diverged =
+        std::ranges::count(state_.trials, TrialFault::diverged, [](const Trial& trial) { return trial.record.fault; });
+    const Finding& unfit = total_.first_unfit;
+    if (diverged == 0 && !unfit.problem.empty()) return {unfit.code, "no trial fits: " + unfit.problem, unfit.advice};
+    return {ExitCode::failure,
+            fmt::format("no trial came to an end: {} of {} diverged", diverged, state_.trials.size()),
+            "Sweep lower values of optimizer.lr, or normalise the data with data.mean and data.std. Then start again "
+            "with --fresh."};
+  }
+
+  int64_t rungs() const { return std::ssize(rung_epochs(state_, 1)); }
+
+  const SweepConfig& config_;
+  const Terms& terms_;
+  MpiGroup& job_;
+  GroupPlace place_;
+  MpiGroup group_;
+  Hardware hardware_;
+  SweepStore store_;
+  SweepState state_;
+  GroupReport total_;  ///< of all groups in this attempt, without the records
+  Seconds idle_{};     ///< at the rungs
+};
+
+}  // namespace
+
+ExitCode train_sweep(const SweepConfig& config, const Settings& first, const Terms& terms, MpiGroup& job,
+                     Findings& findings) {
+  return Sweep(config, first, terms, job, findings).run();
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,154 @@
+#include "runtime/sweep/sweep_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "io/config/config.hpp"
+#include "io/files/atomic_file.hpp"
+#include "io/sweep/standings.hpp"
+#include "io/sweep/sweep_table.hpp"
+#include "runtime/preflight/seat_report.hpp"
+#include "runtime/sweep/trial_settings.hpp"
+
+namespace hpctrain {
+namespace {
+
+namespace fs = std::filesystem;
+
+SweepState untried(const SweepConfig& config, const Settings& first) {
+  SweepState state{config.keys, config.search.metric, config.search.halving, config.search.min_epochs, to_ini(first)};
+  for (const TrialConfig& trial : config.trials) {
+    state.trials.push_back({trial.values, trial.epochs});
+    if (trial.settings.empty()) state.trials.back().record = {{}, TrialFault::unfit, trial.conflict};
+  }
+  return state;
+}
+
+/// Empty if `now` continues `stored`, as it may with more trials at the end.
+std::string first_difference(const SweepState& stored, const SweepState& now) {
+  const auto changed = [](const std::string& what, const std::string& was, const std::string& is) {
+    return fmt::format("{} was {} and is now {}", what, was, is);
+  };
+  if (stored.keys != now.keys) return changed("what it varies", join(stored.keys, ", "), join(now.keys, ", "));
+  if (stored.metric != now.metric) return changed("sweep.metric", stored.metric, now.metric);
+  for (size_t trial = 0; trial < std::min(stored.trials.size(), now.trials.size()); ++trial) {
+    for (size_t key = 0; key < now.keys.size(); ++key) {
+      const std::string& was = stored.trials[trial].values[key];
+      const std::string& is = now.trials[trial].values[key];
+      if (was != is) return changed(fmt::format("trial {}'s {}", trial, now.keys[key]), was, is);
+    }
+  }
+  if (stored.trials.size() > now.trials.size())
+    return changed("the number of trials", std::to_string(stored.trials.size()), std::to_string(now.trials.size()));
+  const bool same_rungs = stored.halving == now.halving && rung_epochs(stored, 1) == rung_epochs(now, 1);
+  return same_rungs ? "" : "its rungs have changed, with sweep.halving, sweep.min_epochs or train.epochs";
+}
+
+bool is_in_sight(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::exists(path, unreadable);
+}
+
+}  // namespace
+
+void SweepStore::lease(ThreadStarter& threads) {
+  if (job_.rank() == 0) lease_.emplace(folder_.dir(), threads, [this] { job_.note_progress(); });
+}
+
+SweepState SweepStore::load(bool fresh) {
+  SweepState state = untried(config_, first_);
+  MessageWriter records;
+  if (job_.rank() == 0 && !fresh) {
+    const std::optional<SweepState> stored = sweep_.read();
+    if (!stored) refuse_lone_run();
+    if (stored && has_trained(*stored)) {
+      take_over(*stored, state);
+      for (const Trial& trial : state.trials) records(trial.record);
+    }
+  }
+  const std::string bytes = job_.broadcast(records.bytes());
+  resumes_ = !bytes.empty();
+  if (!resumes_) return state;
+  MessageReader reader(bytes);
+  for (Trial& trial : state.trials) reader(trial.record);
+  return state;
+}
+
+// A sweep of which no trial fitted starts anew, as whatever was wrong may have been mended.
+bool SweepStore::has_trained(const SweepState& stored) const {
+  for (int64_t trial = 0; trial < std::ssize(stored.trials); ++trial) {
+    const TrialRecord& record = stored.trials[trial].record;
+    if (!record.results.empty() || record.fault == TrialFault::diverged) return true;
+    if (is_in_sight(OutputFolder(sweep_.trial(trial)).checkpoints())) return true;
+  }
+  return false;
+}
+
+void SweepStore::take_over(const SweepState& stored, SweepState& state) const {
+  if (const std::string difference = first_difference(stored, state); !difference.empty()) {
+    throw Error(
+        ExitCode::bad_config,
+        fmt::format("the sweep in {} cannot resume with another [sweep]: {}", folder_.dir().string(), difference),
+        "Put the old values back to resume it, set another output.dir, or pass --fresh to start again.");
+  }
+  check_same_sweep(settings_from_ini(stored.settings), first_);
+  for (size_t trial = 0; trial < stored.trials.size(); ++trial) {
+    if (!config_.trials[trial].settings.empty()) state.trials[trial].record = stored.trials[trial].record;
+  }
+}
+
+void SweepStore::refuse_lone_run() const {
+  if (!folder_.has_model() && !is_in_sight(folder_.checkpoints())) return;
+  throw Error(ExitCode::bad_config, folder_.dir().string() + " holds a single run, but the configuration has a [sweep]",
+              "Set output.dir to another folder, or add --fresh to move that run aside.");
+}
+
+void SweepStore::open(const SweepState& state, const Hardware& hardware, bool leads_a_group) {
+  if (job_.rank() == 0) {
+    sweep_.tidy(resumes_ ? std::ssize(state.trials) : 0);
+    const auto aside = resumes_ ? folder_.set_aside({folder_.best_config()}) : folder_.set_run_aside(sweep_.files());
+    if (aside)
+      log::info((resumes_ ? "the sweep goes on; its best.ini so far is in " : "moved an earlier run's files to ") +
+                aside->string());
+    sweep_.write(state);
+    for (int64_t trial = 0; trial < std::ssize(state.trials); ++trial, job_.note_progress()) {
+      if (config_.trials[trial].settings.empty()) sweep_.write(trial, state.trials[trial].record);
+    }
+    write_file(folder_.resolved_config(), {config_.resolved});
+    write_file(folder_.placement(), {placement_json(hardware.seating.seats(), hardware.seating.device())});
+  }
+  job_.barrier();
+  Findings findings;
+  if (leads_a_group && !is_in_sight(folder_.sweep_design())) {
+    findings.add({ExitCode::unavailable,
+                  fmt::format("{} cannot see {}, though {} can", job_.hosts()[job_.rank()], folder_.dir().string(),
+                              job_.hosts()[0]),
+                  "Each group of a sweep writes its own trials, so set output.dir to a folder that all hosts share."});
+  }
+  findings.settle(job_);
+}
+
+void SweepStore::publish(const SweepState& state) const {
+  if (job_.rank() > 0) return;
+  lease_->check();
+  write_file(folder_.sweep_table(), {sweep_csv(state)});
+  const Standing best = rank_trials(state).front();
+  if (!next_round(state) && best.result) write_best_config(best.trial);
+}
+
+// The trial's own file has what it chose for `auto`, which shapes its result.
+void SweepStore::write_best_config(int64_t trial) const {
+  std::ostringstream resolved;
+  resolved << std::ifstream(OutputFolder(sweep_.trial(trial)).resolved_config()).rdbuf();
+  Settings settings = resolved.str().empty() ? trial_settings(config_, trial) : settings_from_ini(resolved.str());
+  settings.output.dir = sweep_.trial(trial);
+  write_file(folder_.best_config(), {fmt::format("# Trial {}, the best of its sweep.\n", trial), to_ini(settings)});
+}
+
+}  // namespace hpctrain

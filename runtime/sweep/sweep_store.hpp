@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "io/checkpoint/lease.hpp"
+#include "io/config/sweep.hpp"
+#include "io/output/output_folder.hpp"
+#include "io/sweep/sweep_folder.hpp"
+#include "runtime/train/hardware.hpp"
+
+namespace hpctrain {
+
+/// A sweep as it stands in its output folder, which only rank 0 writes; a group's first rank writes its trials'.
+/// All ranks of the job make the calls, in the order in which they stand here.
+class SweepStore {
+ public:
+  SweepStore(const SweepConfig& config, const Settings& first, MpiGroup& job)
+      : config_(config), first_(first), job_(job), folder_(first.output.dir), sweep_(first.output.dir) {}
+
+  const OutputFolder& folder() const { return folder_; }
+
+  /// Takes the folder for this job alone.
+  void lease(ThreadStarter& threads);
+  /// The configuration's trials, with what has come of them unless `fresh`. It changes nothing. Throws
+  /// ExitCode::bad_config if the folder holds a run, or a sweep that this one does not continue.
+  SweepState load(bool fresh);
+  bool resumes() const { return resumes_; }
+  /// Readies the folder to go on, and checks that the ranks for which `leads_a_group` holds can see it.
+  void open(const SweepState& state, const Hardware& hardware, bool leads_a_group);
+  /// Writes the table and, once the sweep has a winner, its configuration.
+  void publish(const SweepState& state) const;
+
+ private:
+  bool has_trained(const SweepState& stored) const;
+  void take_over(const SweepState& stored, SweepState& state) const;
+  void refuse_lone_run() const;
+  void write_best_config(int64_t trial) const;
+
+  const SweepConfig& config_;
+  const Settings& first_;
+  MpiGroup& job_;
+  OutputFolder folder_;
+  SweepFolder sweep_;
+  std::optional<Lease> lease_;
+  bool resumes_ = false;
+};
+
+}  // namespace hpctrain

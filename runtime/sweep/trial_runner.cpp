@@ -1,0 +1,165 @@
+#include "runtime/sweep/trial_runner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "io/sweep/standings.hpp"
+#include "io/sweep/sweep_table.hpp"
+#include "runtime/cluster/signals.hpp"
+#include "runtime/sweep/trial_settings.hpp"
+
+namespace hpctrain {
+namespace {
+
+RungResult rung_result(const ValidationRecord& validation, bool finished) {
+  const ValidationScores& scores = validation.scores;
+  RungResult result{validation.after.step,
+                    validation.after.epoch,
+                    finished,
+                    {{"loss", scores.loss}, {std::string(scores.score_name), scores.score}}};
+  if (scores.iou) result.metrics.push_back({"iou", *scores.iou});
+  return result;
+}
+
+void refuse_overshoot(const Training& training) {
+  if (training.position().step <= training.course().goal()) return;
+  throw Error(ExitCode::bad_data,
+              fmt::format("{} has been trained to step {}, past the rung at step {}", training.folder().dir().string(),
+                          training.position().step, training.course().goal()),
+              "Move that folder away, and run the same command to have the trial trained again.");
+}
+
+}  // namespace
+
+struct TrialRunner::Mishap {
+  TrialFault kind = TrialFault::none;  ///< none for one that ends the sweep
+  Finding fault;
+};
+
+GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung) {
+  const Monitor::Circle circle(group_.monitor(), group_.members());
+  for (const int64_t trial : trials) {
+    if (report_.stop != Ending::none || must_stop()) break;
+    run_trial(sweep, trial, rung);
+  }
+  return std::exchange(report_, {});
+}
+
+bool TrialRunner::must_stop() {
+  const bool too_late =
+      TimeBudget(terms_.time_allowed, 0).is_nearly_spent(time_since(terms_.started) + longest_start_up_);
+  if (on_any_rank(group_, too_late && !terms_.only_check)) report_.stop = Ending::time_limit;
+  if (on_any_rank(group_, stop_signalled())) report_.stop = Ending::signal;
+  return report_.stop != Ending::none;
+}
+
+void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung) {
+  std::optional<log::Voice> voice;
+  if (group_.rank() == 0) voice.emplace(fmt::format("trial {}", trial));
+  TrialRecord record = sweep.trials[trial].record;
+  TimeSpent spent;
+  const std::optional<Mishap> mishap = attempt([&] {
+    if (const auto result = train_to(trial, rung_epochs(sweep, sweep.trials[trial].epochs)[rung], spent))
+      record.results.push_back(*result);
+  });
+  spent_ += spent;
+  if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);
+  if (mishap) {
+    record = {sweep.trials[trial].record.results, mishap->kind, mishap->fault.problem};
+    log::info(mishap->kind == TrialFault::unfit ? "does not fit: " + record.problem : record.problem);
+    if (mishap->kind == TrialFault::unfit && report_.first_unfit.problem.empty()) report_.first_unfit = mishap->fault;
+  }
+  if (record == sweep.trials[trial].record) return;
+  const std::optional<Mishap> unwritten = attempt([&] {
+    if (group_.rank() == 0 && !terms_.only_check) folder_.write(trial, record);
+  });
+  if (unwritten) return end_sweep(trial, unwritten->fault);
+  report_.trials.push_back(trial);
+  report_.records.push_back(std::move(record));
+}
+
+std::optional<RungResult> TrialRunner::train_to(int64_t trial, int64_t epoch, TimeSpent& spent) {
+  const auto began = Clock::now();
+  announce(trial, epoch);
+  Settings settings = trial_settings(config_, trial);
+  Terms terms = terms_;
+  terms.pause_epoch = epoch;
+  Training training(settings, terms, hardware_, group_, spent);
+  if (terms.only_check) return std::nullopt;
+  refuse_overshoot(training);
+  if (!training.is_done()) {
+    training.prepare();
+    if (must_stop()) return std::nullopt;
+    longest_start_up_ = std::max(longest_start_up_, time_since(began));
+    const int64_t first_step = training.position().step;
+    const Ending ending = training.train();
+    report_.steps += training.position().step - first_step;
+    if (ending == Ending::signal || ending == Ending::time_limit) {
+      log::info(fmt::format("saved at step {} of {}", training.position().step, training.course().last_step()));
+      report_.stop = ending;
+      return std::nullopt;
+    }
+  }
+  const std::optional<ValidationRecord> validation = training.assess();
+  if (!validation) {
+    report_.stop = training.why_unfinished();
+    return std::nullopt;
+  }
+  const RungResult result = rung_result(*validation, training.course().is_finished(training.position()));
+  log::info(fmt::format("{} at step {}, with validation {} {:.4g}", result.finished ? "finished" : "paused",
+                        result.step, config_.search.metric, find_metric(result, config_.search.metric).value()));
+  return result;
+}
+
+void TrialRunner::announce(int64_t trial, int64_t epoch) const {
+  std::vector<std::string> gpus;
+  for (const Seat& seat : hardware_.seats) {
+    if (!seat.gpu_uuid.empty()) gpus.push_back(seat.gpu_uuid);
+  }
+  std::vector<std::string> hosts;
+  for (const Seat& seat : hardware_.seating.seats()) hosts.push_back(seat.host);
+  log::info(fmt::format("{}; to epoch {} with {}{}", describe_values(config_.keys, config_.trials[trial].values), epoch,
+                        name_ranks(group_.members(), hosts), gpus.empty() ? "" : " (" + join(gpus, ", ") + ")"));
+}
+
+std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void()>& work) {
+  MessageWriter mine;
+  const auto own_up = [&](TrialFault kind, const Error& fault) {
+    mine(kind, Finding{fault.code(), fault.what(), fault.advice()});
+    if (kind == TrialFault::none) return group_.withdraw(fault);
+    group_.withdraw_patiently(fault);
+  };
+  try {
+    work();
+    group_.barrier();
+    return std::nullopt;
+  } catch (const Divergence& fault) {
+    own_up(TrialFault::diverged, fault);
+  } catch (const Unfit& fault) {
+    own_up(TrialFault::unfit, fault);
+  } catch (const FailedElsewhere&) {  // that rank tells of it below
+  } catch (const std::exception&) {
+    own_up(TrialFault::none, on_rank(current_fault(), group_.members()[group_.rank()], group_.hosts()[group_.rank()]));
+  }
+  std::optional<Mishap> gravest;
+  for (const std::string& bytes : group_.all_gather(mine.bytes())) {
+    if (bytes.empty()) continue;
+    Mishap theirs;
+    MessageReader{bytes}(theirs.kind, theirs.fault);
+    if (!gravest || theirs.kind < gravest->kind) gravest = std::move(theirs);
+  }
+  return gravest;
+}
+
+void TrialRunner::end_sweep(int64_t trial, const Finding& fault) {
+  report_.stop = Ending::failed;
+  report_.fatal = {fault.code, fmt::format("trial {}: {}", trial, fault.problem), fault.advice};
+  signal_stop();
+}
+
+}  // namespace hpctrain

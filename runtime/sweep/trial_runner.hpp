@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "io/config/sweep.hpp"
+#include "io/sweep/sweep_folder.hpp"
+#include "runtime/train/training.hpp"
+
+namespace hpctrain {
+
+/// What a group has to tell the others at a rung.
+struct GroupReport {
+  std::vector<int64_t> trials;
+  std::vector<TrialRecord> records;  ///< of those trials
+  int64_t steps = 0;                 ///< that it trained
+  Ending stop = Ending::none;        ///< if it left trials undone, why
+  Finding fatal;                     ///< with Ending::failed
+  Finding first_unfit;
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.trials, self.records, self.steps, self.stop, self.fatal, self.first_unfit);
+  }
+};
+
+/// Trains the trials that are dealt to one group, one after another. All ranks of the group make the same calls, and
+/// get the same reports. A fault that is not a trial's own makes every group stop.
+class TrialRunner {
+ public:
+  TrialRunner(const SweepConfig& config, SweepFolder folder, const Terms& terms, Hardware& hardware, MpiGroup& group)
+      : config_(config), folder_(std::move(folder)), terms_(terms), hardware_(hardware), group_(group) {}
+
+  /// Takes each trial to the rung and stores its record, or only readies it if the terms say so.
+  GroupReport run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung);
+
+  /// By this rank, on all trials so far.
+  const TimeSpent& spent() const { return spent_; }
+
+ private:
+  struct Mishap;
+
+  void run_trial(const SweepState& sweep, int64_t trial, int64_t rung);
+  std::optional<RungResult> train_to(int64_t trial, int64_t epoch, TimeSpent& spent);
+  bool must_stop();
+  void announce(int64_t trial, int64_t epoch) const;
+  /// Runs `work`, and gives all ranks the gravest fault that any of them met.
+  std::optional<Mishap> attempt(const std::function<void()>& work);
+  void end_sweep(int64_t trial, const Finding& fault);
+
+  const SweepConfig& config_;
+  SweepFolder folder_;
+  Terms terms_;
+  Hardware& hardware_;
+  MpiGroup& group_;
+  GroupReport report_;
+  TimeSpent spent_;
+  Seconds longest_start_up_{};
+};
+
+}  // namespace hpctrain

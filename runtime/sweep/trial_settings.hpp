@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "io/config/sweep.hpp"
+
+namespace hpctrain {
+
+/// Those of a trial that has any, with its own folder.
+Settings trial_settings(const SweepConfig& sweep, int64_t trial);
+
+/// For `evaluate` and `predict`: those of the trial whose folder holds `weights`, or else of the best trial. Other
+/// weights go with `first` if the sweep has no best. Throws ExitCode::bad_data if there is then nothing to use.
+Settings choose_trained_trial(const SweepConfig& sweep, const Settings& first, const std::filesystem::path& weights);
+
+}  // namespace hpctrain

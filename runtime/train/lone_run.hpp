@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/train/training.hpp"
+
+namespace hpctrain {
+
+/// Starts the hardware, trains one run on all ranks, and tells how it ended. All ranks call it.
+/// Returns success or ExitCode::stopped_early.
+ExitCode train_lone_run(Settings& settings, const Terms& terms, MpiGroup& ranks, Findings& findings);
+
+}  // namespace hpctrain

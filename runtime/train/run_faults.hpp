@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/error.hpp"
+
+// The faults that a configuration brings on itself. They end a run, but not a sweep.
+
+namespace hpctrain {
+
+/// All ranks throw it together.
+class Divergence : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The model does not fit the data or the device.
+class Unfit : public Error {
+ public:
+  explicit Unfit(const Error& fault) : Error(fault) {}
+};
+
+}  // namespace hpctrain

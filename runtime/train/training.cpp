@@ -1,0 +1,134 @@
+#include "runtime/train/training.hpp"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "core/log.hpp"
+#include "io/files/atomic_file.hpp"
+#include "runtime/cluster/signals.hpp"
+#include "runtime/preflight/seat_report.hpp"
+
+namespace hpctrain {
+namespace {
+
+// A resumed run has its older checkpoints already, and needs room only for the one that replaces them.
+uint64_t room_needed(const StateLayout& state, const Settings& settings, const RunPosition& position) {
+  const int64_t checkpoints = position.step > 0 ? 1 : std::min<int64_t>(settings.output.keep + 1, 3);
+  return checkpoints * state.saved.bytes + 2 * state.model.bytes;
+}
+
+}  // namespace
+
+Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent)
+    : settings_(settings),
+      terms_(terms),
+      hardware_(hardware),
+      ranks_(ranks),
+      spent_(spent),
+      store_(settings, terms.fresh),
+      setup_(set_up()),
+      position_(store_.load(settings, std::move(init_), setup_, ranks)),
+      course_(settings.train, setup_.workload.training.steps_per_epoch(), setup_.data.validation.has_value(),
+              terms.pause_epoch) {
+  // The heap would keep the pages of the weights that were just loaded.
+  malloc_trim(0);
+  if (position_.step > course_.last_step()) {
+    log::warning(fmt::format("the run is already at step {}, past the {} asked for, so its model is that of step {}",
+                             position_.step, course_.last_step(), position_.step),
+                 "For a shorter run, add --fresh or set another output.dir.");
+  }
+  if (is_done()) return;
+  if (position_.step > 0) log::info(fmt::format("resuming after step {} of {}", position_.step, course_.last_step()));
+  if (ranks.rank() == 0) folder().check_room(room_needed(setup_.engine.plan().state, settings, position_));
+}
+
+Setup Training::set_up() {
+  if (!terms_.only_check) store_.lease(*hardware_.device, ranks_);
+  const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
+  if (settings_.model.init && !store_.resumes()) init_ = read_weights(*settings_.model.init, ranks_);
+  try {
+    return {settings_, init_, earlier_micro_batch, hardware_, ranks_};
+  } catch (const Error& fault) {
+    // A run that resumes has fitted before, so this job's hardware or data is at fault.
+    if (store_.resumes() || (fault.code() != ExitCode::bad_config && fault.code() != ExitCode::unavailable)) throw;
+    throw Unfit(fault);
+  }
+}
+
+bool Training::is_done() const {
+  return course_.is_finished(position_) ? store_.has_model(ranks_) : course_.has_arrived(position_);
+}
+
+void Training::prepare() {
+  setup_.data.prepare_for_run(settings_.data, ranks_);
+  if (!settings_.train.deterministic) setup_.engine.tune(ranks_);
+}
+
+Ending Training::train() {
+  if (ranks_.rank() == 0) {
+    store_.open(settings_, position_);
+    write_file(folder().placement(), {placement_json(hardware_.seats, hardware_.seating.device())});
+  }
+  // The job scripts take this line to mean that the folder now holds this job's run.
+  log::info(fmt::format("training from step {} into {}", position_.step, folder().dir().string()));
+  const Deal& deal = setup_.workload.training;
+  AttemptLog attempt(folder(),
+                     {.first_step = position_.step,
+                      .total_steps = course_.last_step(),
+                      .batch = deal.batch_size(0),
+                      .steps_per_epoch = deal.steps_per_epoch(),
+                      .samples_per_epoch = deal.drop_last ? deal.steps_per_epoch() * deal.batch : deal.samples},
+                     hardware_.seats, ranks_);
+  try {
+    position_ = trainer().train(attempt);
+  } catch (const Divergence& fault) {
+    attempt.gather(spent_);
+    record_fault(attempt, fault);
+    ranks_.barrier();
+    throw;
+  } catch (const Error& fault) {
+    record_fault(attempt, fault);
+    throw;
+  } catch (const FailedElsewhere& failure) {
+    record_fault(attempt, {failure.code(), "another rank failed; the job's log says why"});
+    throw;
+  }
+  const Ending ended = ending();
+  attempt.close(ended);
+  ranks_.barrier();
+  return ended;
+}
+
+std::optional<ValidationRecord> Training::assess() { return trainer().assess(); }
+
+Trainer& Training::trainer() {
+  if (trainer_) return *trainer_;
+  const Run run{settings_,          course_, store_, setup_, hardware_, ranks_, terms_.started, terms_.time_allowed,
+                !terms_.pause_epoch};
+  return trainer_.emplace(run, position_, spent_);
+}
+
+Ending Training::ending() const {
+  if (course_.is_finished(position_)) return Ending::finished;
+  if (course_.has_arrived(position_)) return Ending::paused;
+  return why_unfinished();
+}
+
+Ending Training::why_unfinished() const {
+  return on_any_rank(ranks_, stop_signalled()) ? Ending::signal : Ending::time_limit;
+}
+
+void Training::record_fault(AttemptLog& attempt, const Error& fault) const {
+  // The folder may be another job's by now.
+  if (fault.code() == ExitCode::cannot_write) return;
+  const log::WarningsOff only_the_fault_is_told;
+  attempt.close(Ending::failed, fault.what());
+}
+
+const char* why_stopped(Ending ending) {
+  return ending == Ending::signal ? "on a signal" : "near runtime.time_limit or HPCTRAIN_DEADLINE";
+}
+
+}  // namespace hpctrain

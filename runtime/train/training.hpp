@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "runtime/train/trainer.hpp"
+
+namespace hpctrain {
+
+/// How a job has a run trained.
+struct Terms {
+  bool fresh = false;
+  bool only_check = false;
+  Clock::time_point started;  ///< when the process started
+  std::optional<Seconds> time_allowed;
+  std::optional<int64_t> pause_epoch;  ///< set for a trial of a sweep, even if that is its last epoch
+};
+
+/// One run on hardware that has been started, from what its folder holds to what it leaves there. All ranks make the
+/// same calls.
+class Training {
+ public:
+  /// Takes the folder, and readies the model where the run stands. It changes none of the run's files. Throws Unfit if
+  /// a new run cannot be laid out. It adds to `spent` as it goes.
+  Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent);
+
+  const Course& course() const { return course_; }
+  const RunPosition& position() const { return position_; }
+  const OutputFolder& folder() const { return store_.folder(); }
+  /// Whether an earlier attempt got to the goal, and wrote all that belongs there.
+  bool is_done() const;
+
+  /// The last slow work before training, which leaves the folder as it is too.
+  void prepare();
+  /// Opens the folder, trains until the goal or a stop, and writes the report.
+  Ending train();
+  /// As Trainer::assess.
+  std::optional<ValidationRecord> assess();
+  /// After a stop.
+  Ending why_unfinished() const;
+
+ private:
+  Setup set_up();
+  Trainer& trainer();
+  Ending ending() const;
+  void record_fault(AttemptLog& attempt, const Error& fault) const;
+
+  Settings& settings_;
+  Terms terms_;
+  Hardware& hardware_;
+  MpiGroup& ranks_;
+  TimeSpent& spent_;
+  RunStore store_;
+  Weights init_;  ///< until it is loaded
+  Setup setup_;
+  RunPosition position_;
+  Course course_;
+  std::optional<Trainer> trainer_;
+};
+
+/// Completes "stopped".
+const char* why_stopped(Ending ending);
+
+}  // namespace hpctrain
