@@ -64,6 +64,7 @@ void OutputFolder::tidy() const {
        {model(), best_model(), metrics(), confusion(), resolved_config(), placement(), report()}) {
     remove_unfinished(dir_, file.filename().string());
   }
+  for (const fs::path& file : {train_index(), validation_index()}) remove_unfinished(file);
   remove_unfinished(attempts(), "");
 }
 

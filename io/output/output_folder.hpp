@@ -20,6 +20,8 @@ class OutputFolder {
   std::filesystem::path placement() const { return dir_ / "placement.json"; }
   std::filesystem::path best_model() const { return dir_ / "best.safetensors"; }
   std::filesystem::path checkpoints() const { return dir_ / "checkpoints"; }
+  std::filesystem::path train_index() const { return dir_ / ".train-index"; }
+  std::filesystem::path validation_index() const { return dir_ / ".validation-index"; }
   std::filesystem::path attempts() const { return dir_ / "attempts"; }
   std::filesystem::path report() const { return dir_ / "report.html"; }
   std::filesystem::path sweep_design() const { return dir_ / "sweep.json"; }

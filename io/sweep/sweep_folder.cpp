@@ -78,6 +78,7 @@ TrialRecord read_record(const fs::path& path) try {
         record.results.emplace_back(RungResult{rung.at("step"), rung.at("epoch"), rung.at("finished")});
     for (const auto& [name, value] : rung.at("metrics").items()) result.metrics.push_back({name, value});
   }
+  record.data = json->at("data");
   if (!json->contains("fault")) return record;
   record.fault = json->at("fault") == "diverged" ? TrialFault::diverged : TrialFault::unfit;
   record.problem = text_in(json->at("problem"));
@@ -142,7 +143,7 @@ void SweepFolder::write(const SweepState& sweep) const {
 }
 
 void SweepFolder::write(int64_t number, const TrialRecord& record) const {
-  Json json{{"rungs", Json::array()}};
+  Json json{{"rungs", Json::array()}, {"data", record.data}};
   for (const RungResult& result : record.results) {
     Json metrics = Json::object();
     for (const Metric& metric : result.metrics) metrics[metric.name] = metric.value;

@@ -41,11 +41,12 @@ struct TrialRecord {
   std::vector<RungResult> results;  ///< by rung
   TrialFault fault = TrialFault::none;
   std::string problem;  ///< the words of that fault
+  std::string data;     ///< the fingerprint of the samples behind its results
 
   bool operator==(const TrialRecord&) const = default;
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
-    message(self.results, self.fault, self.problem);
+    message(self.results, self.fault, self.problem, self.data);
   }
 };
 

@@ -34,6 +34,20 @@ void refuse_overshoot(const Training& training) {
               "Move that folder away, and run the same command to have the trial trained again.");
 }
 
+/// A checkpoint guards only its own trial's training data, but all trials must learn from and be judged on the same.
+void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string& data) {
+  for (int64_t other = 0; other < std::ssize(sweep.trials); ++other) {
+    const Trial& earlier = sweep.trials[other];
+    bool comparable = !earlier.record.data.empty() && earlier.record.data != data;
+    for (size_t key = 0; comparable && key < sweep.keys.size(); ++key)
+      comparable = !sweep.keys[key].starts_with("data.") || earlier.values[key] == sweep.trials[trial].values[key];
+    if (!comparable) continue;
+    throw Error(ExitCode::bad_config,
+                fmt::format("the data is not that which trial {} was trained and judged on", other),
+                "Restore data.train and data.validation, or add --fresh to start the sweep again.");
+  }
+}
+
 }  // namespace
 
 struct TrialRunner::Mishap {
@@ -63,14 +77,12 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   if (group_.rank() == 0) voice.emplace(fmt::format("trial {}", trial));
   TrialRecord record = sweep.trials[trial].record;
   TimeSpent spent;
-  const std::optional<Mishap> mishap = attempt([&] {
-    if (const auto result = train_to(trial, rung_epochs(sweep, sweep.trials[trial].epochs)[rung], spent))
-      record.results.push_back(*result);
-  });
+  const std::optional<Mishap> mishap = attempt([&] { advance(sweep, trial, rung, record, spent); });
   spent_ += spent;
   if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);
   if (mishap) {
-    record = {sweep.trials[trial].record.results, mishap->kind, mishap->fault.problem};
+    record.fault = mishap->kind;
+    record.problem = mishap->fault.problem;
     log::info(mishap->kind == TrialFault::unfit ? "does not fit: " + record.problem : record.problem);
     if (mishap->kind == TrialFault::unfit && report_.first_unfit.problem.empty()) report_.first_unfit = mishap->fault;
   }
@@ -83,37 +95,42 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   report_.records.push_back(std::move(record));
 }
 
-std::optional<RungResult> TrialRunner::train_to(int64_t trial, int64_t epoch, TimeSpent& spent) {
+void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, TimeSpent& spent) {
   const auto began = Clock::now();
-  announce(trial, epoch);
-  Settings settings = trial_settings(config_, trial);
   Terms terms = terms_;
-  terms.pause_epoch = epoch;
+  terms.pause_epoch = rung_epochs(sweep, sweep.trials[trial].epochs)[rung];
+  announce(trial, *terms.pause_epoch);
+  Settings settings = trial_settings(config_, trial);
   Training training(settings, terms, hardware_, group_, spent);
-  if (terms.only_check) return std::nullopt;
+  refuse_other_data(sweep, trial, training.data_fingerprint());
   refuse_overshoot(training);
-  if (!training.is_done()) {
-    training.prepare();
-    if (must_stop()) return std::nullopt;
-    longest_start_up_ = std::max(longest_start_up_, time_since(began));
-    const int64_t first_step = training.position().step;
-    const Ending ending = training.train();
-    report_.steps += training.position().step - first_step;
-    if (ending == Ending::signal || ending == Ending::time_limit) {
-      log::info(fmt::format("saved at step {} of {}", training.position().step, training.course().last_step()));
-      report_.stop = ending;
-      return std::nullopt;
-    }
-  }
+  if (terms.only_check || (!training.is_done() && !train(training, began))) return;
   const std::optional<ValidationRecord> validation = training.assess();
   if (!validation) {
     report_.stop = training.why_unfinished();
-    return std::nullopt;
+    return;
   }
   const RungResult result = rung_result(*validation, training.course().is_finished(training.position()));
   log::info(fmt::format("{} at step {}, with validation {} {:.4g}", result.finished ? "finished" : "paused",
                         result.step, config_.search.metric, find_metric(result, config_.search.metric).value()));
-  return result;
+  record.results.push_back(result);
+  record.data = training.data_fingerprint();
+}
+
+bool TrialRunner::train(Training& training, Clock::time_point began) {
+  training.prepare();
+  if (on_any_rank(group_, stop_signalled())) {
+    report_.stop = Ending::signal;
+    return false;
+  }
+  longest_start_up_ = std::max(longest_start_up_, time_since(began));
+  const int64_t first_step = training.position().step;
+  const Ending ending = training.train();
+  report_.steps += training.position().step - first_step;
+  if (ending == Ending::finished || ending == Ending::paused) return true;
+  log::info(fmt::format("saved at step {} of {}", training.position().step, training.course().last_step()));
+  report_.stop = ending;
+  return false;
 }
 
 void TrialRunner::announce(int64_t trial, int64_t epoch) const {

@@ -43,7 +43,10 @@ class TrialRunner {
   struct Mishap;
 
   void run_trial(const SweepState& sweep, int64_t trial, int64_t rung);
-  std::optional<RungResult> train_to(int64_t trial, int64_t epoch, TimeSpent& spent);
+  /// Adds the rung's result to `record`, unless it has to stop first.
+  void advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, TimeSpent& spent);
+  /// Whether it got to its goal.
+  bool train(Training& training, Clock::time_point began);
   bool must_stop();
   void announce(int64_t trial, int64_t epoch) const;
   /// Runs `work`, and gives all ranks the gravest fault that any of them met.

@@ -8,6 +8,7 @@
 #include "core/log.hpp"
 #include "io/data/loader.hpp"
 #include "io/data/reading_plan.hpp"
+#include "io/output/output_folder.hpp"
 #include "runtime/train/hardware.hpp"
 
 namespace hpctrain {
@@ -15,7 +16,8 @@ namespace {
 
 Dataset open_split(const Settings& settings, Split split, const Hardware& hardware, RankGroup& ranks) {
   ReadingOptions options = reading_options(settings, hardware, ranks);
-  options.index_file = hardware.index_dir / (split == Split::train ? ".train-index" : ".validation-index");
+  const OutputFolder shared(hardware.index_dir);
+  options.index_file = split == Split::train ? shared.train_index() : shared.validation_index();
   return {settings.data, split, TargetRules(settings.train.loss), ranks, options};
 }
 

@@ -91,6 +91,11 @@ Checkpoint RunStore::resume(const Plan& plan) {
   return checkpoint;
 }
 
+std::string RunStore::data_fingerprint() const {
+  const auto without_order = [](const std::string& text) { return text.substr(0, text.find(", blocks ")); };
+  return without_order(description_.train_fingerprint) + "; " + without_order(description_.validation_fingerprint);
+}
+
 bool RunStore::has_model(RankGroup& ranks) const {
   return broadcast_value(ranks, ranks.rank() == 0 && resumes_ && folder_.has_model());
 }

@@ -38,6 +38,8 @@ class RunStore {
   bool resumes() const { return resumes_; }
   /// Gives the engine the checkpoint's state, if the data is the same, or else the starting weights.
   RunPosition load(const Settings& settings, Weights init, Setup& setup, RankGroup& ranks);
+  /// Of the training and validation samples that were loaded, whatever their order of training.
+  std::string data_fingerprint() const;
   /// Whether the folder holds the model of a run that has ended.
   bool has_model(RankGroup& ranks) const;
 

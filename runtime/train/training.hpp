@@ -27,6 +27,7 @@ class Training {
   const Course& course() const { return course_; }
   const RunPosition& position() const { return position_; }
   const OutputFolder& folder() const { return store_.folder(); }
+  std::string data_fingerprint() const { return store_.data_fingerprint(); }
   /// Whether an earlier attempt got to the goal, and wrote all that belongs there.
   bool is_done() const;
 

@@ -35,11 +35,15 @@ class Stage:
         self.program = build / "hpctrain"
         copy_job_scripts(folder)
         (folder / "hpctrain").symlink_to(self.program)
-        simulator = [ROOT / "tests/gpusim/run", "--build", build, "--gpus", "4", "--state", "gpus", "--trace", "trace"]
         self.env = {}
+        self.simulate()
+
+    def simulate(self, *options: str) -> None:
+        """Gives the jobs to come these options of tests/gpusim/run."""
+        simulator = [ROOT / "tests/gpusim/run", "--build", self.program.parent, "--gpus", "4", *options]
         for name in "GPUSIM", "LD_LIBRARY_PATH":
-            value = subprocess.check_output([*simulator, "--", "printenv", name], cwd=folder, text=True)
-            self.env[name] = value.strip()
+            command = [*simulator, "--state", "gpus", "--trace", "trace", "--", "printenv", name]
+            self.env[name] = subprocess.check_output(command, cwd=self.folder, text=True).strip()
 
     def submit(self, scheduler, options: str = "", *arguments: object, **env: object):
         open_to_all(self.folder)

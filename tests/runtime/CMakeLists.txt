@@ -1,5 +1,6 @@
 hpctrain_add_gtest(runtime_test
-  SOURCES attendance_test.cpp deal_test.cpp findings_test.cpp health_test.cpp saving_test.cpp schedule_test.cpp
+  SOURCES attendance_test.cpp deal_test.cpp findings_test.cpp groups_test.cpp health_test.cpp
+    saving_test.cpp schedule_test.cpp
   LIBRARIES hpctrain_runtime)
 
 # As any user, on any number of cores, with no search for networks. Open MPI leaks. PRTE is version 5's launcher.
