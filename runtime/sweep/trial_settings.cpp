@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 std::optional<int64_t> trial_that_trained(const fs::path& weights, const SweepFolder& folder,
                                           const SweepState& stored) {
-  const fs::path holder = fs::absolute(weights).parent_path();
+  const fs::path holder = weights.parent_path() / ".";
   for (int64_t trial = 0; !weights.empty() && trial < std::ssize(stored.trials); ++trial) {
     std::error_code missing;
     if (fs::equivalent(holder, folder.trial(trial), missing)) return trial;

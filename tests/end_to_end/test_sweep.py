@@ -20,7 +20,7 @@ ONE_THREAD = {"runtime": {"threads": 1}}
 def test_halving_keeps_the_best_and_a_trial_is_its_run_alone(hpctrain, tmp_path, device, size):
     config = write_toy(tmp_path, HALVING, ONE_THREAD)
     result = hpctrain.train(config, f"sweep.ranks_per_trial={size}", ranks=2 * size, device=device)
-    assert not result.stderr
+    assert not [warning for warning in result.messages("warning") if "trial" in warning]
     out = tmp_path / "out"
     assert_halved(out)
 

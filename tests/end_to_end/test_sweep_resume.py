@@ -89,7 +89,9 @@ def test_waiting_for_a_group_at_work_is_no_time_out_but_waiting_for_a_frozen_one
 
 def test_a_stuck_group_ends_the_job_while_another_is_still_at_work(site):
     endless = {"train": {"max_steps": None, "epochs": 1000000}, "output": {"log_every": 100}}
-    site.configure(endless, {"data": {"validation_fraction": 0.25}, "sweep": {"train.seed": "0|1", "ranks_per_trial": 2}})
+    site.configure(
+        endless, {"data": {"validation_fraction": 0.25}, "sweep": {"train.seed": "0|1", "ranks_per_trial": 2}}
+    )
     run = site.start([Rank()] * 3 + [Rank("--fault cudaGraphLaunch@3:hang")], "", "runtime.timeout=3s")
     error = run.ended_by_fault(30)[0].refused(70, "no answer from rank 3 ", "rank 2")
     assert not re.search(r"ranks? [01]", error)
@@ -124,7 +126,9 @@ def test_a_changed_sweep_is_refused_until_fresh_moves_the_old_one_aside(hpctrain
 
     hpctrain.run(config, "--set=sweep.optimizer.lr=", "--fresh").succeeded()
     kept = snapshot(tmp_path / "out/earlier-1")
-    assert {tmp_path / "out" / path.relative_to(tmp_path / "out/earlier-1"): data for path, data in kept.items()} == before
+    assert {
+        tmp_path / "out" / path.relative_to(tmp_path / "out/earlier-1"): data for path, data in kept.items()
+    } == before
     hpctrain.run(config).refused(78, "holds a single run", "--fresh")
     hpctrain.run(config, "--fresh").succeeded()
     assert (tmp_path / "out/earlier-2/model.safetensors").exists()
