@@ -1,3 +1,3 @@
 add_library(hpctrain_core STATIC columns.cpp error.cpp log.cpp random.cpp shape.cpp text.cpp)
 target_include_directories(hpctrain_core PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(hpctrain_core PUBLIC fmt::fmt Threads::Threads Random123 PRIVATE spdlog::spdlog)
+target_link_libraries(hpctrain_core PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog)

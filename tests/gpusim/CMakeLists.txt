@@ -1,7 +1,7 @@
 if(NOT HPCTRAIN_HAS_CUDA)
   return()
 endif()
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
 set(gpusim_folder "${CMAKE_CURRENT_BINARY_DIR}/lib")
 add_custom_target(gpusim)
@@ -80,13 +80,13 @@ target_link_libraries(gpusim_nccl PRIVATE Threads::Threads)
 set_source_files_properties(nccl/all_reduce.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # Builds .cu files with the host compiler. The host code in them is never called, so with lazy binding the library
-# loads without the program's own functions.
+# loads without the program's own functions. conda's compilers turn that off unless asked.
 function(gpusim_add_kernels name)
   add_library(${name} MODULE kernels/shared_memory.cpp ${ARGN})
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
-  target_link_libraries(${name} PRIVATE gpusim_device Random123 fmt::fmt)
+  target_link_libraries(${name} PRIVATE gpusim_device fmt::fmt)
   target_compile_options(${name} PRIVATE "SHELL:-include tests/gpusim/kernels/prelude.hpp"
-    -fno-strict-aliasing -fno-math-errno -fno-sanitize=vptr -Wno-unknown-pragmas)
+    -fplt -fno-strict-aliasing -fno-math-errno -fno-sanitize=vptr -Wno-unknown-pragmas)
   target_link_options(${name} PRIVATE LINKER:-Bsymbolic LINKER:-z,lazy)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}/kernels")
 endfunction()
