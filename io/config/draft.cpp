@@ -79,7 +79,7 @@ void Draft::override_with(Entry entry) {
 void Draft::override_line(Entry line) {
   const auto swept = find_swept(line.key);
   if (!is_unset(line)) {
-    (swept == swept_.end() ? swept_.emplace_back() : *swept) = {std::move(line)};
+    (swept == swept_.end() ? swept_.emplace_back() : *swept) = Swept{std::move(line)};
   } else if (swept != swept_.end()) {
     if (const std::optional<Entry>& pin = swept->pin) set(*pin);
     stop_sweeping(swept);

@@ -1,6 +1,7 @@
 #include "models/cuda/convolution_engines.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tests/models/operators/bench.hpp"
 
 namespace hpctrain::test {
