@@ -2,6 +2,18 @@ enable_testing()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+function(hpctrain_check_python result python)
+  execute_process(COMMAND "${python}" -c "import h5py, numpy, pytest" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  if(failed)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(HPCTRAIN_TEST_PYTHON python3 VALIDATOR hpctrain_check_python DOC "A Python with pytest, numpy and h5py")
+set(hpctrain_no_python "SKIPPED: the end-to-end and cluster tests need a python3 with pytest, numpy and h5py")
+if(NOT HPCTRAIN_TEST_PYTHON)
+  message(WARNING "${hpctrain_no_python}")
+endif()
+
 # Builds every program that has the label "unit", and nothing else.
 add_custom_target(unit_tests)
 
@@ -19,4 +31,23 @@ function(hpctrain_add_gtest name)
   add_dependencies(unit_tests ${name})
   add_test(NAME ${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${name}>)
   set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+# hpctrain_add_pytest(NAME LABEL label [PYTORCH] ARGUMENTS word...)
+# A run of pytest. With PYTORCH it is by the Python that $HPCTRAIN_PYTORCH names, if that is set when the test runs.
+function(hpctrain_add_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg PYTORCH LABEL ARGUMENTS)
+  if(NOT HPCTRAIN_TEST_PYTHON)
+    add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "${hpctrain_no_python}")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
+  elseif(arg_PYTORCH)
+    add_test(NAME ${name}
+      COMMAND sh -c [[exec "${HPCTRAIN_PYTORCH:-$0}" -m pytest "$@"]] "${HPCTRAIN_TEST_PYTHON}" ${arg_ARGUMENTS})
+    # Without PyTorch the whole file is skipped, and pytest exits with 5.
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5)
+  else()
+    add_test(NAME ${name} COMMAND "${HPCTRAIN_TEST_PYTHON}" -m pytest ${arg_ARGUMENTS})
+  endif()
+  set_tests_properties(${name} PROPERTIES
+    LABELS ${arg_LABEL} TIMEOUT 1200 ENVIRONMENT "HPCTRAIN_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
