@@ -6,17 +6,22 @@ set(HPCTRAIN_CPU AUTO CACHE STRING "Build the CPU back end: ON, OFF, or AUTO for
 option(HPCTRAIN_TESTS "Build the tests and the benchmarks" OFF)
 option(HPCTRAIN_WERROR "Treat warnings as errors" OFF)
 option(HPCTRAIN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(HPCTRAIN_ROOT_LINK "Link the program as ./hpctrain in the source folder" ON)
+execute_process(COMMAND test -w "${PROJECT_SOURCE_DIR}" RESULT_VARIABLE source_is_read_only)
+include(CMakeDependentOption)
+cmake_dependent_option(HPCTRAIN_ROOT_LINK "Link the program as ./hpctrain in the source folder" ON
+  "NOT source_is_read_only" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Compiler)
 include(Dependencies)
 include(BackEnds)
+include(RunPath)
 
 add_subdirectory(core)
 add_subdirectory(io)
 add_subdirectory(models)
 add_subdirectory(runtime)
+include(Install)
 
 if(HPCTRAIN_TESTS)
   include(Testing)

@@ -19,9 +19,6 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missi
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${HPCTRAIN_WERROR})
 
-# RUNPATH rather than RPATH, so that a site's modules can override a library through LD_LIBRARY_PATH.
-add_link_options(LINKER:--enable-new-dtags)
-
 if(HPCTRAIN_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all;-D_GLIBCXX_ASSERTIONS>")

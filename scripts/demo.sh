@@ -1,21 +1,22 @@
 #!/bin/bash
-# Installs what is missing, builds hpctrain, shards Fashion-MNIST and trains config.ini.
+# Shards Fashion-MNIST and trains config.ini. In a checkout it first installs what is missing and builds hpctrain.
+# Once installed, it writes only to the working folder.
 #
 # usage: scripts/demo.sh [--data-only | HPCTRAIN_OPTION...]
 #   --data-only   stop once the shards are made
 #   the rest go to hpctrain, as in: scripts/demo.sh --set train.epochs=1
 set -euo pipefail
-cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.."
-source scripts/lib/setup.sh
-source scripts/lib/fashion_mnist.sh
-source scripts/lib/train_here.sh
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+# shellcheck source=scripts/lib/train_here.sh
+source "$root/scripts/lib/train_here.sh"
+# shellcheck source=scripts/lib/fashion_mnist.sh
+source "$root/scripts/lib/fashion_mnist.sh"
 
 if [[ ${1:-} == -h || ${1:-} == --help ]]; then
-  show_usage scripts/demo.sh
+  show_usage "$root/scripts/demo.sh"
   exit
 fi
-install_build_packages
-stage Building build release
+prepare config.ini
 stage Sharding shard_fashion_mnist
 [[ " $* " == *" --data-only "* ]] || stage Training train_here config.ini runs/config "$@"
-left_out release
+[[ $installed ]] || left_out release

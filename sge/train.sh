@@ -1,10 +1,10 @@
 #!/bin/bash
-# Trains under Grid Engine, one rank to a GPU, and is rescheduled until the run has finished. From the project's root:
+# Trains under Grid Engine, one rank to a GPU, and is rescheduled until the run has finished.
 #
 #   qsub sge/train.sh                                         config.ini on four GPUs
 #   qsub -pe mpi 16 sge/train.sh my.ini --set train.epochs=90
 #
-# docs/clusters.md has more.
+# Submit it from any folder, or copy it to edit. docs/clusters.md has more.
 
 #$ -N hpctrain
 #$ -S /bin/bash
@@ -22,19 +22,30 @@
 #$ -v LD_LIBRARY_PATH,HPCTRAIN_ROOT
 export PATH=${SGE_O_PATH:+$SGE_O_PATH:}$PATH
 # module load cuda cudnn nccl openmpi hdf5
-root=${HPCTRAIN_ROOT:-$PWD}                    # the checkout that holds ./hpctrain
+root=${HPCTRAIN_ROOT:-}                        # the checkout or the installation; by default it is looked for
 slots_per_rank=${HPCTRAIN_SLOTS_PER_RANK:-1}   # more where a slot is one core and GPUs are not counted per slot
 margin=60                                      # seconds before the time limit by which the run has saved and ended
 # ----
 
-# shellcheck source=scripts/lib/batch_job.sh
-source "$root/scripts/lib/batch_job.sh" || {
-  echo "error: $root is not hpctrain's folder. Submit from there, or set HPCTRAIN_ROOT." >&2
-  exit 64
-}
-
 job=${JOB_ID:?submit this script with qsub}
 [[ ${SGE_TASK_ID:-undefined} == undefined ]] || job+=.$SGE_TASK_ID
+
+# The scheduler runs a copy of this script, so it has to look for hpctrain's folder. Installing fills in the last place.
+installed_in=''
+take() { [[ -f $1/hpctrain && -f $1/scripts/lib/batch_job.sh ]] && root=$(cd "$1" && pwd); }
+take_above() { [[ $1 ]] && take "$(dirname "$(realpath -m -- "$1")")/../$2"; }
+if [[ $root ]]; then
+  take "$root" || take "$root/share/hpctrain"
+else
+  take "$PWD" || take_above "$(qstat -j "$JOB_ID" | sed -n 's/^script_file: *//p')" . ||
+    take_above "$(type -P hpctrain)" share/hpctrain || take "$installed_in"
+fi || {
+  echo "error: cannot find hpctrain and its scripts/lib in ${root:-$PWD, beside the submitted script, or on PATH}" >&2
+  echo "  Load hpctrain's module, or set HPCTRAIN_ROOT to a built checkout or to the folder it is installed in." >&2
+  exit 64
+}
+# shellcheck source=scripts/lib/batch_job.sh
+source "$root/scripts/lib/batch_job.sh"
 
 # Open MPI starts a rank for each slot in this file.
 awk -v n="$slots_per_rank" 'n !~ /^[1-9][0-9]*$/ || $2 % n { exit 1 } { $2 /= n; print }' \

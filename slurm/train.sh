@@ -1,10 +1,10 @@
 #!/bin/bash
-# Trains under Slurm, one rank to a GPU, and requeues itself until the run has finished. From the project's root:
+# Trains under Slurm, one rank to a GPU, and requeues itself until the run has finished.
 #
 #   sbatch slurm/train.sh                                     config.ini on four GPUs
 #   sbatch --nodes=4 slurm/train.sh my.ini --set train.epochs=90
 #
-# docs/clusters.md has more.
+# Submit it from any folder, or copy it to edit. docs/clusters.md has more.
 
 #SBATCH --job-name=hpctrain
 #SBATCH --output=hpctrain-%j.out
@@ -19,20 +19,31 @@
 #SBATCH --cpus-per-task=2
 #SBATCH --time=4:00:00
 # module load cuda cudnn nccl openmpi hdf5
-root=${HPCTRAIN_ROOT:-$PWD}          # the checkout that holds ./hpctrain
+root=${HPCTRAIN_ROOT:-}              # the checkout or the installation; by default it is looked for
 start_with=${HPCTRAIN_LAUNCHER:-}    # srun or mpirun; by default srun if it has PMIx
 margin=60                            # seconds before the time limit by which the run has saved and ended
 # ----
 
-# shellcheck source=scripts/lib/batch_job.sh
-source "$root/scripts/lib/batch_job.sh" || {
-  echo "error: $root is not hpctrain's folder. Submit from there, or set HPCTRAIN_ROOT." >&2
-  exit 64
-}
-
 # One task of an array has the whole array's id as its own.
 job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
 job=${job:-${SLURM_JOB_ID:?submit this script with sbatch}}
+
+# The scheduler runs a copy of this script, so it has to look for hpctrain's folder. Installing fills in the last place.
+installed_in=''
+take() { [[ -f $1/hpctrain && -f $1/scripts/lib/batch_job.sh ]] && root=$(cd "$1" && pwd); }
+take_above() { [[ $1 ]] && take "$(dirname "$(realpath -m -- "$1")")/../$2"; }
+if [[ $root ]]; then
+  take "$root" || take "$root/share/hpctrain"
+else
+  take "$PWD" || take_above "$(squeue --noheader --jobs="$job" --format=%o)" . ||
+    take_above "$(type -P hpctrain)" share/hpctrain || take "$installed_in"
+fi || {
+  echo "error: cannot find hpctrain and its scripts/lib in ${root:-$PWD, beside the submitted script, or on PATH}" >&2
+  echo "  Load hpctrain's module, or set HPCTRAIN_ROOT to a built checkout or to the folder it is installed in." >&2
+  exit 64
+}
+# shellcheck source=scripts/lib/batch_job.sh
+source "$root/scripts/lib/batch_job.sh"
 
 # Every node gets this environment, even after sbatch --export=NONE. Slurm sets CUDA_VISIBLE_DEVICES anew on each.
 export SLURM_EXPORT_ENV=ALL

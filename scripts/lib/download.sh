@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Needs setup.sh.
+# Needs common.sh and packages.sh.
 
 # download ADDRESS FILE SHA256
 download() {

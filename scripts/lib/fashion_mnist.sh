@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research; MIT licence) as HDF5 shards. Needs setup.sh.
-source scripts/lib/download.sh
+# Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research; MIT licence) as HDF5 shards. Needs train_here.sh.
+# shellcheck source=scripts/lib/download.sh disable=SC2154 # the script sets `root`
+source "$root/scripts/lib/download.sh"
 
 # The sums are of the official files. Debian's are compressed anew, and apt has checked those.
 download_fashion_mnist() {
@@ -31,7 +32,7 @@ shard_fashion_mnist() {
   rm -rf "$shards.partial"
   mkdir -p "$shards" "$shards.partial"
   for split in train:train t10k:test; do
-    ./hpctrain pack --inputs "$source/${split%:*}-images-idx3-ubyte.gz" \
+    "$root/hpctrain" pack --inputs "$source/${split%:*}-images-idx3-ubyte.gz" \
       --targets "$source/${split%:*}-labels-idx1-ubyte.gz" --output "$shards.partial/${split#*:}" --shards 8
   done
   mv "$shards.partial"/*.h5 "$shards"

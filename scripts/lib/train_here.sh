@@ -1,5 +1,34 @@
 # shellcheck shell=bash
-# Trains on this machine's GPUs, or else on its CPUs. Needs setup.sh.
+# shellcheck disable=SC2154 # the script sets `root`
+# Trains on this machine's GPUs, or else on its CPUs. A checkout builds first and works in its own root. An installed
+# copy works in the working folder.
+
+if [[ -e $root/CMakeLists.txt ]]; then
+  cd "$root" || exit
+  source scripts/lib/setup.sh
+  installed='' program=./hpctrain
+else
+  # shellcheck source=scripts/lib/common.sh
+  source "$root/scripts/lib/common.sh"
+  # shellcheck source=scripts/lib/packages.sh
+  source "$root/scripts/lib/packages.sh"
+  installed=true program=$root/hpctrain
+fi
+
+# prepare CONFIG: leaves the program built, and the configuration in the working folder, since its paths start from it.
+prepare() {
+  if [[ ! $installed ]]; then
+    install_build_packages
+    stage Building build release
+  elif [[ ! -w . ]]; then
+    fail "cannot write to $PWD. Run this in a folder of your own, which gets the data and the results."
+  elif [[ ! -e $1 ]]; then
+    install -D -m 644 "$root/$1" "$1"
+    say "Copied $1 here. It is yours to edit."
+  elif [[ $(head -n 1 "$1") != "$(head -n 1 "$root/$1")" ]]; then
+    fail "$PWD/$1 is not a copy of $root/$1. Run this in another folder."
+  fi
+}
 
 gpu_count() {
   local count visible
@@ -16,7 +45,7 @@ train_here() {
   local config=$1 folder=$2 gpus devices ranks=8 options=()
   shift 2
   gpus=$(gpu_count)
-  if ((gpus > 0)) && [[ $(left_out release) == *"CUDA back end"* ]]; then
+  if ((gpus > 0)) && [[ $("$program" --version) != *cuda* ]]; then
     say "Training on the CPU, since the CUDA back end was left out"
     options+=(--set runtime.device=cpu)
     gpus=0
@@ -32,7 +61,8 @@ train_here() {
   # Open MPI counts cores, not hardware threads, and would pin each rank to one of them.
   local command=(mpirun -np "$ranks" --oversubscribe --bind-to none)
   ((EUID != 0)) || command+=(--allow-run-as-root)
-  command+=(./hpctrain "$config" "${options[@]}" "$@")
+  command -v mpirun >/dev/null || fail "mpirun is not on PATH. Load the MPI that hpctrain was built with."
+  command+=("$program" "$config" "${options[@]}" "$@")
   say "${command[*]}"
   "${command[@]}"
 }

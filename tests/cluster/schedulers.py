@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Mapping
@@ -23,7 +24,8 @@ class Cluster:
     def __init__(self, folder: Path) -> None:
         unwanted = (*SCHEDULERS, "SBATCH_", "SRUN_", "SQUEUE_", "OMPI_", "HPCTRAIN_", "CUDA_VISIBLE_DEVICES")
         self._env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-        self._env |= {"CLUSTER_DIR": str(folder), "PATH": "/usr/sbin:/usr/bin:/sbin:/bin:" + os.environ["PATH"]}
+        path = f"{Path(shutil.which('mpirun')).parent}:/usr/sbin:/usr/bin:/sbin:/bin:{os.environ['PATH']}"
+        self._env |= {"CLUSTER_DIR": str(folder), "PATH": path}
         self._holder = subprocess.Popen(
             [HOSTS / self.script, "hold"],
             cwd="/",

@@ -1,5 +1,6 @@
 """The job scripts' decisions, with stand-ins for the schedulers, the launchers and the program. No root is needed."""
 
+import shutil
 import signal
 import tempfile
 import time
@@ -9,15 +10,18 @@ from pathlib import Path
 import pytest
 from stage import copy_job_scripts, write_script
 
+from harness.installed import install, install_and_move
 from harness.jobs import Job, Result
+from harness.program import Program
 
 SKIP_OPTIONS = 'while [[ $1 == -* ]]; do case $1 in -np | --bind-to) shift ;; esac; shift; done; exec "$@"'
 STAND_INS = {
     "srun": f'[[ $1 != --mpi=list ]] || {{ echo "$MPI_TYPES" >&2; exit; }}; echo "srun $*" >launcher; {SKIP_OPTIONS}',
     "mpirun": f'echo "mpirun $*" >launcher; env >launcher.env; {SKIP_OPTIONS}',
-    "squeue": 'if [[ $* == *%L* ]]; then echo "$LEFT"; else echo "$STATE"; fi',
+    "squeue": 'case $* in *%L) echo "$LEFT" ;; *%T) echo "$STATE" ;; *%o) echo "$SUBMITTED" ;; esac',
     "scontrol": 'echo "$*" >scontrol',
-    "qstat": '[[ $1 == -j ]] && echo "hard resource_list:   $JOB_LIMITS" || printf "\\tqf:%s\\n" $QUEUE_LIMITS',
+    "qstat": '[[ $1 == -j ]] && printf "hard resource_list:   %s\\nscript_file:   %s\\n" "$JOB_LIMITS" "$SUBMITTED" || '
+    'printf "\\tqf:%s\\n" $QUEUE_LIMITS',
 }
 ENVIRONMENTS = {
     "slurm": {"SLURM_JOB_ID": "7", "MPI_TYPES": "none pmi2 pmix", "LEFT": "1:00:00", "STATE": "RUNNING"},
@@ -100,12 +104,37 @@ def test_the_programs_output_is_copied_as_it_is(script):
     assert result.stderr == "complaint\n"
 
 
-def test_a_job_from_another_folder_needs_the_root_named(script):
+def test_a_job_from_another_folder_finds_the_checkout_if_it_is_named_or_holds_the_script(script):
     elsewhere = script.folder / "elsewhere"
     elsewhere.mkdir()
     script.run("", cwd=elsewhere).refused(64, "HPCTRAIN_ROOT")
     script.run("", cwd=elsewhere, HPCTRAIN_ROOT=str(script.folder), PE_HOSTFILE="../hosts").succeeded()
     assert (elsewhere / "arguments").exists()
+    script.run("", cwd=elsewhere, SUBMITTED=f"../{script.scheduler}/train.sh", PE_HOSTFILE="../hosts").succeeded()
+
+
+def test_a_wrong_root_is_refused_even_in_a_checkout(script):
+    script.run("", HPCTRAIN_ROOT="/no/such").refused(64, "/no/such", "HPCTRAIN_ROOT")
+
+
+@pytest.mark.parametrize("clue", ["unmoved", "submitted", "path", "root", "prefix", "none"])
+def test_a_copy_of_an_installed_script_finds_the_program(script, tmp_path_factory, clue):
+    area = tmp_path_factory.mktemp("area")
+    prefix = (install if clue == "unmoved" else install_and_move)(Program(area, area).build, area / "site's $oftware")
+    original = prefix / f"share/hpctrain/{script.scheduler}/train.sh"
+    shutil.copy(original, script.folder / "spooled")
+    write_script(prefix / "bin/hpctrain", "echo the installed program")
+    clues = {
+        "submitted": {"SUBMITTED": str(original)},
+        "path": {"PATH": f"{script.folder}/bin:{prefix}/bin:/usr/bin:/bin"},
+        "root": {"HPCTRAIN_ROOT": f"{prefix}/share/hpctrain"},
+        "prefix": {"HPCTRAIN_ROOT": str(prefix)},
+    }
+    result = script.run("", cwd=area, PE_HOSTFILE=str(script.folder / "hosts"), **clues.get(clue, {}))
+    if clue == "none":
+        result.refused(64, "module", "HPCTRAIN_ROOT")
+    else:
+        assert "the installed program" in result.succeeded().stdout
 
 
 @slurm_only

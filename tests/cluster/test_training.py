@@ -1,7 +1,10 @@
 """Training on real schedulers, where every rank must find a simulated GPU of its own."""
 
+import shutil
+
 import pytest
 
+from harness.installed import install_and_move
 from harness.toy import assert_same_model
 
 ALL = [0, 1, 2, 3]
@@ -12,6 +15,18 @@ BOTH_NODES = {"node1": ALL, "node2": ALL}
 def test_a_script_as_typed_trains_config_ini_on_the_four_gpus_of_one_node(request, stage, one_rank, scheduler):
     stage.submit(request.getfixturevalue(scheduler)).wait().succeeded()
     assert list(stage.gpus_used().values()) == [ALL]
+    assert_same_model(stage.out, one_rank)
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "sge"])
+def test_the_script_of_a_moved_installation_trains_from_any_folder(request, stage, local, one_rank, scheduler):
+    prefix = install_and_move(local.build, stage.folder / "installed")
+    for name in "slurm", "sge", "scripts":
+        shutil.rmtree(stage.folder / name)
+    (stage.folder / "hpctrain").unlink()
+    # The scheduler is given the usual name, which leads to the installed script.
+    (stage.folder / scheduler).symlink_to(prefix / "share/hpctrain" / scheduler)
+    stage.submit(request.getfixturevalue(scheduler)).wait().succeeded()
     assert_same_model(stage.out, one_rank)
 
 
