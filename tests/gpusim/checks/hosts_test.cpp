@@ -1,4 +1,4 @@
-// What CUDA and NVML show of an awkward host. It has four GPUs.
+// What CUDA and NVML show of a host with four GPUs.
 #include "tests/gpusim/checks/scenario.hpp"
 #include "tests/gpusim/nvml/nvml.hpp"
 
@@ -29,6 +29,31 @@ std::vector<int> nvml_listing() {
     seen.push_back(result == NVML_SUCCESS ? std::stoi(uuid + 4, nullptr, 16) : -result);
   }
   return seen;
+}
+
+TEST(VisibleDevices, FollowTheGrammar) {
+  const std::pair<const char*, std::vector<int>> cases[] = {{"", {}},
+                                                            {"2,1", {2, 1}},
+                                                            {"0,2,-1,1", {0, 2}},
+                                                            {"-1", {}},
+                                                            {"1,4,0", {1}},
+                                                            {"NoDevFiles", {}},
+                                                            {"0,0", {}},
+                                                            {"1gpu2,2ampere", {1, 2}},
+                                                            {"GPU-0", {}},
+                                                            {"MIG-1234", {}},
+                                                            {"GPU-00000003,1", {3}},
+                                                            {"GPU-00000003,GPU-00000001-", {3, 1}},
+                                                            {"1,GPU-00000003", {1}}};
+  for (const auto& entry : cases) {
+    SCOPED_TRACE(entry.first);
+    expect_clean([&] {
+      setenv("CUDA_VISIBLE_DEVICES", entry.first, 1);
+      int count = 0;
+      require(cudaGetDeviceCount(&count) == (entry.second.empty() ? cudaErrorNoDevice : cudaSuccess));
+      require(cuda_listing() == entry.second);
+    });
+  }
 }
 
 TEST(AwkwardHosts, AreListedAsByTheRealLibraries) {

@@ -48,35 +48,6 @@ class Gate {
   int ends_[2]{};
 };
 
-TEST(VisibleDevices, FollowTheGrammar) {
-  const std::pair<const char*, std::vector<int>> cases[] = {{"", {}},
-                                                            {"2,1", {2, 1}},
-                                                            {"0,2,-1,1", {0, 2}},
-                                                            {"-1", {}},
-                                                            {"1,4,0", {1}},
-                                                            {"NoDevFiles", {}},
-                                                            {"0,0", {}},
-                                                            {"1gpu2,2ampere", {1, 2}},
-                                                            {"GPU-0", {}},
-                                                            {"MIG-1234", {}},
-                                                            {"GPU-00000003,1", {3}},
-                                                            {"GPU-00000003,GPU-00000001-", {3, 1}},
-                                                            {"1,GPU-00000003", {1}}};
-  for (const auto& entry : cases) {
-    SCOPED_TRACE(entry.first);
-    expect_clean([&] {
-      setenv("CUDA_VISIBLE_DEVICES", entry.first, 1);
-      int count = 0;
-      require(cudaGetDeviceCount(&count) == (entry.second.empty() ? cudaErrorNoDevice : cudaSuccess));
-      std::vector<int> seen;
-      for (cudaDeviceProp p{}; std::ssize(seen) < count; seen.push_back(p.uuid.bytes[3])) {
-        ok(cudaGetDeviceProperties(&p, seen.size()));
-      }
-      require(seen == entry.second);
-    });
-  }
-}
-
 TEST(Contexts, AreTracedByTheHostsIndexAndOnlyWhenMade) {
   expect_clean([] {
     std::string folder = testing::TempDir() + "gpusim-XXXXXX";

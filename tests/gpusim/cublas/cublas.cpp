@@ -95,32 +95,17 @@ Number factor_type(cudaDataType type, cublasComputeType_t compute, bool tf32_mod
   return tf32 ? Number::tf32 : Number::f32;
 }
 
-std::pair<const char*, const char*> status_texts(cublasStatus_t status) {
-  switch (status) {
-    case CUBLAS_STATUS_SUCCESS: return {"CUBLAS_STATUS_SUCCESS", "success"};
-    case CUBLAS_STATUS_NOT_INITIALIZED: return {"CUBLAS_STATUS_NOT_INITIALIZED", "the library was not initialized"};
-    case CUBLAS_STATUS_ALLOC_FAILED: return {"CUBLAS_STATUS_ALLOC_FAILED", "the resource allocation failed"};
-    case CUBLAS_STATUS_INVALID_VALUE:
-      return {"CUBLAS_STATUS_INVALID_VALUE", "an unsupported value or parameter was passed to the function"};
-    case CUBLAS_STATUS_NOT_SUPPORTED:
-      return {"CUBLAS_STATUS_NOT_SUPPORTED", "the requested functionality is not supported"};
-    default: return {"<unknown>", "<unknown>"};
-  }
-}
-
 }  // namespace
 
-const char* cublasGetStatusName(cublasStatus_t status) { return status_texts(status).first; }
-const char* cublasGetStatusString(cublasStatus_t status) { return status_texts(status).second; }
-
-cublasStatus_t cublasGetVersion(cublasHandle_t /*handle*/, int* version) {
-  *version = CUBLAS_VERSION;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
-  *value = type == MAJOR_VERSION ? CUBLAS_VER_MAJOR : type == MINOR_VERSION ? CUBLAS_VER_MINOR : CUBLAS_VER_PATCH;
-  return CUBLAS_STATUS_SUCCESS;
+const char* cublasGetStatusString(cublasStatus_t status) {
+  switch (status) {
+    case CUBLAS_STATUS_SUCCESS: return "success";
+    case CUBLAS_STATUS_NOT_INITIALIZED: return "the library was not initialized";
+    case CUBLAS_STATUS_ALLOC_FAILED: return "the resource allocation failed";
+    case CUBLAS_STATUS_INVALID_VALUE: return "an unsupported value or parameter was passed to the function";
+    case CUBLAS_STATUS_NOT_SUPPORTED: return "the requested functionality is not supported";
+    default: return "<unknown>";
+  }
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {

@@ -40,26 +40,9 @@ cudaDeviceProp properties_of(const gpusim::Gpu& gpu) {
   return p;
 }
 
-int attribute_of(const gpusim::Gpu& gpu, cudaDeviceAttr attribute) {
-  const cudaDeviceProp p = properties_of(gpu);
-  switch (attribute) {
-    case cudaDevAttrComputeMode:
-      if (gpu.prohibited) return cudaComputeModeProhibited;
-      return gpu.exclusive ? cudaComputeModeExclusiveProcess : cudaComputeModeDefault;
-    case cudaDevAttrComputeCapabilityMajor: return p.major;
-    case cudaDevAttrComputeCapabilityMinor: return p.minor;
-    case cudaDevAttrMultiProcessorCount: return p.multiProcessorCount;
-    case cudaDevAttrWarpSize: return p.warpSize;
-    case cudaDevAttrMaxThreadsPerBlock: return p.maxThreadsPerBlock;
-    case cudaDevAttrMaxThreadsPerMultiProcessor: return p.maxThreadsPerMultiProcessor;
-    case cudaDevAttrMaxSharedMemoryPerBlock: return p.sharedMemPerBlock;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return p.sharedMemPerBlockOptin;
-    case cudaDevAttrL2CacheSize: return p.l2CacheSize;
-    case cudaDevAttrPciDomainId: return p.pciDomainID;
-    case cudaDevAttrPciBusId: return p.pciBusID;
-    case cudaDevAttrPciDeviceId: return p.pciDeviceID;
-    default: gpusim::violation("cudaDeviceGetAttribute: attribute %d is not modelled", attribute);
-  }
+cudaComputeMode compute_mode_of(const gpusim::Gpu& gpu) {
+  if (gpu.prohibited) return cudaComputeModeProhibited;
+  return gpu.exclusive ? cudaComputeModeExclusiveProcess : cudaComputeModeDefault;
 }
 
 }  // namespace
@@ -90,13 +73,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   if (const cudaError_t error = check_ordinal(device)) return remember(error);
-  *value = attribute_of(gpu_at(device), attr);
-  return cudaSuccess;
-}
-
-cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
-  if (const cudaError_t error = check_ordinal(device)) return remember(error);
-  std::snprintf(pciBusId, len, "0000:%02X:00.0", gpu_at(device).pci_bus);
+  if (attr != cudaDevAttrComputeMode) gpusim::violation("cudaDeviceGetAttribute: attribute %d is not modelled", attr);
+  *value = compute_mode_of(gpu_at(device));
   return cudaSuccess;
 }
 

@@ -44,18 +44,6 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
   });
 }
 
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
-  return gpusim::with_context(__func__, [&](const gpusim::Context& context) {
-    if (!kernel_names.contains(func)) return cudaErrorInvalidDeviceFunction;
-    const gpusim::Gpu& gpu = gpusim::machine().gpus[context.gpu];
-    if (gpu.no_code) return cudaErrorNoKernelImageForDevice;
-    *attr = {};
-    attr->maxThreadsPerBlock = 1024;
-    attr->binaryVersion = attr->ptxVersion = 10 * gpu.major + gpu.minor;
-    return cudaSuccess;
-  });
-}
-
 extern "C" {
 
 void** __cudaRegisterFatBinary(void* binary) { return static_cast<void**>(binary); }

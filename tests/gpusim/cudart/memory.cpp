@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include <cstring>
-#include <map>
 #include <random>
 
 #include "tests/gpusim/cudart/entry.hpp"
@@ -18,8 +17,6 @@ using gpusim::Place;
 using gpusim::Stream;
 
 namespace {
-
-auto& host_allocations = *new std::map<void*, std::size_t>;
 
 /// A late copy shows a reader that did not wait for it; an early one shows a copy that did not wait for others.
 bool copy_runs_early() {
@@ -64,15 +61,6 @@ cudaError_t copy_bytes(const char* call, void* to, const void* from, size_t byte
   });
 }
 
-cudaError_t set_bytes(const char* call, void* to, int value, size_t bytes, cudaStream_t handle) {
-  return gpusim::with_stream(call, handle, [&](Stream& stream) {
-    if (bytes == 0) return cudaSuccess;
-    gpusim::require_reachable(*stream.context, to, bytes, call);
-    gpusim::enqueue(stream, {.name = call, .run = [=] { std::memset(to, value, bytes); }});
-    return cudaSuccess;
-  });
-}
-
 cudaError_t allocate_pinned(const char* call, void** pointer, size_t bytes) {
   return outside_capture(call, [&](Context&) {
     *pointer = nullptr;
@@ -81,7 +69,6 @@ cudaError_t allocate_pinned(const char* call, void** pointer, size_t bytes) {
     if (pages == MAP_FAILED) return cudaErrorMemoryAllocation;
     *pointer = std::memset(pages, gpusim::poison_byte, bytes);
     gpusim::pin(pages, bytes);
-    host_allocations[pages] = bytes;
     return cudaSuccess;
   });
 }
@@ -113,27 +100,10 @@ cudaError_t cudaFreeHost(void* ptr) {
   return outside_capture(__func__, [&](const Context& context) {
     if (ptr == nullptr) return cudaSuccess;
     gpusim::wait_for_all(context);
-    const auto allocation = host_allocations.extract(ptr);
-    if (allocation.empty()) return cudaErrorInvalidValue;
-    gpusim::unpin(ptr);
-    munmap(ptr, allocation.mapped());
+    const std::size_t bytes = gpusim::unpin(ptr);
+    if (bytes == 0) return cudaErrorInvalidValue;
+    munmap(ptr, bytes);
     return cudaSuccess;
-  });
-}
-
-cudaError_t cudaHostRegister(void* ptr, size_t size, unsigned /*flags*/) {
-  return outside_capture(__func__, [&](Context&) {
-    if (ptr == nullptr || size == 0) return cudaErrorInvalidValue;
-    if (gpusim::place_of(ptr, 1, "cudaHostRegister") != Place::pageable) return cudaErrorHostMemoryAlreadyRegistered;
-    gpusim::pin(ptr, size);
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaHostUnregister(void* ptr) {
-  return outside_capture(__func__, [&](const Context& context) {
-    gpusim::wait_for_all(context);
-    return gpusim::unpin(ptr) ? cudaSuccess : cudaErrorHostMemoryNotRegistered;
   });
 }
 
@@ -145,10 +115,11 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
   return copy_bytes(__func__, dst, src, count, kind, stream, false);
 }
 
-cudaError_t cudaMemset(void* devPtr, int value, size_t count) {
-  return set_bytes(__func__, devPtr, value, count, nullptr);
-}
-
 cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {
-  return set_bytes(__func__, devPtr, value, count, stream);
+  return gpusim::with_stream(__func__, stream, [&](Stream& found) {
+    if (count == 0) return cudaSuccess;
+    gpusim::require_reachable(*found.context, devPtr, count, "cudaMemsetAsync");
+    gpusim::enqueue(found, {.name = "cudaMemsetAsync", .run = [=] { std::memset(devPtr, value, count); }});
+    return cudaSuccess;
+  });
 }

@@ -99,19 +99,7 @@ cudaError_t make_stream(const char* call, cudaStream_t* stream, unsigned flags) 
   });
 }
 
-cudaError_t make_event(const char* call, cudaEvent_t* event, unsigned flags) {
-  return with_context(call, [&](Context& context) {
-    if ((flags & ~(cudaEventBlockingSync | cudaEventDisableTiming)) != 0) return cudaErrorInvalidValue;
-    auto made = std::make_unique<CUevent_st>(CUevent_st{&context, (flags & cudaEventDisableTiming) == 0});
-    *event = made.get();
-    events[*event] = std::move(made);
-    return cudaSuccess;
-  });
-}
-
 }  // namespace
-
-cudaError_t cudaStreamCreate(cudaStream_t* pStream) { return make_stream(__func__, pStream, cudaStreamDefault); }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned flags) {
   return make_stream(__func__, pStream, flags);
@@ -163,9 +151,15 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return make_event(__func__, event, cudaEventDefault); }
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) { return make_event(__func__, event, flags); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return with_context(__func__, [&](Context& context) {
+    if ((flags & ~(cudaEventBlockingSync | cudaEventDisableTiming)) != 0) return cudaErrorInvalidValue;
+    auto made = std::make_unique<CUevent_st>(CUevent_st{&context, (flags & cudaEventDisableTiming) == 0});
+    *event = made.get();
+    events[*event] = std::move(made);
+    return cudaSuccess;
+  });
+}
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return with_event(__func__, event, [&](Context&) {

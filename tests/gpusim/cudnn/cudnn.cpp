@@ -73,10 +73,6 @@ void keep_attribute(Record& record, Record::Name name, cudnnBackendAttributeType
 }  // namespace
 
 size_t cudnnGetVersion() { return GPUSIM_REAL(cudnnGetVersion)(); }
-size_t cudnnGetCudartVersion() { return GPUSIM_REAL(cudnnGetCudartVersion)(); }
-cudnnStatus_t cudnnGetProperty(libraryPropertyType type, int* value) {
-  return GPUSIM_REAL(cudnnGetProperty)(type, value);
-}
 const char* cudnnGetErrorString(cudnnStatus_t status) { return GPUSIM_REAL(cudnnGetErrorString)(status); }
 void cudnnGetLastErrorString(char* message, size_t max_size) {
   GPUSIM_REAL(cudnnGetLastErrorString)(message, max_size);

@@ -49,7 +49,6 @@ struct Machine {
   std::vector<Gpu> gpus;  ///< The cards, then their slices.
   int cards = 0;
   bool has_driver = true;
-  std::string driver_version = "580.65.06";
   std::optional<int> driver_cuda_version;
   std::optional<int> nccl_version;
   NvmlQuirk nvml = NvmlQuirk::none;

@@ -137,7 +137,10 @@ bool free_device(void* pointer) {
 
 void pin(void* pointer, std::size_t bytes) { pinned_ranges[static_cast<char*>(pointer)] = bytes; }
 
-bool unpin(void* pointer) { return pinned_ranges.erase(static_cast<char*>(pointer)) != 0; }
+std::size_t unpin(void* pointer) {
+  const auto range = pinned_ranges.extract(static_cast<char*>(pointer));
+  return range.empty() ? 0 : range.mapped();
+}
 
 Place place_of(const void* pointer, std::size_t bytes, const char* what) {
   const char* begin = static_cast<const char*>(pointer);

@@ -15,7 +15,8 @@ void* allocate_device(Context& context, std::size_t bytes);
 bool free_device(void* pointer);
 
 void pin(void* pointer, std::size_t bytes);
-bool unpin(void* pointer);
+/// The size of the range that was pinned there, or 0 if there is none.
+std::size_t unpin(void* pointer);
 
 enum class Place { pageable, pinned, device };
 

@@ -8,7 +8,6 @@
 #include <cuda_runtime.h>
 #include <math.h>
 
-#include <bit>
 #include <cstring>
 #include <type_traits>
 #include <typeinfo>
@@ -64,12 +63,6 @@ cudaError_t register_launch(std::type_identity_t<Kernel>* kernel, dim3, dim3, vo
 #define cudaLaunchKernel gpusim::register_launch
 
 inline void __syncthreads() { gpusim::sync_block(); }
-inline void __syncwarp(unsigned mask = ~0U) { gpusim::exchange_in_warp(mask, 0, gpusim::position.lane); }
-
-template <typename T>
-T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {
-  return gpusim::shuffle(mask, value, lane & (width - 1), width);
-}
 
 template <typename T>
 T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
@@ -88,14 +81,5 @@ inline unsigned long long atomicCAS(unsigned long long* word, unsigned long long
   return std::exchange(*word, *word == expected ? value : *word);
 }
 
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline double rsqrt(double x) { return 1 / sqrt(x); }
-inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
-inline float __uint_as_float(unsigned x) { return std::bit_cast<float>(x); }
-inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
-
 template <typename A, typename B>
 requires(std::is_integral_v<A>&& std::is_integral_v<B>) std::common_type_t<A, B> min(A a, B b) { return b < a ? b : a; }
-
-template <typename A, typename B>
-requires(std::is_integral_v<A>&& std::is_integral_v<B>) std::common_type_t<A, B> max(A a, B b) { return a < b ? b : a; }

@@ -90,10 +90,6 @@ const char* nvmlErrorString(nvmlReturn_t result) {
   return "Unknown Error";
 }
 
-nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned length) {
-  return initialisations == 0 ? NVML_ERROR_UNINITIALIZED : copy_text(machine().driver_version, version, length);
-}
-
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
   if (initialisations == 0) return NVML_ERROR_UNINITIALIZED;
   *count = listed_cards().size();
@@ -114,15 +110,6 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
       return give_handle(index, device);
   }
   return NVML_ERROR_NOT_FOUND;
-}
-
-nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* index) {
-  return with_gpu(device, [&](const Gpu& gpu, int found) {
-    if (gpu.is_slice) return NVML_ERROR_NOT_SUPPORTED;
-    const std::vector<int> cards = listed_cards();
-    *index = std::find(cards.begin(), cards.end(), found) - cards.begin();
-    return NVML_SUCCESS;
-  });
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
@@ -159,14 +146,6 @@ nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t* mo
   });
 }
 
-nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major, int* minor) {
-  return with_gpu(device, [&](const Gpu& gpu, int) {
-    *major = gpu.major;
-    *minor = gpu.minor;
-    return NVML_SUCCESS;
-  });
-}
-
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) {
   return with_gpu(device, [&](const Gpu& gpu, int index) {
     if (gpu.mig) return NVML_ERROR_NO_PERMISSION;
@@ -192,18 +171,5 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsign
     if (gpu.major < 8) return NVML_ERROR_NOT_SUPPORTED;
     *current = *pending = gpu.mig ? 1 : 0;
     return NVML_SUCCESS;
-  });
-}
-
-nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned* count) {
-  return with_gpu(device, [&](const Gpu& gpu, int) {
-    *count = gpu.major < 8 ? 0 : 7;
-    return NVML_SUCCESS;
-  });
-}
-
-nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t* slice) {
-  return with_gpu(device, [&](const Gpu& gpu, int) {
-    return index < gpu.slices.size() ? give_handle(gpu.slices[index], slice) : NVML_ERROR_NOT_FOUND;
   });
 }
