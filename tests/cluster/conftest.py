@@ -32,8 +32,7 @@ def area() -> Iterator[Path]:
 def local(area: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Program]:
     """The program on this host, for the runs that the clusters' must match."""
     program = Program(area, tmp_path_factory.mktemp("jobs"))
-    if "cuda" not in program.devices:
-        pytest.skip("the cuda back end was not built")
+    program.need("cuda")
     yield program
     program.end_jobs()
 

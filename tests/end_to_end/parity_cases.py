@@ -49,9 +49,8 @@ def make_targets(key: str, train: Mapping[str, object], count: int, output: Sequ
     classes, *positions = output
     loss = train.get("loss", "cross_entropy")
     if loss not in ("cross_entropy", "dice"):
-        return uniform(key, (count, *output), *((0, 1) if loss == "bce" else (-3, 3))), "NC" + SPATIAL_AXES[
-            len(positions)
-        ]
+        low, high = (0, 1) if loss == "bce" else (-3, 3)
+        return uniform(key, (count, *output), low, high), "NC" + SPATIAL_AXES[len(positions)]
     shares = uniform(key, (count, *positions), 0, 1).astype(np.float64)
     labels = (shares * shares * classes).astype(np.int64)  # Unequal classes give the model something to learn.
     if "ignore_index" in train:

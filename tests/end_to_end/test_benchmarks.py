@@ -32,7 +32,7 @@ def test_kernels(run, hpctrain):
     report = json.loads(run("./kernel_benchmark", chosen, "--benchmark_min_time=0.001", "--benchmark_format=json"))
     assert [one["name"].split("/")[-2] for one in report["benchmarks"]] == ["conv weights", "conv data", "optimizer"]
     assert all(one["FLOP"] > 0 for one in report["benchmarks"])
-    on_gpu = (ROOT / "tests/gpusim/run", "--build", hpctrain.build, "--")
+    on_gpu = (*hpctrain.gpusim, "--")
     assert "resnet50/bf16/forward/conv1/conv" in run(*on_gpu, "./kernel_benchmark", "--benchmark_list_tests", "cuda")
 
 
@@ -42,7 +42,7 @@ def test_the_loader(run, tmp_path):
 
 
 def test_the_all_reduce(run, hpctrain, tmp_path, device):
-    gpus = (ROOT / "tests/gpusim/run", "--build", hpctrain.build, "--gpus", 2, "--") if device == "cuda" else ()
+    gpus = (*hpctrain.gpusim, "--gpus", 2, "--") if device == "cuda" else ()
     words = ("./all_reduce_benchmark", "--benchmark_filter=/64/", write_toy(tmp_path), f"runtime.device={device}")
     assert run(*gpus, "mpirun", "-np", 2, *words).count("all_reduce/64/") == 1
 

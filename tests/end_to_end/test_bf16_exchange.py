@@ -24,7 +24,7 @@ def test_it_rounds_the_gradients_but_not_the_loss_or_the_running_statistics(hpct
         read_safetensors(tmp_path / run / "model.safetensors") for run in ("start", "exact", "out")
     )
     for name, tensor in exact.items():
-        if "running" in name or "tracked" in name:
+        if "running" in name:
             assert np.array_equal(rounded[name], tensor), name
         else:
             assert 0 < np.linalg.norm(rounded[name] - tensor) < 2**-6 * np.linalg.norm(tensor - start[name]), name

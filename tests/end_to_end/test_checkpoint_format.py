@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from harness.files import read_metrics, read_safetensors, write_shards
+from harness.runs import checkpoint_steps, snapshot
 from harness.toy import assert_same_model, toy_samples, write_toy
 
 VERSION_1 = Path(__file__).parent / "checkpoint_v1"
@@ -45,14 +46,6 @@ def small_disk(tmp_path: Path) -> Iterator[Path]:
 
 def checkpoints(out: Path) -> list[Path]:
     return sorted(out.glob("checkpoints/step-*.h5"))
-
-
-def step_of(checkpoint: Path) -> int:
-    return int(checkpoint.stem.removeprefix("step-"))
-
-
-def contents(folder: Path) -> dict[Path, bytes]:
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def flip_a_bit(path: Path) -> None:
@@ -98,7 +91,7 @@ def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(hpctrain, stop
     assert "step-00000007.h5" in warning
     assert_same_model(out, VERSION_1 / "expected.safetensors")
     assert [record["step"] for record in read_metrics(out, "step")] == [8, 9, 10]
-    assert [step_of(path) for path in checkpoints(out)] == [7, 10]
+    assert checkpoint_steps(out) == [7, 10]
 
 
 def test_with_no_whole_checkpoint_only_fresh_starts_again(hpctrain, stopped, tmp_path):
@@ -106,19 +99,19 @@ def test_with_no_whole_checkpoint_only_fresh_starts_again(hpctrain, stopped, tmp
     (only,) = checkpoints(out)
     only.with_name("step-00000009.h5").write_bytes(only.read_bytes()[:100])
     flip_a_bit(only)
-    before = contents(out)
+    before = snapshot(out)
     hpctrain.run(stopped, ranks=2).refused(65, "step-00000007.h5", "step-00000009.h5", "--fresh")
-    assert contents(out) == before
+    assert snapshot(out) == before
     hpctrain.run(stopped, "--fresh").succeeded()
     assert_same_model(out, VERSION_1 / "expected.safetensors")
     assert len(checkpoints(out / "earlier-1")) == 2
 
 
 def test_changes_that_shape_the_result_are_refused_by_name(hpctrain, stopped, tmp_path):
-    before = contents(tmp_path / "out")
+    before = snapshot(tmp_path / "out")
     result = hpctrain.run(stopped, "--set=optimizer.lr=0.5", "--set=train.batch=8", "--set=layers.act=tanh")
     result.refused(78, "optimizer.lr was 0.02 and is now 0.5", "train.batch", "layers.act", "--fresh", "model.init")
-    assert contents(tmp_path / "out") == before
+    assert snapshot(tmp_path / "out") == before
 
 
 def test_length_validation_runtime_and_output_may_change(hpctrain, stopped, tmp_path):
@@ -129,7 +122,7 @@ def test_length_validation_runtime_and_output_may_change(hpctrain, stopped, tmp_
     assert [text for text in result.messages("warning") if "train.epochs was 2 and is now 3" in text]
     assert [record["step"] for record in read_metrics(tmp_path / "out", "step")] == list(range(8, 16))
     assert [record["samples"] for record in read_metrics(tmp_path / "out", "validation")] == [9, 9]
-    assert [step_of(path) for path in checkpoints(tmp_path / "out")] == [15]
+    assert checkpoint_steps(tmp_path / "out") == [15]
 
 
 def test_data_is_known_by_its_samples_and_not_by_its_files(hpctrain, stopped, tmp_path):
@@ -165,11 +158,11 @@ def test_a_killed_job_is_taken_over_without_a_wait(hpctrain, tmp_path):
     first.wait_until(lambda: checkpoints(out))
     first.process.kill()
     first.wait()
-    step = step_of(checkpoints(out)[-1])
+    step = checkpoint_steps(out)[-1]
     result = hpctrain.train(config, f"train.max_steps={step + 1}")
     assert f"took over the output folder from process {first.process.pid}" in result.stdout
     assert "go stale" not in result.stdout
-    assert step_of(checkpoints(out)[-1]) == step + 1
+    assert checkpoint_steps(out)[-1] == step + 1
     assert not [*out.glob(".lease*"), *out.glob("checkpoints/.*")]
 
 
@@ -178,10 +171,10 @@ def test_a_full_disk_gives_74_and_leaves_the_checkpoints_whole(hpctrain, tmp_pat
     config = write_toy(tmp_path, {"data": {"validation": None}, "train": {"epochs": 6}, "output": saving})
     hpctrain.run(config).refused(74, "checkpoints/step-", "No space left on device")
     assert not list(small_disk.rglob(".*"))
-    saved = checkpoints(small_disk / "out")
+    saved = checkpoint_steps(small_disk / "out")
 
     shutil.copytree(small_disk / "out", tmp_path / "roomy")
     result = hpctrain.train(config, "output.dir=roomy", "output.checkpoint_every=1h")
-    assert f"resuming after step {step_of(saved[-1])} " in result.stdout
+    assert f"resuming after step {saved[-1]} " in result.stdout
     hpctrain.train(config, "output.dir=unbroken", "output.checkpoint_every=1h")
     assert (tmp_path / "roomy/model.safetensors").read_bytes() == (tmp_path / "unbroken/model.safetensors").read_bytes()

@@ -209,8 +209,7 @@ def test_one_host_without_a_driver_stops_the_whole_job(site):
 
 @pytest.mark.parametrize("env", [SLURM, {"CUDA_VISIBLE_DEVICES": ""}], ids=["not granted", "hidden"])
 def test_gpus_that_are_not_the_jobs_are_left_alone(hpctrain, site, env):
-    if "cpu" not in hpctrain.devices:
-        pytest.skip("the cpu back end was not built")
+    hpctrain.need("cpu")
     run = site.start(Rank(), env=env)
     run.wait().succeeded()
     assert run.traced("contexts") == [[]]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.program import ROOT, Program
+from harness.program import Program
 from harness.toy import assert_same_model, write_toy
 
 TIMED = "train.deterministic=false"
@@ -22,7 +22,6 @@ class Run:
 
     def __init__(self, hpctrain: Program, times: list[str], *settings: str, simulator=(), job=JOB) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=hpctrain.folder))
-        within = [ROOT / "tests/gpusim/run", "--build", hpctrain.build, "--within"]
         self.result = hpctrain.train(
             write_toy(self.folder, job),
             f"output.dir={self.folder}/out",
@@ -33,7 +32,7 @@ class Run:
             ranks=len(times),
             simulator=["--engine-times", EVEN, *simulator],
             wrappers=[
-                [*within, "--trace", self.folder / str(rank), "--engine-times", entry, "--"]
+                [*hpctrain.gpusim, "--within", "--trace", self.folder / str(rank), "--engine-times", entry, "--"]
                 for rank, entry in enumerate(times)
             ],
         )

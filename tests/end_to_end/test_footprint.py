@@ -18,7 +18,7 @@ REPORT_PEAK = (
 
 @pytest.fixture(autouse=True)
 def ordinary_allocator(hpctrain):
-    if b"__asan_init" in hpctrain.binary.read_bytes():
+    if hpctrain.has_address_sanitizer():
         pytest.skip("AddressSanitizer has an allocator of its own")
 
 

@@ -12,8 +12,7 @@ from harness.toy import write_toy
 @pytest.mark.parametrize("launcher", ["", "mpirun -np 2"], ids=["alone", "mpirun"])
 @pytest.mark.parametrize("redirection", ["", "| cat"], ids=["terminal", "pipe"])
 def test_the_bar_is_drawn_only_on_a_terminal(hpctrain, tmp_path, monkeypatch, launcher, redirection):
-    if "cpu" not in hpctrain.devices:
-        pytest.skip("the cpu back end was not built")
+    hpctrain.need("cpu")
     runtime = {"device": "cpu", "threads": 1, "time_limit": "4s"}
     changes = {"train": {"epochs": 10000, "batch": 1}, "data": {"validation": None}, "output": {"log_every": "1h"}}
     config = write_toy(tmp_path, changes, {"runtime": runtime, "optimizer": {"lr": 0.001}})

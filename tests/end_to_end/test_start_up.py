@@ -150,7 +150,7 @@ def test_a_failed_job_ends_its_communicator_on_every_rank(site):
 @pytest.mark.parametrize("fault", ["", "cudaSetDevice", "cudaMalloc", "cudaHostAlloc", "cublasCreate", "cudnnCreate"])
 def test_a_limit_on_the_address_space_is_not_taken_for_a_full_gpu(hpctrain, site, fault):
     """https://github.com/apache/mxnet/issues/2970"""
-    if b"__asan_init" in hpctrain.binary.read_bytes():
+    if hpctrain.has_address_sanitizer():
         pytest.skip("AddressSanitizer cannot start in a limited address space")
     gibibytes = 200 if fault else 8
     run = site.start(Rank(fault and f"--fault {fault}:full", shell=f"ulimit -v {gibibytes << 20}"))

@@ -9,18 +9,17 @@ import re
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from harness.files import read_metrics, write_shards
+from harness.jobs import is_alive
+from harness.program import QUICK_END
 from harness.runs import assert_same_run, checkpoint_steps, last_logged_step
 from harness.toy import toy_samples, write_toy
 
 ENDLESS = {"train": {"epochs": 1000000, "precision": "bf16"}}
-# mpirun would otherwise wait two seconds after every exit code but 0.
-QUICK_END = {"OMPI_MCA_odls_base_sigkill_timeout": "0"}
 
 
 def start_training(hpctrain, config, *settings, **options):
@@ -37,12 +36,6 @@ def stopped_step(result, folder):
     assert checkpoint_steps(folder)[-1] == step
     assert not (folder / "model.safetensors").exists()
     return step
-
-
-def is_alive(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
 
 
 def finish_and_compare(hpctrain, config, step, **options):

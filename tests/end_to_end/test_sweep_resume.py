@@ -11,13 +11,12 @@ import h5py
 import pytest
 
 from harness.files import write_shards
+from harness.program import QUICK_END
 from harness.runs import checkpoint_steps, snapshot
 from harness.site import Rank
 from harness.sweeps import HALVING, assert_same_sweep, statuses, trial_folder
 from harness.toy import toy_samples, write_toy
 
-# mpirun would otherwise wait two seconds after every exit code but 0.
-QUICK_END = {"OMPI_MCA_odls_base_sigkill_timeout": "0"}
 TWO_RATES = {"sweep": {"optimizer.lr": "0.001 | 0.05"}}
 # On two groups, the second soon has nothing to do.
 LOPSIDED = {"sweep": {"train.epochs": "1000000 | 1"}, "output": {"log_every": 100}}

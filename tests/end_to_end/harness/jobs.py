@@ -21,6 +21,13 @@ CRASH = re.compile(
 )
 
 
+def is_alive(pid: int) -> bool:
+    """A zombie is not."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
 @dataclass(frozen=True)
 class Result:
     command: str
@@ -85,8 +92,11 @@ class Job:
     def wait_until(self, condition: Callable[[], object], timeout: float = TIMEOUT) -> None:
         """Return while the job still runs, as in `job.wait_until(lambda: "step" in job.stdout)`."""
         deadline = time.monotonic() + timeout
-        while not condition():
-            if self.process.poll() is not None or time.monotonic() > deadline:
+        while True:
+            ended = self.process.poll() is not None  # first, or the job could get there and end between the two
+            if condition():
+                return
+            if ended or time.monotonic() > deadline:
                 pytest.fail(f"the job never got there\n{self.end()}")
             time.sleep(0.02)
 

@@ -28,6 +28,8 @@ OPEN_MPI = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_ess_singleton_isolated": "1",
 }
+# mpirun would otherwise wait two seconds after every exit code but 0.
+QUICK_END = {"OMPI_MCA_odls_base_sigkill_timeout": "0"}
 # The tests may themselves be running in a batch job, which the program must not take for its own.
 SCHEDULERS = ("SLURM_", "SGE_", "PE_HOSTFILE", "JOB_ID", "NSLOTS", "PMI_", "PMIX_", "OMPI_COMM_WORLD_")
 
@@ -49,9 +51,17 @@ class Program:
         if not (self.binary.exists() and facts.exists()):
             pytest.exit(f"{self.build} holds no build with tests: run scripts/test.sh, or set HPCTRAIN_BUILD", 1)
         self.devices = facts.read_text().split()
+        self.gpusim = (ROOT / "tests/gpusim/run", "--build", self.build)
         self.folder = folder
         self._scratch = scratch
         self._jobs: list[Job] = []
+
+    def need(self, device: str) -> None:
+        if device not in self.devices:
+            pytest.skip(f"the {device} back end was not built")
+
+    def has_address_sanitizer(self) -> bool:
+        return b"__asan_init" in self.binary.read_bytes()
 
     def start(
         self,
@@ -70,8 +80,7 @@ class Program:
         holds, for each rank, the words that come before the program.
         """
         device = device or self.devices[0]
-        if device not in self.devices:
-            pytest.skip(f"the {device} back end was not built")
+        self.need(device)
         logs = Path(tempfile.mkdtemp(dir=self._scratch))
         environment = {name: value for name, value in os.environ.items() if not name.startswith(SCHEDULERS)}
         # Launchers that share a session folder race to make and remove it.
@@ -90,8 +99,8 @@ class Program:
                 pytest.skip(f"needs {ranks or 1} GPUs")
         else:
             environment.pop("CUDA_VISIBLE_DEVICES", None)
-            options = ["--build", self.build, "--gpus", (ranks or 1) if gpus is None else gpus, *simulator]
-            command = [ROOT / "tests/gpusim/run", *options, "--", *command]
+            options = ["--gpus", (ranks or 1) if gpus is None else gpus, *simulator]
+            command = [*self.gpusim, *options, "--", *command]
         self._jobs.append(Job([str(word) for word in command], self.folder, environment | dict(env or {}), logs))
         return self._jobs[-1]
 

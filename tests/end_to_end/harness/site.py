@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from harness.files import write_config, write_shards
-from harness.jobs import TIMEOUT, Job, Result
-from harness.program import ROOT, Program
+from harness.jobs import TIMEOUT, Job, Result, is_alive
+from harness.program import Program
 from harness.toy import toy_samples
 
 HOST = socket.gethostname()
@@ -129,13 +129,8 @@ class Run:
         return re.findall(rf"^ +\d+ +\S+ +({UUID})", self.wait().stdout, re.MULTILINE)
 
     def _has_live_ranks(self) -> bool:
-        for file in (trace / "pid" for trace in self._traces):
-            try:
-                if Path(f"/proc/{int(file.read_text())}/stat").read_text().rpartition(") ")[2][0] != "Z":
-                    return True
-            except (OSError, ValueError):
-                continue
-        return False
+        files = [trace / "pid" for trace in self._traces]
+        return any(is_alive(int(pid)) for file in files if file.exists() for pid in file.read_text().split())
 
 
 class Site:
@@ -189,6 +184,6 @@ class Site:
         return [
             *(["unshare", "-rm"] if rank.own_mounts else []),
             *("env", *(f"{name}={value}" for name, value in rank.env.items())),
-            *(ROOT / "tests/gpusim/run", "--build", self._program.build, "--within", "--trace", trace),
+            *(*self._program.gpusim, "--within", "--trace", trace),
             *(*rank.simulator.split(), "--", "sh", "-c", script, trace),
         ]

@@ -28,26 +28,19 @@ class Settings(ConfigParser):
         return self["train"].get("loss", "cross_entropy") in ("cross_entropy", "dice")
 
 
-def read_dataset(pattern: Path, dataset: str, axes: str | None) -> Tensor:
-    """Every file's samples as N,C,D,H,W, less the axes that the data lacks."""
+def read_dataset(pattern: Path, dataset: str) -> Tensor:
     files = sorted(glob.glob(str(pattern)), key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), name))
     parts = []
     for name in files:
         with h5py.File(name) as file:
-            values, stored = file[dataset][...], axes or file[dataset].attrs["axes"]
-        if "N" not in stored:
-            values, stored = values[None], "N" + stored
-        parts.append(values.transpose([stored.index(axis) for axis in "NCDHW" if axis in stored]))
-    values = torch.from_numpy(np.concatenate(parts).astype(np.float64))
-    return values if "C" in stored else values.unsqueeze(1)
+            parts.append(file[dataset][...])
+    return torch.from_numpy(np.concatenate(parts).astype(np.float64))
 
 
 def read_split(settings: Settings, split: str) -> tuple[Tensor, Tensor]:
-    """Transformed inputs and targets. Axes must be given, in the configuration or as attributes."""
+    """Transformed inputs and targets, from datasets x and y that are laid out as PyTorch wants them."""
     data = settings["data"]
-    target_files = data.get(f"{split}_targets", data[split])
-    x = read_dataset(settings.folder / data[split], data.get("input", "x"), data.get("input_axes"))
-    y = read_dataset(settings.folder / target_files, data.get("target", "y"), data.get("target_axes"))
+    x, y = (read_dataset(settings.folder / data[split], dataset) for dataset in "xy")
     if "channels" in data:
         x = x[:, [int(channel) for channel in settings.numbers("data", "channels")]]
     x = x * data.getfloat("scale", 1)
@@ -57,4 +50,4 @@ def read_split(settings: Settings, split: str) -> tuple[Tensor, Tensor]:
         x.new_tensor(settings.numbers("data", key, default)).view(-1, *[1] * (x.dim() - 2))
         for key, default in (("mean", "0"), ("std", "1"))
     )
-    return (x - mean) / std, y.squeeze(1).long() if settings.has_class_targets() else y
+    return (x - mean) / std, y.long() if settings.has_class_targets() else y
