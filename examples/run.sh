@@ -8,6 +8,7 @@
 #   cells       a U-Net that segments synthetic micrographs
 #   cosmoflow   CosmoFlow on synthetic universes
 #   motifs      a 1-D model that finds motifs in synthetic DNA
+#   sweep       a search for a convnet's hyperparameters, on Fashion-MNIST
 set -euo pipefail
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 # shellcheck source=scripts/lib/train_here.sh
