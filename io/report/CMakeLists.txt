@@ -1,2 +1,10 @@
-add_library(hpctrain_report STATIC markup.cpp report.cpp)
-target_link_libraries(hpctrain_report PUBLIC hpctrain_core PRIVATE hpctrain_config hpctrain_files hpctrain_output)
+set(drawing
+  chart.cpp confusion_section.cpp layout.cpp markup.cpp placement_section.cpp report.cpp restarts_section.cpp
+  run_charts.cpp run_page.cpp settings_section.cpp style_sheet.cpp sweep_charts.cpp sweep_page.cpp time_section.cpp
+  words.cpp)
+add_library(hpctrain_report STATIC ${drawing} curve.cpp run_files.cpp scale.cpp throughput.cpp)
+target_link_libraries(hpctrain_report
+  PUBLIC hpctrain_core
+  PRIVATE hpctrain_config hpctrain_files hpctrain_output hpctrain_sweep nlohmann_json::nlohmann_json)
+# Only the other files do much for each logged step. Optimising these would mostly lengthen the build.
+set_source_files_properties(${drawing} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)

@@ -113,6 +113,12 @@ CLI::App* add_inspect(CLI::App& app, InspectOptions& options) {
   return command;
 }
 
+CLI::App* add_report(CLI::App& app, ReportOptions& options) {
+  CLI::App* command = app.add_subcommand("report", "Draw a run or a sweep as DIR/report.html, even while it trains");
+  command->add_option("DIR", options.dir, "Its output folder")->type_name("")->check(check_not_empty)->required();
+  return command;
+}
+
 Error usage_error(const std::string& problem) {
   return {ExitCode::usage, problem, "Run `hpctrain CONFIG` to train, or `hpctrain --help` for the rest."};
 }
@@ -139,6 +145,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   ModelOptions listing;
   CLI::App* model_command = app.add_subcommand("model", "Print the model as a [layers] section, with shapes and sizes");
   add_config(*model_command, listing.config)->required();
+  ReportOptions drawing;
+  const CLI::App* report_command = add_report(app, drawing);
   app.require_subcommand(0, 1);
   add_job_options(app, job);
   const CLI::Option* profiling =
@@ -165,11 +173,12 @@ Command parse_arguments(int argc, const char* const* argv) {
   if (*profiling && job.fresh) return usage_error("--profile leaves the output folder alone, so it takes no --fresh");
   if (*pack_command) return pack;
   if (*inspect_command) return inspection;
-  if (*evaluate_command || *predict_command || *model_command) {
+  if (*evaluate_command || *predict_command || *model_command || *report_command) {
     if (job.fresh || !job.config.file.empty() || !job.config.overrides.empty())
       return usage_error("the command must come first, before CONFIG and all options");
     if (*evaluate_command) return evaluation;
     if (*model_command) return listing;
+    if (*report_command) return drawing;
     prediction.config = without_data_files(prediction.config);
     return prediction;
   }

@@ -19,9 +19,13 @@ struct TextToPrint {
   std::string text;
 };
 
+struct ReportOptions {
+  std::string dir;
+};
+
 /// A wrong command line is a value too, as only one rank should report it.
 using Command = std::variant<JobOptions, ProfileOptions, EvaluateOptions, PredictOptions, ModelOptions, PackOptions,
-                             InspectOptions, TextToPrint, Error>;
+                             InspectOptions, ReportOptions, TextToPrint, Error>;
 
 Command parse_arguments(int argc, const char* const* argv);
 

@@ -1,7 +1,7 @@
-#include <cstdio>
 #include <cstdlib>
 
 #include "core/log.hpp"
+#include "io/report/report.hpp"
 #include "runtime/cli/arguments.hpp"
 #include "runtime/cli/result_output.hpp"
 #include "runtime/cluster/launcher.hpp"
@@ -34,17 +34,20 @@ bool has_nothing_to_tidy(const Command& command) {
 
 bool prints_a_result(const Command& command) {
   return std::holds_alternative<EvaluateOptions>(command) || std::holds_alternative<ModelOptions>(command) ||
-         std::holds_alternative<ProfileOptions>(command);
+         std::holds_alternative<ProfileOptions>(command) || std::holds_alternative<ReportOptions>(command) ||
+         std::holds_alternative<TextToPrint>(command);
 }
 
 /// For the commands that are the work of one process.
 void run_alone(const Invocation& call) {
   const Command& command = call.command;
   if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);
-  if (const auto* printing = std::get_if<TextToPrint>(&command)) std::fputs(printing->text.c_str(), stdout);
+  if (const auto* printing = std::get_if<TextToPrint>(&command)) call.result->print(printing->text);
   if (const auto* packing = std::get_if<PackOptions>(&command)) pack(*packing);
   if (const auto* inspection = std::get_if<InspectOptions>(&command)) inspect(*inspection);
   if (const auto* listing = std::get_if<ModelOptions>(&command)) call.result->print(describe_model(*listing));
+  if (const auto* drawing = std::get_if<ReportOptions>(&command))
+    call.result->print(write_report(drawing->dir).string() + "\n");
 }
 
 ExitCode run_together(const Invocation& call, MpiGroup& ranks) {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "io/output/attempts.hpp"
+#include "io/report/layout.hpp"
+#include "io/report/run_files.hpp"
+
+// What the pages of runs and of sweeps share, and the confusion matrix. A section with nothing to show is empty.
+
+namespace hpctrain::report {
+
+/// Fills in the state and the remark from how the last attempt ended, and adds the time taken and the ranks.
+void describe_attempts(const std::vector<Attempt>& attempts, Heading& heading);
+
+Markup restarts_section(const std::vector<Attempt>& attempts);
+Markup time_section(const std::vector<Attempt>& attempts);
+/// The attempts tell the GPUs' names.
+Markup placement_section(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus,
+                         const std::vector<Attempt>& attempts);
+Markup confusion_section(const Confusion& confusion);
+Markup settings_section(const std::filesystem::path& file);
+
+}  // namespace hpctrain::report

@@ -1,0 +1,175 @@
+#include "io/report/sweep_charts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/text.hpp"
+#include "io/output/metrics_log.hpp"
+#include "io/report/chart.hpp"
+#include "io/report/run_files.hpp"
+#include "io/report/words.hpp"
+#include "io/sweep/sweep_folder.hpp"
+
+namespace hpctrain::report {
+namespace {
+
+constexpr size_t columns_of_all_curves = 6000;
+/// What fits along the foot of a chart on a phone.
+constexpr size_t characters_across = 44;
+
+bool has_failed(const Standing& standing) {
+  return standing.status == TrialStatus::diverged || standing.status == TrialStatus::unfit;
+}
+
+/// Where a swept key's values lie along an axis.
+struct KeyAxis {
+  Scale scale;
+  std::vector<double> by_trial;
+  bool needs_room = false;  ///< its labels do not fit side by side
+};
+
+KeyAxis named_axis(const SweepState& sweep, size_t key) {
+  std::map<std::string_view, double> places;
+  std::vector<std::string> names;
+  std::vector<double> by_trial;
+  size_t longest = 0;
+  for (const Trial& trial : sweep.trials) {
+    const auto [entry, is_new] = places.emplace(trial.values[key], static_cast<double>(names.size()));
+    if (is_new) names.emplace_back(entry->first.empty() ? "(default)" : entry->first);
+    longest = std::max(longest, names.back().size());
+    by_trial.push_back(entry->second);
+  }
+  return {Scale::named(names), by_trial, names.size() * (longest + 1) > characters_across};
+}
+
+KeyAxis key_axis(const SweepState& sweep, size_t key) {
+  std::vector<double> numbers;
+  for (const Trial& trial : sweep.trials) {
+    const std::optional<double> number = parse_finite(trial.values[key]);
+    if (!number) return named_axis(sweep, key);
+    numbers.push_back(*number);
+  }
+  const std::set<double> distinct(numbers.begin(), numbers.end());
+  Scale scale = Scale::fitting({distinct.begin(), distinct.end()});
+  if (scale.is_logarithmic() || distinct.size() > 6) return {std::move(scale), numbers};
+  // A short list, as 0 | 1e-4 | 1e-2, reads best with a tick for each value.
+  std::vector<std::string> names(distinct.size());
+  for (size_t trial = 0; trial < numbers.size(); ++trial) {
+    const auto index = std::distance(distinct.begin(), distinct.find(numbers[trial]));
+    names[index] = figure(numbers[trial]);
+    numbers[trial] = static_cast<double>(index);
+  }
+  return {Scale::named(names), numbers};
+}
+
+class SweepCharts {
+ public:
+  SweepCharts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves)
+      : sweep_(sweep), standings_(standings), curves_(curves), best_(standings.front()) {}
+
+  Markup of_curves() const {
+    std::vector<double> values;
+    double last_epoch = 1;
+    for (const auto& [trial, curve] : curves_) {
+      for (const Point& point : curve) values.push_back(point.y);
+      if (!curve.empty()) last_epoch = std::max(last_epoch, curve.back().x);
+    }
+    if (values.empty()) return {};
+    Chart chart({Scale::counting(1, last_epoch), "epoch"}, {Scale::fitting(values), "of each trial"});
+    add_rungs(chart, last_epoch);
+    for (auto standing = standings_.rbegin(); standing != standings_.rend(); ++standing) {
+      const auto found = curves_.find(standing->trial);
+      if (found == curves_.end() || found->second.empty()) continue;
+      const Curve& curve = found->second;
+      const std::string style = style_of(*standing, chart);
+      chart.add_line(thinned(curve, std::min<size_t>(columns_of_all_curves / curves_.size(), 300)), style,
+                     tip_of(*standing));
+      chart.add_dot(curve.back(), style, tip_of(*standing));
+      if (style == "best") chart.add_best(curve.back(), trial_name(best_.trial), higher_is_better(sweep_.metric));
+    }
+    const std::string note = fmt::format("Of {} trials, these are the best and an even sample of the rest.",
+                                         grouped(std::ssize(standings_)));
+    return chart.draw("trial-curves", "Validation " + sweep_.metric, curves_.size() < standings_.size() ? note : "");
+  }
+
+  Markup of_key(size_t key) const {
+    std::vector<double> values;
+    for (const Standing& standing : standings_) {
+      if (std::isfinite(score(standing))) values.push_back(score(standing));
+    }
+    if (values.empty()) return {};
+    const KeyAxis axis = key_axis(sweep_, key);
+    const Axis of_values{axis.scale, axis.needs_room ? "" : sweep_.keys[key]};
+    const Axis of_metric{Scale::fitting(values), "latest " + sweep_.metric};
+    Chart chart = axis.needs_room ? Chart(of_metric, of_values) : Chart(of_values, of_metric);
+    // The scale keeps this at its worse edge.
+    const double failure = higher_is_better(sweep_.metric) ? -HUGE_VAL : HUGE_VAL;
+    std::map<std::string, std::vector<Point>> clouds;
+    for (auto standing = standings_.rbegin(); standing != standings_.rend(); ++standing) {
+      if (!has_failed(*standing) && !std::isfinite(score(*standing))) continue;
+      Point point{axis.by_trial[standing->trial], has_failed(*standing) ? failure : score(*standing)};
+      if (axis.needs_room) std::swap(point.x, point.y);
+      const std::string style = style_of(*standing, chart);
+      if (curves_.contains(standing->trial)) {
+        chart.add_dot(point, style, tip_of(*standing));
+      } else {
+        clouds[style].push_back(point);
+      }
+      if (style == "best") chart.add_best(point, trial_name(best_.trial), true);
+    }
+    for (auto cloud = clouds.rbegin(); cloud != clouds.rend(); ++cloud) chart.add_cloud(cloud->second, cloud->first);
+    return chart.draw(fmt::format("key-{}", key), fmt::format("By {}", sweep_.keys[key]));
+  }
+
+ private:
+  double score(const Standing& standing) const { return metric_of(standing, sweep_.metric); }
+
+  /// It also puts the style in the chart's legend.
+  std::string style_of(const Standing& standing, Chart& chart) const {
+    const bool is_best = &standing == &best_ && best_.result;
+    std::string style(is_best ? "best" : has_failed(standing) ? "failed" : to_string(standing.status));
+    chart.add_key(style, style);
+    return style;
+  }
+
+  std::string tip_of(const Standing& standing) const {
+    std::string tip = fmt::format("{}, {}", trial_name(standing.trial), to_string(standing.status));
+    if (standing.result)
+      tip += fmt::format(": {} {} after epoch {}", sweep_.metric, figure(score(standing)), standing.result->epoch);
+    for (size_t key = 0; key < sweep_.keys.size(); ++key)
+      tip += fmt::format("\n{} = {}", sweep_.keys[key], shortened(sweep_.trials[standing.trial].values[key], 60));
+    return shortened(tip, 240);
+  }
+
+  /// Where trials differ in length, those of the best.
+  void add_rungs(Chart& chart, double last_epoch) const {
+    const int64_t epochs = sweep_.trials[best_.trial].epochs;
+    for (const int64_t epoch : rung_epochs(sweep_, epochs)) {
+      if (epoch < epochs && static_cast<double>(epoch) <= last_epoch)
+        chart.add_rule(static_cast<double>(epoch), "rung", fmt::format("halving after epoch {}", epoch));
+    }
+  }
+
+  const SweepState& sweep_;
+  const std::vector<Standing>& standings_;
+  const TrialCurves& curves_;
+  const Standing& best_;
+};
+
+}  // namespace
+
+double metric_of(const Standing& standing, std::string_view metric) {
+  return standing.result ? find_metric(*standing.result, metric).value_or(absent) : absent;
+}
+
+Markup sweep_charts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves) {
+  const SweepCharts charts(sweep, standings, curves);
+  Markup figures = charts.of_curves();
+  for (size_t key = 0; key < sweep.keys.size(); ++key) figures += charts.of_key(key);
+  return figures;
+}
+
+}  // namespace hpctrain::report

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "io/report/curve.hpp"
+#include "io/report/markup.hpp"
+#include "io/sweep/standings.hpp"
+
+namespace hpctrain::report {
+
+/// The sweep's metric over the epochs, by trial. Only trials that have an entry are drawn one by one.
+using TrialCurves = std::map<int64_t, Curve>;
+
+/// NaN if the trial has no such result.
+double metric_of(const Standing& standing, std::string_view metric);
+
+/// The trials' curves, and the metric against each swept key. `standings` are as `rank_trials` gives them.
+Markup sweep_charts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves);
+
+}  // namespace hpctrain::report

@@ -1,0 +1,182 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "io/report/pages.hpp"
+#include "io/report/sections.hpp"
+#include "io/report/sweep_charts.hpp"
+#include "io/report/words.hpp"
+#include "io/sweep/sweep_folder.hpp"
+
+namespace hpctrain::report {
+namespace {
+
+constexpr size_t most_ranked_trials = 500;
+constexpr size_t most_listed_failures = 100;
+constexpr size_t most_drawn_trials = 200;
+
+State state_of(TrialStatus status) {
+  const State::Tone tone = status == TrialStatus::finished  ? State::Tone::good
+                           : status == TrialStatus::pending ? State::Tone::open
+                           : status == TrialStatus::pruned  ? State::Tone::quiet
+                                                            : State::Tone::bad;
+  return {std::string(to_string(status)), tone};
+}
+
+/// A trial's validations, and its result at a rung if that came later: within an epoch, at train.max_steps.
+Curve trial_curve(const Metrics& metrics, const TrialRecord& record, const std::string& metric) {
+  Curve curve;
+  const auto add = [&](int64_t epoch, double value) {
+    const auto x = static_cast<double>(epoch);
+    if (std::isfinite(value) && (curve.empty() || x > curve.back().x)) curve.push_back({x, value});
+  };
+  for (const LoggedValidation& validation : metrics.validations) add(validation.epoch, validation.metric(metric));
+  for (const RungResult& result : record.results) add(result.epoch, find_metric(result, metric).value_or(absent));
+  return curve;
+}
+
+class SweepPage {
+ public:
+  SweepPage(const OutputFolder& folder, const SweepState& sweep)
+      : folder_(folder), sweep_(sweep), standings_(rank_trials(sweep)) {
+    // Half of those drawn are the best, and the others are spread evenly over the rest.
+    const size_t count = std::min(standings_.size(), most_drawn_trials);
+    const size_t top = count / 2;
+    for (size_t index = 0; index < count; ++index)
+      read_trial(
+          standings_[index < top ? index : top + (index - top) * (standings_.size() - top) / (count - top)].trial);
+  }
+
+  Markup draw(const std::string& name) const {
+    const std::vector<Attempt> attempts = read_attempts(folder_.attempts());
+    Markup sections = section("trials", "Trials", side_by_side(sweep_charts(sweep_, standings_, curves_)));
+    sections += section("ranking", "Ranking", ranking());
+    sections += section("failures", "Failures", failures());
+    sections += time_section(attempts);
+    sections += placement_section(read_placement(folder_.placement()), gpus_, attempts);
+    sections += restarts_section(attempts);
+    sections += settings_section(folder_.resolved_config());
+    return page(heading(name, attempts), sections);
+  }
+
+ private:
+  OutputFolder folder_of(int64_t trial) const { return OutputFolder(SweepFolder(folder_.dir()).trial(trial)); }
+
+  void read_trial(int64_t trial) {
+    const Metrics metrics = read_metrics(folder_of(trial).metrics(), WithSteps::no);
+    curves_[trial] = trial_curve(metrics, sweep_.trials[trial].record, sweep_.metric);
+    for (const auto& [uuid, load] : metrics.gpus) gpus_[uuid] += load;
+  }
+
+  Heading heading(const std::string& name, const std::vector<Attempt>& attempts) const {
+    const bool has_ended = !next_round(sweep_);
+    const bool has_best = standings_.front().result.has_value();
+    Heading heading{"sweep", name, {"not finished"}};
+    if (has_best) {
+      const Standing& best = standings_.front();
+      heading.facts.push_back({has_ended ? "Best trial" : "Best trial so far", trial_name(best.trial),
+                               shortened(join(sweep_.trials[best.trial].values, ", "), 80)});
+      heading.facts.push_back({"Its validation " + sweep_.metric, padded_figure(metric_of(best, sweep_.metric)),
+                               fmt::format("after epoch {}", best.result->epoch)});
+    }
+    std::map<TrialStatus, int64_t> counts;
+    for (const Standing& standing : standings_) ++counts[standing.status];
+    std::vector<std::string> parts;
+    parts.reserve(counts.size());
+    for (const auto& [status, count] : counts) parts.push_back(fmt::format("{} {}", grouped(count), to_string(status)));
+    heading.facts.push_back({"Trials", grouped(std::ssize(standings_)), join(parts, ", ")});
+    describe_attempts(attempts, heading);
+    if (has_ended) {
+      heading.state = has_best ? State{"finished", State::Tone::good} : State{"failed", State::Tone::bad};
+      heading.remark = has_best ? "" : "Every trial failed.";
+    }
+    return heading;
+  }
+
+  std::vector<Column> trial_columns() const {
+    std::vector<Column> columns{{"Trial"}};
+    for (const std::string& key : sweep_.keys) columns.push_back({key});
+    columns.push_back({"Status"});
+    return columns;
+  }
+
+  std::vector<Markup> trial_cells(const Standing& standing) const {
+    const std::filesystem::path report = folder_of(standing.trial).report();
+    const std::string name = trial_name(standing.trial);
+    std::error_code unreadable;
+    std::vector<Markup> cells{std::filesystem::exists(report, unreadable)
+                                  ? html(R"(<a href="{}/{}">{}</a>)", name, report.filename().string(), name)
+                                  : name};
+    for (const std::string& value : sweep_.trials[standing.trial].values) cells.emplace_back(shortened(value, 200));
+    cells.push_back(badge(state_of(standing.status)));
+    return cells;
+  }
+
+  /// The sweep's own comes first.
+  std::vector<std::string> metrics_reported() const {
+    std::vector<std::string> names{sweep_.metric};
+    if (!standings_.front().result) return names;
+    for (const Metric& metric : standings_.front().result->metrics) {
+      if (metric.name != sweep_.metric) names.push_back(metric.name);
+    }
+    return names;
+  }
+
+  Markup ranking() const {
+    const std::vector<std::string> metrics = metrics_reported();
+    std::vector<Column> columns = trial_columns();
+    columns.insert(columns.begin(), {"Place", Column::Holds::numbers});
+    columns.push_back({"Epochs", Column::Holds::numbers});
+    for (const std::string& metric : metrics) columns.push_back({metric, Column::Holds::numbers});
+    Table table(columns);
+    for (size_t index = 0; index < std::min(standings_.size(), most_ranked_trials); ++index) {
+      const Standing& standing = standings_[index];
+      std::vector<Markup> cells = trial_cells(standing);
+      cells.insert(cells.begin(), standing.result ? Markup(index + 1) : dash);
+      cells.push_back(standing.result ? Markup(standing.result->epoch) : dash);
+      for (const std::string& metric : metrics) {
+        const std::string value = padded_figure(metric_of(standing, metric));
+        cells.push_back(metric == sweep_.metric ? html("<b>{}</b>", value) : value);
+      }
+      table.add_row(cells);
+    }
+    return table.draw() += left_out(standings_.size(), most_ranked_trials);
+  }
+
+  Markup failures() const {
+    std::vector<Column> columns = trial_columns();
+    columns.push_back({"Reason", Column::Holds::prose});
+    Table table(columns);
+    size_t count = 0;
+    for (const Standing& standing : standings_) {
+      const TrialRecord& record = sweep_.trials[standing.trial].record;
+      if (record.fault == TrialFault::none || ++count > most_listed_failures) continue;
+      std::vector<Markup> cells = trial_cells(standing);
+      cells.emplace_back(shortened(record.problem, 1000));
+      table.add_row(cells);
+    }
+    return table.draw() += left_out(count, most_listed_failures);
+  }
+
+  static Markup left_out(size_t count, size_t shown) {
+    if (count <= shown) return {};
+    return note(fmt::format("These are the first {} of {}. All are in sweep.csv.", shown,
+                            grouped(static_cast<int64_t>(count))));
+  }
+
+  const OutputFolder& folder_;
+  const SweepState& sweep_;
+  std::vector<Standing> standings_;
+  TrialCurves curves_;
+  GpuLoads gpus_;
+};
+
+}  // namespace
+
+Markup sweep_page(const OutputFolder& folder, const std::string& name, const SweepState& sweep) {
+  return SweepPage(folder, sweep).draw(name);
+}
+
+}  // namespace hpctrain::report
