@@ -24,6 +24,8 @@ function(hpctrain_add_gtest name)
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock_main rapidcheck)
+  # Most of a test file's time goes to GoogleMock's and RapidCheck's headers.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   if(NOT HPCTRAIN_SANITIZE)
     # Optimising GoogleTest's macros takes longer than running them.
     target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)

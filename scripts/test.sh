@@ -35,10 +35,16 @@ if [[ ${HPCTRAIN_TEST_CLUSTERS:-} == 1 ]]; then
 fi
 install_test_packages
 if $pytorch; then
-  install_pytorch pytest huggingface_hub
+  # The download goes on beside the build.
+  install_pytorch pytest huggingface_hub &
+  download=$!
+fi
+stage Building build "$preset"
+if $pytorch; then
+  wait "$download"
+  find_pytorch pytest huggingface_hub
 elif ! find_pytorch pytest; then
   say "No Python has PyTorch and pytest, so the tests that need them will be skipped. --pytorch installs one."
 fi
-stage Building build "$preset"
 stage Testing run_tests "$preset" "$@"
 left_out "$preset"

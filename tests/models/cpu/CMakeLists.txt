@@ -6,7 +6,6 @@ hpctrain_add_gtest(cpu_back_end_tests
   SOURCES ../operators/on_cpu.cpp convolution_kernels_test.cpp host_memory_test.cpp huge_tensor_test.cpp
     log1p_test.cpp tiling_test.cpp
   LIBRARIES operator_references hpctrain_cpu)
-set_target_properties(cpu_back_end_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_property(TEST cpu_back_end_tests APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
 
 # A CPU runs only its widest copy of each loop, so the narrower ones need runs of their own.

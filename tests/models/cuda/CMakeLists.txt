@@ -8,7 +8,6 @@ hpctrain_add_gtest(cuda_kernel_tests
   SOURCES convolution_test.cpp full_size_test.cpp full_grid_test.cpp indexing_test.cpp ../operators/on_cuda.cpp
   LIBRARIES operator_references hpctrain_cuda hpctrain_models CUDA::cublas cuDNN
   LAUNCHER ${simulator} --gpus 1 --)
-set_target_properties(cuda_kernel_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(cuda_kernel_tests gpusim)
 
 # Its ranks are threads, so it takes the collective without the rest of the runtime, and MPI.

@@ -1,2 +1,1 @@
 hpctrain_add_gtest(graph_test SOURCES fine_tuning_test.cpp graph_test.cpp zoo_test.cpp LIBRARIES hpctrain_models)
-set_target_properties(graph_test PROPERTIES UNITY_BUILD ON)
