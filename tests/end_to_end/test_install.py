@@ -94,13 +94,14 @@ def test_every_example_and_page_is_installed(prefix):
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["in place", "linked into a site's tree"])
-def test_the_module_file_follows_the_tree(prefix, tmp_path, linked):
+def test_the_module_file_follows_the_tree(hpctrain, tmp_path, linked):
     module = os.environ.get("LMOD_CMD") or shutil.which("modulecmd") or unavailable("there is no module command")
+    prefix = install_and_move(hpctrain.build, tmp_path / "moved")  # Lmod cannot read a path with a space
     modules = prefix / "share/modulefiles"
     if linked:
-        (tmp_path / "hpctrain").mkdir()
-        (tmp_path / "hpctrain/1").symlink_to(next(modules.glob("hpctrain/*")))
-        modules = tmp_path
+        (tmp_path / "site/hpctrain").mkdir(parents=True)
+        (tmp_path / "site/hpctrain/1").symlink_to(next(modules.glob("hpctrain/*")))
+        modules = tmp_path / "site"
     script = '''
         eval "$("$0" bash load hpctrain)" && command -v hpctrain && echo "$HPCTRAIN_ROOT"
         eval "$("$0" bash unload hpctrain)" && echo "$PATH${HPCTRAIN_ROOT:-}"'''
