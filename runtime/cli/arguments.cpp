@@ -95,6 +95,7 @@ CLI::App* add_pack(CLI::App& app, PackOptions& options) {
       ->check(CLI::Range(1, 1 << 30));
   command->add_flag("--gzip{4}", options.gzip, "Compress the chunks; --gzip=LEVEL sets a level from 1 to 9")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+      ->force_callback(false)  // or newer CLI11s check the 0 of an absent flag against the range
       ->check(CLI::Range(1, 9));
   command->add_option("--shuffle", options.shuffle_seed, "Shuffle the samples across all shards, with this seed")
       ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
