@@ -30,6 +30,7 @@ const char* wording_of(config::Resume resume) {
     case config::Resume::fixed_in_sweep: return "yes, but not in a sweep";
     case config::Resume::auto_keeps:
     case config::Resume::may_be_auto: return "to `auto`";
+    case config::Resume::may_grow: return "upwards, if the earlier trials stay";
     case config::Resume::same_data: return "if the data is the same";
     case config::Resume::same_file_name: return "its folder";
   }

@@ -245,7 +245,7 @@ std::vector<Key> make_keys() {
 
       row("sweep.ranks_per_trial", "1", may_change, FIELD(search.ranks_per_trial), integer(1, most_ranks),
           "Ranks that train one trial together."),
-      row("sweep.trials", "all", fixed, FIELD(search.trials), optional("all", integer(1, most_trials)),
+      row("sweep.trials", "all", may_grow, FIELD(search.trials), optional("all", integer(1, most_trials)),
           "Trials to run. `all` is the whole grid, and a smaller number is a random choice from it. A distribution "
           "needs a number here."),
       row("sweep.metric", "loss", fixed, FIELD(search.metric), metric,

@@ -22,6 +22,7 @@ enum class Resume {
   fixed_in_sweep,  ///< may change in a run alone, but a sweep must judge all its trials alike
   auto_keeps,      ///< fixed, and `auto` stands for the stored value
   may_be_auto,     ///< fixed, or `auto`
+  may_grow,        ///< the trials of a sweep, which are compared elsewhere
   same_data,       ///< paths whose contents are judged elsewhere
   same_file_name,  ///< a path whose folder may change
 };

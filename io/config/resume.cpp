@@ -28,6 +28,7 @@ bool run_allows_change(config::Resume resume, const std::string& was, const std:
     case config::Resume::fixed: break;
     case config::Resume::may_change:
     case config::Resume::fixed_in_sweep:
+    case config::Resume::may_grow:
     case config::Resume::same_data: return true;
     case config::Resume::auto_keeps:
     case config::Resume::may_be_auto: return is == "auto";
