@@ -12,10 +12,8 @@ build=$1
 kit=${2%/}
 lib=/usr/lib/x86_64-linux-gnu
 
-fail() {
-  echo "error: $1" >&2
-  exit 1
-}
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "$(realpath "$0")")/lib/common.sh"
 
 [[ -x $build/hpctrain ]] || fail "$build has no hpctrain: build it with the test preset first"
 [[ -d $lib/openmpi/lib/openmpi3 && -x /usr/bin/orterun ]] || fail "this needs Debian's Open MPI 4"

@@ -1,22 +1,21 @@
 #include "io/output/metrics_log.hpp"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <nlohmann/json.hpp>
+#include <system_error>
 
 #include "core/error.hpp"
-#include "core/handle.hpp"
 #include "io/files/atomic_file.hpp"
+#include "io/files/raw_file.hpp"
 
 namespace hpctrain {
 namespace {
 
-[[noreturn]] void refuse_metrics(const std::filesystem::path& path, const std::string& verb) {
-  const std::string reason = std::strerror(errno);
-  throw Error(ExitCode::cannot_write, "cannot " + verb + " " + path.string() + ": " + reason,
+[[noreturn]] void refuse_metrics(const std::filesystem::path& path, const char* verb, int fault = errno) {
+  const std::string reason = std::generic_category().message(fault);
+  throw Error(ExitCode::cannot_write, std::string("cannot ") + verb + " " + path.string() + ": " + reason,
               "Check the free space, your quota and your rights there, or set output.dir to another folder.");
 }
 
@@ -98,13 +97,10 @@ void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t val
 }
 
 void sync_metrics(const std::filesystem::path& path) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
-  if (descriptor < 0 && errno == ENOENT) return;
-  if (descriptor < 0) refuse_metrics(path, "write");
-  const Handle<int, ::close> file(descriptor);
-  while (::fsync(file.get()) != 0) {
-    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
-    if (errno != EINTR) refuse_metrics(path, "write");
+  try {
+    RawFile(path, O_WRONLY).sync();
+  } catch (const std::system_error& fault) {
+    if (fault.code().value() != ENOENT) refuse_metrics(path, "write", fault.code().value());
   }
 }
 

@@ -65,7 +65,7 @@ void OutputFolder::tidy() const {
     remove_unfinished(dir_, file.filename().string());
   }
   for (const fs::path& file : {train_index(), validation_index()}) remove_unfinished(file);
-  remove_unfinished(attempts(), "");
+  for (const fs::path& folder : {checkpoints(), attempts()}) remove_unfinished(folder, "");
 }
 
 std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) const try {

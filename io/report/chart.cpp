@@ -12,7 +12,6 @@ namespace {
 
 /// The width and the height of the space that paths are drawn in.
 constexpr int path_units = 10000;
-constexpr size_t longest_tick_label = 22;
 
 long to_units(double share) { return std::lround(share * path_units); }
 
@@ -48,7 +47,7 @@ void Chart::add_line(const Curve& curve, std::string_view style, std::string_vie
 }
 
 void Chart::add_dot(Point point, std::string_view style, std::string_view tip) {
-  marks_.add("<circle class=\"{}\" cx=\"{}\" cy=\"{}\" r=\"3.5\"><title>{}</title></circle>\n", style, across(point.x),
+  marks_.add("<circle class=\"{}\" cx=\"{}\" cy=\"{}\" r=\"3\"><title>{}</title></circle>\n", style, across(point.x),
              down(point.y), tip);
 }
 

@@ -11,6 +11,9 @@
 
 namespace hpctrain::report {
 
+/// In characters, beside the upright axis.
+constexpr size_t longest_tick_label = 22;
+
 struct Axis {
   Scale scale;
   std::string name;

@@ -104,16 +104,19 @@ Markup matrix_of_shades(const Counts& counts) {
 }
 
 Markup class_table(const Counts& counts) {
-  Table table(
-      {{"Class", Column::Holds::numbers}, {"Labelled", Column::Holds::numbers}, {"Recall"}, {"Most taken for"}});
+  Table table({{"Class", Column::Holds::numbers},
+               {"Labelled", Column::Holds::numbers},
+               {"Recall"},
+               {"Most often mistaken for"}});
   for (size_t label = 0; label < counts.size(); ++label) {
     std::vector<double> mistakes = counts[label];
     mistakes[label] = 0;
     const auto worst = std::ranges::max_element(mistakes);
     const double labelled = sum_of(counts[label]);
-    table.add_row(
-        {label, tally(labelled), recall_of(counts, label),
-         *worst > 0 ? html("{} <small>{}</small>", worst - mistakes.begin(), percent(*worst / labelled, 1)) : dash});
+    table.add_row({label, tally(labelled), recall_of(counts, label),
+                   *worst > 0
+                       ? html("class {} <small>({})</small>", worst - mistakes.begin(), percent(*worst / labelled, 1))
+                       : dash});
   }
   return table.draw();
 }

@@ -15,7 +15,7 @@ Markup style_sheet() {
 body { max-width: 1160px; margin: 0 auto; padding: 24px clamp(10px, 3vw, 28px); background: var(--page);
   color: var(--ink); font: 14px/1.45 system-ui, sans-serif; font-variant-numeric: tabular-nums;
   -webkit-text-size-adjust: 100%; }
-h1, .remark, figcaption, dd, .prose { overflow-wrap: anywhere; }
+h1, .remark, figcaption, dd.note, .prose { overflow-wrap: anywhere; }
 h1 { margin: 0; font-size: 26px; line-height: 1.25; }
 h2 { margin: 26px 0 10px; font-size: 17px; }
 a { color: var(--blue); }
@@ -28,9 +28,10 @@ p.note { margin: 6px 0 0; }
 .state { padding: 1px 10px; border: 1.5px solid var(--c); border-radius: 1em; font-size: 12px; white-space: nowrap; }
 .name .state { font-size: 14px; font-weight: 600; }
 
-dl { display: grid; grid-template-columns: repeat(auto-fit, minmax(136px, 1fr)); gap: 12px; margin: 16px 0 0; }
+dl > div { flex: 1 1 136px; }
+dl { display: flex; flex-wrap: wrap; gap: 12px; margin: 16px 0 0; }
 dl > div, figure, .frame, details { border: 1px solid var(--edge); border-radius: 8px; background: var(--card); }
-dl > div, figure, details { min-width: 0; margin: 0; padding: 10px 14px; break-inside: avoid; }
+dl > div, figure, details { margin: 0; padding: 10px 14px; break-inside: avoid; }
 dt { color: var(--soft); font-size: 12px; }
 dd { margin: 0; font-size: 21px; font-weight: 600; }
 summary { cursor: pointer; }
@@ -58,7 +59,7 @@ td.prose { min-width: 16em; white-space: pre-wrap; }
 .validating { --c: var(--purple); }
 
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); gap: 12px; }
-.figures > figure { display: flex; flex-direction: column; }
+.figures > figure { min-width: 0; display: flex; flex-direction: column; }
 figcaption, .legend { display: flex; flex-wrap: wrap; gap: 0 12px; align-items: baseline; }
 figcaption { justify-content: space-between; }
 .legend { color: var(--soft); font-size: 12px; }
@@ -82,7 +83,7 @@ path.noisy { stroke-width: 1; opacity: .35; }
 path.pruned { stroke-width: 1.25; }
 path.best, #trial-curves path:hover { stroke-width: 3; }
 path.cloud { stroke-width: 4; opacity: .5; }
-circle { fill: var(--c); stroke: var(--card); }
+circle { fill: var(--c); }
 circle.failed { fill: transparent; stroke: var(--c); stroke-width: 1.5; }
 circle.hidden { opacity: 0; stroke: transparent; stroke-width: 10; }
 circle:hover { opacity: 1; }

@@ -31,6 +31,15 @@ struct KeyAxis {
   bool needs_room = false;  ///< its labels do not fit side by side
 };
 
+/// Long values, as paths and layers are, tend to differ only towards their ends.
+void drop_shared_words(std::vector<std::string>& names) {
+  std::string_view shared = names.front();
+  for (const std::string& name : names) shared = {shared.begin(), std::ranges::mismatch(shared, name).in1};
+  const size_t boundary = shared.find_last_of(" /");
+  if (boundary == std::string_view::npos) return;
+  for (std::string& name : names) name.replace(0, boundary, "\u2026");
+}
+
 KeyAxis named_axis(const SweepState& sweep, size_t key) {
   std::map<std::string_view, double> places;
   std::vector<std::string> names;
@@ -42,6 +51,7 @@ KeyAxis named_axis(const SweepState& sweep, size_t key) {
     longest = std::max(longest, names.back().size());
     by_trial.push_back(entry->second);
   }
+  if (longest > longest_tick_label) drop_shared_words(names);
   return {Scale::named(names), by_trial, names.size() * (longest + 1) > characters_across};
 }
 

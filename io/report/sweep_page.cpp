@@ -95,22 +95,22 @@ class SweepPage {
     return heading;
   }
 
-  std::vector<Column> trial_columns() const {
-    std::vector<Column> columns{{"Trial"}};
-    for (const std::string& key : sweep_.keys) columns.push_back({key});
-    columns.push_back({"Status"});
-    return columns;
+  Markup link_to(int64_t trial) const {
+    const std::filesystem::path report = folder_of(trial).report();
+    const std::string name = trial_name(trial);
+    std::error_code unreadable;
+    if (!std::filesystem::exists(report, unreadable)) return name;
+    return html(R"(<a href="{}/{}">{}</a>)", name, report.filename().string(), name);
   }
 
-  std::vector<Markup> trial_cells(const Standing& standing) const {
-    const std::filesystem::path report = folder_of(standing.trial).report();
-    const std::string name = trial_name(standing.trial);
-    std::error_code unreadable;
-    std::vector<Markup> cells{std::filesystem::exists(report, unreadable)
-                                  ? html(R"(<a href="{}/{}">{}</a>)", name, report.filename().string(), name)
-                                  : name};
-    for (const std::string& value : sweep_.trials[standing.trial].values) cells.emplace_back(shortened(value, 200));
-    cells.push_back(badge(state_of(standing.status)));
+  /// The swept keys come last in a table, since a narrow screen shows only its start.
+  Table table_with_keys(std::vector<Column> columns) const {
+    for (const std::string& key : sweep_.keys) columns.push_back({key});
+    return Table(columns);
+  }
+
+  std::vector<Markup> with_values(std::vector<Markup> cells, int64_t trial) const {
+    for (const std::string& value : sweep_.trials[trial].values) cells.emplace_back(shortened(value, 200));
     return cells;
   }
 
@@ -126,36 +126,31 @@ class SweepPage {
 
   Markup ranking() const {
     const std::vector<std::string> metrics = metrics_reported();
-    std::vector<Column> columns = trial_columns();
-    columns.insert(columns.begin(), {"Place", Column::Holds::numbers});
-    columns.push_back({"Epochs", Column::Holds::numbers});
+    std::vector<Column> columns{{"Place", Column::Holds::numbers}, {"Trial"}};
     for (const std::string& metric : metrics) columns.push_back({metric, Column::Holds::numbers});
-    Table table(columns);
+    columns.insert(columns.end(), {{"Epochs", Column::Holds::numbers}, {"Status"}});
+    Table table = table_with_keys(columns);
     for (size_t index = 0; index < std::min(standings_.size(), most_ranked_trials); ++index) {
       const Standing& standing = standings_[index];
-      std::vector<Markup> cells = trial_cells(standing);
-      cells.insert(cells.begin(), standing.result ? Markup(index + 1) : dash);
-      cells.push_back(standing.result ? Markup(standing.result->epoch) : dash);
+      std::vector<Markup> cells{standing.result ? Markup(index + 1) : dash, link_to(standing.trial)};
       for (const std::string& metric : metrics) {
         const std::string value = padded_figure(metric_of(standing, metric));
         cells.push_back(metric == sweep_.metric ? html("<b>{}</b>", value) : value);
       }
-      table.add_row(cells);
+      cells.push_back(standing.result ? Markup(standing.result->epoch) : dash);
+      cells.push_back(badge(state_of(standing.status)));
+      table.add_row(with_values(cells, standing.trial));
     }
     return table.draw() += left_out(standings_.size(), most_ranked_trials);
   }
 
   Markup failures() const {
-    std::vector<Column> columns = trial_columns();
-    columns.push_back({"Reason", Column::Holds::prose});
-    Table table(columns);
+    Table table = table_with_keys({{"Trial"}, {"Status"}, {"Reason", Column::Holds::prose}});
     size_t count = 0;
-    for (const Standing& standing : standings_) {
-      const TrialRecord& record = sweep_.trials[standing.trial].record;
+    for (const auto& [trial, status, result] : standings_) {
+      const TrialRecord& record = sweep_.trials[trial].record;
       if (record.fault == TrialFault::none || ++count > most_listed_failures) continue;
-      std::vector<Markup> cells = trial_cells(standing);
-      cells.emplace_back(shortened(record.problem, 1000));
-      table.add_row(cells);
+      table.add_row(with_values({link_to(trial), badge(state_of(status)), shortened(record.problem, 1000)}, trial));
     }
     return table.draw() += left_out(count, most_listed_failures);
   }

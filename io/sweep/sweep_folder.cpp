@@ -172,12 +172,18 @@ std::vector<fs::path> SweepFolder::files() const {
   return files;
 }
 
-void SweepFolder::tidy(int64_t trials) const {
+void SweepFolder::tidy() const {
   const OutputFolder folder(dir_);
   folder.tidy();
   for (const fs::path& file : {folder.sweep_design(), folder.sweep_table(), folder.best_config()})
     remove_unfinished(file);
-  for (int64_t number = 0; number < trials; ++number) remove_unfinished(OutputFolder(trial(number)).trial_record());
+}
+
+void SweepFolder::tidy(int64_t number) const {
+  const OutputFolder folder(trial(number));
+  remove_unfinished(folder.trial_record());
+  remove_unfinished(folder.report());
+  remove_unfinished(folder.attempts(), "");
 }
 
 }  // namespace hpctrain

@@ -33,7 +33,9 @@ class SweepFolder {
   /// All that a sweep has put in the folder besides the files of a run, with sweep.json first.
   std::vector<std::filesystem::path> files() const;
   /// Removes the halves of files that a killed job was writing.
-  void tidy(int64_t trials) const;
+  void tidy() const;
+  /// Likewise for those that a trial writes after its last save, when it may never be opened again.
+  void tidy(int64_t number) const;
 
  private:
   std::filesystem::path dir_;

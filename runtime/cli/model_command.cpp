@@ -1,10 +1,9 @@
 #include "runtime/cli/model_command.hpp"
 
-#include <algorithm>
-
 #include "core/lone_rank.hpp"
 #include "io/config/config.hpp"
 #include "models/graph/listing.hpp"
+#include "runtime/train/data.hpp"
 #include "runtime/train/task_builder.hpp"
 
 namespace hpctrain {
@@ -20,10 +19,9 @@ Shape survey_data(Settings& settings, RankGroup& ranks) {
   };
   const Dataset train = open(Split::train);
   if (needs_outputs) {
-    const bool per_position = model.name == "unet";
-    model.outputs = train.infer_outputs(ranks, per_position);
-    if (!settings.data.validation.empty())
-      model.outputs = std::max(*model.outputs, open(Split::validation).infer_outputs(ranks, per_position));
+    std::optional<Dataset> validation;
+    if (!settings.data.validation.empty()) validation.emplace(open(Split::validation));
+    model.outputs = infer_outputs(model, train, validation, ranks);
   }
   return train.input_format().shape;
 }

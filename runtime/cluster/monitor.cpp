@@ -64,6 +64,7 @@ void Monitor::set_hosts(const std::vector<std::string>& hosts) {
 void Monitor::wait_until(std::string_view what, const std::function<bool()>& done) {
   note_progress();
   waiting_for_ = what;
+  lower_rank_called_.reset();
   // Higher ranks wait a little longer, so that they seldom need to call the roll themselves.
   const Seconds patience = timeout_ + 1s * (static_cast<double>(rank_) / attendance_.size());
   bool finished = false;
@@ -117,7 +118,7 @@ void Monitor::read_letters(bool now) {
       case Topic::progress:
         if (in_circle(letter->sender)) stalled_ = {};
         break;
-      case Topic::fault: lower_rank_aborts_ = true; break;
+      case Topic::fault: another_aborts_ = true; break;
       case Topic::stop: signal_stop(); break;
     }
   }
@@ -134,8 +135,11 @@ void Monitor::spread_stop() {
 bool Monitor::in_circle(int rank) const { return std::ranges::binary_search(circle_, rank); }
 
 Seconds Monitor::call_roll(const std::function<bool()>& done) {
-  const auto another_calls = [&] { return lower_rank_called_ && time_since(*lower_rank_called_) < 2 * time_to_answer; };
-  if (another_calls()) return timeout_ - time_to_answer / 4;
+  // A lower rank that has called will call again, so in a long wait of many ranks only one keeps writing to all.
+  if (lower_rank_called_) {
+    const Seconds until_overdue = timeout_ + 2 * time_to_answer - time_since(*lower_rank_called_);
+    if (until_overdue > 0s) return timeout_ - until_overdue;
+  }
 
   for (int rank = 0; rank < std::ssize(attendance_); ++rank) {
     attendance_[rank].answered = false;
@@ -154,12 +158,13 @@ Seconds Monitor::call_roll(const std::function<bool()>& done) {
 }
 
 void Monitor::abort_job(const Error& fault) {
-  for (int rank = rank_ + 1; rank < std::ssize(attendance_) && !lower_rank_aborts_; ++rank) {
+  for (int rank = rank_ + 1; rank < std::ssize(attendance_) && !another_aborts_; ++rank)
     mailbox_.send(rank, Topic::fault);
-  }
   wait_briefly(time_to_hear_of_faults, [] { return false; });
   read_letters(true);
-  if (lower_rank_aborts_) wait_briefly(time_to_be_aborted, [] { return false; });
+  // A launcher takes seconds to end the job, in which a lower rank might find the same fault and tell it again.
+  for (int rank = 0; rank < rank_ && !another_aborts_; ++rank) mailbox_.send(rank, Topic::fault);
+  if (another_aborts_) wait_briefly(time_to_be_aborted, [] { return false; });
   log::error(attendance_.size() > 1 ? on_rank(fault, rank_, attendance_[rank_].host) : fault);
   aborting_with_ = fault.code();
   watchdog_.set_limit(time_to_be_aborted);

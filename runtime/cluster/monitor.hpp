@@ -53,7 +53,7 @@ class Monitor final : public Waiter {
   /// Polls `done` for at most `limit`, calling no roll. Returns whether it held.
   bool wait_briefly(Seconds limit, const std::function<bool()>& done);
 
-  /// Ends every rank with the fault's exit code. Of ranks that do so together, only the lowest prints its fault.
+  /// Ends every rank with the fault's exit code. Only the first to do so prints; of several at once, the lowest.
   [[noreturn]] void abort_job(const Error& fault);
 
  private:
@@ -75,8 +75,8 @@ class Monitor final : public Waiter {
   std::vector<Attendance> attendance_;
   std::vector<int> circle_;
   bool must_spread_stop_ = false;
-  std::optional<Clock::time_point> lower_rank_called_;
-  bool lower_rank_aborts_ = false;
+  std::optional<Clock::time_point> lower_rank_called_;  ///< during this wait
+  bool another_aborts_ = false;
   std::atomic<ExitCode> aborting_with_ = ExitCode::success;
   Watchdog watchdog_;  ///< last, as its thread uses the rest
 };

@@ -45,6 +45,7 @@ class MpiGroup final : public RankGroup {
 
   /// Every rank's number in the job.
   const std::vector<int>& members() const { return members_; }
+  int rank_in_job() const { return members_[rank_]; }
   /// Every rank's host name.
   const std::vector<std::string>& hosts() const { return hosts_; }
   /// The ranks that share memory with this one, ascending. This rank's place among them is its local rank.

@@ -15,7 +15,7 @@ namespace {
 constexpr Seconds time_between_reports{10};
 
 /// A fault outranks a signal.
-enum class Standing { working, signalled, failed };
+enum class Condition { working, signalled, failed };
 
 }  // namespace
 
@@ -94,9 +94,9 @@ void Predictor::start_writing(int64_t round) {
 void Predictor::vote() {
   if (!fault_) fault_ = writing_.fault();
   if (!fault_) fault_ = sink_.fault();
-  const Standing mine = fault_ ? Standing::failed : stop_signalled() ? Standing::signalled : Standing::working;
-  const Standing worst = std::ranges::max(gather_values(ranks_, mine));
-  if (worst == Standing::working) return;
+  const Condition mine = fault_ ? Condition::failed : stop_signalled() ? Condition::signalled : Condition::working;
+  const Condition worst = std::ranges::max(gather_values(ranks_, mine));
+  if (worst == Condition::working) return;
   for (const Slot& slot : slots_) ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
   ranks_.barrier();
   if (fault_) std::rethrow_exception(fault_);

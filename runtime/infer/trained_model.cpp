@@ -56,7 +56,7 @@ Weights read_trained_weights(const fs::path& file, const Settings& settings, Ran
 }
 
 Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, Weights& weights, const Device& device,
-                          RankGroup& ranks) {
+                          MpiGroup& ranks) {
   ModelSettings& model = settings.model;
   model.init_skip.clear();
   model.freeze.clear();
@@ -83,7 +83,7 @@ TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Datas
 
 // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
 CompiledPlan TrainedModel::plan_work(const Task& task, const Dataset& dataset, const Dealer& dealer,
-                                     const TrainSettings& settings, Device& device, RankGroup& ranks) {
+                                     const TrainSettings& settings, Device& device, MpiGroup& ranks) {
   const MemoryBudget budget(device, device.free_memory(), ranks);
   capacity =
       std::ranges::min(gather_values(ranks, largest_useful_pass(task, dataset, settings.batch, device, ranks.size())));

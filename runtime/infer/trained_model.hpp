@@ -21,7 +21,7 @@ Weights read_trained_weights(const std::filesystem::path& file, const Settings& 
 /// The configuration's model for `dataset`, with the outputs and options that `weights` have. It checks that they fit,
 /// and puts them in the model's order.
 Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, Weights& weights, const Device& device,
-                          RankGroup& ranks);
+                          MpiGroup& ranks);
 
 /// How the samples are dealt, given the size of a full pass.
 using Dealer = std::function<Deal(int64_t capacity)>;
@@ -40,7 +40,7 @@ class TrainedModel {
 
  private:
   CompiledPlan plan_work(const Task& task, const Dataset& dataset, const Dealer& dealer, const TrainSettings& settings,
-                         Device& device, RankGroup& ranks);
+                         Device& device, MpiGroup& ranks);
 };
 
 }  // namespace hpctrain

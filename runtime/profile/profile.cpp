@@ -23,9 +23,9 @@ constexpr int64_t most_profiled_steps = 100;
 constexpr Seconds profiled_time{1};
 
 /// Training with nothing logged, saved or replayed, which may run past the configuration's last step.
-class TrialRun {
+class ProfiledRun {
  public:
-  TrialRun(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks)
+  ProfiledRun(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks)
       : settings_(settings),
         deal_(setup.workload.training),
         ranks_(ranks),
@@ -117,7 +117,7 @@ std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
   if (!settings.train.deterministic) setup.engine.tune(ranks);
   StepMeter meter(setup.engine, setup.task, timeline_of(hardware),
                   hardware.seating.device() == DeviceKind::cpu && ranks.size() > 1);
-  TrialRun run(settings, setup, hardware, ranks);
+  ProfiledRun run(settings, setup, hardware, ranks);
 
   run.take_steps(warm_up_steps - 1);
   const auto warm_at = Clock::now();

@@ -82,10 +82,21 @@ class Sweep {
       line += fmt::format("; the best 1/{} go on at each rung, after epochs {}", *state_.halving, join(epochs, ", "));
     }
     log::info(line);
+    warn_of_clashes();
     if (std::ssize(state_.trials) < place_.groups) {
       log::warning(fmt::format("{} will have no trial", counted(place_.groups - std::ssize(state_.trials), "group")),
                    "Ask for fewer ranks, or raise sweep.ranks_per_trial.");
     }
+  }
+
+  void warn_of_clashes() const {
+    const auto clashes = [](const TrialConfig& trial) { return trial.settings.empty(); };
+    const auto first = std::ranges::find_if(config_.trials, clashes);
+    if (first == config_.trials.end()) return;
+    log::warning(fmt::format("the values of {} do not go together, as in trial {}: {}",
+                             counted(std::ranges::count_if(config_.trials, clashes), "trial"),
+                             first - config_.trials.begin(), first->conflict),
+                 "The sweep goes on, and lists such trials as unfit.");
   }
 
   void check(TrialRunner& runner) {
@@ -111,6 +122,8 @@ class Sweep {
     job_.monitor().spread_stop_signals();
     AttemptLog attempt(store_.folder(), {}, hardware_.seating.seats(), job_);
     for (auto round = next_round(state_); round && total_.stop == Ending::none; round = next_round(state_)) {
+      // No group may set off if rank 0 could not write, as it would then have to be aborted.
+      job_.barrier();
       // The job scripts take this line to mean that the folder now holds this job's sweep.
       log::info(fmt::format("training from rung {} of {}, with {}, into {}", round->rung + 1, rungs(),
                             counted(std::ssize(round->trials), "trial"), store_.folder().dir().string()));
@@ -165,6 +178,7 @@ class Sweep {
 
   /// For a job that was killed just before it had.
   void republish() const {
+    store_.tidy();
     store_.publish(state_);
     if (job_.rank() == 0) try_to_write_report(store_.folder());
   }

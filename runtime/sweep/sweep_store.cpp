@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 #include "core/log.hpp"
@@ -72,6 +73,7 @@ SweepState SweepStore::load(bool fresh) {
       for (const Trial& trial : state.trials) records(trial.record);
     }
   }
+  if (job_.rank() == 0 && records.bytes().empty()) refuse_to_move_init();
   const std::string bytes = job_.broadcast(records.bytes());
   resumes_ = !bytes.empty();
   if (!resumes_) return state;
@@ -109,16 +111,54 @@ void SweepStore::refuse_lone_run() const {
               "Set output.dir to another folder, or add --fresh to move that run aside.");
 }
 
-void SweepStore::open(const SweepState& state, const Hardware& hardware, bool leads_a_group) {
+// A run has read its starting weights before it moves anything, but trials read theirs one by one.
+void SweepStore::refuse_to_move_init() const {
+  std::vector<fs::path> moved = sweep_.files();
+  moved.insert(moved.end(), {folder_.model(), folder_.best_model()});
+  std::set<fs::path> inits;
+  for (const TrialConfig& trial : config_.trials) {
+    const auto init = trial.settings.empty() ? std::nullopt : deserialize_settings(trial.settings).model.init;
+    if (init) inits.insert(*init);
+    if (std::ranges::count(config_.keys, "model.init") == 0 && !trial.settings.empty()) break;
+  }
+  for (const fs::path& init : inits) {
+    const auto holds_it = [&](const fs::path& path) {
+      std::error_code missing;
+      return fs::equivalent(path, init, missing) || fs::equivalent(path, init.parent_path(), missing);
+    };
+    if (std::ranges::none_of(moved, holds_it)) continue;
+    throw Error(ExitCode::bad_config,
+                fmt::format("model.init is {}, which a new sweep in {} would move aside", init.string(),
+                            folder_.dir().string()),
+                "Set output.dir to another folder, or copy those weights elsewhere.");
+  }
+}
+
+void SweepStore::tidy() const {
+  if (job_.rank() > 0) return;
+  sweep_.tidy();
+  for (int64_t trial = 0; resumes_ && trial < std::ssize(config_.trials); ++trial, job_.note_progress())
+    sweep_.tidy(trial);
+}
+
+void SweepStore::open(SweepState& state, const Hardware& hardware, bool leads_a_group) {
+  std::vector<int64_t> unfit;
+  for (int64_t trial = 0; trial < std::ssize(state.trials); ++trial) {
+    TrialRecord& record = state.trials[trial].record;
+    if (record.fault != TrialFault::unfit) continue;
+    unfit.push_back(trial);
+    if (!config_.trials[trial].settings.empty()) record = {.results = record.results, .data = record.data};
+  }
+  tidy();
   if (job_.rank() == 0) {
-    sweep_.tidy(resumes_ ? std::ssize(state.trials) : 0);
     const auto aside = resumes_ ? folder_.set_aside({folder_.best_config()}) : folder_.set_run_aside(sweep_.files());
     if (aside)
       log::info((resumes_ ? "the sweep goes on; its best.ini so far is in " : "moved an earlier run's files to ") +
                 aside->string());
     sweep_.write(state);
-    for (int64_t trial = 0; trial < std::ssize(state.trials); ++trial, job_.note_progress()) {
-      if (config_.trials[trial].settings.empty()) sweep_.write(trial, state.trials[trial].record);
+    for (const int64_t trial : unfit) {
+      sweep_.write(trial, state.trials[trial].record);
+      job_.note_progress();
     }
     write_file(folder_.resolved_config(), {config_.resolved});
     write_file(folder_.placement(), {placement_json(hardware.seating.seats(), hardware.seating.device())});
@@ -142,12 +182,17 @@ void SweepStore::publish(const SweepState& state) const {
   if (!next_round(state) && best.result) write_best_config(best.trial);
 }
 
-// The trial's own file has what it chose for `auto`, which shapes its result.
+// The trial's own file has what it chose for `auto`, which shapes its result. But files may have moved since.
 void SweepStore::write_best_config(int64_t trial) const {
   std::ostringstream resolved;
   resolved << std::ifstream(OutputFolder(sweep_.trial(trial)).resolved_config()).rdbuf();
-  Settings settings = resolved.str().empty() ? trial_settings(config_, trial) : settings_from_ini(resolved.str());
-  settings.output.dir = sweep_.trial(trial);
+  const Settings now = trial_settings(config_, trial);
+  Settings settings = resolved.str().empty() ? now : settings_from_ini(resolved.str());
+  for (const auto files : {&DataSettings::train, &DataSettings::validation, &DataSettings::train_targets,
+                           &DataSettings::validation_targets})
+    settings.data.*files = now.data.*files;
+  settings.model.init = now.model.init;
+  settings.output.dir = now.output.dir;
   write_file(folder_.best_config(), {fmt::format("# Trial {}, the best of its sweep.\n", trial), to_ini(settings)});
 }
 

@@ -25,8 +25,11 @@ class SweepStore {
   /// ExitCode::bad_config if the folder holds a run, or a sweep that this one does not continue.
   SweepState load(bool fresh);
   bool resumes() const { return resumes_; }
-  /// Readies the folder to go on, and checks that the ranks for which `leads_a_group` holds can see it.
-  void open(const SweepState& state, const Hardware& hardware, bool leads_a_group);
+  /// Removes the halves of files that a killed job was writing.
+  void tidy() const;
+  /// Readies the folder to go on, and checks that the ranks for which `leads_a_group` holds can see it. Trials that did
+  /// not fit get another chance, since the last job's hardware may have been at fault.
+  void open(SweepState& state, const Hardware& hardware, bool leads_a_group);
   /// Writes the table and, once the sweep has a winner, its configuration.
   void publish(const SweepState& state) const;
 
@@ -34,6 +37,7 @@ class SweepStore {
   bool has_trained(const SweepState& stored) const;
   void take_over(const SweepState& stored, SweepState& state) const;
   void refuse_lone_run() const;
+  void refuse_to_move_init() const;
   void write_best_config(int64_t trial) const;
 
   const SweepConfig& config_;

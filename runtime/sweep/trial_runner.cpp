@@ -161,7 +161,7 @@ std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void
     own_up(TrialFault::unfit, fault);
   } catch (const FailedElsewhere&) {  // that rank tells of it below
   } catch (const std::exception&) {
-    own_up(TrialFault::none, on_rank(current_fault(), group_.members()[group_.rank()], group_.hosts()[group_.rank()]));
+    own_up(TrialFault::none, on_rank(current_fault(), group_.rank_in_job(), group_.hosts()[group_.rank()]));
   }
   std::optional<Mishap> gravest;
   for (const std::string& bytes : group_.all_gather(mine.bytes())) {

@@ -31,9 +31,15 @@ ReadingOptions reading_options(const Settings& settings, const Hardware& hardwar
           .found = &hardware.files};
 }
 
+int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
+                      RankGroup& ranks) {
+  const bool per_position = model.name == "unet";
+  const int64_t outputs = train.infer_outputs(ranks, per_position);
+  return validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
+}
+
 Data::Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks)
     : train(open_split(settings, Split::train, hardware, ranks)),
-      built_in_keeps_positions_(settings.model.name == "unet"),
       key_for_iou_(settings.train.best_metric == "iou" ? "train.best_metric"
                    : settings.search.metric == "iou"   ? "sweep.metric"
                                                        : "") {
@@ -61,11 +67,6 @@ Data::Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks)
               fmt::format("the samples of data.train are {}, but those of data.validation are {}",
                           to_string(trained_on), to_string(validated_on)),
               "Both must have the same shape.");
-}
-
-int64_t Data::infer_outputs(RankGroup& ranks) const {
-  const int64_t outputs = train.infer_outputs(ranks, built_in_keeps_positions_);
-  return validation ? std::max(outputs, validation->infer_outputs(ranks, built_in_keeps_positions_)) : outputs;
 }
 
 void Data::match_targets(const Shape& output, RankGroup& ranks) {

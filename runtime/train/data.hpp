@@ -12,12 +12,14 @@ struct Hardware;
 /// How this rank reads, with its share of the CPUs and no index file.
 ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks);
 
+/// The outputs that a built-in model needs for both splits. All ranks call it together.
+int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
+                      RankGroup& ranks);
+
 /// A job's indexed data. All ranks call these together.
 struct Data {
   Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
-  /// What a built-in model needs for both splits.
-  int64_t infer_outputs(RankGroup& ranks) const;
   /// Also refuses a `train.best_metric` that targets for this output cannot give.
   void match_targets(const Shape& output, RankGroup& ranks);
   /// What writes files, and so waits until the run really starts and its folder exists: staging, and saving the index.
@@ -29,7 +31,6 @@ struct Data {
   std::optional<Dataset> validation;
 
  private:
-  bool built_in_keeps_positions_;
   std::string_view key_for_iou_;  ///< that asks for it, if one does
 };
 

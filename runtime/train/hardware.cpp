@@ -43,7 +43,7 @@ double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
 }  // namespace
 
 Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Findings& findings)
-    : seating(settings.runtime, job, findings), index_dir(settings.output.dir) {
+    : seating(settings.runtime, group.size() > 1, job, findings), index_dir(settings.output.dir) {
   files = run_preflight(settings, seating, job, findings);
   findings.settle(job);
 

@@ -76,7 +76,7 @@ void Health::warn_of_slow_ranks(const std::vector<Effort>& efforts) {
     named_[rank] = true;
     const Seat& seat = hardware_.seats[rank];
     const TimeSplit& time = efforts[rank].time;
-    log::warning(fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", rank, seat.host,
+    log::warning(fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", seat.rank, seat.host,
                              seat.gpu_uuid.empty() ? "" : " (" + seat.gpu_uuid + ")"),
                  time.data > time.compute / 4
                      ? "It waits for its data. Check that host's storage, and that the rank has CPUs to spare."

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "runtime/cluster/mpi_group.hpp"
 
 namespace hpctrain {
 
@@ -21,10 +20,11 @@ size_t FreeMemory::steadied(size_t now) {
   return now < first_ && first_ - now <= margin_of(first_) / 2 ? first_ : now;
 }
 
-MemoryBudget::MemoryBudget(const Device& device, size_t free_here, RankGroup& ranks) : device_name_(device.name()) {
+MemoryBudget::MemoryBudget(const Device& device, size_t free_here, MpiGroup& ranks) : device_name_(device.name()) {
   const std::vector<size_t> free = gather_values(ranks, free_here);
-  fullest_rank_ = static_cast<int>(std::ranges::min_element(free) - free.begin());
-  free_ = free[fullest_rank_];
+  const auto fullest = std::ranges::min_element(free);
+  fullest_rank_ = ranks.members()[fullest - free.begin()];
+  free_ = *fullest;
   bytes_ = free_ - margin_of(free_);
 }
 

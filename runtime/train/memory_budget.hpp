@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "core/services.hpp"
 #include "models/device.hpp"
+#include "runtime/cluster/mpi_group.hpp"
 
 namespace hpctrain {
 
@@ -23,7 +23,7 @@ class FreeMemory {
 class MemoryBudget {
  public:
   /// All ranks call it.
-  MemoryBudget(const Device& device, size_t free_here, RankGroup& ranks);
+  MemoryBudget(const Device& device, size_t free_here, MpiGroup& ranks);
 
   size_t bytes() const { return bytes_; }
   /// How many samples may fit, given that `count` of them need `need` bytes, of which `fixed` do not depend on them.

@@ -37,8 +37,9 @@ bool Recorder::all_succeeded(const std::string& problem) {
   const std::vector<std::string> problems = ranks_.all_gather(problem);
   for (size_t rank = 0; rank < problems.size(); ++rank) {
     if (problems[rank].empty()) continue;
-    log::warning(fmt::format("rank {} could not record the step as a CUDA graph: {}", rank, problems[rank]),
-                 "Training goes on without one, perhaps more slowly. Set runtime.cuda_graph = false not to try.");
+    log::warning(
+        fmt::format("rank {} could not record the step as a CUDA graph: {}", ranks_.members()[rank], problems[rank]),
+        "Training goes on without one, perhaps more slowly. Set runtime.cuda_graph = false not to try.");
     return false;
   }
   return true;

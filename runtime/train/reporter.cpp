@@ -71,7 +71,7 @@ void Reporter::gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& us
     const auto& [utilisation, used, total] = *usages[rank];
     metrics_.write(GpuRecord{step, rank, seats_[rank].host, seats_[rank].gpu_uuid, utilisation, used, total});
     by_host[seats_[rank].host].push_back(
-        fmt::format("rank {} {}%, {} of {}", rank, utilisation, format_bytes(used), format_bytes(total)));
+        fmt::format("rank {} {}%, {} of {}", seats_[rank].rank, utilisation, format_bytes(used), format_bytes(total)));
   }
   clear_bar();
   for (const auto& [host, notes] : by_host)

@@ -12,7 +12,7 @@ class Divergence : public Error {
   using Error::Error;
 };
 
-/// The model does not fit the data or the device.
+/// The model does not fit the data, the device or the weights of `model.init`.
 class Unfit : public Error {
  public:
   explicit Unfit(const Error& fault) : Error(fault) {}

@@ -5,19 +5,18 @@
 #include "io/config/config.hpp"
 #include "models/graph/fine_tuning.hpp"
 #include "models/zoo/zoo.hpp"
-#include "runtime/cluster/mpi_group.hpp"
 
 namespace hpctrain {
 namespace {
 
-Precision choose_precision(std::optional<Precision> asked, const Device& device, RankGroup& ranks) {
+Precision choose_precision(std::optional<Precision> asked, const Device& device, MpiGroup& ranks) {
   if (!asked) {
     const bool all_fast = !on_any_rank(ranks, !device.has_fast_bf16());
     return all_fast ? Precision::bf16 : Precision::fp32;
   }
   if (device.supports(*asked)) return *asked;
   throw Error(ExitCode::unavailable,
-              fmt::format("rank {}'s {} cannot compute in {}", ranks.rank(), device.name(), to_string(*asked)),
+              fmt::format("rank {}'s {} cannot compute in {}", ranks.rank_in_job(), device.name(), to_string(*asked)),
               "Set train.precision to fp32 or auto.");
 }
 
@@ -36,7 +35,7 @@ Graph build_model(ModelSettings& model, const Shape& input, const Weights& weigh
 }
 
 Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
-               RankGroup& ranks) {
+               MpiGroup& ranks) {
   if (list_tensors(graph).empty()) {
     throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
   }
@@ -53,9 +52,9 @@ Task make_task(Use use, Graph graph, const InputFormat& input, Settings& setting
           use};
 }
 
-Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, RankGroup& ranks) {
+Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, MpiGroup& ranks) {
   ModelSettings& model = settings.model;
-  if (model.layers.empty() && !model.outputs) model.outputs = data.infer_outputs(ranks);
+  if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
   const InputFormat& input = data.train.input_format();
   Task task = make_task(Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
   if (data.validation) task.inference_input = data.validation->input_format();

@@ -5,6 +5,7 @@
 #include "io/config/settings.hpp"
 #include "models/device.hpp"
 #include "models/plan/plan.hpp"
+#include "runtime/cluster/mpi_group.hpp"
 #include "runtime/train/data.hpp"
 #include "runtime/train/weights.hpp"
 
@@ -16,10 +17,10 @@ Graph build_model(ModelSettings& model, const Shape& input, const Weights& weigh
 
 /// A task for `graph`. It replaces `auto` in the settings' precision by what it chose. All ranks call it.
 Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
-               RankGroup& ranks);
+               MpiGroup& ranks);
 
 /// The model to train on this data and device, with the targets matched to its output. It replaces `auto` in the
 /// settings' model and precision by what it chose. All ranks call it.
-Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, RankGroup& ranks);
+Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, MpiGroup& ranks);
 
 }  // namespace hpctrain

@@ -19,6 +19,19 @@ uint64_t room_needed(const StateLayout& state, const Settings& settings, const R
   return checkpoints * state.saved.bytes + 2 * state.model.bytes;
 }
 
+/// For work that takes a run's memory or lays it out.
+template <typename Work>
+decltype(auto) fitting(const RunStore& store, const Work& work) try {
+  return work();
+} catch (const FailedElsewhere&) {
+  throw;
+} catch (const std::exception&) {
+  const Error fault = current_fault();
+  // A run that resumes has fitted before, so this job's hardware or data is at fault.
+  if (store.resumes() || (fault.code() != ExitCode::bad_config && fault.code() != ExitCode::unavailable)) throw;
+  throw Unfit(fault);
+}
+
 }  // namespace
 
 Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent)
@@ -29,7 +42,7 @@ Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, M
       spent_(spent),
       store_(settings, terms.fresh),
       setup_(set_up()),
-      position_(store_.load(settings, std::move(init_), setup_, ranks)),
+      position_(fitting(store_, [&] { return store_.load(settings, std::move(init_), setup_, ranks); })),
       course_(settings.train, setup_.workload.training.steps_per_epoch(), setup_.data.validation.has_value(),
               terms.pause_epoch) {
   // The heap would keep the pages of the weights that were just loaded.
@@ -48,13 +61,7 @@ Setup Training::set_up() {
   if (!terms_.only_check) store_.lease(*hardware_.device, ranks_);
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
   if (settings_.model.init && !store_.resumes()) init_ = read_weights(*settings_.model.init, ranks_);
-  try {
-    return {settings_, init_, earlier_micro_batch, hardware_, ranks_};
-  } catch (const Error& fault) {
-    // A run that resumes has fitted before, so this job's hardware or data is at fault.
-    if (store_.resumes() || (fault.code() != ExitCode::bad_config && fault.code() != ExitCode::unavailable)) throw;
-    throw Unfit(fault);
-  }
+  return fitting(store_, [&] { return Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_); });
 }
 
 bool Training::is_done() const {
@@ -63,7 +70,7 @@ bool Training::is_done() const {
 
 void Training::prepare() {
   setup_.data.prepare_for_run(settings_.data, ranks_);
-  if (!settings_.train.deterministic) setup_.engine.tune(ranks_);
+  if (!settings_.train.deterministic) fitting(store_, [this] { setup_.engine.tune(ranks_); });
 }
 
 Ending Training::train() {
@@ -107,7 +114,8 @@ Trainer& Training::trainer() {
   if (trainer_) return *trainer_;
   const Run run{settings_,          course_, store_, setup_, hardware_, ranks_, terms_.started, terms_.time_allowed,
                 !terms_.pause_epoch};
-  return trainer_.emplace(run, position_, spent_);
+  fitting(store_, [&] { trainer_.emplace(run, position_, spent_); });
+  return *trainer_;
 }
 
 Ending Training::ending() const {

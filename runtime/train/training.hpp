@@ -20,8 +20,8 @@ struct Terms {
 /// same calls.
 class Training {
  public:
-  /// Takes the folder, and readies the model where the run stands. It changes none of the run's files. Throws Unfit if
-  /// a new run cannot be laid out. It adds to `spent` as it goes.
+  /// Takes the folder, and readies the model where the run stands. It changes none of the run's files, and adds to
+  /// `spent` as it goes. This and the calls up to the first step throw Unfit if a new run does not fit.
   Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent);
 
   const Course& course() const { return course_; }

@@ -35,10 +35,10 @@ Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std:
     if (!has_majority || members.size() < largest) suspects.insert(suspects.end(), members.begin(), members.end());
   }
   std::ranges::sort(suspects);
-  std::vector<std::string> hosts;
-  hosts.reserve(seats.size());
-  for (const Seat& seat : seats) hosts.push_back(seat.host);
   const std::string& gpu = seats[suspects.front()].gpu_uuid;
+  for (int& suspect : suspects) suspect = seats[suspect].rank;
+  std::vector<std::string> hosts(seats.back().rank + 1);
+  for (const Seat& seat : seats) hosts[seat.rank] = seat.host;
   return {
       ExitCode::failure,
       fmt::format("after step {} the weights of {}{} differ from {}", step, name_ranks(suspects, hosts),

@@ -12,6 +12,7 @@
 #include "models/graph/fine_tuning.hpp"
 #include "models/graph/tensor_order.hpp"
 #include "models/zoo/zoo.hpp"
+#include "runtime/train/run_faults.hpp"
 
 namespace hpctrain {
 namespace {
@@ -58,12 +59,12 @@ std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, 
   try {
     return pretrained_tensors(specs, std::move(init.tensors), init.source, model.init_skip, settings.train.seed);
   } catch (const Error& fault) {
-    if (fault.code() != ExitCode::bad_data || !model.layers.empty()) throw;
-    const std::optional<int64_t> head = outputs_in(kept, model.name);
-    if (!head || head == model.outputs) throw;
-    throw Error(fault.code(), fault.what(),
-                fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
-                            counted(*head, "output"), *head));
+    if (fault.code() != ExitCode::bad_data) throw;
+    const std::optional<int64_t> head = model.layers.empty() ? outputs_in(kept, model.name) : std::nullopt;
+    if (!head || head == model.outputs) throw Unfit(fault);
+    throw Unfit({fault.code(), fault.what(),
+                 fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
+                             counted(*head, "output"), *head)});
   }
 }
 

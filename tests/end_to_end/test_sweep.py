@@ -43,7 +43,7 @@ def test_groups_keep_to_a_host_and_take_the_trials_in_turn(site):
     for trial, ranks in enumerate([(0, 2), (1, 3), (0, 2)]):
         placement = json.loads((trial_folder(run.output, trial) / "placement.json").read_text())
         assert [seat["gpu_uuid"] for seat in placement] == [seats[rank]["gpu_uuid"] for rank in ranks]
-        assert re.search(rf"trial {trial}: GPU utilisation and memory on {'aba'[trial]}: rank 0 97%", log)
+        assert re.search(rf"trial {trial}: GPU utilisation and memory on {'aba'[trial]}: rank {ranks[0]} 97%", log)
     assert run.traced("communicators") == [["ncclCommDestroy"]] * 4
 
 

@@ -15,11 +15,10 @@ target_compile_options(gpusim_settings INTERFACE -O2 -fno-sanitize=address -fno-
 target_link_options(gpusim_settings INTERFACE -fno-sanitize=address)
 
 add_library(gpusim_device SHARED
-  device/block.cpp device/capture.cpp device/context.cpp device/faults.cpp device/kernel.cpp device/library_handle.cpp
-  device/machine.cpp device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp device/violation.cpp
-  device/visibility.cpp)
+  device/block.cpp device/capture.cpp device/clock.cpp device/context.cpp device/faults.cpp device/kernel.cpp
+  device/library_handle.cpp device/machine.cpp device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp
+  device/violation.cpp device/visibility.cpp)
 target_link_libraries(gpusim_device PUBLIC gpusim_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
-target_sources(gpusim_device PRIVATE device/clock.cpp)
 set_target_properties(gpusim_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
 
 add_library(gpusim_math STATIC math/convolution.cpp math/matrix.cpp math/number.cpp)

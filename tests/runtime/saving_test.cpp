@@ -19,12 +19,12 @@ TEST(WeightCheck, NamesTheRankThatDiffersFromTheMajority) {
   const std::vector<float> flipped{1, std::nextafter(2.0F, 3.0F)};
   const WeightCheck good = check_weights(sound, {});
   const WeightCheck bad = check_weights(flipped, {});
-  const std::vector<Seat> seats{{.host = "a"}, {.host = "b", .gpu_uuid = "GPU-7"}, {.host = "b"}};
+  const std::vector<Seat> seats{{0, "a"}, {.rank = 5, .host = "b", .gpu_uuid = "GPU-7"}, {6, "b"}};
   EXPECT_FALSE(judge_weights({good, good, good}, seats, 5));
   expect_fault(objection(judge_weights({good, bad, good}, seats, 5)), ExitCode::failure,
-               {"step 5", "of rank 1 on b (GPU-7) differ"});
+               {"step 5", "of rank 5 on b (GPU-7) differ"});
   expect_fault(objection(judge_weights({good, bad}, {seats[0], seats[1]}, 5)), ExitCode::failure,
-               {"rank 0 on a; rank 1 on b"});
+               {"rank 0 on a; rank 5 on b"});
 }
 
 TEST(WeightCheck, RefusesAnOptimizerStateThatIsNotFinite) {

@@ -76,17 +76,6 @@ CpuSet parse_cpu_list(std::string_view list) {
   return cpus;
 }
 
-std::string format_cpu_list(const CpuSet& cpus) {
-  std::string list;
-  for (size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
-    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
-    if (first > 0) list += ',';
-    list += std::to_string(cpus[first]);
-    if (last > first) list.append(1, '-').append(std::to_string(cpus[last]));
-  }
-  return list;
-}
-
 CpuSet common_cpus(const CpuSet& one, const CpuSet& other) {
   CpuSet common;
   std::ranges::set_intersection(one, other, std::back_inserter(common));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,9 +10,8 @@ namespace hpctrain {
 /// The system's numbers, ascending.
 using CpuSet = std::vector<int>;
 
-/// To and from the kernel's form, as in "0-7,64-71".
+/// From the kernel's form, as in "0-7,64-71", which `format_ranges` writes.
 CpuSet parse_cpu_list(std::string_view list);
-std::string format_cpu_list(const CpuSet& cpus);
 CpuSet common_cpus(const CpuSet& one, const CpuSet& other);
 
 struct CpuShare {

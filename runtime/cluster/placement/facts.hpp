@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 // All that placement knows. Sets of CPUs are written as the kernel writes them, as in "0-7,64-71".
+// The structured bindings in `members` stop compiling when a field is added and not sent.
 
 namespace hpctrain {
 
@@ -26,6 +28,12 @@ struct Card {
 
   /// Memory counts too, since a container hides others' processes. A desktop's display takes less than this.
   bool busy() const { return occupied || total_bytes - free_bytes > total_bytes / 4; }
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    auto& [index, uuid, name, fault, cuda_only, mode, mig, occupied, free, total, near] = self;
+    message(index, uuid, name, fault, cuda_only, mode, mig, occupied, free, total, near);
+  }
 };
 
 enum class NvmlState : uint8_t { missing, broken, working };
@@ -39,6 +47,12 @@ struct Machine {
   std::vector<std::string> numa_nodes;  ///< the CPUs of each
   int cpu_count = 1;
   int cpus_per_core = 1;
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    auto& [cards, nvml, fault, device_files, numa_nodes, cpu_count, cpus_per_core] = self;
+    message(cards, nvml, fault, device_files, numa_nodes, cpu_count, cpus_per_core);
+  }
 };
 
 enum class Scheduler : uint8_t { none, slurm, grid_engine };
@@ -55,6 +69,15 @@ struct Environment {
   int gpus_per_task = 0;      ///< as asked of Slurm, or 0
   int cpus_per_task = 0;      ///< likewise
   bool p2p_disabled = false;
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    auto& [scheduler, launcher, list, variable, grant, has_gpus, gpus_per_task, cpus_per_task, no_p2p] = self;
+    bool has_list = list.has_value();
+    std::string text = list.value_or("");
+    message(scheduler, launcher, has_list, text, variable, grant, has_gpus, gpus_per_task, cpus_per_task, no_p2p);
+    if constexpr (!std::is_const_v<Self>) list = has_list ? std::optional(text) : std::nullopt;
+  }
 };
 
 struct RankFacts {
@@ -69,11 +92,18 @@ struct RankFacts {
   std::string cuda_fault;
   std::string cuda_advice;            ///< where the cure for that is known
   std::vector<std::string> reserved;  ///< UUIDs of the idle GPUs that it has locked for its host's ranks
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    auto& [host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, fault, cure, reserved] = self;
+    message(host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, fault, cure, reserved);
+  }
 };
 
 struct ClusterFacts {
   std::vector<RankFacts> ranks;
   std::vector<Machine> machines;
+  bool ranks_sum = true;  ///< false where each trains by itself, so that NCCL's needs do not count
 
   const Machine& machine_of(int rank) const { return machines[ranks[rank].machine]; }
 };

@@ -38,6 +38,7 @@ void fill_seats(const ClusterFacts& cluster, const HostRanks& ranks, const std::
                 std::vector<CpuShare> shares, std::vector<Seat>& seats) {
   for (int local = 0; local < std::ssize(ranks); ++local) {
     Seat& seat = seats[ranks[local]];
+    seat.rank = ranks[local];
     seat.host = cluster.ranks[ranks[local]].host;
     seat.local_rank = local;
     seat.ranks_on_host = static_cast<int>(ranks.size());

@@ -168,7 +168,7 @@ void review_gpus(const HostGpus& host, const std::vector<int>& matched, bool lis
   for (int local = 0; local < host.size(); ++local) {
     if (review_copied_list(host, local, matched[local], report)) return;
   }
-  review_isolation(host, matched, report);
+  if (host.cluster.ranks_sum) review_isolation(host, matched, report);
   review_assignment(host, report);
   review_busy(host, matched, report);
   if (!listed_by_user) review_unused(host, matched, report);
@@ -185,14 +185,14 @@ void review_cpus(const HostGpus& host, const std::vector<int>& matched, const st
       report.warn(
           host.name(),
           fmt::format("rank {} on {} has too few CPUs to feed {}: its share of CPUs {} is at most {}",
-                      host.ranks[local], host.name(), card_title(card), format_cpu_list(share.cpus), share.threads),
+                      host.ranks[local], host.name(), card_title(card), format_ranges(share.cpus), share.threads),
           cure_for_few_cpus(host.facts(local), has_whole_host));
       return;
     }
     if (!card.near_cpus.empty() && common_cpus(share.cpus, parse_cpu_list(card.near_cpus)).empty()) {
       report.warn(host.name(),
                   fmt::format("rank {} on {} is bound to CPUs {}, but {} is near CPUs {}", host.ranks[local],
-                              host.name(), format_cpu_list(share.cpus), card_title(card), card.near_cpus),
+                              host.name(), format_ranges(share.cpus), card_title(card), card.near_cpus),
                   "Copies to the GPU then cross sockets. Leave binding to hpctrain, with mpirun --bind-to none or "
                   "srun --cpu-bind=none.");
       return;

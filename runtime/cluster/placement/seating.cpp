@@ -65,6 +65,7 @@ struct Seating::State {
   }
 
   Placement reserve_and_place(ClusterFacts cluster, const std::vector<std::string>& wanted, MpiGroup& ranks) {
+    cluster.ranks_sum = ranks_sum;
     reservation = {};
     for (const HostRanks& host : group_by_host(cluster)) {
       if (host.front() == rank) reservation = reserve_idle_gpus(HostGpus(cluster, host, wanted));
@@ -112,6 +113,7 @@ struct Seating::State {
   }
 
   int rank;
+  bool ranks_sum = true;
   Topology topology;
   std::optional<Nvml> nvml;
   RankFacts mine;
@@ -122,8 +124,9 @@ struct Seating::State {
   int cuda_ordinal = 0;
 };
 
-Seating::Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& findings)
+Seating::Seating(const RuntimeSettings& settings, bool ranks_sum, MpiGroup& ranks, Findings& findings)
     : state_(std::make_unique<State>(settings, ranks)) {
+  state_->ranks_sum = ranks_sum;
   ClusterFacts cluster = exchange_facts(ranks, state_->mine, state_->machine);
   state_->device = settings.device.value_or(settings.gpus.empty() ? choose_device(cluster) : DeviceKind::cuda);
   Placement placement;

@@ -14,6 +14,7 @@ namespace hpctrain {
 
 /// Where one rank runs.
 struct Seat {
+  int rank = 0;  ///< in the job, by which messages name it even in a group
   std::string host;
   int local_rank = 0;
   int ranks_on_host = 1;
@@ -35,7 +36,8 @@ class Seating {
  public:
   /// Places every rank, and binds this one's threads and memory. It makes no CUDA context. All ranks call it.
   /// What stands in the way goes to `findings`; if that is a fault, the seats have no GPUs.
-  Seating(const RuntimeSettings& settings, MpiGroup& ranks, Findings& findings);
+  /// `ranks_sum` is as in ClusterFacts.
+  Seating(const RuntimeSettings& settings, bool ranks_sum, MpiGroup& ranks, Findings& findings);
   Seating(const Seating&) = delete;
   Seating& operator=(const Seating&) = delete;
   ~Seating();

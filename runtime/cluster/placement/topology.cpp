@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace hpctrain {
 namespace {
@@ -22,7 +23,7 @@ Bitmap bitmap_of(const CpuSet& cpus) {
 std::string list_of(hwloc_const_bitmap_t bitmap) {
   CpuSet cpus;
   for (int cpu = hwloc_bitmap_first(bitmap); cpu >= 0; cpu = hwloc_bitmap_next(bitmap, cpu)) cpus.push_back(cpu);
-  return format_cpu_list(cpus);
+  return format_ranges(cpus);
 }
 
 // Under OMP_PROC_BIND or OMP_PLACES, the runtime has bound the main thread to the first of these before main began.

@@ -1,3 +1,3 @@
 hpctrain_add_gtest(checkpoint_test
-  SOURCES checkpoint_test.cpp lease_test.cpp metrics_rewind_test.cpp
-  LIBRARIES hpctrain_checkpoint hpctrain_hdf5 hpctrain_output)
+  SOURCES checkpoint_test.cpp lease_test.cpp
+  LIBRARIES hpctrain_checkpoint hpctrain_hdf5)

@@ -17,15 +17,15 @@ namespace {
 std::string shares_of(const Placement& placement) {
   std::vector<std::string> shares;
   for (const Seat& seat : placement.seats)
-    shares.push_back(fmt::format("{}/{}", format_cpu_list(seat.cpus), seat.threads));
+    shares.push_back(fmt::format("{}/{}", format_ranges(seat.cpus), seat.threads));
   return join(shares, " ");
 }
 
 TEST(CpuLists, GoBothWays) {
   EXPECT_EQ(parse_cpu_list("0-2,5,7-8"), (CpuSet{0, 1, 2, 5, 7, 8}));
-  EXPECT_EQ(format_cpu_list({0, 1, 2, 5, 7, 8}), "0-2,5,7-8");
+  EXPECT_EQ(format_ranges({0, 1, 2, 5, 7, 8}), "0-2,5,7-8");
   EXPECT_EQ(parse_cpu_list(""), CpuSet{});
-  EXPECT_EQ(format_cpu_list({}), "");
+  EXPECT_EQ(format_ranges({}), "");
 }
 
 TEST(CpusForGpus, AreTheNearOnesWithinThoseAllowed) {

@@ -1,0 +1,1 @@
+hpctrain_add_gtest(output_test SOURCES metrics_rewind_test.cpp LIBRARIES hpctrain_output hpctrain_files)
