@@ -67,10 +67,10 @@ KeyAxis key_axis(const SweepState& sweep, size_t key) {
   if (scale.is_logarithmic() || distinct.size() > 6) return {std::move(scale), numbers};
   // A short list, as 0 | 1e-4 | 1e-2, reads best with a tick for each value.
   std::vector<std::string> names(distinct.size());
-  for (size_t trial = 0; trial < numbers.size(); ++trial) {
-    const auto index = std::distance(distinct.begin(), distinct.find(numbers[trial]));
-    names[index] = figure(numbers[trial]);
-    numbers[trial] = static_cast<double>(index);
+  for (double& number : numbers) {
+    const auto index = std::distance(distinct.begin(), distinct.find(number));
+    names[index] = figure(number);
+    number = static_cast<double>(index);
   }
   return {Scale::named(names), numbers};
 }
@@ -78,7 +78,7 @@ KeyAxis key_axis(const SweepState& sweep, size_t key) {
 class SweepCharts {
  public:
   SweepCharts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves)
-      : sweep_(sweep), standings_(standings), curves_(curves), best_(standings.front()) {}
+      : sweep_(sweep), worst_first_(standings.rbegin(), standings.rend()), curves_(curves), best_(standings.front()) {}
 
   Markup of_curves() const {
     std::vector<double> values;
@@ -90,24 +90,24 @@ class SweepCharts {
     if (values.empty()) return {};
     Chart chart({Scale::counting(1, last_epoch), "epoch"}, {Scale::fitting(values), "of each trial"});
     add_rungs(chart, last_epoch);
-    for (auto standing = standings_.rbegin(); standing != standings_.rend(); ++standing) {
-      const auto found = curves_.find(standing->trial);
+    for (const Standing& standing : worst_first_) {
+      const auto found = curves_.find(standing.trial);
       if (found == curves_.end() || found->second.empty()) continue;
       const Curve& curve = found->second;
-      const std::string style = style_of(*standing, chart);
+      const std::string style = style_of(standing, chart);
       chart.add_line(thinned(curve, std::min<size_t>(columns_of_all_curves / curves_.size(), 300)), style,
-                     tip_of(*standing));
-      chart.add_dot(curve.back(), style, tip_of(*standing));
+                     tip_of(standing));
+      chart.add_dot(curve.back(), style, tip_of(standing));
       if (style == "best") chart.add_best(curve.back(), trial_name(best_.trial), higher_is_better(sweep_.metric));
     }
     const std::string note = fmt::format("Of {} trials, these are the best and an even sample of the rest.",
-                                         grouped(std::ssize(standings_)));
-    return chart.draw("trial-curves", "Validation " + sweep_.metric, curves_.size() < standings_.size() ? note : "");
+                                         grouped(std::ssize(worst_first_)));
+    return chart.draw("trial-curves", "Validation " + sweep_.metric, curves_.size() < worst_first_.size() ? note : "");
   }
 
   Markup of_key(size_t key) const {
     std::vector<double> values;
-    for (const Standing& standing : standings_) {
+    for (const Standing& standing : worst_first_) {
       if (std::isfinite(score(standing))) values.push_back(score(standing));
     }
     if (values.empty()) return {};
@@ -117,20 +117,20 @@ class SweepCharts {
     Chart chart = axis.needs_room ? Chart(of_metric, of_values) : Chart(of_values, of_metric);
     // The scale keeps this at its worse edge.
     const double failure = higher_is_better(sweep_.metric) ? -HUGE_VAL : HUGE_VAL;
-    std::map<std::string, std::vector<Point>> clouds;
-    for (auto standing = standings_.rbegin(); standing != standings_.rend(); ++standing) {
-      if (!has_failed(*standing) && !std::isfinite(score(*standing))) continue;
-      Point point{axis.by_trial[standing->trial], has_failed(*standing) ? failure : score(*standing)};
+    std::map<std::string, std::vector<Point>, std::greater<>> clouds;
+    for (const Standing& standing : worst_first_) {
+      if (!has_failed(standing) && !std::isfinite(score(standing))) continue;
+      Point point{axis.by_trial[standing.trial], has_failed(standing) ? failure : score(standing)};
       if (axis.needs_room) std::swap(point.x, point.y);
-      const std::string style = style_of(*standing, chart);
-      if (curves_.contains(standing->trial)) {
-        chart.add_dot(point, style, tip_of(*standing));
+      const std::string style = style_of(standing, chart);
+      if (curves_.contains(standing.trial)) {
+        chart.add_dot(point, style, tip_of(standing));
       } else {
         clouds[style].push_back(point);
       }
       if (style == "best") chart.add_best(point, trial_name(best_.trial), true);
     }
-    for (auto cloud = clouds.rbegin(); cloud != clouds.rend(); ++cloud) chart.add_cloud(cloud->second, cloud->first);
+    for (const auto& [style, points] : clouds) chart.add_cloud(points, style);
     return chart.draw(fmt::format("key-{}", key), fmt::format("By {}", sweep_.keys[key]));
   }
 
@@ -139,7 +139,7 @@ class SweepCharts {
 
   /// It also puts the style in the chart's legend.
   std::string style_of(const Standing& standing, Chart& chart) const {
-    const bool is_best = &standing == &best_ && best_.result;
+    const bool is_best = standing.trial == best_.trial && best_.result;
     std::string style(is_best ? "best" : has_failed(standing) ? "failed" : to_string(standing.status));
     chart.add_key(style, style);
     return style;
@@ -164,7 +164,7 @@ class SweepCharts {
   }
 
   const SweepState& sweep_;
-  const std::vector<Standing>& standings_;
+  const std::vector<Standing> worst_first_;  ///< so that the better are drawn on top
   const TrialCurves& curves_;
   const Standing& best_;
 };
