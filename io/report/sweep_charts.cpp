@@ -75,17 +75,41 @@ KeyAxis key_axis(const SweepState& sweep, size_t key) {
   return {Scale::named(names), numbers};
 }
 
+/// The trials so far behind that a scale with them in it would flatten the differences among the good ones.
+std::set<int64_t> find_stragglers(const std::vector<Standing>& standings, std::string_view metric) {
+  const double sign = higher_is_better(metric) ? -1 : 1;
+  std::vector<std::pair<double, int64_t>> costs;
+  for (const Standing& standing : standings) {
+    const double score = metric_of(standing, metric);
+    if (std::isfinite(score)) costs.emplace_back(sign * score, standing.trial);
+  }
+  if (costs.size() < 3) return {};
+  std::ranges::sort(costs);
+  const double median = costs[costs.size() / 2].first;
+  const double limit = median + std::max(5 * (median - costs.front().first), 0.25 * std::abs(median));
+  std::set<int64_t> stragglers;
+  for (const auto& [cost, trial] : costs) {
+    if (cost > limit) stragglers.insert(trial);
+  }
+  return stragglers;
+}
+
 class SweepCharts {
  public:
   SweepCharts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves)
-      : sweep_(sweep), worst_first_(standings.rbegin(), standings.rend()), curves_(curves), best_(standings.front()) {}
+      : sweep_(sweep),
+        worst_first_(standings.rbegin(), standings.rend()),
+        curves_(curves),
+        best_(standings.front()),
+        stragglers_(find_stragglers(standings, sweep.metric)) {}
 
   Markup of_curves() const {
     std::vector<double> values;
     double last_epoch = 1;
     for (const auto& [trial, curve] : curves_) {
-      for (const Point& point : curve) values.push_back(point.y);
       if (!curve.empty()) last_epoch = std::max(last_epoch, curve.back().x);
+      if (stragglers_.contains(trial)) continue;
+      for (const Point& point : curve) values.push_back(point.y);
     }
     if (values.empty()) return {};
     Chart chart({Scale::counting(1, last_epoch), "epoch"}, {Scale::fitting(values), "of each trial"});
@@ -100,15 +124,17 @@ class SweepCharts {
       chart.add_dot(curve.back(), style, tip_of(standing));
       if (style == "best") chart.add_best(curve.back(), trial_name(best_.trial), higher_is_better(sweep_.metric));
     }
-    const std::string note = fmt::format("Of {} trials, these are the best and an even sample of the rest.",
-                                         grouped(std::ssize(worst_first_)));
-    return chart.draw("trial-curves", "Validation " + sweep_.metric, curves_.size() < worst_first_.size() ? note : "");
+    std::string note = stragglers_note();
+    if (curves_.size() < worst_first_.size())
+      note += fmt::format(" Of {} trials, these are the best and an even sample of the rest.",
+                          grouped(std::ssize(worst_first_)));
+    return chart.draw("trial-curves", "Validation " + sweep_.metric, note);
   }
 
   Markup of_key(size_t key) const {
     std::vector<double> values;
     for (const Standing& standing : worst_first_) {
-      if (std::isfinite(score(standing))) values.push_back(score(standing));
+      if (std::isfinite(score(standing)) && !stragglers_.contains(standing.trial)) values.push_back(score(standing));
     }
     if (values.empty()) return {};
     const KeyAxis axis = key_axis(sweep_, key);
@@ -131,11 +157,16 @@ class SweepCharts {
       if (style == "best") chart.add_best(point, trial_name(best_.trial), true);
     }
     for (const auto& [style, points] : clouds) chart.add_cloud(points, style);
-    return chart.draw(fmt::format("key-{}", key), fmt::format("By {}", sweep_.keys[key]));
+    return chart.draw(fmt::format("key-{}", key), fmt::format("By {}", sweep_.keys[key]), stragglers_note());
   }
 
  private:
   double score(const Standing& standing) const { return metric_of(standing, sweep_.metric); }
+
+  std::string stragglers_note() const {
+    if (stragglers_.empty()) return {};
+    return fmt::format("The scale leaves out {} far behind the rest.", counted(std::ssize(stragglers_), "trial"));
+  }
 
   /// It also puts the style in the chart's legend.
   std::string style_of(const Standing& standing, Chart& chart) const {
@@ -167,6 +198,7 @@ class SweepCharts {
   const std::vector<Standing> worst_first_;  ///< so that the better are drawn on top
   const TrialCurves& curves_;
   const Standing& best_;
+  const std::set<int64_t> stragglers_;
 };
 
 }  // namespace

@@ -86,6 +86,11 @@ def test_an_example_makes_its_data_and_trains_in_the_working_folder(run_script, 
     assert (tmp_path / "runs/motifs/model.safetensors").exists()
 
 
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.ini")), ids=lambda path: path.stem)
+def test_an_example_trains_into_the_folder_that_its_script_looks_in(example):
+    assert f"\ndir = ../runs/{example.stem}\n" in example.read_text()
+
+
 def test_every_example_and_page_is_installed(prefix):
     for source, copy in ("examples", "share/hpctrain/examples"), ("docs", "share/doc/hpctrain/docs"):
         names = [path.relative_to(ROOT / source) for path in (ROOT / source).rglob("*")]

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "io/report/chart.hpp"
+#include "io/report/sweep_charts.hpp"
 #include "io/report/words.hpp"
 
 namespace hpctrain::report {
@@ -13,6 +14,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 std::vector<std::string> labels_of(const Scale& scale) {
   std::vector<std::string> labels;
@@ -109,6 +111,35 @@ TEST(Chart, LeavesAGapAtABreak) {
   Chart chart({Scale::named({"a", "b", "c", "d"})}, {Scale::named({"e"})});
   chart.add_line({{0, 0}, {1, 0}, {2, 0}, {3, 0}}, "training", "", {1});
   EXPECT_THAT(chart.draw("", "").source(), HasSubstr("M1250 5000h0L3750 5000M6250 5000h0L8750 5000"));
+}
+
+/// The charts of trials that ended with these scores, best first.
+std::string charts_of(const std::string& metric, const std::vector<double>& scores) {
+  SweepState sweep;
+  sweep.keys = {"optimizer.name"};
+  sweep.metric = metric;
+  std::vector<Standing> standings;
+  TrialCurves curves;
+  for (const double score : scores) {
+    const int64_t trial = std::ssize(standings);
+    sweep.trials.push_back({{"sgd"}, 1, {}});
+    standings.push_back({trial, TrialStatus::finished, RungResult{1, 1, true, {{metric, score}}}});
+    curves[trial] = {{1, score}};
+  }
+  return sweep_charts(sweep, standings, curves).source();
+}
+
+TEST(SweepCharts, KeepAHopelessTrialFromFlatteningTheRest) {
+  EXPECT_THAT(
+      charts_of("accuracy", {0.93, 0.9, 0.89, 0.87, 0.1}),
+      AllOf(HasSubstr(">0.88<"), Not(HasSubstr(">0.4<")), HasSubstr("leaves out 1 trial"), HasSubstr("trial-004")));
+  EXPECT_THAT(charts_of("loss", {0.21, 0.22, 0.26, 2.3, 40}),
+              AllOf(HasSubstr(">0.24<"), HasSubstr("leaves out 2 trials")));
+}
+
+TEST(SweepCharts, FitTrialsThatAreCloseOrEvenlySpread) {
+  EXPECT_THAT(charts_of("accuracy", {0.9302, 0.9301, 0.93, 0.92, 0.88}), Not(HasSubstr("leaves out")));
+  EXPECT_THAT(charts_of("accuracy", {0.9, 0.7, 0.5, 0.3, 0.1}), Not(HasSubstr("leaves out")));
 }
 
 }  // namespace
