@@ -59,7 +59,7 @@ void add_cuda_versions([[maybe_unused]] std::vector<Version>& versions) {
   cudaDriverGetVersion(&driver);
   ncclGetVersion(&nccl);
   versions.insert(versions.end(), {{"CUDA", two_parts(runtime)},
-                                   {"driver for CUDA", two_parts(driver)},
+                                   {"driver for CUDA", driver > 0 ? two_parts(driver) : "absent"},
                                    {"cuDNN", three_parts(cudnnGetVersion())},
                                    {"NCCL", three_parts(nccl), true}});
 #endif

@@ -25,7 +25,10 @@ export_deadline() {
 # Sets `arguments` to hpctrain's, without --fresh, and `fresh` to whether that was among them.
 read_arguments() {
   local command=() config=(config.ini) previous='' word
-  if [[ ${1:-} == check ]]; then command=(check) && shift; fi
+  case ${1:-} in
+    check) command=(check) && shift ;;
+    evaluate | predict) command=("$1") config=() && shift ;;
+  esac
   arguments=(--set runtime.device=cuda) fresh=false
   for word; do
     if [[ $word == --fresh ]]; then fresh=true; else arguments+=("$word"); fi
@@ -84,7 +87,7 @@ attempt() {
     rm -f "$notes.idle"
   elif [[ -e $notes.idle ]]; then
     rm -f "$notes".{fresh,idle}
-    note "not requeued: two attempts in a row were stopped before they trained a step. Give the job more time."
+    note "not requeued: two attempts in a row were stopped before they saved any work. Give the job more time."
     return 1
   else
     touch "$notes.idle"

@@ -91,6 +91,8 @@ sge_only = pytest.mark.parametrize("script", ["sge"], indirect=True)
         (["--fresh", "x.ini"], [*CUDA, "x.ini", "--fresh"]),
         (["check"], ["check", "config.ini", *CUDA]),
         (["check", "x.ini"], ["check", *CUDA, "x.ini"]),
+        (["evaluate", "x.ini", "--weights", "w"], ["evaluate", *CUDA, "x.ini", "--weights", "w"]),
+        (["predict", "--input=*", "--output=p.h5", "x.ini"], ["predict", *CUDA, "--input=*", "--output=p.h5", "x.ini"]),
     ],
 )
 def test_arguments_reach_the_program_in_any_order(script, given, passed):

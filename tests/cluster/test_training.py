@@ -2,6 +2,7 @@
 
 import shutil
 
+import h5py
 import pytest
 
 from harness.installed import install_and_move
@@ -89,3 +90,12 @@ def test_check_runs_the_start_up_on_both_nodes_without_training(slurm, stage):
     assert "all checks passed" in job.log
     assert stage.gpus_used() == {"node1": [0], "node2": [0]}
     assert not stage.out.exists()
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "sge"])
+def test_a_script_predicts_on_the_jobs_gpus(request, stage, one_rank, scheduler):
+    options = ["--weights", one_rank / "model.safetensors", "--input", "train-*.h5", "--output", "p.h5"]
+    stage.submit(request.getfixturevalue(scheduler), "", "predict", "config.ini", *options).wait().succeeded()
+    assert list(stage.gpus_used().values()) == [ALL]
+    with h5py.File(stage.folder / "p.h5") as file:
+        assert len(file["predictions"]) == sum(len(h5py.File(path)["x"]) for path in stage.folder.glob("train-*.h5"))

@@ -59,6 +59,10 @@ def test_different_drivers_are_only_warned_of(site):
     run.warned("versions of driver", "14.2 (rank 1 on node2)")
 
 
+def test_a_missing_driver_is_not_given_a_version(site):
+    assert "driver for CUDA absent" in site.check(1, "--no-driver", "runtime.device=cuda").wait().stdout
+
+
 def test_a_small_dev_shm_is_warned_of(site):
     run = site.check(
         [with_tmpfs("/dev/shm", "64m")] * 2, env={"OMPI_MCA_btl_vader_backing_directory": str(site.folder)}
