@@ -20,6 +20,7 @@ using std::chrono_literals::operator""ms;
 constexpr Seconds letters_every = 20ms;
 constexpr Seconds time_to_answer = 2s;
 constexpr Seconds time_to_hear_of_faults = 500ms;
+constexpr Seconds time_to_forward_output = 200ms;
 constexpr Seconds time_to_be_aborted = 4s;
 constexpr Seconds time_to_be_named = 7s;
 // A longer gap between two polls means that the job was suspended, which is no fault of the other ranks.
@@ -168,6 +169,8 @@ void Monitor::abort_job(const Error& fault) {
   log::error(attendance_.size() > 1 ? on_rank(fault, rank_, attendance_[rank_].host) : fault);
   aborting_with_ = fault.code();
   watchdog_.set_limit(time_to_be_aborted);
+  // Open MPI 5's notice of an abort can overtake the error, and it promises no output after that.
+  std::this_thread::sleep_for(time_to_forward_output);
   MPI_Abort(communicator_, static_cast<int>(fault.code()));
   std::_Exit(static_cast<int>(fault.code()));
 }

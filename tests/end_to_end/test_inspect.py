@@ -131,7 +131,7 @@ def test_the_section_trains_as_it_is(hpctrain, tmp_path, write):
 
 
 def with_holes(mark, dtype):
-    return np.where(X[:, 0] < 9, mark, X[:, 1] % 3).astype(dtype)
+    return np.where(X[:, 0] < 9, mark, X[:, 1].astype(int) % 3).astype(dtype)
 
 
 @pytest.mark.parametrize(

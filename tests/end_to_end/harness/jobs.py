@@ -82,7 +82,8 @@ class Job:
 
     @property
     def stderr(self) -> str:
-        return (self._logs / "stderr").read_text(errors="replace")
+        # Open MPI 5 ends its own notices with a NUL, which would hide the start of the next line.
+        return (self._logs / "stderr").read_text(errors="replace").replace("\0", "")
 
     def rank_pid(self, rank: int) -> int:
         """The process of a rank that mpirun has started."""

@@ -31,6 +31,9 @@ ONE_STEP = {
 # Settings for a job that trains until it is stopped.
 ENDLESS = ("train.max_steps=", "train.epochs=1000000", "output.log_every=100")
 
+# The user stays the same, since Open MPI 5 does not let in a rank of another.
+OWN_MOUNTS = ["unshare", "--map-current-user", "--keep-caps", "--mount"]
+
 
 @dataclass(frozen=True)
 class Rank:
@@ -53,8 +56,8 @@ def on_hosts(*hosts: str) -> list[Rank]:
 def with_tmpfs(folder: Path | str, size: str, simulator: str = "") -> Rank:
     """A rank that alone finds an empty file system of that size at `folder`."""
     mount = f"mount -t tmpfs -o size={size} tmpfs {shlex.quote(str(folder))}"
-    if subprocess.run(["unshare", "-rm", "sh", "-c", mount], capture_output=True, check=False).returncode != 0:
-        pytest.skip("needs the right to mount in a namespace of its own (unshare -rm)")
+    if subprocess.run([*OWN_MOUNTS, "sh", "-c", mount], capture_output=True, check=False).returncode != 0:
+        pytest.skip("needs the right to mount in a namespace of its own")
     return Rank(simulator, shell=mount, own_mounts=True)
 
 
@@ -182,7 +185,7 @@ class Site:
     def _wrapper(self, rank: Rank, trace: Path) -> list[object]:
         script = f'set -e; echo $$ >"$0/pid"; {rank.shell or ":"}; exec "$@"'
         return [
-            *(["unshare", "-rm"] if rank.own_mounts else []),
+            *(OWN_MOUNTS if rank.own_mounts else []),
             *("env", *(f"{name}={value}" for name, value in rank.env.items())),
             *(*self._program.gpusim, "--within", "--trace", trace),
             *(*rank.simulator.split(), "--", "sh", "-c", script, trace),
