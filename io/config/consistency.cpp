@@ -113,7 +113,7 @@ void check_metric(const std::string& metric, const char* name, const Settings& s
     entry.refuse("is not reported with this train.loss", advice);
   }
   // The output of [layers] is not known yet.
-  if (settings.model.layers.empty() && settings.model.name != "unet") {
+  if (settings.model.layers.empty() && !settings.model.is_per_position()) {
     entry.refuse(fmt::format("needs a class for each position, and {} gives one for each sample", settings.model.name),
                  advice);
   }

@@ -50,6 +50,9 @@ struct ModelSettings {
   BuiltInOptions options;
   /// Names of layers or tensors, perhaps with wildcards. A name also stands for all that begins with it and a dot.
   std::vector<std::string> init_skip, freeze;
+
+  /// Whether it is a built-in model with an output for each position.
+  bool is_per_position() const { return name == "unet"; }
 };
 
 struct TrainSettings {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -82,6 +83,20 @@ std::optional<std::string> guess_axes(const std::vector<int64_t>& shape) {
   if (last && !first) return "N" + spatial_letters(rank - 2) + "C";
   if (rank == 3 && !first) return "NHW";
   return std::nullopt;
+}
+
+int guess_target_sample_axis(std::span<const StoredArray> targets, int64_t samples, bool inputs_have_n_last) {
+  const int last = static_cast<int>(targets.front().shape.size()) - 1;
+  const auto search = [&](int axis, int step) -> std::optional<int> {
+    for (; axis >= 0 && axis <= last; axis += step) {
+      uint64_t rows = 0;
+      for (const StoredArray& array : targets) rows += axis < std::ssize(array.shape) ? array.shape[axis] : 0;
+      if (std::cmp_equal(rows, samples)) return axis;
+      if (rows != targets.size()) break;
+    }
+    return std::nullopt;
+  };
+  return inputs_have_n_last ? search(last, -1).value_or(search(0, 1).value_or(last)) : search(0, 1).value_or(0);
 }
 
 std::string input_axes(const StoredArray& array, const std::optional<std::string>& setting) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,10 @@ Error axes_fault(const StoredArray& array, const std::optional<std::string>& set
 
 /// The axes that a shape alone implies, if it leaves no doubt.
 std::optional<std::string> guess_axes(const std::vector<int64_t>& shape);
+
+/// Along which axis `targets` together hold the inputs' `samples`, where no axes are stated: the first, or the last if
+/// the inputs have N last, looking past axes of length 1. The first of them must have an axis.
+int guess_target_sample_axis(std::span<const StoredArray> targets, int64_t samples, bool inputs_have_n_last);
 
 /// An input's axes: stated, or else guessed. Throws, with the possible readings, if there is neither.
 std::string input_axes(const StoredArray& array, const std::optional<std::string>& setting);

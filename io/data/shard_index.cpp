@@ -51,22 +51,6 @@ Shard input_shard(StoredArray array, const ShardIndex& index, const std::optiona
   return shard;
 }
 
-/// Where no axes are stated: the first, or the last if the input's N is last, looking past axes of length 1.
-std::optional<int> guess_target_sample_axis(const std::vector<int64_t>& shape, const Shard& input) {
-  if (!input.sample_axis || shape.empty()) return std::nullopt;
-  const int last = static_cast<int>(shape.size()) - 1;
-  const auto search = [&](int axis, int step) -> std::optional<int> {
-    for (; axis >= 0 && axis <= last; axis += step) {
-      if (shape[axis] == input.rows()) return axis;
-      if (shape[axis] != 1) break;
-    }
-    return std::nullopt;
-  };
-  const bool reversed = *input.sample_axis > 0 && *input.sample_axis + 1 == std::ssize(input.array.shape);
-  if (!reversed) return search(0, 1).value_or(0);
-  return search(last, -1).value_or(search(0, 1).value_or(last));
-}
-
 /// A letter or a space for each axis of `shape`, since axes of length 1 need no letter. Nothing if they do not fit.
 std::optional<std::string> spread_letters(std::string letters, const std::vector<int64_t>& shape, int64_t rows) {
   if (letters.size() == shape.size()) return letters;
@@ -87,7 +71,9 @@ std::pair<Shard, TargetShape> target_shard(StoredArray array, const Shard& input
     axes = spread_letters(*axes, array.shape, input.rows());
     if (!axes) throw axes_fault(array, setting, target_axes_key, "does not fit the shape " + shape_text(array.shape));
   }
-  const std::optional<int> sample_axis = axes ? find_axis(*axes, 'N') : guess_target_sample_axis(array.shape, input);
+  std::optional<int> sample_axis = axes ? find_axis(*axes, 'N') : std::nullopt;
+  if (!axes && input.sample_axis && !array.shape.empty())
+    sample_axis = guess_target_sample_axis({&array, 1}, input.rows(), input.has_samples_last());
   TargetShape shape;
   for (int axis = 0; axis < std::ssize(array.shape); ++axis) {
     if (axis == sample_axis || array.shape[axis] == 1) continue;

@@ -74,6 +74,8 @@ struct Shard {
 
   int64_t rows() const { return sample_axis ? array.shape[*sample_axis] : 1; }
   std::vector<int64_t> sample_shape() const;
+  /// Whether N is the last of several axes, as MATLAB stores it.
+  bool has_samples_last() const { return sample_axis > 0 && *sample_axis + 1 == std::ssize(array.shape); }
   /// Whether each sample's values follow each other in the array, as they do when N is first.
   bool has_whole_rows() const;
   /// Whether a row can be read at no more cost than its own bytes, since it lies unfiltered and in one piece.

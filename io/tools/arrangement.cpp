@@ -78,26 +78,6 @@ std::optional<std::string> agreed_axes(const std::vector<StoredArray>& arrays, c
   return agreed;
 }
 
-bool has_n_last(const Arrangement& inputs) {
-  const int axis = inputs.sample_axis().value_or(0);
-  return axis > 0 && axis + 1 == std::ssize(inputs.shards.front().array.shape);
-}
-
-/// The first axis, or the last if the inputs' N is last, looking past axes of length 1.
-int guessed_target_axis(const std::vector<StoredArray>& arrays, const Arrangement& inputs) {
-  const int last = static_cast<int>(arrays.front().shape.size()) - 1;
-  const auto search = [&](int axis, int step) -> std::optional<int> {
-    for (; axis >= 0 && axis <= last; axis += step) {
-      uint64_t rows = 0;
-      for (const StoredArray& array : arrays) rows += axis < std::ssize(array.shape) ? array.shape[axis] : 0;
-      if (std::cmp_equal(rows, inputs.layout.samples)) return axis;
-      if (rows != arrays.size()) break;
-    }
-    return std::nullopt;
-  };
-  return has_n_last(inputs) ? search(last, -1).value_or(search(0, 1).value_or(last)) : search(0, 1).value_or(0);
-}
-
 /// Stated axes may leave out those of length 1. Gives the stored axis of each letter, or nothing if they do not fit.
 std::optional<std::vector<int>> lettered_axes(const std::vector<StoredArray>& arrays, size_t letters) {
   std::vector<int> axes;
@@ -117,7 +97,8 @@ std::optional<std::string> implied_target_axes(const std::vector<int64_t>& shape
   if (shape == inputs.layout.shape) return axes;
   if (shape.size() == 1 && sample_axes(*axes).find_first_of("DH") != std::string::npos) return "NC";
   // Moving N to the front hides that the axes were reversed, which put a target's channels last.
-  if (has_n_last(inputs) && !find_axis(*axes, 'C') && shape.size() == axes->size()) return *axes + "C";
+  if (inputs.shards.front().has_samples_last() && !find_axis(*axes, 'C') && shape.size() == axes->size())
+    return *axes + "C";
   return std::nullopt;
 }
 
@@ -153,7 +134,7 @@ Arrangement arrange_targets(std::vector<StoredArray> arrays, const std::optional
     if (letter) sample_axis = (*places)[*letter];
   } else if (!arrays.front().shape.empty() && (inputs.sample_axis() || arrays.size() != inputs.shards.size())) {
     // Files of one sample each may also have all their targets in one file.
-    sample_axis = guessed_target_axis(arrays, inputs);
+    sample_axis = guess_target_sample_axis(arrays, inputs.layout.samples, inputs.shards.front().has_samples_last());
   }
   Arrangement targets = join_arrays(std::move(arrays), sample_axis);
   targets.layout.axes = stated ? with_n_first(*stated) : implied_target_axes(targets.layout.shape, inputs);

@@ -8,7 +8,7 @@
 #include "core/options.hpp"
 #include "models/cuda/descriptor.hpp"
 #include "models/cuda/gpu.hpp"
-#include "models/plan/geometry.hpp"
+#include "models/graph/geometry.hpp"
 
 namespace hpctrain::cuda {
 

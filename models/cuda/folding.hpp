@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "models/plan/geometry.hpp"
+#include "models/graph/geometry.hpp"
 
 namespace hpctrain::cuda {
 

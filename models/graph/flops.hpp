@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/plan/geometry.hpp"
+#include "models/graph/geometry.hpp"
 
 // The arithmetic of one product on one sample, a multiply-add counting as two.
 

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "core/options.hpp"
-#include "models/plan/steps.hpp"
+#include "models/graph/activation.hpp"
+#include "models/graph/geometry.hpp"
 
 namespace hpctrain {
 

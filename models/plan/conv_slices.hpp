@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "models/plan/geometry.hpp"
+#include "models/graph/geometry.hpp"
 
 // The fast kernels of cuDNN and oneDNN index with 32 bits, so both back ends cut large products into smaller ones.
 

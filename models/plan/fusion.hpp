@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "models/graph/graph.hpp"
+#include "models/plan/steps.hpp"
 
 namespace hpctrain {
 

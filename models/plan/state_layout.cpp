@@ -2,6 +2,7 @@
 
 #include "core/services.hpp"
 #include "models/formulas/update.hpp"
+#include "models/plan/steps.hpp"
 
 namespace hpctrain {
 

@@ -5,9 +5,10 @@
 #include <variant>
 
 #include "core/options.hpp"
+#include "models/graph/activation.hpp"
+#include "models/graph/geometry.hpp"
 #include "models/plan/buffer.hpp"
 #include "models/plan/control.hpp"
-#include "models/plan/geometry.hpp"
 
 // The steps of a plan: what each back end has an operator for.
 //
@@ -77,9 +78,6 @@ enum class Affine {
   group_norm,    ///< likewise within each of a sample's groups of consecutive channels
   running_norm,  ///< likewise by the running statistics, which are constants to the backward step
 };
-
-/// As in PyTorch; `gelu` is the exact one. `scale` multiplies by Pointwise::factor, which is `leaky_relu`'s slope too.
-enum class Activation { none, relu, leaky_relu, gelu, silu, tanh, sigmoid, scale };
 
 /// Whether the largest of some values is still a largest after the activation, so that pooling may come first.
 constexpr bool never_falls(Activation activation, float factor) {

@@ -33,7 +33,7 @@ ReadingOptions reading_options(const Settings& settings, const Hardware& hardwar
 
 int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
                       RankGroup& ranks) {
-  const bool per_position = model.name == "unet";
+  const bool per_position = model.is_per_position();
   const int64_t outputs = train.infer_outputs(ranks, per_position);
   return validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
 }

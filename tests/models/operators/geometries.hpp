@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "models/plan/geometry.hpp"
+#include "models/graph/geometry.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::test {
