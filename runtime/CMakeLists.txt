@@ -3,20 +3,7 @@ add_compile_definitions(
   HPCTRAIN_HAS_CUDA=$<BOOL:${HPCTRAIN_HAS_CUDA}>
   HPCTRAIN_VERSION="${PROJECT_VERSION}")
 
-add_library(hpctrain_cluster STATIC
-  cluster/arrival_watch.cpp
-  cluster/attendance.cpp
-  cluster/findings.cpp
-  cluster/launcher.cpp
-  cluster/mailbox.cpp
-  cluster/monitor.cpp
-  cluster/mpi.cpp
-  cluster/mpi_group.cpp
-  cluster/node_memory.cpp
-  cluster/signals.cpp
-  cluster/watchdog.cpp)
-target_link_libraries(hpctrain_cluster PUBLIC hpctrain_core MPI::MPI_CXX)
-add_subdirectory(cluster/placement)
+add_subdirectory(cluster)
 
 add_library(hpctrain_runtime STATIC
   collectives/host_exchange.cpp
@@ -29,10 +16,6 @@ add_library(hpctrain_runtime STATIC
   infer/prediction_sink.cpp
   infer/predictor.cpp
   infer/trained_model.cpp
-  preflight/limits.cpp
-  preflight/preflight.cpp
-  preflight/seat_report.cpp
-  preflight/versions.cpp
   profile/host_timeline.cpp
   profile/profile.cpp
   profile/profile_table.cpp
@@ -74,6 +57,7 @@ target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint hpctrain_predictions hpctrain_sweep hpctrain_report
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
+add_subdirectory(preflight)
 set_source_files_properties(collectives/summand.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)

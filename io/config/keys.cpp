@@ -14,6 +14,7 @@ constexpr int64_t most_width = 1 << 16;
 constexpr int64_t most_depth = 24;
 constexpr int64_t most_epochs = 1'000'000;
 constexpr int64_t most_steps = 1'000'000'000'000;
+constexpr int64_t most_label = int64_t{1} << 53;
 constexpr int64_t most_threads = 4096;
 constexpr int64_t most_ranks = 1 << 20;
 
@@ -30,6 +31,15 @@ Codec<Precision> precisions() {
 }
 
 Codec<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
+
+Codec<Fill> fills() {
+  const Codec<std::vector<double>> numbers = possibly_empty("none", reals(any_number));
+  return {numbers.accepts + ", or mean",
+          [=](const Entry& entry) {
+            return is_word(entry, "mean") ? Fill{{}, true} : Fill{numbers.parse(entry)};
+          },
+          [=](const Fill& fill) { return fill.with_mean ? "mean" : numbers.print(fill.values); }, numbers.numbers};
+}
 
 template <typename T, typename Field>
 Key row(std::string_view name, const char* fallback, Resume resume, Field field, const Codec<T>& codec,
@@ -66,7 +76,12 @@ std::vector<Key> make_keys() {
           possibly_empty("same", glob_patterns()), "Likewise for `validation`."),
       row("data.validation_fraction", "none", fixed, FIELD(data.validation_fraction),
           optional("none", real(inside_one)),
-          "Instead of `validation`: hold out this share of `train`, spread evenly, and the same rows for any seed."),
+          "Instead of `validation`: hold out this share of `train`, the same rows for any seed."),
+      row("data.validation_split", "auto", auto_keeps, FIELD(data.validation_split),
+          optional("auto",
+                   choice<ValidationSplit>({{"spread", ValidationSplit::spread}, {"tail", ValidationSplit::tail}})),
+          "Which rows that share is: `spread` evenly over the data, or its `tail`. `auto` is `tail` where the sample "
+          "axis is time, and else `spread`."),
       row("data.input", "x", fixed, FIELD(data.input), dataset_name(), "Dataset that holds the inputs."),
       row("data.target", "y", fixed, FIELD(data.target), dataset_name(),
           "Dataset that holds the labels or target values."),
@@ -80,8 +95,17 @@ std::vector<Key> make_keys() {
           "Axes of the target in stored order."),
       row("data.channels", "all", fixed, FIELD(data.channels), possibly_empty("all", integers(0, most_channels)),
           "Input channels to keep, counted from 0."),
-      row("data.fill", "none", fixed, FIELD(data.fill), optional("none", real(any_number)),
-          "Takes the place of inputs that netCDF's `_FillValue` marks as missing. With `none` they are refused."),
+      row("data.fill", "none", fixed, FIELD(data.fill), fills(),
+          "Takes the place of missing inputs, in stored units: one value, or one for each kept channel. `mean` is the "
+          "value that the model sees as 0. With `none` they are refused."),
+      row("data.conventions", "auto", auto_keeps, FIELD(data.conventions),
+          choice<Conventions>({{"auto", Conventions::all}, {"basic", Conventions::basic}}),
+          "`auto` follows netCDF and MATLAB on missing values and the order of axes. Under `basic` only `_FillValue`, "
+          "`missing_value` and netCDF's fill for floats mark a value, and axes go by their attribute or the shape."),
+      row("data.classes", "auto", auto_keeps, FIELD(data.classes),
+          optional("auto", possibly_empty("labels", integers(-most_label, most_label))),
+          "The stored labels that are classes 0, 1 and so on, as in `0, 17, 53`. With `labels` each label is its "
+          "class, and so with `auto`, except that masks of only 0 and 255 have two classes."),
       row("data.scale", "1", fixed, FIELD(data.transform.scale), real(any_number),
           "Factor on the stored inputs. The model sees (transform(x * scale) - mean) / std."),
       row("data.transform", "none", fixed, FIELD(data.transform.function),

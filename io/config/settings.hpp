@@ -16,6 +16,31 @@ namespace hpctrain {
 
 enum class Shuffle { automatic, full, none, blocks };
 
+/// How much of what netCDF and MATLAB say about an array is followed. `basic` is netCDF's packing, `_FillValue`,
+/// `missing_value` and default fill of floats, with axes that go by the `axes` attribute or else the shape alone.
+enum class Conventions { all, basic };
+
+/// Which rows `validation_fraction` holds out.
+enum class ValidationSplit { spread, tail };
+
+/// What takes the place of missing inputs. With neither member set, they are refused.
+struct Fill {
+  std::vector<double> values;  ///< in stored units: one value, or one for each kept channel
+  bool with_mean = false;      ///< the stored value that `scale` and `transform` turn into `mean`
+
+  bool operator==(const Fill&) const = default;
+};
+
+/// How the axes of a split's files were read.
+struct DataAxes {
+  std::string input;   ///< letters in stored order; empty if unknown
+  std::string target;  ///< likewise
+  /// netCDF's name for the dimension of each of the input's letters; empty if the files have none.
+  std::vector<std::string> input_dimensions;
+
+  bool operator==(const DataAxes&) const = default;
+};
+
 struct DataSettings {
   /// Patterns for glob(3), in which the folder that made a relative one absolute is escaped.
   std::vector<std::string> train;
@@ -35,9 +60,15 @@ struct DataSettings {
   std::optional<std::string> validation_target;
   std::vector<double> target_mean;  ///< one value, or one for each channel
   std::vector<double> target_std;
-  std::optional<double> fill;
+  Fill fill;
   std::optional<std::filesystem::path> stage_dir;
   AugmentOptions augment;
+  Conventions conventions{};
+  std::optional<ValidationSplit> validation_split;
+  /// The stored label of each class; an empty list where the labels are the class numbers.
+  std::optional<std::vector<int64_t>> classes;
+  /// No key sets it. Under `auto` axes, files that say nothing of their own are read as the training files were.
+  DataAxes trained_axes;
 
   bool has_validation() const { return !validation.empty() || validation_fraction; }
 };

@@ -90,7 +90,9 @@ void hash_channel(const T* values, const InputFormat& format, ValueHash& hash) {
 
 Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers,
                bool may_map)
-    : column_(std::move(shards), readers, settings.fill, may_map), transform_(settings.transform) {
+    : column_(std::move(shards), readers,
+              settings.fill.values.empty() ? std::nullopt : std::optional(settings.fill.values[0]), may_map),
+      transform_(settings.transform) {
   std::vector<StoredType> types;
   for (const Shard& shard : column_.shards()) types.push_back(shard.array.value_type());
   format_.type = common_type(types);

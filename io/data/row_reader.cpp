@@ -13,27 +13,27 @@ namespace {
 
 /// HDF5 keeps all sources of a virtual dataset open, and reads one that it cannot open as fill values.
 void allow_for_sources(const StoredArray& array) {
-  const size_t needed = 4 * array.source_files + 256;
+  const size_t needed = 4 * array.sources.size() + 256;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  if (array.source_files == 0 || limit.rlim_cur >= needed) return;
+  if (array.sources.empty() || limit.rlim_cur >= needed) return;
   limit.rlim_cur = needed;
   if (setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
   throw Error(ExitCode::unavailable,
               fmt::format("{}: its {} may need {} open files, but the limit is {}", place_of(array),
-                          counted(static_cast<int64_t>(array.source_files), "source file"), needed, limit.rlim_max),
+                          counted(std::ssize(array.sources), "source file"), needed, limit.rlim_max),
               "Name the source files themselves instead of the virtual dataset, or have `ulimit -Hn` raised.");
 }
 
 /// A job has four columns with two readers each, and leaves half of its descriptors to MPI and NCCL.
 size_t open_files_allowed(const std::vector<Shard>& shards, size_t most) {
   const StoredArray& widest = std::max_element(shards.begin(), shards.end(), [](const Shard& a, const Shard& b) {
-                                return a.array.source_files < b.array.source_files;
+                                return a.array.sources.size() < b.array.sources.size();
                               })->array;
   allow_for_sources(widest);
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<size_t>(limit.rlim_cur / 16 / (1 + widest.source_files), 1, std::min(shards.size(), most));
+  return std::clamp<size_t>(limit.rlim_cur / 16 / (1 + widest.sources.size()), 1, std::min(shards.size(), most));
 }
 
 /// For small samples a system call costs several times the copy. But mapped pages count towards a job's memory, and

@@ -138,6 +138,7 @@ ShardIndex index_shards(const DataSettings& settings, Split split, bool with_tar
                             join(split == Split::train ? settings.train : settings.validation, ", ")),
                 "Every file that matches is empty. Check the program that wrote them.");
   }
+  index.axes.input = index.input_axes;
   return index;
 }
 

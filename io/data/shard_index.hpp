@@ -23,8 +23,10 @@ struct ShardIndex {
   std::vector<Shard> targets;  ///< paired with the inputs, row for row, or empty
   std::string input_axes;
   TargetShape target_shape;
-  int64_t files = 0;      ///< of inputs, empty ones too
-  bool surveyed = false;  ///< whether any had to be opened
+  DataAxes axes;                   ///< as resolved, for reading other files alike
+  bool samples_are_times = false;  ///< whether the sample axis is a time dimension
+  int64_t files = 0;               ///< of inputs, empty ones too
+  bool surveyed = false;           ///< whether any had to be opened
 };
 
 /// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.

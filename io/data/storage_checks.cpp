@@ -89,7 +89,7 @@ std::vector<int64_t> first_missing_chunk(hid_t dataset, hid_t space, const std::
   return {corner.begin(), corner.begin() + shape.size()};
 }
 
-void check_external_files(hid_t dataset, hid_t creation, uint64_t bytes, const StoredArray& array) {
+void check_external_files(hid_t dataset, hid_t creation, uint64_t bytes, SourceWalk& walk) {
   const hdf5::Object access = hdf5::own(H5Dget_access_plist(dataset));
   const std::filesystem::path folder =
       hdf5::fetch_text([&](char* text, size_t size) { return H5Pget_efile_prefix(access.get(), text, size); });
@@ -101,31 +101,12 @@ void check_external_files(hid_t dataset, hid_t creation, uint64_t bytes, const S
     const uint64_t used = std::min<uint64_t>(size, bytes);
     std::error_code error;
     if (std::filesystem::file_size(folder / name.data(), error) < offset + used || error) {
-      throw data_fault(array, fmt::format("its external file {} is missing or truncated", name.data()),
+      throw data_fault(walk.array, fmt::format("its external file {} is missing or truncated", name.data()),
                        "Restore it. HDF5 looks in the working folder, or in the one that HDF5_EXTFILE_PREFIX names.");
     }
+    walk.files.insert(folder / name.data());
     bytes -= used;
   }
-}
-
-/// Where HDF5 will find a virtual dataset's source, in its order of search.
-std::string find_source_file(const std::filesystem::path& name, const std::filesystem::path& virtual_file) {
-  if (name == ".") return virtual_file;
-  std::error_code ignored;
-  if (name.is_absolute() && std::filesystem::exists(name, ignored)) return name;
-  const char* prefixes = std::getenv("HDF5_VDS_PREFIX");
-  std::vector<std::string> folders = split(prefixes == nullptr ? "" : prefixes, ':');
-  constexpr std::string_view origin = "${ORIGIN}";
-  for (std::string& folder : folders) {
-    if (folder.starts_with(origin)) folder.replace(0, origin.size(), virtual_file.parent_path());
-  }
-  folders.insert(folders.end(),
-                 {virtual_file.parent_path(), ".", std::filesystem::canonical(virtual_file, ignored).parent_path()});
-  for (const std::string& folder : folders) {
-    const std::filesystem::path candidate = folder / (name.is_absolute() ? name.filename() : name);
-    if (std::filesystem::exists(candidate, ignored)) return candidate;
-  }
-  throw hdf5::Failure("the file is missing");
 }
 
 bool source_covers(hid_t source_space, hid_t selection, hssize_t elements) {
@@ -147,6 +128,7 @@ void check_source(hid_t dataset, const hdf5::VirtualSource& named, hid_t creatio
     walk.files.insert(path);
     const hdf5::Object file = hdf5::open_read_only(path);
     const hdf5::Object source = hdf5::own(H5Dopen2(file.get(), named.dataset.c_str(), H5P_DEFAULT));
+    walk.files.insert(hdf5::file_name(source.get()));
     const hdf5::Object selection = hdf5::own(H5Pget_virtual_srcspace(creation, mapping));
     if (!source_covers(hdf5::own(H5Dget_space(source.get())).get(), selection.get(), elements)) {
       throw hdf5::Failure("its shape is not the one that was mapped");
@@ -205,7 +187,7 @@ std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
   }
   if (H5Pget_external_count(creation.get()) > 0) {
     const size_t element_bytes = H5Tget_size(hdf5::own(H5Dget_type(dataset)).get());
-    check_external_files(dataset, creation.get(), product(shape) * element_bytes, walk.array);
+    check_external_files(dataset, creation.get(), product(shape) * element_bytes, walk);
     return {};
   }
   return H5Dget_storage_size(dataset) == 0 ? origin_of(shape) : std::vector<int64_t>{};
@@ -213,10 +195,30 @@ std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
 
 }  // namespace
 
+std::string find_source_file(const std::filesystem::path& name, const std::filesystem::path& virtual_file) {
+  if (name == ".") return virtual_file;
+  std::error_code ignored;
+  if (name.is_absolute() && std::filesystem::exists(name, ignored)) return name;
+  const char* prefixes = std::getenv("HDF5_VDS_PREFIX");
+  std::vector<std::string> folders = split(prefixes == nullptr ? "" : prefixes, ':');
+  constexpr std::string_view origin = "${ORIGIN}";
+  for (std::string& folder : folders) {
+    if (folder.starts_with(origin)) folder.replace(0, origin.size(), virtual_file.parent_path());
+  }
+  folders.insert(folders.end(),
+                 {virtual_file.parent_path(), ".", std::filesystem::canonical(virtual_file, ignored).parent_path()});
+  for (const std::string& folder : folders) {
+    const std::filesystem::path candidate = folder / (name.is_absolute() ? name.filename() : name);
+    if (std::filesystem::exists(candidate, ignored)) return candidate;
+  }
+  throw hdf5::Failure("the file is missing");
+}
+
 void check_storage(hid_t dataset, StoredArray& array) {
   SourceWalk walk{array};
   array.unwritten = check_storage_within(dataset, walk);
-  array.source_files = walk.files.size();
+  if (!array.linked_file.empty()) walk.files.insert(array.linked_file);
+  for (const std::string& file : walk.files) array.sources.push_back({file, stamp_of(file)});
 }
 
 }  // namespace hpctrain

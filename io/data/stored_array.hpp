@@ -31,6 +31,17 @@ struct FileStamp {
 /// All zeros if there is no such file.
 FileStamp stamp_of(const std::string& path);
 
+/// Another file that holds some of an array's values.
+struct SourceFile {
+  std::string path;
+  FileStamp stamp;
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.path, self.stamp);
+  }
+};
+
 /// What the index records of one dataset in one file. Changing its members needs a new version in index_cache.cpp.
 struct StoredArray {
   std::string file;
@@ -43,15 +54,15 @@ struct StoredArray {
   StoredType type;
   bool unusual_type = false;  ///< one that only HDF5 can decode, which delivers it as `type`
   Packing packing;
-  std::optional<uint64_t> offset;  ///< where the values lie, if in one piece and as `type`
-  std::vector<int64_t> chunk;      ///< empty unless chunked; of a virtual dataset, that of a source
-  std::vector<Filter> filters;     ///< likewise
-  bool own_chunks = false;         ///< whether its chunks can be decoded without HDF5
-  std::vector<ChunkPlace> places;  ///< of all such chunks, the last axis running fastest; empty if HDF5 must find them
-  std::vector<int64_t> unwritten;  ///< the coordinates of a value that was never written, if any; {0} for a scalar
-  size_t source_files = 0;         ///< of a virtual dataset
-  bool self_contained = true;      ///< whether it needs no other file
-  std::string staged_copy;         ///< read instead of `file`, if there is one
+  std::optional<uint64_t> offset;   ///< where the values lie, if in one piece and as `type`
+  std::vector<int64_t> chunk;       ///< empty unless chunked; of a virtual dataset, that of a source
+  std::vector<Filter> filters;      ///< likewise
+  bool own_chunks = false;          ///< whether its chunks can be decoded without HDF5
+  std::vector<ChunkPlace> places;   ///< of all such chunks, the last axis running fastest; empty if HDF5 must find them
+  std::vector<int64_t> unwritten;   ///< the coordinates of a value that was never written, if any; {0} for a scalar
+  std::vector<SourceFile> sources;  ///< through external links, external storage or virtual datasets
+  bool self_contained = true;       ///< whether it needs no other file
+  std::string staged_copy;          ///< read instead of `file`, if there is one
 
   const std::string& path_to_open() const { return staged_copy.empty() ? file : staged_copy; }
   /// The file that `offset` and `places` point into.
@@ -63,7 +74,7 @@ struct StoredArray {
   static void members(Self& self, Message& message) {
     message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.axes, self.type,
             self.unusual_type, self.packing, self.offset, self.chunk, self.filters, self.own_chunks, self.places,
-            self.unwritten, self.source_files, self.self_contained);
+            self.unwritten, self.sources, self.self_contained);
   }
 };
 

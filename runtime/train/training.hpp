@@ -25,6 +25,7 @@ class Training {
   Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent);
 
   const Course& course() const { return course_; }
+  Setup& setup() { return setup_; }
   const RunPosition& position() const { return position_; }
   const OutputFolder& folder() const { return store_.folder(); }
   std::string data_fingerprint() const { return store_.data_fingerprint(); }
