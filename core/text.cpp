@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace hpctrain {
 namespace {
@@ -20,15 +21,19 @@ std::optional<T> parse_whole(std::string_view text) {
   return value;
 }
 
+/// Swapping two neighbours counts as one edit.
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
+  std::vector<size_t> above = row;
+  for (size_t line = 1; line <= from.size(); ++line) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    row[0] = line;
     for (size_t column = 1; column < row.size(); ++column) {
-      const size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
-      diagonal = row[column];
-      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+      const size_t replaced = above[column - 1] + (from[line - 1] == to[column - 1] ? 0 : 1);
+      row[column] = std::min({replaced, above[column] + 1, row[column - 1] + 1});
+      if (line > 1 && column > 1 && from[line - 1] == to[column - 2] && from[line - 2] == to[column - 1])
+        row[column] = std::min(row[column], two_above[column - 2] + 1);
     }
   }
   return row.back();
@@ -80,8 +85,23 @@ std::optional<bool> parse_boolean(std::string_view text) {
   return std::nullopt;
 }
 
-std::string nearest_name(std::string_view word, const std::vector<std::string>& candidates) {
-  return *std::ranges::min_element(candidates, {}, [&](const std::string& name) { return edit_distance(word, name); });
+std::optional<std::string> nearest_name(std::string_view word, const std::vector<std::string>& candidates) {
+  // One edit turns a short word into another word, as it does mae into mse.
+  size_t most_edits = word.size() < 4 ? 0 : word.size() < 6 ? 1 : 2;
+  std::optional<std::string> nearest;
+  for (const std::string& name : candidates) {
+    if (std::max(name.size(), word.size()) - std::min(name.size(), word.size()) > most_edits) continue;
+    const size_t edits = edit_distance(lower_case(word), lower_case(name));
+    if (edits > most_edits || (nearest && edits == most_edits)) continue;
+    nearest = name;
+    most_edits = edits;
+  }
+  return nearest;
+}
+
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates) {
+  const std::optional<std::string> name = nearest_name(word, candidates);
+  return name ? fmt::format("Did you mean '{}'? ", *name) : "";
 }
 
 std::string counted(int64_t count, std::string_view noun) {

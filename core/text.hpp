@@ -20,8 +20,10 @@ std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_finite(std::string_view text);
 std::optional<bool> parse_boolean(std::string_view text);
 
-/// The candidate that the fewest edits turn `word` into. There must be at least one.
-std::string nearest_name(std::string_view word, const std::vector<std::string>& candidates);
+/// The candidate of which `word` is most likely a misspelling, if any is near enough for that.
+std::optional<std::string> nearest_name(std::string_view word, const std::vector<std::string>& candidates);
+/// The sentence "Did you mean 'NAME'? " for that candidate, or else nothing.
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
 
 /// As in "1 rank" and "4 ranks".
 std::string counted(int64_t count, std::string_view noun);

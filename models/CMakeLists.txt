@@ -10,6 +10,7 @@ add_library(hpctrain_models STATIC
   graph/tensor_order.cpp
   graph/tensors.cpp
   graph/window_layers.cpp
+  graph/wrapped_names.cpp
   plan/arena.cpp
   plan/fusion.cpp
   plan/lowering.cpp

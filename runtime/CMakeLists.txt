@@ -16,6 +16,7 @@ add_library(hpctrain_runtime STATIC
   infer/prediction_sink.cpp
   infer/predictor.cpp
   infer/trained_model.cpp
+  infer/trained_weights.cpp
   profile/host_timeline.cpp
   profile/profile.cpp
   profile/profile_table.cpp
@@ -28,12 +29,16 @@ add_library(hpctrain_runtime STATIC
   train/attempt_log.cpp
   train/background_task.cpp
   train/batch_stream.cpp
+  train/best_model.cpp
   train/bucket_sums.cpp
   train/course.cpp
   train/data.cpp
+  train/data_guard.cpp
   train/deal.cpp
+  train/futile_training.cpp
   train/hardware.cpp
   train/health.cpp
+  train/held_out.cpp
   train/lone_run.cpp
   train/memory_budget.cpp
   train/recorder.cpp
@@ -50,6 +55,7 @@ add_library(hpctrain_runtime STATIC
   train/time_budget.cpp
   train/trainer.cpp
   train/training.cpp
+  train/training_record.cpp
   train/validator.cpp
   train/weight_check.cpp
   train/weights.cpp)

@@ -83,8 +83,8 @@ std::optional<Checkpoint> CheckpointFolder::read_newest(const Heartbeat& heartbe
               "Restore one from a backup, or pass --fresh to move them aside and start again.");
 }
 
-void CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
-                             const TensorValues& values_of) const {
+int64_t CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
+                                const TensorValues& values_of) const {
   const int64_t newest = checkpoint.position.step;
   prepare_for_save(dir_);
   checkpoint::write_checkpoint(dir_ / fmt::format("step-{:08}.h5", newest), checkpoint, heartbeat, values_of);
@@ -92,15 +92,21 @@ void CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, const H
   // Files that a fall-back passed over must not take the places of whole ones, so all down to a whole one are read.
   bool trusted = false;
   int64_t kept = 1;
+  int64_t oldest = newest;
   for (const auto& [step, path] : list_checkpoints(dir_, ExitCode::cannot_write)) {
     if (step == newest) continue;
     const bool whole = trusted || step == whole_step_ || verify_or_set_aside(path, step, heartbeat);
     if (!whole || step > newest) continue;
     trusted = true;
-    if (++kept > keep) remove_old_checkpoint(path);
+    if (++kept > keep) {
+      remove_old_checkpoint(path);
+    } else {
+      oldest = step;
+    }
     heartbeat();
   }
   whole_step_ = newest;
+  return oldest;
 }
 
 }  // namespace hpctrain

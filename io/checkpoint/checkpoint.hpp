@@ -31,6 +31,8 @@ struct Checkpoint {
   std::vector<NamedTensor> model;
   /// The optimizer's state for each trained tensor, under that tensor's name; empty where it keeps none.
   std::vector<NamedTensor> first_moments, second_moments;
+  /// As `encode_segments` writes them; empty in the checkpoints of version 0.1.0.
+  std::string train_hashes, validation_hashes;
 };
 
 /// Called now and then by long work on storage, to show that it is not stuck.
@@ -46,10 +48,10 @@ class CheckpointFolder {
   std::optional<Checkpoint> read_newest(const Heartbeat& heartbeat) const;
 
   /// Writes `step-00000123.h5` whole or not at all, and only then removes all but the newest `keep`. It also removes
-  /// what killed saves have left, and renames damaged files that a fall-back passed over. Throws
-  /// ExitCode::cannot_write.
-  void write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
-             const TensorValues& values_of = own_values) const;
+  /// what killed saves have left, and renames damaged files that a fall-back passed over. It gives the step
+  /// of the oldest that is kept. Throws ExitCode::cannot_write.
+  int64_t write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
+                const TensorValues& values_of = own_values) const;
 
  private:
   std::filesystem::path dir_;

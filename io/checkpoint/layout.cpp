@@ -19,6 +19,10 @@ constexpr std::array tensor_groups{std::pair("model", &Checkpoint::model),
                                    std::pair("first_moments", &Checkpoint::first_moments),
                                    std::pair("second_moments", &Checkpoint::second_moments)};
 
+/// Version 0.1.0 did not write these.
+constexpr std::array optional_texts{std::pair("train_hashes", &Checkpoint::train_hashes),
+                                    std::pair("validation_hashes", &Checkpoint::validation_hashes)};
+
 template <typename Whole, typename Visit>
 void visit_attributes(Whole& checkpoint, Visit visit) {
   visit("step", checkpoint.position.step);
@@ -131,6 +135,7 @@ hdf5::Object create_image(const Checkpoint& checkpoint, std::vector<std::byte>& 
   hdf5::Object file = hdf5::own(H5Fcreate(label.c_str(), H5F_ACC_TRUNC, creation.get(), access.get()));
   write_attribute(file.get(), "format_version", format_version);
   visit_attributes(checkpoint, [&](const char* name, const auto& value) { write_attribute(file.get(), name, value); });
+  for (const auto& [name, text] : optional_texts) write_attribute(file.get(), name, checkpoint.*text);
   return file;
 }
 
@@ -208,6 +213,9 @@ std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, 
   const hdf5::Object file = hdf5::open_read_only(path);
   const uint64_t file_bytes = hdf5::size_on_storage(file.get());
   visit_attributes(checkpoint, [&](const char* name, auto& value) { read_attribute(file.get(), name, value); });
+  for (const auto& [name, text] : optional_texts) {
+    if (hdf5::check(H5Aexists(file.get(), name)) > 0) read_attribute(file.get(), name, checkpoint.*text);
+  }
   std::vector<Placed<NamedTensor>> places;
   for (const auto& [name, member] : tensor_groups) {
     const hdf5::Object group = hdf5::own(H5Gopen2(file.get(), name, H5P_DEFAULT));

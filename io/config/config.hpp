@@ -17,9 +17,9 @@ Settings read_settings(const std::filesystem::path& file, const std::vector<std:
 /// environment.
 std::string to_ini(const Settings& settings);
 
-/// Reads back what `to_ini` wrote, in this release or an earlier one: keys that it lacks take their defaults.
-/// It gives no warnings and touches no file.
-Settings settings_from_ini(const std::string& text);
+/// Reads back what `to_ini` wrote, in this release or an earlier one: keys that it lacks take the values that they had
+/// in effect then. It gives no warnings and touches no file. `origin` is for messages.
+Settings settings_from_ini(const std::string& text, const std::string& origin = "the checkpoint's settings");
 
 /// Throws one ExitCode::bad_config that names every change which a run saved with `stored` cannot take, and warns if
 /// the epochs changed. Where `auto` in `now` means what the run chose at its start, it puts the stored value there.

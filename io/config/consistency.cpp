@@ -3,12 +3,28 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/text.hpp"
 #include "io/config/spelling.hpp"
+#include "io/config/values.hpp"
 
 namespace hpctrain::config {
 namespace {
+
+/// Where one number may stand for all channels, `0,5` may be two of them or a half.
+void refuse_ambiguous_comma(const Entry& entry) {
+  if (words_of(entry).size() != 2) return;
+  const std::string text(unquoted(entry.value).value_or(entry.value));
+  const size_t comma = text.find(',');
+  const auto is_digits = [](std::string_view part) {
+    return !part.empty() && part.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  if (comma == std::string::npos || !parse_integer(text.substr(0, comma)) || !is_digits(text.substr(comma + 1))) return;
+  entry.refuse("may be two numbers, or one with a decimal comma",
+               fmt::format("Write `{0}, {1}` for two channels, or `{0}.{1}` for one value.", text.substr(0, comma),
+                           text.substr(comma + 1)));
+}
 
 void check_data(const DataSettings& data, const Draft& draft) {
   const auto check_count = [&](const char* name, size_t count, const char* other, size_t channels) {
@@ -23,6 +39,8 @@ void check_data(const DataSettings& data, const Draft& draft) {
   }
   if (transform.mean.size() > 1) check_count("data.std", transform.std.size(), "data.mean", transform.mean.size());
 
+  for (const char* name : {"data.fill", "data.mean", "data.std", "data.target_mean", "data.target_std"})
+    refuse_ambiguous_comma(draft.entry(name));
   const auto has_samples = [](const std::string& axes) { return axes.find('N') != std::string::npos; };
   if (data.input_axes && data.target_axes && has_samples(*data.input_axes) != has_samples(*data.target_axes)) {
     draft.entry("data.target_axes")
@@ -44,6 +62,20 @@ void check_targets_and_validation(const Settings& settings, const Draft& draft) 
   };
   refuse_unless("data.target_mean", data.target_mean, 0);
   refuse_unless("data.target_std", data.target_std, 1);
+}
+
+void check_classes(const Settings& settings, const Draft& draft) {
+  if (!settings.data.classes || settings.data.classes->empty()) return;
+  const std::vector<int64_t>& labels = *settings.data.classes;
+  const LossOptions& loss = settings.train.loss;
+  const Entry& entry = draft.entry("data.classes");
+  if (loss.target_kind() == TargetKind::values && (loss.kind != LossKind::bce || labels.size() != 2))
+    entry.refuse("is not for this train.loss", "It is for cross_entropy and dice, and with two labels for bce.");
+  if (labels.size() == 1) entry.refuse("names a single class", "List two or more labels, with commas between them.");
+  if (std::set(labels.begin(), labels.end()).size() < labels.size())
+    entry.refuse("names a label twice", "List each stored label once.");
+  if (loss.ignore_index && std::ranges::count(labels, *loss.ignore_index) > 0)
+    entry.refuse("names the label that train.ignore_index leaves out", "Take it out of one of the two.");
 }
 
 void check_model(const ModelSettings& model, const Draft& draft) {
@@ -141,6 +173,7 @@ void check_ranking(const Settings& settings, const Draft& draft) {
 void check_consistency(const Settings& settings, const Draft& draft) {
   check_data(settings.data, draft);
   check_targets_and_validation(settings, draft);
+  check_classes(settings, draft);
   check_model(settings.model, draft);
   check_model_options(settings.model, draft);
   check_loss(settings.train.loss, settings.model, draft);
@@ -165,6 +198,8 @@ std::vector<IdleKey> idle_keys(const Settings& settings, const Draft& draft) {
   add_if(no_files && !data.validation_targets.empty(), "data.validation_targets", "data.validation");
   add_if(no_files && data.validation_input, "data.validation_input", "data.validation");
   add_if(no_files && data.validation_target, "data.validation_target", "data.validation");
+  add_if(!data.validation_fraction && data.validation_split == ValidationSplit::tail, "data.validation_split",
+         "data.validation_fraction");
   add_if(data.window && (data.shuffle == Shuffle::full || data.shuffle == Shuffle::none), "data.window",
          "data.shuffle = blocks");
   add_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");

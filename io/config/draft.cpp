@@ -25,15 +25,16 @@ void require_layer(const Entry& varied, const std::vector<Entry>& layers) {
     if (layer.key == varied.key) return;
     names.push_back(layer.key);
   }
-  const std::string guess =
-      names.empty() ? "" : fmt::format("Did you mean layers.{}? ", nearest_name(excerpt(varied.key), names));
+  const std::optional<std::string> meant = nearest_name(varied.key, names);
+  const std::string guess = meant ? fmt::format("Did you mean layers.{}? ", *meant) : "";
   refuse_at(varied.origin, fmt::format("there is no layer {} to sweep", excerpt(varied.key)),
             guess + "A swept layer also needs a line under [layers], which gives its place.");
 }
 
 }  // namespace
 
-Draft::Draft(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder) {
+Draft::Draft(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
+             const Entry* correction) {
   for (const Key& key : all_keys()) {
     std::string value = key.fallback;
     if (const size_t mark = value.find(stem_mark); mark != std::string::npos) {
@@ -41,7 +42,8 @@ Draft::Draft(std::string_view text, const std::filesystem::path& file, const std
     }
     defaults_[key.full_name()] = {key.section, key.name, value, file.string(), folder};
   }
-  for (Entry& entry : parse_ini(text, file.string(), folder, section_names())) add_from_file(std::move(entry));
+  for (Entry& entry : parse_ini(text, file.string(), folder, section_names()))
+    add_from_file(correction && correction->origin == entry.origin ? *correction : std::move(entry));
   std::erase_if(swept_, [](const Swept& swept) { return is_unset(swept.line); });
 }
 
@@ -59,11 +61,13 @@ void Draft::add_from_file(Entry entry) {
   } else if (is_unset(entry)) {
     refuse_at(entry.origin, fmt::format("layer {} has no definition", entry.key), "Write its kind, as in `linear 10`.");
   }
+  if (!is_unset(entry)) sources_[entry.full_name()] = Source::file;
   set(std::move(entry));
 }
 
 void Draft::override_with(Entry entry) {
   identify_key(entry);
+  if (!is_swept(entry)) sources_[entry.full_name()] = Source::override;
   if (is_swept(entry)) {
     override_line(std::move(entry));
   } else if (const auto swept = find_swept(entry.full_name()); swept == swept_.end()) {
@@ -136,6 +140,13 @@ const Entry& Draft::default_of(const std::string& name) const {
 const Entry& Draft::entry(const std::string& name) const {
   const auto given = given_.find(name);
   return given == given_.end() || is_unset(given->second) ? default_of(name) : given->second;
+}
+
+Draft::Source Draft::source_of(const std::string& name) const {
+  const auto found = sources_.find(name);
+  if (found != sources_.end() && found->second == Source::override) return Source::override;
+  if (std::ranges::any_of(swept_, [&](const Swept& swept) { return swept.line.key == name; })) return Source::sweep;
+  return found == sources_.end() ? Source::nobody : found->second;
 }
 
 Settings Draft::settings() const {

@@ -22,7 +22,9 @@ class Draft {
   };
 
   /// `text` is that of `file`, and its relative paths start at `folder`.
-  Draft(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder);
+  /// A `correction` takes the place of the line that has its origin.
+  Draft(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
+        const Entry* correction = nullptr);
 
   /// As `set`, for any entry of --set. A key that is swept is pinned to that value.
   void override_with(Entry entry);
@@ -40,6 +42,10 @@ class Draft {
   /// Where the key with that full name got its value.
   const Entry& entry(const std::string& name) const;
 
+  /// Who chose the value of a key or of a layer.
+  enum class Source { nobody, file, sweep, override };
+  Source source_of(const std::string& name) const;
+
  private:
   void add_from_file(Entry entry);
   void override_line(Entry line);
@@ -51,6 +57,7 @@ class Draft {
   std::map<std::string, Entry> given_;
   std::vector<Entry> layers_;
   std::vector<Swept> swept_;
+  std::map<std::string, Source> sources_;
   bool sweep_was_cut_ = false;  ///< an override took a swept key out
 };
 

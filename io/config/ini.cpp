@@ -15,9 +15,10 @@ std::string known_section(std::string_view written, const std::string& origin,
                           const std::vector<std::string>& sections) {
   std::string section = lower_case(trim_blanks(written));
   if (std::ranges::find(sections, section) == sections.end()) {
-    refuse_at(origin, fmt::format("unknown section [{}]", excerpt(written)),
-              fmt::format("Did you mean [{}]? The sections are {}.", nearest_name(excerpt(section), sections),
-                          join(sections, ", ")));
+    const std::optional<std::string> meant = nearest_name(section, sections);
+    refuse_at(
+        origin, fmt::format("unknown section [{}]", excerpt(written)),
+        fmt::format("{}The sections are {}.", meant ? "Did you mean [" + *meant + "]? " : "", join(sections, ", ")));
   }
   return section;
 }

@@ -11,32 +11,51 @@
 namespace hpctrain::config {
 namespace {
 
-/// The key that `word` most likely means, preferring those of `section`.
-const Key& likeliest_key(const std::string& section, const std::string& word) {
+/// Other trainers add words that say nothing, as in `batch_size` and `num_epochs`.
+std::string without_filler(const std::string& word) {
+  std::vector<std::string> parts = split(word, '_');
+  std::erase_if(parts, [](const std::string& part) { return part == "size" || part == "num" || part == "n"; });
+  return join(parts, "_");
+}
+
+/// The key that `word` most likely means, preferring those of `section`. Null if none is near.
+const Key* likeliest_key(const std::string& section, const std::string& word) {
   std::vector<const Key*> keys;
   for (const Key& key : all_keys()) keys.push_back(&key);
   std::stable_partition(keys.begin(), keys.end(), [&](const Key* key) { return key->section == section; });
-
-  // Other trainers spell out what is short here: `learning_rate`, or `optimizer` for that section's `name`.
+  // They also spell out what is short here: `learning_rate`, or `optimizer` for that section's `name`.
   std::string phrase = word;
   std::ranges::replace(phrase, '_', ' ');
   std::vector<std::string> names;
   for (const Key* key : keys) {
     const bool is_meaning = phrase != word && lower_case(key->meaning).starts_with(phrase);
-    if (key->name == word || key->full_name() == word || key->full_name() == word + ".name" || is_meaning) return *key;
+    if (key->name == word || key->full_name() == word || key->full_name() == word + ".name" || is_meaning) return key;
     names.push_back(key->name);
   }
-  return *keys[std::ranges::find(names, nearest_name(word, names)) - names.begin()];
+  const auto key_named = [&](const std::string& name) { return keys[std::ranges::find(names, name) - names.begin()]; };
+  if (const auto name = nearest_name(without_filler(word), names)) return key_named(*name);
+  std::vector<std::string> longer = names;
+  std::erase_if(longer, [&](const std::string& name) { return !name.starts_with(word + "_"); });
+  return longer.size() == 1 ? key_named(longer.front()) : nullptr;
 }
 
 [[noreturn]] void refuse_unknown_key(const Entry& entry) {
   const std::string shown = excerpt(entry.key);
-  const Key& likeliest = likeliest_key(entry.section, lower_case(shown));
-  std::string advice = fmt::format("Did you mean {} in [{}]?", likeliest.name, likeliest.section);
-  if (likeliest.name == lower_case(shown)) advice = fmt::format("It belongs in [{}].", likeliest.section);
-  if (entry.section.empty()) refuse_at(entry.origin, fmt::format("{} comes before any section heading", shown), advice);
-  refuse_at(entry.origin, fmt::format("unknown key {} in [{}]", shown, entry.section),
-            advice + " --help lists the keys.");
+  const Error plain(ExitCode::bad_config,
+                    entry.section.empty()
+                        ? fmt::format("{}: {} comes before any section heading", entry.origin, shown)
+                        : fmt::format("{}: unknown key {} in [{}]", entry.origin, shown, entry.section),
+                    "--help lists the keys.");
+  const Key* meant = likeliest_key(entry.section, lower_case(shown));
+  if (!meant) throw Error(plain);
+  Entry corrected = entry;
+  corrected.section = meant->section;
+  corrected.key = meant->name;
+  throw MisspeltKey(plain,
+                    meant->name == lower_case(shown)
+                        ? fmt::format("It belongs in [{}].", meant->section)
+                        : fmt::format("Did you mean {} in [{}]?", meant->name, meant->section),
+                    std::move(corrected));
 }
 
 void check_layer_name(const Entry& entry) {
@@ -48,14 +67,16 @@ void check_layer_name(const Entry& entry) {
 
 /// `section` is empty if the entry names none.
 [[noreturn]] void refuse_unknown_swept_key(const Entry& entry, const std::string& section, const std::string& word) {
-  const std::string nearest = section.empty() ? entry.section : nearest_name(excerpt(section), section_names());
+  const std::string nearest = nearest_name(section, section_names()).value_or(entry.section);
   std::string meant = fmt::format("{}.{}", nearest, excerpt(word));
   if (nearest != layers_section) {
-    const Key& key = likeliest_key(nearest, lower_case(excerpt(word)));
-    meant = key.section == sweep_section ? key.name : key.full_name();
+    const Key* key = likeliest_key(nearest, lower_case(excerpt(word)));
+    const bool would_work = key && (key->section == sweep_section || is_sweepable(key->section));
+    meant = !would_work ? "" : key->section == sweep_section ? key->name : key->full_name();
   }
   refuse_at(entry.origin, fmt::format("unknown key {} in [sweep]", excerpt(entry.key)),
-            fmt::format("Did you mean {}? A key to vary is written SECTION.KEY. --help lists the keys.", meant));
+            (meant.empty() ? "" : "Did you mean " + meant + "? ") +
+                "A key to vary is written SECTION.KEY. --help lists the keys.");
 }
 
 void identify_swept_key(Entry& entry) {

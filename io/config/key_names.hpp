@@ -1,11 +1,26 @@
 #pragma once
 
+#include <string>
+#include <utility>
+
+#include "core/error.hpp"
 #include "io/config/ini.hpp"
 
 namespace hpctrain::config {
 
+/// An unknown key that is near a known one.
+struct MisspeltKey : Error {
+  MisspeltKey(const Error& fault, const std::string& suggestion, Entry meant)
+      : Error(fault.code(), fault.what(), suggestion + " " + fault.advice()),
+        plain(fault),
+        corrected(std::move(meant)) {}
+
+  Error plain;  ///< without the suggestion
+  Entry corrected;
+};
+
 /// Spells the entry's key as the table does; a layer keeps its letter case. If its section cannot take that key, throws
-/// ExitCode::bad_config with the nearest name.
+/// ExitCode::bad_config, perhaps as a MisspeltKey.
 void identify_key(Entry& entry);
 
 /// Whether it is a line of [sweep] that varies a key of another section.

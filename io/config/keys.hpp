@@ -46,6 +46,9 @@ struct Key {
 const std::vector<Key>& all_keys();
 /// Null if there is none with that full name.
 const Key* find_key(std::string_view full_name);
+/// Some of the keys, and the layers, as an INI file.
+std::string to_ini(const Settings& settings, const std::function<bool(const Key&)>& is_wanted);
+
 /// Those of the table in order, then [layers].
 std::vector<std::string> section_names();
 

@@ -6,16 +6,13 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
+#include "io/config/differences.hpp"
 #include "io/config/keys.hpp"
 #include "io/config/spelling.hpp"
 #include "io/config/sweep.hpp"
 
 namespace hpctrain {
 namespace {
-
-std::string change_text(const std::string& name, const std::string& was, const std::string& is) {
-  return fmt::format("{} was {} and is now {}", name, was, is);
-}
 
 /// Of a path as a key prints it, perhaps in quotes.
 std::string printed_file_name(const std::string& printed) {
@@ -43,36 +40,8 @@ bool sweep_allows_change(config::Resume resume, const std::string& was, const st
          resume != config::Resume::may_be_auto && run_allows_change(resume, was, is);
 }
 
-std::string without_spaces(std::string text) {
-  std::erase(text, ' ');
-  return text;
-}
-
-void add_layer_changes(const std::vector<LayerLine>& was, const std::vector<LayerLine>& is,
-                       std::vector<std::string>& changes) {
-  const auto definition = [](const std::vector<LayerLine>& layers, const std::string& name) {
-    const auto layer = std::ranges::find(layers, name, &LayerLine::name);
-    return layer == layers.end() ? "absent" : fmt::format("`{}`", layer->definition);
-  };
-  std::vector<std::string> names;
-  std::vector<std::string> old_order;
-  std::vector<std::string> new_order;
-  for (const LayerLine& layer : was) {
-    names.push_back(layer.name);
-    if (std::ranges::count(is, layer.name, &LayerLine::name) > 0) old_order.push_back(layer.name);
-  }
-  for (const LayerLine& layer : is) {
-    (std::ranges::count(was, layer.name, &LayerLine::name) > 0 ? new_order : names).push_back(layer.name);
-  }
-  for (const std::string& name : names) {
-    const std::string before = definition(was, name);
-    const std::string after = definition(is, name);
-    if (without_spaces(before) != without_spaces(after))
-      changes.push_back(change_text("layers." + name, before, after));
-  }
-  if (old_order != new_order) {
-    changes.push_back(change_text("the order of [layers]", join(old_order, ", "), join(new_order, ", ")));
-  }
+std::string change_text(const config::Difference& change) {
+  return fmt::format("{} was {} and is now {}", change.name, change.was, change.is);
 }
 
 void refuse_changes(const Settings& stored, const Settings& now, decltype(&run_allows_change) allows, const char* what,
@@ -82,9 +51,10 @@ void refuse_changes(const Settings& stored, const Settings& now, decltype(&run_a
     if (key.section == config::sweep_section) continue;
     const std::string was = key.print(stored);
     const std::string is = key.print(now);
-    if (was != is && !allows(key.resume, was, is)) refused.push_back(change_text(key.full_name(), was, is));
+    if (was != is && !allows(key.resume, was, is)) refused.push_back(change_text({key.full_name(), was, is}));
   }
-  add_layer_changes(stored.model.layers, now.model.layers, refused);
+  for (const auto& change : config::layer_differences(stored.model.layers, now.model.layers))
+    refused.push_back(change_text(change));
   if (refused.empty()) return;
   throw Error(ExitCode::bad_config,
               fmt::format("the {} in {} cannot resume with other settings: {}", what, now.output.dir.string(),
@@ -98,6 +68,24 @@ void check_same_sweep(const Settings& stored, const Settings& now) {
   refuse_changes(stored, now, sweep_allows_change, "sweep", "To keep both sweeps, choose another output.dir.");
 }
 
+void keep_data_choices(const Settings& stored, Configuration& now) {
+  SweepConfig& sweep = now.sweep.value();
+  for (const config::Key& key : config::all_keys()) {
+    if (key.section != "data" || key.resume != config::Resume::auto_keeps) continue;
+    const config::Entry kept{key.section, key.name, key.print(stored), "the sweep's settings", "/"};
+    if (kept.value == "auto" || key.print(now.settings) != "auto" ||
+        std::ranges::count(sweep.keys, key.full_name()) > 0)
+      continue;
+    key.parse(kept, now.settings);
+    for (TrialConfig& trial : sweep.trials) {
+      if (trial.settings.empty()) continue;
+      Settings settings = deserialize_settings(trial.settings);
+      key.parse(kept, settings);
+      trial.settings = serialize(settings);
+    }
+  }
+}
+
 void check_resumable(const Settings& stored, Settings& now) {
   refuse_changes(stored, now, run_allows_change, "run",
                  "To go on from its weights with the new settings, choose another output.dir and name its safetensors "
@@ -109,7 +97,7 @@ void check_resumable(const Settings& stored, Settings& now) {
   if (stored.train.epochs == now.train.epochs) return;
   log::warning(
       fmt::format("{}, so the schedule {}",
-                  change_text("train.epochs", std::to_string(stored.train.epochs), std::to_string(now.train.epochs)),
+                  change_text({"train.epochs", std::to_string(stored.train.epochs), std::to_string(now.train.epochs)}),
                   now.train.epochs > stored.train.epochs ? "stretches" : "shrinks"),
       "The steps to come follow the new length, so a `cosine` or `linear` learning rate jumps here.");
 }

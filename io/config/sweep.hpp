@@ -24,6 +24,9 @@ struct SweepConfig {
   std::vector<std::string> keys;  ///< as in "optimizer.lr" and "layers.fc1", in the order written
   std::vector<TrialConfig> trials;
   std::string resolved;  ///< an INI file that gives the same sweep from any folder
+  /// Why the trials' scores are in different units; empty if they are not.
+  std::string unlike_scores;
+  std::string unlike_scores_cure;
 };
 
 struct Configuration {
@@ -37,6 +40,9 @@ Configuration read_configuration(const std::filesystem::path& file, const std::v
 /// Throws one ExitCode::bad_config that names every change which a sweep begun with `stored` cannot take. Both are
 /// `Configuration::settings`, with no `auto` resolved. The keys of [sweep] are not compared.
 void check_same_sweep(const Settings& stored, const Settings& now);
+
+/// Gives all trials of a sweep that resumes the `stored` way of reading the data, where they leave that to `auto`.
+void keep_data_choices(const Settings& stored, Configuration& now);
 
 /// For other ranks of the same program.
 std::string serialize(const SweepConfig& sweep);

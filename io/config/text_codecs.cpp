@@ -88,8 +88,9 @@ Codec<std::string> one_of(const std::vector<std::string>& names) {
   const auto parse = [=](const Entry& entry) {
     std::string word = word_of(entry);
     if (std::ranges::find(names, word) == names.end()) {
+      const std::optional<std::string> meant = nearest_name(word, names);
       entry.refuse("is not one of its choices",
-                   fmt::format("Write {}. The nearest is {}.", accepts, nearest_name(excerpt(word), names)));
+                   fmt::format("Write {}.{}", accepts, meant ? " The nearest is " + *meant + "." : ""));
     }
     return word;
   };

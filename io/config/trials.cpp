@@ -131,13 +131,33 @@ class IdleTally {
   int64_t trials_ = 0;
 };
 
-void warn_of_unlike_losses(const SweptKeys& keys, const SearchSettings& search) {
-  const std::set<std::string> scaling{"train.loss", "train.label_smoothing", "train.class_weights", "data.target_std"};
-  for (const SweptKey& key : keys) {
-    if (search.metric != "loss" || key.choices.size() == 1 || !scaling.contains(key.line.key)) continue;
-    log::warning(fmt::format("{}: {} changes what the loss measures, yet the trials are ranked by it", key.line.origin,
-                             key.line.key),
-                 "Set sweep.metric to one that they share, such as accuracy.");
+/// The keys that change what a validation metric measures, or its unit.
+std::set<std::string> keys_that_define(const std::string& metric) {
+  if (metric == "mae") return {"data.target", "data.validation_target", "data.target_std"};
+  if (metric != "loss") return {"data.classes", "train.ignore_index"};
+  return {"data.target", "data.validation_target", "data.target_std",      "data.classes", "train.ignore_index",
+          "train.loss",  "train.class_weights",    "train.label_smoothing"};
+}
+
+void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfig& sweep) {
+  const std::string& metric = sweep.search.metric;
+  const std::string other = first.train.loss.score_name();
+  for (size_t index = 0; index < keys.size(); ++index) {
+    const Entry& line = keys[index].line;
+    if (!keys_that_define(metric).contains(line.key)) continue;
+    std::set<std::string> values;
+    for (const TrialConfig& trial : sweep.trials) {
+      if (!trial.settings.empty()) values.insert(trial.values[index]);
+    }
+    if (values.size() < 2) continue;
+    sweep.unlike_scores = fmt::format("{}: {} changes what the validation {} measures, so it cannot rank the trials",
+                                      line.origin, line.key, metric);
+    if (other != metric && !keys_that_define(other).contains(line.key)) {
+      sweep.unlike_scores_cure = fmt::format("Set sweep.metric to one that they share, such as {}.", other);
+    } else {
+      sweep.unlike_scores_cure = fmt::format("Give {} one value, and run a sweep for each.", line.key);
+      return;
+    }
   }
 }
 
@@ -197,7 +217,7 @@ Configuration expand_sweep(Draft draft) {
   }
   if (!first_usable) refuse_all(conflicts);
   idle.warn();
-  warn_of_unlike_losses(keys, sweep.search);
+  find_unlike_scores(keys, *first_usable, sweep);
   sweep.resolved = resolved_sweep(*first_usable, keys, outside.train.seed);
   return {std::move(*first_usable), std::move(sweep)};
 }

@@ -7,5 +7,6 @@ add_library(hpctrain_data STATIC
 target_link_libraries(hpctrain_data
   PUBLIC hpctrain_core
   PRIVATE hpctrain_files hpctrain_hdf5 PkgConfig::deflate PkgConfig::xxHash PkgConfig::zstd LZF)
+add_subdirectory(integrity)
 # Every input value passes through the loops that decode, widen and check it.
 target_compile_options(hpctrain_data PRIVATE $<$<CONFIG:Release>:-O3>)

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "io/data/index_cache.hpp"
 #include "io/data/inputs.hpp"
+#include "io/data/integrity/file_watch.hpp"
 #include "io/data/reading_plan.hpp"
 #include "io/data/shard_index.hpp"
 #include "io/data/staging.hpp"
@@ -18,10 +19,10 @@
 namespace hpctrain {
 namespace {
 
-RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split split) {
+RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split split, ValidationSplit held_where) {
   if (!fraction) return {rows, 0, false};
   const int64_t held = std::llround(*fraction * static_cast<double>(rows));
-  if (held > 0 && held < rows) return {rows, held, split == Split::validation};
+  if (held > 0 && held < rows) return {rows, held, split == Split::validation, held_where};
   throw Error(ExitCode::bad_config,
               fmt::format("data.validation_fraction = {} of {} leaves none for {}", *fraction, counted(rows, "sample"),
                           held == 0 ? "validation" : "training"),
@@ -39,11 +40,15 @@ bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.h
 
 /// The rows of a list of files, whether they are held out or not.
 struct Dataset::Table {
-  Table(ShardIndex index, const DataSettings& settings, const TargetRules& rules, ReadingOptions given)
+  Table(ShardIndex index, const DataSettings& settings, const TargetRules& rules, ReadingOptions given,
+        const RankGroup& ranks)
       : options(std::move(given)),
         files(index.files),
         surveyed(index.surveyed),
         axes(index.input_axes),
+        resolved_axes(index.axes),
+        samples_are_times(index.samples_are_times),
+        watch(index.inputs, index.targets, ranks),
         inputs(std::move(index.inputs), axes, settings, options.threads, options.may_map && !index.targets.empty()) {
     if (!index.targets.empty()) {
       targets.emplace(std::move(index.targets), std::move(index.target_shape), rules, axes, settings, options.threads,
@@ -67,10 +72,43 @@ struct Dataset::Table {
     return *targets;
   }
 
+  /// Of `most` samples, the leading ones that are consecutive rows of one shard.
+  template <typename SampleAt>
+  Rows leading_rows(const RowSelection& selection, int64_t most, SampleAt sample_at) const {
+    const auto row_at = [&](int64_t index) {
+      const int64_t sample = sample_at(index);
+      if (sample >= 0 && sample < selection.size()) return selection.row_of(sample);
+      throw Error(ExitCode::failure, fmt::format("sample {} of {} was asked for", sample, selection.size()));
+    };
+    const int64_t first = row_at(0);
+    const size_t shard = shard_of(first);
+    most = std::min(most, starts[shard + 1] - first);
+    int64_t count = 1;
+    while (count < most && row_at(count) == first + count) ++count;
+    return {shard, first - starts[shard], count};
+  }
+
+  template <typename Part>
+  HashedColumn hashed(const Part& part, std::vector<int64_t> shape, const RowSelection& selection,
+                      RankGroup& ranks) const {
+    const auto add_samples = [this, &part, &selection, &ranks](int64_t first, int64_t count, ValueHash& hash) {
+      for (const int64_t end = first + count; first < end;) {
+        const Rows run = leading_rows(selection, end - first, [&](int64_t index) { return first + index; });
+        read_naming_the_row(run, [&](const Rows& rows) { part.add_to_hash(rows, hash); });
+        first += run.count;
+        ranks.note_progress();
+      }
+    };
+    return {std::move(shape), add_samples};
+  }
+
   ReadingOptions options;
   int64_t files;
   bool surveyed;
   std::string axes;
+  DataAxes resolved_axes;
+  bool samples_are_times;
+  FileWatch watch;
   Inputs inputs;
   std::optional<Targets> targets;
   std::vector<int64_t> starts{0};  ///< each shard's first row, and then the number of rows
@@ -84,35 +122,6 @@ struct Dataset::State {
              static_cast<int64_t>(table->inputs.format().sample_bytes() + table->target_bytes()), order,
              table->options.batch) {}
 
-  /// Of `most` samples, the leading ones that are consecutive rows of one shard.
-  template <typename SampleAt>
-  Rows leading_rows(int64_t most, SampleAt sample_at) const {
-    const auto row_at = [&](int64_t index) {
-      const int64_t sample = sample_at(index);
-      if (sample >= 0 && sample < selection.size()) return selection.row_of(sample);
-      throw Error(ExitCode::failure, fmt::format("sample {} of {} was asked for", sample, selection.size()));
-    };
-    const int64_t first = row_at(0);
-    const size_t shard = table->shard_of(first);
-    most = std::min(most, table->starts[shard + 1] - first);
-    int64_t count = 1;
-    while (count < most && row_at(count) == first + count) ++count;
-    return {shard, first - table->starts[shard], count};
-  }
-
-  template <typename Part>
-  HashedColumn hashed(const Part& part, std::vector<int64_t> shape, RankGroup& ranks) const {
-    const auto add_samples = [this, &part, &ranks](int64_t first, int64_t count, ValueHash& hash) {
-      for (const int64_t end = first + count; first < end;) {
-        const Rows run = leading_rows(end - first, [&](int64_t index) { return first + index; });
-        read_naming_the_row(run, [&](const Rows& rows) { part.add_to_hash(rows, hash); });
-        first += run.count;
-        ranks.note_progress();
-      }
-    };
-    return {std::move(shape), add_samples};
-  }
-
   std::shared_ptr<Table> table;
   RowSelection selection;
   ReadingPlan plan;
@@ -123,9 +132,12 @@ Dataset::Dataset(const DataSettings& settings, Split split, const TargetRules& r
   const bool has_targets = rules.kind != TargetKind::none;
   const std::optional<double> fraction = has_targets ? settings.validation_fraction : std::nullopt;
   const Split stored_as = fraction ? Split::train : split;
-  auto table =
-      std::make_shared<Table>(index_shards(settings, stored_as, has_targets, ranks, options), settings, rules, options);
-  const RowSelection selection = select_rows(table->starts.back(), fraction, split);
+  auto table = std::make_shared<Table>(index_shards(settings, stored_as, has_targets, ranks, options), settings, rules,
+                                       options, ranks);
+  // A step's neighbours in time are so like it that training on them is nearly training on it.
+  const ValidationSplit usual = table->samples_are_times ? ValidationSplit::tail : ValidationSplit::spread;
+  const RowSelection selection =
+      select_rows(table->starts.back(), fraction, split, settings.validation_split.value_or(usual));
   state_ = std::make_unique<State>(std::move(table), selection, split == Split::train ? settings : unshuffled());
 }
 
@@ -141,6 +153,17 @@ int64_t Dataset::size() const { return state_->selection.size(); }
 
 const InputFormat& Dataset::input_format() const { return state_->table->inputs.format(); }
 
+const DataAxes& Dataset::axes() const { return state_->table->resolved_axes; }
+
+const RowSelection& Dataset::selection() const { return state_->selection; }
+
+const std::vector<Shard>& Dataset::input_shards() const { return state_->table->inputs.shards(); }
+
+std::span<const Shard> Dataset::target_shards() const {
+  const std::optional<Targets>& targets = state_->table->targets;
+  return targets ? std::span(targets->shards()) : std::span<const Shard>();
+}
+
 std::string Dataset::describe() const {
   const Table& table = *state_->table;
   const InputFormat& format = input_format();
@@ -150,6 +173,8 @@ std::string Dataset::describe() const {
   if (first.sample_axis && !first.array.chunk.empty()) {
     text += " in chunks that span " + counted(first.array.chunk[*first.sample_axis], "sample");
   }
+  if (selection().held() > 0 && selection().split() == ValidationSplit::tail)
+    text += selection().contains(0) ? ", before the held-out tail" : ", at their tail";
   if (first.array.packing.scale != 1 || first.array.packing.offset != 0) text += ", with scale_factor and add_offset";
   return table.surveyed ? text : text + "; indexed by an earlier start";
 }
@@ -168,16 +193,33 @@ int Dataset::reading_threads() const {
   return cheap ? 1 : table.options.threads;
 }
 
-std::string Dataset::fingerprint(RankGroup& ranks) const {
+std::string Dataset::fingerprint(const RowSelection& rows, RankGroup& ranks) const {
   const Table& table = *state_->table;
   const Targets& targets = table.needed_targets();
-  const Shape& shape = input_format().shape;
-  std::string text = fingerprint_samples(
-      size(), state_->hashed(table.inputs, {shape.channels, shape.extent.d, shape.extent.h, shape.extent.w}, ranks),
-      state_->hashed(targets, targets.shape().sizes, ranks), ranks);
+  const auto& [channels, extent, rank] = input_format().shape;
+  return fingerprint_samples(rows.size(),
+                             table.hashed(table.inputs, {channels, extent.d, extent.h, extent.w}, rows, ranks),
+                             table.hashed(targets, targets.shape().sizes, rows, ranks), ranks);
+}
+
+bool Dataset::is_fingerprinted_whole() const {
+  return is_hashed_whole(size(), input_format().shape.elements()) &&
+         is_hashed_whole(size(), state_->table->needed_targets().column().sample_elements());
+}
+
+std::string Dataset::fingerprint(RankGroup& ranks) const {
+  std::string text = fingerprint(selection(), ranks);
   if (plan().shuffle != Shuffle::blocks) return text;
   return fmt::format("{}, blocks {:016x} in {} of {}", text, plan().blocks.hash(), counted(plan().lanes.count, "lane"),
                      plan().lanes.blocks_each);
+}
+
+LabelSurvey Dataset::survey_labels(RankGroup& ranks) const {
+  return state_->table->needed_targets().survey_labels(ranks);
+}
+
+void Dataset::set_classes(const std::vector<int64_t>& labels) {
+  if (auto& targets = state_->table->targets) targets->set_classes(labels);
 }
 
 int64_t Dataset::infer_outputs(RankGroup& ranks, bool per_position) const {
@@ -223,11 +265,15 @@ void Dataset::save_index() const {
   if (!bytes.empty()) write_file(table.options.index_file, {bytes});
 }
 
+void Dataset::poll_files() const { state_->table->watch.poll(); }
+
+void Dataset::check_files(RankGroup& ranks) const { state_->table->watch.check_all(ranks); }
+
 void Dataset::read(std::span<const int64_t> samples, std::byte* inputs, std::byte* targets) const {
   const Table& table = *state_->table;
   for (int64_t done = 0; done < std::ssize(samples);) {
-    const Rows run =
-        state_->leading_rows(std::ssize(samples) - done, [&](int64_t index) { return samples[done + index]; });
+    const Rows run = table.leading_rows(state_->selection, std::ssize(samples) - done,
+                                        [&](int64_t index) { return samples[done + index]; });
     read_naming_the_row(run, [&](const Rows& rows) {
       const size_t place = done + rows.first - run.first;
       table.inputs.read(rows, inputs + place * input_format().sample_bytes());

@@ -11,11 +11,13 @@
 #include "core/services.hpp"
 #include "io/config/settings.hpp"
 #include "io/data/file_patterns.hpp"
+#include "io/data/row_selection.hpp"
 #include "io/data/target_rules.hpp"
 
 namespace hpctrain {
 
 struct ReadingPlan;
+struct Shard;
 
 enum class Split { train, validation };
 
@@ -48,6 +50,12 @@ class Dataset {
   /// At least 1.
   int64_t size() const;
   const InputFormat& input_format() const;
+  const DataAxes& axes() const;
+  /// Which rows of the shards are its samples.
+  const RowSelection& selection() const;
+  const std::vector<Shard>& input_shards() const;
+  /// Paired with those, or none.
+  std::span<const Shard> target_shards() const;
   /// For the log: the samples, files, type and axes that were found.
   std::string describe() const;
   /// A validation split is never shuffled.
@@ -61,9 +69,18 @@ class Dataset {
   /// and not with the ranks, nor with how they are stored unless that shapes their order. Bad values are hashed like
   /// any others.
   std::string fingerprint(RankGroup& ranks) const;
+  /// Likewise of other rows of its shards, without their order.
+  std::string fingerprint(const RowSelection& rows, RankGroup& ranks) const;
+  /// Whether that covers every value.
+  bool is_fingerprinted_whole() const;
 
-  /// How many outputs a built-in model needs: the largest label that is not ignored + 1, or a target's channels.
-  /// `per_position` says whether the model's output has the input's positions, or none.
+  /// Reads labels, or the targets of bce, until it is plain whether they are masks of only 0 and 255.
+  LabelSurvey survey_labels(RankGroup& ranks) const;
+  /// As DataSettings::classes, for when those were left to `auto`. It comes before the two calls below.
+  void set_classes(const std::vector<int64_t>& labels);
+
+  /// How many outputs a built-in model needs: the listed classes, the largest label that is not ignored + 1, or a
+  /// target's channels. `per_position` says whether the model's output has the input's positions, or none.
   int64_t infer_outputs(RankGroup& ranks, bool per_position = false) const;
   /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`,
   /// if there are targets.
@@ -82,6 +99,12 @@ class Dataset {
   /// Copies the samples to `inputs` and `targets`, one after another. Any thread may call it.
   /// Throws ExitCode::bad_data with the file, the dataset and the row.
   void read(std::span<const int64_t> samples, std::byte* inputs, std::byte* targets) const;
+
+  // These two throw ExitCode::bad_data if a file has been edited since it was indexed.
+  /// Looks at as many files as takes no noticeable time. For any thread, after it has read a batch.
+  void poll_files() const;
+  /// Looks at all of them.
+  void check_files(RankGroup& ranks) const;
 
  private:
   struct Table;

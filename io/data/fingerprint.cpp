@@ -21,12 +21,13 @@ struct SampleRun {
   int64_t count;
 };
 
+int64_t affordable_samples(int64_t sample_values) { return std::max<int64_t>(2, (1 << 26) / sample_values); }
+
 /// All of a small column. Of a large one, few runs, since each may cost the decoding of a whole chunk.
 std::vector<SampleRun> runs_to_hash(int64_t samples, int64_t sample_values) {
-  constexpr int64_t most_values = 1 << 26;
   constexpr int64_t run_values = 1 << 16;
   const int64_t length = std::max<int64_t>(1, run_values / sample_values);
-  const int64_t affordable = std::max<int64_t>(2, most_values / sample_values);
+  const int64_t affordable = affordable_samples(sample_values);
   std::vector<SampleRun> runs;
   if (samples <= affordable) {
     for (int64_t first = 0; first < samples; first += length)
@@ -63,6 +64,24 @@ void ValueHash::flush() {
 uint64_t ValueHash::finish() {
   flush();
   return XXH3_64bits_digest(state_.get());
+}
+
+bool is_hashed_whole(int64_t samples, int64_t sample_values) { return samples <= affordable_samples(sample_values); }
+
+std::string without_order(const std::string& fingerprint) {
+  return fingerprint.substr(0, fingerprint.find(", blocks "));
+}
+
+std::string of_inputs_alone(const std::string& fingerprint) {
+  return fingerprint.substr(0, fingerprint.find(", targets "));
+}
+
+std::string without_values(const std::string& fingerprint) {
+  constexpr size_t hash_digits = 16;
+  std::string text = fingerprint;
+  for (size_t at = text.find(") "); at != std::string::npos; at = text.find(") ", at + 1))
+    text.erase(at + 1, 1 + hash_digits);
+  return text;
 }
 
 std::string fingerprint_samples(int64_t samples, const HashedColumn& inputs, const HashedColumn& targets,

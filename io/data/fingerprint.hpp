@@ -49,5 +49,14 @@ struct HashedColumn {
 /// The inputs' shape is C,D,H,W, of the kept channels. The targets' is as stored, without axes of length 1.
 std::string fingerprint_samples(int64_t samples, const HashedColumn& inputs, const HashedColumn& targets,
                                 RankGroup& ranks);
+/// Whether a column of that size is hashed whole, rather than sampled.
+bool is_hashed_whole(int64_t samples, int64_t sample_values);
+
+/// A fingerprint without the part that describes the order of training.
+std::string without_order(const std::string& fingerprint);
+/// Its part up to the end of the inputs' hash.
+std::string of_inputs_alone(const std::string& fingerprint);
+/// Its counts, shapes and order.
+std::string without_values(const std::string& fingerprint);
 
 }  // namespace hpctrain

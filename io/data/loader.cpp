@@ -78,6 +78,8 @@ struct Loader::State {
       Buffer& buffer = buffers[filled % buffers.size()];
       buffer.request = *request;
       if (!fill(buffer, stop)) return;
+      // A write changes a file's time before its bytes, so a batch that holds any of them is caught here.
+      dataset.poll_files();
       const std::lock_guard lock(mutex);
       ++filled;
     }

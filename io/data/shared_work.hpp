@@ -45,13 +45,19 @@ std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
   return results;
 }
 
+/// Likewise for tasks that only pass or fail.
+template <typename Check>
+void share_checks(RankGroup& ranks, int64_t count, Check check) {
+  share_work(ranks, count, [&](int64_t index) {
+    check(index);
+    return 0;
+  });
+}
+
 /// Runs `work` on each rank. If it fails on any, every rank throws the Error of the first.
 template <typename Work>
 void on_every_rank(RankGroup& ranks, Work work) {
-  share_work(ranks, ranks.size(), [&](int64_t) {
-    work();
-    return 0;
-  });
+  share_checks(ranks, ranks.size(), [&](int64_t) { work(); });
 }
 
 }  // namespace hpctrain

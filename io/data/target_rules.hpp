@@ -7,6 +7,9 @@
 
 namespace hpctrain {
 
+/// What stored labels were seen, apart from the ignored one. A later value outweighs an earlier one.
+enum class LabelSurvey { nothing, zeros, zeros_and_255, others };
+
 /// How targets are delivered, and which values they may hold.
 struct TargetRules {
   /// Implicit, since a kind alone is enough for targets that no loss will see.

@@ -1,6 +1,8 @@
 #include "io/data/targets.hpp"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -53,7 +55,8 @@ Error bad_target(const Shard& shard, int64_t row, double value, const TargetRule
   }
   if (rules.probabilities) {
     return fault(fmt::format("the target {:.9g} is not from 0 to 1", value),
-                 "Store 0 and 1, or probabilities, for bce. For class numbers, set train.loss = cross_entropy.");
+                 "Store 0 and 1, or probabilities, for bce, or name two other labels in data.classes. For class "
+                 "numbers, set train.loss = cross_entropy.");
   }
   if (rules.kind == TargetKind::values) {
     return fault(fmt::format("the target {:g} is too large for float32", value), "Rescale the targets.");
@@ -70,8 +73,10 @@ Error bad_target(const Shard& shard, int64_t row, double value, const TargetRule
     return fault(fmt::format("the label {:.0f} is out of range", value),
                  "Labels are class numbers, counted from 0." + to_ignore);
   }
-  return fault(fmt::format("the label {:.0f} is out of range: the model's classes are 0 to {}", value, classes - 1),
-               "Labels count from 0. Correct the label, or give the model more outputs." + to_ignore);
+  return fault(
+      fmt::format("the label {:.0f} is out of range: the model's classes are 0 to {}", value, classes - 1),
+      "Labels count from 0. Correct the label, give the model more outputs, or list the labels in data.classes." +
+          to_ignore);
 }
 
 /// Writes `convert(value, channel)`.
@@ -98,7 +103,70 @@ Targets::Targets(std::vector<Shard> shards, TargetShape shape, const TargetRules
       input_axes_(std::move(input_axes)),
       classes_(most_classes),
       mean_(settings.target_mean),
-      std_(settings.target_std) {}
+      std_(settings.target_std) {
+  if (settings.classes) set_classes(*settings.classes);
+}
+
+void Targets::set_classes(std::vector<int64_t> labels) {
+  class_labels_ = std::move(labels);
+  largest_label_.reset();
+}
+
+std::vector<Rows> Targets::pieces() const {
+  const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / column_.sample_elements());
+  std::vector<Rows> pieces;
+  for (size_t shard = 0; shard < shards().size(); ++shard) {
+    const int64_t rows = shards()[shard].rows();
+    for (int64_t row = 0; row < rows; row += piece_rows)
+      pieces.push_back({shard, row, std::min(piece_rows, rows - row)});
+  }
+  return pieces;
+}
+
+// Most labels show what they are in the first piece, so it reads in rounds that double.
+LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
+  constexpr int64_t values_that_settle_a_mask = 1 << 26;
+  const auto survey_piece = [this, ignored = stored_ignored_label(rules_)](const Rows& piece) {
+    std::vector<double> values(piece.count * column_.sample_elements());
+    read_naming_the_row(piece, [&](const Rows& rows) {
+      column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
+    });
+    using enum LabelSurvey;
+    LabelSurvey seen = nothing;
+    for (const double value : values)
+      seen = std::max(seen, value == ignored ? nothing : value == 0 ? zeros : value == 255 ? zeros_and_255 : others);
+    return seen;
+  };
+  const std::vector<Rows> all = pieces();
+  LabelSurvey seen = LabelSurvey::nothing;
+  int64_t values = 0;
+  for (int64_t first = 0; first < std::ssize(all); first = 2 * first + 1) {
+    const int64_t count = std::min(first + 1, std::ssize(all) - first);
+    seen = std::max(
+        seen, std::ranges::max(share_work(ranks, count, [&](int64_t at) { return survey_piece(all[first + at]); })));
+    for (int64_t at = first; at < first + count; ++at) values += all[at].count * column_.sample_elements();
+    if (seen == LabelSurvey::others || (seen == LabelSurvey::zeros_and_255 && values >= values_that_settle_a_mask))
+      break;
+  }
+  return seen == LabelSurvey::zeros_and_255 && column_.sample_elements() == 1 ? LabelSurvey::others : seen;
+}
+
+std::span<double>::iterator Targets::map_to_classes(std::span<double> values) const {
+  const std::optional<double> ignored = stored_ignored_label(rules_);
+  // Neighbouring positions mostly share a label.
+  auto found = class_labels_.begin();
+  for (auto value = values.begin(); value != values.end(); ++value) {
+    const auto is_it = [&](int64_t label) { return static_cast<double>(label) == *value; };
+    if (*value == ignored) {
+      *value = ignored_label;
+      continue;
+    }
+    if (!is_it(*found)) found = std::ranges::find_if(class_labels_, is_it);
+    if (found == class_labels_.end()) return value;
+    *value = static_cast<double>(found - class_labels_.begin());
+  }
+  return values.end();
+}
 
 std::span<const double> Targets::read_checked(const Rows& rows) const {
   thread_local std::vector<double> scratch;
@@ -107,7 +175,9 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
   column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(scratch.data()));
   const std::span<double> values(scratch.data(), count);
   auto bad = values.begin();
-  if (rules_.kind == TargetKind::labels) {
+  if (!class_labels_.empty()) {
+    bad = map_to_classes(values);
+  } else if (rules_.kind == TargetKind::labels) {
     for (const std::optional<double> ignored = stored_ignored_label(rules_); bad != values.end(); ++bad) {
       if (*bad == ignored) {
         *bad = ignored_label;
@@ -121,21 +191,19 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
   }
   if (bad == values.end()) return values;
   const int64_t row = rows.first + (bad - values.begin()) / column_.sample_elements();
-  throw bad_target(shards()[rows.shard], row, *bad, rules_, classes_);
+  if (class_labels_.empty() || !std::isfinite(*bad))
+    throw bad_target(shards()[rows.shard], row, *bad, rules_, classes_);
+  throw data_fault(shards()[rows.shard], row,
+                   fmt::format("the label {:.9g} is not among the classes {}", *bad, fmt::join(class_labels_, ", ")),
+                   "List every stored label in data.classes, or write `labels` there if they are the class numbers.");
 }
 
 int64_t Targets::scan(RankGroup& ranks) const {
   if (largest_label_ && *largest_label_ < classes_) return *largest_label_;
-  const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / column_.sample_elements());
-  std::vector<Rows> pieces;
-  for (size_t shard = 0; shard < shards().size(); ++shard) {
-    const int64_t rows = shards()[shard].rows();
-    for (int64_t row = 0; row < rows; row += piece_rows)
-      pieces.push_back({shard, row, std::min(piece_rows, rows - row)});
-  }
-  const std::vector<double> largest = share_work(ranks, std::ssize(pieces), [&](int64_t piece) {
+  const std::vector<Rows> all = pieces();
+  const std::vector<double> largest = share_work(ranks, std::ssize(all), [&](int64_t piece) {
     double label = 0;
-    read_naming_the_row(pieces[piece], [&](const Rows& rows) {
+    read_naming_the_row(all[piece], [&](const Rows& rows) {
       for (const double value : read_checked(rows)) label = std::max(label, value);
     });
     return label;
@@ -144,7 +212,8 @@ int64_t Targets::scan(RankGroup& ranks) const {
 }
 
 int64_t Targets::infer_outputs(const Shape& positions, RankGroup& ranks) const {
-  return rules_.kind == TargetKind::labels ? scan(ranks) + 1 : target_channels(shape_, positions, input_axes_);
+  if (rules_.kind != TargetKind::labels) return target_channels(shape_, positions, input_axes_);
+  return class_labels_.empty() ? scan(ranks) + 1 : std::ssize(class_labels_);
 }
 
 void Targets::match(const Shape& output, RankGroup& ranks) {
@@ -168,6 +237,12 @@ void Targets::match(const Shape& output, RankGroup& ranks) {
     if (!rules_.probabilities) return;
   } else {
     classes_ = std::min(output.channels, most_classes);
+    if (std::ssize(class_labels_) > classes_) {
+      throw Error(ExitCode::bad_config,
+                  fmt::format("the labels {} are {} classes, but the model has {}", fmt::join(class_labels_, ", "),
+                              class_labels_.size(), counted(classes_, "output")),
+                  "Give the model an output for each class. For one output and two classes, set train.loss = bce.");
+    }
   }
   // Cheap, and the job does not die hours in.
   if (column_.sample_elements() == 1) scan(ranks);

@@ -28,6 +28,8 @@ class Targets {
   const TargetShape& shape() const { return shape_; }
   size_t sample_bytes() const { return 4 * column_.sample_elements(); }
 
+  LabelSurvey survey_labels(RankGroup& ranks) const;
+  void set_classes(std::vector<int64_t> labels);
   /// `positions` are those of the model's output.
   int64_t infer_outputs(const Shape& positions, RankGroup& ranks) const;
   void match(const Shape& output, RankGroup& ranks);
@@ -38,6 +40,10 @@ class Targets {
  private:
   /// Valid until the thread's next call. Labels are as they will be delivered.
   std::span<const double> read_checked(const Rows& rows) const;
+  /// Turns stored labels into their classes, and gives the first that has none, or else the end.
+  std::span<double>::iterator map_to_classes(std::span<double> values) const;
+  /// All rows, in pieces that are worth a task each.
+  std::vector<Rows> pieces() const;
   /// Reads and checks every target, unless all are known to be good, and gives the largest label.
   int64_t scan(RankGroup& ranks) const;
   void write_values(const double* sample, float* out, const Shard& shard, int64_t row) const;
@@ -48,7 +54,8 @@ class Targets {
   std::string input_axes_;
   TargetWalk walk_;
   int64_t classes_;
-  std::vector<double> mean_;  ///< one for each channel, once matched
+  std::vector<int64_t> class_labels_;  ///< empty where the labels are the classes
+  std::vector<double> mean_;           ///< one for each channel, once matched
   std::vector<double> std_;
   mutable std::optional<int64_t> largest_label_;
 };

@@ -51,7 +51,10 @@ void remove_temporaries(const std::filesystem::path& folder, std::string_view pr
   std::error_code unreadable;
   for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, unreadable)) {
     const std::string name = path.filename();
-    const bool is_temporary = name.starts_with(fmt::format(".{}", prefix)) && path.extension() == ".tmp";
+    const std::string random = path.stem().extension();
+    const bool is_temporary = name.starts_with(fmt::format(".{}", prefix)) && path.extension() == ".tmp" &&
+                              random.size() == 17 &&
+                              random.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
     if (is_temporary && (length == 0 || name.size() == length)) ::unlink(path.c_str());
   }
 }

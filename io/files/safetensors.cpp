@@ -52,11 +52,16 @@ class WeightsFile {
   std::vector<NamedTensor> read_all() {
     std::vector<NamedTensor> tensors;
     for (const StoredTensor& stored : read_index()) {
-      if (stored.name != "num_batches_tracked" && !stored.name.ends_with(".num_batches_tracked")) {
+      const std::string last_word = stored.name.substr(stored.name.rfind('.') + 1);
+      if (last_word != "num_batches_tracked" && last_word != "n_averaged")
         tensors.push_back({stored.name, stored.shape, read_values(stored)});
-      }
     }
     return tensors;
+  }
+
+  Metadata read_metadata() {
+    read_index();
+    return metadata_;
   }
 
  private:
@@ -125,6 +130,11 @@ class WeightsFile {
     for (const auto& item : header.items()) {
       if (item.key() != "__metadata__") index.push_back(parse_entry(item.key(), item.value()));
     }
+    if (const auto texts = header.find("__metadata__"); texts != header.end() && texts->is_object()) {
+      for (const auto& item : texts->items()) {
+        if (item.value().is_string()) metadata_[item.key()] = item.value().get<std::string>();
+      }
+    }
     std::ranges::stable_sort(index, {}, [](const StoredTensor& stored) { return std::pair(stored.begin, stored.end); });
     uint64_t used = 0;
     for (const StoredTensor& stored : index) {
@@ -181,6 +191,7 @@ class WeightsFile {
   std::ifstream stream_;
   uint64_t size_ = 0;
   uint64_t data_start_ = 0;
+  Metadata metadata_;
 };
 
 uint64_t bytes_by_shape(const NamedTensor& tensor) {
@@ -194,8 +205,10 @@ uint64_t bytes_by_shape(const NamedTensor& tensor) {
                                              file.string(), tensor.name));
 }
 
-std::string header_for(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors) {
-  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
+std::string header_for(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors, Metadata metadata) {
+  metadata["format"] = "pt";
+  nlohmann::json header;
+  header["__metadata__"] = metadata;
   uint64_t offset = 0;
   for (const NamedTensor& tensor : tensors) {
     if (header.contains(tensor.name)) refuse_to_write(file, tensor);
@@ -212,9 +225,11 @@ std::string header_for(const std::filesystem::path& file, const std::vector<Name
 
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file) { return WeightsFile(file).read_all(); }
 
+Metadata read_safetensors_metadata(const std::filesystem::path& file) { return WeightsFile(file).read_metadata(); }
+
 void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors,
-                       const TensorValues& values_of) {
-  std::string header = header_for(file, tensors);
+                       const TensorValues& values_of, const Metadata& metadata) {
+  std::string header = header_for(file, tensors, metadata);
   const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{header.size()});
   header.insert(0, length.data(), length.size());
   write_file(file, 1 + tensors.size(), [&](size_t piece) -> std::string_view {

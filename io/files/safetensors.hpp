@@ -1,18 +1,25 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "io/files/tensor_values.hpp"
 
 namespace hpctrain {
 
+using Metadata = std::map<std::string, std::string>;
+
 /// The tensors of a file (F32, F16, BF16 or F64) as finite float32, in stored order. Counters that PyTorch saves beside
-/// the weights (`num_batches_tracked`) are left out. Throws ExitCode::bad_data.
+/// the weights (`num_batches_tracked`, `n_averaged`) are left out. Throws ExitCode::bad_data.
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file);
+
+/// The texts in its header, which is all that this reads. It throws likewise.
+Metadata read_safetensors_metadata(const std::filesystem::path& file);
 
 /// Writes float32 tensors, whole or not at all. Throws ExitCode::cannot_write.
 void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors,
-                       const TensorValues& values_of = own_values);
+                       const TensorValues& values_of = own_values, const Metadata& metadata = {});
 
 }  // namespace hpctrain

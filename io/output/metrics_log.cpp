@@ -104,6 +104,17 @@ void sync_metrics(const std::filesystem::path& path) {
   }
 }
 
+bool logs_better_validation(const std::filesystem::path& path, int64_t step, const std::string& metric, double score) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
+    if (!record.is_object() || record["event"] != "validation" || record["step"] <= step || !record[metric].is_number())
+      continue;
+    if (higher_is_better(metric) ? record[metric] > score : record[metric] < score) return true;
+  }
+  return false;
+}
+
 std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path) {
   std::optional<StepNumbers> last;
   std::ifstream file(path);

@@ -79,6 +79,9 @@ void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t val
 /// Puts what has been written so far on storage. Any thread may call it.
 void sync_metrics(const std::filesystem::path& path);
 
+/// Whether the file has a validation after `step` whose `metric` is better than `score`.
+bool logs_better_validation(const std::filesystem::path& path, int64_t step, const std::string& metric, double score);
+
 /// Of the last step that a metrics file holds, if there is one and it can be read.
 std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path);
 

@@ -1,2 +1,2 @@
-add_library(hpctrain_predictions STATIC prediction_file.cpp prediction_rows.cpp)
+add_library(hpctrain_predictions STATIC prediction_file.cpp prediction_layout.cpp prediction_rows.cpp)
 target_link_libraries(hpctrain_predictions PUBLIC hpctrain_core hpctrain_files PRIVATE hpctrain_hdf5)

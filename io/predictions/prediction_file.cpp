@@ -45,6 +45,11 @@ fs::path file_to_replace(const fs::path& path) {
     throw Error(ExitCode::cannot_write, fmt::format("cannot write {}: it is not a plain file", path.string()),
                 "Give --output the name of a file, such as predictions.h5.");
   }
+  if (fs::exists(status) && fs::file_size(path, absent) > 0 && !holds_only_predictions(path)) {
+    throw Error(ExitCode::usage,
+                fmt::format("--output {} would replace a file that is not one of predictions", path.string()),
+                "Choose another name, or remove that file first.");
+  }
   return with_faults_named(path, [&] { return fs::exists(status) ? fs::canonical(path) : fs::absolute(path); });
 }
 
@@ -55,27 +60,6 @@ void check_room(const fs::path& path, uint64_t bytes) {
   if (unknown || space.capacity == 0 || space.available >= bytes) return;
   throw unwritable_output(path, fmt::format("the predictions need {}, and there is room for {}", format_bytes(bytes),
                                             format_bytes(space.available)));
-}
-
-// Returns where the dataset's values start.
-uint64_t make_dataset(const fs::path& path, int64_t samples, const Shape& output) {
-  std::vector<int64_t> sizes = spatial_sizes(output.extent, output.rank);
-  sizes.insert(sizes.begin(), {samples, output.channels});
-  const hdf5::Lock lock;
-  const hdf5::Object creation = hdf5::own(H5Pcreate(H5P_DATASET_CREATE));
-  hdf5::check(H5Pset_obj_track_times(creation.get(), false));
-  hdf5::check(H5Pset_alloc_time(creation.get(), H5D_ALLOC_TIME_EARLY));
-  hdf5::check(H5Pset_fill_time(creation.get(), H5D_FILL_TIME_NEVER));
-
-  hdf5::Object file = hdf5::create_file(path);
-  hdf5::Object dataset = hdf5::own(H5Dcreate2(file.get(), "predictions", H5T_NATIVE_FLOAT,
-                                              hdf5::make_space(sizes).get(), H5P_DEFAULT, creation.get(), H5P_DEFAULT));
-  hdf5::write_text_attribute(dataset.get(), "axes", "NC" + std::string("DHW").substr(3 - output.rank));
-  const haddr_t offset = H5Dget_offset(dataset.get());
-  if (offset == HADDR_UNDEF) hdf5::throw_failure();
-  hdf5::check(H5Dclose(dataset.release()));
-  hdf5::close_file(std::move(file));
-  return offset;
 }
 
 fs::path tidied(fs::path path) {
@@ -89,12 +73,20 @@ void PredictionFile::check_writable(const fs::path& path) { const AtomicFile tri
 
 PredictionFile::PredictionFile(const fs::path& path) : path_(tidied(file_to_replace(path))), file_(path_) {}
 
-PredictionPlace PredictionFile::lay_out(int64_t samples, const Shape& output) {
+PredictionPlace PredictionFile::lay_out(const PredictionSources& sources, const Shape& output,
+                                        const std::function<void()>& heartbeat) {
   const uint64_t row_bytes = output.elements() * sizeof(float);
-  check_room(path_, samples * row_bytes);
+  check_room(path_, count_rows(sources) * (row_bytes + 2 * sizeof(int64_t)));
   const fs::path& temporary = file_.temporary_path();
-  return {path_, temporary, with_faults_named(path_, [&] { return make_dataset(temporary, samples, output); }),
+  return {path_, temporary,
+          with_faults_named(path_, [&] { return create_prediction_file(temporary, sources, output, heartbeat); }),
           row_bytes};
+}
+
+void PredictionFile::commit() {
+  // Another file may have taken the name since the start.
+  file_to_replace(path_);
+  file_.commit();
 }
 
 bool can_share_writing(const PredictionPlace& place, bool on_makers_host) {

@@ -3,15 +3,17 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 
 #include "core/shape.hpp"
 #include "io/files/atomic_file.hpp"
 #include "io/files/raw_file.hpp"
+#include "io/predictions/prediction_layout.hpp"
 
 // The dataset is contiguous, so once HDF5 has laid the file out, any process can write rows into it without HDF5.
-// All faults are ExitCode::cannot_write.
+// Faults are ExitCode::cannot_write, or ExitCode::usage where a file that is not of predictions would be replaced.
 
 namespace hpctrain {
 
@@ -28,7 +30,7 @@ struct PredictionPlace {
   }
 };
 
-/// An HDF5 file with the dataset `predictions`, which appears whole or not at all.
+/// An HDF5 file with the dataset `predictions` and the group `source`, which appears whole or not at all.
 class PredictionFile {
  public:
   /// Throws unless such a file can be made. It leaves nothing behind.
@@ -37,10 +39,11 @@ class PredictionFile {
   /// It removes what killed jobs have left of a file of that name.
   explicit PredictionFile(const std::filesystem::path& path);
 
-  /// Makes the dataset, with no values yet.
-  PredictionPlace lay_out(int64_t samples, const Shape& output);
+  /// Writes all but the predictions' values. That may take long, so it calls `heartbeat` now and then.
+  PredictionPlace lay_out(const PredictionSources& sources, const Shape& output,
+                          const std::function<void()>& heartbeat);
   /// For when every PredictionWriter has been closed.
-  void commit() { file_.commit(); }
+  void commit();
 
  private:
   std::filesystem::path path_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 
 #include "core/error.hpp"
@@ -61,6 +62,18 @@ std::optional<fs::path> output_near(const fs::path& given) {
   throw Error(ExitCode::bad_data, problem, advice);
 }
 
+/// A report is known by the end of its title.
+void refuse_foreign_page(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::is_regular_file(path, absent) || fs::file_size(path, absent) == 0) return;
+  std::string head(8192, '\0');
+  std::ifstream(path).read(head.data(), std::ssize(head));
+  const size_t title_end = head.find("</title>");
+  if (title_end != std::string::npos && head.rfind(" - hpctrain ", title_end) != std::string::npos) return;
+  throw Error(ExitCode::cannot_write, path.string() + " is not a report of hpctrain's, and would be replaced",
+              "Move or rename that file.");
+}
+
 /// A trial's has its sweep's before it. The rest of the path stays out of a page that may be passed on.
 std::string name_of(const fs::path& dir) {
   std::error_code unreadable;
@@ -74,6 +87,7 @@ std::string name_of(const fs::path& dir) {
 fs::path write_report(const fs::path& dir) {
   if (!holds_output(dir)) refuse_folder(dir);
   const OutputFolder folder(dir);
+  refuse_foreign_page(folder.report());
   const std::optional<SweepState> sweep = SweepFolder(dir).read();
   const report::Markup page =
       sweep ? report::sweep_page(folder, name_of(dir), *sweep) : report::run_page(folder, name_of(dir));

@@ -15,9 +15,8 @@ void refuse_idle_patterns(const char* key, const Patterns& patterns, const std::
                           const std::string& kind) {
   for (const std::string& pattern : patterns) {
     if (std::ranges::any_of(names, [&](const std::string& name) { return is_covered(name, {pattern}); })) continue;
-    throw Error(
-        ExitCode::bad_config, fmt::format("{} has '{}', which names no {}", key, pattern, kind),
-        fmt::format("Did you mean '{}'? `hpctrain model CONFIG` lists the layers.", nearest_name(pattern, names)));
+    throw Error(ExitCode::bad_config, fmt::format("{} has '{}', which names no {}", key, pattern, kind),
+                did_you_mean(pattern, names) + "`hpctrain model CONFIG` lists the layers.");
   }
 }
 

@@ -18,7 +18,7 @@ int find_source(const Graph& graph, const std::string& name, const LayerWords& w
   names.reserve(graph.layers.size());
   for (const Layer& earlier : graph.layers) names.push_back(earlier.name);
   throw words.fault(fmt::format("reads '{}', which is not an earlier layer", name),
-                    fmt::format("Did you mean '{}'?", nearest_name(name, names)));
+                    did_you_mean(name, names) + "A layer reads `input`, or layers that stand above it.");
 }
 
 Layer build_layer(const Graph& graph, const LayerLine& line) {

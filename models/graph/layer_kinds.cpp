@@ -118,9 +118,8 @@ Definition define_layer(LayerWords& words, const Shapes& inputs) {
     if (words.kind() == name) return define(words, inputs);
     names.emplace_back(name);
   }
-  throw words.fault(
-      fmt::format("is of the unknown kind '{}'", words.kind()),
-      fmt::format("Did you mean '{}'? The kinds are: {}.", nearest_name(words.kind(), names), join(names, ", ")));
+  throw words.fault(fmt::format("is of the unknown kind '{}'", words.kind()),
+                    fmt::format("{}The kinds are: {}.", did_you_mean(words.kind(), names), join(names, ", ")));
 }
 
 }  // namespace hpctrain

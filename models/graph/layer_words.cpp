@@ -139,7 +139,7 @@ void LayerWords::refuse_unread() const {
   for (const auto& [name, value] : options_) {
     if (std::ranges::count(asked_, name) > 0) continue;
     throw fault(fmt::format("has the unknown option '{}'", name),
-                fmt::format("Did you mean '{}'? {} takes: {}.", nearest_name(name, asked_), kind_, join(asked_, ", ")));
+                fmt::format("{}{} takes: {}.", did_you_mean(name, asked_), kind_, join(asked_, ", ")));
   }
   if (number_ && !number_read_) {
     throw fault(fmt::format("has a stray '{}'", *number_),

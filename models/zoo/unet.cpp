@@ -5,6 +5,7 @@
 #include <bit>
 #include <numeric>
 
+#include "core/error.hpp"
 #include "models/zoo/recipes.hpp"
 
 // A U-Net whose output has its input's size, whatever that is.
@@ -52,6 +53,17 @@ void add_level(Recipe& recipe, const BuiltInOptions& options, int64_t level, int
   add_double_conv(recipe, up, channels, *options.norm);
 }
 
+NormKind norm_in(const Weights& weights) {
+  if (!weight_size(weights, "bottom.conv1")) return NormKind::batch;
+  const std::optional<int64_t> channels = weight_size(weights, "bottom.norm1");
+  if (!channels) return NormKind::none;
+  if (std::ranges::count(weights, "bottom.norm1.running_mean", &NamedTensor::name) > 0) return NormKind::batch;
+  // With so few channels each is a group of its own, and the two norms are the same.
+  if (8 % *channels == 0) return NormKind::group;
+  throw Error(ExitCode::bad_config, "the weights do not say whether their norms are group norms or instance norms",
+              "Set model.norm to group or instance, whichever they were trained with.");
+}
+
 }  // namespace
 
 Recipe unet(const BuiltIn& model) {
@@ -68,7 +80,7 @@ BuiltInOptions unet_options(const BuiltIn& model, const Weights& weights) {
   const int64_t depth = count_stages(weights, "up", ".deconv").value_or(std::clamp<int64_t>(room, 1, 4));
   return {.width = model.options.width.value_or(weight_size(weights, "up1.conv2").value_or(32)),
           .depth = model.options.depth.value_or(depth),
-          .norm = model.options.norm.value_or(NormKind::batch)};
+          .norm = model.options.norm ? *model.options.norm : norm_in(weights)};
 }
 
 }  // namespace hpctrain

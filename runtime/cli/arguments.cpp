@@ -41,8 +41,11 @@ template <typename Options>
 CLI::App* add_inference(CLI::App& app, const char* name, const char* description, Options& options) {
   CLI::App* command = app.add_subcommand(name, description);
   add_config(*command, options.config)->required();
-  command->add_option("--weights", options.weights, "A safetensors file; by default the run's model.safetensors")
-      ->type_name("FILE")
+  command
+      ->add_option("--weights", options.weights,
+                   "The run's `best` or `last` weights, or a safetensors file; by default `best` under train.patience, "
+                   "else `last`")
+      ->type_name("WHICH")
       ->check(check_not_empty);
   return command;
 }

@@ -17,10 +17,12 @@ Shape survey_data(Settings& settings, RankGroup& ranks) {
     const TargetRules rules = needs_outputs ? TargetRules(settings.train.loss) : TargetKind::none;
     return Dataset(settings.data, split, rules, ranks, {.batch = settings.train.batch, .may_map = false});
   };
-  const Dataset train = open(Split::train);
+  Dataset train = open(Split::train);
   if (needs_outputs) {
     std::optional<Dataset> validation;
+    read_like(train, settings.data);
     if (!settings.data.validation.empty()) validation.emplace(open(Split::validation));
+    resolve_classes(settings, train, validation ? &*validation : nullptr, ranks);
     model.outputs = infer_outputs(model, train, validation, ranks);
   }
   return train.input_format().shape;
@@ -33,7 +35,7 @@ std::string describe_model(const ModelOptions& options) {
   LoneRank ranks;
   const Shape input = survey_data(settings, ranks);
   ModelSettings& model = settings.model;
-  const Weights init = model.layers.empty() && model.init ? read_weights(*model.init, ranks) : Weights{};
+  const Weights init = model.layers.empty() ? read_starting_weights(model, ranks) : Weights{};
   return list_layers(build_model(model, input, init));
 }
 

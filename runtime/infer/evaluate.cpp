@@ -8,11 +8,20 @@
 #include "io/output/output_folder.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/infer/trained_model.hpp"
+#include "runtime/infer/trained_weights.hpp"
 #include "runtime/train/data.hpp"
+#include "runtime/train/futile_training.hpp"
+#include "runtime/train/held_out.hpp"
 #include "runtime/train/validator.hpp"
 
 namespace hpctrain {
 namespace {
+
+/// Files that --set names take the place of the configuration's held-out share.
+ConfigSource with_test_set_alone(ConfigSource config) {
+  if (config.sets("data.validation")) config.overrides.insert(config.overrides.begin(), "data.validation_fraction=");
+  return config;
+}
 
 // So that the training files need not exist, unless some of their rows are the validation data.
 void keep_to_validation(DataSettings& data, const ConfigSource& config) {
@@ -43,7 +52,11 @@ ValidationScores validate(Settings& settings, Weights weights, Hardware& hardwar
   reading.may_map = false;
   Dataset dataset(settings.data, Split::validation, TargetRules(settings.train.loss), ranks, reading);
   log::info("validation data: " + dataset.describe());
+  if (settings.data.validation_fraction && weights.record)
+    refuse_shifted_split(*weights.record, settings.data, dataset, ranks);
+  resolve_classes(settings, dataset, nullptr, ranks);
   const Task task = build_inference_task(Use::evaluation, settings, dataset, weights, device, ranks);
+  refuse_single_class(task);
   dataset.match_targets(task.graph.output_shape(), ranks);
 
   const auto dealer = [&](int64_t capacity) {
@@ -54,6 +67,8 @@ ValidationScores validate(Settings& settings, Weights weights, Hardware& hardwar
                       ranks.monitor());
   Stepper stepper(model.engine, device, *hardware.collective, ranks.monitor());
   stepper.guard([&] { run_rounds(validator, stepper, ranks); });
+  dataset.check_files(ranks);
+  if (!validator.counted_any()) throw nothing_to_validate();
   const ValidationScores scores = validator.scores();
   if (std::isfinite(scores.loss)) return scores;
   throw Error(ExitCode::failure, fmt::format("the validation loss of {} is not finite", weights.source),
@@ -63,12 +78,15 @@ ValidationScores validate(Settings& settings, Weights weights, Hardware& hardwar
 }  // namespace
 
 std::string evaluate(const EvaluateOptions& options, MpiGroup& ranks) {
-  Settings settings = share_trained_settings(options.config, options.weights, ranks);
+  auto [settings, weights, chosen_by_file] =
+      find_trained_weights(with_test_set_alone(options.config), options.weights, true, ranks);
   keep_to_validation(settings.data, options.config);
-  Weights weights = read_trained_weights(options.weights, settings, ranks);
   std::optional<StepNumbers> after;
-  if (ranks.rank() == 0 && options.weights.empty())
-    after = last_logged_step(OutputFolder(settings.output.dir).metrics());
+  if (ranks.rank() == 0 && !chosen_by_file) {
+    const OutputFolder folder(settings.output.dir);
+    if (weights.record) after = weights.record->saved_after;
+    if (!after && weights.source == folder.model()) after = last_logged_step(folder.metrics());
+  }
   Findings findings;
   Hardware hardware(settings, ranks, findings);
   return validation_json(after, validate(settings, std::move(weights), hardware, ranks)) + '\n';

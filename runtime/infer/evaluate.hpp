@@ -9,7 +9,7 @@ namespace hpctrain {
 
 struct EvaluateOptions {
   ConfigSource config;
-  std::filesystem::path weights;  ///< empty for the run's final model
+  std::filesystem::path weights;  ///< as --weights gives it
 };
 
 /// The validation record of a trained model, as a line of JSON. It writes no file. All ranks call it.

@@ -8,7 +8,9 @@
 #include "core/message.hpp"
 #include "core/text.hpp"
 #include "io/config/values.hpp"
+#include "io/data/stored_array.hpp"
 #include "runtime/infer/predictor.hpp"
+#include "runtime/infer/trained_weights.hpp"
 #include "runtime/train/data.hpp"
 
 namespace hpctrain {
@@ -57,12 +59,23 @@ std::vector<std::string> share_inputs(const PredictOptions& options, RankGroup& 
   return files;
 }
 
-void predict_into(const fs::path& file, Settings& settings, Weights weights, Hardware& hardware, MpiGroup& ranks) {
+PredictionSources sources_of(const Dataset& dataset) {
+  PredictionSources sources;
+  for (const Shard& shard : dataset.input_shards()) sources.push_back({shard.array.file, shard.rows()});
+  return sources;
+}
+
+/// Gives how many of the values are not finite.
+int64_t predict_into(const fs::path& file, Settings& settings, Weights weights, Hardware& hardware, MpiGroup& ranks) {
   Device& device = *hardware.device;
   ReadingOptions reading = reading_options(settings, hardware, ranks);
   reading.source = "--input";
   const Dataset dataset(settings.data, Split::validation, TargetKind::none, ranks, reading);
   log::info("inputs: " + dataset.describe());
+  for (size_t shard = 0; ranks.rank() == 0 && shard < dataset.input_shards().size(); ++shard) {
+    for (const SourceFile& source : dataset.input_shards()[shard].array.sources)
+      refuse_to_replace(file, {source.path}, "which holds some of the inputs");
+  }
   const Task task = build_inference_task(Use::prediction, settings, dataset, weights, device, ranks);
   const Shape& output = task.graph.output_shape();
   PredictionRows rows(output, task.precision, settings.data.target_mean, settings.data.target_std);
@@ -72,10 +85,12 @@ void predict_into(const fs::path& file, Settings& settings, Weights weights, Har
   };
   TrainedModel model(task, weights, dataset, dealer, settings.train, device, ranks);
   weights = {};
-  PredictionSink sink(file, dataset.size(), output, device, ranks);
+  PredictionSink sink(file, sources_of(dataset), output, device, ranks);
   log::info(fmt::format("predicting {} of {}", counted(dataset.size(), "output"), to_string(output)));
-  Predictor(dataset, model, std::move(rows), sink, device, ranks).run();
+  const int64_t not_finite = Predictor(dataset, model, std::move(rows), sink, device, ranks).run();
+  dataset.check_files(ranks);
   sink.commit();
+  return not_finite;
 }
 
 }  // namespace
@@ -88,10 +103,11 @@ ConfigSource without_data_files(ConfigSource config) {
 
 void predict(const PredictOptions& options, MpiGroup& ranks) {
   const Clock::time_point started = Clock::now();
-  Settings settings = share_trained_settings(options.config, options.weights, ranks);
+  auto [settings, weights, chosen_by_file] = find_trained_weights(options.config, options.weights, false, ranks);
+  if (options.config.sets("data.input") && !options.config.sets("data.validation_input"))
+    settings.data.validation_input.reset();
   settings.data.train.clear();
   settings.data.validation = share_inputs(options, ranks);
-  Weights weights = read_trained_weights(options.weights, settings, ranks);
 
   if (ranks.rank() == 0) {
     refuse_to_replace(options.output, {weights.source, options.config.file}, "which the model is read from");
@@ -99,7 +115,12 @@ void predict(const PredictOptions& options, MpiGroup& ranks) {
   }
   Findings findings;
   Hardware hardware(settings, ranks, findings);
-  predict_into(options.output, settings, std::move(weights), hardware, ranks);
+  if (const int64_t count = predict_into(options.output, settings, std::move(weights), hardware, ranks); count > 0) {
+    throw Error(ExitCode::failure,
+                fmt::format("the predictions in {} hold {} of NaN or infinity", options.output.string(),
+                            counted(count, "value")),
+                "The other values are sound. Check that those inputs are in the units of the training data.");
+  }
   log::info(fmt::format("finished in {}; the predictions are in {}", format_duration(time_since(started).count()),
                         options.output.string()));
 }

@@ -10,7 +10,7 @@ namespace hpctrain {
 
 struct PredictOptions {
   ConfigSource config;
-  std::filesystem::path weights;    ///< empty for the run's final model
+  std::filesystem::path weights;    ///< as --weights gives it
   std::vector<std::string> inputs;  ///< files or globs
   std::filesystem::path output;
 };

@@ -10,11 +10,12 @@
 
 namespace hpctrain {
 
-PredictionSink::PredictionSink(const std::filesystem::path& path, int64_t samples, const Shape& output,
+PredictionSink::PredictionSink(const std::filesystem::path& path, const PredictionSources& sources, const Shape& output,
                                ThreadStarter& threads, MpiGroup& ranks)
     : ranks_(ranks), communicator_(ranks.duplicate()), row_values_(output.elements()), task_(threads) {
   PredictionPlace place;
-  if (ranks.rank() == 0) writer_.emplace(place = file_.emplace(path).lay_out(samples, output));
+  if (ranks.rank() == 0)
+    writer_.emplace(place = file_.emplace(path).lay_out(sources, output, [&] { ranks.note_progress(); }));
   MessageWriter message;
   message(place);
   MessageReader{ranks.broadcast(message.bytes())}(place);

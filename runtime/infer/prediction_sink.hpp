@@ -18,8 +18,8 @@ namespace hpctrain {
 /// send theirs to rank 0. All ranks make the same calls from their main threads, but for `write_own`.
 class PredictionSink {
  public:
-  PredictionSink(const std::filesystem::path& path, int64_t samples, const Shape& output, ThreadStarter& threads,
-                 MpiGroup& ranks);
+  PredictionSink(const std::filesystem::path& path, const PredictionSources& sources, const Shape& output,
+                 ThreadStarter& threads, MpiGroup& ranks);
 
   /// For any thread. It does nothing on a rank whose rows must be relayed.
   void write_own(int64_t first, std::span<const float> rows);

@@ -37,7 +37,7 @@ Predictor::Predictor(const Dataset& dataset, TrainedModel& model, PredictionRows
   for (Slot& slot : slots_) slot = {device.allocate_host(rows_.output_bytes(model.capacity)), device.make_fence()};
 }
 
-void Predictor::run() {
+int64_t Predictor::run() {
   for (int64_t round = 0; round < rounds_ + 2; ++round) {
     launch(round);
     writing_.wait(ranks_.monitor(), "storage to take predictions");
@@ -49,10 +49,7 @@ void Predictor::run() {
   sink_.close();
   vote();
   const std::vector<int64_t> counts = gather_values(ranks_, not_finite_);
-  if (const int64_t count = std::accumulate(counts.begin(), counts.end(), int64_t{0}); count > 0) {
-    log::warning(fmt::format("the predictions hold {} of NaN or infinity", counted(count, "value")),
-                 "Check that data.scale, data.mean and data.std are those that the model was trained with.");
-  }
+  return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
 // Empty for the rounds before the first and after the last.

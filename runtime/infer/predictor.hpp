@@ -23,7 +23,8 @@ class Predictor {
             MpiGroup& ranks);
 
   /// Returns when every rank's rows are on storage. If a rank fails or gets a signal, it throws on all of them.
-  void run();
+  /// It gives how many values of all ranks are not finite.
+  int64_t run();
 
  private:
   /// A pass's output on its way to the host.

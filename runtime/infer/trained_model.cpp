@@ -7,28 +7,37 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
-#include "io/output/output_folder.hpp"
 #include "models/zoo/zoo.hpp"
-#include "runtime/sweep/trial_settings.hpp"
 #include "runtime/train/memory_budget.hpp"
 #include "runtime/train/task_builder.hpp"
 
 namespace hpctrain {
 namespace {
 
-namespace fs = std::filesystem;
-
 // The host holds several passes' samples and outputs, and one of this size already keeps any device busy.
 constexpr size_t most_host_bytes_a_pass = size_t{128} << 20;
 
-void require_model(const OutputFolder& folder) {
-  if (folder.has_model()) return;
-  std::error_code unreadable;
-  throw Error(
-      ExitCode::bad_data, fmt::format("there is no trained model: {} is missing", folder.model().string()),
-      fs::exists(folder.best_model(), unreadable)
-          ? "The run has not finished. For its best model so far, add --weights " + folder.best_model().string() + "."
-          : "Train it to the end first, set output.dir to its run's folder, or add --weights FILE.");
+/// Without the axes of length 1, which change no order.
+std::vector<int64_t> long_axes(const Shape& shape) {
+  std::vector<int64_t> sizes{shape.channels, shape.extent.d, shape.extent.h, shape.extent.w};
+  std::erase(sizes, 1);
+  return sizes;
+}
+
+// A linear layer takes any samples with as many values, though each weight then meets another position than in
+// training. Samples that were flattened beforehand may well be in the right order.
+void refuse_other_arrangement(const Graph& graph, const Shape& input, const TrainingRecord& record) {
+  const bool flattens = std::ranges::any_of(graph.layers, [&](const Layer& one) {
+    return std::holds_alternative<layer::Linear>(one.kind) && graph.layers[one.inputs.front()].shape.positions() > 1;
+  });
+  if (!flattens || !record.input) return;
+  const std::vector<int64_t> trained = long_axes(*record.input);
+  if (trained == long_axes(input) || trained.size() < 2 || long_axes(input).size() < 2) return;
+  throw Error(ExitCode::bad_data,
+              fmt::format("the samples are {}, but according to {} the model was trained on {}", to_string(input),
+                          record.source, to_string(*record.input)),
+              "A model with a linear layer on its positions takes only that shape. If the axes were misread, set "
+              "data.input_axes.");
 }
 
 int64_t largest_useful_pass(const Task& task, const Dataset& dataset, int64_t batch, const Device& device, int ranks) {
@@ -42,33 +51,18 @@ int64_t largest_useful_pass(const Task& task, const Dataset& dataset, int64_t ba
 
 }  // namespace
 
-Settings share_trained_settings(const ConfigSource& source, const fs::path& weights, MpiGroup& ranks) {
-  Configuration config = share_configuration(source, ranks);
-  if (!config.sweep) return config.settings;
-  if (ranks.rank() == 0) config.settings = choose_trained_trial(*config.sweep, config.settings, weights);
-  return deserialize_settings(ranks.broadcast(serialize(config.settings)));
-}
-
-Weights read_trained_weights(const fs::path& file, const Settings& settings, RankGroup& ranks) {
-  const OutputFolder folder(settings.output.dir);
-  if (ranks.rank() == 0 && file.empty()) require_model(folder);
-  return read_weights(file.empty() ? folder.model() : file, ranks);
-}
-
 Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, Weights& weights, const Device& device,
                           MpiGroup& ranks) {
   ModelSettings& model = settings.model;
-  model.init_skip.clear();
-  model.freeze.clear();
   // Weights that lack the head are refused below, with all else that they lack.
-  if (model.layers.empty() && !model.outputs) model.outputs = outputs_in(weights.tensors, model.name).value_or(1);
+  if (model.layers.empty() && !model.outputs) model.outputs = outputs_in(shapes_in(weights), model.name).value_or(1);
   const InputFormat& input = dataset.input_format();
   Task task = make_task(use, build_model(model, input.shape, weights), input, settings, device, ranks);
-  weights.tensors = match_tensors(
-      list_tensors(task.graph), std::move(weights.tensors), weights.source,
-      fmt::format(
-          " These samples are {}. If the run had --set options, give them again or use its config.resolved.ini.",
-          to_string(input.shape)));
+  const std::vector<TensorSpec> specs = list_tensors(task.graph);
+  weights.tensors =
+      match_tensors(specs, tensors_for(specs, {weights.source, std::move(weights.tensors), weights.aliases}),
+                    weights.source, fmt::format(" These samples are {}.", to_string(input.shape)));
+  if (weights.record) refuse_other_arrangement(task.graph, input.shape, *weights.record);
   return task;
 }
 

@@ -12,12 +12,6 @@
 
 namespace hpctrain {
 
-/// The configuration's settings; of a sweep, those of the trial that trained `weights`, or else of the best one.
-Settings share_trained_settings(const ConfigSource& source, const std::filesystem::path& weights, MpiGroup& ranks);
-
-/// The tensors of `file` or, if that is empty, of the run's final model.
-Weights read_trained_weights(const std::filesystem::path& file, const Settings& settings, RankGroup& ranks);
-
 /// The configuration's model for `dataset`, with the outputs and options that `weights` have. It checks that they fit,
 /// and puts them in the model's order.
 Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, Weights& weights, const Device& device,

@@ -111,7 +111,7 @@ std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
   Settings settings = share_configuration(options.config, ranks).settings;
   Findings findings;
   Hardware hardware(settings, ranks, findings);
-  Weights init = settings.model.init ? read_weights(*settings.model.init, ranks) : Weights{};
+  Weights init = read_starting_weights(settings.model, ranks);
   Setup setup(settings, init, std::nullopt, hardware, ranks);
   load_starting_weights(settings, std::move(init), setup.engine, ranks);
   if (!settings.train.deterministic) setup.engine.tune(ranks);

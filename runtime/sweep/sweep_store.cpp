@@ -56,7 +56,24 @@ bool is_in_sight(const fs::path& path) {
   return fs::exists(path, unreadable);
 }
 
+// A sweep of which no trial fitted starts anew, as whatever was wrong may have been mended.
+bool has_trained(const SweepState& stored, const SweepFolder& folder) {
+  for (int64_t trial = 0; trial < std::ssize(stored.trials); ++trial) {
+    const TrialRecord& record = stored.trials[trial].record;
+    if (!record.results.empty() || record.fault == TrialFault::diverged) return true;
+    if (is_in_sight(OutputFolder(folder.trial(trial)).checkpoints())) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+void continue_stored_sweep(Configuration& config, MpiGroup& job) {
+  const SweepFolder folder(config.settings.output.dir);
+  const std::optional<SweepState> stored = job.rank() == 0 && folder.holds_sweep() ? folder.read() : std::nullopt;
+  const std::string settings = job.broadcast(stored && has_trained(*stored, folder) ? stored->settings : "");
+  if (!settings.empty()) keep_data_choices(settings_from_ini(settings), config);
+}
 
 void SweepStore::lease(ThreadStarter& threads) {
   if (job_.rank() == 0) lease_.emplace(folder_.dir(), threads, [this] { job_.note_progress(); });
@@ -68,7 +85,7 @@ SweepState SweepStore::load(bool fresh) {
   if (job_.rank() == 0 && !fresh) {
     const std::optional<SweepState> stored = sweep_.read();
     if (!stored) refuse_lone_run();
-    if (stored && has_trained(*stored)) {
+    if (stored && has_trained(*stored, sweep_)) {
       take_over(*stored, state);
       for (const Trial& trial : state.trials) records(trial.record);
     }
@@ -76,20 +93,16 @@ SweepState SweepStore::load(bool fresh) {
   if (job_.rank() == 0 && records.bytes().empty()) refuse_to_move_init();
   const std::string bytes = job_.broadcast(records.bytes());
   resumes_ = !bytes.empty();
+  if (!config_.unlike_scores.empty()) {
+    // Version 0.1.0 let such a sweep begin, and its metric cannot be changed now.
+    if (!resumes_ || first_.data.conventions == Conventions::all)
+      throw Error(ExitCode::bad_config, config_.unlike_scores, config_.unlike_scores_cure);
+    log::warning(config_.unlike_scores, "Compare the trials by another column of sweep.csv.");
+  }
   if (!resumes_) return state;
   MessageReader reader(bytes);
   for (Trial& trial : state.trials) reader(trial.record);
   return state;
-}
-
-// A sweep of which no trial fitted starts anew, as whatever was wrong may have been mended.
-bool SweepStore::has_trained(const SweepState& stored) const {
-  for (int64_t trial = 0; trial < std::ssize(stored.trials); ++trial) {
-    const TrialRecord& record = stored.trials[trial].record;
-    if (!record.results.empty() || record.fault == TrialFault::diverged) return true;
-    if (is_in_sight(OutputFolder(sweep_.trial(trial)).checkpoints())) return true;
-  }
-  return false;
 }
 
 void SweepStore::take_over(const SweepState& stored, SweepState& state) const {

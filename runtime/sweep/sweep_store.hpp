@@ -10,6 +10,10 @@
 
 namespace hpctrain {
 
+/// If the output folder holds a sweep that has trained, has all trials read the data as that one's did. All ranks call
+/// it.
+void continue_stored_sweep(Configuration& config, MpiGroup& job);
+
 /// A sweep as it stands in its output folder, which only rank 0 writes; a group's first rank writes its trials'.
 /// All ranks of the job make the calls, in the order in which they stand here.
 class SweepStore {
@@ -34,7 +38,6 @@ class SweepStore {
   void publish(const SweepState& state) const;
 
  private:
-  bool has_trained(const SweepState& stored) const;
   void take_over(const SweepState& stored, SweepState& state) const;
   void refuse_lone_run() const;
   void refuse_to_move_init() const;

@@ -6,6 +6,9 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/text.hpp"
+#include "io/data/integrity/repeated_samples.hpp"
+#include "io/data/integrity/whole_read.hpp"
 #include "io/data/loader.hpp"
 #include "io/data/reading_plan.hpp"
 #include "io/output/output_folder.hpp"
@@ -31,6 +34,29 @@ ReadingOptions reading_options(const Settings& settings, const Hardware& hardwar
           .found = &hardware.files};
 }
 
+void read_like(const Dataset& train, DataSettings& settings) {
+  if (settings.conventions == Conventions::all) settings.trained_axes = train.axes();
+}
+
+void resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks) {
+  const LossOptions& loss = settings.train.loss;
+  std::optional<std::vector<int64_t>>& classes = settings.data.classes;
+  if (classes || (loss.target_kind() != TargetKind::labels && loss.kind != LossKind::bce)) return;
+  LabelSurvey seen = dataset.survey_labels(ranks);
+  if (seen == LabelSurvey::nothing) {
+    throw Error(ExitCode::bad_data,
+                "every label of " + dataset.target_shards().front().array.file + " and the files with it is ignored",
+                "Check train.ignore_index and data.target.");
+  }
+  if (seen != LabelSurvey::others && other) seen = std::max(seen, other->survey_labels(ranks));
+  classes.emplace();
+  if (seen != LabelSurvey::zeros_and_255 || loss.ignore_index == 0) return;
+  log::info("the masks hold only 0 and 255, which are taken as two classes");
+  *classes = {0, 255};
+  dataset.set_classes(*classes);
+  if (other) other->set_classes(*classes);
+}
+
 int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
                       RankGroup& ranks) {
   const bool per_position = model.is_per_position();
@@ -38,7 +64,7 @@ int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const st
   return validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
 }
 
-Data::Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks)
+Data::Data(Settings& settings, const Hardware& hardware, RankGroup& ranks)
     : train(open_split(settings, Split::train, hardware, ranks)),
       key_for_iou_(settings.train.best_metric == "iou" ? "train.best_metric"
                    : settings.search.metric == "iou"   ? "sweep.metric"
@@ -52,11 +78,19 @@ Data::Data(const Settings& settings, const Hardware& hardware, RankGroup& ranks)
   }
   train.hold_if_small(ranks);
   log_reading_plan(train.plan(), train.is_held(), ranks.size());
-  if (!settings.data.has_validation()) return;
+  if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
+  resolve_classes(settings, train, validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
+}
+
+void Data::open_validation(Settings& settings, const Hardware& hardware, RankGroup& ranks) {
   if (settings.data.validation_fraction) {
+    refuse_repeated_samples(train.input_shards(), ranks);
+    settings.data.validation_split = train.selection().split();
     validation.emplace(train.held_out());
   } else {
+    read_like(train, settings.data);
     validation.emplace(open_split(settings, Split::validation, hardware, ranks));
+    refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
     validation->hold_if_small(ranks);
   }
   log::info("validation data: " + validation->describe());
@@ -77,6 +111,17 @@ void Data::match_targets(const Shape& output, RankGroup& ranks) {
               fmt::format("{} = iou needs a class for each position, but the model's output is {}", key_for_iou_,
                           to_string(output)),
               "Write loss or accuracy.");
+}
+
+void Data::check_samples(RankGroup& ranks) const {
+  const auto check = [&](const Dataset& dataset, const char* name) {
+    const int64_t read = hpctrain::check_samples(dataset, ranks);
+    log::info(read == dataset.size() ? fmt::format("read all of the {} data", name)
+                                     : fmt::format("read {} of the {}, and left the rest out for its size", read,
+                                                   counted(dataset.size(), std::string(name) + " sample")));
+  };
+  check(train, "training");
+  if (validation) check(*validation, "validation");
 }
 
 void Data::prepare_for_run(const DataSettings& settings, RankGroup& ranks) {

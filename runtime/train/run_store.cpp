@@ -6,6 +6,7 @@
 
 #include "core/log.hpp"
 #include "io/config/config.hpp"
+#include "io/data/fingerprint.hpp"
 #include "io/files/atomic_file.hpp"
 #include "io/files/safetensors.hpp"
 #include "io/output/metrics_log.hpp"
@@ -44,14 +45,21 @@ std::optional<int64_t> RunStore::find_checkpoint(Settings& settings, RankGroup& 
   return broadcast_value(ranks, micro_batch);
 }
 
-RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup, RankGroup& ranks) {
-  description_.train_fingerprint = setup.data.train.fingerprint(ranks);
-  if (setup.data.validation) description_.validation_fingerprint = setup.data.validation->fingerprint(ranks);
-
+RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup, DataGuard& data, RankGroup& ranks) {
+  const Dataset& train = setup.data.train;
+  record_ = {.settings = settings,
+             .axes = train.axes(),
+             .input = train.input_format().shape,
+             .train_fingerprint = without_order(data.train_fingerprint()),
+             .trained_samples = train.size(),
+             .held_out_samples = train.selection().held()};
+  steps_per_epoch_ = setup.workload.training.steps_per_epoch();
+  const Checkpoint none;
+  const bool same_validation = resumes_ && data.resume(found_ ? *found_ : none, ranks.broadcast(name_of_checkpoint()));
   const Plan& plan = setup.engine.plan();
   Checkpoint start;
   if (ranks.rank() == 0 && resumes_) {
-    start = resume(plan);
+    start = resume(plan, same_validation);
   } else if (ranks.rank() == 0) {
     start.model = starting_tensors(plan.tensors.specs(), settings, std::move(init));
   }
@@ -65,16 +73,14 @@ RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup,
   return broadcast_value(ranks, start.position);
 }
 
-Checkpoint RunStore::resume(const Plan& plan) {
+std::string RunStore::name_of_checkpoint() const {
+  return found_ ? fmt::format("the checkpoint of step {} in {}", found_->position.step, folder_.dir().string()) : "";
+}
+
+Checkpoint RunStore::resume(const Plan& plan, bool same_validation) {
+  const std::string source = name_of_checkpoint();
   Checkpoint checkpoint = std::move(*found_);
   found_.reset();
-  const std::string source =
-      fmt::format("the checkpoint of step {} in {}", checkpoint.position.step, folder_.dir().string());
-  if (checkpoint.train_fingerprint != description_.train_fingerprint) {
-    throw Error(ExitCode::bad_config, fmt::format("data.train is not the data that {} was trained on", source),
-                "Restore that data (under shuffle = blocks, its chunks too), or add --fresh to start again; model.init "
-                "can then start from this run's weights.");
-  }
   const auto match = [&](std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region) {
     if (region.bytes > 0) tensors = match_tensors(layout.specs(), std::move(tensors), source);
   };
@@ -84,16 +90,11 @@ Checkpoint RunStore::resume(const Plan& plan) {
   match(checkpoint.second_moments, trained, plan.state.second_moments);
 
   RunPosition& position = checkpoint.position;
-  if (position.best_step > 0 && checkpoint.validation_fingerprint != description_.validation_fingerprint) {
+  if (position.best_step > 0 && !same_validation) {
     log::info("the validation data has changed, so the search for the best model starts again");
     position = {.step = position.step, .validated_step = position.validated_step};
   }
   return checkpoint;
-}
-
-std::string RunStore::data_fingerprint() const {
-  const auto without_order = [](const std::string& text) { return text.substr(0, text.find(", blocks ")); };
-  return without_order(description_.train_fingerprint) + "; " + without_order(description_.validation_fingerprint);
 }
 
 bool RunStore::has_model(RankGroup& ranks) const {
@@ -104,11 +105,13 @@ void RunStore::open(Settings settings, const RunPosition& position) {
   folder_.tidy();
   const SweepFolder sweep(folder_.dir());
   if (resumes_) {
-    // The model of a run that had ended, and a best one that the search has forgotten, would be overwritten.
+    // The model of a run that had ended would be overwritten, and so would a best one that the log no longer names.
     std::vector<std::filesystem::path> outdated{folder_.model()};
-    if (position.best_step == 0) outdated.push_back(folder_.best_model());
+    const bool has_best = best_.adopt(position, settings);
+    if (!has_best) outdated.push_back(folder_.best_model());
     if (const auto aside = folder_.set_aside(outdated))
       log::info("the run goes on; its weights so far are in " + aside->string());
+    if (!has_best) best_.restore(position);
     rewind_metrics(folder_.metrics(), position.step, position.validated_step);
   } else if (const auto aside =
                  folder_.set_run_aside(sweep.holds_sweep() ? sweep.files() : std::vector<std::filesystem::path>())) {
@@ -116,30 +119,36 @@ void RunStore::open(Settings settings, const RunPosition& position) {
     auto& init = settings.model.init;
     if (init && !std::filesystem::exists(*init)) init = *aside / init->filename();
   }
-  description_.settings = to_ini(settings);
+  settings_text_ = to_ini(settings);
   keep_ = settings.output.keep;
-  write_file(folder_.resolved_config(), {description_.settings});
+  write_file(folder_.resolved_config(), {settings_text_});
 }
 
 // In this order, so that whatever a checkpoint takes as done is on disk, and a model marks a run that has ended.
 void RunStore::save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
-                    const Heartbeat& heartbeat) const {
+                    const DataGuard& data, const Heartbeat& heartbeat) const {
   check_lease();
-  Checkpoint checkpoint = description_;
-  checkpoint.position = position;
+  Checkpoint checkpoint{position, settings_text_};
+  TrainingRecord record = record_;
+  record.saved_after = {position.step, ceil_div(position.step, steps_per_epoch_)};
   SavedTensors tensors;
   tensors.list(plan.tensors, part_of(state, plan.state, plan.state.model), checkpoint.model);
   heartbeat();
-  if (files.best) write_safetensors(folder_.best_model(), checkpoint.model, tensors.values());
+  if (files.best) {
+    best_.make_way(position.step);
+    heartbeat();
+    write_safetensors(folder_.best_model(), checkpoint.model, tensors.values(), to_metadata(record));
+  }
   heartbeat();
   if (files.checkpoint) {
     const TensorLayout trained = plan.tensors.trained_part();
     tensors.list(trained, part_of(state, plan.state, plan.state.first_moments), checkpoint.first_moments);
     tensors.list(trained, part_of(state, plan.state, plan.state.second_moments), checkpoint.second_moments);
     sync_metrics(folder_.metrics());
-    checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values());
+    data.describe(checkpoint);
+    best_.note_checkpoint(position, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));
   }
-  if (files.model) write_safetensors(folder_.model(), checkpoint.model, tensors.values());
+  if (files.model) write_safetensors(folder_.model(), checkpoint.model, tensors.values(), to_metadata(record));
 }
 
 }  // namespace hpctrain

@@ -8,6 +8,8 @@
 #include "io/checkpoint/checkpoint.hpp"
 #include "io/checkpoint/lease.hpp"
 #include "io/output/output_folder.hpp"
+#include "runtime/train/best_model.hpp"
+#include "runtime/train/data_guard.hpp"
 #include "runtime/train/setup.hpp"
 
 namespace hpctrain {
@@ -26,7 +28,7 @@ struct SavedFiles {
 class RunStore {
  public:
   RunStore(const Settings& settings, bool fresh)
-      : folder_(settings.output.dir), checkpoints_(folder_.checkpoints()), fresh_(fresh) {}
+      : folder_(settings.output.dir), checkpoints_(folder_.checkpoints()), best_(folder_), fresh_(fresh) {}
 
   const OutputFolder& folder() const { return folder_; }
 
@@ -37,31 +39,33 @@ class RunStore {
   std::optional<int64_t> find_checkpoint(Settings& settings, RankGroup& ranks);
   bool resumes() const { return resumes_; }
   /// Gives the engine the checkpoint's state, if the data is the same, or else the starting weights.
-  RunPosition load(const Settings& settings, Weights init, Setup& setup, RankGroup& ranks);
-  /// Of the training and validation samples that were loaded, whatever their order of training.
-  std::string data_fingerprint() const;
+  RunPosition load(const Settings& settings, Weights init, Setup& setup, DataGuard& data, RankGroup& ranks);
   /// Whether the folder holds the model of a run that has ended.
   bool has_model(RankGroup& ranks) const;
 
   /// For rank 0: readies the folder to go on from `position`, and records the settings.
   void open(Settings settings, const RunPosition& position);
   /// For any thread of rank 0.
-  void save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
+  void save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files, const DataGuard& data,
             const Heartbeat& heartbeat) const;
   /// For rank 0: throws if another job has taken the folder.
   void check_lease() const { lease_->check(); }
 
  private:
   /// The checkpoint that was found, with its tensors in the order of the plan.
-  Checkpoint resume(const Plan& plan);
+  Checkpoint resume(const Plan& plan, bool same_validation);
+  std::string name_of_checkpoint() const;
 
   OutputFolder folder_;
   CheckpointFolder checkpoints_;
+  mutable BestModel best_;
   bool fresh_;
   bool resumes_ = false;
   std::optional<Lease> lease_;
   std::optional<Checkpoint> found_;
-  Checkpoint description_;  ///< without a position or tensors
+  std::string settings_text_;
+  TrainingRecord record_;  ///< without a step
+  int64_t steps_per_epoch_ = 1;
   int64_t keep_ = 0;
 };
 

@@ -4,8 +4,9 @@
 
 namespace hpctrain {
 
-Saver::Saver(const RunStore& store, Engine& engine, Hardware& hardware, MpiGroup& ranks)
+Saver::Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& hardware, MpiGroup& ranks)
     : store_(store),
+      data_(data),
       engine_(engine),
       hardware_(hardware),
       ranks_(ranks),
@@ -65,11 +66,12 @@ void Saver::write() {
   task_.wait(ranks_.monitor(), "the check of the weights");
   const auto objection = judge_weights(gather_values(ranks_, check_), hardware_.seats, position_.step);
   if (!fault_) fault_ = objection;
+  if (files_.checkpoint) data_.gather();
   stage_ = Stage::writing;
   if (fault_ || ranks_.rank() > 0) return;
   task_.start([this] {
     const auto start = Clock::now();
-    store_.save(engine_.plan(), state_, position_, files_, [this] { task_.heartbeat(); });
+    store_.save(engine_.plan(), state_, position_, files_, data_, [this] { task_.heartbeat(); });
     if (files_.checkpoint) duration_ = time_since(start);
   });
 }

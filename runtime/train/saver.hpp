@@ -16,7 +16,7 @@ namespace hpctrain {
 /// unless it has to write while it trains. All ranks make the same calls.
 class Saver {
  public:
-  Saver(const RunStore& store, Engine& engine, Hardware& hardware, MpiGroup& ranks);
+  Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& hardware, MpiGroup& ranks);
 
   /// Starts to save the state as the work queued so far leaves it. The last save must have been finished.
   void start(const RunPosition& position, SavedFiles files);
@@ -41,6 +41,7 @@ class Saver {
   void write();
 
   const RunStore& store_;
+  DataGuard& data_;
   Engine& engine_;
   Hardware& hardware_;
   MpiGroup& ranks_;

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "runtime/train/bucket_sums.hpp"
+#include "runtime/train/futile_training.hpp"
 #include "runtime/train/hardware.hpp"
 #include "runtime/train/task_builder.hpp"
 
@@ -34,11 +37,6 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
                     "this one on any number of ranks",
                     deal.micro_batch));
   }
-  for (const Layer& norm : task.graph.layers) {
-    if (!norm.takes_batch_statistics() || deal.micro_batch * norm.shape.positions() > 1) continue;
-    log::warning(fmt::format("layer '{}' normalises single values, so its output is only its bias", norm.name),
-                 "Set train.micro_batch to 2 or more.");
-  }
   if (const int64_t count = ceil_div(deal.batch_size(0), deal.micro_batch); count % deal.ranks != 0) {
     log::warning(fmt::format("a batch's {} micro-batch{} cannot be dealt evenly to {} ranks, so some will wait", count,
                              count == 1 ? "" : "es", deal.ranks),
@@ -51,7 +49,7 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
 Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
              MpiGroup& ranks)
     : data(settings, hardware, ranks),
-      task(build_training_task(settings, data, init, *hardware.device, ranks)),
+      task(build_training_task(settings, data, init, earlier_micro_batch.has_value(), *hardware.device, ranks)),
       engine(task, plan_work(settings.train, earlier_micro_batch, hardware, ranks), *hardware.device, ranks.monitor()) {
 }
 
@@ -64,6 +62,8 @@ CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> ea
   Device& device = *hardware.device;
   const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
   SizedPlan sized = size_plan(task, settings, data, device, budget, ranks);
+  const Deal& deal = sized.workload.training;
+  if (!earlier_micro_batch) refuse_norms_of_single_values(task.graph, std::min(deal.micro_batch, deal.batch_size(0)));
   describe_work(settings, task, sized);
   workload = sized.workload;
   settings.micro_batch = workload.training.micro_batch;

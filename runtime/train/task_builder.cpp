@@ -5,6 +5,8 @@
 #include "io/config/config.hpp"
 #include "models/graph/fine_tuning.hpp"
 #include "models/zoo/zoo.hpp"
+#include "runtime/train/futile_training.hpp"
+#include "runtime/train/held_out.hpp"
 
 namespace hpctrain {
 namespace {
@@ -20,13 +22,22 @@ Precision choose_precision(std::optional<Precision> asked, const Device& device,
               "Set train.precision to fp32 or auto.");
 }
 
+void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
+  if (!options.width) options.width = recorded.width;
+  if (!options.depth) options.depth = recorded.depth;
+  if (!options.norm) options.norm = recorded.norm;
+  if (!options.stem) options.stem = recorded.stem;
+}
+
 }  // namespace
 
 Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights) {
   std::vector<LayerLine> lines = model.layers;
   if (lines.empty()) {
+    if (weights.record && weights.record->settings.model.name == model.name)
+      fill_in_options(model.options, weights.record->settings.model.options);
     BuiltIn built_in{model.name, input, model.outputs.value(), model.options};
-    model.options = built_in.options = complete_options(built_in, kept_shapes(weights, model.init_skip));
+    model.options = built_in.options = complete_options(built_in, shapes_in(weights));
     lines = built_in_layers(built_in);
   }
   Graph graph = build_graph(lines, input);
@@ -52,11 +63,14 @@ Task make_task(Use use, Graph graph, const InputFormat& input, Settings& setting
           use};
 }
 
-Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, MpiGroup& ranks) {
+Task build_training_task(Settings& settings, Data& data, const Weights& init, bool resumes, const Device& device,
+                         MpiGroup& ranks) {
+  if (init.record) refuse_split_that_init_trained_on(*init.record, data, ranks);
   ModelSettings& model = settings.model;
   if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
   const InputFormat& input = data.train.input_format();
   Task task = make_task(Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
+  if (!resumes) refuse_loss_that_cannot_learn(task);
   if (data.validation) task.inference_input = data.validation->input_format();
   data.match_targets(task.graph.output_shape(), ranks);
   return task;

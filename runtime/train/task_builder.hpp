@@ -12,7 +12,7 @@
 namespace hpctrain {
 
 /// The layers for samples of this shape, frozen as `model` says. A built-in model must have its outputs. Its other
-/// options that are `auto` are replaced by what fits `weights`, which may be none, and otherwise the input.
+/// options that are `auto` are replaced by those of `weights`, which may be none, and otherwise by what fits the input.
 Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights);
 
 /// A task for `graph`. It replaces `auto` in the settings' precision by what it chose. All ranks call it.
@@ -21,6 +21,7 @@ Task make_task(Use use, Graph graph, const InputFormat& input, Settings& setting
 
 /// The model to train on this data and device, with the targets matched to its output. It replaces `auto` in the
 /// settings' model and precision by what it chose. All ranks call it.
-Task build_training_task(Settings& settings, Data& data, const Weights& init, const Device& device, MpiGroup& ranks);
+Task build_training_task(Settings& settings, Data& data, const Weights& init, bool resumes, const Device& device,
+                         MpiGroup& ranks);
 
 }  // namespace hpctrain

@@ -1,5 +1,6 @@
 #include "runtime/train/trainer.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/cluster/launcher.hpp"
@@ -23,7 +24,7 @@ Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
                         deal_.passes(run.setup.workload.capacity, position.step, run.course.goal()),
                         *run.hardware.device, *feeder_, run.ranks.monitor()),
       stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
-      saver_(run.store, run.setup.engine, run.hardware, run.ranks),
+      saver_(run.store, run.data, run.setup.engine, run.hardware, run.ranks),
       health_(run.hardware, run.ranks) {
   if (const Workload& workload = run.setup.workload; workload.validation) {
     validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
@@ -34,18 +35,20 @@ Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
   if (run.ranks.rank() > 0) return;
   reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
                     RunLength{run.course.last_step(), run.settings.train.epochs}, run.hardware.seats,
-                    run.has_the_log && output_reaches_terminal());
+                    run.is_alone && output_reaches_terminal());
 }
 
 RunPosition Trainer::train(AttemptLog& attempt) {
   attempt_ = &attempt;
   const bool out_of_time = run_.time_allowed && time_since(run_.started) >= *run_.time_allowed;
   stop_voted_ = on_any_rank(run_.ranks, out_of_time);
+  run_.data.start_hashing(*run_.hardware.device);
   stepper_.guard([this] {
     take_steps();
     collect_all();
   });
-  save({.checkpoint = position_ != checkpointed_, .model = run_.course.is_finished(position_)});
+  const bool has_new_hashes = run_.course.has_arrived(position_) && close_data();
+  save({.checkpoint = position_ != checkpointed_ || has_new_hashes, .model = run_.course.is_finished(position_)});
   const auto saving_since = Clock::now();
   saver_.finish(finished_);
   spent_.saving += time_since(saving_since);
@@ -132,13 +135,15 @@ bool Trainer::run_validation() {
   do {
     if (stop_voted_) return false;
     const Outcome outcome = validator_->run_round(stepper_, votes_to_stop());
-    // Validation data may be mended before a resume, so the training so far is worth keeping.
-    if (outcome.tally.failed > 0) save({.checkpoint = position_ != checkpointed_});
     refuse_failure(outcome);
     spent_.validation += outcome.time.total();
     budget_.note_step(outcome.time.total() / Stepper::lag);
     stop_voted_ = is_cast(outcome.tally.votes.stop);
   } while (!validator_->is_complete());
+  if (!validator_->counted_any()) {
+    keep_finished_steps();
+    throw nothing_to_validate();
+  }
   validation_ = {{finished_, ceil_div(finished_, deal_.steps_per_epoch())}, validator_->scores()};
   if (std::isfinite(validation_->scores.loss)) return true;
   wind_down();
@@ -186,9 +191,41 @@ void Trainer::note_saver() {
   if (const auto fault = saver_.fault()) stepper_.fail(fault);
 }
 
+bool Trainer::close_data() {
+  const bool has_new_hashes = finish_hashes();
+  try {
+    run_.data.check_files();
+  } catch (const Error&) {
+    keep_finished_steps();
+    throw;
+  }
+  // Steps may have used such an edit for long, so none of them is saved after it.
+  run_.data.check_touched_files();
+  return has_new_hashes;
+}
+
+bool Trainer::finish_hashes() {
+  constexpr Seconds longest_wait{5};
+  const Seconds limit = run_.is_alone ? longest_wait : std::min(longest_wait, time_since(began_at_) / 10);
+  run_.data.hurry(*run_.hardware.device, limit, [this] { return is_cast(votes_to_stop().stop); });
+  // The writer of an earlier save reads the hashes.
+  saver_.finish(finished_);
+  return run_.data.gather();
+}
+
+// The device applies no update from the failed step on, so its state is that of the finished ones.
+void Trainer::keep_finished_steps() {
+  wind_down();
+  position_.step = finished_;
+  if (finished_ == 0 || position_ == checkpointed_) return;
+  finish_hashes();
+  saver_.start(position_, {.checkpoint = true});
+  wind_down();
+}
+
 void Trainer::refuse_failure(const Outcome& outcome) {
   if (outcome.tally.failed == 0) return;
-  wind_down();
+  keep_finished_steps();
   if (outcome.failed_here) stepper_.rethrow_fault();
   run_.ranks.barrier();
 }

@@ -24,11 +24,12 @@ struct Run {
   const Course& course;
   const RunStore& store;
   Setup& setup;
+  DataGuard& data;
   Hardware& hardware;
   MpiGroup& ranks;
   Clock::time_point started;  ///< when the process started
   std::optional<Seconds> time_allowed;
-  bool has_the_log = true;  ///< to itself, so that it may draw a bar there
+  bool is_alone = true;  ///< rather than a trial of a sweep, with which it would share the log and the time
 };
 
 /// The training loop. All ranks run it together, and take every decision from the same sums at the same step.
@@ -56,6 +57,12 @@ class Trainer {
   bool checkpoint_is_due() const;
   void save(SavedFiles files);
   void note_saver();
+  /// For a run that has come to its goal. Gives whether there are hashes that no checkpoint holds yet.
+  bool close_data();
+  /// Gives the hashing a little time, and then tells whether there are hashes that no checkpoint holds yet.
+  bool finish_hashes();
+  /// After a fault that leaves the finished steps sound: saves them, unless a checkpoint has them.
+  void keep_finished_steps();
 
   /// Throws on every rank if any could not do its share.
   void refuse_failure(const Outcome& outcome);
@@ -83,6 +90,7 @@ class Trainer {
   RunPosition position_;  ///< its step counts those launched
   int64_t finished_;
   RunPosition checkpointed_;
+  Clock::time_point began_at_ = Clock::now();
   Clock::time_point save_called_at_ = Clock::now();
   bool save_voted_ = false;
   bool stop_voted_ = false;

@@ -16,7 +16,7 @@ namespace {
 // A resumed run has its older checkpoints already, and needs room only for the one that replaces them.
 uint64_t room_needed(const StateLayout& state, const Settings& settings, const RunPosition& position) {
   const int64_t checkpoints = position.step > 0 ? 1 : std::min<int64_t>(settings.output.keep + 1, 3);
-  return checkpoints * state.saved.bytes + 2 * state.model.bytes;
+  return checkpoints * state.saved.bytes + 3 * state.model.bytes;
 }
 
 /// For work that takes a run's memory or lays it out.
@@ -42,7 +42,8 @@ Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, M
       spent_(spent),
       store_(settings, terms.fresh),
       setup_(set_up()),
-      position_(fitting(store_, [&] { return store_.load(settings, std::move(init_), setup_, ranks); })),
+      data_(setup_.data, ranks),
+      position_(fitting(store_, [&] { return store_.load(settings, std::move(init_), setup_, data_, ranks); })),
       course_(settings.train, setup_.workload.training.steps_per_epoch(), setup_.data.validation.has_value(),
               terms.pause_epoch) {
   // The heap would keep the pages of the weights that were just loaded.
@@ -55,12 +56,13 @@ Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, M
   if (is_done()) return;
   if (position_.step > 0) log::info(fmt::format("resuming after step {} of {}", position_.step, course_.last_step()));
   if (ranks.rank() == 0) folder().check_room(room_needed(setup_.engine.plan().state, settings, position_));
+  if (terms.only_check) setup_.data.check_samples(ranks);
 }
 
 Setup Training::set_up() {
   if (!terms_.only_check) store_.lease(*hardware_.device, ranks_);
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
-  if (settings_.model.init && !store_.resumes()) init_ = read_weights(*settings_.model.init, ranks_);
+  if (!store_.resumes()) init_ = read_starting_weights(settings_.model, ranks_);
   return fitting(store_, [&] { return Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_); });
 }
 
@@ -112,8 +114,9 @@ std::optional<ValidationRecord> Training::assess() { return trainer().assess(); 
 
 Trainer& Training::trainer() {
   if (trainer_) return *trainer_;
-  const Run run{settings_,          course_, store_, setup_, hardware_, ranks_, terms_.started, terms_.time_allowed,
-                !terms_.pause_epoch};
+  const Run run{
+      settings_,          course_, store_, setup_, data_, hardware_, ranks_, terms_.started, terms_.time_allowed,
+      !terms_.pause_epoch};
   fitting(store_, [&] { trainer_.emplace(run, position_, spent_); });
   return *trainer_;
 }

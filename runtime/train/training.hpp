@@ -28,7 +28,7 @@ class Training {
   Setup& setup() { return setup_; }
   const RunPosition& position() const { return position_; }
   const OutputFolder& folder() const { return store_.folder(); }
-  std::string data_fingerprint() const { return store_.data_fingerprint(); }
+  std::string data_fingerprint() const { return data_.fingerprint(); }
   /// Whether an earlier attempt got to the goal, and wrote all that belongs there.
   bool is_done() const;
 
@@ -55,6 +55,7 @@ class Training {
   RunStore store_;
   Weights init_;  ///< until it is loaded
   Setup setup_;
+  DataGuard data_;
   RunPosition position_;
   Course course_;
   std::optional<Trainer> trainer_;

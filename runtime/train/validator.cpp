@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "core/log.hpp"
-
 namespace hpctrain {
 namespace {
 
@@ -57,11 +55,12 @@ Outcome Validator::run_round(Stepper& stepper, const Votes& votes) {
   const Outcome outcome = stepper.collect();
   const Tally& tally = outcome.tally;
   sum_ = {sum_.loss + tally.loss, sum_.divisor + tally.divisor, sum_.score + tally.score, sum_.scored + tally.scored};
-  if (rounds_run_ == rounds_.steps_per_epoch() && sum_.scored == 0 && tally.failed == 0) {
-    log::warning("every label of the validation data is ignored, so its metrics are 0",
-                 "Check train.ignore_index and the validation targets.");
-  }
   return outcome;
+}
+
+Error nothing_to_validate() {
+  return {ExitCode::bad_data, "every label of the validation data is ignored, so it has no metrics",
+          "Check the validation targets, train.ignore_index and train.class_weights."};
 }
 
 ValidationScores Validator::scores() const {

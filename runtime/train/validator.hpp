@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/error.hpp"
 #include "io/output/metrics_log.hpp"
 #include "runtime/train/deal.hpp"
 #include "runtime/train/stepper.hpp"
@@ -26,6 +27,8 @@ class Validator {
   /// Whether the latest round was a validation's last. The rest tell of that validation.
   bool is_complete() const { return rounds_run_ > 0 && rounds_run_ % rounds_.steps_per_epoch() == 0; }
 
+  /// Whether any label of a complete validation was neither ignored nor of weight 0.
+  bool counted_any() const { return sum_.divisor > 0; }
   ValidationScores scores() const;
   /// By labelled and then by predicted class; empty unless the plan counts it.
   std::vector<std::vector<int64_t>> confusion() const;
@@ -40,5 +43,8 @@ class Validator {
   int64_t rounds_run_ = 0;
   Tally sum_;
 };
+
+/// The fault of a validation that counted nothing, and whose loss of 0 would pass for the best.
+Error nothing_to_validate();
 
 }  // namespace hpctrain

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <set>
+#include <span>
 
 #include "core/error.hpp"
 #include "core/message.hpp"
@@ -11,6 +14,7 @@
 #include "io/files/safetensors.hpp"
 #include "models/graph/fine_tuning.hpp"
 #include "models/graph/tensor_order.hpp"
+#include "models/graph/wrapped_names.hpp"
 #include "models/zoo/zoo.hpp"
 #include "runtime/train/run_faults.hpp"
 
@@ -26,38 +30,102 @@ void broadcast_in_place(std::span<float> values, RankGroup& ranks) {
   }
 }
 
+/// The stored names, and then the aliases, each with its tensor's index.
+std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights, const std::vector<TensorSpec>& specs) {
+  std::vector<std::string> names;
+  std::vector<size_t> indices(weights.tensors.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  for (const NamedTensor& tensor : weights.tensors) names.push_back(tensor.name);
+  for (const auto& [alias, index] : weights.aliases) {
+    names.push_back(alias);
+    indices.push_back(index);
+  }
+  std::vector<std::pair<std::string, size_t>> named;
+  for (std::string& name : unwrapped_names(std::move(names), specs))
+    named.emplace_back(std::move(name), indices[named.size()]);
+  return named;
+}
+
 }  // namespace
 
-Weights read_weights(const std::filesystem::path& file, RankGroup& ranks) {
-  Weights weights{file.string(), ranks.rank() == 0 ? read_safetensors(file) : std::vector<NamedTensor>()};
-  size_t count = weights.tensors.size();
-  MessageWriter writer;
-  writer(weights.source, count);
-  for (const NamedTensor& tensor : weights.tensors) writer(tensor.name, tensor.shape);
-
-  const std::string bytes = ranks.broadcast(writer.bytes());
-  MessageReader reader(bytes);
-  reader(weights.source, count);
-  weights.tensors.resize(count);
-  for (NamedTensor& tensor : weights.tensors) reader(tensor.name, tensor.shape);
+Weights read_weights(const std::filesystem::path& file, const ModelSettings& model) {
+  Weights weights{file.string(), read_safetensors(file)};
+  const Metadata metadata = read_safetensors_metadata(file);
+  for (const auto& [alias, stored] : metadata) {
+    const auto tensor = std::ranges::find(weights.tensors, stored, &NamedTensor::name);
+    if (tensor != weights.tensors.end() && std::ranges::count(weights.tensors, alias, &NamedTensor::name) == 0)
+      weights.aliases[alias] = tensor - weights.tensors.begin();
+  }
+  weights.record = record_in(metadata, weights.source);
+  if (!weights.record) weights.record = record_beside(file, model);
   return weights;
 }
 
-std::vector<NamedTensor> kept_shapes(const Weights& weights, const std::vector<std::string>& skipped) {
+Weights share_weights(Weights weights, RankGroup& ranks) {
+  MessageWriter writer;
+  const Metadata record = weights.record ? to_metadata(*weights.record) : Metadata();
+  writer(weights.source, weights.record ? weights.record->source : "", weights.tensors.size(), weights.aliases.size(),
+         record.size());
+  for (const NamedTensor& tensor : weights.tensors) writer(tensor.name, tensor.shape);
+  for (const auto& [alias, index] : weights.aliases) writer(alias, index);
+  for (const auto& [key, text] : record) writer(key, text);
+  const std::string bytes = ranks.broadcast(writer.bytes());
+  if (ranks.rank() == 0) return weights;
+
+  MessageReader reader(bytes);
+  std::string record_source;
+  size_t tensors = 0;
+  size_t aliases = 0;
+  size_t texts = 0;
+  reader(weights.source, record_source, tensors, aliases, texts);
+  weights.tensors.resize(tensors);
+  for (NamedTensor& tensor : weights.tensors) reader(tensor.name, tensor.shape);
+  const auto read_map = [&](auto& map, size_t count) {
+    for (std::string key; count-- > 0; reader(map[key])) reader(key);
+  };
+  Metadata shared;
+  read_map(weights.aliases, aliases);
+  read_map(shared, texts);
+  weights.record = record_in(shared, record_source);
+  return weights;
+}
+
+Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks) {
+  if (!model.init) return {};
+  return share_weights(ranks.rank() == 0 ? read_weights(*model.init, model) : Weights{}, ranks);
+}
+
+std::vector<NamedTensor> shapes_in(const Weights& weights) {
   std::vector<NamedTensor> shapes;
-  for (const NamedTensor& tensor : weights.tensors) {
-    if (!is_covered(tensor.name, skipped)) shapes.push_back({tensor.name, tensor.shape, {}});
-  }
+  for (const auto& [name, index] : all_names(weights, {})) shapes.push_back({name, weights.tensors[index].shape, {}});
   return shapes;
+}
+
+std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights) {
+  std::set<std::string_view> wanted;
+  for (const TensorSpec& spec : specs) wanted.insert(spec.name);
+  const auto names = all_names(weights, specs);
+  std::vector<NamedTensor> tensors = std::move(weights.tensors);
+  const size_t stored = tensors.size();
+  for (size_t index = 0; index < stored; ++index) tensors[index].name = names[index].first;
+  for (const auto& [alias, index] : std::span(names).subspan(stored)) {
+    if (!wanted.contains(alias)) continue;
+    // A model that has the tensor under both names gets a copy for each.
+    if (wanted.contains(tensors[index].name)) tensors.push_back(NamedTensor(tensors[index]));
+    tensors[index].name = alias;
+  }
+  return tensors;
 }
 
 std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings,
                                           Weights init) {
   const ModelSettings& model = settings.model;
   if (!model.init) return initial_tensors(specs, settings.train.seed);
-  const std::vector<NamedTensor> kept = kept_shapes(init, model.init_skip);
+  std::vector<NamedTensor> kept = shapes_in(init);
+  std::erase_if(kept, [&](const NamedTensor& tensor) { return is_covered(tensor.name, model.init_skip); });
+  const std::string source = init.source;
   try {
-    return pretrained_tensors(specs, std::move(init.tensors), init.source, model.init_skip, settings.train.seed);
+    return pretrained_tensors(specs, tensors_for(specs, std::move(init)), source, model.init_skip, settings.train.seed);
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;
     const std::optional<int64_t> head = model.layers.empty() ? outputs_in(kept, model.name) : std::nullopt;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +10,7 @@
 #include "core/services.hpp"
 #include "io/config/settings.hpp"
 #include "models/engine.hpp"
+#include "runtime/train/training_record.hpp"
 
 namespace hpctrain {
 
@@ -15,13 +18,22 @@ namespace hpctrain {
 struct Weights {
   std::string source;
   std::vector<NamedTensor> tensors;
+  /// Further names, each with the index of its tensor. safetensors stores a tied tensor only once.
+  std::map<std::string, size_t> aliases;
+  std::optional<TrainingRecord> record;
 };
 
-/// Rank 0 reads the file. All ranks call it.
-Weights read_weights(const std::filesystem::path& file, RankGroup& ranks);
+/// For one process. `model` is the configuration's.
+Weights read_weights(const std::filesystem::path& file, const ModelSettings& model);
+/// Gives the other ranks what rank 0 has read. All ranks call it.
+Weights share_weights(Weights weights, RankGroup& ranks);
+/// Those of `model.init`, or none. All ranks call it.
+Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks);
 
-/// The names and shapes of the tensors that `skipped` does not cover.
-std::vector<NamedTensor> kept_shapes(const Weights& weights, const std::vector<std::string>& skipped);
+/// The tensors' shapes, under every name that a built-in model might know them by.
+std::vector<NamedTensor> shapes_in(const Weights& weights);
+/// The tensors under the names that a model with these `specs` has for them, as far as it has any.
+std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights);
 
 /// For rank 0: what a new run starts from, in the order of `specs`. `init` is of `model.init`, if that is set.
 /// Throws Unfit if they are of another model.

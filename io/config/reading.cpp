@@ -1,0 +1,74 @@
+#include "io/config/reading.hpp"
+
+#include <fmt/core.h>
+
+#include <system_error>
+
+#include "core/error.hpp"
+#include "io/config/consistency.hpp"
+#include "io/config/key_names.hpp"
+#include "io/config/keys.hpp"
+#include "io/config/text_file.hpp"
+
+namespace hpctrain::config {
+namespace {
+
+std::filesystem::path canonical_folder(const std::filesystem::path& folder) {
+  std::error_code fault;
+  std::filesystem::path found = std::filesystem::canonical(folder.empty() ? "." : folder, fault);
+  if (fault) {
+    throw Error(
+        ExitCode::bad_config,
+        fmt::format("cannot find {}: {}", folder.empty() ? "the working folder" : folder.string(), fault.message()),
+        "Start the job from a folder that exists.");
+  }
+  return found;
+}
+
+/// A pipe, as in `hpctrain <(...)`, is in no folder that its paths could mean.
+std::filesystem::path folder_of(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return canonical_folder(std::filesystem::is_regular_file(file, ignored) ? file.parent_path() : "");
+}
+
+Draft make_draft(const std::string& text, const std::filesystem::path& file, const std::vector<Entry>& changes,
+                 const Entry* correction) {
+  Draft draft(text, file, folder_of(file), correction);
+  for (const Entry& change : changes)
+    draft.override_with(correction && correction->origin == change.origin ? *correction : change);
+  draft.settle_sweep();
+  return draft;
+}
+
+/// Whether the other settings would have the corrected line refused, as bce would class_weights.
+bool correction_fails(const std::string& text, const std::filesystem::path& file, const std::vector<Entry>& changes,
+                      const Entry& corrected) {
+  bool values_are_valid = false;
+  try {
+    const Draft draft = make_draft(text, file, changes, &corrected);
+    const Settings settings = draft.settings();
+    values_are_valid = true;
+    check_consistency(settings, draft);
+    return false;
+  } catch (const Error& fault) {
+    return values_are_valid && std::string_view(fault.what()).starts_with(corrected.origin + ": ");
+  }
+}
+
+}  // namespace
+
+Draft read_draft(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+  std::vector<Entry> changes;
+  changes.reserve(overrides.size());
+  for (const std::string& assignment : overrides)
+    changes.push_back(parse_override(assignment, canonical_folder(""), section_names()));
+  const std::string text = read_text_file(file);
+  try {
+    return make_draft(text, file, changes, nullptr);
+  } catch (const MisspeltKey& slip) {
+    if (correction_fails(text, file, changes, slip.corrected)) throw Error(slip.plain);
+    throw;
+  }
+}
+
+}  // namespace hpctrain::config

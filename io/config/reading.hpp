@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "io/config/draft.hpp"
+
+namespace hpctrain::config {
+
+/// A configuration file after `overrides` ("SECTION.KEY=VALUE"), with all its names checked. It reads the file once,
+/// since that may be a pipe.
+Draft read_draft(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+
+}  // namespace hpctrain::config

@@ -1,0 +1,179 @@
+#include "io/config/trained.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "io/config/consistency.hpp"
+#include "io/config/differences.hpp"
+#include "io/config/keys.hpp"
+#include "io/config/reading.hpp"
+#include "io/config/trials.hpp"
+
+namespace hpctrain {
+namespace {
+
+using Source = config::Draft::Source;
+
+/// How a recorded value binds the commands that use the weights.
+enum class Binding {
+  none,
+  model,    ///< always, unless --set chooses another model
+  data,     ///< always
+  scores,   ///< where the model is scored
+  dataset,  ///< never, but it is the default of the run's own configuration
+  split,    ///< it is the default, and the held-out samples themselves are compared later
+};
+
+Binding binding_of(const config::Key& key) {
+  using enum Binding;
+  static const std::map<std::string, Binding> bindings{{"data.validation_fraction", split},
+                                                       {"data.validation_split", split},
+                                                       {"data.input", dataset},
+                                                       {"data.target", dataset},
+                                                       {"data.validation_input", dataset},
+                                                       {"data.validation_target", dataset},
+                                                       {"data.channels", data},
+                                                       {"data.fill", data},
+                                                       {"data.conventions", data},
+                                                       {"data.classes", data},
+                                                       {"data.scale", data},
+                                                       {"data.transform", data},
+                                                       {"data.mean", data},
+                                                       {"data.std", data},
+                                                       {"data.target_mean", data},
+                                                       {"data.target_std", data},
+                                                       {"model.name", model},
+                                                       {"model.outputs", model},
+                                                       {"model.width", model},
+                                                       {"model.depth", model},
+                                                       {"model.norm", model},
+                                                       {"model.stem", model},
+                                                       {"train.loss", scores},
+                                                       {"train.class_weights", scores},
+                                                       {"train.ignore_index", scores},
+                                                       {"train.label_smoothing", scores}};
+  const auto found = bindings.find(key.full_name());
+  return found == bindings.end() ? none : found->second;
+}
+
+/// Goes through the recorded keys, and gathers the values that the file states otherwise.
+class Adoption {
+ public:
+  Adoption(Settings& settings, config::Draft& draft, const TrainedSettings& trained, bool scored)
+      : settings_(settings), draft_(draft), trained_(trained), scored_(scored) {}
+
+  void run() {
+    const ModelSettings& model = trained_.settings.model;
+    const bool other_model = draft_.source_of("model.name") == Source::override && settings_.model.name != model.name;
+    const bool states_layers = std::ranges::any_of(settings_.model.layers, [this](const LayerLine& layer) {
+      return draft_.source_of("layers." + layer.name) != Source::override;
+    });
+    if (!other_model && states_layers && model.layers.empty() && draft_.source_of("model.name") == Source::nobody)
+      conflicts_.push_back({"model.name", model.name, "custom, with [layers]"});
+    for (const config::Key& key : config::all_keys()) {
+      if (binding_of(key) != Binding::model || !other_model) adopt(key);
+    }
+    if (!other_model && !model.layers.empty()) adopt_layers(states_layers);
+    if (!conflicts_.empty()) throw refusal();
+  }
+
+ private:
+  bool applies(Binding binding) const {
+    if (binding == Binding::dataset) return trained_.own_run;
+    if (binding == Binding::split) return scored_ && settings_.data.validation.empty();
+    return binding != Binding::none;
+  }
+
+  void adopt(const config::Key& key) {
+    const Binding binding = binding_of(key);
+    const std::string name = key.full_name();
+    const config::Entry recorded{key.section, key.name, key.print(trained_.settings), trained_.source, "/"};
+    const std::string stated = key.print(settings_);
+    if (!applies(binding) || stated == recorded.value) return;
+    const Source source = draft_.source_of(name);
+    // The model's options and the classes cannot be worked out anew from other data, so `auto` is the weights'.
+    if (source == Source::override && (stated != "auto" || name == "data.conventions")) return;
+    if (source == Source::file && stated != "auto") {
+      if (binding == Binding::dataset || binding == Binding::split) return;
+      if (binding != Binding::scores || scored_) conflicts_.push_back({name, recorded.value, stated});
+    }
+    key.parse(recorded, settings_);
+    draft_.set(recorded);
+  }
+
+  void adopt_layers(bool states_layers) {
+    std::vector<LayerLine>& layers = settings_.model.layers;
+    std::vector<LayerLine> recorded = trained_.settings.model.layers;
+    const auto source_of = [this](const LayerLine& layer) { return draft_.source_of("layers." + layer.name); };
+    const auto is_overridden = [&](const LayerLine& layer) { return source_of(layer) == Source::override; };
+    if (!states_layers) {
+      for (const LayerLine& change : layers) {
+        const auto same = std::ranges::find(recorded, change.name, &LayerLine::name);
+        (same == recorded.end() ? recorded.emplace_back() : *same) = change;
+      }
+      layers = recorded;
+      return;
+    }
+    for (const LayerLine& layer : recorded) {
+      if (source_of(layer) != Source::sweep) continue;
+      if (const auto same = std::ranges::find(layers, layer.name, &LayerLine::name); same != layers.end())
+        *same = layer;
+    }
+    std::vector<LayerLine> stated = layers;
+    std::erase_if(stated, is_overridden);
+    std::erase_if(recorded, is_overridden);
+    for (config::Difference& difference : config::layer_differences(recorded, stated))
+      conflicts_.push_back(std::move(difference));
+  }
+
+  Error refusal() const {
+    std::vector<std::string> texts;
+    for (const auto& [name, was, is] : conflicts_)
+      texts.push_back(fmt::format("{} was {} in training, but the configuration says {}", name, was, is));
+    return {ExitCode::bad_config,
+            fmt::format("the model would not be used as it was trained, according to {}: {}", trained_.source,
+                        join(texts, "; ")),
+            "Take those lines out of the configuration, and the weights' own values apply. To use another value on "
+            "purpose, give it with --set."};
+  }
+
+  Settings& settings_;
+  config::Draft& draft_;
+  const TrainedSettings& trained_;
+  bool scored_;
+  std::vector<config::Difference> conflicts_;
+};
+
+/// So that they cannot contradict what the weights have brought.
+void drop_training_settings(Settings& settings, bool scored) {
+  settings.model.init_skip.clear();
+  settings.model.freeze.clear();
+  settings.train.patience.reset();
+  settings.train.best_metric = settings.search.metric = "loss";
+  if (!scored) settings.train.loss.class_weights.clear();
+}
+
+}  // namespace
+
+std::string describe_training(const Settings& settings) {
+  return config::to_ini(settings, [](const config::Key& key) { return binding_of(key) != Binding::none; });
+}
+
+InferenceConfig::InferenceConfig(const std::filesystem::path& file, const std::vector<std::string>& overrides)
+    : draft_(std::make_unique<config::Draft>(config::read_draft(file, overrides))),
+      written_(draft_->swept().empty() ? Configuration{draft_->settings()} : config::expand_sweep(*draft_)) {}
+
+InferenceConfig::~InferenceConfig() = default;
+
+Settings InferenceConfig::settle(Settings settings, const std::optional<TrainedSettings>& trained, bool scored) {
+  if (trained) Adoption(settings, *draft_, *trained, scored).run();
+  drop_training_settings(settings, scored);
+  config::check_consistency(settings, *draft_);
+  return settings;
+}
+
+}  // namespace hpctrain

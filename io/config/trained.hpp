@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/config/sweep.hpp"
+
+// The settings that weights carry, and how a configuration for `evaluate` or `predict` is held to them.
+
+namespace hpctrain {
+namespace config {
+class Draft;
+}
+
+/// The model, and every setting that shapes its inputs, outputs and scores, for `settings_from_ini`. It has no paths.
+std::string describe_training(const Settings& settings);
+
+/// How some weights were trained.
+struct TrainedSettings {
+  Settings settings;
+  std::string source;    ///< the file that says so
+  bool own_run = false;  ///< whether they are in the configuration's own output.dir
+};
+
+/// A configuration that may leave to the weights all that they record.
+class InferenceConfig {
+ public:
+  /// Throws as `read_settings` does, but only for what is wrong whatever the weights.
+  InferenceConfig(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+  ~InferenceConfig();
+
+  /// Enough to find the weights by.
+  const Configuration& as_written() const { return written_; }
+
+  /// Completes and checks `settings`, which are those written or a trial's. What only `trained` states is taken from
+  /// it, and --set overrides it. A file that states another value is ExitCode::bad_config, except that those which
+  /// only shape the scores are overruled unless the model is `scored`.
+  Settings settle(Settings settings, const std::optional<TrainedSettings>& trained, bool scored);
+
+ private:
+  std::unique_ptr<config::Draft> draft_;
+  Configuration written_;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,1 @@
+target_sources(hpctrain_data PRIVATE file_watch.cpp repeated_samples.cpp sample_hash.cpp segments.cpp whole_read.cpp)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "core/services.hpp"
+#include "io/data/stored_array.hpp"
+
+namespace hpctrain {
+
+// A sample is known by the file, the dataset and the place that hold it, whatever links and virtual datasets lead
+// there. These throw ExitCode::bad_config, naming both shards. All ranks call them, with shards of inputs.
+
+void refuse_samples_in_both(std::span<const Shard> train, std::span<const Shard> validation, RankGroup& ranks);
+/// For data of which a share is held out.
+void refuse_repeated_samples(std::span<const Shard> train, RankGroup& ranks);
+
+}  // namespace hpctrain

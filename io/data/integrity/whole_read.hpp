@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "io/data/block_order.hpp"
+#include "io/data/dataset.hpp"
+
+// Going through a Dataset in stored order, so that each chunk is decoded once.
+
+namespace hpctrain {
+
+/// Consecutive samples of one shard.
+struct ShardRange {
+  size_t shard = 0;
+  SampleRange samples;
+};
+
+/// All samples, in ranges of about `bytes` that end where blocks do.
+std::vector<ShardRange> cut_into_ranges(const Dataset& dataset, int64_t bytes);
+
+/// Reads ranges of samples as a Loader would deliver them, into memory of its own.
+class RangeReader {
+ public:
+  explicit RangeReader(const Dataset& dataset) : dataset_(dataset) {}
+
+  /// How many samples of that shard to read at a time.
+  int64_t samples_at_once(size_t shard) const;
+  /// Throws as Dataset::read does.
+  void read(SampleRange samples);
+  /// Of the range's sample with that index.
+  const std::byte* input(int64_t index) const { return &inputs_[index * dataset_.input_format().sample_bytes()]; }
+  const std::byte* target(int64_t index) const { return targets_.data() + index * dataset_.target_bytes(); }
+
+ private:
+  const Dataset& dataset_;
+  std::vector<int64_t> numbers_;
+  std::vector<std::byte> inputs_, targets_;
+};
+
+/// Reads and checks all samples of small data, and evenly spread ones of more. Throws the fault of the first bad one,
+/// and otherwise gives the number read. All ranks call it, and share the work.
+int64_t check_samples(const Dataset& dataset, RankGroup& ranks);
+
+}  // namespace hpctrain

@@ -1,0 +1,70 @@
+#include "runtime/infer/trained_weights.hpp"
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "io/config/config.hpp"
+#include "io/config/trained.hpp"
+#include "io/output/output_folder.hpp"
+#include "runtime/cluster/launcher.hpp"
+#include "runtime/sweep/trial_settings.hpp"
+
+namespace hpctrain {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool names_a_file(const fs::path& choice) { return !choice.empty() && choice != "best" && choice != "last"; }
+
+fs::path weights_of_run(const fs::path& choice, const Settings& settings) {
+  const OutputFolder folder(settings.output.dir);
+  std::error_code unreadable;
+  const bool has_best = fs::exists(folder.best_model(), unreadable);
+  if (choice == "best") {
+    if (has_best) return folder.best_model();
+    throw Error(ExitCode::bad_data, fmt::format("there is no best model: {} is missing", folder.best_model().string()),
+                "A run writes one after its first validation. Train it with validation data, or use --weights last.");
+  }
+  if (!folder.has_model()) {
+    throw Error(ExitCode::bad_data, fmt::format("there is no trained model: {} is missing", folder.model().string()),
+                has_best ? fmt::format("The run has not finished. For its best model so far, {}, add --weights best.",
+                                       folder.best_model().string())
+                         : "Train it to the end first, set output.dir to its run's folder, or add --weights FILE.");
+  }
+  // Early stopping trains on past the best model, so the last one is by design a worse one.
+  const bool stops_early = choice.empty() && settings_of_run(folder.dir()).value_or(settings).train.patience;
+  return stops_early && has_best ? folder.best_model() : folder.model();
+}
+
+TrainedWeights read_trained(const ConfigSource& source, const fs::path& choice, bool scored, Monitor& monitor) {
+  InferenceConfig config(source.file, source.overrides);
+  const Configuration& written = config.as_written();
+  monitor.set_timeout(written.settings.runtime.timeout);
+  const fs::path given = names_a_file(choice) ? choice : fs::path();
+  Settings settings = written.sweep ? choose_trained_trial(*written.sweep, written.settings, given) : written.settings;
+  const fs::path file = given.empty() ? weights_of_run(choice, settings) : given;
+  Weights weights = read_weights(file, settings.model);
+  std::optional<TrainedSettings> trained;
+  if (weights.record) {
+    std::error_code elsewhere;
+    trained = {weights.record->settings, weights.record->source,
+               fs::equivalent(file.parent_path() / ".", settings.output.dir, elsewhere)};
+  }
+  return {config.settle(std::move(settings), trained, scored), std::move(weights)};
+}
+
+}  // namespace
+
+// Only rank 0 reads the files, so that other hosts' folders and variables cannot make the ranks disagree.
+TrainedWeights find_trained_weights(const ConfigSource& config, const fs::path& choice, bool scored, MpiGroup& ranks) {
+  check_world_size(ranks.size());
+  TrainedWeights trained = ranks.rank() == 0 ? read_trained(config, choice, scored, ranks.monitor()) : TrainedWeights{};
+  trained.settings = deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? serialize(trained.settings) : ""));
+  ranks.monitor().set_timeout(trained.settings.runtime.timeout);
+  trained.weights = share_weights(std::move(trained.weights), ranks);
+  if (trained.weights.record) trained.settings.data.trained_axes = trained.weights.record->axes;
+  trained.chosen_by_file = names_a_file(choice);
+  return trained;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,201 @@
+#include "runtime/train/data_guard.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <ctime>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "io/data/fingerprint.hpp"
+#include "io/data/integrity/file_watch.hpp"
+#include "io/data/shared_work.hpp"
+#include "runtime/train/start_up.hpp"
+
+namespace hpctrain {
+namespace {
+
+std::string name_shards(const Dataset& dataset, const std::vector<size_t>& shards) {
+  const std::string& first = dataset.input_shards()[shards.front()].array.file;
+  const std::string& targets = dataset.target_shards()[shards.front()].array.file;
+  return fmt::format("{}{}{}", first, targets == first ? "" : " with " + targets,
+                     shards.size() == 1 ? "" : " and " + counted(std::ssize(shards) - 1, "more file"));
+}
+
+/// Sleeps as long as the thread has had to wait for storage or a CPU, since training then wants those too.
+class Backoff {
+ public:
+  void give_way(const std::stop_token& stop) {
+    const Seconds waited = time_since(started_) - (thread_time() - used_);
+    std::unique_lock lock(mutex_);
+    if (waited > Seconds(0.001)) never_.wait_for(lock, stop, waited, [] { return false; });
+    started_ = Clock::now();
+    used_ = thread_time();
+  }
+
+ private:
+  static Seconds thread_time() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  Clock::time_point started_ = Clock::now();
+  Seconds used_ = thread_time();
+  std::mutex mutex_;
+  std::condition_variable_any never_;
+};
+
+bool is_hashed(const HashSegment& segment) { return segment.hash.has_value(); }
+
+}  // namespace
+
+DataGuard::DataGuard(const Data& data, MpiGroup& ranks) : ranks_(ranks) {
+  for (const Dataset* dataset : {&data.train, data.validation ? &*data.validation : nullptr}) {
+    if (dataset) splits_.push_back({dataset, dataset->fingerprint(ranks), cut_into_segments(*dataset)});
+  }
+}
+
+bool DataGuard::resume(const Checkpoint& checkpoint, const std::string& source) {
+  const auto compare_with = [&](GuardedSplit& split, const std::string& fingerprint, const std::string& hashes) {
+    const std::string shared = ranks_.broadcast(fingerprint);
+    return compare(split, shared, ranks_.broadcast(hashes));
+  };
+  if (const auto difference = compare_with(splits_.front(), checkpoint.train_fingerprint, checkpoint.train_hashes)) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("data.train is not the data that {} was trained on: {}", source, *difference),
+                "Restore that data (under shuffle = blocks, its chunks too), or add --fresh to start again.");
+  }
+  return splits_.size() > 1 &&
+         !compare_with(splits_.back(), checkpoint.validation_fingerprint, checkpoint.validation_hashes);
+}
+
+std::optional<std::string> DataGuard::compare(GuardedSplit& split, const std::string& fingerprint,
+                                              const std::string& hashes) {
+  if (without_values(fingerprint) != without_values(split.fingerprint))
+    return fmt::format("it was {}, and is now {}", without_values(fingerprint), without_values(split.fingerprint));
+  const std::vector<HashSegment> stored = decode_segments(hashes);
+  const SegmentComparison found =
+      compare_segments(*split.dataset, stored, split.segments, ranks_, [this] { stop_if_signalled(ranks_); });
+  if (!found.differing.empty()) return "samples differ in " + name_shards(*split.dataset, found.differing);
+  // The fingerprint also covers samples that could not be trained on, and so changes when they are mended.
+  const bool only_mended = found.had_refused && found.unhashed.empty();
+  if (fingerprint != split.fingerprint && !only_mended) return "its values or their order differ";
+  if (!found.unhashed.empty() && !split.dataset->is_fingerprinted_whole()) {
+    log::warning(fmt::format("the checkpoint has no hash yet of {}, which may have changed since: only a sample of the "
+                             "data was compared",
+                             name_shards(*split.dataset, found.unhashed)),
+                 "If its values were edited, restore them or start again with --fresh.");
+  }
+  return std::nullopt;
+}
+
+void DataGuard::start_hashing(ThreadStarter& threads) {
+  int64_t dealt = 0;
+  for (size_t split = 0; split < splits_.size(); ++split) {
+    for (size_t number = 0; number < splits_[split].segments.size(); ++number) {
+      const HashSegment& segment = splits_[split].segments[number];
+      if (!segment.hash && dealt++ % ranks_.size() == ranks_.rank()) share_.push_back({split, number, segment.range});
+    }
+  }
+  all_hashed_ = dealt == 0;
+  if (!share_.empty()) thread_ = threads.start_thread([this](const std::stop_token& stop) { hash_share(stop, true); });
+}
+
+void DataGuard::hurry(ThreadStarter& threads, Seconds limit, const std::function<bool()>& must_stop) {
+  const auto until = Clock::now() + limit;
+  const auto is_over = [&] { return next_task_ == share_.size() || Clock::now() >= until || must_stop(); };
+  if (is_over()) return;
+  // A thread cannot take back the priority that it gave up.
+  thread_ = {};
+  thread_ = threads.start_thread([this](const std::stop_token& stop) { hash_share(stop, false); });
+  while (!ranks_.monitor().wait_briefly(Seconds(0.05), is_over)) ranks_.note_progress();
+  thread_.request_stop();
+}
+
+void DataGuard::hash_share(const std::stop_token& stop, bool gives_way) try {
+  // On Linux this is of the calling thread alone.
+  [[maybe_unused]] const int niceness = nice(gives_way ? 10 : 0);
+  Backoff backoff;
+  const auto go_on = [&] {
+    if (gives_way) backoff.give_way(stop);
+    return !stop.stop_requested();
+  };
+  for (; next_task_ < share_.size(); ++next_task_) {
+    const SegmentTask& task = share_[next_task_];
+    const Dataset& dataset = *splits_[task.split].dataset;
+    const std::optional<SampleHash> hash = SampleHasher(dataset).hash(task.range, go_on);
+    if (!hash) return;
+    // The hash must be of the file that the stamp describes.
+    if (!is_untouched(dataset, task.range.shard)) continue;
+    const std::lock_guard lock(mutex_);
+    finished_(task.split, task.segment, *hash);
+    ++finished_count_;
+  }
+} catch (const std::exception&) {
+  // Training needs no hashes, and a resume says which ones it lacks.
+  next_task_ = share_.size();
+}
+
+bool DataGuard::gather() {
+  if (all_hashed_) return false;
+  MessageWriter count;
+  std::unique_lock lock(mutex_);
+  count(std::exchange(finished_count_, 0));
+  const std::string mine = count.bytes() + std::exchange(finished_, {}).bytes();
+  lock.unlock();
+  bool any = false;
+  for (const std::string& bytes : ranks_.all_gather(mine)) {
+    MessageReader reader(bytes);
+    size_t left = 0;
+    for (reader(left); left > 0; --left) {
+      size_t split = 0;
+      size_t segment = 0;
+      reader(split, segment);
+      reader(splits_[split].segments[segment].hash.emplace());
+      any = true;
+    }
+  }
+  all_hashed_ = std::ranges::all_of(
+      splits_, [](const GuardedSplit& split) { return std::ranges::all_of(split.segments, is_hashed); });
+  return any;
+}
+
+void DataGuard::check_files() {
+  for (const GuardedSplit& split : splits_) split.dataset->check_files(ranks_);
+}
+
+void DataGuard::check_touched_files() {
+  for (const GuardedSplit& split : splits_) {
+    SampleHasher hasher(*split.dataset);
+    share_checks(ranks_, std::ssize(split.segments), [&](int64_t number) {
+      const auto& [range, stamp, hash] = split.segments[number];
+      if (!hash || is_untouched(*split.dataset, range.shard)) return;
+      const std::optional<SampleHash> now = hasher.hash(range, [this] {
+        ranks_.note_progress();
+        return true;
+      });
+      // A file that has been moved may no longer be readable, which is no sign of an edit.
+      if (!now || !now->refused.empty() || now->sum == hash->sum) return;
+      throw edited_file(name_shards(*split.dataset, {range.shard}));
+    });
+  }
+}
+
+void DataGuard::describe(Checkpoint& checkpoint) const {
+  checkpoint.train_fingerprint = splits_.front().fingerprint;
+  checkpoint.train_hashes = encode_segments(splits_.front().segments);
+  if (splits_.size() == 1) return;
+  checkpoint.validation_fingerprint = splits_.back().fingerprint;
+  checkpoint.validation_hashes = encode_segments(splits_.back().segments);
+}
+
+std::string DataGuard::fingerprint() const {
+  return without_order(train_fingerprint()) + "; " +
+         (splits_.size() > 1 ? without_order(splits_.back().fingerprint) : "");
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,129 @@
+#include "runtime/train/training_record.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <stdexcept>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "core/lone_rank.hpp"
+#include "core/text.hpp"
+#include "io/checkpoint/checkpoint.hpp"
+#include "io/config/config.hpp"
+#include "io/config/differences.hpp"
+#include "io/config/trained.hpp"
+#include "io/config/values.hpp"
+#include "io/data/dataset.hpp"
+#include "io/data/fingerprint.hpp"
+#include "io/output/output_folder.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr const char* settings_key = "hpctrain.settings";
+constexpr const char* training_key = "hpctrain.training";
+
+nlohmann::json shape_to_json(const Shape& shape) {
+  std::vector<int64_t> sizes = spatial_sizes(shape.extent, shape.rank);
+  sizes.insert(sizes.begin(), shape.channels);
+  return sizes;
+}
+
+Shape shape_from_json(const nlohmann::json& json) {
+  const auto sizes = json.get<std::vector<int64_t>>();
+  if (sizes.empty() || sizes.size() > 4 || std::ranges::min(sizes) < 1) throw std::invalid_argument("bad input_shape");
+  Shape shape{.channels = sizes.front(), .rank = static_cast<int>(sizes.size()) - 1};
+  for (int axis = 0; axis < shape.rank; ++axis) shape.extent[3 - shape.rank + axis] = sizes[1 + axis];
+  return shape;
+}
+
+int64_t samples_in_fingerprint(const std::string& fingerprint) {
+  return parse_integer(fingerprint.substr(0, fingerprint.find(' '))).value_or(0);
+}
+
+void add_checkpoints_facts(const OutputFolder& folder, TrainingRecord& record) try {
+  const std::optional<Checkpoint> checkpoint = CheckpointFolder(folder.checkpoints()).read_newest([] {});
+  if (!checkpoint) return;
+  record.train_fingerprint = without_order(checkpoint->train_fingerprint);
+  record.trained_samples = samples_in_fingerprint(checkpoint->train_fingerprint);
+  if (record.settings.data.validation_fraction)
+    record.held_out_samples = samples_in_fingerprint(checkpoint->validation_fingerprint);
+} catch (const Error&) {  // The weights serve without their checkpoints.
+}
+
+void add_axes_of_training_files(TrainingRecord& record) try {
+  DataSettings data = record.settings.data;
+  record.axes = {data.input_axes.value_or(""), data.target_axes.value_or("")};
+  data.train = {config::as_pattern(expand_patterns({data.train.front()}, "data.train").front())};
+  LoneRank alone;
+  const Dataset first_file(data, Split::train, TargetKind::none, alone);
+  record.axes.input = first_file.axes().input;
+  record.input = first_file.input_format().shape;
+} catch (const Error&) {  // The training files need not exist any more.
+}
+
+}  // namespace
+
+Metadata to_metadata(const TrainingRecord& record) {
+  nlohmann::json training{{"input_axes", record.axes.input},
+                          {"target_axes", record.axes.target},
+                          {"input_dimensions", record.axes.input_dimensions},
+                          {"fingerprint", record.train_fingerprint},
+                          {"samples", record.trained_samples},
+                          {"held_out", record.held_out_samples}};
+  if (record.input) training["input_shape"] = shape_to_json(*record.input);
+  if (record.saved_after) training.update({{"step", record.saved_after->step}, {"epoch", record.saved_after->epoch}});
+  return {{settings_key, describe_training(record.settings)},
+          {training_key, training.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
+}
+
+std::optional<TrainingRecord> record_in(const Metadata& metadata, const std::string& source) try {
+  if (!metadata.contains(settings_key)) return std::nullopt;
+  const auto training = nlohmann::json::parse(metadata.at(training_key));
+  TrainingRecord record{
+      .settings = settings_from_ini(metadata.at(settings_key), source),
+      .axes = {training.at("input_axes"), training.at("target_axes"), training.at("input_dimensions")},
+      .train_fingerprint = training.at("fingerprint"),
+      .trained_samples = training.at("samples"),
+      .held_out_samples = training.at("held_out"),
+      .source = source};
+  if (training.contains("input_shape")) record.input = shape_from_json(training["input_shape"]);
+  if (training.contains("step")) record.saved_after = {training["step"], training.at("epoch")};
+  return record;
+} catch (const std::exception& fault) {
+  throw Error(ExitCode::bad_data, "cannot read the settings that " + source + " records: " + fault.what(),
+              "If a later hpctrain wrote the file, use that one. Otherwise copy the file again.");
+}
+
+std::optional<Settings> settings_of_run(const std::filesystem::path& folder) {
+  const std::filesystem::path file = OutputFolder(folder).resolved_config();
+  std::ostringstream text;
+  if (!(text << std::ifstream(file).rdbuf())) return std::nullopt;
+  return settings_from_ini(text.str(), file.string());
+}
+
+std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const ModelSettings& model) {
+  std::error_code unreadable;
+  const std::filesystem::path file = std::filesystem::canonical(weights, unreadable);
+  std::filesystem::path dir = file.parent_path();
+  std::optional<Settings> settings = settings_of_run(dir);
+  // A run that went on has set its earlier model aside alone.
+  if (!settings && dir.filename().string().starts_with("earlier-")) settings = settings_of_run(dir = dir.parent_path());
+  if (!settings) return std::nullopt;
+  const OutputFolder folder(dir);
+  const bool has_a_runs_name =
+      file.filename() == folder.model().filename() || file.filename() == folder.best_model().filename();
+  const bool is_same_model =
+      settings->model.name == model.name && config::layer_differences(settings->model.layers, model.layers).empty();
+  if (!has_a_runs_name && !is_same_model) return std::nullopt;
+
+  TrainingRecord record{.settings = std::move(*settings), .source = folder.resolved_config()};
+  const log::WarningsOff not_about_this_job;
+  add_checkpoints_facts(folder, record);
+  add_axes_of_training_files(record);
+  return record;
+}
+
+}  // namespace hpctrain
