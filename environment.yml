@@ -36,4 +36,5 @@ dependencies:
   - pytest
   - numpy
   - h5py
+  - netcdf4
   - curl

@@ -99,16 +99,21 @@ int guess_target_sample_axis(std::span<const StoredArray> targets, int64_t sampl
   return inputs_have_n_last ? search(last, -1).value_or(search(0, 1).value_or(last)) : search(0, 1).value_or(0);
 }
 
-std::string input_axes(const StoredArray& array, const std::optional<std::string>& setting) {
+std::string input_axes(std::span<const InputAndTarget> files, const std::optional<std::string>& setting,
+                       const DataAxes& trained) {
+  const StoredArray& array = *files.front().input;
   const std::string shape = shape_text(array.shape);
   if (array.shape.empty() || array.shape.size() > 5) {
     throw data_fault(array, fmt::format("its shape is {}, but inputs have 1 to 5 axes", shape),
                      "Set data.input to the dataset of inputs, or reshape it.");
   }
   if (const auto axes = stated_axes(array, setting, input_axes_key)) {
-    if (axes->size() == array.shape.size()) return *axes;
-    throw axes_fault(array, setting, input_axes_key, "does not fit the shape " + shape);
+    if (axes->size() != array.shape.size())
+      throw axes_fault(array, setting, input_axes_key, "does not fit the shape " + shape);
+    if (!setting) check_letters_as_trained(array, *axes, trained);
+    return *axes;
   }
+  if (const auto axes = conventional_axes(files, trained, input_axes_key)) return *axes;
   if (const auto axes = guess_axes(array.shape)) return *axes;
   throw Error(ExitCode::bad_config, fmt::format("{}: the shape {} can be read in several ways", place_of(array), shape),
               fmt::format("Set {} to one of {}.", input_axes_key, possible_readings(array.shape.size())));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/data/conventions/axis_order.hpp"
 #include "io/data/stored_array.hpp"
 
 // Axes are letters from NCDHW in stored order, each at most once.
@@ -30,8 +31,10 @@ std::optional<std::string> guess_axes(const std::vector<int64_t>& shape);
 /// the inputs have N last, looking past axes of length 1. The first of them must have an axis.
 int guess_target_sample_axis(std::span<const StoredArray> targets, int64_t samples, bool inputs_have_n_last);
 
-/// An input's axes: stated, or else guessed. Throws, with the possible readings, if there is neither.
-std::string input_axes(const StoredArray& array, const std::optional<std::string>& setting);
+/// The first input's axes: stated, or else as its format or the training files have them, or else guessed. Throws, with
+/// the possible readings, if they are in doubt.
+std::string input_axes(std::span<const InputAndTarget> files, const std::optional<std::string>& setting,
+                       const DataAxes& trained);
 
 std::optional<int> find_axis(std::string_view axes, char letter);
 

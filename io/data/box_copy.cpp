@@ -50,10 +50,28 @@ Box box_of_rows(const Shard& shard, int64_t first, int64_t count) {
   return box;
 }
 
+void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples) {
+  const std::vector<int64_t>& shape = shard.array.shape;
+  std::vector<int64_t> from_steps(shape.size());
+  auto step = static_cast<int64_t>(width);
+  for (int axis = static_cast<int>(shape.size()); axis-- > 0;) {
+    from_steps[axis] = step;
+    if (axis != shard.sample_axis) step *= shape[axis];
+  }
+  std::vector<CopyLoop> loops;
+  step = static_cast<int64_t>(width);
+  for (auto axis = shard.axis_order.rbegin(); axis != shard.axis_order.rend(); ++axis) {
+    loops.push_back({shape[*axis], from_steps[*axis], step});
+    step *= shape[*axis];
+  }
+  loops.push_back({count, step, step});
+  copy_nested(loops, width, stored, samples);
+}
+
 void copy_to_samples(const Shard& shard, const Box& source, const std::byte* values, const Box& rows,
                      std::byte* samples) {
   int64_t run = shard.array.type.bytes;
-  const int64_t row_bytes = run * product(shard.sample_shape());
+  const int64_t row_bytes = run * shard.sample_elements();
   int64_t from_step = run;
   int64_t step_in_row = run;
   std::vector<CopyLoop> loops;

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "core/shape.hpp"
+#include "io/data/box_copy.hpp"
+#include "io/data/conventions/unpacking.hpp"
 #include "io/data/shared_work.hpp"
 
 namespace hpctrain {
@@ -23,10 +25,24 @@ Column::Column(std::vector<Shard> shards, int readers, std::optional<double> fil
 }
 
 void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
-  const StoredArray& array = shards_[rows.shard].array;
+  read_unchecked(rows, type, values);
+  const Shard& shard = shards_[rows.shard];
+  if (!shard.array.has_wide_integers()) return;
+  const auto* numbers = reinterpret_cast<const double*>(values);
+  const auto* end = numbers + rows.count * sample_elements_;
+  const auto* inexact = std::find(numbers, end, std::numeric_limits<double>::infinity());
+  if (inexact != end) throw inexact_integer(shard, rows.first + (inexact - numbers) / sample_elements_);
+}
+
+void Column::read_unchecked(const Rows& rows, ElementType type, std::byte* values) const {
+  const Shard& shard = shards_[rows.shard];
   read_stored(rows, values);
-  widen_in_place(values, rows.count * sample_elements_, array.type, type);
-  array.packing.unpack(values, rows.count * sample_elements_, type, fill_);
+  unpack_rows(shard, rows, type, fill_, values);
+  if (shard.axis_order.empty()) return;
+  thread_local std::vector<std::byte> stored;
+  const size_t width = as_stored(type).bytes;
+  stored.assign(values, values + rows.count * sample_elements_ * width);
+  transpose_samples(shard, rows.count, width, stored.data(), values);
 }
 
 void Column::read_stored(const Rows& rows, std::byte* values) const {

@@ -41,9 +41,11 @@ class Column {
   bool maps_any() const { return reader_->mapped_shards() > 0; }
   bool is_held() const { return held_ != nullptr; }
 
-  /// Writes the samples one after another, in stored axis order, as a `type` that holds the shard's `value_type`.
-  /// Faults name the first of the rows.
+  /// Writes the samples one after another, with the axes of the shards' `sample_shape`, as a `type` that holds the
+  /// shard's `value_type`. Faults of the storage name the first of the rows.
   void read(const Rows& rows, ElementType type, std::byte* values) const;
+  /// Likewise, but a 64-bit integer that a double cannot hold becomes infinity instead of a fault.
+  void read_unchecked(const Rows& rows, ElementType type, std::byte* values) const;
 
   // These two are not for use while it is being read.
 

@@ -3,12 +3,13 @@
 #include <xxhash.h>
 
 #include "core/message.hpp"
+#include "io/data/conventions/dimensions.hpp"
 
 namespace hpctrain {
 namespace {
 
 /// Of StoredArray's members and of what a survey makes of a file.
-constexpr uint64_t index_version = 2;
+constexpr uint64_t index_version = 3;
 
 /// MessageReader trusts its bytes, so nothing reaches it that this program did not write.
 uint64_t index_checksum(std::string_view body) {
@@ -27,14 +28,16 @@ IndexCache::IndexCache(std::string_view bytes) {
   for (; count > 0; --count) {
     StoredArray array;
     reader(array);
-    std::pair key(array.file, array.dataset);
+    std::pair key(array.file, variable_path(array.dataset));
     arrays_.emplace(std::move(key), std::move(array));
   }
 }
 
-std::optional<StoredArray> IndexCache::find(const std::string& file, const std::string& dataset) const {
-  const auto found = arrays_.find({file, dataset});
-  if (found == arrays_.end() || found->second.stamp != stamp_of(file)) return std::nullopt;
+std::optional<StoredArray> IndexCache::find(const std::string& file, const std::string& dataset,
+                                            Conventions conventions) const {
+  const auto found = arrays_.find({file, variable_path(dataset)});
+  if (found == arrays_.end() || found->second.conventions != conventions || found->second.stamp != stamp_of(file))
+    return std::nullopt;
   return found->second;
 }
 

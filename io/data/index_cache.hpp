@@ -17,8 +17,8 @@ class IndexCache {
   /// From what `encode_index` gave. It is empty if the bytes are damaged, or of another version.
   explicit IndexCache(std::string_view bytes);
 
-  /// Nothing if the array is unknown, or its file has been changed since.
-  std::optional<StoredArray> find(const std::string& file, const std::string& dataset) const;
+  /// Nothing if the array is unknown, was surveyed under other conventions, or its file has been changed since.
+  std::optional<StoredArray> find(const std::string& file, const std::string& dataset, Conventions conventions) const;
 
  private:
   std::map<std::pair<std::string, std::string>, StoredArray> arrays_;

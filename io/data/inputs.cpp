@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -9,6 +10,7 @@
 
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
+#include "io/data/conventions/unpacking.hpp"
 
 namespace hpctrain {
 namespace {
@@ -48,12 +50,21 @@ class UsableValues {
 
 Error unusable_value(const Shard& shard, int64_t row, int64_t channel, double value, const InputTransform& transform) {
   const std::string found = fmt::format("channel {} holds ", channel);
-  if (std::isnan(value) && shard.array.packing.has_marks) {
-    return data_fault(shard, row, found + "a missing value (_FillValue or NaN)",
-                      "Set data.fill to a value for such places, or leave the channel out with data.channels.");
+  if (std::isnan(value)) {
+    const std::string advice = "Set data.fill to a value for such places, or leave the channel out with data.channels.";
+    const Packing& packing = shard.array.packing;
+    if (!packing.has_marks) return data_fault(shard, row, found + "NaN", advice);
+    if (!packing.has_valid_range())
+      return data_fault(shard, row, found + "a missing value (a fill value or NaN)", advice);
+    return data_fault(
+        shard, row,
+        fmt::format("{}a missing value (a fill value, NaN, or a stored number outside the valid range of {:g} to {:g})",
+                    found, packing.valid_min, packing.valid_max),
+        advice + " If that range is wrong, set data.conventions = basic.");
   }
-  if (!std::isfinite(value)) {
-    return data_fault(shard, row, found + (std::isnan(value) ? "NaN" : "infinity"),
+  if (std::isinf(value)) {
+    if (shard.array.has_wide_integers()) return inexact_integer(shard, row);
+    return data_fault(shard, row, found + "infinity",
                       "Repair or remove the sample, or leave the channel out with data.channels.");
   }
   if (transform.function == InputFunction::log1p && value * transform.scale < 0) {
@@ -73,6 +84,26 @@ void check_one_a_channel(const std::vector<double>& values, std::string_view key
               "Give one value, or one for each kept channel.");
 }
 
+/// One for each kept channel, or none.
+std::vector<double> fills_of(const DataSettings& settings, int64_t channels) {
+  const InputTransform& transform = settings.transform;
+  std::vector<double> fills = settings.fill.values;
+  if (settings.fill.with_mean) {
+    fills = transform.mean.empty() ? std::vector{0.0} : transform.mean;
+    for (double& fill : fills) {
+      if (transform.function == InputFunction::log1p) fill = std::expm1(fill);
+      if (transform.scale != 0) fill /= transform.scale;
+    }
+  }
+  if (fills.size() == 1) fills.assign(channels, double{fills.front()});
+  return fills;
+}
+
+template <typename T>
+void replace_nan(T* values, int64_t count, T fill) {
+  for (int64_t index = 0; index < count; ++index) values[index] = std::isnan(values[index]) ? fill : values[index];
+}
+
 template <typename T>
 void hash_channel(const T* values, const InputFormat& format, ValueHash& hash) {
   const Extent& extent = format.shape.extent;
@@ -90,14 +121,15 @@ void hash_channel(const T* values, const InputFormat& format, ValueHash& hash) {
 
 Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers,
                bool may_map)
-    : column_(std::move(shards), readers,
-              settings.fill.values.empty() ? std::nullopt : std::optional(settings.fill.values[0]), may_map),
-      transform_(settings.transform) {
+    : column_(std::move(shards), readers, std::nullopt, may_map), transform_(settings.transform) {
   std::vector<StoredType> types;
   for (const Shard& shard : column_.shards()) types.push_back(shard.array.value_type());
   format_.type = common_type(types);
+  // A float16 may not hold the fill.
+  if (format_.type == ElementType::float16 && settings.fill != Fill{}) format_.type = ElementType::float32;
   lay_out(sample_axes(axes));
   keep_channels(settings);
+  fills_ = fills_of(settings, format_.shape.channels);
 }
 
 void Inputs::lay_out(const std::string& axes) {
@@ -133,6 +165,23 @@ void Inputs::keep_channels(const DataSettings& settings) {
   }
   check_one_a_channel(transform_.mean, "data.mean", format_.shape.channels, array);
   check_one_a_channel(transform_.std, "data.std", format_.shape.channels, array);
+  check_one_a_channel(settings.fill.values, "data.fill", format_.shape.channels, array);
+}
+
+template <typename T>
+void Inputs::read_filled(const Rows& rows, T* values) const {
+  column_.read_unchecked(rows, format_.type, reinterpret_cast<std::byte*>(values));
+  if constexpr (std::is_floating_point_v<T>) {
+    if (fills_.empty()) return;
+    const int64_t count = rows.count * format_.stored_elements;
+    if (std::ranges::count(fills_, fills_[0]) == std::ssize(fills_))
+      return replace_nan(values, count, static_cast<T>(fills_[0]));
+    for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride_) {
+      for (size_t kept = 0; kept < fills_.size(); ++kept) {
+        replace_nan(values + block + format_.channel_offsets[kept], channel_stride_, static_cast<T>(fills_[kept]));
+      }
+    }
+  }
 }
 
 template <typename T>
@@ -153,8 +202,8 @@ void Inputs::check_values(const Rows& rows, const T* values) const {
 }
 
 void Inputs::read(const Rows& rows, std::byte* samples) const {
-  column_.read(rows, format_.type, samples);
   visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
+    read_filled(rows, reinterpret_cast<T*>(samples));
     check_values(rows, reinterpret_cast<const T*>(samples));
   });
 }
@@ -162,7 +211,7 @@ void Inputs::read(const Rows& rows, std::byte* samples) const {
 void Inputs::add_to_hash(const Rows& rows, ValueHash& hash) const {
   visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
     std::vector<T> values(rows.count * format_.stored_elements);
-    column_.read(rows, format_.type, reinterpret_cast<std::byte*>(values.data()));
+    read_filled(rows, values.data());
     for (size_t start = 0; start < values.size(); start += format_.stored_elements) {
       for (const int64_t offset : format_.channel_offsets) hash_channel(&values[start + offset], format_, hash);
     }

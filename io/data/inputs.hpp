@@ -15,7 +15,7 @@ namespace hpctrain {
 /// The inputs of a split: how they lie in memory, and whether the model can take their values.
 class Inputs {
  public:
-  /// Throws ExitCode::bad_config if the channels, means or deviations of `settings` do not suit the data.
+  /// Throws ExitCode::bad_config if the channels, fills, means or deviations of `settings` do not suit the data.
   Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers, bool may_map);
 
   const InputFormat& format() const { return format_; }
@@ -32,11 +32,14 @@ class Inputs {
   void lay_out(const std::string& axes);
   void keep_channels(const DataSettings& settings);
   template <typename T>
+  void read_filled(const Rows& rows, T* values) const;
+  template <typename T>
   void check_values(const Rows& rows, const T* values) const;
 
   Column column_;
   InputTransform transform_;
   InputFormat format_;
+  std::vector<double> fills_;  ///< what takes the place of each kept channel's missing values; empty to refuse them
   int64_t stored_channels_ = 1;
   int64_t channel_stride_ = 0;
 };

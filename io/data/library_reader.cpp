@@ -1,9 +1,35 @@
 #include "io/data/library_reader.hpp"
 
+#include <algorithm>
+#include <array>
+
+#include "io/data/box_copy.hpp"
 #include "io/data/library_filters.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain {
+namespace {
+
+/// Reads a box that may reach past the end of the dataset, where it gets the fill value.
+void read_padded(hid_t dataset, hid_t type, hid_t space, const Box& box, std::byte* values) {
+  std::array<std::byte, 8> fill{};
+  hdf5::check(H5Pget_fill_value(hdf5::own(H5Dget_create_plist(dataset)).get(), type, fill.data()));
+  const hdf5::Object memory = hdf5::make_space(box.sizes);
+  hdf5::check(H5Dfill(fill.data(), type, values, type, memory.get()));
+  const std::vector<int64_t> shape = hdf5::shape_of(space);
+  const std::vector<hsize_t> corner(box.corner.begin(), box.corner.end());
+  const std::vector<hsize_t> origin(shape.size());
+  std::vector<hsize_t> sizes(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (box.corner[axis] >= shape[axis]) return;
+    sizes[axis] = std::min(box.sizes[axis], shape[axis] - box.corner[axis]);
+  }
+  hdf5::check(H5Sselect_hyperslab(space, H5S_SELECT_SET, corner.data(), nullptr, sizes.data(), nullptr));
+  hdf5::check(H5Sselect_hyperslab(memory.get(), H5S_SELECT_SET, origin.data(), nullptr, sizes.data(), nullptr));
+  hdf5::check(H5Dread(dataset, type, memory.get(), space, H5P_DEFAULT, values));
+}
+
+}  // namespace
 
 LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& array) {
   Slot& kept = slots_[number % slots_.size()];
@@ -21,7 +47,8 @@ LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& 
   slot.space = hdf5::own(H5Dget_space(slot.dataset.get()));
   // The file's own type, since HDF5 converts many times slower than we do.
   slot.type = hdf5::own(array.unusual_type ? H5Tcopy(H5T_NATIVE_DOUBLE) : H5Dget_type(slot.dataset.get()));
-  if (hdf5::shape_of(slot.space.get()) != array.shape || H5Tget_size(slot.type.get()) != array.type.bytes) {
+  const std::vector<int64_t>& shape = array.short_shape.empty() ? array.shape : array.short_shape;
+  if (hdf5::shape_of(slot.space.get()) != shape || H5Tget_size(slot.type.get()) != array.type.bytes) {
     throw Error(ExitCode::bad_data, "the dataset was changed after the job started");
   }
   return kept = std::move(slot);
@@ -30,9 +57,14 @@ LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& 
 void LibraryReader::read(size_t number, const Shard& shard, int64_t first, int64_t count, std::byte* values) {
   const hdf5::Lock lock;
   const Slot& slot = open_slot(number, shard.array);
-  const hdf5::Object memory = shard.sample_axis ? hdf5::select_slab(slot.space.get(), *shard.sample_axis, first, count)
-                                                : hdf5::make_space(shard.array.shape);
-  hdf5::check(H5Dread(slot.dataset.get(), slot.type.get(), memory.get(), slot.space.get(), H5P_DEFAULT, values));
+  if (shard.array.short_shape.empty()) {
+    const hdf5::Object memory = shard.sample_axis
+                                    ? hdf5::select_slab(slot.space.get(), *shard.sample_axis, first, count)
+                                    : hdf5::make_space(shard.array.shape);
+    hdf5::check(H5Dread(slot.dataset.get(), slot.type.get(), memory.get(), slot.space.get(), H5P_DEFAULT, values));
+  } else {
+    read_padded(slot.dataset.get(), slot.type.get(), slot.space.get(), box_of_rows(shard, first, count), values);
+  }
   // HDF5 reads zeros past the end of a file that has shrunk.
   check_unchanged(shard.array, hdf5::size_on_storage(slot.file.get()));
 }

@@ -7,6 +7,8 @@
 
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
+#include "io/data/conventions/axis_order.hpp"
+#include "io/data/conventions/dimensions.hpp"
 #include "io/data/split_survey.hpp"
 
 namespace hpctrain {
@@ -39,15 +41,19 @@ void check_shard(const Shard& shard) {
 }
 
 Shard input_shard(StoredArray array, const ShardIndex& index, const std::optional<std::string>& setting) {
-  Shard shard{std::move(array), find_axis(index.input_axes, 'N')};
-  if (index.inputs.empty()) return shard;
+  if (index.inputs.empty()) return {std::move(array), find_axis(index.input_axes, 'N')};
   const Shard& first = index.inputs.front();
-  if (shard.array.shape.size() != first.array.shape.size() || shard.sample_shape() != first.sample_shape()) {
+  Shard shard = shard_like(std::move(array), first);
+  if (!has_samples_like(shard, first)) {
     throw disagreement(shard.array, "the shape " + shape_text(shard.array.shape), first.array,
                        shape_text(first.array.shape));
   }
-  const std::string axes = stated_axes(shard.array, setting, "data.input_axes").value_or(index.input_axes);
-  if (axes != index.input_axes) throw disagreement(shard.array, "the axes " + axes, first.array, index.input_axes);
+  if (setting || shard.array.shape.size() != first.array.shape.size()) return shard;
+  std::string wanted;
+  for (const int axis : match_axes(shard.array, first.array)) wanted += index.input_axes[axis];
+  const std::string axes = stated_axes(shard.array, setting, "data.input_axes").value_or(wanted);
+  if (axes != wanted) throw disagreement(shard.array, "the axes " + axes, first.array, index.input_axes);
+  check_same_order(shard.array, first.array);
   return shard;
 }
 
@@ -61,36 +67,65 @@ std::optional<std::string> spread_letters(std::string letters, const std::vector
   return used == letters.size() ? std::optional(spread) : std::nullopt;
 }
 
-std::pair<Shard, TargetShape> target_shard(StoredArray array, const Shard& input,
-                                           const std::optional<std::string>& setting) {
+/// `axes` has a letter or a space for each stored axis, or is empty.
+TargetShape shape_of_target(const Shard& target, const std::string& axes) {
+  TargetShape shape;
+  for (const int axis : target.read_axes()) {
+    if (target.array.shape[axis] == 1) continue;
+    shape.sizes.push_back(target.array.shape[axis]);
+    if (!axes.empty()) shape.axes += axes[axis];
+  }
+  return shape;
+}
+
+/// The training files' letters, for a target that is laid out as theirs were.
+std::optional<std::string> trained_target_axes(const StoredArray& array, const Shard& input, const ShardIndex& index,
+                                               const DataAxes& trained) {
+  const bool alike = !trained.target.empty() && index.input_axes == trained.input && !array.from_matlab &&
+                     find_axis(trained.target, 'N').has_value() == input.sample_axis.has_value();
+  return alike && spread_letters(trained.target, array.shape, input.rows()) ? std::optional(trained.target)
+                                                                            : std::nullopt;
+}
+
+/// Also records the letters of the first target whose axes are known.
+std::pair<Shard, TargetShape> target_shard(StoredArray array, const Shard& input, ShardIndex& index,
+                                           const DataSettings& settings) {
+  const std::optional<std::string>& setting = settings.target_axes;
+  const Shard* first = index.targets.empty() ? nullptr : &index.targets.front();
+  const bool by_name = first != nullptr && share_dimensions(array, first->array);
   std::optional<std::string> axes = stated_axes(array, setting, target_axes_key);
-  if (axes && input.sample_axis && !find_axis(*axes, 'N')) {
+  std::optional<AlignedTarget> aligned;
+  if (!axes || (setting && by_name)) aligned = align_target(array, input, index.input_axes, first, target_axes_key);
+  if (aligned) {
+    if (first == nullptr) index.axes.target = aligned->axes;
+    return {aligned->shard, shape_of_target(aligned->shard, "")};
+  }
+  if (!axes) axes = trained_target_axes(array, input, index, settings.trained_axes);
+  if (!axes) {
+    Shard shard{std::move(array)};
+    if (input.sample_axis && !shard.array.shape.empty()) {
+      shard.sample_axis = guess_target_sample_axis({&shard.array, 1}, input.rows(), input.has_samples_last());
+    }
+    return {shard, shape_of_target(shard, "")};
+  }
+  if (input.sample_axis && !find_axis(*axes, 'N')) {
     throw axes_fault(array, setting, target_axes_key, "lacks N, which the inputs have");
   }
-  if (axes) {
-    axes = spread_letters(*axes, array.shape, input.rows());
-    if (!axes) throw axes_fault(array, setting, target_axes_key, "does not fit the shape " + shape_text(array.shape));
-  }
-  std::optional<int> sample_axis = axes ? find_axis(*axes, 'N') : std::nullopt;
-  if (!axes && input.sample_axis && !array.shape.empty())
-    sample_axis = guess_target_sample_axis({&array, 1}, input.rows(), input.has_samples_last());
-  TargetShape shape;
-  for (int axis = 0; axis < std::ssize(array.shape); ++axis) {
-    if (axis == sample_axis || array.shape[axis] == 1) continue;
-    shape.sizes.push_back(array.shape[axis]);
-    if (axes) shape.axes += (*axes)[axis];
-  }
-  return {Shard{std::move(array), sample_axis}, shape};
+  const std::optional<std::string> spread = spread_letters(*axes, array.shape, input.rows());
+  if (!spread) throw axes_fault(array, setting, target_axes_key, "does not fit the shape " + shape_text(array.shape));
+  if (index.axes.target.empty()) index.axes.target = *axes;
+  const Shard shard = by_name ? shard_like(std::move(array), *first) : Shard{std::move(array), find_axis(*spread, 'N')};
+  return {shard, shape_of_target(shard, *spread)};
 }
 
 void check_pairing(const Shard& input, const Shard& target) {
   if (target.rows() == input.rows()) return;
-  throw data_fault(
-      target.array,
-      fmt::format("it has {}, but {} has {}", counted(target.rows(), "target"),
-                  input.array.file == target.array.file ? "dataset " + input.array.dataset : place_of(input.array),
-                  counted(input.rows(), "sample")),
-      "Each sample needs one target. If the axes were misread, set data.input_axes or data.target_axes.");
+  throw data_fault(target.array,
+                   fmt::format("it has {}, but {} has {}", counted(target.rows(), "target"),
+                               input.array.file == target.array.file ? "dataset " + variable_path(input.array.dataset)
+                                                                     : place_of(input.array),
+                               counted(input.rows(), "sample")),
+                   "Each sample needs one target. If the axes were misread, set data.input_axes or data.target_axes.");
 }
 
 void merge_target_shape(ShardIndex& index, const TargetShape& shape, const StoredArray& array) {
@@ -107,17 +142,28 @@ void merge_target_shape(ShardIndex& index, const TargetShape& shape, const Store
 }
 
 void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const DataSettings& settings) {
-  if (index.inputs.empty()) index.input_axes = input_axes(pair.input, settings.input_axes);
   Shard input = input_shard(std::move(pair.input), index, settings.input_axes);
   if (with_targets) {
-    auto [target, shape] = target_shard(std::move(pair.target), input, settings.target_axes);
+    auto [target, shape] = target_shard(std::move(pair.target), input, index, settings);
     check_pairing(input, target);
     merge_target_shape(index, shape, target.array);
     index.targets.push_back(std::move(target));
   }
   check_shard(input);
   if (with_targets) check_shard(index.targets.back());
+  index.samples_are_times |= samples_are_times(input);
   index.inputs.push_back(std::move(input));
+}
+
+void resolve_input_axes(ShardIndex& index, const std::vector<ArrayPair>& pairs, bool with_targets,
+                        const DataSettings& settings) {
+  std::vector<InputAndTarget> files;
+  files.reserve(pairs.size());
+  for (const ArrayPair& pair : pairs) files.push_back({&pair.input, with_targets ? &pair.target : nullptr});
+  index.axes.input = index.input_axes = input_axes(files, settings.input_axes, settings.trained_axes);
+  std::vector<std::string>& names = index.axes.input_dimensions;
+  for (const Dimension& dimension : pairs.front().input.dimensions) names.push_back(dimension.name);
+  if (join(names, "").empty()) names.clear();
 }
 
 }  // namespace
@@ -126,19 +172,20 @@ ShardIndex index_shards(const DataSettings& settings, Split split, bool with_tar
                         const ReadingOptions& options) {
   std::vector<ArrayPair> pairs = survey_split(settings, split, with_targets, ranks, options);
   ShardIndex index{.files = std::ssize(pairs)};
-  for (ArrayPair& pair : pairs) {
-    if (holds_no_samples(pair, with_targets, settings.input_axes)) continue;
-    index.surveyed |= pair.opened;
-    add_shard(index, std::move(pair), with_targets, settings);
-    ranks.note_progress();
-  }
-  if (index.inputs.empty()) {
+  std::erase_if(pairs,
+                [&](const ArrayPair& pair) { return holds_no_samples(pair, with_targets, settings.input_axes); });
+  if (pairs.empty()) {
     throw Error(ExitCode::bad_data,
                 fmt::format("{}: there are no samples in {}", source_name(split, options),
                             join(split == Split::train ? settings.train : settings.validation, ", ")),
                 "Every file that matches is empty. Check the program that wrote them.");
   }
-  index.axes.input = index.input_axes;
+  resolve_input_axes(index, pairs, with_targets, settings);
+  for (ArrayPair& pair : pairs) {
+    index.surveyed |= pair.opened;
+    add_shard(index, std::move(pair), with_targets, settings);
+    ranks.note_progress();
+  }
   return index;
 }
 

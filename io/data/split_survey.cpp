@@ -45,19 +45,20 @@ std::string bytes_in(const std::filesystem::path& file) {
 int64_t most_places(const ColumnSource& column) { return (int64_t{1} << 21) / std::ssize(column.files); }
 
 /// New files are likelier to name their inputs as the training files do than as the validation files do.
-ArrayPair survey_input(const ColumnSource& inputs, const std::string& usual_dataset, size_t number) {
-  const SurveyedFile file(inputs.files[number]);
-  const bool usual = !file.has(inputs.dataset) && file.has(usual_dataset);
-  return {file.survey(usual ? usual_dataset : inputs.dataset, inputs.key, most_places(inputs)), {}, true};
+ArrayPair survey_input(const ColumnSource& inputs, const DataSettings& settings, size_t number) {
+  const SurveyedFile file(inputs.files[number], settings.conventions);
+  const bool usual = !file.has(inputs.dataset) && file.has(settings.input);
+  return {file.survey(usual ? settings.input : inputs.dataset, inputs.key, most_places(inputs)), {}, true};
 }
 
-ArrayPair survey_pair(const ColumnSource& inputs, const ColumnSource& targets, size_t number, const IndexCache& cache) {
+ArrayPair survey_pair(const ColumnSource& inputs, const ColumnSource& targets, size_t number, const IndexCache& cache,
+                      Conventions conventions) {
   std::optional<SurveyedFile> file;
   std::string open_path;
   const auto survey = [&](const ColumnSource& column) {
     const std::string& path = column.files[number];
-    if (auto known = cache.find(path, column.dataset)) return std::move(*known);
-    if (path != open_path) file.emplace(open_path = path);
+    if (auto known = cache.find(path, column.dataset, conventions)) return std::move(*known);
+    if (path != open_path) file.emplace(open_path = path, conventions);
     return file->survey(column.dataset, column.key, most_places(column));
   };
   return {survey(inputs), survey(targets), file.has_value()};
@@ -79,7 +80,7 @@ std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, b
   inputs.files = find_files(training ? settings.train : settings.validation, key, options.found, ranks);
   if (!with_targets) {
     return share_work(ranks, std::ssize(inputs.files),
-                      [&](int64_t number) { return survey_input(inputs, settings.input, number); });
+                      [&](int64_t number) { return survey_input(inputs, settings, number); });
   }
   const std::vector<std::string>& apart = training ? settings.train_targets : settings.validation_targets;
   targets.files = apart.empty() ? inputs.files : find_files(apart, key + "_targets", options.found, ranks);
@@ -91,7 +92,7 @@ std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, b
   }
   const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(options.index_file) : ""));
   return share_work(ranks, std::ssize(inputs.files),
-                    [&](int64_t number) { return survey_pair(inputs, targets, number, cache); });
+                    [&](int64_t number) { return survey_pair(inputs, targets, number, cache, settings.conventions); });
 }
 
 }  // namespace hpctrain

@@ -10,6 +10,8 @@
 
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "io/data/conventions/cf_attributes.hpp"
+#include "io/data/conventions/newer_format.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain {
@@ -24,7 +26,7 @@ struct SourceWalk {
   int depth = 0;
 };
 
-/// Gives the coordinates of a value that was never written, if there is one.
+/// Gives the coordinates of a value that was never written and would not be read as missing, if there is one.
 std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk);
 
 std::vector<int64_t> origin_of(const std::vector<int64_t>& shape) {
@@ -136,9 +138,10 @@ void check_source(hid_t dataset, const hdf5::VirtualSource& named, hid_t creatio
     if (!check_storage_within(source.get(), walk).empty()) throw hdf5::Failure("it was not all written");
     --walk.depth;
   } catch (const hdf5::Failure& failure) {
-    throw data_fault(walk.array,
-                     fmt::format("its source {}, dataset {}: {}", named.file, named.dataset, failure.what()),
-                     "Restore the source of this virtual dataset, or make the virtual dataset again.");
+    const std::string source = fmt::format("its source {}, dataset {}", named.file, named.dataset);
+    throw newer_format_fault(place_of(walk.array) + ": " + source, failure)
+        .value_or(data_fault(walk.array, source + ": " + failure.what(),
+                             "Restore the source of this virtual dataset, or make the virtual dataset again."));
   }
 }
 
@@ -171,7 +174,7 @@ std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::ve
   return {first.begin(), first.begin() + origin_of(shape).size()};
 }
 
-std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
+std::vector<int64_t> first_unwritten(hid_t dataset, SourceWalk& walk) {
   const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
   const hdf5::Object space = hdf5::own(H5Dget_space(dataset));
   const std::vector<int64_t> shape = hdf5::shape_of(space.get());
@@ -191,6 +194,13 @@ std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
     return {};
   }
   return H5Dget_storage_size(dataset) == 0 ? origin_of(shape) : std::vector<int64_t>{};
+}
+
+std::vector<int64_t> check_storage_within(hid_t dataset, SourceWalk& walk) {
+  std::vector<int64_t> unwritten = first_unwritten(dataset, walk);
+  if (unwritten.empty() || !read_encoding(dataset, walk.array).marks_gaps) return unwritten;
+  walk.array.has_gaps = true;
+  return {};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/shape.hpp"
+#include "io/data/conventions/dimensions.hpp"
 
 namespace hpctrain {
 
@@ -20,10 +21,24 @@ FileStamp stamp_of(const std::string& path) {
   return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
 }
 
+std::vector<int> Shard::read_axes() const {
+  if (!axis_order.empty()) return axis_order;
+  std::vector<int> axes(array.shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (sample_axis) axes.erase(axes.begin() + *sample_axis);
+  return axes;
+}
+
 std::vector<int64_t> Shard::sample_shape() const {
-  std::vector<int64_t> sizes = array.shape;
-  if (sample_axis) sizes.erase(sizes.begin() + *sample_axis);
+  std::vector<int64_t> sizes;
+  for (const int axis : read_axes()) sizes.push_back(array.shape[axis]);
   return sizes;
+}
+
+int64_t Shard::sample_elements() const {
+  int64_t elements = 1;
+  for (int axis = 0; axis < std::ssize(array.shape); ++axis) elements *= axis == sample_axis ? 1 : array.shape[axis];
+  return elements;
 }
 
 bool Shard::has_whole_rows() const {
@@ -80,10 +95,13 @@ void check_unchanged(const StoredArray& array, uint64_t file_bytes) {
 void check_written(const Shard& shard) {
   if (shard.array.unwritten.empty()) return;
   throw data_fault(shard, shard.array.unwritten[shard.sample_axis.value_or(0)], "the data was never written",
-                   "The program that made the file stopped early or left a gap. Write the file again.");
+                   "The program that made the file stopped early or left a gap. Write the file again; if the gap is "
+                   "meant, give the dataset a _FillValue that is also its fill value in HDF5.");
 }
 
-std::string place_of(const StoredArray& array) { return array.file + ", dataset " + array.dataset; }
+std::string place_of(const StoredArray& array) {
+  return array.dataset.empty() ? array.file : array.file + ", dataset " + variable_path(array.dataset);
+}
 
 Error data_fault(const StoredArray& array, const std::string& problem, const std::string& advice) {
   return {ExitCode::bad_data, place_of(array) + ": " + problem, advice};

@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/config/settings.hpp"
 #include "io/data/chunk_codec.hpp"
-#include "io/data/packing.hpp"
+#include "io/data/conventions/packing.hpp"
 #include "io/data/stored_type.hpp"
 
 namespace hpctrain {
@@ -42,6 +43,19 @@ struct SourceFile {
   }
 };
 
+/// What netCDF, or a dimension scale or label of HDF5's, says of an axis.
+struct Dimension {
+  std::string name;  ///< empty if it has none
+  bool is_time = false;
+
+  bool operator==(const Dimension&) const = default;
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.name, self.is_time);
+  }
+};
+
 /// What the index records of one dataset in one file. Changing its members needs a new version in index_cache.cpp.
 struct StoredArray {
   std::string file;
@@ -50,16 +64,22 @@ struct StoredArray {
   std::string linked_file;  ///< the one that holds the dataset, if an external link leads out of `file`
   uint64_t file_bytes = 0;  ///< of the one that holds it
   std::vector<int64_t> shape;
-  std::string axes;  ///< the attribute; empty if there is none
+  std::vector<int64_t> short_shape;   ///< HDF5's, if netCDF has not extended it to the lengths of its dimensions
+  Conventions conventions{};          ///< under which it was surveyed
+  std::string axes;                   ///< our attribute; empty if there is none
+  std::vector<Dimension> dimensions;  ///< one for each axis, or none
+  bool from_matlab = false;
   StoredType type;
   bool unusual_type = false;  ///< one that only HDF5 can decode, which delivers it as `type`
   Packing packing;
-  std::optional<uint64_t> offset;   ///< where the values lie, if in one piece and as `type`
-  std::vector<int64_t> chunk;       ///< empty unless chunked; of a virtual dataset, that of a source
-  std::vector<Filter> filters;      ///< likewise
-  bool own_chunks = false;          ///< whether its chunks can be decoded without HDF5
+  std::vector<SourcePacking> source_packings;  ///< of a virtual dataset whose sources differ; they override `packing`
+  bool has_gaps = false;                       ///< parts that were never written, which HDF5 reads as missing values
+  std::optional<uint64_t> offset;              ///< where the values lie, if in one piece and as `type`
+  std::vector<int64_t> chunk;                  ///< empty unless chunked; of a virtual dataset, that of a source
+  std::vector<Filter> filters;                 ///< likewise
+  bool own_chunks = false;                     ///< whether its chunks can be decoded without HDF5
   std::vector<ChunkPlace> places;   ///< of all such chunks, the last axis running fastest; empty if HDF5 must find them
-  std::vector<int64_t> unwritten;   ///< the coordinates of a value that was never written, if any; {0} for a scalar
+  std::vector<int64_t> unwritten;   ///< the coordinates of any other value that was never written; {0} for a scalar
   std::vector<SourceFile> sources;  ///< through external links, external storage or virtual datasets
   bool self_contained = true;       ///< whether it needs no other file
   std::string staged_copy;          ///< read instead of `file`, if there is one
@@ -67,13 +87,16 @@ struct StoredArray {
   const std::string& path_to_open() const { return staged_copy.empty() ? file : staged_copy; }
   /// The file that `offset` and `places` point into.
   const std::string& path_of_values() const { return linked_file.empty() ? path_to_open() : linked_file; }
+  bool is_packed() const { return packing.applies() || !source_packings.empty(); }
+  bool has_wide_integers() const { return type.kind != NumberKind::floating && type.bytes == 8; }
   /// A type that holds its values once they are unpacked.
-  StoredType value_type() const { return packing.unpacked_type(type); }
+  StoredType value_type() const { return is_packed() ? unpacked_type(type) : type; }
 
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
-    message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.axes, self.type,
-            self.unusual_type, self.packing, self.offset, self.chunk, self.filters, self.own_chunks, self.places,
+    message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.short_shape,
+            self.conventions, self.axes, self.dimensions, self.from_matlab, self.type, self.unusual_type, self.packing,
+            self.source_packings, self.has_gaps, self.offset, self.chunk, self.filters, self.own_chunks, self.places,
             self.unwritten, self.sources, self.self_contained);
   }
 };
@@ -82,9 +105,14 @@ struct StoredArray {
 struct Shard {
   StoredArray array;
   std::optional<int> sample_axis;  ///< none where the whole array is one sample
+  /// The other axes in the order in which they are read, if that is not as stored.
+  std::vector<int> axis_order;
 
   int64_t rows() const { return sample_axis ? array.shape[*sample_axis] : 1; }
+  /// The stored axes of a sample, and their sizes, in the order in which they are read.
+  std::vector<int> read_axes() const;
   std::vector<int64_t> sample_shape() const;
+  int64_t sample_elements() const;
   /// Whether N is the last of several axes, as MATLAB stores it.
   bool has_samples_last() const { return sample_axis > 0 && *sample_axis + 1 == std::ssize(array.shape); }
   /// Whether each sample's values follow each other in the array, as they do when N is first.
@@ -116,7 +144,7 @@ void check_unchanged(const StoredArray& array, uint64_t file_bytes);
 /// Throws ExitCode::bad_data, naming the row, if part of it was never written.
 void check_written(const Shard& shard);
 
-/// As in "train-0.h5, dataset x".
+/// As in "train-0.h5, dataset x", or only the file where that has no datasets.
 std::string place_of(const StoredArray& array);
 /// ExitCode::bad_data, with the place before the problem.
 Error data_fault(const StoredArray& array, const std::string& problem, const std::string& advice);

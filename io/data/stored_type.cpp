@@ -8,11 +8,6 @@
 namespace hpctrain {
 namespace {
 
-bool holds(StoredType wide, StoredType narrow) {
-  if (wide.kind == narrow.kind) return wide.bytes >= narrow.bytes;
-  return wide.kind > narrow.kind && wide.bytes > narrow.bytes;
-}
-
 template <typename Function>
 void visit_stored_type(StoredType type, Function function) {
   const auto choose = [&](auto unsigned_integer, auto signed_integer, auto floating) {
@@ -74,6 +69,11 @@ void widen_values(std::byte* values, int64_t count) {
 }
 
 }  // namespace
+
+bool holds(StoredType wide, StoredType narrow) {
+  if (wide.kind == narrow.kind) return wide.bytes >= narrow.bytes;
+  return wide.kind > narrow.kind && wide.bytes > narrow.bytes;
+}
 
 StoredType as_stored(ElementType type) {
   return visit_element_type(type, []<typename T>(std::type_identity<T>) {

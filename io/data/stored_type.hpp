@@ -22,6 +22,9 @@ struct StoredType {
 
 StoredType as_stored(ElementType type);
 
+/// Whether `wide` holds every value of `narrow`.
+bool holds(StoredType wide, StoredType narrow);
+
 /// As in "uint8".
 std::string type_name(StoredType type);
 std::string type_name(ElementType type);

@@ -3,14 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <filesystem>
 #include <utility>
 
 #include "core/text.hpp"
 #include "io/data/chunk_places.hpp"
-#include "io/data/netcdf_attributes.hpp"
+#include "io/data/conventions/axes_attribute.hpp"
+#include "io/data/conventions/cf_attributes.hpp"
+#include "io/data/conventions/dimensions.hpp"
+#include "io/data/conventions/matlab.hpp"
+#include "io/data/conventions/newer_format.hpp"
+#include "io/data/conventions/number_types.hpp"
+#include "io/data/conventions/virtual_sources.hpp"
 #include "io/data/storage_checks.hpp"
 #include "io/hdf5/objects.hpp"
 
@@ -25,6 +29,7 @@ hdf5::Object open_data_file(const std::string& path) {
   try {
     return hdf5::open_read_only(path);
   } catch (const hdf5::Failure& failure) {
+    if (const auto fault = newer_format_fault(path, failure)) throw Error(*fault);
     const std::string reason = failure.what();
     if (reason.find("signature not found") != std::string::npos) {
       throw Error(ExitCode::bad_data, path + " is not an HDF5 file",
@@ -36,54 +41,46 @@ hdf5::Object open_data_file(const std::string& path) {
   }
 }
 
-bool is_ieee(hid_t type, size_t bytes) {
-  const size_t bits = 8 * bytes;
-  const size_t exponent_bits = bytes == 2 ? 5 : bytes == 4 ? 8 : 11;
-  const size_t mantissa_bits = bits - 1 - exponent_bits;
-  std::array<size_t, 5> fields{};
-  hdf5::check(H5Tget_fields(type, fields.data(), &fields[1], &fields[2], &fields[3], &fields[4]));
-  return bytes > 1 && fields == std::array<size_t, 5>{bits - 1, mantissa_bits, exponent_bits, 0, mantissa_bits} &&
-         H5Tget_ebias(type) == (size_t{1} << (exponent_bits - 1)) - 1;
+void refuse_matlab_objects(hid_t object, const StoredArray& array) {
+  const auto held = array.conventions == Conventions::all ? matlab_other_than_numbers(object) : std::nullopt;
+  if (!held) return;
+  throw data_fault(array, "it holds " + *held + ", not an array of numbers",
+                   "Save a full numeric array from MATLAB, as double(), full() or cat() give.");
 }
 
-/// Nothing for a type such as long double or a 12-bit integer.
-std::optional<StoredType> usual_type(hid_t type) {
-  const H5T_class_t type_class = H5Tget_class(type);
-  if (type_class == H5T_ENUM) return usual_type(hdf5::own(H5Tget_super(type)).get());
-  const size_t bytes = H5Tget_size(type);
-  const H5T_order_t order = H5Tget_order(type);
-  if (bytes > 8 || !std::has_single_bit(bytes) || H5Tget_precision(type) != 8 * bytes) return std::nullopt;
-  if (order == H5T_ORDER_VAX || (type_class == H5T_FLOAT && !is_ieee(type, bytes))) return std::nullopt;
-  NumberKind kind = NumberKind::unsigned_integer;
-  if (type_class == H5T_FLOAT) kind = NumberKind::floating;
-  if (type_class == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_2) kind = NumberKind::signed_integer;
-  return StoredType{kind, static_cast<uint8_t>(bytes), bytes > 1 && order != H5Tget_order(H5T_NATIVE_INT)};
-}
-
-/// What a type holds, if not plain numbers. h5py stores booleans as an enumeration, and PyTables as a bit field.
-std::optional<std::string> other_than_numbers(hid_t type) {
-  switch (hdf5::check(H5Tget_class(type))) {
-    case H5T_INTEGER:
-    case H5T_FLOAT:
-    case H5T_ENUM:
-    case H5T_BITFIELD: return std::nullopt;
-    case H5T_STRING: return "text";
-    case H5T_COMPOUND: return "a compound type (records or complex numbers)";
-    case H5T_VLEN: return "sequences of varying length";
-    case H5T_ARRAY: return "an array in each element";
-    case H5T_REFERENCE: return "references to other objects";
-    default: return "a type that is not a real number";
+void survey_values(hid_t dataset, StoredArray& array) {
+  if (is_dimension_placeholder(dataset)) {
+    throw data_fault(array, "it is a netCDF dimension, not a variable, and holds no values",
+                     "Name a variable. `hpctrain inspect` lists them.");
   }
-}
-
-void survey_type(hid_t dataset, StoredArray& array) {
+  refuse_matlab_objects(dataset, array);
   const hdf5::Object type = hdf5::own(H5Dget_type(dataset));
   if (const auto held = other_than_numbers(type.get())) {
     throw data_fault(array, "it holds " + *held, "Store integers, floats or booleans in a dataset of their own.");
   }
-  const std::optional<StoredType> usual = usual_type(type.get());
-  array.unusual_type = !usual;
-  array.type = usual.value_or(StoredType{});
+  array.unusual_type = !usual_type(type.get());
+  const Encoding encoding = read_encoding(dataset, array);
+  array.type = encoding.type;
+  array.packing = encoding.packing;
+  if (!encoding.marks_gaps) return;
+  if (std::vector<int64_t> whole = shape_by_dimensions(dataset); whole != array.shape) {
+    array.short_shape = std::exchange(array.shape, std::move(whole));
+    array.has_gaps = true;
+  }
+}
+
+void survey_axes(hid_t dataset, StoredArray& array) {
+  array.axes = read_axes_attribute(dataset, array);
+  array.dimensions = read_dimensions(dataset);
+  if (array.conventions == Conventions::basic) {
+    // Which rows are held out still depends on whether they are times.
+    for (Dimension& dimension : array.dimensions) dimension.name.clear();
+    return;
+  }
+  array.from_matlab = is_matlab_array(dataset);
+  if (!is_empty_matlab_array(dataset)) return;
+  array.shape = {0};
+  array.dimensions.clear();
 }
 
 /// Keeps every later count of elements or bytes from overflowing.
@@ -114,7 +111,8 @@ bool filters_all_chunks(hid_t creation) {
 void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
   if (product(array.shape) == 0) return;
   check_storage(dataset, array);
-  if (!array.unwritten.empty() || array.unusual_type) return;
+  if (array.conventions == Conventions::all && !array.self_contained) follow_virtual_sources(dataset, array);
+  if (!array.unwritten.empty() || array.has_gaps || array.unusual_type) return;
   const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
   const H5D_layout_t layout = H5Pget_layout(creation.get());
   array.own_chunks = layout == H5D_CHUNKED && can_decode(array.filters) && filters_all_chunks(creation.get());
@@ -129,25 +127,28 @@ void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
 
 }  // namespace
 
-SurveyedFile::SurveyedFile(std::string path)
-    : path_(std::move(path)), stamp_(stamp_of(path_)), file_(open_data_file(path_)) {}
+SurveyedFile::SurveyedFile(std::string path, Conventions conventions)
+    : path_(std::move(path)), conventions_(conventions), stamp_(stamp_of(path_)), file_(open_data_file(path_)) {}
 
 bool SurveyedFile::has(const std::string& dataset) const {
   const hdf5::Lock lock;
-  return H5Lexists(file_.get(), dataset.c_str(), H5P_DEFAULT) > 0;
+  return H5Lexists(file_.get(), stored_path(file_.get(), dataset).c_str(), H5P_DEFAULT) > 0;
 }
 
-hdf5::Object SurveyedFile::open_dataset(const std::string& dataset, std::string_view key) const {
+hdf5::Object SurveyedFile::open_dataset(const StoredArray& array, std::string_view key) const {
+  const std::string& dataset = array.dataset;
   const hid_t id = H5Oopen(file_.get(), dataset.c_str(), H5P_DEFAULT);
   if (id >= 0) {
     hdf5::Object object(id);
     if (H5Iget_type(id) == H5I_DATASET) return object;
+    refuse_matlab_objects(id, array);
   } else if (H5Lexists(file_.get(), dataset.c_str(), H5P_DEFAULT) > 0) {
     // A broken link or a damaged header, which HDF5 can describe.
     return hdf5::own(H5Dopen2(file_.get(), dataset.c_str(), H5P_DEFAULT));
   }
   constexpr size_t most_listed = 20;
   std::vector<std::string> names = hdf5::list_datasets(file_.get(), most_listed + 1);
+  for (std::string& name : names) name = variable_path(name);
   if (names.size() > most_listed) names.back() = "and more";
   throw Error(
       ExitCode::bad_data,
@@ -157,18 +158,19 @@ hdf5::Object SurveyedFile::open_dataset(const std::string& dataset, std::string_
 
 StoredArray SurveyedFile::survey(const std::string& dataset, std::string_view key, int64_t most_places) const {
   const hdf5::Lock lock;
-  StoredArray array{.file = path_, .dataset = dataset, .stamp = stamp_};
+  StoredArray array{
+      .file = path_, .dataset = stored_path(file_.get(), dataset), .stamp = stamp_, .conventions = conventions_};
   try {
-    const hdf5::Object object = open_dataset(dataset, key);
+    const hdf5::Object object = open_dataset(array, key);
     survey_file(object.get(), array);
     array.shape = hdf5::shape_of(hdf5::own(H5Dget_space(object.get())).get());
-    array.axes = hdf5::read_text_attribute(object.get(), "axes").value_or("");
+    survey_values(object.get(), array);
+    survey_axes(object.get(), array);
     check_element_count(array);
-    survey_type(object.get(), array);
-    read_netcdf_attributes(object.get(), array);
     survey_storage(object.get(), array, most_places);
   } catch (const hdf5::Failure& failure) {
-    throw data_fault(array, failure.what(), "Check that the file, and any file that it links to, is whole.");
+    throw newer_format_fault(place_of(array), failure)
+        .value_or(data_fault(array, failure.what(), "Check that the file, and any file that it links to, is whole."));
   }
   return array;
 }

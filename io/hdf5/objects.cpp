@@ -6,8 +6,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "core/text.hpp"
-
 namespace hpctrain::hdf5 {
 namespace {
 
@@ -33,28 +31,6 @@ herr_t add_if_dataset(hid_t group, const char* name, const H5L_info_t* /*link*/,
   const Object object(id);
   if (H5Iget_type(id) == H5I_DATASET) listing.paths.emplace_back(name);
   return listing.paths.size() < listing.limit ? 0 : 1;
-}
-
-std::string read_variable_text(hid_t attribute, hid_t type, size_t count) {
-  std::vector<char*> pieces(count);
-  check(H5Aread(attribute, type, pieces.data()));
-  std::string text;
-  for (char* piece : pieces) {
-    if (piece != nullptr) text += trim(piece);
-    H5free_memory(piece);
-  }
-  return text;
-}
-
-std::string read_fixed_text(hid_t attribute, hid_t type, size_t count) {
-  const size_t width = H5Tget_size(type);
-  std::string stored(count * width, '\0');
-  check(H5Aread(attribute, type, stored.data()));
-  std::string text;
-  for (size_t start = 0; start < stored.size(); start += width) {
-    text += trim(std::string_view(&stored[start], strnlen(&stored[start], width)));
-  }
-  return text;
 }
 
 /// In the names of a mapping, "%%" stands for "%".
@@ -94,6 +70,14 @@ uint64_t size_on_storage(hid_t file) {
 std::string file_name(hid_t object) {
   const Lock lock;
   return fetch_text([&](char* text, size_t size) { return H5Fget_name(object, text, size); });
+}
+
+std::string path_in_file(hid_t object) {
+  const Lock lock;
+  // One call where the path is short, since HDF5 searches the file for an object that a reference led to.
+  std::array<char, 256> path{};
+  if (check(H5Iget_name(object, path.data(), path.size())) < std::ssize(path)) return path.data();
+  return fetch_text([&](char* text, size_t size) { return H5Iget_name(object, text, size); });
 }
 
 std::vector<std::string> list_datasets(hid_t file, size_t limit) {
@@ -146,28 +130,6 @@ std::vector<VirtualSource> virtual_sources(hid_t creation) {
                         mapped_name(H5Pget_virtual_dsetname, creation, mapping)};
   }
   return sources;
-}
-
-std::optional<std::string> read_text_attribute(hid_t object, const char* name) {
-  const Lock lock;
-  if (check(H5Aexists(object, name)) == 0) return std::nullopt;
-  const Object attribute = own(H5Aopen(object, name, H5P_DEFAULT));
-  const Object type = own(H5Aget_type(attribute.get()));
-  const size_t count = check(H5Sget_simple_extent_npoints(own(H5Aget_space(attribute.get())).get()));
-  if (H5Tget_class(type.get()) != H5T_STRING || count == 0) return std::nullopt;
-  const bool variable = check(H5Tis_variable_str(type.get())) > 0;
-  return (variable ? read_variable_text : read_fixed_text)(attribute.get(), type.get(), count);
-}
-
-void write_text_attribute(hid_t object, const char* name, const std::string& text) {
-  const Lock lock;
-  // Of variable length, which h5py reads as str rather than bytes.
-  const Object type = own(H5Tcopy(H5T_C_S1));
-  check(H5Tset_size(type.get(), H5T_VARIABLE));
-  check(H5Tset_cset(type.get(), H5T_CSET_UTF8));
-  const Object attribute = own(H5Acreate2(object, name, type.get(), make_space({}).get(), H5P_DEFAULT, H5P_DEFAULT));
-  const char* characters = text.c_str();
-  check(H5Awrite(attribute.get(), type.get(), &characters));
 }
 
 }  // namespace hpctrain::hdf5

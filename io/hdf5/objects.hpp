@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "io/hdf5/attributes.hpp"
 #include "io/hdf5/library.hpp"
 
 // Each of these takes the Lock itself, and throws Failure.
@@ -22,6 +22,7 @@ void close_file(Object file);
 uint64_t size_on_storage(hid_t file);
 /// The name of the file that holds `object`, which an external link may have led to.
 std::string file_name(hid_t object);
+std::string path_in_file(hid_t object);
 /// The paths of a file's first `limit` datasets.
 std::vector<std::string> list_datasets(hid_t file, size_t limit);
 
@@ -41,9 +42,5 @@ struct VirtualSource {
 };
 /// Likewise, those of its mappings in order; empty unless it is virtual.
 std::vector<VirtualSource> virtual_sources(hid_t creation);
-
-/// An attribute of any string type, the pieces of an array joined; nothing if there is none, or it is not text.
-std::optional<std::string> read_text_attribute(hid_t object, const char* name);
-void write_text_attribute(hid_t object, const char* name, const std::string& text);
 
 }  // namespace hpctrain::hdf5

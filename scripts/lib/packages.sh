@@ -50,7 +50,7 @@ install_build_packages() {
 
 install_test_packages() {
   install_build_packages libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libbenchmark-dev \
-    python3-pytest python3-numpy python3-h5py
+    python3-pytest python3-numpy python3-h5py python3-netcdf4
   # For the test of the module file. Installing it would remove Lmod, which serves as well.
   in_conda_environment || [[ -n ${LMOD_CMD:-} ]] || install_packages environment-modules || true
 }

@@ -123,9 +123,9 @@ TEST_F(BadData, Axes) {
   x = counting({6, 5, 6, 7});
   write_shard(file, x, y);
   expect_refused(ExitCode::bad_config, {"(6, 5, 6, 7)", "data.input_axes", "NCHW", "NHWC", "NDHW"});
-  x.axes = "time,lat,lon";
+  x.axes = "NCHH";
   write_shard(file, x, y);
-  expect_refused(ExitCode::bad_data, {"dataset x", "time,lat,lon"});
+  expect_refused(ExitCode::bad_data, {"dataset x", "NCHH"});
   settings.input_axes = "NHW";
   expect_refused(ExitCode::bad_config, {"data.input_axes = NHW", "(6, 5, 6, 7)"});
   settings.input_axes = "NCHW";

@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "io/data/shard_index.hpp"
 #include "io/data/stored_array.hpp"
 #include "tests/io/data/shard_files.hpp"
 
@@ -139,6 +140,98 @@ TEST(Layouts, AnyTypeAxisOrderAndStorageReadsAlike) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomLayout(seed).check();
   }
+}
+
+/// Shards whose axes have names, each letter standing for itself, as labels that netCDF's dimensions are read like.
+class NamedAxes : public ::testing::Test {
+ protected:
+  void write(int number, const std::string& x, const std::string& y, bool named = true) {
+    const hdf5::Object file = hdf5::create_file(folder / ("train-" + std::to_string(number) + ".h5"));
+    add_named(file.get(), "x", x, number, input_at, named);
+    add_named(file.get(), "y", y, number, target_at, named);
+  }
+
+  void add_named(hid_t file, const char* name, const std::string& axes, int number, double (*value_at)(Point),
+                 bool named) {
+    const std::map<char, std::string> names{
+        {'N', "time"}, {'C', std::string("level_of_") + name}, {'H', "lat"}, {'W', "lon"}};
+    Array array;
+    std::vector<std::string> labels;
+    for (const char letter : axes) {
+      array.shape.push_back(sizes.at(letter));
+      labels.push_back(names.at(letter));
+    }
+    array.values = tabulate(axes, sizes, [&](Point point) {
+      point['N'] += number * sizes.at('N');
+      return value_at(point);
+    });
+    add_array(file, name, array);
+    if (named) hdf5::write_texts(hdf5::own(H5Oopen(file, name, H5P_DEFAULT)).get(), "DIMENSION_LABELS", labels);
+  }
+
+  void expect_read_rightly(int shards) {
+    const Samples got = read_all(open_dataset(settings, {5, {1, 5, 5}, 2}, TargetKind::values), TargetKind::values);
+    Point all = sizes;
+    all['N'] *= shards;
+    EXPECT_EQ(got.inputs, tabulate("NCHW", all, input_at));
+    EXPECT_EQ(got.targets, tabulate("NHWC", all, target_at));
+  }
+
+  ShardIndex index() {
+    ShardIndex found;
+    run_on_ranks(1, [&](RankGroup& ranks) { found = index_shards(settings, Split::train, true, ranks, {}); });
+    return found;
+  }
+
+  /// All alike, so that no shape can show a mistake.
+  const Point sizes{{'N', 5}, {'C', 5}, {'H', 5}, {'W', 5}};
+  ScratchFolder folder;
+  DataSettings settings = settings_for(folder);
+};
+
+TEST_F(NamedAxes, AnyOrderInAnyShardReadsAlike) {
+  std::mt19937 random(0);
+  const auto shuffled = [&] {
+    std::string axes = "NCHW";
+    std::shuffle(axes.begin(), axes.end(), random);
+    return axes;
+  };
+  for (int trial = 0; trial < 40 && !HasFailure(); ++trial) {
+    const std::string first = shuffled();
+    const std::string target = shuffled();
+    SCOPED_TRACE(testing::Message() << first << " with " << target);
+    settings.input_axes = first;
+    settings.target_axes = trial % 2 == 0 ? std::optional(target) : std::nullopt;
+    write(0, first, target);
+    for (const int number : {1, 2}) write(number, shuffled(), shuffled());
+    expect_read_rightly(3);
+  }
+}
+
+TEST_F(NamedAxes, OtherFilesAreReadAsTheTrainingFilesWere) {
+  settings.input_axes = "NHWC";
+  write(0, "NHWC", "WCNH");
+  const ShardIndex trained = index();
+  EXPECT_EQ(trained.axes, (DataAxes{"NHWC", "WCNH", {"time", "lat", "lon", "level_of_x"}}));
+  EXPECT_TRUE(trained.samples_are_times);
+
+  settings.input_axes.reset();
+  settings.trained_axes = trained.axes;
+  write(0, "CWNH", "NCHW");
+  expect_read_rightly(1);
+  write(0, "NHWC", "WCNH", false);
+  expect_read_rightly(1);
+  EXPECT_FALSE(index().samples_are_times);
+}
+
+TEST_F(NamedAxes, BasicConventionsGoByPlaceButKnowTime) {
+  settings.input_axes = "NCHW";
+  settings.conventions = Conventions::basic;
+  write(0, "NCHW", "NCWH");
+  const ShardIndex found = index();
+  EXPECT_EQ(found.axes, (DataAxes{"NCHW"}));
+  EXPECT_TRUE(found.targets.front().axis_order.empty());
+  EXPECT_TRUE(found.samples_are_times);
 }
 
 }  // namespace

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/config/settings.hpp"
+#include "io/data/stored_array.hpp"
+
+// What netCDF's names and MATLAB's order say of axes. `key` is the setting or option that would state them.
+
+namespace hpctrain {
+
+/// For each axis of `array`, the axis of `other`, which has its rank, that is the same dimension. Those that share no
+/// name are paired in order.
+std::vector<int> match_axes(const StoredArray& array, const StoredArray& other);
+
+/// `array` as a shard whose samples are read like those of `first`: by the names of their dimensions, or else as they
+/// are stored.
+Shard shard_like(StoredArray array, const Shard& first);
+/// Whether such a shard's samples have the shape of the first's.
+bool has_samples_like(const Shard& shard, const Shard& first);
+
+/// Throws if only one of two inputs that state no axes is MATLAB's.
+void check_same_order(const StoredArray& array, const StoredArray& first);
+/// Throws if `axes`, from its attribute, give a dimension another letter than it had in training.
+void check_letters_as_trained(const StoredArray& array, const std::string& axes, const DataAxes& trained);
+
+/// Whether the two have one rank, and a dimension of the same name.
+bool share_dimensions(const StoredArray& array, const StoredArray& other);
+
+/// An input and the target, if any, that has a value for each of its samples.
+struct InputAndTarget {
+  const StoredArray* input;
+  const StoredArray* target;
+};
+
+/// The axes of the first input, which states none, as its format or else the training files give them. Nothing if only
+/// its shape can tell. Throws if the format leaves them in doubt.
+std::optional<std::string> conventional_axes(std::span<const InputAndTarget> files, const DataAxes& trained,
+                                             std::string_view key);
+
+/// A target whose format tells its axes, as a shard with the samples of `input` and their order of axes.
+struct AlignedTarget {
+  Shard shard;
+  std::string axes;  ///< a letter for each stored axis; empty where they depend on the model
+};
+
+/// For a target that states no axes; nothing if only its shape can tell. `input_axes` are in the order in which the
+/// samples of `input` are read, with N anywhere. `first` is the split's first target, if this is a later one.
+std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard& input, const std::string& input_axes,
+                                          const Shard* first, std::string_view key);
+
+/// Whether consecutive samples are consecutive times.
+bool samples_are_times(const Shard& shard);
+
+}  // namespace hpctrain
