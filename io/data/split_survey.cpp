@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/text.hpp"
+#include "io/data/conventions/file_pairing.hpp"
 #include "io/data/file_patterns.hpp"
 #include "io/data/index_cache.hpp"
 #include "io/data/shared_work.hpp"
@@ -64,6 +65,16 @@ ArrayPair survey_pair(const ColumnSource& inputs, const ColumnSource& targets, s
   return {survey(inputs), survey(targets), file.has_value()};
 }
 
+void check_paired_names(const ColumnSource& inputs, const ColumnSource& targets, const std::string& key) {
+  const std::optional<size_t> place = first_mispaired(inputs.files, targets.files);
+  if (!place) return;
+  throw Error(ExitCode::bad_data,
+              fmt::format("{} and {}_targets would pair {} with {}, whose names do not correspond as the others' do",
+                          key, key, inputs.files[*place], targets.files[*place]),
+              "Check that no file is missing, and list both in the same order. If the pairs are right, rename or link "
+              "the files so that each has one number or stem.");
+}
+
 }  // namespace
 
 std::string source_name(Split split, const ReadingOptions& options) {
@@ -90,6 +101,7 @@ std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, b
                             key, targets.files.size()),
                 "They are paired in order, so each file of inputs needs one of targets.");
   }
+  if (!apart.empty() && settings.conventions == Conventions::all) check_paired_names(inputs, targets, key);
   const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(options.index_file) : ""));
   return share_work(ranks, std::ssize(inputs.files),
                     [&](int64_t number) { return survey_pair(inputs, targets, number, cache, settings.conventions); });

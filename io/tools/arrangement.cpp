@@ -7,27 +7,27 @@
 
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
+#include "io/data/conventions/axis_order.hpp"
 
 namespace hpctrain {
 namespace {
 
-std::string source_name(const StoredArray& array) { return array.dataset.empty() ? array.file : place_of(array); }
-
-Error source_fault(const StoredArray& array, const std::string& problem, const std::string& advice) {
-  return {ExitCode::bad_data, source_name(array) + ": " + problem, advice};
-}
-
-void drop_empty_arrays(std::vector<StoredArray>& arrays) {
+/// Gives the place of each that is left.
+std::vector<size_t> drop_empty_arrays(std::vector<StoredArray>& arrays) {
   const StoredArray first = arrays.front();
+  std::vector<size_t> places;
+  for (size_t place = 0; place < arrays.size(); ++place) {
+    if (product(arrays[place].shape) > 0) places.push_back(place);
+  }
   std::erase_if(arrays, [](const StoredArray& array) { return product(array.shape) == 0; });
-  if (!arrays.empty()) return;
-  throw source_fault(first, fmt::format("its shape is {}, so it holds nothing", shape_text(first.shape)),
-                     "Check the program that wrote it.");
+  if (!arrays.empty()) return places;
+  throw data_fault(first, fmt::format("its shape is {}, so it holds nothing", shape_text(first.shape)),
+                   "Check the program that wrote it.");
 }
 
 Error misfit_axes(const StoredArray& array, const std::string& axes, bool from_option, const char* option) {
   return {from_option ? ExitCode::usage : ExitCode::bad_data,
-          fmt::format("{}: the axes {} do not fit the shape {}", source_name(array), axes, shape_text(array.shape)),
+          fmt::format("{}: the axes {} do not fit the shape {}", place_of(array), axes, shape_text(array.shape)),
           fmt::format("Give {} a letter from NCDHW for each stored axis, with N in both or neither of the inputs "
                       "and the targets.",
                       option)};
@@ -40,27 +40,44 @@ std::string with_n_first(std::string axes) {
 
 void check_joins(const Shard& shard, const Shard& first) {
   const StoredArray& array = shard.array;
-  if (array.shape.size() != first.array.shape.size() || shard.sample_shape() != first.sample_shape()) {
-    throw source_fault(array,
-                       fmt::format("it has the shape {}, but {} has {}", shape_text(array.shape), first.array.file,
-                                   shape_text(first.array.shape)),
-                       "All files must hold samples of one shape.");
+  if (!has_samples_like(shard, first)) {
+    throw data_fault(array,
+                     fmt::format("it has the shape {}, but {} has {}", shape_text(array.shape), first.array.file,
+                                 shape_text(first.array.shape)),
+                     "All files must hold samples of one shape.");
   }
 }
 
-Arrangement join_arrays(std::vector<StoredArray> arrays, std::optional<int> sample_axis) {
+/// `first` is the first of the arrays as a shard, and the others are read like it.
+Arrangement join_arrays(const Shard& first, std::vector<StoredArray> arrays) {
   Arrangement joined;
   for (StoredArray& array : arrays) {
-    const Shard& shard = joined.shards.emplace_back(Shard{std::move(array), sample_axis});
+    const Shard& shard =
+        joined.shards.emplace_back(joined.shards.empty() ? first : shard_like(std::move(array), first));
     check_joins(shard, joined.shards.front());
     check_written(shard);
     joined.layout.samples += shard.rows();
     if (joined.layout.samples > int64_t{1} << 56) {
-      throw source_fault(shard.array, "its shape is impossibly large", "The file is damaged.");
+      throw data_fault(shard.array, "its shape is impossibly large", "The file is damaged.");
     }
   }
   joined.layout.shape = joined.shards.front().sample_shape();
   return joined;
+}
+
+void count_rows(Arrangement& joined, const std::vector<size_t>& places, size_t files) {
+  joined.rows.resize(files);
+  for (size_t shard = 0; shard < places.size(); ++shard) joined.rows[places[shard]] = joined.shards[shard].rows();
+}
+
+/// With N first; empty if nothing is known of any.
+std::vector<Dimension> packed_dimensions(const Shard& shard) {
+  const std::vector<Dimension>& stored = shard.array.dimensions;
+  if (stored.empty()) return {};
+  std::vector<Dimension> dimensions{shard.sample_axis ? stored[*shard.sample_axis]
+                                                      : Dimension{"", samples_are_times(shard)}};
+  for (const int axis : shard.read_axes()) dimensions.push_back(stored[axis]);
+  return dimensions;
 }
 
 /// Those of the option, or else those on which the arrays' attributes agree.
@@ -70,8 +87,8 @@ std::optional<std::string> agreed_axes(const std::vector<StoredArray>& arrays, c
   for (const StoredArray& array : arrays) {
     const std::optional<std::string> axes = stated_axes(array, given, option);
     if (agreed && axes && axes != agreed) {
-      throw source_fault(array, fmt::format("it has the axes {}, but an earlier file has {}", *axes, *agreed),
-                         "All files must hold samples of one shape.");
+      throw data_fault(array, fmt::format("it has the axes {}, but an earlier file has {}", *axes, *agreed),
+                       "All files must hold samples of one shape.");
     }
     if (axes) agreed = axes;
   }
@@ -102,45 +119,38 @@ std::optional<std::string> implied_target_axes(const std::vector<int64_t>& shape
   return std::nullopt;
 }
 
-}  // namespace
-
-Arrangement arrange_inputs(std::vector<StoredArray> arrays, const std::optional<std::string>& axes) {
-  constexpr auto option = "--input-axes";
-  drop_empty_arrays(arrays);
-  const StoredArray first = arrays.front();
-  if (first.shape.empty() || first.shape.size() > 5) {
-    throw source_fault(first, fmt::format("its shape is {}, but inputs have 1 to 5 axes", shape_text(first.shape)),
-                       "Reshape the array.");
+std::optional<std::string> axes_by_format(const std::vector<StoredArray>& arrays, const std::vector<size_t>& places,
+                                          size_t files, const std::vector<StoredArray>& targets, const char* option) {
+  std::vector<InputAndTarget> pairs;
+  for (size_t number = 0; number < arrays.size(); ++number) {
+    check_same_order(arrays[number], arrays.front());
+    pairs.push_back({&arrays[number], targets.size() == files ? &targets[places[number]] : nullptr});
   }
-  const std::optional<std::string> stated = agreed_axes(arrays, axes, option);
-  if (stated && stated->size() != first.shape.size()) throw misfit_axes(first, *stated, axes.has_value(), option);
-  Arrangement inputs = join_arrays(std::move(arrays), stated ? find_axis(*stated, 'N') : 0);
-  inputs.layout.axes = stated ? with_n_first(*stated) : guess_axes(first.shape);
-  return inputs;
+  return conventional_axes(pairs, {}, option);
 }
 
-Arrangement arrange_targets(std::vector<StoredArray> arrays, const std::optional<std::string>& axes,
-                            const Arrangement& inputs) {
-  constexpr auto option = "--target-axes";
-  drop_empty_arrays(arrays);
-  const std::optional<std::string> stated = agreed_axes(arrays, axes, option);
-  std::optional<int> sample_axis;
-  if (stated) {
-    const auto places = lettered_axes(arrays, stated->size());
-    const std::optional<int> letter = find_axis(*stated, 'N');
-    if (!places || (inputs.sample_axis() && !letter)) {
-      throw misfit_axes(arrays.front(), *stated, axes.has_value(), option);
+/// The first target as its format aligns it with the inputs, if it does.
+std::optional<AlignedTarget> align_first_target(const std::vector<StoredArray>& arrays, const Arrangement& inputs,
+                                                const char* option) {
+  Shard input = inputs.shards.front();
+  std::string axes = inputs.layout.axes.value_or("N" + std::string(input.read_axes().size(), '?'));
+  if (input.has_samples_last()) std::rotate(axes.begin(), axes.begin() + 1, axes.end());
+  if (arrays.size() != inputs.shards.size()) {
+    if (arrays.size() > 1 && arrays.front().from_matlab && arrays.front().shape.size() == 2) return std::nullopt;
+    // The target's file holds other samples than the input's, so it is compared with all inputs as one array.
+    if (!input.sample_axis) {
+      input.array.shape.insert(input.array.shape.begin(), 1);
+      if (!input.array.dimensions.empty()) input.array.dimensions.emplace(input.array.dimensions.begin());
     }
-    if (letter) sample_axis = (*places)[*letter];
-  } else if (!arrays.front().shape.empty() && (inputs.sample_axis() || arrays.size() != inputs.shards.size())) {
-    // Files of one sample each may also have all their targets in one file.
-    sample_axis = guess_target_sample_axis(arrays, inputs.layout.samples, inputs.shards.front().has_samples_last());
+    input.array.shape[input.sample_axis.emplace(input.sample_axis.value_or(0))] = inputs.layout.samples;
   }
-  Arrangement targets = join_arrays(std::move(arrays), sample_axis);
-  targets.layout.axes = stated ? with_n_first(*stated) : implied_target_axes(targets.layout.shape, inputs);
-  if (targets.layout.samples == inputs.layout.samples) return targets;
+  return align_target(arrays.front(), input, axes, nullptr, option);
+}
+
+void check_totals(const Arrangement& inputs, const Arrangement& targets) {
+  if (targets.layout.samples == inputs.layout.samples) return;
   const auto owner = [](const Arrangement& side) {
-    const std::string first = source_name(side.shards.front().array);
+    const std::string first = place_of(side.shards.front().array);
     return side.shards.size() == 1 ? first + " has" : first + " and the files after it have";
   };
   throw Error(ExitCode::bad_data,
@@ -148,6 +158,74 @@ Arrangement arrange_targets(std::vector<StoredArray> arrays, const std::optional
                           counted(targets.layout.samples, "target")),
               "Give the inputs and the targets of one data set. If the axes were misread, give --input-axes or "
               "--target-axes.");
+}
+
+void check_each_file(const Arrangement& inputs, const Arrangement& targets) {
+  if (inputs.rows.size() != targets.rows.size()) return;
+  const auto [ours, theirs] = std::ranges::mismatch(inputs.rows, targets.rows);
+  if (ours == inputs.rows.end()) return;
+  const auto shard = std::count_if(inputs.rows.begin(), ours, [](int64_t rows) { return rows > 0; });
+  const StoredArray& array = (*ours > 0 ? inputs : targets).shards[shard].array;
+  throw data_fault(
+      array, fmt::format("its pair of files holds {} and {}", counted(*ours, "sample"), counted(*theirs, "target")),
+      "As many files of inputs as of targets are paired one by one. Check that they belong together, and "
+      "their order.");
+}
+
+}  // namespace
+
+Arrangement arrange_inputs(std::vector<StoredArray> arrays, const std::optional<std::string>& axes,
+                           const std::vector<StoredArray>& targets) {
+  constexpr auto option = "--input-axes";
+  const size_t files = arrays.size();
+  const std::vector<size_t> places = drop_empty_arrays(arrays);
+  const StoredArray first = arrays.front();
+  if (first.shape.empty() || first.shape.size() > 5) {
+    throw data_fault(first, fmt::format("its shape is {}, but inputs have 1 to 5 axes", shape_text(first.shape)),
+                     "Reshape the array.");
+  }
+  std::optional<std::string> stated = agreed_axes(arrays, axes, option);
+  if (!stated) stated = axes_by_format(arrays, places, files, targets, option);
+  if (stated && stated->size() != first.shape.size()) throw misfit_axes(first, *stated, axes.has_value(), option);
+  Arrangement inputs = join_arrays({first, stated ? find_axis(*stated, 'N') : 0}, std::move(arrays));
+  count_rows(inputs, places, files);
+  inputs.layout.dimensions = packed_dimensions(inputs.shards.front());
+  inputs.layout.axes = stated ? with_n_first(*stated) : guess_axes(first.shape);
+  return inputs;
+}
+
+Arrangement arrange_targets(std::vector<StoredArray> arrays, const std::optional<std::string>& axes,
+                            const Arrangement& inputs) {
+  constexpr auto option = "--target-axes";
+  const size_t files = arrays.size();
+  const std::vector<size_t> filled = drop_empty_arrays(arrays);
+  const std::optional<std::string> stated = agreed_axes(arrays, axes, option);
+  Shard first{arrays.front()};
+  if (stated) {
+    const auto places = lettered_axes(arrays, stated->size());
+    const std::optional<int> letter = find_axis(*stated, 'N');
+    if (!places || (inputs.sample_axis() && !letter)) {
+      throw misfit_axes(arrays.front(), *stated, axes.has_value(), option);
+    }
+    if (letter) first.sample_axis = (*places)[*letter];
+  } else if (const auto aligned = align_first_target(arrays, inputs, option)) {
+    first = aligned->shard;
+  } else if (!arrays.front().shape.empty() && (inputs.sample_axis() || arrays.size() != inputs.shards.size())) {
+    // Files of one sample each may also have all their targets in one file.
+    const bool n_last =
+        inputs.shards.front().has_samples_last() || (first.array.from_matlab && first.array.shape.size() == 2);
+    first.sample_axis = guess_target_sample_axis(arrays, inputs.layout.samples, n_last);
+  }
+  Arrangement targets = join_arrays(first, std::move(arrays));
+  count_rows(targets, filled, files);
+  targets.layout.axes = stated ? with_n_first(*stated) : implied_target_axes(targets.layout.shape, inputs);
+  check_totals(inputs, targets);
+  check_each_file(inputs, targets);
+  for (size_t shard = 1; !stated && targets.rows == inputs.rows && shard < targets.shards.size(); ++shard) {
+    if (!share_dimensions(targets.shards[shard].array, first.array))
+      check_can_follow(targets.shards[shard].array, inputs.shards[shard], option);
+  }
+  return targets;
 }
 
 }  // namespace hpctrain

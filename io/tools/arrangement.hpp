@@ -14,13 +14,16 @@ namespace hpctrain {
 /// no dataset's name.
 struct Arrangement {
   std::vector<Shard> shards;  ///< those that hold samples, at least one
+  std::vector<int64_t> rows;  ///< of each file, empty ones too
   SampleLayout layout;        ///< but for its type
 
   std::optional<int> sample_axis() const { return shards.front().sample_axis; }
 };
 
-/// `axes` are those of the command line. Throws ExitCode::usage if they do not fit, and else ExitCode::bad_data.
-Arrangement arrange_inputs(std::vector<StoredArray> arrays, const std::optional<std::string>& axes);
+/// `axes` are those of the command line. Throws ExitCode::usage if they do not fit or are needed, and else
+/// ExitCode::bad_data. `targets`, if there are any, may tell which axis is N.
+Arrangement arrange_inputs(std::vector<StoredArray> arrays, const std::optional<std::string>& axes,
+                           const std::vector<StoredArray>& targets);
 Arrangement arrange_targets(std::vector<StoredArray> arrays, const std::optional<std::string>& axes,
                             const Arrangement& inputs);
 

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <tuple>
 
+#include "io/data/conventions/axis_order.hpp"
+#include "io/data/conventions/file_pairing.hpp"
 #include "io/data/file_patterns.hpp"
 
 namespace hpctrain {
@@ -20,54 +22,97 @@ std::vector<Candidate> all_candidates(const std::vector<FileSet>& sets) {
   std::vector<Candidate> candidates;
   for (const FileSet& set : sets) {
     for (const SetDataset& dataset : set.datasets) {
-      if (!dataset.arrays.empty()) candidates.push_back({&set, &dataset});
+      if (!dataset.arrays.empty() && !dataset.is_coordinate && set.role != Role::mixed)
+        candidates.push_back({&set, &dataset});
     }
   }
   return candidates;
 }
 
-/// Of those meant for training and not named as targets, the largest, unless one of a like size is named as an input.
-auto rank_as_input(const Candidate& candidate) {
-  const std::string& path = candidate.dataset->path;
+bool is_held_out(const FileSet& set, const std::string& path) {
+  return set.role != Role::training || role_of(path) != Role::training;
+}
+
+/// Whether any file or dataset, readable or not, is meant for training.
+bool has_training_data(const std::vector<FileSet>& sets) {
+  for (const FileSet& set : sets) {
+    const auto is_array = [](const Member& member) {
+      return member.fault || (member.dataset && member.dataset->other_use.empty() &&
+                              (member.dataset->shape.size() > 1 || input_likeness(member.path) > 0));
+    };
+    for (const Member& member : set.contents.members) {
+      if (is_array(member) && (set.role == Role::mixed || !is_held_out(set, member.path))) return true;
+    }
+  }
+  return false;
+}
+
+double values_in(const Candidate& candidate) {
   double values = 0;
   for (const StoredArray& array : candidate.dataset->arrays) values += static_cast<double>(product(array.shape));
-  values *= static_cast<double>(candidate.set->files.size()) / static_cast<double>(candidate.dataset->arrays.size());
-  return std::tuple(input_likeness(path) >= 0, candidate.set->role == Role::training, role_of(path) == Role::training,
-                    values * (input_likeness(path) > 0 ? 16 : 1), candidate.array().type.kind == NumberKind::floating);
+  return values * static_cast<double>(candidate.set->files.size()) /
+         static_cast<double>(candidate.dataset->arrays.size());
+}
+
+/// The largest, unless one of a like size is named as an input.
+auto rank_as_input(const Candidate& candidate) {
+  return std::tuple(values_in(candidate) * (input_likeness(candidate.dataset->path) > 0 ? 16 : 1),
+                    candidate.array().type.kind == NumberKind::floating);
+}
+
+bool has_unread_members(const FileSet& set) {
+  return std::ranges::any_of(set.contents.members, [](const Member& member) { return member.fault.has_value(); });
 }
 
 std::vector<Reading> readings_with(const Candidate& input, const StoredArray* target) {
   const std::vector<StoredArray>& arrays = input.dataset->arrays;
-  const bool alike = std::all_of(arrays.begin(), arrays.end(),
-                                 [&](const StoredArray& array) { return array.shape == input.array().shape; });
-  return likely_readings({input.array(), input.dataset->facts, input.set->files.size(), alike}, target);
+  const Shard first{input.array()};
+  const bool alike = std::ranges::all_of(
+      arrays, [&](const StoredArray& array) { return shard_like(array, first).sample_shape() == first.array.shape; });
+  return likely_readings({input.array(), input.set->files.size(), alike}, target);
+}
+
+/// Training pairs files in natural order, so their names must correspond in that order.
+bool pair_in_order(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
+  return inputs.size() == targets.size() && paired_by_name(inputs, targets) == targets;
 }
 
 bool can_pair(const Candidate& input, const Candidate& target) {
   if (target.dataset == input.dataset || role_of(target.dataset->path) != role_of(input.dataset->path)) return false;
-  return target.set->role == input.set->role && target.set->files.size() == input.set->files.size();
+  if (target_likeness(target.dataset->path) < 0 || target.set->role != input.set->role) return false;
+  return target.set == input.set || pair_in_order(input.set->files, target.set->files);
 }
 
-/// Sets the choice's readings and other targets.
+/// Sets the choice's readings and other targets. Nothing if none fits, or if only a guess would pick one.
 std::optional<Candidate> choose_target(const Candidate& input, const std::vector<Candidate>& candidates,
                                        Choice& choice) {
   const auto group_of = [](const Candidate& one) { return std::filesystem::path(one.dataset->path).parent_path(); };
   std::optional<Candidate> best;
-  std::tuple<int, bool, bool, int, bool> best_rank;
+  std::tuple<int, bool, bool> best_rank;
+  std::vector<Reading> best_readings;
+  bool tied = false;
   for (const Candidate& target : candidates) {
     if (!can_pair(input, target)) continue;
     const std::vector<Reading> readings = readings_with(input, &target.array());
     if (readings.empty()) continue;
     choice.other_targets.push_back(target.dataset->path);
     const std::tuple rank(target_likeness(target.dataset->path), target.set == input.set,
-                          group_of(target) == group_of(input), readings.front().score,
-                          target.array().type.kind != NumberKind::floating);
-    if (best && rank <= best_rank) continue;
+                          group_of(target) == group_of(input));
+    if (best && rank < best_rank) continue;
+    tied = best && rank == best_rank;
     best = target;
     best_rank = rank;
-    choice.readings = readings;
+    best_readings = readings;
   }
-  if (best) std::erase(choice.other_targets, best->dataset->path);
+  if (!best || tied) return std::nullopt;
+  // Of two fields without telling names, either may be the one to predict.
+  const Reading& fit = best_readings.front();
+  const bool is_field = fit.per_position || (fit.target_channels > 1 && !fit.target_channel_axis);
+  const bool in_doubt = choice.input_is_a_guess || has_unread_members(*input.set) ||
+                        (is_field && input_likeness(input.dataset->path) == 0);
+  if (target_likeness(best->dataset->path) == 0 && in_doubt) return std::nullopt;
+  std::erase(choice.other_targets, best->dataset->path);
+  choice.readings = best_readings;
   return best;
 }
 
@@ -95,17 +140,14 @@ std::optional<SplitChoice> split_of(const std::vector<FileSet>& sets, Role role,
   SplitChoice split{.input = input.path, .target = target.path};
   split.files = apart ? files_holding(sets, role, {&input}) : files_holding(sets, role, {&input, &target});
   if (apart) split.target_files = files_holding(sets, role, {&target});
-  if (split.files.empty() || (apart && split.target_files.size() != split.files.size())) return std::nullopt;
+  if (split.files.empty() || (apart && !pair_in_order(split.files, split.target_files))) return std::nullopt;
   return split;
 }
 
-/// "x_val" for "x_train", and "XVal" for "XTrain".
+/// "x_val" for "x_train" or "x", and "XVal" for "XTrain".
 const SetDataset* counterpart(const FileSet& set, const std::string& path, Role role) {
   const auto same_but_for_role = [&](const SetDataset& other) {
-    const size_t at = std::min(path.find("train"), path.find("Train"));
-    if (at == std::string::npos || role_of(other.path) != role || other.arrays.empty()) return false;
-    const std::string rest = path.substr(at + (path.compare(at + 1, 7, "raining") == 0 ? 8 : 5));
-    return other.path.starts_with(path.substr(0, at)) && other.path.ends_with(rest);
+    return role_of(other.path) == role && !other.arrays.empty() && without_role(other.path) == without_role(path);
   };
   const auto found = std::find_if(set.datasets.begin(), set.datasets.end(), same_but_for_role);
   return found == set.datasets.end() ? nullptr : &*found;
@@ -115,34 +157,57 @@ std::optional<SplitChoice> choose_validation(const std::vector<FileSet>& sets, c
                                              const Candidate& target) {
   const bool apart = target.set != input.set;
   for (const Role role : {Role::validation, Role::test}) {
-    if (role == input.set->role) continue;
     if (auto split = split_of(sets, role, *input.dataset, *target.dataset, apart)) return split;
     for (const FileSet& set : sets) {
       const SetDataset* held_input = counterpart(set, input.dataset->path, role);
       const SetDataset* held_target = counterpart(set, target.dataset->path, role);
-      if (held_input && held_target) return split_of(sets, set.role, *held_input, *held_target, false);
+      if (held_input && held_target && set.role != Role::mixed)
+        return split_of(sets, set.role, *held_input, *held_target, false);
     }
   }
   return std::nullopt;
 }
 
+std::optional<Candidate> choose_input(const std::vector<Candidate>& candidates, Choice& choice) {
+  std::vector<Candidate> inputs;
+  for (const Candidate& one : candidates) {
+    const bool may_train = choice.only_held_out || !is_held_out(*one.set, one.dataset->path);
+    if (may_train && input_likeness(one.dataset->path) >= 0 && !readings_with(one, nullptr).empty())
+      inputs.push_back(one);
+  }
+  if (inputs.empty()) return std::nullopt;
+  const Candidate input = *std::ranges::max_element(inputs, {}, rank_as_input);
+  const auto is_rival = [&](const Candidate& other) {
+    return other.dataset->path != input.dataset->path && 2 * values_in(other) > values_in(input) &&
+           input_likeness(other.dataset->path) >= input_likeness(input.dataset->path);
+  };
+  choice.input_is_a_guess = std::ranges::any_of(inputs, is_rival) ||
+                            (input_likeness(input.dataset->path) == 0 && has_unread_members(*input.set));
+  return input;
+}
+
+bool any_is_transposed(const std::vector<FileSet>& sets, const std::string& path, const StoredArray& first) {
+  return std::ranges::any_of(sets, [&](const FileSet& set) {
+    const SetDataset* dataset = set.find(path);
+    return dataset != nullptr && !dataset->arrays.empty() && share_dimensions(dataset->arrays.front(), first) &&
+           !std::ranges::is_sorted(match_axes(dataset->arrays.front(), first));
+  });
+}
+
 }  // namespace
 
-bool Choice::needs_fill() const {
-  const Moments& all = input->statistics.value().all;
-  return input->arrays.front().packing.has_marks && all.not_finite() > 0 && all.count() > 0;
+bool Choice::knows_axes() const {
+  return readings.size() == 1 || readings[0].by_rule || readings[0].score > readings[1].score;
 }
 
 std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
   const std::vector<Candidate> candidates = all_candidates(sets);
-  std::optional<Candidate> input;
-  for (const Candidate& candidate : candidates) {
-    if (candidate.array().shape.empty() || readings_with(candidate, nullptr).empty()) continue;
-    if (!input || rank_as_input(candidate) > rank_as_input(*input)) input = candidate;
-  }
+  Choice choice{.only_held_out = !has_training_data(sets)};
+  const std::optional<Candidate> input = choose_input(candidates, choice);
   if (!input) return std::nullopt;
 
-  Choice choice{.input = input->dataset, .readings = readings_with(*input, nullptr)};
+  choice.input = input->dataset;
+  choice.readings = readings_with(*input, nullptr);
   choice.training = {.files = input->set->files, .input = input->dataset->path};
   const std::optional<Candidate> target = choose_target(*input, candidates, choice);
   if (!target) return choice;
@@ -153,7 +218,9 @@ std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
   } else {
     choice.training.target_files = target->set->files;
   }
-  choice.validation = choose_validation(sets, *input, *target);
+  if (!choice.only_held_out) choice.validation = choose_validation(sets, *input, *target);
+  choice.validation_is_transposed =
+      choice.validation && any_is_transposed(sets, choice.validation->input, input->array());
   return choice;
 }
 

@@ -20,14 +20,17 @@ struct SplitChoice {
 /// The likeliest input and target among some files. It points into their sets.
 struct Choice {
   const SetDataset* input = nullptr;
-  const SetDataset* target = nullptr;  ///< null if nothing fits the input
+  const SetDataset* target = nullptr;  ///< null if nothing fits the input, or nothing tells which does
   std::vector<Reading> readings;       ///< the likeliest first
   std::vector<std::string> other_targets;
+  bool input_is_a_guess = false;          ///< neither its name nor its size sets it apart
+  bool only_held_out = false;             ///< all the data that was given is named as held out
+  bool validation_is_transposed = false;  ///< its dimensions are those of training, in another order
   SplitChoice training;
   std::optional<SplitChoice> validation;
 
-  /// Whether the input, which has been measured, has values that netCDF marks as missing, and others too.
-  bool needs_fill() const;
+  /// Whether one reading is likelier than the others, or is training's own.
+  bool knows_axes() const;
 };
 
 /// Nothing if no dataset could be an input.

@@ -5,9 +5,12 @@
 #include <limits>
 #include <utility>
 
+#include "io/data/conventions/dimensions.hpp"
+#include "io/data/conventions/newer_format.hpp"
 #include "io/data/survey.hpp"
 #include "io/hdf5/objects.hpp"
 #include "io/tools/dataset_facts.hpp"
+#include "io/tools/named_files.hpp"
 
 namespace hpctrain {
 namespace {
@@ -56,9 +59,34 @@ hdf5::Object open_member(hid_t group, const Link& link, Member& member) {
   if (link.type == H5L_TYPE_HARD) return hdf5::own(H5Oopen(group, link.path.c_str(), H5P_DEFAULT));
   const auto [file, path] = destination_of(group, link);
   const hid_t id = H5Oopen(group, link.path.c_str(), H5P_DEFAULT);
+  try {
+    hdf5::check(id);
+  } catch (const hdf5::Failure& failure) {
+    if (newer_format_fault(path, failure)) throw;
+  }
   member.note = fmt::format("{}link to {}{}{}", id < 0 ? "broken " : "", file, file.empty() ? "" : ":", path);
   hdf5::Object object = id < 0 ? hdf5::Object() : hdf5::Object(id);
   return link.type == H5L_TYPE_EXTERNAL ? std::move(object) : hdf5::Object();
+}
+
+/// Gives the group that it is, if an external link leads to one.
+hdf5::Object describe_member(hid_t group, const Link& link, Member& member) try {
+  hdf5::Object object = open_member(group, link, member);
+  if (!object) return {};
+  const H5I_type_t kind = H5Iget_type(object.get());
+  if (kind == H5I_DATASET) {
+    member.dataset = read_dataset_facts(object.get());
+  } else if (link.type == H5L_TYPE_HARD) {
+    member.note = kind == H5I_GROUP ? "group" : "named type";
+  } else if (kind == H5I_GROUP) {
+    return object;
+  }
+  return {};
+} catch (const hdf5::Failure& failure) {
+  member.fault = newer_format_fault(hdf5::file_name(group) + ", dataset " + member.path, failure);
+  if (!member.fault) throw;
+  member.note = "in a newer format than this HDF5 can read";
+  return {};
 }
 
 void add_members(hid_t group, const std::string& prefix, int links_to_follow, Contents& contents) {
@@ -67,18 +95,11 @@ void add_members(hid_t group, const std::string& prefix, int links_to_follow, Co
       contents.complete = false;
       return;
     }
-    Member& member = contents.members.emplace_back(Member{prefix + link.path});
-    const hdf5::Object object = open_member(group, link, member);
-    if (!object) continue;
-    const H5I_type_t kind = H5Iget_type(object.get());
-    if (kind == H5I_DATASET) {
-      member.dataset = read_dataset_facts(object.get());
-      if (member.dataset->from_matlab) contents.writer = "MATLAB";
-    } else if (link.type == H5L_TYPE_HARD) {
-      member.note = kind == H5I_GROUP ? "group" : "named type";
-    } else if (kind == H5I_GROUP && links_to_follow > 0) {
-      add_members(object.get(), member.path + "/", links_to_follow - 1, contents);
-    }
+    Member& member = contents.members.emplace_back(Member{variable_path(prefix + link.path)});
+    const hdf5::Object linked_group = describe_member(group, link, member);
+    if (member.dataset && member.dataset->from_matlab) contents.writer = "MATLAB";
+    if (linked_group && links_to_follow > 0)
+      add_members(linked_group.get(), member.path + "/", links_to_follow - 1, contents);
   }
 }
 
@@ -90,8 +111,40 @@ auto read_structure(const std::string& path, Read read) {
   try {
     return read(hdf5::open_read_only(path).get());
   } catch (const hdf5::Failure& failure) {
-    throw Error(ExitCode::bad_data, fmt::format("{} is damaged: {}", path, failure.what()),
-                "Copy or write the file again.");
+    throw newer_format_fault(path, failure)
+        .value_or(Error(ExitCode::bad_data, fmt::format("{} is damaged: {}", path, failure.what()),
+                        "Copy or write the file again."));
+  }
+}
+
+/// The files that its external links, virtual datasets and external storage name.
+std::vector<std::string> linked_files(const std::string& path) {
+  return read_structure(path, [](hid_t file) {
+    std::vector<std::string> files;
+    for (const Link& link : links_under(file, std::numeric_limits<size_t>::max())) {
+      if (link.type == H5L_TYPE_EXTERNAL) files.push_back(destination_of(file, link).first);
+      if (link.type != H5L_TYPE_HARD) continue;
+      // What cannot be opened is not read either.
+      const hid_t id = H5Oopen(file, link.path.c_str(), H5P_DEFAULT);
+      if (id < 0) continue;
+      const hdf5::Object object(id);
+      if (H5Iget_type(object.get()) != H5I_DATASET) continue;
+      for (std::string& name : value_files(object.get())) files.push_back(std::move(name));
+    }
+    return files;
+  });
+}
+
+/// Adds the file, and all that its links and virtual datasets may lead to, by their canonical paths.
+void add_with_linked(const std::filesystem::path& file, std::set<std::filesystem::path>& found) {
+  std::error_code missing;
+  const std::filesystem::path real = std::filesystem::canonical(file, missing);
+  if (missing || !found.insert(real).second || !is_hdf5_file(file)) return;
+  for (const std::filesystem::path name : linked_files(file)) {
+    add_with_linked(name, found);
+    for (const std::filesystem::path& folder : {file.parent_path(), real.parent_path()}) {
+      add_with_linked(folder / (name.is_absolute() ? name.filename() : name), found);
+    }
   }
 }
 
@@ -100,24 +153,16 @@ auto read_structure(const std::string& path, Read read) {
 Contents read_contents(const std::string& path) {
   return read_structure(path, [](hid_t file) {
     constexpr int links_to_follow = 2;
-    Contents contents{.writer = hdf5::check(H5Aexists(file, "_NCProperties")) > 0 ? "netCDF" : ""};
+    Contents contents{.writer = has_netcdf_properties(file) ? "netCDF" : ""};
     add_members(file, "", links_to_follow, contents);
     return contents;
   });
 }
 
-std::vector<std::string> linked_files(const std::string& path) {
-  return read_structure(path, [](hid_t file) {
-    std::vector<std::string> files;
-    for (const Link& link : links_under(file, std::numeric_limits<size_t>::max())) {
-      if (link.type == H5L_TYPE_EXTERNAL) files.push_back(destination_of(file, link).first);
-      if (link.type != H5L_TYPE_HARD) continue;
-      const hdf5::Object object = hdf5::own(H5Oopen(file, link.path.c_str(), H5P_DEFAULT));
-      if (H5Iget_type(object.get()) != H5I_DATASET) continue;
-      for (std::string& name : value_files(object.get())) files.push_back(std::move(name));
-    }
-    return files;
-  });
+std::set<std::filesystem::path> files_behind(const std::string& path) {
+  std::set<std::filesystem::path> found;
+  add_with_linked(path, found);
+  return found;
 }
 
 }  // namespace hpctrain

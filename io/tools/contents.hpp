@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
+
+#include "core/error.hpp"
 
 namespace hpctrain {
 
@@ -18,9 +22,11 @@ struct DatasetFacts {
   std::string type;
   std::string layout;  ///< as in "contiguous" or "chunks (1, 28, 28)"
   std::vector<NamedFilter> filters;
-  std::vector<std::string> sources;     ///< the first few of a virtual dataset, as "FILE:DATASET"
-  std::vector<std::string> dimensions;  ///< netCDF's names for the axes, if it has them
-  std::vector<std::string> attributes;  ///< those that bear on reading it, as in "axes = NHWC"
+  std::vector<std::string> sources;      ///< the first few of a virtual dataset, as "FILE:DATASET"
+  std::vector<std::string> dimensions;   ///< netCDF's names for the axes, if it has them
+  std::vector<std::string> attributes;   ///< those that bear on reading it, as in "axes = NHWC"
+  std::vector<std::string> coordinates;  ///< the datasets that its attributes name as its coordinates or bounds
+  bool is_coordinate = false;            ///< by its own attributes
   bool from_matlab = false;
   std::string other_use;  ///< what it is, if its writer marked it as something other than samples
 };
@@ -30,6 +36,7 @@ struct Member {
   std::string path;
   std::string note;  ///< as in "group" or "link to /raw/x"
   std::optional<DatasetFacts> dataset;
+  std::optional<Error> fault;  ///< of one that is in a newer format than this HDF5 can read
 };
 
 struct Contents {
@@ -41,7 +48,8 @@ struct Contents {
 /// The first 500 members in the order of their paths, with what external links lead to. Throws ExitCode::bad_data.
 Contents read_contents(const std::string& path);
 
-/// The files that its external links, virtual datasets and external storage name. Throws ExitCode::bad_data.
-std::vector<std::string> linked_files(const std::string& path);
+/// The file, and all that its external links, virtual datasets and external storage may lead to, by their canonical
+/// paths. Throws ExitCode::bad_data.
+std::set<std::filesystem::path> files_behind(const std::string& path);
 
 }  // namespace hpctrain

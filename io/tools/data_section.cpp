@@ -1,6 +1,7 @@
 #include "io/tools/data_section.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -34,12 +35,22 @@ std::string files_line(std::string_view key, const std::vector<std::string>& fil
 
 std::string place_lines(const Choice& choice) {
   const SplitChoice& training = choice.training;
-  std::string text = files_line("train", training.files) + files_line("train_targets", training.target_files) +
-                     key_line("input", config::spelled(training.input));
+  std::string text =
+      choice.only_held_out
+          ? comment_line("All of this data is named as held out. To train on other data, inspect that instead.")
+          : "";
+  text += files_line("train", training.files) + files_line("train_targets", training.target_files);
+  if (choice.input_is_a_guess)
+    text += comment_line("inspect cannot tell which dataset is the input. The lines below are for this one:");
+  text += key_line("input", config::spelled(training.input));
+  if (choice.target == nullptr && !choice.other_targets.empty()) {
+    return text + comment_line("inspect cannot tell which dataset is the target. Set `target`; these would fit:") +
+           comment_line("  " + config::excerpt(join(choice.other_targets, ", ")));
+  }
   if (choice.target == nullptr) {
     return text + comment_line(
                       "No dataset here has a target for each sample. Training needs `target`, and "
-                      "`train_targets` if it is in other files.");
+                      "`train_targets` if it is in other files, whose names follow those of the inputs.");
   }
   if (!choice.other_targets.empty()) text += comment_line("Or " + config::excerpt(join(choice.other_targets, ", ")));
   text += key_line("target", config::spelled(training.target));
@@ -54,52 +65,78 @@ std::string place_lines(const Choice& choice) {
 std::string axes_lines(const Choice& choice) {
   const std::vector<int64_t>& shape = choice.input->arrays.front().shape;
   std::string text;
-  if (choice.input->facts.from_matlab) text += comment_line("MATLAB stores its axes in reverse order.");
+  if (choice.input->arrays.front().from_matlab) text += comment_line("MATLAB stores its axes in reverse order.");
   if (choice.readings.size() > 1) {
     text += comment_line(fmt::format("The axes of {} are ambiguous. Check which reading is right:", shape_text(shape)));
     for (const Reading& reading : choice.readings) {
       text += comment_line(fmt::format("  {}: {}", reading.axes, explain_reading(reading.axes, shape)));
     }
   }
-  return text + key_line("input_axes", choice.readings.front().axes);
+  if (!choice.knows_axes()) {
+    return text + comment_line(
+                      "inspect cannot tell. Set `input_axes`; until the channels are known, these are of all values.");
+  }
+  const Reading& reading = choice.readings.front();
+  // Stated letters would be taken for those of the validation files too.
+  if (choice.validation_is_transposed && reading.by_rule)
+    return text + comment_line("The axes are " + reading.axes + ", and go by name.");
+  text += key_line("input_axes", reading.axes);
+  return reading.target_axes.empty() ? text : text + key_line("target_axes", reading.target_axes);
 }
 
-/// With each mean exact to a small part of its deviation.
-std::string normalising_lines(const std::string& prefix, const std::vector<Moments>& channels) {
+double usable_deviation(const Moments& channel) {
+  return channel.least() < channel.greatest() ? channel.deviation() : 1;
+}
+
+/// Each exact to a small part of its deviation.
+std::string listed_means(const std::vector<Moments>& channels) {
   std::vector<std::string> means;
+  for (const Moments& channel : channels) {
+    const double extra_digits = std::log10(std::max(1.0, std::abs(channel.mean()) / usable_deviation(channel)));
+    means.push_back(fmt::format("{:.{}g}", channel.mean(), 5 + static_cast<int>(std::min(extra_digits, 12.0))));
+  }
+  return join(means, ", ");
+}
+
+std::string normalising_lines(const std::string& prefix, const std::vector<Moments>& channels) {
   std::vector<std::string> deviations;
   for (const Moments& channel : channels) {
-    const double deviation = channel.least() < channel.greatest() ? channel.deviation() : 1;
-    if (channel.count() == 0 || !std::isnormal(static_cast<float>(deviation))) return "";
-    const double extra_digits = std::log10(std::max(1.0, std::abs(channel.mean()) / deviation));
-    means.push_back(fmt::format("{:.{}g}", channel.mean(), std::min(17, 5 + static_cast<int>(extra_digits))));
-    deviations.push_back(fmt::format("{:.5g}", deviation));
+    if (channel.count() == 0 || !std::isnormal(static_cast<float>(usable_deviation(channel)))) return "";
+    deviations.push_back(fmt::format("{:.5g}", usable_deviation(channel)));
   }
-  return key_line(prefix + "mean", join(means, ", ")) + key_line(prefix + "std", join(deviations, ", "));
+  return key_line(prefix + "mean", listed_means(channels)) + key_line(prefix + "std", join(deviations, ", "));
 }
 
 std::string input_value_lines(const Choice& choice) {
-  const Statistics& statistics = *choice.input->statistics;
-  if (choice.needs_fill()) {
-    return comment_line("Some inputs are marked as missing. This is the mean of the others.") +
-           key_line("fill", fmt::format("{:.9g}", statistics.all.mean())) + normalising_lines("", statistics.channels);
-  }
+  const std::vector<Moments>& channels = choice.input->statistics->channels;
   std::vector<Moments> kept;
   std::vector<std::string> numbers;
-  for (size_t channel = 0; channel < statistics.channels.size(); ++channel) {
-    if (statistics.channels[channel].not_finite() > 0) continue;
-    kept.push_back(statistics.channels[channel]);
+  for (size_t channel = 0; channel < channels.size(); ++channel) {
+    if (!channels[channel].can_be_filled()) continue;
+    kept.push_back(channels[channel]);
     numbers.push_back(std::to_string(channel));
   }
-  if (kept.size() == statistics.channels.size() || kept.empty()) return normalising_lines("", statistics.channels);
-  return comment_line("The other channels hold NaN or infinity.") + key_line("channels", join(numbers, ", ")) +
-         normalising_lines("", kept);
+  if (kept.empty()) return normalising_lines("", channels);
+  std::string text;
+  if (kept.size() < channels.size()) {
+    text = comment_line("The other channels hold infinity, or only missing values.") +
+           key_line("channels", join(numbers, ", "));
+  }
+  if (std::ranges::any_of(kept, [](const Moments& channel) { return channel.not_finite() > 0; })) {
+    text += comment_line("Some inputs are missing. These are the means of the others.") +
+            key_line("fill", listed_means(kept));
+  }
+  return text + normalising_lines("", kept);
 }
 
-std::string label_lines(const Statistics& statistics, std::optional<int64_t> ignored) {
+std::string label_lines(const Statistics& statistics, const TaskGuess& guess) {
+  const std::optional<int64_t> ignored = guess.ignore_index;
   const int64_t first = statistics.classes.lower_bound(0)->first;
   std::string text;
-  if (first > 0) {
+  if (!guess.classes.empty()) {
+    text = comment_line("The labels that were seen, which become classes 0, 1 and so on.") +
+           key_line("classes", fmt::format("{}", fmt::join(guess.classes, ", ")));
+  } else if (first > 0) {
     text = comment_line(fmt::format(
         "Labels count from 0, and these start at {}, so the model will have classes that never occur.", first));
   }
@@ -117,16 +154,22 @@ std::string loss_lines(const std::string& loss, const std::string& reason) {
 
 std::string target_lines(const Statistics& statistics, const TaskGuess& guess) {
   switch (guess.meaning) {
-    case TargetMeaning::classes: return label_lines(statistics, guess.ignore_index);
+    case TargetMeaning::classes: return label_lines(statistics, guess);
     case TargetMeaning::flags: return loss_lines("bce", "Each target is a yes or a no, and several may hold at once.");
     case TargetMeaning::one_hot:
       return loss_lines("bce", "The targets seem to be one-hot. For cross_entropy, store the class numbers instead.");
-    case TargetMeaning::mask_as_image:
-      return key_line("target_std", "255") +
-             loss_lines("mse", "The masks hold 0 and 255. For cross_entropy, dice or bce, store them as 0 and 1.");
+    case TargetMeaning::whole_numbers:
+      return comment_line(
+                 "inspect cannot tell whether these whole numbers are classes or amounts. For classes, list them in") +
+             comment_line("`classes`. For amounts, set `loss = mse` in [train], and here:") +
+             comment_line("target_mean = " + listed_means(statistics.channels)) +
+             comment_line(fmt::format("target_std = {:.5g}", statistics.all.deviation()));
+    case TargetMeaning::constant:
+      return comment_line(fmt::format(
+          "Every target that was seen is {:g}, so inspect cannot tell what there is to learn.", statistics.all.mean()));
     case TargetMeaning::values: break;
   }
-  return normalising_lines("target_", {statistics.all}) +
+  return normalising_lines("target_", statistics.channels) +
          loss_lines("mse", "The targets are values to predict, not class numbers.");
 }
 
@@ -141,7 +184,7 @@ std::string task_lines(const Choice& choice) {
 
 std::string data_section(const Choice& choice) {
   return "[data]\n" + place_lines(choice) + axes_lines(choice) + input_value_lines(choice) +
-         (choice.target ? task_lines(choice) : "");
+         (choice.target && choice.knows_axes() ? task_lines(choice) : "");
 }
 
 std::string try_section(const std::string& section) {

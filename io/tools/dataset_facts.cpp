@@ -7,6 +7,8 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "io/data/conventions/dimensions.hpp"
+#include "io/data/conventions/matlab.hpp"
 #include "io/data/stored_array.hpp"
 #include "io/hdf5/objects.hpp"
 
@@ -60,48 +62,41 @@ std::vector<NamedFilter> list_filters(hid_t creation) {
   return filters;
 }
 
-/// From the dimension scales attached to it; empty unless every axis has one.
-std::vector<std::string> dimension_names(hid_t dataset, size_t rank) {
-  if (hdf5::check(H5Aexists(dataset, "DIMENSION_LIST")) == 0) return {};
-  const hdf5::Object attribute = hdf5::own(H5Aopen(dataset, "DIMENSION_LIST", H5P_DEFAULT));
-  const hdf5::Object space = hdf5::own(H5Aget_space(attribute.get()));
-  const hdf5::Object type = hdf5::own(H5Tvlen_create(H5T_STD_REF_OBJ));
-  std::vector<hvl_t> scales(rank);
-  if (H5Sget_simple_extent_npoints(space.get()) != std::ssize(scales) ||
-      H5Aread(attribute.get(), type.get(), scales.data()) < 0) {
-    return {};
-  }
-  std::vector<std::string> names;
-  for (const hvl_t& scale : scales) {
-    std::array<char, 256> path{};
-    if (scale.len > 0 && H5Rget_name(dataset, H5R_OBJECT, scale.p, path.data(), path.size() - 1) > 0) {
-      names.push_back(split(path.data(), '/').back());
-    }
-    H5free_memory(scale.p);
-  }
-  return names.size() == rank ? names : std::vector<std::string>{};
-}
-
 std::vector<std::string> telling_attributes(hid_t dataset) {
   std::vector<std::string> found;
-  for (const char* name : {"axes", "units", "scale_factor", "add_offset", "_FillValue"}) {
-    if (hdf5::check(H5Aexists(dataset, name)) == 0) continue;
-    const hdf5::Object attribute = hdf5::own(H5Aopen(dataset, name, H5P_DEFAULT));
-    double number = 0;
-    if (const std::optional<std::string> text = hdf5::read_text_attribute(dataset, name)) {
-      found.push_back(fmt::format("{} = {}", name, *text));
-    } else if (H5Sget_simple_extent_npoints(hdf5::own(H5Aget_space(attribute.get())).get()) == 1 &&
-               H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, &number) >= 0) {
-      found.push_back(fmt::format("{} = {:g}", name, number));
-    }
+  for (const char* name : {"axes", "units", "scale_factor", "add_offset", "_FillValue", "missing_value", "valid_range",
+                           "valid_min", "valid_max"}) {
+    std::vector<std::string> values = hdf5::read_texts(dataset, name);
+    for (const double number : hdf5::read_numbers(dataset, name)) values.push_back(fmt::format("{:g}", number));
+    if (!values.empty()) found.push_back(fmt::format("{} = {}", name, join(values, " ")));
   }
   return found;
 }
 
-std::string marked_use(hid_t dataset) {
-  if (hdf5::read_text_attribute(dataset, "CLASS") == "DIMENSION_SCALE") return "a dimension";
-  if (hdf5::read_text_attribute(dataset, "MATLAB_class") == "char") return "MATLAB text";
-  return hdf5::check(H5Aexists(dataset, "MATLAB_empty")) > 0 ? "an empty MATLAB array" : "";
+/// CF's attributes and NeXus's list them.
+std::vector<std::string> named_coordinates(hid_t dataset) {
+  std::vector<std::string> names;
+  for (const char* attribute : {"coordinates", "bounds", "climatology", "grid_mapping", "axes"}) {
+    // ImageJ's letters are not names.
+    if (attribute == std::string_view("axes") && !hdf5::has_attribute(dataset, "signal")) continue;
+    std::string text = join(hdf5::read_texts(dataset, attribute), " ");
+    std::ranges::replace_if(
+        text, [](char letter) { return letter == ':' || letter == ','; }, ' ');
+    for (std::string& name : split(text, ' ')) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+bool has_coordinate_attributes(hid_t dataset) {
+  const std::string units = hdf5::read_text_attribute(dataset, "units").value_or("");
+  const std::string name = hdf5::read_text_attribute(dataset, "standard_name").value_or("");
+  return holds_times(dataset) || hdf5::has_attribute(dataset, "axis") || name == "latitude" || name == "longitude" ||
+         (units.starts_with("degree") && (units.ends_with("north") || units.ends_with("east")));
+}
+
+std::string marked_use(hid_t dataset, size_t rank) {
+  if (is_dimension_scale(dataset) && rank == 1) return "a dimension";
+  return is_empty_matlab_array(dataset) ? "an empty MATLAB array" : matlab_other_than_numbers(dataset).value_or("");
 }
 
 }  // namespace
@@ -115,9 +110,14 @@ DatasetFacts read_dataset_facts(hid_t dataset) {
                      .layout = describe_layout(dataset, creation.get(), space.get()),
                      .filters = list_filters(creation.get()),
                      .attributes = telling_attributes(dataset),
-                     .from_matlab = hdf5::check(H5Aexists(dataset, "MATLAB_class")) > 0,
-                     .other_use = marked_use(dataset)};
-  facts.dimensions = dimension_names(dataset, facts.shape.size());
+                     .coordinates = named_coordinates(dataset),
+                     .is_coordinate = has_coordinate_attributes(dataset),
+                     .from_matlab = is_matlab_array(dataset)};
+  facts.other_use = marked_use(dataset, facts.shape.size());
+  if (facts.other_use.empty()) {
+    for (const Dimension& dimension : read_dimensions(dataset))
+      facts.dimensions.push_back(dimension.name.empty() ? "?" : dimension.name);
+  }
   const std::vector<hdf5::VirtualSource> sources = hdf5::virtual_sources(creation.get());
   for (size_t mapping = 0; mapping < std::min(sources.size(), most_sources); ++mapping) {
     facts.sources.push_back(sources[mapping].file + ":" + sources[mapping].dataset);

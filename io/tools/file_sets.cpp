@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <set>
 #include <utility>
 
-#include "io/data/file_patterns.hpp"
 #include "io/data/survey.hpp"
+#include "io/tools/coordinates.hpp"
+#include "io/tools/roles.hpp"
 
 namespace hpctrain {
 namespace {
@@ -17,6 +17,7 @@ namespace {
 std::string outline_of(const Contents& contents) {
   std::string outline;
   for (const Member& member : contents.members) {
+    if (member.fault) outline += member.path + " unread\n";
     if (member.dataset) outline += fmt::format("{} {}\n", member.path, member.dataset->shape.size());
   }
   return outline;
@@ -46,6 +47,7 @@ void survey_set(FileSet& set) {
     const SurveyedFile file(set.files[pick * set.files.size() / count]);
     for (SetDataset& dataset : set.datasets) survey_into(dataset, file);
   }
+  find_coordinates(set);
 }
 
 }  // namespace
@@ -59,9 +61,8 @@ const SetDataset* FileSet::find(const std::string& path) const {
 std::vector<FileSet> gather_file_sets(const std::vector<std::string>& files) {
   std::vector<FileSet> sets;
   std::map<std::pair<Role, std::string>, size_t> numbers;
-  for (const std::string& file : std::set(files.begin(), files.end(), naturally_before)) {
+  for (const auto& [file, role] : roles_of_files(files)) {
     Contents contents = read_contents(file);
-    const Role role = role_of(file);
     const auto [number, is_new] = numbers.try_emplace({role, outline_of(contents)}, sets.size());
     if (is_new) sets.push_back({.role = role, .contents = std::move(contents)});
     sets[number->second].files.push_back(file);

@@ -17,6 +17,7 @@ struct SetDataset {
   DatasetFacts facts;               ///< in the set's first file
   std::vector<StoredArray> arrays;  ///< those that can be read and hold values, in up to 64 evenly spread files
   std::string problem;              ///< the first reason why training could not read one
+  bool is_coordinate = false;
   std::optional<Statistics> statistics;
 };
 

@@ -72,7 +72,7 @@ std::string value_lines(const SetDataset& dataset, size_t files, bool labels) {
 bool holds_labels(const SetDataset& dataset, const std::optional<Choice>& choice) {
   constexpr size_t few_values = 16;
   const size_t classes = dataset.statistics->classes.size();
-  if (classes == 0) return false;
+  if (classes == 0 || dataset.is_coordinate) return false;
   if (choice && choice->target && choice->target->path == dataset.path)
     return guess_task(*choice).meaning != TargetMeaning::values;
   if (choice && choice->input->path == dataset.path) return false;
@@ -88,7 +88,8 @@ std::string member_lines(const Member& member, const FileSet& set, const std::op
   if (!facts.dimensions.empty()) text += detail_line("dimensions: " + join(facts.dimensions, ", "));
   if (!facts.attributes.empty()) text += detail_line(join(facts.attributes, ", "));
   const SetDataset* dataset = set.find(member.path);
-  if (dataset == nullptr) return text;
+  if (dataset == nullptr || !facts.other_use.empty()) return text;
+  if (dataset->is_coordinate) text += detail_line("a coordinate");
   if (!dataset->problem.empty()) text += detail_line("cannot be trained on: " + dataset->problem);
   return dataset->statistics ? text + value_lines(*dataset, set.files.size(), holds_labels(*dataset, choice)) : text;
 }
@@ -102,6 +103,8 @@ std::string list_file_set(const FileSet& set, const std::optional<Choice>& choic
     heading += fmt::format(", the first of {} files like it; values are those of all", set.files.size());
   }
   std::string text = listed_line(0, heading);
+  if (set.role == Role::mixed)
+    text += listed_line(2, "(left out below, since it shares values with a file that is held out)");
   for (const Member& member : set.contents.members) text += member_lines(member, set, choice);
   if (set.contents.members.empty()) text += listed_line(2, "nothing");
   if (!set.contents.complete) text += listed_line(2, "and more, which were not looked at");

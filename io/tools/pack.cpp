@@ -4,15 +4,18 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "io/data/file_patterns.hpp"
+#include "io/data/conventions/dimensions.hpp"
+#include "io/data/conventions/file_pairing.hpp"
 #include "io/data/survey.hpp"
 #include "io/hdf5/objects.hpp"
 #include "io/tools/named_files.hpp"
 #include "io/tools/sample_files.hpp"
+#include "io/tools/shard_marks.hpp"
 #include "io/tools/shard_set.hpp"
 #include "io/tools/shard_writer.hpp"
 #include "io/tools/shuffled_source.hpp"
@@ -27,14 +30,62 @@ struct PackedPart {
   ShardStorage storage;
 };
 
-void warn_of_shell_order(const std::vector<std::string>& words) {
-  const auto odd = std::is_sorted_until(words.begin(), words.end(), naturally_before);
-  if (odd == words.end() || !std::is_sorted(words.begin(), words.end())) return;
-  log::warning(fmt::format("{} is packed before {}, as it was given", *(odd - 1), *odd),
+void warn_of_shell_order(const std::vector<std::string>& files) {
+  const auto odd = first_in_shell_order(files);
+  if (odd == files.end()) return;
+  log::warning(fmt::format("{} is packed before {}, as it was given", *odd, *(odd + 1)),
                "Put a glob in quotes to have its files in the order of their numbers, as training takes them.");
 }
 
-bool has_default_targets(const std::string& path) { return is_hdf5_file(path) && SurveyedFile(path).has("y"); }
+/// netCDF's `y` is often an axis.
+bool has_default_targets(const std::string& path) {
+  if (!is_hdf5_file(path) || !SurveyedFile(path).has("y")) return false;
+  const hdf5::Lock lock;
+  const hdf5::Object file = hdf5::open_read_only(path);
+  const hid_t id = H5Dopen2(file.get(), stored_path(file.get(), "y").c_str(), H5P_DEFAULT);
+  if (id < 0) return true;  // so that the survey says what is wrong with it
+  const hdf5::Object dataset(id);
+  return !is_netcdf_variable(id) || !is_dimension_scale(id) ||
+         hdf5::shape_of(hdf5::own(H5Dget_space(id)).get()).size() > 1;
+}
+
+/// Where only the order of the files pairs the samples, it must not be in doubt.
+void refuse_shell_order(const std::vector<std::string>& files, std::string_view option) {
+  const auto odd = first_in_shell_order(files);
+  if (odd == files.end()) return;
+  throw Error(ExitCode::usage,
+              fmt::format("{} has {} before {}, so it is not clear in which order samples and targets belong together",
+                          option, *odd, *(odd + 1)),
+              "Put a glob in quotes to have its files in the order of their numbers. If the order given is right, "
+              "rename or link the files so that their numbers follow it.");
+}
+
+Error unpaired_names(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
+  return {ExitCode::usage,
+          fmt::format("the names of the inputs, {} to {}, do not tell which of the targets, {} to {}, are theirs, nor "
+                      "in which order",
+                      inputs.front(), inputs.back(), targets.front(), targets.back()),
+          "Check that no file is missing. Rename or link the files so that each pair has the same number or stem."};
+}
+
+/// Puts as many files of targets as of inputs in the inputs' order. Gives false if their names cannot.
+bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>& targets) {
+  if (inputs.size() != targets.size()) {
+    refuse_shell_order(inputs, "--inputs");
+    refuse_shell_order(targets, "--targets");
+    return true;
+  }
+  // The names of pipes say nothing.
+  if (std::error_code ignored;
+      std::filesystem::is_fifo(inputs.front(), ignored) || std::filesystem::is_fifo(targets.front(), ignored))
+    return true;
+  const std::optional<std::vector<std::string>> paired = paired_by_name(inputs, targets);
+  if (!paired && names_should_pair(inputs, targets)) throw unpaired_names(inputs, targets);
+  if (!paired) return false;
+  if (*paired != targets) log::info("the targets are taken in the order of the inputs, paired by their names");
+  targets = *paired;
+  return true;
+}
 
 /// Empty if there are no targets.
 std::vector<std::string> find_target_files(const PackOptions& options, const std::vector<std::string>& inputs) {
@@ -45,6 +96,37 @@ std::vector<std::string> find_target_files(const PackOptions& options, const std
                 "Name their files with --targets.");
   }
   return asked || has_default_targets(inputs.front()) ? inputs : std::vector<std::string>{};
+}
+
+/// The inputs in `files`, and their targets if there are any, whose files it adds.
+std::vector<PackedPart> open_parts(const PackOptions& options, std::vector<std::string>& files) {
+  std::vector<std::string> target_files = find_target_files(options, files);
+  const bool paired = target_files.empty() || pair_files(files, target_files);
+  warn_of_shell_order(files);
+  auto inputs = std::make_unique<SampleFiles>(files, options.input_dataset, "--input-dataset");
+  const auto arrange = [&](const std::vector<StoredArray>& targets) {
+    inputs->arrange(arrange_inputs(inputs->arrays(), options.input_axes, targets));
+  };
+  // Faults of the inputs come first, unless their format needs the targets to tell which axis is N.
+  const bool needs_targets = std::ranges::any_of(
+      inputs->arrays(), [](const StoredArray& array) { return array.from_matlab || !array.dimensions.empty(); });
+  if (!needs_targets) arrange({});
+  std::unique_ptr<SampleFiles> targets;
+  std::vector<StoredArray> target_arrays;
+  if (!target_files.empty()) {
+    targets = std::make_unique<SampleFiles>(target_files, options.target_dataset.value_or("y"), "--target-dataset");
+    target_arrays = targets->arrays();
+  }
+  if (needs_targets) arrange(target_arrays);
+  if (targets) targets->arrange(arrange_targets(std::move(target_arrays), options.target_axes, inputs->arrangement()));
+  // Files that all differ in length can be paired in only one way.
+  const std::vector<int64_t>& rows = inputs->arrangement().rows;
+  if (!paired && std::set(rows.begin(), rows.end()).size() < rows.size()) throw unpaired_names(files, target_files);
+  files.insert(files.end(), target_files.begin(), target_files.end());
+  std::vector<PackedPart> parts;
+  parts.push_back({"x", std::move(inputs)});
+  if (targets) parts.push_back({"y", std::move(targets)});
+  return parts;
 }
 
 void check_packing(const PackOptions& options, int64_t samples) {
@@ -105,6 +187,7 @@ void write_shards(const std::vector<PackedPart>& parts, const ShardSet& set, con
     const int64_t rows = samples / options.shards + (number < samples % options.shards ? 1 : 0);
     try {
       hdf5::Object file = hdf5::create_file(set.staged_path(number));
+      mark_as_shard(file.get());
       for (const PackedPart& part : parts) {
         write_samples(file.get(), part.name, *part.source, rows, part.storage, progress);
       }
@@ -130,18 +213,10 @@ void report_packing(const std::vector<PackedPart>& parts, const ShardSet& set, i
 }  // namespace
 
 void pack(const PackOptions& options) {
-  warn_of_shell_order(options.inputs);
   std::vector<std::string> files = files_named_by(options.inputs, "--inputs");
-  auto inputs = std::make_unique<SampleFiles>(files, options.input_dataset, options.input_axes, nullptr);
-  const SampleFiles* const samples = inputs.get();
-  std::vector<PackedPart> parts;
-  parts.push_back({"x", std::move(inputs)});
-  if (const std::vector<std::string> targets = find_target_files(options, files); !targets.empty()) {
-    parts.push_back({"y", std::make_unique<SampleFiles>(targets, options.target_dataset.value_or("y"),
-                                                        options.target_axes, samples)});
-    files.insert(files.end(), targets.begin(), targets.end());
-  }
-  check_packing(options, samples->layout().samples);
+  std::vector<PackedPart> parts = open_parts(options, files);
+  const SampleLayout inputs = parts.front().source->layout();
+  check_packing(options, inputs.samples);
   choose_storage(parts, options);
 
   ShardSet set(options.prefix, options.shards, options.overwrite, files);
@@ -149,6 +224,10 @@ void pack(const PackOptions& options) {
   write_shards(parts, set, options);
   set.publish();
   report_packing(parts, set, options.shards);
+  if (options.shuffle_seed && !inputs.dimensions.empty() && inputs.dimensions.front().is_time) {
+    log::warning("the samples were times, and --shuffle has mixed neighbouring ones",
+                 "Validate on other files: data.validation_fraction would hold out near copies of training samples.");
+  }
 }
 
 }  // namespace hpctrain

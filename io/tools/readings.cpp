@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
+#include "io/data/conventions/axis_order.hpp"
+#include "io/data/conventions/dimensions.hpp"
 #include "io/tools/names.hpp"
 
 namespace hpctrain {
@@ -16,6 +19,8 @@ using Sizes = std::vector<int64_t>;
 
 constexpr int64_t few = 4;
 constexpr int64_t several = 64;
+/// What a format says of axes outweighs what their sizes suggest.
+constexpr int format_bonus = 5;
 
 std::optional<std::string> valid_attribute(const StoredArray& array) {
   try {
@@ -55,7 +60,7 @@ int score_sample_shape(const std::string& axes, const InputEvidence& input) {
   const int cramped = shortest > 0 && shortest <= few ? -2 : 0;
   const std::optional<int> axis = find_axis(axes, 'C');
   if (!axis) return cramped + (spatial.size() == 2 ? 1 : 0);
-  if (!input.facts.dimensions.empty() && names_channels(input.facts.dimensions[*axis])) return 6;
+  if (!input.array.dimensions.empty() && names_channels(input.array.dimensions[*axis].name)) return 6;
   const int64_t channels = input.array.shape[*axis];
   if (channels <= few || spatial.empty()) return cramped + 2;
   return cramped + (channels <= several && channels < shortest ? 1 : -1);
@@ -67,41 +72,96 @@ int score_sample_axis(const std::string& axes, const InputEvidence& input, const
   // As in CosmoFlow, where a file is one sample of 4 channels with 4 values to predict.
   const bool likelier_channels = input.alike && axes.size() > 2 && input.array.shape[*axis] <= few &&
                                  (target == nullptr || target->type.kind == NumberKind::floating);
-  const int place = *axis == 0 ? 1 : input.facts.from_matlab ? 0 : -2;
+  // In a MATLAB matrix, samples are as often rows as columns.
+  const int place = *axis == 0 ? 1 : !input.array.from_matlab ? -2 : axes.size() == 2 ? 1 : 0;
   return place - (likelier_channels ? 3 : 0);
 }
 
-/// One sample's target without its axes of length 1; nothing if there is not one for each sample.
-std::optional<Sizes> target_sizes(const std::string& axes, const Sizes& input, Sizes target) {
-  std::erase(target, 1);
-  const std::optional<int> axis = find_axis(axes, 'N');
-  if (!axis || input[*axis] == 1) return target;
-  if (target.empty()) return std::nullopt;
-  if (*axis > 0 && target.back() == input[*axis]) return Sizes(target.begin(), target.end() - 1);
-  if (target.front() == input[*axis]) return Sizes(target.begin() + 1, target.end());
+/// The target as a shard with one row for each of the input's, if it has that.
+std::optional<Shard> target_rows(const Shard& input, const std::string& axes, const StoredArray& target) try {
+  Shard shard{target};
+  if (const std::optional<std::string> stated = valid_attribute(target)) {
+    shard.sample_axis = find_axis(*stated, 'N');
+  } else if (const auto aligned = align_target(target, input, axes, nullptr, "")) {
+    shard = aligned->shard;
+  } else if (input.sample_axis && !target.shape.empty()) {
+    shard.sample_axis = guess_target_sample_axis({&target, 1}, input.rows(), input.has_samples_last());
+  }
+  return shard.rows() == input.rows() ? std::optional(shard) : std::nullopt;
+} catch (const Error&) {
   return std::nullopt;
 }
 
-Reading fit_reading(const std::string& axes, const Sizes& input, const Sizes& target) {
-  if (target.empty()) return {axes, false, 1, 4};
+/// The target's letters if its channels are on `channel_axis`, and its positions are in the input's order.
+std::string target_letters(const std::string& input_axes, const Sizes& input, const Shard& target, int channel_axis) {
+  std::string positions;
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    if (find_axis("DHW", input_axes[axis]) && input[axis] > 1) positions += input_axes[axis];
+  }
+  std::string letters;
+  size_t used = 0;
+  for (int axis = 0; axis < std::ssize(target.array.shape); ++axis) {
+    if (axis == target.sample_axis || axis == channel_axis) {
+      letters += axis == channel_axis ? 'C' : 'N';
+    } else if (target.array.shape[axis] > 1) {
+      letters += positions[used++];
+    }
+  }
+  return letters;
+}
+
+Reading fit_reading(const std::string& axes, const Sizes& input, const Shard& target) {
+  std::vector<int> long_axes = target.read_axes();
+  std::erase_if(long_axes, [&](int axis) { return target.array.shape[axis] == 1; });
+  if (long_axes.empty()) return {.axes = axes, .score = 4};
   Sizes spatial = spatial_sizes_of(axes, input);
   std::erase(spatial, 1);
+  const std::optional<std::string> stated = valid_attribute(target.array);
+  const auto has_positions_beside = [&](std::optional<int> channel_axis) {
+    Sizes rest;
+    for (const int axis : long_axes) {
+      if (axis != channel_axis) rest.push_back(target.array.shape[axis]);
+      if (stated && ((*stated)[axis] == 'C') != (axis == channel_axis)) return false;
+    }
+    return !spatial.empty() && (stated ? std::ranges::is_permutation(rest, spatial) : rest == spatial);
+  };
   const int positions = spatial.size() > 1 ? 5 : 3;
-  if (target == spatial) return {axes, true, 1, positions};
-  const bool has_channels = !spatial.empty() && (Sizes(target.begin() + 1, target.end()) == spatial ||
-                                                 Sizes(target.begin(), target.end() - 1) == spatial);
-  if (has_channels) return {axes, true, product(target) / product(spatial), positions};
-  return {axes, false, product(target), target.size() > 1 ? 0 : target.front() <= several ? 3 : 2};
+  if (has_positions_beside(std::nullopt)) return {.axes = axes, .per_position = true, .score = positions};
+  // Training looks for the channels where the input has its own.
+  const std::string letters = sample_axes(axes);
+  const bool last = letters.ends_with('C') || (!find_axis(letters, 'C') && axes.ends_with('N'));
+  const int usual = last ? long_axes.back() : long_axes.front();
+  std::vector<int> places{usual, long_axes.front(), long_axes.back()};
+  if (stated) places = long_axes;
+  for (const int axis : places) {
+    if (!has_positions_beside(axis)) continue;
+    return {.axes = axes,
+            .per_position = true,
+            .target_channels = target.array.shape[axis],
+            .target_channel_axis = axis,
+            .target_axes = stated || axis == usual ? "" : target_letters(axes, input, target, axis),
+            .score = positions};
+  }
+  const int64_t values = target.sample_elements();
+  if (long_axes.size() > 1) return {.axes = axes, .target_channels = values};
+  return {
+      .axes = axes, .target_channels = values, .target_channel_axis = long_axes[0], .score = values <= several ? 3 : 2};
+}
+
+/// What the array's format says of its axes, if it settles them.
+std::optional<std::string> axes_of_format(const StoredArray& input, const StoredArray* target) try {
+  return conventional_axes(std::array{InputAndTarget{&input, target}}, {}, "");
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 /// Training's own rule settles near ties, and where it is silent the channels could be anywhere.
-void keep_the_doubtful(std::vector<Reading>& readings, const Sizes& shape) {
-  const std::optional<std::string> by_rule = guess_axes(shape);
+void keep_the_doubtful(std::vector<Reading>& readings, bool has_rule) {
   std::stable_sort(readings.begin(), readings.end(), [&](const Reading& left, const Reading& right) {
-    return std::pair(left.score, left.axes == by_rule) > std::pair(right.score, right.axes == by_rule);
+    return std::pair(left.score, left.by_rule) > std::pair(right.score, right.by_rule);
   });
   const Reading best = readings.front();
-  const int margin = best.axes == by_rule ? 0 : !by_rule && best.axes.front() == 'N' ? 2 : 1;
+  const int margin = best.by_rule ? 0 : !has_rule && best.axes.front() == 'N' ? 2 : 1;
   std::erase_if(readings, [&](const Reading& reading) { return reading.score < best.score - margin; });
 }
 
@@ -118,19 +178,29 @@ Sizes spatial_sizes_of(const std::string& axes, const Sizes& shape) {
 std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArray* target) {
   const Sizes& shape = input.array.shape;
   const std::optional<std::string> stated = valid_attribute(input.array);
+  if (shape.empty() || shape.size() > 5) return {};
+  const std::optional<std::string> by_format = stated ? stated : axes_of_format(input.array, target);
+  const std::optional<std::string> by_rule = by_format || input.array.from_matlab ? by_format : guess_axes(shape);
+  std::vector<std::string> all = stated ? std::vector{*stated} : all_readings(shape.size(), input.array.from_matlab);
+  if (by_format && std::ranges::count(all, *by_format) == 0) all.push_back(*by_format);
   std::vector<Reading> readings;
-  for (const std::string& axes : stated ? std::vector{*stated} : all_readings(shape.size(), input.facts.from_matlab)) {
-    if (!stated && !input.alike && !find_axis(axes, 'N')) continue;
-    const std::optional<Sizes> sizes = target ? target_sizes(axes, shape, target->shape) : std::nullopt;
-    if (target != nullptr && !sizes) continue;
-    Reading reading = sizes ? fit_reading(axes, shape, *sizes) : Reading{axes};
+  for (const std::string& axes : all) {
+    const Shard shard{input.array, find_axis(axes, 'N')};
+    if (!stated && !input.alike && !shard.sample_axis) continue;
+    const std::optional<Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
+    if (target != nullptr && !rows) continue;
     // Any array would pass for the target of a lone file that is one sample.
-    if (!stated && !find_axis(axes, 'N') && input.files == 1 && sizes && target_likeness(target->dataset) <= 0)
+    if (!stated && !shard.sample_axis && input.files == 1 && rows &&
+        target_likeness(variable_path(target->dataset)) <= 0)
       continue;
+    Reading reading = rows ? fit_reading(axes, shape, *rows) : Reading{axes};
+    reading.by_rule = axes == by_rule;
     reading.score += score_sample_shape(axes, input) + score_sample_axis(axes, input, target);
+    if (axes == by_format && shard.sample_axis && (target != nullptr || shape.size() > 3 || !input.array.from_matlab))
+      reading.score += format_bonus;
     readings.push_back(reading);
   }
-  if (!readings.empty()) keep_the_doubtful(readings, shape);
+  if (!readings.empty()) keep_the_doubtful(readings, by_rule.has_value());
   return readings;
 }
 

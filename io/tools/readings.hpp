@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "io/data/stored_array.hpp"
-#include "io/tools/contents.hpp"
 
 namespace hpctrain {
 
@@ -14,13 +14,15 @@ struct Reading {
   std::string axes;
   bool per_position = false;    ///< whether the target has the input's spatial axes
   int64_t target_channels = 1;  ///< its values for each position, or for each sample
-  int score = 0;                ///< higher is more usual
+  std::optional<int> target_channel_axis;
+  std::string target_axes;  ///< where training would not find them by itself
+  bool by_rule = false;     ///< whether training would read the input so without being told
+  int score = 0;            ///< higher is more usual
 };
 
 /// What is known of an input beyond one file's array.
 struct InputEvidence {
   const StoredArray& array;
-  const DatasetFacts& facts;
   size_t files;
   bool alike;  ///< it has the same shape in each
 };

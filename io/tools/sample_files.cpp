@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "io/data/column.hpp"
+#include "io/data/conventions/unpacking.hpp"
 #include "io/data/survey.hpp"
 #include "io/tools/named_files.hpp"
 
@@ -21,24 +22,24 @@ bool is_wide_integer(StoredType type) { return type.kind != NumberKind::floating
 
 }  // namespace
 
-SampleFiles::SampleFiles(const std::vector<std::string>& files, const std::string& dataset,
-                         const std::optional<std::string>& axes, const SampleFiles* inputs) {
+SampleFiles::SampleFiles(const std::vector<std::string>& files, const std::string& dataset, std::string_view option) {
   const bool hdf5 = is_hdf5_file(files.front());
-  std::vector<StoredArray> arrays;
-  arrays.reserve(files.size());
+  arrays_.reserve(files.size());
   for (const std::string& file : files) {
-    arrays.push_back(hdf5 ? SurveyedFile(file).survey(dataset, inputs ? "--target-dataset" : "--input-dataset")
-                          : survey_array_file(file));
+    arrays_.push_back(hdf5 ? SurveyedFile(file).survey(dataset, option) : survey_array_file(file));
   }
-  arrangement_ =
-      inputs ? arrange_targets(std::move(arrays), axes, inputs->arrangement_) : arrange_inputs(std::move(arrays), axes);
+}
+
+void SampleFiles::arrange(Arrangement arrangement) {
+  arrangement_ = std::move(arrangement);
+  const StoredArray& first = arrangement_.shards.front().array;
   choose_type();
   if (layout().sample_bytes() > size_t{1} << 30) {
     throw Error(ExitCode::bad_data,
-                fmt::format("{}: its samples of {} take over 1 GiB each", files.front(), shape_text(layout().shape)),
+                fmt::format("{}: its samples of {} take over 1 GiB each", first.file, shape_text(layout().shape)),
                 "Check which axis is N, or cut the samples into smaller ones.");
   }
-  if (hdf5) column_ = std::make_unique<Column>(arrangement_.shards);
+  if (!first.dataset.empty()) column_ = std::make_unique<Column>(arrangement_.shards);
 }
 
 SampleFiles::~SampleFiles() = default;
@@ -85,15 +86,22 @@ void SampleFiles::read_array_file(int64_t count, std::byte* values) {
   }
   file.read(shard.sample_axis, count, values);
   const StoredType type = in_host_order(shard.array.type);
-  if (type != layout().type) widen_in_place(values, count * product(layout().shape), type, common_type_);
+  if (type == layout().type) return;
+  const int64_t elements = product(layout().shape);
+  for (int64_t row = 0; row < count && is_wide_integer(type); ++row) {
+    if (!doubles_hold(values + 8 * row * elements, elements, type.kind)) throw inexact_integer(shard, row_ + row);
+  }
+  widen_in_place(values, count * elements, type, common_type_);
 }
 
 void SampleFiles::read_dataset(int64_t count, std::byte* values) const {
   const int64_t elements = product(layout().shape);
+  const bool as_integers = is_wide_integer(layout().type);
   read_naming_the_row({shard_, row_, count}, [&](const Rows& rows) {
-    column_->read(rows, common_type_, values + (rows.first - row_) * layout().sample_bytes());
+    std::byte* place = values + (rows.first - row_) * layout().sample_bytes();
+    as_integers ? column_->read_unchecked(rows, common_type_, place) : column_->read(rows, common_type_, place);
   });
-  if (!is_wide_integer(layout().type)) return;
+  if (!as_integers) return;
   // They arrive as float64.
   for (int64_t index = 0; index < count * elements; ++index) {
     double value = 0;

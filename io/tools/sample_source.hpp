@@ -15,9 +15,10 @@ namespace hpctrain {
 struct SampleLayout {
   StoredType type;  ///< in the host's byte order
   int64_t samples = 0;
-  std::vector<int64_t> shape;       ///< of one sample
-  std::optional<std::string> axes;  ///< N first; nothing if they are not known
-  bool marks_missing = false;       ///< NaN stands for what netCDF marked as missing
+  std::vector<int64_t> shape;         ///< of one sample
+  std::optional<std::string> axes;    ///< N first; nothing if they are not known
+  std::vector<Dimension> dimensions;  ///< likewise
+  bool marks_missing = false;         ///< NaN stands for what netCDF marked as missing
 
   size_t sample_bytes() const { return product(shape) * type.bytes; }
   /// At least one, and at most all.

@@ -12,7 +12,7 @@
 #include "io/files/atomic_file.hpp"
 #include "io/files/raw_file.hpp"
 #include "io/tools/contents.hpp"
-#include "io/tools/named_files.hpp"
+#include "io/tools/shard_marks.hpp"
 
 namespace hpctrain {
 namespace {
@@ -41,19 +41,6 @@ void move_into_place(const std::filesystem::path& from, const std::filesystem::p
   if (error) throw write_fault(to, error.message());
 }
 
-/// Adds the file, and all that its links and virtual datasets may lead to, by their canonical paths.
-void add_with_linked(const std::filesystem::path& file, std::set<std::filesystem::path>& found) {
-  std::error_code missing;
-  const std::filesystem::path real = std::filesystem::canonical(file, missing);
-  if (missing || !found.insert(real).second || !is_hdf5_file(file)) return;
-  for (const std::filesystem::path name : linked_files(file)) {
-    add_with_linked(name, found);
-    for (const std::filesystem::path& folder : {file.parent_path(), real.parent_path()}) {
-      add_with_linked(folder / (name.is_absolute() ? name.filename() : name), found);
-    }
-  }
-}
-
 }  // namespace
 
 Error write_fault(const std::filesystem::path& path, const std::string& reason) {
@@ -65,6 +52,7 @@ ShardSet::ShardSet(std::filesystem::path prefix, int64_t count, bool overwrite, 
     : prefix_(std::move(prefix)), count_(count) {
   const std::vector<std::filesystem::path> abandoned = look_around();
   if (!earlier_.empty()) protect(sources);
+  protect_other_files();
   if (!earlier_.empty() && !overwrite && !is_unfinished_note(final_path(0))) {
     throw Error(ExitCode::cannot_write, earlier_.begin()->string() + " exists already",
                 "Add --overwrite to replace all shards of this prefix, or choose another --output.");
@@ -91,6 +79,7 @@ std::vector<std::filesystem::path> ShardSet::look_around() {
   const std::string start = prefix_.filename().string() + "-";
   const std::string hidden = fmt::format(".{}{}", prefix_.filename().string(), staging_mark);
   std::vector<std::filesystem::path> abandoned;
+  earlier_.clear();
   try {
     std::filesystem::create_directories(folder());
     for (const auto& entry : std::filesystem::directory_iterator(folder())) {
@@ -112,7 +101,7 @@ std::vector<std::filesystem::path> ShardSet::look_around() {
 
 void ShardSet::protect(const std::vector<std::string>& sources) const {
   std::set<std::filesystem::path> needed;
-  for (const std::string& source : sources) add_with_linked(source, needed);
+  for (const std::string& source : sources) needed.merge(files_behind(source));
   for (const std::filesystem::path& shard : earlier_) {
     std::error_code ignored;
     if (!needed.contains(std::filesystem::canonical(shard, ignored))) continue;
@@ -123,8 +112,23 @@ void ShardSet::protect(const std::vector<std::string>& sources) const {
   }
 }
 
+void ShardSet::protect_other_files() const {
+  for (const std::filesystem::path& path : earlier_) {
+    // A folder is never emptied.
+    std::error_code ignored;
+    if (std::filesystem::is_directory(std::filesystem::symlink_status(path, ignored))) continue;
+    if (is_unfinished_note(path) || is_packed_shard(path)) continue;
+    throw Error(ExitCode::cannot_write,
+                path.string() + " has the name of a shard, but nothing shows that hpctrain pack made it as it is",
+                "Even --overwrite replaces no other file. Move or delete it, or choose another --output.");
+  }
+}
+
 void ShardSet::publish() {
   for (int64_t number = 0; number < count_; ++number) sync_path(staged_path(number), final_path(number));
+  // Packing may have taken hours.
+  look_around();
+  protect_other_files();
   earlier_.erase(prefix_.parent_path() / final_path(0).filename());
   if (count_ > 1 || !earlier_.empty()) {
     write_file(scratch_path("note"), {unfinished_note});

@@ -18,8 +18,8 @@ Error write_fault(const std::filesystem::path& path, const std::string& reason);
 /// mixed or partial set that it would accept.
 class ShardSet {
  public:
-  /// Refuses to replace earlier shards without `overwrite`, or ever if `sources` are or lead to any of them.
-  /// Removes what a killed packing of this prefix left behind.
+  /// Refuses to replace earlier shards without `overwrite`, or ever if `sources` are or lead to any of them, or if pack
+  /// did not make one. Removes what a killed packing of this prefix left behind.
   ShardSet(std::filesystem::path prefix, int64_t count, bool overwrite, const std::vector<std::string>& sources);
   ShardSet(const ShardSet&) = delete;
   ShardSet& operator=(const ShardSet&) = delete;
@@ -37,6 +37,7 @@ class ShardSet {
   /// Finds the earlier shards, and gives the hidden folders of earlier packings.
   std::vector<std::filesystem::path> look_around();
   void protect(const std::vector<std::string>& sources) const;
+  void protect_other_files() const;
 
   std::filesystem::path prefix_;
   int64_t count_;

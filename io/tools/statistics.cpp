@@ -5,6 +5,7 @@
 
 #include "core/shape.hpp"
 #include "io/data/column.hpp"
+#include "io/data/conventions/axis_order.hpp"
 
 namespace hpctrain {
 namespace {
@@ -45,11 +46,10 @@ std::vector<Rows> spread_runs(const Shard& shard, int64_t wanted) {
 
 class Measurer {
  public:
-  Measurer(int64_t channels, std::optional<int> channel_axis) : channel_axis_(channel_axis) {
-    result_.channels.resize(channels);
-  }
+  explicit Measurer(int64_t channels) { result_.channels.resize(channels); }
 
-  void add_array(const StoredArray& array, int64_t budget) {
+  void add_array(const StoredArray& array, std::optional<int> channel_axis, int64_t budget) {
+    channel_axis_ = channel_axis;
     const int64_t values = product(array.shape);
     const Shard shard{array, slicing_axis(array, channel_axis_, values <= budget)};
     const int64_t slice = values / shard.rows();
@@ -60,7 +60,7 @@ class Measurer {
       for (int64_t done = 0; done < run.count; done += piece_rows) {
         read_naming_the_row({0, run.first + done, std::min(piece_rows, run.count - done)}, [&](const Rows& rows) {
           values_.resize(rows.count * slice);
-          column.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(values_.data()));
+          column.read_unchecked(rows, ElementType::float64, reinterpret_cast<std::byte*>(values_.data()));
           add_rows(shard, rows);
         });
       }
@@ -119,6 +119,7 @@ class Measurer {
 void Moments::add(double value) {
   if (!std::isfinite(value)) {
     ++not_finite_;
+    infinite_ += std::isinf(value) ? 1 : 0;
     return;
   }
   if (count_++ == 0) origin_ = value;
@@ -130,6 +131,7 @@ void Moments::add(double value) {
 
 void Moments::merge(const Moments& other) {
   not_finite_ += other.not_finite_;
+  infinite_ += other.infinite_;
   if (other.count_ == 0) return;
   if (count_ == 0) origin_ = other.origin_;
   const double shift = other.origin_ - origin_;
@@ -151,9 +153,11 @@ Statistics measure(const std::vector<StoredArray>& arrays, std::optional<int> ch
   for (const StoredArray& array : arrays) all_values += static_cast<double>(product(array.shape));
   // Each array in proportion to its size, so that short shards do not weigh more.
   const double share = std::min(1.0, static_cast<double>(budget) / all_values);
-  Measurer measurer(channel_axis ? arrays.front().shape[*channel_axis] : 1, channel_axis);
+  Measurer measurer(channel_axis ? arrays.front().shape[*channel_axis] : 1);
   for (const StoredArray& array : arrays) {
-    measurer.add_array(array, static_cast<int64_t>(share * static_cast<double>(product(array.shape))));
+    measurer.add_array(array,
+                       channel_axis ? std::optional(match_axes(arrays.front(), array)[*channel_axis]) : std::nullopt,
+                       static_cast<int64_t>(share * static_cast<double>(product(array.shape))));
   }
   return measurer.finish(all_values);
 }

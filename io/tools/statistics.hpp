@@ -18,6 +18,8 @@ class Moments {
 
   int64_t count() const { return count_; }
   int64_t not_finite() const { return not_finite_; }
+  /// Whether there are finite values, and any others are missing rather than infinite.
+  bool can_be_filled() const { return count_ > 0 && infinite_ == 0; }
   double least() const { return least_; }
   double greatest() const { return greatest_; }
   double mean() const { return origin_ + sum_ / static_cast<double>(count_); }
@@ -26,6 +28,7 @@ class Moments {
  private:
   int64_t count_ = 0;
   int64_t not_finite_ = 0;
+  int64_t infinite_ = 0;
   double least_ = std::numeric_limits<double>::infinity();
   double greatest_ = -std::numeric_limits<double>::infinity();
   /// Sums are of distances from the first value, so that a large mean does not swamp the deviation.
@@ -46,7 +49,7 @@ struct Statistics {
 };
 
 /// Reads the arrays as training does, or about `budget` of their values, evenly spread, if they hold more.
-/// They are not empty, and agree in rank and channels. Throws ExitCode::bad_data.
+/// They are not empty, and agree in rank and channels. `channel_axis` is the first's. Throws ExitCode::bad_data.
 Statistics measure(const std::vector<StoredArray>& arrays, std::optional<int> channel_axis, int64_t budget);
 
 }  // namespace hpctrain

@@ -25,7 +25,9 @@ std::optional<int64_t> mark_of_no_label(const ValueCounts& counts) {
   const int64_t second = std::next(counts.begin())->first;
   if (first < 0) return second == 0 || second == 1 ? std::optional(first) : std::nullopt;
   const int64_t last = counts.rbegin()->first;
-  const bool apart = last - std::next(counts.rbegin())->first > least_gap;
+  const int64_t below = std::next(counts.rbegin())->first;
+  // In a mask of 0, 128 and 255, all three are classes.
+  const bool apart = last - below > least_gap && (below < least_gap || 4 * std::ssize(counts) > below);
   return first <= 1 && apart && (last == UINT8_MAX || last == UINT16_MAX) ? std::optional(last) : std::nullopt;
 }
 
@@ -42,14 +44,24 @@ bool are_class_numbers(const ValueCounts& counts, const SetDataset& target, bool
 }
 
 TaskGuess guess_single_targets(const SetDataset& target, bool per_position) {
+  constexpr int64_t most_listed = 32;
   ValueCounts counts = target.statistics->classes;
-  if (per_position && holds_only(counts, 0, UINT8_MAX)) return {TargetMeaning::mask_as_image};
-  std::optional<int64_t> ignored = mark_of_no_label(counts);
-  if (ignored) counts.erase(*ignored);
-  if (!are_class_numbers(counts, target, per_position)) return {TargetMeaning::values};
+  TaskGuess guess{TargetMeaning::classes, mark_of_no_label(counts)};
+  if (guess.ignore_index) counts.erase(*guess.ignore_index);
+  const bool is_mask = per_position && holds_only(counts, 0, UINT8_MAX);
+  if (!is_mask && !are_class_numbers(counts, target, per_position)) return {TargetMeaning::values};
   // Labels that netCDF marks as missing are left out under any ignore_index.
-  if (!ignored && target.statistics->all.not_finite() > 0) ignored = ignored_label;
-  return {TargetMeaning::classes, ignored};
+  if (!guess.ignore_index && target.statistics->all.not_finite() > 0) guess.ignore_index = ignored_label;
+  const int64_t first = counts.begin()->first;
+  const int64_t last = counts.rbegin()->first;
+  const bool sparse = 2 * std::ssize(counts) < last;
+  if (is_mask || (first == 0 && !sparse)) return guess;
+  if (std::ssize(counts) <= most_listed && 4 * std::ssize(counts) <= target.statistics->values()) {
+    for (const auto& [label, count] : counts) guess.classes.push_back(label);
+  } else if (first > 1 && !names_classes(target.path)) {
+    return {TargetMeaning::whole_numbers};
+  }
+  return guess;
 }
 
 TaskGuess guess_several_targets(const SetDataset& target, int64_t channels) {
@@ -73,6 +85,8 @@ TaskGuess guess_task(const Choice& choice) {
   const Reading& reading = choice.readings.front();
   TaskGuess guess = reading.target_channels > 1 ? guess_several_targets(*choice.target, reading.target_channels)
                                                 : guess_single_targets(*choice.target, reading.per_position);
+  const Moments& all = choice.target->statistics->all;
+  if (all.count() > 1 && all.least() == all.greatest()) guess = {TargetMeaning::constant};
   guess.model = reading.per_position
                     ? "unet"
                     : fitting_classifier(spatial_sizes_of(reading.axes, choice.input->arrays.front().shape));

@@ -208,3 +208,9 @@ def test_missing_files(hpctrain, tmp_path, config):
 def test_targets_that_do_not_fit_the_model(hpctrain, tmp_path, config):
     write(tmp_path / "train-0.h5", y=np.zeros((len(X), 3)))
     hpctrain.run(config, "--set=train.loss=mse", ranks=2).refused(78, "(3)", "output of 2")
+
+
+def test_files_of_targets_that_do_not_follow_the_inputs(hpctrain, tmp_path, config):
+    for name in ("train-1", "train-2", "train-4", "labels-1", "labels-2", "labels-3"):
+        write(tmp_path / f"{name}.h5")
+    hpctrain.run(config, "--set=data.train_targets=labels-*.h5").refused(65, "train-4.h5 with", "labels-3.h5")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from harness.files import read_metrics
+from harness.formats import write_matlab, write_netcdf, write_newer_format
 
 RANDOM = np.random.default_rng(0)
 X = (RANDOM.integers(0, 80, (12, 3, 6, 8)) * np.array([1, 2, 3]).reshape(3, 1, 1)).astype(np.uint8)
@@ -35,7 +36,7 @@ def keys_of(result):
 
 
 def numbers(text):
-    return [float(word) for word in text.split(",")]
+    return [float(word) for word in text.split(", ")]
 
 
 def train_pasted(hpctrain, result, model=MLP):
@@ -146,7 +147,6 @@ def with_holes(mark, dtype):
         (with_holes(255, "u1"), {}, {"ignore_index": "255"}, "unet"),
         (with_holes(-100, "f4"), {}, {"ignore_index": "-100"}, "unet"),
         (with_holes(-127, "i1"), {"_FillValue": np.int8(-127)}, {"ignore_index": "-1"}, "unet"),
-        (255 * MASKS.astype("u1"), {}, {"loss": "mse"}, "unet"),
         (X > 60, {}, {"loss": "bce"}, "unet"),
         (X[:, :2] / 7, {}, {"loss": "mse"}, "unet"),
     ],
@@ -230,10 +230,13 @@ def test_a_glob_takes_in_no_file_that_was_not_named(hpctrain, tmp_path):
 def test_the_section_works_round_missing_values(hpctrain, tmp_path, marked):
     x = X.astype("f4")
     x[7, 1, 2, 3] = -999 if marked else np.nan
+    x = np.insert(x, 2, np.inf, axis=1)
     save(tmp_path / "a.h5", {"x": x, "y": Y}, {"_FillValue": -999} if marked else {})
     result = hpctrain.run("inspect", "a.h5").succeeded()
-    assert "1 NaN, infinite or missing" in result.stdout
-    assert keys_of(result).get("channels") == (None if marked else "0, 2")
+    assert " 1 NaN, infinite or missing" in result.stdout
+    assert keys_of(result)["channels"] == "0, 1, 3"
+    present = np.ma.masked_where(~(x[:, [0, 1, 3]] >= 0), x[:, [0, 1, 3]])
+    assert numbers(keys_of(result)["fill"]) == pytest.approx(present.mean((0, 2, 3)).tolist(), rel=1e-4)
     train_pasted(hpctrain, result)
 
 
@@ -279,3 +282,116 @@ def test_damaged_files_are_refused(hpctrain, tmp_path):
         assert not result.stdout
     hpctrain.run("inspect", "absent.h5").refused(65, "absent.h5", "No such file")
     hpctrain.run("inspect").refused(64, "FILE")
+
+
+def inspected(hpctrain, *files):
+    result = hpctrain.run("inspect", *files).succeeded()
+    assert "refuse" not in result.stderr
+    return keys_of(result)
+
+
+@pytest.mark.parametrize("held", ["val/2020/a.h5", "data-holdout.h5", "testset.h5"])
+def test_held_out_files_count_in_no_statistic(hpctrain, tmp_path, held):
+    """The held-out file is the largest, has other names too, and all are in a folder named like a test's."""
+    (tmp_path / held).parent.mkdir(parents=True, exist_ok=True)
+    save(tmp_path / held, {"x": np.tile(X, (3, 1, 1, 1)) + 999.0, "y": np.tile(Y, 3) + 0.5})
+    save(tmp_path / "data-0.h5", {"x": X, "y": Y})
+    (tmp_path / "data-1.h5").symlink_to(held)
+    with h5py.File(tmp_path / "data-2.h5", "w") as file:
+        file.update({name: h5py.ExternalLink(held, name) for name in "xy"})
+    keys = inspected(hpctrain, tmp_path / "data-?.h5", tmp_path / held, "./data-0.h5")
+    assert (keys["train"], keys["validation"]) == (f"{tmp_path.resolve()}/data-0.h5", f"{tmp_path.resolve()}/{held}")
+    assert numbers(keys["mean"]) == pytest.approx(X.mean((0, 2, 3)), rel=1e-4)
+    assert "loss" not in keys
+
+
+def test_held_out_datasets_are_never_the_input(hpctrain, tmp_path):
+    save(tmp_path / "a.h5", {"x": X[:4], "y": Y[:4], "x_val": X, "y_val": Y})
+    keys = inspected(hpctrain, "a.h5")
+    assert (keys["input"], keys["validation_input"]) == ("x", "x_val")
+    write_newer_format(tmp_path / "train.h5", "x", X)
+    save(tmp_path / "val.h5", {"x": X, "y": Y})
+    assert "[data]" not in hpctrain.run("inspect", "train.h5", "val.h5").succeeded().stdout
+
+
+@pytest.mark.parametrize("axes", ["NC", "NCHW", "NHWC"])
+def test_each_channel_of_the_targets_has_its_statistics(hpctrain, tmp_path, axes):
+    y = RANDOM.normal(size=(12, 6, 8, 2)) * [1e3, 1e-3] + [1e5, 0]
+    y = y[:, :1, :1] if axes == "NC" else y
+    save(tmp_path / "a.h5", {"x": X, "y": (y if axes == "NHWC" else y.transpose(0, 3, 1, 2)).squeeze()})
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    assert numbers(keys_of(result)["target_mean"]) == pytest.approx(y.mean((0, 1, 2)), rel=1e-4)
+    assert numbers(keys_of(result)["target_std"]) == pytest.approx(y.std((0, 1, 2)), rel=1e-4)
+    train_pasted(hpctrain, result, MLP if axes == "NC" else CONV)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"), [((0, 255), None), ((0, 17, 53), "0, 17, 53"), ((0, 128, 255), "0, 128, 255")]
+)
+def test_labels_that_are_not_class_numbers(hpctrain, tmp_path, labels, classes):
+    save(tmp_path / "a.h5", {"x": X, "y": RANDOM.choice(np.uint8(labels), MASKS.shape)})
+    keys = inspected(hpctrain, "a.h5")
+    assert (keys.get("classes"), keys.get("loss"), keys.get("ignore_index")) == (classes, None, None)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"x-coordinate": np.arange(12) / 7, "y-coordinate": np.arange(12) / 7},
+        {"x": np.arange(12) / 7, "y": np.arange(12) ** 2, "t": np.arange(12)},
+        dict(zip("XY", np.meshgrid(np.arange(12), np.arange(12)), strict=True)),
+        {"grid/y": Y, "lat": Y, "time_bnds": np.ones((12, 2)), "index": Y, "steps": 6 * np.arange(12)},
+    ],
+)
+def test_coordinates_are_not_data(hpctrain, tmp_path, others):
+    save(tmp_path / "a.h5", {"u": RANDOM.normal(size=(12, 12, 12)), **others})
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    assert keys_of(result)["input"] == "u"
+    assert "No dataset here has a target" in section_of(result)
+
+
+def test_netcdf_variables_go_by_their_names_and_dimensions(hpctrain, tmp_path):
+    def write(name, x, dimensions):
+        aside = {"place": ("time", Y * 0.5), "when": ("time", Y * 1.0, {"units": "days since 2000-01-01"})}
+        write_netcdf(tmp_path / name, x=(dimensions, x, {"coordinates": "place"}), rain=("time", Y + 0.5), **aside)
+
+    write("0.nc", X, "time level y x")
+    write("1.nc", X.transpose(2, 3, 0, 1), "y x time level")
+    result = hpctrain.run("inspect", "?.nc").succeeded()
+    assert (keys_of(result)["input"], keys_of(result)["target"]) == ("x", "rain")
+    assert numbers(keys_of(result)["mean"]) == pytest.approx(X.mean((0, 2, 3)), rel=1e-4)
+    assert "24 samples of 3x6x8" in train_pasted(hpctrain, result)
+
+
+@pytest.mark.parametrize(
+    ("datasets", "key"),
+    [
+        ({"a": X[:, 0], "b": X[:, 1]}, "target"),
+        ({"x": X, "mass": Y + 0.5, "spin": Y - 0.5}, "target"),
+        ({"x": X[:, :, :4, :4], "y": Y}, "input_axes"),
+        ({"x": X, "y": 20 + X[:, 0, 0, 0]}, "loss"),
+        ({"x": X, "y": 0.5 + 0 * Y}, "loss"),
+    ],
+)
+def test_it_says_what_it_cannot_tell(hpctrain, tmp_path, datasets, key):
+    save(tmp_path / "a.h5", datasets)
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    assert "cannot tell" in section_of(result)
+    assert key not in keys_of(result)
+
+
+def test_a_matlab_matrix_needs_its_target(hpctrain, tmp_path):
+    write_matlab(tmp_path / "a.mat", X=X[:, 0, 0] * 1.0, Y=Y[:, None] * 1.0)
+    assert inspected(hpctrain, "a.mat")["input_axes"] == "CN"
+    write_matlab(tmp_path / "a.mat", X=X[:8, 0, 0] * 1.0, Y=Y[:8, None] * 1.0)
+    assert "input_axes" not in inspected(hpctrain, "a.mat")
+
+
+def test_it_goes_on_past_a_dataset_in_a_newer_format(hpctrain, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w", libver="earliest") as file:
+        file.update({"x": X, "y": Y, "stamps": 2**60 + Y})
+    write_newer_format(tmp_path / "a.h5", "extra", Y)
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    (warning,) = result.messages("warning")
+    assert "dataset extra: it is in a newer format than the linked HDF5 " in warning
+    train_pasted(hpctrain, result)

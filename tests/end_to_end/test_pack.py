@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from harness.files import read_metrics, read_safetensors, write_config
+from harness.formats import write_matlab, write_netcdf
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (11, 6, 7)).astype(np.uint8)
 LABELS = (np.arange(len(IMAGES)) % 3).astype(np.uint8)
@@ -249,3 +250,90 @@ def test_wrong_options_and_sources_are_refused(hpctrain, tmp_path):
     for option in ("--input-axes=NXW", "--gzip=10", "--chunk=0", "--memory=lots", "--shuffle=-1"):
         pack(hpctrain, "b.h5", option).refused(64, option.split("=")[0])
     assert not list(tmp_path.glob("data/*"))
+
+
+def save_pairs(folder, inputs, targets):
+    """Each file's values are its place in its list."""
+    for names in (inputs, targets):
+        for place, name in enumerate(names):
+            (folder / name).parent.mkdir(exist_ok=True)
+            np.save(folder / name, np.full((2, 3) if names is inputs else 2, place))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "targets"),
+    [
+        ([f"x-{number}.npy" for number in range(12)], [f"y/{number:03}_of_12.npy" for number in range(12)]),
+        (["a.npy", "a_b.npy", "c.npy"], ["a_mask.npy", "a_b_mask.npy", "c_mask.npy"]),
+        (["s1/x_9.npy", "s2/x_1.npy"], ["s1/labels_9.npy", "s2/labels_1.npy"]),
+    ],
+)
+def test_files_are_paired_by_their_names(hpctrain, tmp_path, inputs, targets):
+    save_pairs(tmp_path, inputs, targets)
+    pack(hpctrain, *sorted(inputs), "--targets", *reversed(targets)).succeeded()
+    assert np.array_equal(read_packed(tmp_path)[:, 0], read_packed(tmp_path, "y"))
+
+
+def test_files_that_may_not_belong_together_are_refused(hpctrain, tmp_path):
+    inputs = ["x1.npy", "x2.npy", "x10.npy"]
+    for targets in (["y1.npy", "y2.npy", "y3.npy"], ["y4.npy", "y5.npy", "y6.npy"], ["p.npy", "q.npy", "r.npy"]):
+        save_pairs(tmp_path, inputs, targets)
+        pack(hpctrain, *inputs, "--targets", *targets).refused(64, "x1.npy", targets[0], "same number or stem")
+    np.save(tmp_path / "all.npy", np.arange(6))
+    pack(hpctrain, *sorted(inputs), "--targets", "all.npy").refused(64, "x10.npy before x2.npy", "quotes")
+    for name, rows in (("y1.npy", 2), ("y2.npy", 3), ("y10.npy", 1)):
+        np.save(tmp_path / name, np.arange(rows))
+    pack(hpctrain, *inputs, "--targets", "y[12]*.npy").refused(65, "x2.npy", "2 samples and 3 targets")
+    assert not (tmp_path / "data").exists()
+
+
+def test_netcdf_is_packed_by_its_dimensions(hpctrain, tmp_path):
+    x = IMAGES[:6, :, :6].astype("i2")
+    x[1, 2, 3] = -32767
+    write_netcdf(tmp_path / "0.nc", x=("time y x", x), mask=("x time y", x.transpose(2, 0, 1)))
+    write_netcdf(tmp_path / "1.nc", x=("x y time", x.T), mask=("time y x", x))
+    pack(hpctrain, "?.nc", "--target-dataset", "mask").succeeded()
+    for name in "xy":
+        np.testing.assert_array_equal(read_packed(tmp_path, name), np.tile(np.where(x < 0, np.nan, x), (2, 1, 1)))
+    for words, first in (((), "time"), (("--shuffle", 1), "sample")):
+        assert "without targets" in pack(hpctrain, "?.nc", *words).succeeded().stdout
+        with h5py.File(tmp_path / "data/train-000.h5") as file:
+            assert [dimension.label for dimension in file["x"].dims] == [first, "y", "x"]
+
+
+def test_matlab_arrays_keep_their_order(hpctrain, tmp_path):
+    values = IMAGES[:, 0, :2] * 1.0
+    write_matlab(tmp_path / "a.mat", x=IMAGES.transpose(1, 2, 0)[:, :, None], y=values, rows=IMAGES[:, 0])
+    for dataset, axes, x in (("x", "NCWH", IMAGES.transpose(0, 2, 1)[:, None]), ("rows", "NC", IMAGES[:, 0])):
+        pack(hpctrain, "a.mat", "--input-dataset", dataset).succeeded()
+        assert np.array_equal(read_packed(tmp_path), x)
+        assert np.array_equal(read_packed(tmp_path, "y"), values)
+        with h5py.File(tmp_path / "data/train-000.h5") as file:
+            assert file["x"].attrs["axes"] == axes
+
+
+def test_integers_are_not_rounded_to_join_floats(hpctrain, tmp_path):
+    np.save(tmp_path / "1.npy", np.ones((2, 3)))
+    np.save(tmp_path / "2.npy", np.array([[0, 0, 0], [0, 2**53 + 1, 0]]))
+    pack(hpctrain, "?.npy").refused(65, "2.npy, row 1", "2^53")
+
+
+def test_overwrite_replaces_only_what_pack_made(hpctrain, tmp_path):
+    hpctrain.run(*PACK, "--shards", 2).succeeded()
+    other = tmp_path / "data/train-2020.h5"
+
+    def add_to_a_shard():
+        other.write_bytes((tmp_path / "data/train-000.h5").read_bytes())
+        with h5py.File(other, "a") as file:
+            file["notes"] = 1
+
+    for write in (lambda: save_hdf5(other, x=IMAGES, y=LABELS), lambda: other.write_text("notes"), add_to_a_shard):
+        write()
+        before = other.read_bytes()
+        hpctrain.run(*PACK, "--overwrite").refused(74, "train-2020.h5", "Move or delete it")
+        assert other.read_bytes() == before
+    other.unlink()
+    with h5py.File(tmp_path / "data/train-001.h5", "a") as file:
+        del file.attrs["written_by"]
+    hpctrain.run(*PACK, "--overwrite").succeeded()
+    assert shard_names(tmp_path) == ["train-000.h5"]

@@ -281,8 +281,13 @@ std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard
   if (std::ranges::any_of(axes_by_name(target, input.array), is_named_axis)) {
     return align_named_target(target, input, input_axes);
   }
+  check_can_follow(target, input, key);
+  return std::nullopt;
+}
+
+void check_can_follow(const StoredArray& target, const Shard& input, std::string_view key) {
   const auto long_axes = std::ranges::count_if(target.shape, [](int64_t size) { return size > 1; });
-  if (input.axis_order.empty() || long_axes - (input.rows() > 1 ? 1 : 0) < 2) return std::nullopt;
+  if (input.axis_order.empty() || long_axes - (input.rows() > 1 ? 1 : 0) < 2) return;
   throw axes_in_doubt(target,
                       fmt::format("it has none of the dimensions of {}, whose order is not that of the first file",
                                   place_of(input.array)),

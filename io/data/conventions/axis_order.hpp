@@ -53,6 +53,9 @@ struct AlignedTarget {
 std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard& input, const std::string& input_axes,
                                           const Shard* first, std::string_view key);
 
+/// Throws if `input` is transposed by its names, while a target without such names has several axes to a sample.
+void check_can_follow(const StoredArray& target, const Shard& input, std::string_view key);
+
 /// Whether consecutive samples are consecutive times.
 bool samples_are_times(const Shard& shard);
 

@@ -45,8 +45,8 @@ def write_hdf5(path: Path, attributes: Mapping[str, Any] | None = None, **datase
 
 
 def write_newer_format(path: Path, name: str, values: NDArray[Any]) -> None:
-    """A new file, whose one dataset has a later version of the layout than any HDF5 knows."""
-    with h5py.File(path, "w", libver="earliest") as file:
+    """Adds a dataset that has a later version of the layout than any HDF5 knows."""
+    with h5py.File(path, "a", libver="earliest") as file:
         file[name] = values
         address = file[name].id.get_offset().to_bytes(8, "little")
     path.write_bytes(path.read_bytes().replace(b"\3\1" + address, b"\x09\1" + address))
