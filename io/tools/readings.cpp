@@ -148,6 +148,12 @@ Reading fit_reading(const std::string& axes, const Sizes& input, const Shard& ta
       .axes = axes, .target_channels = values, .target_channel_axis = long_axes[0], .score = values <= several ? 3 : 2};
 }
 
+/// Where netCDF has time first, no other axis holds the samples. A land mask would otherwise pass for their target.
+bool passes_over_time(const Shard& shard) {
+  const StoredArray& array = shard.array;
+  return !array.dimensions.empty() && array.dimensions[0].is_time && array.shape[0] > 1 && shard.sample_axis != 0;
+}
+
 /// What the array's format says of its axes, if it settles them.
 std::optional<std::string> axes_of_format(const StoredArray& input, const StoredArray* target) try {
   return conventional_axes(std::array{InputAndTarget{&input, target}}, {}, "");
@@ -187,6 +193,7 @@ std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArr
   for (const std::string& axes : all) {
     const Shard shard{input.array, find_axis(axes, 'N')};
     if (!stated && !input.alike && !shard.sample_axis) continue;
+    if (axes != by_format && passes_over_time(shard)) continue;
     const std::optional<Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
     if (target != nullptr && !rows) continue;
     // Any array would pass for the target of a lone file that is one sample.

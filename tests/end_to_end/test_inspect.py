@@ -353,6 +353,7 @@ def test_coordinates_are_not_data(hpctrain, tmp_path, others):
 def test_netcdf_variables_go_by_their_names_and_dimensions(hpctrain, tmp_path):
     def write(name, x, dimensions):
         aside = {"place": ("time", Y * 0.5), "when": ("time", Y * 1.0, {"units": "days since 2000-01-01"})}
+        aside["land_mask"] = ("y x", MASKS[0].astype("u1"))
         write_netcdf(tmp_path / name, x=(dimensions, x, {"coordinates": "place"}), rain=("time", Y + 0.5), **aside)
 
     write("0.nc", X, "time level y x")
