@@ -155,6 +155,15 @@ void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const DataS
   index.inputs.push_back(std::move(input));
 }
 
+/// Axes that were stated for the training files describe those, and do not fit files that name another order.
+DataSettings settings_for_files(DataSettings settings, const StoredArray& first) {
+  if (settings.input_axes == settings.trained_axes.input && is_transposed_from_training(first, settings.trained_axes)) {
+    settings.input_axes.reset();
+    settings.target_axes.reset();
+  }
+  return settings;
+}
+
 void resolve_input_axes(ShardIndex& index, const std::vector<ArrayPair>& pairs, bool with_targets,
                         const DataSettings& settings) {
   std::vector<InputAndTarget> files;
@@ -180,10 +189,11 @@ ShardIndex index_shards(const DataSettings& settings, Split split, bool with_tar
                             join(split == Split::train ? settings.train : settings.validation, ", ")),
                 "Every file that matches is empty. Check the program that wrote them.");
   }
-  resolve_input_axes(index, pairs, with_targets, settings);
+  const DataSettings reading = settings_for_files(settings, pairs.front().input);
+  resolve_input_axes(index, pairs, with_targets, reading);
   for (ArrayPair& pair : pairs) {
     index.surveyed |= pair.opened;
-    add_shard(index, std::move(pair), with_targets, settings);
+    add_shard(index, std::move(pair), with_targets, reading);
     ranks.note_progress();
   }
   return index;

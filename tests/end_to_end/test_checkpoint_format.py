@@ -73,7 +73,7 @@ def test_h5py_reads_what_is_written_today(hpctrain, stopped, tmp_path):
         assert [file.attrs[name] for name in ("format_version", "step", "validated_step")] == [1, 10, 10]
         assert file.attrs["settings"] == (tmp_path / "out/config.resolved.ini").read_text()
         assert file.attrs["train_fingerprint"].startswith("75 samples")
-        assert set(file.attrs) == set(first.attrs)
+        assert set(file.attrs) == {*first.attrs, "train_hashes", "validation_hashes"}
         assert set(file["model"]) == set(model)
         for name, tensor in model.items():
             np.testing.assert_array_equal(file["model"][name], tensor, strict=True)

@@ -1,7 +1,5 @@
 """`hpctrain evaluate`."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -9,12 +7,6 @@ from harness.files import read_metrics, write_shards
 from harness.masks import mask_samples, write_masks
 from harness.runs import snapshot
 from harness.toy import TOY, write_toy
-
-
-def evaluate(hpctrain, config, *arguments, **options):
-    lines = hpctrain.run("evaluate", config, *arguments, **options).succeeded().stdout.splitlines()
-    assert len(lines) == 1
-    return json.loads(lines[0])
 
 
 def test_it_equals_the_last_validation_on_any_ranks_without_the_training_files(hpctrain, tmp_path, device):
@@ -25,7 +17,7 @@ def test_it_equals_the_last_validation_on_any_ranks_without_the_training_files(h
     last = read_metrics(tmp_path / "out", "validation")[-1]
     assert "iou" in last
     for ranks in (None, 3):
-        assert evaluate(hpctrain, config, ranks=ranks, device=device) == pytest.approx(last, rel=1e-5)
+        assert hpctrain.evaluate(config, ranks=ranks, device=device) == pytest.approx(last, rel=1e-5)
     assert snapshot(tmp_path) == before
 
 
@@ -34,7 +26,7 @@ def test_held_out_rows_are_those_of_the_run_even_with_more_ranks_than_rows(hpctr
     hpctrain.train(config)
     last = read_metrics(tmp_path / "out", "validation")[-1]
     assert last["samples"] == 2
-    assert evaluate(hpctrain, config, ranks=3, device=device) == pytest.approx(last, rel=1e-4)
+    assert hpctrain.evaluate(config, ranks=3, device=device) == pytest.approx(last, rel=1e-4)
 
 
 def test_outputs_and_options_come_from_the_given_weights(hpctrain, tmp_path):
@@ -44,7 +36,7 @@ def test_outputs_and_options_come_from_the_given_weights(hpctrain, tmp_path):
     )
     last = read_metrics(tmp_path / "other", "validation")[-1]
     del last["step"], last["epoch"]
-    record = evaluate(hpctrain, config, "--weights", "other/model.safetensors", "--set=model.init=absent.safetensors")
+    record = hpctrain.evaluate(config, "--weights", "other/model.safetensors", "--set=model.init=absent.safetensors")
     assert record == pytest.approx(last, rel=1e-4)
 
 
@@ -53,7 +45,7 @@ def test_it_leaves_a_running_job_alone(hpctrain, tmp_path):
     job = hpctrain.start(config, "--set=train.epochs=1000000", "--set=runtime.threads=1")
     job.wait_until((tmp_path / "out/best.safetensors").exists)
     hpctrain.run("evaluate", config).refused(65, "has not finished", "best.safetensors")
-    assert evaluate(hpctrain, config, "--weights=out/best.safetensors")["samples"] == 21
+    assert hpctrain.evaluate(config, "--weights=out/best.safetensors")["samples"] == 21
     assert job.end().code == 75
 
 

@@ -144,6 +144,7 @@ def with_holes(mark, dtype):
         (X[:, 0, 0, :5] > 40, {}, {"loss": "bce"}, "convnet"),
         (np.eye(3)[Y], {}, {"loss": "bce"}, "convnet"),
         (MASKS, {}, {}, "unet"),
+        (255 * MASKS.astype("u1"), {}, {}, "unet"),
         (with_holes(255, "u1"), {}, {"ignore_index": "255"}, "unet"),
         (with_holes(-100, "f4"), {}, {"ignore_index": "-100"}, "unet"),
         (with_holes(-127, "i1"), {"_FillValue": np.int8(-127)}, {"ignore_index": "-1"}, "unet"),

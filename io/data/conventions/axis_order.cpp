@@ -255,6 +255,13 @@ void check_same_order(const StoredArray& array, const StoredArray& first) {
                    "Narrow the pattern, or state the axes if the files are stored alike.");
 }
 
+bool is_transposed_from_training(const StoredArray& array, const DataAxes& trained) {
+  std::vector<Dimension> names;
+  for (const std::string& name : trained.input_dimensions) names.push_back({name});
+  const std::vector<int> axes = axes_by_name(array.dimensions, array.shape.size(), names);
+  return axes.size() == names.size() && std::ranges::all_of(axes, is_named_axis) && !std::ranges::is_sorted(axes);
+}
+
 void check_letters_as_trained(const StoredArray& array, const std::string& axes, const DataAxes& trained) {
   const auto was_trained = [&](const Dimension& dimension) {
     return !dimension.name.empty() && std::ranges::count(trained.input_dimensions, dimension.name) == 1;

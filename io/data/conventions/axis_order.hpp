@@ -28,6 +28,9 @@ void check_same_order(const StoredArray& array, const StoredArray& first);
 /// Throws if `axes`, from its attribute, give a dimension another letter than it had in training.
 void check_letters_as_trained(const StoredArray& array, const std::string& axes, const DataAxes& trained);
 
+/// Whether it has the dimensions of the training files, in another order.
+bool is_transposed_from_training(const StoredArray& array, const DataAxes& trained);
+
 /// Whether the two have one rank, and a dimension of the same name.
 bool share_dimensions(const StoredArray& array, const StoredArray& other);
 

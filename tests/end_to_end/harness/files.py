@@ -59,9 +59,14 @@ def read_safetensors(path: Path) -> dict[str, np.ndarray]:
     return tensors
 
 
-def write_safetensors(path: Path, tensors: Mapping[str, np.ndarray]) -> Path:
+def read_dataset(path: Path, name: str = "predictions") -> np.ndarray:
+    with h5py.File(path) as file:
+        return file[name][...]
+
+
+def write_safetensors(path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, str] | None = None) -> Path:
     """Write the tensors as float32."""
-    header, data = {}, b""
+    header, data = {"__metadata__": dict(metadata)} if metadata else {}, b""
     for name, tensor in tensors.items():
         offsets = [len(data), len(data) + 4 * tensor.size]
         header[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": offsets}

@@ -4,14 +4,17 @@ HPCTRAIN_BUILD names the build folder; by default it is where ./hpctrain points.
 HPCTRAIN_TEST_GPU=real.
 """
 
+import json
 import os
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from harness.files import read_dataset
 from harness.jobs import TIMEOUT, Job, Result
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -113,6 +116,16 @@ class Program:
         if options.get("device"):
             settings = (f"runtime.device={options['device']}", *settings)
         return self.run(config, *(f"--set={setting}" for setting in settings), **options).succeeded()
+
+    def evaluate(self, config: Path | str, *arguments: object, **options) -> dict:
+        """The one record that `evaluate` prints."""
+        (line,) = self.run("evaluate", config, *arguments, **options).succeeded().stdout.splitlines()
+        return json.loads(line)
+
+    def predict(self, config: Path | str, inputs: str, *arguments: object, **options) -> np.ndarray:
+        """The predictions, by way of predicted.h5."""
+        self.run("predict", config, "--output=predicted.h5", *arguments, "--input", inputs, **options).succeeded()
+        return read_dataset(self.folder / "predicted.h5")
 
     def end_jobs(self) -> None:
         for job in self._jobs:

@@ -116,6 +116,38 @@ TEST_F(ConfigTest, ListsOfWholeNumbersAreNotTakenForDecimalCommas) {
   }
 }
 
+TEST_F(ConfigTest, TwoWholeNumbersWithABareCommaAreAmbiguous) {
+  for (const std::string key : {"mean", "std", "fill", "target_mean", "target_std"}) {
+    EXPECT_THAT(refused(least_config, {"train.loss=mse", "data." + key + "=1,5"}),
+                AllOf(HasSubstr("`1, 5`"), HasSubstr("`1.5`")));
+  }
+  for (const char* list : {"data.mean=0, 5", "data.mean=[0,5]", "data.mean=0.0,5"})
+    EXPECT_THAT(with({list}).data.transform.mean, ::testing::ElementsAre(0, 5));
+  EXPECT_THAT(with({"train.class_weights=1,5"}).train.loss.class_weights, ::testing::ElementsAre(1, 5));
+}
+
+TEST_F(ConfigTest, ASuggestionIsNearAndWouldWork) {
+  using ::testing::Not;
+  EXPECT_THAT(refused(least_config, {"train.class_weight=1, 2"}), HasSubstr("Did you mean class_weights"));
+  EXPECT_THAT(refused(least_config, {"train.num_epochs=2"}), HasSubstr("Did you mean epochs"));
+  EXPECT_THAT(refused(least_config, {"optimizer.warmup=2"}), HasSubstr("Did you mean warmup_steps"));
+  for (const std::string line :
+       {"pos_weight = 3", "class_weight = 1, 2", "ignore_idx = 3", "widht = 8", "amp = true"}) {
+    EXPECT_THAT(refused(least_config + "[train]\nloss = bce\n" + line),
+                AllOf(HasSubstr("unknown key"), Not(HasSubstr("Did you mean"))));
+  }
+  EXPECT_THAT(refused(least_config, {"train.loss=mae"}), Not(HasSubstr("nearest")));
+  EXPECT_THAT(refused(least_config + "[logging]"), Not(HasSubstr("Did you mean")));
+}
+
+TEST_F(ConfigTest, ClassesMustSuitTheLoss) {
+  EXPECT_THAT(refused(least_config, {"data.classes=3"}), HasSubstr("a single class"));
+  EXPECT_THAT(refused(least_config, {"data.classes=3, 4, 3"}), HasSubstr("twice"));
+  EXPECT_THAT(refused(least_config, {"data.classes=3, 4", "train.ignore_index=4"}), HasSubstr("leaves out"));
+  EXPECT_THAT(refused(least_config, {"data.classes=3, 4", "train.loss=mse"}), HasSubstr("not for this train.loss"));
+  EXPECT_THAT(refused(least_config, {"data.classes=3, 4, 5", "train.loss=bce"}), HasSubstr("two labels for bce"));
+}
+
 TEST_F(ConfigTest, ContradictionsAreRefused) {
   EXPECT_THAT(refused(least_config, {"train.loss=mse", "train.label_smoothing=0.1"}), HasSubstr("only for train.loss"));
   EXPECT_THAT(refused(least_config, {"train.loss=dice", "train.ignore_index=0"}), HasSubstr("only for train.loss"));

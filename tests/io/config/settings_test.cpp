@@ -39,10 +39,10 @@ TEST_F(ConfigTest, TheKeysOfReadingReachTheirFields) {
   const Settings settings =
       with({"data.shuffle=blocks", "data.window=1.5 GiB", "data.train_targets=/t", "data.validation=/v",
             "data.validation_targets=/w", "data.validation_input=a", "data.validation_target=b", "train.loss=mse",
-            "data.target_mean=1,2", "data.target_std=3", "data.fill=-1", "data.stage_dir=/s"});
+            "data.target_mean=1, 2", "data.target_std=3", "data.fill=-1", "data.stage_dir=/s"});
   EXPECT_EQ(settings.data.shuffle, Shuffle::blocks);
   EXPECT_THAT(last_fields(settings.data), FieldsAre(3 << 29, ElementsAre("/t"), ElementsAre("/w"), unset, "a", "b",
-                                                    ElementsAre(1, 2), ElementsAre(3), -1, "/s"));
+                                                    ElementsAre(1, 2), ElementsAre(3), Fill{{-1}}, "/s"));
   EXPECT_EQ(last_fields(settings_from_ini(to_ini(settings)).data), last_fields(settings.data));
   EXPECT_EQ(with({"data.validation_fraction=1/8"}).data.validation_fraction, 0.125);
   for (const auto& [text, bytes] : {std::pair{"4097", 4097}, {"2k", 2048}, {"5MB", 5'000'000}, {"1G", 1 << 30}}) {

@@ -114,11 +114,21 @@ TEST_F(SweepTest, EachWarningIsGivenOnce) {
   EXPECT_THAT(warnings("trials = 3\ntrain.seed = 1 | 2"),
               HasSubstr("run.ini:7: sweep.trials = 3, but the grid has only 2"));
   EXPECT_THAT(warnings("min_epochs = 3\ntrain.seed = 1 | 2"), HasSubstr("needs sweep.halving"));
-  EXPECT_THAT(warnings("train.loss = mse | l1"), HasSubstr("train.loss changes what the loss measures"));
-  EXPECT_EQ(warnings("train.loss = mse | l1\nmetric = mae"), "");
   const std::string idle = warnings("trials = 6\noptimizer.name = sgd | adam\noptimizer.momentum = uniform(0.5, 0.9)");
   EXPECT_THAT(idle, AllOf(HasSubstr("optimizer.momentum"), HasSubstr("no effect in 3 of 6 trials")));
   EXPECT_EQ(idle.find("warning"), idle.rfind("warning"));
+}
+
+TEST_F(SweepTest, ScoresInDifferentUnitsAreFound) {
+  using ::testing::HasSubstr;
+  EXPECT_THAT(sweep("train.loss = mse | l1").unlike_scores, HasSubstr("train.loss changes what the validation loss"));
+  EXPECT_THAT(sweep("train.loss = mse | l1").unlike_scores_cure, HasSubstr("such as mae"));
+  EXPECT_THAT(sweep("train.label_smoothing = uniform(0, 0.3)\ntrials = 2").unlike_scores_cure, HasSubstr("accuracy"));
+  EXPECT_THAT(sweep("data.target = a | b\nmetric = mae", {"train.loss=mse"}).unlike_scores_cure,
+              HasSubstr("one value"));
+  EXPECT_THAT(sweep("train.ignore_index = none | 3\nmetric = accuracy").unlike_scores, HasSubstr("ignore_index"));
+  EXPECT_EQ(sweep("train.loss = mse | l1\nmetric = mae").unlike_scores, "");
+  EXPECT_EQ(sweep("train.loss = mse | l1\ntrain.seed = 1 | 2", {"train.loss=mse"}).unlike_scores, "");
 }
 
 }  // namespace

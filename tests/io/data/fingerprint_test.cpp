@@ -3,8 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <limits>
+#include <optional>
+#include <random>
 #include <set>
 
+#include "io/data/integrity/segments.hpp"
 #include "tests/io/data/shard_files.hpp"
 
 namespace hpctrain::test {
@@ -32,6 +35,76 @@ std::string fingerprint_of(const Array& x, const Array& y, const std::vector<std
   }
   LoneRank ranks;
   return fingerprint_in(settings_for(folder), ranks);
+}
+
+/// Files of those rows in a folder of their own, and their segments with hashes.
+struct HashedFiles {
+  HashedFiles(const Array& x, const Array& y, const std::vector<int64_t>& ends) {
+    for (size_t file = 0; file < ends.size(); ++file) {
+      const int64_t first = file == 0 ? 0 : ends[file - 1];
+      write_shard(folder / ("train-" + std::to_string(file) + ".h5"), rows_between(x, first, ends[file]),
+                  rows_between(y, first, ends[file]));
+    }
+    dataset.emplace(open_dataset(settings_for(folder), {7}));
+    segments = cut_into_segments(*dataset);
+    for (HashSegment& segment : segments)
+      segment.hash = SampleHasher(*dataset).hash(segment.range, [] { return true; });
+  }
+
+  ScratchFolder folder;
+  std::optional<Dataset> dataset;
+  std::vector<HashSegment> segments;
+};
+
+// Stored checkpoints hold such values, so never change this one. It was worked out from the manual, with xxhash's own
+// Python module.
+TEST(SampleHashes, AreThoseOfTheManual) {
+  const HashedFiles files(counting({3, 2, 50, 60}, 251), counting({3}, 7), {3});
+  EXPECT_EQ(files.segments.at(0).hash.value_or(SampleHash{}).sum, 0x3fe3b60dc4757cfcU);
+}
+
+TEST(SampleHashes, FindAnyEditThroughAnyReshardingButLetBadSamplesBeMended) {
+  constexpr int64_t rows = 40;
+  std::mt19937 random(1);
+  const auto any_ends = [&] {
+    std::set<int64_t> ends{rows};
+    for (auto count = random() % 5; count > 0; --count) ends.insert(1 + static_cast<int64_t>(random() % rows));
+    return std::vector(ends.begin(), ends.end());
+  };
+  const Array y = counting({rows}, 7);
+  for (int round = 0; round < 40; ++round) {
+    Array x = counting({rows, 3});
+    Array before = x;
+    const size_t bad = random() % x.values.size();
+    before.values[bad] = std::numeric_limits<double>::quiet_NaN();
+    const size_t edited = random() % x.values.size();
+    const bool differs = round % 2 == 0 && edited / 3 != bad / 3;
+    if (differs) x.values[edited] += 1;
+    x.type = H5T_STD_U16BE;
+    const HashedFiles old(before, y, any_ends());
+    const HashedFiles now(x, y, any_ends());
+    std::vector<HashSegment> stored = decode_segments(encode_segments(old.segments));
+    for (HashSegment& segment : stored) ++segment.stamp;
+    run_on_ranks(1 + round % 3, [&](RankGroup& ranks) {
+      std::vector<HashSegment> found = cut_into_segments(*now.dataset);
+      const SegmentComparison comparison = compare_segments(*now.dataset, stored, found, ranks, [] {});
+      EXPECT_EQ(comparison.differing.empty(), !differs) << round;
+      EXPECT_TRUE(differs || encode_segments(found) == encode_segments(now.segments)) << round;
+    });
+  }
+}
+
+TEST(SampleHashes, AFileWithoutOneIsReportedOnlyIfItsStampDiffers) {
+  const HashedFiles files(counting({9, 3}), counting({9}, 7), {3, 6, 9});
+  std::vector<HashSegment> stored = files.segments;
+  stored[0].hash = stored[1].hash = std::nullopt;
+  ++stored[1].stamp;
+  std::vector<HashSegment> found = cut_into_segments(*files.dataset);
+  LoneRank ranks;
+  EXPECT_EQ(compare_segments(*files.dataset, stored, found, ranks, [] { FAIL() << "it read"; }).unhashed,
+            std::vector<size_t>{1});
+  EXPECT_FALSE(found[1].hash);
+  EXPECT_TRUE(found[2].hash);
 }
 
 // Stored checkpoints hold such values: if this test fails, they no longer resume. Never change the value.
