@@ -1,4 +1,5 @@
 # Sets HPCTRAIN_HAS_CPU and HPCTRAIN_HAS_CUDA, and says what was left out and why.
+include(ImportLibrary)
 
 # Takes the back end if its option allows and `missing` names no library.
 function(hpctrain_choose_back_end name missing)
@@ -15,24 +16,10 @@ function(hpctrain_choose_back_end name missing)
   endif()
 endfunction()
 
-# Makes the target `name` from a header and one of the library names that follow, or adds it to `missing`.
-function(hpctrain_import name header)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "NAMES;HINTS")
-  find_path(${name}_INCLUDE_DIR ${header} HINTS ${arg_HINTS} PATH_SUFFIXES include)
-  find_library(${name}_LIBRARY NAMES ${arg_NAMES} HINTS ${arg_HINTS} PATH_SUFFIXES lib lib64)
-  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
-    add_library(${name} SHARED IMPORTED)
-    set_target_properties(${name} PROPERTIES
-      IMPORTED_LOCATION "${${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
-  else()
-    set(missing ${missing} ${name} PARENT_SCOPE)
-  endif()
-endfunction()
-
 set(missing)
 if(HPCTRAIN_CPU)
   # Debian's own CMake package for oneDNN insists on OpenCL, which the CPU back end has no use for.
-  hpctrain_import(oneDNN oneapi/dnnl/dnnl.hpp NAMES dnnl HINTS ENV DNNLROOT)
+  hpctrain_import(oneDNN oneapi/dnnl/dnnl.hpp NAMES dnnl HINTS $ENV{DNNLROOT})
   find_package(OpenMP COMPONENTS CXX)
   if(NOT OpenMP_CXX_FOUND)
     list(APPEND missing OpenMP)
@@ -49,9 +36,16 @@ if(HPCTRAIN_CUDA)
       OUTPUT_VARIABLE wheels ERROR_QUIET)
     list(TRANSFORM wheels APPEND /cudnn OUTPUT_VARIABLE cudnn_wheels)
     list(TRANSFORM wheels APPEND /nccl OUTPUT_VARIABLE nccl_wheels)
-    set(toolkit ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR})
-    hpctrain_import(cuDNN cudnn_graph.h NAMES cudnn libcudnn.so.9 HINTS ${CUDNN_ROOT} $ENV{CUDNN_ROOT} ${toolkit} ${cudnn_wheels})
-    hpctrain_import(NCCL nccl.h NAMES nccl libnccl.so.2 HINTS ${NCCL_ROOT} $ENV{NCCL_ROOT} ${toolkit} ${nccl_wheels})
+    hpctrain_import(cuDNN cudnn_graph.h NAMES cudnn libcudnn.so.9
+      ROOTS ${CUDNN_ROOT} $ENV{CUDNN_ROOT} HINTS ${CUDAToolkit_LIBRARY_DIR} ${cudnn_wheels})
+    hpctrain_import(NCCL nccl.h NAMES nccl libnccl.so.2
+      ROOTS ${NCCL_ROOT} $ENV{NCCL_ROOT} HINTS ${CUDAToolkit_LIBRARY_DIR} ${nccl_wheels})
+    # The toolkit's folder may hold the headers of another cuDNN or NCCL, which must not be found first.
+    foreach(folder IN ITEMS ${cuDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+      if(folder AND NOT folder IN_LIST CUDAToolkit_INCLUDE_DIRS)
+        include_directories(BEFORE SYSTEM "${folder}")
+      endif()
+    endforeach()
   else()
     set(missing "the CUDA toolkit, 12 or later")
   endif()
