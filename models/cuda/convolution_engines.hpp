@@ -44,6 +44,7 @@ struct EngineChoice {
   ConvolutionProblem problem;
   ConvolutionPlan plan;
   size_t workspace_room = 0;
+  bool has_run = false;
 };
 
 /// The input, the weights and the output, or their gradients, and then cuDNN's workspace.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/cuda/recording.hpp"
 #include "models/formulas/precision.hpp"
 
 namespace hpctrain::cuda {
@@ -52,6 +53,11 @@ size_t room_for_rivals(const ConvolutionProblem& problem) {
 
 bool is_refusal(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED; }
 
+bool is_lack_of_memory(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+         status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+}
+
 }  // namespace
 
 std::shared_ptr<EngineChoice> ConvolutionPlanner::choose(const ConvolutionProblem& problem) {
@@ -70,19 +76,29 @@ void ConvolutionPlanner::forget_unused() {
 // Trying again is safe, as a convolution overwrites all of its result and none of its operands.
 void ConvolutionPlanner::execute(EngineChoice& choice, const Descriptor& binding) {
   const cudnnStatus_t status = engines_.try_execute(choice.plan, binding);
-  if (!is_refusal(status)) return check(status, "cudnnBackendExecute");
-  const std::string refusal = describe(status);
-  const ConvolutionProblem& problem = choice.problem;
-  const auto runs = [&](const ConvolutionPlan& plan) {
-    if (plan.workspace_bytes > choice.workspace_room) return false;
-    const cudnnStatus_t next = engines_.try_execute(plan, binding);
-    if (!is_refusal(next)) check(next, "cudnnBackendExecute");
-    return next == CUDNN_STATUS_SUCCESS;
-  };
-  bool ran = false;
-  auto plans = engines_.candidates(problem, [&](const auto& so_far) { return ran = runs(so_far.back()); });
-  if (!ran) throw no_engine_for(problem, refusal);
-  choice.plan = std::move(plans.back());
+  if (gives_way(choice, status)) {
+    const std::string reason = describe(status);
+    const auto runs = [&](const ConvolutionPlan& plan) {
+      return plan.name != choice.plan.name && plan.workspace_bytes <= choice.workspace_room &&
+             !gives_way(choice, engines_.try_execute(plan, binding));
+    };
+    bool ran = false;
+    auto plans = engines_.candidates(choice.problem, [&](const auto& so_far) { return ran = runs(so_far.back()); });
+    if (!ran) throw no_engine_for(choice.problem, reason);
+    choice.plan = std::move(plans.back());
+  }
+  choice.has_run = true;
+}
+
+bool ConvolutionPlanner::gives_way(const EngineChoice& choice, cudnnStatus_t status) const {
+  if (status == CUDNN_STATUS_SUCCESS) return false;
+  if (is_refusal(status)) return true;
+  // A lack of memory passes, and must not decide which engine a run gets. A captured stream may not be queried.
+  if (choice.has_run || is_lack_of_memory(status) || is_recording(stream_)) check(status, "cudnnBackendExecute");
+  // An error that has spoilt the context is sticky, so every later call reports it.
+  const cudaError_t state = cudaStreamQuery(stream_);
+  if (state != cudaErrorNotReady) check(state, "cudnnBackendExecute");
+  return true;
 }
 
 }  // namespace hpctrain::cuda

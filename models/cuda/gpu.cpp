@@ -1,6 +1,11 @@
 #include "models/cuda/gpu.hpp"
 
+#include <cuda.h>
+#include <dlfcn.h>
 #include <fmt/core.h>
+
+#include <cstring>
+#include <optional>
 
 #include "models/cuda/cuda_device.hpp"
 #include "models/cuda/kernels/arrays.hpp"
@@ -8,13 +13,31 @@
 namespace hpctrain::cuda {
 namespace {
 
-std::string format_uuid(const cudaDeviceProp& properties) {
-  // CUDA tells a MIG slice from a whole card only by its name, as in "NVIDIA H100 80GB HBM3 MIG 1g.10gb".
-  const bool slice = std::string_view(properties.name).find(" MIG ") != std::string_view::npos;
+/// Only this call is documented to give a MIG slice its own UUID, and the runtime does not offer it. The driver is
+/// looked up and not linked, so that the program starts without one. The runtime has already started it.
+std::optional<CUuuid> uuid_from_driver(int ordinal) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  if (driver == nullptr) return std::nullopt;
+  const auto get_device = reinterpret_cast<CUresult (*)(CUdevice*, int)>(dlsym(driver, "cuDeviceGet"));
+  const auto get_uuid = reinterpret_cast<CUresult (*)(CUuuid*, CUdevice)>(dlsym(driver, "cuDeviceGetUuid_v2"));
+  CUdevice device = 0;
+  CUuuid uuid{};
+  if (get_device == nullptr || get_uuid == nullptr || get_device(&device, ordinal) != CUDA_SUCCESS ||
+      get_uuid(&uuid, device) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return uuid;
+}
+
+std::string format_uuid(int ordinal, const cudaDeviceProp& properties) {
+  const CUuuid uuid = uuid_from_driver(ordinal).value_or(properties.uuid);
+  // A MIG slice has a UUID other than its card's, and a name such as "NVIDIA H100 80GB HBM3 MIG 1g.10gb".
+  const bool slice = std::memcmp(uuid.bytes, properties.uuid.bytes, sizeof uuid.bytes) != 0 ||
+                     std::string_view(properties.name).find(" MIG ") != std::string_view::npos;
   std::string text = slice ? "MIG" : "GPU";
   for (int i = 0; i < 16; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    text += fmt::format("{:02x}", static_cast<unsigned char>(properties.uuid.bytes[i]));
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
   }
   return text;
 }
@@ -62,7 +85,7 @@ Visibility visible_gpus() {
     cudaDeviceProp properties{};
     const cudaError_t status = cudaGetDeviceProperties(&properties, ordinal);
     if (status != cudaSuccess) return {.fault = describe(status)};
-    visible.gpus.push_back({format_uuid(properties), properties.name});
+    visible.gpus.push_back({format_uuid(ordinal, properties), properties.name});
   }
   if (count == 0) visible.fault = describe(cudaErrorNoDevice);
   return visible;
@@ -76,7 +99,7 @@ Gpu claim_gpu(int ordinal) {
   }
   Gpu gpu{.ordinal = ordinal,
           .name = properties.name,
-          .uuid = format_uuid(properties),
+          .uuid = format_uuid(ordinal, properties),
           .major = properties.major,
           .minor = properties.minor,
           .multiprocessors = properties.multiProcessorCount};

@@ -5,14 +5,14 @@
 namespace hpctrain::cuda {
 
 std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context) {
-  const size_t bytes = flat_partials_bytes(context.queue);
+  const size_t bytes = judge_scratch_bytes();
   return as_operator(bytes, [step, queue = context.queue](const Pass&, const Addresses& at, void* scratch) {
     run_step(queue, step, at, static_cast<Sums*>(scratch));
   });
 }
 
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context) {
-  const size_t bytes = update_scratch_bytes(context.queue, step);
+  const size_t bytes = update_scratch_bytes(step);
   return as_operator(bytes, [step, queue = context.queue](const Pass&, const Addresses& at, void* scratch) {
     run_step(queue, step, at, static_cast<Sums*>(scratch));
   });

@@ -72,6 +72,7 @@ FoundFiles run_preflight(const Settings& settings, const Seating& seating, MpiGr
   if (ranks.rank() == 0) log::info(placement_table(seats));
 
   compare_versions(versions, ranks.hosts(), ranks, findings);
+  if (seating.device() == DeviceKind::cuda) check_cudnn_suits_driver(seats[ranks.rank()].host, findings);
   check_limits(limits, seats[ranks.rank()], seating.device(), ranks.size(), findings);
   FoundFiles found;
   check_shards_visible(settings.data, seats, found, ranks, findings);

@@ -80,6 +80,23 @@ std::string describe(const std::vector<Version>& versions) {
   return text;
 }
 
+void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_unused]] Findings& findings) {
+#if HPCTRAIN_HAS_CUDA
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  // Any driver of the same major version will do. One too old for the program itself is reported with the GPUs.
+  const int has = driver / 1000;
+  const auto needs = static_cast<int>(cudnnGetCudartVersion() / 1000);
+  if (needs <= has || has < CUDART_VERSION / 1000) return;
+  findings.add(
+      {ExitCode::unavailable,
+       fmt::format("the cuDNN on {} was built for CUDA {}, but the driver there is for CUDA {}", host, needs, has),
+       fmt::format("Put a cuDNN 9 for CUDA {0} first in LD_LIBRARY_PATH, such as the wheel nvidia-cudnn-cu{0}, or "
+                   "have the driver updated.",
+                   has)});
+#endif
+}
+
 void compare_versions(const std::vector<Version>& mine, const std::vector<std::string>& hosts, RankGroup& ranks,
                       Findings& findings) {
   MessageWriter writer;

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+#include <string_view>
+
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "models/cpu/cpu_device.hpp"
@@ -20,6 +23,19 @@ std::unique_ptr<Device> start_device(const RuntimeSettings& settings, const Seat
   if constexpr (HPCTRAIN_HAS_CPU)
     return cpu::make_device(static_cast<int>(settings.threads.value_or(seat.threads)), seat.ranks_on_host);
   throw Error(ExitCode::unavailable, "this build has no CPU back end", "Install oneDNN and build again, or use GPUs.");
+}
+
+// Sums that an NVSwitch takes (NVLS) need not repeat bit for bit: https://github.com/NVIDIA/nccl/issues/1497.
+// NCCL_ALGO=^NVLS would leave NVLSTree on.
+void keep_sums_out_of_the_switch(Findings& findings) {
+  const char* given = std::getenv("NCCL_NVLS_ENABLE");
+  if (given == nullptr || *given == 0) {
+    setenv("NCCL_NVLS_ENABLE", "0", 1);
+  } else if (std::string_view(given) != "0") {
+    findings.warn(
+        fmt::format("with NCCL_NVLS_ENABLE={}, sums on hosts with an NVSwitch may differ from run to run", given),
+        "Unset it to get the same bits every time.");
+  }
 }
 
 std::unique_ptr<Collective> connect(DeviceKind kind, Device& device, MpiGroup& ranks) {
@@ -44,6 +60,9 @@ double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
 
 Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Findings& findings)
     : seating(settings.runtime, group.size() > 1, job, findings), index_dir(settings.output.dir) {
+  // A sweep's trials share their group's connection, and any of them may ask for the same bits.
+  const bool must_repeat = settings.train.deterministic || &group != &job;
+  if (must_repeat && seating.device() == DeviceKind::cuda && group.size() > 1) keep_sums_out_of_the_switch(findings);
   files = run_preflight(settings, seating, job, findings);
   findings.settle(job);
 

@@ -163,8 +163,14 @@ def test_without_nvml_the_job_runs_on_cudas_list_and_says_so(site, nvml):
     run.warned("NVML is not available", HOST)
 
 
+def test_a_crowded_gpu_is_passed_over_under_a_driver_with_wider_process_entries(site):
+    site.start(Rank(), "--gpus 2 --crowded 0 --nvml wide").ran_on(1)
+
+
 def test_one_rank_runs_on_a_mig_slice_and_several_are_refused(site):
-    site.start(sees("MIG-00000101"), "--gpus 2 --mig 1").ran_on("1.1")
+    alone = site.start(sees("MIG-00000101"), "--gpus 2 --mig 1")
+    alone.ran_on("1.1")
+    assert alone.uuids()[0].startswith("MIG-00000101")
     slices = [sees("MIG-00000100"), sees("MIG-00000101")]
     site.start(slices, "--mig 1", output="two").refused_untouched("MIG", "whole GPUs")
 

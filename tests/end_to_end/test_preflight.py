@@ -1,4 +1,4 @@
-"""What every job checks before it trains, and `hpctrain check`, which does only that."""
+"""What every job checks before it trains, and `hpctrain check`. Its comparison of GPUs is in test_gpu_check.py."""
 
 import os
 import re
@@ -59,6 +59,16 @@ def test_different_drivers_are_only_warned_of(site):
     run.warned("versions of driver", "14.2 (rank 1 on node2)")
 
 
+@pytest.mark.parametrize("command", [[], ["check"]], ids=["train", "check"])
+def test_a_cudnn_for_a_newer_cuda_than_the_drivers_stops_the_job(site, command):
+    ranks = [*on_hosts("node1"), Rank("--host node2 --cudnn-cuda-version 15000 --driver-version 14020")]
+    site.start(ranks, command=command).refused_untouched("cuDNN on node2", "CUDA 15", "nvidia-cudnn-cu14")
+
+
+def test_a_cudnn_for_a_later_minor_version_than_the_drivers_will_do(site):
+    site.start(Rank(), "--cudnn-cuda-version 14090 --driver-version 14020").ran_on(0)
+
+
 def test_a_missing_driver_is_not_given_a_version(site):
     assert "driver for CUDA absent" in site.check(1, "--no-driver", "runtime.device=cuda").wait().stdout
 
@@ -96,4 +106,4 @@ def test_a_rank_bound_to_one_core_is_told_how_to_get_more(site):
 
 def test_a_sound_job_gets_no_warning(site):
     result = site.check(sees("0")).ran_on(0)
-    assert [warning for warning in result.messages("warning") if "memlock" not in warning] == []
+    assert [warning for warning in result.messages("warning") if not re.search("memlock|no CPU back", warning)] == []

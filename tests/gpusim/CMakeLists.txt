@@ -17,7 +17,7 @@ target_link_options(gpusim_settings INTERFACE -fno-sanitize=address)
 add_library(gpusim_device SHARED
   device/block.cpp device/capture.cpp device/clock.cpp device/context.cpp device/faults.cpp device/kernel.cpp
   device/library_handle.cpp device/machine.cpp device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp
-  device/violation.cpp device/visibility.cpp)
+  device/violation.cpp device/visibility.cpp device/wrong_kernel.cpp)
 target_link_libraries(gpusim_device PUBLIC gpusim_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
 set_target_properties(gpusim_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
 
@@ -50,6 +50,18 @@ gpusim_add_stand_in(cudnn 9 VERSIONED EXPORTS cudnn* SOURCES cudnn/cudnn.cpp cud
 gpusim_add_stand_in(nccl 2 EXPORTS nccl*
   SOURCES nccl/all_reduce.cpp nccl/communicator.cpp nccl/exchange.cpp nccl/nccl.cpp)
 gpusim_add_stand_in(nvidia-ml 1 EXPORTS nvml* SOURCES nvml/nvml.cpp)
+
+# The real cuDNN finds this driver too, and complains of each call that it lacks. So the rest of cuda.h is there, and
+# answers as the toolkit's stub library does.
+find_file(GPUSIM_CUDA_H cuda.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+file(READ "${GPUSIM_CUDA_H}" declarations)
+string(REGEX MATCHALL "CUresult CUDAAPI[ \n]+cu[A-Za-z0-9_]+" calls "${declarations}")
+list(TRANSFORM calls REPLACE ".*[ \n](.+)" "extern \"C\" [[gnu::weak]] int \\1() { return 34@semicolon@ }")
+list(REMOVE_DUPLICATES calls)
+list(JOIN calls "\n" stubs)
+set(semicolon ";")
+file(CONFIGURE OUTPUT driver_stubs.cpp CONTENT "${stubs}\n" @ONLY)
+gpusim_add_stand_in(cuda 1 EXPORTS cu[A-Z]* SOURCES driver/driver.cpp "${CMAKE_CURRENT_BINARY_DIR}/driver_stubs.cpp")
 
 # First in the search path, this makes dlopen fail, even on a machine that has the real NVML.
 file(CONFIGURE OUTPUT "${gpusim_folder}/no-nvml/libnvidia-ml.so.1" CONTENT "")

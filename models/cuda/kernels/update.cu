@@ -159,15 +159,21 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
+/// Each rank takes these norms for itself, and all must get the same bits, or their weights drift apart. So the grid,
+/// which sets the order of a sum, is that of an H100 on any card.
+inline constexpr Queue norm_layout{.multiprocessors = 132};
+
+size_t judge_scratch_bytes() { return flat_partials_bytes(norm_layout); }
+
 void run_step(const Queue& queue, const JudgeGradients& step, const Addresses& at, Sums* partials) {
-  const Grid grid = flat_grid(queue, ceil_div(step.count, 4 * float_pack), summing_blocks);
+  const Grid grid = flat_grid(norm_layout, ceil_div(step.count, 4 * float_pack), summing_blocks);
   launch(squares_kernel, "squares_kernel", queue, grid, step.count, at.of<float>(step.gradients), partials);
   launch(verdict_kernel, "verdict_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, partials,
          grid.blocks, step.clip_norm, at.of<Tally>(step.tally), at.of<Verdict>(step.verdict));
 }
 
-size_t update_scratch_bytes(const Queue& queue, const UpdateWeights& step) {
-  return step.options.kind == OptimizerKind::lamb ? flat_partials_bytes(queue) + step.tensors * sizeof(Sums) : 0;
+size_t update_scratch_bytes(const UpdateWeights& step) {
+  return step.options.kind == OptimizerKind::lamb ? flat_partials_bytes(norm_layout) + step.tensors * sizeof(Sums) : 0;
 }
 
 void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
@@ -176,7 +182,7 @@ void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at
       at.of<float>(step.second_moments), at.of<BFloat16>(step.rounded_weights), at.of<Rates>(step.rates),
       at.of<Verdict>(step.verdict)};
   if (step.options.kind == OptimizerKind::lamb) {
-    const Grid grid = flat_grid(queue, step.count / float_pack, summing_blocks);
+    const Grid grid = flat_grid(norm_layout, step.count / float_pack, summing_blocks);
     const TensorPieces pieces{at.of<int64_t>(step.tensor_starts), step.tensors,
                               round_up(ceil_div(step.count, grid.blocks), warp_threads * float_pack)};
     launch(lamb_descents_kernel, "lamb_descents_kernel", queue, grid, step.count, operands,

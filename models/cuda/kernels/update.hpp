@@ -5,9 +5,9 @@
 
 namespace hpctrain::cuda {
 
-/// `partials` is scratch memory of `flat_partials_bytes`.
+size_t judge_scratch_bytes();
 void run_step(const Queue& queue, const JudgeGradients& step, const Addresses& at, Sums* partials);
-size_t update_scratch_bytes(const Queue& queue, const UpdateWeights& step);
+size_t update_scratch_bytes(const UpdateWeights& step);
 void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch);
 void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Addresses& at);
 

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <fstream>
 
@@ -34,10 +33,10 @@ struct NvmlPci {
   std::array<char, 32> bus_id;
 };
 
-struct NvmlProcess {
+// An entry has 24 bytes, but 32 under drivers 535.43 to 535.86. So only the first of a list has a known place.
+struct alignas(8) NvmlProcess {
   unsigned pid;
-  unsigned long long used_memory;
-  unsigned gpu_instance, compute_instance;
+  std::array<char, 60> room_for_the_rest;
 };
 
 std::string first_line_of(const std::string& path) {
@@ -129,14 +128,14 @@ class Nvml::Library {
   }
 
   bool has_processes(NvmlDevice device) const {
-    std::array<NvmlProcess, 8> processes{};
-    unsigned count = processes.size();
-    int status = call("nvmlDeviceGetComputeRunningProcesses_v3", device, &count, processes.data());
+    NvmlProcess first{};
+    unsigned count = 1;
+    int status = call("nvmlDeviceGetComputeRunningProcesses_v3", device, &count, &first);
     if (status == nvml_function_not_found) {
-      status = call("nvmlDeviceGetComputeRunningProcesses_v2", device, &count, processes.data());
+      status = call("nvmlDeviceGetComputeRunningProcesses_v2", device, &count, &first);
     }
     if (status != nvml_success) return status == nvml_insufficient_size;
-    return !std::all_of(processes.begin(), processes.begin() + count, is_mps_server);
+    return count > 0 && !is_mps_server(first);
   }
 
   // Healthy cards lack one or another of these, so a refusal is no fault.

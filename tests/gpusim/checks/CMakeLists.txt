@@ -10,7 +10,7 @@ set(launcher "${CMAKE_COMMAND}" -E env --unset=CUDA_VISIBLE_DEVICES "${run}" --b
 hpctrain_add_gtest(gpu_conformance SOURCES cudnn_conformance.cpp graph_conformance.cpp runtime_conformance.cpp
   LIBRARIES gpusim_check_kernels cuDNN LAUNCHER ${launcher})
 hpctrain_add_gtest(gpusim_test SOURCES faults_test.cpp hosts_test.cpp processes_test.cpp
-  LIBRARIES gpusim_check_kernels gpusim_nvidia-ml LAUNCHER ${launcher})
+  LIBRARIES gpusim_check_kernels gpusim_cuda gpusim_nvidia-ml LAUNCHER ${launcher})
 add_dependencies(gpusim_test gpusim)
 add_dependencies(gpu_conformance gpusim)
 

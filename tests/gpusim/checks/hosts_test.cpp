@@ -1,17 +1,21 @@
 // What CUDA and NVML show of a host with four GPUs.
+#include <cuda.h>
+
 #include "tests/gpusim/checks/scenario.hpp"
 #include "tests/gpusim/nvml/nvml.hpp"
 
 namespace checks {
 namespace {
 
-/// The number at the start of each GPU's UUID, by ordinal.
+/// The number at the start of each GPU's UUID, as the driver gives it, by ordinal.
 std::vector<int> cuda_listing() {
   int count = 0;
   cudaGetDeviceCount(&count);
   std::vector<int> seen;
-  for (cudaDeviceProp p{}; std::ssize(seen) < count; seen.push_back(256 * p.uuid.bytes[2] + p.uuid.bytes[3])) {
-    ok(cudaGetDeviceProperties(&p, seen.size()));
+  for (CUuuid uuid{}; std::ssize(seen) < count; seen.push_back(256 * uuid.bytes[2] + uuid.bytes[3])) {
+    CUdevice device = 0;
+    ok(cuDeviceGet(&device, seen.size()));
+    ok(cuDeviceGetUuid_v2(&uuid, device));
   }
   return seen;
 }
@@ -83,6 +87,16 @@ TEST(AwkwardHosts, AreListedAsByTheRealLibraries) {
       require(nvml_listing() == listing.nvml);
     });
   }
+}
+
+TEST(AwkwardHosts, GiveASliceItsCardsUuidInTheRuntimesProperties) {
+  expect_clean([] {
+    simulate("mig=2");
+    setenv("CUDA_VISIBLE_DEVICES", "MIG-00000201", 1);
+    cudaDeviceProp properties{};
+    ok(cudaGetDeviceProperties(&properties, 0));
+    require(properties.uuid.bytes[2] == 0 && properties.uuid.bytes[3] == 2);
+  });
 }
 
 TEST(AwkwardHosts, HaveAFaultInTheChosenCallAndNoOther) {

@@ -6,6 +6,7 @@
 #include "tests/gpusim/device/faults.hpp"
 #include "tests/gpusim/device/library_handle.hpp"
 #include "tests/gpusim/device/violation.hpp"
+#include "tests/gpusim/device/wrong_kernel.hpp"
 #include "tests/gpusim/math/matrix.hpp"
 #include "tests/gpusim/math/number.hpp"
 
@@ -175,7 +176,7 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, 
     const float scale = *static_cast<const float*>(alpha);
     const float keep = *static_cast<const float*>(beta);
     enqueue_library_call(*handle, "cublasGemmEx", {a.operand("A"), b.operand("B")}, c.operand("C"), handle->workspace,
-                         [=] { gemm(a, b, c, k, scale, keep); });
+                         gpusim::spoil_if_chosen("cublasGemmEx", [=] { gemm(a, b, c, k, scale, keep); }));
     return CUBLAS_STATUS_SUCCESS;
   });
 }

@@ -19,7 +19,8 @@ const gpusim::Gpu& gpu_at(int ordinal) { return gpusim::machine().gpus[gpusim::o
 cudaDeviceProp properties_of(const gpusim::Gpu& gpu) {
   cudaDeviceProp p{};
   std::snprintf(p.name, sizeof p.name, "%s", gpu.name.c_str());
-  std::memcpy(p.uuid.bytes, gpu.uuid.data(), sizeof p.uuid.bytes);
+  // The driver's legacy cuDeviceGetUuid fills this in, and only its second version is documented to know of slices.
+  std::memcpy(p.uuid.bytes, gpu.card_uuid.data(), sizeof p.uuid.bytes);
   p.major = gpu.major;
   p.minor = gpu.minor;
   p.multiProcessorCount = gpu.multiprocessors;

@@ -18,8 +18,8 @@ cudaError_t with_context(const char* call, const Body& body) {
   if (const cudaError_t error = injected_error(call)) return error;
   const auto lock = lock_device();
   Context* context = nullptr;
-  const cudaError_t error = current_context(call, context);
-  return remember(error != cudaSuccess ? error : body(*context));
+  if (const cudaError_t error = current_context(call, context)) return remember(error);
+  return remember(context->sticky_error != cudaSuccess ? context->sticky_error : body(*context));
 }
 
 /// Likewise, for a call that queues work on a stream or asks about it.

@@ -5,6 +5,7 @@
 #include "tests/gpusim/cudnn/real.hpp"
 #include "tests/gpusim/cudnn/record.hpp"
 #include "tests/gpusim/device/faults.hpp"
+#include "tests/gpusim/device/machine.hpp"
 
 using gpusim::Record;
 
@@ -73,6 +74,10 @@ void keep_attribute(Record& record, Record::Name name, cudnnBackendAttributeType
 }  // namespace
 
 size_t cudnnGetVersion() { return GPUSIM_REAL(cudnnGetVersion)(); }
+size_t cudnnGetCudartVersion() {
+  const std::optional<int> pretended = gpusim::machine().cudnn_cuda_version;
+  return pretended ? *pretended : GPUSIM_REAL(cudnnGetCudartVersion)();
+}
 const char* cudnnGetErrorString(cudnnStatus_t status) { return GPUSIM_REAL(cudnnGetErrorString)(status); }
 void cudnnGetLastErrorString(char* message, size_t max_size) {
   GPUSIM_REAL(cudnnGetLastErrorString)(message, max_size);
@@ -83,6 +88,10 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
     return fault == gpusim::Fault::full ? CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED
                                         : CUDNN_STATUS_NOT_INITIALIZED;
   }
+  // cuDNN has a CUDA runtime of its own inside, which a driver of an older major version cannot start.
+  const gpusim::Machine& host = gpusim::machine();
+  if (host.cudnn_cuda_version.value_or(0) / 1000 > host.driver_cuda_version.value_or(CUDART_VERSION) / 1000)
+    return CUDNN_STATUS_NOT_INITIALIZED;
   const auto lock = gpusim::lock_device();
   gpusim::Context* context = nullptr;
   if (gpusim::current_context(__func__, context) != cudaSuccess) return CUDNN_STATUS_NOT_INITIALIZED;
@@ -164,8 +173,13 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudn
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
+  const gpusim::Fault fault = gpusim::fault_in(__func__);
   const auto lock = gpusim::lock_device();
   check_handle(__func__, handle);
+  if (fault == gpusim::Fault::crash) handle->context->sticky_error = cudaErrorIllegalAddress;
+  if (fault == gpusim::Fault::full) return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+  if (fault != gpusim::Fault::none || handle->context->sticky_error != cudaSuccess)
+    return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
   const Record& plan = *record_of(__func__, executionPlan);
   const Record& pack = *record_of(__func__, variantPack);
   if (!plan.finalized || !pack.finalized) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;

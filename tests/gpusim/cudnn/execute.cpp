@@ -110,9 +110,13 @@ std::optional<int> made_up_milliseconds(std::int64_t engine) {
   return named != times.end() ? named->second : times.at("other");
 }
 
+std::string result_name(const OperationKind& kind) {
+  return std::array{"y", "dx", "dw"}[static_cast<int>(kind.direction)];
+}
+
 void trace_engine(const Record& operation, const OperationKind& kind, std::int64_t engine) {
   if (machine().engine_times.empty()) return;
-  std::string problem = std::array{"y", "dx", "dw"}[static_cast<int>(kind.direction)];
+  std::string problem = result_name(kind);
   for (const Record::Name name : {kind.x, kind.w, kind.y}) {
     char separator = ':';
     for (const std::int64_t size : operation.child(name).list(CUDNN_ATTR_TENSOR_DIMENSIONS)) {
@@ -147,12 +151,12 @@ cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, cons
   const std::optional<int> milliseconds = made_up_milliseconds(plan.engine.number);
   if (!milliseconds) return CUDNN_STATUS_NOT_SUPPORTED;
   trace_engine(operation, kind, plan.engine.number);
-  enqueue_library_call(handle, kind.call, std::move(tensors), result,
-                       {"the workspace", as_pointer(workspace), workspace_bytes},
-                       [c, time = std::chrono::milliseconds(*milliseconds)] {
-                         convolve(c);
-                         spend_time(time);
-                       });
+  enqueue_library_call(
+      handle, kind.call, std::move(tensors), result, {"the workspace", as_pointer(workspace), workspace_bytes},
+      spoil_if_chosen("cudnn_" + result_name(kind), [c, time = std::chrono::milliseconds(*milliseconds)] {
+        convolve(c);
+        spend_time(time);
+      }));
   return CUDNN_STATUS_SUCCESS;
 }
 

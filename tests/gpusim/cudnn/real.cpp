@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
 
 #include "tests/gpusim/device/violation.hpp"
@@ -41,7 +42,8 @@ LeaksExcused::~LeaksExcused() {
 
 void* real_cudnn_symbol(const char* name) {
   // The real libraries never call each other by these names, so RTLD_DEEPBIND, which ASan refuses, is not needed.
-  static void* const library = dlopen(GPUSIM_REAL_CUDNN, RTLD_LAZY);
+  static const char* const moved_to = std::getenv("GPUSIM_CUDNN");
+  static void* const library = dlopen(moved_to != nullptr ? moved_to : GPUSIM_REAL_CUDNN, RTLD_LAZY);
   void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
   if (symbol == nullptr) violation("cannot load %s from the real cuDNN: %s", name, dlerror());
   return symbol;

@@ -20,7 +20,8 @@ struct Context {
   int ordinal;
   int gpu;  ///< The host's index.
   Tenancy tenancy;
-  const char* implied_by;  ///< The call that made it on a thread that had selected no device, or null.
+  const char* implied_by;                  ///< The call that made it on a thread that had selected no device, or null.
+  cudaError_t sticky_error = cudaSuccess;  ///< What all calls return once work on the GPU has crashed.
 };
 
 /// The host's index of each ordinal. CUDA_VISIBLE_DEVICES is read at the first call.

@@ -6,7 +6,7 @@
 namespace gpusim {
 
 /// What an injected fault does. The last three are for NCCL's calls that finish in the background.
-enum class Fault { none, fail, full, hang, die, stall, late, wrong };
+enum class Fault { none, fail, full, hang, die, crash, stall, late, wrong };
 
 struct Injection {
   std::string call;

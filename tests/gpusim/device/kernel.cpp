@@ -110,6 +110,12 @@ std::span<char> shared_memory(void* library) {
   return search.found;
 }
 
+/// Without its namespaces and template arguments.
+std::string_view plain_name(std::string_view kernel) {
+  kernel = kernel.substr(0, kernel.find('<'));
+  return kernel.substr(kernel.find_last_of(": ") + 1);
+}
+
 using ArgumentCopies = std::vector<std::vector<char>>;
 
 void run_grid(Kernel& kernel, dim3 grid, dim3 block, ArgumentCopies& copies) {
@@ -149,7 +155,7 @@ void enqueue_kernel(Stream& stream, const char* mangled_name, dim3 grid, dim3 bl
     if (pointer != nullptr) require_reachable(*stream.context, pointer, 0, kernel.name.c_str());
   }
   auto run = [&kernel, grid, block, copies = std::move(copies)]() mutable { run_grid(kernel, grid, block, copies); };
-  enqueue(stream, {.name = kernel.name.c_str(), .run = std::move(run)});
+  enqueue(stream, {.name = kernel.name.c_str(), .run = spoil_if_chosen(plain_name(kernel.name), std::move(run))});
 }
 
 }  // namespace gpusim

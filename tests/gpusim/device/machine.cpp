@@ -74,7 +74,15 @@ Injection read_injection(const Option& option) {
   const auto [call, number] = where.cut('@');
   return {call.value,
           number.value.empty() ? 1 : static_cast<long>(number.number_below(number.value, 1 << 30, "CALL@N")),
-          what.choice<Fault>("none|fail|full|hang|die|stall|late|wrong")};
+          what.choice<Fault>("none|fail|full|hang|die|crash|stall|late|wrong")};
+}
+
+WrongKernel read_wrong_kernel(const Option& option) {
+  const auto [where, what] = option.cut(':');
+  const auto [name, number] = where.cut('@');
+  return {name.value,
+          number.value.empty() ? 0 : static_cast<long>(number.number_below(number.value, 1 << 30, "KERNEL@N")),
+          what.choice<Damage>("scaled|tail|overrun")};
 }
 
 void set_engine_times(const Option& option, Machine& result) {
@@ -87,11 +95,9 @@ void set_engine_times(const Option& option, Machine& result) {
 }
 
 bool apply_to_cards(const Option& option, std::vector<Gpu>& gpus) {
-  const std::map<std::string, bool Gpu::*> marks{{"busy", &Gpu::busy},
-                                                 {"prohibited", &Gpu::prohibited},
-                                                 {"no-code", &Gpu::no_code},
-                                                 {"lost", &Gpu::lost},
-                                                 {"mig", &Gpu::mig}};
+  const std::map<std::string, bool Gpu::*> marks{
+      {"busy", &Gpu::busy},       {"crowded", &Gpu::crowded}, {"prohibited", &Gpu::prohibited},
+      {"no-code", &Gpu::no_code}, {"lost", &Gpu::lost},       {"mig", &Gpu::mig}};
   if (marks.contains(option.key)) {
     for (Gpu* gpu : option.among(gpus)) gpu->*marks.at(option.key) = true;
   } else if (option.key == "gpus") {
@@ -117,10 +123,16 @@ void apply_option(const Option& option, Machine& result) {
     result.has_driver = false;
   } else if (option.key == "driver-version") {
     result.driver_cuda_version = option.number_below(option.value, 100'000, "a number such as 12040");
+  } else if (option.key == "cudnn-cuda-version") {
+    result.cudnn_cuda_version = option.number_below(option.value, 100'000, "a number such as 13000");
+  } else if (option.key == "nvswitch") {
+    result.has_nvswitch = true;
+  } else if (option.key == "wrong") {
+    result.wrong_kernel = read_wrong_kernel(option);
   } else if (option.key == "nccl-version") {
     result.nccl_version = option.number_below(option.value, 100'000, "a number such as 21212");
   } else if (option.key == "nvml") {
-    result.nvml = option.choice<NvmlQuirk>("normal|missing|mismatched|reversed|unfiltered");
+    result.nvml = option.choice<NvmlQuirk>("normal|missing|mismatched|reversed|unfiltered|wide");
   } else if (option.key == "fault") {
     result.injections.push_back(read_injection(option));
   } else if (option.key == "engine-times") {
@@ -181,7 +193,7 @@ Machine read_machine() {
     Gpu& gpu = result.gpus[card];
     gpu.label = std::to_string(card);
     gpu.pci_bus = 0x18 + 3 * card;
-    gpu.uuid = make_uuid(result, card);
+    gpu.card_uuid = gpu.uuid = make_uuid(result, card);
     if (gpu.mig) add_slices(result, card);
   }
   return result;

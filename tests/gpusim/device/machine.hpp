@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tests/gpusim/device/faults.hpp"
+#include "tests/gpusim/device/wrong_kernel.hpp"
 
 namespace gpusim {
 
@@ -24,6 +25,7 @@ struct Model {
 /// on the PCI bus.
 struct Gpu : Model {
   bool busy = false;        ///< Another user's process holds half of its memory.
+  bool crowded = false;     ///< Eight processes of other users hold a little of it each.
   bool exclusive = false;   ///< Exclusive-process compute mode.
   bool prohibited = false;  ///< Prohibited compute mode.
   bool no_code = false;     ///< The program has no kernels for it.
@@ -35,13 +37,14 @@ struct Gpu : Model {
   std::string label;        ///< In the trace: the host's index, or CARD.SLICE.
   int pci_bus = 0;
   std::array<unsigned char, 16> uuid{};
+  std::array<unsigned char, 16> card_uuid{};  ///< Of the whole card, even for a slice.
 
   std::string uuid_text() const;
 };
 
 enum class ThreadOrder { forward, reverse, alternate };
 enum class CopyTiming { early, late, mixed };
-enum class NvmlQuirk { none, missing, mismatched, reversed, unfiltered };
+enum class NvmlQuirk { none, missing, mismatched, reversed, unfiltered, wide };
 
 /// All that is simulated, read from the variable GPUSIM (`key=value;...`), where `run` puts its options.
 struct Machine {
@@ -50,9 +53,12 @@ struct Machine {
   int cards = 0;
   bool has_driver = true;
   std::optional<int> driver_cuda_version;
+  std::optional<int> cudnn_cuda_version;  ///< What cuDNN was built for.
   std::optional<int> nccl_version;
+  bool has_nvswitch = false;
   NvmlQuirk nvml = NvmlQuirk::none;
   std::vector<Injection> injections;
+  std::optional<WrongKernel> wrong_kernel;
   std::string state;  ///< The folder through which processes see each other.
   bool trace_calls = false;
   std::string trace;  ///< The folder of the trace, or empty.

@@ -135,6 +135,14 @@ bool free_device(void* pointer) {
   return true;
 }
 
+std::vector<std::span<float>> device_memory_as_floats() {
+  std::vector<std::span<float>> blocks;
+  blocks.reserve(allocations.size());
+  for (const auto& [end, allocation] : allocations)
+    blocks.emplace_back(reinterpret_cast<float*>(allocation.data), allocation.bytes / sizeof(float));
+  return blocks;
+}
+
 void pin(void* pointer, std::size_t bytes) { pinned_ranges[static_cast<char*>(pointer)] = bytes; }
 
 std::size_t unpin(void* pointer) {

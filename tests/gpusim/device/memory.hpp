@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <vector>
 
 #include "tests/gpusim/device/context.hpp"
 
@@ -13,6 +15,9 @@ constexpr int poison_byte = 0xFF;
 /// Null if it does not fit.
 void* allocate_device(Context& context, std::size_t bytes);
 bool free_device(void* pointer);
+
+/// Every allocation. Only stream work may touch them.
+std::vector<std::span<float>> device_memory_as_floats();
 
 void pin(void* pointer, std::size_t bytes);
 /// The size of the range that was pinned there, or 0 if there is none.

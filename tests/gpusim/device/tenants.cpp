@@ -38,6 +38,7 @@ std::vector<Tenant> tenants(int gpu) {
   std::vector<Tenant> live;
   const Gpu& card = machine().gpus[gpu];
   if (card.busy) live.push_back({first_foreign_pid + gpu, card.memory / 2});
+  for (int i = 1; card.crowded && i <= 8; ++i) live.push_back({first_foreign_pid + 100 * i + gpu, card.memory / 64});
   const int file = open_slots(gpu);
   Tenant tenant{};
   for (int slot = 0; read(file, &tenant, sizeof tenant) == sizeof tenant; ++slot) {
@@ -56,7 +57,7 @@ std::size_t free_memory(int gpu) {
 
 std::optional<Tenancy> Tenancy::take(int gpu) {
   const Gpu& card = machine().gpus[gpu];
-  if (card.prohibited || (card.exclusive && card.busy)) return std::nullopt;
+  if (card.prohibited || (card.exclusive && (card.busy || card.crowded))) return std::nullopt;
   const int file = open_slots(gpu);
   for (int slot = 0; slot < (card.exclusive ? 1 : tenant_slots); ++slot) {
     auto lock = slot_lock(slot);

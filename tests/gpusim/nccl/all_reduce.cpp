@@ -1,6 +1,7 @@
 #include "tests/gpusim/nccl/all_reduce.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/gpusim/device/memory.hpp"
@@ -21,20 +22,30 @@ T add_elements(T a, T b) {
   }
 }
 
+/// NCCL sums in the NVSwitch (NVLS) unless NCCL_NVLS_ENABLE is 0. All ranks then get the same sum, but its order need
+/// not repeat (https://github.com/NVIDIA/nccl/issues/1497).
+int first_summand(const Exchange& exchange, std::uint64_t number) {
+  const char* enabled = std::getenv("NCCL_NVLS_ENABLE");
+  if (!machine().has_nvswitch || (enabled != nullptr && std::string_view(enabled) == "0")) return 0;
+  return std::hash<std::string>{}(exchange.name() + '/' + std::to_string(number)) % exchange.ranks();
+}
+
 template <typename T>
 void sum_over_ranks(const AllReduce& call, Exchange& exchange, std::uint64_t number) {
   std::vector<T> part(std::min(call.count, chunk_elements));
+  const int first_rank = first_summand(exchange, number);
   for (std::size_t first = 0; first < call.count; first += part.size()) {
     const std::size_t count = std::min(part.size(), call.count - first);
     const std::size_t bytes = count * sizeof(T);
     T* sums = static_cast<T*>(call.receive) + first;
     bool changed = std::memcmp(sums, std::memset(part.data(), poison_byte, bytes), bytes) != 0;
-    for (int rank = 0; rank < exchange.ranks(); ++rank) {
+    for (int turn = 0; turn < exchange.ranks(); ++turn) {
+      const int rank = (first_rank + turn) % exchange.ranks();
       exchange.fetch(rank, number, first * sizeof(T), part.data(), bytes);
       if (rank == exchange.rank() && call.send != call.receive) {
         changed = changed || std::memcmp(static_cast<const T*>(call.send) + first, part.data(), bytes) != 0;
       }
-      for (std::size_t i = 0; i < count; ++i) sums[i] = rank == 0 ? part[i] : add_elements(sums[i], part[i]);
+      for (std::size_t i = 0; i < count; ++i) sums[i] = turn == 0 ? part[i] : add_elements(sums[i], part[i]);
     }
     if (changed) {
       violation("a buffer of ncclAllReduce number %lu (%zu elements) changed in flight: an event wait is missing",

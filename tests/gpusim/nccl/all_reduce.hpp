@@ -6,7 +6,7 @@
 
 namespace gpusim {
 
-/// A sum over the ranks, in rank order, in two steps between which the stream waits.
+/// A sum over the ranks, in rank order unless a switch takes it, in two steps between which the stream waits.
 struct AllReduce {
   const void* send;
   void* receive;

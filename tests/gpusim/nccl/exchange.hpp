@@ -28,6 +28,8 @@ class Exchange {
 
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
+  /// The same on all ranks, and different for each communicator.
+  const std::string& name() const { return path_; }
   bool everyone_joined() const;
 
   /// Another rank on this rank's GPU, or -1.

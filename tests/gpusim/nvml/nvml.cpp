@@ -153,7 +153,14 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     const bool fits = tenants.size() <= *count;
     *count = tenants.size();
     if (!fits) return NVML_ERROR_INSUFFICIENT_SIZE;
-    for (const auto& tenant : tenants) *infos++ = {static_cast<unsigned>(tenant.pid), tenant.bytes, ~0U, ~0U};
+    // The nvml.h of drivers 535.43 to 535.86 ends the entry with one more field, usedGpuCcProtectedMemory.
+    const std::size_t entry_bytes = sizeof *infos + (machine().nvml == NvmlQuirk::wide ? 8 : 0);
+    auto* entry = reinterpret_cast<char*>(infos);
+    for (const auto& tenant : tenants) {
+      const nvmlProcessInfo_t info{static_cast<unsigned>(tenant.pid), tenant.bytes, ~0U, ~0U};
+      std::memcpy(std::memset(entry, 0, entry_bytes), &info, sizeof info);
+      entry += entry_bytes;
+    }
     return NVML_SUCCESS;
   });
 }

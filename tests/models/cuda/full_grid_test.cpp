@@ -218,6 +218,53 @@ TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
   EXPECT_TRUE(is_exactly(bench_.get(update.weights), expected));
 }
 
+// With so many weights, LAMB's threads go round their loops more than once.
+TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
+  const std::array<int64_t, 3> starts{0, 128, 1 << 20};
+  const int64_t count = starts.back();
+  Draw draw(1);
+  const Values gradients = rounded(draw.normal(count));
+  const Values weights = rounded(draw.normal(count));
+  SmallGpu gpu;
+  const auto norm_and_weights = [&](int multiprocessors) {
+    cuda::OperatorContext context = gpu.context(Precision::fp32, 1, 1);
+    context.queue.multiprocessors = multiprocessors;
+    Bench bench(Precision::fp32);
+    const UpdateWeights update{.options = {.kind = OptimizerKind::lamb, .eps = 1},
+                               .count = count,
+                               .weights = bench.floats(),
+                               .gradients = bench.floats(),
+                               .first_moments = bench.floats(),
+                               .second_moments = bench.floats(),
+                               .rates = bench.record(),
+                               .verdict = bench.record(),
+                               .tensors = std::ssize(starts) - 1,
+                               .tensor_starts = bench.record()};
+    const JudgeGradients judge{count, 1, update.gradients, bench.record(), update.verdict};
+    bench.set(update.weights, weights);
+    bench.set(update.gradients, gradients);
+    for (const Buffer moments : {update.first_moments, update.second_moments}) bench.set(moments, Values(count, 0));
+    bench.set_record(update.rates, Rates{.lr = 0.5});
+    bench.set_record(update.verdict, Verdict{});
+    bench.set_record(update.tensor_starts, starts);
+    bench.set_record(judge.tally, Tally{.divisor = 1});
+    const auto judging = operator_for(judge, context);
+    const auto updating = operator_for(update, context);
+    bench.run(*judging, {}, {judge.verdict});
+    bench.run(*updating, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
+    // The scratch memory has a partial sum for each block, so it shows the grid even where rounding hides the order.
+    Values results = bench.get(update.weights);
+    results.insert(results.end(),
+                   {bench.get_record<Verdict>(judge.verdict).gradient_norm,
+                    static_cast<double>(judging->workspace_bytes()), static_cast<double>(updating->workspace_bytes())});
+    return results;
+  };
+  const Values on_h100 = norm_and_weights(132);
+  const double norm = std::sqrt(std::inner_product(gradients.begin(), gradients.end(), gradients.begin(), 0.0));
+  EXPECT_NEAR(on_h100[count], norm, 1e-12 * norm);
+  EXPECT_TRUE(is_exactly(norm_and_weights(7), on_h100));
+}
+
 INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
