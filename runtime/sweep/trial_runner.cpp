@@ -77,7 +77,10 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   if (group_.rank() == 0) voice.emplace(fmt::format("trial {}", trial));
   TrialRecord record = sweep.trials[trial].record;
   TimeSpent spent;
-  const std::optional<Mishap> mishap = attempt([&] { advance(sweep, trial, rung, record, spent); });
+  const std::optional<Mishap> mishap = attempt([&] {
+    advance(sweep, trial, rung, record, spent);
+    if (terms_.only_check) gpu_check_.run();
+  });
   spent_ += spent;
   if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);
   if (mishap) {
@@ -104,7 +107,8 @@ void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, 
   Training training(settings, terms, hardware_, group_, spent);
   refuse_other_data(sweep, trial, training.data_fingerprint());
   refuse_overshoot(training);
-  if (terms.only_check || (!training.is_done() && !train(training, began))) return;
+  if (terms.only_check) return gpu_check_.take_step(settings, training.setup());
+  if (!training.is_done() && !train(training, began)) return;
   const std::optional<ValidationRecord> validation = training.assess();
   if (!validation) {
     report_.stop = training.why_unfinished();

@@ -7,6 +7,7 @@
 
 #include "io/config/sweep.hpp"
 #include "io/sweep/sweep_folder.hpp"
+#include "runtime/check/gpu_check.hpp"
 #include "runtime/train/training.hpp"
 
 namespace hpctrain {
@@ -31,7 +32,12 @@ struct GroupReport {
 class TrialRunner {
  public:
   TrialRunner(const SweepConfig& config, SweepFolder folder, const Terms& terms, Hardware& hardware, MpiGroup& group)
-      : config_(config), folder_(std::move(folder)), terms_(terms), hardware_(hardware), group_(group) {}
+      : config_(config),
+        folder_(std::move(folder)),
+        terms_(terms),
+        hardware_(hardware),
+        group_(group),
+        gpu_check_(hardware, group) {}
 
   /// Takes each trial to the rung and stores its record, or only readies it if the terms say so.
   GroupReport run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung);
@@ -58,6 +64,7 @@ class TrialRunner {
   Terms terms_;
   Hardware& hardware_;
   MpiGroup& group_;
+  GpuCheck gpu_check_;
   GroupReport report_;
   TimeSpent spent_;
   Seconds longest_start_up_{};

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <memory>
+
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/sweep/sweep_folder.hpp"
+#include "runtime/check/gpu_check.hpp"
 #include "runtime/train/start_up.hpp"
 
 namespace hpctrain {
@@ -46,14 +49,18 @@ ExitCode train_lone_run(Settings& settings, const Terms& terms, MpiGroup& ranks,
   Hardware hardware(settings, ranks, findings);
   stop_if_signalled(ranks);
   TimeSpent spent;
-  Training training(settings, terms, hardware, ranks, spent);
+  auto run = std::make_unique<Training>(settings, terms, hardware, ranks, spent);
+  Training& training = *run;
   if (training.is_done()) {
     announce_finished_before(training);
     return ExitCode::success;
   }
   stop_if_signalled(ranks);
   if (terms.only_check) {
-    log::info("all checks passed");
+    GpuCheck gpus(hardware, ranks);
+    gpus.take_step(settings, training.setup());
+    run.reset();
+    log::info(gpus.run() ? "all checks passed" : "all checks passed, but for what was left out");
     return ExitCode::success;
   }
   training.prepare();

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.program import Program
+from harness.program import ROOT, Program
 from harness.toy import assert_same_model, write_toy
 
 TIMED = "train.deterministic=false"
@@ -101,11 +101,36 @@ def test_a_bf16_model_is_evaluated_alike_after_timing(hpctrain, tmp_path):
 def test_by_default_nothing_is_timed_and_an_engine_that_refuses_gives_way(hpctrain):
     plain = Run(hpctrain, [EVEN])
     assert "timed" not in plain.result.stdout
+    assert "libcuda" not in plain.result.stderr
     assert all(len(set(engines)) == 1 for engines in plain.queued[0].values())
 
     problem = next(problem for problem in plain.queued[0] if problem.startswith("y"))
     (first,) = plain.used(problem)
     assert Run(hpctrain, [f"{first}=refuse"]).used(problem) != [first]
+
+
+def test_an_engine_that_fails_at_its_first_run_gives_way(hpctrain):
+    plain = Run(hpctrain, [EVEN])
+    failing = Run(hpctrain, [EVEN], simulator=["--fault", "cudnnBackendExecute:fail"])
+    first = next(iter(plain.queued[0]))
+    assert failing.used(first) != plain.used(first)
+    assert len(set(failing.queued[0][first])) == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "words"),
+    [("1:crash", 70, "illegal memory access"), ("1:full", 69, "ALLOCATION_FAILED"), ("3:fail", 70, "EXECUTION_FAILED")],
+    ids=["sticky", "no-memory", "after-a-good-run"],
+)
+def test_no_other_failure_changes_the_engine(hpctrain, tmp_path, fault, code, words):
+    config = write_toy(tmp_path, JOB, {"runtime": {"cuda_graph": "false"}})
+    hpctrain.run(config, device="cuda", simulator=["--fault", f"cudnnBackendExecute@{fault}"]).refused(code, words)
+
+
+def test_the_simulated_card_has_the_memory_bandwidth_of_an_h100():
+    """Later versions of cuDNN refuse a description without the width of the bus."""
+    card = json.loads((ROOT / "tests/gpusim/cudnn/h100.json").read_text())
+    assert 2 * card["memClockRateKHz"] * 1e3 * card["memoryBusWidth"] / 8 == pytest.approx(3.35e12, rel=0.01)
 
 
 @pytest.mark.parametrize("deterministic", ["true", "false"])
@@ -117,6 +142,8 @@ def test_a_job_for_which_no_engine_runs_says_so(hpctrain, tmp_path, deterministi
 
 def test_check_times_nothing(hpctrain, tmp_path):
     config = write_toy(tmp_path, {"train": {"deterministic": "false"}})
+    hpctrain.need("cpu")
     hpctrain.run("check", config, device="cuda", simulator=["--trace", "trace", "--engine-times", EVEN]).succeeded()
-    assert (tmp_path / "trace/contexts.txt").read_text()
-    assert not (tmp_path / "trace/engines.txt").exists()
+    # Its one step runs each convolution once.
+    problems = [line.split()[2] for line in (tmp_path / "trace/engines.txt").read_text().splitlines()]
+    assert sorted(problem.split(":")[0] for problem in problems) == ["dw", "y"]

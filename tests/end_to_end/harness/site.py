@@ -75,6 +75,13 @@ class Run:
         lines = [file.read_text().splitlines() if file.exists() else [] for file in files]
         return [[line.split(" ", 2)[2] for line in of_rank] for of_rank in lines]
 
+    def calls_of_start_up(self, rank: int) -> list[str]:
+        """Of a `check`: the rank's calls that training would make too, so those before the comparison with the CPU."""
+        calls = self.traced("calls")[rank]
+        if not any(call.startswith("nvtx") for call in calls):
+            pytest.skip("this CUDA toolkit has no NVTX")
+        return calls[: calls.index("nvtxRangePush compare with the CPU")]
+
     def wait(self, timeout: float = TIMEOUT) -> Result:
         """Assert that the job ends, and leaves no rank behind."""
         deadline = time.monotonic() + timeout

@@ -1,0 +1,141 @@
+#include "runtime/check/gpu_check.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "models/cpu/cpu_device.hpp"
+#include "models/formulas/update.hpp"
+#include "runtime/train/named_range.hpp"
+
+namespace hpctrain {
+namespace {
+
+// On two samples a batch norm passes almost no gradient back, so more are taken where they cost little.
+constexpr int64_t most_samples_compared = 8;
+constexpr Seconds brief_comparison{2};
+
+/// Equal for tasks that run the same kernels on the same shapes, whatever their rates and seeds.
+std::string kernels_of(const Task& task) {
+  MessageWriter key;
+  for (const Layer& layer : task.graph.layers)
+    key(layer.definition, layer.inputs, layer.frozen, to_string(layer.shape));
+  key(task.training_input.type, task.training_input.strides, task.transform.function);
+  key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
+  key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());
+  key(task.optimizer.kind, update_rule(task.optimizer));
+  return key.bytes();
+}
+
+// A model that is sure of the true labels, or whose first samples are all ignored, would have no gradient to compare.
+void draw_labels(const Task& task, std::vector<std::byte>& targets) {
+  std::mt19937 random(1);
+  std::uniform_int_distribution<int32_t> classes(0, static_cast<int32_t>(task.graph.output_shape().channels) - 1);
+  const std::span labels(reinterpret_cast<int32_t*>(targets.data()), targets.size() / sizeof(int32_t));
+  for (size_t index = 0; index < labels.size(); ++index)
+    labels[index] = task.loss.ignore_index && index % 8 == 7 ? ignored_label : classes(random);
+}
+
+}  // namespace
+
+void GpuCheck::take_step(const Settings& settings, Setup& setup) {
+  std::string kernels = kernels_of(setup.task);
+  if (hardware_.seating.device() != DeviceKind::cuda || checked_.contains(kernels)) return;
+  due_ = std::move(kernels);
+  const NamedRange range(*hardware_.device, "compare with the CPU");
+  if constexpr (HPCTRAIN_HAS_CPU) {
+    threads_ = static_cast<int>(settings.runtime.threads.value_or(seat().threads));
+    cpu_ = cpu::make_device(threads_, seat().ranks_on_host);
+  } else {
+    return leave_out("as this build has no CPU back end", "Install oneDNN and build again to have it compared.");
+  }
+  timeout_ = settings.runtime.timeout;
+  const Dataset& data = setup.data.train;
+  TrialStep step{setup.task, settings.train.deterministic, setup.workload.training.micro_batch};
+  step.task.precision = Precision::fp32;
+  step.task.bf16_exchange = false;
+  step.samples = choose_samples(step.task, std::min(most_samples_compared, data.size()), step.micro_batch);
+  if (step.samples == 0) return;
+
+  std::vector<int64_t> samples(step.samples);
+  std::iota(samples.begin(), samples.end(), 0);
+  step.inputs.resize(step.samples * data.input_format().sample_bytes());
+  step.targets.resize(step.samples * data.target_bytes());
+  data.read(samples, step.inputs.data(), step.targets.data());
+  if (step.task.loss.target_kind() == TargetKind::labels) draw_labels(step.task, step.targets);
+
+  const Region& model = setup.engine.plan().state.model;
+  step.model.resize(model.bytes / sizeof(float));
+  Downloader(*hardware_.device, ranks_.monitor())
+      .copy(reinterpret_cast<std::byte*>(step.model.data()), setup.engine.address(model), model.bytes);
+  step_ = std::move(step);
+}
+
+int64_t GpuCheck::choose_samples(const Task& task, int64_t most, int64_t micro_batch) {
+  // An operator that outlasted the timeout would be taken for a rank that is stuck.
+  const Seconds allowed = std::max(Seconds(0), std::min(time_left_, timeout_));
+  ComparisonCost cost;
+  for (int64_t samples = most; samples > 0; --samples) {
+    cost = estimate_comparison(task, samples, micro_batch, threads_);
+    const Seconds limit = samples > 2 ? std::min(allowed, brief_comparison) : allowed;
+    if (cost.time <= limit && cost.bytes <= cpu_->free_memory()) return samples;
+  }
+  if (cost.time > allowed) {
+    leave_out(
+        fmt::format("as one sample would take about {} on {}, and {} is allowed", format_duration(cost.time.count()),
+                    counted(threads_, "thread"), format_duration(allowed.count())),
+        "To have it compared, check the model on smaller inputs, or give each rank more CPUs.");
+  } else {
+    leave_out(fmt::format("as one sample needs {} of host memory a rank", format_bytes(cost.bytes)),
+              "To have it compared, check the model on smaller inputs, or ask for more memory.");
+  }
+  return 0;
+}
+
+bool GpuCheck::run() {
+  const std::optional<std::string> kernels = std::exchange(due_, std::nullopt);
+  if (!kernels) return true;
+  bool agrees = false;
+  if (const std::optional<TrialStep> step = std::exchange(step_, std::nullopt)) {
+    const NamedRange range(*hardware_.device, "compare with the CPU");
+    const std::string gpu =
+        fmt::format("{} ({}) of rank {} on {}", seat().gpu_uuid, seat().gpu_name, seat().rank, seat().host);
+    try {
+      const ComparisonResult result = compare_step(*step, *hardware_.device, *cpu_, ranks_.monitor(), time_left_);
+      time_left_ -= result.cpu_time;
+      agrees = result.kind == ComparisonResult::Kind::agrees;
+      if (result.kind == ComparisonResult::Kind::left_out)
+        leave_out(result.detail, "The job's other checks still hold.");
+      if (result.kind == ComparisonResult::Kind::differs) {
+        findings_.add({ExitCode::unavailable, fmt::format("{} disagrees with the CPU {}", gpu, result.detail),
+                       "Do not train on it. If other GPUs of its model pass, the card is faulty: tell the cluster's "
+                       "administrators. If all fail, try another cuDNN, CUDA or driver, and report this message."});
+      }
+    } catch (const Error& fault) {
+      findings_.add({fault.code(), fmt::format("a trial step failed on {}: {}", gpu, fault.what()), fault.advice()});
+    }
+  }
+  findings_.settle(ranks_);
+  const int64_t agreeing = std::ranges::count(gather_values(ranks_, static_cast<int>(agrees)), 1);
+  // Only now is it sure that no rank has given the model up, so that all pass over the same ones.
+  checked_.insert(*kernels);
+  if (agreeing > 0) {
+    log::info(fmt::format("a training step in fp32 gave the CPU's loss, gradients and update on {} of {}", agreeing,
+                          counted(ranks_.size(), "GPU")));
+  }
+  return agreeing == ranks_.size();
+}
+
+void GpuCheck::leave_out(const std::string& detail, const char* advice) {
+  findings_.warn(
+      fmt::format("on {}, left out comparing a training step on the GPU with the CPU, {}", seat().host, detail),
+      advice);
+}
+
+}  // namespace hpctrain

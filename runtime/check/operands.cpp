@@ -1,0 +1,191 @@
+#include "runtime/check/operands.hpp"
+
+#include <algorithm>
+
+#include "models/formulas/pointwise.hpp"
+
+namespace hpctrain {
+namespace {
+
+class OperandLister {
+ public:
+  using List = std::vector<Operand>;
+
+  OperandLister(int64_t samples, int64_t micro_batch) : samples_(samples), micro_batch_(micro_batch) {}
+
+  List operator()(const LoadInput& step) const {
+    return {{"normalisation", step.channels, step.shape.channels, read, channels},
+            {"output", step.y, all(step.shape), written}};
+  }
+  List operator()(const MoveTargets& step) const { return {{"targets", step.moved, all(step.shape), written, words}}; }
+
+  template <typename Geometry>
+  List operator()(const Forward<Geometry>& step) const {
+    const Sizes sizes = sizes_of(step.geometry);
+    return {{"input", step.x, sizes.x}, {"weights", step.weights, sizes.weights}, {"result", step.y, sizes.y, written}};
+  }
+  template <typename Geometry>
+  List operator()(const BackwardData<Geometry>& step) const {
+    const Sizes sizes = sizes_of(step.geometry);
+    return {
+        {"input", step.dy, sizes.y}, {"weights", step.weights, sizes.weights}, {"result", step.dx, sizes.x, written}};
+  }
+  template <typename Geometry>
+  List operator()(const BackwardWeights<Geometry>& step) const {
+    const Sizes sizes = sizes_of(step.geometry);
+    return {{"input", step.x, sizes.x},
+            {"output's gradient", step.dy, sizes.y},
+            {"weights' gradient", step.dweights, sizes.weights, updated}};
+  }
+
+  List operator()(const PointwiseForward& step) const {
+    const int64_t pairs = 2 * step.formula.shape.channels;
+    return pointwise(step.formula, written,
+                     {{"output", step.y, all(after_pool(step.formula).shape), written},
+                      {"running statistics", step.running_sums, pairs, updated},
+                      {"running statistics' counts", step.running_counts, pairs, updated}});
+  }
+  List operator()(const PointwiseBackward& step) const {
+    const Shape& shape = step.formula.shape;
+    const int64_t outputs = all(after_pool(step.formula).shape);
+    return pointwise(step.formula, read,
+                     {{"output's gradient", step.dy, outputs},
+                      {"output's gradient", step.more_dy, outputs},
+                      {"input's gradient", step.dx, all(shape), written},
+                      {"residual's gradient", step.dresidual, all(shape), written},
+                      {"weights' gradient", step.dweight, shape.channels, updated},
+                      {"bias's gradient", step.dbias, shape.channels, updated}});
+  }
+
+  List operator()(const MaxPoolForward& step) const {
+    List list = mapping(step.x, all(step.geometry.input), step.y, all(step.geometry.output));
+    list.push_back({"places of the maxima", step.choices, all(step.geometry.output), written, choices});
+    return list;
+  }
+  List operator()(const MaxPoolBackward& step) const {
+    List list = mapping(step.dy, all(step.geometry.output), step.dx, all(step.geometry.input));
+    list.push_back({"places of the maxima", step.choices, all(step.geometry.output), read, choices});
+    return list;
+  }
+  List operator()(const SumWindows& step) const {
+    return mapping(step.x, all(step.geometry.input), step.y, all(step.geometry.output));
+  }
+  List operator()(const SpreadWindows& step) const {
+    return mapping(step.dy, all(step.geometry.output), step.dx, all(step.geometry.input));
+  }
+  List operator()(const GlobalAvgPoolForward& step) const {
+    return mapping(step.x, all(step.input), step.y, samples_ * step.input.channels);
+  }
+  List operator()(const GlobalAvgPoolBackward& step) const {
+    return mapping(step.dy, samples_ * step.input.channels, step.dx, all(step.input));
+  }
+  List operator()(const Dropout& step) const {
+    return mapping(step.x, samples_ * step.elements, step.y, samples_ * step.elements);
+  }
+  List operator()(const CopyChannels& step) const {
+    return {{"input", step.from, samples_ * step.positions * step.from_channels, read, words},
+            {"result", step.to, samples_ * step.positions * step.to_channels, updated, words}};
+  }
+
+  List operator()(const Loss& step) const {
+    const LossOptions& loss = step.options;
+    // A probability near 1 has an error of this size, which stays when the target is subtracted from it.
+    double error = loss.target_kind() == TargetKind::labels || loss.kind == LossKind::bce ? 2e-6 : 0;
+    if (!loss.class_weights.empty()) error *= std::ranges::max(loss.class_weights);
+    if (loss.kind == LossKind::dice) error /= step.shape.positions();
+    const auto target_words = static_cast<int64_t>(target_bytes(loss.target_kind(), step.shape) / 4);
+    return {{"model's output", step.output, all(step.shape)},
+            {"targets", step.targets, samples_ * target_words, read, words},
+            {"class weights", step.class_weights, step.shape.channels},
+            {"loss and its counts", step.tally, tally_count, updated, tally, error * all(step.shape)},
+            {"loss's gradient", step.doutput, all(step.shape), written, floats, error}};
+  }
+
+  List operator()(const JudgeGradients& step) const {
+    return {{"gradients", step.gradients, step.count},
+            {"loss and its counts", step.tally, tally_count, read, tally},
+            {"norm and scale", step.verdict, verdict_count, updated, verdict}};
+  }
+  List operator()(const UpdateWeights& step) const {
+    return {{"weights", step.weights, step.count, updated},
+            {"gradients", step.gradients, step.count, updated},
+            {"first moments", step.first_moments, step.count, updated},
+            {"second moments", step.second_moments, step.count, updated},
+            {"rates", step.rates, sizeof(Rates) / 4, read, words},
+            {"norm and scale", step.verdict, verdict_count, read, verdict},
+            {"tensors' starts", step.tensor_starts, 2 * (step.tensors + 1), read, words}};
+  }
+  List operator()(const UpdateRunningStatistics& step) const {
+    return {{"running statistics", step.running, step.count, updated},
+            {"running statistics' sums", step.sums, step.count, updated},
+            {"running statistics' counts", step.counts, step.count, updated},
+            {"momenta", step.momenta, step.count},
+            {"norm and scale", step.verdict, verdict_count, read, verdict}};
+  }
+
+ private:
+  // GCC 12 crashes on `using enum` beside templates.
+  static constexpr Operand::Access read = Operand::Access::read, written = Operand::Access::written,
+                                   updated = Operand::Access::updated;
+  static constexpr Operand::Type floats = Operand::Type::floats, words = Operand::Type::words,
+                                 choices = Operand::Type::choices, channels = Operand::Type::channels,
+                                 tally = Operand::Type::tally, verdict = Operand::Type::verdict;
+  static constexpr int64_t tally_count = sizeof(Tally) / sizeof(double);
+  static constexpr int64_t verdict_count = 3;
+
+  struct Sizes {
+    int64_t x, weights, y;
+  };
+  Sizes sizes_of(const ConvGeometry& conv) const { return {all(conv.input), conv.weight_count(), all(conv.output)}; }
+  Sizes sizes_of(const LinearGeometry& linear) const {
+    return {samples_ * linear.inputs, linear.inputs * linear.outputs, samples_ * linear.outputs};
+  }
+  int64_t all(const Shape& shape) const { return samples_ * shape.elements(); }
+
+  static List mapping(Buffer from, int64_t inputs, Buffer to, int64_t outputs) {
+    return {{"input", from, inputs}, {"result", to, outputs, written}};
+  }
+
+  /// `saved` is the access to what the forward step leaves for the backward one.
+  List pointwise(const Pointwise& formula, Operand::Access saved, const List& more) const {
+    const int64_t width = formula.shape.channels;
+    const int64_t groups = ceil_div(samples_, samples_in_group(formula, micro_batch_, samples_));
+    const int64_t outputs = all(after_pool(formula).shape);
+    List list{{"input", formula.x, all(formula.shape)},
+              {"residual", formula.residual, all(formula.shape)},
+              {"weights", formula.weight, width},
+              {"bias", formula.bias, width},
+              {"bias", formula.input_bias, width},
+              {"running statistics", formula.running, 2 * width},
+              {"norm's statistics", formula.statistics, groups * 2 * width, saved},
+              {"maxima", formula.picked, outputs, saved},
+              {"places of the maxima", formula.choices, outputs, saved, choices}};
+    list.insert(list.end(), more.begin(), more.end());
+    return list;
+  }
+
+  int64_t samples_;
+  int64_t micro_batch_;
+};
+
+}  // namespace
+
+size_t Operand::bytes() const {
+  switch (type) {
+    case Type::choices: return count * sizeof(PoolChoice);
+    case Type::channels: return count * sizeof(InputChannel);
+    case Type::tally: return sizeof(Tally);
+    case Type::verdict: return sizeof(Verdict);
+    case Type::floats:
+    case Type::words: break;
+  }
+  return count * sizeof(float);
+}
+
+std::vector<Operand> operands_of(const Step& step, int64_t samples, int64_t micro_batch) {
+  std::vector<Operand> operands = std::visit(OperandLister(samples, micro_batch), step);
+  std::erase_if(operands, [](const Operand& operand) { return !operand.buffer; });
+  return operands;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,233 @@
+#include "runtime/check/step_comparison.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "models/engine.hpp"
+#include "models/plan/step_cost.hpp"
+#include "models/plan/step_name.hpp"
+#include "runtime/check/reference_step.hpp"
+
+namespace hpctrain {
+namespace {
+
+// What a core of ten years ago manages: in the CPU back end, and in copying and comparing.
+constexpr double flops_a_thread = 2e10;
+constexpr double bytes_compared_a_second = 4e8;
+
+/// The step's first samples, laid out as the operators expect a batch.
+class TrialBatch {
+ public:
+  TrialBatch(const TrialStep& step, int64_t samples, Device& gpu) : samples_(samples) {
+    const size_t inputs = step.inputs.size() / step.samples * samples;
+    const size_t targets = step.targets.size() / step.samples * samples;
+    targets_offset_ = round_up(inputs, memory_alignment);
+    keys_offset_ = round_up(targets_offset_ + targets, memory_alignment);
+    const size_t bytes = keys_offset_ + samples * sizeof(SampleKey);
+    on_host_ = gpu.allocate_host(bytes);
+    on_gpu_ = gpu.allocate(bytes);
+    std::memcpy(on_host_.get(), step.inputs.data(), inputs);
+    std::memcpy(on_host_.get() + targets_offset_, step.targets.data(), targets);
+    auto* keys = reinterpret_cast<SampleKey*>(on_host_.get() + keys_offset_);
+    for (int64_t sample = 0; sample < samples; ++sample) keys[sample] = {sample, 0};
+    gpu.upload(on_gpu_.get(), on_host_.get(), bytes);
+  }
+
+  Pass on_host() const { return pass_at(on_host_.get()); }
+  Pass on_gpu() const { return pass_at(on_gpu_.get()); }
+
+ private:
+  Pass pass_at(const std::byte* start) const {
+    return {samples_, start, start + targets_offset_, reinterpret_cast<const SampleKey*>(start + keys_offset_)};
+  }
+
+  int64_t samples_;
+  size_t targets_offset_ = 0;
+  size_t keys_offset_ = 0;
+  Memory on_host_, on_gpu_;
+};
+
+/// Hands each run of an operator to `around`, with a function that carries it out.
+class InterceptedOperator final : public Operator {
+ public:
+  using Around = std::function<void(const Addresses&, const std::function<void()>& run)>;
+
+  InterceptedOperator(std::unique_ptr<Operator> inner, Around around)
+      : inner_(std::move(inner)), around_(std::move(around)) {}
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    around_(buffers, [&] { inner_->run(pass, buffers, workspace); });
+  }
+
+ private:
+  std::unique_ptr<Operator> inner_;
+  Around around_;
+};
+
+class StepComparison {
+ public:
+  /// Throws ExitCode::unavailable if the GPU cannot take so many samples in fp32.
+  StepComparison(const TrialStep& step, int64_t samples, Device& gpu, Device& cpu, Monitor& monitor)
+      : graph_(step.task.graph),
+        options_{Precision::fp32, step.deterministic, std::min(step.micro_batch, samples), {samples}},
+        gpu_(gpu),
+        cpu_(cpu),
+        monitor_(monitor),
+        downloader_(gpu, monitor),
+        rates_(gpu.allocate_host(sizeof(Rates))),
+        engine_(step.task, CompiledPlan(step.task, {options_.micro_batch, {samples}, {}}, step.deterministic, gpu), gpu,
+                monitor),
+        batch_(step, samples, gpu) {
+    engine_.load(step.model);
+    // A rate this large keeps the change of a weight well above the weight's own rounding.
+    *reinterpret_cast<Rates*>(rates_.get()) = {.lr = 1};
+    gpu_.upload(engine_.address(engine_.plan().state.rates), rates_.get(), sizeof(Rates));
+  }
+
+  ComparisonResult run(Seconds time_allowed) {
+    time_allowed_ = time_allowed;
+    intercept(engine_.compiled().training, engine_.plan().training);
+    intercept(engine_.compiled().update, engine_.plan().update);
+    engine_.train(batch_.on_gpu(), [](size_t) {});
+    last_written_.clear();
+    engine_.update();
+    return result_;
+  }
+
+ private:
+  using Kind = ComparisonResult::Kind;
+
+  /// What a buffer held when a step had written it.
+  struct Written {
+    size_t hash;
+    size_t step;
+  };
+
+  void intercept(Operators& operators, const Program& program) {
+    for (size_t index = 0; index < operators.size(); ++index) {
+      operators[index] = std::make_unique<InterceptedOperator>(
+          std::move(operators[index]), [this, &program, index](const Addresses& buffers, const auto& run_on_gpu) {
+            if (result_.kind == Kind::agrees) compare(program, index, buffers, run_on_gpu);
+          });
+    }
+  }
+
+  void compare(const Program& program, size_t index, const Addresses& buffers,
+               const std::function<void()>& run_on_gpu) {
+    const std::string place = place_of(program, index);
+    if (result_.cpu_time > time_allowed_)
+      return conclude(Kind::left_out, fmt::format("from {} on, as the CPU's time was up", place));
+    monitor_.note_progress();
+    const auto started = Clock::now();
+    Seconds fetching{};
+    const auto fetch = [&](const Operand& operand, std::byte* to) {
+      const auto asked = Clock::now();
+      downloader_.copy(to, buffers.of<const std::byte>(operand.buffer), operand.bytes());
+      fetching += time_since(asked);
+      return std::hash<std::string_view>{}({reinterpret_cast<const char*>(to), operand.bytes()});
+    };
+    // The CPU would take a value that was spoilt between two steps for a sound input.
+    const auto fetch_input = [&](const Operand& operand, std::byte* to) {
+      const size_t hash = fetch(operand, to);
+      const auto written = last_written_.find(operand.buffer.id);
+      if (written == last_written_.end() || written->second.hash == hash) return;
+      conclude(Kind::differs, fmt::format("at {}: the memory of its {} has been overwritten since {}", place,
+                                          operand.name, place_of(program, written->second.step)));
+    };
+    const auto fetch_result = [&](const Operand& operand, std::byte* to) {
+      last_written_[operand.buffer.id] = {fetch(operand, to), index};
+    };
+
+    ReferenceStep reference(program.steps[index], options_, cpu_, fetch_input);
+    if (result_.kind != Kind::agrees) return;
+    if (!reference.run(batch_.on_host()))
+      return conclude(Kind::left_out, fmt::format("from {} on, as its results are not finite on the CPU", place));
+    run_on_gpu();
+    const auto mismatch = reference.judge(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
+    result_.cpu_time += time_since(started) - fetching;
+    if (!mismatch) return;
+    conclude(Kind::differs, fmt::format("at {}: it has {} of {} wrong in the {}, such as {:.6g} for {:.6g}", place,
+                                        mismatch->count, counted(mismatch->operand.count, "value"),
+                                        mismatch->operand.name, mismatch->found, mismatch->expected));
+  }
+
+  /// As in "layer 'conv1' (backward, conv weights)".
+  std::string place_of(const Program& program, size_t index) const {
+    const StepName name = name_step(program, index, graph_);
+    if (!name.layer.empty()) return fmt::format("layer '{}' ({}, {})", name.layer, name.phase, name.kind);
+    if (program.origins[index].phase == Origin::Phase::update) return fmt::format("the update ({})", name.kind);
+    return fmt::format("the loss after layer '{}'", graph_.layers.back().name);
+  }
+
+  void conclude(Kind kind, std::string detail) {
+    result_.kind = kind;
+    result_.detail = std::move(detail);
+  }
+
+  const Graph& graph_;
+  OperatorOptions options_;
+  Device& gpu_;
+  Device& cpu_;
+  Monitor& monitor_;
+  Downloader downloader_;
+  Memory rates_;
+  Engine engine_;
+  TrialBatch batch_;
+  Seconds time_allowed_{};
+  std::map<int, Written> last_written_;  ///< by Buffer::id, in the program that is running
+  ComparisonResult result_;
+};
+
+}  // namespace
+
+ComparisonCost estimate_comparison(const Task& task, int64_t samples, int64_t micro_batch, int threads) {
+  const Plan plan(task, std::min(micro_batch, samples), samples);
+  ComparisonCost cost;
+  for (const Program* program : {&plan.training, &plan.update}) {
+    for (const Step& step : program->steps) {
+      const std::vector<Operand> operands = operands_of(step, samples, micro_batch);
+      cost.bytes = std::max(cost.bytes, ReferenceStep::bytes_needed(operands));
+      cost.time += Seconds(cost_of(step, samples, Precision::fp32).flops / (flops_a_thread * threads));
+      for (const Operand& operand : operands) cost.time += Seconds(operand.bytes() / bytes_compared_a_second);
+    }
+  }
+  // The step and the batch each hold the samples.
+  const size_t sample_bytes =
+      task.training_input.sample_bytes() + target_bytes(task.loss.target_kind(), task.graph.output_shape());
+  cost.bytes += plan.state.model.bytes + 2 * samples * sample_bytes;
+  return cost;
+}
+
+ComparisonResult compare_step(const TrialStep& step, Device& gpu, Device& cpu, Monitor& monitor, Seconds time_allowed) {
+  std::optional<StepComparison> comparison;
+  for (int64_t samples = step.samples; !comparison; samples /= 2) {
+    try {
+      comparison.emplace(step, samples, gpu, cpu, monitor);
+    } catch (const Error& fault) {
+      if (fault.code() != ExitCode::unavailable) throw;
+      if (samples == 1)
+        return {ComparisonResult::Kind::left_out, fmt::format("as even one sample in fp32 fails: {}", fault.what())};
+    }
+  }
+  return comparison->run(time_allowed);
+}
+
+void Downloader::copy(std::byte* to, const std::byte* from, size_t bytes) {
+  for (size_t done = 0; done < bytes; done += piece_bytes) {
+    const size_t size = std::min(piece_bytes, bytes - done);
+    device_.download(staging_.get(), from + done, size);
+    fence_->place();
+    waiter_.wait_until("the GPU's results, to compare them with the CPU's", [this] { return fence_->passed(); });
+    std::memcpy(to + done, staging_.get(), size);
+  }
+}
+
+}  // namespace hpctrain
