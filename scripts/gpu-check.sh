@@ -4,10 +4,12 @@ set -euo pipefail
 
 usage() {
   cat <<END
-usage: $0 [--build DIR] [--output DIR] [--simulate]
-  --build DIR   a build with tests, or a kit from scripts/pack-kit.sh (default: build the test preset)
+usage: $0 [--build DIR] [--output DIR] [--simulate] [--brief]
+  --build DIR   a build with tests, or a kit from scripts/pack-kit.sh (default: the kit that this script is in,
+                or else build the test preset)
   --output DIR  the results folder (default: gpu-check-DATE)
   --simulate    try this script on the simulator's GPU, which shows nothing about a real one
+  --brief       run only a little of each step, to show that all of them start
 END
 }
 
@@ -15,11 +17,13 @@ root=$(dirname "$(dirname "$(realpath "$0")")")
 build=
 results=gpu-check-$(date +%Y%m%d-%H%M%S)
 simulate=false
+brief=false
 while [[ $# -gt 0 ]]; do
   case $1 in
     --build) build=$(realpath -e -- "${2:?--build needs a folder}") && shift ;;
     --output) results=${2:?--output needs a folder} && shift ;;
     --simulate) simulate=true ;;
+    --brief) brief=true ;;
     -h | --help) usage && exit ;;
     *) usage >&2 && exit 64 ;;
   esac
@@ -35,7 +39,9 @@ cd "$root"
 source scripts/lib/setup.sh
 source scripts/lib/pytorch.sh
 
-if [[ -z $build ]]; then
+if [[ -z $build && -d libexec ]]; then
+  build=$root
+elif [[ -z $build ]]; then
   cmake --preset test -DHPCTRAIN_CUDA=ON
   cmake --build --preset test
   build=$root/build/test
@@ -59,6 +65,9 @@ if [[ -d $build/libexec ]]; then
   wheels=$("$python" -c 'import glob, nvidia
 print(*(lib for folder in nvidia.__path__ for lib in glob.glob(folder + "/*/lib")), sep=":")' 2>/dev/null) || wheels=
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${wheels:+$wheels:}${CUDA_HOME:-/usr/local/cuda}/lib64
+  # The simulator plans with the real cuDNN, which need not be where it was when the kit was built.
+  cudnn=$(ldd "$build/libexec/hpctrain" | awk '/libcudnn\.so.* => \//{print $3}')
+  [[ -z $cudnn ]] || export GPUSIM_CUDNN=$cudnn
 fi
 on_gpu=()
 if $simulate; then
@@ -100,6 +109,20 @@ program() {
   find "$build" -type f -name "$1" -not -path '*/libexec/*' -print -quit | grep . || echo "$build/$1"
 }
 
+# gtest_step NAME SECONDS PROGRAM FEW: under --brief only the tests that match FEW.
+gtest_step() {
+  local filter='*'
+  if $brief; then filter=$4; fi
+  step "$1" "$2" "${on_gpu[@]}" "$(program "$3")" "--gtest_filter=$filter"
+}
+
+# pytest_step NAME SECONDS PYTHON KEYWORDS FEW FILE...: under --brief the tests must also match FEW.
+pytest_step() {
+  local keywords=$4
+  if $brief; then keywords="($4) and $5"; fi
+  step "$1" "$2" "$3" -m pytest "${@:6}" -k "$keywords"
+}
+
 describe_device() {
   if $simulate; then
     report skipped nvidia-smi "the GPU is simulated"
@@ -125,14 +148,15 @@ check_under_sanitizer() {
 
 check_parity() {
   if python_has 'h5py, numpy, pytest'; then
-    step parity 180 "$python" -m pytest tests/end_to_end/test_parity.py tests/end_to_end/test_draws.py -k cuda
-    step replay 60 "$python" -m pytest tests/end_to_end/test_graphs.py -k test_replay_equals_eager
-    step profile 60 "$python" -m pytest tests/end_to_end/test_profile.py -k cuda
+    pytest_step parity 180 "$python" cuda mlp tests/end_to_end/test_{parity,draws}.py
+    pytest_step replay 60 "$python" test_replay_equals_eager one-rank tests/end_to_end/test_graphs.py
+    pytest_step profile 60 "$python" cuda None tests/end_to_end/test_profile.py
+    pytest_step no-false-alarm 60 "$python" 'no_alarm and not fault' convnet tests/end_to_end/test_gpu_check.py
   else
-    for name in parity replay profile; do report skipped "$name" "python3 lacks pytest, numpy or h5py"; done
+    for name in parity replay profile no-false-alarm; do report skipped "$name" "python3 lacks pytest, numpy or h5py"; done
   fi
   if find_pytorch pytest; then
-    step pytorch 180 "$HPCTRAIN_PYTORCH" -m pytest tests/end_to_end/test_{random_graphs,pretrained}.py -k cuda
+    pytest_step pytorch 180 "$HPCTRAIN_PYTORCH" cuda random_graphs tests/end_to_end/test_{random_graphs,pretrained}.py
   else
     report skipped pytorch "no Python has PyTorch and pytest; HPCTRAIN_PYTORCH may name one"
   fi
@@ -140,24 +164,30 @@ check_parity() {
 
 train() {
   local config=config.ini settings=(--set runtime.device=cuda --set "output.dir=$results/run") data
-  if $simulate; then settings+=(--set train.max_steps=3); fi
+  if $simulate || $brief; then settings+=(--set train.max_steps=3); fi
   if ! compgen -G "$(sed -n 's/^train *= *\([^ ]*\).*/\1/p' "$config")" >/dev/null; then
     if ! python_has 'h5py, numpy'; then
-      report skipped train "$config has no data, and python3 lacks numpy or h5py to make some"
+      for name in check train; do
+        report skipped "$name" "$config has no data, and python3 lacks numpy or h5py to make some"
+      done
       return
     fi
     data=$(mktemp -d)
     step synthetic-data 30 "$python" scripts/synthetic_shards.py "$data"
     settings+=(--set "data.train=$data/train.h5" --set "data.validation=$data/validation.h5")
   fi
+  if $brief; then settings+=(--set train.batch=16 --set data.validation=none); fi
+  step check 90 "${on_gpu[@]}" "$build/hpctrain" check "$config" "${settings[@]}"
+  if grep -q 'left out' "$results/check.log"; then report skipped comparison "some was left out; see check.log"; fi
   step train 60 "${on_gpu[@]}" "$build/hpctrain" "$config" "${settings[@]}"
   if [[ -n ${data:-} ]]; then rm -r -- "$data"; fi
 }
 
 # ResNet-50 and CosmoFlow: profiled, replayed, eager, and in PyTorch, most of whose time goes to compiling.
 compare_speeds() {
-  local mode=--gpu peer=
-  if $simulate; then mode=--simulate; fi
+  local mode=(--gpu) peer=
+  if $simulate; then mode=(--simulate); fi
+  if $brief; then mode+=(--tiny --workloads cosmoflow); fi
   if ! python_has 'h5py, numpy'; then
     report skipped speed "python3 lacks numpy or h5py"
     return
@@ -167,14 +197,14 @@ compare_speeds() {
   else
     report skipped pytorch-speed "no Python has a PyTorch that finds the GPU; HPCTRAIN_PYTORCH may name one"
   fi
-  step speed 330 env HPCTRAIN_PYTORCH="$peer" "$python" benchmarks/compare.py "$mode" --build "$build" --rounds 1 \
+  step speed 330 env HPCTRAIN_PYTORCH="$peer" "$python" benchmarks/compare.py "${mode[@]}" --build "$build" --rounds 1 \
     --profiles "$results"
 }
 
 describe_device
-step conformance 60 "${on_gpu[@]}" "$(program gpu_conformance)"
-step operators 90 "${on_gpu[@]}" "$(program cuda_operator_tests)"
-step kernels 60 "${on_gpu[@]}" "$(program cuda_kernel_tests)"
+gtest_step conformance 60 gpu_conformance '*'
+gtest_step operators 90 cuda_operator_tests 'Judge.Halts*'
+gtest_step kernels 60 cuda_kernel_tests 'FullGrids.Lamb*'
 check_parity
 train
 compare_speeds
@@ -186,6 +216,7 @@ count() {
 failures=$(count failed)
 totals="$(count passed) passed, $failures failed, $(count skipped) skipped"
 if $simulate; then totals+=", all under the simulator"; fi
+if $brief; then totals+=", and each only in part"; fi
 echo "$totals" | tee -a "$results/summary.txt"
 echo "results: $results"
 [[ $failures -eq 0 ]]

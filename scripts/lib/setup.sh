@@ -32,10 +32,12 @@ left_out() {
   sed -n 's/^-- \(Left out: \)/==> \1/p' "build/$1/configure.log"
 }
 
-# build PRESET [TARGET]
+# build PRESET [TARGET...]
 build() {
-  configure "$1"
-  cmake --build "build/$1" --target "${2:-all}" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}"
+  local preset=$1
+  shift
+  configure "$preset"
+  cmake --build "build/$preset" --target "${@:-all}" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}"
 }
 
 # run_tests PRESET [CTEST_OPTION...]
