@@ -22,6 +22,8 @@ class GpuCheck {
   /// Compares the step that was taken, and warns of what it left out. End the Setup first, as it may fill the GPU.
   /// Throws ExitCode::unavailable if a GPU is wrong. Returns whether all was compared.
   bool run();
+  /// Whether the ranks have GPUs, and no model has been run yet.
+  bool lacks_a_model() const { return hardware_.seating.device() == DeviceKind::cuda && checked_.empty(); }
 
  private:
   /// Of the samples that the host can afford. If there are none, it says why.

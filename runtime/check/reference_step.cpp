@@ -80,20 +80,22 @@ class Perturbation {
 
 ReferenceStep::ReferenceStep(const Step& step, const OperatorOptions& options, Device& cpu, const Fetch& fetch)
     : terms_(terms_in_each_sum(step, options)),
-      cpu_(cpu),
       operator_(cpu.make_operator(step, options)),
       workspace_(cpu.allocate(operator_->workspace_bytes())) {
   std::vector<void*> by_id;
+  size_t largest_result = 0;
   for (const Operand& operand : operands_of(step, options.pass_sizes.back(), options.micro_batch)) {
     Slot& slot = slots_.emplace_back(Slot{.operand = operand, .values = cpu.allocate(operand.bytes())});
     by_id.resize(std::max<size_t>(by_id.size(), operand.buffer.id + 1));
     by_id[operand.buffer.id] = slot.values.get();
+    if (operand.access != Operand::Access::read) largest_result = std::max(largest_result, operand.bytes());
     if (operand.access == Operand::Access::written) continue;
     slot.before = cpu.allocate(operand.bytes());
     fetch(operand, slot.before.get());
     std::memcpy(slot.values.get(), slot.before.get(), operand.bytes());
   }
   for (void* address : by_id) addresses_.add(address);
+  found_ = cpu.allocate(largest_result);
 }
 
 size_t ReferenceStep::bytes_needed(const std::vector<Operand>& operands) {
@@ -118,9 +120,8 @@ std::optional<Mismatch> ReferenceStep::judge(const Pass& pass, const Fetch& fetc
                                              const std::function<void()>& note_progress) {
   for (Slot& slot : slots_) {
     if (slot.operand.access == Operand::Access::read) continue;
-    const Memory found = cpu_.allocate(slot.operand.bytes());
-    fetch(slot.operand, found.get());
-    find_suspects(slot, found.get());
+    fetch(slot.operand, found_.get());
+    find_suspects(slot, found_.get());
   }
   const auto first_in_doubt = [this] {
     return std::ranges::find_if(slots_, [](const Slot& slot) { return !slot.suspects.empty(); });

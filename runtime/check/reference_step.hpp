@@ -56,9 +56,9 @@ class ReferenceStep {
   void run_perturbed(const Pass& pass, int round);
 
   double terms_;  ///< in each sum of a product
-  Device& cpu_;
   std::unique_ptr<Operator> operator_;
   Memory workspace_;
+  Memory found_;  ///< room for any one of the other device's results
   std::vector<Slot> slots_;
   Addresses addresses_;
 };

@@ -146,12 +146,18 @@ class StepComparison {
       last_written_[operand.buffer.id] = {fetch(operand, to), index};
     };
 
-    ReferenceStep reference(program.steps[index], options_, cpu_, fetch_input);
+    std::optional<ReferenceStep> reference;
+    try {
+      reference.emplace(program.steps[index], options_, cpu_, fetch_input);
+    } catch (const Error& fault) {
+      if (fault.code() != ExitCode::unavailable) throw;
+      return conclude(Kind::left_out, fmt::format("from {} on, as {}", place, fault.what()));
+    }
     if (result_.kind != Kind::agrees) return;
-    if (!reference.run(batch_.on_host()))
+    if (!reference->run(batch_.on_host()))
       return conclude(Kind::left_out, fmt::format("from {} on, as its results are not finite on the CPU", place));
     run_on_gpu();
-    const auto mismatch = reference.judge(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
+    const auto mismatch = reference->judge(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
     result_.cpu_time += time_since(started) - fetching;
     if (!mismatch) return;
     conclude(Kind::differs, fmt::format("at {}: it has {} of {} wrong in the {}, such as {:.6g} for {:.6g}", place,

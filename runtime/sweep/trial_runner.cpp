@@ -61,7 +61,20 @@ GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>
     if (report_.stop != Ending::none || must_stop()) break;
     run_trial(sweep, trial, rung);
   }
+  if (terms_.only_check) borrow_trial_to_check_gpus(sweep, trials, rung);
   return std::exchange(report_, {});
+}
+
+void TrialRunner::borrow_trial_to_check_gpus(const SweepState& sweep, const std::vector<int64_t>& own, int64_t rung) {
+  constexpr int64_t most_tries = 8;
+  for (int64_t trial = 0, tries = 0; trial < std::ssize(sweep.trials) && tries < most_tries; ++trial) {
+    if (!gpu_check_.lacks_a_model() || report_.stop != Ending::none) return;
+    const TrialRecord& record = sweep.trials[trial].record;
+    if (std::ranges::count(own, trial) > 0 || record.fault != TrialFault::none || std::ssize(record.results) != rung)
+      continue;
+    run_trial(sweep, trial, rung);
+    ++tries;
+  }
 }
 
 bool TrialRunner::must_stop() {

@@ -49,6 +49,8 @@ class TrialRunner {
   struct Mishap;
 
   void run_trial(const SweepState& sweep, int64_t trial, int64_t rung);
+  /// For a group that has no trial of its own that fits. Its GPUs may get one at a later rung, or in a larger sweep.
+  void borrow_trial_to_check_gpus(const SweepState& sweep, const std::vector<int64_t>& own, int64_t rung);
   /// Adds the rung's result to `record`, unless it has to stop first.
   void advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, TimeSpent& spent);
   /// Whether it got to its goal.

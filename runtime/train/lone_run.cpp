@@ -53,7 +53,7 @@ ExitCode train_lone_run(Settings& settings, const Terms& terms, MpiGroup& ranks,
   Training& training = *run;
   if (training.is_done()) {
     announce_finished_before(training);
-    return ExitCode::success;
+    if (!terms.only_check) return ExitCode::success;
   }
   stop_if_signalled(ranks);
   if (terms.only_check) {

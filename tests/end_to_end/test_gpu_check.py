@@ -79,6 +79,13 @@ def test_a_sweep_compares_each_model_once_and_ends_at_a_wrong_gpu(site):
     site.check([Rank(), Rank("--wrong cudnn_y@4:scaled")]).refused(69, "trial ", "of rank 1 on", "layer 'conv2'")
 
 
+def test_a_gpu_is_compared_even_if_its_group_has_no_trial_or_its_run_has_finished(site):
+    site.start(Rank()).ran_on(0)
+    site.check(Rank(), "--wrong cublasGemmEx:scaled").wait().refused(69, "layer 'fc'")
+    site.configure({"data": {"validation_fraction": 0.25}, "sweep": {"train.seed": "0|1"}})
+    site.check([Rank(), Rank(), Rank("--wrong cublasGemmEx:scaled")], output="sweep").refused(69, "of rank 2 on")
+
+
 def test_a_gpu_that_the_run_fills_is_still_compared(site):
     layers = {"fc": None, "wide": "conv 16 padding=64", "pool": "global_avgpool", "out": "linear 3"}
     site.configure({"layers": layers, "train": {"batch": 48}})

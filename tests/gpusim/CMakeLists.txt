@@ -61,6 +61,7 @@ list(REMOVE_DUPLICATES calls)
 list(JOIN calls "\n" stubs)
 set(semicolon ";")
 file(CONFIGURE OUTPUT driver_stubs.cpp CONTENT "${stubs}\n" @ONLY)
+set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/driver_stubs.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 gpusim_add_stand_in(cuda 1 EXPORTS cu[A-Z]* SOURCES driver/driver.cpp "${CMAKE_CURRENT_BINARY_DIR}/driver_stubs.cpp")
 
 # First in the search path, this makes dlopen fail, even on a machine that has the real NVML.
