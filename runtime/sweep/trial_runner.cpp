@@ -61,7 +61,20 @@ GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>
     if (report_.stop != Ending::none || must_stop()) break;
     run_trial(sweep, trial, rung);
   }
+  if (terms_.only_check) borrow_trial_to_check_gpus(sweep, trials, rung);
   return std::exchange(report_, {});
+}
+
+void TrialRunner::borrow_trial_to_check_gpus(const SweepState& sweep, const std::vector<int64_t>& own, int64_t rung) {
+  constexpr int64_t most_tries = 8;
+  for (int64_t trial = 0, tries = 0; trial < std::ssize(sweep.trials) && tries < most_tries; ++trial) {
+    if (!gpu_check_.lacks_a_model() || report_.stop != Ending::none) return;
+    const TrialRecord& record = sweep.trials[trial].record;
+    if (std::ranges::count(own, trial) > 0 || record.fault != TrialFault::none || std::ssize(record.results) != rung)
+      continue;
+    run_trial(sweep, trial, rung);
+    ++tries;
+  }
 }
 
 bool TrialRunner::must_stop() {
@@ -77,7 +90,10 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   if (group_.rank() == 0) voice.emplace(fmt::format("trial {}", trial));
   TrialRecord record = sweep.trials[trial].record;
   TimeSpent spent;
-  const std::optional<Mishap> mishap = attempt([&] { advance(sweep, trial, rung, record, spent); });
+  const std::optional<Mishap> mishap = attempt([&] {
+    advance(sweep, trial, rung, record, spent);
+    if (terms_.only_check) gpu_check_.run();
+  });
   spent_ += spent;
   if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);
   if (mishap) {
@@ -104,7 +120,8 @@ void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, 
   Training training(settings, terms, hardware_, group_, spent);
   refuse_other_data(sweep, trial, training.data_fingerprint());
   refuse_overshoot(training);
-  if (terms.only_check || (!training.is_done() && !train(training, began))) return;
+  if (terms.only_check) return gpu_check_.take_step(settings, training.setup());
+  if (!training.is_done() && !train(training, began)) return;
   const std::optional<ValidationRecord> validation = training.assess();
   if (!validation) {
     report_.stop = training.why_unfinished();
