@@ -63,6 +63,7 @@ target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint hpctrain_predictions hpctrain_sweep hpctrain_report
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
+add_subdirectory(check)
 add_subdirectory(preflight)
 set_source_files_properties(collectives/summand.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 if(HPCTRAIN_HAS_CPU)

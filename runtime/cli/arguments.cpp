@@ -138,8 +138,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   const CLI::App* pack_command = add_pack(app, pack);
   InspectOptions inspection;
   const CLI::App* inspect_command = add_inspect(app, inspection);
-  CLI::App* check =
-      app.add_subcommand("check", "Go through the whole start-up and report on it, without training or writing");
+  CLI::App* check = app.add_subcommand(
+      "check", "Go through the whole start-up and compare each GPU with the CPU, without training or writing");
   add_job_options(*check, job);
   EvaluateOptions evaluation;
   const CLI::App* evaluate_command =

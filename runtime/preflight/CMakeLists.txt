@@ -1,2 +1,1 @@
 target_sources(hpctrain_runtime PRIVATE limits.cpp preflight.cpp seat_report.cpp versions.cpp)
-add_subdirectory(../check check)

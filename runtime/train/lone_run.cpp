@@ -33,9 +33,11 @@ void announce_finish(const Training& training, const TrainSettings& settings, Cl
     log::info(fmt::format("stopping early at step {}: no better validation {} in {}", last.step, settings.best_metric,
                           counted(last.validations_since_best, "epoch")));
   }
-  if (last.best_step > 0) {
-    log::info(fmt::format("the best validation {} was {:.4g}, at step {}: {}", settings.best_metric, last.best_score,
-                          last.best_step, folder.best_model().string()));
+  if (std::error_code unreadable; last.best_step > 0) {
+    log::info(fmt::format("the best validation {} was {:.4g}, at step {}{}", settings.best_metric, last.best_score,
+                          last.best_step,
+                          std::filesystem::exists(folder.best_model(), unreadable) ? ": " + folder.best_model().string()
+                                                                                   : ", but its weights are gone"));
   }
   log::info("the report is " + folder.report().string());
   log::info(fmt::format("finished in {}; the model is {}", format_duration(time_since(started).count()),

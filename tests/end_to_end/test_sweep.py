@@ -65,7 +65,7 @@ def test_memory_that_runs_out_on_one_rank_alone_costs_one_trial(site):
     site.configure({"data": {"validation_fraction": 0.25}, "sweep": {"train.seed": "0|1", "ranks_per_trial": 2}})
     probe = site.check(2, "--trace-calls", "sweep.train.seed=0")
     probe.gpus()
-    last = probe.traced("calls")[1].count("cudaMalloc")
+    last = probe.calls_of_start_up(1).count("cudaMalloc")
     run = site.start([Rank(), Rank(f"--fault cudaMalloc@{last}:full")])
     run.ran_on(0, 1)
     assert statuses(run.output) == ["unfit", "finished"]

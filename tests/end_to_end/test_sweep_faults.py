@@ -20,7 +20,7 @@ def test_no_room_for_the_batches_costs_one_trial_until_the_sweep_resumes(site, c
     site.configure(TWO_SEEDS, {"sweep": {"ranks_per_trial": 2}})
     probe = site.check(2, "--trace-calls", "sweep.train.seed=0")
     probe.gpus()
-    first_for_batches = probe.traced("calls")[1].count(call) + 1
+    first_for_batches = probe.calls_of_start_up(1).count(call) + 1
     run = site.start([Rank(), Rank(f"--fault {call}@{first_for_batches}:full")])
     run.ran_on(0, 1)
     assert statuses(run.output) == ["unfit", "finished"]
