@@ -132,11 +132,15 @@ class IdleTally {
 };
 
 /// The keys that change what a validation metric measures, or its unit.
-std::set<std::string> keys_that_define(const std::string& metric) {
-  if (metric == "mae") return {"data.target", "data.validation_target", "data.target_std"};
-  if (metric != "loss") return {"data.classes", "train.ignore_index"};
-  return {"data.target", "data.validation_target", "data.target_std",      "data.classes", "train.ignore_index",
-          "train.loss",  "train.class_weights",    "train.label_smoothing"};
+std::set<std::string> keys_that_define(const std::string& metric, const DataSettings& data) {
+  std::set<std::string> keys;
+  if (metric != "mae") keys = {"data.classes", "train.ignore_index"};
+  if (metric != "mae" && metric != "loss") return keys;
+  keys.insert({"data.target_std", "data.validation_target", "data.validation_targets"});
+  if (data.validation_fraction || !data.validation_target) keys.insert("data.target");
+  if (data.validation_fraction) keys.insert("data.train_targets");
+  if (metric == "loss") keys.insert({"train.loss", "train.class_weights", "train.label_smoothing"});
+  return keys;
 }
 
 void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfig& sweep) {
@@ -144,7 +148,7 @@ void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfi
   const std::string other = first.train.loss.score_name();
   for (size_t index = 0; index < keys.size(); ++index) {
     const Entry& line = keys[index].line;
-    if (!keys_that_define(metric).contains(line.key)) continue;
+    if (!keys_that_define(metric, first.data).contains(line.key)) continue;
     std::set<std::string> values;
     for (const TrialConfig& trial : sweep.trials) {
       if (!trial.settings.empty()) values.insert(trial.values[index]);
@@ -152,7 +156,7 @@ void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfi
     if (values.size() < 2) continue;
     sweep.unlike_scores = fmt::format("{}: {} changes what the validation {} measures, so it cannot rank the trials",
                                       line.origin, line.key, metric);
-    if (other != metric && !keys_that_define(other).contains(line.key)) {
+    if (other != metric && !keys_that_define(other, first.data).contains(line.key)) {
       sweep.unlike_scores_cure = fmt::format("Set sweep.metric to one that they share, such as {}.", other);
     } else {
       sweep.unlike_scores_cure = fmt::format("Give {} one value, and run a sweep for each.", line.key);

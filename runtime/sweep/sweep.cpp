@@ -111,9 +111,8 @@ class Sweep {
     if (unfit == std::ssize(round.trials) && !store_.resumes()) throw all_failed();
     if (unfit > 0)
       log::warning(fmt::format("{} would not fit", counted(unfit, "trial")), "The sweep would go on without them.");
-    log::info(waiting > most_trials_checked
-                  ? fmt::format("all checks passed, of the next {} trials", most_trials_checked)
-                  : "all checks passed");
+    log::info(fmt::format("all checks passed{}{}", waiting > most_trials_checked ? fmt::format(", of the next {} trials", most_trials_checked) : "",
+                          total_.left_out_a_check ? ", but for what was left out" : ""));
   }
 
   Ending train(TrialRunner& runner) {
@@ -166,6 +165,7 @@ class Sweep {
     for (size_t index = 0; index < report.trials.size(); ++index)
       state_.trials[report.trials[index]].record = std::move(report.records[index]);
     total_.steps += report.steps;
+    total_.left_out_a_check |= report.left_out_a_check;
     if (total_.first_unfit.problem.empty()) total_.first_unfit = report.first_unfit;
     if (total_.stop == Ending::failed || report.stop == Ending::none) return;
     total_.stop = report.stop;

@@ -92,7 +92,7 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   TimeSpent spent;
   const std::optional<Mishap> mishap = attempt([&] {
     advance(sweep, trial, rung, record, spent);
-    if (terms_.only_check) gpu_check_.run();
+    if (terms_.only_check && !gpu_check_.run()) report_.left_out_a_check = true;
   });
   spent_ += spent;
   if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);

@@ -20,10 +20,11 @@ struct GroupReport {
   Ending stop = Ending::none;        ///< if it left trials undone, why
   Finding fatal;                     ///< with Ending::failed
   Finding first_unfit;
+  bool left_out_a_check = false;
 
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
-    message(self.trials, self.records, self.steps, self.stop, self.fatal, self.first_unfit);
+    message(self.trials, self.records, self.steps, self.stop, self.fatal, self.first_unfit, self.left_out_a_check);
   }
 };
 

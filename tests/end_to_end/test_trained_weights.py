@@ -58,6 +58,12 @@ def test_another_stated_value_is_refused_unless_it_is_set(hpctrain, tmp_path, co
     np.testing.assert_allclose(hpctrain.predict(scoring, "d.h5"), np.tanh(linear(tmp_path / "out", X - 3)), atol=1e-4)
 
 
+def test_a_model_trained_in_fp32_is_not_rounded_to_bf16(hpctrain, tmp_path, configure):
+    config = configure(LINEAR, {"train": {"precision": None}})
+    hpctrain.train(config, "train.precision=fp32", device="cuda")
+    np.testing.assert_allclose(hpctrain.predict(config, "d.h5", device="cuda"), linear(tmp_path / "out", X), atol=1e-5)
+
+
 def test_a_copied_trial_keeps_its_swept_values(hpctrain, tmp_path, configure):
     sweep = {"data": {"validation_fraction": 0.25}, "sweep": {"data.mean": "0 | 9", "layers.act": "relu | scale 3"}}
     config = configure({"layers": {"fc": "linear 2", "act": "relu"}}, sweep)
