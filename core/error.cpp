@@ -1,8 +1,19 @@
 #include "core/error.hpp"
 
 #include <new>
+#include <system_error>
+
+#include "core/resource_limits.hpp"
 
 namespace hpctrain {
+namespace {
+
+Error internal_fault(const std::exception& fault) {
+  return {ExitCode::failure, std::string("internal fault: ") + fault.what(),
+          "Please report it, with the configuration."};
+}
+
+}  // namespace
 
 Error current_fault() {
   try {
@@ -10,11 +21,17 @@ Error current_fault() {
   } catch (const Error& fault) {
     return fault;
   } catch (const std::bad_alloc&) {
+    if (soft_limit(RLIMIT_AS)) return address_space_fault("this job");
     return {ExitCode::unavailable, "the host has run out of memory",
-            "Ask the scheduler for more memory, check `ulimit -v`, or lower train.micro_batch."};
+            "Ask the scheduler for more memory, or lower train.micro_batch."};
+  } catch (const std::system_error& fault) {
+    // This is how std::thread says that it could not start.
+    if (fault.code() != std::errc::resource_unavailable_try_again) return internal_fault(fault);
+    if (soft_limit(RLIMIT_AS)) return address_space_fault("another thread");
+    return {ExitCode::unavailable, "the host allows no more threads",
+            "Raise `ulimit -u` or the container's limit on processes, or lower runtime.threads."};
   } catch (const std::exception& fault) {
-    return {ExitCode::failure, std::string("internal fault: ") + fault.what(),
-            "Please report it, with the configuration."};
+    return internal_fault(fault);
   }
 }
 

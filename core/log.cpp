@@ -1,11 +1,13 @@
 #include "core/log.hpp"
 
 #include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 
 #include <mutex>
 #include <optional>
 #include <set>
+
+#include "core/console.hpp"
 
 namespace hpctrain::log {
 namespace {
@@ -30,20 +32,28 @@ bool is_new(std::string_view problem) {
   return speaker.warned.emplace(problem).second;
 }
 
-template <typename Sink>
+class ConsoleSink final : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    (message.level == spdlog::level::info ? console::write_progress : console::write_fault)({line.data(), line.size()});
+  }
+  void flush_() override {}
+};
+
 spdlog::logger make_logger(const char* pattern) {
-  spdlog::logger logger("hpctrain", std::make_shared<Sink>());
+  spdlog::logger logger("hpctrain", std::make_shared<ConsoleSink>());
   logger.set_pattern(pattern);
   return logger;
 }
 
 spdlog::logger& progress_logger() {
-  static spdlog::logger logger = make_logger<spdlog::sinks::stdout_sink_mt>("%T %v");
+  static spdlog::logger logger = make_logger("%T %v");
   return logger;
 }
 
 spdlog::logger& fault_logger() {
-  static spdlog::logger logger = make_logger<spdlog::sinks::stderr_sink_mt>("%l: %v");
+  static spdlog::logger logger = make_logger("%l: %v");
   return logger;
 }
 

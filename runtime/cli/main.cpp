@@ -1,9 +1,11 @@
 #include <cstdlib>
 
+#include "core/console.hpp"
 #include "core/log.hpp"
 #include "io/report/report.hpp"
 #include "runtime/cli/arguments.hpp"
 #include "runtime/cli/result_output.hpp"
+#include "runtime/cluster/last_resort.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 
@@ -50,20 +52,26 @@ void run_alone(const Invocation& call) {
     call.result->print(write_report(drawing->dir).string() + "\n");
 }
 
-ExitCode run_together(const Invocation& call, MpiGroup& ranks) {
+ExitCode run_together(const Invocation& call, const MpiSession& session, MpiGroup& ranks) {
   if (ranks.rank() > 0) log::keep_to_errors();
+  // A result waits for its reader, however long that takes.
+  const auto lift_timeout = [&] { ranks.monitor().set_timeout(std::chrono::years(1)); };
   try {
+    session.check_thread_level();
     if (const auto* job = std::get_if<JobOptions>(&call.command)) return run_job(*job, ranks, call.started);
     if (const auto* prediction = std::get_if<PredictOptions>(&call.command)) {
       predict(*prediction, ranks);
     } else if (const auto* evaluation = std::get_if<EvaluateOptions>(&call.command)) {
       const std::string record = evaluate(*evaluation, ranks);
+      lift_timeout();
       if (ranks.rank() == 0) call.result->print(record);
     } else if (const auto* profiling = std::get_if<ProfileOptions>(&call.command)) {
       const std::string tables = profile(*profiling, ranks);
+      lift_timeout();
       if (ranks.rank() == 0) call.result->print(tables);
     } else {
-      ranks.monitor().set_timeout(std::chrono::years(1));
+      check_world_size(ranks.size());
+      lift_timeout();
       if (ranks.rank() == 0) run_alone(call);
     }
     ranks.barrier();
@@ -78,12 +86,13 @@ ExitCode run_together(const Invocation& call, MpiGroup& ranks) {
 ExitCode run_on_ranks(const Invocation& call) {
   const ConfigSource* config = config_for_ranks(call.command);
   if (config && !has_nothing_to_tidy(call.command)) catch_stop_signals();
+  check_mpi_can_start();
   std::optional<ArrivalWatch> arrivals;
   if (config) arrivals.emplace([config] { return arrival_terms(*config); });
   MpiSession session;
   MpiGroup ranks(session.world());
   arrivals.reset();
-  const ExitCode code = run_together(call, ranks);
+  const ExitCode code = run_together(call, session, ranks);
   session.set_outcome(code);
   return code;
 }
@@ -102,15 +111,26 @@ ExitCode run(int argc, const char* const* argv) {
   return ExitCode::success;
 }
 
+ExitCode run_and_report(int argc, const char* const* argv) {
+  try {
+    return run(argc, argv);
+  } catch (const FailedElsewhere& failure) {
+    return failure.code();
+  } catch (const std::exception&) {
+    const Error fault = current_fault();
+    log::error(fault);
+    return fault.code();
+  }
+}
+
 }  // namespace
 }  // namespace hpctrain
 
 int main(int argc, char** argv) {
-  try {
-    return static_cast<int>(hpctrain::run(argc, argv));
-  } catch (const std::exception&) {
-    const hpctrain::Error fault = hpctrain::current_fault();
-    hpctrain::log::error(fault);
-    return static_cast<int>(fault.code());
-  }
+  hpctrain::let_writes_fail();
+  hpctrain::leave_step_if_alone();
+  const hpctrain::LastResort last_resort;
+  const hpctrain::ExitCode code = hpctrain::run_and_report(argc, argv);
+  hpctrain::console::flush();
+  return static_cast<int>(code);
 }

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "core/console.hpp"
 #include "core/error.hpp"
 
 namespace hpctrain {
@@ -19,15 +20,15 @@ namespace {
 }  // namespace
 
 ResultOutput::ResultOutput() {
-  FILE* const stream = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
-  if (stream == nullptr) refuse_output();
-  stream_ = decltype(stream_)(stream);
+  const int copy = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (copy < 0) refuse_output();
+  descriptor_ = decltype(descriptor_)(copy);
   dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 
 void ResultOutput::print(std::string_view text) const {
-  if (std::fwrite(text.data(), 1, text.size(), stream_.get()) < text.size() || std::fflush(stream_.get()) != 0)
-    refuse_output();
+  // NFS reports a full quota only when a descriptor of the file is closed.
+  if (!console::write_all(descriptor_.get(), text) || close(dup(descriptor_.get())) != 0) refuse_output();
 }
 
 }  // namespace hpctrain

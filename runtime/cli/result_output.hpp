@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdio>
+#include <unistd.h>
+
 #include <string_view>
 
 #include "core/handle.hpp"
@@ -17,7 +18,7 @@ class ResultOutput {
   void print(std::string_view text) const;
 
  private:
-  Handle<FILE*, std::fclose> stream_;
+  Handle<int, close> descriptor_;
 };
 
 }  // namespace hpctrain

@@ -2,6 +2,7 @@ add_library(hpctrain_cluster STATIC
   arrival_watch.cpp
   attendance.cpp
   findings.cpp
+  last_resort.cpp
   launcher.cpp
   mailbox.cpp
   monitor.cpp

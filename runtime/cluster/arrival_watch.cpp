@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "core/console.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "runtime/cluster/attendance.hpp"
@@ -61,6 +62,7 @@ void watch_arrivals(const std::stop_token& stop, const Launch& launch, const Arr
   const bool is_lowest =
       launch.rank == 0 || (absent_below == launch.rank && fs::exists(signature(launch.rank), ignored));
   if (is_lowest) log::error(absence(absent, launch.size, terms.timeout));
+  console::flush(std::chrono::seconds(1));
   // The others must have read the signatures before they go, and must not end the job before it has been told why.
   std::this_thread::sleep_for(is_lowest ? time_to_report_absence / 3 : time_to_report_absence);
   fs::remove_all(folder, ignored);

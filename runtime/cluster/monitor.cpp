@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/console.hpp"
 #include "core/log.hpp"
 #include "runtime/cluster/signals.hpp"
 
@@ -169,6 +170,7 @@ void Monitor::abort_job(const Error& fault) {
   log::error(attendance_.size() > 1 ? on_rank(fault, rank_, attendance_[rank_].host) : fault);
   aborting_with_ = fault.code();
   watchdog_.set_limit(time_to_be_aborted);
+  console::flush(1s);
   // Open MPI 5's notice of an abort can overtake the error, and it promises no output after that.
   std::this_thread::sleep_for(time_to_forward_output);
   MPI_Abort(communicator_, static_cast<int>(fault.code()));

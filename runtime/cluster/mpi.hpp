@@ -16,6 +16,9 @@ void check_mpi(int status, const char* call);
 /// Whether `request` has finished. Asking also keeps MPI moving.
 bool has_finished(MPI_Request& request);
 
+/// Refuses what MPI_Init would answer with an abort: tight limits, and several tasks that srun started without PMIx.
+void check_mpi_can_start();
+
 /// MPI, from start to end. Only the thread that makes it may call MPI.
 class MpiSession {
  public:
@@ -24,12 +27,15 @@ class MpiSession {
   MpiSession& operator=(const MpiSession&) = delete;
   ~MpiSession();
 
+  /// Throws ExitCode::unavailable if MPI allows the process no other thread.
+  void check_thread_level() const;
   /// The exit code with which the process ends if the other ranks never let MPI end.
   void set_outcome(ExitCode code) { outcome_ = code; }
   MPI_Comm world() const { return MPI_COMM_WORLD; }
 
  private:
   ExitCode outcome_ = ExitCode::failure;
+  bool allows_threads_ = false;
 };
 
 }  // namespace hpctrain

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "core/handle.hpp"
+#include "core/resource_limits.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
 namespace hpctrain {
@@ -25,15 +25,9 @@ struct MemoryAddress {
   uint64_t inode = 0;
 };
 
-rlim_t soft_limit_of(decltype(RLIMIT_AS) resource) {
-  rlimit limit{};
-  getrlimit(resource, &limit);
-  return limit.rlim_cur;
-}
-
 /// Private memory where there is no file. It leaves most of the address space, which Grid Engine limits, to the model.
 Memory map_node_memory(size_t bytes, const MemoryFile& file) {
-  if (bytes > soft_limit_of(RLIMIT_AS) / 8) return {};
+  if (bytes > soft_limit(RLIMIT_AS).value_or(UINT64_MAX) / 8) return {};
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
                        file ? file.get() : -1, 0);
   if (address == MAP_FAILED) return {};
@@ -41,8 +35,9 @@ Memory map_node_memory(size_t bytes, const MemoryFile& file) {
 }
 
 MemoryFile create_memory_file(size_t bytes, MemoryAddress& address) {
-  // Passing that limit raises a signal.
-  const int descriptor = bytes <= soft_limit_of(RLIMIT_FSIZE) ? memfd_create("hpctrain-data", MFD_CLOEXEC) : -1;
+  // Passing that limit may raise a signal.
+  const int descriptor =
+      bytes <= soft_limit(RLIMIT_FSIZE).value_or(bytes) ? memfd_create("hpctrain-data", MFD_CLOEXEC) : -1;
   if (descriptor < 0) return {};
   MemoryFile file(descriptor);
   struct stat status {};

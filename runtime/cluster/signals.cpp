@@ -1,5 +1,6 @@
 #include "runtime/cluster/signals.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,8 +32,18 @@ void catch_stop_signals() {
   action.sa_handler = note_stop;
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGXCPU}) sigaction(signal, &action, nullptr);
-  // A file size limit should fail the write, which is reported, and not end the process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  // nohup asks that the run goes on.
+  struct sigaction hang_up {};
+  sigaction(SIGHUP, nullptr, &hang_up);
+  if (hang_up.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
+}
+
+void let_writes_fail() {
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  // A file that was opened later would take a closed stream's number, and the log would be written into it.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
 }
 
 bool stop_signalled() { return signalled; }

@@ -4,8 +4,12 @@
 
 namespace hpctrain {
 
-/// From now on USR1, USR2, TERM, INT and XCPU only ask the process to stop, however often they come.
+/// From now on USR1, USR2, TERM, INT, XCPU and, unless it is ignored, HUP only ask the process to stop, however often
+/// they come.
 void catch_stop_signals();
+
+/// From now on a write to a closed pipe or stream, or past `ulimit -f`, only fails. Call it before any file is opened.
+void let_writes_fail();
 
 /// Whether one has come.
 bool stop_signalled();

@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include "core/console.hpp"
+
 namespace hpctrain {
 
 Watchdog::Watchdog(Seconds limit, std::function<ExitCode()> last_words)
@@ -12,9 +14,11 @@ Watchdog::Watchdog(Seconds limit, std::function<ExitCode()> last_words)
         for (Seconds hungry{}; sleep_unless_stopped(stop, tick);) {
           hungry = fed_.exchange(false) ? Seconds() : hungry + tick;
           if (hungry.count() < limit_) continue;
-          // The log may be the very thing that is stuck.
-          alarm(2);
-          std::_Exit(static_cast<int>(last_words()));
+          // The stuck thread may hold a lock that the log needs.
+          alarm(5);
+          const ExitCode code = last_words();
+          console::flush(std::chrono::seconds(1));
+          std::_Exit(static_cast<int>(code));
         }
       }) {}
 

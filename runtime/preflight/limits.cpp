@@ -1,10 +1,10 @@
 #include "runtime/preflight/limits.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <filesystem>
 
+#include "core/resource_limits.hpp"
 #include "core/text.hpp"
 
 namespace hpctrain {
@@ -15,12 +15,6 @@ constexpr uint64_t mebibyte = 1 << 20;
 constexpr uint64_t least_locked_memory = mebibyte;
 constexpr uint64_t locked_memory_for_networks = 1024 * mebibyte;
 constexpr uint64_t shared_memory_a_rank = 64 * mebibyte;
-
-std::optional<uint64_t> soft_limit(decltype(RLIMIT_AS) resource) {
-  rlimit limit{};
-  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
-  return limit.rlim_cur;
-}
 
 std::string format_limit(const std::optional<uint64_t>& limit) { return limit ? format_bytes(*limit) : "unlimited"; }
 

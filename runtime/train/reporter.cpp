@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <map>
 #include <utility>
 
+#include "core/console.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 
@@ -15,10 +15,7 @@ namespace {
 constexpr int64_t bar_width = 30;
 constexpr double seconds_between_bars = 0.1;
 
-void write_over_line(const std::string& text) {
-  std::fputs(("\r\033[K" + text).c_str(), stdout);
-  std::fflush(stdout);
-}
+void write_over_line(const std::string& text) { console::write_progress("\r\033[K" + text); }
 
 }  // namespace
 
@@ -94,6 +91,7 @@ std::string Reporter::time_left() const {
 
 void Reporter::draw_bar(const StepRecord& record) {
   if (!has_terminal_ || record.step == first_.step || record.seconds - bar_drawn_at_ < seconds_between_bars) return;
+  if (console::is_behind()) return;
   const std::string filled(bar_width * record.step / length_.steps, '=');
   write_over_line(fmt::format("[{:<{}}] {}%  loss {:.4g}  {} left", filled, bar_width,
                               100 * record.step / length_.steps, record.loss, time_left()));

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/error.hpp"
+
+namespace hpctrain {
+
+/// Ends the process for a fault of its host that it cannot tell the other ranks of, and that they probably have too.
+/// Rank 0 prints it. Another does so only if the launcher has not ended the job some seconds later.
+[[noreturn]] void fail_without_mpi(const Error& fault);
+
+/// While it lives, a library that gives up for want of threads or address space, by `exit`, `abort` or a crash, ends
+/// the process with an error and ExitCode::unavailable. There is one at a time, and it is made before any thread
+/// starts.
+class LastResort {
+ public:
+  LastResort();
+  LastResort(const LastResort&) = delete;
+  LastResort& operator=(const LastResort&) = delete;
+  ~LastResort();
+};
+
+}  // namespace hpctrain
