@@ -1,5 +1,7 @@
 #include "core/error.hpp"
 
+#include <algorithm>
+#include <array>
 #include <new>
 #include <system_error>
 
@@ -7,6 +9,12 @@
 
 namespace hpctrain {
 namespace {
+
+/// HDF5 and the C library say it only in words, and their callers take it for a fault of the file at hand.
+bool tells_of_failed_allocation(std::string_view problem) {
+  return std::ranges::any_of(std::array{"memory allocation failed", "Cannot allocate memory", "cannot allocate "},
+                             [&](const char* words) { return problem.find(words) != std::string_view::npos; });
+}
 
 Error internal_fault(const std::exception& fault) {
   return {ExitCode::failure, std::string("internal fault: ") + fault.what(),
@@ -19,7 +27,8 @@ Error current_fault() {
   try {
     throw;
   } catch (const Error& fault) {
-    return fault;
+    if (!soft_limit(RLIMIT_AS) || !tells_of_failed_allocation(fault.what())) return fault;
+    return address_space_fault(std::string("this job: ") + fault.what());
   } catch (const std::bad_alloc&) {
     if (soft_limit(RLIMIT_AS)) return address_space_fault("this job");
     return {ExitCode::unavailable, "the host has run out of memory",

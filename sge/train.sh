@@ -34,11 +34,14 @@ job=${JOB_ID:?submit this script with qsub}
 installed_in=''
 take() { [[ -f $1/hpctrain && -f $1/scripts/lib/batch_job.sh ]] && root=$(cd "$1" && pwd); }
 take_above() { [[ $1 ]] && take "$(dirname "$(realpath -m -- "$1")")/../$2"; }
+submitted() {
+  for pause in 0 1 2 4; do sleep $pause && qstat -j "$JOB_ID" && break; done | sed -n 's/^script_file: *//p'
+}
 if [[ $root ]]; then
   take "$root" || take "$root/share/hpctrain"
 else
-  take "$PWD" || take_above "$(qstat -j "$JOB_ID" | sed -n 's/^script_file: *//p')" . ||
-    take_above "$(type -P hpctrain)" share/hpctrain || take "$installed_in"
+  take "$PWD" || take_above "$(submitted)" . || take_above "$(type -P hpctrain)" share/hpctrain ||
+    take "$installed_in"
 fi || {
   echo "error: cannot find hpctrain and its scripts/lib in ${root:-$PWD, beside the submitted script, or on PATH}" >&2
   echo "  Load hpctrain's module, or set HPCTRAIN_ROOT to a built checkout or to the folder it is installed in." >&2
@@ -56,8 +59,8 @@ awk -v n="$slots_per_rank" 'n !~ /^[1-9][0-9]*$/ || $2 % n { exit 1 } { $2 /= n;
 }
 
 # Once a limit has fired, a job on several hosts is not rescheduled, so the run ends before the job's or its queue's.
-limit=$({ qstat -j "$JOB_ID" | grep '^hard resource_list' && qstat -F h_rt,s_rt -q "$QUEUE@$(hostname)"; } |
-  grep -oE '\b[hs]_rt=[^, ]+' | cut -d= -f2 | to_seconds | sort -n | head -n 1)
+limit=$({ retry qstat -j "$JOB_ID" | grep '^hard.resource_list'; retry qstat -F h_rt,s_rt -q "$QUEUE@$(hostname)"; } |
+  grep -oE '\b[hs]_rt=[^, ]+' | cut -d= -f2 | least_seconds)
 [[ -n $limit ]] || note "qstat shows no time limit here. If the job has one, set runtime.time_limit below it."
 export_deadline "${limit:+$((limit - SECONDS))}" "$margin"
 

@@ -5,6 +5,18 @@ note() {
   printf 'train.sh: %s\n' "$1"
 }
 
+# retry COMMAND...: a busy scheduler fails now and then, so this tries for 15 s, unless the scheduler refuses for good.
+retry() {
+  local pause complaint
+  for pause in 0 1 2 4 8; do
+    sleep "$pause"
+    { complaint=$("$@" 2>&1 >&3); } 3>&1 && return
+    [[ $complaint =~ denied|disabled|command\ not\ found ]] && break
+  done
+  printf '%s\n' "$complaint" >&2
+  return 1
+}
+
 # Prints [D-]H:M:S, [D:]H:M:S, M:S or S in seconds, and nothing for a word such as UNLIMITED.
 to_seconds() {
   awk -F '[-:]' '/^[0-9:.-]+$/ {
@@ -13,6 +25,10 @@ to_seconds() {
     for (i = 1; i <= NF; i++) total += $i * unit[NF - i + 1]
     printf "%d\n", total
   }'
+}
+
+least_seconds() {
+  to_seconds | sort -n | sed -n 1p
 }
 
 # export_deadline SECONDS_LEFT MARGIN. The margin takes at most a quarter of a short job.
@@ -47,19 +63,25 @@ warn_ranks() {
 # Runs the command, copying its output. Sets `status`, and `progressed` if it stopped further on than it began.
 launch() {
   local output line
-  exec {output}< <(exec "$@" </dev/null)
+  # mpirun crashes if its output is a pipe that has lost its reader.
+  exec {output}< <(
+    [[ ! -p /dev/fd/2 ]] || exec 2> >(trap '' "${warnings[@]}" && { cat || cat >/dev/null; } >&2)
+    exec "$@" </dev/null
+  )
   launcher_pid=$!
   while IFS= read -r -u "$output" line || [[ -n $line ]]; do
-    printf '%s\n' "$line"
+    printf '%s\n' "$line" 2>/dev/null
     [[ $line == *'stopped at '*', after '[1-9]* ]] && progressed=true
     # After any of these, what the output folder holds is this job's own work.
     if $fresh && { $progressed || [[ $line =~ ^[0-9:]+\ (training\ from|step\ |validation\ after|moved\ an\ earlier) ]]; }; then
       rm -f "$notes.fresh" && fresh=false
     fi
   done
+  # A signal that is trapped would end the wait early.
   trap '' "${warnings[@]}"
   wait "$launcher_pid"
-  status=$?
+  status=$? launcher_pid=''
+  trap 'terminated=true' TERM
 }
 
 # attempt JOB RESTARTS ARGUMENT...: runs "${launcher[@]}" on hpctrain. Sets `status`, and succeeds if the job should
@@ -96,5 +118,9 @@ attempt() {
 
 # RDMA networks pin memory, and a job may start with the login node's small allowance.
 ulimit -S -l hard
-warnings=(USR1 USR2 TERM INT XCPU) warned=false
+# shellcheck disable=SC2034 # the job script reads `terminated`
+warnings=(USR1 USR2 TERM INT XCPU HUP) warned=false terminated=false
 trap warn_ranks "${warnings[@]}"
+trap 'terminated=true; warn_ranks' TERM
+# A log that cannot be written must not end the job.
+trap : PIPE XFSZ

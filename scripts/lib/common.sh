@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # What every script uses.
 
+# In a subshell, so that a pipe without a reader ends only that.
 say() {
-  printf '==> %s\n' "$1"
+  (printf '==> %s\n' "$1") 2>/dev/null || true
 }
 
 fail() {

@@ -40,6 +40,41 @@ gpu_count() {
   echo "$count"
 }
 
+# Copies its input for as long as something reads the copy, and then only takes it.
+outlast_reader() {
+  trap '' HUP INT TERM
+  cat 2>/dev/null || cat >/dev/null
+}
+
+# run_sheltered MPIRUN...: mpirun kills its ranks on Ctrl-C, TERM or a hang-up, and crashes when a pipe loses its
+# reader. So it runs in a process group of its own, and gets USR1 instead, on which the ranks save and stop.
+run_sheltered() {
+  local launcher status=0 on_interrupt=USR1 output errors copiers=()
+  exec {output}>&1 {errors}>&2
+  if [[ -p /dev/fd/1 ]]; then exec {output}>&- {output}> >(outlast_reader) && copiers+=($!); fi
+  if [[ /dev/fd/2 -ef /dev/fd/1 ]]; then
+    exec {errors}>&- {errors}>&"$output"
+  elif [[ -p /dev/fd/2 ]]; then
+    exec {errors}>&- {errors}> >(outlast_reader >&2) && copiers+=($!)
+  fi
+  set -m
+  "$@" </dev/null 1>&"$output" 2>&"$errors" &
+  launcher=$!
+  set +m
+  exec {output}>&- {errors}>&-
+
+  trap 'kill -USR1 "$launcher" 2>/dev/null || true' HUP TERM USR1 USR2
+  # A second Ctrl-C does not wait for the save.
+  trap 'kill "-$on_interrupt" "$launcher" 2>/dev/null || true; on_interrupt=TERM' INT
+  trap 'kill -TSTP "$launcher"; kill -STOP $$; kill -CONT "$launcher"' TSTP
+  # Each of those signals ends a wait early.
+  while kill -0 "$launcher" 2>/dev/null; do wait "$launcher" || true; done
+  wait "$launcher" || status=$?
+  trap - HUP TERM USR1 USR2 INT TSTP
+  ((${#copiers[@]} == 0)) || wait "${copiers[@]}" 2>/dev/null || true
+  return "$status"
+}
+
 # train_here CONFIG OUTPUT_FOLDER [HPCTRAIN_OPTION...]
 train_here() {
   local config=$1 folder=$2 gpus devices ranks=8 options=()
@@ -64,5 +99,5 @@ train_here() {
   command -v mpirun >/dev/null || fail "mpirun is not on PATH. Load the MPI that hpctrain was built with."
   command+=("$program" "$config" "${options[@]}" "$@")
   say "${command[*]}"
-  "${command[@]}"
+  run_sheltered "${command[@]}"
 }

@@ -121,6 +121,15 @@ def test_a_job_that_twice_makes_no_progress_is_given_up(submit, stage):
     assert job.attempts == 2
 
 
+def test_a_heterogeneous_job_gets_its_earliest_deadline_and_is_requeued(stage, slurm):
+    stage.replace_program('echo "deadline $HPCTRAIN_DEADLINE"; exit 75')
+    before = int(time.time())
+    job = stage.submit(slurm, "--time=90 --ntasks-per-node=1 --gpus-per-node=1 : --time=60 --ntasks=1")
+    job.wait_for("requeueing")
+    job.wait_until(lambda: slurm.field(job.number, "Restarts") == "1")
+    assert before - 1 <= int(re.search(r"^deadline (\d+)$", job.log, re.MULTILINE)[1]) - (3600 - 60) <= time.time() + 1
+
+
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_node_gets_the_deadline_and_the_libraries_but_not_the_submit_hosts_gpus(submit, stage, route):
     stage.replace_program('echo "seen $(hostname) $HPCTRAIN_DEADLINE ${CUDA_VISIBLE_DEVICES-none} $LD_LIBRARY_PATH"')

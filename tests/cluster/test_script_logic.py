@@ -1,5 +1,7 @@
 """The job scripts' decisions, with stand-ins for the schedulers, the launchers and the program. No root is needed."""
 
+import os
+import re
 import shutil
 import signal
 import tempfile
@@ -12,15 +14,23 @@ from stage import copy_job_scripts, write_script
 
 from harness.installed import install, install_and_move
 from harness.jobs import Job, Result
-from harness.program import Program
+from harness.program import ROOT, Program
 
 SKIP_OPTIONS = 'while [[ $1 == -* ]]; do case $1 in -np | --bind-to) shift ;; esac; shift; done; exec "$@"'
+# FAILING lists words, each of which makes one call fail: the first whose command line holds it.
+FLAKY = (
+    'n=0; for word in $FAILING; do n=$((n + 1)); [[ "$0 $*" == *"$word"* && ! -e $TMPDIR/failed$n ]] || continue; '
+    'touch "$TMPDIR/failed$n"; echo "${COMPLAINT:-Socket timed out}" >&2; exit 1; done; '
+)
 STAND_INS = {
+    # The scripts pause in whole seconds before they try again.
+    "sleep": '[[ $1 != *.* ]] || exec /bin/sleep "$1"',
     "srun": f'[[ $1 != --mpi=list ]] || {{ echo "$MPI_TYPES" >&2; exit; }}; echo "srun $*" >launcher; {SKIP_OPTIONS}',
     "mpirun": f'echo "mpirun $*" >launcher; env >launcher.env; {SKIP_OPTIONS}',
-    "squeue": 'case $* in *%L) echo "$LEFT" ;; *%T) echo "$STATE" ;; *%o) echo "$SUBMITTED" ;; esac',
-    "scontrol": 'echo "$*" >scontrol',
-    "qstat": '[[ $1 == -j ]] && printf "hard resource_list:   %s\\nscript_file:   %s\\n" "$JOB_LIMITS" "$SUBMITTED" || '
+    "squeue": FLAKY + 'case $* in *%L) echo "$LEFT" ;; *%T) echo "$STATE" ;; *%o) echo "$SUBMITTED" ;; esac',
+    "scontrol": FLAKY + 'echo "$*" >scontrol',
+    "qstat": FLAKY + "[[ $1 == -j ]] && "
+    'printf "%s\\nscript_file:   %s\\n" "${JOB_LIMITS:+hard resource_list:   $JOB_LIMITS}" "$SUBMITTED" || '
     'printf "\\tqf:%s\\n" $QUEUE_LIMITS',
 }
 ENVIRONMENTS = {
@@ -179,6 +189,13 @@ def test_gpus_that_a_prolog_names_reach_this_hosts_ranks_but_not_mpirun(script):
         ("slurm", {"LEFT": "59:08"}, 3548 - 60),
         ("slurm", {"LEFT": "1:40"}, 75),
         ("slurm", {"LEFT": "UNLIMITED"}, None),
+        ("slurm", {"LEFT": "2:00:00\nUNLIMITED\n59:08"}, 3548 - 60),
+        ("slurm", {"FAILING": "%L %L"}, 3600 - 60),
+        ("slurm", {"FAILING": "%L " * 9}, None),
+        ("slurm", {"SLURM_JOB_END_TIME": "1"}, 3600 - 60),
+        ("sge", {"QUEUE_LIMITS": "h_rt=00:30:00"}, 1800 - 60),
+        ("sge", {"JOB_LIMITS": "h_rt=900", "QUEUE_LIMITS": "h_rt=00:30:00", "FAILING": "-j -j"}, 900 - 60),
+        ("sge", {"JOB_LIMITS": "h_rt=7200", "QUEUE_LIMITS": "h_rt=00:30:00", "FAILING": "-F"}, 1800 - 60),
         ("sge", {"JOB_LIMITS": "gpu=1,h_rt=7200", "QUEUE_LIMITS": "h_rt=infinity s_rt=infinity"}, 7200 - 60),
         ("sge", {"JOB_LIMITS": "h_rt=7200,s_rt=900,gpu=1"}, 900 - 60),
         ("sge", {"JOB_LIMITS": "h_rt=7200", "QUEUE_LIMITS": "h_rt=infinity s_rt=00:30:00"}, 1800 - 60),
@@ -197,6 +214,70 @@ def test_the_deadline_is_a_margin_before_the_earliest_limit(script, answers, sec
         assert before - 1 <= int(deadline) - seconds <= time.time()
 
 
+@slurm_only
+def test_slurms_own_end_time_gives_the_deadline_when_squeue_is_down(script):
+    end = int(time.time()) + 7200
+    script.run("", SLURM_JOB_END_TIME=str(end), FAILING="squeue " * 9).succeeded()
+    assert abs(int(script.variable("HPCTRAIN_DEADLINE")) - (end - 60)) <= 1
+
+
+def test_the_checkout_is_found_although_the_scheduler_fails_once(script):
+    elsewhere = script.folder / "elsewhere"
+    elsewhere.mkdir()
+    submitted = f"../{script.scheduler}/train.sh"
+    if script.scheduler == "slurm":
+        submitted += f"\n{submitted}"  # a heterogeneous job
+    script.run("", cwd=elsewhere, SUBMITTED=submitted, PE_HOSTFILE="../hosts", FAILING="%o -j").succeeded()
+
+
+@slurm_only
+@pytest.mark.parametrize(
+    "answers",
+    [{"FAILING": "%T"}, {"FAILING": "%T " * 9}, {"FAILING": "requeue requeue"}, {"STATE": "RUNNING\nRUNNING"}],
+    ids=["squeue fails once", "squeue is down", "scontrol fails twice", "heterogeneous"],
+)
+def test_a_running_job_is_requeued_whatever_slurm_answers(script, answers):
+    script.run(PROGRESS, **answers)
+    assert script.read("scontrol") == ["requeue 7"]
+
+
+@slurm_only
+def test_a_cancelled_job_is_not_requeued_when_squeue_is_down(script):
+    job = script.start(f'trap "{PROGRESS}" USR1; {WAIT}', FAILING="%T " * 9)
+    job.wait_until(lambda: "ready" in job.stdout)
+    job.process.send_signal(signal.SIGTERM)
+    assert not script.requeued(job.wait())
+    assert "state is unknown" in job.stdout
+
+
+@slurm_only
+def test_a_refusal_for_good_is_not_tried_again(script):
+    result = script.run(PROGRESS, FAILING="requeue", COMPLAINT="Requested operation is presently disabled")
+    assert not script.requeued(result)
+    assert "presently disabled" in result.stderr
+
+
+def test_no_documented_job_asks_for_gpus_in_the_two_ways_that_slurm_26_05_will_not_take_together():
+    assert re.findall(r"^#SBATCH --(gres|gpus[\w-]*)", (ROOT / "slurm/train.sh").read_text(), re.MULTILINE) == [
+        "gpus-per-node"
+    ]
+    for page in ROOT / "README.md", ROOT / "slurm/train.sh", *ROOT.glob("docs/*.md"):
+        examples = re.findall(r"^(?:\||#? *sbatch ).*", page.read_text(), re.MULTILINE)
+        assert not [line for line in examples if "--gres=gpu" in line and "26.05" not in line], page
+
+
+def test_a_log_that_has_lost_its_reader_ends_neither_the_launcher_nor_the_requeue(script):
+    (script.folder / "spooled").rename(script.folder / "train.sh")
+    write_script(script.folder / "spooled", 'exec ./train.sh "$@" >log 2>&1')
+    os.mkfifo(script.folder / "log")
+    chatter = "for _ in 1 2 3; do echo out && echo err >&2 || exit 1; sleep 0.05; done"
+    job = script.start(f"until [[ -e closed ]]; do sleep 0.05; done; {chatter}; {PROGRESS}")
+    with (script.folder / "log").open() as log:
+        assert any("train.sh: job 7" in line for line in log)
+    (script.folder / "closed").touch()
+    assert script.requeued(job.wait())
+
+
 @pytest.mark.parametrize("code", [0, 1, 65, 69, 70, 74, 78, 137, 138])
 def test_a_job_that_finished_or_failed_is_not_requeued(script, code):
     result = script.run(f"exit {code}")
@@ -205,7 +286,7 @@ def test_a_job_that_finished_or_failed_is_not_requeued(script, code):
 
 
 @slurm_only
-@pytest.mark.parametrize("state", ["COMPLETING", "CANCELLED", "PENDING", ""])
+@pytest.mark.parametrize("state", ["COMPLETING", "CANCELLED", "PENDING", "", "RUNNING\nCOMPLETING"])
 def test_a_job_that_slurm_is_ending_is_not_requeued(script, state):
     assert not script.requeued(script.run(PROGRESS, STATE=state))
 
@@ -247,7 +328,7 @@ def test_a_restart_keeps_fresh_only_until_the_job_has_trained(script, first, kep
     assert not list(script.folder.glob(".hpctrain*"))
 
 
-@pytest.mark.parametrize("warning", [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGXCPU])
+@pytest.mark.parametrize("warning", [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGXCPU, signal.SIGHUP])
 def test_any_warning_reaches_the_launcher_as_usr1_and_the_save_is_waited_for(script, warning):
     save = f"save() {{ trap '' USR1; echo saving; until [[ -e saved ]]; do sleep 0.05; done; {PROGRESS}; }}"
     job = script.start(f"{save}; trap save USR1; {WAIT}")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.program import QUICK_END
 from harness.site import HOST, SLURM, Rank, on_hosts
 
 # The promise is 10 s. This leaves room for a loaded machine, and is still far short of runtime.timeout.
@@ -68,6 +69,14 @@ def test_ranks_that_mpi_left_alone_stop_before_writing(site, size, rank):
     first, second = (site.start(Rank(env={size: "8", rank: str(index)})) for index in range(2))
     first.refused_untouched("8 ranks", f"{size}=8", "world of 1", "--mpi=pmix")
     assert (second.wait().code, second.wait().stderr) == (69, "")
+
+
+def test_an_mpi_that_allows_no_threads_is_refused(hpctrain, site):
+    if hpctrain.has_address_sanitizer():
+        pytest.skip("AddressSanitizer must be the first library")
+    preload = ["env", f"LD_PRELOAD={hpctrain.build / 'tests/cluster/libsingle_threaded_mpi.so'}"]
+    hpctrain.run("config.ini", ranks=2, wrappers=[preload] * 2, env=QUICK_END).refused(69, "MPI_THREAD_FUNNELED")
+    assert not (site.folder / "out").exists()
 
 
 def test_mpi_alone_gives_the_number_of_ranks_and_an_idle_gpu_is_pointed_out(site):

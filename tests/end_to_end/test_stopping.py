@@ -49,7 +49,7 @@ def finish_and_compare(hpctrain, config, step, **options):
 def test_each_signal_to_any_one_rank_however_often_saves_and_stops_all(hpctrain, tmp_path, device):
     config = write_toy(tmp_path, ENDLESS, {"output": {"checkpoint_every": 3}})
     chance = random.Random(0)
-    for index, name in enumerate(("USR1", "USR2", "TERM", "INT", "XCPU")):
+    for index, name in enumerate(("USR1", "USR2", "TERM", "INT", "XCPU", "HUP")):
         job = start_training(hpctrain, config, ranks=2, device=device, env=QUICK_END)
         victim = job.rank_pid(index % 2)
         for _ in range(1 + index):
