@@ -83,6 +83,15 @@ ExitCode run_together(const Invocation& call, const MpiSession& session, MpiGrou
   }
 }
 
+// The other ranks may be waiting for this one already, so MPI could not be ended in good order.
+MpiGroup join_ranks(const MpiSession& session) {
+  try {
+    return MpiGroup(session.world());
+  } catch (const std::exception&) {
+    fail_without_mpi(current_fault());
+  }
+}
+
 ExitCode run_on_ranks(const Invocation& call) {
   const ConfigSource* config = config_for_ranks(call.command);
   if (config && !has_nothing_to_tidy(call.command)) catch_stop_signals();
@@ -90,7 +99,7 @@ ExitCode run_on_ranks(const Invocation& call) {
   std::optional<ArrivalWatch> arrivals;
   if (config) arrivals.emplace([config] { return arrival_terms(*config); });
   MpiSession session;
-  MpiGroup ranks(session.world());
+  MpiGroup ranks = join_ranks(session);
   arrivals.reset();
   const ExitCode code = run_together(call, session, ranks);
   session.set_outcome(code);

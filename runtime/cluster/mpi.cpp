@@ -94,8 +94,12 @@ MpiSession::~MpiSession() {
   // Once a rank has left MPI with any code but 0, mpirun kills the others.
   console::flush();
   // Every rank has just been heard from and all is on disk, so nothing is lost by giving up on this.
-  const Watchdog watchdog(std::chrono::seconds(30), [this] { return outcome_; });
-  MPI_Finalize();
+  try {
+    const Watchdog watchdog(std::chrono::seconds(30), [this] { return outcome_; });
+    MPI_Finalize();
+  } catch (const std::exception&) {
+    MPI_Finalize();  // The host has no thread left for the watchdog.
+  }
 }
 
 }  // namespace hpctrain

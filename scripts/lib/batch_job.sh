@@ -62,7 +62,7 @@ warn_ranks() {
 
 # Runs the command, copying its output. Sets `status`, and `progressed` if it stopped further on than it began.
 launch() {
-  local output line
+  local output line copied=true
   # mpirun crashes if its output is a pipe that has lost its reader.
   exec {output}< <(
     [[ ! -p /dev/fd/2 ]] || exec 2> >(trap '' "${warnings[@]}" && { cat || cat >/dev/null; } >&2)
@@ -70,7 +70,7 @@ launch() {
   )
   launcher_pid=$!
   while IFS= read -r -u "$output" line || [[ -n $line ]]; do
-    printf '%s\n' "$line" 2>/dev/null
+    printf '%s\n' "$line" 2>/dev/null || copied=false
     [[ $line == *'stopped at '*', after '[1-9]* ]] && progressed=true
     # After any of these, what the output folder holds is this job's own work.
     if $fresh && { $progressed || [[ $line =~ ^[0-9:]+\ (training\ from|step\ |validation\ after|moved\ an\ earlier) ]]; }; then
@@ -82,6 +82,10 @@ launch() {
   wait "$launcher_pid"
   status=$? launcher_pid=''
   trap 'terminated=true' TERM
+  if ((status == 0)) && ! $copied && [[ ${arguments[0]} == evaluate ]]; then
+    echo "error: cannot write the scores to the job's log. Check the free space where it goes." >&2
+    status=74
+  fi
 }
 
 # attempt JOB RESTARTS ARGUMENT...: runs "${launcher[@]}" on hpctrain. Sets `status`, and succeeds if the job should

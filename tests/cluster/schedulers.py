@@ -1,5 +1,6 @@
 """Real two-node clusters, from the scripts in hosts/, and the jobs that run on them."""
 
+import itertools
 import os
 import re
 import shutil
@@ -74,22 +75,23 @@ class BatchJob:
     def attempts(self) -> int:
         return len(re.findall(r"^train\.sh: job ", self.log, re.MULTILINE))
 
-    def wait_until(self, condition: Callable[[], object]) -> None:
+    def wait_until(self, condition: Callable[[], object], pause: float = 0.05) -> None:
         deadline = time.monotonic() + TIMEOUT
-        while True:
-            ended = not self.scheduler.has(self.number)
+        for poll in itertools.count(1):
+            # Asking the scheduler starts several processes, which take the CPU from the job.
+            ended = poll % 20 == 0 and not self.scheduler.has(self.number)
             if condition():
                 return
             if ended or time.monotonic() > deadline:
                 pytest.fail(f"job {self.number} never got there\n{self.log[:3000]}\n[...]\n{self.log[-3000:]}")
-            time.sleep(0.2)
+            time.sleep(pause)
 
     def wait_for(self, pattern: str) -> None:
         self.wait_until(lambda: re.search(pattern, self.log, re.MULTILINE))
 
     def wait(self) -> Result:
         """Until the scheduler has let go of it for good. The one log stands for both streams."""
-        self.wait_until(lambda: not self.scheduler.has(self.number))
+        self.wait_until(lambda: not self.scheduler.has(self.number), pause=0.3)
         return Result(f"job {self.number}", self.scheduler.status(self.number), "", self.log)
 
     def warn(self) -> None:

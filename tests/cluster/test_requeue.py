@@ -126,7 +126,7 @@ def test_a_heterogeneous_job_gets_its_earliest_deadline_and_is_requeued(stage, s
     before = int(time.time())
     job = stage.submit(slurm, "--time=90 --ntasks-per-node=1 --gpus-per-node=1 : --time=60 --ntasks=1")
     job.wait_for("requeueing")
-    job.wait_until(lambda: slurm.field(job.number, "Restarts") == "1")
+    job.wait_until(lambda: slurm.field(job.number, "Restarts") == "1", pause=0.3)
     assert before - 1 <= int(re.search(r"^deadline (\d+)$", job.log, re.MULTILINE)[1]) - (3600 - 60) <= time.time() + 1
 
 

@@ -278,6 +278,13 @@ def test_a_log_that_has_lost_its_reader_ends_neither_the_launcher_nor_the_requeu
     assert script.requeued(job.wait())
 
 
+def test_scores_that_cannot_be_logged_are_an_error_and_progress_is_not(script):
+    (script.folder / "spooled").rename(script.folder / "train.sh")
+    write_script(script.folder / "spooled", 'exec ./train.sh "$@" >/dev/full')
+    script.run("echo scores", "evaluate", "x.ini").refused(74, "scores")
+    script.run("echo progress").succeeded()
+
+
 @pytest.mark.parametrize("code", [0, 1, 65, 69, 70, 74, 78, 137, 138])
 def test_a_job_that_finished_or_failed_is_not_requeued(script, code):
     result = script.run(f"exit {code}")

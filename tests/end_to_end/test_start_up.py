@@ -2,12 +2,26 @@
 
 import pytest
 
-from harness.program import QUICK_END
-from harness.site import HOST, SLURM, Rank, on_hosts
+from harness.program import QUICK_END, Program
+from harness.site import HOST, SLURM, Rank, Site, on_hosts
 
 # The promise is 10 s. This leaves room for a loaded machine, and is still far short of runtime.timeout.
 PROMPTLY = 30
 SHORT_TIMEOUT = "runtime.timeout=5s"
+
+
+@pytest.fixture
+def several_programs(tmp_path_factory):
+    """Makes a program in a new folder at each call."""
+    programs = []
+
+    def make():
+        programs.append(Program(tmp_path_factory.mktemp("work"), tmp_path_factory.mktemp("jobs")))
+        return programs[-1]
+
+    yield make
+    for program in programs:
+        program.end_jobs()
 
 
 def with_fault(fault: str, rank: int = 1, ranks: int = 2) -> list[Rank]:
@@ -52,15 +66,19 @@ def test_a_rank_that_never_calls_mpi_init_is_named_at_the_deadline(site):
     assert sorted(path.name for path in site.folder.iterdir()) == ["config.ini", "data"]
 
 
-@pytest.mark.parametrize(("call", "rank"), [("nvmlInit", 1), ("ncclGetUniqueId", 0), ("ncclAllReduce", 1)])
-def test_a_rank_stuck_in_a_call_is_named_at_the_deadline(site, record_property, call, rank):
-    run = site.start(with_fault(f"{call}:hang", rank), "", SHORT_TIMEOUT)
-    record_property("seconds", run.ended_by_fault(PROMPTLY)[1])
-    run.refused(70, "runtime.timeout", f"no answer from rank {rank} on {HOST}")
-
-
-def test_a_job_whose_every_rank_is_stuck_in_the_driver_ends(site):
-    site.start(2, "--fault cudaSetDevice:hang", SHORT_TIMEOUT).ended_by_fault(PROMPTLY)[0].refused(70, HOST)
+def test_ranks_stuck_in_a_call_are_named_at_the_deadline(several_programs, tmp_path_factory):
+    """The jobs do nothing but wait, so they do it side by side."""
+    cases = [
+        (with_fault(f"{call}:hang", rank), ["runtime.timeout", f"no answer from rank {rank} on {HOST}"])
+        for call, rank in [("nvmlInit", 1), ("ncclGetUniqueId", 0), ("ncclAllReduce", 1)]
+    ]
+    cases.append(([Rank("--fault cudaSetDevice:hang")] * 2, [HOST]))
+    runs = [
+        Site(several_programs(), tmp_path_factory.mktemp("site")).start(ranks, "", SHORT_TIMEOUT) for ranks, _ in cases
+    ]
+    for run, (_, words) in zip(runs, cases, strict=True):
+        assert run.ended_by_fault(PROMPTLY)[1] < PROMPTLY
+        run.refused(70, *words)
 
 
 @pytest.mark.parametrize(("size", "rank"), [("PMI_SIZE", "PMI_RANK"), ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")])

@@ -83,7 +83,7 @@ def test_it_stops_by_itself_near_the_time_limit(hpctrain, tmp_path, source):
     config = write_toy(tmp_path, ENDLESS)
     limit, left = (4, 36000) if source == "setting" else (36000, 5)
     scheduler = {"HPCTRAIN_DEADLINE": f"{time.time() + left:.0f}"}
-    result = hpctrain.run(config, f"--set=runtime.time_limit={limit}s", ranks=2, env=scheduler)
+    result = hpctrain.run(config, f"--set=runtime.time_limit={limit}s", ranks=2, env=scheduler | QUICK_END)
     step = stopped_step(result, tmp_path / "out")
     finish_and_compare(hpctrain, config, step, ranks=2)
 
@@ -98,21 +98,26 @@ def test_a_deadline_that_is_no_time_is_refused(hpctrain, tmp_path):
     hpctrain.run(write_toy(tmp_path), ranks=2, env={"HPCTRAIN_DEADLINE": "N/A"}).refused(78, "HPCTRAIN_DEADLINE", "N/A")
 
 
-@pytest.mark.parametrize(("device", "frozen"), [("cpu", 0), ("cpu", 2), ("cuda", 0), ("cuda", 1)])
-def test_a_frozen_rank_is_named_and_every_process_ends(hpctrain, tmp_path, device, frozen):
-    job = start_training(hpctrain, write_toy(tmp_path, ENDLESS), "runtime.timeout=3s", ranks=3, device=device)
-    pids = [job.rank_pid(rank) for rank in range(3)]
-    os.kill(pids[frozen], signal.SIGSTOP)
-    job.process.wait(3 + 10)
-    deadline = time.monotonic() + 5
-    while any(map(is_alive, pids)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not any(map(is_alive, pids))
-    job.wait().refused(70, f"no answer from rank {frozen} on {os.uname().nodename}", "waiting for")
+def test_a_frozen_rank_is_named_and_every_process_ends(hpctrain, tmp_path, device):
+    """Both jobs wait for their deadlines side by side."""
+    config = write_toy(tmp_path, ENDLESS, {"runtime": {"timeout": "3s"}})
+    jobs = []
+    for frozen in 0, 2 if device == "cpu" else 1:
+        job = start_training(hpctrain, config, f"output.dir=out-{frozen}", ranks=3, device=device)
+        pids = [job.rank_pid(rank) for rank in range(3)]
+        os.kill(pids[frozen], signal.SIGSTOP)
+        jobs.append((job, frozen, pids, time.monotonic()))
+    for job, frozen, pids, frozen_at in jobs:
+        job.process.wait(max(0, frozen_at + 3 + 10 - time.monotonic()))
+        deadline = time.monotonic() + 5
+        while any(map(is_alive, pids)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not any(map(is_alive, pids))
+        job.wait().refused(70, f"no answer from rank {frozen} on {os.uname().nodename}", "waiting for")
 
 
 def test_a_job_that_is_suspended_whole_goes_on(hpctrain, tmp_path):
-    job = start_training(hpctrain, write_toy(tmp_path, ENDLESS), "runtime.timeout=3s", ranks=2)
+    job = start_training(hpctrain, write_toy(tmp_path, ENDLESS), "runtime.timeout=3s", ranks=2, env=QUICK_END)
     pids = [job.rank_pid(rank) for rank in range(2)]
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)

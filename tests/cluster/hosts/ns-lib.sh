@@ -97,3 +97,5 @@ ns_main() { # The caller defines cluster_up and may append to EXEC_ENV.
 # Pretended CPUs hide the oversubscription from Open MPI, which would then pin ranks and busy-wait.
 EXEC_ENV=(OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1)
+# mpirun would wait two seconds after every exit code but 0.
+EXEC_ENV+=(OMPI_MCA_odls_base_sigkill_timeout=0)
