@@ -21,12 +21,12 @@ using Source = config::Draft::Source;
 /// How a recorded value binds the commands that use the weights.
 enum class Binding {
   none,
-  model,    ///< always, unless --set chooses another model
-  data,     ///< always
-  scores,   ///< where the model is scored
-  dataset,  ///< never, but it is the default of the run's own configuration
+  model,      ///< always, unless --set chooses another model
+  data,       ///< always
+  scores,     ///< where the model is scored
+  dataset,    ///< never, but it is the default of the run's own configuration
   precision,  ///< never, but `auto` does not round more than training did
-  split,    ///< it is the default, and the held-out samples themselves are compared later
+  split,      ///< it is the default, and the held-out samples themselves are compared later
 };
 
 Binding binding_of(const config::Key& key) {
@@ -53,7 +53,8 @@ Binding binding_of(const config::Key& key) {
                                                        {"model.depth", model},
                                                        {"model.norm", model},
                                                        {"model.stem", model},
-                                                       {"train.precision", precision}, {"train.loss", scores},
+                                                       {"train.precision", precision},
+                                                       {"train.loss", scores},
                                                        {"train.class_weights", scores},
                                                        {"train.ignore_index", scores},
                                                        {"train.label_smoothing", scores}};
@@ -85,7 +86,8 @@ class Adoption {
  private:
   bool applies(Binding binding) const {
     if (binding == Binding::dataset) return trained_.own_run;
-    if (binding == Binding::precision) return !settings_.train.precision && trained_.settings.train.precision != Precision::bf16;
+    if (binding == Binding::precision)
+      return !settings_.train.precision && trained_.settings.train.precision != Precision::bf16;
     if (binding == Binding::split) return scored_ && settings_.data.validation.empty();
     return binding != Binding::none;
   }

@@ -111,8 +111,10 @@ class Sweep {
     if (unfit == std::ssize(round.trials) && !store_.resumes()) throw all_failed();
     if (unfit > 0)
       log::warning(fmt::format("{} would not fit", counted(unfit, "trial")), "The sweep would go on without them.");
-    log::info(fmt::format("all checks passed{}{}", waiting > most_trials_checked ? fmt::format(", of the next {} trials", most_trials_checked) : "",
-                          total_.left_out_a_check ? ", but for what was left out" : ""));
+    log::info(
+        fmt::format("all checks passed{}{}",
+                    waiting > most_trials_checked ? fmt::format(", of the next {} trials", most_trials_checked) : "",
+                    total_.left_out_a_check ? ", but for what was left out" : ""));
   }
 
   Ending train(TrialRunner& runner) {

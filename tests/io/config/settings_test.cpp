@@ -61,7 +61,7 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
               FieldsAre(ElementsAre(folder / "t.h5"), IsEmpty(), "x", "y", unset, unset, IsEmpty(),
                         FieldsAre(1, InputFunction::none, ElementsAre(0), ElementsAre(1)), Shuffle::automatic));
   EXPECT_THAT(last_fields(settings.data), FieldsAre(unset, IsEmpty(), IsEmpty(), unset, unset, unset, ElementsAre(0),
-                                                    ElementsAre(1), unset, unset));
+                                                    ElementsAre(1), Fill{}, unset));
   EXPECT_THAT(settings.model,
               FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset), IsEmpty(), IsEmpty()));
   EXPECT_THAT(settings.train,
