@@ -37,7 +37,7 @@ install(CODE [[
   endforeach()
 ]])
 
-install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(modules "${CMAKE_INSTALL_FULL_DATADIR}/modulefiles/hpctrain")
