@@ -34,9 +34,9 @@ const Key* likeliest_key(const std::string& section, const std::string& word) {
   }
   const auto key_named = [&](const std::string& name) { return keys[std::ranges::find(names, name) - names.begin()]; };
   if (const auto name = nearest_name(without_filler(word), names)) return key_named(*name);
-  std::vector<std::string> longer = names;
-  std::erase_if(longer, [&](const std::string& name) { return !name.starts_with(word + "_"); });
-  return longer.size() == 1 ? key_named(longer.front()) : nullptr;
+  // A key's first word, as in `warmup`, will do within its own section.
+  std::erase_if(keys, [&](const Key* key) { return key->section != section || !key->name.starts_with(word + "_"); });
+  return keys.size() == 1 ? keys.front() : nullptr;
 }
 
 [[noreturn]] void refuse_unknown_key(const Entry& entry) {

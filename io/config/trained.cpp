@@ -66,7 +66,14 @@ Binding binding_of(const config::Key& key) {
 class Adoption {
  public:
   Adoption(Settings& settings, config::Draft& draft, const TrainedSettings& trained, bool scored)
-      : settings_(settings), draft_(draft), trained_(trained), scored_(scored) {}
+      : settings_(settings), draft_(draft), trained_(trained), scored_(scored) {
+    const auto names_another = [this](const config::Key& key) {
+      const Source source = draft_.source_of(key.full_name());
+      return binding_of(key) == Binding::dataset && (source == Source::file || source == Source::override) &&
+             key.print(settings_) != key.print(trained_.settings);
+    };
+    reads_as_trained_ = trained.own_run && std::ranges::none_of(config::all_keys(), names_another);
+  }
 
   void run() {
     const ModelSettings& model = trained_.settings.model;
@@ -85,7 +92,7 @@ class Adoption {
 
  private:
   bool applies(Binding binding) const {
-    if (binding == Binding::dataset) return trained_.own_run;
+    if (binding == Binding::dataset) return reads_as_trained_;
     if (binding == Binding::precision)
       return !settings_.train.precision && trained_.settings.train.precision != Precision::bf16;
     if (binding == Binding::split) return scored_ && settings_.data.validation.empty();
@@ -102,7 +109,7 @@ class Adoption {
     // The model's options and the classes cannot be worked out anew from other data, so `auto` is the weights'.
     if (source == Source::override && (stated != "auto" || name == "data.conventions")) return;
     if (source == Source::file && stated != "auto") {
-      if (binding == Binding::dataset || binding == Binding::split) return;
+      if (binding == Binding::split) return;
       if (binding != Binding::scores || scored_) conflicts_.push_back({name, recorded.value, stated});
     }
     key.parse(recorded, settings_);
@@ -149,6 +156,7 @@ class Adoption {
   config::Draft& draft_;
   const TrainedSettings& trained_;
   bool scored_;
+  bool reads_as_trained_;  ///< whether the names of datasets that the configuration leaves out are the run's
   std::vector<config::Difference> conflicts_;
 };
 
@@ -175,6 +183,10 @@ InferenceConfig::~InferenceConfig() = default;
 
 Settings InferenceConfig::settle(Settings settings, const std::optional<TrainedSettings>& trained, bool scored) {
   if (trained) Adoption(settings, *draft_, *trained, scored).run();
+  // A dataset that --set names is the one to read, though the file has another for validation.
+  const auto is_set = [this](const char* name) { return draft_->source_of(name) == Source::override; };
+  if (is_set("data.input") && !is_set("data.validation_input")) settings.data.validation_input.reset();
+  if (is_set("data.target") && !is_set("data.validation_target")) settings.data.validation_target.reset();
   drop_training_settings(settings, scored);
   config::check_consistency(settings, *draft_);
   return settings;

@@ -133,12 +133,13 @@ class IdleTally {
 
 /// The keys that change what a validation metric measures, or its unit.
 std::set<std::string> keys_that_define(const std::string& metric, const DataSettings& data) {
-  std::set<std::string> keys;
-  if (metric != "mae") keys = {"data.classes", "train.ignore_index"};
+  // The luckiest choice of held-out rows would win.
+  std::set<std::string> keys{"data.validation_fraction", "data.validation_split"};
+  if (metric != "mae") keys.insert({"data.classes", "train.ignore_index"});
   if (metric != "mae" && metric != "loss") return keys;
-  keys.insert({"data.target_std", "data.validation_target", "data.validation_targets"});
+  keys.insert({"data.target_std", "data.validation", "data.validation_target", "data.validation_targets"});
   if (data.validation_fraction || !data.validation_target) keys.insert("data.target");
-  if (data.validation_fraction) keys.insert("data.train_targets");
+  if (data.validation_fraction) keys.insert({"data.train", "data.train_targets"});
   if (metric == "loss") keys.insert({"train.loss", "train.class_weights", "train.label_smoothing"});
   return keys;
 }

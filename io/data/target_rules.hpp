@@ -1,14 +1,30 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "core/options.hpp"
 
 namespace hpctrain {
 
-/// What stored labels were seen, apart from the ignored one. A later value outweighs an earlier one.
-enum class LabelSurvey { nothing, zeros, zeros_and_255, others };
+/// What stored labels were seen, apart from the ignored one.
+struct LabelSurvey {
+  double least = std::numeric_limits<double>::infinity();
+  double greatest = -std::numeric_limits<double>::infinity();
+  bool only_0_and_255 = true;
+
+  bool is_empty() const { return least > greatest; }
+  bool is_constant() const { return least == greatest; }
+  bool is_0_and_255() const { return only_0_and_255 && greatest == 255; }
+
+  void add(const LabelSurvey& more) {
+    least = std::min(least, more.least);
+    greatest = std::max(greatest, more.greatest);
+    only_0_and_255 = only_0_and_255 && more.only_0_and_255;
+  }
+};
 
 /// How targets are delivered, and which values they may hold.
 struct TargetRules {

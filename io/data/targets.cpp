@@ -131,24 +131,25 @@ LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
     read_naming_the_row(piece, [&](const Rows& rows) {
       column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
     });
-    using enum LabelSurvey;
-    LabelSurvey seen = nothing;
-    for (const double value : values)
-      seen = std::max(seen, value == ignored ? nothing : value == 0 ? zeros : value == 255 ? zeros_and_255 : others);
+    LabelSurvey seen;
+    for (const double value : values) {
+      // Reading refuses a NaN, with its place.
+      if (std::isnan(value)) return LabelSurvey{0, 1, false};
+      if (value != ignored) seen.add({value, value, value == 0 || value == 255});
+    }
     return seen;
   };
   const std::vector<Rows> all = pieces();
-  LabelSurvey seen = LabelSurvey::nothing;
+  LabelSurvey seen{.only_0_and_255 = column_.sample_elements() > 1};
   int64_t values = 0;
   for (int64_t first = 0; first < std::ssize(all); first = 2 * first + 1) {
     const int64_t count = std::min(first + 1, std::ssize(all) - first);
-    seen = std::max(
-        seen, std::ranges::max(share_work(ranks, count, [&](int64_t at) { return survey_piece(all[first + at]); })));
+    for (const LabelSurvey& part : share_work(ranks, count, [&](int64_t at) { return survey_piece(all[first + at]); }))
+      seen.add(part);
     for (int64_t at = first; at < first + count; ++at) values += all[at].count * column_.sample_elements();
-    if (seen == LabelSurvey::others || (seen == LabelSurvey::zeros_and_255 && values >= values_that_settle_a_mask))
-      break;
+    if (seen.least < seen.greatest && (!seen.only_0_and_255 || values >= values_that_settle_a_mask)) break;
   }
-  return seen == LabelSurvey::zeros_and_255 && column_.sample_elements() == 1 ? LabelSurvey::others : seen;
+  return seen;
 }
 
 std::span<double>::iterator Targets::map_to_classes(std::span<double> values) const {

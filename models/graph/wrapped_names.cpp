@@ -20,11 +20,12 @@ std::vector<std::string> unwrapped_names(std::vector<std::string> names, const s
     };
     if (!is_known(name) && std::erase_if(words, is_wrapper) > 0) name = join(words, ".");
   }
-  // These wrap the whole. `model` is what a Lightning module usually calls its network.
+  // These wrap the whole: DistributedDataParallel, Opacus, Fabric, and what Lightning modules call their networks.
+  const std::set<std::string> prefixes{"module.", "_module.", "_forward_module.", "model.", "net."};
   while (!names.empty() && std::ranges::none_of(names, is_known)) {
     const std::string prefix = names.front().substr(0, names.front().find('.') + 1);
     const auto has_it = [&](const std::string& name) { return name.starts_with(prefix); };
-    if ((prefix != "module." && prefix != "model.") || !std::ranges::all_of(names, has_it)) break;
+    if (!prefixes.contains(prefix) || !std::ranges::all_of(names, has_it)) break;
     for (std::string& name : names) name.erase(0, prefix.size());
   }
   return names;

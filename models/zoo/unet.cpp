@@ -77,8 +77,9 @@ BuiltInOptions unet_options(const BuiltIn& model, const Weights& weights) {
   const Extent& size = model.input.extent;
   // The lowest level keeps two positions, as a norm over one would erase it.
   const int64_t room = std::bit_width<uint64_t>(std::max({size.d, size.h, size.w}) / 4);
-  const int64_t depth = count_stages(weights, "up", ".deconv").value_or(std::clamp<int64_t>(room, 1, 4));
-  return {.width = model.options.width.value_or(weight_size(weights, "up1.conv2").value_or(32)),
+  const std::optional<int64_t> bottom = weight_size(weights, "bottom.conv2");
+  const int64_t depth = count_stages(weights, "up", ".deconv").value_or(bottom ? 0 : std::clamp<int64_t>(room, 1, 4));
+  return {.width = model.options.width.value_or(weight_size(weights, "up1.conv2").value_or(bottom.value_or(32))),
           .depth = model.options.depth.value_or(depth),
           .norm = model.options.norm ? *model.options.norm : norm_in(weights)};
 }

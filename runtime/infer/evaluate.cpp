@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/log.hpp"
+#include "core/text.hpp"
 #include "io/output/output_folder.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/infer/trained_model.hpp"
@@ -17,9 +19,14 @@
 namespace hpctrain {
 namespace {
 
-/// Files that --set names take the place of the configuration's held-out share.
+/// Files that --set names take the place of all the configuration's validation data.
 ConfigSource with_test_set_alone(ConfigSource config) {
-  if (config.sets("data.validation")) config.overrides.insert(config.overrides.begin(), "data.validation_fraction=");
+  const auto names_files = [](const std::string& assignment) {
+    const std::vector<std::string> sides = split(assignment, '=');
+    return sides.size() > 1 && lower_case(sides[0]) == "data.validation" && !sides[1].empty();
+  };
+  if (std::ranges::any_of(config.overrides, names_files))
+    config.overrides.insert(config.overrides.begin(), {"data.validation_fraction=", "data.validation_targets="});
   return config;
 }
 

@@ -104,8 +104,6 @@ ConfigSource without_data_files(ConfigSource config) {
 void predict(const PredictOptions& options, MpiGroup& ranks) {
   const Clock::time_point started = Clock::now();
   auto [settings, weights, chosen_by_file] = find_trained_weights(options.config, options.weights, false, ranks);
-  if (options.config.sets("data.input") && !options.config.sets("data.validation_input"))
-    settings.data.validation_input.reset();
   settings.data.train.clear();
   settings.data.validation = share_inputs(options, ranks);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "core/log.hpp"
 #include "io/config/config.hpp"
 #include "io/config/trained.hpp"
 #include "io/output/output_folder.hpp"
@@ -20,20 +21,23 @@ fs::path weights_of_run(const fs::path& choice, const Settings& settings) {
   const OutputFolder folder(settings.output.dir);
   std::error_code unreadable;
   const bool has_best = fs::exists(folder.best_model(), unreadable);
-  if (choice == "best") {
-    if (has_best) return folder.best_model();
-    throw Error(ExitCode::bad_data, fmt::format("there is no best model: {} is missing", folder.best_model().string()),
-                "A run writes one after its first validation. Train it with validation data, or use --weights last.");
-  }
-  if (!folder.has_model()) {
-    throw Error(ExitCode::bad_data, fmt::format("there is no trained model: {} is missing", folder.model().string()),
-                has_best ? fmt::format("The run has not finished. For its best model so far, {}, add --weights best.",
-                                       folder.best_model().string())
-                         : "Train it to the end first, set output.dir to its run's folder, or add --weights FILE.");
-  }
   // Early stopping trains on past the best model, so the last one is by design a worse one.
-  const bool stops_early = choice.empty() && settings_of_run(folder.dir()).value_or(settings).train.patience;
-  return stops_early && has_best ? folder.best_model() : folder.model();
+  const bool stops_early =
+      choice.empty() && has_best && settings_of_run(folder.dir()).value_or(settings).train.patience;
+  if (choice == "best" || stops_early) {
+    if (!has_best) {
+      throw Error(ExitCode::bad_data,
+                  fmt::format("there is no best model: {} is missing", folder.best_model().string()),
+                  "A run writes one after its first validation. Train it with validation data, or use --weights last.");
+    }
+    if (!folder.has_model()) log::info("the run has not finished, so this is only its best model so far");
+    return folder.best_model();
+  }
+  if (folder.has_model()) return folder.model();
+  throw Error(ExitCode::bad_data, fmt::format("there is no trained model: {} is missing", folder.model().string()),
+              has_best ? fmt::format("The run has not finished. For its best model so far, {}, add --weights best.",
+                                     folder.best_model().string())
+                       : "Train it to the end first, set output.dir to its run's folder, or add --weights FILE.");
 }
 
 TrainedWeights read_trained(const ConfigSource& source, const fs::path& choice, bool scored, Monitor& monitor) {

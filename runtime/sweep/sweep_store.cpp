@@ -68,11 +68,13 @@ bool has_trained(const SweepState& stored, const SweepFolder& folder) {
 
 }  // namespace
 
-void continue_stored_sweep(Configuration& config, MpiGroup& job) {
+bool continue_stored_sweep(Configuration& config, MpiGroup& job) {
   const SweepFolder folder(config.settings.output.dir);
   const std::optional<SweepState> stored = job.rank() == 0 && folder.holds_sweep() ? folder.read() : std::nullopt;
   const std::string settings = job.broadcast(stored && has_trained(*stored, folder) ? stored->settings : "");
-  if (!settings.empty()) keep_data_choices(settings_from_ini(settings), config);
+  if (settings.empty()) return false;
+  keep_data_choices(settings_from_ini(settings), config);
+  return config.settings.data.conventions == Conventions::basic;
 }
 
 void SweepStore::lease(ThreadStarter& threads) {
@@ -93,12 +95,6 @@ SweepState SweepStore::load(bool fresh) {
   if (job_.rank() == 0 && records.bytes().empty()) refuse_to_move_init();
   const std::string bytes = job_.broadcast(records.bytes());
   resumes_ = !bytes.empty();
-  if (!config_.unlike_scores.empty()) {
-    // Version 0.1.0 let such a sweep begin, and its metric cannot be changed now.
-    if (!resumes_ || first_.data.conventions == Conventions::all)
-      throw Error(ExitCode::bad_config, config_.unlike_scores, config_.unlike_scores_cure);
-    log::warning(config_.unlike_scores, "Compare the trials by another column of sweep.csv.");
-  }
   if (!resumes_) return state;
   MessageReader reader(bytes);
   for (Trial& trial : state.trials) reader(trial.record);

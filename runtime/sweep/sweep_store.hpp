@@ -10,9 +10,9 @@
 
 namespace hpctrain {
 
-/// If the output folder holds a sweep that has trained, has all trials read the data as that one's did. All ranks call
-/// it.
-void continue_stored_sweep(Configuration& config, MpiGroup& job);
+/// If the output folder holds a sweep that has trained, has all trials read the data as that one's did. It gives
+/// whether version 0.1.0 may have begun that one. All ranks call it.
+bool continue_stored_sweep(Configuration& config, MpiGroup& job);
 
 /// A sweep as it stands in its output folder, which only rank 0 writes; a group's first rank writes its trials'.
 /// All ranks of the job make the calls, in the order in which they stand here.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/log.hpp"
@@ -34,17 +35,41 @@ void refuse_overshoot(const Training& training) {
               "Move that folder away, and run the same command to have the trial trained again.");
 }
 
+/// Whether two trials read the same stored samples, and with `same_targets` also hand their losses the same targets.
+bool read_alike(const SweepState& sweep, int64_t one, int64_t other, bool same_targets) {
+  const std::set<std::string> after_reading{"data.scale",   "data.transform", "data.mean",   "data.std",
+                                            "data.augment", "data.shuffle",   "data.window", "data.stage_dir"};
+  const std::set<std::string> of_targets{"data.target_mean", "data.target_std", "data.classes", "train.loss",
+                                         "train.ignore_index"};
+  for (size_t key = 0; key < sweep.keys.size(); ++key) {
+    const std::string& name = sweep.keys[key];
+    const bool matters =
+        of_targets.contains(name) ? same_targets : name.starts_with("data.") && !after_reading.contains(name);
+    if (matters && sweep.trials[one].values[key] != sweep.trials[other].values[key]) return false;
+  }
+  return true;
+}
+
+/// The last of the trials that have been judged on the same samples.
+std::optional<int64_t> trial_with_same_data(const SweepState& sweep, int64_t trial) {
+  for (int64_t other = std::ssize(sweep.trials); other-- > 0;) {
+    if (other != trial && !sweep.trials[other].record.data.empty() && read_alike(sweep, trial, other, true))
+      return other;
+  }
+  return std::nullopt;
+}
+
+Error other_data(int64_t trial) {
+  return {ExitCode::bad_config, fmt::format("the data is not that which trial {} was trained and judged on", trial),
+          "Restore data.train and data.validation, or add --fresh to start the sweep again."};
+}
+
 /// A checkpoint guards only its own trial's training data, but all trials must learn from and be judged on the same.
 void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string& data) {
   for (int64_t other = 0; other < std::ssize(sweep.trials); ++other) {
-    const Trial& earlier = sweep.trials[other];
-    bool comparable = !earlier.record.data.empty() && earlier.record.data != data;
-    for (size_t key = 0; comparable && key < sweep.keys.size(); ++key)
-      comparable = !sweep.keys[key].starts_with("data.") || earlier.values[key] == sweep.trials[trial].values[key];
-    if (!comparable) continue;
-    throw Error(ExitCode::bad_config,
-                fmt::format("the data is not that which trial {} was trained and judged on", other),
-                "Restore data.train and data.validation, or add --fresh to start the sweep again.");
+    const std::string& earlier = sweep.trials[other].record.data;
+    if (earlier.empty() || earlier == data || !read_alike(sweep, trial, other, false)) continue;
+    throw other_data(other);
   }
 }
 
@@ -119,6 +144,9 @@ void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, 
   Settings settings = trial_settings(config_, trial);
   Training training(settings, terms, hardware_, group_, spent);
   refuse_other_data(sweep, trial, training.data_fingerprint());
+  if (const auto other = trial_with_same_data(sweep, trial)) {
+    if (!training.has_the_data_of(OutputFolder(folder_.trial(*other)))) throw other_data(*other);
+  }
   refuse_overshoot(training);
   if (terms.only_check) return gpu_check_.take_step(settings, training.setup());
   if (!training.is_done() && !train(training, began)) return;

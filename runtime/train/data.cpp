@@ -24,6 +24,14 @@ Dataset open_split(const Settings& settings, Split split, const Hardware& hardwa
   return {settings.data, split, TargetRules(settings.train.loss), ranks, options};
 }
 
+LabelSurvey survey_counted_labels(const Dataset& dataset, RankGroup& ranks) {
+  const LabelSurvey seen = dataset.survey_labels(ranks);
+  if (!seen.is_empty()) return seen;
+  throw Error(ExitCode::bad_data,
+              "every label of " + dataset.target_shards().front().array.file + " and the files with it is ignored",
+              "Check train.ignore_index and the targets.");
+}
+
 }  // namespace
 
 ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks) {
@@ -38,23 +46,31 @@ void read_like(const Dataset& train, DataSettings& settings) {
   if (settings.conventions == Conventions::all) settings.trained_axes = train.axes();
 }
 
-void resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks) {
+std::optional<LabelSurvey> resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks) {
   const LossOptions& loss = settings.train.loss;
   std::optional<std::vector<int64_t>>& classes = settings.data.classes;
-  if (classes || (loss.target_kind() != TargetKind::labels && loss.kind != LossKind::bce)) return;
-  LabelSurvey seen = dataset.survey_labels(ranks);
-  if (seen == LabelSurvey::nothing) {
-    throw Error(ExitCode::bad_data,
-                "every label of " + dataset.target_shards().front().array.file + " and the files with it is ignored",
-                "Check train.ignore_index and data.target.");
+  if (classes || (loss.target_kind() != TargetKind::labels && loss.kind != LossKind::bce)) return std::nullopt;
+  const LabelSurvey own = survey_counted_labels(dataset, ranks);
+  LabelSurvey all = own;
+  if (other) {
+    const LabelSurvey others = survey_counted_labels(*other, ranks);
+    all.add(others);
+    if (!all.only_0_and_255 && (own.is_0_and_255() || others.is_0_and_255())) {
+      throw Error(
+          ExitCode::bad_data,
+          fmt::format("the masks of {} hold only 0 and 255, but those of {} hold other labels",
+                      own.is_0_and_255() ? "data.train" : "data.validation",
+                      own.is_0_and_255() ? "data.validation" : "data.train"),
+          "Store both with the same labels. If 255 means that there is no label, set train.ignore_index = 255.");
+    }
   }
-  if (seen != LabelSurvey::others && other) seen = std::max(seen, other->survey_labels(ranks));
   classes.emplace();
-  if (seen != LabelSurvey::zeros_and_255 || loss.ignore_index == 0) return;
+  if (!all.is_0_and_255() || loss.ignore_index == 0) return own;
   log::info("the masks hold only 0 and 255, which are taken as two classes");
   *classes = {0, 255};
   dataset.set_classes(*classes);
   if (other) other->set_classes(*classes);
+  return own;
 }
 
 int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
@@ -79,7 +95,17 @@ Data::Data(Settings& settings, const Hardware& hardware, RankGroup& ranks)
   train.hold_if_small(ranks);
   log_reading_plan(train.plan(), train.is_held(), ranks.size());
   if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
-  resolve_classes(settings, train, validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
+  const auto labels = resolve_classes(settings, train,
+                                      validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
+  // Such a model always gives that class, and validation would call it perfect.
+  if (labels && labels->is_constant() && (validation || (settings.model.layers.empty() && !settings.model.outputs))) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("every label of data.train{} is {:g}, and nothing can be learnt from one class",
+                            settings.train.loss.ignore_index ? " that is not ignored" : "", labels->least),
+                settings.train.loss.ignore_index
+                    ? "If the label that train.ignore_index names is a class, take that key out."
+                    : "Check data.target, and that data.train names the files of all classes.");
+  }
 }
 
 void Data::open_validation(Settings& settings, const Hardware& hardware, RankGroup& ranks) {

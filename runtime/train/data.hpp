@@ -16,8 +16,8 @@ ReadingOptions reading_options(const Settings& settings, const Hardware& hardwar
 void read_like(const Dataset& train, DataSettings& settings);
 
 /// Replaces `auto` in data.classes by what the labels call for, and gives that to both datasets. `other` may be null.
-/// All ranks call it together.
-void resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks);
+/// It gives what it saw of the first, if it had to look. All ranks call it together.
+std::optional<LabelSurvey> resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks);
 
 /// The outputs that a built-in model needs for both splits. All ranks call it together.
 int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,

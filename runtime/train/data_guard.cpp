@@ -77,20 +77,37 @@ std::optional<std::string> DataGuard::compare(GuardedSplit& split, const std::st
                                               const std::string& hashes) {
   if (without_values(fingerprint) != without_values(split.fingerprint))
     return fmt::format("it was {}, and is now {}", without_values(fingerprint), without_values(split.fingerprint));
-  const std::vector<HashSegment> stored = decode_segments(hashes);
-  const SegmentComparison found =
-      compare_segments(*split.dataset, stored, split.segments, ranks_, [this] { stop_if_signalled(ranks_); });
+  const SegmentComparison found = compare_hashes(split, hashes);
   if (!found.differing.empty()) return "samples differ in " + name_shards(*split.dataset, found.differing);
   // The fingerprint also covers samples that could not be trained on, and so changes when they are mended.
   const bool only_mended = found.had_refused && found.unhashed.empty();
   if (fingerprint != split.fingerprint && !only_mended) return "its values or their order differ";
-  if (!found.unhashed.empty() && !split.dataset->is_fingerprinted_whole()) {
+  return std::nullopt;
+}
+
+SegmentComparison DataGuard::compare_hashes(GuardedSplit& split, const std::string& hashes) {
+  SegmentComparison found = compare_segments(*split.dataset, decode_segments(hashes), split.segments, ranks_,
+                                             [this] { stop_if_signalled(ranks_); });
+  if (found.differing.empty() && !found.unhashed.empty() && !split.dataset->is_fingerprinted_whole()) {
     log::warning(fmt::format("the checkpoint has no hash yet of {}, which may have changed since: only a sample of the "
                              "data was compared",
                              name_shards(*split.dataset, found.unhashed)),
                  "If its values were edited, restore them or start again with --fresh.");
   }
-  return std::nullopt;
+  return found;
+}
+
+bool DataGuard::matches_hashes(const Checkpoint& checkpoint) {
+  const auto agrees = [this](GuardedSplit& split, const std::string& hashes) {
+    return compare_hashes(split, ranks_.broadcast(hashes)).differing.empty();
+  };
+  return agrees(splits_.front(), checkpoint.train_hashes) &&
+         (splits_.size() == 1 || agrees(splits_.back(), checkpoint.validation_hashes));
+}
+
+bool DataGuard::is_fingerprinted_whole() const {
+  return std::ranges::all_of(splits_,
+                             [](const GuardedSplit& split) { return split.dataset->is_fingerprinted_whole(); });
 }
 
 void DataGuard::start_hashing(ThreadStarter& threads) {
@@ -130,7 +147,7 @@ void DataGuard::hash_share(const std::stop_token& stop, bool gives_way) try {
     const std::optional<SampleHash> hash = SampleHasher(dataset).hash(task.range, go_on);
     if (!hash) return;
     // The hash must be of the file that the stamp describes.
-    if (!is_untouched(dataset, task.range.shard)) continue;
+    if (state_of_files(dataset, task.range.shard) != FilesState::as_indexed) continue;
     const std::lock_guard lock(mutex_);
     finished_(task.split, task.segment, *hash);
     ++finished_count_;
@@ -168,20 +185,26 @@ void DataGuard::check_files() {
   for (const GuardedSplit& split : splits_) split.dataset->check_files(ranks_);
 }
 
-void DataGuard::check_touched_files() {
+bool DataGuard::any_file_touched() {
+  touched_.clear();
   for (const GuardedSplit& split : splits_) {
-    SampleHasher hasher(*split.dataset);
-    share_checks(ranks_, std::ssize(split.segments), [&](int64_t number) {
-      const auto& [range, stamp, hash] = split.segments[number];
-      if (!hash || is_untouched(*split.dataset, range.shard)) return;
-      const std::optional<SampleHash> now = hasher.hash(range, [this] {
-        ranks_.note_progress();
-        return true;
-      });
-      // A file that has been moved may no longer be readable, which is no sign of an edit.
-      if (!now || !now->refused.empty() || now->sum == hash->sum) return;
-      throw edited_file(name_shards(*split.dataset, {range.shard}));
-    });
+    touched_.push_back(share_work(ranks_, std::ssize(split.dataset->input_shards()), [&](int64_t shard) {
+      return static_cast<char>(state_of_files(*split.dataset, shard) == FilesState::touched);
+    }));
+  }
+  return std::ranges::any_of(touched_,
+                             [](const std::vector<char>& shards) { return std::ranges::count(shards, 1) > 0; });
+}
+
+void DataGuard::check_touched_files(const std::function<void()>& between_rounds) {
+  for (size_t number = 0; number < touched_.size(); ++number) {
+    const GuardedSplit& split = splits_[number];
+    std::vector<HashSegment> now = split.segments;
+    for (HashSegment& segment : now) segment.stamp += touched_[number][segment.range.shard];
+    const SegmentComparison found = compare_segments(*split.dataset, split.segments, now, ranks_, between_rounds);
+    if (found.differing.empty()) continue;
+    throw Error(ExitCode::bad_data, edited_file(name_shards(*split.dataset, found.differing)).what(),
+                "Its time was put back, so steps may have used the edit. Start again with --fresh.");
   }
 }
 

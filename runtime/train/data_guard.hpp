@@ -27,6 +27,10 @@ class DataGuard {
   /// ExitCode::bad_config if the training data differs, and otherwise gives whether the validation data is the same.
   bool resume(const Checkpoint& checkpoint, const std::string& source);
 
+  /// Likewise for another run on the same samples in any order, going by its hashes alone. Gives whether all agree.
+  bool matches_hashes(const Checkpoint& checkpoint);
+  bool is_fingerprinted_whole() const;
+
   void start_hashing(ThreadStarter& threads);
   /// Hashes at full speed until this rank's share is done, `limit` has passed, or `must_stop`.
   void hurry(ThreadStarter& threads, Seconds limit, const std::function<bool()>& must_stop);
@@ -35,8 +39,10 @@ class DataGuard {
 
   /// Throws ExitCode::bad_data if a file's size or modification time is not what it was.
   void check_files();
-  /// Likewise for an edit that those do not show, in samples that have been hashed.
-  void check_touched_files();
+  /// Whether a file's inode has changed all the same, as by chmod, or by an edit whose time was put back.
+  bool any_file_touched();
+  /// Reads such files again, and throws ExitCode::bad_data if their hashes differ. All ranks call `between_rounds`.
+  void check_touched_files(const std::function<void()>& between_rounds);
 
   /// Sets its fingerprints and hashes. For any thread of one rank, but not during `gather`.
   void describe(Checkpoint& checkpoint) const;
@@ -58,6 +64,7 @@ class DataGuard {
 
   /// Gives what differs, or nothing.
   std::optional<std::string> compare(GuardedSplit& split, const std::string& fingerprint, const std::string& hashes);
+  SegmentComparison compare_hashes(GuardedSplit& split, const std::string& hashes);
   void hash_share(const std::stop_token& stop, bool gives_way);
 
   MpiGroup& ranks_;
@@ -68,7 +75,8 @@ class DataGuard {
   std::mutex mutex_;
   MessageWriter finished_;  ///< for `gather`, behind the mutex
   size_t finished_count_ = 0;
-  std::jthread thread_;  ///< last, as its work uses the rest
+  std::vector<std::vector<char>> touched_;  ///< for each shard of each split
+  std::jthread thread_;                     ///< last, as its work uses the rest
 };
 
 }  // namespace hpctrain

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <type_traits>
 #include <variant>
+#include <vector>
 
 #include "core/error.hpp"
 
@@ -22,20 +24,7 @@ const Layer& layer_that_bounds_output(const Graph& graph) {
   return *last;
 }
 
-}  // namespace
-
-void refuse_single_class(const Task& task) {
-  if (task.loss.target_kind() != TargetKind::labels || task.graph.output_shape().channels > 1) return;
-  throw Error(ExitCode::bad_config, "the model has one output, and a softmax over one class is 1 whatever its weights",
-              task.loss.ignore_index
-                  ? "If only class 0 is left beside train.ignore_index, that label is a class: take the key out. "
-                    "Otherwise give the model an output for each class."
-                  : "Check that the labels hold two classes or more, and give the model an output for each. For one "
-                    "output and labels of 0 and 1, set train.loss = bce.");
-}
-
-void refuse_loss_that_cannot_learn(const Task& task) {
-  refuse_single_class(task);
+void refuse_sigmoid_before_logits(const Task& task) {
   if (task.loss.target_kind() != TargetKind::labels && task.loss.kind != LossKind::bce) return;
   const Layer& last = layer_that_bounds_output(task.graph);
   const auto* activate = std::get_if<layer::Activate>(&last.kind);
@@ -46,17 +35,41 @@ void refuse_loss_that_cannot_learn(const Task& task) {
                           task.loss.kind == LossKind::bce ? "sigmoid" : "softmax"));
 }
 
+Error single_values(const Layer& norm, const char* advice) {
+  return {ExitCode::bad_config,
+          fmt::format("layer '{}' would normalise single values, so its output would be only its bias", norm.name),
+          advice};
+}
+
+// A group norm on a side branch, as at the bottom of a U-Net, leaves the rest to learn.
 void refuse_norms_of_single_values(const Graph& graph, int64_t micro_batch) {
-  for (const Layer& norm : graph.layers) {
-    const auto* grouped = std::get_if<layer::GroupNorm>(&norm.kind);
-    const bool by_batch = norm.takes_batch_statistics() && micro_batch * norm.shape.positions() == 1;
-    if (!by_batch && (!grouped || norm.shape.elements() > grouped->groups)) continue;
-    throw Error(
-        ExitCode::bad_config,
-        fmt::format("layer '{}' would normalise single values, so its output would be only its bias", norm.name),
-        by_batch ? "Set train.micro_batch, and train.batch, to 2 or more."
-                 : "Give it fewer groups or more positions, or take it out.");
+  // For each layer, the norm that keeps it from seeing the input, if there is one on every path.
+  std::vector<const Layer*> blinded_by;
+  for (const Layer& one : graph.layers) {
+    if (one.takes_batch_statistics() && micro_batch * one.shape.positions() == 1)
+      throw single_values(one, "Set train.micro_batch, and train.batch, to 2 or more.");
+    const auto* grouped = std::get_if<layer::GroupNorm>(&one.kind);
+    const bool is_fed_blindly =
+        !one.inputs.empty() && std::ranges::all_of(one.inputs, [&](int input) { return blinded_by[input]; });
+    const Layer* norm = is_fed_blindly ? blinded_by[one.inputs.front()] : nullptr;
+    blinded_by.push_back(grouped && one.shape.elements() == grouped->groups ? &one : norm);
   }
+  if (const Layer* norm = blinded_by.back())
+    throw single_values(*norm, "Give it fewer groups or more positions, or take it out.");
+}
+
+}  // namespace
+
+void refuse_single_class(const Task& task) {
+  if (task.loss.target_kind() != TargetKind::labels || task.graph.output_shape().channels > 1) return;
+  throw Error(ExitCode::bad_config, "the model has one output, and a softmax over one class is 1 whatever its weights",
+              "Give the model an output for each class, of two or more. For one output and labels of 0 and 1, set "
+              "train.loss = bce.");
+}
+
+void refuse_futile_layers(const Task& task, int64_t micro_batch) {
+  refuse_sigmoid_before_logits(task);
+  refuse_norms_of_single_values(task.graph, micro_batch);
 }
 
 }  // namespace hpctrain

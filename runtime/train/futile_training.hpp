@@ -8,9 +8,7 @@ namespace hpctrain {
 
 /// Its loss is 0 and its accuracy 1, whatever the weights.
 void refuse_single_class(const Task& task);
-/// That, and a loss on logits after a last sigmoid.
-void refuse_loss_that_cannot_learn(const Task& task);
-/// A norm of one value gives only its bias.
-void refuse_norms_of_single_values(const Graph& graph, int64_t micro_batch);
+/// A last sigmoid before a loss on logits, and norms of single values, which give only their biases.
+void refuse_futile_layers(const Task& task, int64_t micro_batch);
 
 }  // namespace hpctrain

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/data/fingerprint.hpp"
@@ -22,6 +24,12 @@ std::optional<RowSelection> rows_trained_on(const TrainingRecord& trained, const
   const bool same = same_targets ? found == trained.train_fingerprint
                                  : of_inputs_alone(found) == of_inputs_alone(trained.train_fingerprint);
   return same ? std::optional(then) : std::nullopt;
+}
+
+/// Without their folders, which may have moved.
+std::vector<std::string> file_names(std::vector<std::string> patterns) {
+  for (std::string& pattern : patterns) pattern = std::filesystem::path(pattern).filename();
+  return patterns;
 }
 
 int64_t count_in_both(const RowSelection& held_out, const RowSelection& trained) {
@@ -46,16 +54,17 @@ void refuse_shifted_split(const TrainingRecord& trained, const DataSettings& set
   const DataSettings& then = trained.settings.data;
   if (trained.train_fingerprint.empty()) {
     // Old weights whose checkpoints are gone have only their settings to go by.
-    if (then.validation_fraction == settings.validation_fraction && then.validation_split == settings.validation_split)
+    if (then.validation_fraction == settings.validation_fraction &&
+        then.validation_split == settings.validation_split && file_names(then.train) == file_names(settings.train))
       return;
   } else if (const auto rows = rows_trained_on(trained, held_out, false, ranks)) {
     const int64_t count = count_in_both(held_out.selection(), *rows);
-    if (count == 0) return;
-    throw Error(ExitCode::bad_config, describe_overlap(count, held_out, trained), advice);
+    if (count > 0) throw Error(ExitCode::bad_config, describe_overlap(count, held_out, trained), advice);
+    if (rows->rows() == held_out.selection().rows() && rows->held() == held_out.size()) return;
   }
   throw Error(ExitCode::bad_config,
-              fmt::format("data.train or its split is not what {} was trained on, so the samples that "
-                          "data.validation_fraction now holds out may have been among those",
+              fmt::format("data.train or its split is not what {} was trained on, so data.validation_fraction would "
+                          "not hold out the same samples",
                           trained.source),
               advice);
 }

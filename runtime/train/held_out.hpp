@@ -9,7 +9,7 @@
 
 namespace hpctrain {
 
-/// For `evaluate`: throws unless the weights are known not to have been trained on the `held_out` rows.
+/// For `evaluate`: throws unless the `held_out` rows are those that the weights' run held out.
 void refuse_shifted_split(const TrainingRecord& trained, const DataSettings& settings, const Dataset& held_out,
                           RankGroup& ranks);
 /// For `model.init`: throws if those weights are known to have been trained on rows that this run holds out.

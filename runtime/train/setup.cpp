@@ -2,13 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "runtime/train/bucket_sums.hpp"
-#include "runtime/train/futile_training.hpp"
 #include "runtime/train/hardware.hpp"
 #include "runtime/train/task_builder.hpp"
 
@@ -62,8 +59,6 @@ CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> ea
   Device& device = *hardware.device;
   const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
   SizedPlan sized = size_plan(task, settings, data, device, budget, ranks);
-  const Deal& deal = sized.workload.training;
-  if (!earlier_micro_batch) refuse_norms_of_single_values(task.graph, std::min(deal.micro_batch, deal.batch_size(0)));
   describe_work(settings, task, sized);
   workload = sized.workload;
   settings.micro_batch = workload.training.micro_batch;

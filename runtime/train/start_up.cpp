@@ -1,21 +1,11 @@
 #include "runtime/train/start_up.hpp"
 
-#include <algorithm>
-
 #include "core/log.hpp"
-#include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 
 namespace hpctrain {
-
-bool ConfigSource::sets(std::string_view name) const {
-  return std::ranges::any_of(overrides, [&](const std::string& assignment) {
-    const std::vector<std::string> sides = split(assignment, '=');
-    return sides.size() > 1 && lower_case(sides[0]) == name && !sides[1].empty();
-  });
-}
 
 ArrivalWatch::Terms arrival_terms(const ConfigSource& config) {
   const log::WarningsOff left_to_rank_0;

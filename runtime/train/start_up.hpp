@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "io/config/sweep.hpp"
@@ -17,9 +16,6 @@ namespace hpctrain {
 struct ConfigSource {
   std::filesystem::path file;
   std::vector<std::string> overrides;
-
-  /// Whether an override gives a value to the key with that full name.
-  bool sets(std::string_view name) const;
 };
 
 /// The deadline for the job's ranks to arrive, which a rank must find without the others.

@@ -70,7 +70,7 @@ Task build_training_task(Settings& settings, Data& data, const Weights& init, bo
   if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
   const InputFormat& input = data.train.input_format();
   Task task = make_task(Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
-  if (!resumes) refuse_loss_that_cannot_learn(task);
+  if (!resumes) refuse_single_class(task);
   if (data.validation) task.inference_input = data.validation->input_format();
   data.match_targets(task.graph.output_shape(), ranks);
   return task;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/log.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/train/named_range.hpp"
@@ -49,10 +50,7 @@ RunPosition Trainer::train(AttemptLog& attempt) {
   });
   const bool has_new_hashes = run_.course.has_arrived(position_) && close_data();
   save({.checkpoint = position_ != checkpointed_ || has_new_hashes, .model = run_.course.is_finished(position_)});
-  const auto saving_since = Clock::now();
-  saver_.finish(finished_);
-  spent_.saving += time_since(saving_since);
-  note_saver();
+  finish_save();
   stepper_.rethrow_fault();
   attempt.gather(spent_);
   return position_;
@@ -155,13 +153,17 @@ void Trainer::validate() {
   if (!run_validation()) return;
   const ValidationRecord& record = *validation_;
   const bool is_best = run_.course.note_validation(record, position_);
+  if (is_best) {
+    // The log must never name a best model that a kill could still lose.
+    save({.best = true});
+    finish_save();
+  }
   report([&](Reporter& reporter) {
     if (run_.course.has_lost_patience(position_)) reporter.log_latest_step();
     if (const auto counts = validator_->confusion(); !counts.empty())
       write_confusion(run_.store.folder().confusion(), finished_, counts);
     reporter.validation(record);
   });
-  if (is_best) save({.checkpoint = checkpoint_is_due(), .best = true});
 }
 
 Votes Trainer::votes_to_stop() {
@@ -176,14 +178,20 @@ bool Trainer::checkpoint_is_due() const {
 void Trainer::save(SavedFiles files) {
   const NamedRange range(*run_.hardware.device, "save");
   if (saver_.step() > finished_) collect_all();
+  finish_save();
   const auto saving_since = Clock::now();
-  saver_.finish(finished_);
-  note_saver();
   saver_.start(position_, files);
   spent_.saving += time_since(saving_since);
   if (!files.checkpoint) return;
   checkpointed_ = position_;
   save_voted_ = false;
+}
+
+void Trainer::finish_save() {
+  const auto saving_since = Clock::now();
+  saver_.finish(finished_);
+  spent_.saving += time_since(saving_since);
+  note_saver();
 }
 
 void Trainer::note_saver() {
@@ -199,8 +207,14 @@ bool Trainer::close_data() {
     keep_finished_steps();
     throw;
   }
-  // Steps may have used such an edit for long, so none of them is saved after it.
-  run_.data.check_touched_files();
+  if (!run_.data.any_file_touched()) return has_new_hashes;
+  // Reading them again may outlast the job, and a resume does it too.
+  keep_finished_steps();
+  run_.data.check_touched_files([this] {
+    if (!on_any_rank(run_.ranks, is_cast(votes_to_stop().stop))) return;
+    log::info("stopped while checking files that were touched during the job; run the same command to finish");
+    throw FailedElsewhere(ExitCode::stopped_early);
+  });
   return has_new_hashes;
 }
 
@@ -220,6 +234,7 @@ void Trainer::keep_finished_steps() {
   if (finished_ == 0 || position_ == checkpointed_) return;
   finish_hashes();
   saver_.start(position_, {.checkpoint = true});
+  checkpointed_ = position_;
   wind_down();
 }
 

@@ -56,6 +56,7 @@ class Trainer {
   Votes votes_to_stop();
   bool checkpoint_is_due() const;
   void save(SavedFiles files);
+  void finish_save();
   void note_saver();
   /// For a run that has come to its goal. Gives whether there are hashes that no checkpoint holds yet.
   bool close_data();

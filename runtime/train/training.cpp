@@ -9,6 +9,7 @@
 #include "io/files/atomic_file.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/preflight/seat_report.hpp"
+#include "runtime/train/futile_training.hpp"
 
 namespace hpctrain {
 namespace {
@@ -46,6 +47,10 @@ Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, M
       position_(fitting(store_, [&] { return store_.load(settings, std::move(init_), setup_, data_, ranks); })),
       course_(settings.train, setup_.workload.training.steps_per_epoch(), setup_.data.validation.has_value(),
               terms.pause_epoch) {
+  if (!store_.resumes() && !terms.began_leniently) {
+    const Deal& deal = setup_.workload.training;
+    fitting(store_, [&] { refuse_futile_layers(setup_.task, std::min(deal.micro_batch, deal.batch_size(0))); });
+  }
   // The heap would keep the pages of the weights that were just loaded.
   malloc_trim(0);
   if (position_.step > course_.last_step()) {
@@ -64,6 +69,14 @@ Setup Training::set_up() {
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
   if (!store_.resumes()) init_ = read_starting_weights(settings_.model, ranks_);
   return fitting(store_, [&] { return Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_); });
+}
+
+bool Training::has_the_data_of(const OutputFolder& other) {
+  if (data_.is_fingerprinted_whole()) return true;
+  const auto heartbeat = [this] { ranks_.note_progress(); };
+  const std::optional<Checkpoint> found =
+      ranks_.rank() == 0 ? CheckpointFolder(other.checkpoints()).read_newest(heartbeat) : std::nullopt;
+  return !broadcast_value(ranks_, found.has_value()) || data_.matches_hashes(found.value_or(Checkpoint{}));
 }
 
 bool Training::is_done() const {
@@ -101,7 +114,11 @@ Ending Training::train() {
     record_fault(attempt, fault);
     throw;
   } catch (const FailedElsewhere& failure) {
-    record_fault(attempt, {failure.code(), "another rank failed; the job's log says why"});
+    if (failure.code() == ExitCode::stopped_early) {
+      attempt.close(Ending::signal);
+    } else {
+      record_fault(attempt, {failure.code(), "another rank failed; the job's log says why"});
+    }
     throw;
   }
   const Ending ended = ending();

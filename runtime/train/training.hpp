@@ -14,6 +14,8 @@ struct Terms {
   Clock::time_point started;  ///< when the process started
   std::optional<Seconds> time_allowed;
   std::optional<int64_t> pause_epoch;  ///< set for a trial of a sweep, even if that is its last epoch
+  /// Whether it is of a sweep that version 0.1.0 began, and so goes on though a new one would be refused.
+  bool began_leniently = false;
 };
 
 /// One run on hardware that has been started, from what its folder holds to what it leaves there. All ranks make the
@@ -29,6 +31,9 @@ class Training {
   const RunPosition& position() const { return position_; }
   const OutputFolder& folder() const { return store_.folder(); }
   std::string data_fingerprint() const { return data_.fingerprint(); }
+  /// Whether the samples that the fingerprints leave out are those of the run in that folder, as far as its checkpoint
+  /// tells. It takes over that run's hashes.
+  bool has_the_data_of(const OutputFolder& other);
   /// Whether an earlier attempt got to the goal, and wrote all that belongs there.
   bool is_done() const;
 

@@ -141,6 +141,17 @@ def test_an_edit_to_large_validation_data_restarts_the_search_for_the_best(hpctr
     assert "the validation data has changed" in hpctrain.train(config, *swapped).stdout
 
 
+def test_a_later_trial_of_a_sweep_is_held_to_the_data_of_an_earlier_one(hpctrain, tmp_path, large):
+    config, x = large
+    sweep = ["sweep.data.scale=uniform(1e-5, 1e-4)", "train.max_steps=", "train.epochs=1", "optimizer.lr=1e-3"]
+    hpctrain.train(config, *sweep, "sweep.trials=1")
+    with h5py.File(next(tmp_path.glob("out/trial-000/checkpoints/*.h5"))) as file:
+        if any(len(line.split()) < 4 for line in file.attrs["train_hashes"].splitlines()):
+            pytest.skip("the trial ended before its data had been hashed")
+    edit(tmp_path / "large-1.h5", "x", (9, 5), x[4009, 5] ^ 1)
+    hpctrain.run(config, *(f"--set={setting}" for setting in sweep), "--set=sweep.trials=2").refused(78, "trial 0")
+
+
 def test_a_file_without_a_hash_is_sampled_and_the_log_says_so(hpctrain, tmp_path, large):
     config, _ = large
     job = hpctrain.start(config, "--set=train.max_steps=", "--set=output.checkpoint_every=1", "--set=output.keep=9999")

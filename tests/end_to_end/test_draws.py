@@ -7,6 +7,7 @@ as it saw it. All the numbers are small and whole, so nothing is rounded.
 
 import itertools
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -91,7 +92,9 @@ def test_each_move_gives_its_own_pictures_and_no_others(hpctrain, moves, possibl
 
 
 def test_validation_uses_neither(hpctrain, tmp_path, device):
-    recorder = Recorder(hpctrain, DROPOUT, AUGMENTATION, {"data": {"validation": "pictures-*.h5"}})
+    recorder = Recorder(hpctrain, DROPOUT, AUGMENTATION, {"data": {"validation": "copy-*.h5"}})
+    for path in tmp_path.glob("pictures-*.h5"):
+        shutil.copy(path, tmp_path / path.name.replace("pictures", "copy"))
     outputs = (recorder.seen("out", device=device) * PICTURE).sum(axis=(1, 2))
     (validation,) = read_metrics(tmp_path / "out", "validation")
     assert validation["loss"] == pytest.approx(1e6 - outputs.mean(), abs=0.1)

@@ -25,10 +25,10 @@ def test_frozen_layers_keep_their_weights_while_a_new_head_learns(hpctrain, tmp_
     assert np.abs(after["fc.weight"] - early["fc.weight"]).max() > 0.01
 
 
-def test_a_frozen_batch_norm_gets_no_warning_about_single_values(hpctrain, tmp_path):
+def test_a_frozen_batch_norm_may_have_single_values(hpctrain, tmp_path):
     config = write_toy(tmp_path, {"layers": {"last": "batchnorm"}, "train": {"micro_batch": 1, "max_steps": 1}})
-    assert "single values" in hpctrain.run("check", config).succeeded().stderr
-    assert "single values" not in hpctrain.run("check", config, "--set=model.freeze=last").succeeded().stderr
+    hpctrain.run("check", config).refused(78, "'last'", "single values")
+    hpctrain.run("check", config, "--set=model.freeze=last").succeeded()
 
 
 def test_a_built_in_model_takes_its_options_from_the_weights_and_resumes_without_them(hpctrain, tmp_path):

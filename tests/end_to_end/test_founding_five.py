@@ -110,9 +110,11 @@ def test_ranks_touch_only_the_gpus_that_the_configuration_lists(site):
 def test_on_several_hosts_all_gpus_hold_the_same_memory(site):
     """The simulator also ends a process that uses a stream, a copy or a thread on another GPU."""
     random = np.random.default_rng(0)
-    write_shards(site.folder / "digits", random.integers(0, 256, (64, 28, 28), np.uint8), np.arange(64) % 10)
+    write_shards(
+        site.folder / "digits", random.integers(0, 256, (128, 28, 28), np.uint8), np.arange(128) % 10, (64, 64)
+    )
     site.configure(
-        {"data": {"train": "digits-0.h5", "validation": "digits-0.h5"}, "train": {"batch": 32, "max_steps": None}},
+        {"data": {"train": "digits-0.h5", "validation": "digits-1.h5"}, "train": {"batch": 32, "max_steps": None}},
         {"layers": {"fc": "linear 32", "act": "relu", "out": "linear 10"}, "output": {"checkpoint_every": 1}},
     )
     run = site.start(on_hosts(*["node1"] * 4, *["node2"] * 4), "--gpus 4")

@@ -60,10 +60,17 @@ def test_a_label_that_is_not_listed_is_refused(hpctrain, configure):
     hpctrain.run(config, "--set=data.classes=0, 17, 53", "--set=model.outputs=2").refused(78, "3 classes", "2 outputs")
 
 
+def test_masks_of_255_and_masks_of_1_do_not_go_together(hpctrain, tmp_path, configure):
+    write_hdf5(tmp_path / "v.h5", x=X, y=CLASSES % 2)
+    config = configure(255 * (CLASSES % 2), UNET, {"data": {"validation": "v.h5", "validation_fraction": None}})
+    hpctrain.run(config).refused(65, "data.train hold only 0 and 255")
+
+
 LABELS = np.arange(16) % 2
 MEANINGLESS = {
-    "one output": (LABELS * 0, {"layers": {"fc": "linear 1"}}, 78, "one class"),
-    "one label": (LABELS * 0, {"model": {"name": "mlp"}}, 78, "one class"),
+    "one output": (LABELS, {"layers": {"fc": "linear 1"}}, 78, "one class"),
+    "one label": (LABELS * 0 + 1, {"model": {"name": "mlp"}}, 78, "one class"),
+    "one label and two outputs": (LABELS * 0, {"layers": {"fc": "linear 2"}}, 78, "one class"),
     "the other class ignored": (
         np.take([0, 0, 255], CLASSES),
         UNET | {"train": {"ignore_index": 255}},

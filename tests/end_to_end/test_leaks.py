@@ -108,6 +108,15 @@ def test_evaluate_may_score_the_training_data(hpctrain, configure):
     assert hpctrain.evaluate(config, "--set=data.validation=a.h5")["samples"] == 40
 
 
+def test_a_test_set_is_not_scored_against_the_validation_targets(hpctrain, tmp_path, configure):
+    write_hdf5(tmp_path / "b.h5", x=X[:9] + 2, y=Y[:9])
+    write_hdf5(tmp_path / "labels.h5", y=1 - Y[:9])
+    config = configure({"data": {"validation": "b.h5", "validation_targets": "labels.h5"}})
+    hpctrain.train(config)
+    accuracy = hpctrain.evaluate(config)["accuracy"]
+    assert hpctrain.evaluate(config, "--set=data.validation=b.h5")["accuracy"] == pytest.approx(1 - accuracy)
+
+
 def test_a_time_series_holds_out_its_end(hpctrain, tmp_path, configure, device):
     steps = np.arange(40.0)[:, None] * np.ones(6)
     for number, part in enumerate((steps[:33], steps[33:])):
@@ -134,11 +143,13 @@ def test_weights_are_not_scored_or_tuned_on_a_split_that_has_shifted(hpctrain, t
     config = configure(FRACTION)
     hpctrain.train(config)
     logged = read_metrics(tmp_path / "out", "validation")[-1]
-    for change in ("validation_fraction=0.5", "validation_split=tail", "train=a.h5,b.h5"):
+    write_hdf5(tmp_path / "more.h5", x=X[:13] + 3, y=Y[:13])
+    for change in ("validation_fraction=0.5", "validation_split=tail", "train=a.h5,more.h5"):
         hpctrain.run("evaluate", config, f"--set=data.{change}").refused(78, "were trained on", "data.validation=")
         tuning = ["--set=output.dir=tuned", "--set=model.init=out/model.safetensors", f"--set=data.{change}"]
         hpctrain.run("check", config, *tuning, ranks=2).refused(78, "model.init", "were trained on")
-    hpctrain.run("evaluate", config, "--set=data.train=b.h5,a.h5").refused(78, "may have been among")
+    for files in ("b.h5,a.h5", "a.h5,b.h5"):
+        hpctrain.run("evaluate", config, f"--set=data.train={files}").refused(78, "not hold out the same")
     for change in ("train=a.h5", "train=b.h5"):
         hpctrain.run("check", config, *tuning[:2], f"--set=data.{change}").succeeded()
     write_hdf5(tmp_path / "part-0.h5", x=X[:7], y=Y[:7])

@@ -72,6 +72,16 @@ def test_the_best_file_follows_the_log_back_after_a_kill_and_the_better_one_is_k
     assert hpctrain.evaluate(config, "--weights", out / "earlier-2/best.safetensors")["loss"] < named
 
 
+def test_a_best_that_the_log_names_is_on_storage_already(hpctrain, tmp_path):
+    config = write_toy(tmp_path, IMPROVING)
+    job = hpctrain.start(config)
+    job.wait_until(lambda: "validation after" in job.stdout)
+    job.process.kill()
+    job.wait()
+    logged = min(record["loss"] for record in read_metrics(tmp_path / "out", "validation"))
+    assert hpctrain.evaluate(config, "--weights=best")["loss"] <= logged * (1 + 1e-5)
+
+
 def test_the_best_file_follows_a_fall_back_to_an_older_checkpoint(hpctrain, tmp_path):
     config, out = write_toy(tmp_path, IMPROVING, {"output": {"checkpoint_every": 12}}), tmp_path / "out"
     hpctrain.train(config, "train.max_steps=48")

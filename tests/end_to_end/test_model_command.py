@@ -4,7 +4,7 @@ import pytest
 
 from harness.files import write_config
 from harness.masks import write_masks
-from harness.runs import assert_same_run, snapshot
+from harness.runs import history, snapshot, tensor_bytes
 from harness.toy import TOY, write_toy
 
 BUILT_INS = {
@@ -25,7 +25,9 @@ def test_the_printed_layers_train_exactly_as_the_built_in_model_does(hpctrain, t
     write(tmp_path, no_layers, {"model": {"freeze": options.get("freeze")}})
     config.write_text(config.read_text().replace("[layers]", listing))
     hpctrain.train(config)
-    assert_same_run(tmp_path / "out", tmp_path / "built-in")
+    for file in ("model.safetensors", "best.safetensors"):
+        assert tensor_bytes(tmp_path / "out" / file) == tensor_bytes(tmp_path / "built-in" / file)
+    assert history(tmp_path / "out") == history(tmp_path / "built-in")
     assert hpctrain.run("model", config).succeeded().stdout == listing
 
 

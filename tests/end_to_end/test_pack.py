@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import shutil
 import struct
 
 import h5py
@@ -47,7 +48,8 @@ def test_shards_hold_the_samples_in_order(hpctrain, tmp_path, ranks):
 
 def test_a_model_trains_on_them(hpctrain, tmp_path):
     hpctrain.run(*PACK, "--shards", 2).succeeded()
-    data = {"train": "data/train-*.h5", "validation": "data/train-*.h5", "scale": 0.004}
+    shutil.copytree(tmp_path / "data", tmp_path / "copy")
+    data = {"train": "data/train-*.h5", "validation": "copy/train-*.h5", "scale": 0.004}
     sections = {"data": data, "model": {"name": "mlp"}, "output": {"dir": "out"}}
     hpctrain.train(write_config(tmp_path / "config.ini", sections))
     assert [record["samples"] for record in read_metrics(tmp_path / "out", "validation")] == [len(IMAGES)]

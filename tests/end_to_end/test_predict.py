@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,7 +15,7 @@ from harness.runs import snapshot
 from harness.site import Rank, on_hosts, with_tmpfs
 
 PREDICT = ("predict", "config.ini", "--output", "p.h5", "--input")
-OLD = b"earlier predictions"
+OLD = (Path(__file__).parent / "version_0_1/series/predictions.h5").read_bytes()
 
 
 def write_inputs(path, x):
@@ -137,6 +138,15 @@ def test_what_a_killed_job_left_is_removed_by_the_next(hpctrain, tmp_path):
         (tmp_path / name).touch()
     hpctrain.run(*PREDICT, "in.h5").succeeded()
     assert [path.name for path in tmp_path.glob(".*")] == [".p.h5.2.0123456789abcdef.tmp"]
+
+
+def test_predictions_that_are_not_finite_are_written_but_are_no_success(hpctrain, tmp_path):
+    write_model(tmp_path, {"layers": {"grow": "scale 1e30"}})
+    x, _ = mask_samples(3, 0)
+    x[1, :, 0, 0] = 1e20, 0, 0
+    write_inputs(tmp_path / "in.h5", x)
+    hpctrain.run(*PREDICT, "in.h5", ranks=2).refused(70, "p.h5", "4 values of NaN or infinity")
+    assert np.isfinite(read_predictions(tmp_path)[0]).all(axis=(1, 2, 3)).tolist() == [True, False, True]
 
 
 def test_a_late_bad_value_keeps_the_old_file(hpctrain, tmp_path, device):

@@ -62,6 +62,22 @@ def is_fair(case):
     return abs(first - last) > 1e-5
 
 
+def can_learn(sections, settings):
+    """Not so with a sigmoid before a loss on logits, norms of single values on every path, or labels of one class."""
+    x, y = read_split(settings, "train")
+    network = Network(settings["layers"], x.shape[1:]).eval()
+    values, blind, bounded = {"input": x}, {"input": False}, {"input": False}
+    for name, sources, layer in zip(network.names, network.sources, network.layers, strict=True):
+        kind = sections["layers"][name].split()[0]
+        values[name] = layer(*(values[source] for source in sources))
+        is_single = isinstance(layer, torch.nn.GroupNorm) and values[name][0].numel() == layer.num_groups
+        blind[name] = is_single or all(blind[source] for source in sources)
+        bounded[name] = kind == "sigmoid" or (kind.endswith(("pool", "upsample", "dropout")) and bounded[sources[0]])
+    loss, last = sections["train"]["loss"], network.names[-1]
+    classes = set(y.unique().tolist()) - {sections["train"].get("ignore_index")}
+    return not blind[last] and (loss in ("mse", "l1", "huber") or (not bounded[last] and len(classes) > 1))
+
+
 def write_case(seed, folder):
     """The seed's first fair case. The program has no say in which that is."""
     for attempt in itertools.count():
@@ -70,7 +86,7 @@ def write_case(seed, folder):
         like = Network(settings["layers"], read_split(settings, "train")[0].shape[1:]).tensors()
         initial = parity_cases.write_initial_tensors(f"graph {seed}", folder, like)
         case = Case(sections, settings, initial, *trained(settings, torch.float64))
-        if is_fair(case):
+        if can_learn(sections, settings) and is_fair(case):
             return case
 
 

@@ -129,7 +129,8 @@ def test_other_validation_data_keeps_the_earlier_best(hpctrain, tmp_path):
     config = write_toy(tmp_path)
     hpctrain.train(config)
     best = (tmp_path / "out/best.safetensors").read_bytes()
-    hpctrain.train(config, "train.epochs=3", "data.validation=train-0.h5")
+    write_shards(tmp_path / "other", *toy_samples(9, 5))
+    hpctrain.train(config, "train.epochs=3", "data.validation=other-0.h5")
     assert (tmp_path / "out/earlier-1/best.safetensors").read_bytes() == best
 
 

@@ -7,7 +7,7 @@ import h5py
 import pytest
 
 from harness.files import read_metrics
-from harness.runs import assert_same_run, history, snapshot
+from harness.runs import assert_same_run, history, snapshot, tensor_bytes
 from harness.site import Rank, on_hosts, with_tmpfs
 from harness.sweeps import HALVING, assert_halved, read_table, statuses, trial_folder
 from harness.toy import write_toy
@@ -58,7 +58,7 @@ def test_trials_that_do_not_fit_are_recorded_and_leave_the_gpu_as_it_was(site):
     assert statuses(run.output) == ["finished", "unfit", "unfit", "finished"]
     assert re.search(r"trial 1: does not fit: the model needs .* free", log)
     assert "layer 'first'" in json.loads((run.output / "trial-002/trial.json").read_text())["problem"]
-    assert len({(trial_folder(run.output, trial) / "model.safetensors").read_bytes() for trial in (0, 3)}) == 1
+    assert tensor_bytes(trial_folder(run.output, 0)) == tensor_bytes(trial_folder(run.output, 3))
 
 
 def test_memory_that_runs_out_on_one_rank_alone_costs_one_trial(site):

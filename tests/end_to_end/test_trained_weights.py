@@ -115,6 +115,7 @@ def test_the_dataset_is_the_one_that_is_set_or_else_the_runs(hpctrain, tmp_path,
     config = configure(LINEAR, {"data": {"validation": "d.h5", "validation_input": "valid"}})
     hpctrain.train(config)
     assert len(hpctrain.predict(config, "d.h5", "--set=data.input=test")) == 3
+    assert len(hpctrain.predict(configure(LINEAR, {"data": {"input": "test"}}), "d.h5")) == 3
     config = configure(LINEAR)
     hpctrain.run(config, "--fresh", "--set=data.input=other").succeeded()
     np.testing.assert_allclose(hpctrain.predict(config, "d.h5"), linear(tmp_path / "out", X[8:16]), atol=1e-5)

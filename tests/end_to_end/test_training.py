@@ -88,11 +88,6 @@ def test_fresh_keeps_the_earlier_run_and_may_start_from_its_weights(hpctrain, tm
     assert after[0]["loss"] < before[0]["loss"] / 2
 
 
-def test_batch_norm_over_single_values_gets_a_warning(hpctrain, tmp_path):
-    result = hpctrain.train(write_toy(tmp_path), "layers.last=batchnorm", "train.micro_batch=1", "train.max_steps=1")
-    assert any("'last' normalises single values" in warning for warning in result.messages("warning"))
-
-
 def test_the_cpu_back_end_starts_the_threads_asked_for(hpctrain, tmp_path):
     config = write_toy(tmp_path, {"train": {"epochs": 100000}, "data": {"validation": None}})
     counts = []

@@ -81,7 +81,7 @@ def test_its_weights_are_not_scored_on_a_split_that_has_shifted(hpctrain, tmp_pa
     config = unpack("masks", tmp_path)
     hpctrain.run("evaluate", config, "--set=data.validation_fraction=0.5").refused(78, "were trained on")
     shutil.rmtree(tmp_path / "out/checkpoints")
-    hpctrain.run("evaluate", config, "--set=data.validation_fraction=0.5").refused(78, "may have been among")
+    hpctrain.run("evaluate", config, "--set=data.validation_fraction=0.5").refused(78, "not hold out the same")
     assert hpctrain.evaluate(config)["samples"] == 4
 
 

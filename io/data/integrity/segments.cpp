@@ -72,7 +72,7 @@ std::vector<Overlap> match_segments(const std::vector<HashSegment>& stored, std:
     const SampleRange is = now[present].range.samples;
     const std::optional<SampleHash>& hash = stored[old].hash;
     if (was.first == is.first && was.count == is.count && stored[old].stamp == now[present].stamp) {
-      now[present].hash = hash;
+      if (hash) now[present].hash = hash;
     } else if (hash) {
       const int64_t first = std::max(was.first, is.first);
       add_overlaps({old, present, {first, std::min(end_of(was), end_of(is)) - first}}, *hash, overlaps);
@@ -137,9 +137,13 @@ std::vector<HashSegment> cut_into_segments(const Dataset& dataset) {
   return segments;
 }
 
-bool is_untouched(const Dataset& dataset, size_t shard) {
-  return std::ranges::all_of(files_of_shard(dataset, shard),
-                             [](const SourceFile& file) { return stamp_of(file.path) == file.stamp; });
+FilesState state_of_files(const Dataset& dataset, size_t shard) {
+  FilesState state = FilesState::as_indexed;
+  for (const auto& [path, indexed] : files_of_shard(dataset, shard)) {
+    if (const FileStamp now = stamp_of(path); now != indexed)
+      state = std::max(state, now == FileStamp{} ? FilesState::gone : FilesState::touched);
+  }
+  return state;
 }
 
 std::string encode_segments(const std::vector<HashSegment>& segments) {

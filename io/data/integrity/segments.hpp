@@ -19,8 +19,9 @@ struct HashSegment {
 
 /// All of a Dataset's samples, as yet without hashes.
 std::vector<HashSegment> cut_into_segments(const Dataset& dataset);
-/// Whether a shard's files are as they were indexed, down to the time of their inodes' last change.
-bool is_untouched(const Dataset& dataset, size_t shard);
+/// How a shard's files stand, down to the time of their inodes' last change. A later value outweighs an earlier one.
+enum class FilesState { as_indexed, touched, gone };
+FilesState state_of_files(const Dataset& dataset, size_t shard);
 
 /// A line for each segment, as a checkpoint holds them.
 std::string encode_segments(const std::vector<HashSegment>& segments);

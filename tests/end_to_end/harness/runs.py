@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.files import read_metrics
+from harness.files import read_metrics, read_safetensors
 
 
 def checkpoint_steps(folder: Path) -> list[int]:
@@ -23,6 +23,11 @@ def history(folder: Path) -> list[dict]:
 
 def snapshot(folder: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tensor_bytes(path: Path) -> dict[str, bytes]:
+    """For weights whose settings are spelt differently."""
+    return {name: tensor.tobytes() for name, tensor in read_safetensors(path).items()}
 
 
 def assert_same_run(folder: Path, unbroken: Path) -> None:

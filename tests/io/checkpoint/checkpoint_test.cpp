@@ -64,7 +64,7 @@ class CheckpointTest : public scratch::FolderTest {
 };
 
 TEST_F(CheckpointTest, ThereAreNoneAtFirst) {
-  put(".step-00000005.h5.0123.tmp", "left by a killed save");
+  put(".step-00000005.h5.0123456789abcdef.tmp", "left by a killed save");
   put("step-final.h5", "not ours");
   EXPECT_FALSE(CheckpointFolder(folder).read_newest([] {}));
   EXPECT_FALSE(CheckpointFolder(folder / "absent").read_newest([] {}));

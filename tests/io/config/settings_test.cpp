@@ -76,7 +76,7 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
 TEST_F(ConfigTest, EachKeyReachesItsField) {
   const Settings settings = read(
       "[data]\ntrain=/a*,/b\nvalidation=/c\ninput=In/X\ntarget=Y\ninput_axes=nhwc\ntarget_axes=N\nchannels=2,0\n"
-      "scale=1/4\ntransform=log1p\nmean=0.5,-1\nstd=2,3\nshuffle=none\n"
+      "scale=1/4\ntransform=log1p\nmean=0.5,-1\nstd=2, 3\nshuffle=none\n"
       "[model]\nname=convnet\noutputs=7\ninit=/w\n"
       "[train]\nepochs=3\nbatch=64\ndrop_last=yes\nmicro_batch=16\nmax_steps=1e5\nlabel_smoothing=0.2\nprecision=tf32\n"
       "seed=18446744073709551615\ndeterministic=off\nexchange=bf16\npatience=6\nbest_metric=Accuracy\n"
