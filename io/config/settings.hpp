@@ -31,12 +31,24 @@ struct Fill {
   bool operator==(const Fill&) const = default;
 };
 
+/// Hashes of the values of a dimension's coordinate; zeros if they are not known.
+struct CoordinateHash {
+  uint64_t sorted = 0;
+  uint64_t as_stored = 0;
+
+  bool operator==(const CoordinateHash&) const = default;
+};
+
 /// How the axes of a split's files were read.
 struct DataAxes {
   std::string input;   ///< letters in stored order; empty if unknown
   std::string target;  ///< likewise
   /// netCDF's name for the dimension of each of the input's letters; empty if the files have none.
   std::vector<std::string> input_dimensions;
+  std::vector<CoordinateHash> input_coordinates;  ///< of those dimensions
+  std::optional<bool> from_matlab;                ///< whether the input is MATLAB's; nothing if unknown
+  bool stated = false;                            ///< whether data.input_axes gave its letters
+  int64_t sample_values = 0;                      ///< of the input, as stored
 
   bool operator==(const DataAxes&) const = default;
 };

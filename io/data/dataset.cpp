@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/data/conventions/time_series.hpp"
 #include "io/data/index_cache.hpp"
 #include "io/data/inputs.hpp"
 #include "io/data/integrity/file_watch.hpp"
@@ -138,6 +139,9 @@ Dataset::Dataset(const DataSettings& settings, Split split, const TargetRules& r
   const ValidationSplit usual = table->samples_are_times ? ValidationSplit::tail : ValidationSplit::spread;
   const RowSelection selection =
       select_rows(table->starts.back(), fraction, split, settings.validation_split.value_or(usual));
+  if (fraction && !settings.validation_split) check_times_are_unmixed(table->inputs.shards());
+  if (fraction && selection.split() == ValidationSplit::tail)
+    check_tail_is_apart(table->inputs.shards(), selection.rows() - selection.held());
   state_ = std::make_unique<State>(std::move(table), selection, split == Split::train ? settings : unshuffled());
 }
 

@@ -9,7 +9,7 @@ namespace hpctrain {
 namespace {
 
 /// Of StoredArray's members and of what a survey makes of a file.
-constexpr uint64_t index_version = 3;
+constexpr uint64_t index_version = 4;
 
 /// MessageReader trusts its bytes, so nothing reaches it that this program did not write.
 uint64_t index_checksum(std::string_view body) {

@@ -8,7 +8,9 @@
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
 #include "io/data/conventions/axis_order.hpp"
+#include "io/data/conventions/coordinate_order.hpp"
 #include "io/data/conventions/dimensions.hpp"
+#include "io/data/conventions/time_series.hpp"
 #include "io/data/split_survey.hpp"
 
 namespace hpctrain {
@@ -52,6 +54,12 @@ Shard input_shard(StoredArray array, const ShardIndex& index, const std::optiona
   std::string wanted;
   for (const int axis : match_axes(shard.array, first.array)) wanted += index.input_axes[axis];
   const std::string axes = stated_axes(shard.array, setting, "data.input_axes").value_or(wanted);
+  if (axes != wanted && wanted != index.input_axes) {
+    throw data_fault(
+        shard.array,
+        fmt::format("its attribute axes = {}, but its dimensions are {} in {}", axes, wanted, first.array.file),
+        fmt::format("Correct the attribute, or pack its source again with --input-axes {}.", wanted));
+  }
   if (axes != wanted) throw disagreement(shard.array, "the axes " + axes, first.array, index.input_axes);
   check_same_order(shard.array, first.array);
   return shard;
@@ -97,7 +105,7 @@ std::pair<Shard, TargetShape> target_shard(StoredArray array, const Shard& input
   std::optional<AlignedTarget> aligned;
   if (!axes || (setting && by_name)) aligned = align_target(array, input, index.input_axes, first, target_axes_key);
   if (aligned) {
-    if (first == nullptr) index.axes.target = aligned->axes;
+    if (first == nullptr && !array.from_matlab) index.axes.target = aligned->axes;
     return {aligned->shard, shape_of_target(aligned->shard, "")};
   }
   if (!axes) axes = trained_target_axes(array, input, index, settings.trained_axes);
@@ -146,18 +154,23 @@ void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const DataS
   if (with_targets) {
     auto [target, shape] = target_shard(std::move(pair.target), input, index, settings);
     check_pairing(input, target);
+    check_coordinates(target.array, input.array);
+    if (!index.targets.empty()) check_sample_coordinates(target, index.targets.front());
     merge_target_shape(index, shape, target.array);
     index.targets.push_back(std::move(target));
   }
   check_shard(input);
   if (with_targets) check_shard(index.targets.back());
-  index.samples_are_times |= samples_are_times(input);
+  if (!index.inputs.empty()) check_sample_coordinates(input, index.inputs.front());
+  check_coordinates_as_trained(input, settings.trained_axes);
   index.inputs.push_back(std::move(input));
 }
 
-/// Axes that were stated for the training files describe those, and do not fit files that name another order.
+/// Axes that were stated for the training files describe those, and do not fit files that have another order.
 DataSettings settings_for_files(DataSettings settings, const StoredArray& first) {
-  if (settings.input_axes == settings.trained_axes.input && is_transposed_from_training(first, settings.trained_axes)) {
+  const DataAxes& trained = settings.trained_axes;
+  if (settings.input_axes == trained.input &&
+      (is_transposed_from_training(first, trained) || (trained.stated && is_reversed_from_training(first, trained)))) {
     settings.input_axes.reset();
     settings.target_axes.reset();
   }
@@ -173,6 +186,11 @@ void resolve_input_axes(ShardIndex& index, const std::vector<ArrayPair>& pairs, 
   std::vector<std::string>& names = index.axes.input_dimensions;
   for (const Dimension& dimension : pairs.front().input.dimensions) names.push_back(dimension.name);
   if (join(names, "").empty()) names.clear();
+  const StoredArray& first = pairs.front().input;
+  for (size_t axis = 0; axis < names.size(); ++axis)
+    index.axes.input_coordinates.push_back(first.dimensions[axis].coordinate);
+  if (first.conventions == Conventions::all) index.axes.from_matlab = first.from_matlab;
+  index.axes.stated = settings.input_axes.has_value();
 }
 
 }  // namespace
@@ -196,6 +214,8 @@ ShardIndex index_shards(const DataSettings& settings, Split split, bool with_tar
     add_shard(index, std::move(pair), with_targets, reading);
     ranks.note_progress();
   }
+  index.axes.sample_values = index.inputs.front().sample_elements();
+  index.samples_are_times = samples_are_times(index.inputs);
   return index;
 }
 

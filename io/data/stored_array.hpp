@@ -43,16 +43,28 @@ struct SourceFile {
   }
 };
 
+/// Times at even steps, in milliseconds if their clock is a calendar.
+struct TimeRun {
+  int64_t first = 0;
+  int64_t step = 0;
+  int64_t count = 0;
+
+  bool operator==(const TimeRun&) const = default;
+};
+
 /// What netCDF, or a dimension scale or label of HDF5's, says of an axis.
 struct Dimension {
   std::string name;  ///< empty if it has none
   bool is_time = false;
+  CoordinateHash coordinate;
+  std::string clock;           ///< times can be compared where it is the same
+  std::vector<TimeRun> times;  ///< empty if they are not known
 
   bool operator==(const Dimension&) const = default;
 
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
-    message(self.name, self.is_time);
+    message(self.name, self.is_time, self.coordinate, self.clock, self.times);
   }
 };
 
@@ -68,6 +80,8 @@ struct StoredArray {
   Conventions conventions{};          ///< under which it was surveyed
   std::string axes;                   ///< our attribute; empty if there is none
   std::vector<Dimension> dimensions;  ///< one for each axis, or none
+  Dimension moment;                   ///< the time of the whole array, if a scalar coordinate gives one
+  bool has_mixed_times = false;       ///< pack made it of times that it shuffled, or that its sources repeated
   bool from_matlab = false;
   StoredType type;
   bool unusual_type = false;  ///< one that only HDF5 can decode, which delivers it as `type`
@@ -95,9 +109,9 @@ struct StoredArray {
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
     message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.short_shape,
-            self.conventions, self.axes, self.dimensions, self.from_matlab, self.type, self.unusual_type, self.packing,
-            self.source_packings, self.has_gaps, self.offset, self.chunk, self.filters, self.own_chunks, self.places,
-            self.unwritten, self.sources, self.self_contained);
+            self.conventions, self.axes, self.dimensions, self.moment, self.has_mixed_times, self.from_matlab,
+            self.type, self.unusual_type, self.packing, self.source_packings, self.has_gaps, self.offset, self.chunk,
+            self.filters, self.own_chunks, self.places, self.unwritten, self.sources, self.self_contained);
   }
 };
 

@@ -10,6 +10,7 @@
 #include "io/data/chunk_places.hpp"
 #include "io/data/conventions/axes_attribute.hpp"
 #include "io/data/conventions/cf_attributes.hpp"
+#include "io/data/conventions/coordinate_values.hpp"
 #include "io/data/conventions/dimensions.hpp"
 #include "io/data/conventions/matlab.hpp"
 #include "io/data/conventions/newer_format.hpp"
@@ -77,6 +78,7 @@ void survey_axes(hid_t dataset, StoredArray& array) {
     for (Dimension& dimension : array.dimensions) dimension.name.clear();
     return;
   }
+  survey_coordinates(dataset, array);
   array.from_matlab = is_matlab_array(dataset);
   if (!is_empty_matlab_array(dataset)) return;
   array.shape = {0};

@@ -11,9 +11,11 @@ namespace {
 
 size_t count_values(hid_t attribute) { return check(H5Sget_simple_extent_npoints(own(H5Aget_space(attribute)).get())); }
 
-std::vector<std::string> read_variable_texts(hid_t attribute, hid_t type, size_t count) {
+/// `read(buffer)` delivers the values as their stored type.
+template <typename Read>
+std::vector<std::string> read_variable_texts(size_t count, Read read) {
   std::vector<char*> pieces(count);
-  check(H5Aread(attribute, type, pieces.data()));
+  check(read(pieces.data()));
   std::vector<std::string> texts;
   for (char* piece : pieces) {
     texts.emplace_back(piece == nullptr ? "" : trim(piece));
@@ -22,10 +24,13 @@ std::vector<std::string> read_variable_texts(hid_t attribute, hid_t type, size_t
   return texts;
 }
 
-std::vector<std::string> read_fixed_texts(hid_t attribute, hid_t type, size_t count) {
+template <typename Read>
+std::vector<std::string> read_any_texts(hid_t type, size_t count, Read read) {
+  if (H5Tget_class(type) != H5T_STRING || count == 0) return {};
+  if (check(H5Tis_variable_str(type)) > 0) return read_variable_texts(count, read);
   const size_t width = H5Tget_size(type);
   std::string stored(count * width, '\0');
-  check(H5Aread(attribute, type, stored.data()));
+  check(read(stored.data()));
   std::vector<std::string> texts;
   for (size_t start = 0; start < stored.size(); start += width) {
     texts.emplace_back(trim(std::string_view(&stored[start], strnlen(&stored[start], width))));
@@ -61,10 +66,23 @@ std::vector<std::string> read_texts(hid_t object, const char* name) {
   if (!has_attribute(object, name)) return {};
   const Object attribute = own(H5Aopen(object, name, H5P_DEFAULT));
   const Object type = own(H5Aget_type(attribute.get()));
-  const size_t count = count_values(attribute.get());
-  if (H5Tget_class(type.get()) != H5T_STRING || count == 0) return {};
-  const bool variable = check(H5Tis_variable_str(type.get())) > 0;
-  return (variable ? read_variable_texts : read_fixed_texts)(attribute.get(), type.get(), count);
+  return read_any_texts(type.get(), count_values(attribute.get()),
+                        [&](void* buffer) { return H5Aread(attribute.get(), type.get(), buffer); });
+}
+
+std::vector<std::string> read_parent_texts(hid_t object, const char* name) {
+  const Lock lock;
+  if (!parent_has_attribute(object, name)) return {};
+  const std::string parent = std::filesystem::path(path_in_file(object)).parent_path();
+  return read_texts(own(H5Oopen(object, parent.c_str(), H5P_DEFAULT)).get(), name);
+}
+
+std::vector<std::string> read_text_dataset(hid_t dataset) {
+  const Lock lock;
+  const Object type = own(H5Dget_type(dataset));
+  return read_any_texts(
+      type.get(), check(H5Sget_simple_extent_npoints(own(H5Dget_space(dataset)).get())),
+      [&](void* buffer) { return H5Dread(dataset, type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT, buffer); });
 }
 
 std::vector<double> read_numbers(hid_t object, const char* name) {

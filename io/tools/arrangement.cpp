@@ -8,6 +8,8 @@
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
 #include "io/data/conventions/axis_order.hpp"
+#include "io/data/conventions/coordinate_order.hpp"
+#include "io/data/conventions/time_series.hpp"
 
 namespace hpctrain {
 namespace {
@@ -55,6 +57,7 @@ Arrangement join_arrays(const Shard& first, std::vector<StoredArray> arrays) {
     const Shard& shard =
         joined.shards.emplace_back(joined.shards.empty() ? first : shard_like(std::move(array), first));
     check_joins(shard, joined.shards.front());
+    check_sample_coordinates(shard, joined.shards.front());
     check_written(shard);
     joined.layout.samples += shard.rows();
     if (joined.layout.samples > int64_t{1} << 56) {
@@ -71,12 +74,14 @@ void count_rows(Arrangement& joined, const std::vector<size_t>& places, size_t f
 }
 
 /// With N first; empty if nothing is known of any.
-std::vector<Dimension> packed_dimensions(const Shard& shard) {
-  const std::vector<Dimension>& stored = shard.array.dimensions;
-  if (stored.empty()) return {};
-  std::vector<Dimension> dimensions{shard.sample_axis ? stored[*shard.sample_axis]
-                                                      : Dimension{"", samples_are_times(shard)}};
-  for (const int axis : shard.read_axes()) dimensions.push_back(stored[axis]);
+std::vector<Dimension> packed_dimensions(const std::vector<Shard>& shards) {
+  const Shard& first = shards.front();
+  std::vector<Dimension> stored = first.array.dimensions;
+  const bool are_times = samples_are_times(shards);
+  if (stored.empty() && !are_times) return {};
+  stored.resize(first.array.shape.size());
+  std::vector<Dimension> dimensions{{first.sample_axis ? stored[*first.sample_axis].name : "", are_times}};
+  for (const int axis : first.read_axes()) dimensions.push_back(stored[axis]);
   return dimensions;
 }
 
@@ -189,7 +194,10 @@ Arrangement arrange_inputs(std::vector<StoredArray> arrays, const std::optional<
   if (stated && stated->size() != first.shape.size()) throw misfit_axes(first, *stated, axes.has_value(), option);
   Arrangement inputs = join_arrays({first, stated ? find_axis(*stated, 'N') : 0}, std::move(arrays));
   count_rows(inputs, places, files);
-  inputs.layout.dimensions = packed_dimensions(inputs.shards.front());
+  inputs.layout.dimensions = packed_dimensions(inputs.shards);
+  inputs.layout.has_mixed_times =
+      shards_share_a_time(inputs.shards) ||
+      std::ranges::any_of(inputs.shards, [](const Shard& shard) { return shard.array.has_mixed_times; });
   inputs.layout.axes = stated ? with_n_first(*stated) : guess_axes(first.shape);
   return inputs;
 }
@@ -221,6 +229,8 @@ Arrangement arrange_targets(std::vector<StoredArray> arrays, const std::optional
   targets.layout.axes = stated ? with_n_first(*stated) : implied_target_axes(targets.layout.shape, inputs);
   check_totals(inputs, targets);
   check_each_file(inputs, targets);
+  for (size_t shard = 0; shard < targets.shards.size(); ++shard)
+    check_coordinates(targets.shards[shard].array, inputs.shards[targets.rows == inputs.rows ? shard : 0].array);
   for (size_t shard = 1; !stated && targets.rows == inputs.rows && shard < targets.shards.size(); ++shard) {
     if (!share_dimensions(targets.shards[shard].array, first.array))
       check_can_follow(targets.shards[shard].array, inputs.shards[shard], option);

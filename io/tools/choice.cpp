@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <tuple>
 
+#include "io/data/axes.hpp"
 #include "io/data/conventions/axis_order.hpp"
 #include "io/data/conventions/file_pairing.hpp"
 #include "io/data/file_patterns.hpp"
@@ -16,6 +18,11 @@ struct Candidate {
   const SetDataset* dataset;
 
   const StoredArray& array() const { return dataset->arrays.front(); }
+  const NamedRole& name() const { return set->member_roles.at(dataset->path); }
+  Role role() const { return name().role.value_or(Role::training); }
+  bool is_named_for_training() const {
+    return name().role == Role::training || (set->is_named && set->role == Role::training);
+  }
 };
 
 std::vector<Candidate> all_candidates(const std::vector<FileSet>& sets) {
@@ -30,7 +37,7 @@ std::vector<Candidate> all_candidates(const std::vector<FileSet>& sets) {
 }
 
 bool is_held_out(const FileSet& set, const std::string& path) {
-  return set.role != Role::training || role_of(path) != Role::training;
+  return set.role != Role::training || set.member_roles.at(path).role.value_or(Role::training) != Role::training;
 }
 
 /// Whether any file or dataset, readable or not, is meant for training.
@@ -78,9 +85,22 @@ bool pair_in_order(const std::vector<std::string>& inputs, const std::vector<std
 }
 
 bool can_pair(const Candidate& input, const Candidate& target) {
-  if (target.dataset == input.dataset || role_of(target.dataset->path) != role_of(input.dataset->path)) return false;
+  if (target.dataset == input.dataset || target.role() != input.role()) return false;
   if (target_likeness(target.dataset->path) < 0 || target.set->role != input.set->role) return false;
   return target.set == input.set || pair_in_order(input.set->files, target.set->files);
+}
+
+/// A vector of weights or of heights fits some axis of the input too, so only a target's name can put N on a later one.
+std::vector<Reading> readings_with_target(const Candidate& input, const Candidate& target) {
+  std::vector<Reading> readings = readings_with(input, &target.array());
+  if (target_likeness(target.dataset->path) > 0) return readings;
+  const std::vector<Reading> alone = readings_with(input, nullptr);
+  std::erase_if(readings, [&](const Reading& reading) {
+    const std::optional<int> axis = find_axis(reading.axes, 'N');
+    return axis > 0 &&
+           std::ranges::none_of(alone, [&](const Reading& one) { return find_axis(one.axes, 'N') == axis; });
+  });
+  return readings;
 }
 
 /// Sets the choice's readings and other targets. Nothing if none fits, or if only a guess would pick one.
@@ -88,16 +108,17 @@ std::optional<Candidate> choose_target(const Candidate& input, const std::vector
                                        Choice& choice) {
   const auto group_of = [](const Candidate& one) { return std::filesystem::path(one.dataset->path).parent_path(); };
   std::optional<Candidate> best;
-  std::tuple<int, bool, bool> best_rank;
+  std::tuple<int, bool, bool, bool> best_rank;
   std::vector<Reading> best_readings;
   bool tied = false;
   for (const Candidate& target : candidates) {
     if (!can_pair(input, target)) continue;
-    const std::vector<Reading> readings = readings_with(input, &target.array());
+    const std::vector<Reading> readings = readings_with_target(input, target);
+    if (readings.empty() && target_likeness(target.dataset->path) > 1) choice.misfit = target.dataset;
     if (readings.empty()) continue;
     choice.other_targets.push_back(target.dataset->path);
     const std::tuple rank(target_likeness(target.dataset->path), target.set == input.set,
-                          group_of(target) == group_of(input));
+                          group_of(target) == group_of(input), target.name().role == input.name().role);
     if (best && rank < best_rank) continue;
     tied = best && rank == best_rank;
     best = target;
@@ -108,7 +129,7 @@ std::optional<Candidate> choose_target(const Candidate& input, const std::vector
   // Of two fields without telling names, either may be the one to predict.
   const Reading& fit = best_readings.front();
   const bool is_field = fit.per_position || (fit.target_channels > 1 && !fit.target_channel_axis);
-  const bool in_doubt = choice.input_is_a_guess || has_unread_members(*input.set) ||
+  const bool in_doubt = choice.input_is_a_guess || choice.misfit != nullptr || has_unread_members(*input.set) ||
                         (is_field && input_likeness(input.dataset->path) == 0);
   if (target_likeness(best->dataset->path) == 0 && in_doubt) return std::nullopt;
   std::erase(choice.other_targets, best->dataset->path);
@@ -145,9 +166,10 @@ std::optional<SplitChoice> split_of(const std::vector<FileSet>& sets, Role role,
 }
 
 /// "x_val" for "x_train" or "x", and "XVal" for "XTrain".
-const SetDataset* counterpart(const FileSet& set, const std::string& path, Role role) {
+const SetDataset* counterpart(const FileSet& set, const Candidate& training, Role role) {
   const auto same_but_for_role = [&](const SetDataset& other) {
-    return role_of(other.path) == role && !other.arrays.empty() && without_role(other.path) == without_role(path);
+    const NamedRole& name = set.member_roles.at(other.path);
+    return name.role == role && !other.arrays.empty() && name.rest == training.name().rest;
   };
   const auto found = std::find_if(set.datasets.begin(), set.datasets.end(), same_but_for_role);
   return found == set.datasets.end() ? nullptr : &*found;
@@ -159,13 +181,26 @@ std::optional<SplitChoice> choose_validation(const std::vector<FileSet>& sets, c
   for (const Role role : {Role::validation, Role::test}) {
     if (auto split = split_of(sets, role, *input.dataset, *target.dataset, apart)) return split;
     for (const FileSet& set : sets) {
-      const SetDataset* held_input = counterpart(set, input.dataset->path, role);
-      const SetDataset* held_target = counterpart(set, target.dataset->path, role);
+      const SetDataset* held_input = counterpart(set, input, role);
+      const SetDataset* held_target = counterpart(set, target, role);
       if (held_input && held_target && set.role != Role::mixed)
         return split_of(sets, set.role, *held_input, *held_target, false);
     }
   }
   return std::nullopt;
+}
+
+/// As X may be for X_train.
+bool may_be_whole_of(const Candidate& whole, const Candidate& part) {
+  if (whole.is_named_for_training() && (whole.name().role || !part.name().role)) return false;
+  if (!part.is_named_for_training()) return false;
+  const std::vector<int64_t>& ours = whole.array().shape;
+  const std::vector<int64_t>& theirs = part.array().shape;
+  if (ours.size() != theirs.size()) return false;
+  int other_sizes = 0;
+  for (size_t axis = 0; axis < ours.size(); ++axis) other_sizes += ours[axis] == theirs[axis] ? 0 : 1;
+  return whole.name().rest == part.name().rest ||
+         (ours.size() > 1 && other_sizes <= 1 && (ours[0] != theirs[0] || whole.array().from_matlab));
 }
 
 std::optional<Candidate> choose_input(const std::vector<Candidate>& candidates, Choice& choice) {
@@ -175,6 +210,12 @@ std::optional<Candidate> choose_input(const std::vector<Candidate>& candidates, 
     if (may_train && input_likeness(one.dataset->path) >= 0 && !readings_with(one, nullptr).empty())
       inputs.push_back(one);
   }
+  const std::vector<Candidate> all = inputs;
+  std::erase_if(inputs, [&](const Candidate& one) {
+    const bool is_whole = std::ranges::any_of(all, [&](const Candidate& part) { return may_be_whole_of(one, part); });
+    if (is_whole) choice.left_out.push_back(one.dataset->path + " of " + one.set->files.front());
+    return is_whole;
+  });
   if (inputs.empty()) return std::nullopt;
   const Candidate input = *std::ranges::max_element(inputs, {}, rank_as_input);
   const auto is_rival = [&](const Candidate& other) {
@@ -206,6 +247,9 @@ std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
   const std::optional<Candidate> input = choose_input(candidates, choice);
   if (!input) return std::nullopt;
 
+  for (const FileSet& set : sets) {
+    if (set.role == Role::mixed) choice.left_out.insert(choice.left_out.end(), set.files.begin(), set.files.end());
+  }
   choice.input = input->dataset;
   choice.readings = readings_with(*input, nullptr);
   choice.training = {.files = input->set->files, .input = input->dataset->path};
@@ -215,6 +259,11 @@ std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
   choice.training.target = target->dataset->path;
   if (target->set == input->set) {
     choice.training.files = files_holding(sets, input->set->role, {input->dataset, target->dataset});
+    for (const FileSet& set : sets) {
+      if (set.is_named || !input->set->is_named) continue;
+      const std::set<std::string> unnamed(set.files.begin(), set.files.end());
+      std::erase_if(choice.training.files, [&](const std::string& file) { return unnamed.contains(file); });
+    }
   } else {
     choice.training.target_files = target->set->files;
   }

@@ -23,6 +23,8 @@ struct Choice {
   const SetDataset* target = nullptr;  ///< null if nothing fits the input, or nothing tells which does
   std::vector<Reading> readings;       ///< the likeliest first
   std::vector<std::string> other_targets;
+  std::vector<std::string> left_out;      ///< files and datasets that may hold more than is meant for training
+  const SetDataset* misfit = nullptr;     ///< named as the target, but without a value for each sample
   bool input_is_a_guess = false;          ///< neither its name nor its size sets it apart
   bool only_held_out = false;             ///< all the data that was given is named as held out
   bool validation_is_transposed = false;  ///< its dimensions are those of training, in another order

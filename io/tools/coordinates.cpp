@@ -1,7 +1,6 @@
 #include "io/tools/coordinates.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <set>
 #include <vector>
@@ -49,12 +48,22 @@ std::vector<double> steps_along_one_axis(const StoredArray& array) {
   return {};
 }
 
-bool runs_along_an_axis(const SetDataset& dataset, const FileSet& set, bool evenly) {
-  if (!spans_part_of_another(dataset, set)) return false;
+/// An array that only repeats a vector, as a meshgrid does, is no data whatever lies beside it.
+bool runs_along_an_axis(const SetDataset& dataset, const FileSet& set) {
+  const bool is_mesh = set.datasets.size() > 1 && sorted_long_sizes(dataset.arrays.front()).size() > 1;
+  if (!is_mesh && !spans_part_of_another(dataset, set)) return false;
   const std::vector<double> steps = steps_along_one_axis(dataset.arrays.front());
-  return !steps.empty() && std::ranges::all_of(steps, [&](double step) {
-    return step * steps[0] > 0 && (!evenly || std::abs(step / steps[0] - 1) < 1e-2);
-  });
+  return !steps.empty() && std::ranges::all_of(steps, [&](double step) { return step * steps[0] > 0; });
+}
+
+/// A `grid` with no other array to be the grid of is the data.
+bool is_named_as_coordinate(const SetDataset& dataset, const FileSet& set) {
+  const auto is_other_array = [&](const SetDataset& other) {
+    return other.facts.shape.size() > 1 && target_likeness(other.path) <= 0 && !names_coordinate(other.path);
+  };
+  const bool is_lone_grid =
+      names_grid(dataset.path) && dataset.facts.shape.size() > 1 && std::ranges::none_of(set.datasets, is_other_array);
+  return names_coordinate(dataset.path) && !is_lone_grid;
 }
 
 /// `y` is as often the targets, which may be sorted, so it must run along something other than the samples.
@@ -70,8 +79,15 @@ bool is_y_axis(const SetDataset& dataset, const FileSet& set) {
            std::ranges::count(other.facts.shape, sizes.back()) == 1 &&
            (other.facts.shape[0] == sizes.back() || other.facts.from_matlab);
   };
+  // Scattered points have an x and a y in no order.
+  const auto is_its_x = [&](const SetDataset& other) {
+    return axis_name_of(other.path) == "x" && other.facts.shape == dataset.facts.shape;
+  };
+  if (sizes.size() == 1 && std::ranges::any_of(set.datasets, is_its_x) &&
+      std::ranges::any_of(set.datasets, has_it_later))
+    return true;
   const auto is_x_axis = [](const SetDataset& other) { return other.is_coordinate && axis_name_of(other.path) == "x"; };
-  return runs_along_an_axis(dataset, set, false) && std::ranges::none_of(set.datasets, counts_inputs) &&
+  return runs_along_an_axis(dataset, set) && std::ranges::none_of(set.datasets, counts_inputs) &&
          (std::ranges::any_of(set.datasets, is_x_axis) || std::ranges::any_of(set.datasets, has_it_later));
 }
 
@@ -88,9 +104,9 @@ void find_coordinates(FileSet& set) {
     // xarray lists labels among an array's coordinates.
     const bool may_be_targets = target_likeness(dataset.path) > 0 && axis.empty();
     const bool is_listed = listed.contains(std::filesystem::path(dataset.path).filename());
-    dataset.is_coordinate = names_coordinate(dataset.path) ||
+    dataset.is_coordinate = is_named_as_coordinate(dataset, set) ||
                             (!may_be_targets && (dataset.facts.is_coordinate || is_listed ||
-                                                 (axis != "y" && runs_along_an_axis(dataset, set, axis.empty()))));
+                                                 (axis != "y" && runs_along_an_axis(dataset, set))));
   }
   for (SetDataset& dataset : set.datasets) {
     if (!dataset.arrays.empty() && axis_name_of(dataset.path) == "y") dataset.is_coordinate |= is_y_axis(dataset, set);

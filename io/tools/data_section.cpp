@@ -39,10 +39,17 @@ std::string place_lines(const Choice& choice) {
       choice.only_held_out
           ? comment_line("All of this data is named as held out. To train on other data, inspect that instead.")
           : "";
+  if (!choice.left_out.empty())
+    text += comment_line("Left out, as it may hold held-out samples: " + config::excerpt(join(choice.left_out, ", ")));
   text += files_line("train", training.files) + files_line("train_targets", training.target_files);
   if (choice.input_is_a_guess)
     text += comment_line("inspect cannot tell which dataset is the input. The lines below are for this one:");
   text += key_line("input", config::spelled(training.input));
+  if (choice.target == nullptr && choice.misfit != nullptr) {
+    text += comment_line(fmt::format("The lengths do not match: {} is {}, but {} is {}.", training.input,
+                                     shape_text(choice.input->facts.shape), choice.misfit->path,
+                                     shape_text(choice.misfit->facts.shape)));
+  }
   if (choice.target == nullptr && !choice.other_targets.empty()) {
     return text + comment_line("inspect cannot tell which dataset is the target. Set `target`; these would fit:") +
            comment_line("  " + config::excerpt(join(choice.other_targets, ", ")));
@@ -119,7 +126,9 @@ std::string input_value_lines(const Choice& choice) {
   if (kept.empty()) return normalising_lines("", channels);
   std::string text;
   if (kept.size() < channels.size()) {
-    text = comment_line("The other channels hold infinity, or only missing values.") +
+    const bool wide = choice.input->arrays.front().has_wide_integers();
+    text = comment_line(fmt::format("The other channels hold {}, or only missing values.",
+                                    wide ? "integers beyond 2^53, which would be rounded" : "infinity")) +
            key_line("channels", join(numbers, ", "));
   }
   if (std::ranges::any_of(kept, [](const Moments& channel) { return channel.not_finite() > 0; })) {
@@ -129,7 +138,8 @@ std::string input_value_lines(const Choice& choice) {
   return text + normalising_lines("", kept);
 }
 
-std::string label_lines(const Statistics& statistics, const TaskGuess& guess) {
+std::string label_lines(const SetDataset& target, const TaskGuess& guess) {
+  const Statistics& statistics = *target.statistics;
   const std::optional<int64_t> ignored = guess.ignore_index;
   const int64_t first = statistics.classes.lower_bound(0)->first;
   std::string text;
@@ -140,11 +150,17 @@ std::string label_lines(const Statistics& statistics, const TaskGuess& guess) {
     text = comment_line(fmt::format(
         "Labels count from 0, and these start at {}, so the model will have classes that never occur.", first));
   }
+  if (statistics.classes.size() > 2 && !names_classes(target.path))
+    text +=
+        comment_line("The targets are taken for classes. If they are amounts, set `loss = mse` in [train] instead.");
   if (!ignored) return text;
   return text + "\n[train]\n" +
-         comment_line(statistics.classes.contains(*ignored)
-                          ? fmt::format("{} seems to mark where there is no label.", *ignored)
-                          : "With this, labels that are marked as missing are left out.") +
+         comment_line(
+             statistics.classes.contains(*ignored)
+                 ? fmt::format(
+                       "{} seems to mark where there is no label. If it is a class, list all in `classes` instead.",
+                       *ignored)
+                 : "With this, labels that are marked as missing are left out.") +
          key_line("ignore_index", std::to_string(*ignored));
 }
 
@@ -152,9 +168,10 @@ std::string loss_lines(const std::string& loss, const std::string& reason) {
   return "\n[train]\n" + comment_line(reason) + key_line("loss", loss);
 }
 
-std::string target_lines(const Statistics& statistics, const TaskGuess& guess) {
+std::string target_lines(const SetDataset& target, const TaskGuess& guess) {
+  const Statistics& statistics = *target.statistics;
   switch (guess.meaning) {
-    case TargetMeaning::classes: return label_lines(statistics, guess);
+    case TargetMeaning::classes: return label_lines(target, guess);
     case TargetMeaning::flags: return loss_lines("bce", "Each target is a yes or a no, and several may hold at once.");
     case TargetMeaning::one_hot:
       return loss_lines("bce", "The targets seem to be one-hot. For cross_entropy, store the class numbers instead.");
@@ -164,19 +181,29 @@ std::string target_lines(const Statistics& statistics, const TaskGuess& guess) {
              comment_line("`classes`. For amounts, set `loss = mse` in [train], and here:") +
              comment_line("target_mean = " + listed_means(statistics.channels)) +
              comment_line(fmt::format("target_std = {:.5g}", statistics.all.deviation()));
+    case TargetMeaning::mixed_masks:
+      return comment_line(
+                 "Some files have targets of 0 and 1, and others of 0 and 255, so inspect cannot tell what 255 is.") +
+             comment_line(
+                 "If it is the foreground, store all alike. If it marks no label, set `ignore_index = 255` in "
+                 "[train].");
     case TargetMeaning::constant:
       return comment_line(fmt::format(
           "Every target that was seen is {:g}, so inspect cannot tell what there is to learn.", statistics.all.mean()));
     case TargetMeaning::values: break;
   }
   return normalising_lines("target_", statistics.channels) +
-         loss_lines("mse", "The targets are values to predict, not class numbers.");
+         loss_lines(
+             "mse",
+             statistics.classes.empty()
+                 ? "The targets are values to predict, not class numbers."
+                 : "These whole numbers seem to be amounts. If they are classes, list them in `classes` instead.");
 }
 
 /// The model is a comment, so that the user's own may follow.
 std::string task_lines(const Choice& choice) {
   const TaskGuess guess = guess_task(choice);
-  return target_lines(*choice.target->statistics, guess) + "\n" + comment_line("A built-in model that fits:") +
+  return target_lines(*choice.target, guess) + "\n" + comment_line("A built-in model that fits:") +
          comment_line("[model]") + comment_line("name = " + guess.model);
 }
 

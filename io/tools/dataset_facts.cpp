@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <map>
 
 #include "core/text.hpp"
@@ -73,21 +74,34 @@ std::vector<std::string> telling_attributes(hid_t dataset) {
   return found;
 }
 
+std::vector<std::string> listed_names(const std::vector<std::string>& pieces) {
+  std::string text = join(pieces, " ");
+  std::ranges::replace_if(
+      text, [](char letter) { return letter == ':' || letter == ','; }, ' ');
+  return split(text, ' ');
+}
+
 /// CF's attributes and NeXus's list them.
 std::vector<std::string> named_coordinates(hid_t dataset) {
   std::vector<std::string> names;
   for (const char* attribute : {"coordinates", "bounds", "climatology", "grid_mapping", "axes"}) {
     // ImageJ's letters are not names.
     if (attribute == std::string_view("axes") && !hdf5::has_attribute(dataset, "signal")) continue;
-    std::string text = join(hdf5::read_texts(dataset, attribute), " ");
-    std::ranges::replace_if(
-        text, [](char letter) { return letter == ':' || letter == ','; }, ' ');
-    for (std::string& name : split(text, ' ')) names.push_back(std::move(name));
+    for (std::string& name : listed_names(hdf5::read_texts(dataset, attribute))) names.push_back(std::move(name));
   }
   return names;
 }
 
+/// NeXus's group of data lists them.
+bool is_axis_of_its_group(hid_t dataset) {
+  if (!hdf5::parent_has_attribute(dataset, "NX_class")) return false;
+  const std::string name = std::filesystem::path(hdf5::path_in_file(dataset)).filename();
+  return std::ranges::count(listed_names(hdf5::read_parent_texts(dataset, "axes")), name) > 0 ||
+         hdf5::parent_has_attribute(dataset, (name + "_indices").c_str());
+}
+
 bool has_coordinate_attributes(hid_t dataset) {
+  if (is_axis_of_its_group(dataset)) return true;
   const std::string units = hdf5::read_text_attribute(dataset, "units").value_or("");
   const std::string name = hdf5::read_text_attribute(dataset, "standard_name").value_or("");
   return holds_times(dataset) || hdf5::has_attribute(dataset, "axis") || name == "latitude" || name == "longitude" ||

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,7 +16,7 @@ namespace hpctrain {
 struct SetDataset {
   std::string path;
   DatasetFacts facts;               ///< in the set's first file
-  std::vector<StoredArray> arrays;  ///< those that can be read and hold values, in up to 64 evenly spread files
+  std::vector<StoredArray> arrays;  ///< those that can be read and hold values, in evenly spread files
   std::string problem;              ///< the first reason why training could not read one
   bool is_coordinate = false;
   std::optional<Statistics> statistics;
@@ -24,9 +25,11 @@ struct SetDataset {
 /// Files that hold datasets of the same names and ranks, for the same role.
 struct FileSet {
   Role role{};
+  bool is_named = false;  ///< for its role
   std::vector<std::string> files;
   Contents contents;  ///< of the first
   std::vector<SetDataset> datasets;
+  std::map<std::string, NamedRole> member_roles;  ///< by their paths
 
   const SetDataset* find(const std::string& path) const;
 };

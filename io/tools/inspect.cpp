@@ -17,7 +17,8 @@ namespace {
 
 /// Nothing where the channels are not known, are too many to tell apart, or differ between files.
 std::optional<int> channel_axis_of(const SetDataset& dataset, const std::optional<Choice>& choice) {
-  constexpr int64_t most_channels = 1024;
+  // The lists of so many channels, fills, means and deviations still fit a configuration.
+  constexpr int64_t most_channels = 15000;
   const StoredArray& first = dataset.arrays.front();
   const auto is_like = [&](const SetDataset* chosen) {
     return chosen == &dataset || (chosen != nullptr && chosen->path == dataset.path &&

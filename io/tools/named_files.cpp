@@ -1,5 +1,7 @@
 #include "io/tools/named_files.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -92,6 +94,12 @@ bool is_hdf5_file(const std::string& path) {
     if (std::string_view(bytes.data(), bytes.size()) == "\x89HDF\r\n\x1a\n") return true;
   }
   return false;
+}
+
+std::string identity_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return path;
+  return std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
 }
 
 }  // namespace hpctrain

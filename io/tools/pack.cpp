@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <set>
 #include <utility>
@@ -11,9 +12,11 @@
 #include "core/text.hpp"
 #include "io/data/conventions/dimensions.hpp"
 #include "io/data/conventions/file_pairing.hpp"
+#include "io/data/file_patterns.hpp"
 #include "io/data/survey.hpp"
 #include "io/hdf5/objects.hpp"
 #include "io/tools/named_files.hpp"
+#include "io/tools/names.hpp"
 #include "io/tools/sample_files.hpp"
 #include "io/tools/shard_marks.hpp"
 #include "io/tools/shard_set.hpp"
@@ -49,9 +52,14 @@ bool has_default_targets(const std::string& path) {
          hdf5::shape_of(hdf5::own(H5Dget_space(id)).get()).size() > 1;
 }
 
+std::vector<std::string>::const_iterator first_out_of_order(const std::vector<std::string>& files) {
+  return std::ranges::adjacent_find(
+      files, [](const std::string& one, const std::string& next) { return naturally_before(next, one); });
+}
+
 /// Where only the order of the files pairs the samples, it must not be in doubt.
-void refuse_shell_order(const std::vector<std::string>& files, std::string_view option) {
-  const auto odd = first_in_shell_order(files);
+void refuse_doubtful_order(const std::vector<std::string>& files, std::string_view option, bool both_are_lists) {
+  const auto odd = both_are_lists ? first_out_of_order(files) : first_in_shell_order(files);
   if (odd == files.end()) return;
   throw Error(ExitCode::usage,
               fmt::format("{} has {} before {}, so it is not clear in which order samples and targets belong together",
@@ -68,11 +76,13 @@ Error unpaired_names(const std::vector<std::string>& inputs, const std::vector<s
           "Check that no file is missing. Rename or link the files so that each pair has the same number or stem."};
 }
 
-/// Puts as many files of targets as of inputs in the inputs' order. Gives false if their names cannot.
+/// Puts as many files of targets as of inputs in the inputs' order. Gives false if neither their names nor their order
+/// pairs them.
 bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>& targets) {
   if (inputs.size() != targets.size()) {
-    refuse_shell_order(inputs, "--inputs");
-    refuse_shell_order(targets, "--targets");
+    const bool both_are_lists = inputs.size() > 1 && targets.size() > 1;
+    refuse_doubtful_order(inputs, "--inputs", both_are_lists);
+    refuse_doubtful_order(targets, "--targets", both_are_lists);
     return true;
   }
   // The names of pipes say nothing.
@@ -80,11 +90,40 @@ bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>
       std::filesystem::is_fifo(inputs.front(), ignored) || std::filesystem::is_fifo(targets.front(), ignored))
     return true;
   const std::optional<std::vector<std::string>> paired = paired_by_name(inputs, targets);
-  if (!paired && names_should_pair(inputs, targets)) throw unpaired_names(inputs, targets);
-  if (!paired) return false;
+  if (!paired && names_contradict(inputs, targets)) throw unpaired_names(inputs, targets);
+  if (!paired) return first_out_of_order(inputs) == inputs.end() && first_out_of_order(targets) == targets.end();
   if (*paired != targets) log::info("the targets are taken in the order of the inputs, paired by their names");
   targets = *paired;
   return true;
+}
+
+/// The first files, and the last, belong together however the lists are cut.
+void refuse_other_roles(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
+  const auto check = [](const std::string& input, const std::string& target) {
+    const std::vector<NamedRole> roles =
+        roles_among({std::filesystem::path(input).filename(), std::filesystem::path(target).filename()});
+    if (!roles[0].role || !roles[1].role || roles[0].role == roles[1].role) return;
+    throw Error(ExitCode::usage, fmt::format("{} and {} are named for different splits", input, target),
+                "Give the inputs and the targets of one split. If they do belong together, rename or link one.");
+  };
+  for (size_t file = 0; file < (inputs.size() == targets.size() ? inputs.size() : 1); ++file)
+    check(inputs[file], targets[file]);
+  check(inputs.back(), targets.back());
+}
+
+/// Training could not tell the copies from other samples, and might hold out one of a pair.
+void refuse_repeated_inputs(const std::vector<StoredArray>& arrays) {
+  std::map<std::string, const StoredArray*> seen;
+  for (const StoredArray& array : arrays) {
+    // Links lead to the same values under other names.
+    const std::string values = array.offset ? fmt::format("{} {}", identity_of(array.path_of_values()), *array.offset)
+                                            : identity_of(array.file);
+    const auto [earlier, is_new] = seen.try_emplace(values, &array);
+    if (is_new) continue;
+    throw Error(ExitCode::usage,
+                fmt::format("--inputs has the same data twice: {} and {}", earlier->second->file, array.file),
+                "Give each file once.");
+  }
 }
 
 /// Empty if there are no targets.
@@ -102,8 +141,10 @@ std::vector<std::string> find_target_files(const PackOptions& options, const std
 std::vector<PackedPart> open_parts(const PackOptions& options, std::vector<std::string>& files) {
   std::vector<std::string> target_files = find_target_files(options, files);
   const bool paired = target_files.empty() || pair_files(files, target_files);
+  if (!target_files.empty()) refuse_other_roles(files, target_files);
   warn_of_shell_order(files);
   auto inputs = std::make_unique<SampleFiles>(files, options.input_dataset, "--input-dataset");
+  refuse_repeated_inputs(inputs->arrays());
   const auto arrange = [&](const std::vector<StoredArray>& targets) {
     inputs->arrange(arrange_inputs(inputs->arrays(), options.input_axes, targets));
   };
@@ -226,7 +267,7 @@ void pack(const PackOptions& options) {
   report_packing(parts, set, options.shards);
   if (options.shuffle_seed && !inputs.dimensions.empty() && inputs.dimensions.front().is_time) {
     log::warning("the samples were times, and --shuffle has mixed neighbouring ones",
-                 "Validate on other files: data.validation_fraction would hold out near copies of training samples.");
+                 "Validate on other files: data.validation_fraction is refused, as it would hold out near copies.");
   }
 }
 

@@ -154,6 +154,14 @@ bool passes_over_time(const Shard& shard) {
   return !array.dimensions.empty() && array.dimensions[0].is_time && array.shape[0] > 1 && shard.sample_axis != 0;
 }
 
+/// Any array would pass for the target of a file that is one sample. But nobody trains on one such file, and a long
+/// list of integers is labels.
+bool is_poor_single_sample(const Shard& input, size_t files, const StoredArray& target) {
+  const bool is_label_list =
+      target.shape.size() == 1 && target.shape[0] > several && target.type.kind != NumberKind::floating;
+  return !input.sample_axis && (files == 1 || is_label_list);
+}
+
 /// What the array's format says of its axes, if it settles them.
 std::optional<std::string> axes_of_format(const StoredArray& input, const StoredArray* target) try {
   return conventional_axes(std::array{InputAndTarget{&input, target}}, {}, "");
@@ -196,10 +204,7 @@ std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArr
     if (axes != by_format && passes_over_time(shard)) continue;
     const std::optional<Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
     if (target != nullptr && !rows) continue;
-    // Any array would pass for the target of a lone file that is one sample.
-    if (!stated && !shard.sample_axis && input.files == 1 && rows &&
-        target_likeness(variable_path(target->dataset)) <= 0)
-      continue;
+    if (!stated && rows && is_poor_single_sample(shard, input.files, *target)) continue;
     Reading reading = rows ? fit_reading(axes, shape, *rows) : Reading{axes};
     reading.by_rule = axes == by_rule;
     reading.score += score_sample_shape(axes, input) + score_sample_axis(axes, input, target);

@@ -1,7 +1,5 @@
 #include "io/tools/roles.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <map>
@@ -10,30 +8,18 @@
 
 #include "io/data/file_patterns.hpp"
 #include "io/tools/contents.hpp"
+#include "io/tools/named_files.hpp"
 
 namespace hpctrain {
 namespace {
 
-/// The same for all names of a file; the name itself where there is no such file.
-std::string identity_of(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return path;
-  return std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
-}
-
-/// The folders that all the files are in say nothing of any one of them.
 std::vector<FileRole> roles_by_name(const std::vector<std::string>& files) {
-  const auto whole = [](const std::string& file) {
-    return std::filesystem::absolute(file).lexically_normal().string();
-  };
-  std::string common = whole(files.front());
-  for (const std::string& file : files) {
-    const std::string path = whole(file);
-    common.erase(std::ranges::mismatch(common, path).in1, common.end());
-  }
+  const std::set sorted(files.begin(), files.end(), naturally_before);
+  const std::vector<NamedRole> named = roles_of_paths({sorted.begin(), sorted.end()});
   std::vector<FileRole> roles;
-  for (const std::string& file : std::set(files.begin(), files.end(), naturally_before)) {
-    roles.push_back({file, role_of(whole(file).substr(common.rfind('/') + 1))});
+  for (const std::string& file : sorted) {
+    const std::optional<Role> role = named[roles.size()].role;
+    roles.push_back({file, role.value_or(Role::training), role.has_value()});
   }
   return roles;
 }
@@ -59,7 +45,7 @@ std::vector<FileRole> roles_of_files(const std::vector<std::string>& files) {
   std::set<std::string> held_out;
   std::set<std::string> read_for_them;
   for (const FileRole& one : roles) {
-    if (is_training(one)) continue;
+    if (is_training(one) || one.role == Role::mixed) continue;
     held_out.insert(identity_of(one.file));
     for (const std::filesystem::path& file : files_behind(one.file)) read_for_them.insert(identity_of(file));
   }

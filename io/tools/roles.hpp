@@ -10,6 +10,7 @@ namespace hpctrain {
 struct FileRole {
   std::string file;
   Role role{};
+  bool is_named = false;  ///< or else it is for training only since nothing says otherwise
 };
 
 /// Each file once, in natural order, with what its name and its folders say that it is for. A file that shares values

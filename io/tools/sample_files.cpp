@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "io/data/box_copy.hpp"
 #include "io/data/column.hpp"
 #include "io/data/conventions/unpacking.hpp"
 #include "io/data/survey.hpp"
@@ -86,6 +87,10 @@ void SampleFiles::read_array_file(int64_t count, std::byte* values) {
   }
   file.read(shard.sample_axis, count, values);
   const StoredType type = in_host_order(shard.array.type);
+  if (!shard.axis_order.empty()) {
+    const std::vector<std::byte> stored(values, values + count * shard.sample_elements() * type.bytes);
+    transpose_samples(shard, count, type.bytes, stored.data(), values);
+  }
   if (type == layout().type) return;
   const int64_t elements = product(layout().shape);
   for (int64_t row = 0; row < count && is_wide_integer(type); ++row) {

@@ -19,6 +19,7 @@ struct SampleLayout {
   std::optional<std::string> axes;    ///< N first; nothing if they are not known
   std::vector<Dimension> dimensions;  ///< likewise
   bool marks_missing = false;         ///< NaN stands for what netCDF marked as missing
+  bool has_mixed_times = false;       ///< its samples are times, which are shuffled or occur in several files
 
   size_t sample_bytes() const { return product(shape) * type.bytes; }
   /// At least one, and at most all.

@@ -2,8 +2,8 @@
 
 #include <set>
 #include <string>
-#include <vector>
 
+#include "io/data/conventions/coordinate_values.hpp"
 #include "io/hdf5/objects.hpp"
 #include "io/tools/named_files.hpp"
 
@@ -20,18 +20,6 @@ bool has_only_attributes(hid_t object, std::set<std::string> allowed) {
   return hdf5::check(H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, stop_at_other, &allowed)) == 0;
 }
 
-/// N is first in them, and their chunks hold whole samples.
-bool is_stored_as_pack_does(hid_t dataset) {
-  const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
-  const std::vector<int64_t> shape = hdf5::shape_of(hdf5::own(H5Dget_space(dataset)).get());
-  std::vector<int64_t> chunk = hdf5::chunk_shape(creation.get());
-  if (!chunk.empty()) chunk[0] = shape[0];
-  // Targets of one number a sample always have their axis named.
-  const std::string axes = hdf5::read_text_attribute(dataset, "axes").value_or(shape.size() > 1 ? "N" : "");
-  return !shape.empty() && (H5Pget_layout(creation.get()) == H5D_CONTIGUOUS || chunk == shape) &&
-         axes.starts_with('N') && has_only_attributes(dataset, {"axes", "_FillValue", "DIMENSION_LABELS"});
-}
-
 }  // namespace
 
 void mark_as_shard(hid_t file) { hdf5::write_text_attribute(file, mark_name, mark_text); }
@@ -43,13 +31,12 @@ bool is_packed_shard(const std::filesystem::path& path) try {
   H5G_info_t root{};
   hdf5::check(H5Gget_info(file.get(), &root));
   if (root.nlinks == 0 || root.nlinks > 2 || !has_only_attributes(file.get(), {mark_name})) return false;
-  bool has_axes = false;
   for (hsize_t number = 0; number < root.nlinks; ++number) {
     const hdf5::Object dataset = hdf5::own(H5Dopen2(file.get(), number == 0 ? "x" : "y", H5P_DEFAULT));
-    if (!is_stored_as_pack_does(dataset.get())) return false;
-    has_axes |= hdf5::has_attribute(dataset.get(), "axes");
+    if (!has_only_attributes(dataset.get(), {"axes", "_FillValue", "DIMENSION_LABELS", mixed_times_attribute}))
+      return false;
   }
-  return has_axes || hdf5::read_text_attribute(file.get(), mark_name) == mark_text;
+  return hdf5::read_text_attribute(file.get(), mark_name) == mark_text;
 } catch (const hdf5::Failure&) {
   return false;
 }

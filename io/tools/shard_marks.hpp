@@ -9,8 +9,8 @@ namespace hpctrain {
 /// Says in a new file that pack wrote it. Throws hdf5::Failure.
 void mark_as_shard(hid_t file);
 
-/// Whether pack wrote the file, and nothing has been added since. Shards without the mark are known by holding just
-/// what pack writes, with its `axes` attribute.
+/// Whether the file has that mark, and nothing has been added since. One without it may be the user's own, since h5py
+/// can write the very same bytes as a pack that left no mark.
 bool is_packed_shard(const std::filesystem::path& path);
 
 }  // namespace hpctrain

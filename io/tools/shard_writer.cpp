@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "io/data/conventions/coordinate_values.hpp"
 #include "io/data/conventions/dimensions.hpp"
 #include "io/hdf5/objects.hpp"
 
@@ -69,6 +70,7 @@ void write_samples(hid_t file, const char* name, SampleSource& source, int64_t r
   }
   if (layout.axes) hdf5::write_text_attribute(dataset.get(), "axes", *layout.axes);
   if (!layout.dimensions.empty()) write_dimensions(dataset.get(), layout.dimensions);
+  if (layout.has_mixed_times) hdf5::write_text_attribute(dataset.get(), mixed_times_attribute, "true");
   if (layout.marks_missing) mark_nan_as_missing(dataset.get(), type.get());
 
   // Whole chunks, so that none is compressed twice.

@@ -19,7 +19,10 @@ ShuffledSource::ShuffledSource(SampleSource& source, uint64_t seed, std::filesys
       scratch_(path_, std::ios::in | std::ios::out | std::ios::trunc | std::ios::binary),
       bucket_rows_(std::clamp<int64_t>(static_cast<int64_t>(block_bytes / record_bytes()), 1, layout_.samples)) {
   // Consecutive samples are no longer consecutive times.
-  if (!layout_.dimensions.empty()) layout_.dimensions.front() = {"sample"};
+  if (!layout_.dimensions.empty()) {
+    layout_.has_mixed_times |= layout_.dimensions.front().is_time;
+    layout_.dimensions.front() = {"sample"};
+  }
   check_scratch();
   // Without a name it goes with the process, however that ends.
   std::error_code ignored;

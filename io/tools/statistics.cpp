@@ -50,6 +50,7 @@ class Measurer {
 
   void add_array(const StoredArray& array, std::optional<int> channel_axis, int64_t budget) {
     channel_axis_ = channel_axis;
+    in_file_.clear();
     const int64_t values = product(array.shape);
     const Shard shard{array, slicing_axis(array, channel_axis_, values <= budget)};
     const int64_t slice = values / shard.rows();
@@ -105,11 +106,15 @@ class Measurer {
       if (!(value >= least_class && value <= largest_class && value == static_cast<int32_t>(value)))
         return counts_.clear();
       ++counts_[static_cast<int32_t>(value) - least_class];
+      if (result_.has_file_of_three_classes || std::ranges::count(in_file_, value) > 0) continue;
+      in_file_.push_back(value);
+      result_.has_file_of_three_classes = in_file_.size() > 2;
     }
   }
 
   std::optional<int> channel_axis_;
   std::vector<double> values_;
+  std::vector<double> in_file_;  ///< its first classes
   std::vector<int64_t> counts_ = std::vector<int64_t>(largest_class - least_class + 1);
   Statistics result_;
 };

@@ -42,8 +42,9 @@ struct Statistics {
   std::vector<Moments> channels;  ///< one if there is no channel axis
   /// How often each value occurs, if all that are not marked as missing are whole and fit 16 bits.
   std::map<int64_t, int64_t> classes;
-  bool sampled = false;  ///< some of the arrays' values were passed over
-  size_t files = 0;      ///< those that were read
+  bool has_file_of_three_classes = false;  ///< or of more
+  bool sampled = false;                    ///< some of the arrays' values were passed over
+  size_t files = 0;                        ///< those that were read
 
   int64_t values() const { return all.count() + all.not_finite(); }
 };

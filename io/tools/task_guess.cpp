@@ -46,6 +46,11 @@ bool are_class_numbers(const ValueCounts& counts, const SetDataset& target, bool
 TaskGuess guess_single_targets(const SetDataset& target, bool per_position) {
   constexpr int64_t most_listed = 32;
   ValueCounts counts = target.statistics->classes;
+  if (holds_only(counts, -1, 1)) return {.meaning = TargetMeaning::classes, .classes = {-1, 1}};
+  if (counts.size() == 3 && counts.contains(0) && counts.contains(1) && counts.contains(UINT8_MAX) &&
+      !target.statistics->has_file_of_three_classes) {
+    return {TargetMeaning::mixed_masks};
+  }
   TaskGuess guess{TargetMeaning::classes, mark_of_no_label(counts)};
   if (guess.ignore_index) counts.erase(*guess.ignore_index);
   const bool is_mask = per_position && holds_only(counts, 0, UINT8_MAX);
@@ -55,6 +60,8 @@ TaskGuess guess_single_targets(const SetDataset& target, bool per_position) {
   const int64_t first = counts.begin()->first;
   const int64_t last = counts.rbegin()->first;
   const bool sparse = 2 * std::ssize(counts) < last;
+  // An age fits as well as a class, unless the name tells.
+  if (target_likeness(target.path) <= 0 && std::ssize(counts) > most_listed) return {TargetMeaning::whole_numbers};
   if (is_mask || (first == 0 && !sparse)) return guess;
   if (std::ssize(counts) <= most_listed && 4 * std::ssize(counts) <= target.statistics->values()) {
     for (const auto& [label, count] : counts) guess.classes.push_back(label);

@@ -15,6 +15,7 @@ enum class TargetMeaning {
   one_hot,  ///< flags of which one is set, on average
   values,
   whole_numbers,  ///< which may be classes or amounts
+  mixed_masks,    ///< of 0 and 1 in some files, and of 0 and 255 in others
   constant,       ///< nothing can be learnt from them
 };
 

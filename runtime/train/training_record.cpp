@@ -73,6 +73,13 @@ Metadata to_metadata(const TrainingRecord& record) {
                           {"fingerprint", record.train_fingerprint},
                           {"samples", record.trained_samples},
                           {"held_out", record.held_out_samples}};
+  for (const CoordinateHash& hash : record.axes.input_coordinates)
+    training["input_coordinates"].push_back({hash.sorted, hash.as_stored});
+  if (record.axes.from_matlab) {
+    training.update({{"from_matlab", *record.axes.from_matlab},
+                     {"axes_stated", record.axes.stated},
+                     {"sample_values", record.axes.sample_values}});
+  }
   if (record.input) training["input_shape"] = shape_to_json(*record.input);
   if (record.saved_after) training.update({{"step", record.saved_after->step}, {"epoch", record.saved_after->epoch}});
   return {{settings_key, describe_training(record.settings)},
@@ -89,6 +96,13 @@ std::optional<TrainingRecord> record_in(const Metadata& metadata, const std::str
       .trained_samples = training.at("samples"),
       .held_out_samples = training.at("held_out"),
       .source = source};
+  for (const nlohmann::json& hash : training.value("input_coordinates", nlohmann::json::array()))
+    record.axes.input_coordinates.push_back({hash.at(0), hash.at(1)});
+  if (training.contains("from_matlab")) {
+    record.axes.from_matlab = training["from_matlab"].get<bool>();
+    record.axes.stated = training.at("axes_stated");
+    record.axes.sample_values = training.at("sample_values");
+  }
   if (training.contains("input_shape")) record.input = shape_from_json(training["input_shape"]);
   if (training.contains("step")) record.saved_after = {training["step"], training.at("epoch")};
   return record;

@@ -252,3 +252,87 @@ def test_a_newer_format_is_not_called_damaged(hpctrain, identity, tmp_path):
     write_newer_format(tmp_path / "new.h5", "x", TABLE)
     write_hdf5(tmp_path / "d.h5", y=TABLE, x=h5py.ExternalLink("new.h5", "x"))
     identity("predict").refused(65, "newer format than the linked HDF5 ", "libver")
+
+
+@pytest.mark.parametrize("values", [np.arange(6) / 7, np.array(list("uvwtqz"))])
+def test_coordinates_in_another_order_are_refused(hpctrain, identity, tmp_path, values):
+    for name, lat in (("d0.nc", values), ("e.nc", values[::-1])):
+        write_netcdf(tmp_path / name, x=("n lat lon", FIELD), y=("n lat lon", FIELD), lat=("lat", lat))
+    words = (65, "e.nc", "d0.nc", "its lat", "another order")
+    identity("evaluate", 1, 2, validation_targets="e.nc").refused(*words)
+    identity("evaluate", 1, 2, validation="d0.nc, e.nc").refused(*words)
+    hpctrain.run("pack", "--inputs", "d0.nc", "e.nc", "--output", "p").refused(*words)
+    hpctrain.run("pack", "--inputs", "d0.nc", "--targets", "e.nc", "--output", "p").refused(*words)
+    assert error_of(identity("evaluate", 1, 2, validation_targets="e.nc", conventions="basic")) == 0
+
+
+def test_targets_whose_times_run_backwards_are_refused(identity, tmp_path):
+    for name, days, start in (("d.nc", np.arange(8), 1), ("e.nc", -np.arange(8), 8)):
+        time = ("time", days, {"units": f"days since 2000-01-0{start}"})
+        write_netcdf(tmp_path / name, x=("time c", TABLE), y=("time c", TABLE), time=time)
+    identity("evaluate", validation_targets="e.nc").refused(65, "its time", "another order")
+
+
+@pytest.fixture
+def trained(hpctrain, tmp_path):
+    """Trains on a file, and gives a function that predicts on another."""
+
+    def train(name, **data):
+        sections = {"data": {"train": name, **data}, "layers": {"fc": "linear 2"}, "output": {"dir": "out"}}
+        config = write_config(tmp_path / "config.ini", {**sections, "train": {"epochs": 1}})
+        hpctrain.run(config, "--fresh").succeeded()
+        return lambda other, *words: hpctrain.run("predict", config, "--input", other, "--output", "p.h5", *words)
+
+    return train
+
+
+def predictions_of(result, folder):
+    result.succeeded()
+    with h5py.File(folder / "p.h5") as file:
+        values = file["predictions"][...]
+    (folder / "p.h5").unlink()
+    return values
+
+
+def test_coordinates_must_run_as_in_training(trained, tmp_path):
+    for name, lat in (("d.nc", np.arange(6.0)), ("e.nc", np.arange(6, dtype="f4")[::-1])):
+        write_netcdf(tmp_path / name, x=("n lat lon", FIELD), y=("n", np.arange(6) % 2), lat=("lat", lat))
+    trained("d.nc")("e.nc").refused(65, "e.nc", "its lat", "the training files")
+
+
+@pytest.mark.parametrize(("name", "axes"), [("a.h5", "NHW"), ("a.mat", "NWH"), ("a.mat", "auto")])
+def test_images_are_the_same_from_matlab_and_from_others(trained, tmp_path, name, axes):
+    write_hdf5(tmp_path / "a.h5", x=FIELD, y=np.arange(6) % 2)
+    write_matlab(tmp_path / "a.mat", x=FIELD.transpose(1, 2, 0), y=np.arange(6.0)[:, None] % 2)
+    predict = trained(name, input_axes=axes)
+    assert np.array_equal(predictions_of(predict("a.h5"), tmp_path), predictions_of(predict("a.mat"), tmp_path))
+
+
+def test_a_matlab_matrix_goes_by_the_trained_channels(trained, tmp_path):
+    write_hdf5(tmp_path / "a.h5", x=TABLE[:3], y=[0, 1, 0])
+    predict = trained("a.h5")
+    wanted = predictions_of(predict("a.h5"), tmp_path)
+    for x in (TABLE[:2], TABLE[:2].T):
+        write_matlab(tmp_path / "a.mat", x=x)
+        np.testing.assert_allclose(predictions_of(predict("a.mat"), tmp_path), wanted[:2], rtol=1e-5)
+    write_matlab(tmp_path / "a.mat", x=TABLE[:3])
+    predict("a.mat").refused(78, "MATLAB matrix of 3 x 3")
+    assert np.array_equal(predictions_of(predict("a.mat", "--set", "data.input_axes=CN"), tmp_path), wanted)
+
+
+def test_plain_masks_fit_matlabs_images(hpctrain, identity, tmp_path):
+    write_matlab(tmp_path / "d.mat", x=FIELD.transpose(1, 2, 0))
+    write_hdf5(tmp_path / "y.h5", y=FIELD)
+    assert error_of(identity("evaluate", 1, 2, validation_targets="y.h5")) == 0
+    np.save(tmp_path / "y0.npy", FIELD[:2])
+    np.save(tmp_path / "y1.npy", FIELD[2:])
+    for targets in ("y.h5", "y?.npy"):
+        hpctrain.run("pack", "--inputs", "d.mat", "--targets", targets, "--output", "p", "--overwrite").succeeded()
+        assert error_of(identity("evaluate", 1, 2, validation="p-000.h5")) == 0
+
+
+def test_shards_packed_in_two_orders_are_told_apart(hpctrain, identity, tmp_path):
+    for number, dimensions in enumerate(("n lat lon", "n lon lat")):
+        write_netcdf(tmp_path / "a.nc", x=(dimensions, FIELD))
+        hpctrain.run("pack", "--inputs", "a.nc", "--output", f"d{number}").succeeded()
+    identity("predict", 1, 2).refused(65, "d1-000.h5", "axes = NHW", "--input-axes NWH")

@@ -140,7 +140,7 @@ def with_holes(mark, dtype):
     [
         (Y, {}, {}, "convnet"),
         (np.where(Y == 2, -1, Y), {}, {"ignore_index": "-1"}, "convnet"),
-        (2 * (Y % 2) - 1, {}, {"loss": "mse"}, "convnet"),
+        (2 * (Y % 2) - 1, {}, {}, "convnet"),
         (X[:, 0, 0, :5] > 40, {}, {"loss": "bce"}, "convnet"),
         (np.eye(3)[Y], {}, {"loss": "bce"}, "convnet"),
         (MASKS, {}, {}, "unet"),
@@ -212,12 +212,14 @@ def test_ambiguous_axes_are_listed(hpctrain, tmp_path):
     assert "are ambiguous" not in section_of(hpctrain.run("inspect", "a.h5").succeeded())
 
 
-def test_many_files_are_sampled_and_it_says_so(hpctrain, tmp_path):
+def test_small_datasets_are_read_from_all_files_and_large_ones_are_sampled(hpctrain, tmp_path):
     for number in range(70):
-        save(tmp_path / f"run-{number}/part.h5", {"x": X[:2], "y": Y[:2]})
-    result = hpctrain.run("inspect", "run-*/part.h5").succeeded()
-    assert "sampled: 128 values, spread over 64 of 70 files" in result.stdout
+        save(tmp_path / f"run-{number}/part.h5", {"x": X[:2], "y": [1 + number % 2, 9 if number == 69 else 1]})
+    save(tmp_path / "other.h5", {"labels": np.zeros((5, 1 << 20), "u1")})
+    result = hpctrain.run("inspect", "run-*/part.h5", "other.h5").succeeded()
+    assert result.stdout.count("sampled:") == 1
     assert "140 samples" in result.stdout
+    assert keys_of(result)["classes"] == "1, 2, 9"
     assert keys_of(result)["train"] == f"{tmp_path.resolve()}/run-*/part.h5"
 
 
@@ -341,6 +343,7 @@ def test_labels_that_are_not_class_numbers(hpctrain, tmp_path, labels, classes):
         {"x-coordinate": np.arange(12) / 7, "y-coordinate": np.arange(12) / 7},
         {"x": np.arange(12) / 7, "y": np.arange(12) ** 2, "t": np.arange(12)},
         dict(zip("XY", np.meshgrid(np.arange(12), np.arange(12)), strict=True)),
+        {"mjd": 58000 + np.arange(12) ** 2, "x": np.tile(np.arange(12), (12, 12, 1))},
         {"grid/y": Y, "lat": Y, "time_bnds": np.ones((12, 2)), "index": Y, "steps": 6 * np.arange(12)},
     ],
 )
@@ -372,6 +375,7 @@ def test_netcdf_variables_go_by_their_names_and_dimensions(hpctrain, tmp_path):
         ({"x": X, "mass": Y + 0.5, "spin": Y - 0.5}, "target"),
         ({"x": X[:, :, :4, :4], "y": Y}, "input_axes"),
         ({"x": X, "y": 20 + X[:, 0, 0, 0]}, "loss"),
+        ({"x": RANDOM.normal(size=(80, 3)), "age": RANDOM.permutation(80)}, "loss"),
         ({"x": X, "y": 0.5 + 0 * Y}, "loss"),
     ],
 )
@@ -397,3 +401,83 @@ def test_it_goes_on_past_a_dataset_in_a_newer_format(hpctrain, tmp_path):
     (warning,) = result.messages("warning")
     assert "dataset extra: it is in a newer format than the linked HDF5 " in warning
     train_pasted(hpctrain, result)
+
+
+@pytest.mark.parametrize(
+    ("train", "held", "whole"),
+    [
+        ("training_data_train", "training_data_val", None),
+        ("test_run_train", "test_run_val", None),
+        ("mnisttrain", "mnisttest", "all"),
+        ("ECGTRAIN", "ECGTEST", None),
+        ("train/train_0", "test/train_0", None),
+        ("train", "val", "trainval"),
+        ("trainval", "testimages", None),
+        ("latest", "val", None),
+    ],
+)
+def test_files_are_judged_by_how_their_names_differ(hpctrain, tmp_path, train, held, whole):
+    names = [f"{name}.h5" for name in (train, held, whole) if name]
+    for place, name in enumerate(names):
+        save(tmp_path / name, {"x": X + 999.0 * place, "y": Y})
+    result = hpctrain.run("inspect", *names).succeeded()
+    keys = keys_of(result)
+    assert [keys["train"], keys["validation"]] == [f"{tmp_path.resolve()}/{name}" for name in names[:2]]
+    assert numbers(keys["mean"]) == pytest.approx(X.mean((0, 2, 3)), rel=1e-4)
+    assert (f"held-out samples: {whole}.h5" in section_of(result)) == bool(whole)
+
+
+@pytest.mark.parametrize(("form", "train", "held"), [("{1}{0}", "train", "test"), ("{0}_{1}", "tr", "te")])
+def test_only_the_training_part_of_a_file_is_taken(hpctrain, tmp_path, form, train, held):
+    datasets = {"x": X, "y": Y}
+    for name, values in (("x", X), ("y", Y)):
+        datasets |= {form.format(name, train): values[:5], form.format(name, held): values[5:]}
+    save(tmp_path / "a.h5", datasets)
+    keys = inspected(hpctrain, "a.h5")
+    found = [keys[key] for key in ("input", "target", "validation_input", "validation_target")]
+    assert found == [form.format(name, role) for role in (train, held) for name in "xy"]
+
+
+def test_values_along_another_axis_are_no_target(hpctrain, tmp_path):
+    save(tmp_path / "a.h5", {"flow": X[:, 0, 0], "elevation": RANDOM.normal(size=8)})
+    write_netcdf(tmp_path / "b.nc", t2m=("time lat lon", X[:, 0]), gw=("lat", RANDOM.normal(size=6)))
+    save(tmp_path / "c.h5", {"entry/data": X, "entry/energy": Y + 0.5})
+    with h5py.File(tmp_path / "c.h5", "a") as file:
+        file["entry"].attrs.update(NX_class="NXdata", axes=["energy", ".", ".", "."])
+    save(tmp_path / "d.h5", {"u": X[:, 0, 0], "x": RANDOM.random(8), "y": RANDOM.random(8)})
+    for name in ("a.h5", "b.nc", "c.h5", "d.h5"):
+        assert "No dataset here has a target" in section_of(hpctrain.run("inspect", name).succeeded())
+    save(tmp_path / "a.h5", {"grid": X, "y": Y})
+    assert inspected(hpctrain, "a.h5")["input"] == "grid"
+
+
+def test_a_missing_label_is_reported(hpctrain, tmp_path):
+    save(tmp_path / "a.h5", {"x": X[:, 0], "y": Y[1:]})
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    assert "x is (12, 6, 8), but y is (11)" in section_of(result)
+    assert "target" not in keys_of(result)
+
+
+def test_the_other_reading_of_the_targets_is_named(hpctrain, tmp_path):
+    for top in (1, 255):
+        save(tmp_path / f"{top}.h5", {"x": X, "y": np.uint8(top) * MASKS})
+    result = hpctrain.run("inspect", "1.h5", "255.h5").succeeded()
+    assert "cannot tell what 255 is" in section_of(result)
+    assert "ignore_index" not in keys_of(result)
+    save(tmp_path / "a.h5", {"x": X, "y": Y})
+    assert "If they are amounts" in section_of(hpctrain.run("inspect", "a.h5").succeeded())
+
+
+def test_each_of_many_channels_has_its_statistics(hpctrain, tmp_path):
+    x = 1e9 + RANDOM.normal(size=(6, 15000)) / 1000
+    x[0, 0], x[0, 1] = np.nan, np.inf
+    save(tmp_path / "a.h5", {"x": x, "y": Y[:6]})
+    result = hpctrain.run("inspect", "a.h5").succeeded()
+    assert numbers(keys_of(result)["std"])[1:] == pytest.approx(x[:, 2:].std(0), rel=1e-3)
+    assert len(section_of(result)) < 1 << 20
+    assert not result.messages("warning")
+
+
+def test_a_channel_of_huge_integers_is_not_called_infinite(hpctrain, tmp_path):
+    save(tmp_path / "a.h5", {"x": [[2**53 + 1, 1], [2, 3]], "y": [0, 1]})
+    assert "integers beyond 2^53" in section_of(hpctrain.run("inspect", "a.h5").succeeded())

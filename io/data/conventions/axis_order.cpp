@@ -19,10 +19,7 @@ Error axes_in_doubt(const StoredArray& array, const std::string& problem, std::s
           fmt::format("Set {} to {}.", key, choices)};
 }
 
-std::string usual_spelling(const std::string& name) {
-  const std::string lower = lower_case(name);
-  return lower == "latitude" ? "lat" : lower == "longitude" ? "lon" : lower;
-}
+bool has_reversed_positions(const std::string& axes) { return find_axis(axes, 'H') && axes.find('W') < axes.find('H'); }
 
 /// For each of `rank` axes, the one among `others` that has its name, or `no_axis`.
 std::vector<int> axes_by_name(const std::vector<Dimension>& dimensions, size_t rank, std::vector<Dimension> others) {
@@ -127,11 +124,57 @@ std::string matlab_axes(std::span<const InputAndTarget> files, const DataAxes& t
   for (const InputAndTarget& file : files) {
     if (const auto axes = matrix_axes(*file.input, file.target)) return *axes;
   }
-  if (trained.input.size() == 2) return trained.input;
+  if (trained.input.size() == 2) {
+    if (!is_reversed_from_training(*input, trained)) return trained.input;
+    const bool in_rows = shape[0] == trained.sample_values;
+    if (product(shape) == 1) return trained.input;
+    if (in_rows != (shape[1] == trained.sample_values))
+      return in_rows ? std::string{trained.input[1], 'N'} : trained.input;
+    if (trained.stated) {
+      throw axes_in_doubt(*input,
+                          "it is a MATLAB matrix, and the training files do not tell which axis holds its samples", key,
+                          "CN if each of its rows is a sample; if each column is, pack it with --input-axes NC");
+    }
+  }
   throw axes_in_doubt(*input,
                       fmt::format("it is a MATLAB matrix of {} x {}, and {} which axis holds the samples", shape[1],
                                   shape[0], target ? "the target's length does not tell" : "no target tells"),
                       key, "CN if each of its rows is a sample, or to NC if each column is");
+}
+
+/// Reads a map whose stored axes are `axes` in the order of the input's.
+Shard in_order_of_input(const StoredArray& target, const std::string& axes, const std::string& input_axes) {
+  std::string wanted = sample_axes(input_axes);
+  if (!find_axis(wanted, 'C')) wanted.insert(0, "C");
+  std::vector<int> order;
+  for (const char letter : wanted) {
+    if (const auto axis = find_axis(axes, letter)) order.push_back(*axis);
+  }
+  Shard shard{target, find_axis(axes, 'N')};
+  read_in_order(shard, order);
+  return shard;
+}
+
+/// A map that is not MATLAB's has the usual order, though its input is MATLAB's, if its shape allows that.
+std::optional<AlignedTarget> align_plain_target(const StoredArray& target, const Shard& input,
+                                                const std::string& input_axes) {
+  if (!input.array.from_matlab || !has_reversed_positions(input_axes)) return std::nullopt;
+  std::string read_letters = input_axes;
+  std::erase(read_letters, 'N');
+  const std::vector<int64_t> sizes = input.sample_shape();
+  if (sizes.size() != read_letters.size()) return std::nullopt;
+  const auto size_along = [&](char letter) { return letter == 'N' ? input.rows() : sizes[read_letters.find(letter)]; };
+  const std::string samples = input.sample_axis ? "N" : "";
+  const std::string positions = find_axis(input_axes, 'D') ? "DHW" : "HW";
+  for (const std::string& letters : {positions, "C" + positions, positions + "C"}) {
+    const std::string axes = samples + letters;
+    bool fits = axes.size() == target.shape.size();
+    // Where N is first, the files of targets may be cut otherwise than those of inputs.
+    for (size_t axis = input.sample_axis == 0 ? 1 : 0; fits && axis < axes.size(); ++axis)
+      fits = axes[axis] == 'C' || target.shape[axis] == size_along(axes[axis]);
+    if (fits) return AlignedTarget{in_order_of_input(target, axes, input_axes)};
+  }
+  return std::nullopt;
 }
 
 std::optional<AlignedTarget> align_matlab_target(const StoredArray& target, const Shard& input,
@@ -150,15 +193,7 @@ std::optional<AlignedTarget> align_matlab_target(const StoredArray& target, cons
   const std::string positions = find_axis(input_axes, 'D') ? "DWH" : "WH";
   const std::string axes = (shape.size() == positions.size() + 2 ? "NC" : "N") + positions;
   if (axes.size() != shape.size() || shape.back() == 1) return std::nullopt;
-  AlignedTarget aligned{{target, 0}, axes};
-  std::string wanted = sample_axes(input_axes);
-  if (!find_axis(wanted, 'C')) wanted.insert(0, "C");
-  std::vector<int> order;
-  for (const char letter : wanted) {
-    if (const auto axis = find_axis(axes, letter)) order.push_back(*axis);
-  }
-  read_in_order(aligned.shard, order);
-  return aligned;
+  return AlignedTarget{in_order_of_input(target, axes, input_axes)};
 }
 
 /// The sample axis of a target that has dimensions of the input, which `theirs` gives for each of its axes.
@@ -219,6 +254,11 @@ AlignedTarget align_named_target(const StoredArray& target, const Shard& input, 
 
 }  // namespace
 
+std::string usual_spelling(const std::string& name) {
+  const std::string lower = lower_case(name);
+  return lower == "latitude" ? "lat" : lower == "longitude" ? "lon" : lower;
+}
+
 std::vector<int> match_axes(const StoredArray& array, const StoredArray& other) {
   return with_the_rest_in_order(axes_by_name(array, other));
 }
@@ -262,6 +302,13 @@ bool is_transposed_from_training(const StoredArray& array, const DataAxes& train
   return axes.size() == names.size() && std::ranges::all_of(axes, is_named_axis) && !std::ranges::is_sorted(axes);
 }
 
+bool is_reversed_from_training(const StoredArray& array, const DataAxes& trained) {
+  if (trained.from_matlab.value_or(array.from_matlab) == array.from_matlab) return false;
+  const bool reversed =
+      has_reversed_positions(trained.input) || (trained.input.size() > 1 && trained.input.back() == 'N');
+  return reversed != array.from_matlab;
+}
+
 void check_letters_as_trained(const StoredArray& array, const std::string& axes, const DataAxes& trained) {
   const auto was_trained = [&](const Dimension& dimension) {
     return !dimension.name.empty() && std::ranges::count(trained.input_dimensions, dimension.name) == 1;
@@ -277,6 +324,7 @@ std::optional<std::string> conventional_axes(std::span<const InputAndTarget> fil
                                              std::string_view key) {
   const auto [input, target] = files.front();
   if (input->from_matlab) return matlab_axes(files, trained, key);
+  if (is_reversed_from_training(*input, trained)) return netcdf_axes(*input, target, key);
   if (auto axes = axes_as_trained(*input, trained)) return axes;
   return netcdf_axes(*input, target, key);
 }
@@ -289,7 +337,7 @@ std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard
     return align_named_target(target, input, input_axes);
   }
   check_can_follow(target, input, key);
-  return std::nullopt;
+  return align_plain_target(target, input, input_axes);
 }
 
 void check_can_follow(const StoredArray& target, const Shard& input, std::string_view key) {
@@ -299,16 +347,6 @@ void check_can_follow(const StoredArray& target, const Shard& input, std::string
                       fmt::format("it has none of the dimensions of {}, whose order is not that of the first file",
                                   place_of(input.array)),
                       key, "a letter from NCDHW for each stored axis");
-}
-
-bool samples_are_times(const Shard& shard) {
-  const std::vector<Dimension>& dimensions = shard.array.dimensions;
-  for (int axis = 0; axis < std::ssize(dimensions); ++axis) {
-    // A file that is one sample may be one time.
-    const bool counts_samples = shard.sample_axis ? axis == shard.sample_axis : shard.array.shape[axis] == 1;
-    if (counts_samples && dimensions[axis].is_time) return true;
-  }
-  return false;
 }
 
 }  // namespace hpctrain

@@ -13,6 +13,9 @@
 
 namespace hpctrain {
 
+/// The same for "Latitude" and "lat".
+std::string usual_spelling(const std::string& name);
+
 /// For each axis of `array`, the axis of `other`, which has its rank, that is the same dimension. Those that share no
 /// name are paired in order.
 std::vector<int> match_axes(const StoredArray& array, const StoredArray& other);
@@ -30,6 +33,9 @@ void check_letters_as_trained(const StoredArray& array, const std::string& axes,
 
 /// Whether it has the dimensions of the training files, in another order.
 bool is_transposed_from_training(const StoredArray& array, const DataAxes& trained);
+
+/// Whether only one of it and the training files is MATLAB's, and their letters are those of their own kind of file.
+bool is_reversed_from_training(const StoredArray& array, const DataAxes& trained);
 
 /// Whether the two have one rank, and a dimension of the same name.
 bool share_dimensions(const StoredArray& array, const StoredArray& other);
@@ -58,8 +64,5 @@ std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard
 
 /// Throws if `input` is transposed by its names, while a target without such names has several axes to a sample.
 void check_can_follow(const StoredArray& target, const Shard& input, std::string_view key);
-
-/// Whether consecutive samples are consecutive times.
-bool samples_are_times(const Shard& shard);
 
 }  // namespace hpctrain

@@ -55,7 +55,8 @@ std::vector<hdf5::Object> scales_by_number(hid_t dataset, size_t rank) {
   return scales;
 }
 
-/// The first scale of each axis, or an empty handle. A reference that leads nowhere, as after a copy, counts as none.
+}  // namespace
+
 std::vector<hdf5::Object> open_scales(hid_t dataset) {
   const size_t rank = hdf5::shape_of(hdf5::own(H5Dget_space(dataset)).get()).size();
   std::vector<hdf5::Object> scales(rank);
@@ -81,15 +82,14 @@ std::vector<hdf5::Object> open_scales(hid_t dataset) {
   return scales;
 }
 
-}  // namespace
-
 std::vector<Dimension> read_dimensions(hid_t dataset) {
   const std::vector<hdf5::Object> scales = open_scales(dataset);
   std::vector<std::string> labels = hdf5::read_texts(dataset, "DIMENSION_LABELS");
   labels.resize(scales.size());
   std::vector<Dimension> dimensions(scales.size());
   for (size_t axis = 0; axis < scales.size(); ++axis) {
-    auto& [name, is_time] = dimensions[axis];
+    std::string& name = dimensions[axis].name;
+    bool& is_time = dimensions[axis].is_time;
     name = labels[axis];
     if (const hdf5::Object& scale = scales[axis]) {
       name = std::filesystem::path(hdf5::path_in_file(scale.get())).filename();
@@ -105,7 +105,7 @@ std::vector<Dimension> read_dimensions(hid_t dataset) {
 void write_dimensions(hid_t dataset, const std::vector<Dimension>& dimensions) {
   std::vector<std::string> labels;
   labels.reserve(dimensions.size());
-  for (const auto& [name, is_time] : dimensions) labels.push_back(is_time && !names_time(name) ? "time" : name);
+  for (const Dimension& one : dimensions) labels.push_back(one.is_time && !names_time(one.name) ? "time" : one.name);
   hdf5::write_texts(dataset, "DIMENSION_LABELS", labels);
 }
 

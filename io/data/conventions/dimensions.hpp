@@ -11,6 +11,9 @@
 
 namespace hpctrain {
 
+/// The first scale of each axis, or an empty handle. A reference that leads nowhere, as after a copy, counts as none.
+std::vector<hdf5::Object> open_scales(hid_t dataset);
+
 /// By the scales or labels of its axes; empty if none has either.
 std::vector<Dimension> read_dimensions(hid_t dataset);
 

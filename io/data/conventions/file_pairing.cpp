@@ -65,6 +65,21 @@ std::vector<std::string> telling_parts(const std::vector<std::string>& files) {
   return names;
 }
 
+constexpr size_t year_digits = 4;
+
+/// As "2000" does for itself and for "20000101".
+bool stands_for(const std::string& part, const std::string& other) {
+  return part.size() < year_digits ? part == other : other.starts_with(part);
+}
+
+bool any_stands_for(const std::vector<std::string>& parts, const std::vector<std::string>& others) {
+  const std::set sorted(others.begin(), others.end());
+  return std::ranges::any_of(parts, [&](const std::string& part) {
+    const auto next = sorted.lower_bound(part);
+    return next != sorted.end() && stands_for(part, *next);
+  });
+}
+
 }  // namespace
 
 std::optional<std::vector<std::string>> paired_by_name(const std::vector<std::string>& inputs,
@@ -84,15 +99,21 @@ std::optional<std::vector<std::string>> paired_by_name(const std::vector<std::st
   return paired;
 }
 
-bool names_should_pair(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
+bool names_contradict(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
   const std::vector<std::string> ours = telling_parts(inputs);
-  const std::vector<std::string> listed = telling_parts(targets);
-  const std::set theirs(listed.begin(), listed.end());
+  const std::vector<std::string> theirs = telling_parts(targets);
+  if (std::ranges::equal(ours, theirs, [](const std::string& one, const std::string& other) {
+        return stands_for(one, other) || stands_for(other, one);
+      })) {
+    return false;
+  }
   const auto is_number = [](const std::string& part) {
     return part.find_first_not_of("0123456789 ") == std::string::npos;
   };
-  return (std::ranges::all_of(ours, is_number) && std::ranges::all_of(theirs, is_number)) ||
-         std::ranges::any_of(ours, [&](const std::string& part) { return theirs.contains(part); });
+  const auto are_counts = [](const std::vector<std::string>& parts) { return parts.front().size() < year_digits; };
+  const bool numbered_alike = std::ranges::all_of(ours, is_number) && std::ranges::all_of(theirs, is_number) &&
+                              are_counts(ours) == are_counts(theirs);
+  return numbered_alike || any_stands_for(ours, theirs) || any_stands_for(theirs, ours);
 }
 
 std::optional<size_t> first_mispaired(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {

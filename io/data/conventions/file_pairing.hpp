@@ -11,8 +11,9 @@ namespace hpctrain {
 std::optional<std::vector<std::string>> paired_by_name(const std::vector<std::string>& inputs,
                                                        const std::vector<std::string>& targets);
 
-/// Whether any file of one list has a partner by name in the other, or both are only numbered.
-bool names_should_pair(const std::vector<std::string>& inputs, const std::vector<std::string>& targets);
+/// For such lists that `paired_by_name` cannot pair: whether their names speak against pairing them in order, since
+/// only some correspond, or they are numbered alike but with other numbers.
+bool names_contradict(const std::vector<std::string>& inputs, const std::vector<std::string>& targets);
 
 /// The first place at which two such lists hold files that their names do not pair, if they do pair others: because one
 /// list is in another order, or lacks a file.

@@ -212,7 +212,9 @@ TEST_F(NamedAxes, OtherFilesAreReadAsTheTrainingFilesWere) {
   settings.input_axes = "NHWC";
   write(0, "NHWC", "WCNH");
   const ShardIndex trained = index();
-  EXPECT_EQ(trained.axes, (DataAxes{"NHWC", "WCNH", {"time", "lat", "lon", "level_of_x"}}));
+  EXPECT_EQ(trained.axes.input, "NHWC");
+  EXPECT_EQ(trained.axes.target, "WCNH");
+  EXPECT_EQ(trained.axes.input_dimensions, (std::vector<std::string>{"time", "lat", "lon", "level_of_x"}));
   EXPECT_TRUE(trained.samples_are_times);
 
   settings.input_axes.reset();
@@ -229,7 +231,8 @@ TEST_F(NamedAxes, BasicConventionsGoByPlaceButKnowTime) {
   settings.conventions = Conventions::basic;
   write(0, "NCHW", "NCWH");
   const ShardIndex found = index();
-  EXPECT_EQ(found.axes, (DataAxes{"NCHW"}));
+  EXPECT_EQ(found.axes,
+            (DataAxes{.input = "NCHW", .stated = true, .sample_values = found.inputs[0].sample_elements()}));
   EXPECT_TRUE(found.targets.front().axis_order.empty());
   EXPECT_TRUE(found.samples_are_times);
 }

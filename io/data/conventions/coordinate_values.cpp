@@ -1,0 +1,127 @@
+#include "io/data/conventions/coordinate_values.hpp"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <filesystem>
+#include <utility>
+
+#include "core/text.hpp"
+#include "io/data/conventions/dimensions.hpp"
+#include "io/data/conventions/time_units.hpp"
+#include "io/hdf5/objects.hpp"
+
+namespace hpctrain {
+namespace {
+
+CoordinateHash hash_coordinate(std::vector<int64_t> values) {
+  if (values.empty()) return {};
+  const auto hash = [&] { return XXH3_64bits(values.data(), values.size() * sizeof(int64_t)); };
+  const uint64_t as_stored = hash();
+  std::ranges::sort(values);
+  return {hash(), as_stored};
+}
+
+std::vector<TimeRun> runs_of_times(const std::vector<int64_t>& times) {
+  std::vector<TimeRun> runs;
+  for (size_t place = 0; place < times.size(); ++place) {
+    const int64_t step = place == 0 ? 0 : times[place] - times[place - 1];
+    if (runs.empty() || (runs.back().count > 1 && step != runs.back().step)) {
+      runs.push_back({times[place], 0, 1});
+    } else {
+      runs.back().step = step;
+      ++runs.back().count;
+    }
+  }
+  return runs;
+}
+
+/// None if any is missing.
+std::vector<int64_t> times_in(hid_t coordinate, const std::vector<double>& numbers, const TimeUnits& units) {
+  const std::vector<double> marks = hdf5::read_numbers(coordinate, "_FillValue");
+  if (units.clock.empty() || hdf5::has_attribute(coordinate, "scale_factor") ||
+      hdf5::has_attribute(coordinate, "add_offset")) {
+    return {};
+  }
+  std::vector<int64_t> times;
+  for (const double number : numbers) {
+    const double time = units.origin + number * units.step;
+    if (!(std::abs(time) < 0x1p60) || !(std::abs(number) < 0x1p63) || std::ranges::count(marks, number) > 0) return {};
+    times.push_back(std::llround(time));
+  }
+  return times;
+}
+
+/// Gives its values as integers that are equal where those are, and notes its times in `dimension`.
+std::vector<int64_t> read_coordinate(hid_t coordinate, int64_t length, Dimension& dimension) try {
+  constexpr int64_t most_values = 1 << 22;
+  if (length > most_values || is_dimension_placeholder(coordinate) ||
+      H5Sget_simple_extent_npoints(hdf5::own(H5Dget_space(coordinate)).get()) != length) {
+    return {};
+  }
+  std::vector<int64_t> values;
+  for (const std::string& text : hdf5::read_text_dataset(coordinate))
+    values.push_back(std::bit_cast<int64_t>(XXH3_64bits(text.data(), text.size())));
+  if (!values.empty() || length == 0) return values;
+  std::vector<double> numbers(length);
+  hdf5::check(H5Dread(coordinate, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, numbers.data()));
+  const TimeUnits units = parse_time_units(hdf5::read_text_attribute(coordinate, "units").value_or(""),
+                                           hdf5::read_text_attribute(coordinate, "calendar").value_or(""));
+  values = times_in(coordinate, numbers, units);
+  if (!values.empty()) {
+    dimension.clock = units.clock;
+    dimension.times = runs_of_times(values);
+    return values;
+  }
+  for (const double number : numbers) {
+    // One file may have in float32 what another has in float64. Adding 0 makes -0 the same as 0.
+    const double rounded = std::abs(number) < 0x1p24 ? static_cast<double>(static_cast<float>(number)) : number;
+    values.push_back(std::bit_cast<int64_t>(rounded + 0.0));
+  }
+  return values;
+} catch (const hdf5::Failure&) {
+  return {};
+}
+
+void add_auxiliary_time(hid_t time, StoredArray& array) {
+  if (hdf5::shape_of(hdf5::own(H5Dget_space(time)).get()).empty()) {
+    // A forecast has the time of its start beside that of its step.
+    if (array.moment.is_time && hdf5::read_text_attribute(time, "standard_name") != "time") return;
+    array.moment = {.is_time = true};
+    read_coordinate(time, 1, array.moment);
+    return;
+  }
+  const std::vector<Dimension> along = read_dimensions(time);
+  if (along.size() != 1 || along[0].name.empty()) return;
+  for (size_t axis = 0; axis < array.dimensions.size(); ++axis) {
+    Dimension& dimension = array.dimensions[axis];
+    if (dimension.name != along[0].name || !dimension.times.empty()) continue;
+    dimension.is_time = true;
+    const std::vector<int64_t> times = read_coordinate(time, array.shape[axis], dimension);
+    if (dimension.coordinate == CoordinateHash{}) dimension.coordinate = hash_coordinate(times);
+  }
+}
+
+}  // namespace
+
+void survey_coordinates(hid_t dataset, StoredArray& array) {
+  array.has_mixed_times = hdf5::has_attribute(dataset, mixed_times_attribute);
+  const std::vector<hdf5::Object> scales =
+      array.dimensions.empty() ? std::vector<hdf5::Object>() : open_scales(dataset);
+  for (size_t axis = 0; axis < scales.size(); ++axis) {
+    Dimension& dimension = array.dimensions[axis];
+    if (!scales[axis]) continue;
+    dimension.coordinate = hash_coordinate(read_coordinate(scales[axis].get(), array.shape[axis], dimension));
+  }
+  for (const std::string& name : split(join(hdf5::read_texts(dataset, "coordinates"), " "), ' ')) {
+    const std::filesystem::path path = std::filesystem::path(hdf5::path_in_file(dataset)).parent_path() / name;
+    const hid_t id = H5Dopen2(dataset, path.lexically_normal().c_str(), H5P_DEFAULT);
+    if (id < 0) continue;
+    const hdf5::Object coordinate(id);
+    if (holds_times(id) || lower_case(name) == "time") add_auxiliary_time(coordinate.get(), array);
+  }
+}
+
+}  // namespace hpctrain

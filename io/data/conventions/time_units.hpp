@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+namespace hpctrain {
+
+/// Turns the numbers of a CF time coordinate into times that can be compared with those of the same `clock`.
+struct TimeUnits {
+  std::string clock;  ///< empty if they can be compared with nothing
+  double step = 1000;
+  double origin = 0;
+};
+
+/// Milliseconds since 1970 where the units and the calendar are understood. Other units of the form "... since ..."
+/// are a clock of their own.
+TimeUnits parse_time_units(const std::string& units, const std::string& calendar);
+
+}  // namespace hpctrain
