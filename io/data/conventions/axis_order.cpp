@@ -303,6 +303,7 @@ bool is_transposed_from_training(const StoredArray& array, const DataAxes& train
 }
 
 bool is_reversed_from_training(const StoredArray& array, const DataAxes& trained) {
+  if (array.conventions == Conventions::basic) return false;
   if (trained.from_matlab.value_or(array.from_matlab) == array.from_matlab) return false;
   const bool reversed =
       has_reversed_positions(trained.input) || (trained.input.size() > 1 && trained.input.back() == 'N');
