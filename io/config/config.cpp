@@ -62,11 +62,13 @@ Settings settings_from_ini(const std::string& text, const std::string& origin) {
   return settings;
 }
 
-// The INI text, then each layer's origin, with a zero byte after each: neither a path nor an argument can hold one.
+// The INI text, each layer's origin and which scaling was stated, with a zero byte after each: neither a path nor an
+// argument can hold one.
 std::string serialize(const Settings& settings) {
   std::string bytes = to_ini(settings) + '\0';
   for (const LayerLine& layer : settings.model.layers) bytes += layer.origin + '\0';
-  return bytes;
+  return bytes + fmt::format("{:d}{:d}", settings.data.states_input_scaling, settings.data.states_target_scaling) +
+         '\0';
 }
 
 Settings deserialize_settings(std::string_view bytes) {
@@ -79,6 +81,9 @@ Settings deserialize_settings(std::string_view bytes) {
   };
   Settings settings = config::Draft(next_piece(), "the settings from rank 0", "/").settings();
   for (LayerLine& layer : settings.model.layers) layer.origin = next_piece();
+  const std::string_view stated = next_piece();
+  settings.data.states_input_scaling = stated.starts_with('1');
+  settings.data.states_target_scaling = stated.ends_with('1');
   return settings;
 }
 

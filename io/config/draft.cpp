@@ -153,6 +153,10 @@ Settings Draft::settings() const {
   Settings settings;
   for (const Key& key : all_keys()) key.parse(entry(key.full_name()), settings);
   for (const Entry& layer : layers_) settings.model.layers.push_back(layer_of(layer));
+  const auto states = [this](const char* name) { return source_of(name) != Source::nobody; };
+  settings.data.states_input_scaling =
+      states("data.scale") || states("data.transform") || states("data.mean") || states("data.std");
+  settings.data.states_target_scaling = states("data.target_mean") || states("data.target_std");
   return settings;
 }
 

@@ -87,6 +87,12 @@ void keep_data_choices(const Settings& stored, Configuration& now) {
 }
 
 void check_resumable(const Settings& stored, Settings& now) {
+  // The run may have taken these from its starting weights, which are not read again.
+  if (now.model.init && !now.data.states_input_scaling) now.data.transform = stored.data.transform;
+  if (now.model.init && !now.data.states_target_scaling) {
+    now.data.target_mean = stored.data.target_mean;
+    now.data.target_std = stored.data.target_std;
+  }
   refuse_changes(stored, now, run_allows_change, "run",
                  "To go on from its weights with the new settings, choose another output.dir and name its safetensors "
                  "file in model.init.");

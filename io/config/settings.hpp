@@ -81,6 +81,9 @@ struct DataSettings {
   std::optional<std::vector<int64_t>> classes;
   /// No key sets it. Under `auto` axes, files that say nothing of their own are read as the training files were.
   DataAxes trained_axes;
+  /// Whether the user gave any key of the inputs' scaling, and of the targets'. If not, that of `model.init` applies.
+  bool states_input_scaling = false;
+  bool states_target_scaling = false;
 
   bool has_validation() const { return !validation.empty() || validation_fraction; }
 };

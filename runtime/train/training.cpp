@@ -68,6 +68,7 @@ Setup Training::set_up() {
   if (!terms_.only_check) store_.lease(*hardware_.device, ranks_);
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
   if (!store_.resumes()) init_ = read_starting_weights(settings_.model, ranks_);
+  inherit_scaling(init_, settings_);
   return fitting(store_, [&] { return Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_); });
 }
 

@@ -43,6 +43,22 @@ int64_t samples_in_fingerprint(const std::string& fingerprint) {
   return parse_integer(fingerprint.substr(0, fingerprint.find(' '))).value_or(0);
 }
 
+/// A run that went on has set its earlier model aside alone. Its other files are in the next `earlier-N` that has any,
+/// or else still in the output folder.
+std::filesystem::path folder_of_run(const std::filesystem::path& holder) {
+  constexpr std::string_view prefix = "earlier-";
+  const std::string name = holder.filename();
+  const std::optional<int64_t> first =
+      name.starts_with(prefix) ? parse_integer(name.substr(prefix.size())) : std::nullopt;
+  if (!first) return holder;
+  for (int64_t number = *first;; ++number) {
+    std::filesystem::path aside = holder.parent_path() / (std::string(prefix) + std::to_string(number));
+    std::error_code unreadable;
+    if (!std::filesystem::exists(aside, unreadable)) return holder.parent_path();
+    if (std::filesystem::exists(OutputFolder(aside).resolved_config(), unreadable)) return aside;
+  }
+}
+
 void add_checkpoints_facts(const OutputFolder& folder, TrainingRecord& record) try {
   const std::optional<Checkpoint> checkpoint = CheckpointFolder(folder.checkpoints()).read_newest([] {});
   if (!checkpoint) return;
@@ -121,10 +137,8 @@ std::optional<Settings> settings_of_run(const std::filesystem::path& folder) {
 std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const ModelSettings& model) {
   std::error_code unreadable;
   const std::filesystem::path file = std::filesystem::canonical(weights, unreadable);
-  std::filesystem::path dir = file.parent_path();
+  const std::filesystem::path dir = folder_of_run(file.parent_path());
   std::optional<Settings> settings = settings_of_run(dir);
-  // A run that went on has set its earlier model aside alone.
-  if (!settings && dir.filename().string().starts_with("earlier-")) settings = settings_of_run(dir = dir.parent_path());
   if (!settings) return std::nullopt;
   const OutputFolder folder(dir);
   const bool has_a_runs_name =

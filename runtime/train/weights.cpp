@@ -9,8 +9,10 @@
 #include <span>
 
 #include "core/error.hpp"
+#include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
+#include "io/config/config.hpp"
 #include "io/files/safetensors.hpp"
 #include "models/graph/fine_tuning.hpp"
 #include "models/graph/tensor_order.hpp"
@@ -93,6 +95,23 @@ Weights share_weights(Weights weights, RankGroup& ranks) {
 Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks) {
   if (!model.init) return {};
   return share_weights(ranks.rank() == 0 ? read_weights(*model.init, model) : Weights{}, ranks);
+}
+
+// A run writes its tensors in the order of its layers.
+void inherit_scaling(const Weights& init, Settings& settings) {
+  if (!init.record || init.tensors.empty()) return;
+  const Settings& trained = init.record->settings;
+  const std::string before = to_ini(settings);
+  const auto is_kept = [&](const NamedTensor& tensor) { return !is_covered(tensor.name, settings.model.init_skip); };
+  DataSettings& data = settings.data;
+  if (!data.states_input_scaling && is_kept(init.tensors.front())) data.transform = trained.data.transform;
+  const LossOptions& loss = settings.train.loss;
+  const bool scales_targets = loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce;
+  if (!data.states_target_scaling && scales_targets && is_kept(init.tensors.back())) {
+    data.target_mean = trained.data.target_mean;
+    data.target_std = trained.data.target_std;
+  }
+  if (to_ini(settings) != before) log::info("the data is scaled as it was for " + init.source);
 }
 
 std::vector<NamedTensor> shapes_in(const Weights& weights) {

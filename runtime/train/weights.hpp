@@ -30,6 +30,9 @@ Weights share_weights(Weights weights, RankGroup& ranks);
 /// Those of `model.init`, or none. All ranks call it.
 Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks);
 
+/// Gives `settings` the scaling that `init` was trained with, where they state none and keep the layer that it meets.
+void inherit_scaling(const Weights& init, Settings& settings);
+
 /// The tensors' shapes, under every name that a built-in model might know them by.
 std::vector<NamedTensor> shapes_in(const Weights& weights);
 /// The tensors under the names that a model with these `specs` has for them, as far as it has any.

@@ -143,7 +143,7 @@ def test_weights_are_not_scored_or_tuned_on_a_split_that_has_shifted(hpctrain, t
     config = configure(FRACTION)
     hpctrain.train(config)
     logged = read_metrics(tmp_path / "out", "validation")[-1]
-    write_hdf5(tmp_path / "more.h5", x=X[:13] + 3, y=Y[:13])
+    write_hdf5(tmp_path / "more.h5", x=X[:14] + 3, y=Y[:14])
     for change in ("validation_fraction=0.5", "validation_split=tail", "train=a.h5,more.h5"):
         hpctrain.run("evaluate", config, f"--set=data.{change}").refused(78, "were trained on", "data.validation=")
         tuning = ["--set=output.dir=tuned", "--set=model.init=out/model.safetensors", f"--set=data.{change}"]

@@ -278,7 +278,7 @@ def test_files_are_paired_by_their_names(hpctrain, tmp_path, inputs, targets):
 
 def test_files_that_may_not_belong_together_are_refused(hpctrain, tmp_path):
     inputs = ["x1.npy", "x2.npy", "x10.npy"]
-    for targets in (["y1.npy", "y2.npy", "y3.npy"], ["y4.npy", "y5.npy", "y6.npy"], ["p.npy", "q.npy", "r.npy"]):
+    for targets in (["y1.npy", "y2.npy", "y3.npy"], ["y4.npy", "y5.npy", "y6.npy"], ["r.npy", "q.npy", "p.npy"]):
         save_pairs(tmp_path, inputs, targets)
         pack(hpctrain, *inputs, "--targets", *targets).refused(64, "x1.npy", targets[0], "same number or stem")
     np.save(tmp_path / "all.npy", np.arange(6))
@@ -337,5 +337,7 @@ def test_overwrite_replaces_only_what_pack_made(hpctrain, tmp_path):
     other.unlink()
     with h5py.File(tmp_path / "data/train-001.h5", "a") as file:
         del file.attrs["written_by"]
+    hpctrain.run(*PACK, "--overwrite").refused(74, "train-001.h5")
+    (tmp_path / "data/train-001.h5").unlink()
     hpctrain.run(*PACK, "--overwrite").succeeded()
     assert shard_names(tmp_path) == ["train-000.h5"]

@@ -65,7 +65,7 @@ def is_fair(case):
 def can_learn(sections, settings):
     """Not so with a sigmoid before a loss on logits, norms of single values on every path, or labels of one class."""
     x, y = read_split(settings, "train")
-    network = Network(settings["layers"], x.shape[1:]).eval()
+    network = Network(settings["layers"], x.shape[1:]).double().eval()
     values, blind, bounded = {"input": x}, {"input": False}, {"input": False}
     for name, sources, layer in zip(network.names, network.sources, network.layers, strict=True):
         kind = sections["layers"][name].split()[0]

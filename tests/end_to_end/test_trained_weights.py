@@ -39,6 +39,24 @@ def test_a_lone_file_of_weights_needs_no_model_or_scaling_stated(hpctrain, tmp_p
     assert hpctrain.evaluate(config, "--weights", weights, device=device)["mae"] == pytest.approx(error, rel=1e-4)
 
 
+def test_fine_tuning_keeps_the_scaling_unless_it_is_stated_or_its_layer_is_skipped(hpctrain, tmp_path, configure):
+    values = {"data": {"target": "values", "channels": 1}, "train": {"loss": "mse"}}
+    config = configure(values, {"layers": {"first": "linear 3", "fc": "linear 2"}})
+    hpctrain.train(config, "output.dir=first", *SCALING)
+    expected = hpctrain.predict(config, "d.h5", "--set=output.dir=first")
+    tuning = ["model.init=first/model.safetensors", "optimizer.lr=0"]
+    for steps in (1, 2):
+        hpctrain.train(config, *tuning, f"train.max_steps={steps}", ranks=2)
+    np.testing.assert_allclose(hpctrain.predict(config, "d.h5"), expected, rtol=1e-6)
+    for change, lines in {
+        "model.init_skip=fc": ["std = 4", "target_std = 1"],
+        "model.init_skip=first": ["std = 1", "target_std = 30"],
+        "data.mean=0": ["scale = 1", "target_std = 30"],
+    }.items():
+        hpctrain.train(config, *tuning, change, f"output.dir={change}")
+        assert set(lines) <= set((tmp_path / change / "config.resolved.ini").read_text().splitlines())
+
+
 def test_another_stated_value_is_refused_unless_it_is_set(hpctrain, tmp_path, configure):
     layers = {"layers": {"fc": "linear 2", "act": "tanh"}}
     hpctrain.train(configure(layers), "data.mean=3", "train.label_smoothing=0.1")

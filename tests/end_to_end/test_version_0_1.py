@@ -77,6 +77,13 @@ def test_the_resolved_configuration_serves_as_the_weights_settings(hpctrain, tmp
     result.refused(78, "config.resolved.ini", "model.norm was group", "instance")
 
 
+def test_a_model_that_was_set_aside_keeps_its_runs_settings_after_a_fresh_start(hpctrain, tmp_path):
+    config = unpack("masks", tmp_path)
+    hpctrain.train(config)
+    hpctrain.run(config, "--fresh", "--set=data.mean=9").succeeded()
+    assert_predicts_as_it_did(hpctrain, "masks", config, "--weights=out/earlier-1/model.safetensors")
+
+
 def test_its_weights_are_not_scored_on_a_split_that_has_shifted(hpctrain, tmp_path):
     config = unpack("masks", tmp_path)
     hpctrain.run("evaluate", config, "--set=data.validation_fraction=0.5").refused(78, "were trained on")
