@@ -12,7 +12,7 @@
 namespace hpctrain {
 namespace {
 
-constexpr std::string_view kept_prefix = ".best-";
+constexpr std::string_view kept_prefix = "kept-best-";
 
 void copy_weights(const std::filesystem::path& from, const std::filesystem::path& to) {
   std::error_code fault;

@@ -86,7 +86,7 @@ def test_the_best_file_follows_a_fall_back_to_an_older_checkpoint(hpctrain, tmp_
     config, out = write_toy(tmp_path, IMPROVING, {"output": {"checkpoint_every": 12}}), tmp_path / "out"
     hpctrain.train(config, "train.max_steps=48")
     assert checkpoint_steps(out) == [36, 48]
-    assert [path.name for path in out.glob("checkpoints/.*")] == [".best-00000035.safetensors"]
+    assert [path.name for path in out.glob("checkpoints/*.safetensors")] == ["kept-best-00000035.safetensors"]
     (out / "checkpoints/step-00000048.h5").write_bytes(b"lost")
     hpctrain.train(config, "train.max_steps=37")
     assert_best_is_the_logs(hpctrain, config)
