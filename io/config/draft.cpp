@@ -42,8 +42,10 @@ Draft::Draft(std::string_view text, const std::filesystem::path& file, const std
     }
     defaults_[key.full_name()] = {key.section, key.name, value, file.string(), folder};
   }
-  for (Entry& entry : parse_ini(text, file.string(), folder, section_names()))
-    add_from_file(correction && correction->origin == entry.origin ? *correction : std::move(entry));
+  for (Entry& entry : parse_ini(text, file.string(), folder, section_names())) {
+    if (correction && correction->origin == entry.origin) entry = *correction;
+    add_from_file(std::move(entry));
+  }
   std::erase_if(swept_, [](const Swept& swept) { return is_unset(swept.line); });
 }
 

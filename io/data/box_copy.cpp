@@ -60,9 +60,10 @@ void transpose_samples(const Shard& shard, int64_t count, size_t width, const st
   }
   std::vector<CopyLoop> loops;
   step = static_cast<int64_t>(width);
-  for (auto axis = shard.axis_order.rbegin(); axis != shard.axis_order.rend(); ++axis) {
-    loops.push_back({shape[*axis], from_steps[*axis], step});
-    step *= shape[*axis];
+  for (size_t place = shard.axis_order.size(); place-- > 0;) {
+    const int axis = shard.axis_order[place];
+    loops.push_back({shape[axis], from_steps[axis], step});
+    step *= shape[axis];
   }
   loops.push_back({count, step, step});
   copy_nested(loops, width, stored, samples);

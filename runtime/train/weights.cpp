@@ -130,7 +130,7 @@ std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weigh
   for (const auto& [alias, index] : std::span(names).subspan(stored)) {
     if (!wanted.contains(alias)) continue;
     // A model that has the tensor under both names gets a copy for each.
-    if (wanted.contains(tensors[index].name)) tensors.push_back(NamedTensor(tensors[index]));
+    if (wanted.contains(tensors[index].name)) tensors.push_back(tensors[index]);
     tensors[index].name = alias;
   }
   return tensors;

@@ -28,7 +28,7 @@ struct TimedRow {
   int64_t row;  ///< among those of all the shards
   size_t shard;
 
-  auto operator<=>(const TimedRow&) const = default;
+  auto operator<=>(const TimedRow&) const = default;  // NOLINT(modernize-use-nullptr): the compiler's own `<=> 0`
 };
 
 /// The first two rows of one time for which `clash(earlier, later)` holds, of those that follow each other in it.
