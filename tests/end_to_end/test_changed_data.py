@@ -143,7 +143,8 @@ def test_an_edit_to_large_validation_data_restarts_the_search_for_the_best(hpctr
 
 def test_a_later_trial_of_a_sweep_is_held_to_the_data_of_an_earlier_one(hpctrain, tmp_path, large):
     config, x = large
-    sweep = ["sweep.data.scale=uniform(1e-5, 1e-4)", "train.max_steps=", "train.epochs=1", "optimizer.lr=1e-3"]
+    sweep = ["sweep.data.scale=uniform(1e-5, 1e-4)", "train.max_steps=", "train.epochs=4", "optimizer.lr=1e-3"]
+    sweep.append("runtime.threads=1")  # which leaves the hashing a core
     hpctrain.train(config, *sweep, "sweep.trials=1")
     with h5py.File(next(tmp_path.glob("out/trial-000/checkpoints/*.h5"))) as file:
         if any(len(line.split()) < 4 for line in file.attrs["train_hashes"].splitlines()):
