@@ -5,8 +5,8 @@
 #include <benchmark/benchmark.h>
 
 #include "core/log.hpp"
-#include "runtime/train/hardware.hpp"
-#include "runtime/train/start_up.hpp"
+#include "runtime/startup/hardware.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 namespace {

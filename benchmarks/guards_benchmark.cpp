@@ -5,7 +5,7 @@
 
 #include "benchmarks/workloads.hpp"
 #include "core/log.hpp"
-#include "models/cpu/cpu_device.hpp"
+#include "models/backends/cpu/device/cpu_device.hpp"
 #include "models/engine.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/collectives/mpi_collective.hpp"

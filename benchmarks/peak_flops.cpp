@@ -7,8 +7,8 @@
 #include <array>
 #include <chrono>
 
-#include "models/cpu/float_vector.hpp"
-#include "models/cpu/vectors.hpp"
+#include "models/backends/cpu/device/float_vector.hpp"
+#include "models/backends/cpu/device/vectors.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -9,7 +9,7 @@
 
 #include "core/aligned_memory.hpp"
 #include "core/log.hpp"
-#include "core/lone_rank.hpp"
+#include "core/single_rank.hpp"
 #include "io/config/config.hpp"
 #include "io/data/loader.hpp"
 

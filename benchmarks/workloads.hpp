@@ -3,7 +3,7 @@
 #include <array>
 
 #include "models/engine.hpp"
-#include "models/zoo/zoo.hpp"
+#include "models/frontends/zoo/zoo.hpp"
 
 namespace hpctrain {
 

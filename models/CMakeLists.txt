@@ -1,6 +1,12 @@
 add_library(hpctrain_models STATIC
   compiled_plan.cpp
   engine.cpp
+  frontends/zoo/convnet.cpp
+  frontends/zoo/cosmoflow.cpp
+  frontends/zoo/mlp.cpp
+  frontends/zoo/resnet.cpp
+  frontends/zoo/unet.cpp
+  frontends/zoo/zoo.cpp
   graph/definition.cpp
   graph/fine_tuning.cpp
   graph/graph.cpp
@@ -20,20 +26,14 @@ add_library(hpctrain_models STATIC
   plan/step_cost.cpp
   plan/step_name.cpp
   plan/task.cpp
-  plan/tensor_layout.cpp
-  zoo/convnet.cpp
-  zoo/cosmoflow.cpp
-  zoo/mlp.cpp
-  zoo/resnet.cpp
-  zoo/unet.cpp
-  zoo/zoo.cpp)
+  plan/tensor_layout.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
 # These go through all the weights at start-up, and vectorise only at that level.
 set_source_files_properties(engine.cpp graph/tensor_order.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 
 if(HPCTRAIN_HAS_CPU)
-  add_subdirectory(cpu)
+  add_subdirectory(backends/cpu)
 endif()
 if(HPCTRAIN_HAS_CUDA)
-  add_subdirectory(cuda)
+  add_subdirectory(backends/cuda)
 endif()

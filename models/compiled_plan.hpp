@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "models/device.hpp"
+#include "models/backends/device.hpp"
 #include "models/plan/plan.hpp"
 
 namespace hpctrain {

@@ -4,12 +4,20 @@ add_compile_definitions(
   HPCTRAIN_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(cluster)
+add_subdirectory(placement)
 
 add_library(hpctrain_runtime STATIC
+  checkpoint/best_model.cpp
+  checkpoint/run_store.cpp
+  checkpoint/saved_tensors.cpp
+  checkpoint/saver.cpp
+  checkpoint/training_record.cpp
+  checkpoint/weights.cpp
+  collectives/bucket_all_reduce.cpp
   collectives/host_exchange.cpp
   collectives/mpi_collective.cpp
-  collectives/network_sum.cpp
-  collectives/summand.cpp
+  collectives/network_all_reduce.cpp
+  collectives/reduce_buffer.cpp
   collectives/warm_up.cpp
   infer/evaluate.cpp
   infer/predict.cpp
@@ -17,60 +25,53 @@ add_library(hpctrain_runtime STATIC
   infer/predictor.cpp
   infer/trained_model.cpp
   infer/trained_weights.cpp
-  profile/host_timeline.cpp
-  profile/profile.cpp
-  profile/profile_table.cpp
-  profile/step_meter.cpp
+  startup/data.cpp
+  startup/futile_training.cpp
+  startup/hardware.cpp
+  startup/held_out.cpp
+  startup/memory_budget.cpp
+  startup/setup.cpp
+  startup/sizing.cpp
+  startup/startup.cpp
+  startup/task_builder.cpp
   sweep/groups.cpp
   sweep/sweep.cpp
   sweep/sweep_store.cpp
   sweep/trial_runner.cpp
   sweep/trial_settings.cpp
-  train/attempt_log.cpp
+  telemetry/attempt_log.cpp
+  telemetry/health.cpp
+  telemetry/host_timeline.cpp
+  telemetry/profile.cpp
+  telemetry/profile_table.cpp
+  telemetry/reporter.cpp
+  telemetry/step_meter.cpp
   train/background_task.cpp
+  train/batch_partition.cpp
   train/batch_stream.cpp
-  train/best_model.cpp
-  train/bucket_sums.cpp
-  train/course.cpp
-  train/data.cpp
   train/data_guard.cpp
-  train/deal.cpp
-  train/futile_training.cpp
-  train/hardware.cpp
-  train/health.cpp
-  train/held_out.cpp
-  train/lone_run.cpp
-  train/memory_budget.cpp
-  train/recorder.cpp
-  train/reporter.cpp
-  train/run_store.cpp
-  train/saved_tensors.cpp
-  train/saver.cpp
+  train/graph_capturer.cpp
   train/schedule.cpp
-  train/setup.cpp
-  train/sizing.cpp
-  train/start_up.cpp
+  train/single_run.cpp
   train/stepper.cpp
-  train/task_builder.cpp
+  train/stop_criteria.cpp
   train/time_budget.cpp
   train/trainer.cpp
   train/training.cpp
-  train/training_record.cpp
   train/validator.cpp
-  train/weight_check.cpp
-  train/weights.cpp)
+  train/weight_check.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint hpctrain_predictions hpctrain_sweep hpctrain_report
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 add_subdirectory(check)
-add_subdirectory(preflight)
-set_source_files_properties(collectives/summand.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+add_subdirectory(startup)
+set_source_files_properties(collectives/reduce_buffer.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()
 if(HPCTRAIN_HAS_CUDA)
-  target_sources(hpctrain_runtime PRIVATE collectives/nccl_collective.cpp profile/gpu_timeline.cpp)
+  target_sources(hpctrain_runtime PRIVATE collectives/nccl_collective.cpp telemetry/gpu_timeline.cpp)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda cuDNN NCCL CUDA::cudart)
 endif()
 

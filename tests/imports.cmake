@@ -28,7 +28,7 @@ forbid(core "${own_header}" "core/ uses nothing else of the tree" "\"core/")
 forbid(io "${own_header}" "io/ uses only core/" "\"(core|io)/")
 forbid(models "${own_header}" "models/ uses only core/" "\"(core|models)/")
 forbid(models/graph "${include}\"models/" "the rest of models/ builds on graph/" "\"models/graph/")
-forbid(models/plan "${include}\"models/(cpu|cuda)/" "the back ends build on plan/")
+forbid(models/plan "${include}\"models/backends/(cpu|cuda)/" "the back ends build on plan/")
 forbid(runtime "${own_header}" "runtime/ uses only core/, io/ and models/" "\"(core|io|models|runtime)/")
 
 foreach(folder core io models)

@@ -8,7 +8,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/checkpoint/checkpoint_file.hpp"
-#include "io/checkpoint/seal.hpp"
+#include "io/checkpoint/integrity_header.hpp"
 #include "io/files/atomic_file.hpp"
 #include "io/files/raw_file.hpp"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <system_error>
 
+#include "io/checkpoint/integrity_header.hpp"
 #include "io/checkpoint/layout.hpp"
-#include "io/checkpoint/seal.hpp"
 #include "io/files/atomic_file.hpp"
 #include "io/files/raw_file.hpp"
 #include "io/hdf5/library.hpp"

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "io/checkpoint/seal.hpp"
+#include "io/checkpoint/integrity_header.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain::checkpoint {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/checkpoint/checkpoint.hpp"
-#include "io/checkpoint/holder.hpp"
+#include "io/checkpoint/lease_owner.hpp"
 
 namespace hpctrain::checkpoint {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "io/checkpoint/holder.hpp"
+#include "io/checkpoint/lease_owner.hpp"
 
 namespace hpctrain::checkpoint {
 

@@ -5,12 +5,12 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "io/config/consistency.hpp"
-#include "io/config/draft.hpp"
 #include "io/config/keys.hpp"
+#include "io/config/raw_config.hpp"
 #include "io/config/reading.hpp"
-#include "io/config/spelling.hpp"
-#include "io/config/sweep.hpp"
-#include "io/config/trials.hpp"
+#include "io/config/sweep/sweep.hpp"
+#include "io/config/sweep/trials.hpp"
+#include "io/config/syntax/spelling.hpp"
 
 namespace hpctrain {
 

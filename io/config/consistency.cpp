@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "io/config/spelling.hpp"
-#include "io/config/values.hpp"
+#include "io/config/syntax/spelling.hpp"
+#include "io/config/values/values.hpp"
 
 namespace hpctrain::config {
 namespace {

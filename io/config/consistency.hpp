@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "io/config/draft.hpp"
+#include "io/config/raw_config.hpp"
 #include "io/config/settings.hpp"
 
 namespace hpctrain::config {

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 #include "io/config/keys.hpp"
-#include "io/config/spelling.hpp"
+#include "io/config/syntax/spelling.hpp"
 
 namespace hpctrain::config {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/error.hpp"
-#include "io/config/ini.hpp"
+#include "io/config/syntax/ini.hpp"
 
 namespace hpctrain::config {
 

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "io/config/codec.hpp"
-#include "io/config/ini.hpp"
 #include "io/config/settings.hpp"
+#include "io/config/syntax/ini.hpp"
+#include "io/config/values/value_parser.hpp"
 
 namespace hpctrain::config {
 

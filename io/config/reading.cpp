@@ -8,7 +8,7 @@
 #include "io/config/consistency.hpp"
 #include "io/config/key_names.hpp"
 #include "io/config/keys.hpp"
-#include "io/config/text_file.hpp"
+#include "io/config/syntax/text_file.hpp"
 
 namespace hpctrain::config {
 namespace {

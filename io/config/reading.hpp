@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/config/draft.hpp"
+#include "io/config/raw_config.hpp"
 
 namespace hpctrain::config {
 

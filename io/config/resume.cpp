@@ -8,8 +8,8 @@
 #include "io/config/config.hpp"
 #include "io/config/differences.hpp"
 #include "io/config/keys.hpp"
-#include "io/config/spelling.hpp"
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
+#include "io/config/syntax/spelling.hpp"
 
 namespace hpctrain {
 namespace {

@@ -11,7 +11,7 @@
 #include "io/config/differences.hpp"
 #include "io/config/keys.hpp"
 #include "io/config/reading.hpp"
-#include "io/config/trials.hpp"
+#include "io/config/sweep/trials.hpp"
 
 namespace hpctrain {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 
 // The settings that weights carry, and how a configuration for `evaluate` or `predict` is held to them.
 

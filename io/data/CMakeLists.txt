@@ -1,9 +1,11 @@
 add_library(hpctrain_data STATIC
-  axes.cpp block_cache.cpp block_order.cpp box_copy.cpp chunk_codec.cpp chunk_places.cpp column.cpp copy_claim.cpp
-  dataset.cpp direct_reader.cpp file_patterns.cpp fingerprint.cpp index_cache.cpp inputs.cpp library_filters.cpp
-  library_reader.cpp loader.cpp mapped_range.cpp reading_plan.cpp row_reader.cpp
-  row_selection.cpp sample_order.cpp shard_index.cpp split_survey.cpp staging.cpp storage_checks.cpp stored_array.cpp
-  stored_type.cpp survey.cpp target_layout.cpp targets.cpp window.cpp worker_pool.cpp)
+  axes.cpp column.cpp dataset.cpp index/chunk_places.cpp index/file_patterns.cpp index/index_cache.cpp
+  index/shard_index.cpp index/split_survey.cpp index/storage_checks.cpp index/stored_array.cpp index/stored_type.cpp
+  index/survey.cpp inputs.cpp integrity/fingerprint.cpp loader.cpp sampling/block_order.cpp sampling/reading_plan.cpp
+  sampling/row_selection.cpp sampling/sample_order.cpp sampling/shuffle_buffer.cpp storage/block_cache.cpp
+  storage/box_copy.cpp storage/chunk_codec.cpp storage/copy_claim.cpp storage/direct_reader.cpp
+  storage/library_filters.cpp storage/library_reader.cpp storage/mapped_range.cpp storage/row_reader.cpp
+  storage/staging.cpp target_layout.cpp targets.cpp worker_pool.cpp)
 target_link_libraries(hpctrain_data
   PUBLIC hpctrain_core
   PRIVATE hpctrain_files hpctrain_hdf5 PkgConfig::deflate PkgConfig::xxHash PkgConfig::zstd LZF)

@@ -9,7 +9,7 @@
 
 #include "core/error.hpp"
 #include "io/data/conventions/axis_order.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 // Axes are letters from NCDHW in stored order, each at most once.
 

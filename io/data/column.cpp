@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/shape.hpp"
-#include "io/data/box_copy.hpp"
 #include "io/data/conventions/unpacking.hpp"
 #include "io/data/shared_work.hpp"
+#include "io/data/storage/box_copy.hpp"
 
 namespace hpctrain {
 

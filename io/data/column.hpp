@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/services.hpp"
-#include "io/data/block_cache.hpp"
-#include "io/data/row_reader.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
+#include "io/data/storage/block_cache.hpp"
+#include "io/data/storage/row_reader.hpp"
 
 namespace hpctrain {
 

@@ -8,12 +8,12 @@
 
 #include "core/text.hpp"
 #include "io/data/conventions/time_series.hpp"
-#include "io/data/index_cache.hpp"
+#include "io/data/index/index_cache.hpp"
+#include "io/data/index/shard_index.hpp"
 #include "io/data/inputs.hpp"
 #include "io/data/integrity/file_watch.hpp"
-#include "io/data/reading_plan.hpp"
-#include "io/data/shard_index.hpp"
-#include "io/data/staging.hpp"
+#include "io/data/sampling/reading_plan.hpp"
+#include "io/data/storage/staging.hpp"
 #include "io/data/targets.hpp"
 #include "io/files/atomic_file.hpp"
 

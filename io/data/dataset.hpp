@@ -10,8 +10,8 @@
 #include "core/samples.hpp"
 #include "core/services.hpp"
 #include "io/config/settings.hpp"
-#include "io/data/file_patterns.hpp"
-#include "io/data/row_selection.hpp"
+#include "io/data/index/file_patterns.hpp"
+#include "io/data/sampling/row_selection.hpp"
 #include "io/data/target_rules.hpp"
 
 namespace hpctrain {

@@ -8,7 +8,7 @@
 #include "core/samples.hpp"
 #include "io/config/settings.hpp"
 #include "io/data/column.hpp"
-#include "io/data/fingerprint.hpp"
+#include "io/data/integrity/fingerprint.hpp"
 
 namespace hpctrain {
 

@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "io/data/reading_plan.hpp"
-#include "io/data/sample_order.hpp"
-#include "io/data/window.hpp"
+#include "io/data/sampling/reading_plan.hpp"
+#include "io/data/sampling/sample_order.hpp"
+#include "io/data/sampling/shuffle_buffer.hpp"
 
 namespace hpctrain {
 namespace {

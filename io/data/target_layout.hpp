@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/samples.hpp"
-#include "io/data/shard_index.hpp"
+#include "io/data/index/shard_index.hpp"
 
 namespace hpctrain {
 

@@ -10,7 +10,7 @@
 #include "core/samples.hpp"
 #include "core/services.hpp"
 #include "io/data/column.hpp"
-#include "io/data/fingerprint.hpp"
+#include "io/data/integrity/fingerprint.hpp"
 #include "io/data/target_layout.hpp"
 #include "io/data/target_rules.hpp"
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "io/output/output_folder.hpp"
-#include "io/report/markup.hpp"
+#include "io/report/drawing/markup.hpp"
 #include "io/sweep/sweep_state.hpp"
 
 namespace hpctrain::report {

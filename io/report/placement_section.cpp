@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "io/report/drawing/words.hpp"
 #include "io/report/sections.hpp"
-#include "io/report/words.hpp"
 
 namespace hpctrain::report {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "io/output/metrics_log.hpp"
-#include "io/report/chart.hpp"
-#include "io/report/words.hpp"
+#include "io/report/drawing/chart.hpp"
+#include "io/report/drawing/words.hpp"
 
 namespace hpctrain::report {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "io/report/markup.hpp"
+#include "io/report/drawing/markup.hpp"
 #include "io/report/throughput.hpp"
 
 namespace hpctrain::report {

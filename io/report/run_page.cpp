@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "io/output/metrics_log.hpp"
+#include "io/report/drawing/words.hpp"
 #include "io/report/pages.hpp"
 #include "io/report/run_charts.hpp"
 #include "io/report/sections.hpp"
-#include "io/report/words.hpp"
 
 namespace hpctrain::report {
 namespace {

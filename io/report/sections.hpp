@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "io/output/attempts.hpp"
-#include "io/report/layout.hpp"
+#include "io/report/drawing/layout.hpp"
 #include "io/report/run_files.hpp"
 
 // What the pages of runs and of sweeps share, and the confusion matrix. A section with nothing to show is empty.

@@ -8,9 +8,9 @@
 
 #include "core/text.hpp"
 #include "io/output/metrics_log.hpp"
-#include "io/report/chart.hpp"
+#include "io/report/drawing/chart.hpp"
+#include "io/report/drawing/words.hpp"
 #include "io/report/run_files.hpp"
-#include "io/report/words.hpp"
 #include "io/sweep/sweep_folder.hpp"
 
 namespace hpctrain::report {

@@ -3,9 +3,9 @@
 #include <map>
 #include <vector>
 
-#include "io/report/curve.hpp"
-#include "io/report/markup.hpp"
-#include "io/sweep/standings.hpp"
+#include "io/report/drawing/curve.hpp"
+#include "io/report/drawing/markup.hpp"
+#include "io/sweep/leaderboard.hpp"
 
 namespace hpctrain::report {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "io/report/drawing/words.hpp"
 #include "io/report/pages.hpp"
 #include "io/report/sections.hpp"
 #include "io/report/sweep_charts.hpp"
-#include "io/report/words.hpp"
 #include "io/sweep/sweep_folder.hpp"
 
 namespace hpctrain::report {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "io/output/attempts.hpp"
-#include "io/report/curve.hpp"
+#include "io/report/drawing/curve.hpp"
 #include "io/report/run_files.hpp"
 
 namespace hpctrain::report {

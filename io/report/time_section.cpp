@@ -4,9 +4,9 @@
 #include <array>
 #include <map>
 
-#include "io/report/chart.hpp"
+#include "io/report/drawing/chart.hpp"
+#include "io/report/drawing/words.hpp"
 #include "io/report/sections.hpp"
-#include "io/report/words.hpp"
 
 namespace hpctrain::report {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-// A sweep as it stands. What to train next and how the trials rank are pure functions of this, in standings.hpp.
+// A sweep as it stands. What to train next and how the trials rank are pure functions of this, in leaderboard.hpp.
 
 namespace hpctrain {
 

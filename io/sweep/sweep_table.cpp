@@ -7,7 +7,7 @@
 
 #include "core/columns.hpp"
 #include "core/text.hpp"
-#include "io/sweep/standings.hpp"
+#include "io/sweep/leaderboard.hpp"
 
 namespace hpctrain {
 namespace {

@@ -1,7 +1,9 @@
 add_library(hpctrain_tools STATIC
-  arrangement.cpp array_file.cpp array_header.cpp byte_stream.cpp choice.cpp contents.cpp coordinates.cpp
-  data_section.cpp dataset_facts.cpp file_sets.cpp inspect.cpp listing.cpp named_files.cpp names.cpp
-  npy_header.cpp pack.cpp progress.cpp readings.cpp roles.cpp sample_files.cpp shard_marks.cpp shard_set.cpp
-  shard_writer.cpp shuffled_source.cpp slow_layouts.cpp statistics.cpp task_guess.cpp)
+  formats/array_file.cpp formats/array_header.cpp formats/byte_stream.cpp formats/npy_header.cpp inspect/choice.cpp
+  inspect/contents.cpp inspect/coordinates.cpp inspect/data_section.cpp inspect/dataset_facts.cpp inspect/file_sets.cpp
+  inspect/inspect.cpp inspect/listing.cpp inspect/names.cpp inspect/readings.cpp inspect/roles.cpp
+  inspect/slow_layouts.cpp inspect/statistics.cpp inspect/task_guess.cpp named_files.cpp pack/arrangement.cpp
+  pack/pack.cpp pack/progress.cpp pack/sample_files.cpp pack/shard_marks.cpp pack/shard_set.cpp pack/shard_writer.cpp
+  pack/shuffled_source.cpp)
 target_link_libraries(hpctrain_tools
   PUBLIC hpctrain_core ZLIB::ZLIB PRIVATE hpctrain_config hpctrain_data hpctrain_files hpctrain_hdf5)

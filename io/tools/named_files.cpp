@@ -9,8 +9,8 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "io/config/values.hpp"
-#include "io/data/file_patterns.hpp"
+#include "io/config/values/values.hpp"
+#include "io/data/index/file_patterns.hpp"
 
 namespace hpctrain {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/formulas/precision.hpp"
+#include "models/backends/formulas/precision.hpp"
 #include "models/plan/program_writer.hpp"
 
 namespace hpctrain {

@@ -1,7 +1,7 @@
 #include "models/plan/state_layout.hpp"
 
 #include "core/services.hpp"
-#include "models/formulas/update.hpp"
+#include "models/backends/formulas/update.hpp"
 #include "models/plan/steps.hpp"
 
 namespace hpctrain {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "models/formulas/pointwise.hpp"
-#include "models/formulas/precision.hpp"
+#include "models/backends/formulas/pointwise.hpp"
+#include "models/backends/formulas/precision.hpp"
 #include "models/graph/flops.hpp"
 
 namespace hpctrain {

@@ -10,9 +10,9 @@
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
-#include "models/cpu/cpu_device.hpp"
-#include "models/formulas/update.hpp"
-#include "runtime/train/named_range.hpp"
+#include "models/backends/cpu/device/cpu_device.hpp"
+#include "models/backends/formulas/update.hpp"
+#include "runtime/telemetry/named_range.hpp"
 
 namespace hpctrain {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "runtime/check/step_comparison.hpp"
-#include "runtime/cluster/findings.hpp"
-#include "runtime/train/setup.hpp"
+#include "runtime/cluster/diagnostics.hpp"
+#include "runtime/startup/setup.hpp"
 
 namespace hpctrain {
 

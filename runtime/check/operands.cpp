@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/formulas/pointwise.hpp"
+#include "models/backends/formulas/pointwise.hpp"
 
 namespace hpctrain {
 namespace {

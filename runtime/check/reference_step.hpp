@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "models/device.hpp"
+#include "models/backends/device.hpp"
 #include "runtime/check/operands.hpp"
 
 namespace hpctrain {

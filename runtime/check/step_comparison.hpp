@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "models/device.hpp"
+#include "models/backends/device.hpp"
 #include "models/plan/task.hpp"
 #include "runtime/cluster/clock.hpp"
 #include "runtime/cluster/monitor.hpp"

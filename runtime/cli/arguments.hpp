@@ -4,13 +4,13 @@
 #include <variant>
 
 #include "core/error.hpp"
-#include "io/tools/inspect.hpp"
-#include "io/tools/pack.hpp"
+#include "io/tools/inspect/inspect.hpp"
+#include "io/tools/pack/pack.hpp"
 #include "runtime/cli/model_command.hpp"
 #include "runtime/cli/train_command.hpp"
 #include "runtime/infer/evaluate.hpp"
 #include "runtime/infer/predict.hpp"
-#include "runtime/profile/profile.hpp"
+#include "runtime/telemetry/profile.hpp"
 
 namespace hpctrain {
 

@@ -5,7 +5,7 @@
 #include "io/report/report.hpp"
 #include "runtime/cli/arguments.hpp"
 #include "runtime/cli/result_output.hpp"
-#include "runtime/cluster/last_resort.hpp"
+#include "runtime/cluster/crash_handler.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 

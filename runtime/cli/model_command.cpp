@@ -1,10 +1,10 @@
 #include "runtime/cli/model_command.hpp"
 
-#include "core/lone_rank.hpp"
+#include "core/single_rank.hpp"
 #include "io/config/config.hpp"
 #include "models/graph/listing.hpp"
-#include "runtime/train/data.hpp"
-#include "runtime/train/task_builder.hpp"
+#include "runtime/startup/data.hpp"
+#include "runtime/startup/task_builder.hpp"
 
 namespace hpctrain {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/train/start_up.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 

@@ -3,7 +3,7 @@
 #include "core/log.hpp"
 #include "runtime/sweep/sweep.hpp"
 #include "runtime/sweep/sweep_store.hpp"
-#include "runtime/train/lone_run.hpp"
+#include "runtime/train/single_run.hpp"
 
 namespace hpctrain {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/train/start_up.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 

@@ -1,15 +1,14 @@
 add_library(hpctrain_cluster STATIC
   arrival_watch.cpp
-  attendance.cpp
-  findings.cpp
-  last_resort.cpp
+  control_channel.cpp
+  crash_handler.cpp
+  diagnostics.cpp
   launcher.cpp
-  mailbox.cpp
   monitor.cpp
   mpi.cpp
   mpi_group.cpp
   node_memory.cpp
+  rank_status.cpp
   signals.cpp
   watchdog.cpp)
 target_link_libraries(hpctrain_cluster PUBLIC hpctrain_core MPI::MPI_CXX)
-add_subdirectory(placement)

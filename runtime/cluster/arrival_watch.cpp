@@ -9,8 +9,8 @@
 #include "core/console.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "runtime/cluster/attendance.hpp"
 #include "runtime/cluster/launcher.hpp"
+#include "runtime/cluster/rank_status.hpp"
 
 namespace hpctrain {
 namespace {

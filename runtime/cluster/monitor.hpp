@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/services.hpp"
-#include "runtime/cluster/attendance.hpp"
-#include "runtime/cluster/mailbox.hpp"
+#include "runtime/cluster/control_channel.hpp"
+#include "runtime/cluster/rank_status.hpp"
 #include "runtime/cluster/watchdog.hpp"
 
 namespace hpctrain {

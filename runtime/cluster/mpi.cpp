@@ -8,7 +8,7 @@
 #include "core/console.hpp"
 #include "core/resource_limits.hpp"
 #include "core/text.hpp"
-#include "runtime/cluster/last_resort.hpp"
+#include "runtime/cluster/crash_handler.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/watchdog.hpp"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/services.hpp"
-#include "runtime/collectives/summand.hpp"
+#include "runtime/collectives/reduce_buffer.hpp"
 
 namespace hpctrain {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/collectives/host_exchange.hpp"
-#include "runtime/collectives/network_sum.hpp"
+#include "runtime/collectives/network_all_reduce.hpp"
 
 namespace hpctrain {
 namespace {

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "models/cuda/kernels/rounding.hpp"
-#include "models/cuda/recording.hpp"
-#include "models/cuda/streams.hpp"
+#include "models/backends/cuda/device/captured_graph.hpp"
+#include "models/backends/cuda/device/streams.hpp"
+#include "models/backends/cuda/kernels/rounding.hpp"
 
 namespace hpctrain {
 namespace {

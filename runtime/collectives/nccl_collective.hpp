@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/services.hpp"
-#include "models/cuda/cuda_device.hpp"
+#include "models/backends/cuda/device/cuda_device.hpp"
 #include "runtime/collectives/collective.hpp"
 
 namespace hpctrain {

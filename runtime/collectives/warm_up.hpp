@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/services.hpp"
-#include "models/device.hpp"
+#include "models/backends/device.hpp"
 #include "runtime/collectives/collective.hpp"
 
 namespace hpctrain {

@@ -11,9 +11,9 @@
 #include "runtime/cluster/signals.hpp"
 #include "runtime/infer/trained_model.hpp"
 #include "runtime/infer/trained_weights.hpp"
-#include "runtime/train/data.hpp"
-#include "runtime/train/futile_training.hpp"
-#include "runtime/train/held_out.hpp"
+#include "runtime/startup/data.hpp"
+#include "runtime/startup/futile_training.hpp"
+#include "runtime/startup/held_out.hpp"
 #include "runtime/train/validator.hpp"
 
 namespace hpctrain {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "runtime/train/start_up.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 

@@ -7,11 +7,11 @@
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
-#include "io/config/values.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/config/values/values.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "runtime/infer/predictor.hpp"
 #include "runtime/infer/trained_weights.hpp"
-#include "runtime/train/data.hpp"
+#include "runtime/startup/data.hpp"
 
 namespace hpctrain {
 namespace {

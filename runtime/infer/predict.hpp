@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/train/start_up.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 

@@ -10,7 +10,7 @@
 #include "runtime/cluster/mpi_group.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/train/background_task.hpp"
-#include "runtime/train/deal.hpp"
+#include "runtime/train/batch_partition.hpp"
 
 namespace hpctrain {
 

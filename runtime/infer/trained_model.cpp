@@ -7,9 +7,9 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
-#include "models/zoo/zoo.hpp"
-#include "runtime/train/memory_budget.hpp"
-#include "runtime/train/task_builder.hpp"
+#include "models/frontends/zoo/zoo.hpp"
+#include "runtime/startup/memory_budget.hpp"
+#include "runtime/startup/task_builder.hpp"
 
 namespace hpctrain {
 namespace {

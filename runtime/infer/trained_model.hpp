@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <functional>
 
-#include "runtime/train/deal.hpp"
-#include "runtime/train/hardware.hpp"
-#include "runtime/train/start_up.hpp"
-#include "runtime/train/weights.hpp"
+#include "runtime/checkpoint/weights.hpp"
+#include "runtime/startup/hardware.hpp"
+#include "runtime/startup/startup.hpp"
+#include "runtime/train/batch_partition.hpp"
 
 // What `evaluate` and `predict` share. All ranks make these calls together.
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "runtime/train/start_up.hpp"
-#include "runtime/train/weights.hpp"
+#include "runtime/checkpoint/weights.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 

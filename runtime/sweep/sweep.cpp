@@ -8,12 +8,12 @@
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
-#include "io/sweep/standings.hpp"
+#include "io/sweep/leaderboard.hpp"
 #include "io/sweep/sweep_table.hpp"
+#include "runtime/startup/startup.hpp"
 #include "runtime/sweep/groups.hpp"
 #include "runtime/sweep/sweep_store.hpp"
 #include "runtime/sweep/trial_runner.hpp"
-#include "runtime/train/start_up.hpp"
 
 namespace hpctrain {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 #include "runtime/train/training.hpp"
 
 namespace hpctrain {

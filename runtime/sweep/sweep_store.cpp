@@ -12,9 +12,9 @@
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "io/files/atomic_file.hpp"
-#include "io/sweep/standings.hpp"
+#include "io/sweep/leaderboard.hpp"
 #include "io/sweep/sweep_table.hpp"
-#include "runtime/preflight/seat_report.hpp"
+#include "runtime/startup/placement_report.hpp"
 #include "runtime/sweep/trial_settings.hpp"
 
 namespace hpctrain {

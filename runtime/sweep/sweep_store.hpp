@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "io/checkpoint/lease.hpp"
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 #include "io/output/output_folder.hpp"
 #include "io/sweep/sweep_folder.hpp"
-#include "runtime/train/hardware.hpp"
+#include "runtime/startup/hardware.hpp"
 
 namespace hpctrain {
 

@@ -9,7 +9,7 @@
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
-#include "io/sweep/standings.hpp"
+#include "io/sweep/leaderboard.hpp"
 #include "io/sweep/sweep_table.hpp"
 #include "runtime/cluster/signals.hpp"
 #include "runtime/sweep/trial_settings.hpp"

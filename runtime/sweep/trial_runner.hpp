@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 #include "io/sweep/sweep_folder.hpp"
 #include "runtime/check/gpu_check.hpp"
 #include "runtime/train/training.hpp"

@@ -8,7 +8,7 @@
 #include "core/log.hpp"
 #include "io/config/config.hpp"
 #include "io/output/output_folder.hpp"
-#include "io/sweep/standings.hpp"
+#include "io/sweep/leaderboard.hpp"
 #include "io/sweep/sweep_folder.hpp"
 
 namespace hpctrain {

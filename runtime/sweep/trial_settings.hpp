@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 
 namespace hpctrain {
 

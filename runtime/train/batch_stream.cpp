@@ -1,6 +1,6 @@
 #include "runtime/train/batch_stream.hpp"
 
-#include "runtime/train/named_range.hpp"
+#include "runtime/telemetry/named_range.hpp"
 
 namespace hpctrain {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "io/data/loader.hpp"
-#include "models/device.hpp"
+#include "models/backends/device.hpp"
 #include "runtime/cluster/clock.hpp"
 
 namespace hpctrain {

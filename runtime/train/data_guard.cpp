@@ -10,10 +10,10 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "io/data/fingerprint.hpp"
 #include "io/data/integrity/file_watch.hpp"
+#include "io/data/integrity/fingerprint.hpp"
 #include "io/data/shared_work.hpp"
-#include "runtime/train/start_up.hpp"
+#include "runtime/startup/startup.hpp"
 
 namespace hpctrain {
 namespace {

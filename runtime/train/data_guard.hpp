@@ -12,7 +12,7 @@
 #include "io/checkpoint/checkpoint.hpp"
 #include "io/data/integrity/segments.hpp"
 #include "runtime/cluster/mpi_group.hpp"
-#include "runtime/train/data.hpp"
+#include "runtime/startup/data.hpp"
 
 namespace hpctrain {
 

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <limits>
 
-#include "runtime/train/bucket_sums.hpp"
-#include "runtime/train/named_range.hpp"
+#include "runtime/collectives/bucket_all_reduce.hpp"
+#include "runtime/telemetry/named_range.hpp"
 
 namespace hpctrain {
 namespace {

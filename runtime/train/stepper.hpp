@@ -11,7 +11,7 @@
 #include "runtime/cluster/monitor.hpp"
 #include "runtime/collectives/collective.hpp"
 #include "runtime/train/batch_stream.hpp"
-#include "runtime/train/recorder.hpp"
+#include "runtime/train/graph_capturer.hpp"
 
 namespace hpctrain {
 

@@ -6,7 +6,7 @@
 #include "core/log.hpp"
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
-#include "runtime/train/named_range.hpp"
+#include "runtime/telemetry/named_range.hpp"
 #include "runtime/train/schedule.hpp"
 
 namespace hpctrain {

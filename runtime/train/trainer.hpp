@@ -4,15 +4,15 @@
 #include <memory>
 #include <optional>
 
+#include "runtime/checkpoint/saver.hpp"
 #include "runtime/cluster/mpi_group.hpp"
-#include "runtime/train/attempt_log.hpp"
-#include "runtime/train/course.hpp"
-#include "runtime/train/hardware.hpp"
-#include "runtime/train/health.hpp"
-#include "runtime/train/reporter.hpp"
-#include "runtime/train/saver.hpp"
-#include "runtime/train/setup.hpp"
+#include "runtime/startup/hardware.hpp"
+#include "runtime/startup/setup.hpp"
+#include "runtime/telemetry/attempt_log.hpp"
+#include "runtime/telemetry/health.hpp"
+#include "runtime/telemetry/reporter.hpp"
 #include "runtime/train/stepper.hpp"
+#include "runtime/train/stop_criteria.hpp"
 #include "runtime/train/time_budget.hpp"
 #include "runtime/train/validator.hpp"
 

@@ -8,8 +8,8 @@
 #include "core/log.hpp"
 #include "io/files/atomic_file.hpp"
 #include "runtime/cluster/signals.hpp"
-#include "runtime/preflight/seat_report.hpp"
-#include "runtime/train/futile_training.hpp"
+#include "runtime/startup/futile_training.hpp"
+#include "runtime/startup/placement_report.hpp"
 
 namespace hpctrain {
 namespace {

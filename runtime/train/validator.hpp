@@ -7,7 +7,7 @@
 
 #include "core/error.hpp"
 #include "io/output/metrics_log.hpp"
-#include "runtime/train/deal.hpp"
+#include "runtime/train/batch_partition.hpp"
 #include "runtime/train/stepper.hpp"
 
 namespace hpctrain {

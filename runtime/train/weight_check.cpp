@@ -9,7 +9,7 @@
 #include <map>
 
 #include "core/text.hpp"
-#include "runtime/cluster/attendance.hpp"
+#include "runtime/cluster/rank_status.hpp"
 
 namespace hpctrain {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/cluster/placement/seating.hpp"
+#include "runtime/placement/job_placement.hpp"
 #include "runtime/train/run_faults.hpp"
 
 namespace hpctrain {

@@ -1,9 +1,9 @@
-#include "io/tools/array_file.hpp"
+#include "io/tools/formats/array_file.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace hpctrain::fuzz {

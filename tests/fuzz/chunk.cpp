@@ -1,7 +1,7 @@
 #include <array>
 #include <vector>
 
-#include "io/data/chunk_codec.hpp"
+#include "io/data/storage/chunk_codec.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace hpctrain::fuzz {

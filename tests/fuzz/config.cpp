@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace hpctrain::fuzz {

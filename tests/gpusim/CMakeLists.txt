@@ -103,7 +103,7 @@ function(gpusim_add_kernels name)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}/kernels")
 endfunction()
 
-file(GLOB product_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/models/cuda/kernels/*.cu")
+file(GLOB product_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/models/backends/cuda/kernels/*.cu")
 gpusim_add_kernels(gpusim_kernels ${product_kernels})
 add_dependencies(gpusim gpusim_kernels)
 

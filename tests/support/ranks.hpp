@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/aligned_memory.hpp"
-#include "core/lone_rank.hpp"
+#include "core/single_rank.hpp"
 
 namespace hpctrain::test {
 

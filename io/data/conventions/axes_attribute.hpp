@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
 namespace hpctrain {

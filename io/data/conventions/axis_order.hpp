@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/config/settings.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 // What netCDF's names and MATLAB's order say of axes. `key` is the setting or option that would state them.
 

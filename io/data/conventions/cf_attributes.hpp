@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
 namespace hpctrain {

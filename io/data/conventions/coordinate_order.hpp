@@ -1,7 +1,7 @@
 #pragma once
 
 #include "io/config/settings.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 // Each throws ExitCode::bad_data if a dimension that both sides have holds the same coordinates in another order.
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
 // netCDF's dimensions, which it stores as HDF5's dimension scales. Whoever passes an identifier holds the Lock.

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/text.hpp"
-#include "io/data/file_patterns.hpp"
+#include "io/data/index/file_patterns.hpp"
 
 namespace hpctrain {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "io/data/stored_type.hpp"
+#include "io/data/index/stored_type.hpp"
 #include "io/hdf5/library.hpp"
 
 // What HDF5's types are to us. Callers hold the Lock.

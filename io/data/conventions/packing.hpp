@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "io/data/stored_type.hpp"
+#include "io/data/index/stored_type.hpp"
 
 namespace hpctrain {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 // Samples that are times, whose neighbours are so like them that training on those is nearly training on them.
 

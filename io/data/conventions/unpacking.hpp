@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 namespace hpctrain {
 

@@ -13,7 +13,7 @@
 #include "io/data/conventions/cf_attributes.hpp"
 #include "io/data/conventions/dimensions.hpp"
 #include "io/data/conventions/matlab.hpp"
-#include "io/data/storage_checks.hpp"
+#include "io/data/index/storage_checks.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain {

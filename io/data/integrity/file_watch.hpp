@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/services.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 namespace hpctrain {
 

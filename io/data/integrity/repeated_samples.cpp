@@ -9,8 +9,8 @@
 #include <set>
 #include <tuple>
 
+#include "io/data/index/storage_checks.hpp"
 #include "io/data/shared_work.hpp"
-#include "io/data/storage_checks.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain {

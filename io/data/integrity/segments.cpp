@@ -12,8 +12,8 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "io/data/shared_work.hpp"
-#include "io/data/stored_array.hpp"
 
 namespace hpctrain {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "io/data/reading_plan.hpp"
+#include "io/data/index/stored_array.hpp"
+#include "io/data/sampling/reading_plan.hpp"
 #include "io/data/shared_work.hpp"
-#include "io/data/stored_array.hpp"
 
 namespace hpctrain {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
-#include "io/data/block_order.hpp"
 #include "io/data/dataset.hpp"
+#include "io/data/sampling/block_order.hpp"
 
 // Going through a Dataset in stored order, so that each chunk is decoded once.
 

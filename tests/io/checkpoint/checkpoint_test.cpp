@@ -7,8 +7,8 @@
 #include <random>
 #include <set>
 
+#include "io/checkpoint/integrity_header.hpp"
 #include "io/checkpoint/layout.hpp"
-#include "io/checkpoint/seal.hpp"
 #include "io/hdf5/objects.hpp"
 #include "tests/io/files/scratch.hpp"
 #include "tests/support/file_size_limit.hpp"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "io/config/config.hpp"
-#include "io/config/sweep.hpp"
+#include "io/config/sweep/sweep.hpp"
 #include "tests/io/files/scratch.hpp"
 
 namespace hpctrain {

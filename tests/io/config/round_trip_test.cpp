@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "core/log.hpp"
-#include "io/config/spelling.hpp"
+#include "io/config/syntax/spelling.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
 namespace hpctrain {

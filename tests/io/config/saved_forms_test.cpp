@@ -1,5 +1,5 @@
 // Files as people save them read like the clean one.
-#include "io/config/text_file.hpp"
+#include "io/config/syntax/text_file.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
 namespace hpctrain {

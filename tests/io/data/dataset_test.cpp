@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "io/data/axes.hpp"
-#include "io/data/file_patterns.hpp"
+#include "io/data/index/file_patterns.hpp"
 #include "tests/io/data/shard_files.hpp"
 
 namespace hpctrain::test {

@@ -4,8 +4,8 @@
 #include <map>
 #include <random>
 
-#include "io/data/shard_index.hpp"
-#include "io/data/stored_array.hpp"
+#include "io/data/index/shard_index.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "tests/io/data/shard_files.hpp"
 
 // One data set, stored in random ways, must always be delivered as the same numbers.

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/data/sample_order.hpp"
+#include "io/data/sampling/sample_order.hpp"
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
 #include "tests/support/plain_host.hpp"

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 
 namespace hpctrain::test {
 

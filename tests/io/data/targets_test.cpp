@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "io/data/stored_array.hpp"
+#include "io/data/index/stored_array.hpp"
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
 

@@ -5,9 +5,9 @@
 #include <limits>
 #include <type_traits>
 
-#include "io/report/chart.hpp"
+#include "io/report/drawing/chart.hpp"
+#include "io/report/drawing/words.hpp"
 #include "io/report/sweep_charts.hpp"
-#include "io/report/words.hpp"
 
 namespace hpctrain::report {
 namespace {

@@ -1,1 +1,1 @@
-hpctrain_add_gtest(sweep_test SOURCES standings_test.cpp sweep_files_test.cpp LIBRARIES hpctrain_sweep)
+hpctrain_add_gtest(sweep_test SOURCES leaderboard_test.cpp sweep_files_test.cpp LIBRARIES hpctrain_sweep)

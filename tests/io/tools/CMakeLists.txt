@@ -1,3 +1,3 @@
 hpctrain_add_gtest(tools_test
-  SOURCES array_file_test.cpp pack_test.cpp statistics_test.cpp ../data/shard_files.cpp
+  SOURCES ../data/shard_files.cpp formats/array_file_test.cpp inspect/statistics_test.cpp pack/pack_test.cpp
   LIBRARIES hpctrain_tools hpctrain_data hpctrain_hdf5 ZLIB::ZLIB)

@@ -1,4 +1,4 @@
-#include "models/zoo/zoo.hpp"
+#include "models/frontends/zoo/zoo.hpp"
 
 #include <gmock/gmock.h>
 

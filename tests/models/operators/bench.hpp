@@ -5,7 +5,7 @@
 #include <cstring>
 #include <span>
 
-#include "models/device.hpp"
+#include "models/backends/device.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::test {

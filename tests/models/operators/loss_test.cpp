@@ -1,4 +1,4 @@
-#include "models/formulas/loss.hpp"
+#include "models/backends/formulas/loss.hpp"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "models/cpu/cpu_device.hpp"
+#include "models/backends/cpu/device/cpu_device.hpp"
 #include "tests/models/operators/bench.hpp"
 
 namespace hpctrain::test {

@@ -1,4 +1,4 @@
-#include "models/cuda/cuda_device.hpp"
+#include "models/backends/cuda/device/cuda_device.hpp"
 #include "tests/models/operators/bench.hpp"
 
 namespace hpctrain::test {

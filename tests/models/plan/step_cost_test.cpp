@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "models/frontends/zoo/zoo.hpp"
 #include "models/plan/step_name.hpp"
-#include "models/zoo/zoo.hpp"
 #include "tests/models/graph/layers.hpp"
 
 namespace hpctrain::test {

@@ -8,7 +8,7 @@
 #include <map>
 #include <random>
 
-#include "models/cpu/cpu_device.hpp"
+#include "models/backends/cpu/device/cpu_device.hpp"
 
 namespace hpctrain {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "runtime/cluster/placement/environment.hpp"
-#include "runtime/cluster/placement/gpu_lists.hpp"
-#include "runtime/cluster/placement/host_gpus.hpp"
-#include "runtime/cluster/placement/placement.hpp"
+#include "runtime/placement/gpu_lists.hpp"
+#include "runtime/placement/host/environment.hpp"
+#include "runtime/placement/host_gpus.hpp"
+#include "runtime/placement/placement.hpp"
 
 // Clusters on paper.
 

@@ -1,4 +1,4 @@
-#include "runtime/cluster/placement/cpu_sets.hpp"
+#include "runtime/placement/cpu_sets.hpp"
 
 #include <gmock/gmock.h>
 #include <sched.h>
@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "core/text.hpp"
-#include "runtime/cluster/placement/topology.hpp"
+#include "runtime/placement/host/topology.hpp"
 #include "tests/runtime/placement/clusters.hpp"
 
 namespace hpctrain::paper {

@@ -1,4 +1,4 @@
-#include "runtime/cluster/placement/exchange.hpp"
+#include "runtime/placement/exchange.hpp"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "core/text.hpp"
-#include "runtime/cluster/placement/cpu_sets.hpp"
+#include "runtime/placement/cpu_sets.hpp"
 #include "tests/runtime/placement/clusters.hpp"
 
 namespace hpctrain::paper {

@@ -1,4 +1,4 @@
-#include "runtime/cluster/placement/reservation.hpp"
+#include "runtime/placement/host/reservation.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>

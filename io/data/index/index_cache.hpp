@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "io/data/index/stored_array.hpp"
+
+namespace hpctrain {
+
+/// What an earlier start of a run found in its shards, so that a restart need not open them.
+class IndexCache {
+ public:
+  /// From what `encode_index` gave. It is empty if the bytes are damaged, or of another version.
+  explicit IndexCache(std::string_view bytes);
+
+  /// Nothing if the array is unknown, was surveyed under other conventions, or its file has been changed since.
+  std::optional<StoredArray> find(const std::string& file, const std::string& dataset, Conventions conventions) const;
+
+ private:
+  std::map<std::pair<std::string, std::string>, StoredArray> arrays_;
+};
+
+/// Leaves out arrays that need other files or plugins, which must be checked each time.
+/// Gives no bytes if the rest are so few that opening them takes no time.
+std::string encode_index(const std::vector<const StoredArray*>& arrays);
+
+}  // namespace hpctrain

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/data/dataset.hpp"
+#include "io/data/index/stored_array.hpp"
+
+namespace hpctrain {
+
+struct ArrayPair {
+  StoredArray input;
+  StoredArray target;   ///< blank if no targets were asked for
+  bool opened = false;  ///< rather than found in the cache
+
+  template <typename Self, typename Message>
+  static void members(Self& self, Message& message) {
+    message(self.input, self.target, self.opened);
+  }
+};
+
+/// What messages call the list of a split's files.
+std::string source_name(Split split, const ReadingOptions& options);
+
+/// The arrays of each of a split's files, not yet compared with each other. All ranks call it, and get all of them.
+std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+                                    const ReadingOptions& options);
+
+}  // namespace hpctrain

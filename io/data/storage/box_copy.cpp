@@ -1,0 +1,99 @@
+#include "io/data/storage/box_copy.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+namespace hpctrain {
+namespace {
+
+/// An axis of a copy. The steps are in bytes.
+struct CopyLoop {
+  int64_t count;
+  int64_t from_step;
+  int64_t to_step;
+};
+
+template <typename Size>
+void copy_runs(const CopyLoop loop, Size run, const std::byte* from, std::byte* to) {
+  for (int64_t index = 0; index < loop.count; ++index) {
+    std::memcpy(to + index * loop.to_step, from + index * loop.from_step, run);
+  }
+}
+
+/// The first loop is the innermost.
+void copy_nested(std::span<const CopyLoop> loops, size_t run, const std::byte* from, std::byte* to) {
+  const CopyLoop outer = loops.back();
+  if (loops.size() > 1) {
+    for (int64_t index = 0; index < outer.count; ++index) {
+      copy_nested(loops.first(loops.size() - 1), run, from + index * outer.from_step, to + index * outer.to_step);
+    }
+    return;
+  }
+  switch (run) {
+    case 1: return copy_runs(outer, std::integral_constant<size_t, 1>{}, from, to);
+    case 2: return copy_runs(outer, std::integral_constant<size_t, 2>{}, from, to);
+    case 4: return copy_runs(outer, std::integral_constant<size_t, 4>{}, from, to);
+    case 8: return copy_runs(outer, std::integral_constant<size_t, 8>{}, from, to);
+    default: return copy_runs(outer, run, from, to);
+  }
+}
+
+}  // namespace
+
+Box box_of_rows(const Shard& shard, int64_t first, int64_t count) {
+  Box box{std::vector<int64_t>(shard.array.shape.size()), shard.array.shape};
+  if (shard.sample_axis) {
+    box.corner[*shard.sample_axis] = first;
+    box.sizes[*shard.sample_axis] = count;
+  }
+  return box;
+}
+
+void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples) {
+  const std::vector<int64_t>& shape = shard.array.shape;
+  std::vector<int64_t> from_steps(shape.size());
+  auto step = static_cast<int64_t>(width);
+  for (int axis = static_cast<int>(shape.size()); axis-- > 0;) {
+    from_steps[axis] = step;
+    if (axis != shard.sample_axis) step *= shape[axis];
+  }
+  std::vector<CopyLoop> loops;
+  step = static_cast<int64_t>(width);
+  for (size_t place = shard.axis_order.size(); place-- > 0;) {
+    const int axis = shard.axis_order[place];
+    loops.push_back({shape[axis], from_steps[axis], step});
+    step *= shape[axis];
+  }
+  loops.push_back({count, step, step});
+  copy_nested(loops, width, stored, samples);
+}
+
+void copy_to_samples(const Shard& shard, const Box& source, const std::byte* values, const Box& rows,
+                     std::byte* samples) {
+  int64_t run = shard.array.type.bytes;
+  const int64_t row_bytes = run * shard.sample_elements();
+  int64_t from_step = run;
+  int64_t step_in_row = run;
+  std::vector<CopyLoop> loops;
+  for (int axis = static_cast<int>(rows.sizes.size()); axis-- > 0;) {
+    const int64_t start = std::max(source.corner[axis], rows.corner[axis]);
+    const int64_t end = std::min(source.corner[axis] + source.sizes[axis], rows.corner[axis] + rows.sizes[axis]);
+    const int64_t to_step = axis == shard.sample_axis ? row_bytes : step_in_row;
+    values += (start - source.corner[axis]) * from_step;
+    samples += (start - rows.corner[axis]) * to_step;
+    if (loops.empty() && from_step == run && to_step == run) {
+      run *= end - start;
+    } else if (end - start > 1) {
+      loops.push_back({end - start, from_step, to_step});
+    }
+    from_step *= source.sizes[axis];
+    if (axis != shard.sample_axis) step_in_row *= rows.sizes[axis];
+  }
+  if (loops.empty()) loops.push_back({1, 0, 0});
+  // Writing in order costs less than reading in order.
+  std::sort(loops.begin(), loops.end(), [](CopyLoop a, CopyLoop b) { return a.to_step < b.to_step; });
+  copy_nested(loops, run, values, samples);
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "io/data/index/stored_array.hpp"
+
+namespace hpctrain {
+
+/// Part of an array: where it starts, and its size, along each axis.
+struct Box {
+  std::vector<int64_t> corner;
+  std::vector<int64_t> sizes;
+
+  bool operator==(const Box&) const = default;
+};
+
+Box box_of_rows(const Shard& shard, int64_t first, int64_t count);
+
+/// Copies `count` samples, of values `width` bytes wide, from their stored order of axes into the shard's `axis_order`.
+void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples);
+
+/// `values` are those of `source`, the last axis running fastest. Copies the ones that lie within `rows`, of which
+/// there must be some, to their places in `samples`, which holds those rows one after another.
+void copy_to_samples(const Shard& shard, const Box& source, const std::byte* values, const Box& rows,
+                     std::byte* samples);
+
+}  // namespace hpctrain

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "io/data/index/stored_array.hpp"
+#include "io/hdf5/library.hpp"
+
+namespace hpctrain {
+
+/// Reads through HDF5, one thread at a time. An array is always given with the same `number`.
+/// Its calls throw an Error that holds only the reason.
+class LibraryReader {
+ public:
+  explicit LibraryReader(size_t open_files) : slots_(open_files) {}
+
+  /// Writes the rows of any layout, as the shard's StoredType and in its stored axis order.
+  void read(size_t number, const Shard& shard, int64_t first, int64_t count, std::byte* values);
+  /// Puts the undecoded chunk that starts at `corner` at the start of `stored`, which it enlarges if it must.
+  ChunkPlace read_chunk(size_t number, const StoredArray& array, const std::vector<int64_t>& corner,
+                        std::vector<std::byte>& stored);
+
+ private:
+  struct Slot {
+    std::optional<size_t> number;
+    hdf5::Object file;  ///< the one that holds the dataset
+    hdf5::Object dataset;
+    hdf5::Object space;
+    hdf5::Object type;
+  };
+
+  Slot& open_slot(size_t number, const StoredArray& array);
+
+  std::vector<Slot> slots_;
+};
+
+}  // namespace hpctrain

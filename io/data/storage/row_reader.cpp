@@ -1,0 +1,154 @@
+#include "io/data/storage/row_reader.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "core/shape.hpp"
+#include "core/text.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// HDF5 keeps all sources of a virtual dataset open, and reads one that it cannot open as fill values.
+void allow_for_sources(const StoredArray& array) {
+  const size_t needed = 4 * array.sources.size() + 256;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (array.sources.empty() || limit.rlim_cur >= needed) return;
+  limit.rlim_cur = needed;
+  if (setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
+  throw Error(ExitCode::unavailable,
+              fmt::format("{}: its {} may need {} open files, but the limit is {}", place_of(array),
+                          counted(std::ssize(array.sources), "source file"), needed, limit.rlim_max),
+              "Name the source files themselves instead of the virtual dataset, or have `ulimit -Hn` raised.");
+}
+
+/// A job has four columns with two readers each, and leaves half of its descriptors to MPI and NCCL.
+size_t open_files_allowed(const std::vector<Shard>& shards, size_t most) {
+  const StoredArray& widest = std::max_element(shards.begin(), shards.end(), [](const Shard& a, const Shard& b) {
+                                return a.array.sources.size() < b.array.sources.size();
+                              })->array;
+  allow_for_sources(widest);
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<size_t>(limit.rlim_cur / 16 / (1 + widest.sources.size()), 1, std::min(shards.size(), most));
+}
+
+/// For small samples a system call costs several times the copy. But mapped pages count towards a job's memory, and
+/// all of a mapping towards RLIMIT_AS, which Grid Engine's h_vmem sets.
+size_t shards_to_map(const std::vector<Shard>& shards) {
+  constexpr int64_t largest_sample = 16 << 10;
+  constexpr size_t most_mappings = 4096;
+  int64_t budget = int64_t{1} << 30;
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  if (limit.rlim_cur != RLIM_INFINITY) budget = std::min(budget, static_cast<int64_t>(limit.rlim_cur / 64));
+  size_t count = 0;
+  for (const Shard& shard : shards) {
+    const int64_t sample_bytes = product(shard.sample_shape()) * shard.array.type.bytes;
+    budget -= shard.rows() * sample_bytes;
+    if (!shard.array.offset || !shard.has_whole_rows()) break;
+    if (sample_bytes > largest_sample || budget < 0 || count == most_mappings) break;
+    ++count;
+  }
+  return count;
+}
+
+/// Valid until the thread's next call.
+std::span<std::byte> scratch_values(size_t bytes) {
+  thread_local std::vector<std::byte> values;
+  if (values.size() < bytes) values.resize(bytes);
+  return {values.data(), bytes};
+}
+
+/// Moves on to the next chunk that overlaps `wanted`, if there is one.
+bool next_chunk(Box& chunk, const Box& wanted) {
+  for (size_t axis = chunk.corner.size(); axis-- > 0;) {
+    chunk.corner[axis] += chunk.sizes[axis];
+    if (chunk.corner[axis] < wanted.corner[axis] + wanted.sizes[axis]) return true;
+    chunk.corner[axis] = wanted.corner[axis] / chunk.sizes[axis] * chunk.sizes[axis];
+  }
+  return false;
+}
+
+}  // namespace
+
+RowReader::RowReader(const std::vector<Shard>& shards, bool may_map)
+    : shards_(shards),
+      sample_elements_(product(shards.front().sample_shape())),
+      mapped_(may_map ? shards_to_map(shards) : 0),
+      direct_(open_files_allowed(shards, 1024), mapped_),
+      library_(open_files_allowed(shards, 64)) {}
+
+void RowReader::read(const Rows& rows, std::byte* samples) {
+  const Shard& shard = shards_[rows.shard];
+  const StoredArray& array = shard.array;
+  const size_t row_bytes = sample_elements_ * array.type.bytes;
+  if (array.offset && shard.has_whole_rows()) {
+    direct_.read(rows.shard, array, rows.first * row_bytes, {samples, rows.count * row_bytes});
+  } else if (!array.own_chunks) {
+    read_through_library(rows, samples);
+  } else if (shard.sample_axis && shard.has_plain_rows()) {
+    array.places.empty() ? read_through_library(rows, samples) : read_from_plain_chunks(rows, samples);
+  } else {
+    read_from_chunks(rows, samples);
+  }
+}
+
+void RowReader::read_from_plain_chunks(const Rows& rows, std::byte* samples) {
+  const Shard& shard = shards_[rows.shard];
+  const size_t row_bytes = sample_elements_ * shard.array.type.bytes;
+  const int64_t chunk_rows = shard.array.chunk[shard.sample_axis.value_or(0)];
+  for (int64_t row = rows.first, end = row + rows.count; row < end;) {
+    const int64_t count = std::min(end - row, chunk_rows - row % chunk_rows);
+    direct_.read_file(rows.shard, shard.array,
+                      shard.array.places[row / chunk_rows].offset + row % chunk_rows * row_bytes,
+                      {samples + (row - rows.first) * row_bytes, count * row_bytes});
+    row += count;
+  }
+}
+
+void RowReader::read_from_chunks(const Rows& rows, std::byte* samples) {
+  const Shard& shard = shards_[rows.shard];
+  const Box wanted = box_of_rows(shard, rows.first, rows.count);
+  Box chunk{wanted.corner, shard.array.chunk};
+  for (size_t axis = 0; axis < chunk.sizes.size(); ++axis) chunk.corner[axis] -= chunk.corner[axis] % chunk.sizes[axis];
+  const size_t chunk_bytes = product(chunk.sizes) * shard.array.type.bytes;
+  if (chunk == wanted && shard.has_whole_rows()) return decode(rows.shard, chunk, {samples, chunk_bytes});
+  const std::span<std::byte> values = scratch_values(chunk_bytes);
+  do {
+    decode(rows.shard, chunk, values);
+    copy_to_samples(shard, chunk, values.data(), wanted, samples);
+  } while (next_chunk(chunk, wanted));
+}
+
+void RowReader::read_through_library(const Rows& rows, std::byte* samples) {
+  const Shard& shard = shards_[rows.shard];
+  if (shard.has_whole_rows()) return library_.read(rows.shard, shard, rows.first, rows.count, samples);
+  const Box wanted = box_of_rows(shard, rows.first, rows.count);
+  std::byte* values = scratch_values(product(wanted.sizes) * shard.array.type.bytes).data();
+  library_.read(rows.shard, shard, rows.first, rows.count, values);
+  copy_to_samples(shard, wanted, values, wanted, samples);
+}
+
+void RowReader::decode(size_t shard, const Box& chunk, std::span<std::byte> values) {
+  const StoredArray& array = shards_[shard].array;
+  thread_local std::vector<std::byte> stored;
+  ChunkPlace place;
+  if (array.places.empty()) {
+    place = library_.read_chunk(shard, array, chunk.corner, stored);
+  } else {
+    size_t number = 0;
+    for (size_t axis = 0; axis < chunk.sizes.size(); ++axis) {
+      number = number * ceil_div(array.shape[axis], chunk.sizes[axis]) + chunk.corner[axis] / chunk.sizes[axis];
+    }
+    place = array.places[number];
+    if (stored.size() < place.bytes) stored.resize(place.bytes);
+    direct_.read_file(shard, array, place.offset, {stored.data(), place.bytes});
+  }
+  decode_chunk(array.filters, place.skipped_filters, {stored.data(), place.bytes}, values);
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,67 @@
+#include "models/backends/cpu/conv/gathered_gemm.hpp"
+
+#include <array>
+
+#include "models/backends/cpu/conv/bf16_vectors.hpp"
+#include "models/backends/cpu/device/vectors.hpp"
+
+namespace hpctrain::cpu {
+namespace {
+
+/// The sums of `height` rows and two vectors of columns, which stay in registers.
+template <int lanes, int height, bool adds, bool pairs>
+void multiply_patch(const GatheredProduct& product, const int64_t* rows, const float* dense, float* result) {
+  using Vector = FloatVector<lanes>;
+  const int64_t columns = product.columns;
+  std::array<const float*, height> values;
+  std::array<Vector, height> left_sums, right_sums;
+#pragma GCC unroll 8
+  for (int r = 0; r < height; ++r) {
+    values[r] = product.values + rows[r];
+    left_sums[r] = right_sums[r] = Vector{};
+  }
+#pragma GCC unroll 2
+  for (const int64_t term : product.terms) {
+    const Vector left = Vector::load(dense);
+    const Vector right = Vector::load(dense + lanes);
+    dense += columns;
+#pragma GCC unroll 8
+    for (int r = 0; r < height; ++r) {
+      add_term<pairs>(left_sums[r], left, values[r][term]);
+      add_term<pairs>(right_sums[r], right, values[r][term]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < height; ++r, result += columns) {
+    (adds ? left_sums[r] + Vector::load(result) : left_sums[r]).store(result);
+    (adds ? right_sums[r] + Vector::load(result + lanes) : right_sums[r]).store(result + lanes);
+  }
+}
+
+template <int lanes, int height, bool adds, bool pairs = false>
+void multiply_rows(const GatheredProduct& product, size_t first, float* result) {
+  for (; first + height <= product.rows.size(); first += height) {
+    for (int64_t c = 0; c < product.columns; c += 2 * lanes) {
+      multiply_patch<lanes, height, adds, pairs>(product, &product.rows[first], product.dense + c,
+                                                 result + first * product.columns + c);
+    }
+  }
+  if constexpr (height > 1) multiply_rows<lanes, height - 1, adds, pairs>(product, first, result);
+}
+
+template <bool adds>
+void multiply(const GatheredProduct& product, float* result) {
+  // Twelve sums and their operands fill sixteen registers.
+  vectorised([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, adds>(product, 0, result); });
+}
+
+}  // namespace
+
+void write_product(const GatheredProduct& product, float* result) { multiply<false>(product, result); }
+void add_product(const GatheredProduct& product, float* result) { multiply<true>(product, result); }
+
+void add_product_of_pairs(const GatheredProduct& product, float* result) {
+  with_bf16_vectors([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, true, true>(product, 0, result); });
+}
+
+}  // namespace hpctrain::cpu

@@ -1,0 +1,241 @@
+#include <array>
+
+#include "models/backends/cpu/conv/convolution.hpp"
+#include "models/backends/cpu/conv/panel_gemm.hpp"
+#include "models/backends/cpu/conv/work_partition.hpp"
+#include "models/backends/cpu/device/float_vector.hpp"
+#include "models/backends/cpu/device/parallel.hpp"
+#include "models/plan/conv_slices.hpp"
+
+// The output's positions go by in boxes that fit the second-level cache. The box of dy, and the part of x under it, are
+// packed into panels, whose products are added straight to the plan's gradient. Each tap sums over just the positions
+// at which it meets the input, so padding costs nothing.
+
+namespace hpctrain::cpu {
+namespace {
+
+/// Layers (samples in fp32, and pairs of them in bf16), depth, height and width.
+using Index = std::array<int64_t, 4>;
+
+Index index_of(int64_t layers, const Extent& extent) { return {layers, extent.d, extent.h, extent.w}; }
+
+struct Box {
+  Index first{}, size{};
+
+  int64_t rows() const { return size[0] * size[1] * size[2]; }
+  int64_t volume() const { return rows() * size[3]; }
+  Index pitches() const { return {size[1] * size[2] * size[3], size[2] * size[3], size[3], 1}; }
+  /// Odd, which keeps a position's panels out of each other's cache sets.
+  int64_t panel_pitch() const { return volume() | 1; }
+};
+
+constexpr int64_t cached_words = 96 << 10;
+
+template <typename T>
+constexpr int64_t samples_in_layer = sizeof(uint32_t) / sizeof(T);
+
+/// `partners` is the distance to the next sample's values, or zero if there is none.
+template <typename T>
+void pack_line(const T* values, int64_t partners, PanelLine& line) {
+  using Vector = FloatVector<panel_channels>;
+  auto words = reinterpret_cast<Vector::Words>(Vector::load(values).values);
+  if (samples_in_layer<T> == 2 && partners != 0) {
+    words |= reinterpret_cast<Vector::Words>(Vector::load(values + partners).values) >> 16;
+  }
+  std::memcpy(&line, &words, sizeof line);
+}
+
+template <typename T>
+void pack(const T* tensor, const Shape& shape, int64_t samples, const Box& box, Range panels, PanelLine* lines) {
+  vectorised([=] {
+    const int64_t pitch = box.panel_pitch();
+    for (int64_t row = 0; row < box.rows(); ++row) {
+      const int64_t plane = row / box.size[2];
+      const int64_t sample = (box.first[0] + plane / box.size[1]) * samples_in_layer<T>;
+      const int64_t d = sample * shape.extent.d + box.first[1] + plane % box.size[1];
+      const int64_t h = d * shape.extent.h + box.first[2] + row % box.size[2];
+      const T* values = tensor + (h * shape.extent.w + box.first[3]) * shape.channels;
+      const int64_t partners = sample + 1 < samples ? shape.elements() : 0;
+      PanelLine* line = lines + row * box.size[3];
+      for (int64_t w = box.size[3]; w > 0; --w, ++line, values += shape.channels) {
+        for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+          pack_line(values + panel * panel_channels, partners, line[(panel - panels.begin) * pitch]);
+        }
+      }
+    }
+  });
+}
+
+/// For each position of the output.
+int64_t words_packed(const ConvGeometry& conv) {
+  return conv.input.channels * conv.window.stride.volume() + conv.output.channels;
+}
+
+/// The workspace holds the packed boxes of each task, and then the sums of each share but the first.
+template <typename T>
+class WeightGradient final : public Operator {
+ public:
+  WeightGradient(const Product& product, const OperatorOptions& options) : product_(product), conv_(as_conv(product)) {
+    // Each box is also a pass over the whole gradient, so even the widest layers take many positions.
+    int64_t room = std::clamp<int64_t>(cached_words / words_packed(conv_), 256, 1024);
+    const Index whole =
+        index_of(ceil_div(std::max<int64_t>(1, largest_pass(options)), samples_in_layer<T>), conv_.output.extent);
+    for (int axis = 3; axis >= 0; --axis) {
+      box_size_[axis] = ceil_div(whole[axis], ceil_div(whole[axis], room));
+      room = std::max<int64_t>(1, room / box_size_[axis]);
+    }
+    Box input{.size = box_size_};
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t span = (box_size_[axis + 1] - 1) * conv_.window.stride[axis] + reach(conv_.window, axis);
+      input.size[axis + 1] = std::min(span, conv_.input.extent[axis]);
+    }
+    const Box output{.size = box_size_};
+    const auto weights = static_cast<double>(panel_weights());
+    // In multiplications of vectors, as measured.
+    division_ = Division::of(boxes_in(whole), dy_panels(),
+                             {.product = static_cast<double>(output.volume()) * weights / panel_channels,
+                              .item = 8 * static_cast<double>(input.volume() * x_panels()),
+                              .exchange = 2 * weights});
+    x_lines_ = input.panel_pitch() * x_panels();
+    task_lines_ = x_lines_ + output.panel_pitch() * ceil_div(dy_panels(), division_.parts);
+  }
+
+  size_t workspace_bytes() const override {
+    return division_.tasks() * task_lines_ * sizeof(PanelLine) +
+           (division_.shares - 1) * conv_.weight_count() * sizeof(float);
+  }
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    auto* lines = reinterpret_cast<PanelLine*>(workspace);
+    auto* more_sums = reinterpret_cast<float*>(lines + division_.tasks() * task_lines_);
+    auto* dweights = buffers.of<float>(product_.weights);
+    const int64_t count = conv_.weight_count();
+    const Index whole = index_of(ceil_div(pass.samples, samples_in_layer<T>), conv_.output.extent);
+    const Division division = division_.for_items(boxes_in(whole));
+    for_each_task(division.tasks(), [&](int64_t task) {
+      const Range boxes = division.items_of(task, boxes_in(whole));
+      const Range panels = division.panels_of(task, dy_panels());
+      const int64_t share = division.share_of(task);
+      float* sums = (share == 0 ? dweights : more_sums + (share - 1) * count) + panels.begin * panel_weights();
+      if (share > 0) std::fill_n(sums, panels.size() * panel_weights(), 0.0F);
+      PanelLine* x = lines + task * task_lines_;
+      for (int64_t box = boxes.begin; box < boxes.end; ++box) {
+        const Box output = output_box(box, whole);
+        const Box input = input_under(output);
+        if (input.volume() == 0) continue;
+        pack(buffers.of<const T>(product_.input), conv_.input, pass.samples, input, {0, x_panels()}, x);
+        pack(buffers.of<const T>(product_.output), conv_.output, pass.samples, output, panels, x + x_lines_);
+        add_box(input, x, output, x + x_lines_, panels.size(), sums);
+      }
+    });
+    if (division.shares == 1) return;
+    for_each_block(count, task_elements / 8, [=](int64_t begin, int64_t end) {
+      for (int64_t share = 1; share < division.shares; ++share) {
+        HPCTRAIN_INDEPENDENT
+        for (int64_t i = begin; i < end; ++i) dweights[i] += more_sums[(share - 1) * count + i];
+      }
+    });
+  }
+
+ private:
+  int64_t x_panels() const { return conv_.input.channels / panel_channels; }
+  int64_t dy_panels() const { return conv_.output.channels / panel_channels; }
+  int64_t panel_weights() const { return conv_.weight_count() / dy_panels(); }
+
+  int64_t boxes_in(const Index& whole) const {
+    int64_t boxes = 1;
+    for (int axis = 0; axis < 4; ++axis) boxes *= ceil_div(whole[axis], box_size_[axis]);
+    return boxes;
+  }
+
+  Box output_box(int64_t number, const Index& whole) const {
+    Box box;
+    for (int axis = 3; axis >= 0; --axis) {
+      const int64_t boxes = ceil_div(whole[axis], box_size_[axis]);
+      box.first[axis] = number % boxes * box_size_[axis];
+      box.size[axis] = std::min(box_size_[axis], whole[axis] - box.first[axis]);
+      number /= boxes;
+    }
+    return box;
+  }
+
+  Box input_under(const Box& output) const {
+    const Window& window = conv_.window;
+    Box input = output;
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t begin = output.first[axis + 1] * window.stride[axis] - window.padding_before[axis];
+      const int64_t end = begin + (output.size[axis + 1] - 1) * window.stride[axis] + reach(window, axis);
+      input.first[axis + 1] = std::max<int64_t>(0, begin);
+      input.size[axis + 1] = std::max<int64_t>(0, std::min(end, conv_.input.extent[axis]) - input.first[axis + 1]);
+    }
+    return input;
+  }
+
+  void add_box(const Box& input, const PanelLine* x, const Box& output, const PanelLine* dy, int64_t panels,
+               float* sums) const {
+    // Every tap of every panel of dy reads these panels of x again, so they must stay in the cache.
+    const int64_t block = round_up(ceil_div(cached_words / 2, output.volume() * panel_channels), 2);
+    for (int64_t x_panel = 0; x_panel < x_panels(); x_panel += block) {
+      for (int64_t panel = 0; panel < panels; ++panel) {
+        const PanelProduct product{.rows = {dy + panel * output.panel_pitch(), output.pitches()},
+                                   .columns = {x + x_panel * input.panel_pitch(), input.pitches()},
+                                   .counts = output.size,
+                                   .column_panels = std::min(block, x_panels() - x_panel),
+                                   .column_panel_pitch = input.panel_pitch(),
+                                   .sums = sums + panel * panel_weights() + x_panel * panel_channels,
+                                   .sums_pitch = panel_weights() / panel_channels};
+        for (int64_t tap = 0; tap < conv_.window.kernel.volume(); ++tap) add_tap(tap, input, output, product);
+      }
+    }
+  }
+
+  /// Narrows a product over the whole boxes to one tap.
+  void add_tap(int64_t tap, const Box& input, const Box& output, PanelProduct product) const {
+    const Window& window = conv_.window;
+    product.sums += tap * conv_.input.channels;
+    for (int axis = 2; axis >= 0; tap /= window.kernel[axis--]) {
+      const int64_t stride = window.stride[axis];
+      // Where the tap lies in the input's box at the first position of the output's.
+      const int64_t start = output.first[axis + 1] * stride + tap % window.kernel[axis] * window.dilation[axis] -
+                            window.padding_before[axis] - input.first[axis + 1];
+      const int64_t begin = ceil_div(std::max<int64_t>(0, -start), stride);
+      const int64_t end = std::min(output.size[axis + 1], ceil_div(input.size[axis + 1] - start, stride));
+      if (begin >= end) return;
+      product.counts[axis + 1] = end - begin;
+      product.rows.first += begin * product.rows.steps[axis + 1];
+      product.columns.first += (start + begin * stride) * product.columns.steps[axis + 1];
+      product.columns.steps[axis + 1] *= stride;
+    }
+    add_panel_product<T>(product);
+  }
+
+  Product product_;
+  ConvGeometry conv_;
+  Index box_size_{};
+  Division division_;
+  int64_t x_lines_ = 0, task_lines_ = 0;
+};
+
+}  // namespace
+
+bool suits_weight_gradient(const Product& product, const OperatorOptions& options) {
+  const ConvGeometry conv = as_conv(product);
+  if (product.direction != Direction::backward_weights || !has_panel_products(options.precision)) return false;
+  if (conv.groups > 1 || conv.input.channels % panel_channels != 0 || conv.output.channels % panel_channels != 0) {
+    return false;
+  }
+  // An odd sample is paired with zeros. That is too much waste in a small pass, unless moving the gradient takes
+  // longer.
+  const int64_t samples = largest_pass(options);
+  const bool wasteful = samples % 2 != 0 && samples < 8 && samples * conv.output.positions() > 64;
+  if (options.precision == Precision::bf16 && wasteful) return false;
+  // With fewer multiplications for each word, packing costs more than it gains.
+  constexpr int64_t least_uses = 48;
+  return conv.weight_count() >= least_uses * words_packed(conv);
+}
+
+OperatorPointer make_weight_gradient(const Product& product, const OperatorOptions& options) {
+  return make_typed<WeightGradient>(options.precision, product, options);
+}
+
+}  // namespace hpctrain::cpu

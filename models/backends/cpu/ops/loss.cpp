@@ -1,0 +1,80 @@
+#include "models/backends/cpu/ops/loss.hpp"
+
+#include <array>
+
+#include "models/backends/cpu/device/parallel.hpp"
+
+namespace hpctrain::cpu {
+namespace {
+
+/// Elements that are worked on as floats at a time, within the nearest cache.
+constexpr int64_t strip_elements = 2048;
+
+/// Turns `values` from outputs into their gradients.
+template <LossKind kind>
+LossSums take_strip(float* values, const float* targets, int64_t count) {
+  double loss = 0;
+  double score = 0;
+#pragma omp simd reduction(+ : loss, score)
+  for (int64_t i = 0; i < count; ++i) {
+    const ElementLoss element = element_loss(kind, values[i], targets[i]);
+    loss += element.loss;
+    score += element.score;
+    values[i] = element.gradient;
+  }
+  return {loss, static_cast<double>(count), score, static_cast<double>(count)};
+}
+
+LossSums take_strip(LossKind kind, float* values, const float* targets, int64_t count) {
+  LossSums sums{};
+  vectorised([&] {
+    if (kind == LossKind::bce) sums = take_strip<LossKind::bce>(values, targets, count);
+    if (kind == LossKind::mse) sums = take_strip<LossKind::mse>(values, targets, count);
+    if (kind == LossKind::l1) sums = take_strip<LossKind::l1>(values, targets, count);
+    if (kind == LossKind::huber) sums = take_strip<LossKind::huber>(values, targets, count);
+  });
+  return sums;
+}
+
+template <typename T>
+class ValueLoss final : public Operator {
+ public:
+  ValueLoss(const Loss& step, const OperatorOptions& options)
+      : step_(step), most_tasks_(ceil_div(largest_pass(options) * step.shape.elements(), task_elements)) {}
+
+  size_t workspace_bytes() const override { return most_tasks_ * sizeof(LossSums); }
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    const T* output = buffers.of<const T>(step_.output);
+    const auto* targets = targets_of<float>(step_, pass, buffers);
+    T* doutput = buffers.of<T>(step_.doutput);
+    const int64_t count = pass.samples * step_.shape.elements();
+    const std::span shares(reinterpret_cast<LossSums*>(workspace), ceil_div(count, task_elements));
+    for_each_task(std::ssize(shares), [&](int64_t task) {
+      std::array<float, strip_elements> strip;
+      LossSums sums{};
+      const int64_t end = std::min(count, (task + 1) * task_elements);
+      for (int64_t at = task * task_elements; at < end; at += strip_elements) {
+        const int64_t length = std::min(strip_elements, end - at);
+        vectorised([&] { convert(output + at, strip.data(), length); });
+        add_loss_sums(sums, take_strip(step_.options.kind, strip.data(), targets + at, length));
+        if (doutput) vectorised([&] { convert(strip.data(), doutput + at, length); });
+      }
+      shares[task] = sums;
+    });
+    add_to_tally(*buffers.of<Tally>(step_.tally), shares);
+  }
+
+ private:
+  Loss step_;
+  int64_t most_tasks_;
+};
+
+}  // namespace
+
+OperatorPointer operator_for(const Loss& step, const OperatorOptions& options) {
+  if (step.options.target_kind() == TargetKind::labels) return label_loss_operator(step, options);
+  return make_typed<ValueLoss>(options.precision, step, options);
+}
+
+}  // namespace hpctrain::cpu

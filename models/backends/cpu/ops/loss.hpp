@@ -1,0 +1,23 @@
+#pragma once
+
+#include "models/backends/cpu/ops/operators.hpp"
+#include "models/backends/formulas/loss.hpp"
+
+namespace hpctrain::cpu {
+
+/// The operator of cross entropy or dice.
+OperatorPointer label_loss_operator(const Loss& step, const OperatorOptions& options);
+
+template <typename Target>
+const Target* targets_of(const Loss& step, const Pass& pass, const Addresses& buffers) {
+  return step.targets ? buffers.of<const Target>(step.targets) : reinterpret_cast<const Target*>(pass.targets);
+}
+
+/// Adds up the shares first, so that they are not rounded one by one into a large tally.
+inline void add_to_tally(Tally& tally, std::span<const LossSums> shares) {
+  LossSums total{};
+  for (const LossSums& share : shares) add_loss_sums(total, share);
+  add_loss_sums(tally, total);
+}
+
+}  // namespace hpctrain::cpu

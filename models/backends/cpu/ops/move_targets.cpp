@@ -1,0 +1,41 @@
+#include "models/backends/cpu/conv/gather.hpp"
+#include "models/backends/cpu/device/parallel.hpp"
+#include "models/backends/cpu/ops/operators.hpp"
+#include "models/backends/formulas/augmentation.hpp"
+
+namespace hpctrain::cpu {
+namespace {
+
+class TargetMover final : public Operator {
+ public:
+  explicit TargetMover(const MoveTargets& step) : step_(step), augmenter_(step) {}
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
+    auto* moved = buffers.of<uint32_t>(step_.moved);
+    const Shape& shape = step_.shape;
+    const PositionRuns runs{shape.positions(), std::min(shape.positions(), items_in_task(shape.channels))};
+    const int64_t block = items_in_task(runs.longest * shape.channels);
+    for_each_block(pass.samples * runs.in_sample(), block, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const PositionRun run = runs[i];
+        uint32_t* to = moved + run.sample * shape.elements() + run.first * shape.channels;
+        if (step_.augmentation.moves.shift > 0) std::fill_n(to, run.count * shape.channels, step_.padding);
+        gather_positions(augmenter_.view(pass.keys[run.sample]), shape.extent, run, sizeof *to,
+                         sizeof *to * shape.channels, pass.targets + run.sample * shape.elements() * sizeof *to,
+                         reinterpret_cast<std::byte*>(to));
+      }
+    });
+  }
+
+ private:
+  MoveTargets step_;
+  Augmenter augmenter_;
+};
+
+}  // namespace
+
+OperatorPointer operator_for(const MoveTargets& step, const OperatorOptions& /*options*/) {
+  return std::make_unique<TargetMover>(step);
+}
+
+}  // namespace hpctrain::cpu

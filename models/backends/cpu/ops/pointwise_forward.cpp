@@ -1,0 +1,163 @@
+#include <numeric>
+
+#include "models/backends/cpu/ops/affine.hpp"
+#include "models/backends/cpu/ops/max_pool.hpp"
+#include "models/backends/cpu/ops/operators.hpp"
+#include "models/backends/cpu/ops/pointwise_smooth.hpp"
+
+namespace hpctrain::cpu {
+namespace {
+
+/// Sums each channel's distances from `origins[channel]`, and their squares. The float sums are short and start from
+/// each column's own first value, so they lose nothing to a large mean; moving them to the origin is done in double.
+template <typename T, int lanes>
+void sum_distances(const T* x, const T* origins, const Tile& tile, Lanes<lanes> all, double* sums,
+                   double* square_sums) {
+  const int64_t width = tile.width;
+  Columns<float> start, sum, squares;
+  for (Columns<float>* columns : {&start, &sum, &squares}) tile.clear(*columns);
+  convert(x + tile.offset, start.data(), width);
+  tile.for_each_strip(all, [&](const Strip<lanes>& strip) {
+    const Floats<lanes> first = strip.of(start);
+    Floats<lanes> strip_sum{}, strip_squares{};
+    strip.for_each_row([&](int64_t /*row*/, int64_t at) {
+      const Floats<lanes> distance = strip.load(x + at) - first;
+      strip_sum += distance;
+      strip_squares += distance * distance;
+    });
+    strip.add_to(sum, strip_sum);
+    strip.add_to(squares, strip_squares);
+  });
+
+  Columns<float> origin;
+  convert(origins + tile.first_channel, origin.data(), tile.channels);
+  tile.repeat(origin);
+  Columns<double> moved_sum, moved_squares;
+  const auto rows = static_cast<double>(tile.rows);
+  for (int64_t i = 0; i < width; ++i) {
+    const double move = static_cast<double>(start[i]) - origin[i];
+    moved_sum[i] = sum[i] + rows * move;
+    moved_squares[i] = squares[i] + move * (sum[i] + moved_sum[i]);
+  }
+  tile.fold(moved_sum, sums);
+  tile.fold(moved_squares, square_sums);
+}
+
+/// Gives each channel the statistics of its span, from the channels' own means and variances.
+void pool_spans(const Pointwise& formula, const double* means, const double* variances, float* pooled_means,
+                float* inverse_stds) {
+  const int64_t span = channels_in_span(formula);
+  const auto count = static_cast<double>(span);
+  for (int64_t first = 0; first < formula.shape.channels; first += span) {
+    const double mean = std::accumulate(means + first, means + first + span, 0.0) / count;
+    double spread = 0;
+    for (int64_t c = first; c < first + span; ++c) spread += variances[c] + (means[c] - mean) * (means[c] - mean);
+    std::fill_n(pooled_means + first, span, static_cast<float>(mean));
+    std::fill_n(inverse_stds + first, span, static_cast<float>(1 / std::sqrt(spread / count + formula.eps)));
+  }
+}
+
+template <typename T, int lanes>
+void apply_to_tile(const PointwiseInputs<T>& in, const Tile& tile, Lanes<lanes> all, T* y) {
+  const AffineColumns columns(in, tile);
+  tile.for_each_strip(all, [&](const Strip<lanes>& strip) {
+    const StripFormula<T, lanes> formula(in, columns, strip);
+    if (is_smooth(in.formula.activation)) {
+      alignas(64) typename Strip<lanes>::Rows values;
+      formula.write_activation_inputs(values);
+      activate_smoothly(in.formula.activation, values.data(), strip.rows * lanes);
+      strip.for_each_row([&](int64_t row, int64_t at) { strip.store(y + at, strip.get(values, row)); });
+    } else {
+      strip.for_each_row([&](int64_t /*row*/, int64_t at) {
+        const Floats<lanes> z = formula.activation_input(at, formula.centred(at));
+        strip.store(y + at, formula.times_slope(z, z));
+      });
+    }
+  });
+}
+
+template <typename T>
+class PointwiseApplier final : public Operator {
+ public:
+  PointwiseApplier(const PointwiseForward& step, const OperatorOptions& options)
+      : step_(step),
+        micro_batch_(options.micro_batch),
+        workspace_bytes_(takes_statistics(step.formula) ? largest_sums_bytes(step.formula, options) : 0) {
+    if (step.formula.pool) pool_.emplace(*step.formula.pool, options.precision);
+  }
+
+  size_t workspace_bytes() const override { return workspace_bytes_; }
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    const PointwiseInputs<T> in(step_.formula, buffers);
+    const Tiling tiling(step_.formula, micro_batch_, pass.samples);
+    if (takes_statistics(step_.formula)) take_statistics(in, tiling, workspace);
+    if (step_.formula.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
+    if (pool_) {
+      pool_->pick(pass.samples, in.x, in.weight, buffers.of<T>(step_.formula.picked),
+                  buffers.of<PoolChoice>(step_.formula.choices));
+    }
+    const Pointwise rest = after_pool(step_.formula);
+    const PointwiseInputs<T> rest_in(rest, buffers);
+    T* y = buffers.of<T>(step_.y);
+    Tiling(rest, micro_batch_, pass.samples).for_each_tile([&](const Tile& tile, auto all) {
+      apply_to_tile(rest_in, tile, all, y);
+    });
+  }
+
+ private:
+  /// It leaves each channel's own mean and variance in place of its group's sums.
+  void take_statistics(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
+    const int64_t channels = step_.formula.shape.channels;
+    tiling.for_each_tile([&](const Tile& tile, auto all) {
+      double* sums = tiling.sums_of_band(workspace, tile.band);
+      sum_distances(in.x, in.x + tiling.offset_of(tile.group), tile, all, sums, sums + channels);
+    });
+    tiling.for_each_group([&](int64_t group) {
+      tiling.add_up_bands(workspace, group);
+      double* means = tiling.sums_of_group(workspace, group);
+      double* variances = means + channels;
+      const auto values = static_cast<double>(tiling.samples_in(group) * step_.formula.shape.positions());
+      const T* origins = in.x + tiling.offset_of(group);
+      for (int64_t c = 0; c < channels; ++c) {
+        const double distance = means[c] / values;
+        means[c] = static_cast<float>(origins[c]) + distance;
+        variances[c] = std::max(variances[c] / values - distance * distance, 0.0);
+      }
+      pool_spans(step_.formula, means, variances, in.means_of(group), in.inverse_stds_of(group));
+    });
+  }
+
+  void add_to_running_sums(const Tiling& tiling, const Addresses& buffers, std::byte* workspace) const {
+    const int64_t channels = step_.formula.shape.channels;
+    auto* running_sums = buffers.of<float>(step_.running_sums);
+    const auto* input_bias = buffers.of<const float>(step_.formula.input_bias);
+    auto* running_counts = buffers.of<float>(step_.running_counts);
+    for (int64_t group = 0; running_sums && group < tiling.groups(); ++group) {
+      const auto samples = static_cast<double>(tiling.samples_in(group));
+      const double values = samples * static_cast<double>(step_.formula.shape.positions());
+      if (values == 1) continue;
+      const double* means = tiling.sums_of_group(workspace, group);
+      const double* variances = means + channels;
+      for (int64_t c = 0; c < channels; ++c) {
+        running_sums[c] += static_cast<float>(samples * (means[c] + (input_bias ? input_bias[c] : 0)));
+        running_sums[channels + c] += static_cast<float>(samples * variances[c] * values / (values - 1));
+        running_counts[c] += static_cast<float>(samples);
+        running_counts[channels + c] += static_cast<float>(samples);
+      }
+    }
+  }
+
+  PointwiseForward step_;
+  int64_t micro_batch_;
+  size_t workspace_bytes_;
+  std::optional<MaxPool> pool_;
+};
+
+}  // namespace
+
+OperatorPointer operator_for(const PointwiseForward& step, const OperatorOptions& options) {
+  return make_typed<PointwiseApplier>(options.precision, step, options);
+}
+
+}  // namespace hpctrain::cpu

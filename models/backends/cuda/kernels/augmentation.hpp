@@ -1,0 +1,14 @@
+#pragma once
+
+#include "models/backends/cuda/device/streams.hpp"
+#include "models/backends/formulas/augmentation.hpp"
+
+namespace hpctrain::cuda {
+
+/// Writes a View for each sample, which spares every thread that reads the sample from drawing it again.
+void draw_views(const Queue& queue, const Augmenter& augmenter, int64_t samples, const SampleKey* keys, View* views);
+
+void move_targets(const Queue& queue, const MoveTargets& step, int64_t samples, const View* views, const void* targets,
+                  void* moved);
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "models/backends/cuda/device/streams.hpp"
+#include "models/plan/steps.hpp"
+
+namespace hpctrain::cuda {
+
+void drop_out(const Queue& queue, Precision precision, const Dropout& step, int64_t samples, const SampleKey* keys,
+              const void* x, void* y);
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "models/backends/cuda/device/streams.hpp"
+#include "models/backends/formulas/view.hpp"
+#include "models/plan/steps.hpp"
+
+namespace hpctrain::cuda {
+
+/// `views` has one for each sample, or is null if nothing moves.
+void load_input(const Queue& queue, Precision precision, const LoadInput& step, int64_t samples, const View* views,
+                const void* stored, const InputChannel* channels, void* y);
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,144 @@
+#include <cmath>
+
+#include "models/backends/cuda/kernels/moments.hpp"
+#include "models/backends/cuda/kernels/tiling.cuh"
+
+namespace hpctrain::cuda {
+
+/// Leaves partial sums of x and of its square. A float would lose the variance to a large mean, so each thread sums
+/// distances from its own first value, and moves the origin back to zero in doubles.
+template <typename T, int N>
+__global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, const void* x, Sums* partials) {
+  const Share share(tiling);
+  Pack<T, N> origin{};
+  if (!share.empty()) origin = load<T, N>(x, share.begin);
+  float distances[N] = {};
+  float squares[N] = {};
+  int64_t count = 0;
+  share.for_each<4>([&](int64_t index) { return load<T, N>(x, index); },
+                    [&](int64_t, const Pack<T, N>& values) {
+                      ++count;
+#pragma unroll
+                      for (int i = 0; i < N; ++i) {
+                        const float distance = values[i] - origin[i];
+                        distances[i] += distance;
+                        squares[i] += distance * distance;
+                      }
+                    });
+  store_partials<N>(tiling, share, partials, [&](int i) {
+    const double start = origin[i];
+    const double sum = distances[i] + static_cast<double>(count) * start;
+    return Sums{sum, squares[i] + start * (distances[i] + sum)};
+  });
+}
+
+/// From the means of x and of its square. It returns the variance.
+__device__ __forceinline__ double store_statistics(const Tiling& tiling, int64_t group, int64_t channel,
+                                                   const Sums& moments, float eps, float* statistics) {
+  const double difference = moments.second - moments.first * moments.first;
+  const double variance = difference < 0 ? 0 : difference;
+  statistics[tiling.pair_at(group, channel)] = static_cast<float>(moments.first);
+  statistics[tiling.pair_at(group, channel) + tiling.channels] = static_cast<float>(1 / std::sqrt(variance + eps));
+  return variance;
+}
+
+__global__ void __launch_bounds__(block_threads)
+    batch_statistics_kernel(Tiling tiling, int team, const Sums* partials, BatchStatistics results) {
+  const int64_t channel = blockIdx.x;
+  const Sums total = gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
+    const auto rows = static_cast<double>(tiling.rows_of(group));
+    const double mean = sums.first / rows;
+    const double variance =
+        store_statistics(tiling, group, channel, {mean, sums.second / rows}, results.eps, results.statistics);
+    const double samples = rows / static_cast<double>(results.positions);
+    const double bias = results.input_bias != nullptr ? results.input_bias[channel] : 0;
+    return rows > 1 ? Sums{samples * (mean + bias), samples * variance * rows / (rows - 1)} : Sums{};
+  });
+  if (threadIdx.x != 0 || results.running_sums == nullptr || tiling.group_rows == 1) return;
+  const int64_t counted_rows = tiling.rows - (tiling.rows_of(tiling.groups - 1) == 1 ? 1 : 0);
+  const auto samples = static_cast<float>(static_cast<double>(counted_rows) / static_cast<double>(results.positions));
+  results.running_sums[channel] += static_cast<float>(total.first);
+  results.running_sums[tiling.channels + channel] += static_cast<float>(total.second);
+  results.running_counts[channel] += samples;
+  results.running_counts[tiling.channels + channel] += samples;
+}
+
+__global__ void __launch_bounds__(block_threads)
+    channel_moments_kernel(Tiling tiling, int team, const Sums* partials, Sums* moments) {
+  gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
+    const auto rows = static_cast<double>(tiling.rows_of(group));
+    moments[group * tiling.channels + blockIdx.x] = {sums.first / rows, sums.second / rows};
+    return Sums{};
+  });
+}
+
+__global__ void __launch_bounds__(block_threads)
+    span_statistics_kernel(Tiling tiling, Spanning spanning, const Sums* moments, float eps, float* statistics) {
+  average_spans(
+      spanning, [&](int64_t group, int64_t channel) { return moments[group * tiling.channels + channel]; },
+      [&](int64_t group, int64_t channel, const Sums& average) {
+        store_statistics(tiling, group, channel, average, eps, statistics);
+      });
+}
+
+template <typename T>
+__global__ void __launch_bounds__(block_threads)
+    group_means_kernel(Tiling tiling, int team, const Sums* partials, void* means) {
+  gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
+    const auto mean = static_cast<float>(sums.first / static_cast<double>(tiling.rows_of(group)));
+    static_cast<T*>(means)[group * tiling.channels + blockIdx.x] = static_cast<T>(mean);
+    return Sums{};
+  });
+}
+
+template <typename T, int N>
+__global__ void __launch_bounds__(block_threads) spread_means_kernel(Tiling tiling, const void* dmeans, void* dx) {
+  const Share share(tiling);
+  if (share.empty()) return;
+  Pack<T, N> gradient = load<T, N>(dmeans, share.group * tiling.channels + share.channel);
+#pragma unroll
+  for (int i = 0; i < N; ++i) gradient.set(i, gradient[i] / static_cast<float>(tiling.rows_of(share.group)));
+#pragma unroll 1
+  for (int64_t index = share.begin; index < share.end; index += share.step) store(dx, index, gradient);
+}
+
+static void sum_moments(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(moments_kernel<T, N>, "moments_kernel", queue, tiling.grid(), tiling, x, partials);
+  });
+}
+
+void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
+                           const BatchStatistics& results) {
+  sum_moments(queue, tiling, x, partials);
+  const Gathering gathering(tiling);
+  launch(batch_statistics_kernel, "batch_statistics_kernel", queue, gathering.grid, tiling, gathering.team, partials,
+         results);
+}
+
+void take_span_statistics(const Queue& queue, const Tiling& tiling, int64_t span, const void* x, Sums* partials,
+                          Sums* moments, float eps, float* statistics) {
+  sum_moments(queue, tiling, x, partials);
+  const Gathering gathering(tiling);
+  launch(channel_moments_kernel, "channel_moments_kernel", queue, gathering.grid, tiling, gathering.team, partials,
+         moments);
+  const Spanning spanning(queue, tiling, span);
+  launch(span_statistics_kernel, "span_statistics_kernel", queue, spanning.grid, tiling, spanning, moments, eps,
+         statistics);
+}
+
+void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means) {
+  sum_moments(queue, tiling, x, partials);
+  const Gathering gathering(tiling);
+  visit_precision(tiling.precision, [&]<typename T>(std::type_identity<T>) {
+    launch(group_means_kernel<T>, "group_means_kernel", queue, gathering.grid, tiling, gathering.team, partials, means);
+  });
+}
+
+void spread_group_means(const Queue& queue, const Tiling& tiling, const void* dmeans, void* dx) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(spread_means_kernel<T, N>, "spread_means_kernel", queue, tiling.grid(), tiling, dmeans, dx);
+  });
+}
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "models/backends/cuda/kernels/tiling.hpp"
+
+// Means and variances over the rows of each group. `partials` is scratch memory of Tiling::partials_bytes.
+
+namespace hpctrain::cuda {
+
+/// What batch norm writes; see Pointwise and PointwiseForward.
+struct BatchStatistics {
+  int64_t positions;  ///< the rows of a sample
+  float eps;
+  float* statistics;
+  float* running_sums;  ///< null to leave the running statistics alone
+  float* running_counts;
+  const float* input_bias;
+};
+
+void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
+                           const BatchStatistics& results);
+
+/// Group norm's statistics, where each span of channels shares them. `moments` is scratch memory,
+/// Sums[groups][channels].
+void take_span_statistics(const Queue& queue, const Tiling& tiling, int64_t span, const void* x, Sums* partials,
+                          Sums* moments, float eps, float* statistics);
+
+/// `means` is T[groups][channels].
+void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means);
+
+/// The gradient of `take_group_means`.
+void spread_group_means(const Queue& queue, const Tiling& tiling, const void* dmeans, void* dx);
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cuda_runtime.h>
+#ifdef __CUDA_ARCH__
+#include <cuda_bf16.h>
+#endif
+
+#include <cstdint>
+#include <type_traits>
+
+#include "models/backends/formulas/precision.hpp"
+
+namespace hpctrain::cuda {
+
+/// N neighbouring values that move to or from memory together, 16 bytes at a time if there are that many.
+template <typename T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T values[N];
+
+  __device__ __forceinline__ float operator[](int i) const { return static_cast<float>(values[i]); }
+  __device__ __forceinline__ void set(int i, float value) { values[i] = static_cast<T>(value); }
+};
+
+/// Kept in pairs until they are used. The compiler would split an array of halves right behind its load, and so wait
+/// for each load before it starts the next.
+template <int N>
+requires(N % 2 == 0) struct alignas(2 * N) Pack<BFloat16, N> {
+  uint32_t pairs[N / 2] = {};
+
+  __device__ __forceinline__ float operator[](int i) const {
+    return float_from_bits(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000U);
+  }
+  __device__ __forceinline__ void set(int i, float value) {
+    const uint32_t bits = BFloat16(value).bits;
+    pairs[i / 2] = i % 2 == 0 ? (pairs[i / 2] & 0xffff0000U) | bits : (pairs[i / 2] & 0xffffU) | bits << 16;
+  }
+};
+
+/// The pack of `element(i)`, rounded.
+template <typename T, int N, typename Element>
+__device__ __forceinline__ Pack<T, N> pack_of(const Element& element) {
+  Pack<T, N> pack;
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, BFloat16> && N % 2 == 0) {
+    // One instruction rounds a pair, where BFloat16 takes a dozen.
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+      const __nv_bfloat162 pair = __floats2bfloat162_rn(element(i), element(i + 1));
+      memcpy(&pack.pairs[i / 2], &pair, sizeof pair);
+    }
+  } else
+#endif
+  {
+#pragma unroll
+    for (int i = 0; i < N; ++i) pack.set(i, element(i));
+  }
+  return pack;
+}
+
+/// `index` counts elements, and is a multiple of N.
+template <typename T, int N>
+__device__ __forceinline__ Pack<T, N> load(const void* array, int64_t index) {
+  return *reinterpret_cast<const Pack<T, N>*>(static_cast<const T*>(array) + index);
+}
+
+template <typename T, int N>
+__device__ __forceinline__ void store(void* array, int64_t index, const Pack<T, N>& pack) {
+  *reinterpret_cast<Pack<T, N>*>(static_cast<T*>(array) + index) = pack;
+}
+
+/// Calls `function(Pack<T, N>{})` with the activations' type, and with a `width` of one or of 16 bytes.
+template <typename Function>
+void visit_pack(Precision precision, int width, Function&& function) {
+  if (precision == Precision::bf16) return width == 1 ? function(Pack<BFloat16, 1>{}) : function(Pack<BFloat16, 8>{});
+  return width == 1 ? function(Pack<float, 1>{}) : function(Pack<float, 4>{});
+}
+
+}  // namespace hpctrain::cuda

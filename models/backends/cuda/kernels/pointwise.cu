@@ -1,0 +1,226 @@
+#include <cmath>
+
+#include "models/backends/cuda/kernels/pointwise.hpp"
+#include "models/backends/cuda/kernels/tiling.cuh"
+#include "models/backends/formulas/pointwise.hpp"
+
+namespace hpctrain::cuda {
+
+/// Every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
+template <int N>
+struct ChannelAffine {
+  __device__ __forceinline__ ChannelAffine(const PointwiseOperands& operands, const Tiling& tiling,
+                                           const Share& share) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) scale.set(i, 1);
+    if (operands.statistics != nullptr) {
+      mean = load<float, N>(operands.statistics, tiling.pair_at(share.group, share.channel));
+      scale = load<float, N>(operands.statistics + tiling.channels, tiling.pair_at(share.group, share.channel));
+    } else if (operands.running != nullptr) {
+      mean = load<float, N>(operands.running, share.channel);
+      const auto variance = load<float, N>(operands.running + tiling.channels, share.channel);
+#pragma unroll
+      for (int i = 0; i < N; ++i) scale.set(i, 1 / std::sqrt(variance[i] + operands.eps));
+      if (operands.input_bias != nullptr) {
+        const auto input_bias = load<float, N>(operands.input_bias, share.channel);
+        mean = pack_of<float, N>([&](int i) { return mean[i] - input_bias[i]; });
+      }
+    }
+    if (operands.weight != nullptr) {
+      const auto weight = load<float, N>(operands.weight, share.channel);
+#pragma unroll
+      for (int i = 0; i < N; ++i) scale.set(i, scale[i] * weight[i]);
+    }
+    if (operands.bias != nullptr) bias = load<float, N>(operands.bias, share.channel);
+  }
+
+  /// The explicit fma gives the backward kernels the very bits that the forward one saw, and so the same sign.
+  __device__ __forceinline__ float operator()(int i, float x, float residual) const {
+    return std::fma(x - mean[i], scale[i], bias[i]) + residual;
+  }
+
+  Pack<float, N> mean{}, scale, bias{};
+};
+
+/// What one row holds for a thread's channels. An array that is left out reads as zero.
+template <typename T, int N>
+struct PointwiseRow {
+  template <bool backward>
+  static __device__ __forceinline__ PointwiseRow fetch(const PointwiseOperands& operands, int64_t index) {
+    PointwiseRow row{};
+    if (operands.x != nullptr) row.x = load<T, N>(operands.x, index);
+    if (operands.residual != nullptr) row.residual = load<T, N>(operands.residual, index);
+    if (backward) row.dy = load<T, N>(operands.dy, index);
+    if (backward && operands.more_dy != nullptr) row.more_dy = load<T, N>(operands.more_dy, index);
+    return row;
+  }
+
+  __device__ __forceinline__ Pack<float, N> activation_input(const ChannelAffine<N>& affine) const {
+    return pack_of<float, N>([&](int i) { return affine(i, x[i], residual[i]); });
+  }
+
+  /// The gradient of the activation's input.
+  template <bool smooth>
+  __device__ __forceinline__ Pack<float, N> gradient(const PointwiseOperands& operands,
+                                                     const ChannelAffine<N>& affine) const {
+    Pack<T, N> whole_dy = dy;
+    if (operands.more_dy != nullptr) whole_dy = pack_of<T, N>([&](int i) { return dy[i] + more_dy[i]; });
+    Pack<float, N> z = activation_input(affine);
+    if constexpr (smooth) {
+      visit_smooth(operands.activation, [&](auto kind) {
+        z = pack_of<float, N>([&](int i) { return whole_dy[i] * smooth_derivative<decltype(kind)::value>(z[i]); });
+      });
+      return z;
+    } else {
+      return pack_of<float, N>([&](int i) { return operands.piecewise.times_slope(z[i], whole_dy[i]); });
+    }
+  }
+
+  Pack<T, N> x, residual, dy, more_dy;
+};
+
+/// The rows that a thread fetches at once, as far as its registers go. The smooth activations need more of those, and
+/// more time for each row.
+constexpr int forward_rows = 4, backward_rows = 3, smooth_rows = 2;
+
+template <typename T, int N, bool smooth>
+__global__ void __launch_bounds__(block_threads, 2)
+    pointwise_kernel(Tiling tiling, PointwiseOperands operands, void* y) {
+  using Row = PointwiseRow<T, N>;
+  const Share share(tiling);
+  if (share.empty()) return;
+  const ChannelAffine<N> affine(operands, tiling, share);
+  const auto apply = [&](int64_t index, const Row& row) {
+    Pack<float, N> z = row.activation_input(affine);
+    if constexpr (smooth) {
+      visit_smooth(operands.activation, [&](auto kind) {
+        z = pack_of<float, N>([&](int i) { return smooth_value<decltype(kind)::value>(z[i]); });
+      });
+    } else {
+      z = pack_of<float, N>([&](int i) { return operands.piecewise.times_slope(z[i], z[i]); });
+    }
+    store(y, index, pack_of<T, N>([&](int i) { return z[i]; }));
+  };
+  const auto fetch = [&](int64_t index) { return Row::template fetch<false>(operands, index); };
+  share.for_each<(smooth ? smooth_rows : forward_rows)>(fetch, apply);
+}
+
+template <typename T, int N, bool smooth>
+__global__ void __launch_bounds__(block_threads, 2)
+    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, void* dx, void* dresidual, Sums* partials) {
+  using Row = PointwiseRow<T, N>;
+  const Share share(tiling);
+  float sums[N] = {};
+  float products[N] = {};
+  if (!share.empty()) {
+    const ChannelAffine<N> affine(operands, tiling, share);
+    const auto undo = [&](int64_t index, const Row& row) {
+      const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        sums[i] += dz[i];
+        products[i] += dz[i] * (row.x[i] - affine.mean[i]);
+      }
+      if (dx != nullptr) store(dx, index, pack_of<T, N>([&](int i) { return affine.scale[i] * dz[i]; }));
+      if (dresidual != nullptr) store(dresidual, index, pack_of<T, N>([&](int i) { return dz[i]; }));
+    };
+    const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
+    share.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, undo);
+  }
+  if (partials != nullptr)
+    store_partials<N>(tiling, share, partials, [&](int i) { return Sums{sums[i], products[i]}; });
+}
+
+__global__ void __launch_bounds__(block_threads)
+    affine_gradients_kernel(Tiling tiling, int team, PointwiseOperands operands, const Sums* partials,
+                            AffineGradients gradients) {
+  const int64_t channel = blockIdx.x;
+  const Sums total = gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
+    const int64_t first = tiling.pair_at(group, channel);
+    float inverse_std = 0;
+    if (operands.statistics != nullptr) inverse_std = operands.statistics[first + tiling.channels];
+    if (operands.running != nullptr)
+      inverse_std = 1 / std::sqrt(operands.running[tiling.channels + channel] + operands.eps);
+    const double dweight = sums.second * inverse_std;
+    if (gradients.corrections != nullptr) {
+      const double rows = static_cast<double>(tiling.rows_of(group)) * gradients.rows_each;
+      const double share = inverse_std * operands.weight[channel] / rows;
+      gradients.corrections[first] = static_cast<float>(sums.first * share);
+      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std * share);
+    }
+    return Sums{sums.first, dweight};
+  });
+  if (threadIdx.x != 0) return;
+  if (gradients.dbias != nullptr) gradients.dbias[channel] += static_cast<float>(total.first);
+  if (gradients.dweight != nullptr) gradients.dweight[channel] += static_cast<float>(total.second);
+}
+
+/// Channels that share their statistics share their corrections too.
+__global__ void __launch_bounds__(block_threads)
+    span_corrections_kernel(Tiling tiling, Spanning spanning, float* corrections) {
+  float* slopes = corrections + tiling.channels;
+  average_spans(
+      spanning,
+      [&](int64_t group, int64_t channel) {
+        return Sums{corrections[tiling.pair_at(group, channel)], slopes[tiling.pair_at(group, channel)]};
+      },
+      [&](int64_t group, int64_t channel, const Sums& average) {
+        corrections[tiling.pair_at(group, channel)] = static_cast<float>(average.first);
+        slopes[tiling.pair_at(group, channel)] = static_cast<float>(average.second);
+      });
+}
+
+template <typename T, int N, bool smooth>
+__global__ void __launch_bounds__(block_threads, 2)
+    undo_norm_kernel(Tiling tiling, PointwiseOperands operands, const float* corrections, void* dx) {
+  using Row = PointwiseRow<T, N>;
+  const Share share(tiling);
+  if (share.empty()) return;
+  const ChannelAffine<N> affine(operands, tiling, share);
+  const auto offset = load<float, N>(corrections, tiling.pair_at(share.group, share.channel));
+  const auto slope = load<float, N>(corrections + tiling.channels, tiling.pair_at(share.group, share.channel));
+  const auto undo = [&](int64_t index, const Row& row) {
+    const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
+    store(dx, index, pack_of<T, N>([&](int i) {
+            return beside_fit(affine.scale[i] * dz[i], row.x[i] - affine.mean[i], offset[i], slope[i]);
+          }));
+  };
+  const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
+  share.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, undo);
+}
+
+void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(is_smooth(operands.activation) ? pointwise_kernel<T, N, true> : pointwise_kernel<T, N, false>,
+           "pointwise_kernel", queue, tiling.grid(), tiling, operands, y);
+  });
+}
+
+void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+                     void* dresidual, Sums* partials) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(is_smooth(operands.activation) ? undo_activation_kernel<T, N, true> : undo_activation_kernel<T, N, false>,
+           "undo_activation_kernel", queue, tiling.grid(), tiling, operands, dx, dresidual, partials);
+  });
+}
+
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
+                             const Sums* partials, const AffineGradients& gradients) {
+  const Gathering gathering(tiling);
+  launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, operands,
+         partials, gradients);
+  if (span == 1 || gradients.corrections == nullptr) return;
+  const Spanning spanning(queue, tiling, span);
+  launch(span_corrections_kernel, "span_corrections_kernel", queue, spanning.grid, tiling, spanning,
+         gradients.corrections);
+}
+
+void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const float* corrections,
+               void* dx) {
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
+    launch(is_smooth(operands.activation) ? undo_norm_kernel<T, N, true> : undo_norm_kernel<T, N, false>,
+           "undo_norm_kernel", queue, tiling.grid(), tiling, operands, corrections, dx);
+  });
+}
+
+}  // namespace hpctrain::cuda

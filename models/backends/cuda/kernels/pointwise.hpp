@@ -1,0 +1,49 @@
+#pragma once
+
+#include "models/backends/cuda/kernels/tiling.hpp"
+#include "models/backends/formulas/activation.hpp"
+
+// The kernels of PointwiseForward and PointwiseBackward. The samples of a tiling's group share their statistics.
+
+namespace hpctrain::cuda {
+
+/// Where a Pointwise's operands are. Each that is null is left out of the formula.
+struct PointwiseOperands {
+  Activation activation;
+  Piecewise piecewise;
+  float eps;
+  const void* x;
+  const void* residual;
+  const float* weight;
+  const float* bias;
+  const float* running;
+  const float* statistics;
+  const float* input_bias;
+  const void* dy = nullptr;
+  const void* more_dy = nullptr;
+};
+
+void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y);
+
+/// Works out dz, the gradient of the activation's input. It writes dz to `dresidual`, dz * weight / std to `dx`, and
+/// the sums of dz and of dz * (x - mean) to `partials`. Each may be null.
+void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+                     void* dresidual, Sums* partials);
+
+/// What is made of those sums. Each array may be null.
+struct AffineGradients {
+  float* dweight;
+  float* dbias;
+  float* corrections;  ///< for `undo_norm`: float[groups][2][C], the offsets and then the slopes
+  double rows_each;    ///< the rows of x for each that was summed: more than one after a pool
+};
+
+/// `span` consecutive channels share their statistics.
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
+                             const Sums* partials, const AffineGradients& gradients);
+
+/// dx = dz * weight / std - offset - slope * (x - mean).
+void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const float* corrections,
+               void* dx);
+
+}  // namespace hpctrain::cuda

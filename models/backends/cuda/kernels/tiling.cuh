@@ -1,0 +1,108 @@
+#pragma once
+
+#include "models/backends/cuda/kernels/pack.cuh"
+#include "models/backends/cuda/kernels/reduce.cuh"
+#include "models/backends/cuda/kernels/tiling.hpp"
+
+namespace hpctrain::cuda {
+
+/// One thread's part of a Tiling: the packs at elements `begin`, `begin + step`, ... before `end`.
+struct Share {
+  __device__ __forceinline__ explicit Share(const Tiling& tiling) {
+    const unsigned strip = blockIdx.x / tiling.tiles;
+    tile = blockIdx.x % tiling.tiles;
+    group = strip / tiling.chunks;
+    chunk = strip % tiling.chunks;
+    channel = (static_cast<int64_t>(tile) * tiling.lanes + threadIdx.x) * tiling.width;
+    const int64_t first_row = group * tiling.group_rows;
+    begin = (first_row + chunk * tiling.height + threadIdx.y) * tiling.channels + channel;
+    step = static_cast<int64_t>(tiling.chunks * tiling.height) * tiling.channels;
+    end = channel < tiling.channels ? (first_row + tiling.rows_of(group)) * tiling.channels : 0;
+  }
+
+  __device__ __forceinline__ bool empty() const { return begin >= end; }
+
+  /// Calls `use(index, fetch(index))` for each pack. It fetches `depth` of them before it uses any, because one load a
+  /// thread is too few in flight to keep the memory busy.
+  template <int depth, typename Fetch, typename Use>
+  __device__ __forceinline__ void for_each(Fetch fetch, Use use) const {
+#pragma unroll 1
+    for (int64_t index = begin; index < end; index += depth * step) {
+      decltype(fetch(index)) fetched[depth]{};
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (index + i * step < end) fetched[i] = fetch(index + i * step);
+      }
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (index + i * step < end) use(index + i * step, fetched[i]);
+      }
+    }
+  }
+
+  unsigned tile, group, chunk;
+  int64_t channel, begin, step, end;
+};
+
+/// Adds up `sums_of(i)`, a thread's Sums for the i-th channel of its pack, over the block's height, and stores them as
+/// the block's partial results. Every thread of the block must call it.
+template <int N, typename SumsOf>
+__device__ __forceinline__ void store_partials(const Tiling& tiling, const Share& share, Sums* partials,
+                                               SumsOf sums_of) {
+  __shared__ Sums of_thread[N][block_threads + 1];  // one more, so that the N rows start in different banks
+  const unsigned thread = threadIdx.y * tiling.lanes + threadIdx.x;
+#pragma unroll
+  for (int i = 0; i < N; ++i) of_thread[i][thread] = sums_of(i);
+  __syncthreads();
+  for (unsigned column = thread; column < tiling.lanes * N; column += tiling.lanes * tiling.height) {
+    const int64_t channel = static_cast<int64_t>(share.tile) * tiling.lanes * N + column;
+    if (channel >= tiling.channels) break;
+    Sums total{};
+    for (unsigned y = 0; y < tiling.height; ++y) add(total, of_thread[column % N][y * tiling.lanes + column / N]);
+    partials[(channel * tiling.groups + share.group) * tiling.chunks + share.chunk] = total;
+  }
+}
+
+/// For a block of a Gathering, whose channel is blockIdx.x. One thread calls `finish(group, sums)` for each group, and
+/// thread 0 gets the total of what those calls return.
+template <typename Finish>
+__device__ __forceinline__ Sums gather_partials(const Tiling& tiling, int team, const Sums* partials, Finish finish) {
+  const unsigned member = threadIdx.x % team;
+  Sums total{};
+  for (unsigned first = 0; first < tiling.groups; first += blockDim.x / team) {
+    const unsigned group = first + threadIdx.x / team;
+    Sums sums{};
+    if (group < tiling.groups) {
+      const Sums* chunks = partials + (static_cast<int64_t>(blockIdx.x) * tiling.groups + group) * tiling.chunks;
+#pragma unroll 8
+      for (unsigned chunk = member; chunk < tiling.chunks; chunk += team) add(sums, chunks[chunk]);
+    }
+    sums = team_sum(sums, team);
+    if (group < tiling.groups && member == 0) add(total, finish(group, sums));
+  }
+  return block_sum(total);
+}
+
+/// For the grid of a Spanning. It averages `read(group, channel)` over each span, and then calls
+/// `write(group, channel, average)` for each of the span's channels.
+template <typename Read, typename Write>
+__device__ __forceinline__ void average_spans(const Spanning& spanning, Read read, Write write) {
+  const int team = spanning.team;
+  const int member = static_cast<int>(threadIdx.x % team);
+  // Whole warps go round together, as the shuffles need.
+  const int64_t threads = (spanning.spans * team + warp_threads - 1) / warp_threads * warp_threads;
+  for (int64_t thread = grid_thread(); thread < threads; thread += grid_threads()) {
+    const int64_t index = thread / team;
+    const int64_t group = index / spanning.spans_in_group;
+    const int64_t first = index % spanning.spans_in_group * spanning.span;
+    const int64_t end = index < spanning.spans ? first + spanning.span : first;
+    Sums sums{};
+    for (int64_t channel = first + member; channel < end; channel += team) add(sums, read(group, channel));
+    sums = team_sum(sums, team);
+    const auto count = static_cast<double>(spanning.span);
+    const Sums average{sums.first / count, sums.second / count};
+    for (int64_t channel = first + member; channel < end; channel += team) write(group, channel, average);
+  }
+}
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,205 @@
+#include "models/backends/cuda/kernels/pack.cuh"
+#include "models/backends/cuda/kernels/reduce.cuh"
+#include "models/backends/cuda/kernels/update.hpp"
+#include "models/backends/formulas/update.hpp"
+
+namespace hpctrain::cuda {
+
+inline constexpr int float_pack = 4;
+
+/// Where the packs of `count` floats end. The few left over go to the grid's first threads, one each.
+__device__ __forceinline__ int64_t packed_end(int64_t count) { return count & ~int64_t{float_pack - 1}; }
+
+/// In doubles, since the square of a finite float need not be one.
+__device__ __forceinline__ double square(double value) { return value * value; }
+
+__global__ void __launch_bounds__(block_threads) squares_kernel(int64_t count, const float* values, Sums* partials) {
+  double squares = 0;
+#pragma unroll 2
+  for (int64_t index = grid_thread() * float_pack; index < packed_end(count); index += grid_threads() * float_pack) {
+    const auto pack = load<float, float_pack>(values, index);
+#pragma unroll
+    for (int i = 0; i < float_pack; ++i) squares += square(pack[i]);
+  }
+  if (const int64_t index = packed_end(count) + grid_thread(); index < count) squares += square(values[index]);
+  const Sums sums = block_sum({squares, 0});
+  if (threadIdx.x == 0) partials[blockIdx.x] = sums;
+}
+
+__global__ void __launch_bounds__(block_threads)
+    verdict_kernel(const Sums* partials, unsigned blocks, float clip_norm, const Tally* tally, Verdict* verdict) {
+  const Sums sums = sum_partials(partials, blocks);
+  if (threadIdx.x == 0) judge_gradients(sums.first, clip_norm, *tally, *verdict);
+}
+
+struct UpdateOperands {
+  float* weights;
+  float* gradients;
+  float* first_moments;
+  float* second_moments;
+  BFloat16* rounded_weights;
+  const Rates* rates;
+  const Verdict* verdict;
+};
+
+template <int N>
+__device__ __forceinline__ void store_weights(const UpdateOperands& operands, int64_t index,
+                                              const Pack<float, N>& weights) {
+  store(operands.weights, index, weights);
+  if (operands.rounded_weights == nullptr) return;
+  Pack<BFloat16, N> rounded;
+#pragma unroll
+  for (int i = 0; i < N; ++i) rounded.set(i, weights[i]);
+  store(operands.rounded_weights, index, rounded);
+}
+
+template <UpdateRule rule, int N>
+__device__ __forceinline__ void update_pack(const UpdateOperands& operands, const UpdateConstants& constants,
+                                            const Rates& rates, const Verdict& verdict, int64_t index) {
+  if (verdict.halted == 0) {
+    const auto gradients = load<float, N>(operands.gradients, index);
+    auto weights = load<float, N>(operands.weights, index);
+    Pack<float, N> first{};
+    Pack<float, N> second{};
+    if constexpr (rule != UpdateRule::plain_sgd) first = load<float, N>(operands.first_moments, index);
+    if constexpr (rule == UpdateRule::adam) second = load<float, N>(operands.second_moments, index);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const float fall = descent<rule>(constants, rates, weights[i], gradients[i] * verdict.gradient_scale,
+                                       first.values[i], second.values[i]);
+      weights.set(i, weights[i] - rates.lr * fall);
+    }
+    store_weights(operands, index, weights);
+    if constexpr (rule != UpdateRule::plain_sgd) store(operands.first_moments, index, first);
+    if constexpr (rule == UpdateRule::adam) store(operands.second_moments, index, second);
+  }
+  store(operands.gradients, index, Pack<float, N>{});
+}
+
+template <UpdateRule rule>
+__global__ void __launch_bounds__(block_threads)
+    update_weights_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants) {
+  const Rates rates = *operands.rates;
+  const Verdict verdict = *operands.verdict;
+#pragma unroll 1
+  for (int64_t index = grid_thread() * float_pack; index < packed_end(count); index += grid_threads() * float_pack) {
+    update_pack<rule, float_pack>(operands, constants, rates, verdict, index);
+  }
+  const int64_t index = packed_end(count) + grid_thread();
+  if (index < count) update_pack<rule, 1>(operands, constants, rates, verdict, index);
+}
+
+/// LAMB's first half, a block for each span. It moves the moments, leaves the descents in place of the gradients, and
+/// sums the squares of each piece's weights and descents.
+__global__ void __launch_bounds__(block_threads)
+    lamb_descents_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces,
+                         Sums* partials) {
+  const Rates rates = *operands.rates;
+  const Verdict verdict = *operands.verdict;
+  if (verdict.halted != 0) return;
+  for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
+    const auto piece = pieces.at(at);
+    Sums squares{};
+#pragma unroll 1
+    for (int64_t index = at + threadIdx.x * float_pack; index < piece.end; index += blockDim.x * float_pack) {
+      const auto weights = load<float, float_pack>(operands.weights, index);
+      auto values = load<float, float_pack>(operands.gradients, index);
+      auto first = load<float, float_pack>(operands.first_moments, index);
+      auto second = load<float, float_pack>(operands.second_moments, index);
+#pragma unroll
+      for (int i = 0; i < float_pack; ++i) {
+        values.set(i, descent<UpdateRule::adam>(constants, rates, weights[i], values[i] * verdict.gradient_scale,
+                                                first.values[i], second.values[i]));
+        add(squares, {square(weights[i]), square(values[i])});
+      }
+      store(operands.gradients, index, values);
+      store(operands.first_moments, index, first);
+      store(operands.second_moments, index, second);
+    }
+    squares = block_sum(squares);
+    if (threadIdx.x == 0) partials[piece.slot] = squares;
+    __syncthreads();
+    at = piece.end;
+  }
+}
+
+/// The second half. Each block adds up its tensors' partial sums for itself, which costs less than another launch.
+__global__ void __launch_bounds__(block_threads)
+    lamb_descend_kernel(int64_t count, UpdateOperands operands, TensorPieces pieces, const Sums* partials) {
+  __shared__ float tensor_rate;
+  const bool halted = operands.verdict->halted != 0;
+  for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
+    const auto piece = pieces.at(at);
+    const int64_t first_slot = pieces.first_slot(piece.tensor);
+    const Sums squares = sum_partials(partials + first_slot, pieces.last_slot(piece.tensor) + 1 - first_slot);
+    if (threadIdx.x == 0) tensor_rate = lamb_rate(*operands.rates, squares.first, squares.second);
+    __syncthreads();
+    const float rate = tensor_rate;
+    for (int64_t index = at + threadIdx.x * float_pack; index < piece.end; index += blockDim.x * float_pack) {
+      if (!halted) {
+        const auto descents = load<float, float_pack>(operands.gradients, index);
+        auto weights = load<float, float_pack>(operands.weights, index);
+#pragma unroll
+        for (int i = 0; i < float_pack; ++i) weights.set(i, weights[i] - rate * descents[i]);
+        store_weights(operands, index, weights);
+      }
+      store(operands.gradients, index, Pack<float, float_pack>{});
+    }
+    at = piece.end;
+  }
+}
+
+__global__ void __launch_bounds__(block_threads)
+    update_running_kernel(int64_t count, float* running, float* sums, float* counts, const float* momenta,
+                          const Verdict* verdict) {
+  for (int64_t i = grid_thread(); i < count; i += grid_threads()) {
+    if (verdict->halted == 0) running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
+    sums[i] = 0;
+    counts[i] = 0;
+  }
+}
+
+/// Each rank takes these norms for itself, and all must get the same bits, or their weights drift apart. So the grid,
+/// which sets the order of a sum, is that of an H100 on any card.
+inline constexpr Queue norm_layout{.multiprocessors = 132};
+
+size_t judge_scratch_bytes() { return flat_partials_bytes(norm_layout); }
+
+void run_step(const Queue& queue, const JudgeGradients& step, const Addresses& at, Sums* partials) {
+  const Grid grid = flat_grid(norm_layout, ceil_div(step.count, 4 * float_pack), summing_blocks);
+  launch(squares_kernel, "squares_kernel", queue, grid, step.count, at.of<float>(step.gradients), partials);
+  launch(verdict_kernel, "verdict_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, partials,
+         grid.blocks, step.clip_norm, at.of<Tally>(step.tally), at.of<Verdict>(step.verdict));
+}
+
+size_t update_scratch_bytes(const UpdateWeights& step) {
+  return step.options.kind == OptimizerKind::lamb ? flat_partials_bytes(norm_layout) + step.tensors * sizeof(Sums) : 0;
+}
+
+void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
+  const UpdateOperands operands{
+      at.of<float>(step.weights),        at.of<float>(step.gradients),          at.of<float>(step.first_moments),
+      at.of<float>(step.second_moments), at.of<BFloat16>(step.rounded_weights), at.of<Rates>(step.rates),
+      at.of<Verdict>(step.verdict)};
+  if (step.options.kind == OptimizerKind::lamb) {
+    const Grid grid = flat_grid(norm_layout, step.count / float_pack, summing_blocks);
+    const TensorPieces pieces{at.of<int64_t>(step.tensor_starts), step.tensors,
+                              round_up(ceil_div(step.count, grid.blocks), warp_threads * float_pack)};
+    launch(lamb_descents_kernel, "lamb_descents_kernel", queue, grid, step.count, operands,
+           UpdateConstants(step.options), pieces, scratch);
+    launch(lamb_descend_kernel, "lamb_descend_kernel", queue, grid, step.count, operands, pieces, scratch);
+    return;
+  }
+  visit_update_rule(update_rule(step.options), [&]<UpdateRule rule>(std::integral_constant<UpdateRule, rule>) {
+    launch(update_weights_kernel<rule>, "update_weights_kernel", queue, flat_grid(queue, step.count / float_pack),
+           step.count, operands, UpdateConstants(step.options));
+  });
+}
+
+void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Addresses& at) {
+  launch(update_running_kernel, "update_running_kernel", queue, flat_grid(queue, step.count), step.count,
+         at.of<float>(step.running), at.of<float>(step.sums), at.of<float>(step.counts), at.of<float>(step.momenta),
+         at.of<Verdict>(step.verdict));
+}
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "models/backends/cuda/device/streams.hpp"
+#include "models/plan/steps.hpp"
+
+namespace hpctrain::cuda {
+
+void sum_windows(const Queue& queue, Precision precision, const SumWindows& step, int64_t samples, const void* x,
+                 void* y);
+
+void spread_windows(const Queue& queue, Precision precision, const SpreadWindows& step, int64_t samples, const void* dy,
+                    void* dx);
+
+}  // namespace hpctrain::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cublas_v2.h>
+
+#include "core/options.hpp"
+#include "models/backends/cuda/device/allocator.hpp"
+
+namespace hpctrain::cuda {
+
+void check(cublasStatus_t status, const char* call);
+
+/// cuBLAS on the device's stream. A workspace of its own keeps it from allocating, and its results the same.
+class Blas {
+ public:
+  /// A dense matrix in cuBLAS's column-major order, to be taken as it is or transposed.
+  struct Factor {
+    const void* values;
+    cublasOperation_t operation;
+  };
+
+  struct Product {
+    Precision precision;
+    int64_t rows, columns, depth;
+    bool accumulates;  ///< adds to a float result, where otherwise it writes one of the factors' type
+  };
+
+  Blas(const Queue& queue, Allocator& allocator, int compute_major);
+
+  void multiply(const Product& product, Factor left, Factor right, void* result);
+
+ private:
+  static void destroy(cublasHandle_t handle);
+
+  Memory workspace_;
+  Handle<cublasHandle_t, destroy> handle_;
+};
+
+}  // namespace hpctrain::cuda

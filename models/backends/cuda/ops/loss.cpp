@@ -1,0 +1,36 @@
+#include "models/backends/cuda/kernels/loss.hpp"
+
+#include "models/backends/cuda/ops/operators.hpp"
+
+namespace hpctrain::cuda {
+
+std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context) {
+  const Queue queue = context.queue;
+  const Precision precision = context.options.precision;
+  const size_t partials_bytes = loss_partials_bytes(queue);
+  const size_t dice_bytes = context.largest_need([&](int64_t samples) {
+    return step.options.kind == LossKind::dice ? dice_scratch_bytes(queue, step.shape, samples) : 0;
+  });
+  return as_operator(partials_bytes + dice_bytes, [=](const Pass& pass, const Addresses& at, std::byte* scratch) {
+    const LossOperands operands{.precision = precision,
+                                .samples = pass.samples,
+                                .positions = step.shape.positions(),
+                                .channels = step.shape.channels,
+                                .output = at.of<void>(step.output),
+                                .targets = step.targets ? at.of<std::byte>(step.targets) : pass.targets,
+                                .class_weights = at.of<float>(step.class_weights),
+                                .doutput = at.of<void>(step.doutput),
+                                .tally = at.of<Tally>(step.tally),
+                                .partials = reinterpret_cast<LossSums*>(scratch)};
+    if (step.options.target_kind() == TargetKind::values) return take_value_loss(queue, operands, step.options.kind);
+    if (step.options.kind == LossKind::dice) {
+      take_dice(queue, operands, scratch + partials_bytes);
+    } else {
+      take_cross_entropy(queue, operands, CrossEntropy(step.options, operands.channels));
+    }
+    const ClassCounts counts{at.of<double>(step.class_counts), at.of<double>(step.confusion), operands.channels};
+    if (counts.wanted()) count_classes(queue, operands, counts);
+  });
+}
+
+}  // namespace hpctrain::cuda

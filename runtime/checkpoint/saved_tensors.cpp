@@ -1,0 +1,29 @@
+#include "runtime/checkpoint/saved_tensors.hpp"
+
+#include <algorithm>
+
+#include "models/graph/tensor_order.hpp"
+
+namespace hpctrain {
+
+void SavedTensors::list(const TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors) {
+  tensors.resize(flat.empty() ? 0 : layout.specs().size());
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const TensorSpec& spec = layout.specs()[index];
+    tensors[index] = {spec.name, spec.shape, {}};
+    sources_.emplace(&tensors[index], Source{spec, &flat[layout.offset(index)]});
+  }
+  size_t largest = 0;
+  for (const auto& [tensor, source] : sources_) largest = std::max<size_t>(largest, source.spec.size());
+  reordered_.resize(largest);
+}
+
+TensorValues SavedTensors::values() {
+  return [this](const NamedTensor& tensor) {
+    const Source& source = sources_.at(&tensor);
+    to_pytorch_order(source.spec, source.values, reordered_.data());
+    return std::span<const float>(reordered_).first(source.spec.size());
+  };
+}
+
+}  // namespace hpctrain

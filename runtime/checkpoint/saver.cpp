@@ -1,0 +1,79 @@
+#include "runtime/checkpoint/saver.hpp"
+
+#include <utility>
+
+namespace hpctrain {
+
+Saver::Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& hardware, MpiGroup& ranks)
+    : store_(store),
+      data_(data),
+      engine_(engine),
+      hardware_(hardware),
+      ranks_(ranks),
+      copied_(hardware.device->make_fence()),
+      task_(*hardware.device) {
+  // The other ranks need their weights only to hash them.
+  const StateLayout& layout = engine.plan().state;
+  bytes_ = ranks.rank() == 0 ? layout.saved.bytes : layout.model.bytes;
+  copy_ = hardware.device->allocate_host(bytes_);
+}
+
+void Saver::start(const RunPosition& position, SavedFiles files) {
+  position_ = position;
+  files_ = files;
+  const std::byte* saved = engine_.address(engine_.plan().state.saved);
+  // On the CPU the check costs no more than a copy, and the state of a run that has ended stays as it is.
+  in_place_ = hardware_.seating.device() == DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
+  state_ = {reinterpret_cast<const float*>(in_place_ ? saved : copy_.get()), bytes_ / sizeof(float)};
+  if (in_place_) {
+    check_state();
+  } else {
+    hardware_.device->download(copy_.get(), saved, bytes_);
+  }
+  copied_->place();
+  stage_ = Stage::copying;
+}
+
+void Saver::advance(int64_t finished) {
+  if (stage_ == Stage::checking) write();
+  if (stage_ == Stage::copying && finished >= position_.step) check();
+}
+
+void Saver::finish(int64_t finished) {
+  advance(finished);
+  advance(finished);
+  task_.wait(ranks_.monitor(), "storage to take a checkpoint");
+}
+
+std::optional<Seconds> Saver::take_duration() { return task_.done() ? std::exchange(duration_, {}) : std::nullopt; }
+
+void Saver::check() {
+  ranks_.monitor().wait_until("a copy from the device", [this] {
+    hardware_.collective->poll();
+    return copied_->passed();
+  });
+  fault_ = fault();
+  if (!in_place_) task_.start([this] { check_state(); });
+  stage_ = Stage::checking;
+}
+
+void Saver::check_state() {
+  const size_t model = engine_.plan().tensors.size();
+  check_ = check_weights(state_.first(model), state_.subspan(model));
+}
+
+void Saver::write() {
+  task_.wait(ranks_.monitor(), "the check of the weights");
+  const auto objection = judge_weights(gather_values(ranks_, check_), hardware_.seats, position_.step);
+  if (!fault_) fault_ = objection;
+  if (files_.checkpoint) data_.gather();
+  stage_ = Stage::writing;
+  if (fault_ || ranks_.rank() > 0) return;
+  task_.start([this] {
+    const auto start = Clock::now();
+    store_.save(engine_.plan(), state_, position_, files_, data_, [this] { task_.heartbeat(); });
+    if (files_.checkpoint) duration_ = time_since(start);
+  });
+}
+
+}  // namespace hpctrain

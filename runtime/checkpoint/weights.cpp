@@ -1,0 +1,179 @@
+#include "runtime/checkpoint/weights.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <span>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "io/config/config.hpp"
+#include "io/files/safetensors.hpp"
+#include "models/frontends/zoo/zoo.hpp"
+#include "models/graph/fine_tuning.hpp"
+#include "models/graph/tensor_order.hpp"
+#include "models/graph/wrapped_names.hpp"
+#include "runtime/train/run_faults.hpp"
+
+namespace hpctrain {
+namespace {
+
+void broadcast_in_place(std::span<float> values, RankGroup& ranks) {
+  constexpr size_t largest_message = size_t{1} << 20;
+  const std::span bytes(reinterpret_cast<char*>(values.data()), values.size_bytes());
+  for (size_t done = 0; ranks.size() > 1 && done < bytes.size(); done += largest_message) {
+    const size_t size = std::min(largest_message, bytes.size() - done);
+    ranks.broadcast({&bytes[done], size}).copy(&bytes[done], size);
+  }
+}
+
+/// The stored names, and then the aliases, each with its tensor's index.
+std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights, const std::vector<TensorSpec>& specs) {
+  std::vector<std::string> names;
+  std::vector<size_t> indices(weights.tensors.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  for (const NamedTensor& tensor : weights.tensors) names.push_back(tensor.name);
+  for (const auto& [alias, index] : weights.aliases) {
+    names.push_back(alias);
+    indices.push_back(index);
+  }
+  std::vector<std::pair<std::string, size_t>> named;
+  for (std::string& name : unwrapped_names(std::move(names), specs))
+    named.emplace_back(std::move(name), indices[named.size()]);
+  return named;
+}
+
+}  // namespace
+
+Weights read_weights(const std::filesystem::path& file, const ModelSettings& model) {
+  Weights weights{file.string(), read_safetensors(file)};
+  const Metadata metadata = read_safetensors_metadata(file);
+  for (const auto& [alias, stored] : metadata) {
+    const auto tensor = std::ranges::find(weights.tensors, stored, &NamedTensor::name);
+    if (tensor != weights.tensors.end() && std::ranges::count(weights.tensors, alias, &NamedTensor::name) == 0)
+      weights.aliases[alias] = tensor - weights.tensors.begin();
+  }
+  weights.record = record_in(metadata, weights.source);
+  if (!weights.record) weights.record = record_beside(file, model);
+  return weights;
+}
+
+Weights share_weights(Weights weights, RankGroup& ranks) {
+  MessageWriter writer;
+  const Metadata record = weights.record ? to_metadata(*weights.record) : Metadata();
+  writer(weights.source, weights.record ? weights.record->source : "", weights.tensors.size(), weights.aliases.size(),
+         record.size());
+  for (const NamedTensor& tensor : weights.tensors) writer(tensor.name, tensor.shape);
+  for (const auto& [alias, index] : weights.aliases) writer(alias, index);
+  for (const auto& [key, text] : record) writer(key, text);
+  const std::string bytes = ranks.broadcast(writer.bytes());
+  if (ranks.rank() == 0) return weights;
+
+  MessageReader reader(bytes);
+  std::string record_source;
+  size_t tensors = 0;
+  size_t aliases = 0;
+  size_t texts = 0;
+  reader(weights.source, record_source, tensors, aliases, texts);
+  weights.tensors.resize(tensors);
+  for (NamedTensor& tensor : weights.tensors) reader(tensor.name, tensor.shape);
+  const auto read_map = [&](auto& map, size_t count) {
+    for (std::string key; count-- > 0; reader(map[key])) reader(key);
+  };
+  Metadata shared;
+  read_map(weights.aliases, aliases);
+  read_map(shared, texts);
+  weights.record = record_in(shared, record_source);
+  return weights;
+}
+
+Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks) {
+  if (!model.init) return {};
+  return share_weights(ranks.rank() == 0 ? read_weights(*model.init, model) : Weights{}, ranks);
+}
+
+// A run writes its tensors in the order of its layers.
+void inherit_scaling(const Weights& init, Settings& settings) {
+  if (!init.record || init.tensors.empty()) return;
+  const Settings& trained = init.record->settings;
+  const std::string before = to_ini(settings);
+  const auto is_kept = [&](const NamedTensor& tensor) { return !is_covered(tensor.name, settings.model.init_skip); };
+  DataSettings& data = settings.data;
+  if (!data.states_input_scaling && is_kept(init.tensors.front())) data.transform = trained.data.transform;
+  const LossOptions& loss = settings.train.loss;
+  const bool scales_targets = loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce;
+  if (!data.states_target_scaling && scales_targets && is_kept(init.tensors.back())) {
+    data.target_mean = trained.data.target_mean;
+    data.target_std = trained.data.target_std;
+  }
+  if (to_ini(settings) != before) log::info("the data is scaled as it was for " + init.source);
+}
+
+std::vector<NamedTensor> shapes_in(const Weights& weights) {
+  std::vector<NamedTensor> shapes;
+  for (const auto& [name, index] : all_names(weights, {})) shapes.push_back({name, weights.tensors[index].shape, {}});
+  return shapes;
+}
+
+std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights) {
+  std::set<std::string_view> wanted;
+  for (const TensorSpec& spec : specs) wanted.insert(spec.name);
+  const auto names = all_names(weights, specs);
+  std::vector<NamedTensor> tensors = std::move(weights.tensors);
+  const size_t stored = tensors.size();
+  for (size_t index = 0; index < stored; ++index) tensors[index].name = names[index].first;
+  for (const auto& [alias, index] : std::span(names).subspan(stored)) {
+    if (!wanted.contains(alias)) continue;
+    // A model that has the tensor under both names gets a copy for each.
+    if (wanted.contains(tensors[index].name)) tensors.push_back(tensors[index]);
+    tensors[index].name = alias;
+  }
+  return tensors;
+}
+
+std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings,
+                                          Weights init) {
+  const ModelSettings& model = settings.model;
+  if (!model.init) return initial_tensors(specs, settings.train.seed);
+  std::vector<NamedTensor> kept = shapes_in(init);
+  std::erase_if(kept, [&](const NamedTensor& tensor) { return is_covered(tensor.name, model.init_skip); });
+  const std::string source = init.source;
+  try {
+    return pretrained_tensors(specs, tensors_for(specs, std::move(init)), source, model.init_skip, settings.train.seed);
+  } catch (const Error& fault) {
+    if (fault.code() != ExitCode::bad_data) throw;
+    const std::optional<int64_t> head = model.layers.empty() ? outputs_in(kept, model.name) : std::nullopt;
+    if (!head || head == model.outputs) throw Unfit(fault);
+    throw Unfit({fault.code(), fault.what(),
+                 fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
+                             counted(*head, "output"), *head)});
+  }
+}
+
+void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region,
+                     Engine& engine, RankGroup& ranks) {
+  constexpr size_t least_piece = size_t{1} << 19;
+  std::map<size_t, size_t> by_offset;
+  for (size_t index = 0; index < layout.specs().size(); ++index) by_offset[layout.offset(index)] = index;
+
+  const size_t region_start = (region.offset - engine.plan().state.saved.offset) / sizeof(float);
+  std::vector<float> piece;
+  size_t start = 0;
+  for (const auto& [offset, index] : by_offset) {
+    const TensorSpec& spec = layout.specs()[index];
+    piece.resize(offset - start + spec.size());
+    if (ranks.rank() == 0) to_channels_last(spec, tensors[index].values.data(), &piece[offset - start]);
+    if (piece.size() < least_piece && offset != by_offset.rbegin()->first) continue;
+    broadcast_in_place(piece, ranks);
+    engine.load(piece, region_start + start);
+    start += piece.size();
+    piece.clear();
+  }
+}
+
+}  // namespace hpctrain

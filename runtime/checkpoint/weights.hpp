@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/named_tensor.hpp"
+#include "core/services.hpp"
+#include "io/config/settings.hpp"
+#include "models/engine.hpp"
+#include "runtime/checkpoint/training_record.hpp"
+
+namespace hpctrain {
+
+/// The tensors of a safetensors file. All ranks have their names and shapes, and only rank 0 their values.
+struct Weights {
+  std::string source;
+  std::vector<NamedTensor> tensors;
+  /// Further names, each with the index of its tensor. safetensors stores a tied tensor only once.
+  std::map<std::string, size_t> aliases;
+  std::optional<TrainingRecord> record;
+};
+
+/// For one process. `model` is the configuration's.
+Weights read_weights(const std::filesystem::path& file, const ModelSettings& model);
+/// Gives the other ranks what rank 0 has read. All ranks call it.
+Weights share_weights(Weights weights, RankGroup& ranks);
+/// Those of `model.init`, or none. All ranks call it.
+Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks);
+
+/// Gives `settings` the scaling that `init` was trained with, where they state none and keep the layer that it meets.
+void inherit_scaling(const Weights& init, Settings& settings);
+
+/// The tensors' shapes, under every name that a built-in model might know them by.
+std::vector<NamedTensor> shapes_in(const Weights& weights);
+/// The tensors under the names that a model with these `specs` has for them, as far as it has any.
+std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights);
+
+/// For rank 0: what a new run starts from, in the order of `specs`. `init` is of `model.init`, if that is set.
+/// Throws Unfit if they are of another model.
+std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings, Weights init);
+
+/// Sets `region` of every rank's engine, which lies as `layout` says, to rank 0's `tensors`. They are in the order of
+/// the layout's specs. It goes a few tensors at a time, so no rank needs room for another copy of all.
+void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region,
+                     Engine& engine, RankGroup& ranks);
+
+}  // namespace hpctrain

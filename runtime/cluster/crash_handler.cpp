@@ -1,0 +1,116 @@
+#include "runtime/cluster/crash_handler.hpp"
+
+#include <fmt/core.h>
+#include <malloc.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+#include <ctime>
+#include <string>
+
+#include "core/console.hpp"
+#include "core/resource_limits.hpp"
+#include "runtime/cluster/launcher.hpp"
+
+namespace hpctrain {
+namespace {
+
+// mpirun takes two seconds to kill the ranks once the first has failed.
+constexpr int seconds_left_to_rank_0 = 4;
+// With less address space than this to spare, beyond one more stack, a library's sudden end is put down to the limit.
+constexpr size_t spare_address_space = 64 << 20;
+
+/// An error that is ready to print, since by then there may be no memory to put it together in.
+class Farewell {
+ public:
+  Farewell() = default;
+  explicit Farewell(const Error& fault) : code_(fault.code()) {
+    const std::optional<Launch> launch = find_launch();
+    is_first_ = !launch || launch->rank == 0;
+    if (!is_first_ && !launch->speaks_for_host) return;
+    std::array<char, HOST_NAME_MAX + 1> host{};
+    gethostname(host.data(), host.size() - 1);
+    fmt::format_to_n(text_.data(), text_.size() - 1, "error: on {}, {}\n  {}\n", host.data(), fault.what(),
+                     fault.advice());
+  }
+
+  /// A signal handler may call it.
+  [[noreturn]] void say() const {
+    static std::atomic<bool> said = false;
+    if (said.exchange(true)) {
+      for (;;) pause();
+    }
+    timespec wait{is_first_ ? 0 : seconds_left_to_rank_0, 0};
+    while (nanosleep(&wait, &wait) != 0) continue;
+    pollfd room{STDERR_FILENO, POLLOUT, 0};
+    if (poll(&room, 1, 1000) > 0) console::write_all(STDERR_FILENO, text_.data());
+    std::_Exit(static_cast<int>(code_));
+  }
+
+ private:
+  std::array<char, 1024> text_{};
+  ExitCode code_ = ExitCode::unavailable;
+  bool is_first_ = true;
+};
+
+struct {
+  std::atomic<pid_t> process = 0;  ///< 0 without a LastResort
+  size_t room_needed = 0;          ///< 0 if the address space is unlimited
+  Farewell for_address_space, for_exit;
+} last_resort;
+
+bool lacks_address_space() { return last_resort.room_needed > 0 && !has_address_space_for(last_resort.room_needed); }
+
+// OpenMP calls exit(1) when it cannot start a thread.
+void on_library_exit() {
+  if (last_resort.process != getpid()) return;
+  (lacks_address_space() ? last_resort.for_address_space : last_resort.for_exit).say();
+}
+
+void on_crash(int signal) {
+  if (last_resort.process == getpid() && lacks_address_space()) last_resort.for_address_space.say();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+// An exception that leaves a thread or a destructor would otherwise be printed as a crash.
+std::terminate_handler usual_terminate = nullptr;
+void on_terminate() {
+  if (lacks_address_space()) last_resort.for_address_space.say();
+  usual_terminate();
+}
+
+}  // namespace
+
+void fail_without_mpi(const Error& fault) { Farewell(fault).say(); }
+
+LastResort::LastResort() {
+  last_resort.process = getpid();
+  last_resort.for_exit = Farewell({ExitCode::unavailable, "a library has ended the process, with the message above",
+                                   "If it could not start a thread, raise `ulimit -u` or lower runtime.threads."});
+  std::atexit(on_library_exit);
+  if (!soft_limit(RLIMIT_AS)) return;
+
+  // Each thread's own arena would reserve 64 MiB. A step allocates next to nothing, so one arena is no slower.
+  mallopt(M_ARENA_MAX, 1);
+  last_resort.room_needed = spare_address_space + thread_stack_bytes();
+  last_resort.for_address_space = Farewell(address_space_fault("this job"));
+  usual_terminate = std::set_terminate(on_terminate);
+  // The main thread's stack may be what cannot grow.
+  static std::array<std::byte, 64 << 10> handler_stack;
+  const stack_t stack{handler_stack.data(), 0, handler_stack.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action {};
+  action.sa_handler = on_crash;
+  action.sa_flags = SA_ONSTACK;
+  for (const int signal : {SIGSEGV, SIGABRT}) sigaction(signal, &action, nullptr);
+}
+
+LastResort::~LastResort() { last_resort.process = 0; }
+
+}  // namespace hpctrain

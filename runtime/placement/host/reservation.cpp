@@ -1,0 +1,21 @@
+#include "runtime/placement/host/reservation.hpp"
+
+#include <algorithm>
+
+namespace hpctrain {
+
+Reservation reserve_idle_gpus(const HostGpus& host) {
+  if (std::count(host.assigned.begin(), host.assigned.end(), false) == 0) return {};
+  // Jobs take turns, lest two that cannot both fit take half each. One that is suspended in its turn is passed over.
+  const std::optional<HostLock> turn = HostLock::take("turn", std::chrono::seconds(1));
+  Reservation reservation;
+  reservation.uuids = host.reserve([&](const std::string& uuid) {
+    std::optional<HostLock> lock = HostLock::try_take(uuid);
+    if (lock) reservation.locks.push_back(std::move(*lock));
+    return lock.has_value();
+  });
+  if (host.count_unseated(reservation.uuids) > 0) reservation.locks.clear();
+  return reservation;
+}
+
+}  // namespace hpctrain

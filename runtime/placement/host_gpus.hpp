@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/placement/hosts.hpp"
+
+namespace hpctrain {
+
+/// Why no rank can have a GPU, even though the job may use it.
+enum class Obstacle { none, prohibited, held, mig };
+
+/// One host's GPUs and who may use which. GPUs are numbered by their place in `gpus`, and ranks by local rank.
+struct HostGpus {
+  /// `wanted` is runtime.gpus. It refers to `facts` and `host_ranks`, which must outlive it.
+  HostGpus(const ClusterFacts& facts, const HostRanks& host_ranks, const std::vector<std::string>& wanted);
+
+  const RankFacts& facts(int local) const { return cluster.ranks[ranks[local]]; }
+  const std::string& name() const { return facts(0).host; }
+  int size() const { return static_cast<int>(ranks.size()); }
+  Obstacle obstacle(int gpu) const;
+
+  /// What each rank can take, best first. Those with no assignment are held to the `reserved` GPUs.
+  std::vector<std::vector<int>> choices(const std::vector<std::string>& reserved) const;
+  /// How many ranks those choices leave without a GPU.
+  int count_unseated(const std::vector<std::string>& reserved) const;
+
+  /// The UUIDs of as few idle GPUs as seat the ranks with no assignment, or of all that could be had if those are too
+  /// few. It keeps each one for which `try_lock` succeeds, and asks for none that it does not need.
+  std::vector<std::string> reserve(const std::function<bool(const std::string&)>& try_lock) const;
+
+  const ClusterFacts& cluster;
+  const HostRanks& ranks;
+  std::vector<const Card*> gpus;          ///< one for each UUID that any rank sees
+  std::vector<std::vector<int>> allowed;  ///< in the order given
+  std::vector<bool> assigned;             ///< whether the user or the scheduler chose those
+  std::vector<bool> wanted_found;         ///< for each item of `wanted`, whether a rank here may use it
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/config/settings.hpp"
+#include "runtime/cluster/diagnostics.hpp"
+#include "runtime/cluster/mpi_group.hpp"
+
+namespace hpctrain {
+
+/// Where one rank runs.
+struct Seat {
+  int rank = 0;  ///< in the job, by which messages name it even in a group
+  std::string host;
+  int local_rank = 0;
+  int ranks_on_host = 1;
+  std::string gpu_uuid;  ///< this and the next two are empty on the CPU
+  std::string gpu_name;
+  std::optional<uint64_t> gpu_free_bytes;
+  std::vector<int> cpus;  ///< the system's numbers, ascending
+  int threads = 1;        ///< its share of them
+};
+
+struct GpuUsage {
+  int utilisation = 0;  ///< percent, over the driver's last sampling period
+  uint64_t used_bytes = 0;
+  uint64_t total_bytes = 0;
+};
+
+/// The job's placement, and this rank's hold on its own seat, which lasts as long as this does.
+class Seating {
+ public:
+  /// Places every rank, and binds this one's threads and memory. It makes no CUDA context. All ranks call it.
+  /// What stands in the way goes to `findings`; if that is a fault, the seats have no GPUs.
+  /// `ranks_sum` is as in ClusterFacts.
+  Seating(const RuntimeSettings& settings, bool ranks_sum, MpiGroup& ranks, Findings& findings);
+  Seating(const Seating&) = delete;
+  Seating& operator=(const Seating&) = delete;
+  ~Seating();
+
+  /// The same for all ranks.
+  DeviceKind device() const;
+  /// By rank, and the same on all ranks.
+  const std::vector<Seat>& seats() const;
+  /// CUDA's number, in this process, for this rank's GPU.
+  int cuda_ordinal() const;
+  /// Of this rank's GPU, if NVML can tell.
+  std::optional<GpuUsage> gpu_usage() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hpctrain

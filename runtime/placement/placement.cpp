@@ -1,0 +1,153 @@
+#include "runtime/placement/placement.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "runtime/placement/gpu_diagnostics.hpp"
+#include "runtime/placement/gpu_lists.hpp"
+#include "runtime/placement/host_checks.hpp"
+#include "runtime/placement/matching.hpp"
+
+namespace hpctrain {
+namespace {
+
+bool expects_gpu(const Environment& environment, const Machine& machine) {
+  if (environment.scheduler == Scheduler::slurm) return environment.job_has_gpus;
+  if (environment.cuda_visible_devices && hides_all_gpus(*environment.cuda_visible_devices)) return false;
+  if (environment.job_has_gpus || machine.nvml == NvmlState::broken) return true;
+  if (environment.scheduler == Scheduler::grid_engine && environment.cuda_visible_devices) return true;
+  // A cgroup that hides every GPU from NVML leaves the device files in place.
+  return machine.nvml == NvmlState::working ? !machine.cards.empty() : machine.has_device_files;
+}
+
+void review_grouping(const ClusterFacts& cluster, const HostRanks& ranks, HostReport& report) {
+  const RankFacts& first = cluster.ranks[ranks[0]];
+  const auto apart =
+      std::ranges::find_if(ranks, [&](int rank) { return cluster.ranks[rank].mpi_node != first.mpi_node; });
+  if (apart == ranks.end()) return;
+  report.warn(first.host,
+              fmt::format("MPI takes ranks {} and {} to be on different hosts, but both are on {}", ranks[0], *apart,
+                          first.host),
+              "They are placed as neighbours, but MPI will not use shared memory between them. Check the list of "
+              "hosts, and that MPI and its launcher use the same PMIx.");
+}
+
+void fill_seats(const ClusterFacts& cluster, const HostRanks& ranks, const std::vector<const Card*>& gpus,
+                std::vector<CpuShare> shares, std::vector<Seat>& seats) {
+  for (int local = 0; local < std::ssize(ranks); ++local) {
+    Seat& seat = seats[ranks[local]];
+    seat.rank = ranks[local];
+    seat.host = cluster.ranks[ranks[local]].host;
+    seat.local_rank = local;
+    seat.ranks_on_host = static_cast<int>(ranks.size());
+    seat.cpus = std::move(shares[local].cpus);
+    seat.threads = shares[local].threads;
+    if (gpus.empty()) continue;
+    seat.gpu_uuid = gpus[local]->uuid;
+    seat.gpu_name = gpus[local]->name;
+    if (gpus[local]->total_bytes > 0) seat.gpu_free_bytes = gpus[local]->free_bytes;
+  }
+}
+
+constexpr const char* cure_for_wanted =
+    "List UUIDs or indices as nvidia-smi -L shows them inside the job, not CUDA's numbers; or leave runtime.gpus out.";
+
+// An index applies to every host. A UUID belongs to one, so it is missed only once all have been seen.
+bool review_wanted_indices(const HostGpus& host, const std::vector<std::string>& wanted, HostReport& report) {
+  std::vector<std::string> missing;
+  for (size_t item = 0; item < wanted.size(); ++item) {
+    if (!host.wanted_found[item] && parse_integer(wanted[item])) missing.push_back(wanted[item]);
+  }
+  if (missing.empty() || host.facts(0).visible.empty()) return false;
+  report.fail(
+      host.name(),
+      fmt::format("runtime.gpus names GPU {}, which this job may not use on {}", short_list(missing), host.name()),
+      cure_for_wanted);
+  return true;
+}
+
+void review_wanted_uuids(const std::vector<std::string>& wanted, const std::vector<bool>& found,
+                         std::vector<Finding>& findings) {
+  std::vector<std::string> missing;
+  for (size_t item = 0; item < wanted.size(); ++item) {
+    if (!found[item] && !parse_integer(wanted[item])) missing.push_back(wanted[item]);
+  }
+  if (missing.empty()) return;
+  findings.insert(findings.begin(),
+                  {ExitCode::unavailable,
+                   fmt::format("runtime.gpus names {}, which is not exactly one of the GPUs that this job may use",
+                               short_list(missing)),
+                   cure_for_wanted});
+}
+
+void review_models(const std::vector<Seat>& seats, std::vector<Finding>& findings) {
+  std::vector<std::string_view> models;
+  std::vector<std::string> examples;
+  for (size_t rank = 0; rank < seats.size(); ++rank) {
+    const Seat& seat = seats[rank];
+    if (seat.gpu_name.empty() || std::ranges::count(models, seat.gpu_name) > 0) continue;
+    models.emplace_back(seat.gpu_name);
+    examples.push_back(fmt::format("{} (rank {} on {})", seat.gpu_name, rank, seat.host));
+  }
+  if (models.size() < 2) return;
+  findings.push_back({ExitCode::success, fmt::format("this job mixes GPU models: {}", short_list(examples)),
+                      "Every step waits for the slowest, and the smallest memory limits all. Ask for one model."});
+}
+
+void place_host(const HostGpus& host, const std::vector<std::string>& wanted, std::vector<Seat>& seats,
+                HostReport& report) {
+  review_grouping(host.cluster, host.ranks, report);
+  review_nvml(host, report);
+  if (review_wanted_indices(host, wanted, report)) return;
+  const std::vector<std::string>& reserved = host.facts(0).reserved;
+  const std::vector<int> matched = match_gpus(host.choices(reserved), static_cast<int>(host.gpus.size()));
+  if (std::ranges::count(matched, unmatched) > 0) {
+    report_shortage(host, wanted, reserved, report);
+    return;
+  }
+  std::vector<const Card*> gpus(matched.size());
+  std::ranges::transform(matched, gpus.begin(), [&](int gpu) { return host.gpus[gpu]; });
+  std::vector<CpuShare> shares = share_cpus(host.cluster, host.ranks, gpus);
+  report_obstacles(host, false, report);
+  review_gpus(host, matched, !wanted.empty(), report);
+  review_cpus(host, matched, shares, report);
+  fill_seats(host.cluster, host.ranks, gpus, std::move(shares), seats);
+}
+
+}  // namespace
+
+DeviceKind choose_device(const ClusterFacts& cluster) {
+  const bool any = std::ranges::any_of(cluster.ranks, [&](const RankFacts& facts) {
+    return expects_gpu(facts.environment, cluster.machines[facts.machine]);
+  });
+  return any ? DeviceKind::cuda : DeviceKind::cpu;
+}
+
+Placement place_on_cpus(const ClusterFacts& cluster) {
+  std::vector<Seat> seats(cluster.ranks.size());
+  HostReport report;
+  for (const HostRanks& ranks : group_by_host(cluster)) {
+    review_grouping(cluster, ranks, report);
+    fill_seats(cluster, ranks, {}, share_cpus(cluster, ranks, {}), seats);
+  }
+  return {std::move(seats), report.findings()};
+}
+
+Placement place_on_gpus(const ClusterFacts& cluster, const std::vector<std::string>& wanted) {
+  std::vector<Seat> seats(cluster.ranks.size());
+  HostReport report;
+  std::vector<bool> found(wanted.size());
+  for (const HostRanks& ranks : group_by_host(cluster)) {
+    const HostGpus host(cluster, ranks, wanted);
+    place_host(host, wanted, seats, report);
+    for (size_t item = 0; item < wanted.size(); ++item) found[item] = found[item] || host.wanted_found[item];
+  }
+  std::vector<Finding> findings = report.findings();
+  review_wanted_uuids(wanted, found, findings);
+  review_models(seats, findings);
+  return {std::move(seats), std::move(findings)};
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,166 @@
+#include "runtime/startup/data.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "io/data/integrity/repeated_samples.hpp"
+#include "io/data/integrity/whole_read.hpp"
+#include "io/data/loader.hpp"
+#include "io/data/sampling/reading_plan.hpp"
+#include "io/output/output_folder.hpp"
+#include "runtime/startup/hardware.hpp"
+
+namespace hpctrain {
+namespace {
+
+Dataset open_split(const Settings& settings, Split split, const Hardware& hardware, RankGroup& ranks) {
+  ReadingOptions options = reading_options(settings, hardware, ranks);
+  const OutputFolder shared(hardware.index_dir);
+  options.index_file = split == Split::train ? shared.train_index() : shared.validation_index();
+  return {settings.data, split, TargetRules(settings.train.loss), ranks, options};
+}
+
+LabelSurvey survey_counted_labels(const Dataset& dataset, RankGroup& ranks) {
+  const LabelSurvey seen = dataset.survey_labels(ranks);
+  if (!seen.is_empty()) return seen;
+  throw Error(ExitCode::bad_data,
+              "every label of " + dataset.target_shards().front().array.file + " and the files with it is ignored",
+              "Check train.ignore_index and the targets.");
+}
+
+}  // namespace
+
+ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks) {
+  constexpr int64_t most_threads = 16;
+  const int64_t threads = settings.runtime.threads.value_or(hardware.seats[ranks.rank()].threads);
+  return {.batch = settings.train.batch,
+          .threads = static_cast<int>(std::min(threads, most_threads)),
+          .found = &hardware.files};
+}
+
+void read_like(const Dataset& train, DataSettings& settings) {
+  if (settings.conventions == Conventions::all) settings.trained_axes = train.axes();
+}
+
+std::optional<LabelSurvey> resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks) {
+  const LossOptions& loss = settings.train.loss;
+  std::optional<std::vector<int64_t>>& classes = settings.data.classes;
+  if (classes || (loss.target_kind() != TargetKind::labels && loss.kind != LossKind::bce)) return std::nullopt;
+  const LabelSurvey own = survey_counted_labels(dataset, ranks);
+  LabelSurvey all = own;
+  if (other) {
+    const LabelSurvey others = survey_counted_labels(*other, ranks);
+    all.add(others);
+    if (!all.only_0_and_255 && (own.is_0_and_255() || others.is_0_and_255())) {
+      throw Error(
+          ExitCode::bad_data,
+          fmt::format("the masks of {} hold only 0 and 255, but those of {} hold other labels",
+                      own.is_0_and_255() ? "data.train" : "data.validation",
+                      own.is_0_and_255() ? "data.validation" : "data.train"),
+          "Store both with the same labels. If 255 means that there is no label, set train.ignore_index = 255.");
+    }
+  }
+  classes.emplace();
+  if (!all.is_0_and_255() || loss.ignore_index == 0) return own;
+  log::info("the masks hold only 0 and 255, which are taken as two classes");
+  *classes = {0, 255};
+  dataset.set_classes(*classes);
+  if (other) other->set_classes(*classes);
+  return own;
+}
+
+int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
+                      RankGroup& ranks) {
+  const bool per_position = model.is_per_position();
+  const int64_t outputs = train.infer_outputs(ranks, per_position);
+  return validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
+}
+
+Data::Data(Settings& settings, const Hardware& hardware, RankGroup& ranks)
+    : train(open_split(settings, Split::train, hardware, ranks)),
+      key_for_iou_(settings.train.best_metric == "iou" ? "train.best_metric"
+                   : settings.search.metric == "iou"   ? "sweep.metric"
+                                                       : "") {
+  log::info("training data: " + train.describe());
+  if (settings.train.drop_last && train.size() < settings.train.batch) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("train.drop_last leaves nothing of {} samples in batches of {}", train.size(),
+                            settings.train.batch),
+                "Lower train.batch, or set train.drop_last = false.");
+  }
+  train.hold_if_small(ranks);
+  log_reading_plan(train.plan(), train.is_held(), ranks.size());
+  if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
+  const auto labels = resolve_classes(settings, train,
+                                      validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
+  // Such a model always gives that class, and validation would call it perfect.
+  if (labels && labels->is_constant() && (validation || (settings.model.layers.empty() && !settings.model.outputs))) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("every label of data.train{} is {:g}, and nothing can be learnt from one class",
+                            settings.train.loss.ignore_index ? " that is not ignored" : "", labels->least),
+                settings.train.loss.ignore_index
+                    ? "If the label that train.ignore_index names is a class, take that key out."
+                    : "Check data.target, and that data.train names the files of all classes.");
+  }
+}
+
+void Data::open_validation(Settings& settings, const Hardware& hardware, RankGroup& ranks) {
+  if (settings.data.validation_fraction) {
+    refuse_repeated_samples(train.input_shards(), ranks);
+    settings.data.validation_split = train.selection().split();
+    validation.emplace(train.held_out());
+  } else {
+    read_like(train, settings.data);
+    validation.emplace(open_split(settings, Split::validation, hardware, ranks));
+    refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
+    validation->hold_if_small(ranks);
+  }
+  log::info("validation data: " + validation->describe());
+  const Shape& trained_on = train.input_format().shape;
+  const Shape& validated_on = validation->input_format().shape;
+  if (trained_on == validated_on) return;
+  throw Error(ExitCode::bad_data,
+              fmt::format("the samples of data.train are {}, but those of data.validation are {}",
+                          to_string(trained_on), to_string(validated_on)),
+              "Both must have the same shape.");
+}
+
+void Data::match_targets(const Shape& output, RankGroup& ranks) {
+  train.match_targets(output, ranks);
+  if (validation) validation->match_targets(output, ranks);
+  if (key_for_iou_.empty() || output.positions() > 1) return;
+  throw Error(ExitCode::bad_config,
+              fmt::format("{} = iou needs a class for each position, but the model's output is {}", key_for_iou_,
+                          to_string(output)),
+              "Write loss or accuracy.");
+}
+
+void Data::check_samples(RankGroup& ranks) const {
+  const auto check = [&](const Dataset& dataset, const char* name) {
+    const int64_t read = hpctrain::check_samples(dataset, ranks);
+    log::info(read == dataset.size() ? fmt::format("read all of the {} data", name)
+                                     : fmt::format("read {} of the {}, and left the rest out for its size", read,
+                                                   counted(dataset.size(), std::string(name) + " sample")));
+  };
+  check(train, "training");
+  if (validation) check(*validation, "validation");
+}
+
+void Data::prepare_for_run(const DataSettings& settings, RankGroup& ranks) {
+  const auto prepare = [&](Dataset& dataset) {
+    if (ranks.rank() == 0) dataset.save_index();
+    if (settings.stage_dir) dataset.stage(*settings.stage_dir, ranks);
+  };
+  prepare(train);
+  if (!settings.validation.empty() && validation) prepare(*validation);
+}
+
+size_t Data::largest_batch_bytes(int64_t count) const {
+  return std::max(batch_bytes(train, count), validation ? batch_bytes(*validation, count) : 0);
+}
+
+}  // namespace hpctrain

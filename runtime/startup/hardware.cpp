@@ -1,0 +1,93 @@
+#include "runtime/startup/hardware.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "models/backends/cpu/device/cpu_device.hpp"
+#include "runtime/collectives/mpi_collective.hpp"
+#include "runtime/collectives/nccl_collective.hpp"
+#include "runtime/collectives/warm_up.hpp"
+#include "runtime/startup/preflight.hpp"
+
+namespace hpctrain {
+namespace {
+
+std::unique_ptr<Device> start_device(const RuntimeSettings& settings, const Seating& seating, const Seat& seat) {
+  if constexpr (HPCTRAIN_HAS_CUDA) {
+    if (seating.device() == DeviceKind::cuda) return cuda::make_device(seating.cuda_ordinal());
+  }
+  if constexpr (HPCTRAIN_HAS_CPU)
+    return cpu::make_device(static_cast<int>(settings.threads.value_or(seat.threads)), seat.ranks_on_host);
+  throw Error(ExitCode::unavailable, "this build has no CPU back end", "Install oneDNN and build again, or use GPUs.");
+}
+
+// Sums that an NVSwitch takes (NVLS) need not repeat bit for bit: https://github.com/NVIDIA/nccl/issues/1497.
+// NCCL_ALGO=^NVLS would leave NVLSTree on.
+void keep_sums_out_of_the_switch(Findings& findings) {
+  const char* given = std::getenv("NCCL_NVLS_ENABLE");
+  if (given == nullptr || *given == 0) {
+    setenv("NCCL_NVLS_ENABLE", "0", 1);
+  } else if (std::string_view(given) != "0") {
+    findings.warn(
+        fmt::format("with NCCL_NVLS_ENABLE={}, sums on hosts with an NVSwitch may differ from run to run", given),
+        "Unset it to get the same bits every time.");
+  }
+}
+
+std::unique_ptr<Collective> connect(DeviceKind kind, Device& device, MpiGroup& ranks) {
+  if (ranks.size() == 1) return make_lone_collective();
+  if constexpr (HPCTRAIN_HAS_CUDA) {
+    if (kind == DeviceKind::cuda)
+      return make_nccl_collective(dynamic_cast<cuda::CudaDevice&>(device), ranks, ranks.monitor());
+  }
+  return make_mpi_collective(ranks);
+}
+
+double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
+  try {
+    return warm_up(collective, device, ranks, ranks.monitor());
+  } catch (const Error& fault) {
+    // A collective that has failed may block for ever in tidying up.
+    ranks.monitor().abort_job({ExitCode::unavailable, fault.what(), fault.advice()});
+  }
+}
+
+}  // namespace
+
+Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Findings& findings)
+    : seating(settings.runtime, group.size() > 1, job, findings), index_dir(settings.output.dir) {
+  // A sweep's trials share their group's connection, and any of them may ask for the same bits.
+  const bool must_repeat = settings.train.deterministic || &group != &job;
+  if (must_repeat && seating.device() == DeviceKind::cuda && group.size() > 1) keep_sums_out_of_the_switch(findings);
+  files = run_preflight(settings, seating, job, findings);
+  findings.settle(job);
+
+  for (const int member : group.members()) seats.push_back(seating.seats()[member]);
+  const Seat& seat = seats[group.rank()];
+  try {
+    device = start_device(settings.runtime, seating, seat);
+  } catch (const Error& fault) {
+    findings.add({fault.code(), fmt::format("on {}, {}", seat.host, fault.what()), fault.advice()});
+  }
+  findings.settle(job);
+
+  try {
+    collective = connect(seating.device(), *device, group);
+  } catch (const Error& fault) {
+    // Even if all ranks fail, NCCL's words are about this one's host.
+    throw on_rank(fault, job.rank(), seat.host);
+  }
+  std::string summary = fmt::format("{} on {}", counted(job.size(), "rank"), device->name());
+  if (group.size() < job.size()) summary += fmt::format(", in groups of {}", group.size());
+  if (group.size() > 1) {
+    summary +=
+        fmt::format("; a trial all-reduce was right, at {:.2f} GB/s", try_sums(*collective, *device, group) / 1e9);
+  }
+  log::info(summary);
+}
+
+}  // namespace hpctrain

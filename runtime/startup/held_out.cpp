@@ -1,0 +1,82 @@
+#include "runtime/startup/held_out.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "io/data/integrity/fingerprint.hpp"
+
+namespace hpctrain {
+namespace {
+
+/// The rows that the weights were trained on, if the data still starts with all that it had then.
+std::optional<RowSelection> rows_trained_on(const TrainingRecord& trained, const Dataset& now, bool same_targets,
+                                            RankGroup& ranks) {
+  const int64_t rows = now.selection().rows();
+  const int64_t samples = trained.trained_samples;
+  const int64_t held = trained.held_out_samples;
+  if (samples < 1 || held < 0 || samples > rows || held > rows - samples) return std::nullopt;
+  const RowSelection then(samples + held, held, false,
+                          trained.settings.data.validation_split.value_or(ValidationSplit::spread));
+  const std::string found = now.fingerprint(then, ranks);
+  const bool same = same_targets ? found == trained.train_fingerprint
+                                 : of_inputs_alone(found) == of_inputs_alone(trained.train_fingerprint);
+  return same ? std::optional(then) : std::nullopt;
+}
+
+/// Without their folders, which may have moved.
+std::vector<std::string> file_names(std::vector<std::string> patterns) {
+  for (std::string& pattern : patterns) pattern = std::filesystem::path(pattern).filename();
+  return patterns;
+}
+
+int64_t count_in_both(const RowSelection& held_out, const RowSelection& trained) {
+  int64_t count = 0;
+  for (int64_t sample = 0; sample < held_out.size(); ++sample)
+    count += trained.contains(held_out.row_of(sample)) ? 1 : 0;
+  return count;
+}
+
+std::string describe_overlap(int64_t count, const Dataset& held_out, const TrainingRecord& trained) {
+  return fmt::format("{} of the {} that data.validation_fraction now holds out were trained on, according to {}", count,
+                     counted(held_out.size(), "sample"), trained.source);
+}
+
+}  // namespace
+
+void refuse_shifted_split(const TrainingRecord& trained, const DataSettings& settings, const Dataset& held_out,
+                          RankGroup& ranks) {
+  constexpr const char* advice =
+      "Restore data.train and the share as they were in training, or name files of their own with "
+      "--set data.validation=GLOB.";
+  const DataSettings& then = trained.settings.data;
+  if (trained.train_fingerprint.empty()) {
+    // Old weights whose checkpoints are gone have only their settings to go by.
+    if (then.validation_fraction == settings.validation_fraction &&
+        then.validation_split == settings.validation_split && file_names(then.train) == file_names(settings.train))
+      return;
+  } else if (const auto rows = rows_trained_on(trained, held_out, false, ranks)) {
+    const int64_t count = count_in_both(held_out.selection(), *rows);
+    if (count > 0) throw Error(ExitCode::bad_config, describe_overlap(count, held_out, trained), advice);
+    if (rows->rows() == held_out.selection().rows() && rows->held() == held_out.size()) return;
+  }
+  throw Error(ExitCode::bad_config,
+              fmt::format("data.train or its split is not what {} was trained on, so data.validation_fraction would "
+                          "not hold out the same samples",
+                          trained.source),
+              advice);
+}
+
+void refuse_split_that_init_trained_on(const TrainingRecord& init, const Data& data, RankGroup& ranks) {
+  if (!data.validation || data.train.selection().held() == 0) return;
+  const std::optional<RowSelection> rows = rows_trained_on(init, data.train, true, ranks);
+  const int64_t count = rows ? count_in_both(data.validation->selection(), *rows) : 0;
+  if (count == 0) return;
+  throw Error(ExitCode::bad_config, "model.init: " + describe_overlap(count, *data.validation, init),
+              "Hold out the same share of the same files as that run did, or give the validation data files of its own "
+              "in data.validation.");
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "models/compiled_plan.hpp"
+#include "runtime/startup/data.hpp"
+#include "runtime/startup/memory_budget.hpp"
+#include "runtime/train/batch_partition.hpp"
+
+namespace hpctrain {
+
+/// How one rank works through the data.
+struct Workload {
+  Deal training;
+  std::optional<Deal> validation;
+  int64_t capacity = 0;  ///< the samples of a full pass
+};
+
+struct SizedPlan {
+  Workload workload;
+  CompiledPlan compiled;
+};
+
+/// Chooses the micro-batch, where that is `auto`, and the size of a pass, so that the plan fits the fullest device.
+/// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest size that fits.
+SizedPlan size_plan(const Task& task, const TrainSettings& settings, const Data& data, Device& device,
+                    const MemoryBudget& budget, RankGroup& ranks);
+
+}  // namespace hpctrain

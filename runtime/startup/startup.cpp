@@ -1,0 +1,41 @@
+#include "runtime/startup/startup.hpp"
+
+#include "core/log.hpp"
+#include "io/config/config.hpp"
+#include "runtime/cluster/launcher.hpp"
+#include "runtime/cluster/signals.hpp"
+
+namespace hpctrain {
+
+ArrivalWatch::Terms arrival_terms(const ConfigSource& config) {
+  const log::WarningsOff left_to_rank_0;
+  try {
+    const Settings settings = read_settings(config.file, config.overrides);
+    return {settings.runtime.timeout, settings.output.dir};
+  } catch (const Error&) {
+    return {default_timeout, std::filesystem::current_path()};
+  }
+}
+
+// Only rank 0 reads the file, so that other hosts' folders and variables cannot make the ranks disagree.
+Configuration share_configuration(const ConfigSource& config, MpiGroup& ranks) {
+  check_world_size(ranks.size());
+  Configuration read;
+  if (ranks.rank() == 0) {
+    read = read_configuration(config.file, config.overrides);
+    ranks.monitor().set_timeout(read.settings.runtime.timeout);
+  }
+  Configuration shared{deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? serialize(read.settings) : ""))};
+  ranks.monitor().set_timeout(shared.settings.runtime.timeout);
+  if (const std::string sweep = ranks.broadcast(read.sweep ? serialize(*read.sweep) : ""); !sweep.empty())
+    shared.sweep = deserialize_sweep(sweep);
+  return shared;
+}
+
+void stop_if_signalled(RankGroup& ranks) {
+  if (!on_any_rank(ranks, stop_signalled())) return;
+  log::info("stopped by a signal during start-up; run the same command to go on");
+  throw FailedElsewhere(ExitCode::stopped_early);
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,79 @@
+#include "runtime/startup/task_builder.hpp"
+
+#include <fmt/core.h>
+
+#include "io/config/config.hpp"
+#include "models/frontends/zoo/zoo.hpp"
+#include "models/graph/fine_tuning.hpp"
+#include "runtime/startup/futile_training.hpp"
+#include "runtime/startup/held_out.hpp"
+
+namespace hpctrain {
+namespace {
+
+Precision choose_precision(std::optional<Precision> asked, const Device& device, MpiGroup& ranks) {
+  if (!asked) {
+    const bool all_fast = !on_any_rank(ranks, !device.has_fast_bf16());
+    return all_fast ? Precision::bf16 : Precision::fp32;
+  }
+  if (device.supports(*asked)) return *asked;
+  throw Error(ExitCode::unavailable,
+              fmt::format("rank {}'s {} cannot compute in {}", ranks.rank_in_job(), device.name(), to_string(*asked)),
+              "Set train.precision to fp32 or auto.");
+}
+
+void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
+  if (!options.width) options.width = recorded.width;
+  if (!options.depth) options.depth = recorded.depth;
+  if (!options.norm) options.norm = recorded.norm;
+  if (!options.stem) options.stem = recorded.stem;
+}
+
+}  // namespace
+
+Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights) {
+  std::vector<LayerLine> lines = model.layers;
+  if (lines.empty()) {
+    if (weights.record && weights.record->settings.model.name == model.name)
+      fill_in_options(model.options, weights.record->settings.model.options);
+    BuiltIn built_in{model.name, input, model.outputs.value(), model.options};
+    model.options = built_in.options = complete_options(built_in, shapes_in(weights));
+    lines = built_in_layers(built_in);
+  }
+  Graph graph = build_graph(lines, input);
+  freeze_layers(graph, model.freeze);
+  return graph;
+}
+
+Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
+               MpiGroup& ranks) {
+  if (list_tensors(graph).empty()) {
+    throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
+  }
+  settings.train.precision = choose_precision(settings.train.precision, device, ranks);
+  return {std::move(graph),
+          input,
+          input,
+          settings.data.transform,
+          settings.train.loss,
+          settings.optimizer,
+          *settings.train.precision,
+          settings.data.augment,
+          settings.train.seed,
+          use};
+}
+
+Task build_training_task(Settings& settings, Data& data, const Weights& init, bool resumes, const Device& device,
+                         MpiGroup& ranks) {
+  if (init.record) refuse_split_that_init_trained_on(*init.record, data, ranks);
+  ModelSettings& model = settings.model;
+  if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
+  const InputFormat& input = data.train.input_format();
+  Task task = make_task(Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
+  if (!resumes) refuse_single_class(task);
+  if (data.validation) task.inference_input = data.validation->input_format();
+  data.match_targets(task.graph.output_shape(), ranks);
+  return task;
+}
+
+}  // namespace hpctrain

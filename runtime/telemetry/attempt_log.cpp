@@ -1,0 +1,63 @@
+#include "runtime/telemetry/attempt_log.hpp"
+
+#include "core/log.hpp"
+#include "io/report/report.hpp"
+
+namespace hpctrain {
+namespace {
+
+void warn_of_missing_report(const OutputFolder& folder) {
+  log::warning(std::string("the report is not up to date: ") + current_fault().what(),
+               "Once that is mended, run `hpctrain report " + folder.dir().string() + "`.");
+}
+
+}  // namespace
+
+TimeSpent& TimeSpent::operator+=(const TimeSpent& more) {
+  steps += more.steps;
+  validation += more.validation;
+  saving += more.saving;
+  return *this;
+}
+
+AttemptLog::AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<Seat>& seats, RankGroup& ranks)
+    : folder_(folder), ranks_(ranks), attempt_(std::move(start)) {
+  attempt_.started_at = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  attempt_.last_step = attempt_.first_step;
+  for (const Seat& seat : seats) attempt_.ranks.push_back({seat.host, seat.gpu_name.empty() ? "CPU" : seat.gpu_name});
+  if (ranks.rank() == 0) file_.emplace(folder.attempts());
+  write();
+}
+
+void AttemptLog::gather(const TimeSpent& mine) {
+  auto time = attempt_.ranks.begin();
+  for (const TimeSpent& spent : gather_values(ranks_, mine)) {
+    time->data = spent.steps.data.count();
+    time->compute = spent.steps.compute.count();
+    time->communication = spent.steps.communication.count();
+    time->validation = spent.validation.count();
+    time->saving = spent.saving.count();
+    ++time;
+  }
+}
+
+void AttemptLog::write() {
+  attempt_.seconds = time_since(started_).count();
+  if (file_) file_->write(attempt_);
+}
+
+void AttemptLog::close(Ending ending, const std::string& fault) try {
+  attempt_.ending = ending;
+  attempt_.fault = fault;
+  write();
+  ranks_.note_progress();
+  if (file_) write_report(folder_.dir());
+} catch (const std::exception&) {
+  warn_of_missing_report(folder_);
+}
+
+void try_to_write_report(const OutputFolder& folder) try { write_report(folder.dir()); } catch (const std::exception&) {
+  warn_of_missing_report(folder);
+}
+
+}  // namespace hpctrain

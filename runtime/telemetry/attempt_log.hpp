@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/output/attempts.hpp"
+#include "io/output/output_folder.hpp"
+#include "runtime/placement/job_placement.hpp"
+#include "runtime/train/stepper.hpp"
+
+namespace hpctrain {
+
+/// Where one rank's time has gone.
+struct TimeSpent {
+  TimeSplit steps;
+  Seconds validation{};
+  Seconds saving{};
+
+  TimeSpent& operator+=(const TimeSpent& more);
+};
+
+/// The account of this attempt at a run or a sweep, from which the report is drawn. Only rank 0 writes.
+class AttemptLog {
+ public:
+  /// `start` has what is known before any training, but for the ranks and the time.
+  AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<Seat>& seats, RankGroup& ranks);
+
+  /// All ranks call it.
+  void gather(const TimeSpent& mine);
+  void reach(int64_t step) { attempt_.last_step = step; }
+
+  void write();
+  /// Writes the account and the folder's report. As the results are safe without them, a fault is only a warning.
+  void close(Ending ending, const std::string& fault = {});
+
+ private:
+  OutputFolder folder_;
+  RankGroup& ranks_;
+  Attempt attempt_;
+  Clock::time_point started_ = Clock::now();
+  std::optional<AttemptFile> file_;
+};
+
+/// Likewise for the report alone.
+void try_to_write_report(const OutputFolder& folder);
+
+}  // namespace hpctrain

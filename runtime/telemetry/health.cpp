@@ -1,0 +1,88 @@
+#include "runtime/telemetry/health.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/log.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr Seconds longest_survey_interval{60};
+constexpr int64_t fewest_steps_to_compare = 5;
+constexpr double slow_factor = 1.3;
+
+Seconds own_time(const Effort& effort) { return effort.time.data + effort.time.compute; }
+
+Seconds lower_median(std::vector<Seconds> values) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+}  // namespace
+
+std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts) {
+  std::vector<Seconds> paces;
+  std::vector<Seconds> times;
+  for (const Effort& effort : efforts) {
+    if (effort.samples == 0) continue;
+    paces.push_back(own_time(effort) / effort.samples);
+    times.push_back(own_time(effort));
+  }
+  if (paces.size() < 2) return {};
+  const Seconds usual = lower_median(paces);
+  const Seconds usual_time = lower_median(times);
+  std::vector<int> slow;
+  for (int rank = 0; rank < std::ssize(efforts); ++rank) {
+    const Effort& effort = efforts[rank];
+    // A rank with a small share is slow a sample but holds nobody up, and shows that by waiting for the others.
+    // But one that must share its core also loses it while it sums, which looks like waiting.
+    const bool holds_up =
+        effort.time.communication < own_time(effort) / 2 || own_time(effort) > slow_factor * usual_time;
+    if (effort.samples > 0 && holds_up && own_time(effort) > slow_factor * usual * effort.samples) slow.push_back(rank);
+  }
+  return slow;
+}
+
+Health::Health(const Hardware& hardware, MpiGroup& ranks) : hardware_(hardware), ranks_(ranks), named_(ranks.size()) {}
+
+void Health::add_step(const TimeSplit& time, int64_t samples) {
+  if (!std::exchange(warmed_up_, true)) return;
+  ++effort_.steps;
+  effort_.samples += samples;
+  effort_.time += time;
+}
+
+bool Health::calls_survey() {
+  if (ranks_.rank() > 0 || time_since(last_call_) < interval_) return false;
+  last_call_ = Clock::now();
+  interval_ = std::min(2 * interval_, longest_survey_interval);
+  return true;
+}
+
+std::vector<std::optional<GpuUsage>> Health::survey() {
+  if (effort_.steps >= fewest_steps_to_compare) warn_of_slow_ranks(gather_values(ranks_, std::exchange(effort_, {})));
+  if (hardware_.seating.device() != DeviceKind::cuda) return {};
+  return gather_values(ranks_, hardware_.seating.gpu_usage());
+}
+
+// Anything can hold a rank up once, so it is named only if it is slow twice running.
+void Health::warn_of_slow_ranks(const std::vector<Effort>& efforts) {
+  const std::vector<int> slow = find_slow_ranks(efforts);
+  for (const int rank : slow) {
+    if (named_[rank] || !std::ranges::binary_search(slow_before_, rank)) continue;
+    named_[rank] = true;
+    const Seat& seat = hardware_.seats[rank];
+    const TimeSplit& time = efforts[rank].time;
+    log::warning(fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", seat.rank, seat.host,
+                             seat.gpu_uuid.empty() ? "" : " (" + seat.gpu_uuid + ")"),
+                 time.data > time.compute / 4
+                     ? "It waits for its data. Check that host's storage, and that the rank has CPUs to spare."
+                     : "Check that host for other jobs and for a throttled GPU, or leave it out of the job.");
+  }
+  slow_before_ = slow;
+}
+
+}  // namespace hpctrain

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/startup/hardware.hpp"
+#include "runtime/train/stepper.hpp"
+
+namespace hpctrain {
+
+/// What a rank has done since the ranks' speeds were last compared.
+struct Effort {
+  int64_t steps = 0;
+  int64_t samples = 0;
+  TimeSplit time;
+};
+
+/// The ranks that take far longer over a sample than the others, and keep them waiting.
+std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts);
+
+/// The ranks' occasional comparison of notes, for people who have no terminal on the hosts.
+class Health {
+ public:
+  Health(const Hardware& hardware, MpiGroup& ranks);
+
+  void add_step(const TimeSplit& time, int64_t samples);
+  /// Whether this rank should vote for a survey now. They come soon after the start, and then once a minute.
+  bool calls_survey();
+  /// Warns of ranks that have become slow, and returns each rank's use of its GPU. All ranks call it.
+  std::vector<std::optional<GpuUsage>> survey();
+
+ private:
+  void warn_of_slow_ranks(const std::vector<Effort>& efforts);
+
+  const Hardware& hardware_;
+  MpiGroup& ranks_;
+  Clock::time_point last_call_ = Clock::now();
+  Seconds interval_{2};
+  Effort effort_;
+  bool warmed_up_ = false;
+  std::vector<int> slow_before_;
+  std::vector<bool> named_;
+};
+
+}  // namespace hpctrain

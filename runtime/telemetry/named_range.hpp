@@ -1,0 +1,19 @@
+#pragma once
+
+#include "models/backends/device.hpp"
+
+namespace hpctrain {
+
+/// Names what the host does while it lives, for a profiler's timeline.
+class NamedRange {
+ public:
+  NamedRange(Device& device, const char* name) : device_(device) { device.begin_range(name); }
+  NamedRange(const NamedRange&) = delete;
+  NamedRange& operator=(const NamedRange&) = delete;
+  ~NamedRange() { device_.end_range(); }
+
+ private:
+  Device& device_;
+};
+
+}  // namespace hpctrain

@@ -1,0 +1,144 @@
+#include "runtime/telemetry/profile.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/message.hpp"
+#include "core/text.hpp"
+#include "io/config/config.hpp"
+#include "runtime/startup/setup.hpp"
+#include "runtime/telemetry/step_meter.hpp"
+#include "runtime/train/schedule.hpp"
+#include "runtime/train/stepper.hpp"
+
+namespace hpctrain {
+namespace {
+
+constexpr int64_t warm_up_steps = 2;
+constexpr int64_t fewest_profiled_steps = 3;
+constexpr int64_t most_profiled_steps = 100;
+constexpr Seconds profiled_time{1};
+
+/// Training with nothing logged, saved or replayed, which may run past the configuration's last step.
+class ProfiledRun {
+ public:
+  ProfiledRun(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks)
+      : settings_(settings),
+        deal_(setup.workload.training),
+        ranks_(ranks),
+        feeder_(hardware.device->make_feeder(setup.data.largest_batch_bytes(setup.workload.capacity))),
+        batches_(setup.data.train, {settings.data.shuffle, settings.train.seed, setup.workload.capacity},
+                 deal_.passes(setup.workload.capacity, 0, warm_up_steps + most_profiled_steps), *hardware.device,
+                 *feeder_, ranks.monitor()),
+        stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()) {}
+
+  /// Returns once they have finished, with the number of samples in their batches.
+  int64_t take_steps(int64_t count) {
+    int64_t samples = 0;
+    stepper_.guard([&] {
+      for (const int64_t end = step_ + count; step_ < end; ++step_) {
+        if (stepper_.in_flight() == Stepper::lag) collect();
+        samples += deal_.batch_size(step_);
+        stepper_.launch_training(batches_, deal_.share(step_).count, rates(), {});
+      }
+      while (stepper_.in_flight() > 0) collect();
+    });
+    stepper_.rethrow_fault();
+    ranks_.barrier();
+    return samples;
+  }
+
+  bool has_diverged() const { return diverged_; }
+
+ private:
+  void collect() { diverged_ = stepper_.collect().verdict.halted != 0; }
+
+  Rates rates() const {
+    const int64_t epochs = settings_.train.epochs;
+    const int64_t scheduled = step_ / deal_.steps_per_epoch() < epochs ? step_ : epochs * deal_.steps_per_epoch() - 1;
+    return rates_for(settings_.optimizer, step_,
+                     learning_rate(settings_.schedule, scheduled, deal_.steps_per_epoch(), epochs));
+  }
+
+  const Settings& settings_;
+  const Deal& deal_;
+  MpiGroup& ranks_;
+  std::unique_ptr<Feeder> feeder_;
+  BatchStream batches_;
+  Stepper stepper_;
+  int64_t step_ = 0;
+  bool diverged_ = false;
+};
+
+void load_starting_weights(const Settings& settings, Weights init, Engine& engine, RankGroup& ranks) {
+  const TensorLayout& tensors = engine.plan().tensors;
+  std::vector<NamedTensor> starting;
+  if (ranks.rank() == 0) starting = starting_tensors(tensors.specs(), settings, std::move(init));
+  load_everywhere(starting, tensors, engine.plan().state.model, engine, ranks);
+}
+
+std::unique_ptr<Timeline> timeline_of(const Hardware& hardware) {
+  if constexpr (HPCTRAIN_HAS_CUDA) {
+    if (hardware.seating.device() == DeviceKind::cuda)
+      return make_gpu_timeline(dynamic_cast<const cuda::CudaDevice&>(*hardware.device));
+  }
+  return make_host_timeline();
+}
+
+void average_over_ranks_and_steps(std::vector<ProfileRow>& rows, int64_t steps, RankGroup& ranks) {
+  const double count = static_cast<double>(steps) * ranks.size();
+  MessageWriter writer;
+  for (ProfileRow& row : rows) {
+    const auto [time, cost] = std::exchange(row.spent, {});
+    writer(Spending{time / count, {cost.flops / count, cost.bytes / count}});
+  }
+  for (const std::string& bytes : ranks.all_gather(writer.bytes())) {
+    MessageReader reader(bytes);
+    for (ProfileRow& row : rows) {
+      Spending part;
+      reader(part);
+      row.spent += part;
+    }
+  }
+}
+
+}  // namespace
+
+std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
+  Settings settings = share_configuration(options.config, ranks).settings;
+  Findings findings;
+  Hardware hardware(settings, ranks, findings);
+  Weights init = read_starting_weights(settings.model, ranks);
+  Setup setup(settings, init, std::nullopt, hardware, ranks);
+  load_starting_weights(settings, std::move(init), setup.engine, ranks);
+  if (!settings.train.deterministic) setup.engine.tune(ranks);
+  StepMeter meter(setup.engine, setup.task, timeline_of(hardware),
+                  hardware.seating.device() == DeviceKind::cpu && ranks.size() > 1);
+  ProfiledRun run(settings, setup, hardware, ranks);
+
+  run.take_steps(warm_up_steps - 1);
+  const auto warm_at = Clock::now();
+  run.take_steps(1);
+  const auto affordable = static_cast<int64_t>(profiled_time / time_since(warm_at));
+  const int64_t steps = broadcast_value(ranks, std::clamp(affordable, fewest_profiled_steps, most_profiled_steps));
+  meter.take_rows();
+  meter.skip_pause();
+  const int64_t samples = run.take_steps(steps);
+  std::vector<ProfileRow> rows = meter.take_rows();
+  if (run.has_diverged()) {
+    log::warning("the loss or the gradient was not finite, so the optimizer skipped its work and its time is too low",
+                 "Lower optimizer.lr, or check data.scale, data.mean and data.std.");
+  }
+
+  average_over_ranks_and_steps(rows, steps, ranks);
+  Seconds step_time{};
+  for (const ProfileRow& row : rows) step_time += row.spent.time;
+  return fmt::format("{} on {}, in {}: {:.1f} samples/s\nA rank's time in a training step, the mean of {}:\n\n{}",
+                     counted(ranks.size(), "rank"), hardware.device->name(), to_string(setup.task.precision),
+                     samples / (steps * step_time.count()), counted(steps, "step"), tabulate(rows));
+}
+
+}  // namespace hpctrain

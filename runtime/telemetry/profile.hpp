@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/startup/startup.hpp"
+
+namespace hpctrain {
+
+struct ProfileOptions {
+  ConfigSource config;
+};
+
+/// Trains for a few steps from the starting weights, and gives tables of where the time went. It leaves the output
+/// folder alone. All ranks call it.
+std::string profile(const ProfileOptions& options, MpiGroup& ranks);
+
+}  // namespace hpctrain

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "io/config/settings.hpp"
+#include "io/output/metrics_log.hpp"
+#include "runtime/placement/job_placement.hpp"
+#include "runtime/train/stepper.hpp"
+
+namespace hpctrain {
+
+/// The steps that a run will take.
+struct RunLength {
+  int64_t steps = 0;
+  int64_t epochs = 0;
+};
+
+/// Tells of a run's progress: in metrics.jsonl, in the log, and in a bar if a person is watching. For rank 0.
+class Reporter {
+ public:
+  Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
+           const std::vector<Seat>& seats, bool has_terminal);
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
+  ~Reporter();
+
+  /// For every step, in order.
+  void step(const StepRecord& record, int64_t samples, const TimeSplit& time);
+  /// Logs the step last told of, unless it has been logged.
+  void log_latest_step();
+  /// After an epoch's last step.
+  void epoch(int64_t number);
+  /// `usages` are by rank.
+  void gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& usages);
+  void validation(const ValidationRecord& record);
+
+ private:
+  /// A point in the run, from which rates are measured.
+  struct Mark {
+    int64_t step = 0;
+    int64_t samples = 0;
+    double seconds = 0;
+  };
+
+  std::string time_left() const;
+  void draw_bar(const StepRecord& record);
+  void clear_bar();
+
+  MetricsLog metrics_;
+  Interval log_every_;
+  RunLength length_;
+  const std::vector<Seat>& seats_;
+  std::optional<StepRecord> unlogged_;
+  TimeSplit epoch_time_;
+  Mark first_, logged_, latest_;
+  bool has_terminal_;
+  bool bar_shown_ = false;
+  double bar_drawn_at_ = 0;
+};
+
+}  // namespace hpctrain

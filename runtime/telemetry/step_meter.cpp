@@ -1,0 +1,72 @@
+#include "runtime/telemetry/step_meter.hpp"
+
+#include <utility>
+
+namespace hpctrain {
+namespace {
+
+class MeteredOperator final : public Operator {
+ public:
+  MeteredOperator(std::unique_ptr<Operator> inner, const Step& step, Precision precision, Timeline& timeline,
+                  Seconds& gap_before, Spending& spent)
+      : inner_(std::move(inner)),
+        step_(step),
+        precision_(precision),
+        timeline_(timeline),
+        gap_before_(gap_before),
+        spent_(spent) {}
+
+  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    spent_.cost += cost_of(step_, pass.samples, precision_);
+    timeline_.mark(gap_before_);
+    inner_->run(pass, buffers, workspace);
+    timeline_.mark(spent_.time);
+  }
+
+ private:
+  std::unique_ptr<Operator> inner_;
+  const Step& step_;
+  Precision precision_;
+  Timeline& timeline_;
+  Seconds& gap_before_;
+  Spending& spent_;
+};
+
+}  // namespace
+
+StepMeter::StepMeter(Engine& engine, const Task& task, std::unique_ptr<Timeline> timeline, bool host_sums)
+    : timeline_(std::move(timeline)) {
+  CompiledPlan& compiled = engine.compiled();
+  const Plan& plan = compiled.plan;
+  rows_.reserve(3 + plan.training.steps.size() + plan.update.steps.size());
+  const auto add_gap = [this](const char* kind) -> Seconds& {
+    return rows_.emplace_back(ProfileRow{.name = {.kind = kind}}).spent.time;
+  };
+  Seconds& data = add_gap("wait for data");
+  Seconds& all_reduce = add_gap("all-reduce");
+  Seconds& between = add_gap("between steps");
+
+  const auto meter = [&](const Program& program, Operators& operators, Seconds& before_first, Seconds& before_others) {
+    for (size_t index = 0; index < program.steps.size(); ++index) {
+      const int layer = program.origins[index].layer;
+      ProfileRow& row = rows_.emplace_back(ProfileRow{name_step(program, index, task.graph),
+                                                      layer < 0 ? "" : to_string(task.graph.layers[layer].shape)});
+      // A rank that is dealt no samples has no operators for them.
+      if (operators.empty()) continue;
+      operators[index] =
+          std::make_unique<MeteredOperator>(std::move(operators[index]), program.steps[index], task.precision,
+                                            *timeline_, index == 0 ? before_first : before_others, row.spent);
+    }
+  };
+  meter(plan.training, compiled.training, data, host_sums ? all_reduce : between);
+  meter(plan.update, compiled.update, all_reduce, between);
+}
+
+std::vector<ProfileRow> StepMeter::take_rows() {
+  timeline_->settle();
+  std::vector<ProfileRow> rows = rows_;
+  for (ProfileRow& row : rows_) row.spent = {};
+  return rows;
+}
+
+}  // namespace hpctrain

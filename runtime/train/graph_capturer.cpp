@@ -1,0 +1,48 @@
+#include "runtime/train/graph_capturer.hpp"
+
+#include <fmt/core.h>
+
+#include "core/log.hpp"
+
+namespace hpctrain {
+
+std::unique_ptr<Recording> Recorder::record(Sums sums, const std::function<void()>& queue_work) {
+  bool owes_sums = sums == Sums::some && ranks_.size() > 1;
+  std::unique_ptr<Recording> recording;
+  std::string problem;
+  try {
+    recording = device_.record([&] {
+      try {
+        queue_work();
+      } catch (const Error& fault) {
+        if (owes_sums) abort_job(fault);  // from here, as ending the capture would pull it from under NCCL's thread
+        throw;
+      }
+      owes_sums = false;
+    });
+  } catch (const Error& fault) {
+    if (owes_sums) abort_job(fault);
+    problem = fault.what();
+  }
+  return all_succeeded(problem) ? std::move(recording) : nullptr;
+}
+
+void Recorder::abort_job(const Error& fault) {
+  ranks_.monitor().abort_job({ExitCode::failure,
+                              fmt::format("the step could not be recorded as a CUDA graph: {}", fault.what()),
+                              "Set runtime.cuda_graph = false, and run the same command again."});
+}
+
+bool Recorder::all_succeeded(const std::string& problem) {
+  const std::vector<std::string> problems = ranks_.all_gather(problem);
+  for (size_t rank = 0; rank < problems.size(); ++rank) {
+    if (problems[rank].empty()) continue;
+    log::warning(
+        fmt::format("rank {} could not record the step as a CUDA graph: {}", ranks_.members()[rank], problems[rank]),
+        "Training goes on without one, perhaps more slowly. Set runtime.cuda_graph = false not to try.");
+    return false;
+  }
+  return true;
+}
+
+}  // namespace hpctrain
