@@ -20,12 +20,12 @@ void all_reduce(benchmark::State& state, Hardware* hardware, MpiGroup* ranks) {
   const size_t bytes = state.range();
   const Memory values = hardware->device->allocate(bytes);
   hardware->device->fill_with_zeros(values.get(), bytes);
-  const auto fence = hardware->device->make_fence();
+  const auto event = hardware->device->make_event();
   const auto sum = [&] {
-    hardware->collective->start_sum(std::span(reinterpret_cast<float*>(values.get()), bytes / sizeof(float)));
+    hardware->collective->start_all_reduce(std::span(reinterpret_cast<float*>(values.get()), bytes / sizeof(float)));
     hardware->collective->join();
-    fence->place();
-    ranks->monitor().wait_until("a sum", [&] { return fence->passed(); });
+    event->place();
+    ranks->monitor().wait_until("a sum", [&] { return event->passed(); });
   };
   sum();
   while (state.KeepRunning()) sum();
@@ -38,8 +38,8 @@ size_t run_benchmarks(const ConfigSource& config, MpiGroup& ranks) {
     throw Error(ExitCode::usage, "usage: mpirun -np 2 all_reduce_benchmark CONFIG [SECTION.KEY=VALUE]...");
   Settings settings = share_configuration(config, ranks).settings;
   settings.data = {};
-  Findings findings;
-  Hardware hardware(settings, ranks, findings);
+  Diagnostics diagnostics;
+  Hardware hardware(settings, ranks, diagnostics);
   // A fixed count, since the ranks must agree on it. The plan's buckets are of about 1 and 8 MiB.
   benchmark::RegisterBenchmark("all_reduce", all_reduce, &hardware, &ranks)
       ->Arg(64)

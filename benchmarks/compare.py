@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median
 
-from runs import Contest, OurRun, run, simulator
+from runs import OurRun, PreparedWorkload, run, simulator
 from workloads import ON_CPU, ON_GPU
 
 TWO_RANKS = ("mpirun", "-np", 2)
@@ -49,35 +49,35 @@ def measure_cpu_peaks(build: Path) -> dict[str, float]:
 
 
 def compete_on_cpu(
-    contest: Contest, precision: str, peak: float, given: argparse.Namespace, in_detail: bool
+    prepared: PreparedWorkload, precision: str, peak: float, given: argparse.Namespace, in_detail: bool
 ) -> list[tuple[str, str]]:
     """Prints the rates, and returns the other figures."""
     clock = ("env", f"LD_PRELOAD={given.build}/benchmarks/libmpi_init_clock.so")
     settings = ["runtime.device=cpu", f"train.precision={precision}", "runtime.threads=1"]
     peer = (TWO_RANKS, given.pytorch, "cpu", precision)
-    scales = in_detail and contest.workload.model == "resnet18"
+    scales = in_detail and prepared.workload.model == "resnet18"
     ours, theirs, threaded, alone = [], [], [], []
     for _ in range(given.rounds):
-        ours.append(contest.time_ours((*TWO_RANKS, *clock), settings))
+        ours.append(prepared.time_ours((*TWO_RANKS, *clock), settings))
         if in_detail:
-            threaded.append(contest.time_ours(ONE_RANK, [*settings[:-1], "runtime.threads=2"]).rate)
+            threaded.append(prepared.time_ours(ONE_RANK, [*settings[:-1], "runtime.threads=2"]).rate)
         if scales:
-            alone.append(contest.time_ours(ONE_RANK, settings).rate)
-        theirs.append(contest.time_theirs(*peer))
+            alone.append(prepared.time_ours(ONE_RANK, settings).rate)
+        theirs.append(prepared.time_theirs(*peer))
     rates = rates_of(ours)
-    print_rates(contest.workload.model, precision, rates, [one["eager"] for one in theirs], peak / theirs[0]["flops"])
+    print_rates(prepared.workload.model, precision, rates, [one["eager"] for one in theirs], peak / theirs[0]["flops"])
     if not in_detail:
         return []
 
     first_step = median(one.first_step for one in ours if one.first_step is not None)
-    step = contest.workload.batch / median(rates)
+    step = prepared.workload.batch / median(rates)
     figures = [
         ("one rank of two threads, over two ranks", f"{median(ratios(threaded, rates)):.2f}"),
         ("from MPI_Init to the first step's end", f"{first_step:.2f} s, of which a steady step is {step:.2f} s"),
     ]
     if scales:
         our_bytes = median(one.peak_bytes for one in ours)
-        their_bytes = contest.time_theirs(*peer, for_speed=False)["peak_bytes"]
+        their_bytes = prepared.time_theirs(*peer, for_speed=False)["peak_bytes"]
         memory = f"{our_bytes / their_bytes:.2f}: {our_bytes / 2**20:.0f} against {their_bytes / 2**20:.0f} MiB"
         figures += [
             ("two ranks, over one", f"{median(ratios(rates, alone)):.2f}"),
@@ -86,7 +86,7 @@ def compete_on_cpu(
     return figures
 
 
-def compare_on_cpu(contests: Sequence[Contest], given: argparse.Namespace) -> None:
+def compare_on_cpu(prepared_workloads: Sequence[PreparedWorkload], given: argparse.Namespace) -> None:
     peaks = measure_cpu_peaks(given.build)
     print(
         "Measured peak of two ranks:", ", ".join(f"{peak / 1e9:.0f} GFLOP/s in {name}" for name, peak in peaks.items())
@@ -96,11 +96,11 @@ def compare_on_cpu(contests: Sequence[Contest], given: argparse.Namespace) -> No
     precisions = given.precisions or sorted(peaks)
     print_headings(*HEADINGS)
     figures = [
-        (contest.workload.model, *figure)
+        (prepared.workload.model, *figure)
         for precision in precisions
-        for contest in contests
+        for prepared in prepared_workloads
         for figure in compete_on_cpu(
-            contest, precision, peaks.get(precision, peaks["fp32"]), given, precision == precisions[0]
+            prepared, precision, peaks.get(precision, peaks["fp32"]), given, precision == precisions[0]
         )
     ]
     print_headings("Workload", f"In {precisions[0]}", "Measured")
@@ -108,22 +108,22 @@ def compare_on_cpu(contests: Sequence[Contest], given: argparse.Namespace) -> No
         print_row(*figure)
 
 
-def compete_on_gpu(contest: Contest, precision: str, given: argparse.Namespace) -> None:
-    name = contest.workload.model
+def compete_on_gpu(prepared: PreparedWorkload, precision: str, given: argparse.Namespace) -> None:
+    name = prepared.workload.model
     launcher = simulator(given.build) if given.simulate else ()
     settings = ["runtime.device=cuda", f"train.precision={precision}", "train.deterministic=false"]
-    profile, _ = contest.hpctrain(launcher, settings, "--profile")
+    profile, _ = prepared.hpctrain(launcher, settings, "--profile")
     if given.profiles and not given.simulate:
         (given.profiles / f"profile-{name}-{precision}.txt").write_text(profile)
     ours, eager, theirs = [], [], []
     for _ in range(given.rounds):
-        ours.append(contest.time_ours(launcher, settings).rate)
-        eager.append(contest.time_ours(launcher, [*settings, "runtime.cuda_graph=false"]).rate)
+        ours.append(prepared.time_ours(launcher, settings).rate)
+        eager.append(prepared.time_ours(launcher, [*settings, "runtime.cuda_graph=false"]).rate)
         if not given.simulate:
             # At once, so that these figures are kept if PyTorch fails or runs out of time.
             print(f"{name} in {precision}: {ours[-1]:,.1f} samples/s replayed, {eager[-1]:,.1f} eager", flush=True)
         if given.pytorch:
-            theirs.append(contest.time_theirs((), given.pytorch, "cpu" if given.simulate else "cuda", precision))
+            theirs.append(prepared.time_theirs((), given.pytorch, "cpu" if given.simulate else "cuda", precision))
     if given.simulate:
         print(f"{name} in {precision} ran under the simulator, whose timings mean nothing")
     elif theirs:
@@ -165,13 +165,13 @@ def main() -> None:
     if given.tiny:
         print("The sizes are tiny, so this only shows that the comparison runs.")
     with tempfile.TemporaryDirectory() as folder:
-        contests = [Contest(workload, Path(folder), given.build) for workload in given.workloads]
+        prepared_workloads = [PreparedWorkload(workload, Path(folder), given.build) for workload in given.workloads]
         if not given.gpu:
-            compare_on_cpu(contests, given)
+            compare_on_cpu(prepared_workloads, given)
             return
         for precision in given.precisions or ["bf16"]:
-            for contest in contests:
-                compete_on_gpu(contest, precision, given)
+            for prepared in prepared_workloads:
+                compete_on_gpu(prepared, precision, given)
 
 
 if __name__ == "__main__":

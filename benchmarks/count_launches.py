@@ -10,16 +10,16 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from runs import Contest, simulator
+from runs import PreparedWorkload, simulator
 from workloads import ON_GPU
 
 LAUNCH = re.compile(r"\b(cudaLaunchKernel|cuDNN|cublas\w*(?:Gemm|Matmul)\w*|cudaMem(?:set|cpy)\w*)\b")
 
 
-def count_launches(contest: Contest, build: Path, steps: int) -> Counter[str]:
-    folder = contest.folder / str(steps)
+def count_launches(prepared: PreparedWorkload, build: Path, steps: int) -> Counter[str]:
+    folder = prepared.folder / str(steps)
     settings = ["runtime.device=cuda", "runtime.cuda_graph=false", "train.precision=bf16", f"train.max_steps={steps}"]
-    contest.hpctrain(
+    prepared.hpctrain(
         simulator(build, "--trace", folder / "trace", "--trace-calls"), [*settings, f"output.dir={folder}/run"]
     )
     return Counter(LAUNCH.findall((folder / "trace/calls.txt").read_text()))
@@ -31,8 +31,8 @@ def main() -> None:
     build = parser.parse_args().build.resolve()
     with tempfile.TemporaryDirectory() as folder:
         for workload in ON_GPU:
-            contest = Contest(workload.tiny(), Path(folder), build)
-            step = count_launches(contest, build, 2) - count_launches(contest, build, 1)
+            prepared = PreparedWorkload(workload.tiny(), Path(folder), build)
+            step = count_launches(prepared, build, 2) - count_launches(prepared, build, 1)
             calls = ", ".join(f"{count} {call}" for call, count in step.most_common())
             print(f"{workload.model}: {step.total()} launches a step: {calls}")
 

@@ -33,8 +33,8 @@ void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
   load_noise(engine);
 
   // The search for values that are not finite is the update's first step.
-  const auto judge = device->make_operator(plan.update.steps.front(), {task.precision, true, 1, {1}});
-  const Memory workspace = device->allocate(judge->workspace_bytes() + 1);
+  const auto clip_and_check = device->make_operator(plan.update.steps.front(), {task.precision, true, 1, {1}});
+  const Memory workspace = device->allocate(clip_and_check->workspace_bytes() + 1);
   Addresses addresses;
   for (const Location& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
 
@@ -48,17 +48,18 @@ void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
     step += time_of([&] {
       engine.train({samples, std::as_bytes(std::span(images)).data(), labels.data()}, [](size_t) {});
     });
-    // In training the tally travels during the backward pass, so waiting for the slower rank is no cost of the guards.
+    // In training the step statistics travel during the backward pass, so waiting for the slower rank is no cost of the
+    // guards.
     ranks->barrier();
     guards += time_of([&] {
       benchmark::DoNotOptimize(stop_signalled() || budget.is_nearly_spent(step));
       for (size_t index = 0; index < plan.training.steps.size(); ++index) ranks->note_progress();
-      collective->start_sum(engine.view<double>(plan.state.tally));
+      collective->start_all_reduce(engine.view<double>(plan.state.step_statistics));
       collective->join();
-      judge->run({}, addresses, workspace.get());
+      clip_and_check->run({}, addresses, workspace.get());
     });
     step += time_of([&] { engine.update(); });
-    device->fill_with_zeros(engine.address(plan.state.tally), sizeof(Tally));
+    device->fill_with_zeros(engine.address(plan.state.step_statistics), sizeof(StepStatistics));
   }
   state.counters["guards_percent"] = 100 * guards / step;
 }

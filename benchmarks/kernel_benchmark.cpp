@@ -26,27 +26,27 @@ struct Spinner final : Waiter {
   }
 };
 
-void drain(Fence& fence) {
-  fence.place();
-  while (!fence.passed()) continue;
+void drain(Event& event) {
+  event.place();
+  while (!event.passed()) continue;
 }
 
 class Repeated final : public Operator {
  public:
-  Repeated(Operator& inner, Fence& fence, benchmark::State& state) : inner_(inner), fence_(fence), state_(state) {}
+  Repeated(Operator& inner, Event& event, benchmark::State& state) : inner_(inner), event_(event), state_(state) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     inner_.run(pass, buffers, workspace);
-    drain(fence_);
+    drain(event_);
     while (state_.KeepRunning()) {
       inner_.run(pass, buffers, workspace);
-      if (state_.iterations() == state_.max_iterations) drain(fence_);
+      if (state_.iterations() == state_.max_iterations) drain(event_);
     }
   }
 
  private:
   Operator& inner_;
-  Fence& fence_;
+  Event& event_;
   benchmark::State& state_;
 };
 
@@ -55,7 +55,7 @@ class Rig {
  public:
   Rig(const RankWorkload& workload, const Task& task, Device& device)
       : engine_(task, CompiledPlan(task, {workload.samples, {workload.samples}, {}}, true, device), device, waiter_),
-        fence_(device.make_fence()) {
+        event_(device.make_event()) {
     load_noise(engine_);
 
     const size_t input_bytes = round_up(workload.samples * task.training_input.sample_bytes(), memory_alignment);
@@ -72,7 +72,7 @@ class Rig {
     batch_ = device.allocate(bytes);
     device.fill_with_zeros(batch_.get(), bytes);
     device.upload(batch_.get(), noise.get(), input_bytes);
-    drain(*fence_);
+    drain(*event_);
     const std::byte* zeros = batch_.get() + input_bytes;
     pass_ = {.samples = workload.samples,
              .inputs = batch_.get(),
@@ -84,17 +84,17 @@ class Rig {
   void measure(Operators CompiledPlan::*operators, size_t index, benchmark::State& state) {
     std::unique_ptr<Operator>& place = (engine_.compiled().*operators)[index];
     std::unique_ptr<Operator> own = std::move(place);
-    place = std::make_unique<Repeated>(*own, *fence_, state);
+    place = std::make_unique<Repeated>(*own, *event_, state);
     engine_.train(pass_, [](size_t) {});
     engine_.update();
-    drain(*fence_);
+    drain(*event_);
     place = std::move(own);
   }
 
  private:
   Spinner waiter_;
   Engine engine_;
-  std::unique_ptr<Fence> fence_;
+  std::unique_ptr<Event> event_;
   Memory batch_;
   Pass pass_;
 };

@@ -59,7 +59,7 @@ void read_epochs(const Dataset& dataset, const Settings& settings) {
 }
 
 void loader(benchmark::State& state, const Settings& settings) {
-  LoneRank ranks;
+  SingleRank ranks;
   Dataset dataset(settings.data, Split::train, TargetKind::labels, ranks,
                   {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
   dataset.match_targets({dataset.infer_outputs(ranks)}, ranks);

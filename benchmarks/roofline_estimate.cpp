@@ -36,7 +36,7 @@ struct Roofline {
   void add(const Program& program, int64_t samples) {
     for (const Step& step : program.steps) {
       const Cost own = cost_of(step, samples, Precision::bf16);
-      const double arithmetic = own.flops / (is_product(step) ? tensor_flops : fp32_flops);
+      const double arithmetic = own.flops / (is_conv_or_gemm(step) ? tensor_flops : fp32_flops);
       const double memory = own.bytes / memory_bandwidth;
       (arithmetic > memory ? arithmetic_bound : memory_bound) += std::max(arithmetic, memory);
       cost += own;
@@ -83,7 +83,7 @@ void print_estimate(const RankWorkload& workload) {
              1e3 * roofline.seconds(), 100 * roofline.memory_bound / roofline.seconds(),
              static_cast<double>(workload.samples) / roofline.seconds());
   fmt::print("  gradients          {:.1f} MB of float32, in {} buckets\n",
-             static_cast<double>(plan.state.sums.bytes) / 1e6, plan.buckets.size());
+             static_cast<double>(plan.state.reduce_buffer.bytes) / 1e6, plan.buckets.size());
   for (const int gpus : {8, 512}) print_all_reduce(plan, roofline, gpus);
 }
 

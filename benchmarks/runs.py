@@ -40,7 +40,7 @@ class OurRun:
     first_step: float | None  # its end, in seconds from the return of MPI_Init
 
 
-class Contest:
+class PreparedWorkload:
     """A workload with its files written, and the commands that train it."""
 
     def __init__(self, workload: Workload, folder: Path, build: Path) -> None:

@@ -17,7 +17,7 @@ thread_local int warnings_off = 0;
 struct {
   std::mutex mutex;
   bool keeps_to_errors = false;
-  std::string prefix;  ///< empty without a Voice
+  std::string prefix;  ///< empty without a RunLabel
   std::set<std::string> warned;
 } speaker;
 
@@ -68,12 +68,12 @@ void keep_to_errors() {
   speaker.keeps_to_errors = true;
 }
 
-Voice::Voice(std::string_view label) {
+RunLabel::RunLabel(std::string_view label) {
   const std::lock_guard lock(speaker.mutex);
   speaker.prefix = std::string(label) + ": ";
 }
 
-Voice::~Voice() {
+RunLabel::~RunLabel() {
   const std::lock_guard lock(speaker.mutex);
   speaker.prefix.clear();
 }

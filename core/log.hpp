@@ -12,12 +12,12 @@ void keep_to_errors();
 
 /// While it lives, this process speaks for one of several runs in the job: its lines start with `label`, it speaks even
 /// if it keeps to errors otherwise, and it gives no warning that it has given before. There is one at a time.
-class Voice {
+class RunLabel {
  public:
-  explicit Voice(std::string_view label);
-  Voice(const Voice&) = delete;
-  Voice& operator=(const Voice&) = delete;
-  ~Voice();
+  explicit RunLabel(std::string_view label);
+  RunLabel(const RunLabel&) = delete;
+  RunLabel& operator=(const RunLabel&) = delete;
+  ~RunLabel();
 };
 
 /// While it lives, this thread's warnings are dropped.

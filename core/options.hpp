@@ -62,7 +62,7 @@ struct LossOptions {
   TargetKind target_kind() const {
     return kind == LossKind::cross_entropy || kind == LossKind::dice ? TargetKind::labels : TargetKind::values;
   }
-  /// The validation metric that Tally::score is of.
+  /// The validation metric that StepStatistics::score is of.
   const char* score_name() const {
     return target_kind() == TargetKind::labels || kind == LossKind::bce ? "accuracy" : "mae";
   }

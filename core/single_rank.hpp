@@ -10,7 +10,7 @@
 namespace hpctrain {
 
 /// The group of a process that works alone.
-class LoneRank : public RankGroup {
+class SingleRank : public RankGroup {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }

@@ -92,9 +92,9 @@ void Engine::write(const Region& region, const void* values) {
   const Memory staging = device_.allocate_host(region.bytes);
   std::memcpy(staging.get(), values, region.bytes);
   device_.upload(address(region), staging.get(), region.bytes);
-  const auto fence = device_.make_fence();
-  fence->place();
-  waiter_.wait_until("a copy to or from the device", [&] { return fence->passed(); });
+  const auto event = device_.make_event();
+  event->place();
+  waiter_.wait_until("a copy to or from the device", [&] { return event->passed(); });
 }
 
 }  // namespace hpctrain

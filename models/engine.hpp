@@ -30,13 +30,14 @@ class Engine {
   /// Lets the operators choose how to run by timing. All ranks call it, after `load` and before any pass.
   void tune(RankGroup& ranks);
 
-  /// Adds a pass to the gradients and the tally. `after_step` gets the index of each step that has been queued.
+  /// Adds a pass to the gradients and the step statistics. `after_step` gets the index of each step that has been
+  /// queued.
   void train(const Pass& pass, const std::function<void(size_t)>& after_step);
-  /// Adds a pass to the tally and the counts of classes, unless the task is to predict.
+  /// Adds a pass to the step statistics and the counts of classes, unless the task is to predict.
   void infer(const Pass& pass);
   /// The device's address of the last layer's activations, from `infer` until the next pass.
   const std::byte* output() const { return inference_buffers_.of<const std::byte>(plan().inference.output); }
-  /// Applies the sums, by the tally and rates that are on the device.
+  /// Applies the sums, by the step statistics and rates that are on the device.
   void update();
 
  private:

@@ -45,9 +45,9 @@ void prepare_for_save(const fs::path& dir) try {
 /// Renames a damaged file, which its owner may want to look at. One that cannot be read just now is left as it is.
 bool verify_or_set_aside(const fs::path& path, int64_t step, const Heartbeat& heartbeat) {
   try {
-    checkpoint::verify_seal(path, step, heartbeat);
+    checkpoint::verify_integrity(path, step, heartbeat);
     return true;
-  } catch (const checkpoint::Damage&) {
+  } catch (const checkpoint::Corruption&) {
     std::error_code ignored;
     fs::rename(path, path.string() + ".damaged", ignored);
     return false;
@@ -74,7 +74,7 @@ std::optional<Checkpoint> CheckpointFolder::read_newest(const Heartbeat& heartbe
       }
       whole_step_ = step;
       return found;
-    } catch (const checkpoint::Damage& damage) {
+    } catch (const checkpoint::Corruption& damage) {
       faults.push_back(fmt::format("{} is damaged: {}", path.filename().string(), damage.what()));
     }
   }

@@ -14,10 +14,10 @@
 namespace hpctrain::checkpoint {
 namespace {
 
-/// Writes all that follows the seal from front to back, taking its checksum, and then the seal.
-class SealingWriter {
+/// Writes all that follows the integrity header from front to back, taking its checksum, and then the integrity header.
+class ChecksummingWriter {
  public:
-  SealingWriter(const std::filesystem::path& path, const Heartbeat& heartbeat)
+  ChecksummingWriter(const std::filesystem::path& path, const Heartbeat& heartbeat)
       : file_(path, O_WRONLY), heartbeat_(heartbeat) {}
 
   void append(std::span<const std::byte> bytes) {
@@ -40,8 +40,8 @@ class SealingWriter {
     if (position_ < end) append(std::vector<std::byte>(end - position_));
   }
 
-  void seal(int64_t step) {
-    const std::string text = make_seal(step, position_, checksum_.value());
+  void integrity_header(int64_t step) {
+    const std::string text = make_integrity_header(step, position_, checksum_.value());
     file_.write(0, std::as_bytes(std::span(text)));
     file_.close();
   }
@@ -53,7 +53,7 @@ class SealingWriter {
   RawFile file_;
   const Heartbeat& heartbeat_;
   Checksum checksum_;
-  uint64_t position_ = seal_bytes;
+  uint64_t position_ = integrity_header_bytes;
   uint64_t synced_ = 0;
 };
 
@@ -65,7 +65,7 @@ void read_values(const RawFile& file, const Placed<NamedTensor>& placed, const H
     heartbeat();
   }
   if (checksum_of(bytes) != placed.checksum)
-    throw Damage("the checksum of its tensor " + placed.tensor->name + " is wrong");
+    throw Corruption("the checksum of its tensor " + placed.tensor->name + " is wrong");
 }
 
 }  // namespace
@@ -80,13 +80,13 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
                       const TensorValues& values_of) try {
   const Layout layout = lay_out(checkpoint, heartbeat, values_of);
   AtomicFile atomic(path);
-  SealingWriter writer(atomic.temporary_path(), heartbeat);
+  ChecksummingWriter writer(atomic.temporary_path(), heartbeat);
   for (const auto& placed : layout.places) {
     writer.append_metadata_up_to(placed.offset, layout);
     writer.append(std::as_bytes(values_of(*placed.tensor)));
   }
   writer.append_metadata_up_to(layout.file_bytes, layout);
-  writer.seal(checkpoint.position.step);
+  writer.integrity_header(checkpoint.position.step);
   atomic.commit();
 } catch (const hdf5::Failure& fault) {
   throw write_fault(path, fault.what());
@@ -95,15 +95,15 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, int64_t step, const Heartbeat& heartbeat) try {
-  verify_seal(path, step, heartbeat);
+  verify_integrity(path, step, heartbeat);
   Checkpoint checkpoint;
   const RawFile file(path, O_RDONLY);
   for (const auto& placed : read_layout(path, checkpoint)) read_values(file, placed, heartbeat);
   return checkpoint;
 } catch (const hdf5::Failure& fault) {
-  throw Damage(std::string("HDF5 cannot read it: ") + fault.what());
+  throw Corruption(std::string("HDF5 cannot read it: ") + fault.what());
 } catch (const std::system_error& fault) {
-  throw Damage("it cannot be read: " + fault.code().message());
+  throw Corruption("it cannot be read: " + fault.code().message());
 }
 
 }  // namespace hpctrain::checkpoint

@@ -10,20 +10,20 @@
 #include "core/handle.hpp"
 #include "io/checkpoint/checkpoint.hpp"
 
-// The seal is the text in a checkpoint's HDF5 user block. It tells whether the file is whole without HDF5, which may
-// crash or hang on damaged metadata. docs/checkpoints.md describes it.
+// The integrity header is the text in a checkpoint's HDF5 user block. It tells whether the file is whole without HDF5,
+// which may crash or hang on damaged metadata. docs/checkpoints.md describes it.
 
 struct XXH3_state_s;
 
 namespace hpctrain::checkpoint {
 
 inline constexpr int64_t format_version = 1;
-inline constexpr size_t seal_bytes = 512;
+inline constexpr size_t integrity_header_bytes = 512;
 /// Long work on storage gives a heartbeat after each so many bytes.
 inline constexpr size_t piece_bytes = 4 << 20;
 
 /// A checkpoint that is not as it was written. `what` says how, as in "its checksum is wrong".
-class Damage : public std::runtime_error {
+class Corruption : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
@@ -42,10 +42,10 @@ class Checksum {
 
 uint64_t checksum_of(std::span<const std::byte> bytes);
 
-/// `checksum` is that of all the file after the seal.
-std::string make_seal(int64_t step, uint64_t file_bytes, uint64_t checksum);
+/// `checksum` is that of all the file after the integrity header.
+std::string make_integrity_header(int64_t step, uint64_t file_bytes, uint64_t checksum);
 
-/// Reads all of the file. Throws Damage or std::system_error, or ExitCode::bad_data if its format is a later one.
-void verify_seal(const std::filesystem::path& path, int64_t step, const Heartbeat& heartbeat);
+/// Reads all of the file. Throws Corruption or std::system_error, or ExitCode::bad_data if its format is a later one.
+void verify_integrity(const std::filesystem::path& path, int64_t step, const Heartbeat& heartbeat);
 
 }  // namespace hpctrain::checkpoint

@@ -53,7 +53,7 @@ void write_attribute(hid_t object, const char* name, const std::string& text) {
 hdf5::Object open_scalar(hid_t object, const char* name) {
   hdf5::Object attribute = hdf5::own(H5Aopen(object, name, H5P_DEFAULT));
   if (hdf5::shape_of(hdf5::own(H5Aget_space(attribute.get())).get()).empty()) return attribute;
-  throw Damage(std::string("its attribute ") + name + " is not one value");
+  throw Corruption(std::string("its attribute ") + name + " is not one value");
 }
 
 template <typename Number>
@@ -124,7 +124,7 @@ size_t room_for_metadata(const Checkpoint& checkpoint) {
 hdf5::Object create_image(const Checkpoint& checkpoint, std::vector<std::byte>& image) {
   const hdf5::Lock lock;
   const hdf5::Object creation = creation_list(H5P_FILE_CREATE);
-  hdf5::check(H5Pset_userblock(creation.get(), seal_bytes));
+  hdf5::check(H5Pset_userblock(creation.get(), integrity_header_bytes));
   const hdf5::Object access = hdf5::own(H5Pcreate(H5P_FILE_ACCESS));
   keep_in_memory(access.get(), image);
   hdf5::check(H5Pset_meta_block_size(access.get(), room_for_metadata(checkpoint)));
@@ -162,7 +162,7 @@ Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor,
   if (bytes != values.size_bytes()) {
     throw Error(ExitCode::failure, "the values of tensor " + tensor.name + " do not fit its shape");
   }
-  return {&tensor, bytes == 0 ? seal_bytes : H5Dget_offset(dataset.get()), bytes, checksum};
+  return {&tensor, bytes == 0 ? integrity_header_bytes : H5Dget_offset(dataset.get()), bytes, checksum};
 }
 
 std::string link_in_order(hid_t group, size_t index) {
@@ -177,10 +177,10 @@ Placed<NamedTensor> locate_tensor(hid_t group, const std::string& link, uint64_t
   tensor.name = tensor_name(link);
   tensor.shape = hdf5::shape_of(space.get());
   const uint64_t count = hdf5::check(H5Sget_simple_extent_npoints(space.get()));
-  const uint64_t offset = count == 0 ? seal_bytes : H5Dget_offset(dataset.get());
+  const uint64_t offset = count == 0 ? integrity_header_bytes : H5Dget_offset(dataset.get());
   if (hdf5::check(H5Tequal(hdf5::own(H5Dget_type(dataset.get())).get(), H5T_IEEE_F32LE)) == 0 || offset > file_bytes ||
       count > (file_bytes - offset) / sizeof(float)) {
-    throw Damage("its tensor " + tensor.name + " is not one piece of float32");
+    throw Corruption("its tensor " + tensor.name + " is not one piece of float32");
   }
   Placed<NamedTensor> placed{&tensor, offset, count * sizeof(float)};
   read_attribute(dataset.get(), "xxh3", placed.checksum);

@@ -7,8 +7,8 @@
 
 #include "io/checkpoint/checkpoint.hpp"
 
-// The HDF5 side of a checkpoint: all but the seal and the tensors' values, which are moved without HDF5's lock.
-// Both calls throw hdf5::Failure.
+// The HDF5 side of a checkpoint: all but the integrity header and the tensors' values, which are moved without HDF5's
+// lock. Both calls throw hdf5::Failure.
 
 namespace hpctrain::checkpoint {
 
@@ -21,7 +21,7 @@ struct Placed {
   uint64_t checksum = 0;
 };
 
-/// An HDF5 file with gaps for the seal and the values.
+/// An HDF5 file with gaps for the integrity header and the values.
 struct Layout {
   uint64_t file_bytes = 0;
   std::vector<std::byte> start;                   ///< of the file, as far as HDF5 wrote it; zeros follow
@@ -31,7 +31,8 @@ struct Layout {
 /// It works in memory: HDF5 does not recover from a failed write, and slow storage would hold up its other users.
 Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const TensorValues& values_of);
 
-/// Fills in all of `checkpoint` but the values. The file's seal must have been verified. Also throws Damage.
+/// Fills in all of `checkpoint` but the values. The file's integrity header must have been verified. Also throws
+/// Corruption.
 std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, Checkpoint& checkpoint);
 
 }  // namespace hpctrain::checkpoint

@@ -58,9 +58,9 @@ bool create_lease(const std::filesystem::path& path, const std::string& text) {
   }
 }
 
-Error folder_in_use(const std::filesystem::path& folder, const Holder& holder) {
+Error folder_in_use(const std::filesystem::path& folder, const LeaseOwner& owner) {
   return {ExitCode::cannot_write,
-          fmt::format("another job holds the output folder {}: {}", folder.string(), holder.describe()),
+          fmt::format("another job holds the output folder {}: {}", folder.string(), owner.describe()),
           "Wait for it or end it, or set output.dir to another folder."};
 }
 
@@ -69,14 +69,14 @@ Error folder_in_use(const std::filesystem::path& folder, const Holder& holder) {
 struct LeaseFile::Rival {
   int64_t number = 0;
   std::string text;
-  Holder holder;
+  LeaseOwner owner;
   Liveness liveness{};
 };
 
 LeaseFile::~LeaseFile() {
   try {
     const std::filesystem::path path = lease_path(folder_, number_);
-    if (number_ != 0 && Holder::parse(read_lease(path).value_or("")).token == self_.token) ::unlink(path.c_str());
+    if (number_ != 0 && LeaseOwner::parse(read_lease(path).value_or("")).token == self_.token) ::unlink(path.c_str());
   } catch (const std::exception&) {
     return;  // the lease will go stale
   }
@@ -99,13 +99,13 @@ std::vector<LeaseFile::Rival> LeaseFile::read_rivals() const {
     const int64_t number = parse_integer(name.substr(lease_prefix.size())).value_or(0);
     const std::optional<std::string> text = number <= 0 || number == number_ ? std::nullopt : read_lease(path);
     if (!text) continue;
-    const Holder holder = Holder::parse(*text);
-    rivals.push_back({number, *text, holder, liveness_of(holder, self_)});
+    const LeaseOwner owner = LeaseOwner::parse(*text);
+    rivals.push_back({number, *text, owner, liveness_of(owner, self_)});
   }
   return rivals;
 }
 
-// The file is made before the last look, as a holder writes before it looks: of two, at least one sees the other.
+// The file is made before the last look, as an owner writes before it looks: of two, at least one sees the other.
 bool LeaseFile::claim(const std::vector<Rival>& ended) {
   int64_t number = 1;
   for (const Rival& rival : ended) number = std::max(number, rival.number + 1);
@@ -125,7 +125,7 @@ bool LeaseFile::claim(const std::vector<Rival>& ended) {
   }
   for (const Rival& rival : rivals) {
     ::unlink(lease_path(folder_, rival.number).c_str());
-    log::info("took over the output folder from " + rival.holder.describe());
+    log::info("took over the output folder from " + rival.owner.describe());
   }
   return true;
 }
@@ -136,7 +136,7 @@ void LeaseFile::acquire(const Heartbeat& heartbeat) {
   for (auto last_look = std::chrono::steady_clock::now();;
        std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     heartbeat();
-    make_folders();  // each time, since a holder that leaves may take the folder along
+    make_folders();  // each time, since an owner that leaves may take the folder along
     const std::vector<Rival> rivals = read_rivals();
     const auto now = std::chrono::steady_clock::now();
     const LeaseWatch::Seconds elapsed = now - std::exchange(last_look, now);
@@ -146,10 +146,10 @@ void LeaseFile::acquire(const Heartbeat& heartbeat) {
     for (const Rival& rival : rivals) {
       LeaseWatch& watch = watches[rival.number];
       const LeaseWatch::Verdict verdict = watch.look(rival.text, rival.liveness, elapsed);
-      if (verdict == LeaseWatch::Verdict::refuse) throw folder_in_use(folder_, rival.holder);
+      if (verdict == LeaseWatch::Verdict::refuse) throw folder_in_use(folder_, rival.owner);
       is_free = is_free && verdict == LeaseWatch::Verdict::take_over;
       if (watch.watched() < LeaseWatch::grace || std::exchange(announced, true)) continue;
-      log::info(fmt::format("{} left a lease on {}; waiting up to {} for it to go stale", rival.holder.describe(),
+      log::info(fmt::format("{} left a lease on {}; waiting up to {} for it to go stale", rival.owner.describe(),
                             folder_.string(), format_duration(LeaseWatch::stale_after.count())));
     }
     if (is_free && claim(rivals)) return;
@@ -158,7 +158,7 @@ void LeaseFile::acquire(const Heartbeat& heartbeat) {
 
 bool LeaseFile::refresh() try {
   RawFile file(lease_path(folder_, number_), O_RDWR);
-  if (Holder::parse(file.read_start(most_lease_bytes)).token != self_.token) return false;
+  if (LeaseOwner::parse(file.read_start(most_lease_bytes)).token != self_.token) return false;
   write_lease(std::move(file), self_.print(++beat_));
   return !std::filesystem::exists(lease_path(folder_, number_ + 1));
 } catch (const std::system_error& fault) {

@@ -13,12 +13,12 @@ namespace hpctrain::checkpoint {
 /// that of several only one can win. Throws std::system_error where storage fails.
 class LeaseFile {
  public:
-  explicit LeaseFile(std::filesystem::path folder) : folder_(std::move(folder)), self_(Holder::this_process()) {}
+  explicit LeaseFile(std::filesystem::path folder) : folder_(std::move(folder)), self_(LeaseOwner::this_process()) {}
   LeaseFile(const LeaseFile&) = delete;
   LeaseFile& operator=(const LeaseFile&) = delete;
   ~LeaseFile();
 
-  /// Makes the folder, and waits until it is free. Throws ExitCode::cannot_write if it has a live holder.
+  /// Makes the folder, and waits until it is free. Throws ExitCode::cannot_write if it has a live owner.
   void acquire(const Heartbeat& heartbeat);
   /// Changes the file, to show life. False if the folder has been taken from this process.
   bool refresh();
@@ -31,7 +31,7 @@ class LeaseFile {
   void make_folders();
 
   std::filesystem::path folder_;
-  Holder self_;
+  LeaseOwner self_;
   int64_t number_ = 0;  ///< 0 while there is no file
   uint64_t beat_ = 0;
   std::vector<std::filesystem::path> made_;

@@ -58,34 +58,34 @@ std::string own_pid_scope(const std::string& host) {
   return std::string(trim(fmt::format("{} {} {} {}", host, boot, pids, link_target("/proc/self/ns/time"))));
 }
 
-void add_batch_job(Holder& holder) {
+void add_batch_job(LeaseOwner& owner) {
   if (const std::string slurm_id = job_variable("SLURM_JOB_ID"); !slurm_id.empty()) {
-    holder.cluster = job_variable("SLURM_CLUSTER_NAME");
-    holder.job = "Slurm job " + slurm_id;
-    holder.attempt = parse_integer(job_variable("SLURM_RESTART_COUNT")).value_or(0);
+    owner.cluster = job_variable("SLURM_CLUSTER_NAME");
+    owner.job = "Slurm job " + slurm_id;
+    owner.attempt = parse_integer(job_variable("SLURM_RESTART_COUNT")).value_or(0);
   } else if (const std::string id = job_variable("JOB_ID"); !id.empty() && !job_variable("SGE_ROOT").empty()) {
     const std::string task = job_variable("SGE_TASK_ID");
-    holder.cluster = fmt::format("{}/{}", job_variable("SGE_ROOT"), job_variable("SGE_CELL"));
-    holder.job = fmt::format("Grid Engine job {}{}", id, parse_integer(task) ? "." + task : "");
+    owner.cluster = fmt::format("{}/{}", job_variable("SGE_ROOT"), job_variable("SGE_CELL"));
+    owner.job = fmt::format("Grid Engine job {}{}", id, parse_integer(task) ? "." + task : "");
     // It says whether the job was restarted, not how often.
-    holder.attempt = parse_integer(job_variable("RESTARTED")).value_or(0) > 0 ? 1 : 0;
+    owner.attempt = parse_integer(job_variable("RESTARTED")).value_or(0) > 0 ? 1 : 0;
   }
 }
 
 }  // namespace
 
-Holder Holder::this_process() {
+LeaseOwner LeaseOwner::this_process() {
   std::random_device entropy;
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  Holder holder{.token = fmt::format("{:08x}{:08x}", entropy(), entropy()), .host = host.data(), .pid = ::getpid()};
-  holder.started = status_of(holder.pid).started;
-  if (!holder.started.empty()) holder.pid_scope = own_pid_scope(holder.host);
-  add_batch_job(holder);
-  return holder;
+  LeaseOwner owner{.token = fmt::format("{:08x}{:08x}", entropy(), entropy()), .host = host.data(), .pid = ::getpid()};
+  owner.started = status_of(owner.pid).started;
+  if (!owner.started.empty()) owner.pid_scope = own_pid_scope(owner.host);
+  add_batch_job(owner);
+  return owner;
 }
 
-Holder Holder::parse(const std::string& text) {
+LeaseOwner LeaseOwner::parse(const std::string& text) {
   std::map<std::string, std::string> fields;
   for (const std::string& line : split(text, '\n')) {
     const size_t equals = line.find('=');
@@ -97,26 +97,26 @@ Holder Holder::parse(const std::string& text) {
           fields["started"], fields["cluster"], fields["job"],       parse_integer(fields["attempt"]).value_or(0)};
 }
 
-std::string Holder::print(uint64_t beat) const {
+std::string LeaseOwner::print(uint64_t beat) const {
   return fmt::format(
       "token={}\nhost={}\npid_scope={}\npid={}\nstarted={}\ncluster={}\njob={}\nattempt={}\nbeat={:020}\n", token, host,
       pid_scope, pid, started, cluster, job, attempt, beat);
 }
 
-std::string Holder::describe() const {
+std::string LeaseOwner::describe() const {
   if (pid == 0) return "an unknown process";
   return fmt::format("process {} on {}{}", pid, host, job.empty() ? "" : " (" + job + ")");
 }
 
-Liveness liveness_of(const Holder& holder, const Holder& observer) {
-  const bool same_job = !holder.job.empty() && holder.job == observer.job && holder.cluster == observer.cluster;
-  if (same_job && holder.attempt < observer.attempt) return Liveness::gone;
-  if (holder.pid_scope.empty() || holder.pid_scope != observer.pid_scope) return Liveness::unknown;
-  if (::kill(static_cast<pid_t>(holder.pid), 0) != 0 && errno == ESRCH) return Liveness::gone;
-  const ProcessStatus status = status_of(holder.pid);
+Liveness liveness_of(const LeaseOwner& owner, const LeaseOwner& observer) {
+  const bool same_job = !owner.job.empty() && owner.job == observer.job && owner.cluster == observer.cluster;
+  if (same_job && owner.attempt < observer.attempt) return Liveness::gone;
+  if (owner.pid_scope.empty() || owner.pid_scope != observer.pid_scope) return Liveness::unknown;
+  if (::kill(static_cast<pid_t>(owner.pid), 0) != 0 && errno == ESRCH) return Liveness::gone;
+  const ProcessStatus status = status_of(owner.pid);
   if (status.started.empty()) return Liveness::unknown;  // /proc may hide other users' processes
   const bool ended = status.state == "Z" || status.state == "X";
-  return ended || status.started != holder.started ? Liveness::gone : Liveness::alive;
+  return ended || status.started != owner.started ? Liveness::gone : Liveness::alive;
 }
 
 }  // namespace hpctrain::checkpoint

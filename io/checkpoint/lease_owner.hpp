@@ -6,7 +6,7 @@
 namespace hpctrain::checkpoint {
 
 /// Who holds a lease. What is not known is empty or 0.
-struct Holder {
+struct LeaseOwner {
   std::string token;  ///< random, and of this one lease
   std::string host;
   std::string pid_scope;  ///< equal where process ids and start times mean the same: one boot, and one namespace
@@ -16,9 +16,9 @@ struct Holder {
   std::string job;  ///< as in "Slurm job 12"; each task of an array has its own
   int64_t attempt = 0;
 
-  static Holder this_process();
-  /// Gives a holder of which nothing is known unless `text` is whole.
-  static Holder parse(const std::string& text);
+  static LeaseOwner this_process();
+  /// Gives an owner of which nothing is known unless `text` is whole.
+  static LeaseOwner parse(const std::string& text);
   /// The lease file. Its length does not depend on `beat`, so it is refreshed in place, even on a full disk.
   std::string print(uint64_t beat) const;
   /// For messages.
@@ -28,6 +28,6 @@ struct Holder {
 enum class Liveness { alive, gone, unknown };
 
 /// What `observer`, which is this process, can tell without waiting. An earlier attempt of its job counts as gone.
-Liveness liveness_of(const Holder& holder, const Holder& observer);
+Liveness liveness_of(const LeaseOwner& owner, const LeaseOwner& observer);
 
 }  // namespace hpctrain::checkpoint

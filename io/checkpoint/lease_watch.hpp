@@ -16,13 +16,13 @@ class LeaseWatch {
   enum class Verdict { wait, take_over, refuse };
 
   static constexpr Seconds stale_after{30};
-  /// For a holder that is on its way out.
+  /// For an owner that is on its way out.
   static constexpr Seconds grace{3};
 
   /// `text` is the lease file, and `elapsed` the time since the last look.
   Verdict look(const std::string& text, Liveness liveness, Seconds elapsed) {
     if (first_text_) {
-      // Storage that stalled the watcher may have stalled the holder too.
+      // Storage that stalled the watcher may have stalled the owner too.
       watched_ += std::min(elapsed, Seconds(1));
     } else {
       first_text_ = text;

@@ -15,11 +15,11 @@
 namespace hpctrain {
 
 Configuration read_configuration(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
-  config::Draft draft = config::read_draft(file, overrides);
-  if (!draft.swept().empty()) return config::expand_sweep(std::move(draft));
-  Settings settings = draft.settings();
-  config::check_consistency(settings, draft);
-  for (const config::IdleKey& key : config::idle_keys(settings, draft)) log::warning(key.problem, key.advice);
+  config::RawConfig raw_config = config::read_raw_config(file, overrides);
+  if (!raw_config.swept().empty()) return config::expand_sweep(std::move(raw_config));
+  Settings settings = raw_config.settings();
+  config::check_consistency(settings, raw_config);
+  for (const config::IdleKey& key : config::idle_keys(settings, raw_config)) log::warning(key.problem, key.advice);
   return {std::move(settings)};
 }
 
@@ -48,13 +48,13 @@ std::string to_ini(const Settings& settings) {
 }
 
 Settings settings_from_ini(const std::string& text, const std::string& origin) {
-  config::Draft draft(text, origin, "/");
+  config::RawConfig raw_config(text, origin, "/");
   // Weights do not record their training files.
-  if (draft.source_of("data.train") == config::Draft::Source::nobody)
-    draft.set({"data", "train", "unknown", origin, "/"});
-  Settings settings = draft.settings();
+  if (raw_config.source_of("data.train") == config::RawConfig::Source::nobody)
+    raw_config.set({"data", "train", "unknown", origin, "/"});
+  Settings settings = raw_config.settings();
   // Version 0.1.0 had none of these keys, and behaved as these values do.
-  if (draft.source_of("data.conventions") == config::Draft::Source::nobody) {
+  if (raw_config.source_of("data.conventions") == config::RawConfig::Source::nobody) {
     settings.data.conventions = Conventions::basic;
     settings.data.validation_split = ValidationSplit::spread;
     settings.data.classes.emplace();
@@ -79,7 +79,7 @@ Settings deserialize_settings(std::string_view bytes) {
     bytes.remove_prefix(end + 1);
     return piece;
   };
-  Settings settings = config::Draft(next_piece(), "the settings from rank 0", "/").settings();
+  Settings settings = config::RawConfig(next_piece(), "the settings from rank 0", "/").settings();
   for (LayerLine& layer : settings.model.layers) layer.origin = next_piece();
   const std::string_view stated = next_piece();
   settings.data.states_input_scaling = stated.starts_with('1');

@@ -26,11 +26,12 @@ void refuse_ambiguous_comma(const Entry& entry) {
                            text.substr(comma + 1)));
 }
 
-void check_data(const DataSettings& data, const Draft& draft) {
+void check_data(const DataSettings& data, const RawConfig& raw_config) {
   const auto check_count = [&](const char* name, size_t count, const char* other, size_t channels) {
     if (count == 1 || count == channels) return;
-    draft.entry(name).refuse(fmt::format("has {} values, but {} has {}", count, other, channels),
-                             "Give one value, or one for each kept channel. Write decimals with a point, as in 0.5.");
+    raw_config.entry(name).refuse(
+        fmt::format("has {} values, but {} has {}", count, other, channels),
+        "Give one value, or one for each kept channel. Write decimals with a point, as in 0.5.");
   };
   const InputTransform& transform = data.transform;
   if (!data.channels.empty()) {
@@ -40,35 +41,36 @@ void check_data(const DataSettings& data, const Draft& draft) {
   if (transform.mean.size() > 1) check_count("data.std", transform.std.size(), "data.mean", transform.mean.size());
 
   for (const char* name : {"data.fill", "data.mean", "data.std", "data.target_mean", "data.target_std"})
-    refuse_ambiguous_comma(draft.entry(name));
+    refuse_ambiguous_comma(raw_config.entry(name));
   const auto has_samples = [](const std::string& axes) { return axes.find('N') != std::string::npos; };
   if (data.input_axes && data.target_axes && has_samples(*data.input_axes) != has_samples(*data.target_axes)) {
-    draft.entry("data.target_axes")
+    raw_config.entry("data.target_axes")
         .refuse(fmt::format("does not go with data.input_axes = {}", *data.input_axes),
                 "Put N in both, or in neither.");
   }
 }
 
-void check_targets_and_validation(const Settings& settings, const Draft& draft) {
+void check_targets_and_validation(const Settings& settings, const RawConfig& raw_config) {
   const DataSettings& data = settings.data;
   if (data.validation_fraction && !data.validation.empty()) {
-    draft.entry("data.validation_fraction").refuse("does not go with data.validation", "Take one of them out.");
+    raw_config.entry("data.validation_fraction").refuse("does not go with data.validation", "Take one of them out.");
   }
   const LossOptions& loss = settings.train.loss;
   if (loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce) return;
   const auto refuse_unless = [&](const char* name, const std::vector<double>& values, double neutral) {
     if (values == std::vector{neutral}) return;
-    draft.entry(name).refuse("is not for labels", "Take it out, or use a loss on values, such as train.loss = mse.");
+    raw_config.entry(name).refuse("is not for labels",
+                                  "Take it out, or use a loss on values, such as train.loss = mse.");
   };
   refuse_unless("data.target_mean", data.target_mean, 0);
   refuse_unless("data.target_std", data.target_std, 1);
 }
 
-void check_classes(const Settings& settings, const Draft& draft) {
+void check_classes(const Settings& settings, const RawConfig& raw_config) {
   if (!settings.data.classes || settings.data.classes->empty()) return;
   const std::vector<int64_t>& labels = *settings.data.classes;
   const LossOptions& loss = settings.train.loss;
-  const Entry& entry = draft.entry("data.classes");
+  const Entry& entry = raw_config.entry("data.classes");
   if (loss.target_kind() == TargetKind::values && (loss.kind != LossKind::bce || labels.size() != 2))
     entry.refuse("is not for this train.loss", "It is for cross_entropy and dice, and with two labels for bce.");
   if (labels.size() == 1) entry.refuse("names a single class", "List two or more labels, with commas between them.");
@@ -78,8 +80,8 @@ void check_classes(const Settings& settings, const Draft& draft) {
     entry.refuse("names the label that train.ignore_index leaves out", "Take it out of one of the two.");
 }
 
-void check_model(const ModelSettings& model, const Draft& draft) {
-  const Entry& name = draft.entry("model.name");
+void check_model(const ModelSettings& model, const RawConfig& raw_config) {
+  const Entry& name = raw_config.entry("model.name");
   if (model.name == "custom" && model.layers.empty()) {
     refuse_at(name.origin, "there is no model: model.name is custom, and [layers] is missing or empty",
               "Under [model], name a built-in one, as in `name = convnet`, or list your own under [layers].");
@@ -90,11 +92,11 @@ void check_model(const ModelSettings& model, const Draft& draft) {
   }
 }
 
-void check_model_options(const ModelSettings& model, const Draft& draft) {
+void check_model_options(const ModelSettings& model, const RawConfig& raw_config) {
   const auto refuse_if = [&](bool wrong, const char* name, const char* takers) {
     if (!wrong) return;
-    draft.entry(name).refuse(fmt::format("is not an option of model.name = {}", model.name),
-                             fmt::format("Take it out. It is for {}.", takers));
+    raw_config.entry(name).refuse(fmt::format("is not an option of model.name = {}", model.name),
+                                  fmt::format("Take it out. It is for {}.", takers));
   };
   const BuiltInOptions& options = model.options;
   const bool resnet = model.name.starts_with("resnet");
@@ -105,24 +107,24 @@ void check_model_options(const ModelSettings& model, const Draft& draft) {
   refuse_if(options.norm && !unet, "model.norm", "unet");
   refuse_if(options.stem && !resnet, "model.stem", "the ResNets");
   if (cosmoflow && options.depth == 0) {
-    draft.entry("model.depth").refuse("leaves cosmoflow no convolution", "Write 1 or more.");
+    raw_config.entry("model.depth").refuse("leaves cosmoflow no convolution", "Write 1 or more.");
   }
   if (!model.init_skip.empty() && !model.init) {
-    draft.entry("model.init_skip").refuse("needs starting weights", "Set model.init, or take init_skip out.");
+    raw_config.entry("model.init_skip").refuse("needs starting weights", "Set model.init, or take init_skip out.");
   }
 }
 
-void check_loss(const LossOptions& loss, const ModelSettings& model, const Draft& draft) {
+void check_loss(const LossOptions& loss, const ModelSettings& model, const RawConfig& raw_config) {
   const auto refuse_if_idle = [&](bool given, const char* name) {
     if (!given || loss.kind == LossKind::cross_entropy) return;
-    draft.entry(name).refuse("is only for train.loss = cross_entropy", "Take it out, or use that loss.");
+    raw_config.entry(name).refuse("is only for train.loss = cross_entropy", "Take it out, or use that loss.");
   };
   const std::vector<double>& weights = loss.class_weights;
   refuse_if_idle(loss.label_smoothing != 0, "train.label_smoothing");
   refuse_if_idle(loss.ignore_index.has_value(), "train.ignore_index");
   refuse_if_idle(!weights.empty(), "train.class_weights");
   if (weights.empty()) return;
-  const Entry& entry = draft.entry("train.class_weights");
+  const Entry& entry = raw_config.entry("train.class_weights");
   if (std::ranges::max(weights) == 0) entry.refuse("leaves nothing to learn", "Give some class a weight above 0.");
   if (model.layers.empty() && model.outputs && *model.outputs != std::ssize(weights)) {
     entry.refuse(fmt::format("has {}, but model.outputs is {}", counted(std::ssize(weights), "value"), *model.outputs),
@@ -130,16 +132,17 @@ void check_loss(const LossOptions& loss, const ModelSettings& model, const Draft
   }
 }
 
-void check_optimizer(const OptimizerOptions& optimizer, const Draft& draft) {
+void check_optimizer(const OptimizerOptions& optimizer, const RawConfig& raw_config) {
   if (optimizer.kind == OptimizerKind::sgd && optimizer.nesterov && optimizer.momentum == 0) {
-    draft.entry("optimizer.nesterov").refuse("needs momentum", "Set optimizer.momentum above 0, or take nesterov out.");
+    raw_config.entry("optimizer.nesterov")
+        .refuse("needs momentum", "Set optimizer.momentum above 0, or take nesterov out.");
   }
 }
 
-void check_metric(const std::string& metric, const char* name, const Settings& settings, const Draft& draft) {
+void check_metric(const std::string& metric, const char* name, const Settings& settings, const RawConfig& raw_config) {
   const LossOptions& loss = settings.train.loss;
   if (metric == "loss" || metric == loss.score_name()) return;
-  const Entry& entry = draft.entry(name);
+  const Entry& entry = raw_config.entry(name);
   const std::string advice = fmt::format("Write loss or {}.", loss.score_name());
   if (metric != "iou" || loss.target_kind() != TargetKind::labels) {
     entry.refuse("is not reported with this train.loss", advice);
@@ -151,42 +154,42 @@ void check_metric(const std::string& metric, const char* name, const Settings& s
   }
 }
 
-void check_early_stopping(const Settings& settings, const Draft& draft) {
+void check_early_stopping(const Settings& settings, const RawConfig& raw_config) {
   if (settings.train.patience && !settings.data.has_validation()) {
-    draft.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
+    raw_config.entry("train.patience").refuse("needs validation data", "Set data.validation, or take patience out.");
   }
-  check_metric(settings.train.best_metric, "train.best_metric", settings, draft);
+  check_metric(settings.train.best_metric, "train.best_metric", settings, raw_config);
 }
 
-void check_ranking(const Settings& settings, const Draft& draft) {
-  if (draft.swept().empty()) return;
+void check_ranking(const Settings& settings, const RawConfig& raw_config) {
+  if (raw_config.swept().empty()) return;
   if (!settings.data.has_validation()) {
-    refuse_at(draft.swept().front().line.origin,
+    refuse_at(raw_config.swept().front().line.origin,
               "a sweep ranks its trials by validation, but there is no validation data",
               "Set data.validation, or hold out a share of the training data, as in data.validation_fraction = 0.1.");
   }
-  check_metric(settings.search.metric, "sweep.metric", settings, draft);
+  check_metric(settings.search.metric, "sweep.metric", settings, raw_config);
 }
 
 }  // namespace
 
-void check_consistency(const Settings& settings, const Draft& draft) {
-  check_data(settings.data, draft);
-  check_targets_and_validation(settings, draft);
-  check_classes(settings, draft);
-  check_model(settings.model, draft);
-  check_model_options(settings.model, draft);
-  check_loss(settings.train.loss, settings.model, draft);
-  check_optimizer(settings.optimizer, draft);
-  check_early_stopping(settings, draft);
-  check_ranking(settings, draft);
+void check_consistency(const Settings& settings, const RawConfig& raw_config) {
+  check_data(settings.data, raw_config);
+  check_targets_and_validation(settings, raw_config);
+  check_classes(settings, raw_config);
+  check_model(settings.model, raw_config);
+  check_model_options(settings.model, raw_config);
+  check_loss(settings.train.loss, settings.model, raw_config);
+  check_optimizer(settings.optimizer, raw_config);
+  check_early_stopping(settings, raw_config);
+  check_ranking(settings, raw_config);
 }
 
-std::vector<IdleKey> idle_keys(const Settings& settings, const Draft& draft) {
+std::vector<IdleKey> idle_keys(const Settings& settings, const RawConfig& raw_config) {
   std::vector<IdleKey> keys;
   const auto add_if = [&](bool idle, const char* name, const char* needs) {
     if (!idle) return;
-    const Entry& entry = draft.entry(name);
+    const Entry& entry = raw_config.entry(name);
     keys.push_back({name, fmt::format("{}: {} = {} has no effect", entry.origin, name, excerpt(entry.value)),
                     fmt::format("It needs {}.", needs)});
   };

@@ -8,8 +8,8 @@
 
 namespace hpctrain::config {
 
-/// Throws ExitCode::bad_config for settings that contradict each other. `draft` is where they came from.
-void check_consistency(const Settings& settings, const Draft& draft);
+/// Throws ExitCode::bad_config for settings that contradict each other. `raw_config` is where they came from.
+void check_consistency(const Settings& settings, const RawConfig& raw_config);
 
 /// A key that was given but has no effect. That is no error, so that one --set can switch a file's optimizer.
 struct IdleKey {
@@ -17,6 +17,6 @@ struct IdleKey {
   std::string problem;
   std::string advice;
 };
-std::vector<IdleKey> idle_keys(const Settings& settings, const Draft& draft);
+std::vector<IdleKey> idle_keys(const Settings& settings, const RawConfig& raw_config);
 
 }  // namespace hpctrain::config

@@ -26,14 +26,14 @@ constexpr Range up_to_one{" from 0 to 1", [](double value) { return value >= 0 &
 constexpr Range inside_one{" above 0 and below 1", [](double value) { return value > 0 && value < 1; }};
 constexpr Range below_one{" from 0 and below 1", [](double value) { return value >= 0 && value < 1; }};
 
-Codec<Precision> precisions() {
+ValueParser<Precision> precisions() {
   return choice<Precision>({{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}});
 }
 
-Codec<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
+ValueParser<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
 
-Codec<Fill> fills() {
-  const Codec<std::vector<double>> numbers = possibly_empty("none", reals(any_number));
+ValueParser<Fill> fills() {
+  const ValueParser<std::vector<double>> numbers = possibly_empty("none", reals(any_number));
   return {numbers.accepts + ", or mean",
           [=](const Entry& entry) {
             return is_word(entry, "mean") ? Fill{{}, true} : Fill{numbers.parse(entry)};
@@ -42,7 +42,7 @@ Codec<Fill> fills() {
 }
 
 template <typename T, typename Field>
-Key row(std::string_view name, const char* fallback, Resume resume, Field field, const Codec<T>& codec,
+Key row(std::string_view name, const char* fallback, Resume resume, Field field, const ValueParser<T>& parser,
         const char* meaning) {
   const size_t dot = name.find('.');
   return {std::string(name.substr(0, dot)),
@@ -50,10 +50,10 @@ Key row(std::string_view name, const char* fallback, Resume resume, Field field,
           fallback,
           resume,
           meaning,
-          codec.accepts,
-          codec.numbers,
-          [field, parse = codec.parse](const Entry& entry, Settings& settings) { field(settings) = parse(entry); },
-          [field, print = codec.print](const Settings& settings) { return print(field(settings)); }};
+          parser.accepts,
+          parser.numbers,
+          [field, parse = parser.parse](const Entry& entry, Settings& settings) { field(settings) = parse(entry); },
+          [field, print = parser.print](const Settings& settings) { return print(field(settings)); }};
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a chain of member names
@@ -64,7 +64,7 @@ Key row(std::string_view name, const char* fallback, Resume resume, Field field,
 std::vector<Key> make_keys() {
   using enum Resume;
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
-  const Codec<std::string> metric = one_of({"loss", "accuracy", "iou", "mae"});
+  const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "mae"});
   return {
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
           "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),

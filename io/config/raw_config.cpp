@@ -33,8 +33,8 @@ void require_layer(const Entry& varied, const std::vector<Entry>& layers) {
 
 }  // namespace
 
-Draft::Draft(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
-             const Entry* correction) {
+RawConfig::RawConfig(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
+                     const Entry* correction) {
   for (const Key& key : all_keys()) {
     std::string value = key.fallback;
     if (const size_t mark = value.find(stem_mark); mark != std::string::npos) {
@@ -49,7 +49,7 @@ Draft::Draft(std::string_view text, const std::filesystem::path& file, const std
   std::erase_if(swept_, [](const Swept& swept) { return is_unset(swept.line); });
 }
 
-void Draft::add_from_file(Entry entry) {
+void RawConfig::add_from_file(Entry entry) {
   identify_key(entry);
   if (is_swept(entry)) {
     if (const auto first = find_swept(entry.key); first != swept_.end()) refuse_repeat(entry, first->line);
@@ -67,7 +67,7 @@ void Draft::add_from_file(Entry entry) {
   set(std::move(entry));
 }
 
-void Draft::override_with(Entry entry) {
+void RawConfig::override_with(Entry entry) {
   identify_key(entry);
   if (!is_swept(entry)) sources_[entry.full_name()] = Source::override;
   if (is_swept(entry)) {
@@ -82,7 +82,7 @@ void Draft::override_with(Entry entry) {
   }
 }
 
-void Draft::override_line(Entry line) {
+void RawConfig::override_line(Entry line) {
   const auto swept = find_swept(line.key);
   if (!is_unset(line)) {
     (swept == swept_.end() ? swept_.emplace_back() : *swept) = Swept{std::move(line)};
@@ -92,16 +92,16 @@ void Draft::override_line(Entry line) {
   }
 }
 
-std::vector<Draft::Swept>::iterator Draft::find_swept(const std::string& name) {
+std::vector<RawConfig::Swept>::iterator RawConfig::find_swept(const std::string& name) {
   return std::ranges::find_if(swept_, [&](const Swept& swept) { return swept.line.key == name; });
 }
 
-void Draft::stop_sweeping(std::vector<Swept>::iterator swept) {
+void RawConfig::stop_sweeping(std::vector<Swept>::iterator swept) {
   swept_.erase(swept);
   sweep_was_cut_ = true;
 }
 
-void Draft::settle_sweep() {
+void RawConfig::settle_sweep() {
   for (const Swept& swept : swept_) {
     const Entry varied = varied_entry(swept.line);
     if (varied.section == layers_section) require_layer(varied, layers_);
@@ -115,7 +115,7 @@ void Draft::settle_sweep() {
   std::erase_if(given_, [](const auto& given) { return given.second.section == sweep_section; });
 }
 
-void Draft::set(Entry entry) {
+void RawConfig::set(Entry entry) {
   if (entry.section != layers_section) {
     const std::string name = entry.full_name();
     given_[name] = std::move(entry);
@@ -132,26 +132,26 @@ void Draft::set(Entry entry) {
   }
 }
 
-const Entry& Draft::default_of(const std::string& name) const {
+const Entry& RawConfig::default_of(const std::string& name) const {
   const Entry& fallback = defaults_.at(name);
   if (!is_unset(fallback)) return fallback;
   refuse_at(fallback.origin, fmt::format("{} is required", name),
             fmt::format("Under [{}], set {} to {}.", fallback.section, fallback.key, find_key(name)->accepts));
 }
 
-const Entry& Draft::entry(const std::string& name) const {
+const Entry& RawConfig::entry(const std::string& name) const {
   const auto given = given_.find(name);
   return given == given_.end() || is_unset(given->second) ? default_of(name) : given->second;
 }
 
-Draft::Source Draft::source_of(const std::string& name) const {
+RawConfig::Source RawConfig::source_of(const std::string& name) const {
   const auto found = sources_.find(name);
   if (found != sources_.end() && found->second == Source::override) return Source::override;
   if (std::ranges::any_of(swept_, [&](const Swept& swept) { return swept.line.key == name; })) return Source::sweep;
   return found == sources_.end() ? Source::nobody : found->second;
 }
 
-Settings Draft::settings() const {
+Settings RawConfig::settings() const {
   Settings settings;
   for (const Key& key : all_keys()) key.parse(entry(key.full_name()), settings);
   for (const Entry& layer : layers_) settings.model.layers.push_back(layer_of(layer));

@@ -13,7 +13,7 @@
 namespace hpctrain::config {
 
 /// A configuration whose names are known to be right, and whose values are still text. Throws ExitCode::bad_config.
-class Draft {
+class RawConfig {
  public:
   /// A key that [sweep] varies.
   struct Swept {
@@ -23,8 +23,8 @@ class Draft {
 
   /// `text` is that of `file`, and its relative paths start at `folder`.
   /// A `correction` takes the place of the line that has its origin.
-  Draft(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
-        const Entry* correction = nullptr);
+  RawConfig(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
+            const Entry* correction = nullptr);
 
   /// As `set`, for any entry of --set. A key that is swept is pinned to that value.
   void override_with(Entry entry);

@@ -31,13 +31,13 @@ std::filesystem::path folder_of(const std::filesystem::path& file) {
   return canonical_folder(std::filesystem::is_regular_file(file, ignored) ? file.parent_path() : "");
 }
 
-Draft make_draft(const std::string& text, const std::filesystem::path& file, const std::vector<Entry>& changes,
-                 const Entry* correction) {
-  Draft draft(text, file, folder_of(file), correction);
+RawConfig make_raw_config(const std::string& text, const std::filesystem::path& file, const std::vector<Entry>& changes,
+                          const Entry* correction) {
+  RawConfig raw_config(text, file, folder_of(file), correction);
   for (const Entry& change : changes)
-    draft.override_with(correction && correction->origin == change.origin ? *correction : change);
-  draft.settle_sweep();
-  return draft;
+    raw_config.override_with(correction && correction->origin == change.origin ? *correction : change);
+  raw_config.settle_sweep();
+  return raw_config;
 }
 
 /// Whether the other settings would have the corrected line refused, as bce would class_weights.
@@ -45,10 +45,10 @@ bool correction_fails(const std::string& text, const std::filesystem::path& file
                       const Entry& corrected) {
   bool values_are_valid = false;
   try {
-    const Draft draft = make_draft(text, file, changes, &corrected);
-    const Settings settings = draft.settings();
+    const RawConfig raw_config = make_raw_config(text, file, changes, &corrected);
+    const Settings settings = raw_config.settings();
     values_are_valid = true;
-    check_consistency(settings, draft);
+    check_consistency(settings, raw_config);
     return false;
   } catch (const Error& fault) {
     return values_are_valid && std::string_view(fault.what()).starts_with(corrected.origin + ": ");
@@ -57,14 +57,14 @@ bool correction_fails(const std::string& text, const std::filesystem::path& file
 
 }  // namespace
 
-Draft read_draft(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
+RawConfig read_raw_config(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
   std::vector<Entry> changes;
   changes.reserve(overrides.size());
   for (const std::string& assignment : overrides)
     changes.push_back(parse_override(assignment, canonical_folder(""), section_names()));
   const std::string text = read_text_file(file);
   try {
-    return make_draft(text, file, changes, nullptr);
+    return make_raw_config(text, file, changes, nullptr);
   } catch (const MisspeltKey& slip) {
     if (correction_fails(text, file, changes, slip.corrected)) throw Error(slip.plain);
     throw;

@@ -10,6 +10,6 @@ namespace hpctrain::config {
 
 /// A configuration file after `overrides` ("SECTION.KEY=VALUE"), with all its names checked. It reads the file once,
 /// since that may be a pipe.
-Draft read_draft(const std::filesystem::path& file, const std::vector<std::string>& overrides);
+RawConfig read_raw_config(const std::filesystem::path& file, const std::vector<std::string>& overrides);
 
 }  // namespace hpctrain::config

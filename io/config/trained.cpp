@@ -16,7 +16,7 @@
 namespace hpctrain {
 namespace {
 
-using Source = config::Draft::Source;
+using Source = config::RawConfig::Source;
 
 /// How a recorded value binds the commands that use the weights.
 enum class Binding {
@@ -65,10 +65,10 @@ Binding binding_of(const config::Key& key) {
 /// Goes through the recorded keys, and gathers the values that the file states otherwise.
 class Adoption {
  public:
-  Adoption(Settings& settings, config::Draft& draft, const TrainedSettings& trained, bool scored)
-      : settings_(settings), draft_(draft), trained_(trained), scored_(scored) {
+  Adoption(Settings& settings, config::RawConfig& raw_config, const TrainedSettings& trained, bool scored)
+      : settings_(settings), raw_config_(raw_config), trained_(trained), scored_(scored) {
     const auto names_another = [this](const config::Key& key) {
-      const Source source = draft_.source_of(key.full_name());
+      const Source source = raw_config_.source_of(key.full_name());
       return binding_of(key) == Binding::dataset && (source == Source::file || source == Source::override) &&
              key.print(settings_) != key.print(trained_.settings);
     };
@@ -77,11 +77,12 @@ class Adoption {
 
   void run() {
     const ModelSettings& model = trained_.settings.model;
-    const bool other_model = draft_.source_of("model.name") == Source::override && settings_.model.name != model.name;
+    const bool other_model =
+        raw_config_.source_of("model.name") == Source::override && settings_.model.name != model.name;
     const bool states_layers = std::ranges::any_of(settings_.model.layers, [this](const LayerLine& layer) {
-      return draft_.source_of("layers." + layer.name) != Source::override;
+      return raw_config_.source_of("layers." + layer.name) != Source::override;
     });
-    if (!other_model && states_layers && model.layers.empty() && draft_.source_of("model.name") == Source::nobody)
+    if (!other_model && states_layers && model.layers.empty() && raw_config_.source_of("model.name") == Source::nobody)
       conflicts_.push_back({"model.name", model.name, "custom, with [layers]"});
     for (const config::Key& key : config::all_keys()) {
       if (binding_of(key) != Binding::model || !other_model) adopt(key);
@@ -105,7 +106,7 @@ class Adoption {
     const config::Entry recorded{key.section, key.name, key.print(trained_.settings), trained_.source, "/"};
     const std::string stated = key.print(settings_);
     if (!applies(binding) || stated == recorded.value) return;
-    const Source source = draft_.source_of(name);
+    const Source source = raw_config_.source_of(name);
     // The model's options and the classes cannot be worked out anew from other data, so `auto` is the weights'.
     if (source == Source::override && (stated != "auto" || name == "data.conventions")) return;
     if (source == Source::file && stated != "auto") {
@@ -113,13 +114,13 @@ class Adoption {
       if (binding != Binding::scores || scored_) conflicts_.push_back({name, recorded.value, stated});
     }
     key.parse(recorded, settings_);
-    draft_.set(recorded);
+    raw_config_.set(recorded);
   }
 
   void adopt_layers(bool states_layers) {
     std::vector<LayerLine>& layers = settings_.model.layers;
     std::vector<LayerLine> recorded = trained_.settings.model.layers;
-    const auto source_of = [this](const LayerLine& layer) { return draft_.source_of("layers." + layer.name); };
+    const auto source_of = [this](const LayerLine& layer) { return raw_config_.source_of("layers." + layer.name); };
     const auto is_overridden = [&](const LayerLine& layer) { return source_of(layer) == Source::override; };
     if (!states_layers) {
       for (const LayerLine& change : layers) {
@@ -153,7 +154,7 @@ class Adoption {
   }
 
   Settings& settings_;
-  config::Draft& draft_;
+  config::RawConfig& raw_config_;
   const TrainedSettings& trained_;
   bool scored_;
   bool reads_as_trained_;  ///< whether the names of datasets that the configuration leaves out are the run's
@@ -176,19 +177,20 @@ std::string describe_training(const Settings& settings) {
 }
 
 InferenceConfig::InferenceConfig(const std::filesystem::path& file, const std::vector<std::string>& overrides)
-    : draft_(std::make_unique<config::Draft>(config::read_draft(file, overrides))),
-      written_(draft_->swept().empty() ? Configuration{draft_->settings()} : config::expand_sweep(*draft_)) {}
+    : raw_config_(std::make_unique<config::RawConfig>(config::read_raw_config(file, overrides))),
+      written_(raw_config_->swept().empty() ? Configuration{raw_config_->settings()}
+                                            : config::expand_sweep(*raw_config_)) {}
 
 InferenceConfig::~InferenceConfig() = default;
 
 Settings InferenceConfig::settle(Settings settings, const std::optional<TrainedSettings>& trained, bool scored) {
-  if (trained) Adoption(settings, *draft_, *trained, scored).run();
+  if (trained) Adoption(settings, *raw_config_, *trained, scored).run();
   // A dataset that --set names is the one to read, though the file has another for validation.
-  const auto is_set = [this](const char* name) { return draft_->source_of(name) == Source::override; };
+  const auto is_set = [this](const char* name) { return raw_config_->source_of(name) == Source::override; };
   if (is_set("data.input") && !is_set("data.validation_input")) settings.data.validation_input.reset();
   if (is_set("data.target") && !is_set("data.validation_target")) settings.data.validation_target.reset();
   drop_training_settings(settings, scored);
-  config::check_consistency(settings, *draft_);
+  config::check_consistency(settings, *raw_config_);
   return settings;
 }
 

@@ -12,7 +12,7 @@
 
 namespace hpctrain {
 namespace config {
-class Draft;
+class RawConfig;
 }
 
 /// The model, and every setting that shapes its inputs, outputs and scores, for `settings_from_ini`. It has no paths.
@@ -41,7 +41,7 @@ class InferenceConfig {
   Settings settle(Settings settings, const std::optional<TrainedSettings>& trained, bool scored);
 
  private:
-  std::unique_ptr<config::Draft> draft_;
+  std::unique_ptr<config::RawConfig> raw_config_;
   Configuration written_;
 };
 

@@ -105,13 +105,13 @@ struct Loader::State {
     } else {
       const Permutation order(options.seed, epoch, dataset.size());
       int64_t position = first;
-      for (Window::Source& source : sources)
+      for (ShuffleBuffer::Source& source : sources)
         source = {options.shuffle == Shuffle::none ? position++ : order[position++]};
     }
     std::byte* inputs = buffer.memory.get();
     std::byte* targets = inputs + targets_offset(dataset, count);
     auto* key = reinterpret_cast<SampleKey*>(inputs + keys_offset(dataset, count));
-    for (const Window::Source& source : sources) *key++ = {source.sample, epoch};
+    for (const ShuffleBuffer::Source& source : sources) *key++ = {source.sample, epoch};
     // Copying a few small samples is not worth waking the helpers.
     const bool light = window && batch_bytes(dataset, count) < (size_t{1} << 20);
     const int64_t step = light ? std::max<int64_t>(count, 1) : samples_a_task(dataset, count, pool.size());
@@ -126,7 +126,7 @@ struct Loader::State {
     return !stop.stop_requested();
   }
 
-  void gather(std::span<const Window::Source> from, std::byte* inputs, std::byte* targets) const {
+  void gather(std::span<const ShuffleBuffer::Source> from, std::byte* inputs, std::byte* targets) const {
     const size_t input_bytes = dataset.input_format().sample_bytes();
     const size_t target_bytes = dataset.target_bytes();
     std::array<int64_t, most_samples_a_task> unread;
@@ -148,8 +148,8 @@ struct Loader::State {
   const Dataset& dataset;
   LoaderOptions options;
   WorkerPool pool;
-  std::optional<Window> window;
-  std::vector<Window::Source> sources;
+  std::optional<ShuffleBuffer> window;
+  std::vector<ShuffleBuffer::Source> sources;
   std::vector<Buffer> buffers;  ///< batch n is in buffer n modulo their count
 
   std::mutex mutex;

@@ -20,8 +20,8 @@ constexpr size_t columns_of_all_curves = 6000;
 /// What fits along the foot of a chart on a phone.
 constexpr size_t characters_across = 44;
 
-bool has_failed(const Standing& standing) {
-  return standing.status == TrialStatus::diverged || standing.status == TrialStatus::unfit;
+bool has_failed(const LeaderboardEntry& leaderboard_entry) {
+  return leaderboard_entry.status == TrialStatus::diverged || leaderboard_entry.status == TrialStatus::unfit;
 }
 
 /// Where a swept key's values lie along an axis.
@@ -76,12 +76,12 @@ KeyAxis key_axis(const SweepState& sweep, size_t key) {
 }
 
 /// The trials so far behind that a scale with them in it would flatten the differences among the good ones.
-std::set<int64_t> find_stragglers(const std::vector<Standing>& standings, std::string_view metric) {
+std::set<int64_t> find_stragglers(const std::vector<LeaderboardEntry>& leaderboard, std::string_view metric) {
   const double sign = higher_is_better(metric) ? -1 : 1;
   std::vector<std::pair<double, int64_t>> costs;
-  for (const Standing& standing : standings) {
-    const double score = metric_of(standing, metric);
-    if (std::isfinite(score)) costs.emplace_back(sign * score, standing.trial);
+  for (const LeaderboardEntry& leaderboard_entry : leaderboard) {
+    const double score = metric_of(leaderboard_entry, metric);
+    if (std::isfinite(score)) costs.emplace_back(sign * score, leaderboard_entry.trial);
   }
   if (costs.size() < 3) return {};
   std::ranges::sort(costs);
@@ -96,12 +96,12 @@ std::set<int64_t> find_stragglers(const std::vector<Standing>& standings, std::s
 
 class SweepCharts {
  public:
-  SweepCharts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves)
+  SweepCharts(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard, const TrialCurves& curves)
       : sweep_(sweep),
-        worst_first_(standings.rbegin(), standings.rend()),
+        worst_first_(leaderboard.rbegin(), leaderboard.rend()),
         curves_(curves),
-        best_(standings.front()),
-        stragglers_(find_stragglers(standings, sweep.metric)) {}
+        best_(leaderboard.front()),
+        stragglers_(find_stragglers(leaderboard, sweep.metric)) {}
 
   Markup of_curves() const {
     std::vector<double> values;
@@ -114,14 +114,14 @@ class SweepCharts {
     if (values.empty()) return {};
     Chart chart({Scale::counting(1, last_epoch), "epoch"}, {Scale::fitting(values), "of each trial"});
     add_rungs(chart, last_epoch);
-    for (const Standing& standing : worst_first_) {
-      const auto found = curves_.find(standing.trial);
+    for (const LeaderboardEntry& leaderboard_entry : worst_first_) {
+      const auto found = curves_.find(leaderboard_entry.trial);
       if (found == curves_.end() || found->second.empty()) continue;
       const Curve& curve = found->second;
-      const std::string style = style_of(standing, chart);
+      const std::string style = style_of(leaderboard_entry, chart);
       chart.add_line(thinned(curve, std::min<size_t>(columns_of_all_curves / curves_.size(), 300)), style,
-                     tip_of(standing));
-      chart.add_dot(curve.back(), style, tip_of(standing));
+                     tip_of(leaderboard_entry));
+      chart.add_dot(curve.back(), style, tip_of(leaderboard_entry));
       if (style == "best") chart.add_best(curve.back(), trial_name(best_.trial), higher_is_better(sweep_.metric));
     }
     std::string note = stragglers_note();
@@ -133,8 +133,9 @@ class SweepCharts {
 
   Markup of_key(size_t key) const {
     std::vector<double> values;
-    for (const Standing& standing : worst_first_) {
-      if (std::isfinite(score(standing)) && !stragglers_.contains(standing.trial)) values.push_back(score(standing));
+    for (const LeaderboardEntry& leaderboard_entry : worst_first_) {
+      if (std::isfinite(score(leaderboard_entry)) && !stragglers_.contains(leaderboard_entry.trial))
+        values.push_back(score(leaderboard_entry));
     }
     if (values.empty()) return {};
     const KeyAxis axis = key_axis(sweep_, key);
@@ -144,13 +145,14 @@ class SweepCharts {
     // The scale keeps this at its worse edge.
     const double failure = higher_is_better(sweep_.metric) ? -HUGE_VAL : HUGE_VAL;
     std::map<std::string, std::vector<Point>, std::greater<>> clouds;
-    for (const Standing& standing : worst_first_) {
-      if (!has_failed(standing) && !std::isfinite(score(standing))) continue;
-      Point point{axis.by_trial[standing.trial], has_failed(standing) ? failure : score(standing)};
+    for (const LeaderboardEntry& leaderboard_entry : worst_first_) {
+      if (!has_failed(leaderboard_entry) && !std::isfinite(score(leaderboard_entry))) continue;
+      Point point{axis.by_trial[leaderboard_entry.trial],
+                  has_failed(leaderboard_entry) ? failure : score(leaderboard_entry)};
       if (axis.needs_room) std::swap(point.x, point.y);
-      const std::string style = style_of(standing, chart);
-      if (curves_.contains(standing.trial)) {
-        chart.add_dot(point, style, tip_of(standing));
+      const std::string style = style_of(leaderboard_entry, chart);
+      if (curves_.contains(leaderboard_entry.trial)) {
+        chart.add_dot(point, style, tip_of(leaderboard_entry));
       } else {
         clouds[style].push_back(point);
       }
@@ -161,7 +163,7 @@ class SweepCharts {
   }
 
  private:
-  double score(const Standing& standing) const { return metric_of(standing, sweep_.metric); }
+  double score(const LeaderboardEntry& leaderboard_entry) const { return metric_of(leaderboard_entry, sweep_.metric); }
 
   std::string stragglers_note() const {
     if (stragglers_.empty()) return {};
@@ -169,19 +171,23 @@ class SweepCharts {
   }
 
   /// It also puts the style in the chart's legend.
-  std::string style_of(const Standing& standing, Chart& chart) const {
-    const bool is_best = standing.trial == best_.trial && best_.result;
-    std::string style(is_best ? "best" : has_failed(standing) ? "failed" : to_string(standing.status));
+  std::string style_of(const LeaderboardEntry& leaderboard_entry, Chart& chart) const {
+    const bool is_best = leaderboard_entry.trial == best_.trial && best_.result;
+    std::string style(is_best                         ? "best"
+                      : has_failed(leaderboard_entry) ? "failed"
+                                                      : to_string(leaderboard_entry.status));
     chart.add_key(style, style);
     return style;
   }
 
-  std::string tip_of(const Standing& standing) const {
-    std::string tip = fmt::format("{}, {}", trial_name(standing.trial), to_string(standing.status));
-    if (standing.result)
-      tip += fmt::format(": {} {} after epoch {}", sweep_.metric, figure(score(standing)), standing.result->epoch);
+  std::string tip_of(const LeaderboardEntry& leaderboard_entry) const {
+    std::string tip = fmt::format("{}, {}", trial_name(leaderboard_entry.trial), to_string(leaderboard_entry.status));
+    if (leaderboard_entry.result)
+      tip += fmt::format(": {} {} after epoch {}", sweep_.metric, figure(score(leaderboard_entry)),
+                         leaderboard_entry.result->epoch);
     for (size_t key = 0; key < sweep_.keys.size(); ++key)
-      tip += fmt::format("\n{} = {}", sweep_.keys[key], shortened(sweep_.trials[standing.trial].values[key], 60));
+      tip +=
+          fmt::format("\n{} = {}", sweep_.keys[key], shortened(sweep_.trials[leaderboard_entry.trial].values[key], 60));
     return shortened(tip, 240);
   }
 
@@ -195,20 +201,21 @@ class SweepCharts {
   }
 
   const SweepState& sweep_;
-  const std::vector<Standing> worst_first_;  ///< so that the better are drawn on top
+  const std::vector<LeaderboardEntry> worst_first_;  ///< so that the better are drawn on top
   const TrialCurves& curves_;
-  const Standing& best_;
+  const LeaderboardEntry& best_;
   const std::set<int64_t> stragglers_;
 };
 
 }  // namespace
 
-double metric_of(const Standing& standing, std::string_view metric) {
-  return standing.result ? find_metric(*standing.result, metric).value_or(absent) : absent;
+double metric_of(const LeaderboardEntry& leaderboard_entry, std::string_view metric) {
+  return leaderboard_entry.result ? find_metric(*leaderboard_entry.result, metric).value_or(absent) : absent;
 }
 
-Markup sweep_charts(const SweepState& sweep, const std::vector<Standing>& standings, const TrialCurves& curves) {
-  const SweepCharts charts(sweep, standings, curves);
+Markup sweep_charts(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard,
+                    const TrialCurves& curves) {
+  const SweepCharts charts(sweep, leaderboard, curves);
   Markup figures = charts.of_curves();
   for (size_t key = 0; key < sweep.keys.size(); ++key) figures += charts.of_key(key);
   return figures;

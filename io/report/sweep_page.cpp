@@ -40,18 +40,18 @@ Curve trial_curve(const Metrics& metrics, const TrialRecord& record, const std::
 class SweepPage {
  public:
   SweepPage(const OutputFolder& folder, const SweepState& sweep)
-      : folder_(folder), sweep_(sweep), standings_(rank_trials(sweep)) {
+      : folder_(folder), sweep_(sweep), leaderboard_(rank_trials(sweep)) {
     // Half of those drawn are the best, and the others are spread evenly over the rest.
-    const size_t count = std::min(standings_.size(), most_drawn_trials);
+    const size_t count = std::min(leaderboard_.size(), most_drawn_trials);
     const size_t top = count / 2;
     for (size_t index = 0; index < count; ++index)
       read_trial(
-          standings_[index < top ? index : top + (index - top) * (standings_.size() - top) / (count - top)].trial);
+          leaderboard_[index < top ? index : top + (index - top) * (leaderboard_.size() - top) / (count - top)].trial);
   }
 
   Markup draw(const std::string& name) const {
     const std::vector<Attempt> attempts = read_attempts(folder_.attempts());
-    Markup sections = section("trials", "Trials", side_by_side(sweep_charts(sweep_, standings_, curves_)));
+    Markup sections = section("trials", "Trials", side_by_side(sweep_charts(sweep_, leaderboard_, curves_)));
     sections += section("ranking", "Ranking", ranking());
     sections += section("failures", "Failures", failures());
     sections += time_section(attempts);
@@ -72,21 +72,21 @@ class SweepPage {
 
   Heading heading(const std::string& name, const std::vector<Attempt>& attempts) const {
     const bool has_ended = !next_round(sweep_);
-    const bool has_best = standings_.front().result.has_value();
+    const bool has_best = leaderboard_.front().result.has_value();
     Heading heading{"sweep", name, {"not finished"}};
     if (has_best) {
-      const Standing& best = standings_.front();
+      const LeaderboardEntry& best = leaderboard_.front();
       heading.facts.push_back({has_ended ? "Best trial" : "Best trial so far", trial_name(best.trial),
                                shortened(join(sweep_.trials[best.trial].values, ", "), 80)});
       heading.facts.push_back({"Its validation " + sweep_.metric, padded_figure(metric_of(best, sweep_.metric)),
                                fmt::format("after epoch {}", best.result->epoch)});
     }
     std::map<TrialStatus, int64_t> counts;
-    for (const Standing& standing : standings_) ++counts[standing.status];
+    for (const LeaderboardEntry& leaderboard_entry : leaderboard_) ++counts[leaderboard_entry.status];
     std::vector<std::string> parts;
     parts.reserve(counts.size());
     for (const auto& [status, count] : counts) parts.push_back(fmt::format("{} {}", grouped(count), to_string(status)));
-    heading.facts.push_back({"Trials", grouped(std::ssize(standings_)), join(parts, ", ")});
+    heading.facts.push_back({"Trials", grouped(std::ssize(leaderboard_)), join(parts, ", ")});
     describe_attempts(attempts, heading);
     if (has_ended) {
       heading.state = has_best ? State{"finished", State::Tone::good} : State{"failed", State::Tone::bad};
@@ -117,8 +117,8 @@ class SweepPage {
   /// The sweep's own comes first.
   std::vector<std::string> metrics_reported() const {
     std::vector<std::string> names{sweep_.metric};
-    if (!standings_.front().result) return names;
-    for (const Metric& metric : standings_.front().result->metrics) {
+    if (!leaderboard_.front().result) return names;
+    for (const Metric& metric : leaderboard_.front().result->metrics) {
       if (metric.name != sweep_.metric) names.push_back(metric.name);
     }
     return names;
@@ -130,24 +130,24 @@ class SweepPage {
     for (const std::string& metric : metrics) columns.push_back({metric, Column::Holds::numbers});
     columns.insert(columns.end(), {{"Epochs", Column::Holds::numbers}, {"Status"}});
     Table table = table_with_keys(columns);
-    for (size_t index = 0; index < std::min(standings_.size(), most_ranked_trials); ++index) {
-      const Standing& standing = standings_[index];
-      std::vector<Markup> cells{standing.result ? Markup(index + 1) : dash, link_to(standing.trial)};
+    for (size_t index = 0; index < std::min(leaderboard_.size(), most_ranked_trials); ++index) {
+      const LeaderboardEntry& leaderboard_entry = leaderboard_[index];
+      std::vector<Markup> cells{leaderboard_entry.result ? Markup(index + 1) : dash, link_to(leaderboard_entry.trial)};
       for (const std::string& metric : metrics) {
-        const std::string value = padded_figure(metric_of(standing, metric));
+        const std::string value = padded_figure(metric_of(leaderboard_entry, metric));
         cells.push_back(metric == sweep_.metric ? html("<b>{}</b>", value) : value);
       }
-      cells.push_back(standing.result ? Markup(standing.result->epoch) : dash);
-      cells.push_back(badge(state_of(standing.status)));
-      table.add_row(with_values(cells, standing.trial));
+      cells.push_back(leaderboard_entry.result ? Markup(leaderboard_entry.result->epoch) : dash);
+      cells.push_back(badge(state_of(leaderboard_entry.status)));
+      table.add_row(with_values(cells, leaderboard_entry.trial));
     }
-    return table.draw() += left_out(standings_.size(), most_ranked_trials);
+    return table.draw() += left_out(leaderboard_.size(), most_ranked_trials);
   }
 
   Markup failures() const {
     Table table = table_with_keys({{"Trial"}, {"Status"}, {"Reason", Column::Holds::prose}});
     size_t count = 0;
-    for (const auto& [trial, status, result] : standings_) {
+    for (const auto& [trial, status, result] : leaderboard_) {
       const TrialRecord& record = sweep_.trials[trial].record;
       if (record.fault == TrialFault::none || ++count > most_listed_failures) continue;
       table.add_row(with_values({link_to(trial), badge(state_of(status)), shortened(record.problem, 1000)}, trial));
@@ -163,7 +163,7 @@ class SweepPage {
 
   const OutputFolder& folder_;
   const SweepState& sweep_;
-  std::vector<Standing> standings_;
+  std::vector<LeaderboardEntry> leaderboard_;
   TrialCurves curves_;
   GpuLoads gpus_;
 };

@@ -85,7 +85,7 @@ class Bracket {
   std::optional<Round> open_;
 };
 
-Standing standing_of(int64_t trial, const TrialRecord& record, const Bracket& bracket) {
+LeaderboardEntry leaderboard_entry_of(int64_t trial, const TrialRecord& record, const Bracket& bracket) {
   if (record.fault != TrialFault::none)
     return {trial, record.fault == TrialFault::diverged ? TrialStatus::diverged : TrialStatus::unfit, std::nullopt};
   if (bracket.reached(trial) < 0) return {trial, TrialStatus::pending, std::nullopt};
@@ -124,18 +124,19 @@ std::string_view to_string(TrialStatus status) {
   return "pending";
 }
 
-std::vector<Standing> rank_trials(const SweepState& sweep) {
+std::vector<LeaderboardEntry> rank_trials(const SweepState& sweep) {
   const Bracket bracket(sweep);
-  std::vector<Standing> standings;
-  standings.reserve(sweep.trials.size());
+  std::vector<LeaderboardEntry> leaderboard;
+  leaderboard.reserve(sweep.trials.size());
   for (int64_t trial = 0; trial < std::ssize(sweep.trials); ++trial)
-    standings.push_back(standing_of(trial, sweep.trials[trial].record, bracket));
-  std::ranges::sort(standings, {}, [&](const Standing& standing) {
-    const bool failed = sweep.trials[standing.trial].record.fault != TrialFault::none;
-    if (!standing.result) return std::tuple(int64_t{failed ? 2 : 1}, 0.0, standing.trial);
-    return std::tuple(-bracket.reached(standing.trial), cost_of(*standing.result, sweep.metric), standing.trial);
+    leaderboard.push_back(leaderboard_entry_of(trial, sweep.trials[trial].record, bracket));
+  std::ranges::sort(leaderboard, {}, [&](const LeaderboardEntry& leaderboard_entry) {
+    const bool failed = sweep.trials[leaderboard_entry.trial].record.fault != TrialFault::none;
+    if (!leaderboard_entry.result) return std::tuple(int64_t{failed ? 2 : 1}, 0.0, leaderboard_entry.trial);
+    return std::tuple(-bracket.reached(leaderboard_entry.trial), cost_of(*leaderboard_entry.result, sweep.metric),
+                      leaderboard_entry.trial);
   });
-  return standings;
+  return leaderboard;
 }
 
 std::optional<double> find_metric(const RungResult& result, std::string_view name) {

@@ -33,14 +33,14 @@ enum class TrialStatus {
 };
 std::string_view to_string(TrialStatus status);
 
-struct Standing {
+struct LeaderboardEntry {
   int64_t trial = 0;
   TrialStatus status{};
   std::optional<RungResult> result;  ///< its latest, unless it has failed
 };
 
 /// Every trial, best first: by the rung reached, then by the metric there, then by number. Failed trials come last.
-std::vector<Standing> rank_trials(const SweepState& sweep);
+std::vector<LeaderboardEntry> rank_trials(const SweepState& sweep);
 
 std::optional<double> find_metric(const RungResult& result, std::string_view name);
 

@@ -15,11 +15,11 @@ namespace {
 using TableRow = std::vector<std::string>;
 
 /// The sweep's own comes first.
-std::vector<std::string> reported_metrics(const SweepState& sweep, const std::vector<Standing>& standings) {
+std::vector<std::string> reported_metrics(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard) {
   std::vector<std::string> names{sweep.metric};
-  for (const Standing& standing : standings) {
-    if (!standing.result) continue;
-    for (const Metric& metric : standing.result->metrics) {
+  for (const LeaderboardEntry& leaderboard_entry : leaderboard) {
+    if (!leaderboard_entry.result) continue;
+    for (const Metric& metric : leaderboard_entry.result->metrics) {
       if (std::ranges::count(names, metric.name) == 0) names.push_back(metric.name);
     }
   }
@@ -27,12 +27,12 @@ std::vector<std::string> reported_metrics(const SweepState& sweep, const std::ve
 }
 
 std::vector<TableRow> table_rows(const SweepState& sweep, std::string (*print)(double)) {
-  const std::vector<Standing> standings = rank_trials(sweep);
-  const std::vector<std::string> metrics = reported_metrics(sweep, standings);
+  const std::vector<LeaderboardEntry> leaderboard = rank_trials(sweep);
+  const std::vector<std::string> metrics = reported_metrics(sweep, leaderboard);
   std::vector<TableRow> rows{{"rank", "trial", "status", "epochs"}};
   rows[0].insert(rows[0].end(), metrics.begin(), metrics.end());
   rows[0].insert(rows[0].end(), sweep.keys.begin(), sweep.keys.end());
-  for (const auto& [trial, status, result] : standings) {
+  for (const auto& [trial, status, result] : leaderboard) {
     TableRow row{std::to_string(rows.size()), std::to_string(trial), std::string(to_string(status)),
                  result ? std::to_string(result->epoch) : ""};
     for (const std::string& name : metrics) {

@@ -45,12 +45,12 @@ class Operator {
 };
 
 /// Tells the host when queued work has finished.
-class Fence {
+class Event {
  public:
-  virtual ~Fence() = default;
-  /// Moves the fence behind all that has been queued so far.
+  virtual ~Event() = default;
+  /// Moves the event behind all that has been queued so far.
   virtual void place() = 0;
-  /// Never blocks. True for a fence that has not been placed.
+  /// Never blocks. True for an event that has not been placed.
   virtual bool passed() = 0;
 };
 
@@ -62,14 +62,14 @@ class Feeder {
 
   virtual ~Feeder() = default;
   /// The device's copy of `batch`, for work queued between this call and the next. `batch` comes from `allocate_host`,
-  /// and stays unchanged until a fence placed after that work has passed.
+  /// and stays unchanged until an event placed after that work has passed.
   virtual const std::byte* feed(std::span<const std::byte> batch) = 0;
 };
 
-/// Work that was recorded once, and is then queued at the cost of one launch.
-class Recording {
+/// Work that was captured once, and is then queued at the cost of one launch.
+class CapturedGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CapturedGraph() = default;
   virtual void replay() = 0;
 };
 
@@ -90,19 +90,19 @@ class Device : public HostAllocator, public ThreadStarter {
   /// Not initialised. Throws ExitCode::unavailable.
   virtual Memory allocate(size_t bytes) = 0;
   virtual void fill_with_zeros(std::byte* memory, size_t bytes) = 0;
-  /// The host's side of a copy comes from `allocate_host`, and is left alone until a later fence has passed.
+  /// The host's side of a copy comes from `allocate_host`, and is left alone until a later event has passed.
   virtual void upload(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, size_t bytes) = 0;
 
   virtual std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) = 0;
   /// Makes operators run in the fastest of the ways that they have timed. All ranks call it.
   virtual void choose_fastest(RankGroup& /*ranks*/) {}
-  virtual std::unique_ptr<Fence> make_fence() = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
   virtual std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) = 0;
 
-  /// Records what `queue_work` queues, in place of running it. A device that gains nothing by that gives null, and
+  /// Captures what `queue_work` queues, in place of running it. A device that gains nothing by that gives null, and
   /// does not call it.
-  virtual std::unique_ptr<Recording> record(const std::function<void()>& /*queue_work*/) { return nullptr; }
+  virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& /*queue_work*/) { return nullptr; }
   /// Names what the host does until the matching `end_range`, for a profiler's timeline.
   virtual void begin_range(const char* /*name*/) {}
   virtual void end_range() {}

@@ -7,7 +7,7 @@
 namespace hpctrain {
 
 /// A window that slides over an input. Axes that the data lacks keep these defaults.
-struct Window {
+struct SlidingWindow {
   Extent kernel;
   Extent stride;
   Extent dilation;
@@ -19,7 +19,7 @@ struct Window {
 struct ConvGeometry {
   Shape input;
   Shape output;
-  Window window;
+  SlidingWindow window;
   int64_t groups = 1;
 
   int64_t weight_count() const { return output.channels * window.kernel.volume() * (input.channels / groups); }
@@ -35,7 +35,7 @@ struct LinearGeometry {
 struct PoolGeometry {
   Shape input;
   Shape output;
-  Window window;
+  SlidingWindow window;
 };
 
 /// A position in a pooling window, counted in D,H,W order over the whole window, padding included.

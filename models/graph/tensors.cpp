@@ -17,8 +17,8 @@ namespace hpctrain {
 namespace {
 
 // `biases` is 0 for a layer without.
-std::vector<TensorSpec> product_tensors(std::vector<int64_t> shape, int64_t channels, int64_t positions,
-                                        int64_t biases) {
+std::vector<TensorSpec> conv_or_gemm_tensors(std::vector<int64_t> shape, int64_t channels, int64_t positions,
+                                             int64_t biases) {
   const auto spread = static_cast<float>(1 / std::sqrt(static_cast<double>(channels * positions)));
   std::vector<TensorSpec> specs{{.role = TensorRole::weight,
                                  .shape = std::move(shape),
@@ -32,7 +32,7 @@ std::vector<TensorSpec> product_tensors(std::vector<int64_t> shape, int64_t chan
 std::vector<TensorSpec> conv_tensors(const ConvGeometry& conv, int64_t biases) {
   std::vector<int64_t> shape{conv.output.channels, conv.input.channels / conv.groups};
   for (const int64_t size : spatial_sizes(conv.window.kernel, conv.input.rank)) shape.push_back(size);
-  return product_tensors(shape, shape[1], conv.window.kernel.volume(), biases);
+  return conv_or_gemm_tensors(shape, shape[1], conv.window.kernel.volume(), biases);
 }
 
 std::vector<TensorSpec> tensors_of(const Layer& owner, const Shape& input) {
@@ -44,7 +44,8 @@ std::vector<TensorSpec> tensors_of(const Layer& owner, const Shape& input) {
     return conv_tensors(deconv->geometry, deconv->bias ? outputs : 0);
   }
   if (const auto* linear = std::get_if<layer::Linear>(&owner.kind)) {
-    return product_tensors({outputs, input.elements()}, input.channels, input.positions(), linear->bias ? outputs : 0);
+    return conv_or_gemm_tensors({outputs, input.elements()}, input.channels, input.positions(),
+                                linear->bias ? outputs : 0);
   }
   if (std::holds_alternative<layer::GroupNorm>(owner.kind)) {
     return {{.role = TensorRole::weight, .shape = {outputs}, .start = 1},

@@ -11,7 +11,7 @@ namespace {
 
 double volume_without_overflow(const Extent& extent) { return static_cast<double>(extent.d) * extent.h * extent.w; }
 
-Shape slide(const LayerWords& words, const Shape& input, const Window& window, int64_t channels) {
+Shape slide(const LayerWords& words, const Shape& input, const SlidingWindow& window, int64_t channels) {
   Shape output{channels, {}, input.rank};
   Shape span = input;
   bool fits = true;
@@ -30,7 +30,7 @@ Shape slide(const LayerWords& words, const Shape& input, const Window& window, i
   return output;
 }
 
-void read_conv_padding(LayerWords& words, int rank, Window& window) {
+void read_conv_padding(LayerWords& words, int rank, SlidingWindow& window) {
   if (lower_case(words.option("padding").value_or("")) != "same") {
     window.padding_before = window.padding_after = words.sizes("padding", rank, {0, 0, 0}, 0);
     return;
@@ -43,13 +43,13 @@ void read_conv_padding(LayerWords& words, int rank, Window& window) {
   }
 }
 
-Window read_conv_window(LayerWords& words, int rank) {
+SlidingWindow read_conv_window(LayerWords& words, int rank) {
   return {.kernel = words.sizes("kernel", rank, {3, 3, 3}, 1),
           .stride = words.sizes("stride", rank, {}, 1),
           .dilation = words.sizes("dilation", rank, {}, 1)};
 }
 
-int64_t read_groups(LayerWords& words, const Shape& input, int64_t channels, const Window& window) {
+int64_t read_groups(LayerWords& words, const Shape& input, int64_t channels, const SlidingWindow& window) {
   const int64_t groups = words.integer("groups", 1);
   if (input.channels % groups != 0 || channels % groups != 0) {
     throw words.fault(fmt::format("has groups={}, with {} channels in and {} out; its input is {}", groups,
@@ -60,14 +60,14 @@ int64_t read_groups(LayerWords& words, const Shape& input, int64_t channels, con
   return groups;
 }
 
-void refuse_huge_window(const LayerWords& words, const Window& window) {
+void refuse_huge_window(const LayerWords& words, const SlidingWindow& window) {
   if (volume_without_overflow(window.kernel) <= max_pool_volume) return;
   throw words.fault(fmt::format("has a window of more than {} values", max_pool_volume), "Do it in two layers.");
 }
 
 PoolGeometry read_pool(LayerWords& words, const Shapes& inputs) {
   const Shape& input = spatial_input(words, inputs);
-  Window window{.kernel = words.sizes("kernel", input.rank, {2, 2, 2}, 1)};
+  SlidingWindow window{.kernel = words.sizes("kernel", input.rank, {2, 2, 2}, 1)};
   window.stride = words.sizes("stride", input.rank, window.kernel, 1);
   window.padding_before = window.padding_after = words.sizes("padding", input.rank, {0, 0, 0}, 0);
   for (int axis = 0; axis < 3; ++axis) {
@@ -79,7 +79,7 @@ PoolGeometry read_pool(LayerWords& words, const Shapes& inputs) {
 }
 
 // The output padding gives back some of the padding, or else adds positions that no window reaches.
-int64_t unslide_axis(const LayerWords& words, int64_t input, int64_t extra, int axis, Window& window) {
+int64_t unslide_axis(const LayerWords& words, int64_t input, int64_t extra, int axis, SlidingWindow& window) {
   const int64_t stride = window.stride[axis];
   if (extra >= stride) {
     window.padding_after[axis] -= extra - stride + 1;
@@ -107,7 +107,7 @@ int64_t unslide_axis(const LayerWords& words, int64_t input, int64_t extra, int 
 Definition define_conv(LayerWords& words, const Shapes& inputs) {
   const Shape& input = spatial_input(words, inputs);
   const int64_t channels = words.count("output channels");
-  Window window = read_conv_window(words, input.rank);
+  SlidingWindow window = read_conv_window(words, input.rank);
   read_conv_padding(words, input.rank, window);
   const int64_t groups = read_groups(words, input, channels, window);
   const Shape output = slide(words, input, window, channels);
@@ -117,7 +117,7 @@ Definition define_conv(LayerWords& words, const Shapes& inputs) {
 Definition define_deconv(LayerWords& words, const Shapes& inputs) {
   const Shape& input = spatial_input(words, inputs);
   Shape output{words.count("output channels"), {}, input.rank};
-  Window window = read_conv_window(words, input.rank);
+  SlidingWindow window = read_conv_window(words, input.rank);
   window.padding_before = window.padding_after = words.sizes("padding", input.rank, {0, 0, 0}, 0);
   const Extent extra = words.sizes("output_padding", input.rank, {0, 0, 0}, 0);
   const int64_t groups = read_groups(words, input, output.channels, window);
@@ -145,7 +145,7 @@ Definition define_avg_pool(LayerWords& words, const Shapes& inputs) {
 Definition define_upsample(LayerWords& words, const Shapes& inputs) {
   const Shape& input = spatial_input(words, inputs);
   const Extent factors = words.size_number("factor", input.rank);
-  const Window window{.kernel = factors, .stride = factors};
+  const SlidingWindow window{.kernel = factors, .stride = factors};
   refuse_huge_window(words, window);
   Shape output = input;
   for (int axis = 0; axis < 3; ++axis) output.extent[axis] *= factors[axis];

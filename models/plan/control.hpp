@@ -14,7 +14,7 @@ struct Votes {
 };
 
 /// Sums over a batch, or over the validation set. They are all doubles so that the ranks can add them up as an array.
-struct Tally {
+struct StepStatistics {
   double loss = 0;  ///< the loss times `divisor`
   /// What the mean is over: the labels' weights for cross_entropy, samples times classes for dice, and else elements.
   double divisor = 0;
@@ -25,14 +25,14 @@ struct Tally {
 };
 
 /// What the host works out for one update.
-struct Rates {
+struct UpdateRates {
   float lr = 0;
   float first_correction = 1;   ///< Adam's 1 - beta1^t
   float second_correction = 1;  ///< Adam's sqrt(1 - beta2^t)
 };
 
-/// What the device concludes from the summed gradient and tally.
-struct Verdict {
+/// What the device concludes from the summed gradient and step statistics.
+struct ClipState {
   double gradient_norm = 0;  ///< of the mean gradient, before clipping
   float gradient_scale = 0;  ///< turns the summed gradient into the mean, clipped
   int32_t halted = 0;        ///< set for good by a non-finite value or a failed rank; no update is applied after that

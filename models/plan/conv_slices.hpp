@@ -20,12 +20,14 @@ struct ConvSlice {
 enum class SliceBy { output, input };
 
 /// How much of the padded input one window spans.
-inline int64_t reach(const Window& window, int axis) { return window.dilation[axis] * (window.kernel[axis] - 1) + 1; }
+inline int64_t reach(const SlidingWindow& window, int axis) {
+  return window.dilation[axis] * (window.kernel[axis] - 1) + 1;
+}
 
 namespace detail {
 
 /// As a library may copy it: with the padding written out, and the channels filled up to a vector.
-inline Shape filled_up(Shape shape, const Window& window = {}) {
+inline Shape filled_up(Shape shape, const SlidingWindow& window = {}) {
   shape.channels = round_up(shape.channels, 8);
   for (int axis = 0; axis < 3; ++axis) shape.extent[axis] += window.padding_before[axis] + window.padding_after[axis];
   return shape;

@@ -29,9 +29,9 @@ class Fuser {
   void take(const Kind& kind) {
     std::vector<int> inputs;
     for (const int input : current().inputs) inputs.push_back(value_of(input));
-    constexpr bool is_product = requires { kind.bias; };
-    node_of_[index_] = append({kind, inputs, current().shape, index_, is_product && !current().frozen});
-    if constexpr (is_product) {
+    constexpr bool is_conv_or_gemm = requires { kind.bias; };
+    node_of_[index_] = append({kind, inputs, current().shape, index_, is_conv_or_gemm && !current().frozen});
+    if constexpr (is_conv_or_gemm) {
       if (kind.bias) open_affine({Affine::bias}, node_of_[index_]);
     }
   }
@@ -94,7 +94,7 @@ class Fuser {
   bool is_only_bias(int index) const { return can_add_to(index) && open_chain(index)->affine == Affine::bias; }
   bool can_pool(int index) const {
     const PointwiseChain* chain = open_chain(index);
-    return chain && !chain->pool && open_[index]->inputs.size() == 1 && never_falls(chain->activation, chain->factor);
+    return chain && !chain->pool && open_[index]->inputs.size() == 1 && is_monotonic(chain->activation, chain->factor);
   }
   Node plain_chain(int input) const { return {PointwiseChain{}, {input}, current().shape, index_}; }
 

@@ -64,25 +64,25 @@ class Lowering {
 
   template <typename Geometry>
   void multiply(const Geometry& geometry) {
-    writer_.add(Forward<Geometry>{geometry, input_data(0), product_weights(), new_output()});
+    writer_.add(Forward<Geometry>{geometry, input_data(0), conv_or_gemm_weights(), new_output()});
   }
   // The weights' gradient comes first, so that it travels while the data's is computed.
   template <typename Geometry>
   void multiply_back(const Geometry& geometry) {
     if (node().trains)
       writer_.add(BackwardWeights<Geometry>{geometry, input_data(0), dy(), sums_of(TensorRole::weight)});
-    send_back(0, [&](Buffer dx) { return BackwardData<Geometry>{geometry, dy(), product_weights(), dx}; });
+    send_back(0, [&](Buffer dx) { return BackwardData<Geometry>{geometry, dy(), conv_or_gemm_weights(), dx}; });
   }
 
   // A convolution's three products, with its two sides exchanged.
   void forward(const layer::Deconv& deconv) {
-    writer_.add(BackwardData<ConvGeometry>{deconv.geometry, input_data(0), product_weights(), new_output()});
+    writer_.add(BackwardData<ConvGeometry>{deconv.geometry, input_data(0), conv_or_gemm_weights(), new_output()});
   }
   void backward(const layer::Deconv& deconv) {
     if (node().trains) {
       writer_.add(BackwardWeights<ConvGeometry>{deconv.geometry, dy(), input_data(0), sums_of(TensorRole::weight)});
     }
-    send_back(0, [&](Buffer dx) { return Forward<ConvGeometry>{deconv.geometry, dy(), product_weights(), dx}; });
+    send_back(0, [&](Buffer dx) { return Forward<ConvGeometry>{deconv.geometry, dy(), conv_or_gemm_weights(), dx}; });
   }
 
   void forward(const PointwiseChain& chain) {
@@ -93,7 +93,7 @@ class Lowering {
       value().statistics = writer_.temporary(ceil_div(in_.capacity, in_.micro_batch) * statistics_bytes);
       step.running_sums = sums_of(TensorRole::running_mean);
       const int64_t counts = offset_of(TensorRole::running_mean) + in_.tensors.running_size();
-      step.running_counts = writer_.state(in_.state.sums, counts * sizeof(float));
+      step.running_counts = writer_.state(in_.state.reduce_buffer, counts * sizeof(float));
     }
     if (chain.pool) {
       value().picked = new_activations(node().shape);
@@ -207,7 +207,7 @@ class Lowering {
     writer_.set_origin({Origin::Phase::forward});
     Loss step{.options = in_.task.loss, .shape = node().shape, .targets = writer_.keep(move_targets())};
     step.output = writer_.keep(value().data);
-    step.tally = writer_.state(in_.state.tally);
+    step.step_statistics = writer_.state(in_.state.step_statistics);
     step.class_weights = writer_.state(in_.state.class_weights);
     if (value().needs_gradient) step.doutput = value().gradient = new_activations(node().shape);
     if (!training_) {
@@ -274,13 +274,13 @@ class Lowering {
     return writer_.state(in_.state.model, in_.tensors.offset(in_.tensors.find(layer, role)) * sizeof(float));
   }
   Buffer tensor(TensorRole role) { return tensor(node().layer, role); }
-  Buffer product_weights() {
+  Buffer conv_or_gemm_weights() {
     if (in_.task.precision != Precision::bf16) return tensor(TensorRole::weight);
     return writer_.state(in_.state.rounded_weights, offset_of(TensorRole::weight) * sizeof(BFloat16));
   }
   Buffer sums_of(TensorRole role) {
     summed_at_[in_.tensors.find(node().layer, role)] = writer_.next_step();
-    return writer_.state(in_.state.sums, offset_of(role) * sizeof(float));
+    return writer_.state(in_.state.reduce_buffer, offset_of(role) * sizeof(float));
   }
 
   const Node& node() const { return in_.nodes[at_]; }

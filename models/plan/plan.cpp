@@ -15,18 +15,19 @@ constexpr int64_t later_bucket_floats = int64_t{1} << 21;
 Program plan_update(const TensorLayout& tensors, const StateLayout& state, const OptimizerOptions& optimizer) {
   ProgramWriter writer;
   const int64_t trained = tensors.trained_size();
-  const Buffer gradients = writer.state(state.sums);
-  const Buffer verdict = writer.state(state.verdict);
-  writer.add(JudgeGradients{trained, static_cast<float>(optimizer.clip_norm.value_or(0)), gradients,
-                            writer.state(state.tally), verdict});
+  const Buffer gradients = writer.state(state.reduce_buffer);
+  const Buffer clip_state = writer.state(state.clip_state);
+  writer.add(ClipAndCheckFinite{trained, static_cast<float>(optimizer.clip_norm.value_or(0)), gradients,
+                                writer.state(state.step_statistics), clip_state});
   writer.add(UpdateWeights{optimizer, trained, writer.state(state.model), gradients, writer.state(state.first_moments),
                            writer.state(state.second_moments), writer.state(state.rounded_weights),
-                           writer.state(state.rates), verdict, std::ssize(tensors.trained_starts()) - 1,
+                           writer.state(state.rates), clip_state, std::ssize(tensors.trained_starts()) - 1,
                            writer.state(state.tensor_starts)});
   if (const int64_t running = tensors.running_size(); running > 0) {
-    writer.add(UpdateRunningStatistics{
-        running, writer.state(state.model, trained * sizeof(float)), writer.state(state.sums, trained * sizeof(float)),
-        writer.state(state.sums, (trained + running) * sizeof(float)), writer.state(state.running_momenta), verdict});
+    writer.add(UpdateRunningStatistics{running, writer.state(state.model, trained * sizeof(float)),
+                                       writer.state(state.reduce_buffer, trained * sizeof(float)),
+                                       writer.state(state.reduce_buffer, (trained + running) * sizeof(float)),
+                                       writer.state(state.running_momenta), clip_state});
   }
   return std::move(writer).finish();
 }
@@ -58,7 +59,7 @@ Plan::Plan(const Task& task, int64_t micro_batch, int64_t capacity)
   TrainingProgram lowered = lower_training(input);
   training = std::move(lowered.program);
   update = plan_update(tensors, state, task.optimizer);
-  buckets = plan_buckets(tensors, lowered.summed_at, state.sums.bytes / sizeof(float));
+  buckets = plan_buckets(tensors, lowered.summed_at, state.reduce_buffer.bytes / sizeof(float));
 }
 
 size_t Plan::arena_bytes() const { return std::max(training.arena_bytes, inference.arena_bytes); }

@@ -33,7 +33,7 @@ struct Program {
   Buffer output;  ///< of inference: the last layer's, which stays until the next pass
 };
 
-/// Floats of StateLayout::sums to which a training pass adds nothing after step `ready_after`.
+/// Floats of StateLayout::reduce_buffer to which a training pass adds nothing after step `ready_after`.
 struct Bucket {
   size_t ready_after = 0;
   int64_t offset = 0;

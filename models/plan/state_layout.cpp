@@ -22,7 +22,7 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   if (optimizer.kind != OptimizerKind::sgd) second_moments = take(trained);
   saved = {model.offset, bytes - model.offset};
   if (task.precision == Precision::bf16) rounded_weights = take(tensors.size() * sizeof(BFloat16));
-  sums = take(trained + 2 * running);
+  reduce_buffer = take(trained + 2 * running);
   if (task.bf16_exchange) rounded_gradients = take(trained / sizeof(float) * sizeof(BFloat16));
   running_momenta = take(running);
   if (optimizer.kind == OptimizerKind::lamb) tensor_starts = take(tensors.trained_starts().size() * sizeof(int64_t));
@@ -34,9 +34,9 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   }
   training_channels = take(task.training_input.shape.channels * sizeof(InputChannel));
   inference_channels = take(training_channels.bytes);
-  tally = take(sizeof(Tally));
-  rates = take(sizeof(Rates));
-  verdict = take(sizeof(Verdict));
+  step_statistics = take(sizeof(StepStatistics));
+  rates = take(sizeof(UpdateRates));
+  clip_state = take(sizeof(ClipState));
 }
 
 }  // namespace hpctrain

@@ -23,7 +23,7 @@ struct StateLayout {
   Region rounded_weights;  ///< BFloat16, likewise
   /// What the ranks add up, as floats: the trained part's gradients, and then the running statistics' sums and counts.
   /// So a tensor's offset in `model` is that of its gradient or its sums here.
-  Region sums;
+  Region reduce_buffer;
   Region rounded_gradients;  ///< BFloat16, under Task::bf16_exchange: room for gradients while they travel
   Region first_moments, second_moments;
   Region saved;  ///< what a checkpoint holds: `model`, and then the moments
@@ -33,7 +33,7 @@ struct StateLayout {
   /// As in Loss, and added to by inference. The first is there for a class at each position, and the second for at
   /// most `most_confused_classes`.
   Region class_counts, confusion;
-  Region tally, rates, verdict;
+  Region step_statistics, rates, clip_state;
   size_t bytes = 0;
 };
 

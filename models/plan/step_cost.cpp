@@ -66,7 +66,7 @@ class Counter {
                        target_bytes(step.options.target_kind(), step.shape));
   }
 
-  Cost operator()(const JudgeGradients& step) const { return {2.0 * step.count, step.count * word}; }
+  Cost operator()(const ClipAndCheckFinite& step) const { return {2.0 * step.count, step.count * word}; }
   Cost operator()(const UpdateWeights& step) const {
     const int moments = present(step.first_moments, step.second_moments);
     const double bytes = 2 * word * (2 + moments) + present(step.rounded_weights) * value_bytes_;
@@ -122,7 +122,7 @@ Cost cost_of(const Step& step, int64_t samples, Precision precision) {
   return std::visit(Counter(samples, precision), step);
 }
 
-bool is_product(const Step& step) {
+bool is_conv_or_gemm(const Step& step) {
   return std::visit(
       [](const auto& kind) {
         return requires { flops_of(kind.geometry); };

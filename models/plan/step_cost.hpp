@@ -19,6 +19,6 @@ struct Cost {
 Cost cost_of(const Step& step, int64_t samples, Precision precision);
 
 /// Whether it is one of the three products of a convolution or a linear layer.
-bool is_product(const Step& step);
+bool is_conv_or_gemm(const Step& step);
 
 }  // namespace hpctrain

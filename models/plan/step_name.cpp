@@ -85,7 +85,7 @@ struct Namer {
   std::string operator()(const CopyChannels& /*step*/) const { return "concat"; }
   std::string operator()(const Dropout& /*step*/) const { return "dropout"; }
   std::string operator()(const Loss& /*step*/) const { return "loss"; }
-  std::string operator()(const JudgeGradients& /*step*/) const { return "gradient norm"; }
+  std::string operator()(const ClipAndCheckFinite& /*step*/) const { return "gradient norm"; }
   std::string operator()(const UpdateWeights& /*step*/) const { return "optimizer"; }
   std::string operator()(const UpdateRunningStatistics& /*step*/) const { return "running statistics"; }
 };

@@ -80,7 +80,7 @@ enum class Affine {
 };
 
 /// Whether the largest of some values is still a largest after the activation, so that pooling may come first.
-constexpr bool never_falls(Activation activation, float factor) {
+constexpr bool is_monotonic(Activation activation, float factor) {
   return activation != Activation::gelu && activation != Activation::silu && factor >= 0;
 }
 
@@ -101,7 +101,7 @@ struct Pointwise {
   /// Of group_norm: the same for each sample, with a group's numbers repeated for each of its channels.
   /// The forward step writes them, and the backward step reads them.
   Buffer statistics;
-  /// Only after a norm, with no residual, and with an activation that `never_falls`. Each window then picks its first
+  /// Only after a norm, with no residual, and with an activation that `is_monotonic`. Each window then picks its first
   /// largest x * weight, and the rest of the formula works on the picked x alone. y and dy have the pool's output
   /// shape.
   std::optional<PoolGeometry> pool;
@@ -184,14 +184,14 @@ struct Dropout {
   Buffer x, y;
 };
 
-/// Adds the pass's share to the Tally (see TargetKind). The predicted class is the first largest. A position with
-/// `ignored_label` counts in nothing, and has a gradient of zero.
+/// Adds the pass's share to the StepStatistics (see TargetKind). The predicted class is the first largest. A position
+/// with `ignored_label` counts in nothing, and has a gradient of zero.
 struct Loss {
   LossOptions options;
   Shape shape;
   Buffer output;
-  Buffer tally;
-  Buffer doutput;        ///< optional: the gradient of Tally::loss, so not yet divided
+  Buffer step_statistics;
+  Buffer doutput;        ///< optional: the gradient of StepStatistics::loss, so not yet divided
   Buffer targets;        ///< optional: instead of Pass::targets
   Buffer class_weights;  ///< float[C], if `options` has them
   /// Optional counts of positions, of losses on labels. They are added to.
@@ -199,15 +199,16 @@ struct Loss {
   Buffer confusion;     ///< double[labelled class][predicted class]
 };
 
-/// Writes the Verdict. With n = |gradients| / divisor, the scale is min(1, clip_norm / (n + 1e-6)) / divisor; both are
-/// zero where the divisor is. It halts if n or Tally::loss is not finite, or Tally::failed is not zero.
-struct JudgeGradients {
+/// Writes the ClipState. With n = |gradients| / divisor, the scale is min(1, clip_norm / (n + 1e-6)) / divisor; both
+/// are zero where the divisor is. It halts if n or StepStatistics::loss is not finite, or StepStatistics::failed is not
+/// zero.
+struct ClipAndCheckFinite {
   int64_t count = 0;
   float clip_norm = 0;  ///< 0 for no clipping
-  Buffer gradients, tally, verdict;
+  Buffer gradients, step_statistics, clip_state;
 };
 
-/// One optimizer step as PyTorch takes it, on gradients times Verdict::gradient_scale, unless halted. Either way it
+/// One optimizer step as PyTorch takes it, on gradients times ClipState::gradient_scale, unless halted. Either way it
 /// leaves the gradients zero. All of these are float[count], and the moments start at zero.
 struct UpdateWeights {
   OptimizerOptions options;
@@ -216,7 +217,7 @@ struct UpdateWeights {
   Buffer first_moments;    ///< unless plain SGD
   Buffer second_moments;   ///< unless SGD
   Buffer rounded_weights;  ///< under bf16: BFloat16[count], the new weights
-  Buffer rates, verdict;
+  Buffer rates, clip_state;
   /// Of LAMB, which scales each tensor's step: int64_t[tensors + 1], ascending from 0 to `count`. All are multiples of
   /// 128, as the gaps between tensors hold zeros.
   int64_t tensors = 0;
@@ -228,13 +229,13 @@ struct UpdateWeights {
 struct UpdateRunningStatistics {
   int64_t count = 0;
   Buffer running, sums, counts, momenta;
-  Buffer verdict;
+  Buffer clip_state;
 };
 
 using Step = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
                           BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
                           BackwardWeights<LinearGeometry>, PointwiseForward, PointwiseBackward, MaxPoolForward,
                           MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
-                          CopyChannels, Dropout, Loss, JudgeGradients, UpdateWeights, UpdateRunningStatistics>;
+                          CopyChannels, Dropout, Loss, ClipAndCheckFinite, UpdateWeights, UpdateRunningStatistics>;
 
 }  // namespace hpctrain

@@ -46,12 +46,12 @@ void draw_labels(const Task& task, std::vector<std::byte>& targets) {
 
 void GpuCheck::take_step(const Settings& settings, Setup& setup) {
   std::string kernels = kernels_of(setup.task);
-  if (hardware_.seating.device() != DeviceKind::cuda || checked_.contains(kernels)) return;
+  if (hardware_.job_placement.device() != DeviceKind::cuda || checked_.contains(kernels)) return;
   due_ = std::move(kernels);
   const NamedRange range(*hardware_.device, "compare with the CPU");
   if constexpr (HPCTRAIN_HAS_CPU) {
-    threads_ = static_cast<int>(settings.runtime.threads.value_or(seat().threads));
-    cpu_ = cpu::make_device(threads_, seat().ranks_on_host);
+    threads_ = static_cast<int>(settings.runtime.threads.value_or(rank_placement().threads));
+    cpu_ = cpu::make_device(threads_, rank_placement().ranks_on_host);
   } else {
     return leave_out("as this build has no CPU back end", "Install oneDNN and build again to have it compared.");
   }
@@ -104,8 +104,8 @@ bool GpuCheck::run() {
   bool agrees = false;
   if (const std::optional<TrialStep> step = std::exchange(step_, std::nullopt)) {
     const NamedRange range(*hardware_.device, "compare with the CPU");
-    const std::string gpu =
-        fmt::format("{} ({}) of rank {} on {}", seat().gpu_uuid, seat().gpu_name, seat().rank, seat().host);
+    const std::string gpu = fmt::format("{} ({}) of rank {} on {}", rank_placement().gpu_uuid,
+                                        rank_placement().gpu_name, rank_placement().rank, rank_placement().host);
     try {
       const ComparisonResult result = compare_step(*step, *hardware_.device, *cpu_, ranks_.monitor(), time_left_);
       time_left_ -= result.cpu_time;
@@ -113,15 +113,15 @@ bool GpuCheck::run() {
       if (result.kind == ComparisonResult::Kind::left_out)
         leave_out(result.detail, "The job's other checks still hold.");
       if (result.kind == ComparisonResult::Kind::differs) {
-        findings_.add({ExitCode::unavailable, fmt::format("{} disagrees with the CPU {}", gpu, result.detail),
-                       "Do not train on it. If other GPUs of its model pass, the card is faulty: tell the cluster's "
-                       "administrators. If all fail, try another cuDNN, CUDA or driver, and report this message."});
+        diagnostics_.add({ExitCode::unavailable, fmt::format("{} disagrees with the CPU {}", gpu, result.detail),
+                          "Do not train on it. If other GPUs of its model pass, the card is faulty: tell the cluster's "
+                          "administrators. If all fail, try another cuDNN, CUDA or driver, and report this message."});
       }
     } catch (const Error& fault) {
-      findings_.add({fault.code(), fmt::format("a trial step failed on {}: {}", gpu, fault.what()), fault.advice()});
+      diagnostics_.add({fault.code(), fmt::format("a trial step failed on {}: {}", gpu, fault.what()), fault.advice()});
     }
   }
-  findings_.settle(ranks_);
+  diagnostics_.settle(ranks_);
   const int64_t agreeing = std::ranges::count(gather_values(ranks_, static_cast<int>(agrees)), 1);
   // Only now is it sure that no rank has given the model up, so that all pass over the same ones.
   checked_.insert(*kernels);
@@ -133,9 +133,9 @@ bool GpuCheck::run() {
 }
 
 void GpuCheck::leave_out(const std::string& detail, const char* advice) {
-  findings_.warn(
-      fmt::format("on {}, left out comparing a training step on the GPU with the CPU, {}", seat().host, detail),
-      advice);
+  diagnostics_.warn(fmt::format("on {}, left out comparing a training step on the GPU with the CPU, {}",
+                                rank_placement().host, detail),
+                    advice);
 }
 
 }  // namespace hpctrain

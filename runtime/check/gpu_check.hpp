@@ -23,13 +23,13 @@ class GpuCheck {
   /// Throws ExitCode::unavailable if a GPU is wrong. Returns whether all was compared.
   bool run();
   /// Whether the ranks have GPUs, and no model has been run yet.
-  bool lacks_a_model() const { return hardware_.seating.device() == DeviceKind::cuda && checked_.empty(); }
+  bool lacks_a_model() const { return hardware_.job_placement.device() == DeviceKind::cuda && checked_.empty(); }
 
  private:
   /// Of the samples that the host can afford. If there are none, it says why.
   int64_t choose_samples(const Task& task, int64_t most, int64_t micro_batch);
   void leave_out(const std::string& detail, const char* advice);
-  const Seat& seat() const { return hardware_.seats[ranks_.rank()]; }
+  const RankPlacement& rank_placement() const { return hardware_.rank_placements[ranks_.rank()]; }
 
   Hardware& hardware_;
   MpiGroup& ranks_;
@@ -40,7 +40,7 @@ class GpuCheck {
   std::set<std::string> checked_;   ///< a key for the kernels of each model
   std::optional<std::string> due_;  ///< the key of the step that was taken
   std::optional<TrialStep> step_;   ///< empty if it is left out
-  Findings findings_;
+  Diagnostics diagnostics_;
 };
 
 }  // namespace hpctrain

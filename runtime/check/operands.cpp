@@ -97,22 +97,23 @@ class OperandLister {
     return {{"model's output", step.output, all(step.shape)},
             {"targets", step.targets, samples_ * target_words, read, words},
             {"class weights", step.class_weights, step.shape.channels},
-            {"loss and its counts", step.tally, tally_count, updated, tally, error * all(step.shape)},
+            {"loss and its counts", step.step_statistics, step_statistics_count, updated, step_statistics,
+             error * all(step.shape)},
             {"loss's gradient", step.doutput, all(step.shape), written, floats, error}};
   }
 
-  List operator()(const JudgeGradients& step) const {
+  List operator()(const ClipAndCheckFinite& step) const {
     return {{"gradients", step.gradients, step.count},
-            {"loss and its counts", step.tally, tally_count, read, tally},
-            {"norm and scale", step.verdict, verdict_count, updated, verdict}};
+            {"loss and its counts", step.step_statistics, step_statistics_count, read, step_statistics},
+            {"norm and scale", step.clip_state, clip_state_count, updated, clip_state}};
   }
   List operator()(const UpdateWeights& step) const {
     return {{"weights", step.weights, step.count, updated},
             {"gradients", step.gradients, step.count, updated},
             {"first moments", step.first_moments, step.count, updated},
             {"second moments", step.second_moments, step.count, updated},
-            {"rates", step.rates, sizeof(Rates) / 4, read, words},
-            {"norm and scale", step.verdict, verdict_count, read, verdict},
+            {"rates", step.rates, sizeof(UpdateRates) / 4, read, words},
+            {"norm and scale", step.clip_state, clip_state_count, read, clip_state},
             {"tensors' starts", step.tensor_starts, 2 * (step.tensors + 1), read, words}};
   }
   List operator()(const UpdateRunningStatistics& step) const {
@@ -120,7 +121,7 @@ class OperandLister {
             {"running statistics' sums", step.sums, step.count, updated},
             {"running statistics' counts", step.counts, step.count, updated},
             {"momenta", step.momenta, step.count},
-            {"norm and scale", step.verdict, verdict_count, read, verdict}};
+            {"norm and scale", step.clip_state, clip_state_count, read, clip_state}};
   }
 
  private:
@@ -129,9 +130,10 @@ class OperandLister {
                                    updated = Operand::Access::updated;
   static constexpr Operand::Type floats = Operand::Type::floats, words = Operand::Type::words,
                                  choices = Operand::Type::choices, channels = Operand::Type::channels,
-                                 tally = Operand::Type::tally, verdict = Operand::Type::verdict;
-  static constexpr int64_t tally_count = sizeof(Tally) / sizeof(double);
-  static constexpr int64_t verdict_count = 3;
+                                 step_statistics = Operand::Type::step_statistics,
+                                 clip_state = Operand::Type::clip_state;
+  static constexpr int64_t step_statistics_count = sizeof(StepStatistics) / sizeof(double);
+  static constexpr int64_t clip_state_count = 3;
 
   struct Sizes {
     int64_t x, weights, y;
@@ -174,8 +176,8 @@ size_t Operand::bytes() const {
   switch (type) {
     case Type::choices: return count * sizeof(PoolChoice);
     case Type::channels: return count * sizeof(InputChannel);
-    case Type::tally: return sizeof(Tally);
-    case Type::verdict: return sizeof(Verdict);
+    case Type::step_statistics: return sizeof(StepStatistics);
+    case Type::clip_state: return sizeof(ClipState);
     case Type::floats:
     case Type::words: break;
   }

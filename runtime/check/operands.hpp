@@ -12,11 +12,11 @@ namespace hpctrain {
 struct Operand {
   enum class Type {
     floats,
-    words,     ///< of four bytes, which the step moves or looks up and never rounds
-    choices,   ///< PoolChoice
-    channels,  ///< InputChannel
-    tally,     ///< the doubles of a Tally
-    verdict,   ///< the three fields of a Verdict
+    words,            ///< of four bytes, which the step moves or looks up and never rounds
+    choices,          ///< PoolChoice
+    channels,         ///< InputChannel
+    step_statistics,  ///< the doubles of a StepStatistics
+    clip_state,       ///< the three fields of a ClipState
   };
   enum class Access { read, written, updated };
 

@@ -40,16 +40,16 @@ double operand_value(const Operand& operand, const std::byte* data, int64_t inde
     case Operand::Type::words: return reinterpret_cast<const int32_t*>(data)[index];
     case Operand::Type::choices: return reinterpret_cast<const PoolChoice*>(data)[index];
     case Operand::Type::channels: return reinterpret_cast<const InputChannel*>(data)[index].mean;
-    case Operand::Type::tally: return reinterpret_cast<const double*>(data)[index];
-    case Operand::Type::verdict: break;
+    case Operand::Type::step_statistics: return reinterpret_cast<const double*>(data)[index];
+    case Operand::Type::clip_state: break;
   }
-  const Verdict& verdict = *reinterpret_cast<const Verdict*>(data);
-  return index == 0 ? verdict.gradient_norm : index == 1 ? double{verdict.gradient_scale} : verdict.halted;
+  const ClipState& clip_state = *reinterpret_cast<const ClipState*>(data);
+  return index == 0 ? clip_state.gradient_norm : index == 1 ? double{clip_state.gradient_scale} : clip_state.halted;
 }
 
 /// How many terms each result of a convolution or a linear layer is the sum of. Zero for other steps.
 double terms_in_each_sum(const Step& step, const OperatorOptions& options) {
-  if (!is_product(step)) return 0;
+  if (!is_conv_or_gemm(step)) return 0;
   const int64_t samples = options.pass_sizes.back();
   return cost_of(step, samples, Precision::fp32).flops / 2 /
          operands_of(step, samples, options.micro_batch).back().count;
@@ -116,8 +116,8 @@ bool ReferenceStep::run(const Pass& pass) {
   return true;
 }
 
-std::optional<Mismatch> ReferenceStep::judge(const Pass& pass, const Fetch& fetch,
-                                             const std::function<void()>& note_progress) {
+std::optional<Mismatch> ReferenceStep::clip_and_check(const Pass& pass, const Fetch& fetch,
+                                                      const std::function<void()>& note_progress) {
   for (Slot& slot : slots_) {
     if (slot.operand.access == Operand::Access::read) continue;
     fetch(slot.operand, found_.get());

@@ -82,14 +82,14 @@ class StepComparison {
         cpu_(cpu),
         monitor_(monitor),
         downloader_(gpu, monitor),
-        rates_(gpu.allocate_host(sizeof(Rates))),
+        rates_(gpu.allocate_host(sizeof(UpdateRates))),
         engine_(step.task, CompiledPlan(step.task, {options_.micro_batch, {samples}, {}}, step.deterministic, gpu), gpu,
                 monitor),
         batch_(step, samples, gpu) {
     engine_.load(step.model);
     // A rate this large keeps the change of a weight well above the weight's own rounding.
-    *reinterpret_cast<Rates*>(rates_.get()) = {.lr = 1};
-    gpu_.upload(engine_.address(engine_.plan().state.rates), rates_.get(), sizeof(Rates));
+    *reinterpret_cast<UpdateRates*>(rates_.get()) = {.lr = 1};
+    gpu_.upload(engine_.address(engine_.plan().state.rates), rates_.get(), sizeof(UpdateRates));
   }
 
   ComparisonResult run(Seconds time_allowed) {
@@ -157,7 +157,8 @@ class StepComparison {
     if (!reference->run(batch_.on_host()))
       return conclude(Kind::left_out, fmt::format("from {} on, as its results are not finite on the CPU", place));
     run_on_gpu();
-    const auto mismatch = reference->judge(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
+    const auto mismatch =
+        reference->clip_and_check(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
     result_.cpu_time += time_since(started) - fetching;
     if (!mismatch) return;
     conclude(Kind::differs, fmt::format("at {}: it has {} of {} wrong in the {}, such as {:.6g} for {:.6g}", place,
@@ -230,8 +231,8 @@ void Downloader::copy(std::byte* to, const std::byte* from, size_t bytes) {
   for (size_t done = 0; done < bytes; done += piece_bytes) {
     const size_t size = std::min(piece_bytes, bytes - done);
     device_.download(staging_.get(), from + done, size);
-    fence_->place();
-    waiter_.wait_until("the GPU's results, to compare them with the CPU's", [this] { return fence_->passed(); });
+    event_->place();
+    waiter_.wait_until("the GPU's results, to compare them with the CPU's", [this] { return event_->passed(); });
     std::memcpy(to + done, staging_.get(), size);
   }
 }

@@ -47,7 +47,7 @@ ComparisonResult compare_step(const TrialStep& step, Device& gpu, Device& cpu, M
 class Downloader {
  public:
   Downloader(Device& device, Waiter& waiter)
-      : device_(device), waiter_(waiter), staging_(device.allocate_host(piece_bytes)), fence_(device.make_fence()) {}
+      : device_(device), waiter_(waiter), staging_(device.allocate_host(piece_bytes)), event_(device.make_event()) {}
 
   void copy(std::byte* to, const std::byte* from, size_t bytes);
 
@@ -57,7 +57,7 @@ class Downloader {
   Device& device_;
   Waiter& waiter_;
   Memory staging_;
-  std::unique_ptr<Fence> fence_;
+  std::unique_ptr<Event> event_;
 };
 
 }  // namespace hpctrain

@@ -10,7 +10,7 @@ Saver::Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& h
       engine_(engine),
       hardware_(hardware),
       ranks_(ranks),
-      copied_(hardware.device->make_fence()),
+      copied_(hardware.device->make_event()),
       task_(*hardware.device) {
   // The other ranks need their weights only to hash them.
   const StateLayout& layout = engine.plan().state;
@@ -23,7 +23,7 @@ void Saver::start(const RunPosition& position, SavedFiles files) {
   files_ = files;
   const std::byte* saved = engine_.address(engine_.plan().state.saved);
   // On the CPU the check costs no more than a copy, and the state of a run that has ended stays as it is.
-  in_place_ = hardware_.seating.device() == DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
+  in_place_ = hardware_.job_placement.device() == DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
   state_ = {reinterpret_cast<const float*>(in_place_ ? saved : copy_.get()), bytes_ / sizeof(float)};
   if (in_place_) {
     check_state();
@@ -64,7 +64,7 @@ void Saver::check_state() {
 
 void Saver::write() {
   task_.wait(ranks_.monitor(), "the check of the weights");
-  const auto objection = judge_weights(gather_values(ranks_, check_), hardware_.seats, position_.step);
+  const auto objection = diagnose_weights(gather_values(ranks_, check_), hardware_.rank_placements, position_.step);
   if (!fault_) fault_ = objection;
   if (files_.checkpoint) data_.gather();
   stage_ = Stage::writing;

@@ -49,7 +49,7 @@ class Saver {
   Memory copy_;  ///< on the CPU it takes no pages until it is used
   bool in_place_ = false;
   FlatState state_;
-  std::unique_ptr<Fence> copied_;
+  std::unique_ptr<Event> copied_;
   Stage stage_ = Stage::writing;
   RunPosition position_;
   SavedFiles files_;

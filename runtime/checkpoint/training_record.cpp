@@ -73,7 +73,7 @@ void add_axes_of_training_files(TrainingRecord& record) try {
   DataSettings data = record.settings.data;
   record.axes = {data.input_axes.value_or(""), data.target_axes.value_or("")};
   data.train = {config::as_pattern(expand_patterns({data.train.front()}, "data.train").front())};
-  LoneRank alone;
+  SingleRank alone;
   const Dataset first_file(data, Split::train, TargetKind::none, alone);
   record.axes.input = first_file.axes().input;
   record.input = first_file.input_format().shape;

@@ -148,10 +148,10 @@ std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, 
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;
     const std::optional<int64_t> head = model.layers.empty() ? outputs_in(kept, model.name) : std::nullopt;
-    if (!head || head == model.outputs) throw Unfit(fault);
-    throw Unfit({fault.code(), fault.what(),
-                 fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
-                             counted(*head, "output"), *head)});
+    if (!head || head == model.outputs) throw DoesNotFit(fault);
+    throw DoesNotFit({fault.code(), fault.what(),
+                      fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
+                                  counted(*head, "output"), *head)});
   }
 }
 

@@ -39,7 +39,7 @@ std::vector<NamedTensor> shapes_in(const Weights& weights);
 std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights);
 
 /// For rank 0: what a new run starts from, in the order of `specs`. `init` is of `model.init`, if that is set.
-/// Throws Unfit if they are of another model.
+/// Throws DoesNotFit if they are of another model.
 std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings, Weights init);
 
 /// Sets `region` of every rank's engine, which lies as `layout` says, to rank 0's `tensors`. They are in the order of

@@ -97,7 +97,7 @@ ExitCode run_on_ranks(const Invocation& call) {
   if (config && !has_nothing_to_tidy(call.command)) catch_stop_signals();
   check_mpi_can_start();
   std::optional<ArrivalWatch> arrivals;
-  if (config) arrivals.emplace([config] { return arrival_terms(*config); });
+  if (config) arrivals.emplace([config] { return arrival_options(*config); });
   MpiSession session;
   MpiGroup ranks = join_ranks(session);
   arrivals.reset();
@@ -138,7 +138,7 @@ ExitCode run_and_report(int argc, const char* const* argv) {
 int main(int argc, char** argv) {
   hpctrain::let_writes_fail();
   hpctrain::leave_step_if_alone();
-  const hpctrain::LastResort last_resort;
+  const hpctrain::CrashHandler crash_handler;
   const hpctrain::ExitCode code = hpctrain::run_and_report(argc, argv);
   hpctrain::console::flush();
   return static_cast<int>(code);

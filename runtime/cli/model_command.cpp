@@ -32,7 +32,7 @@ Shape survey_data(Settings& settings, RankGroup& ranks) {
 
 std::string describe_model(const ModelOptions& options) {
   Settings settings = read_settings(options.config.file, options.config.overrides);
-  LoneRank ranks;
+  SingleRank ranks;
   const Shape input = survey_data(settings, ranks);
   ModelSettings& model = settings.model;
   const Weights init = model.layers.empty() ? read_starting_weights(model, ranks) : Weights{};

@@ -10,16 +10,17 @@ namespace hpctrain {
 ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started) {
   Configuration config = share_configuration(options.config, ranks);
   Settings& settings = config.settings;
-  Terms terms{options.fresh, options.only_check, started, find_time_allowed(settings.runtime.time_limit, started)};
-  Findings findings;
-  if (ranks.rank() == 0) findings.attempt([&] { OutputFolder(settings.output.dir).check_writable(); });
-  if (!config.sweep) return train_lone_run(settings, terms, ranks, findings);
-  terms.began_leniently = !options.fresh && continue_stored_sweep(config, ranks);
+  RunOptions run_options{options.fresh, options.only_check, started,
+                         find_time_allowed(settings.runtime.time_limit, started)};
+  Diagnostics diagnostics;
+  if (ranks.rank() == 0) diagnostics.attempt([&] { OutputFolder(settings.output.dir).check_writable(); });
+  if (!config.sweep) return train_single_run(settings, run_options, ranks, diagnostics);
+  run_options.began_leniently = !options.fresh && continue_stored_sweep(config, ranks);
   if (const std::string& problem = config.sweep->unlike_scores; !problem.empty()) {
-    if (!terms.began_leniently) throw Error(ExitCode::bad_config, problem, config.sweep->unlike_scores_cure);
+    if (!run_options.began_leniently) throw Error(ExitCode::bad_config, problem, config.sweep->unlike_scores_cure);
     log::warning(problem, "Its metric cannot be changed now, so compare the trials by another column of sweep.csv.");
   }
-  return train_sweep(*config.sweep, settings, terms, ranks, findings);
+  return train_sweep(*config.sweep, settings, run_options, ranks, diagnostics);
 }
 
 }  // namespace hpctrain

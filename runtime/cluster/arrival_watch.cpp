@@ -41,9 +41,9 @@ Error absence(const std::vector<int>& absent, int size, Seconds timeout) {
           "Check that the program starts on every host, and that all hosts share the output folder."};
 }
 
-void watch_arrivals(const std::stop_token& stop, const Launch& launch, const ArrivalWatch::Terms& terms) {
-  if (!sleep_unless_stopped(stop, terms.timeout - usual_arrival - time_to_sign_in)) return;
-  const fs::path folder = sign_in_folder(terms.shared_folder);
+void watch_arrivals(const std::stop_token& stop, const Launch& launch, const ArrivalWatch::Options& options) {
+  if (!sleep_unless_stopped(stop, options.timeout - usual_arrival - time_to_sign_in)) return;
+  const fs::path folder = sign_in_folder(options.shared_folder);
   const auto signature = [&](int rank) { return folder / std::to_string(rank); };
   std::error_code ignored;
   fs::create_directory(folder, ignored);
@@ -61,7 +61,7 @@ void watch_arrivals(const std::stop_token& stop, const Launch& launch, const Arr
   const auto absent_below = std::ranges::count_if(absent, [&](int rank) { return rank < launch.rank; });
   const bool is_lowest =
       launch.rank == 0 || (absent_below == launch.rank && fs::exists(signature(launch.rank), ignored));
-  if (is_lowest) log::error(absence(absent, launch.size, terms.timeout));
+  if (is_lowest) log::error(absence(absent, launch.size, options.timeout));
   console::flush(std::chrono::seconds(1));
   // The others must have read the signatures before they go, and must not end the job before it has been told why.
   std::this_thread::sleep_for(is_lowest ? time_to_report_absence / 3 : time_to_report_absence);
@@ -71,11 +71,11 @@ void watch_arrivals(const std::stop_token& stop, const Launch& launch, const Arr
 
 }  // namespace
 
-ArrivalWatch::ArrivalWatch(std::function<Terms()> find_terms) {
+ArrivalWatch::ArrivalWatch(std::function<Options()> find_options) {
   const std::optional<Launch> launch = find_launch();
   if (!launch) return;
-  thread_ = std::jthread([launch = *launch, find_terms = std::move(find_terms)](const std::stop_token& stop) {
-    if (sleep_unless_stopped(stop, usual_arrival)) watch_arrivals(stop, launch, find_terms());
+  thread_ = std::jthread([launch = *launch, find_options = std::move(find_options)](const std::stop_token& stop) {
+    if (sleep_unless_stopped(stop, usual_arrival)) watch_arrivals(stop, launch, find_options());
   });
 }
 

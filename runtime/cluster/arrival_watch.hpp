@@ -13,13 +13,13 @@ namespace hpctrain {
 /// so ranks that are kept waiting sign in with a file each, and the lowest of them names those who have not.
 class ArrivalWatch {
  public:
-  struct Terms {
+  struct Options {
     Seconds timeout;
     std::filesystem::path shared_folder;
   };
 
   /// Watches until it is destroyed. It asks for the terms, on its own thread, only if the wait is not short.
-  explicit ArrivalWatch(std::function<Terms()> find_terms);
+  explicit ArrivalWatch(std::function<Options()> find_options);
 
  private:
   std::jthread thread_;

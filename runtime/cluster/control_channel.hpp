@@ -10,9 +10,9 @@
 
 namespace hpctrain {
 
-enum class Topic { roll_call, answer, progress, fault, stop };
+enum class Topic { status_request, answer, progress, fault, stop };
 
-struct Letter {
+struct ControlMessage {
   int sender = 0;
   Topic topic{};
   double seconds = 0;
@@ -20,20 +20,20 @@ struct Letter {
 };
 
 /// Short messages between single ranks, which get through while a collective is stuck. No call blocks.
-class Mailbox {
+class ControlChannel {
  public:
   /// It takes over point-to-point traffic on `communicator`.
-  explicit Mailbox(MPI_Comm communicator);
-  Mailbox(const Mailbox&) = delete;
-  Mailbox& operator=(const Mailbox&) = delete;
-  ~Mailbox();
+  explicit ControlChannel(MPI_Comm communicator);
+  ControlChannel(const ControlChannel&) = delete;
+  ControlChannel& operator=(const ControlChannel&) = delete;
+  ~ControlChannel();
 
   void send(int receiver, Topic topic, double seconds = 0, std::string_view text = {});
-  std::optional<Letter> receive();
+  std::optional<ControlMessage> receive();
 
  private:
   struct Outgoing {
-    Letter letter;
+    ControlMessage message;
     MPI_Request request = MPI_REQUEST_NULL;
   };
 

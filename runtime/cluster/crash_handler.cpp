@@ -59,21 +59,23 @@ class Farewell {
 };
 
 struct {
-  std::atomic<pid_t> process = 0;  ///< 0 without a LastResort
+  std::atomic<pid_t> process = 0;  ///< 0 without a CrashHandler
   size_t room_needed = 0;          ///< 0 if the address space is unlimited
   Farewell for_address_space, for_exit;
-} last_resort;
+} crash_handler;
 
-bool lacks_address_space() { return last_resort.room_needed > 0 && !has_address_space_for(last_resort.room_needed); }
+bool lacks_address_space() {
+  return crash_handler.room_needed > 0 && !has_address_space_for(crash_handler.room_needed);
+}
 
 // OpenMP calls exit(1) when it cannot start a thread.
 void on_library_exit() {
-  if (last_resort.process != getpid()) return;
-  (lacks_address_space() ? last_resort.for_address_space : last_resort.for_exit).say();
+  if (crash_handler.process != getpid()) return;
+  (lacks_address_space() ? crash_handler.for_address_space : crash_handler.for_exit).say();
 }
 
 void on_crash(int signal) {
-  if (last_resort.process == getpid() && lacks_address_space()) last_resort.for_address_space.say();
+  if (crash_handler.process == getpid() && lacks_address_space()) crash_handler.for_address_space.say();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -81,7 +83,7 @@ void on_crash(int signal) {
 // An exception that leaves a thread or a destructor would otherwise be printed as a crash.
 std::terminate_handler usual_terminate = nullptr;
 void on_terminate() {
-  if (lacks_address_space()) last_resort.for_address_space.say();
+  if (lacks_address_space()) crash_handler.for_address_space.say();
   usual_terminate();
 }
 
@@ -89,17 +91,17 @@ void on_terminate() {
 
 void fail_without_mpi(const Error& fault) { Farewell(fault).say(); }
 
-LastResort::LastResort() {
-  last_resort.process = getpid();
-  last_resort.for_exit = Farewell({ExitCode::unavailable, "a library has ended the process, with the message above",
-                                   "If it could not start a thread, raise `ulimit -u` or lower runtime.threads."});
+CrashHandler::CrashHandler() {
+  crash_handler.process = getpid();
+  crash_handler.for_exit = Farewell({ExitCode::unavailable, "a library has ended the process, with the message above",
+                                     "If it could not start a thread, raise `ulimit -u` or lower runtime.threads."});
   std::atexit(on_library_exit);
   if (!soft_limit(RLIMIT_AS)) return;
 
   // Each thread's own arena would reserve 64 MiB. A step allocates next to nothing, so one arena is no slower.
   mallopt(M_ARENA_MAX, 1);
-  last_resort.room_needed = spare_address_space + thread_stack_bytes();
-  last_resort.for_address_space = Farewell(address_space_fault("this job"));
+  crash_handler.room_needed = spare_address_space + thread_stack_bytes();
+  crash_handler.for_address_space = Farewell(address_space_fault("this job"));
   usual_terminate = std::set_terminate(on_terminate);
   // The main thread's stack may be what cannot grow.
   static std::array<std::byte, 64 << 10> handler_stack;
@@ -111,6 +113,6 @@ LastResort::LastResort() {
   for (const int signal : {SIGSEGV, SIGABRT}) sigaction(signal, &action, nullptr);
 }
 
-LastResort::~LastResort() { last_resort.process = 0; }
+CrashHandler::~CrashHandler() { crash_handler.process = 0; }
 
 }  // namespace hpctrain

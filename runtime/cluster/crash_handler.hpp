@@ -11,12 +11,12 @@ namespace hpctrain {
 /// While it lives, a library that gives up for want of threads or address space, by `exit`, `abort` or a crash, ends
 /// the process with an error and ExitCode::unavailable. There is one at a time, and it is made before any thread
 /// starts.
-class LastResort {
+class CrashHandler {
  public:
-  LastResort();
-  LastResort(const LastResort&) = delete;
-  LastResort& operator=(const LastResort&) = delete;
-  ~LastResort();
+  CrashHandler();
+  CrashHandler(const CrashHandler&) = delete;
+  CrashHandler& operator=(const CrashHandler&) = delete;
+  ~CrashHandler();
 };
 
 }  // namespace hpctrain

@@ -15,38 +15,38 @@ namespace {
 // A fault that every host of a large job has would otherwise fill the log.
 constexpr int most_with_one_cure = 4;
 
-std::vector<Finding> gather_distinct(const std::vector<Finding>& mine, RankGroup& ranks) {
+std::vector<Diagnostic> gather_distinct(const std::vector<Diagnostic>& mine, RankGroup& ranks) {
   MessageWriter writer;
   writer(mine);
-  std::vector<Finding> all;
+  std::vector<Diagnostic> all;
   std::map<std::string, std::vector<std::string>> problems_by_cure;
   for (const std::string& bytes : ranks.all_gather(writer.bytes())) {
-    std::vector<Finding> theirs;
+    std::vector<Diagnostic> theirs;
     MessageReader{bytes}(theirs);
-    for (Finding& finding : theirs) {
-      std::vector<std::string>& seen = problems_by_cure[finding.advice];
-      if (std::ranges::count(seen, finding.problem) > 0) continue;
-      seen.push_back(finding.problem);
-      if (std::ssize(seen) <= most_with_one_cure) all.push_back(std::move(finding));
+    for (Diagnostic& diagnostic : theirs) {
+      std::vector<std::string>& seen = problems_by_cure[diagnostic.advice];
+      if (std::ranges::count(seen, diagnostic.problem) > 0) continue;
+      seen.push_back(diagnostic.problem);
+      if (std::ssize(seen) <= most_with_one_cure) all.push_back(std::move(diagnostic));
     }
   }
-  for (Finding& finding : all) {
-    const std::vector<std::string>& seen = problems_by_cure[finding.advice];
-    if (std::ssize(seen) <= most_with_one_cure || finding.problem != seen[most_with_one_cure - 1]) continue;
-    finding.problem += fmt::format(" (and {} more like this)", seen.size() - most_with_one_cure);
+  for (Diagnostic& diagnostic : all) {
+    const std::vector<std::string>& seen = problems_by_cure[diagnostic.advice];
+    if (std::ssize(seen) <= most_with_one_cure || diagnostic.problem != seen[most_with_one_cure - 1]) continue;
+    diagnostic.problem += fmt::format(" (and {} more like this)", seen.size() - most_with_one_cure);
   }
   return all;
 }
 
 }  // namespace
 
-void Findings::settle(RankGroup& ranks) {
-  std::vector<Finding> faults;
-  for (Finding& finding : gather_distinct(std::exchange(findings_, {}), ranks)) {
-    if (finding.code == ExitCode::success) {
-      log::warning(finding.problem, finding.advice);
+void Diagnostics::settle(RankGroup& ranks) {
+  std::vector<Diagnostic> faults;
+  for (Diagnostic& diagnostic : gather_distinct(std::exchange(diagnostics_, {}), ranks)) {
+    if (diagnostic.code == ExitCode::success) {
+      log::warning(diagnostic.problem, diagnostic.advice);
     } else {
-      faults.push_back(std::move(finding));
+      faults.push_back(std::move(diagnostic));
     }
   }
   if (faults.empty()) return;

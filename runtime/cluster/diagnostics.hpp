@@ -9,12 +9,12 @@
 namespace hpctrain {
 
 /// Something wrong with a job's surroundings, and its cure, worded as for an Error.
-struct Finding {
+struct Diagnostic {
   ExitCode code = ExitCode::success;  ///< success for a warning
   std::string problem;
   std::string advice;
 
-  bool operator==(const Finding&) const = default;
+  bool operator==(const Diagnostic&) const = default;
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
     message(self.code, self.problem, self.advice);
@@ -22,10 +22,10 @@ struct Finding {
 };
 
 /// What start-up has found so far. It is collected, not thrown, so that one run shows all that needs mending.
-class Findings {
+class Diagnostics {
  public:
   /// Ranks that add the same words are reported once.
-  void add(Finding finding) { findings_.push_back(std::move(finding)); }
+  void add(Diagnostic diagnostic) { diagnostics_.push_back(std::move(diagnostic)); }
   void warn(std::string problem, std::string advice) {
     add({ExitCode::success, std::move(problem), std::move(advice)});
   }
@@ -44,7 +44,7 @@ class Findings {
   void settle(RankGroup& ranks);
 
  private:
-  std::vector<Finding> findings_;
+  std::vector<Diagnostic> diagnostics_;
 };
 
 }  // namespace hpctrain

@@ -18,7 +18,7 @@ namespace {
 using std::chrono_literals::operator""s;
 using std::chrono_literals::operator""ms;
 
-constexpr Seconds letters_every = 20ms;
+constexpr Seconds messages_every = 20ms;
 constexpr Seconds time_to_answer = 2s;
 constexpr Seconds time_to_hear_of_faults = 500ms;
 constexpr Seconds time_to_forward_output = 200ms;
@@ -38,19 +38,19 @@ void pause_polling(Seconds waited) {
 
 }  // namespace
 
-Monitor::Circle::Circle(Monitor& monitor, std::vector<int> ranks)
-    : monitor_(monitor), outer_(std::exchange(monitor.circle_, std::move(ranks))) {}
+Monitor::Scope::Scope(Monitor& monitor, std::vector<int> ranks)
+    : monitor_(monitor), outer_(std::exchange(monitor.scope_, std::move(ranks))) {}
 
 Monitor::Monitor(MPI_Comm communicator)
     : communicator_(communicator),
-      mailbox_(communicator),
+      control_channel_(communicator),
       watchdog_(timeout_ + time_to_be_named, [this] { return last_words(); }) {
   int size = 0;
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
   HPCTRAIN_MPI(MPI_Comm_size(communicator, &size));
-  attendance_.resize(size);
-  circle_.resize(size);
-  std::iota(circle_.begin(), circle_.end(), 0);
+  rank_statuses_.resize(size);
+  scope_.resize(size);
+  std::iota(scope_.begin(), scope_.end(), 0);
 }
 
 void Monitor::set_timeout(Seconds timeout) {
@@ -60,7 +60,7 @@ void Monitor::set_timeout(Seconds timeout) {
 }
 
 void Monitor::set_hosts(const std::vector<std::string>& hosts) {
-  for (size_t rank = 0; rank < hosts.size(); ++rank) attendance_[rank].host = hosts[rank];
+  for (size_t rank = 0; rank < hosts.size(); ++rank) rank_statuses_[rank].host = hosts[rank];
 }
 
 void Monitor::wait_until(std::string_view what, const std::function<bool()>& done) {
@@ -68,10 +68,10 @@ void Monitor::wait_until(std::string_view what, const std::function<bool()>& don
   waiting_for_ = what;
   lower_rank_called_.reset();
   // Higher ranks wait a little longer, so that they seldom need to call the roll themselves.
-  const Seconds patience = timeout_ + 1s * (static_cast<double>(rank_) / attendance_.size());
+  const Seconds patience = timeout_ + 1s * (static_cast<double>(rank_) / rank_statuses_.size());
   bool finished = false;
   const auto done_once = [&] { return finished = finished || done(); };
-  for (Seconds stalled{}; !wait_briefly(patience - stalled, done_once);) stalled = call_roll(done_once);
+  for (Seconds stalled{}; !wait_briefly(patience - stalled, done_once);) stalled = request_statuses(done_once);
   note_progress();
 }
 
@@ -79,14 +79,16 @@ void Monitor::note_progress() {
   waiting_for_ = "its own work";
   stalled_ = {};
   watchdog_.feed();
-  read_letters(false);
-  // The next roll call may find this rank in a slow call, so its neighbours in the job and in the circle vouch for it.
+  read_messages(false);
+  // The next status request may find this rank in a slow call, so its neighbours in the job and in the scope vouch for
+  // it.
   if (time_since(last_vouched_) < timeout_ / 16) return;
   last_vouched_ = Clock::now();
-  const int next = (rank_ + 1) % static_cast<int>(attendance_.size());
-  mailbox_.send(next, Topic::progress);
-  if (in_circle(next)) return;
-  mailbox_.send(rank_ == circle_.back() ? circle_.front() : *std::ranges::upper_bound(circle_, rank_), Topic::progress);
+  const int next = (rank_ + 1) % static_cast<int>(rank_statuses_.size());
+  control_channel_.send(next, Topic::progress);
+  if (in_scope(next)) return;
+  control_channel_.send(rank_ == scope_.back() ? scope_.front() : *std::ranges::upper_bound(scope_, rank_),
+                        Topic::progress);
 }
 
 bool Monitor::wait_briefly(Seconds limit, const std::function<bool()>& done) {
@@ -98,27 +100,27 @@ bool Monitor::wait_briefly(Seconds limit, const std::function<bool()>& done) {
     stalled_ += gap;
     if (waited > limit) return false;
     watchdog_.feed();
-    read_letters(false);
+    read_messages(false);
     pause_polling(waited);
   }
   return true;
 }
 
-void Monitor::read_letters(bool now) {
-  if (!now && time_since(last_letters_) < letters_every) return;
-  last_letters_ = Clock::now();
-  while (const auto letter = mailbox_.receive()) {
-    Attendance& sender = attendance_[letter->sender];
-    switch (letter->topic) {
-      case Topic::roll_call:
-        mailbox_.send(letter->sender, Topic::answer, stalled_.count(), waiting_for_);
-        if (letter->sender < rank_ && in_circle(letter->sender)) lower_rank_called_ = Clock::now();
+void Monitor::read_messages(bool now) {
+  if (!now && time_since(last_messages_) < messages_every) return;
+  last_messages_ = Clock::now();
+  while (const auto message = control_channel_.receive()) {
+    RankStatus& sender = rank_statuses_[message->sender];
+    switch (message->topic) {
+      case Topic::status_request:
+        control_channel_.send(message->sender, Topic::answer, stalled_.count(), waiting_for_);
+        if (message->sender < rank_ && in_scope(message->sender)) lower_rank_called_ = Clock::now();
         break;
       case Topic::answer:
-        if (sender.called) sender = {sender.host, true, letter->text.data(), Seconds(letter->seconds)};
+        if (sender.called) sender = {sender.host, true, message->text.data(), Seconds(message->seconds)};
         break;
       case Topic::progress:
-        if (in_circle(letter->sender)) stalled_ = {};
+        if (in_scope(message->sender)) stalled_ = {};
         break;
       case Topic::fault: another_aborts_ = true; break;
       case Topic::stop: signal_stop(); break;
@@ -130,44 +132,44 @@ void Monitor::read_letters(bool now) {
 // Through rank 0, as a launcher usually signals every rank.
 void Monitor::spread_stop() {
   must_spread_stop_ = false;
-  if (rank_ > 0) return mailbox_.send(0, Topic::stop);
-  for (int rank = 1; rank < std::ssize(attendance_); ++rank) mailbox_.send(rank, Topic::stop);
+  if (rank_ > 0) return control_channel_.send(0, Topic::stop);
+  for (int rank = 1; rank < std::ssize(rank_statuses_); ++rank) control_channel_.send(rank, Topic::stop);
 }
 
-bool Monitor::in_circle(int rank) const { return std::ranges::binary_search(circle_, rank); }
+bool Monitor::in_scope(int rank) const { return std::ranges::binary_search(scope_, rank); }
 
-Seconds Monitor::call_roll(const std::function<bool()>& done) {
+Seconds Monitor::request_statuses(const std::function<bool()>& done) {
   // A lower rank that has called will call again, so in a long wait of many ranks only one keeps writing to all.
   if (lower_rank_called_) {
     const Seconds until_overdue = timeout_ + 2 * time_to_answer - time_since(*lower_rank_called_);
     if (until_overdue > 0s) return timeout_ - until_overdue;
   }
 
-  for (int rank = 0; rank < std::ssize(attendance_); ++rank) {
-    attendance_[rank].answered = false;
-    attendance_[rank].called = in_circle(rank);
-    if (attendance_[rank].called) mailbox_.send(rank, Topic::roll_call);
+  for (int rank = 0; rank < std::ssize(rank_statuses_); ++rank) {
+    rank_statuses_[rank].answered = false;
+    rank_statuses_[rank].called = in_scope(rank);
+    if (rank_statuses_[rank].called) control_channel_.send(rank, Topic::status_request);
   }
-  const auto has_answered = [this](int rank) { return attendance_[rank].answered; };
-  wait_briefly(time_to_answer, [&] { return done() || std::ranges::all_of(circle_, has_answered); });
+  const auto has_answered = [this](int rank) { return rank_statuses_[rank].answered; };
+  wait_briefly(time_to_answer, [&] { return done() || std::ranges::all_of(scope_, has_answered); });
   if (done()) return {};
 
   Seconds stalled = Seconds::max();
-  for (const Attendance& other : attendance_) stalled = other.answered ? std::min(stalled, other.stalled) : stalled;
-  // The ranks began to wait at slightly different moments, which is not worth another roll call.
+  for (const RankStatus& other : rank_statuses_) stalled = other.answered ? std::min(stalled, other.stalled) : stalled;
+  // The ranks began to wait at slightly different moments, which is not worth another status request.
   if (stalled < timeout_ - std::min<Seconds>(timeout_ / 4, 1s)) return stalled;
-  abort_job(diagnose_stall(attendance_, timeout_));
+  abort_job(diagnose_stall(rank_statuses_, timeout_));
 }
 
 void Monitor::abort_job(const Error& fault) {
-  for (int rank = rank_ + 1; rank < std::ssize(attendance_) && !another_aborts_; ++rank)
-    mailbox_.send(rank, Topic::fault);
+  for (int rank = rank_ + 1; rank < std::ssize(rank_statuses_) && !another_aborts_; ++rank)
+    control_channel_.send(rank, Topic::fault);
   wait_briefly(time_to_hear_of_faults, [] { return false; });
-  read_letters(true);
+  read_messages(true);
   // A launcher takes seconds to end the job, in which a lower rank might find the same fault and tell it again.
-  for (int rank = 0; rank < rank_ && !another_aborts_; ++rank) mailbox_.send(rank, Topic::fault);
+  for (int rank = 0; rank < rank_ && !another_aborts_; ++rank) control_channel_.send(rank, Topic::fault);
   if (another_aborts_) wait_briefly(time_to_be_aborted, [] { return false; });
-  log::error(attendance_.size() > 1 ? on_rank(fault, rank_, attendance_[rank_].host) : fault);
+  log::error(rank_statuses_.size() > 1 ? on_rank(fault, rank_, rank_statuses_[rank_].host) : fault);
   aborting_with_ = fault.code();
   watchdog_.set_limit(time_to_be_aborted);
   console::flush(1s);
@@ -181,7 +183,7 @@ ExitCode Monitor::last_words() const {
   if (aborting_with_ != ExitCode::success) return aborting_with_;
   log::error({ExitCode::failure,
               fmt::format("rank {} on {} has been stuck in one call for longer than runtime.timeout", rank_,
-                          attendance_[rank_].host),
+                          rank_statuses_[rank_].host),
               "Check that host's storage and GPU. If they are only slow, raise runtime.timeout."});
   return ExitCode::failure;
 }

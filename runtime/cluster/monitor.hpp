@@ -26,13 +26,13 @@ class Monitor final : public Waiter {
  public:
   /// While it lives, this rank works with those ranks alone: only they are called, and only their progress counts. So a
   /// group that is stuck ends the job even while others work, and a rank outside waits for as long as any group works.
-  class Circle {
+  class Scope {
    public:
     /// `ranks` ascend, and include this one.
-    Circle(Monitor& monitor, std::vector<int> ranks);
-    Circle(const Circle&) = delete;
-    Circle& operator=(const Circle&) = delete;
-    ~Circle() { monitor_.circle_ = std::move(outer_); }
+    Scope(Monitor& monitor, std::vector<int> ranks);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { monitor_.scope_ = std::move(outer_); }
 
    private:
     Monitor& monitor_;
@@ -48,7 +48,7 @@ class Monitor final : public Waiter {
   void spread_stop_signals() { must_spread_stop_ = true; }
 
   void wait_until(std::string_view what, const std::function<bool()>& done) override;
-  /// Tells roll calls that this rank is at work. Cheap enough for inner loops.
+  /// Tells status requests that this rank is at work. Cheap enough for inner loops.
   void note_progress();
   /// Polls `done` for at most `limit`, calling no roll. Returns whether it held.
   bool wait_briefly(Seconds limit, const std::function<bool()>& done);
@@ -58,22 +58,22 @@ class Monitor final : public Waiter {
 
  private:
   ExitCode last_words() const;
-  void read_letters(bool now);
+  void read_messages(bool now);
   void spread_stop();
-  bool in_circle(int rank) const;
+  bool in_scope(int rank) const;
   /// Returns once `done` holds, or with the time for which the job as a whole has stalled if that is still short.
-  Seconds call_roll(const std::function<bool()>& done);
+  Seconds request_statuses(const std::function<bool()>& done);
 
   MPI_Comm communicator_;
   int rank_ = 0;
-  Mailbox mailbox_;
+  ControlChannel control_channel_;
   Seconds timeout_ = default_timeout;
   std::string_view waiting_for_;
   Seconds stalled_{};  ///< since this rank, or the one before it, got something done
   Clock::time_point last_vouched_ = Clock::now();
-  Clock::time_point last_letters_ = Clock::now();
-  std::vector<Attendance> attendance_;
-  std::vector<int> circle_;
+  Clock::time_point last_messages_ = Clock::now();
+  std::vector<RankStatus> rank_statuses_;
+  std::vector<int> scope_;
   bool must_spread_stop_ = false;
   std::optional<Clock::time_point> lower_rank_called_;  ///< during this wait
   bool another_aborts_ = false;

@@ -36,7 +36,7 @@ Error on_rank(const Error& fault, int rank, const std::string& host) {
   return {fault.code(), fmt::format("rank {} on {}: {}", rank, host, problem), fault.advice()};
 }
 
-Error diagnose_stall(const std::vector<Attendance>& ranks, Seconds timeout) {
+Error diagnose_stall(const std::vector<RankStatus>& ranks, Seconds timeout) {
   std::vector<std::string> hosts;
   std::vector<int> silent;
   std::map<std::string, std::vector<int>> waiting;

@@ -9,8 +9,8 @@
 
 namespace hpctrain {
 
-/// What a roll call learnt of one rank.
-struct Attendance {
+/// What a status request learnt of one rank.
+struct RankStatus {
   std::string host;  ///< empty if the rank has never been heard from
   bool answered = false;
   std::string waiting_for;
@@ -22,7 +22,7 @@ struct Attendance {
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts);
 
 /// Says which ranks hold up a job in which none has got anything done for `timeout`.
-Error diagnose_stall(const std::vector<Attendance>& ranks, Seconds timeout);
+Error diagnose_stall(const std::vector<RankStatus>& ranks, Seconds timeout);
 
 /// Adds the rank and its host to a fault of the hardware or the program that names no rank. Others pass unchanged.
 Error on_rank(const Error& fault, int rank, const std::string& host);

@@ -6,13 +6,13 @@
 
 namespace hpctrain {
 
-void start_bucket_sum(Collective& collective, const Plan& plan, const Bucket& bucket, float* values,
-                      std::byte* rounded) {
+void start_bucket_all_reduce(Collective& collective, const Plan& plan, const Bucket& bucket, float* values,
+                             std::byte* rounded) {
   const std::span<float> all(values, bucket.count);
-  if (plan.state.rounded_gradients.bytes == 0) return collective.start_sum(all);
+  if (plan.state.rounded_gradients.bytes == 0) return collective.start_all_reduce(all);
   const int64_t gradients = std::min(bucket.count, plan.tensors.trained_size() - bucket.offset);
-  collective.start_rounded_sum(all.first(gradients), rounded);
-  collective.start_sum(all.subspan(gradients));
+  collective.start_rounded_all_reduce(all.first(gradients), rounded);
+  collective.start_all_reduce(all.subspan(gradients));
 }
 
 void warm_up_buckets(const Plan& plan, Collective& collective, Device& device, MpiGroup& ranks) {
@@ -22,18 +22,18 @@ void warm_up_buckets(const Plan& plan, Collective& collective, Device& device, M
   if (on_any_rank(ranks, device.free_memory() < 2 * bytes)) return;
   const Memory values = device.allocate(bytes);
   const Memory rounded = device.allocate(bytes / 2);
-  const auto fence = device.make_fence();
+  const auto event = device.make_event();
   device.fill_with_zeros(values.get(), bytes);
   ranks.barrier();
   try {
     for (const Bucket& bucket : plan.buckets) {
-      start_bucket_sum(collective, plan, bucket, reinterpret_cast<float*>(values.get()), rounded.get());
+      start_bucket_all_reduce(collective, plan, bucket, reinterpret_cast<float*>(values.get()), rounded.get());
       collective.join();
     }
-    fence->place();
+    event->place();
     ranks.monitor().wait_until("the first all-reduce of the gradients' size", [&] {
       collective.poll();
-      return fence->passed();
+      return event->passed();
     });
   } catch (const Error& fault) {
     // The others are in a sum that this rank will never join.

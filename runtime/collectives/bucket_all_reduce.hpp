@@ -10,8 +10,8 @@ class Device;
 
 /// Starts summing a bucket over the ranks. `values` is where the bucket starts. If the plan has rounded gradients,
 /// they travel through `rounded`, and the running statistics behind them travel apart.
-void start_bucket_sum(Collective& collective, const Plan& plan, const Bucket& bucket, float* values,
-                      std::byte* rounded);
+void start_bucket_all_reduce(Collective& collective, const Plan& plan, const Bucket& bucket, float* values,
+                             std::byte* rounded);
 
 /// Sums zeros in the shape of every bucket. NCCL picks its way by the size, and takes memory for each way on first use,
 /// so this comes before free memory is measured. All ranks call it.

@@ -13,11 +13,11 @@ class Collective {
   virtual ~Collective() = default;
 
   /// Starts a sum, which reads `values` once the work queued on the device so far has written them.
-  virtual void start_sum(std::span<float> values) = 0;
-  virtual void start_sum(std::span<double> values) = 0;
+  virtual void start_all_reduce(std::span<float> values) = 0;
+  virtual void start_all_reduce(std::span<double> values) = 0;
   /// Likewise, but on GPUs the values are rounded to bf16 and summed as such in `rounded`, which has room for them.
   /// All sums may share it. Both are aligned to 16 bytes, and the count is a multiple of 8.
-  virtual void start_rounded_sum(std::span<float> values, std::byte* /*rounded*/) { start_sum(values); }
+  virtual void start_rounded_all_reduce(std::span<float> values, std::byte* /*rounded*/) { start_all_reduce(values); }
   /// Keeps the sums moving and throws if one has failed. Never blocks.
   virtual void poll() = 0;
   /// Makes the work that is queued from now on see the results of all sums started.

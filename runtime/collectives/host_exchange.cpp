@@ -20,7 +20,9 @@ size_t cell_bytes_among(int ranks) {
   return round_up(ceil_div(round_bytes, ranks), page);
 }
 
-void copy_to(std::byte* cell, const Summand& window) { std::copy_n(window.bytes.data(), window.bytes.size(), cell); }
+void copy_to(std::byte* cell, const ReduceBuffer& window) {
+  std::copy_n(window.bytes.data(), window.bytes.size(), cell);
+}
 
 }  // namespace
 
@@ -43,13 +45,13 @@ HostExchange::HostExchange(NodeMemory shared, int owners)
 
 /// `write` and `read` take a slot, and a function that gives the round's window on an owner's part.
 template <typename Write, typename Read>
-bool HostExchange::turn(Ring& ring, const Summand& summand, const Write& write, const Read& read) {
+bool HostExchange::turn(Ring& ring, const ReduceBuffer& reduce_buffer, const Write& write, const Read& read) {
   if (ranks_ == 1) return true;
-  const uint64_t end = ring.first_round + ceil_div(summand.part(0, owners_).bytes.size(), cell_bytes_);
+  const uint64_t end = ring.first_round + ceil_div(reduce_buffer.part(0, owners_).bytes.size(), cell_bytes_);
   const auto take = [&](std::atomic<uint64_t>& count, const auto& move) {
     const uint64_t round = count;
     move(round % ring_slots, [&](int owner) {
-      return summand.part(owner, owners_).window((round - ring.first_round) * cell_bytes_, cell_bytes_);
+      return reduce_buffer.part(owner, owners_).window((round - ring.first_round) * cell_bytes_, cell_bytes_);
     });
     count.store(round + 1, std::memory_order_release);
     ++moves_;
@@ -69,7 +71,7 @@ bool HostExchange::turn(Ring& ring, const Summand& summand, const Write& write, 
   return true;
 }
 
-bool HostExchange::reduce(const Summand& summand) {
+bool HostExchange::reduce(const ReduceBuffer& reduce_buffer) {
   const auto cell = [this](size_t slot, int writer, int owner) {
     return reducing_.cells + ((slot * ranks_ + writer) * owners_ + owner) * cell_bytes_;
   };
@@ -80,15 +82,15 @@ bool HostExchange::reduce(const Summand& summand) {
   };
   const auto read = [&](size_t slot, const auto& window_of) {
     if (rank_ >= owners_) return;
-    const Summand own = window_of(rank_);
+    const ReduceBuffer own = window_of(rank_);
     for (int writer = 0; writer < ranks_; ++writer) {
       if (writer != rank_) own.add(cell(slot, writer, rank_));
     }
   };
-  return turn(reducing_, summand, write, read);
+  return turn(reducing_, reduce_buffer, write, read);
 }
 
-bool HostExchange::spread(const Summand& summand) {
+bool HostExchange::spread(const ReduceBuffer& reduce_buffer) {
   const auto cell = [this](size_t slot, int owner) {
     return spreading_.cells + (slot * owners_ + owner) * cell_bytes_;
   };
@@ -101,7 +103,7 @@ bool HostExchange::spread(const Summand& summand) {
       if (owner != rank_) std::copy_n(cell(slot, owner), window.size(), window.data());
     }
   };
-  return turn(spreading_, summand, write, read);
+  return turn(spreading_, reduce_buffer, write, read);
 }
 
 }  // namespace hpctrain

@@ -8,10 +8,11 @@
 
 namespace hpctrain {
 
-/// Moves summands between the ranks of a host through a small ring of shared memory, which stays in the caches.
+/// Moves reduce buffers between the ranks of a host through a small ring of shared memory, which stays in the caches.
 ///
-/// The host's first `owners` ranks each own one of that many parts of a summand. Neither call blocks: each does what it
-/// can, and returns whether this rank is done with the summand. Until then it must be called with the same one.
+/// The host's first `owners` ranks each own one of that many parts of a reduce buffer. Neither call blocks: each does
+/// what it can, and returns whether this rank is done with the reduce buffer. Until then it must be called with the
+/// same one.
 class HostExchange {
  public:
   /// What the ranks of a host share, if it has `ranks`.
@@ -21,9 +22,9 @@ class HostExchange {
   HostExchange(NodeMemory shared, int owners);
 
   /// Leaves each owner with the host's sum of its part. It adds the ranks in a fixed order.
-  bool reduce(const Summand& summand);
+  bool reduce(const ReduceBuffer& reduce_buffer);
   /// Gives each owner's part to the other ranks.
-  bool spread(const Summand& summand);
+  bool spread(const ReduceBuffer& reduce_buffer);
   /// Grows whenever something has moved.
   uint64_t moves() const { return moves_; }
 
@@ -35,11 +36,11 @@ class HostExchange {
   struct Ring {
     Counts* counts = nullptr;  ///< by rank
     std::byte* cells = nullptr;
-    uint64_t first_round = 0;  ///< of the present summand
+    uint64_t first_round = 0;  ///< of the present reduce buffer
   };
 
   template <typename Write, typename Read>
-  bool turn(Ring& ring, const Summand& summand, const Write& write, const Read& read);
+  bool turn(Ring& ring, const ReduceBuffer& reduce_buffer, const Write& write, const Read& read);
 
   Memory memory_;
   int rank_, ranks_, owners_;

@@ -53,8 +53,8 @@ class MpiCollective final : public Collective {
       network_.emplace_back(communicator_.get(), members, place, tag, largest_part_bytes);
   }
 
-  void start_sum(std::span<float> values) override { start({std::as_writable_bytes(values), false}); }
-  void start_sum(std::span<double> values) override { start({std::as_writable_bytes(values), true}); }
+  void start_all_reduce(std::span<float> values) override { start({std::as_writable_bytes(values), false}); }
+  void start_all_reduce(std::span<double> values) override { start({std::as_writable_bytes(values), true}); }
 
   void poll() override {
     while (advance()) {
@@ -73,7 +73,7 @@ class MpiCollective final : public Collective {
   }
 
  private:
-  void start(const Summand& whole) {
+  void start(const ReduceBuffer& whole) {
     const size_t piece_bytes = owners_ * largest_part_bytes;
     for (size_t offset = 0; offset < whole.bytes.size(); offset += piece_bytes)
       pieces_.push_back(whole.window(offset, piece_bytes));
@@ -90,27 +90,27 @@ class MpiCollective final : public Collective {
       ++sent_;
     }
     bool round_ended = false;
-    for (NetworkSum& sum : network_) round_ended |= sum.advance();
+    for (NetworkAllReduce& sum : network_) round_ended |= sum.advance();
     if (summed_ < sent_ && network_for(summed_).done()) ++summed_;
     return round_ended || progress() != before;
   }
 
-  NetworkSum& network_for(size_t piece) { return network_[piece % pieces_on_network]; }
+  NetworkAllReduce& network_for(size_t piece) { return network_[piece % pieces_on_network]; }
 
   Communicator communicator_;
   Waiter& waiter_;
   int local_rank_;
   int owners_;  ///< on each host
   HostExchange host_;
-  std::vector<NetworkSum> network_;
-  std::vector<Summand> pieces_;                              ///< since the last join
+  std::vector<NetworkAllReduce> network_;
+  std::vector<ReduceBuffer> pieces_;                         ///< since the last join
   size_t reduced_ = 0, sent_ = 0, summed_ = 0, spread_ = 0;  ///< how many of them have got that far
 };
 
-class LoneCollective final : public Collective {
+class SingleRankCollective final : public Collective {
  public:
-  void start_sum(std::span<float> /*values*/) override {}
-  void start_sum(std::span<double> /*values*/) override {}
+  void start_all_reduce(std::span<float> /*values*/) override {}
+  void start_all_reduce(std::span<double> /*values*/) override {}
   void poll() override {}
   void join() override {}
 };
@@ -123,6 +123,6 @@ std::unique_ptr<Collective> make_mpi_collective(MpiGroup& ranks) {
   return std::make_unique<MpiCollective>(std::move(shared), hosts, ranks);
 }
 
-std::unique_ptr<Collective> make_lone_collective() { return std::make_unique<LoneCollective>(); }
+std::unique_ptr<Collective> make_single_rank_collective() { return std::make_unique<SingleRankCollective>(); }
 
 }  // namespace hpctrain

@@ -12,6 +12,6 @@ namespace hpctrain {
 std::unique_ptr<Collective> make_mpi_collective(MpiGroup& ranks);
 
 /// For one rank on either back end, where every sum is already complete.
-std::unique_ptr<Collective> make_lone_collective();
+std::unique_ptr<Collective> make_single_rank_collective();
 
 }  // namespace hpctrain

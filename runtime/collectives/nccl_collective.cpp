@@ -89,17 +89,17 @@ class NcclCollective final : public Collective {
     if (std::uncaught_exceptions() == exceptions_at_start_) close();
   }
 
-  void start_sum(std::span<float> values) override { start({values.data(), values.size(), ncclFloat32}); }
-  void start_sum(std::span<double> values) override { start({values.data(), values.size(), ncclFloat64}); }
-  void start_rounded_sum(std::span<float> values, std::byte* rounded) override {
+  void start_all_reduce(std::span<float> values) override { start({values.data(), values.size(), ncclFloat32}); }
+  void start_all_reduce(std::span<double> values) override { start({values.data(), values.size(), ncclFloat64}); }
+  void start_rounded_all_reduce(std::span<float> values, std::byte* rounded) override {
     start({rounded, values.size(), ncclBfloat16, values});
   }
 
-  void poll() override { launch_waiting_sums(); }
+  void poll() override { launch_waiting_all_reduces(); }
 
   void join() override {
     if (sums_.empty()) return;
-    launch_all_sums();
+    launch_every_all_reduce();
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(summed_.get(), stream_.get()));
     HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(compute_, summed_.get(), 0));
     sums_.clear();
@@ -116,23 +116,23 @@ class NcclCollective final : public Collective {
 
   void start(const Sum& sum) {
     if (sum.count == 0) return;
-    if (written_.size() == sums_.size()) written_.push_back(cuda::make_event());
+    if (written_.size() == sums_.size()) written_.push_back(cuda::make_event_handle());
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(written_[sums_.size()].get(), compute_));
     sums_.push_back(sum);
-    // In a recording NCCL's thread adds to the graph, and a graph is for one thread at a time.
-    if (cuda::is_recording(compute_))
-      launch_all_sums();
+    // In a graph capture NCCL's thread adds to the graph, and a graph is for one thread at a time.
+    if (cuda::is_capturing(compute_))
+      launch_every_all_reduce();
     else
-      launch_waiting_sums();
+      launch_waiting_all_reduces();
   }
 
-  void launch_all_sums() {
-    if (launch_waiting_sums()) return;
-    waiter_.wait_until("NCCL to start an all-reduce", [&] { return launch_waiting_sums(); });
+  void launch_every_all_reduce() {
+    if (launch_waiting_all_reduces()) return;
+    waiter_.wait_until("NCCL to start an all-reduce", [&] { return launch_waiting_all_reduces(); });
   }
 
   /// Whether all are now on the stream.
-  bool launch_waiting_sums() {
+  bool launch_waiting_all_reduces() {
     while (nccl_is_ready(communicator_.get(), "ncclAllReduce", ExitCode::failure)) {
       const cuda::Queue queue{stream_.get(), multiprocessors_};
       if (std::exchange(must_widen_, false))
@@ -177,9 +177,9 @@ class NcclCollective final : public Collective {
   int exceptions_at_start_ = std::uncaught_exceptions();
   /// High priority lets a sum's few blocks in between those of the backward pass.
   cuda::Stream stream_ = cuda::make_stream(cuda::Priority::high);
-  cuda::Event summed_ = cuda::make_event();
-  std::vector<Sum> sums_;             ///< since the last join
-  std::vector<cuda::Event> written_;  ///< for each of them, where the device's stream stood when it was started
+  cuda::EventHandle summed_ = cuda::make_event_handle();
+  std::vector<Sum> sums_;                   ///< since the last join
+  std::vector<cuda::EventHandle> written_;  ///< for each of them, where the device's stream stood when it was started
   size_t launched_ = 0;
   bool must_widen_ = false;        ///< the last sum launched, once NCCL has let go of the stream
   NcclCommunicator communicator_;  ///< last, so that it ends before its stream

@@ -18,7 +18,8 @@ int next_side(int ranks) {
 
 }  // namespace
 
-NetworkSum::NetworkSum(MPI_Comm communicator, const std::vector<int>& members, int place, int tag, size_t largest_bytes)
+NetworkAllReduce::NetworkAllReduce(MPI_Comm communicator, const std::vector<int>& members, int place, int tag,
+                                   size_t largest_bytes)
     : communicator_(communicator), tag_(tag) {
   const int count = static_cast<int>(members.size());
   for (int stride = 1; stride < count;) {
@@ -29,12 +30,12 @@ NetworkSum::NetworkSum(MPI_Comm communicator, const std::vector<int>& members, i
     stride *= length;
   }
   // Parts are rounded up, so those of one side may together be a little larger than the whole.
-  if (count > 1) inbox_ = allocate_aligned(largest_bytes + count * Summand::cache_line);
+  if (count > 1) inbox_ = allocate_aligned(largest_bytes + count * ReduceBuffer::cache_line);
   round_ = 2 * sides_.size();
 }
 
-void NetworkSum::start(const Summand& summand) {
-  Summand held = summand;
+void NetworkAllReduce::start(const ReduceBuffer& reduce_buffer) {
+  ReduceBuffer held = reduce_buffer;
   for (Side& side : sides_) {
     side.whole = held;
     held = side.part(side.place);
@@ -43,7 +44,7 @@ void NetworkSum::start(const Summand& summand) {
   post_round();
 }
 
-bool NetworkSum::advance() {
+bool NetworkAllReduce::advance() {
   if (done()) return false;
   int arrived = 0;
   HPCTRAIN_MPI(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &arrived, MPI_STATUSES_IGNORE));
@@ -59,7 +60,7 @@ bool NetworkSum::advance() {
   return true;
 }
 
-void NetworkSum::post_round() {
+void NetworkAllReduce::post_round() {
   requests_.clear();
   if (done()) return;
   const bool summing = round_ < sides_.size();
@@ -82,7 +83,7 @@ void NetworkSum::post_round() {
   }
 }
 
-std::byte* NetworkSum::inbox_for(const Side& side, size_t sender) const {
+std::byte* NetworkAllReduce::inbox_for(const Side& side, size_t sender) const {
   return inbox_.get() + sender * side.part(side.place).bytes.size();
 }
 

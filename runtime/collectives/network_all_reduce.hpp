@@ -8,18 +8,18 @@
 
 namespace hpctrain {
 
-/// Sums one summand at a time over some ranks, by messages, in a fixed order and without allocating.
+/// Sums one reduce buffer at a time over some ranks, by messages, in a fixed order and without allocating.
 ///
 /// The ranks form a grid with short sides. Along each side in turn they cut what they hold into parts and sum one each;
-/// then they hand the parts back in reverse. So each sends under twice the summand, in a few rounds of messages.
-class NetworkSum {
+/// then they hand the parts back in reverse. So each sends under twice the reduce buffer, in a few rounds of messages.
+class NetworkAllReduce {
  public:
   /// `members` are ranks of `communicator`, listed alike on all, and this is `members[place]`. Sums that are under way
   /// at once need different tags.
-  NetworkSum(MPI_Comm communicator, const std::vector<int>& members, int place, int tag, size_t largest_bytes);
+  NetworkAllReduce(MPI_Comm communicator, const std::vector<int>& members, int place, int tag, size_t largest_bytes);
 
   /// The last sum must be done.
-  void start(const Summand& summand);
+  void start(const ReduceBuffer& reduce_buffer);
   /// Never blocks. Returns whether a round has ended.
   bool advance();
   bool done() const { return round_ == 2 * sides_.size(); }
@@ -27,10 +27,10 @@ class NetworkSum {
  private:
   struct Side {
     std::vector<int> ranks;
-    size_t place = 0;  ///< of this rank
-    Summand whole;     ///< what they cut into parts
+    size_t place = 0;    ///< of this rank
+    ReduceBuffer whole;  ///< what they cut into parts
 
-    Summand part(size_t index) const { return whole.part(index, ranks.size()); }
+    ReduceBuffer part(size_t index) const { return whole.part(index, ranks.size()); }
   };
 
   void post_round();

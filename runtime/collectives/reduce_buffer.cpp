@@ -16,16 +16,16 @@ void add_as(std::span<std::byte> sums, const std::byte* others) {
 
 }  // namespace
 
-Summand Summand::part(size_t index, size_t parts) const {
+ReduceBuffer ReduceBuffer::part(size_t index, size_t parts) const {
   const size_t size = round_up(ceil_div(bytes.size(), parts), cache_line);
   return window(index * size, size);
 }
 
-Summand Summand::window(size_t offset, size_t most) const {
+ReduceBuffer ReduceBuffer::window(size_t offset, size_t most) const {
   const std::span rest = bytes.subspan(std::min(offset, bytes.size()));
   return {rest.first(std::min(most, rest.size())), doubles};
 }
 
-void Summand::add(const std::byte* others) const { (doubles ? add_as<double> : add_as<float>)(bytes, others); }
+void ReduceBuffer::add(const std::byte* others) const { (doubles ? add_as<double> : add_as<float>)(bytes, others); }
 
 }  // namespace hpctrain

@@ -6,7 +6,7 @@
 namespace hpctrain {
 
 /// Floats or doubles in host memory that are summed over the ranks.
-struct Summand {
+struct ReduceBuffer {
   /// Parts start at multiples of this.
   static constexpr size_t cache_line = 64;
 
@@ -14,9 +14,9 @@ struct Summand {
   bool doubles = false;
 
   /// One of `parts` consecutive parts of near-equal size, which may be empty. The first is the largest.
-  Summand part(size_t index, size_t parts) const;
+  ReduceBuffer part(size_t index, size_t parts) const;
   /// At most `most` bytes from `offset` on, which may be past the end. Both are multiples of a double's size.
-  Summand window(size_t offset, size_t most) const;
+  ReduceBuffer window(size_t offset, size_t most) const;
   /// Adds as many values from `others`.
   void add(const std::byte* others) const;
 };

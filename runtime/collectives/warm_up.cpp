@@ -11,16 +11,16 @@ namespace {
 // Small whole numbers, so that their sum is exact in any order.
 float tagged_value(int rank, size_t index) { return static_cast<float>((rank + 1) % 251 + index % 7); }
 
-Seconds checked_sum(size_t count, Collective& collective, Device& device, RankGroup& ranks, Waiter& waiter) {
+Seconds checked_all_reduce(size_t count, Collective& collective, Device& device, RankGroup& ranks, Waiter& waiter) {
   const size_t bytes = count * sizeof(float);
   const Memory on_host = device.allocate_host(bytes);
   const Memory on_device = device.allocate(bytes);
-  const auto fence = device.make_fence();
+  const auto event = device.make_event();
   const auto wait = [&] {
-    fence->place();
+    event->place();
     waiter.wait_until("the first all-reduce (check NCCL_SOCKET_IFNAME if it crosses hosts)", [&] {
       collective.poll();
-      return fence->passed();
+      return event->passed();
     });
   };
   const std::span values(reinterpret_cast<float*>(on_host.get()), count);
@@ -30,7 +30,7 @@ Seconds checked_sum(size_t count, Collective& collective, Device& device, RankGr
 
   ranks.barrier();
   const auto start = Clock::now();
-  collective.start_sum(std::span(reinterpret_cast<float*>(on_device.get()), count));
+  collective.start_all_reduce(std::span(reinterpret_cast<float*>(on_device.get()), count));
   collective.join();
   wait();
   const Seconds taken = time_since(start);
@@ -54,8 +54,8 @@ Seconds checked_sum(size_t count, Collective& collective, Device& device, RankGr
 double warm_up(Collective& collective, Device& device, RankGroup& ranks, Waiter& waiter) {
   constexpr size_t large = size_t{1} << 19;
   // The first of the large sums makes the connections, and the second is timed.
-  for (const size_t count : {size_t{8}, large}) checked_sum(count, collective, device, ranks, waiter);
-  return large * sizeof(float) / checked_sum(large, collective, device, ranks, waiter).count();
+  for (const size_t count : {size_t{8}, large}) checked_all_reduce(count, collective, device, ranks, waiter);
+  return large * sizeof(float) / checked_all_reduce(large, collective, device, ranks, waiter).count();
 }
 
 }  // namespace hpctrain

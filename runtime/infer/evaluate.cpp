@@ -45,8 +45,8 @@ void run_rounds(Validator& validator, Stepper& stepper, MpiGroup& ranks) {
   do {
     const Outcome outcome = validator.run_round(stepper, {.stop = stop_signalled() ? 1.0 : 0.0});
     if (outcome.failed_here) stepper.rethrow_fault();
-    if (outcome.tally.failed > 0) ranks.barrier();
-    if (is_cast(outcome.tally.votes.stop)) {
+    if (outcome.step_statistics.failed > 0) ranks.barrier();
+    if (is_cast(outcome.step_statistics.votes.stop)) {
       log::info("stopped by a signal");
       throw FailedElsewhere(ExitCode::stopped_early);
     }
@@ -66,11 +66,11 @@ ValidationScores validate(Settings& settings, Weights weights, Hardware& hardwar
   refuse_single_class(task);
   dataset.match_targets(task.graph.output_shape(), ranks);
 
-  const auto dealer = [&](int64_t capacity) {
-    return deal_validation(dataset.size(), capacity, ranks.rank(), ranks.size());
+  const auto partitioner = [&](int64_t capacity) {
+    return partition_validation(dataset.size(), capacity, ranks.rank(), ranks.size());
   };
-  TrainedModel model(task, weights, dataset, dealer, settings.train, device, ranks);
-  Validator validator(dataset, model.deal, model.capacity, task.loss, model.engine, device, *model.feeder,
+  TrainedModel model(task, weights, dataset, partitioner, settings.train, device, ranks);
+  Validator validator(dataset, model.partition, model.capacity, task.loss, model.engine, device, *model.feeder,
                       ranks.monitor());
   Stepper stepper(model.engine, device, *hardware.collective, ranks.monitor());
   stepper.guard([&] { run_rounds(validator, stepper, ranks); });
@@ -94,8 +94,8 @@ std::string evaluate(const EvaluateOptions& options, MpiGroup& ranks) {
     if (weights.record) after = weights.record->saved_after;
     if (!after && weights.source == folder.model()) after = last_logged_step(folder.metrics());
   }
-  Findings findings;
-  Hardware hardware(settings, ranks, findings);
+  Diagnostics diagnostics;
+  Hardware hardware(settings, ranks, diagnostics);
   return validation_json(after, validate(settings, std::move(weights), hardware, ranks)) + '\n';
 }
 

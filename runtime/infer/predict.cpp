@@ -80,10 +80,10 @@ int64_t predict_into(const fs::path& file, Settings& settings, Weights weights, 
   const Shape& output = task.graph.output_shape();
   PredictionRows rows(output, task.precision, settings.data.target_mean, settings.data.target_std);
 
-  const auto dealer = [&](int64_t /*capacity*/) {
-    return deal_predictions(dataset.size(), ranks.rank(), ranks.size());
+  const auto partitioner = [&](int64_t /*capacity*/) {
+    return partition_predictions(dataset.size(), ranks.rank(), ranks.size());
   };
-  TrainedModel model(task, weights, dataset, dealer, settings.train, device, ranks);
+  TrainedModel model(task, weights, dataset, partitioner, settings.train, device, ranks);
   weights = {};
   PredictionSink sink(file, sources_of(dataset), output, device, ranks);
   log::info(fmt::format("predicting {} of {}", counted(dataset.size(), "output"), to_string(output)));
@@ -111,8 +111,8 @@ void predict(const PredictOptions& options, MpiGroup& ranks) {
     refuse_to_replace(options.output, {weights.source, options.config.file}, "which the model is read from");
     PredictionFile::check_writable(options.output);
   }
-  Findings findings;
-  Hardware hardware(settings, ranks, findings);
+  Diagnostics diagnostics;
+  Hardware hardware(settings, ranks, diagnostics);
   if (const int64_t count = predict_into(options.output, settings, std::move(weights), hardware, ranks); count > 0) {
     throw Error(ExitCode::failure,
                 fmt::format("the predictions in {} hold {} of NaN or infinity", options.output.string(),

@@ -37,7 +37,7 @@ void PredictionSink::write_own(int64_t first, std::span<const float> rows) {
   if (writer_) writer_->write(first, rows);
 }
 
-void PredictionSink::relay(std::span<const float> rows, const std::function<Share(int rank)>& share_of) {
+void PredictionSink::relay(std::span<const float> rows, const std::function<LocalBatch(int rank)>& local_batch_of) {
   if (!writer_) {
     // A synchronous send, so that rank 0 never has to hold what it has not asked for.
     transfer(rows.size(), [&](size_t first, int count, MPI_Request* request) {
@@ -46,15 +46,15 @@ void PredictionSink::relay(std::span<const float> rows, const std::function<Shar
   }
   if (ranks_.rank() > 0) return;
   for (const int sender : relayed_ranks_) {
-    const Share share = share_of(sender);
-    if (share.count == 0) continue;
+    const LocalBatch local_batch = local_batch_of(sender);
+    if (local_batch.count == 0) continue;
     std::vector<float>& values = received_[receptions_++ % received_.size()];
-    values.resize(share.count * row_values_);
+    values.resize(local_batch.count * row_values_);
     transfer(values.size(), [&](size_t first, int count, MPI_Request* request) {
       HPCTRAIN_MPI(MPI_Irecv(&values[first], count, MPI_FLOAT, sender, 0, communicator_.get(), request));
     });
     task_.wait(ranks_.monitor(), "storage to take predictions");
-    if (!task_.fault()) task_.start([this, share, &values] { writer_->write(share.first, values); });
+    if (!task_.fault()) task_.start([this, local_batch, &values] { writer_->write(local_batch.first, values); });
   }
 }
 

@@ -23,8 +23,9 @@ class PredictionSink {
 
   /// For any thread. It does nothing on a rank whose rows must be relayed.
   void write_own(int64_t first, std::span<const float> rows);
-  /// Carries a round's rows to rank 0 from the ranks that cannot write them. `share_of` tells which rows a rank has.
-  void relay(std::span<const float> rows, const std::function<Share(int rank)>& share_of);
+  /// Carries a round's rows to rank 0 from the ranks that cannot write them. `local_batch_of` tells which rows a rank
+  /// has.
+  void relay(std::span<const float> rows, const std::function<LocalBatch(int rank)>& local_batch_of);
   /// Why this rank's relaying or closing failed, if it has.
   std::exception_ptr fault() const { return task_.fault(); }
 

@@ -19,7 +19,7 @@ enum class Condition { working, signalled, failed };
 
 }  // namespace
 
-Deal deal_predictions(int64_t samples, int rank, int ranks) {
+BatchPartition partition_predictions(int64_t samples, int rank, int ranks) {
   return {.samples = samples, .batch = samples, .micro_batch = 1, .rank = rank, .ranks = ranks};
 }
 
@@ -31,10 +31,10 @@ Predictor::Predictor(const Dataset& dataset, TrainedModel& model, PredictionRows
       device_(device),
       ranks_(ranks),
       rounds_(ceil_div(ceil_div(dataset.size(), ranks.size()), model.capacity)),
-      batches_(dataset, {Shuffle::none, 0, model.capacity}, model.deal.passes(model.capacity, 0, 1), device,
+      batches_(dataset, {Shuffle::none, 0, model.capacity}, model.partition.passes(model.capacity, 0, 1), device,
                *model.feeder, ranks.monitor()),
       writing_(device) {
-  for (Slot& slot : slots_) slot = {device.allocate_host(rows_.output_bytes(model.capacity)), device.make_fence()};
+  for (Slot& slot : slots_) slot = {device.allocate_host(rows_.output_bytes(model.capacity)), device.make_event()};
 }
 
 int64_t Predictor::run() {
@@ -42,7 +42,7 @@ int64_t Predictor::run() {
     launch(round);
     writing_.wait(ranks_.monitor(), "storage to take predictions");
     vote();
-    sink_.relay(values_, [&](int rank) { return share_of(rank, round - 2); });
+    sink_.relay(values_, [&](int rank) { return local_batch_of(rank, round - 2); });
     start_writing(round - 1);
     report_progress(round);
   }
@@ -53,15 +53,15 @@ int64_t Predictor::run() {
 }
 
 // Empty for the rounds before the first and after the last.
-Share Predictor::share_of(int rank, int64_t round) const {
+LocalBatch Predictor::local_batch_of(int rank, int64_t round) const {
   if (round < 0) return {};
-  const Share all = deal_predictions(model_.deal.samples, rank, ranks_.size()).share(0);
+  const LocalBatch all = partition_predictions(model_.partition.samples, rank, ranks_.size()).local_batch(0);
   const int64_t done = std::min(all.count, round * model_.capacity);
   return {all.first + done, std::min(model_.capacity, all.count - done)};
 }
 
 void Predictor::launch(int64_t round) try {
-  if (share_of(ranks_.rank(), round).count == 0) return;
+  if (local_batch_of(ranks_.rank(), round).count == 0) return;
   Seconds starved{};
   const Pass pass = batches_.next(starved);
   model_.engine.infer(pass);
@@ -76,14 +76,14 @@ void Predictor::launch(int64_t round) try {
 }
 
 void Predictor::start_writing(int64_t round) {
-  const Share share = share_of(ranks_.rank(), round);
-  values_.resize(rows_.values(share.count));
-  if (share.count == 0) return;
+  const LocalBatch local_batch = local_batch_of(ranks_.rank(), round);
+  values_.resize(rows_.values(local_batch.count));
+  if (local_batch.count == 0) return;
   const Slot& slot = slots_[round % slots_.size()];
   ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
-  writing_.start([this, share, &slot] {
+  writing_.start([this, local_batch, &slot] {
     not_finite_ += rows_.convert(slot.output.get(), values_);
-    sink_.write_own(share.first, values_);
+    sink_.write_own(local_batch.first, values_);
   });
 }
 
@@ -105,7 +105,7 @@ void Predictor::vote() {
 void Predictor::report_progress(int64_t round) {
   if (round >= rounds_ || time_since(reported_at_) < time_between_reports) return;
   reported_at_ = Clock::now();
-  log::info(fmt::format("predicted {}% of {}", 100 * round / rounds_, counted(model_.deal.samples, "sample")));
+  log::info(fmt::format("predicted {}% of {}", 100 * round / rounds_, counted(model_.partition.samples, "sample")));
 }
 
 }  // namespace hpctrain

@@ -13,7 +13,7 @@
 namespace hpctrain {
 
 /// Gives each rank one run of consecutive samples, so that it reads and writes in order.
-Deal deal_predictions(int64_t samples, int rank, int ranks);
+BatchPartition partition_predictions(int64_t samples, int rank, int ranks);
 
 /// The loop of `predict`. A rank runs one pass a round, and each round ends with a vote. While the device works on a
 /// pass, the loader reads the next ones and another thread writes the one before. All ranks run it together.
@@ -30,10 +30,10 @@ class Predictor {
   /// A pass's output on its way to the host.
   struct Slot {
     Memory output;
-    std::unique_ptr<Fence> copied;
+    std::unique_ptr<Event> copied;
   };
 
-  Share share_of(int rank, int64_t round) const;
+  LocalBatch local_batch_of(int rank, int64_t round) const;
   void launch(int64_t round);
   void start_writing(int64_t round);
   void vote();

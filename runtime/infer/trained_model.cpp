@@ -66,9 +66,10 @@ Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, W
   return task;
 }
 
-TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Dataset& dataset, const Dealer& dealer,
-                           const TrainSettings& settings, Device& device, MpiGroup& ranks)
-    : engine(task, plan_work(task, dataset, dealer, settings, device, ranks), device, ranks.monitor()),
+TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Dataset& dataset,
+                           const Partitioner& partitioner, const TrainSettings& settings, Device& device,
+                           MpiGroup& ranks)
+    : engine(task, plan_work(task, dataset, partitioner, settings, device, ranks), device, ranks.monitor()),
       feeder(device.make_feeder(batch_bytes(dataset, capacity))) {
   load_everywhere(weights.tensors, engine.plan().tensors, engine.plan().state.model, engine, ranks);
   log::info("the weights are those of " + weights.source);
@@ -76,14 +77,14 @@ TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Datas
 }
 
 // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
-CompiledPlan TrainedModel::plan_work(const Task& task, const Dataset& dataset, const Dealer& dealer,
+CompiledPlan TrainedModel::plan_work(const Task& task, const Dataset& dataset, const Partitioner& partitioner,
                                      const TrainSettings& settings, Device& device, MpiGroup& ranks) {
   const MemoryBudget budget(device, device.free_memory(), ranks);
   capacity =
       std::ranges::min(gather_values(ranks, largest_useful_pass(task, dataset, settings.batch, device, ranks.size())));
   while (true) {
-    deal = dealer(capacity);
-    CompiledPlan compiled(task, {capacity, {}, deal.pass_sizes(capacity)}, settings.deterministic, device);
+    partition = partitioner(capacity);
+    CompiledPlan compiled(task, {capacity, {}, partition.pass_sizes(capacity)}, settings.deterministic, device);
     const size_t feeder_bytes = Feeder::slots * batch_bytes(dataset, capacity);
     const size_t need = std::ranges::max(gather_values(ranks, compiled.device_bytes() + feeder_bytes));
     if (need <= budget.bytes()) {

@@ -18,23 +18,23 @@ Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, W
                           MpiGroup& ranks);
 
 /// How the samples are dealt, given the size of a full pass.
-using Dealer = std::function<Deal(int64_t capacity)>;
+using Partitioner = std::function<BatchPartition(int64_t capacity)>;
 
 /// A model and its weights on this rank's device, in passes that fit the fullest one.
 class TrainedModel {
  public:
   /// A pass is at most a rank's share of `settings.batch`. Throws ExitCode::unavailable if no sample fits.
-  TrainedModel(const Task& task, const Weights& weights, const Dataset& dataset, const Dealer& dealer,
+  TrainedModel(const Task& task, const Weights& weights, const Dataset& dataset, const Partitioner& partitioner,
                const TrainSettings& settings, Device& device, MpiGroup& ranks);
 
   int64_t capacity = 0;
-  Deal deal;
+  BatchPartition partition;
   Engine engine;
   std::unique_ptr<Feeder> feeder;
 
  private:
-  CompiledPlan plan_work(const Task& task, const Dataset& dataset, const Dealer& dealer, const TrainSettings& settings,
-                         Device& device, MpiGroup& ranks);
+  CompiledPlan plan_work(const Task& task, const Dataset& dataset, const Partitioner& partitioner,
+                         const TrainSettings& settings, Device& device, MpiGroup& ranks);
 };
 
 }  // namespace hpctrain

@@ -103,7 +103,7 @@ struct RankFacts {
 struct ClusterFacts {
   std::vector<RankFacts> ranks;
   std::vector<Machine> machines;
-  bool ranks_sum = true;  ///< false where each trains by itself, so that NCCL's needs do not count
+  bool uses_all_reduce = true;  ///< false where each trains by itself, so that NCCL's needs do not count
 
   const Machine& machine_of(int rank) const { return machines[ranks[rank].machine]; }
 };

@@ -130,7 +130,7 @@ void report_too_few_idle(const HostGpus& host, const std::vector<int>& gpus, con
   std::vector<std::string> taken;
   for (const int gpu : gpus) {
     const Card& card = *host.gpus[gpu];
-    // Every idle GPU that would seat one more rank was tried, so its lock was refused.
+    // Every idle GPU that would place one more rank was tried, so its lock was refused.
     std::vector<std::string> with_it = reserved;
     with_it.push_back(card.uuid);
     const bool locked = host.count_unseated(with_it) < host.count_unseated(reserved);
@@ -194,8 +194,8 @@ void report_obstacles(const HostGpus& host, bool short_of_gpus, HostReport& repo
   report_obstacle(host, Obstacle::mig, slices, short_of_gpus, report);
 }
 
-void report_shortage(const HostGpus& host, const std::vector<std::string>& wanted,
-                     const std::vector<std::string>& reserved, HostReport& report) {
+void diagnose_gpu_shortage(const HostGpus& host, const std::vector<std::string>& wanted,
+                           const std::vector<std::string>& reserved, HostReport& report) {
   const std::vector<int> locals = all_local_ranks(host);
   for (const int local : locals) {
     if (report_no_gpu(host, local, report) || report_unknown_grant(host, local, report)) return;

@@ -13,7 +13,7 @@ namespace hpctrain {
 void report_obstacles(const HostGpus& host, bool short_of_gpus, HostReport& report);
 
 /// Says why some of a host's ranks have no GPU, with the cure that fits the launcher. `wanted` is runtime.gpus.
-void report_shortage(const HostGpus& host, const std::vector<std::string>& wanted,
-                     const std::vector<std::string>& reserved, HostReport& report);
+void diagnose_gpu_shortage(const HostGpus& host, const std::vector<std::string>& wanted,
+                           const std::vector<std::string>& reserved, HostReport& report);
 
 }  // namespace hpctrain

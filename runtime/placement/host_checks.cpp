@@ -18,7 +18,7 @@ bool sees_gpu(const Machine& machine, const Card& gpu) {
 }
 
 // NVML ignores CUDA_VISIBLE_DEVICES, so only a device cgroup or a container hides a neighbour's GPU from it.
-void review_isolation(const HostGpus& host, const std::vector<int>& matched, HostReport& report) {
+void check_isolation(const HostGpus& host, const std::vector<int>& matched, HostReport& report) {
   for (int local = 0; local < host.size(); ++local) {
     const Machine& machine = host.cluster.machine_of(host.ranks[local]);
     const auto unreadable = [](const Card& card) { return card.uuid.empty(); };
@@ -49,7 +49,7 @@ void review_isolation(const HostGpus& host, const std::vector<int>& matched, Hos
 
 // mpirun -x, and Grid Engine's qrsh -V, hand the first host's variables to the others. A true list may well equal the
 // first host's, so it is refused only on evidence: the scheduler's own word, or another job on that GPU.
-bool review_copied_list(const HostGpus& host, int local, int gpu, HostReport& report) {
+bool check_copied_list(const HostGpus& host, int local, int gpu, HostReport& report) {
   const Environment& mine = host.facts(local).environment;
   const Environment& first = host.cluster.ranks[0].environment;
   if (host.ranks[0] == 0 || mine.launcher != Launcher::mpirun || mine.scheduler == Scheduler::none) return false;
@@ -82,7 +82,7 @@ bool review_copied_list(const HostGpus& host, int local, int gpu, HostReport& re
   return true;
 }
 
-void review_busy(const HostGpus& host, const std::vector<int>& matched, HostReport& report) {
+void check_busy(const HostGpus& host, const std::vector<int>& matched, HostReport& report) {
   std::vector<std::string> busy;
   for (const int gpu : matched) {
     const Card& card = *host.gpus[gpu];
@@ -94,7 +94,7 @@ void review_busy(const HostGpus& host, const std::vector<int>& matched, HostRepo
               "Sharing it slows every rank. See who else is on it with nvidia-smi, or use another.");
 }
 
-void review_unused(const HostGpus& host, const std::vector<int>& matched, HostReport& report) {
+void check_unused(const HostGpus& host, const std::vector<int>& matched, HostReport& report) {
   std::vector<bool> unused(host.gpus.size());
   for (int local = 0; local < host.size(); ++local) {
     if (!host.assigned[local]) continue;
@@ -114,7 +114,7 @@ void review_unused(const HostGpus& host, const std::vector<int>& matched, HostRe
                   : "Start one rank for each GPU with mpirun, or ask for fewer GPUs.");
 }
 
-void review_assignment(const HostGpus& host, HostReport& report) {
+void check_assignment(const HostGpus& host, HostReport& report) {
   const Scheduler scheduler = host.facts(0).environment.scheduler;
   if (host.assigned[0] || scheduler == Scheduler::none) return;
   const bool slurm = scheduler == Scheduler::slurm;
@@ -142,7 +142,7 @@ const char* cure_for_few_cpus(const RankFacts& facts, bool has_whole_host) {
 
 }  // namespace
 
-void review_nvml(const HostGpus& host, HostReport& report) {
+void check_nvml(const HostGpus& host, HostReport& report) {
   int reviewed = -1;
   for (int local = 0; local < host.size(); ++local) {
     if (host.facts(local).machine == reviewed) continue;
@@ -164,18 +164,18 @@ void review_nvml(const HostGpus& host, HostReport& report) {
   }
 }
 
-void review_gpus(const HostGpus& host, const std::vector<int>& matched, bool listed_by_user, HostReport& report) {
+void check_gpus(const HostGpus& host, const std::vector<int>& matched, bool listed_by_user, HostReport& report) {
   for (int local = 0; local < host.size(); ++local) {
-    if (review_copied_list(host, local, matched[local], report)) return;
+    if (check_copied_list(host, local, matched[local], report)) return;
   }
-  if (host.cluster.ranks_sum) review_isolation(host, matched, report);
-  review_assignment(host, report);
-  review_busy(host, matched, report);
-  if (!listed_by_user) review_unused(host, matched, report);
+  if (host.cluster.uses_all_reduce) check_isolation(host, matched, report);
+  check_assignment(host, report);
+  check_busy(host, matched, report);
+  if (!listed_by_user) check_unused(host, matched, report);
 }
 
-void review_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
-                 HostReport& report) {
+void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
+                HostReport& report) {
   for (int local = 0; local < host.size(); ++local) {
     const Machine& machine = host.cluster.machine_of(host.ranks[local]);
     const CpuShare& share = shares[local];

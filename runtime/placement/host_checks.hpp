@@ -12,12 +12,12 @@
 namespace hpctrain {
 
 /// Cards that NVML cannot read, or its absence. It applies to any host.
-void review_nvml(const HostGpus& host, HostReport& report);
+void check_nvml(const HostGpus& host, HostReport& report);
 
 /// `matched` has each local rank's GPU.
-void review_gpus(const HostGpus& host, const std::vector<int>& matched, bool listed_by_user, HostReport& report);
+void check_gpus(const HostGpus& host, const std::vector<int>& matched, bool listed_by_user, HostReport& report);
 
-void review_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
-                 HostReport& report);
+void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
+                HostReport& report);
 
 }  // namespace hpctrain

@@ -75,7 +75,7 @@ Obstacle HostGpus::obstacle(int gpu) const {
   const Card& card = *gpus[gpu];
   if (card.mode == ComputeMode::prohibited) return Obstacle::prohibited;
   if (card.mode == ComputeMode::exclusive && card.occupied) return Obstacle::held;
-  if (card.mig && cluster.ranks.size() > 1 && cluster.ranks_sum) return Obstacle::mig;
+  if (card.mig && cluster.ranks.size() > 1 && cluster.uses_all_reduce) return Obstacle::mig;
   return Obstacle::none;
 }
 

@@ -26,7 +26,7 @@ struct HostGpus {
   /// How many ranks those choices leave without a GPU.
   int count_unseated(const std::vector<std::string>& reserved) const;
 
-  /// The UUIDs of as few idle GPUs as seat the ranks with no assignment, or of all that could be had if those are too
+  /// The UUIDs of as few idle GPUs as place the ranks with no assignment, or of all that could be had if those are too
   /// few. It keeps each one for which `try_lock` succeeds, and asks for none that it does not need.
   std::vector<std::string> reserve(const std::function<bool(const std::string&)>& try_lock) const;
 

@@ -41,7 +41,7 @@ cuda::Visibility ask_cuda() {
   return {};
 }
 
-Finding no_cuda_back_end(bool asked_for) {
+Diagnostic no_cuda_back_end(bool asked_for) {
   return {
       ExitCode::unavailable,
       fmt::format("{}, but this build has no CUDA back end", asked_for ? "GPUs are asked for" : "this job has GPUs"),
@@ -50,7 +50,7 @@ Finding no_cuda_back_end(bool asked_for) {
 
 }  // namespace
 
-struct Seating::State {
+struct JobPlacement::State {
   State(const RuntimeSettings& settings, MpiGroup& ranks) : rank(ranks.rank()) {
     mine.host = ranks.hosts()[rank];
     mine.boot_id = read_boot_id();
@@ -65,7 +65,7 @@ struct Seating::State {
   }
 
   Placement reserve_and_place(ClusterFacts cluster, const std::vector<std::string>& wanted, MpiGroup& ranks) {
-    cluster.ranks_sum = ranks_sum;
+    cluster.uses_all_reduce = uses_all_reduce;
     reservation = {};
     for (const HostRanks& host : group_by_host(cluster)) {
       if (host.front() == rank) reservation = reserve_idle_gpus(HostGpus(cluster, host, wanted));
@@ -100,33 +100,34 @@ struct Seating::State {
     return reserve_and_place(exchange_facts(ranks, mine, machine), wanted, ranks);
   }
 
-  void take_seat() {
-    const Seat& seat = seats[rank];
-    if (seat.cpus != parse_cpu_list(mine.cpus)) topology.bind_threads(seat.cpus);
+  void apply_rank_placement() {
+    const RankPlacement& rank_placement = rank_placements[rank];
+    if (rank_placement.cpus != parse_cpu_list(mine.cpus)) topology.bind_threads(rank_placement.cpus);
     if (device == DeviceKind::cpu) return;
     const auto own =
-        std::ranges::find(mine.visible, seat.gpu_uuid, [&](int place) { return machine.cards[place].uuid; });
+        std::ranges::find(mine.visible, rank_placement.gpu_uuid, [&](int place) { return machine.cards[place].uuid; });
     cuda_ordinal = static_cast<int>(own - mine.visible.begin());
     topology.prefer_memory_near(parse_cpu_list(machine.cards[*own].near_cpus));
     // An assigned GPU looks idle to other jobs too, until it has a context.
-    if (auto lock = HostLock::try_take(seat.gpu_uuid)) reservation.locks.push_back(std::move(*lock));
+    if (auto lock = HostLock::try_take(rank_placement.gpu_uuid)) reservation.locks.push_back(std::move(*lock));
   }
 
   int rank;
-  bool ranks_sum = true;
+  bool uses_all_reduce = true;
   Topology topology;
   std::optional<Nvml> nvml;
   RankFacts mine;
   Machine machine;
   Reservation reservation;
   DeviceKind device = DeviceKind::cpu;
-  std::vector<Seat> seats;
+  std::vector<RankPlacement> rank_placements;
   int cuda_ordinal = 0;
 };
 
-Seating::Seating(const RuntimeSettings& settings, bool ranks_sum, MpiGroup& ranks, Findings& findings)
+JobPlacement::JobPlacement(const RuntimeSettings& settings, bool uses_all_reduce, MpiGroup& ranks,
+                           Diagnostics& diagnostics)
     : state_(std::make_unique<State>(settings, ranks)) {
-  state_->ranks_sum = ranks_sum;
+  state_->uses_all_reduce = uses_all_reduce;
   ClusterFacts cluster = exchange_facts(ranks, state_->mine, state_->machine);
   state_->device = settings.device.value_or(settings.gpus.empty() ? choose_device(cluster) : DeviceKind::cuda);
   Placement placement;
@@ -134,40 +135,40 @@ Seating::Seating(const RuntimeSettings& settings, bool ranks_sum, MpiGroup& rank
     placement = place_on_cpus(cluster);
     if (const auto& list = state_->mine.environment.cuda_visible_devices;
         !settings.device && list && !hides_all_gpus(*list)) {
-      findings.warn("CUDA_VISIBLE_DEVICES names GPUs, but no NVIDIA driver was found, so this job runs on the CPU",
-                    "Set runtime.device to cuda to insist on GPUs, or to cpu if that is meant.");
+      diagnostics.warn("CUDA_VISIBLE_DEVICES names GPUs, but no NVIDIA driver was found, so this job runs on the CPU",
+                       "Set runtime.device to cuda to insist on GPUs, or to cpu if that is meant.");
     }
   } else if (built_with_cuda) {
     placement = state_->find_gpus(cluster, settings.gpus, ranks);
   } else {
-    placement.findings.push_back(no_cuda_back_end(settings.device || !settings.gpus.empty()));
+    placement.diagnostics.push_back(no_cuda_back_end(settings.device || !settings.gpus.empty()));
   }
-  bool seated = true;
-  for (Finding& finding : placement.findings) {
-    seated &= finding.code == ExitCode::success;
-    findings.add(std::move(finding));
+  bool placed = true;
+  for (Diagnostic& diagnostic : placement.diagnostics) {
+    placed &= diagnostic.code == ExitCode::success;
+    diagnostics.add(std::move(diagnostic));
   }
-  if (!seated) {
+  if (!placed) {
     state_->reservation = {};
     // The rest of the preflight still has to know who is on which host.
-    state_->seats = place_on_cpus(cluster).seats;
+    state_->rank_placements = place_on_cpus(cluster).rank_placements;
     return;
   }
-  state_->seats = std::move(placement.seats);
-  state_->take_seat();
+  state_->rank_placements = std::move(placement.rank_placements);
+  state_->apply_rank_placement();
 }
 
-Seating::~Seating() = default;
+JobPlacement::~JobPlacement() = default;
 
-DeviceKind Seating::device() const { return state_->device; }
+DeviceKind JobPlacement::device() const { return state_->device; }
 
-const std::vector<Seat>& Seating::seats() const { return state_->seats; }
+const std::vector<RankPlacement>& JobPlacement::rank_placements() const { return state_->rank_placements; }
 
-int Seating::cuda_ordinal() const { return state_->cuda_ordinal; }
+int JobPlacement::cuda_ordinal() const { return state_->cuda_ordinal; }
 
-std::optional<GpuUsage> Seating::gpu_usage() const {
+std::optional<GpuUsage> JobPlacement::gpu_usage() const {
   if (state_->device == DeviceKind::cpu || !state_->nvml) return std::nullopt;
-  return state_->nvml->usage(state_->seats[state_->rank].gpu_uuid);
+  return state_->nvml->usage(state_->rank_placements[state_->rank].gpu_uuid);
 }
 
 }  // namespace hpctrain

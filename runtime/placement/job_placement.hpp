@@ -13,7 +13,7 @@
 namespace hpctrain {
 
 /// Where one rank runs.
-struct Seat {
+struct RankPlacement {
   int rank = 0;  ///< in the job, by which messages name it even in a group
   std::string host;
   int local_rank = 0;
@@ -31,21 +31,21 @@ struct GpuUsage {
   uint64_t total_bytes = 0;
 };
 
-/// The job's placement, and this rank's hold on its own seat, which lasts as long as this does.
-class Seating {
+/// The job's placement, and this rank's hold on its own placement, which lasts as long as this does.
+class JobPlacement {
  public:
   /// Places every rank, and binds this one's threads and memory. It makes no CUDA context. All ranks call it.
-  /// What stands in the way goes to `findings`; if that is a fault, the seats have no GPUs.
-  /// `ranks_sum` is as in ClusterFacts.
-  Seating(const RuntimeSettings& settings, bool ranks_sum, MpiGroup& ranks, Findings& findings);
-  Seating(const Seating&) = delete;
-  Seating& operator=(const Seating&) = delete;
-  ~Seating();
+  /// What stands in the way goes to `diagnostics`; if that is a fault, the placements have no GPUs.
+  /// `uses_all_reduce` is as in ClusterFacts.
+  JobPlacement(const RuntimeSettings& settings, bool uses_all_reduce, MpiGroup& ranks, Diagnostics& diagnostics);
+  JobPlacement(const JobPlacement&) = delete;
+  JobPlacement& operator=(const JobPlacement&) = delete;
+  ~JobPlacement();
 
   /// The same for all ranks.
   DeviceKind device() const;
   /// By rank, and the same on all ranks.
-  const std::vector<Seat>& seats() const;
+  const std::vector<RankPlacement>& rank_placements() const;
   /// CUDA's number, in this process, for this rank's GPU.
   int cuda_ordinal() const;
   /// Of this rank's GPU, if NVML can tell.

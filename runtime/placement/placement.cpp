@@ -22,7 +22,7 @@ bool expects_gpu(const Environment& environment, const Machine& machine) {
   return machine.nvml == NvmlState::working ? !machine.cards.empty() : machine.has_device_files;
 }
 
-void review_grouping(const ClusterFacts& cluster, const HostRanks& ranks, HostReport& report) {
+void check_grouping(const ClusterFacts& cluster, const HostRanks& ranks, HostReport& report) {
   const RankFacts& first = cluster.ranks[ranks[0]];
   const auto apart =
       std::ranges::find_if(ranks, [&](int rank) { return cluster.ranks[rank].mpi_node != first.mpi_node; });
@@ -34,20 +34,20 @@ void review_grouping(const ClusterFacts& cluster, const HostRanks& ranks, HostRe
               "hosts, and that MPI and its launcher use the same PMIx.");
 }
 
-void fill_seats(const ClusterFacts& cluster, const HostRanks& ranks, const std::vector<const Card*>& gpus,
-                std::vector<CpuShare> shares, std::vector<Seat>& seats) {
+void fill_rank_placements(const ClusterFacts& cluster, const HostRanks& ranks, const std::vector<const Card*>& gpus,
+                          std::vector<CpuShare> shares, std::vector<RankPlacement>& rank_placements) {
   for (int local = 0; local < std::ssize(ranks); ++local) {
-    Seat& seat = seats[ranks[local]];
-    seat.rank = ranks[local];
-    seat.host = cluster.ranks[ranks[local]].host;
-    seat.local_rank = local;
-    seat.ranks_on_host = static_cast<int>(ranks.size());
-    seat.cpus = std::move(shares[local].cpus);
-    seat.threads = shares[local].threads;
+    RankPlacement& rank_placement = rank_placements[ranks[local]];
+    rank_placement.rank = ranks[local];
+    rank_placement.host = cluster.ranks[ranks[local]].host;
+    rank_placement.local_rank = local;
+    rank_placement.ranks_on_host = static_cast<int>(ranks.size());
+    rank_placement.cpus = std::move(shares[local].cpus);
+    rank_placement.threads = shares[local].threads;
     if (gpus.empty()) continue;
-    seat.gpu_uuid = gpus[local]->uuid;
-    seat.gpu_name = gpus[local]->name;
-    if (gpus[local]->total_bytes > 0) seat.gpu_free_bytes = gpus[local]->free_bytes;
+    rank_placement.gpu_uuid = gpus[local]->uuid;
+    rank_placement.gpu_name = gpus[local]->name;
+    if (gpus[local]->total_bytes > 0) rank_placement.gpu_free_bytes = gpus[local]->free_bytes;
   }
 }
 
@@ -55,7 +55,7 @@ constexpr const char* cure_for_wanted =
     "List UUIDs or indices as nvidia-smi -L shows them inside the job, not CUDA's numbers; or leave runtime.gpus out.";
 
 // An index applies to every host. A UUID belongs to one, so it is missed only once all have been seen.
-bool review_wanted_indices(const HostGpus& host, const std::vector<std::string>& wanted, HostReport& report) {
+bool check_wanted_indices(const HostGpus& host, const std::vector<std::string>& wanted, HostReport& report) {
   std::vector<std::string> missing;
   for (size_t item = 0; item < wanted.size(); ++item) {
     if (!host.wanted_found[item] && parse_integer(wanted[item])) missing.push_back(wanted[item]);
@@ -68,52 +68,52 @@ bool review_wanted_indices(const HostGpus& host, const std::vector<std::string>&
   return true;
 }
 
-void review_wanted_uuids(const std::vector<std::string>& wanted, const std::vector<bool>& found,
-                         std::vector<Finding>& findings) {
+void check_wanted_uuids(const std::vector<std::string>& wanted, const std::vector<bool>& found,
+                        std::vector<Diagnostic>& diagnostics) {
   std::vector<std::string> missing;
   for (size_t item = 0; item < wanted.size(); ++item) {
     if (!found[item] && !parse_integer(wanted[item])) missing.push_back(wanted[item]);
   }
   if (missing.empty()) return;
-  findings.insert(findings.begin(),
-                  {ExitCode::unavailable,
-                   fmt::format("runtime.gpus names {}, which is not exactly one of the GPUs that this job may use",
-                               short_list(missing)),
-                   cure_for_wanted});
+  diagnostics.insert(diagnostics.begin(),
+                     {ExitCode::unavailable,
+                      fmt::format("runtime.gpus names {}, which is not exactly one of the GPUs that this job may use",
+                                  short_list(missing)),
+                      cure_for_wanted});
 }
 
-void review_models(const std::vector<Seat>& seats, std::vector<Finding>& findings) {
+void check_gpu_models(const std::vector<RankPlacement>& rank_placements, std::vector<Diagnostic>& diagnostics) {
   std::vector<std::string_view> models;
   std::vector<std::string> examples;
-  for (size_t rank = 0; rank < seats.size(); ++rank) {
-    const Seat& seat = seats[rank];
-    if (seat.gpu_name.empty() || std::ranges::count(models, seat.gpu_name) > 0) continue;
-    models.emplace_back(seat.gpu_name);
-    examples.push_back(fmt::format("{} (rank {} on {})", seat.gpu_name, rank, seat.host));
+  for (size_t rank = 0; rank < rank_placements.size(); ++rank) {
+    const RankPlacement& rank_placement = rank_placements[rank];
+    if (rank_placement.gpu_name.empty() || std::ranges::count(models, rank_placement.gpu_name) > 0) continue;
+    models.emplace_back(rank_placement.gpu_name);
+    examples.push_back(fmt::format("{} (rank {} on {})", rank_placement.gpu_name, rank, rank_placement.host));
   }
   if (models.size() < 2) return;
-  findings.push_back({ExitCode::success, fmt::format("this job mixes GPU models: {}", short_list(examples)),
-                      "Every step waits for the slowest, and the smallest memory limits all. Ask for one model."});
+  diagnostics.push_back({ExitCode::success, fmt::format("this job mixes GPU models: {}", short_list(examples)),
+                         "Every step waits for the slowest, and the smallest memory limits all. Ask for one model."});
 }
 
-void place_host(const HostGpus& host, const std::vector<std::string>& wanted, std::vector<Seat>& seats,
-                HostReport& report) {
-  review_grouping(host.cluster, host.ranks, report);
-  review_nvml(host, report);
-  if (review_wanted_indices(host, wanted, report)) return;
+void place_host(const HostGpus& host, const std::vector<std::string>& wanted,
+                std::vector<RankPlacement>& rank_placements, HostReport& report) {
+  check_grouping(host.cluster, host.ranks, report);
+  check_nvml(host, report);
+  if (check_wanted_indices(host, wanted, report)) return;
   const std::vector<std::string>& reserved = host.facts(0).reserved;
   const std::vector<int> matched = match_gpus(host.choices(reserved), static_cast<int>(host.gpus.size()));
   if (std::ranges::count(matched, unmatched) > 0) {
-    report_shortage(host, wanted, reserved, report);
+    diagnose_gpu_shortage(host, wanted, reserved, report);
     return;
   }
   std::vector<const Card*> gpus(matched.size());
   std::ranges::transform(matched, gpus.begin(), [&](int gpu) { return host.gpus[gpu]; });
   std::vector<CpuShare> shares = share_cpus(host.cluster, host.ranks, gpus);
   report_obstacles(host, false, report);
-  review_gpus(host, matched, !wanted.empty(), report);
-  review_cpus(host, matched, shares, report);
-  fill_seats(host.cluster, host.ranks, gpus, std::move(shares), seats);
+  check_gpus(host, matched, !wanted.empty(), report);
+  check_cpus(host, matched, shares, report);
+  fill_rank_placements(host.cluster, host.ranks, gpus, std::move(shares), rank_placements);
 }
 
 }  // namespace
@@ -126,28 +126,28 @@ DeviceKind choose_device(const ClusterFacts& cluster) {
 }
 
 Placement place_on_cpus(const ClusterFacts& cluster) {
-  std::vector<Seat> seats(cluster.ranks.size());
+  std::vector<RankPlacement> rank_placements(cluster.ranks.size());
   HostReport report;
   for (const HostRanks& ranks : group_by_host(cluster)) {
-    review_grouping(cluster, ranks, report);
-    fill_seats(cluster, ranks, {}, share_cpus(cluster, ranks, {}), seats);
+    check_grouping(cluster, ranks, report);
+    fill_rank_placements(cluster, ranks, {}, share_cpus(cluster, ranks, {}), rank_placements);
   }
-  return {std::move(seats), report.findings()};
+  return {std::move(rank_placements), report.diagnostics()};
 }
 
 Placement place_on_gpus(const ClusterFacts& cluster, const std::vector<std::string>& wanted) {
-  std::vector<Seat> seats(cluster.ranks.size());
+  std::vector<RankPlacement> rank_placements(cluster.ranks.size());
   HostReport report;
   std::vector<bool> found(wanted.size());
   for (const HostRanks& ranks : group_by_host(cluster)) {
     const HostGpus host(cluster, ranks, wanted);
-    place_host(host, wanted, seats, report);
+    place_host(host, wanted, rank_placements, report);
     for (size_t item = 0; item < wanted.size(); ++item) found[item] = found[item] || host.wanted_found[item];
   }
-  std::vector<Finding> findings = report.findings();
-  review_wanted_uuids(wanted, found, findings);
-  review_models(seats, findings);
-  return {std::move(seats), std::move(findings)};
+  std::vector<Diagnostic> diagnostics = report.diagnostics();
+  check_wanted_uuids(wanted, found, diagnostics);
+  check_gpu_models(rank_placements, diagnostics);
+  return {std::move(rank_placements), std::move(diagnostics)};
 }
 
 }  // namespace hpctrain

@@ -11,8 +11,8 @@
 namespace hpctrain {
 
 struct Placement {
-  std::vector<Seat> seats;  ///< by rank; of no use if a finding is a fault
-  std::vector<Finding> findings;
+  std::vector<RankPlacement> rank_placements;  ///< by rank; of no use if a diagnostic is a fault
+  std::vector<Diagnostic> diagnostics;
 };
 
 /// What `device = auto` means: CUDA if any rank was given a GPU or has one at hand, whether or not it works.

@@ -16,25 +16,25 @@ void HostReport::warn(const std::string& host, std::string problem, std::string 
   add(host, {ExitCode::success, std::move(problem), std::move(advice)});
 }
 
-void HostReport::add(const std::string& host, Finding finding) {
+void HostReport::add(const std::string& host, Diagnostic diagnostic) {
   const auto alike = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.first.code == finding.code && entry.first.advice == finding.advice;
+    return entry.first.code == diagnostic.code && entry.first.advice == diagnostic.advice;
   });
   if (alike == entries_.end()) {
-    entries_.push_back({std::move(finding), {host}});
+    entries_.push_back({std::move(diagnostic), {host}});
   } else if (alike->hosts.back() != host) {
     alike->hosts.push_back(host);
   }
 }
 
-std::vector<Finding> HostReport::findings() const {
-  std::vector<Finding> findings;
+std::vector<Diagnostic> HostReport::diagnostics() const {
+  std::vector<Diagnostic> diagnostics;
   for (const Entry& entry : entries_) {
-    Finding& finding = findings.emplace_back(entry.first);
+    Diagnostic& diagnostic = diagnostics.emplace_back(entry.first);
     if (entry.hosts.size() == 1) continue;
-    finding.problem += fmt::format("; likewise on {}", short_list({entry.hosts.begin() + 1, entry.hosts.end()}));
+    diagnostic.problem += fmt::format("; likewise on {}", short_list({entry.hosts.begin() + 1, entry.hosts.end()}));
   }
-  return findings;
+  return diagnostics;
 }
 
 std::string short_list(const std::vector<std::string>& items) {

@@ -8,20 +8,20 @@
 
 namespace hpctrain {
 
-/// Findings about hosts, kept short: of those that have one cure, the first is told in full and the others' hosts are
+/// Diagnostics of hosts, kept short: of those that have one cure, the first is told in full and the others' hosts are
 /// listed after it.
 class HostReport {
  public:
   void fail(const std::string& host, std::string problem, std::string advice);
   void warn(const std::string& host, std::string problem, std::string advice);
-  std::vector<Finding> findings() const;
+  std::vector<Diagnostic> diagnostics() const;
 
  private:
   struct Entry {
-    Finding first;
+    Diagnostic first;
     std::vector<std::string> hosts;
   };
-  void add(const std::string& host, Finding finding);
+  void add(const std::string& host, Diagnostic diagnostic);
 
   std::vector<Entry> entries_;
 };

@@ -36,7 +36,7 @@ LabelSurvey survey_counted_labels(const Dataset& dataset, RankGroup& ranks) {
 
 ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks) {
   constexpr int64_t most_threads = 16;
-  const int64_t threads = settings.runtime.threads.value_or(hardware.seats[ranks.rank()].threads);
+  const int64_t threads = settings.runtime.threads.value_or(hardware.rank_placements[ranks.rank()].threads);
   return {.batch = settings.train.batch,
           .threads = static_cast<int>(std::min(threads, most_threads)),
           .found = &hardware.files};

@@ -16,30 +16,32 @@
 namespace hpctrain {
 namespace {
 
-std::unique_ptr<Device> start_device(const RuntimeSettings& settings, const Seating& seating, const Seat& seat) {
+std::unique_ptr<Device> start_device(const RuntimeSettings& settings, const JobPlacement& job_placement,
+                                     const RankPlacement& rank_placement) {
   if constexpr (HPCTRAIN_HAS_CUDA) {
-    if (seating.device() == DeviceKind::cuda) return cuda::make_device(seating.cuda_ordinal());
+    if (job_placement.device() == DeviceKind::cuda) return cuda::make_device(job_placement.cuda_ordinal());
   }
   if constexpr (HPCTRAIN_HAS_CPU)
-    return cpu::make_device(static_cast<int>(settings.threads.value_or(seat.threads)), seat.ranks_on_host);
+    return cpu::make_device(static_cast<int>(settings.threads.value_or(rank_placement.threads)),
+                            rank_placement.ranks_on_host);
   throw Error(ExitCode::unavailable, "this build has no CPU back end", "Install oneDNN and build again, or use GPUs.");
 }
 
 // Sums that an NVSwitch takes (NVLS) need not repeat bit for bit: https://github.com/NVIDIA/nccl/issues/1497.
 // NCCL_ALGO=^NVLS would leave NVLSTree on.
-void keep_sums_out_of_the_switch(Findings& findings) {
+void keep_sums_out_of_the_switch(Diagnostics& diagnostics) {
   const char* given = std::getenv("NCCL_NVLS_ENABLE");
   if (given == nullptr || *given == 0) {
     setenv("NCCL_NVLS_ENABLE", "0", 1);
   } else if (std::string_view(given) != "0") {
-    findings.warn(
+    diagnostics.warn(
         fmt::format("with NCCL_NVLS_ENABLE={}, sums on hosts with an NVSwitch may differ from run to run", given),
         "Unset it to get the same bits every time.");
   }
 }
 
 std::unique_ptr<Collective> connect(DeviceKind kind, Device& device, MpiGroup& ranks) {
-  if (ranks.size() == 1) return make_lone_collective();
+  if (ranks.size() == 1) return make_single_rank_collective();
   if constexpr (HPCTRAIN_HAS_CUDA) {
     if (kind == DeviceKind::cuda)
       return make_nccl_collective(dynamic_cast<cuda::CudaDevice&>(device), ranks, ranks.monitor());
@@ -47,7 +49,7 @@ std::unique_ptr<Collective> connect(DeviceKind kind, Device& device, MpiGroup& r
   return make_mpi_collective(ranks);
 }
 
-double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
+double try_all_reduce(Collective& collective, Device& device, MpiGroup& ranks) {
   try {
     return warm_up(collective, device, ranks, ranks.monitor());
   } catch (const Error& fault) {
@@ -58,34 +60,35 @@ double try_sums(Collective& collective, Device& device, MpiGroup& ranks) {
 
 }  // namespace
 
-Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Findings& findings)
-    : seating(settings.runtime, group.size() > 1, job, findings), index_dir(settings.output.dir) {
+Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Diagnostics& diagnostics)
+    : job_placement(settings.runtime, group.size() > 1, job, diagnostics), index_dir(settings.output.dir) {
   // A sweep's trials share their group's connection, and any of them may ask for the same bits.
   const bool must_repeat = settings.train.deterministic || &group != &job;
-  if (must_repeat && seating.device() == DeviceKind::cuda && group.size() > 1) keep_sums_out_of_the_switch(findings);
-  files = run_preflight(settings, seating, job, findings);
-  findings.settle(job);
+  if (must_repeat && job_placement.device() == DeviceKind::cuda && group.size() > 1)
+    keep_sums_out_of_the_switch(diagnostics);
+  files = run_preflight(settings, job_placement, job, diagnostics);
+  diagnostics.settle(job);
 
-  for (const int member : group.members()) seats.push_back(seating.seats()[member]);
-  const Seat& seat = seats[group.rank()];
+  for (const int member : group.members()) rank_placements.push_back(job_placement.rank_placements()[member]);
+  const RankPlacement& rank_placement = rank_placements[group.rank()];
   try {
-    device = start_device(settings.runtime, seating, seat);
+    device = start_device(settings.runtime, job_placement, rank_placement);
   } catch (const Error& fault) {
-    findings.add({fault.code(), fmt::format("on {}, {}", seat.host, fault.what()), fault.advice()});
+    diagnostics.add({fault.code(), fmt::format("on {}, {}", rank_placement.host, fault.what()), fault.advice()});
   }
-  findings.settle(job);
+  diagnostics.settle(job);
 
   try {
-    collective = connect(seating.device(), *device, group);
+    collective = connect(job_placement.device(), *device, group);
   } catch (const Error& fault) {
     // Even if all ranks fail, NCCL's words are about this one's host.
-    throw on_rank(fault, job.rank(), seat.host);
+    throw on_rank(fault, job.rank(), rank_placement.host);
   }
   std::string summary = fmt::format("{} on {}", counted(job.size(), "rank"), device->name());
   if (group.size() < job.size()) summary += fmt::format(", in groups of {}", group.size());
   if (group.size() > 1) {
-    summary +=
-        fmt::format("; a trial all-reduce was right, at {:.2f} GB/s", try_sums(*collective, *device, group) / 1e9);
+    summary += fmt::format("; a trial all-reduce was right, at {:.2f} GB/s",
+                           try_all_reduce(*collective, *device, group) / 1e9);
   }
   log::info(summary);
 }

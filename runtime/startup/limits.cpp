@@ -34,24 +34,28 @@ std::string describe(const Limits& limits) {
                      format_limit(limits.address_space), format_bytes(limits.free_shared_memory));
 }
 
-void check_limits(const Limits& limits, const Seat& seat, DeviceKind device, int ranks, Findings& findings) {
-  const bool uses_network = ranks > seat.ranks_on_host || (ranks > 1 && limits.has_infiniband);
+void check_limits(const Limits& limits, const RankPlacement& rank_placement, DeviceKind device, int ranks,
+                  Diagnostics& diagnostics) {
+  const bool uses_network = ranks > rank_placement.ranks_on_host || (ranks > 1 && limits.has_infiniband);
   if (limits.locked_memory &&
       *limits.locked_memory < (uses_network ? locked_memory_for_networks : least_locked_memory)) {
-    findings.warn(
+    diagnostics.warn(
         fmt::format("locked memory (memlock) is limited to {} on {}, too little for InfiniBand and other RDMA networks",
-                    format_bytes(*limits.locked_memory), seat.host),
+                    format_bytes(*limits.locked_memory), rank_placement.host),
         "Run `ulimit -l unlimited` in the job. Slurm copies the login node's limit unless given --propagate=NONE.");
   }
   if (limits.address_space && device == DeviceKind::cuda) {
-    findings.warn(fmt::format("the address space is limited to {} on {}, and CUDA reserves far more of it than it uses",
-                              format_bytes(*limits.address_space), seat.host),
-                  "Run `ulimit -v unlimited`. Under Grid Engine, ask for memory with mem_free and not h_vmem.");
+    diagnostics.warn(
+        fmt::format("the address space is limited to {} on {}, and CUDA reserves far more of it than it uses",
+                    format_bytes(*limits.address_space), rank_placement.host),
+        "Run `ulimit -v unlimited`. Under Grid Engine, ask for memory with mem_free and not h_vmem.");
   }
-  if (seat.ranks_on_host > 1 && limits.free_shared_memory < shared_memory_a_rank * seat.ranks_on_host) {
-    findings.warn(fmt::format("/dev/shm has {} free on {}, too little for {} ranks to talk through",
-                              format_bytes(limits.free_shared_memory), seat.host, seat.ranks_on_host),
-                  "Clear it, or start the container with --shm-size=1g.");
+  if (rank_placement.ranks_on_host > 1 &&
+      limits.free_shared_memory < shared_memory_a_rank * rank_placement.ranks_on_host) {
+    diagnostics.warn(
+        fmt::format("/dev/shm has {} free on {}, too little for {} ranks to talk through",
+                    format_bytes(limits.free_shared_memory), rank_placement.host, rank_placement.ranks_on_host),
+        "Clear it, or start the container with --shm-size=1g.");
   }
 }
 

@@ -20,7 +20,8 @@ struct Limits {
 Limits read_limits();
 std::string describe(const Limits& limits);
 
-/// Warns of limits that break CUDA, NCCL or MPI for the rank at `seat`, in a job of `ranks` ranks.
-void check_limits(const Limits& limits, const Seat& seat, DeviceKind device, int ranks, Findings& findings);
+/// Warns of limits that break CUDA, NCCL or MPI for the rank at `rank_placement`, in a job of `ranks` ranks.
+void check_limits(const Limits& limits, const RankPlacement& rank_placement, DeviceKind device, int ranks,
+                  Diagnostics& diagnostics);
 
 }  // namespace hpctrain

@@ -10,28 +10,30 @@
 
 namespace hpctrain {
 
-std::string placement_table(const std::vector<Seat>& seats) {
+std::string placement_table(const std::vector<RankPlacement>& rank_placements) {
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
   std::vector<std::vector<std::string>> rows{{"rank", "host", "GPU", "model", "free", "CPUs"}};
-  for (size_t rank = 0; rank < seats.size(); ++rank) {
-    const Seat& seat = seats[rank];
-    rows.push_back({std::to_string(rank), seat.host, or_dash(seat.gpu_uuid), or_dash(seat.gpu_name),
-                    seat.gpu_free_bytes ? format_bytes(*seat.gpu_free_bytes) : "-", format_ranges(seat.cpus)});
+  for (size_t rank = 0; rank < rank_placements.size(); ++rank) {
+    const RankPlacement& rank_placement = rank_placements[rank];
+    rows.push_back({std::to_string(rank), rank_placement.host, or_dash(rank_placement.gpu_uuid),
+                    or_dash(rank_placement.gpu_name),
+                    rank_placement.gpu_free_bytes ? format_bytes(*rank_placement.gpu_free_bytes) : "-",
+                    format_ranges(rank_placement.cpus)});
   }
   return "placement:" + in_columns(rows);
 }
 
-std::string placement_json(const std::vector<Seat>& seats, DeviceKind device) {
+std::string placement_json(const std::vector<RankPlacement>& rank_placements, DeviceKind device) {
   using Json = nlohmann::ordered_json;
   std::vector<std::string> lines;
-  for (size_t rank = 0; rank < seats.size(); ++rank) {
-    const Seat& seat = seats[rank];
+  for (size_t rank = 0; rank < rank_placements.size(); ++rank) {
+    const RankPlacement& rank_placement = rank_placements[rank];
     const Json entry{{"rank", rank},
-                     {"host", seat.host},
-                     {"local_rank", seat.local_rank},
+                     {"host", rank_placement.host},
+                     {"local_rank", rank_placement.local_rank},
                      {"device", to_string(device)},
-                     {"gpu_uuid", seat.gpu_uuid.empty() ? Json() : Json(seat.gpu_uuid)},
-                     {"cpus", seat.cpus}};
+                     {"gpu_uuid", rank_placement.gpu_uuid.empty() ? Json() : Json(rank_placement.gpu_uuid)},
+                     {"cpus", rank_placement.cpus}};
     lines.push_back(entry.dump(-1, ' ', false, Json::error_handler_t::replace));
   }
   return "[\n  " + join(lines, ",\n  ") + "\n]\n";

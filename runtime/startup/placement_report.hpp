@@ -8,9 +8,9 @@
 namespace hpctrain {
 
 /// A line for each rank, for the log.
-std::string placement_table(const std::vector<Seat>& seats);
+std::string placement_table(const std::vector<RankPlacement>& rank_placements);
 
 /// The text of placement.json.
-std::string placement_json(const std::vector<Seat>& seats, DeviceKind device);
+std::string placement_json(const std::vector<RankPlacement>& rank_placements, DeviceKind device);
 
 }  // namespace hpctrain

@@ -21,7 +21,7 @@ namespace {
 // Enough to notice a file system that is missing, without every host asking its servers about every file.
 constexpr int64_t most_files_probed = 256;
 
-std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& found, Findings& findings) {
+std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& found, Diagnostics& diagnostics) {
   std::vector<std::string> probed;
   const auto add = [&](const std::vector<std::string>& patterns, const char* key) {
     if (found.contains(patterns)) return;
@@ -29,9 +29,9 @@ std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& fo
     const int64_t stride = ceil_div(std::ssize(files), most_files_probed);
     for (size_t index = 0; index < files.size(); index += stride) probed.push_back(files[index]);
   };
-  Findings left_to_indexing;
+  Diagnostics left_to_indexing;
   // A command that does not train may have other names for its files.
-  (data.train.empty() ? left_to_indexing : findings).attempt([&] {
+  (data.train.empty() ? left_to_indexing : diagnostics).attempt([&] {
     add(data.train, "data.train");
     add(data.validation, "data.validation");
     add(data.train_targets, "data.train_targets");
@@ -41,41 +41,43 @@ std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& fo
 }
 
 // What the first host cannot read is bad data, which indexing reports.
-void check_shards_visible(const DataSettings& data, const std::vector<Seat>& seats, FoundFiles& found, RankGroup& ranks,
-                          Findings& findings) {
+void check_shards_visible(const DataSettings& data, const std::vector<RankPlacement>& rank_placements,
+                          FoundFiles& found, RankGroup& ranks, Diagnostics& diagnostics) {
   std::vector<std::string> files;
-  if (ranks.rank() == 0) files = files_to_probe(data, found, findings);
+  if (ranks.rank() == 0) files = files_to_probe(data, found, diagnostics);
   std::erase_if(files, [](const std::string& file) { return access(file.c_str(), R_OK) != 0; });
   MessageWriter writer;
   writer(files);
   MessageReader{ranks.broadcast(writer.bytes())}(files);
 
-  const Seat& seat = seats[ranks.rank()];
-  if (seat.local_rank > 0) return;
+  const RankPlacement& rank_placement = rank_placements[ranks.rank()];
+  if (rank_placement.local_rank > 0) return;
   const auto hidden =
       std::ranges::find_if(files, [](const std::string& file) { return access(file.c_str(), R_OK) != 0; });
   if (hidden == files.end()) return;
-  findings.add(
-      {ExitCode::unavailable,
-       fmt::format("{} cannot read {}, though {} can: {}", seat.host, *hidden, seats[0].host, std::strerror(errno)),
-       "Put the data on a file system that every host mounts, or at the same path on each."});
+  diagnostics.add({ExitCode::unavailable,
+                   fmt::format("{} cannot read {}, though {} can: {}", rank_placement.host, *hidden,
+                               rank_placements[0].host, std::strerror(errno)),
+                   "Put the data on a file system that every host mounts, or at the same path on each."});
 }
 
 }  // namespace
 
-FoundFiles run_preflight(const Settings& settings, const Seating& seating, MpiGroup& ranks, Findings& findings) {
-  const std::vector<Seat>& seats = seating.seats();
-  const std::vector<Version> versions = loaded_versions(seating.device());
+FoundFiles run_preflight(const Settings& settings, const JobPlacement& job_placement, MpiGroup& ranks,
+                         Diagnostics& diagnostics) {
+  const std::vector<RankPlacement>& rank_placements = job_placement.rank_placements();
+  const std::vector<Version> versions = loaded_versions(job_placement.device());
   const Limits limits = read_limits();
   log::info(describe(versions));
   log::info("limits: " + describe(limits));
-  if (ranks.rank() == 0) log::info(placement_table(seats));
+  if (ranks.rank() == 0) log::info(placement_table(rank_placements));
 
-  compare_versions(versions, ranks.hosts(), ranks, findings);
-  if (seating.device() == DeviceKind::cuda) check_cudnn_suits_driver(seats[ranks.rank()].host, findings);
-  check_limits(limits, seats[ranks.rank()], seating.device(), ranks.size(), findings);
+  compare_versions(versions, ranks.hosts(), ranks, diagnostics);
+  if (job_placement.device() == DeviceKind::cuda)
+    check_cudnn_suits_driver(rank_placements[ranks.rank()].host, diagnostics);
+  check_limits(limits, rank_placements[ranks.rank()], job_placement.device(), ranks.size(), diagnostics);
   FoundFiles found;
-  check_shards_visible(settings.data, seats, found, ranks, findings);
+  check_shards_visible(settings.data, rank_placements, found, ranks, diagnostics);
   return found;
 }
 

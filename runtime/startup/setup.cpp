@@ -13,7 +13,7 @@ namespace hpctrain {
 namespace {
 
 void describe_work(const TrainSettings& settings, const Task& task, const SizedPlan& sized) {
-  const Deal& deal = sized.workload.training;
+  const BatchPartition& partition = sized.workload.training;
   log::info(fmt::format("model: {} in {}, {} of memory a rank",
                         counted(sized.compiled.plan.tensors.parameter_count(), "parameter"), to_string(task.precision),
                         format_bytes(sized.compiled.device_bytes())));
@@ -22,8 +22,8 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
     log::info(fmt::format("model.freeze leaves {} to train, and {} frozen", counted(trained, "parameter"),
                           tensors.parameter_count() - trained));
   }
-  log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", deal.batch, deal.micro_batch,
-                        counted(deal.steps_per_epoch(), "step")));
+  log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", partition.batch, partition.micro_batch,
+                        counted(partition.steps_per_epoch(), "step")));
   if (settings.bf16_exchange) {
     log::info(task.bf16_exchange ? "gradients travel between the GPUs as bf16"
                                  : "train.exchange = bf16 is not used, as it is only for two or more GPUs");
@@ -32,11 +32,11 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
     log::info(
         fmt::format("batch norm makes the result depend on the micro-batch: set train.micro_batch = {} to get "
                     "this one on any number of ranks",
-                    deal.micro_batch));
+                    partition.micro_batch));
   }
-  if (const int64_t count = ceil_div(deal.batch_size(0), deal.micro_batch); count % deal.ranks != 0) {
+  if (const int64_t count = ceil_div(partition.batch_size(0), partition.micro_batch); count % partition.ranks != 0) {
     log::warning(fmt::format("a batch's {} micro-batch{} cannot be dealt evenly to {} ranks, so some will wait", count,
-                             count == 1 ? "" : "es", deal.ranks),
+                             count == 1 ? "" : "es", partition.ranks),
                  "For full speed, make train.batch / train.micro_batch a multiple of the number of ranks.");
   }
 }
@@ -53,7 +53,7 @@ Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> ear
 CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
                               MpiGroup& ranks) {
   if (!settings.micro_batch && task.graph.has_batch_norm()) settings.micro_batch = earlier_micro_batch;
-  const bool between_gpus = hardware.seating.device() == DeviceKind::cuda && ranks.size() > 1;
+  const bool between_gpus = hardware.job_placement.device() == DeviceKind::cuda && ranks.size() > 1;
   task.bf16_exchange = settings.bf16_exchange && between_gpus;
   if (between_gpus) warm_up_buckets(Plan(task, 1, 1), *hardware.collective, *hardware.device, ranks);
   Device& device = *hardware.device;

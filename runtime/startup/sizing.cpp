@@ -65,7 +65,8 @@ class Sizer {
     }
     workload.capacity = std::min(whole_batch, ceil_div(share, ceil_div(share, per_pass)) * micro_batch);
     if (data_.validation)
-      workload.validation = deal_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
+      workload.validation =
+          partition_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
     return workload;
   }
 

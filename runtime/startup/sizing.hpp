@@ -9,8 +9,8 @@ namespace hpctrain {
 
 /// How one rank works through the data.
 struct Workload {
-  Deal training;
-  std::optional<Deal> validation;
+  BatchPartition training;
+  std::optional<BatchPartition> validation;
   int64_t capacity = 0;  ///< the samples of a full pass
 };
 

@@ -7,7 +7,7 @@
 
 namespace hpctrain {
 
-ArrivalWatch::Terms arrival_terms(const ConfigSource& config) {
+ArrivalWatch::Options arrival_options(const ConfigSource& config) {
   const log::WarningsOff left_to_rank_0;
   try {
     const Settings settings = read_settings(config.file, config.overrides);

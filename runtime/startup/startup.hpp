@@ -19,7 +19,7 @@ struct ConfigSource {
 };
 
 /// The deadline for the job's ranks to arrive, which a rank must find without the others.
-ArrivalWatch::Terms arrival_terms(const ConfigSource& config);
+ArrivalWatch::Options arrival_options(const ConfigSource& config);
 
 /// Checks that the launcher's ranks are all here, and gives each the configuration and its timeout. All ranks call it.
 Configuration share_configuration(const ConfigSource& config, MpiGroup& ranks);

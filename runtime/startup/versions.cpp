@@ -80,7 +80,7 @@ std::string describe(const std::vector<Version>& versions) {
   return text;
 }
 
-void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_unused]] Findings& findings) {
+void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_unused]] Diagnostics& diagnostics) {
 #if HPCTRAIN_HAS_CUDA
   int driver = 0;
   cudaDriverGetVersion(&driver);
@@ -88,7 +88,7 @@ void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_
   const int has = driver / 1000;
   const auto needs = static_cast<int>(cudnnGetCudartVersion() / 1000);
   if (needs <= has || has < CUDART_VERSION / 1000) return;
-  findings.add(
+  diagnostics.add(
       {ExitCode::unavailable,
        fmt::format("the cuDNN on {} was built for CUDA {}, but the driver there is for CUDA {}", host, needs, has),
        fmt::format("Put a cuDNN 9 for CUDA {0} first in LD_LIBRARY_PATH, such as the wheel nvidia-cudnn-cu{0}, or "
@@ -98,7 +98,7 @@ void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_
 }
 
 void compare_versions(const std::vector<Version>& mine, const std::vector<std::string>& hosts, RankGroup& ranks,
-                      Findings& findings) {
+                      Diagnostics& diagnostics) {
   MessageWriter writer;
   writer(mine);
   std::map<std::string, std::map<std::string, std::vector<int>>> users;
@@ -114,9 +114,9 @@ void compare_versions(const std::vector<Version>& mine, const std::vector<std::s
     for (const auto& [number, members] : users[version.name])
       camps.push_back(fmt::format("{} ({})", number, name_ranks(members, hosts)));
     if (camps.size() == 1) continue;
-    findings.add({version.must_match ? ExitCode::unavailable : ExitCode::success,
-                  fmt::format("the ranks have different versions of {}: {}", version.name, join(camps, " and ")),
-                  "Load the same modules on every host, and pass LD_LIBRARY_PATH on to all ranks."});
+    diagnostics.add({version.must_match ? ExitCode::unavailable : ExitCode::success,
+                     fmt::format("the ranks have different versions of {}: {}", version.name, join(camps, " and ")),
+                     "Load the same modules on every host, and pass LD_LIBRARY_PATH on to all ranks."});
   }
 }
 

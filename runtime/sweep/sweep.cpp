@@ -38,28 +38,29 @@ GroupPlace find_group(MpiGroup& job, int64_t size) {
 /// Every rank holds the sweep's state, and takes the same decisions from it.
 class Sweep {
  public:
-  Sweep(const SweepConfig& config, const Settings& first, const Terms& terms, MpiGroup& job, Findings& findings)
+  Sweep(const SweepConfig& config, const Settings& first, const RunOptions& run_options, MpiGroup& job,
+        Diagnostics& diagnostics)
       : config_(config),
-        terms_(terms),
+        run_options_(run_options),
         job_(job),
         place_(find_group(job, config.search.ranks_per_trial)),
         group_(job, place_.members),
-        hardware_(first, job, group_, findings),
+        hardware_(first, job, group_, diagnostics),
         store_(config, first, job) {}
 
   ExitCode run() {
     stop_if_signalled(job_);
-    if (!terms_.only_check) store_.lease(*hardware_.device);
-    state_ = store_.load(terms_.fresh);
+    if (!run_options_.only_check) store_.lease(*hardware_.device);
+    state_ = store_.load(run_options_.fresh);
     describe();
     // A check moves nothing aside, so its trials must overlook what the real job would.
-    Terms for_trials = terms_;
-    for_trials.fresh = terms_.only_check && !store_.resumes();
+    RunOptions for_trials = run_options_;
+    for_trials.fresh = run_options_.only_check && !store_.resumes();
     TrialRunner runner(config_, SweepFolder(store_.folder().dir()), for_trials, hardware_, group_);
     if (!next_round(state_)) {
       log::info("the sweep has already finished. To try more, raise sweep.trials; to start again, add --fresh");
-      if (!terms_.only_check) republish();
-    } else if (terms_.only_check) {
+      if (!run_options_.only_check) republish();
+    } else if (run_options_.only_check) {
       check(runner);
       return ExitCode::success;
     } else if (train(runner) != Ending::finished) {
@@ -121,7 +122,7 @@ class Sweep {
     stop_if_signalled(job_);
     store_.open(state_, hardware_, group_.rank() == 0);
     job_.monitor().spread_stop_signals();
-    AttemptLog attempt(store_.folder(), {}, hardware_.seating.seats(), job_);
+    AttemptLog attempt(store_.folder(), {}, hardware_.job_placement.rank_placements(), job_);
     for (auto round = next_round(state_); round && total_.stop == Ending::none; round = next_round(state_)) {
       // No group may set off if rank 0 could not write, as it would then have to be aborted.
       job_.barrier();
@@ -190,27 +191,27 @@ class Sweep {
     log::info(fmt::format(
         "the sweep stopped at rung {} of {}, after {} steps in this attempt, {}; run the same command{} to go on",
         next_round(state_)->rung + 1, rungs(), total_.steps, why_stopped(total_.stop),
-        terms_.fresh ? " without --fresh" : ""));
+        run_options_.fresh ? " without --fresh" : ""));
   }
 
   void announce_ranking() {
     log::info(fmt::format("the trials, by validation {}:{}", state_.metric, sweep_table(state_, most_trials_logged)));
     job_.barrier();
-    const Standing best = rank_trials(state_).front();
+    const LeaderboardEntry best = rank_trials(state_).front();
     if (!best.result) throw all_failed();
     const OutputFolder& folder = store_.folder();
     log::info(fmt::format("the best is trial {}, with {}: {}", best.trial,
                           describe_values(state_.keys, state_.trials[best.trial].values),
                           folder.best_config().string()));
     log::info(fmt::format("finished in {}; the table is {}, and the report {}",
-                          format_duration(time_since(terms_.started).count()), folder.sweep_table().string(),
+                          format_duration(time_since(run_options_.started).count()), folder.sweep_table().string(),
                           folder.report().string()));
   }
 
   Error all_failed() const {
     const auto diverged =
         std::ranges::count(state_.trials, TrialFault::diverged, [](const Trial& trial) { return trial.record.fault; });
-    const Finding& unfit = total_.first_unfit;
+    const Diagnostic& unfit = total_.first_unfit;
     if (diverged == 0 && !unfit.problem.empty()) return {unfit.code, "no trial fits: " + unfit.problem, unfit.advice};
     return {ExitCode::failure,
             fmt::format("no trial came to an end: {} of {} diverged", diverged, state_.trials.size()),
@@ -221,7 +222,7 @@ class Sweep {
   int64_t rungs() const { return std::ssize(rung_epochs(state_, 1)); }
 
   const SweepConfig& config_;
-  const Terms& terms_;
+  const RunOptions& run_options_;
   MpiGroup& job_;
   GroupPlace place_;
   MpiGroup group_;
@@ -234,9 +235,9 @@ class Sweep {
 
 }  // namespace
 
-ExitCode train_sweep(const SweepConfig& config, const Settings& first, const Terms& terms, MpiGroup& job,
-                     Findings& findings) {
-  return Sweep(config, first, terms, job, findings).run();
+ExitCode train_sweep(const SweepConfig& config, const Settings& first, const RunOptions& run_options, MpiGroup& job,
+                     Diagnostics& diagnostics) {
+  return Sweep(config, first, run_options, job, diagnostics).run();
 }
 
 }  // namespace hpctrain

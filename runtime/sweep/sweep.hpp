@@ -7,7 +7,7 @@ namespace hpctrain {
 
 /// Starts the hardware, splits the ranks into groups, trains the trials rung by rung, and tells how they rank. `first`
 /// are the settings of the first trial. All ranks call it. Returns success or ExitCode::stopped_early.
-ExitCode train_sweep(const SweepConfig& config, const Settings& first, const Terms& terms, MpiGroup& job,
-                     Findings& findings);
+ExitCode train_sweep(const SweepConfig& config, const Settings& first, const RunOptions& run_options, MpiGroup& job,
+                     Diagnostics& diagnostics);
 
 }  // namespace hpctrain

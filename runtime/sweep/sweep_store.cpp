@@ -86,7 +86,7 @@ SweepState SweepStore::load(bool fresh) {
   MessageWriter records;
   if (job_.rank() == 0 && !fresh) {
     const std::optional<SweepState> stored = sweep_.read();
-    if (!stored) refuse_lone_run();
+    if (!stored) refuse_single_run();
     if (stored && has_trained(*stored, sweep_)) {
       take_over(*stored, state);
       for (const Trial& trial : state.trials) records(trial.record);
@@ -114,7 +114,7 @@ void SweepStore::take_over(const SweepState& stored, SweepState& state) const {
   }
 }
 
-void SweepStore::refuse_lone_run() const {
+void SweepStore::refuse_single_run() const {
   if (!folder_.has_model() && !is_in_sight(folder_.checkpoints())) return;
   throw Error(ExitCode::bad_config, folder_.dir().string() + " holds a single run, but the configuration has a [sweep]",
               "Set output.dir to another folder, or add --fresh to move that run aside.");
@@ -170,24 +170,26 @@ void SweepStore::open(SweepState& state, const Hardware& hardware, bool leads_a_
       job_.note_progress();
     }
     write_file(folder_.resolved_config(), {config_.resolved});
-    write_file(folder_.placement(), {placement_json(hardware.seating.seats(), hardware.seating.device())});
+    write_file(folder_.placement(),
+               {placement_json(hardware.job_placement.rank_placements(), hardware.job_placement.device())});
   }
   job_.barrier();
-  Findings findings;
+  Diagnostics diagnostics;
   if (leads_a_group && !is_in_sight(folder_.sweep_design())) {
-    findings.add({ExitCode::unavailable,
-                  fmt::format("{} cannot see {}, though {} can", job_.hosts()[job_.rank()], folder_.dir().string(),
-                              job_.hosts()[0]),
-                  "Each group of a sweep writes its own trials, so set output.dir to a folder that all hosts share."});
+    diagnostics.add(
+        {ExitCode::unavailable,
+         fmt::format("{} cannot see {}, though {} can", job_.hosts()[job_.rank()], folder_.dir().string(),
+                     job_.hosts()[0]),
+         "Each group of a sweep writes its own trials, so set output.dir to a folder that all hosts share."});
   }
-  findings.settle(job_);
+  diagnostics.settle(job_);
 }
 
 void SweepStore::publish(const SweepState& state) const {
   if (job_.rank() > 0) return;
   lease_->check();
   write_file(folder_.sweep_table(), {sweep_csv(state)});
-  const Standing best = rank_trials(state).front();
+  const LeaderboardEntry best = rank_trials(state).front();
   if (!next_round(state) && best.result) write_best_config(best.trial);
 }
 

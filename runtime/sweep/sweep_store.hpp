@@ -39,7 +39,7 @@ class SweepStore {
 
  private:
   void take_over(const SweepState& stored, SweepState& state) const;
-  void refuse_lone_run() const;
+  void refuse_single_run() const;
   void refuse_to_move_init() const;
   void write_best_config(int64_t trial) const;
 

@@ -28,10 +28,10 @@ RungResult rung_result(const ValidationRecord& validation, bool finished) {
 }
 
 void refuse_overshoot(const Training& training) {
-  if (training.position().step <= training.course().goal()) return;
+  if (training.position().step <= training.stop_criteria().goal()) return;
   throw Error(ExitCode::bad_data,
               fmt::format("{} has been trained to step {}, past the rung at step {}", training.folder().dir().string(),
-                          training.position().step, training.course().goal()),
+                          training.position().step, training.stop_criteria().goal()),
               "Move that folder away, and run the same command to have the trial trained again.");
 }
 
@@ -77,16 +77,16 @@ void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string
 
 struct TrialRunner::Mishap {
   TrialFault kind = TrialFault::none;  ///< none for one that ends the sweep
-  Finding fault;
+  Diagnostic fault;
 };
 
 GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung) {
-  const Monitor::Circle circle(group_.monitor(), group_.members());
+  const Monitor::Scope monitor_scope(group_.monitor(), group_.members());
   for (const int64_t trial : trials) {
     if (report_.stop != Ending::none || must_stop()) break;
     run_trial(sweep, trial, rung);
   }
-  if (terms_.only_check) borrow_trial_to_check_gpus(sweep, trials, rung);
+  if (run_options_.only_check) borrow_trial_to_check_gpus(sweep, trials, rung);
   return std::exchange(report_, {});
 }
 
@@ -104,20 +104,20 @@ void TrialRunner::borrow_trial_to_check_gpus(const SweepState& sweep, const std:
 
 bool TrialRunner::must_stop() {
   const bool too_late =
-      TimeBudget(terms_.time_allowed, 0).is_nearly_spent(time_since(terms_.started) + longest_start_up_);
-  if (on_any_rank(group_, too_late && !terms_.only_check)) report_.stop = Ending::time_limit;
+      TimeBudget(run_options_.time_allowed, 0).is_nearly_spent(time_since(run_options_.started) + longest_start_up_);
+  if (on_any_rank(group_, too_late && !run_options_.only_check)) report_.stop = Ending::time_limit;
   if (on_any_rank(group_, stop_signalled())) report_.stop = Ending::signal;
   return report_.stop != Ending::none;
 }
 
 void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung) {
-  std::optional<log::Voice> voice;
-  if (group_.rank() == 0) voice.emplace(fmt::format("trial {}", trial));
+  std::optional<log::RunLabel> run_label;
+  if (group_.rank() == 0) run_label.emplace(fmt::format("trial {}", trial));
   TrialRecord record = sweep.trials[trial].record;
   TimeSpent spent;
   const std::optional<Mishap> mishap = attempt([&] {
     advance(sweep, trial, rung, record, spent);
-    if (terms_.only_check && !gpu_check_.run()) report_.left_out_a_check = true;
+    if (run_options_.only_check && !gpu_check_.run()) report_.left_out_a_check = true;
   });
   spent_ += spent;
   if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);
@@ -129,7 +129,7 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   }
   if (record == sweep.trials[trial].record) return;
   const std::optional<Mishap> unwritten = attempt([&] {
-    if (group_.rank() == 0 && !terms_.only_check) folder_.write(trial, record);
+    if (group_.rank() == 0 && !run_options_.only_check) folder_.write(trial, record);
   });
   if (unwritten) return end_sweep(trial, unwritten->fault);
   report_.trials.push_back(trial);
@@ -138,24 +138,24 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
 
 void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, TimeSpent& spent) {
   const auto began = Clock::now();
-  Terms terms = terms_;
-  terms.pause_epoch = rung_epochs(sweep, sweep.trials[trial].epochs)[rung];
-  announce(trial, *terms.pause_epoch);
+  RunOptions run_options = run_options_;
+  run_options.pause_epoch = rung_epochs(sweep, sweep.trials[trial].epochs)[rung];
+  announce(trial, *run_options.pause_epoch);
   Settings settings = trial_settings(config_, trial);
-  Training training(settings, terms, hardware_, group_, spent);
+  Training training(settings, run_options, hardware_, group_, spent);
   refuse_other_data(sweep, trial, training.data_fingerprint());
   if (const auto other = trial_with_same_data(sweep, trial)) {
     if (!training.has_the_data_of(OutputFolder(folder_.trial(*other)))) throw other_data(*other);
   }
   refuse_overshoot(training);
-  if (terms.only_check) return gpu_check_.take_step(settings, training.setup());
+  if (run_options.only_check) return gpu_check_.take_step(settings, training.setup());
   if (!training.is_done() && !train(training, began)) return;
   const std::optional<ValidationRecord> validation = training.assess();
   if (!validation) {
     report_.stop = training.why_unfinished();
     return;
   }
-  const RungResult result = rung_result(*validation, training.course().is_finished(training.position()));
+  const RungResult result = rung_result(*validation, training.stop_criteria().is_finished(training.position()));
   log::info(fmt::format("{} at step {}, with validation {} {:.4g}", result.finished ? "finished" : "paused",
                         result.step, config_.search.metric, find_metric(result, config_.search.metric).value()));
   record.results.push_back(result);
@@ -173,18 +173,19 @@ bool TrialRunner::train(Training& training, Clock::time_point began) {
   const Ending ending = training.train();
   report_.steps += training.position().step - first_step;
   if (ending == Ending::finished || ending == Ending::paused) return true;
-  log::info(fmt::format("saved at step {} of {}", training.position().step, training.course().last_step()));
+  log::info(fmt::format("saved at step {} of {}", training.position().step, training.stop_criteria().last_step()));
   report_.stop = ending;
   return false;
 }
 
 void TrialRunner::announce(int64_t trial, int64_t epoch) const {
   std::vector<std::string> gpus;
-  for (const Seat& seat : hardware_.seats) {
-    if (!seat.gpu_uuid.empty()) gpus.push_back(seat.gpu_uuid);
+  for (const RankPlacement& rank_placement : hardware_.rank_placements) {
+    if (!rank_placement.gpu_uuid.empty()) gpus.push_back(rank_placement.gpu_uuid);
   }
   std::vector<std::string> hosts;
-  for (const Seat& seat : hardware_.seating.seats()) hosts.push_back(seat.host);
+  for (const RankPlacement& rank_placement : hardware_.job_placement.rank_placements())
+    hosts.push_back(rank_placement.host);
   log::info(fmt::format("{}; to epoch {} with {}{}", describe_values(config_.keys, config_.trials[trial].values), epoch,
                         name_ranks(group_.members(), hosts), gpus.empty() ? "" : " (" + join(gpus, ", ") + ")"));
 }
@@ -192,7 +193,7 @@ void TrialRunner::announce(int64_t trial, int64_t epoch) const {
 std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void()>& work) {
   MessageWriter mine;
   const auto own_up = [&](TrialFault kind, const Error& fault) {
-    mine(kind, Finding{fault.code(), fault.what(), fault.advice()});
+    mine(kind, Diagnostic{fault.code(), fault.what(), fault.advice()});
     if (kind == TrialFault::none) return group_.withdraw(fault);
     group_.withdraw_patiently(fault);
   };
@@ -202,7 +203,7 @@ std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void
     return std::nullopt;
   } catch (const Divergence& fault) {
     own_up(TrialFault::diverged, fault);
-  } catch (const Unfit& fault) {
+  } catch (const DoesNotFit& fault) {
     own_up(TrialFault::unfit, fault);
   } catch (const FailedElsewhere&) {  // that rank tells of it below
   } catch (const std::exception&) {
@@ -218,7 +219,7 @@ std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void
   return gravest;
 }
 
-void TrialRunner::end_sweep(int64_t trial, const Finding& fault) {
+void TrialRunner::end_sweep(int64_t trial, const Diagnostic& fault) {
   report_.stop = Ending::failed;
   report_.fatal = {fault.code, fmt::format("trial {}: {}", trial, fault.problem), fault.advice};
   signal_stop();

@@ -18,8 +18,8 @@ struct GroupReport {
   std::vector<TrialRecord> records;  ///< of those trials
   int64_t steps = 0;                 ///< that it trained
   Ending stop = Ending::none;        ///< if it left trials undone, why
-  Finding fatal;                     ///< with Ending::failed
-  Finding first_unfit;
+  Diagnostic fatal;                  ///< with Ending::failed
+  Diagnostic first_unfit;
   bool left_out_a_check = false;
 
   template <typename Self, typename Message>
@@ -32,10 +32,11 @@ struct GroupReport {
 /// get the same reports. A fault that is not a trial's own makes every group stop.
 class TrialRunner {
  public:
-  TrialRunner(const SweepConfig& config, SweepFolder folder, const Terms& terms, Hardware& hardware, MpiGroup& group)
+  TrialRunner(const SweepConfig& config, SweepFolder folder, const RunOptions& run_options, Hardware& hardware,
+              MpiGroup& group)
       : config_(config),
         folder_(std::move(folder)),
-        terms_(terms),
+        run_options_(run_options),
         hardware_(hardware),
         group_(group),
         gpu_check_(hardware, group) {}
@@ -60,11 +61,11 @@ class TrialRunner {
   void announce(int64_t trial, int64_t epoch) const;
   /// Runs `work`, and gives all ranks the gravest fault that any of them met.
   std::optional<Mishap> attempt(const std::function<void()>& work);
-  void end_sweep(int64_t trial, const Finding& fault);
+  void end_sweep(int64_t trial, const Diagnostic& fault);
 
   const SweepConfig& config_;
   SweepFolder folder_;
-  Terms terms_;
+  RunOptions run_options_;
   Hardware& hardware_;
   MpiGroup& group_;
   GpuCheck gpu_check_;

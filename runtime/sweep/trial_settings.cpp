@@ -27,7 +27,7 @@ std::optional<int64_t> trial_that_trained(const fs::path& weights, const SweepFo
 }
 
 std::optional<int64_t> best_trial(const SweepState& stored) {
-  const Standing best = rank_trials(stored).front();
+  const LeaderboardEntry best = rank_trials(stored).front();
   return !next_round(stored) && best.result ? std::optional(best.trial) : std::nullopt;
 }
 

@@ -20,11 +20,13 @@ TimeSpent& TimeSpent::operator+=(const TimeSpent& more) {
   return *this;
 }
 
-AttemptLog::AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<Seat>& seats, RankGroup& ranks)
+AttemptLog::AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<RankPlacement>& rank_placements,
+                       RankGroup& ranks)
     : folder_(folder), ranks_(ranks), attempt_(std::move(start)) {
   attempt_.started_at = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
   attempt_.last_step = attempt_.first_step;
-  for (const Seat& seat : seats) attempt_.ranks.push_back({seat.host, seat.gpu_name.empty() ? "CPU" : seat.gpu_name});
+  for (const RankPlacement& rank_placement : rank_placements)
+    attempt_.ranks.push_back({rank_placement.host, rank_placement.gpu_name.empty() ? "CPU" : rank_placement.gpu_name});
   if (ranks.rank() == 0) file_.emplace(folder.attempts());
   write();
 }

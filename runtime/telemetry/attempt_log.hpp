@@ -24,7 +24,8 @@ struct TimeSpent {
 class AttemptLog {
  public:
   /// `start` has what is known before any training, but for the ranks and the time.
-  AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<Seat>& seats, RankGroup& ranks);
+  AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<RankPlacement>& rank_placements,
+             RankGroup& ranks);
 
   /// All ranks call it.
   void gather(const TimeSpent& mine);

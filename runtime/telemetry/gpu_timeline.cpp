@@ -24,16 +24,16 @@ class GpuTimeline final : public Timeline {
 
  private:
   struct Mark {
-    cuda::Event event;
+    cuda::EventHandle event;
     Seconds* account;
   };
 
-  cuda::Event record() {
+  cuda::EventHandle record() {
     if (spare_.empty()) {
-      spare_.push_back(cuda::Event::make(
+      spare_.push_back(cuda::EventHandle::make(
           [](cudaEvent_t* made) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(made, cudaEventDefault)); }));
     }
-    cuda::Event event = std::move(spare_.back());
+    cuda::EventHandle event = std::move(spare_.back());
     spare_.pop_back();
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(event.get(), stream_));
     return event;
@@ -50,8 +50,8 @@ class GpuTimeline final : public Timeline {
   }
 
   cudaStream_t stream_;
-  std::vector<cuda::Event> spare_;
-  cuda::Event last_;
+  std::vector<cuda::EventHandle> spare_;
+  cuda::EventHandle last_;
   std::deque<Mark> marks_;
 };
 

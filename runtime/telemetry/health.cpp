@@ -14,7 +14,7 @@ constexpr Seconds longest_survey_interval{60};
 constexpr int64_t fewest_steps_to_compare = 5;
 constexpr double slow_factor = 1.3;
 
-Seconds own_time(const Effort& effort) { return effort.time.data + effort.time.compute; }
+Seconds own_time(const WorkDone& work_done) { return work_done.time.data + work_done.time.compute; }
 
 Seconds lower_median(std::vector<Seconds> values) {
   std::ranges::sort(values);
@@ -23,25 +23,26 @@ Seconds lower_median(std::vector<Seconds> values) {
 
 }  // namespace
 
-std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts) {
+std::vector<int> find_slow_ranks(const std::vector<WorkDone>& efforts) {
   std::vector<Seconds> paces;
   std::vector<Seconds> times;
-  for (const Effort& effort : efforts) {
-    if (effort.samples == 0) continue;
-    paces.push_back(own_time(effort) / effort.samples);
-    times.push_back(own_time(effort));
+  for (const WorkDone& work_done : efforts) {
+    if (work_done.samples == 0) continue;
+    paces.push_back(own_time(work_done) / work_done.samples);
+    times.push_back(own_time(work_done));
   }
   if (paces.size() < 2) return {};
   const Seconds usual = lower_median(paces);
   const Seconds usual_time = lower_median(times);
   std::vector<int> slow;
   for (int rank = 0; rank < std::ssize(efforts); ++rank) {
-    const Effort& effort = efforts[rank];
+    const WorkDone& work_done = efforts[rank];
     // A rank with a small share is slow a sample but holds nobody up, and shows that by waiting for the others.
     // But one that must share its core also loses it while it sums, which looks like waiting.
     const bool holds_up =
-        effort.time.communication < own_time(effort) / 2 || own_time(effort) > slow_factor * usual_time;
-    if (effort.samples > 0 && holds_up && own_time(effort) > slow_factor * usual * effort.samples) slow.push_back(rank);
+        work_done.time.communication < own_time(work_done) / 2 || own_time(work_done) > slow_factor * usual_time;
+    if (work_done.samples > 0 && holds_up && own_time(work_done) > slow_factor * usual * work_done.samples)
+      slow.push_back(rank);
   }
   return slow;
 }
@@ -50,9 +51,9 @@ Health::Health(const Hardware& hardware, MpiGroup& ranks) : hardware_(hardware),
 
 void Health::add_step(const TimeSplit& time, int64_t samples) {
   if (!std::exchange(warmed_up_, true)) return;
-  ++effort_.steps;
-  effort_.samples += samples;
-  effort_.time += time;
+  ++work_done_.steps;
+  work_done_.samples += samples;
+  work_done_.time += time;
 }
 
 bool Health::calls_survey() {
@@ -63,24 +64,26 @@ bool Health::calls_survey() {
 }
 
 std::vector<std::optional<GpuUsage>> Health::survey() {
-  if (effort_.steps >= fewest_steps_to_compare) warn_of_slow_ranks(gather_values(ranks_, std::exchange(effort_, {})));
-  if (hardware_.seating.device() != DeviceKind::cuda) return {};
-  return gather_values(ranks_, hardware_.seating.gpu_usage());
+  if (work_done_.steps >= fewest_steps_to_compare)
+    warn_of_slow_ranks(gather_values(ranks_, std::exchange(work_done_, {})));
+  if (hardware_.job_placement.device() != DeviceKind::cuda) return {};
+  return gather_values(ranks_, hardware_.job_placement.gpu_usage());
 }
 
 // Anything can hold a rank up once, so it is named only if it is slow twice running.
-void Health::warn_of_slow_ranks(const std::vector<Effort>& efforts) {
+void Health::warn_of_slow_ranks(const std::vector<WorkDone>& efforts) {
   const std::vector<int> slow = find_slow_ranks(efforts);
   for (const int rank : slow) {
     if (named_[rank] || !std::ranges::binary_search(slow_before_, rank)) continue;
     named_[rank] = true;
-    const Seat& seat = hardware_.seats[rank];
+    const RankPlacement& rank_placement = hardware_.rank_placements[rank];
     const TimeSplit& time = efforts[rank].time;
-    log::warning(fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", seat.rank, seat.host,
-                             seat.gpu_uuid.empty() ? "" : " (" + seat.gpu_uuid + ")"),
-                 time.data > time.compute / 4
-                     ? "It waits for its data. Check that host's storage, and that the rank has CPUs to spare."
-                     : "Check that host for other jobs and for a throttled GPU, or leave it out of the job.");
+    log::warning(
+        fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", rank_placement.rank,
+                    rank_placement.host, rank_placement.gpu_uuid.empty() ? "" : " (" + rank_placement.gpu_uuid + ")"),
+        time.data > time.compute / 4
+            ? "It waits for its data. Check that host's storage, and that the rank has CPUs to spare."
+            : "Check that host for other jobs and for a throttled GPU, or leave it out of the job.");
   }
   slow_before_ = slow;
 }

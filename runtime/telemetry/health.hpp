@@ -9,14 +9,14 @@
 namespace hpctrain {
 
 /// What a rank has done since the ranks' speeds were last compared.
-struct Effort {
+struct WorkDone {
   int64_t steps = 0;
   int64_t samples = 0;
   TimeSplit time;
 };
 
 /// The ranks that take far longer over a sample than the others, and keep them waiting.
-std::vector<int> find_slow_ranks(const std::vector<Effort>& efforts);
+std::vector<int> find_slow_ranks(const std::vector<WorkDone>& efforts);
 
 /// The ranks' occasional comparison of notes, for people who have no terminal on the hosts.
 class Health {
@@ -30,13 +30,13 @@ class Health {
   std::vector<std::optional<GpuUsage>> survey();
 
  private:
-  void warn_of_slow_ranks(const std::vector<Effort>& efforts);
+  void warn_of_slow_ranks(const std::vector<WorkDone>& efforts);
 
   const Hardware& hardware_;
   MpiGroup& ranks_;
   Clock::time_point last_call_ = Clock::now();
   Seconds interval_{2};
-  Effort effort_;
+  WorkDone work_done_;
   bool warmed_up_ = false;
   std::vector<int> slow_before_;
   std::vector<bool> named_;

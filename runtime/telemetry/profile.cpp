@@ -27,11 +27,11 @@ class ProfiledRun {
  public:
   ProfiledRun(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks)
       : settings_(settings),
-        deal_(setup.workload.training),
+        partition_(setup.workload.training),
         ranks_(ranks),
         feeder_(hardware.device->make_feeder(setup.data.largest_batch_bytes(setup.workload.capacity))),
         batches_(setup.data.train, {settings.data.shuffle, settings.train.seed, setup.workload.capacity},
-                 deal_.passes(setup.workload.capacity, 0, warm_up_steps + most_profiled_steps), *hardware.device,
+                 partition_.passes(setup.workload.capacity, 0, warm_up_steps + most_profiled_steps), *hardware.device,
                  *feeder_, ranks.monitor()),
         stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()) {}
 
@@ -41,8 +41,8 @@ class ProfiledRun {
     stepper_.guard([&] {
       for (const int64_t end = step_ + count; step_ < end; ++step_) {
         if (stepper_.in_flight() == Stepper::lag) collect();
-        samples += deal_.batch_size(step_);
-        stepper_.launch_training(batches_, deal_.share(step_).count, rates(), {});
+        samples += partition_.batch_size(step_);
+        stepper_.launch_training(batches_, partition_.local_batch(step_).count, rates(), {});
       }
       while (stepper_.in_flight() > 0) collect();
     });
@@ -54,17 +54,18 @@ class ProfiledRun {
   bool has_diverged() const { return diverged_; }
 
  private:
-  void collect() { diverged_ = stepper_.collect().verdict.halted != 0; }
+  void collect() { diverged_ = stepper_.collect().clip_state.halted != 0; }
 
-  Rates rates() const {
+  UpdateRates rates() const {
     const int64_t epochs = settings_.train.epochs;
-    const int64_t scheduled = step_ / deal_.steps_per_epoch() < epochs ? step_ : epochs * deal_.steps_per_epoch() - 1;
+    const int64_t scheduled =
+        step_ / partition_.steps_per_epoch() < epochs ? step_ : epochs * partition_.steps_per_epoch() - 1;
     return rates_for(settings_.optimizer, step_,
-                     learning_rate(settings_.schedule, scheduled, deal_.steps_per_epoch(), epochs));
+                     learning_rate(settings_.schedule, scheduled, partition_.steps_per_epoch(), epochs));
   }
 
   const Settings& settings_;
-  const Deal& deal_;
+  const BatchPartition& partition_;
   MpiGroup& ranks_;
   std::unique_ptr<Feeder> feeder_;
   BatchStream batches_;
@@ -82,7 +83,7 @@ void load_starting_weights(const Settings& settings, Weights init, Engine& engin
 
 std::unique_ptr<Timeline> timeline_of(const Hardware& hardware) {
   if constexpr (HPCTRAIN_HAS_CUDA) {
-    if (hardware.seating.device() == DeviceKind::cuda)
+    if (hardware.job_placement.device() == DeviceKind::cuda)
       return make_gpu_timeline(dynamic_cast<const cuda::CudaDevice&>(*hardware.device));
   }
   return make_host_timeline();
@@ -93,12 +94,12 @@ void average_over_ranks_and_steps(std::vector<ProfileRow>& rows, int64_t steps, 
   MessageWriter writer;
   for (ProfileRow& row : rows) {
     const auto [time, cost] = std::exchange(row.spent, {});
-    writer(Spending{time / count, {cost.flops / count, cost.bytes / count}});
+    writer(TimeAndWork{time / count, {cost.flops / count, cost.bytes / count}});
   }
   for (const std::string& bytes : ranks.all_gather(writer.bytes())) {
     MessageReader reader(bytes);
     for (ProfileRow& row : rows) {
-      Spending part;
+      TimeAndWork part;
       reader(part);
       row.spent += part;
     }
@@ -109,14 +110,14 @@ void average_over_ranks_and_steps(std::vector<ProfileRow>& rows, int64_t steps, 
 
 std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
   Settings settings = share_configuration(options.config, ranks).settings;
-  Findings findings;
-  Hardware hardware(settings, ranks, findings);
+  Diagnostics diagnostics;
+  Hardware hardware(settings, ranks, diagnostics);
   Weights init = read_starting_weights(settings.model, ranks);
   Setup setup(settings, init, std::nullopt, hardware, ranks);
   load_starting_weights(settings, std::move(init), setup.engine, ranks);
   if (!settings.train.deterministic) setup.engine.tune(ranks);
   StepMeter meter(setup.engine, setup.task, timeline_of(hardware),
-                  hardware.seating.device() == DeviceKind::cpu && ranks.size() > 1);
+                  hardware.job_placement.device() == DeviceKind::cpu && ranks.size() > 1);
   ProfiledRun run(settings, setup, hardware, ranks);
 
   run.take_steps(warm_up_steps - 1);

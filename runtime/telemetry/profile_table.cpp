@@ -49,7 +49,7 @@ std::string lay_out(const Cells& headings, const std::vector<ProfileRow>& rows, 
 }
 
 std::vector<ProfileRow> totals_by_kind(const std::vector<ProfileRow>& rows) {
-  std::map<std::pair<std::string, std::string>, Spending> kinds;
+  std::map<std::pair<std::string, std::string>, TimeAndWork> kinds;
   for (const ProfileRow& row : rows) kinds[{row.name.phase, row.name.kind}] += row.spent;
   std::vector<ProfileRow> totals;
   totals.reserve(kinds.size());
@@ -61,14 +61,14 @@ std::vector<ProfileRow> totals_by_kind(const std::vector<ProfileRow>& rows) {
 
 }  // namespace
 
-Spending& Spending::operator+=(const Spending& more) {
+TimeAndWork& TimeAndWork::operator+=(const TimeAndWork& more) {
   time += more.time;
   cost += more.cost;
   return *this;
 }
 
 std::string tabulate(const std::vector<ProfileRow>& rows) {
-  Spending whole;
+  TimeAndWork whole;
   for (const ProfileRow& row : rows) whole += row.spent;
   std::vector<ProfileRow> steps = rows;
   std::erase_if(steps, [](const ProfileRow& row) { return row.name.phase.empty(); });

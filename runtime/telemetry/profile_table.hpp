@@ -10,18 +10,18 @@
 namespace hpctrain {
 
 /// Time, and what was done in it.
-struct Spending {
+struct TimeAndWork {
   Seconds time{};
   Cost cost;
 
-  Spending& operator+=(const Spending& more);
+  TimeAndWork& operator+=(const TimeAndWork& more);
 };
 
 /// Where the time of a training step goes, on one rank.
 struct ProfileRow {
   StepName name;  ///< without a phase for the time outside the plan's steps
   std::string shape;
-  Spending spent;
+  TimeAndWork spent;
 };
 
 /// A table of the plan's steps in order, and one of the totals for each kind, largest first.

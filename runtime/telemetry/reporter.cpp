@@ -20,8 +20,12 @@ void write_over_line(const std::string& text) { console::write_progress("\r\033[
 }  // namespace
 
 Reporter::Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
-                   const std::vector<Seat>& seats, bool has_terminal)
-    : metrics_(metrics), log_every_(log_every), length_(length), seats_(seats), has_terminal_(has_terminal) {}
+                   const std::vector<RankPlacement>& rank_placements, bool has_terminal)
+    : metrics_(metrics),
+      log_every_(log_every),
+      length_(length),
+      rank_placements_(rank_placements),
+      has_terminal_(has_terminal) {}
 
 Reporter::~Reporter() { clear_bar(); }
 
@@ -66,9 +70,10 @@ void Reporter::gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& us
   for (int rank = 0; rank < std::ssize(usages); ++rank) {
     if (!usages[rank]) continue;
     const auto& [utilisation, used, total] = *usages[rank];
-    metrics_.write(GpuRecord{step, rank, seats_[rank].host, seats_[rank].gpu_uuid, utilisation, used, total});
-    by_host[seats_[rank].host].push_back(
-        fmt::format("rank {} {}%, {} of {}", seats_[rank].rank, utilisation, format_bytes(used), format_bytes(total)));
+    metrics_.write(
+        GpuRecord{step, rank, rank_placements_[rank].host, rank_placements_[rank].gpu_uuid, utilisation, used, total});
+    by_host[rank_placements_[rank].host].push_back(fmt::format("rank {} {}%, {} of {}", rank_placements_[rank].rank,
+                                                               utilisation, format_bytes(used), format_bytes(total)));
   }
   clear_bar();
   for (const auto& [host, notes] : by_host)

@@ -20,7 +20,7 @@ struct RunLength {
 class Reporter {
  public:
   Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
-           const std::vector<Seat>& seats, bool has_terminal);
+           const std::vector<RankPlacement>& rank_placements, bool has_terminal);
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();
@@ -50,7 +50,7 @@ class Reporter {
   MetricsLog metrics_;
   Interval log_every_;
   RunLength length_;
-  const std::vector<Seat>& seats_;
+  const std::vector<RankPlacement>& rank_placements_;
   std::optional<StepRecord> unlogged_;
   TimeSplit epoch_time_;
   Mark first_, logged_, latest_;

@@ -8,7 +8,7 @@ namespace {
 class MeteredOperator final : public Operator {
  public:
   MeteredOperator(std::unique_ptr<Operator> inner, const Step& step, Precision precision, Timeline& timeline,
-                  Seconds& gap_before, Spending& spent)
+                  Seconds& gap_before, TimeAndWork& spent)
       : inner_(std::move(inner)),
         step_(step),
         precision_(precision),
@@ -29,7 +29,7 @@ class MeteredOperator final : public Operator {
   Precision precision_;
   Timeline& timeline_;
   Seconds& gap_before_;
-  Spending& spent_;
+  TimeAndWork& spent_;
 };
 
 }  // namespace

@@ -5,36 +5,41 @@
 
 namespace hpctrain {
 
-int64_t Deal::steps_per_epoch() const { return drop_last ? samples / batch : ceil_div(samples, batch); }
+int64_t BatchPartition::steps_per_epoch() const { return drop_last ? samples / batch : ceil_div(samples, batch); }
 
-int64_t Deal::batch_size(int64_t step) const { return std::min(batch, samples - step % steps_per_epoch() * batch); }
+int64_t BatchPartition::batch_size(int64_t step) const {
+  return std::min(batch, samples - step % steps_per_epoch() * batch);
+}
 
-Share Deal::share(int64_t step) const {
+LocalBatch BatchPartition::local_batch(int64_t step) const {
   const int64_t size = batch_size(step);
   const int64_t micro_batches = ceil_div(size, micro_batch);
   const auto start_of = [&](int64_t taker) { return std::min(size, taker * micro_batches / ranks * micro_batch); };
   return {step % steps_per_epoch() * batch + start_of(rank), start_of(rank + 1) - start_of(rank)};
 }
 
-int64_t Deal::largest_share() const { return std::max(share(0).count, share(steps_per_epoch() - 1).count); }
+int64_t BatchPartition::largest_local_batch() const {
+  return std::max(local_batch(0).count, local_batch(steps_per_epoch() - 1).count);
+}
 
-std::vector<int64_t> Deal::pass_sizes(int64_t capacity) const {
+std::vector<int64_t> BatchPartition::pass_sizes(int64_t capacity) const {
   std::set<int64_t> sizes;
   for (const int64_t step : {int64_t{0}, steps_per_epoch() - 1}) {
-    const int64_t count = share(step).count;
+    const int64_t count = local_batch(step).count;
     if (count >= capacity) sizes.insert(capacity);
     if (count % capacity > 0) sizes.insert(count % capacity);
   }
   return {sizes.begin(), sizes.end()};
 }
 
-std::function<std::optional<Request>()> Deal::passes(int64_t capacity, int64_t first, int64_t end) const {
-  if (largest_share() == 0) end = first;
-  return [deal = *this, capacity, step = first, end, taken = int64_t{0}]() mutable -> std::optional<Request> {
+std::function<std::optional<Request>()> BatchPartition::passes(int64_t capacity, int64_t first, int64_t end) const {
+  if (largest_local_batch() == 0) end = first;
+  return [partition = *this, capacity, step = first, end, taken = int64_t{0}]() mutable -> std::optional<Request> {
     for (; step < end; ++step, taken = 0) {
-      const Share mine = deal.share(step);
+      const LocalBatch mine = partition.local_batch(step);
       if (taken == mine.count) continue;
-      const Request request{step / deal.steps_per_epoch(), mine.first + taken, std::min(capacity, mine.count - taken)};
+      const Request request{step / partition.steps_per_epoch(), mine.first + taken,
+                            std::min(capacity, mine.count - taken)};
       taken += request.count;
       return request;
     }
@@ -42,7 +47,7 @@ std::function<std::optional<Request>()> Deal::passes(int64_t capacity, int64_t f
   };
 }
 
-Deal deal_validation(int64_t samples, int64_t capacity, int rank, int ranks) {
+BatchPartition partition_validation(int64_t samples, int64_t capacity, int rank, int ranks) {
   constexpr int64_t passes_a_round = 8;
   return {
       .samples = samples, .batch = passes_a_round * capacity * ranks, .micro_batch = 1, .rank = rank, .ranks = ranks};

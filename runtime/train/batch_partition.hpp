@@ -10,13 +10,13 @@
 namespace hpctrain {
 
 /// Consecutive positions of an epoch's order.
-struct Share {
+struct LocalBatch {
   int64_t first = 0;
   int64_t count = 0;
 };
 
 /// How an epoch is cut into batches and micro-batches, and which of those one rank takes.
-struct Deal {
+struct BatchPartition {
   int64_t samples = 0;
   int64_t batch = 0;
   int64_t micro_batch = 0;
@@ -28,8 +28,8 @@ struct Deal {
   /// The size of the whole batch. Steps count from 0, on through the epochs.
   int64_t batch_size(int64_t step) const;
   /// Of M micro-batches, rank r of R takes floor(rM/R) up to floor((r+1)M/R).
-  Share share(int64_t step) const;
-  int64_t largest_share() const;
+  LocalBatch local_batch(int64_t step) const;
+  int64_t largest_local_batch() const;
 
   /// The sizes of the passes, ascending, when each share is cut into passes of up to `capacity` samples.
   std::vector<int64_t> pass_sizes(int64_t capacity) const;
@@ -38,6 +38,6 @@ struct Deal {
 };
 
 /// Validation as an epoch of rounds, in each of which a rank takes a few passes of `capacity` samples.
-Deal deal_validation(int64_t samples, int64_t capacity, int rank, int ranks);
+BatchPartition partition_validation(int64_t samples, int64_t capacity, int rank, int ranks);
 
 }  // namespace hpctrain

@@ -11,8 +11,8 @@ BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
       feeder_(feeder),
       waiter_(waiter),
       loader_(dataset, options, std::move(requests), device, device),
-      fences_(options.buffers) {
-  for (auto& fence : fences_) fence = device.make_fence();
+      events_(options.buffers) {
+  for (auto& event : events_) event = device.make_event();
 }
 
 Pass BatchStream::next(Seconds& starved) {
@@ -27,7 +27,7 @@ Pass BatchStream::next(Seconds& starved) {
       batch = loader_.try_take();
       return batch.has_value();
     };
-    waiter_.wait_until(finished_ - released_ == std::ssize(fences_) ? "the device" : "data from storage",
+    waiter_.wait_until(finished_ - released_ == std::ssize(events_) ? "the device" : "data from storage",
                        std::cref(arrived));
     starved += time_since(busy_until);
   }
@@ -38,7 +38,7 @@ Pass BatchStream::next(Seconds& starved) {
           .keys = reinterpret_cast<const SampleKey*>(on_device + batch->keys_offset)};
 }
 
-void BatchStream::finish() { fence_of(finished_++).place(); }
+void BatchStream::finish() { event_of(finished_++).place(); }
 
 void BatchStream::blank(const Pass& earlier) {
   const auto* end = reinterpret_cast<const std::byte*>(earlier.keys + earlier.samples);
@@ -46,7 +46,7 @@ void BatchStream::blank(const Pass& earlier) {
 }
 
 void BatchStream::release_finished() {
-  for (; released_ < finished_ && fence_of(released_).passed(); ++released_) loader_.release_oldest();
+  for (; released_ < finished_ && event_of(released_).passed(); ++released_) loader_.release_oldest();
 }
 
 }  // namespace hpctrain

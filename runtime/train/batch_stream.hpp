@@ -23,14 +23,14 @@ class BatchStream {
   void blank(const Pass& earlier);
 
  private:
-  Fence& fence_of(int64_t pass) const { return *fences_[pass % fences_.size()]; }
+  Event& event_of(int64_t pass) const { return *events_[pass % events_.size()]; }
   void release_finished();
 
   Device& device_;
   Feeder& feeder_;
   Waiter& waiter_;
   Loader loader_;
-  std::vector<std::unique_ptr<Fence>> fences_;  ///< one for each of the loader's buffers
+  std::vector<std::unique_ptr<Event>> events_;  ///< one for each of the loader's buffers
   int64_t finished_ = 0;
   int64_t released_ = 0;
 };

@@ -6,39 +6,40 @@
 
 namespace hpctrain {
 
-std::unique_ptr<Recording> Recorder::record(Sums sums, const std::function<void()>& queue_work) {
-  bool owes_sums = sums == Sums::some && ranks_.size() > 1;
-  std::unique_ptr<Recording> recording;
+std::unique_ptr<CapturedGraph> GraphCapturer::capture(AllReduces all_reduces, const std::function<void()>& queue_work) {
+  bool owes_all_reduces = all_reduces == AllReduces::some && ranks_.size() > 1;
+  std::unique_ptr<CapturedGraph> captured_graph;
   std::string problem;
   try {
-    recording = device_.record([&] {
+    captured_graph = device_.capture([&] {
       try {
         queue_work();
       } catch (const Error& fault) {
-        if (owes_sums) abort_job(fault);  // from here, as ending the capture would pull it from under NCCL's thread
+        if (owes_all_reduces)
+          abort_job(fault);  // from here, as ending the capture would pull it from under NCCL's thread
         throw;
       }
-      owes_sums = false;
+      owes_all_reduces = false;
     });
   } catch (const Error& fault) {
-    if (owes_sums) abort_job(fault);
+    if (owes_all_reduces) abort_job(fault);
     problem = fault.what();
   }
-  return all_succeeded(problem) ? std::move(recording) : nullptr;
+  return all_succeeded(problem) ? std::move(captured_graph) : nullptr;
 }
 
-void Recorder::abort_job(const Error& fault) {
+void GraphCapturer::abort_job(const Error& fault) {
   ranks_.monitor().abort_job({ExitCode::failure,
-                              fmt::format("the step could not be recorded as a CUDA graph: {}", fault.what()),
+                              fmt::format("the step could not be captured as a CUDA graph: {}", fault.what()),
                               "Set runtime.cuda_graph = false, and run the same command again."});
 }
 
-bool Recorder::all_succeeded(const std::string& problem) {
+bool GraphCapturer::all_succeeded(const std::string& problem) {
   const std::vector<std::string> problems = ranks_.all_gather(problem);
   for (size_t rank = 0; rank < problems.size(); ++rank) {
     if (problems[rank].empty()) continue;
     log::warning(
-        fmt::format("rank {} could not record the step as a CUDA graph: {}", ranks_.members()[rank], problems[rank]),
+        fmt::format("rank {} could not capture the step as a CUDA graph: {}", ranks_.members()[rank], problems[rank]),
         "Training goes on without one, perhaps more slowly. Set runtime.cuda_graph = false not to try.");
     return false;
   }

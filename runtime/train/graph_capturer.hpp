@@ -8,17 +8,17 @@
 
 namespace hpctrain {
 
-/// Records work on all ranks or on none. All ranks make the same calls, with nothing in flight.
-class Recorder {
+/// Captures work on all ranks or on none. All ranks make the same calls, with nothing in flight.
+class GraphCapturer {
  public:
   /// Whether work includes sums over the ranks.
-  enum class Sums { none, some };
+  enum class AllReduces { none, some };
 
-  Recorder(Device& device, MpiGroup& ranks) : device_(device), ranks_(ranks) {}
+  GraphCapturer(Device& device, MpiGroup& ranks) : device_(device), ranks_(ranks) {}
 
   /// If any rank fails, all get null, and there is one warning. But a rank that fails before it has queued all its
   /// sums aborts the job: NCCL promises nothing once some ranks have captured a sum that others have not.
-  std::unique_ptr<Recording> record(Sums sums, const std::function<void()>& queue_work);
+  std::unique_ptr<CapturedGraph> capture(AllReduces all_reduces, const std::function<void()>& queue_work);
 
  private:
   [[noreturn]] void abort_job(const Error& fault);

@@ -13,9 +13,9 @@ class Divergence : public Error {
 };
 
 /// The model does not fit the data, the device or the weights of `model.init`.
-class Unfit : public Error {
+class DoesNotFit : public Error {
  public:
-  explicit Unfit(const Error& fault) : Error(fault) {}
+  explicit DoesNotFit(const Error& fault) : Error(fault) {}
 };
 
 }  // namespace hpctrain

@@ -21,7 +21,7 @@ double learning_rate(const ScheduleOptions& schedule, int64_t step, int64_t step
   return schedule.lr;
 }
 
-Rates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr) {
+UpdateRates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr) {
   return {static_cast<float>(lr), static_cast<float>(1 - std::pow(optimizer.beta1, step + 1)),
           static_cast<float>(std::sqrt(1 - std::pow(optimizer.beta2, step + 1)))};
 }

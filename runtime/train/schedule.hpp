@@ -11,6 +11,6 @@ namespace hpctrain {
 double learning_rate(const ScheduleOptions& schedule, int64_t step, int64_t steps_per_epoch, int64_t epochs);
 
 /// What the optimizer needs for `step`, counted from 0.
-Rates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr);
+UpdateRates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr);
 
 }  // namespace hpctrain

@@ -23,13 +23,14 @@ void announce_finished_before(const Training& training) {
   log::info(fmt::format(
       "the run has already finished, at step {}; the model is {}. To train on, raise {}; to start again, add --fresh",
       training.position().step, training.folder().model().string(),
-      training.course().has_lost_patience(training.position()) ? "train.patience" : "train.epochs or train.max_steps"));
+      training.stop_criteria().has_lost_patience(training.position()) ? "train.patience"
+                                                                      : "train.epochs or train.max_steps"));
 }
 
 void announce_finish(const Training& training, const TrainSettings& settings, Clock::time_point started) {
   const OutputFolder& folder = training.folder();
   const RunPosition& last = training.position();
-  if (training.course().has_lost_patience(last)) {
+  if (training.stop_criteria().has_lost_patience(last)) {
     log::info(fmt::format("stopping early at step {}: no better validation {} in {}", last.step, settings.best_metric,
                           counted(last.validations_since_best, "epoch")));
   }
@@ -46,19 +47,20 @@ void announce_finish(const Training& training, const TrainSettings& settings, Cl
 
 }  // namespace
 
-ExitCode train_lone_run(Settings& settings, const Terms& terms, MpiGroup& ranks, Findings& findings) {
-  if (ranks.rank() == 0 && !terms.fresh) findings.attempt([&] { refuse_sweeps_folder(settings.output.dir); });
-  Hardware hardware(settings, ranks, findings);
+ExitCode train_single_run(Settings& settings, const RunOptions& run_options, MpiGroup& ranks,
+                          Diagnostics& diagnostics) {
+  if (ranks.rank() == 0 && !run_options.fresh) diagnostics.attempt([&] { refuse_sweeps_folder(settings.output.dir); });
+  Hardware hardware(settings, ranks, diagnostics);
   stop_if_signalled(ranks);
   TimeSpent spent;
-  auto run = std::make_unique<Training>(settings, terms, hardware, ranks, spent);
+  auto run = std::make_unique<Training>(settings, run_options, hardware, ranks, spent);
   Training& training = *run;
   if (training.is_done()) {
     announce_finished_before(training);
-    if (!terms.only_check) return ExitCode::success;
+    if (!run_options.only_check) return ExitCode::success;
   }
   stop_if_signalled(ranks);
-  if (terms.only_check) {
+  if (run_options.only_check) {
     GpuCheck gpus(hardware, ranks);
     gpus.take_step(settings, training.setup());
     run.reset();
@@ -71,13 +73,13 @@ ExitCode train_lone_run(Settings& settings, const Terms& terms, MpiGroup& ranks,
   const int64_t first_step = training.position().step;
   const Ending ending = training.train();
   if (ending == Ending::finished) {
-    announce_finish(training, settings.train, terms.started);
+    announce_finish(training, settings.train, run_options.started);
     return ExitCode::success;
   }
   const int64_t step = training.position().step;
   log::info(fmt::format("stopped at step {} of {}, after {} steps in this attempt, {}; run the same command{} to go on",
-                        step, training.course().last_step(), step - first_step, why_stopped(ending),
-                        terms.fresh ? " without --fresh" : ""));
+                        step, training.stop_criteria().last_step(), step - first_step, why_stopped(ending),
+                        run_options.fresh ? " without --fresh" : ""));
   return ExitCode::stopped_early;
 }
 

@@ -6,6 +6,6 @@ namespace hpctrain {
 
 /// Starts the hardware, trains one run on all ranks, and tells how it ended. All ranks call it.
 /// Returns success or ExitCode::stopped_early.
-ExitCode train_lone_run(Settings& settings, const Terms& terms, MpiGroup& ranks, Findings& findings);
+ExitCode train_single_run(Settings& settings, const RunOptions& run_options, MpiGroup& ranks, Diagnostics& diagnostics);
 
 }  // namespace hpctrain

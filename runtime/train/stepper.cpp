@@ -11,8 +11,8 @@ namespace hpctrain {
 namespace {
 
 template <typename T>
-std::byte* bytes_of(T& record) {
-  return reinterpret_cast<std::byte*>(&record);
+std::byte* bytes_of(T& capture) {
+  return reinterpret_cast<std::byte*>(&capture);
 }
 
 }  // namespace
@@ -28,38 +28,39 @@ Stepper::Stepper(Engine& engine, Device& device, Collective& collective, Monitor
     : engine_(engine), device_(device), collective_(collective), monitor_(monitor) {
   for (Slot& slot : slots_) {
     slot.exchange = device.allocate_host(sizeof(Exchange));
-    slot.computed.fence = device.make_fence();
-    slot.finished.fence = device.make_fence();
+    slot.computed.event = device.make_event();
+    slot.finished.event = device.make_event();
   }
 }
 
 void Stepper::replay_whole_batches(MpiGroup& ranks) {
-  recorder_.emplace(device_, ranks);
-  replay_ = Replay::after_rehearsal;
+  capturer_.emplace(device_, ranks);
+  replay_ = Replay::after_warm_up;
 }
 
-// A rehearsal must have succeeded on all ranks before they record. And where NCCL_GRAPH_MIXING_SUPPORT=0 is set, NCCL
+// A warm-up must have succeeded on all ranks before they capture. And where NCCL_GRAPH_MIXING_SUPPORT=0 is set, NCCL
 // takes no plain call while a graph is in flight.
 int Stepper::most_in_flight_before(BatchSize size) const {
-  return replay_ == (size == BatchSize::whole ? Replay::after_recording : Replay::ready) ? 0 : lag - 1;
+  return replay_ == (size == BatchSize::whole ? Replay::after_capture : Replay::ready) ? 0 : lag - 1;
 }
 
-void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes,
+void Stepper::launch_training(BatchStream& batches, int64_t samples, const UpdateRates& rates, const Votes& votes,
                               BatchSize size) {
   const bool whole = size == BatchSize::whole;
-  if (whole && replay_ == Replay::after_recording) replay_ = record_step() ? Replay::ready : Replay::never;
-  // Nothing of this rank's own may enter into these, as all ranks must replay the same recording or none.
+  if (whole && replay_ == Replay::after_capture) replay_ = capture_step() ? Replay::ready : Replay::never;
+  // Nothing of this rank's own may enter into these, as all ranks must replay the same captured graph or none.
   const bool replays = whole && replay_ == Replay::ready;
-  const bool rehearses = whole && replay_ == Replay::after_rehearsal;
+  const bool warms_up = whole && replay_ == Replay::after_warm_up;
 
   const NamedRange range(device_, "step");
   Slot& slot = slots_[launched_ % lag];
   begin_step(votes);
   exchange_of(launched_).rates = rates;
-  device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(exchange_of(launched_).rates), sizeof(Rates));
+  device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(exchange_of(launched_).rates),
+                 sizeof(UpdateRates));
   std::optional<Pass> pass = samples > 0 ? next_pass(batches) : std::nullopt;
   for (; pass && pass->samples < samples; pass = next_pass(batches)) {
-    if (rehearses) rehearsed_early_ = pass;
+    if (warms_up) warmed_up_early_ = pass;
     if (replays)
       early_pass_->replay();
     else
@@ -71,7 +72,7 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
   admit_fault();
   if (replays) {
     // A rank that has failed runs its pass all the same, and what was fed last may not be valid in this layout.
-    if (!pass && rehearsed_last_) batches.blank(*rehearsed_last_);
+    if (!pass && warmed_up_last_) batches.blank(*warmed_up_last_);
     slot.ending->replay();
     slot.computed.watch();
   } else {
@@ -81,9 +82,9 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Rates
   }
   if (pass) batches.finish();
   end_step();
-  if (!rehearses) return;
-  rehearsed_last_ = pass;
-  replay_ = Replay::after_recording;
+  if (!warms_up) return;
+  warmed_up_last_ = pass;
+  replay_ = Replay::after_capture;
 }
 
 void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Votes& votes,
@@ -98,8 +99,8 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Vot
     batches.finish();
   }
   admit_fault();
-  collective_.start_sum(engine_.view<double>(engine_.plan().state.tally));
-  for (const Total& total : totals) collective_.start_sum(engine_.view<double>(total.region));
+  collective_.start_all_reduce(engine_.view<double>(engine_.plan().state.step_statistics));
+  for (const Total& total : totals) collective_.start_all_reduce(engine_.view<double>(total.region));
   slots_[launched_ % lag].computed.place();
   collective_.join();
   for (const Total& total : totals) device_.download(total.copy, engine_.address(total.region), total.region.bytes);
@@ -120,8 +121,8 @@ Outcome Stepper::collect() {
   const Seconds own = std::max<Seconds>(Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
   const Seconds starved = std::min(slot.starved, own);
   last_finished_at_ = finished_at;
-  return {exchange.tally,
-          exchange.verdict,
+  return {exchange.step_statistics,
+          exchange.clip_state,
           finished_at,
           {starved, own - starved, finished_at - computed_at},
           exchange.failed != 0};
@@ -152,7 +153,8 @@ void Stepper::begin_step(const Votes& votes) {
   slots_[launched_ % lag].starved = {};
   Exchange& exchange = exchange_of(launched_);
   exchange = {.ballot = {.votes = votes}};
-  device_.upload(engine_.address(engine_.plan().state.tally), bytes_of(exchange.ballot), sizeof(Tally));
+  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(exchange.ballot),
+                 sizeof(StepStatistics));
 }
 
 std::optional<Pass> Stepper::next_pass(BatchStream& batches) {
@@ -169,8 +171,8 @@ void Stepper::admit_fault() {
   if (!fault_) return;
   double& failed = exchange_of(launched_).failed;
   failed = 1;
-  std::byte* tally = engine_.address(engine_.plan().state.tally);
-  device_.upload(tally + offsetof(Tally, failed), bytes_of(failed), sizeof failed);
+  std::byte* step_statistics = engine_.address(engine_.plan().state.step_statistics);
+  device_.upload(step_statistics + offsetof(StepStatistics, failed), bytes_of(failed), sizeof failed);
 }
 
 void Stepper::queue_early_pass(const Pass& pass) {
@@ -187,12 +189,12 @@ void Stepper::queue_last_pass(const std::optional<Pass>& pass) {
   buckets_started_ = 0;
   if (pass) {
     engine_.train(*pass, [this](size_t step) {
-      start_sums_ready_after(step);
+      start_all_reduces_ready_after(step);
       collective_.poll();
       monitor_.note_progress();
     });
   }
-  start_sums_ready_after(std::numeric_limits<size_t>::max());
+  start_all_reduces_ready_after(std::numeric_limits<size_t>::max());
 }
 
 void Stepper::queue_update() {
@@ -201,50 +203,50 @@ void Stepper::queue_update() {
   engine_.update();
 }
 
-bool Stepper::record_step() {
+bool Stepper::capture_step() {
   const NamedRange range(device_, "record");
-  // With one pass a step this is a trial, which finds an operator that cannot be recorded while it is safe to give up.
-  early_pass_ = recorder_->record(Recorder::Sums::none, [this] {
-    if (rehearsed_last_) queue_early_pass(rehearsed_early_.value_or(*rehearsed_last_));
+  // With one pass a step this is a trial, which finds an operator that cannot be captured while it is safe to give up.
+  early_pass_ = capturer_->capture(GraphCapturer::AllReduces::none, [this] {
+    if (warmed_up_last_) queue_early_pass(warmed_up_early_.value_or(*warmed_up_last_));
   });
   bool recorded = early_pass_ != nullptr;
   for (Slot& slot : slots_) {
     if (!recorded) break;
-    slot.ending = recorder_->record(Recorder::Sums::some, [&] {
-      queue_last_pass(rehearsed_last_);
-      slot.computed.fence->place();
+    slot.ending = capturer_->capture(GraphCapturer::AllReduces::some, [&] {
+      queue_last_pass(warmed_up_last_);
+      slot.computed.event->place();
       queue_update();
     });
     recorded = slot.ending != nullptr;
   }
-  if (!recorded || !rehearsed_early_) early_pass_.reset();
+  if (!recorded || !warmed_up_early_) early_pass_.reset();
   if (!recorded)
     for (Slot& slot : slots_) slot.ending.reset();
   return recorded;
 }
 
-// The tally is complete before any gradient, and travels with the first of them.
-void Stepper::start_sums_ready_after(size_t step) {
+// The step statistics are complete before any gradient, and travels with the first of them.
+void Stepper::start_all_reduces_ready_after(size_t step) {
   const Plan& plan = engine_.plan();
   for (; buckets_started_ < plan.buckets.size(); ++buckets_started_) {
     const Bucket& bucket = plan.buckets[buckets_started_];
     if (bucket.ready_after > step) return;
-    if (buckets_started_ == 0) collective_.start_sum(engine_.view<double>(plan.state.tally));
-    start_bucket_sum(collective_, plan, bucket, &engine_.view<float>(plan.state.sums)[bucket.offset],
-                     engine_.address(plan.state.rounded_gradients));
+    if (buckets_started_ == 0) collective_.start_all_reduce(engine_.view<double>(plan.state.step_statistics));
+    start_bucket_all_reduce(collective_, plan, bucket, &engine_.view<float>(plan.state.reduce_buffer)[bucket.offset],
+                            engine_.address(plan.state.rounded_gradients));
   }
 }
 
 void Stepper::end_step() {
   Exchange& exchange = exchange_of(launched_);
   const StateLayout& state = engine_.plan().state;
-  device_.download(bytes_of(exchange.tally), engine_.address(state.tally), sizeof(Tally));
-  device_.download(bytes_of(exchange.verdict), engine_.address(state.verdict), sizeof(Verdict));
+  device_.download(bytes_of(exchange.step_statistics), engine_.address(state.step_statistics), sizeof(StepStatistics));
+  device_.download(bytes_of(exchange.clip_state), engine_.address(state.clip_state), sizeof(ClipState));
   slots_[launched_++ % lag].finished.place();
 }
 
 void Stepper::Milestone::place() {
-  fence->place();
+  event->place();
   watch();
 }
 
@@ -255,7 +257,7 @@ void Stepper::Milestone::watch() {
 }
 
 bool Stepper::Milestone::reached() {
-  if (!reached_at && fence->passed()) reached_at = Clock::now();
+  if (!reached_at && event->passed()) reached_at = Clock::now();
   return reached_at.has_value();
 }
 

@@ -31,13 +31,13 @@ inline double mean_of(double sum, double count) { return count > 0 ? sum / count
 /// Votes are whole numbers, so a stray low bit from a faulty link must not make one rank act alone.
 inline bool is_cast(double votes) { return votes >= 0.5; }
 
-/// How a step ended. The tally and the verdict are the same on every rank.
+/// How a step ended. The step statistics and the clip state are the same on every rank.
 struct Outcome {
-  Tally tally;
-  Verdict verdict;
+  StepStatistics step_statistics;
+  ClipState clip_state;
   Clock::time_point finished_at;
   TimeSplit time;
-  bool failed_here = false;  ///< whether this rank is among Tally::failed
+  bool failed_here = false;  ///< whether this rank is among StepStatistics::failed
 };
 
 /// Of a batch over all ranks. Every whole one gives a rank the same passes.
@@ -57,16 +57,16 @@ class Stepper {
 
   Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor);
 
-  /// Asks for the first step of a whole batch to be a rehearsal, and for the later ones to replay a recording of it.
+  /// Asks for the first step of a whole batch to be a warm-up, and for the later ones to replay a captured graph of it.
   /// The device's feeder must give every batch the same address. All ranks call it, or none.
   void replay_whole_batches(MpiGroup& ranks);
   /// How many steps may be in flight when one with such a batch is launched.
   int most_in_flight_before(BatchSize size) const;
 
   /// Queues an update from this rank's next `samples`, which may be none.
-  void launch_training(BatchStream& batches, int64_t samples, const Rates& rates, const Votes& votes,
+  void launch_training(BatchStream& batches, int64_t samples, const UpdateRates& rates, const Votes& votes,
                        BatchSize size = BatchSize::whole);
-  /// Likewise, with none in flight, but it only tallies, and then takes `totals`.
+  /// Likewise, with none in flight, but it only adds up the step statistics, and then takes `totals`.
   void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes, std::span<const Total> totals);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
@@ -86,19 +86,19 @@ class Stepper {
  private:
   /// What travels between host and device for one step.
   struct Exchange {
-    Rates rates;
-    Tally ballot;       ///< what the tally starts as: this rank's votes, and zeros
-    double failed = 0;  ///< for Tally::failed, which is known only once the batches have been read
-    Tally tally;
-    Verdict verdict;
+    UpdateRates rates;
+    StepStatistics ballot;  ///< what the step statistics start as: this rank's votes, and zeros
+    double failed = 0;      ///< for StepStatistics::failed, which is known only once the batches have been read
+    StepStatistics step_statistics;
+    ClipState clip_state;
   };
-  /// A fence, and when it was first seen to have passed.
+  /// An event, and when it was first seen to have passed.
   struct Milestone {
-    std::unique_ptr<Fence> fence;
+    std::unique_ptr<Event> event;
     std::optional<Clock::time_point> reached_at;
 
     void place();
-    /// For when the fence has just been placed.
+    /// For when the event has just been placed.
     void watch();
     bool reached();
   };
@@ -108,9 +108,9 @@ class Stepper {
     Seconds starved{};
     Milestone computed, finished;
     /// The last pass, the sums and the update. It places `computed`, so each slot has its own.
-    std::unique_ptr<Recording> ending;
+    std::unique_ptr<CapturedGraph> ending;
   };
-  enum class Replay { never, after_rehearsal, after_recording, ready };
+  enum class Replay { never, after_warm_up, after_capture, ready };
 
   Exchange& exchange_of(int64_t step);
   void begin_step(const Votes& votes);
@@ -119,8 +119,8 @@ class Stepper {
   void queue_early_pass(const Pass& pass);
   void queue_last_pass(const std::optional<Pass>& pass);
   void queue_update();
-  bool record_step();
-  void start_sums_ready_after(size_t step);
+  bool capture_step();
+  void start_all_reduces_ready_after(size_t step);
   void end_step();
 
   Engine& engine_;
@@ -135,9 +135,9 @@ class Stepper {
   size_t buckets_started_ = 0;
   std::exception_ptr fault_;
   Replay replay_ = Replay::never;
-  std::optional<Recorder> recorder_;
-  std::optional<Pass> rehearsed_early_, rehearsed_last_;  ///< all passes but the last are alike
-  std::unique_ptr<Recording> early_pass_;
+  std::optional<GraphCapturer> capturer_;
+  std::optional<Pass> warmed_up_early_, warmed_up_last_;  ///< all passes but the last are alike
+  std::unique_ptr<CapturedGraph> early_pass_;
 };
 
 }  // namespace hpctrain

@@ -4,31 +4,31 @@
 
 namespace hpctrain {
 
-Course::Course(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation,
-               std::optional<int64_t> pause_epoch)
+StopCriteria::StopCriteria(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation,
+                           std::optional<int64_t> pause_epoch)
     : settings_(settings),
       steps_per_epoch_(steps_per_epoch),
       last_step_(std::min(settings.epochs * steps_per_epoch, settings.max_steps.value_or(INT64_MAX))),
       goal_(std::min(last_step_, pause_epoch.value_or(settings.epochs) * steps_per_epoch)),
       has_validation_(has_validation) {}
 
-bool Course::needs_validation(const RunPosition& position) const {
+bool StopCriteria::needs_validation(const RunPosition& position) const {
   return has_validation_ && position.step % steps_per_epoch_ == 0 && position.step > position.validated_step;
 }
 
-bool Course::has_lost_patience(const RunPosition& position) const {
+bool StopCriteria::has_lost_patience(const RunPosition& position) const {
   return settings_.patience && position.validations_since_best >= *settings_.patience;
 }
 
-bool Course::is_finished(const RunPosition& position) const {
+bool StopCriteria::is_finished(const RunPosition& position) const {
   return has_lost_patience(position) || (position.step >= last_step_ && !needs_validation(position));
 }
 
-bool Course::has_arrived(const RunPosition& position) const {
+bool StopCriteria::has_arrived(const RunPosition& position) const {
   return has_lost_patience(position) || (position.step >= goal_ && !needs_validation(position));
 }
 
-bool Course::note_validation(const ValidationRecord& record, RunPosition& position) const {
+bool StopCriteria::note_validation(const ValidationRecord& record, RunPosition& position) const {
   const std::string& metric = settings_.best_metric;
   const ValidationScores& scores = record.scores;
   const double score = metric == "loss" ? scores.loss : metric == "iou" ? scores.iou.value() : scores.score;

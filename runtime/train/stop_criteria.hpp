@@ -10,11 +10,11 @@
 namespace hpctrain {
 
 /// What is left of a run at any position, and how a validation changes that.
-class Course {
+class StopCriteria {
  public:
   /// Training pauses after `pause_epoch` and its validation.
-  Course(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation,
-         std::optional<int64_t> pause_epoch = {});
+  StopCriteria(const TrainSettings& settings, int64_t steps_per_epoch, bool has_validation,
+               std::optional<int64_t> pause_epoch = {});
 
   int64_t last_step() const { return last_step_; }
   /// The last step before the pause or the end.

@@ -14,7 +14,7 @@ namespace hpctrain {
 Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
     : run_(run),
       spent_(spent),
-      deal_(run.setup.workload.training),
+      partition_(run.setup.workload.training),
       position_(position),
       finished_(position.step),
       checkpointed_(position),
@@ -22,7 +22,7 @@ Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
       feeder_(run.hardware.device->make_feeder(run.setup.data.largest_batch_bytes(run.setup.workload.capacity))),
       training_batches_(run.setup.data.train,
                         {run.settings.data.shuffle, run.settings.train.seed, run.setup.workload.capacity},
-                        deal_.passes(run.setup.workload.capacity, position.step, run.course.goal()),
+                        partition_.passes(run.setup.workload.capacity, position.step, run.stop_criteria.goal()),
                         *run.hardware.device, *feeder_, run.ranks.monitor()),
       stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
       saver_(run.store, run.data, run.setup.engine, run.hardware, run.ranks),
@@ -31,11 +31,11 @@ Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
     validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
                        run.setup.engine, *run.hardware.device, *feeder_, run.ranks.monitor());
   }
-  if (run.settings.runtime.cuda_graph && run.hardware.seating.device() == DeviceKind::cuda)
+  if (run.settings.runtime.cuda_graph && run.hardware.job_placement.device() == DeviceKind::cuda)
     stepper_.replay_whole_batches(run.ranks);
   if (run.ranks.rank() > 0) return;
   reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
-                    RunLength{run.course.last_step(), run.settings.train.epochs}, run.hardware.seats,
+                    RunLength{run.stop_criteria.last_step(), run.settings.train.epochs}, run.hardware.rank_placements,
                     run.is_alone && output_reaches_terminal());
 }
 
@@ -48,8 +48,9 @@ RunPosition Trainer::train(AttemptLog& attempt) {
     take_steps();
     collect_all();
   });
-  const bool has_new_hashes = run_.course.has_arrived(position_) && close_data();
-  save({.checkpoint = position_ != checkpointed_ || has_new_hashes, .model = run_.course.is_finished(position_)});
+  const bool has_new_hashes = run_.stop_criteria.has_arrived(position_) && close_data();
+  save(
+      {.checkpoint = position_ != checkpointed_ || has_new_hashes, .model = run_.stop_criteria.is_finished(position_)});
   finish_save();
   stepper_.rethrow_fault();
   attempt.gather(spent_);
@@ -63,8 +64,8 @@ std::optional<ValidationRecord> Trainer::assess() {
 }
 
 void Trainer::take_steps() {
-  while (!stop_voted_ && !run_.course.has_arrived(position_)) {
-    if (run_.course.needs_validation(position_)) {
+  while (!stop_voted_ && !run_.stop_criteria.has_arrived(position_)) {
+    if (run_.stop_criteria.needs_validation(position_)) {
       validate();
     } else if (stepper_.in_flight() > stepper_.most_in_flight_before(size_of(position_.step))) {
       collect_step();
@@ -79,38 +80,39 @@ void Trainer::take_steps() {
 void Trainer::launch_step() {
   const int64_t step = position_.step++;
   Votes votes = votes_to_stop();
-  votes.survey = health_.calls_survey() || position_.step == run_.course.goal() ? 1 : 0;
+  votes.survey = health_.calls_survey() || position_.step == run_.stop_criteria.goal() ? 1 : 0;
   const Interval& every = run_.settings.output.checkpoint_every;
   if (run_.ranks.rank() == 0 && every.steps == 0 && time_since(save_called_at_) >= every.time && !saver_.is_busy()) {
     votes.save = 1;
     save_called_at_ = Clock::now();
   }
-  const Rates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
-  stepper_.launch_training(training_batches_, deal_.share(step).count, rates, votes, size_of(step));
+  const UpdateRates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
+  stepper_.launch_training(training_batches_, partition_.local_batch(step).count, rates, votes, size_of(step));
 }
 
 void Trainer::collect_step() {
   const Outcome outcome = stepper_.collect();
-  const Tally& tally = outcome.tally;
+  const StepStatistics& step_statistics = outcome.step_statistics;
   refuse_failure(outcome);
-  if (outcome.verdict.halted) {
+  if (outcome.clip_state.halted) {
     wind_down();
-    throw divergence(finished_ + 1, std::isfinite(tally.loss) ? "gradient" : "loss");
+    throw divergence(finished_ + 1, std::isfinite(step_statistics.loss) ? "gradient" : "loss");
   }
   const int64_t step = finished_++;
-  const StepRecord record{finished_, step / deal_.steps_per_epoch() + 1, mean_of(tally.loss, tally.divisor),
-                          learning_rate_of(step), Seconds(outcome.finished_at - run_.started).count()};
+  const StepRecord record{finished_, step / partition_.steps_per_epoch() + 1,
+                          mean_of(step_statistics.loss, step_statistics.divisor), learning_rate_of(step),
+                          Seconds(outcome.finished_at - run_.started).count()};
   report([&](Reporter& reporter) {
-    reporter.step(record, deal_.batch_size(step), outcome.time);
-    if (finished_ % deal_.steps_per_epoch() == 0) reporter.epoch(record.epoch);
+    reporter.step(record, partition_.batch_size(step), outcome.time);
+    if (finished_ % partition_.steps_per_epoch() == 0) reporter.epoch(record.epoch);
   });
   spent_.steps += outcome.time;
   attempt_->reach(finished_);
-  health_.add_step(outcome.time, deal_.share(step).count);
+  health_.add_step(outcome.time, partition_.local_batch(step).count);
   budget_.note_step(outcome.time.total());
-  stop_voted_ = stop_voted_ || is_cast(tally.votes.stop);
-  save_voted_ = save_voted_ || is_cast(tally.votes.save);
-  if (is_cast(tally.votes.survey)) survey();
+  stop_voted_ = stop_voted_ || is_cast(step_statistics.votes.stop);
+  save_voted_ = save_voted_ || is_cast(step_statistics.votes.save);
+  if (is_cast(step_statistics.votes.survey)) survey();
   saver_.advance(finished_);
   note_saver();
 }
@@ -136,13 +138,13 @@ bool Trainer::run_validation() {
     refuse_failure(outcome);
     spent_.validation += outcome.time.total();
     budget_.note_step(outcome.time.total() / Stepper::lag);
-    stop_voted_ = is_cast(outcome.tally.votes.stop);
+    stop_voted_ = is_cast(outcome.step_statistics.votes.stop);
   } while (!validator_->is_complete());
   if (!validator_->counted_any()) {
     keep_finished_steps();
     throw nothing_to_validate();
   }
-  validation_ = {{finished_, ceil_div(finished_, deal_.steps_per_epoch())}, validator_->scores()};
+  validation_ = {{finished_, ceil_div(finished_, partition_.steps_per_epoch())}, validator_->scores()};
   if (std::isfinite(validation_->scores.loss)) return true;
   wind_down();
   throw divergence(finished_, "validation loss");
@@ -152,14 +154,14 @@ void Trainer::validate() {
   collect_all();
   if (!run_validation()) return;
   const ValidationRecord& record = *validation_;
-  const bool is_best = run_.course.note_validation(record, position_);
+  const bool is_best = run_.stop_criteria.note_validation(record, position_);
   if (is_best) {
     // The log must never name a best model that a kill could still lose.
     save({.best = true});
     finish_save();
   }
   report([&](Reporter& reporter) {
-    if (run_.course.has_lost_patience(position_)) reporter.log_latest_step();
+    if (run_.stop_criteria.has_lost_patience(position_)) reporter.log_latest_step();
     if (const auto counts = validator_->confusion(); !counts.empty())
       write_confusion(run_.store.folder().confusion(), finished_, counts);
     reporter.validation(record);
@@ -239,7 +241,7 @@ void Trainer::keep_finished_steps() {
 }
 
 void Trainer::refuse_failure(const Outcome& outcome) {
-  if (outcome.tally.failed == 0) return;
+  if (outcome.step_statistics.failed == 0) return;
   keep_finished_steps();
   if (outcome.failed_here) stepper_.rethrow_fault();
   run_.ranks.barrier();
@@ -253,11 +255,11 @@ void Trainer::wind_down() {
 }
 
 BatchSize Trainer::size_of(int64_t step) const {
-  return deal_.batch_size(step) == deal_.batch_size(0) ? BatchSize::whole : BatchSize::cut_short;
+  return partition_.batch_size(step) == partition_.batch_size(0) ? BatchSize::whole : BatchSize::cut_short;
 }
 
 double Trainer::learning_rate_of(int64_t step) const {
-  return learning_rate(run_.settings.schedule, step, deal_.steps_per_epoch(), run_.settings.train.epochs);
+  return learning_rate(run_.settings.schedule, step, partition_.steps_per_epoch(), run_.settings.train.epochs);
 }
 
 }  // namespace hpctrain

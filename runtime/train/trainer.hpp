@@ -21,7 +21,7 @@ namespace hpctrain {
 /// All that start-up has made ready.
 struct Run {
   const Settings& settings;
-  const Course& course;
+  const StopCriteria& stop_criteria;
   const RunStore& store;
   Setup& setup;
   DataGuard& data;
@@ -38,9 +38,10 @@ class Trainer {
   /// It adds to `spent` as it goes.
   Trainer(const Run& run, const RunPosition& position, TimeSpent& spent);
 
-  /// Trains until the course's goal or until some rank asks to stop, saves, and returns how far the run has got.
+  /// Trains until the goal of the stop criteria or until some rank asks to stop, saves, and returns how far the run has
+  /// got.
   RunPosition train(AttemptLog& attempt);
-  /// The validation of the weights as they stand, unless a rank asks to stop first. If the course has just had one,
+  /// The validation of the weights as they stand, unless a rank asks to stop first. If the run has just had one,
   /// that is it; any other goes on no record.
   std::optional<ValidationRecord> assess();
 
@@ -87,7 +88,7 @@ class Trainer {
   Run run_;
   TimeSpent& spent_;
   AttemptLog* attempt_ = nullptr;  ///< while it trains
-  const Deal& deal_;
+  const BatchPartition& partition_;
   RunPosition position_;  ///< its step counts those launched
   int64_t finished_;
   RunPosition checkpointed_;

@@ -30,42 +30,45 @@ decltype(auto) fitting(const RunStore& store, const Work& work) try {
   const Error fault = current_fault();
   // A run that resumes has fitted before, so this job's hardware or data is at fault.
   if (store.resumes() || (fault.code() != ExitCode::bad_config && fault.code() != ExitCode::unavailable)) throw;
-  throw Unfit(fault);
+  throw DoesNotFit(fault);
 }
 
 }  // namespace
 
-Training::Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent)
+Training::Training(Settings& settings, const RunOptions& run_options, Hardware& hardware, MpiGroup& ranks,
+                   TimeSpent& spent)
     : settings_(settings),
-      terms_(terms),
+      run_options_(run_options),
       hardware_(hardware),
       ranks_(ranks),
       spent_(spent),
-      store_(settings, terms.fresh),
+      store_(settings, run_options.fresh),
       setup_(set_up()),
       data_(setup_.data, ranks),
       position_(fitting(store_, [&] { return store_.load(settings, std::move(init_), setup_, data_, ranks); })),
-      course_(settings.train, setup_.workload.training.steps_per_epoch(), setup_.data.validation.has_value(),
-              terms.pause_epoch) {
-  if (!store_.resumes() && !terms.began_leniently) {
-    const Deal& deal = setup_.workload.training;
-    fitting(store_, [&] { refuse_futile_layers(setup_.task, std::min(deal.micro_batch, deal.batch_size(0))); });
+      stop_criteria_(settings.train, setup_.workload.training.steps_per_epoch(), setup_.data.validation.has_value(),
+                     run_options.pause_epoch) {
+  if (!store_.resumes() && !run_options.began_leniently) {
+    const BatchPartition& partition = setup_.workload.training;
+    fitting(store_,
+            [&] { refuse_futile_layers(setup_.task, std::min(partition.micro_batch, partition.batch_size(0))); });
   }
   // The heap would keep the pages of the weights that were just loaded.
   malloc_trim(0);
-  if (position_.step > course_.last_step()) {
+  if (position_.step > stop_criteria_.last_step()) {
     log::warning(fmt::format("the run is already at step {}, past the {} asked for, so its model is that of step {}",
-                             position_.step, course_.last_step(), position_.step),
+                             position_.step, stop_criteria_.last_step(), position_.step),
                  "For a shorter run, add --fresh or set another output.dir.");
   }
   if (is_done()) return;
-  if (position_.step > 0) log::info(fmt::format("resuming after step {} of {}", position_.step, course_.last_step()));
+  if (position_.step > 0)
+    log::info(fmt::format("resuming after step {} of {}", position_.step, stop_criteria_.last_step()));
   if (ranks.rank() == 0) folder().check_room(room_needed(setup_.engine.plan().state, settings, position_));
-  if (terms.only_check) setup_.data.check_samples(ranks);
+  if (run_options.only_check) setup_.data.check_samples(ranks);
 }
 
 Setup Training::set_up() {
-  if (!terms_.only_check) store_.lease(*hardware_.device, ranks_);
+  if (!run_options_.only_check) store_.lease(*hardware_.device, ranks_);
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
   if (!store_.resumes()) init_ = read_starting_weights(settings_.model, ranks_);
   inherit_scaling(init_, settings_);
@@ -81,7 +84,7 @@ bool Training::has_the_data_of(const OutputFolder& other) {
 }
 
 bool Training::is_done() const {
-  return course_.is_finished(position_) ? store_.has_model(ranks_) : course_.has_arrived(position_);
+  return stop_criteria_.is_finished(position_) ? store_.has_model(ranks_) : stop_criteria_.has_arrived(position_);
 }
 
 void Training::prepare() {
@@ -92,18 +95,19 @@ void Training::prepare() {
 Ending Training::train() {
   if (ranks_.rank() == 0) {
     store_.open(settings_, position_);
-    write_file(folder().placement(), {placement_json(hardware_.seats, hardware_.seating.device())});
+    write_file(folder().placement(), {placement_json(hardware_.rank_placements, hardware_.job_placement.device())});
   }
   // The job scripts take this line to mean that the folder now holds this job's run.
   log::info(fmt::format("training from step {} into {}", position_.step, folder().dir().string()));
-  const Deal& deal = setup_.workload.training;
-  AttemptLog attempt(folder(),
-                     {.first_step = position_.step,
-                      .total_steps = course_.last_step(),
-                      .batch = deal.batch_size(0),
-                      .steps_per_epoch = deal.steps_per_epoch(),
-                      .samples_per_epoch = deal.drop_last ? deal.steps_per_epoch() * deal.batch : deal.samples},
-                     hardware_.seats, ranks_);
+  const BatchPartition& partition = setup_.workload.training;
+  AttemptLog attempt(
+      folder(),
+      {.first_step = position_.step,
+       .total_steps = stop_criteria_.last_step(),
+       .batch = partition.batch_size(0),
+       .steps_per_epoch = partition.steps_per_epoch(),
+       .samples_per_epoch = partition.drop_last ? partition.steps_per_epoch() * partition.batch : partition.samples},
+      hardware_.rank_placements, ranks_);
   try {
     position_ = trainer().train(attempt);
   } catch (const Divergence& fault) {
@@ -132,16 +136,23 @@ std::optional<ValidationRecord> Training::assess() { return trainer().assess(); 
 
 Trainer& Training::trainer() {
   if (trainer_) return *trainer_;
-  const Run run{
-      settings_,          course_, store_, setup_, data_, hardware_, ranks_, terms_.started, terms_.time_allowed,
-      !terms_.pause_epoch};
+  const Run run{settings_,
+                stop_criteria_,
+                store_,
+                setup_,
+                data_,
+                hardware_,
+                ranks_,
+                run_options_.started,
+                run_options_.time_allowed,
+                !run_options_.pause_epoch};
   fitting(store_, [&] { trainer_.emplace(run, position_, spent_); });
   return *trainer_;
 }
 
 Ending Training::ending() const {
-  if (course_.is_finished(position_)) return Ending::finished;
-  if (course_.has_arrived(position_)) return Ending::paused;
+  if (stop_criteria_.is_finished(position_)) return Ending::finished;
+  if (stop_criteria_.has_arrived(position_)) return Ending::paused;
   return why_unfinished();
 }
 

@@ -8,7 +8,7 @@
 namespace hpctrain {
 
 /// How a job has a run trained.
-struct Terms {
+struct RunOptions {
   bool fresh = false;
   bool only_check = false;
   Clock::time_point started;  ///< when the process started
@@ -23,10 +23,10 @@ struct Terms {
 class Training {
  public:
   /// Takes the folder, and readies the model where the run stands. It changes none of the run's files, and adds to
-  /// `spent` as it goes. This and the calls up to the first step throw Unfit if a new run does not fit.
-  Training(Settings& settings, const Terms& terms, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent);
+  /// `spent` as it goes. This and the calls up to the first step throw DoesNotFit if a new run does not fit.
+  Training(Settings& settings, const RunOptions& run_options, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent);
 
-  const Course& course() const { return course_; }
+  const StopCriteria& stop_criteria() const { return stop_criteria_; }
   Setup& setup() { return setup_; }
   const RunPosition& position() const { return position_; }
   const OutputFolder& folder() const { return store_.folder(); }
@@ -53,7 +53,7 @@ class Training {
   void record_fault(AttemptLog& attempt, const Error& fault) const;
 
   Settings& settings_;
-  Terms terms_;
+  RunOptions run_options_;
   Hardware& hardware_;
   MpiGroup& ranks_;
   TimeSpent& spent_;
@@ -62,7 +62,7 @@ class Training {
   Setup setup_;
   DataGuard data_;
   RunPosition position_;
-  Course course_;
+  StopCriteria stop_criteria_;
   std::optional<Trainer> trainer_;
 };
 

@@ -28,7 +28,7 @@ double mean_iou(std::span<const double> counts) {
   return mean_of(sum, occurring);
 }
 
-Validator::Validator(const Dataset& dataset, const Deal& rounds, int64_t capacity, const LossOptions& loss,
+Validator::Validator(const Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
                      Engine& engine, Device& device, Feeder& feeder, Waiter& waiter)
     : rounds_(rounds),
       score_name_(loss.score_name()),
@@ -51,10 +51,11 @@ Outcome Validator::run_round(Stepper& stepper, const Votes& votes) {
       device_.fill_with_zeros(engine_.address(total.region), total.region.bytes);
   }
   if (!is_complete()) totals.clear();
-  stepper.launch_validation(batches_, rounds_.share(round).count, votes, totals);
+  stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, totals);
   const Outcome outcome = stepper.collect();
-  const Tally& tally = outcome.tally;
-  sum_ = {sum_.loss + tally.loss, sum_.divisor + tally.divisor, sum_.score + tally.score, sum_.scored + tally.scored};
+  const StepStatistics& step_statistics = outcome.step_statistics;
+  sum_ = {sum_.loss + step_statistics.loss, sum_.divisor + step_statistics.divisor, sum_.score + step_statistics.score,
+          sum_.scored + step_statistics.scored};
   return outcome;
 }
 

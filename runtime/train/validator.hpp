@@ -19,8 +19,8 @@ double mean_iou(std::span<const double> counts);
 /// job which is told to stop need not wait for the end. All ranks make the same calls.
 class Validator {
  public:
-  Validator(const Dataset& dataset, const Deal& rounds, int64_t capacity, const LossOptions& loss, Engine& engine,
-            Device& device, Feeder& feeder, Waiter& waiter);
+  Validator(const Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
+            Engine& engine, Device& device, Feeder& feeder, Waiter& waiter);
 
   /// Runs the next round to its end, on an idle `stepper`. The round after the last begins another validation.
   Outcome run_round(Stepper& stepper, const Votes& votes);
@@ -34,14 +34,14 @@ class Validator {
   std::vector<std::vector<int64_t>> confusion() const;
 
  private:
-  Deal rounds_;
+  BatchPartition rounds_;
   const char* score_name_;
   Engine& engine_;
   Device& device_;
   Memory class_counts_, confusion_;
   BatchStream batches_;
   int64_t rounds_run_ = 0;
-  Tally sum_;
+  StepStatistics sum_;
 };
 
 /// The fault of a validation that counted nothing, and whose loss of 0 would pass for the best.

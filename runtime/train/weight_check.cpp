@@ -25,20 +25,21 @@ bool all_finite(std::span<const float> values) {
   return finite != 0 && std::ranges::all_of(values, is_finite);
 }
 
-Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std::vector<Seat>& seats, int64_t step) {
+Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std::vector<RankPlacement>& rank_placements,
+                   int64_t step) {
   size_t largest = 0;
   for (const auto& [hash, members] : camps) largest = std::max(largest, members.size());
   // Without a majority there is no telling which are wrong.
-  const bool has_majority = 2 * largest > seats.size();
+  const bool has_majority = 2 * largest > rank_placements.size();
   std::vector<int> suspects;
   for (const auto& [hash, members] : camps) {
     if (!has_majority || members.size() < largest) suspects.insert(suspects.end(), members.begin(), members.end());
   }
   std::ranges::sort(suspects);
-  const std::string& gpu = seats[suspects.front()].gpu_uuid;
-  for (int& suspect : suspects) suspect = seats[suspect].rank;
-  std::vector<std::string> hosts(seats.back().rank + 1);
-  for (const Seat& seat : seats) hosts[seat.rank] = seat.host;
+  const std::string& gpu = rank_placements[suspects.front()].gpu_uuid;
+  for (int& suspect : suspects) suspect = rank_placements[suspect].rank;
+  std::vector<std::string> hosts(rank_placements.back().rank + 1);
+  for (const RankPlacement& rank_placement : rank_placements) hosts[rank_placement.rank] = rank_placement.host;
   return {
       ExitCode::failure,
       fmt::format("after step {} the weights of {}{} differ from {}", step, name_ranks(suspects, hosts),
@@ -54,10 +55,11 @@ WeightCheck check_weights(std::span<const float> model, std::span<const float> o
   return {XXH3_64bits(model.data(), model.size_bytes()), all_finite(model) && all_finite(optimizer_state)};
 }
 
-std::exception_ptr judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats, int64_t step) {
+std::exception_ptr diagnose_weights(const std::vector<WeightCheck>& checks,
+                                    const std::vector<RankPlacement>& rank_placements, int64_t step) {
   std::map<uint64_t, std::vector<int>> camps;
   for (int rank = 0; rank < std::ssize(checks); ++rank) camps[checks[rank].hash].push_back(rank);
-  if (camps.size() > 1) return std::make_exception_ptr(disagreement(camps, seats, step));
+  if (camps.size() > 1) return std::make_exception_ptr(disagreement(camps, rank_placements, step));
   if (std::ranges::all_of(checks, &WeightCheck::finite)) return nullptr;
   return std::make_exception_ptr(divergence(step, "model or the optimizer's state"));
 }

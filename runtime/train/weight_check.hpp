@@ -18,8 +18,9 @@ struct WeightCheck {
 
 WeightCheck check_weights(std::span<const float> model, std::span<const float> optimizer_state);
 
-/// Why the state after `step` must not be saved, if so. `checks` and `seats` are by rank.
-std::exception_ptr judge_weights(const std::vector<WeightCheck>& checks, const std::vector<Seat>& seats, int64_t step);
+/// Why the state after `step` must not be saved, if so. `checks` and `rank_placements` are by rank.
+std::exception_ptr diagnose_weights(const std::vector<WeightCheck>& checks,
+                                    const std::vector<RankPlacement>& rank_placements, int64_t step);
 
 /// `what` completes "the ... is not finite".
 Divergence divergence(int64_t step, const char* what);

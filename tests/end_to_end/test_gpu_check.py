@@ -48,7 +48,7 @@ def write_job(folder, x, y, *sections, axes=()):
         ("cudnn_dw@2:scaled", "layer 'conv1' (backward, conv weights)"),
         ("cublasGemmEx@2:tail", "layer 'out' (backward, linear weights)"),
         ("pointwise_kernel:tail", "layer 'norm1' (forward, batchnorm+relu)"),
-        ("undo_norm_kernel:scaled", "layer 'norm1' (backward, batchnorm+relu)"),
+        ("norm_backward_kernel:scaled", "layer 'norm1' (backward, batchnorm+relu)"),
         ("affine_gradients_kernel:scaled", "layer 'out' (backward, bias)"),
         ("dropout_kernel@2:scaled", "layer 'drop' (backward, dropout)"),
         ("cross_entropy_kernel:scaled", "the loss after layer 'out'"),
@@ -61,7 +61,7 @@ def test_a_wrong_kernel_is_found_at_its_layer(site, wrong, words):
     site.check(Rank(), f"--wrong {wrong}").refused(69, "disagrees with the CPU", words)
 
 
-@pytest.mark.parametrize("wrong", ["undo_norm_kernel:scaled", "cudnn_dw:tail"])
+@pytest.mark.parametrize("wrong", ["norm_backward_kernel:scaled", "cudnn_dw:tail"])
 def test_one_wrong_gpu_of_several_is_named_with_its_host(site, wrong):
     site.configure({"layers": LAYERS})
     run = site.check([*on_hosts("node1", "node2"), Rank(f"--host node2 --wrong {wrong}")])

@@ -163,7 +163,7 @@ def test_if_one_rank_cannot_record_all_go_on_without_a_graph(site, ranks, fault)
     site.start(ranks, "", *TWELVE_STEPS, EAGER, output="eager").ran_on(*range(ranks))
     run = site.start([*[Rank()] * (ranks - 1), Rank(f"--fault {fault}")], "--trace-calls", *TWELVE_STEPS)
     run.ran_on(*range(ranks))
-    run.warned(f"rank {ranks - 1} could not record", fault.partition("@")[0], "runtime.cuda_graph = false")
+    run.warned(f"rank {ranks - 1} could not capture", fault.partition("@")[0], "runtime.cuda_graph = false")
     assert not any(count_calls(run, "cudaGraphLaunch"))
     assert (run.output / "model.safetensors").read_bytes() == (site.folder / "eager/model.safetensors").read_bytes()
 
@@ -175,7 +175,7 @@ def test_a_kernel_that_cannot_be_recorded_is_found_before_nccl_is_involved(site)
     before = calls[: calls.index("cudaStreamBeginCapture")].count("cudaLaunchKernel")
     run = site.start([Rank(), Rank(f"--fault cudaLaunchKernel@{before + 2}:fail")], "", *TWELVE_STEPS)
     run.ran_on(0, 1)
-    run.warned("rank 1 could not record")
+    run.warned("rank 1 could not capture")
     assert history(run.output) == history(whole.output)
 
 

@@ -148,7 +148,7 @@ std::vector<std::string_view> values_between_bars(const Entry& line, std::string
 
 }  // namespace
 
-SweptKey read_swept_key(const Draft::Swept& swept) {
+SweptKey read_swept_key(const RawConfig::Swept& swept) {
   const Entry& line = swept.line;
   if (swept.pin) return {line, {choice_of(*swept.pin)}};
   const std::vector<std::string_view> values = values_between_bars(line, line.value);

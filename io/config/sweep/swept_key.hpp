@@ -27,6 +27,6 @@ struct SweptKey {
 };
 
 /// Checks each value against its key. Throws ExitCode::bad_config.
-SweptKey read_swept_key(const Draft::Swept& swept);
+SweptKey read_swept_key(const RawConfig::Swept& swept);
 
 }  // namespace hpctrain::config

@@ -24,11 +24,11 @@ using SweptKeys = std::vector<SweptKey>;
 using Point = std::vector<size_t>;
 
 /// The keys of [sweep], and the seed of its draws. The rest is left empty.
-Settings outside_sweep(const Draft& draft) {
+Settings outside_sweep(const RawConfig& raw_config) {
   Settings settings{};
   for (const Key& key : all_keys()) {
     if (key.section == sweep_section || key.full_name() == "train.seed")
-      key.parse(draft.entry(key.full_name()), settings);
+      key.parse(raw_config.entry(key.full_name()), settings);
   }
   return settings;
 }
@@ -63,7 +63,7 @@ std::vector<Point> drawn_points(const SweptKeys& keys, uint64_t seed, int64_t co
   return {points.begin(), points.end()};
 }
 
-std::vector<Point> choose_points(const SweptKeys& keys, const Settings& outside, const Draft& draft) {
+std::vector<Point> choose_points(const SweptKeys& keys, const Settings& outside, const RawConfig& raw_config) {
   const std::optional<int64_t> trials = outside.search.trials;
   const auto random = std::ranges::find_if(keys, [](const SweptKey& key) { return key.distribution.has_value(); });
   if (random != keys.end()) {
@@ -77,7 +77,7 @@ std::vector<Point> choose_points(const SweptKeys& keys, const Settings& outside,
               "Give fewer values, or try a random part of it, as in `trials = 100`.");
   }
   if (trials > size) {
-    log::warning(fmt::format("{}: sweep.trials = {}, but the grid has only {}", draft.entry("sweep.trials").origin,
+    log::warning(fmt::format("{}: sweep.trials = {}, but the grid has only {}", raw_config.entry("sweep.trials").origin,
                              *trials, counted(size, "trial")),
                  "Each combination of values runs once.");
   }
@@ -99,7 +99,7 @@ std::vector<Choice> choices_at(const Point& point, const SweptKeys& keys, uint64
   return choices;
 }
 
-/// Far quicker than reading the whole draft again for each trial.
+/// Far quicker than reading the whole raw configuration again for each trial.
 void apply_choice(const Entry& entry, Settings& settings) {
   if (const Key* const key = find_key(entry.full_name())) {
     key->parse(entry, settings);
@@ -109,7 +109,7 @@ void apply_choice(const Entry& entry, Settings& settings) {
 }
 
 /// Tells of each idle key once, however many trials have it.
-class IdleTally {
+class IdleCounts {
  public:
   void add_trial(const std::vector<IdleKey>& keys) {
     ++trials_;
@@ -188,22 +188,22 @@ std::string resolved_sweep(Settings first, const SweptKeys& keys, uint64_t seed)
 
 }  // namespace
 
-Configuration expand_sweep(Draft draft) {
+Configuration expand_sweep(RawConfig raw_config) {
   SweptKeys keys;
-  for (const Draft::Swept& swept : draft.swept()) keys.push_back(read_swept_key(swept));
-  const Settings outside = outside_sweep(draft);
-  const std::vector<Point> points = choose_points(keys, outside, draft);
+  for (const RawConfig::Swept& swept : raw_config.swept()) keys.push_back(read_swept_key(swept));
+  const Settings outside = outside_sweep(raw_config);
+  const std::vector<Point> points = choose_points(keys, outside, raw_config);
 
   SweepConfig sweep{outside.search};
   for (const SweptKey& key : keys) sweep.keys.push_back(key.line.key);
   Settings settings;
   std::optional<Settings> first_usable;
   std::vector<Error> conflicts;
-  IdleTally idle;
+  IdleCounts idle;
   for (const Point& point : points) {
     const std::vector<Choice> choices = choices_at(point, keys, outside.train.seed, std::ssize(sweep.trials));
-    for (const Choice& choice : choices) draft.set(choice.entry);
-    if (sweep.trials.empty()) settings = draft.settings();
+    for (const Choice& choice : choices) raw_config.set(choice.entry);
+    if (sweep.trials.empty()) settings = raw_config.settings();
     TrialConfig& trial = sweep.trials.emplace_back();
     for (const Choice& choice : choices) {
       apply_choice(choice.entry, settings);
@@ -211,13 +211,13 @@ Configuration expand_sweep(Draft draft) {
     }
     trial.epochs = settings.train.epochs;
     try {
-      check_consistency(settings, draft);
+      check_consistency(settings, raw_config);
     } catch (const Error& conflict) {
       trial.conflict = conflicts.emplace_back(conflict).what();
       continue;
     }
     trial.settings = serialize(settings);
-    idle.add_trial(idle_keys(settings, draft));
+    idle.add_trial(idle_keys(settings, raw_config));
     if (!first_usable) first_usable = settings;
   }
   if (!first_usable) refuse_all(conflicts);

@@ -73,7 +73,7 @@ std::string print_moves(const AugmentOptions& options) {
 
 }  // namespace
 
-Codec<AugmentOptions> augment_moves() {
+ValueParser<AugmentOptions> augment_moves() {
   return {"any of flip, flip=AXES, rot90 and shift=N", parse_moves, print_moves};
 }
 

@@ -159,7 +159,7 @@ std::string print_numbers(const std::vector<T>& values) {
 
 }  // namespace
 
-Codec<int64_t> integer(int64_t least, int64_t most) {
+ValueParser<int64_t> integer(int64_t least, int64_t most) {
   const std::string accepts = fmt::format("a whole number from {} to {}", least, most);
   const auto parse = [=](const Entry& entry) {
     const auto value = read_integer(text_of(entry), least, most);
@@ -169,7 +169,7 @@ Codec<int64_t> integer(int64_t least, int64_t most) {
   return {accepts, parse, print_number<int64_t>, Numbers::whole};
 }
 
-Codec<std::vector<int64_t>> integers(int64_t least, int64_t most) {
+ValueParser<std::vector<int64_t>> integers(int64_t least, int64_t most) {
   const std::string accepts = fmt::format("a list of whole numbers from {} to {}", least, most);
   const auto parse = [=](const Entry& entry) {
     std::vector<int64_t> values;
@@ -184,7 +184,7 @@ Codec<std::vector<int64_t>> integers(int64_t least, int64_t most) {
   return {accepts, parse, print_numbers<int64_t>, Numbers::whole};
 }
 
-Codec<int64_t> any_integer() {
+ValueParser<int64_t> any_integer() {
   constexpr const char* accepts = "a whole number, which may be negative";
   const auto parse = [=](const Entry& entry) {
     const std::string word = with_plain_minus(text_of(entry));
@@ -195,7 +195,7 @@ Codec<int64_t> any_integer() {
   return {accepts, parse, print_number<int64_t>, Numbers::whole};
 }
 
-Codec<uint64_t> unsigned_integer() {
+ValueParser<uint64_t> unsigned_integer() {
   constexpr const char* accepts = "a whole number from 0 to 2^64 - 1";
   const auto parse = [=](const Entry& entry) {
     const std::string word(trim_blanks(text_of(entry)));
@@ -210,19 +210,19 @@ Codec<uint64_t> unsigned_integer() {
   return {accepts, parse, print_number<uint64_t>, Numbers::whole};
 }
 
-Codec<double> real(Range range) {
+ValueParser<double> real(Range range) {
   const std::string accepts = fmt::format("a number{}", range.wording);
   return {accepts, [=](const Entry& entry) { return parse_reals(entry, range, 1, accepts)[0]; }, print_number<double>,
           Numbers::real};
 }
 
-Codec<std::vector<double>> reals(Range range) {
+ValueParser<std::vector<double>> reals(Range range) {
   const std::string accepts = fmt::format("a list of numbers{}", range.wording);
   return {accepts, [=](const Entry& entry) { return parse_reals(entry, range, 0, accepts); }, print_numbers<double>,
           Numbers::real};
 }
 
-Codec<std::tuple<double, double>> two_reals(Range range) {
+ValueParser<std::tuple<double, double>> two_reals(Range range) {
   const std::string accepts = fmt::format("two numbers{}", range.wording);
   const auto parse = [=](const Entry& entry) {
     const std::vector<double> values = parse_reals(entry, range, 2, accepts);
@@ -234,7 +234,7 @@ Codec<std::tuple<double, double>> two_reals(Range range) {
   return {accepts, parse, print};
 }
 
-Codec<Seconds> time_span() {
+ValueParser<Seconds> time_span() {
   constexpr const char* accepts = "a time such as 90s, 5m, 1.5h or 01:30:00, up to 10000h";
   const auto parse = [=](const Entry& entry) {
     const auto time = read_time(word_of(entry));
@@ -244,7 +244,7 @@ Codec<Seconds> time_span() {
   return {accepts, parse, print_time};
 }
 
-Codec<int64_t> byte_count() {
+ValueParser<int64_t> byte_count() {
   constexpr const char* accepts = "a size such as 4096, 500MB or 1.5GiB, up to 1024TiB";
   const auto parse = [=](const Entry& entry) {
     const auto bytes = read_bytes(word_of(entry));
@@ -257,7 +257,7 @@ Codec<int64_t> byte_count() {
   return {accepts, parse, print};
 }
 
-Codec<Interval> steps_or_time() {
+ValueParser<Interval> steps_or_time() {
   constexpr const char* accepts = "a number of steps from 1, or a time such as 30s, 5m or 1.5h";
   const auto parse = [=](const Entry& entry) {
     const std::string word = word_of(entry);

@@ -8,7 +8,7 @@
 
 namespace hpctrain::config {
 
-Codec<bool> boolean() {
+ValueParser<bool> boolean() {
   const auto parse = [](const Entry& entry) {
     const auto value = parse_boolean(word_of(entry));
     if (value) return *value;
@@ -17,9 +17,9 @@ Codec<bool> boolean() {
   return {"true or false", parse, [](bool value) { return value ? "true" : "false"; }};
 }
 
-Codec<std::string> dataset_name() { return {"a path within the file", text_of, spelled}; }
+ValueParser<std::string> dataset_name() { return {"a path within the file", text_of, spelled}; }
 
-Codec<std::string> axis_letters() {
+ValueParser<std::string> axis_letters() {
   const auto parse = [](const Entry& entry) {
     std::string axes = word_of(entry);
     for (char& letter : axes) {
@@ -36,7 +36,7 @@ Codec<std::string> axis_letters() {
   return {"letters from NCDHW", parse, spelled};
 }
 
-Codec<std::vector<std::string>> gpu_names() {
+ValueParser<std::vector<std::string>> gpu_names() {
   const auto parse = [](const Entry& entry) {
     std::vector<std::string> names = words_of(entry);
     for (std::string& name : names) {
@@ -55,7 +55,7 @@ Codec<std::vector<std::string>> gpu_names() {
           [](const std::vector<std::string>& names) { return join(names, ", "); }};
 }
 
-Codec<std::vector<std::string>> layer_patterns() {
+ValueParser<std::vector<std::string>> layer_patterns() {
   const auto parse = [](const Entry& entry) {
     std::vector<std::string> names = blank_separated_words_of(entry);
     const auto is_odd = [](const std::string& name) {
@@ -71,11 +71,11 @@ Codec<std::vector<std::string>> layer_patterns() {
           [](const std::vector<std::string>& names) { return join(names, ", "); }};
 }
 
-Codec<std::filesystem::path> file_path() {
+ValueParser<std::filesystem::path> file_path() {
   return {"a path", path_of, [](const std::filesystem::path& path) { return spelled(path.string()); }};
 }
 
-Codec<std::vector<std::string>> glob_patterns() {
+ValueParser<std::vector<std::string>> glob_patterns() {
   const auto print = [](std::vector<std::string> patterns) {
     for (std::string& pattern : patterns) pattern = spelled_as_item(pattern);
     return join(patterns, ", ");
@@ -83,7 +83,7 @@ Codec<std::vector<std::string>> glob_patterns() {
   return {"a list of paths or globs", patterns_of, print};
 }
 
-Codec<std::string> one_of(const std::vector<std::string>& names) {
+ValueParser<std::string> one_of(const std::vector<std::string>& names) {
   const std::string accepts = fmt::format("{} or {}", join({names.begin(), names.end() - 1}, ", "), names.back());
   const auto parse = [=](const Entry& entry) {
     std::string word = word_of(entry);

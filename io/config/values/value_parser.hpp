@@ -21,7 +21,7 @@ enum class Numbers { none, whole, real };
 
 /// One kind of value. `parse` checks it too, and reads whatever `print` writes back to the same value.
 template <typename T>
-struct Codec {
+struct ValueParser {
   std::string accepts;  ///< for people, as in "a whole number from 1 to 4096"
   std::function<T(const Entry&)> parse;
   std::function<std::string(const T&)> print;
@@ -34,33 +34,33 @@ struct Range {
   bool (*holds)(double);
 };
 
-Codec<int64_t> integer(int64_t least, int64_t most);
-Codec<std::vector<int64_t>> integers(int64_t least, int64_t most);
-Codec<int64_t> any_integer();
-Codec<uint64_t> unsigned_integer();
-Codec<double> real(Range range);
-Codec<std::vector<double>> reals(Range range);
-Codec<std::tuple<double, double>> two_reals(Range range);
-Codec<std::chrono::duration<double>> time_span();
-Codec<int64_t> byte_count();
-Codec<Interval> steps_or_time();
+ValueParser<int64_t> integer(int64_t least, int64_t most);
+ValueParser<std::vector<int64_t>> integers(int64_t least, int64_t most);
+ValueParser<int64_t> any_integer();
+ValueParser<uint64_t> unsigned_integer();
+ValueParser<double> real(Range range);
+ValueParser<std::vector<double>> reals(Range range);
+ValueParser<std::tuple<double, double>> two_reals(Range range);
+ValueParser<std::chrono::duration<double>> time_span();
+ValueParser<int64_t> byte_count();
+ValueParser<Interval> steps_or_time();
 
-Codec<bool> boolean();
-Codec<std::string> dataset_name();
-Codec<std::string> axis_letters();
-Codec<AugmentOptions> augment_moves();
-Codec<std::vector<std::string>> gpu_names();
-Codec<std::vector<std::string>> layer_patterns();
-Codec<std::filesystem::path> file_path();
-Codec<std::vector<std::string>> glob_patterns();
+ValueParser<bool> boolean();
+ValueParser<std::string> dataset_name();
+ValueParser<std::string> axis_letters();
+ValueParser<AugmentOptions> augment_moves();
+ValueParser<std::vector<std::string>> gpu_names();
+ValueParser<std::vector<std::string>> layer_patterns();
+ValueParser<std::filesystem::path> file_path();
+ValueParser<std::vector<std::string>> glob_patterns();
 /// One of `names`, in any letter case.
-Codec<std::string> one_of(const std::vector<std::string>& names);
+ValueParser<std::string> one_of(const std::vector<std::string>& names);
 
 template <typename T>
-Codec<T> choice(const std::vector<std::pair<std::string, T>>& choices) {
+ValueParser<T> choice(const std::vector<std::pair<std::string, T>>& choices) {
   std::vector<std::string> names(choices.size());
   for (size_t index = 0; index < names.size(); ++index) names[index] = choices[index].first;
-  const Codec<std::string> name = one_of(names);
+  const ValueParser<std::string> name = one_of(names);
   return {name.accepts,
           [=](const Entry& entry) {
             return std::ranges::find(choices, name.parse(entry), &std::pair<std::string, T>::first)->second;
@@ -70,18 +70,18 @@ Codec<T> choice(const std::vector<std::pair<std::string, T>>& choices) {
 
 /// Lets `word`, such as "auto", stand for no value.
 template <typename T>
-Codec<std::optional<T>> optional(const std::string& word, const Codec<T>& codec) {
-  return {codec.accepts,
-          [=](const Entry& entry) { return is_word(entry, word) ? std::optional<T>() : codec.parse(entry); },
-          [=](const std::optional<T>& value) { return value ? codec.print(*value) : word; }, codec.numbers};
+ValueParser<std::optional<T>> optional(const std::string& word, const ValueParser<T>& parser) {
+  return {parser.accepts,
+          [=](const Entry& entry) { return is_word(entry, word) ? std::optional<T>() : parser.parse(entry); },
+          [=](const std::optional<T>& value) { return value ? parser.print(*value) : word; }, parser.numbers};
 }
 
 /// Lets `word`, such as "none", stand for the empty list.
 template <typename T>
-Codec<std::vector<T>> possibly_empty(const std::string& word, const Codec<std::vector<T>>& codec) {
-  return {codec.accepts,
-          [=](const Entry& entry) { return is_word(entry, word) ? std::vector<T>() : codec.parse(entry); },
-          [=](const std::vector<T>& values) { return values.empty() ? word : codec.print(values); }, codec.numbers};
+ValueParser<std::vector<T>> possibly_empty(const std::string& word, const ValueParser<std::vector<T>>& parser) {
+  return {parser.accepts,
+          [=](const Entry& entry) { return is_word(entry, word) ? std::vector<T>() : parser.parse(entry); },
+          [=](const std::vector<T>& values) { return values.empty() ? word : parser.print(values); }, parser.numbers};
 }
 
 }  // namespace hpctrain::config

@@ -10,7 +10,8 @@
 
 namespace hpctrain {
 
-Window::Window(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered, WorkerPool& pool)
+ShuffleBuffer::ShuffleBuffer(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered,
+                             WorkerPool& pool)
     : dataset_(dataset),
       shape_(lanes),
       seed_(seed),
@@ -18,7 +19,7 @@ Window::Window(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed
       pool_(pool),
       targets_offset_(round_up(dataset.plan().blocks.most_rows() * dataset.input_format().sample_bytes(), 8)) {}
 
-void Window::find(int64_t epoch, int64_t first, std::span<Source> sources, const std::stop_token& stop) {
+void ShuffleBuffer::find(int64_t epoch, int64_t first, std::span<Source> sources, const std::stop_token& stop) {
   if (epoch != epoch_) start_epoch(epoch);
   recycle();
   queued_.clear();
@@ -48,7 +49,7 @@ void Window::find(int64_t epoch, int64_t first, std::span<Source> sources, const
   }
 }
 
-void Window::start_epoch(int64_t epoch) {
+void ShuffleBuffer::start_epoch(int64_t epoch) {
   for (auto& [number, lane] : std::exchange(lanes_, {})) {
     finished_.push_back(std::move(lane.present));
     finished_.push_back(std::move(lane.next));
@@ -57,7 +58,7 @@ void Window::start_epoch(int64_t epoch) {
   order_.emplace(dataset_.plan().blocks, shape_, seed_, epoch);
 }
 
-Window::LoadedSegment& Window::move_to(BlockOrder::Place place) {
+ShuffleBuffer::LoadedSegment& ShuffleBuffer::move_to(BlockOrder::Place place) {
   Lane& lane = lanes_[place.lane];
   lane.place = place.place;
   while (!lane.present || !lane.present->segment.holds(place.place)) {
@@ -66,13 +67,13 @@ Window::LoadedSegment& Window::move_to(BlockOrder::Place place) {
   return *lane.present;
 }
 
-std::unique_ptr<Window::LoadedSegment> Window::segment_at(BlockOrder::Place place) const {
+std::unique_ptr<ShuffleBuffer::LoadedSegment> ShuffleBuffer::segment_at(BlockOrder::Place place) const {
   auto loaded = std::make_unique<LoadedSegment>(LoadedSegment{order_->segment_at(place)});
   loaded->pieces.resize(loaded->segment.pieces.size());
   return loaded;
 }
 
-void Window::read_ahead(int64_t number, Lane& lane) {
+void ShuffleBuffer::read_ahead(int64_t number, Lane& lane) {
   const Segment& present = lane.present->segment;
   if (present.end == order_->lane_start(number + 1)) return;
   if (!lane.next) lane.next = segment_at({number, present.end});
@@ -87,7 +88,7 @@ void Window::read_ahead(int64_t number, Lane& lane) {
   }
 }
 
-void Window::queue(PieceOf piece) {
+void ShuffleBuffer::queue(PieceOf piece) {
   Memory& samples = piece.owner->pieces[piece.number].samples;
   if (samples) return;
   if (spare_.empty()) {
@@ -99,7 +100,7 @@ void Window::queue(PieceOf piece) {
   queued_.push_back(piece);
 }
 
-void Window::load(PieceOf piece) const {
+void ShuffleBuffer::load(PieceOf piece) const {
   const SampleRange range = piece.owner->segment.pieces[piece.number];
   Piece& loaded = piece.owner->pieces[piece.number];
   std::vector<int64_t> samples(range.count);
@@ -113,7 +114,7 @@ void Window::load(PieceOf piece) const {
   }
 }
 
-void Window::recycle() {
+void ShuffleBuffer::recycle() {
   for (const auto& loaded : finished_) {
     if (!loaded) continue;
     for (Piece& piece : loaded->pieces) {

@@ -16,10 +16,10 @@ namespace hpctrain {
 
 /// A rank's part of the window: the decoded blocks of the lanes that it is asked for. It decodes a lane's next segment
 /// while the present one is drawn from, so that the work is steady, and so holds up to two segments a lane.
-class Window {
+class ShuffleBuffer {
  public:
   /// Without a seed the blocks are taken in stored order. Unless `buffered` it only works the order out.
-  Window(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered, WorkerPool& pool);
+  ShuffleBuffer(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered, WorkerPool& pool);
 
   /// Where a sample waits. Without `input` it is to be read from the Dataset, which then names any fault.
   struct Source {

@@ -33,7 +33,7 @@ size_t copy_into(StoredBytes stored, Room room) {
   return stored.size();
 }
 
-size_t undo_gzip(StoredBytes stored, Room room) {
+size_t decode_gzip(StoredBytes stored, Room room) {
   thread_local const Handle<libdeflate_decompressor*, libdeflate_free_decompressor> state(
       libdeflate_alloc_decompressor());
   if (state.get() == nullptr) throw std::bad_alloc();
@@ -45,7 +45,7 @@ size_t undo_gzip(StoredBytes stored, Room room) {
   return size;
 }
 
-size_t undo_zstd(StoredBytes stored, Room room) {
+size_t decode_zstd(StoredBytes stored, Room room) {
   thread_local const Handle<ZSTD_DCtx*, ZSTD_freeDCtx> state(ZSTD_createDCtx());
   if (state.get() == nullptr) throw std::bad_alloc();
   const size_t size = ZSTD_decompressDCtx(state.get(), room.data(), room.size(), stored.data(), stored.size());
@@ -53,7 +53,7 @@ size_t undo_zstd(StoredBytes stored, Room room) {
   return size;
 }
 
-size_t undo_lzf(StoredBytes stored, Room room) {
+size_t decode_lzf(StoredBytes stored, Room room) {
   // liblzf reads a byte even of empty input.
   const bool suitable = !stored.empty() && stored.size() <= UINT_MAX;
   const size_t size =
@@ -70,7 +70,7 @@ void interleave_planes(const std::byte* __restrict planes, std::byte* __restrict
   }
 }
 
-size_t undo_shuffle(StoredBytes stored, Room room, size_t width) {
+size_t decode_shuffle(StoredBytes stored, Room room, size_t width) {
   if (width == 0) throw corrupt_chunk("its shuffle filter has no element size");
   if (width == 1 || stored.size() > room.size()) return copy_into(stored, room);
   const size_t count = stored.size() / width;
@@ -98,7 +98,7 @@ uint32_t fletcher_checksum(StoredBytes bytes) {
   return high << 16 | low;
 }
 
-size_t undo_fletcher32(StoredBytes stored, Room room) {
+size_t decode_fletcher32(StoredBytes stored, Room room) {
   uint32_t recorded = 0;
   if (stored.size() < sizeof(recorded)) throw corrupt_chunk("it has no checksum");
   const StoredBytes data = stored.first(stored.size() - sizeof(recorded));
@@ -119,13 +119,13 @@ bool can_decode(std::span<const Filter> filters) {
          });
 }
 
-size_t undo_filter(Filter filter, StoredBytes stored, Room room) {
+size_t decode_filter(Filter filter, StoredBytes stored, Room room) {
   switch (filter.id) {
-    case Filter::gzip: return undo_gzip(stored, room);
-    case Filter::shuffle: return undo_shuffle(stored, room, filter.parameter);
-    case Filter::fletcher32: return undo_fletcher32(stored, room);
-    case Filter::lzf: return undo_lzf(stored, room);
-    case Filter::zstd: return undo_zstd(stored, room);
+    case Filter::gzip: return decode_gzip(stored, room);
+    case Filter::shuffle: return decode_shuffle(stored, room, filter.parameter);
+    case Filter::fletcher32: return decode_fletcher32(stored, room);
+    case Filter::lzf: return decode_lzf(stored, room);
+    case Filter::zstd: return decode_zstd(stored, room);
     default: throw Error(ExitCode::bad_data, fmt::format("filter {} is unknown", filter.id));
   }
 }
@@ -144,9 +144,9 @@ void decode_chunk(std::span<const Filter> filters, uint32_t skipped, StoredBytes
     const size_t most = chunk.size() + chunk.size() / 8 + 1024;
     std::vector<std::byte>& room = between[left % 2];
     if (room.size() < most) room.resize(most);
-    stored = {room.data(), undo_filter(applied[left - 1], stored, {room.data(), most})};
+    stored = {room.data(), decode_filter(applied[left - 1], stored, {room.data(), most})};
   }
-  const size_t size = left == 1 ? undo_filter(applied[0], stored, chunk) : copy_into(stored, chunk);
+  const size_t size = left == 1 ? decode_filter(applied[0], stored, chunk) : copy_into(stored, chunk);
   if (size != chunk.size()) throw corrupt_chunk(fmt::format("it holds {} bytes instead of {}", size, chunk.size()));
 }
 

@@ -24,6 +24,6 @@ void decode_chunk(std::span<const Filter> filters, uint32_t skipped, std::span<c
                   std::span<std::byte> chunk);
 
 /// Undoes one filter into the start of `room`, and gives the size of the result. It throws likewise.
-size_t undo_filter(Filter filter, std::span<const std::byte> stored, std::span<std::byte> room);
+size_t decode_filter(Filter filter, std::span<const std::byte> stored, std::span<std::byte> room);
 
 }  // namespace hpctrain

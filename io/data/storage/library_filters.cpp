@@ -24,8 +24,8 @@ size_t expected_output(Filter::Id id, std::span<const unsigned> values, std::spa
 
 /// As HDF5 wants it: replaces `*buffer` and gives the result's size, or 0 for a failure.
 template <Filter::Id id>
-size_t undo_for_library(unsigned flags, size_t count, const unsigned* values, size_t bytes, size_t* capacity,
-                        void** buffer) {
+size_t decode_for_library(unsigned flags, size_t count, const unsigned* values, size_t bytes, size_t* capacity,
+                          void** buffer) {
   if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;
   const std::span stored(static_cast<const std::byte*>(*buffer), bytes);
   for (size_t room = std::max(expected_output(id, {values, count}, stored), bytes + 1); room <= largest_filter_output;
@@ -33,7 +33,7 @@ size_t undo_for_library(unsigned flags, size_t count, const unsigned* values, si
     Handle<void*, H5free_memory> result(H5allocate_memory(room, false));
     if (result.get() == nullptr) break;
     try {
-      const size_t size = undo_filter({id}, stored, {static_cast<std::byte*>(result.get()), room});
+      const size_t size = decode_filter({id}, stored, {static_cast<std::byte*>(result.get()), room});
       H5free_memory(std::exchange(*buffer, result.release()));
       *capacity = room;
       return size;
@@ -47,7 +47,7 @@ size_t undo_for_library(unsigned flags, size_t count, const unsigned* values, si
 template <Filter::Id id>
 void lend_filter(const char* name) {
   if (H5Zfilter_avail(id) > 0) return;
-  const H5Z_class2_t filter{H5Z_CLASS_T_VERS, id, 0, 1, name, nullptr, nullptr, undo_for_library<id>};
+  const H5Z_class2_t filter{H5Z_CLASS_T_VERS, id, 0, 1, name, nullptr, nullptr, decode_for_library<id>};
   hdf5::check(H5Zregister(&filter));
 }
 

@@ -218,7 +218,7 @@ std::string try_section(const std::string& section) {
   // Training gives its own warnings, in the light of the whole configuration.
   const log::WarningsOff quiet;
   const Settings settings = settings_from_ini(section);
-  LoneRank rank;
+  SingleRank rank;
   const auto describe = [&](Split split) {
     return Dataset(settings.data, split, TargetRules(settings.train.loss), rank).describe() + "\n";
   };

@@ -13,12 +13,12 @@
 
 namespace hpctrain {
 
-/// A share of the Tally's sums of the same names.
+/// A share of the StepStatistics's sums of the same names.
 struct LossSums {
   double loss, divisor, score, scored;
 };
 
-/// `total` is a Tally or LossSums.
+/// `total` is a StepStatistics or LossSums.
 template <typename Total>
 HPCTRAIN_HOST_DEVICE void add_loss_sums(Total& total, const LossSums& share) {
   total.loss += share.loss;

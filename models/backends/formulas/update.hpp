@@ -10,14 +10,16 @@
 
 namespace hpctrain {
 
-/// See JudgeGradients. `squares` is the sum of the squared gradients.
-HPCTRAIN_HOST_DEVICE void judge_gradients(double squares, float clip_norm, const Tally& tally, Verdict& verdict) {
-  const double inverse_divisor = tally.divisor > 0 ? 1 / tally.divisor : 0;
+/// See ClipAndCheckFinite. `squares` is the sum of the squared gradients.
+HPCTRAIN_HOST_DEVICE void clip_and_check_finite(double squares, float clip_norm, const StepStatistics& step_statistics,
+                                                ClipState& clip_state) {
+  const double inverse_divisor = step_statistics.divisor > 0 ? 1 / step_statistics.divisor : 0;
   const double norm = std::sqrt(squares) * inverse_divisor;
   const double clip = clip_norm > 0 && clip_norm < norm + 1e-6 ? clip_norm / (norm + 1e-6) : 1;
-  verdict.gradient_norm = norm;
-  verdict.gradient_scale = static_cast<float>(clip * inverse_divisor);
-  if (!std::isfinite(norm) || !std::isfinite(tally.loss) || tally.failed != 0) verdict.halted = 1;
+  clip_state.gradient_norm = norm;
+  clip_state.gradient_scale = static_cast<float>(clip * inverse_divisor);
+  if (!std::isfinite(norm) || !std::isfinite(step_statistics.loss) || step_statistics.failed != 0)
+    clip_state.halted = 1;
 }
 
 /// The optimizers, told apart by the state that they keep. AdamW and LAMB keep Adam's.
@@ -63,8 +65,8 @@ struct UpdateConstants {
 /// What the weight falls by, at a learning rate of 1. It changes the moments that `rule` keeps, and leaves the others
 /// alone.
 template <UpdateRule rule>
-HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Rates& rates, float weight, float gradient,
-                                   [[maybe_unused]] float& first, [[maybe_unused]] float& second) {
+HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const UpdateRates& rates, float weight,
+                                   float gradient, [[maybe_unused]] float& first, [[maybe_unused]] float& second) {
   gradient += constants.coupled_decay * weight;
   if constexpr (rule == UpdateRule::momentum_sgd) {
     first = constants.momentum * first + gradient;
@@ -79,7 +81,7 @@ HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Rates
 }
 
 /// LAMB's learning rate for a tensor, from the sums of the squares of its weights and of their descents.
-HPCTRAIN_HOST_DEVICE float lamb_rate(const Rates& rates, double weight_squares, double descent_squares) {
+HPCTRAIN_HOST_DEVICE float lamb_rate(const UpdateRates& rates, double weight_squares, double descent_squares) {
   const double trust = weight_squares > 0 && descent_squares > 0 ? std::sqrt(weight_squares / descent_squares) : 1;
   return static_cast<float>(rates.lr * trust);
 }

@@ -152,7 +152,7 @@ TEST_F(CheckpointTest, EveryTruncationOrFlipIsFound) {
     EXPECT_THAT(refused_read(), HasSubstr("step-00000007.h5 is damaged"));
   };
   std::mt19937 random(1);
-  for (size_t at = 0; at < whole.size(); at += at < 2 * checkpoint::seal_bytes ? 1 : 1 + random() % 16) {
+  for (size_t at = 0; at < whole.size(); at += at < 2 * checkpoint::integrity_header_bytes ? 1 : 1 + random() % 16) {
     SCOPED_TRACE(at);
     expect_found(whole.substr(0, at));
     std::string flipped = whole;
@@ -165,11 +165,12 @@ TEST_F(CheckpointTest, EveryTruncationOrFlipIsFound) {
 
 TEST_F(CheckpointTest, ATensorHasItsOwnChecksum) {
   save(7);
-  std::string body = scratch::contents(folder / name_of(7)).substr(checkpoint::seal_bytes);
+  std::string body = scratch::contents(folder / name_of(7)).substr(checkpoint::integrity_header_bytes);
   const std::vector<float> values = state_at(7).model[1].values;
   body.at(body.find(reinterpret_cast<const char*>(values.data()), 0, 40)) ^= 1;
   const uint64_t checksum = checkpoint::checksum_of(std::as_bytes(std::span(body)));
-  put(name_of(7), checkpoint::make_seal(7, checkpoint::seal_bytes + body.size(), checksum) + body);
+  put(name_of(7),
+      checkpoint::make_integrity_header(7, checkpoint::integrity_header_bytes + body.size(), checksum) + body);
   EXPECT_THAT(refused_read(), HasSubstr("the checksum of its tensor a.bias is wrong"));
 }
 

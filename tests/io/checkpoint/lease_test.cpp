@@ -21,23 +21,23 @@ using ::testing::HasSubstr;
 using Verdict = LeaseWatch::Verdict;
 
 /// This process, as it would be with just these variables of a scheduler.
-Holder in_job(const std::map<std::string, std::string>& variables) {
+LeaseOwner in_job(const std::map<std::string, std::string>& variables) {
   unsetenv("SLURM_JOB_ID");
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-  Holder holder = Holder::this_process();
+  LeaseOwner owner = LeaseOwner::this_process();
   for (const auto& [name, value] : variables) unsetenv(name.c_str());
-  return holder;
+  return owner;
 }
 
-Holder elsewhere(Holder holder) {
-  holder.host = holder.pid_scope = "node9";
-  return Holder::parse(holder.print(0));
+LeaseOwner elsewhere(LeaseOwner owner) {
+  owner.host = owner.pid_scope = "node9";
+  return LeaseOwner::parse(owner.print(0));
 }
 
 /// A process that takes a folder's lease, and is then stopped.
-class StoppedHolder {
+class StoppedOwner {
  public:
-  explicit StoppedHolder(const std::filesystem::path& folder) : pid_(fork()) {
+  explicit StoppedOwner(const std::filesystem::path& folder) : pid_(fork()) {
     if (pid_ == 0) {
       LeaseFile file(folder);
       file.acquire([] {});
@@ -46,7 +46,7 @@ class StoppedHolder {
     }
     waitpid(pid_, nullptr, WUNTRACED);
   }
-  ~StoppedHolder() {
+  ~StoppedOwner() {
     kill(pid_, SIGKILL);
     waitpid(pid_, nullptr, 0);
   }
@@ -93,27 +93,27 @@ TEST_F(LeaseTest, AFolderThatCannotBeMadeIsRefused) {
 }
 
 TEST_F(LeaseTest, AStoppedProcessHoldsItAndAZombieDoesNot) {
-  const StoppedHolder holder(folder);
+  const StoppedOwner owner(folder);
   EXPECT_THAT(scratch::refusal(ExitCode::cannot_write, [&] { looks_to_acquire(); }),
-              HasSubstr("process " + std::to_string(holder.pid()) + " on " + Holder::this_process().host));
-  holder.make_zombie();
+              HasSubstr("process " + std::to_string(owner.pid()) + " on " + LeaseOwner::this_process().host));
+  owner.make_zombie();
   EXPECT_EQ(looks_to_acquire(), 1);
   EXPECT_TRUE(std::filesystem::is_empty(folder));
 }
 
 TEST_F(LeaseTest, ALiveHolderOnAnotherHostIsNamed) {
-  const Holder holder = elsewhere(in_job({{"SLURM_JOB_ID", "41"}}));
+  const LeaseOwner owner = elsewhere(in_job({{"SLURM_JOB_ID", "41"}}));
   uint64_t beat = 0;
-  const Heartbeat refresh_theirs = [&] { put(".lease-3", holder.print(++beat)); };
+  const Heartbeat refresh_theirs = [&] { put(".lease-3", owner.print(++beat)); };
   EXPECT_THAT(scratch::refusal(ExitCode::cannot_write, [&] { Lease(folder, threads, refresh_theirs); }),
               AllOf(HasSubstr("another job holds"), HasSubstr("on node9 (Slurm job 41)")));
-  EXPECT_EQ(scratch::contents(folder / ".lease-3"), holder.print(beat));
+  EXPECT_EQ(scratch::contents(folder / ".lease-3"), owner.print(beat));
 }
 
 TEST_F(LeaseTest, OfStartersThatRaceExactlyOneWins) {
   constexpr int folders = 16;
   constexpr int starters = 3;
-  Holder dead = Holder::this_process();
+  LeaseOwner dead = LeaseOwner::this_process();
   dead.started = "0";
   for (int run = 0; run < folders; run += 2) put(std::to_string(run) + "/.lease-1", dead.print(0));
   std::array<std::atomic<int>, folders> winners{};
@@ -167,27 +167,27 @@ TEST_F(LeaseTest, ARefreshChangesTheFileAndSeesASuccessorsClaim) {
   EXPECT_FALSE(file.refresh());
 }
 
-TEST(HolderTest, AProcessIsKnownOnlyInItsOwnNamespaceAndByItsStart) {
-  const Holder self = in_job({});
-  Holder other = Holder::parse(self.print(5));
+TEST(LeaseOwnerTest, AProcessIsKnownOnlyInItsOwnNamespaceAndByItsStart) {
+  const LeaseOwner self = in_job({});
+  LeaseOwner other = LeaseOwner::parse(self.print(5));
   EXPECT_EQ(liveness_of(other, self), Liveness::alive);
   other.started += "1";
   EXPECT_EQ(liveness_of(other, self), Liveness::gone);
   other.pid_scope += "1";
   EXPECT_EQ(liveness_of(other, self), Liveness::unknown);
   const std::string text = self.print(5);
-  EXPECT_EQ(liveness_of(Holder::parse(text.substr(0, text.find("started=") + 9)), self), Liveness::unknown);
+  EXPECT_EQ(liveness_of(LeaseOwner::parse(text.substr(0, text.find("started=") + 9)), self), Liveness::unknown);
 }
 
-TEST(HolderTest, OnlyAnEarlierAttemptOfTheSameJobIsGone) {
+TEST(LeaseOwnerTest, OnlyAnEarlierAttemptOfTheSameJobIsGone) {
   const auto slurm = [](const char* cluster, const char* id, const char* restarts) {
     return in_job({{"SLURM_CLUSTER_NAME", cluster}, {"SLURM_JOB_ID", id}, {"SLURM_RESTART_COUNT", restarts}});
   };
   const auto grid = [](const char* task, const char* restarted) {
     return in_job({{"SGE_ROOT", "/sge"}, {"JOB_ID", "7"}, {"SGE_TASK_ID", task}, {"RESTARTED", restarted}});
   };
-  const auto is_gone = [](const Holder& holder, const Holder& observer) {
-    return liveness_of(elsewhere(holder), observer) == Liveness::gone;
+  const auto is_gone = [](const LeaseOwner& owner, const LeaseOwner& observer) {
+    return liveness_of(elsewhere(owner), observer) == Liveness::gone;
   };
   EXPECT_TRUE(is_gone(slurm("a", "7", ""), slurm("a", "7", "1")));
   EXPECT_TRUE(is_gone(slurm("a", "7", "9"), slurm("a", "7", "10")));

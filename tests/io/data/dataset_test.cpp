@@ -31,7 +31,7 @@ class DatasetTest : public ::testing::Test {
  protected:
   int64_t outputs_for(const Array& x, const Array& y, TargetKind kind, bool per_position = false) {
     write_shard(file, x, y);
-    LoneRank ranks;
+    SingleRank ranks;
     return Dataset(settings, Split::train, kind, ranks).infer_outputs(ranks, per_position);
   }
 

@@ -56,7 +56,7 @@ DataSettings settings_for(const ScratchFolder& folder) {
 }
 
 Dataset open_dataset(const DataSettings& settings, const Shape& output, TargetKind kind) {
-  LoneRank ranks;
+  SingleRank ranks;
   Dataset dataset(settings, Split::train, kind, ranks);
   dataset.match_targets(output, ranks);
   return dataset;

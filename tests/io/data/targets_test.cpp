@@ -29,7 +29,7 @@ class TargetsTest : public ::testing::Test {
   ScratchFolder folder;
   std::string file = folder / "train-0.h5";
   DataSettings settings = settings_for(folder);
-  LoneRank rank;
+  SingleRank rank;
   Array x = counting({2, 1, 5});
   const Shape on_a_line{3, {1, 1, 5}, 1};
   const LossOptions bce{LossKind::bce};

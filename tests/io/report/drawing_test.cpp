@@ -118,15 +118,15 @@ std::string charts_of(const std::string& metric, const std::vector<double>& scor
   SweepState sweep;
   sweep.keys = {"optimizer.name"};
   sweep.metric = metric;
-  std::vector<Standing> standings;
+  std::vector<LeaderboardEntry> leaderboard;
   TrialCurves curves;
   for (const double score : scores) {
-    const int64_t trial = std::ssize(standings);
+    const int64_t trial = std::ssize(leaderboard);
     sweep.trials.push_back({{"sgd"}, 1, {}});
-    standings.push_back({trial, TrialStatus::finished, RungResult{1, 1, true, {{metric, score}}}});
+    leaderboard.push_back({trial, TrialStatus::finished, RungResult{1, 1, true, {{metric, score}}}});
     curves[trial] = {{1, score}};
   }
-  return sweep_charts(sweep, standings, curves).source();
+  return sweep_charts(sweep, leaderboard, curves).source();
 }
 
 TEST(SweepCharts, KeepAHopelessTrialFromFlatteningTheRest) {

@@ -42,8 +42,8 @@ std::vector<Numbers> play_out(SweepState& sweep, const Scores& scores) {
 
 std::vector<std::string> ranking(const SweepState& sweep) {
   std::vector<std::string> rows;
-  for (const Standing& standing : rank_trials(sweep))
-    rows.push_back(std::to_string(standing.trial) + " " + std::string(to_string(standing.status)));
+  for (const LeaderboardEntry& leaderboard_entry : rank_trials(sweep))
+    rows.push_back(std::to_string(leaderboard_entry.trial) + " " + std::string(to_string(leaderboard_entry.status)));
   return rows;
 }
 
@@ -63,7 +63,7 @@ TEST(Rungs, StartAtMinEpochsAndAreAsManyForAShorterTrial) {
   EXPECT_THAT(rung_epochs(sweep, 100), ElementsAre(100));
 }
 
-TEST(Standings, TheBestThirdGoesOnAndALaterRungOutranksABetterScore) {
+TEST(Leaderboard, TheBestThirdGoesOnAndALaterRungOutranksABetterScore) {
   SweepState sweep = sweep_of(10, 9, 3);
   const auto rounds = play_out(sweep, [](int64_t trial, int64_t rung) { return rung == 0 ? 9 - trial : 20 + trial; });
   EXPECT_THAT(rounds, ElementsAre(Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, Numbers{6, 7, 8, 9}, Numbers{6, 7}));
@@ -71,14 +71,14 @@ TEST(Standings, TheBestThirdGoesOnAndALaterRungOutranksABetterScore) {
                                           "3 pruned", "2 pruned", "1 pruned", "0 pruned"));
 }
 
-TEST(Standings, AccuracyAndIouAreMaximisedAndTiesGoToTheLowerTrial) {
+TEST(Leaderboard, AccuracyAndIouAreMaximisedAndTiesGoToTheLowerTrial) {
   for (const auto& [metric, winner] : {std::pair("accuracy", 1), {"iou", 1}, {"loss", 0}, {"mae", 0}}) {
     SweepState sweep = sweep_of(4, 4, 4, metric);
     EXPECT_THAT(play_out(sweep, [](int64_t trial, int64_t) { return trial % 2; }).back(), ElementsAre(winner));
   }
 }
 
-TEST(Standings, TheNextBestTakesOverIfAWholeRungFails) {
+TEST(Leaderboard, TheNextBestTakesOverIfAWholeRungFails) {
   SweepState sweep = sweep_of(3, 3, 3);
   const auto rounds = play_out(sweep, [](int64_t trial, int64_t rung) {
     return trial == 0 && rung == 1 ? std::nullopt : std::optional<double>(trial);
@@ -87,14 +87,14 @@ TEST(Standings, TheNextBestTakesOverIfAWholeRungFails) {
   EXPECT_THAT(ranking(sweep), ElementsAre("1 finished", "2 pruned", "0 diverged"));
 }
 
-TEST(Standings, ATrialThatStoppedEarlyKeepsItsScoreAtTheLaterRungs) {
+TEST(Leaderboard, ATrialThatStoppedEarlyKeepsItsScoreAtTheLaterRungs) {
   SweepState sweep = sweep_of(4, 4, 2);
   sweep.trials[3].record.results = {{10, 1, true, {{"loss", 0.5}}}};
   play_out(sweep, [](int64_t trial, int64_t rung) { return 3 + trial - rung; });
   EXPECT_THAT(ranking(sweep), ElementsAre("3 finished", "0 pruned", "1 pruned", "2 pruned"));
 }
 
-TEST(Standings, UnderWayTheTrialsOfTheOpenRoundArePending) {
+TEST(Leaderboard, UnderWayTheTrialsOfTheOpenRoundArePending) {
   SweepState sweep = sweep_of(4, 2, 2);
   const Scores scores = [](int64_t trial, int64_t) { return -trial; };
   train(sweep, 2, 0, scores);
@@ -103,7 +103,7 @@ TEST(Standings, UnderWayTheTrialsOfTheOpenRoundArePending) {
   EXPECT_THAT(ranking(sweep), ElementsAre("3 pending", "2 pending", "1 pruned", "0 pruned"));
 }
 
-TEST(Standings, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
+TEST(Leaderboard, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
   std::mt19937 random(1);
   for (int repeat = 0; repeat < 200; ++repeat) {
     const SweepState start = sweep_of(1 + random() % 12, 1 + random() % 9, 2 + random() % 2);
@@ -119,9 +119,11 @@ TEST(Standings, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
       if (!has_reached(piecemeal.trials[trial].record, round->rung)) train(piecemeal, trial, round->rung, scores);
     }
     ASSERT_EQ(ranking(piecemeal), ranking(straight));
-    const auto standings = rank_trials(straight);
-    const auto has_failed = [](const Standing& standing) { return standing.status == TrialStatus::diverged; };
-    ASSERT_TRUE(standings[0].status == TrialStatus::finished || std::ranges::all_of(standings, has_failed));
+    const auto leaderboard = rank_trials(straight);
+    const auto has_failed = [](const LeaderboardEntry& leaderboard_entry) {
+      return leaderboard_entry.status == TrialStatus::diverged;
+    };
+    ASSERT_TRUE(leaderboard[0].status == TrialStatus::finished || std::ranges::all_of(leaderboard, has_failed));
 
     SweepState grown = start;
     grown.trials.resize(1 + random() % start.trials.size());

@@ -45,9 +45,9 @@ Device& device() {
 }
 
 void finish_work() {
-  const auto fence = device().make_fence();
-  fence->place();
-  while (!fence->passed()) std::this_thread::yield();
+  const auto event = device().make_event();
+  event->place();
+  while (!event->passed()) std::this_thread::yield();
 }
 
 testing::AssertionResult is_close(const Values& actual, const Values& expected, const Values& sizes, double rounding) {

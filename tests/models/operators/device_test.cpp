@@ -57,15 +57,15 @@ TEST(DeviceContract, CopiesAndFillsHappenInOrder) {
 
 TEST(DeviceContract, AFenceStartsPassedAndCanBePlacedAgain) {
   constexpr size_t bytes = 1000;
-  const auto fence = device().make_fence();
-  EXPECT_TRUE(fence->passed());
+  const auto event = device().make_event();
+  EXPECT_TRUE(event->passed());
   const Memory memory = device().allocate(bytes), copy = host_pattern(bytes, 0);
   for (size_t round = 1; round <= 3; ++round) {
     const Memory source = host_pattern(bytes, round);
     device().upload(memory.get(), source.get(), bytes);
     device().download(copy.get(), memory.get(), bytes);
-    fence->place();
-    while (!fence->passed()) std::this_thread::yield();
+    event->place();
+    while (!event->passed()) std::this_thread::yield();
     EXPECT_TRUE(same_bytes(copy, source, bytes));
   }
 }

@@ -46,7 +46,7 @@ struct EngineTrial {
     const auto tensors = initial_tensors(plan.tensors.specs(), 1);
     for (size_t index = 0; index < tensors.size(); ++index)
       engine.load(tensors[index].values, plan.tensors.offset(index));
-    upload_now(engine.address(plan.state.rates), std::vector{Rates{lr}});
+    upload_now(engine.address(plan.state.rates), std::vector{UpdateRates{lr}});
 
     const Values x = Draw(1).normal(samples * image.elements());
     const Memory inputs = device().allocate(x.size() * sizeof(float));

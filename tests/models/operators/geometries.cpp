@@ -7,11 +7,11 @@
 namespace hpctrain::test {
 namespace {
 
-int64_t both_paddings(const Window& window, int axis) {
+int64_t both_paddings(const SlidingWindow& window, int axis) {
   return window.padding_before[axis] + window.padding_after[axis];
 }
 
-Shape windowed(const Shape& input, int64_t channels, const Window& window) {
+Shape windowed(const Shape& input, int64_t channels, const SlidingWindow& window) {
   Shape output{.channels = channels, .rank = input.rank};
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t slack = input.extent[axis] + both_paddings(window, axis) - reach(window, axis);
@@ -21,14 +21,14 @@ Shape windowed(const Shape& input, int64_t channels, const Window& window) {
 }
 
 /// Makes the input long enough for at least one window.
-void fit_input(Draw& draw, const Window& window, Shape& input) {
+void fit_input(Draw& draw, const SlidingWindow& window, Shape& input) {
   for (int axis = 3 - input.rank; axis < 3; ++axis) {
     const int64_t shortest = std::max<int64_t>(1, reach(window, axis) - both_paddings(window, axis));
     input.extent[axis] = shortest + draw.between(0, 12 / input.rank - 1);
   }
 }
 
-std::string describe_window(const Window& window) {
+std::string describe_window(const SlidingWindow& window) {
   const auto sizes = [](const Extent& extent) {
     return std::to_string(extent.d) + "x" + std::to_string(extent.h) + "x" + std::to_string(extent.w);
   };
@@ -38,16 +38,16 @@ std::string describe_window(const Window& window) {
 
 }  // namespace
 
-ConvGeometry make_conv(const Shape& input, int64_t channels, const Window& window, int64_t groups) {
+ConvGeometry make_conv(const Shape& input, int64_t channels, const SlidingWindow& window, int64_t groups) {
   return {input, windowed(input, channels, window), window, groups};
 }
 
-PoolGeometry make_pool(const Shape& input, const Window& window) {
+PoolGeometry make_pool(const Shape& input, const SlidingWindow& window) {
   return {input, windowed(input, input.channels, window), window};
 }
 
-Window cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding) {
-  Window window;
+SlidingWindow cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding) {
+  SlidingWindow window;
   for (int axis = 3 - rank; axis < 3; ++axis) {
     window.kernel[axis] = kernel;
     window.stride[axis] = stride;
@@ -58,7 +58,7 @@ Window cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding) {
 
 ConvGeometry draw_conv(Draw& draw, int rank) {
   const bool same = draw.between(0, 2) == 0;
-  Window window;
+  SlidingWindow window;
   for (int axis = 3 - rank; axis < 3; ++axis) {
     window.kernel[axis] = draw.between(1, 6 - rank);
     window.dilation[axis] = draw.one_of({1, 1, 2});
@@ -74,7 +74,7 @@ ConvGeometry draw_conv(Draw& draw, int rank) {
 }
 
 ConvGeometry draw_awkward_conv(Draw& draw, int rank) {
-  Window window;
+  SlidingWindow window;
   for (int axis = 3 - rank; axis < 3; ++axis) {
     const int64_t kernel = window.kernel[axis] = draw.between(1, 6 - rank);
     const int64_t stride = window.stride[axis] = draw.one_of({1, 1, 2, 2, kernel + 1});
@@ -92,7 +92,7 @@ ConvGeometry draw_awkward_conv(Draw& draw, int rank) {
 }
 
 PoolGeometry draw_pool(Draw& draw, int rank) {
-  Window window;
+  SlidingWindow window;
   for (int axis = 3 - rank; axis < 3; ++axis) {
     window.kernel[axis] = draw.between(1, 6 - rank);
     window.stride[axis] = draw.coin() ? window.kernel[axis] : draw.between(1, 3);

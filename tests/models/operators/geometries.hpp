@@ -8,11 +8,11 @@
 namespace hpctrain::test {
 
 /// The output's shape follows from the rest, as in PyTorch.
-ConvGeometry make_conv(const Shape& input, int64_t channels, const Window& window, int64_t groups = 1);
-PoolGeometry make_pool(const Shape& input, const Window& window);
+ConvGeometry make_conv(const Shape& input, int64_t channels, const SlidingWindow& window, int64_t groups = 1);
+PoolGeometry make_pool(const Shape& input, const SlidingWindow& window);
 
 /// The same along each of the last `rank` axes.
-Window cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding);
+SlidingWindow cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding);
 
 ConvGeometry draw_conv(Draw& draw, int rank);
 /// Also with padding and strides beyond the kernel, depthwise, and with a `deconv`'s output padding.

@@ -124,7 +124,9 @@ TEST(Gradients, LossFunctions) {
       const Values targets = options.target_kind() == TargetKind::values
                                  ? draw.normal(2 * shape.elements())
                                  : draw.integers(2 * shape.positions(), ignored_label, shape.channels - 1);
-      const auto forward = [&] { return Values{reference::loss(options, shape, output, targets).tally.loss}; };
+      const auto forward = [&] {
+        return Values{reference::loss(options, shape, output, targets).step_statistics.loss};
+      };
       EXPECT_TRUE(is_gradient(reference::loss(options, shape, output, targets).doutput, output, forward, {1}))
           << to_string(shape);
     }

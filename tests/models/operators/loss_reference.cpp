@@ -29,11 +29,11 @@ void add_cross_entropy(const LossOptions& options, int64_t classes, const Values
     double all_wanted = 0;
     for (int64_t c = 0; c < classes; ++c) all_wanted += wanted(c);
     for (int64_t c = 0, i = position * classes; c < classes; ++c, ++i) {
-      if (c == label || smoothing > 0) losses.tally.loss -= wanted(c) * logs[i];
+      if (c == label || smoothing > 0) losses.step_statistics.loss -= wanted(c) * logs[i];
       losses.doutput[i] = all_wanted * std::exp(logs[i]) - wanted(c);
       losses.doutput_sizes[i] = all_wanted;
     }
-    losses.tally.divisor += weights[label];
+    losses.step_statistics.divisor += weights[label];
   }
 }
 
@@ -48,8 +48,8 @@ void add_dice(const Shape& shape, const Values& logs, const Values& labels, Loss
         denominators[c] += p + t;
       }
     }
-    for (int64_t c = 0; c < classes; ++c) losses.tally.loss += 1 - numerators[c] / denominators[c];
-    losses.tally.divisor += classes;
+    for (int64_t c = 0; c < classes; ++c) losses.step_statistics.loss += 1 - numerators[c] / denominators[c];
+    losses.step_statistics.divisor += classes;
     for (int64_t position = first; position < first + shape.positions(); ++position) {
       if (labels[position] == ignored_label) continue;
       double mean = 0, largest = 0;
@@ -74,8 +74,8 @@ void add_predictions(int64_t classes, const Values& output, const Values& labels
     if (label == ignored_label) continue;
     const double* logits = &output.at(position * classes);
     const int64_t predicted = std::max_element(logits, logits + classes) - logits;
-    losses.tally.score += predicted == label ? 1 : 0;
-    losses.tally.scored += 1;
+    losses.step_statistics.score += predicted == label ? 1 : 0;
+    losses.step_statistics.scored += 1;
     losses.class_counts[label] += predicted == label ? 1 : 0;
     losses.class_counts[classes + label] += 1;
     losses.class_counts[2 * classes + predicted] += 1;
@@ -90,8 +90,8 @@ void add_value_loss(LossKind kind, const Values& output, const Values& targets, 
     const double z = output[i], t = targets.at(i), error = z - t, distance = std::abs(error);
     const double sign = error == 0 ? 0 : error / distance;
     const auto add = [&](double loss, double gradient, double score) {
-      losses.tally.loss += loss;
-      losses.tally.score += score;
+      losses.step_statistics.loss += loss;
+      losses.step_statistics.score += score;
       losses.doutput[i] = gradient;
       losses.doutput_sizes[i] = 1;
     };
@@ -103,7 +103,7 @@ void add_value_loss(LossKind kind, const Values& output, const Values& targets, 
       add(t * softplus(-z) + (1 - t) * softplus(z), 1 / (1 + std::exp(-z)) - t, (z > 0) == (t > 0.5) ? 1 : 0);
     }
   }
-  losses.tally.divisor = losses.tally.scored = output.size();
+  losses.step_statistics.divisor = losses.step_statistics.scored = output.size();
 }
 
 }  // namespace

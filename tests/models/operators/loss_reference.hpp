@@ -6,7 +6,7 @@
 namespace hpctrain::test::reference {
 
 struct Losses {
-  Tally tally;
+  StepStatistics step_statistics;
   Values doutput;
   Values doutput_sizes;            ///< of the terms of each gradient
   Values class_counts, confusion;  ///< of labels; the latter for up to `most_confused_classes`

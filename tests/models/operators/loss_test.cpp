@@ -64,7 +64,7 @@ class Losses : public PrecisionTest {
     return {.options = c.options,
             .shape = c.shape,
             .output = bench.tensor(),
-            .tally = bench.record(),
+            .step_statistics = bench.record(),
             .doutput = c.with_gradient ? bench.tensor() : Buffer{},
             .targets = c.with_own_targets ? batch : Buffer{},
             .class_weights = c.options.class_weights.empty() ? Buffer{} : bench.floats(),
@@ -90,28 +90,28 @@ class Losses : public PrecisionTest {
       bench.set(batch, targets);
       bench.set(step.output, output);
       bench.set_to_nan(step.doutput, output.size());
-      bench.set_record(step.tally, start);
+      bench.set_record(step.step_statistics, start);
       bench.set(step.class_counts, Values(expected.class_counts.size(), start.scored));
       bench.set(step.confusion, Values(expected.confusion.size(), start.scored));
       bench.run(*op, {.samples = samples, .targets = c.with_own_targets ? nullptr : bench.address(batch) + 4},
-                {step.tally, step.doutput, step.class_counts, step.confusion});
+                {step.step_statistics, step.doutput, step.class_counts, step.confusion});
       compare(bench, step, c, expected);
     }
   }
 
   static void compare(const Bench& bench, const Loss& step, const LossCase& c, const reference::Losses& expected) {
-    const auto tally = bench.get_record<Tally>(step.tally);
-    const Tally& share = expected.tally;
-    EXPECT_TRUE(is_close({tally.loss - start.loss}, {share.loss}, {share.loss + share.divisor + 1}));
-    EXPECT_TRUE(is_close({tally.divisor - start.divisor}, {share.divisor}, {step.class_weights ? 1.0 : 0.0}));
-    EXPECT_EQ(tally.scored - start.scored, share.scored);
-    EXPECT_EQ(tally.failed, start.failed);
+    const auto step_statistics = bench.get_record<StepStatistics>(step.step_statistics);
+    const StepStatistics& share = expected.step_statistics;
+    EXPECT_TRUE(is_close({step_statistics.loss - start.loss}, {share.loss}, {share.loss + share.divisor + 1}));
+    EXPECT_TRUE(is_close({step_statistics.divisor - start.divisor}, {share.divisor}, {step.class_weights ? 1.0 : 0.0}));
+    EXPECT_EQ(step_statistics.scored - start.scored, share.scored);
+    EXPECT_EQ(step_statistics.failed, start.failed);
     if (step.doutput) {
       EXPECT_TRUE(is_close(bench.get(step.doutput), expected.doutput, expected.doutput_sizes, rounding()));
     }
     if (c.with_nan) return;
     const bool counted = has_labels(c) || c.options.kind == LossKind::bce;
-    EXPECT_TRUE(is_close({tally.score - start.score}, {share.score}, {counted ? 0 : share.score + 1}));
+    EXPECT_TRUE(is_close({step_statistics.score - start.score}, {share.score}, {counted ? 0 : share.score + 1}));
     for (const auto& [buffer, counts] :
          {std::pair(step.class_counts, expected.class_counts), std::pair(step.confusion, expected.confusion)}) {
       if (!buffer) continue;
@@ -120,7 +120,7 @@ class Losses : public PrecisionTest {
   }
 
   /// Beyond 2^24, where a float32 sum would lose counts.
-  static constexpr Tally start{.loss = 1e9, .divisor = 2e9, .score = 3e8, .scored = 4e9, .failed = 1};
+  static constexpr StepStatistics start{.loss = 1e9, .divisor = 2e9, .score = 3e8, .scored = 4e9, .failed = 1};
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
@@ -197,7 +197,7 @@ TEST_P(Losses, TheFirstLargestLogitIsThePrediction) {
   }
 }
 
-TEST_P(Losses, NanReachesTheTally) {
+TEST_P(Losses, NanReachesTheStepStatistics) {
   std::vector<LossOptions> losses = value_losses;
   losses.insert(losses.end(), {plain_labels, smoothed_labels, dice_labels});
   for (const LossOptions& options : losses) {

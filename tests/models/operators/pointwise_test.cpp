@@ -47,7 +47,7 @@ TEST_P(PointwiseSteps, OptionalGradientsMayBeAbsent) {
 TEST_P(PointwiseSteps, EveryNormWithRandomPools) {
   for (const Affine affine : {Affine::batch_norm, Affine::group_norm, Affine::running_norm}) {
     for (const Activation activation : all_activations) {
-      for (int rank = 1; rank <= 3 && never_falls(activation, 1); ++rank) {
+      for (int rank = 1; rank <= 3 && is_monotonic(activation, 1); ++rank) {
         const PoolGeometry pool = draw_pool(draw_, rank);
         const int64_t wanted = draw_.between(0, 7);
         check({.shape = pool.input,

@@ -5,7 +5,7 @@
 namespace hpctrain::test {
 namespace {
 
-class Products : public PrecisionTest {
+class Convolutions : public PrecisionTest {
  protected:
   /// Runs one operator for each product over the pass sizes, twice, with other weights the second time.
   template <typename Geometry>
@@ -21,8 +21,8 @@ class Products : public PrecisionTest {
     const auto weights_op =
         backward_weights.make(BackwardWeights<Geometry>{geometry, a, b, result}, micro_batch, pass_sizes);
 
-    const auto check_product = [&](const char* name, Bench& bench, Operator& op, const Pass& pass, auto product,
-                                   const Values& first, const Values& second, const Values& start) {
+    const auto check_convolution = [&](const char* name, Bench& bench, Operator& op, const Pass& pass, auto product,
+                                       const Values& first, const Values& second, const Values& start) {
       const Values expected = product(conv, first, second);
       // The added 1 is for algorithms such as Winograd's, in which neighbours' terms only nearly cancel.
       Values sizes = plus(product(conv, absolute(first), absolute(second)), Values(expected.size(), 1));
@@ -42,9 +42,9 @@ class Products : public PrecisionTest {
         const Values x = exact(draw_.normal(samples * conv.input.elements()));
         const Values dy = exact(draw_.normal(samples * conv.output.elements()));
         const Values dweights = rounded(draw_.normal(conv.weight_count()));
-        check_product("y", forward, *forward_op, pass, reference::conv, x, weights, {});
-        check_product("dx", backward_data, *data_op, pass, reference::conv_dx, dy, weights, {});
-        check_product("dweights", backward_weights, *weights_op, pass, reference::conv_dweights, x, dy, dweights);
+        check_convolution("y", forward, *forward_op, pass, reference::conv, x, weights, {});
+        check_convolution("dx", backward_data, *data_op, pass, reference::conv_dx, dy, weights, {});
+        check_convolution("dweights", backward_weights, *weights_op, pass, reference::conv_dweights, x, dy, dweights);
       }
     }
   }
@@ -60,29 +60,29 @@ class Products : public PrecisionTest {
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
-TEST_P(Products, RandomConvolutions) {
+TEST_P(Convolutions, RandomConvolutions) {
   for (int i = 0; i < 12; ++i) check(draw_conv(draw_, 1 + i % 3), {draw_.between(1, 3)});
 }
 
-TEST_P(Products, AwkwardConvolutions) {
+TEST_P(Convolutions, AwkwardConvolutions) {
   for (int i = 0; i < 24; ++i) check(draw_awkward_conv(draw_, 1 + i % 3), {draw_.between(1, 2)});
 }
 
-TEST_P(Products, DeconvolutionsWithOutputPadding) {
+TEST_P(Convolutions, DeconvolutionsWithOutputPadding) {
   check(make_conv({16, {1, 7, 5}, 2}, 32, cubic_window(2, 2, 2, 0)), {2});
   check(make_conv({8, {3, 5, 4}, 3}, 16, cubic_window(3, 2, 2, 0)), {1});
-  Window uneven = cubic_window(2, 3, 1, 2);
+  SlidingWindow uneven = cubic_window(2, 3, 1, 2);
   uneven.dilation.h = uneven.dilation.w = 3;
   uneven.padding_after = {0, 0, 1};
   check(make_conv({8, {1, 7, 8}, 2}, 5, uneven), {2});
 }
 
-TEST_P(Products, ConvolutionsOfSeveralPassSizesFollowNewWeights) {
+TEST_P(Convolutions, ConvolutionsOfSeveralPassSizesFollowNewWeights) {
   check(make_conv({8, {1, 5, 6}, 2}, 16, cubic_window(2, 3, 1, 1)), {1, 2, 5});
   check(make_conv({6, {1, 1, 9}, 1}, 10, cubic_window(1, 3, 2, 0), 2), {2, 3});
 }
 
-TEST_P(Products, ConvolutionsOfCommonModels) {
+TEST_P(Convolutions, ConvolutionsOfCommonModels) {
   check(make_conv({1, {1, 28, 28}, 2}, 32, cubic_window(2, 3, 1, 1)), {3});
   check(make_conv({32, {1, 7, 7}, 2}, 40, cubic_window(2, 3, 1, 1)), {4});
   check(make_conv({3, {1, 18, 17}, 2}, 16, cubic_window(2, 7, 2, 3)), {2});
@@ -91,26 +91,28 @@ TEST_P(Products, ConvolutionsOfCommonModels) {
   check(make_conv({20, {1, 8, 8}, 2}, 20, cubic_window(2, 3, 1, 1), 20), {2});
 }
 
-TEST_P(Products, SamePaddingOfAnEvenKernel) {
+TEST_P(Convolutions, SamePaddingOfAnEvenKernel) {
   for (int rank = 1; rank <= 3; ++rank) {
-    Window window = cubic_window(rank, 2, 1, 0);
+    SlidingWindow window = cubic_window(rank, 2, 1, 0);
     for (int axis = 3 - rank; axis < 3; ++axis) window.padding_after[axis] = 1;
     check(make_conv(draw_.shape(rank), 4, window), {2});
   }
 }
 
-TEST_P(Products, PaddingWiderThanTheKernel) { check(make_conv({4, {1, 3, 4}, 2}, 3, cubic_window(2, 1, 1, 2)), {2}); }
+TEST_P(Convolutions, PaddingWiderThanTheKernel) {
+  check(make_conv({4, {1, 3, 4}, 2}, 3, cubic_window(2, 1, 1, 2)), {2});
+}
 
-TEST_P(Products, RandomLinearLayers) {
+TEST_P(Convolutions, RandomLinearLayers) {
   for (int i = 0; i < 8; ++i) {
     const LinearGeometry geometry{draw_.one_of({1, 3, 8, 17, 64, 100}), draw_.one_of({1, 2, 8, 10, 33})};
     check(geometry, {draw_.between(1, 3), draw_.between(4, 17)});
   }
 }
 
-TEST_P(Products, LargeLinearLayer) { check(LinearGeometry{520, 72}, {37}); }
+TEST_P(Convolutions, LargeLinearLayer) { check(LinearGeometry{520, 72}, {37}); }
 
-INSTANTIATE_TEST_SUITE_P(, Products, testing::Values(Precision::fp32, Precision::tf32, Precision::bf16),
+INSTANTIATE_TEST_SUITE_P(, Convolutions, testing::Values(Precision::fp32, Precision::tf32, Precision::bf16),
                          PrecisionTest::name_of);
 
 }  // namespace

@@ -14,7 +14,7 @@ Extent coordinates(int64_t index, const Extent& extent) {
 /// count on through the samples.
 template <typename Geometry, typename Visit>
 void for_each_tap(const Geometry& geometry, int64_t samples, const Visit& visit) {
-  const Window& window = geometry.window;
+  const SlidingWindow& window = geometry.window;
   for (int64_t out = 0; out < samples * geometry.output.positions(); ++out) {
     const Extent at = coordinates(out % geometry.output.positions(), geometry.output.extent);
     for (int64_t tap = 0; tap < window.kernel.volume(); ++tap) {

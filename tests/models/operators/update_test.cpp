@@ -6,17 +6,18 @@
 namespace hpctrain::test {
 namespace {
 
-Verdict judge(const Values& gradients, const Tally& tally, float clip_norm, const Verdict& before = {-1, -1, 0}) {
+ClipState clip_and_check(const Values& gradients, const StepStatistics& step_statistics, float clip_norm,
+                         const ClipState& before = {-1, -1, 0}) {
   Bench bench(Precision::fp32);
-  const JudgeGradients step{std::ssize(gradients), clip_norm, bench.floats(), bench.record(), bench.record()};
+  const ClipAndCheckFinite step{std::ssize(gradients), clip_norm, bench.floats(), bench.record(), bench.record()};
   bench.set(step.gradients, gradients);
-  bench.set_record(step.tally, tally);
-  bench.set_record(step.verdict, before);
-  bench.run(*bench.make(step), {}, {step.verdict});
-  return bench.get_record<Verdict>(step.verdict);
+  bench.set_record(step.step_statistics, step_statistics);
+  bench.set_record(step.clip_state, before);
+  bench.run(*bench.make(step), {}, {step.clip_state});
+  return bench.get_record<ClipState>(step.clip_state);
 }
 
-TEST(Judge, GivesTheMeanGradientsNormAndClipsIt) {
+TEST(ClipAndCheck, GivesTheMeanGradientsNormAndClipsIt) {
   Draw draw(1);
   for (const int64_t count : {1, 7, 64, 1031, 70001}) {
     const Values gradients = rounded(draw.normal(count));
@@ -26,36 +27,37 @@ TEST(Judge, GivesTheMeanGradientsNormAndClipsIt) {
     for (const double share : {0.0, 0.5, 2.0}) {
       const auto clip_norm = static_cast<float>(share * norm);
       const double scale = (share == 0 ? 1 : std::min(1.0, clip_norm / (norm + 1e-6))) / divisor;
-      const Verdict verdict = judge(gradients, {.loss = 3, .divisor = divisor}, clip_norm);
-      EXPECT_TRUE(is_close({verdict.gradient_norm, verdict.gradient_scale}, {norm, scale}, {norm, scale})) << count;
-      EXPECT_EQ(verdict.halted, 0);
+      const ClipState clip_state = clip_and_check(gradients, {.loss = 3, .divisor = divisor}, clip_norm);
+      EXPECT_TRUE(is_close({clip_state.gradient_norm, clip_state.gradient_scale}, {norm, scale}, {norm, scale}))
+          << count;
+      EXPECT_EQ(clip_state.halted, 0);
     }
   }
 }
 
-TEST(Judge, AZeroDivisorGivesZerosAndGoesOn) {
+TEST(ClipAndCheck, AZeroDivisorGivesZerosAndGoesOn) {
   for (const float clip_norm : {0.0F, 1.0F}) {
-    const Verdict verdict = judge(Values(9), {}, clip_norm);
-    EXPECT_EQ(verdict.gradient_norm, 0);
-    EXPECT_EQ(verdict.gradient_scale, 0);
-    EXPECT_EQ(verdict.halted, 0);
+    const ClipState clip_state = clip_and_check(Values(9), {}, clip_norm);
+    EXPECT_EQ(clip_state.gradient_norm, 0);
+    EXPECT_EQ(clip_state.gradient_scale, 0);
+    EXPECT_EQ(clip_state.halted, 0);
   }
 }
 
-TEST(Judge, HaltsForGood) {
+TEST(ClipAndCheck, HaltsForGood) {
   const Values ones(5003, 1);
-  const Tally sound{.loss = 1, .divisor = 4};
+  const StepStatistics sound{.loss = 1, .divisor = 4};
   for (const double bad : {std::nan(""), HUGE_VAL, -HUGE_VAL}) {
     for (const size_t place : {0, 2500, 5002}) {
       Values gradients = ones;
       gradients[place] = bad;
-      EXPECT_NE(judge(gradients, sound, place == 0 ? 1 : 0).halted, 0) << bad << " at " << place;
+      EXPECT_NE(clip_and_check(gradients, sound, place == 0 ? 1 : 0).halted, 0) << bad << " at " << place;
     }
-    EXPECT_NE(judge(ones, {.loss = bad, .divisor = 4}, 0).halted, 0) << "a loss of " << bad;
+    EXPECT_NE(clip_and_check(ones, {.loss = bad, .divisor = 4}, 0).halted, 0) << "a loss of " << bad;
   }
-  EXPECT_NE(judge(ones, {.loss = 1, .divisor = 4, .failed = 1}, 0).halted, 0);
-  EXPECT_NE(judge(Values(3), {.failed = 2}, 0).halted, 0);
-  EXPECT_NE(judge(ones, sound, 0, {.halted = 1}).halted, 0);
+  EXPECT_NE(clip_and_check(ones, {.loss = 1, .divisor = 4, .failed = 1}, 0).halted, 0);
+  EXPECT_NE(clip_and_check(Values(3), {.failed = 2}, 0).halted, 0);
+  EXPECT_NE(clip_and_check(ones, sound, 0, {.halted = 1}).halted, 0);
 }
 
 struct OptimizerState {
@@ -133,7 +135,7 @@ class Optimizers : public PrecisionTest {
             .second_moments = sgd ? Buffer{} : bench.floats(),
             .rounded_weights = GetParam() == Precision::bf16 ? bench.tensor() : Buffer{},
             .rates = bench.record(),
-            .verdict = bench.record(),
+            .clip_state = bench.record(),
             .tensors = starts_.empty() ? 0 : std::ssize(starts_) - 1,
             .tensor_starts = starts_.empty() ? Buffer{} : bench.record()};
   }
@@ -161,9 +163,9 @@ class Optimizers : public PrecisionTest {
                                        ? reference_lamb(options, lr, t, scaled, starts_, state)
                                        : reference_update(options, lr, t, scaled, state);
       bench.set(step.gradients, gradients);
-      bench.set_record(step.verdict, Verdict{.gradient_scale = scale});
-      bench.set_record(step.rates, Rates{lr, static_cast<float>(1 - std::pow(options.beta1, t)),
-                                         static_cast<float>(std::sqrt(1 - std::pow(options.beta2, t)))});
+      bench.set_record(step.clip_state, ClipState{.gradient_scale = scale});
+      bench.set_record(step.rates, UpdateRates{lr, static_cast<float>(1 - std::pow(options.beta1, t)),
+                                               static_cast<float>(std::sqrt(1 - std::pow(options.beta2, t)))});
       bench.run(*op, {}, {step.weights, step.gradients, step.first_moments, step.second_moments, step.rounded_weights});
 
       EXPECT_TRUE(is_close(read(step.weights), state.weights, sizes.weights)) << "step " << t;
@@ -174,7 +176,7 @@ class Optimizers : public PrecisionTest {
     }
 
     bench.set_to_nan(step.gradients, count);
-    bench.set_record(step.verdict, Verdict{.gradient_scale = 1, .halted = 1});
+    bench.set_record(step.clip_state, ClipState{.gradient_scale = 1, .halted = 1});
     bench.run(*op, {}, {step.gradients});
     EXPECT_TRUE(is_exactly(read(step.gradients), zeros)) << "when halted";
   }
@@ -223,8 +225,8 @@ TEST_P(Optimizers, AnEpsOfZeroLeavesTheGapsZero) {
     for (const Buffer buffer : {step.weights, step.gradients}) bench.set(buffer, first_only);
     for (const Buffer buffer : {step.first_moments, step.second_moments}) bench.set(buffer, Values(128));
     bench.set_bytes(step.tensor_starts, std::as_bytes(std::span(starts_)));
-    bench.set_record(step.verdict, Verdict{.gradient_scale = 1});
-    bench.set_record(step.rates, Rates{.lr = 0.25});
+    bench.set_record(step.clip_state, ClipState{.gradient_scale = 1});
+    bench.set_record(step.rates, UpdateRates{.lr = 0.25});
     bench.run(*bench.make(step), {}, {step.weights, step.gradients, step.first_moments, step.second_moments});
     EXPECT_TRUE(is_exactly(bench.get(step.weights), plus(first_only, first_only, -0.25)));
   }
@@ -247,7 +249,7 @@ TEST(RunningStatistics, MoveTowardTheMeanOfTheSumsUnlessHalted) {
       halted == 1 ? bench.set_to_nan(step.sums, count) : bench.set(step.sums, sums);
       bench.set(step.counts, counts);
       bench.set(step.momenta, momenta);
-      bench.set_record(step.verdict, Verdict{.halted = halted});
+      bench.set_record(step.clip_state, ClipState{.halted = halted});
       bench.run(*bench.make(step), {}, {step.running, step.sums, step.counts});
 
       for (int64_t i = 0; i < count; ++i) {

@@ -90,13 +90,13 @@ TEST(Plan, AResidualBlocksGradientsAreAddedWhereTheyAreRead) {
 TEST(Plan, BucketsCoverTheSumsAndStartBeforeTheBackwardPassEnds) {
   const Plan plan(task_of("a: linear 2000; b: batchnorm; c: linear 2000; d: relu; e: linear 200"), 4, 8);
   ASSERT_EQ(plan.buckets.size(), 3);
-  int64_t end = plan.state.sums.bytes / sizeof(float);
+  int64_t end = plan.state.reduce_buffer.bytes / sizeof(float);
   for (const Bucket& bucket : plan.buckets) {
     EXPECT_EQ(bucket.offset + bucket.count, end);
     end = bucket.offset;
     const auto& last = std::get<BackwardWeights<LinearGeometry>>(plan.training.steps.at(bucket.ready_after));
     EXPECT_EQ(plan.training.buffers.at(last.dweights.id).offset,
-              plan.state.sums.offset + bucket.offset * sizeof(float));
+              plan.state.reduce_buffer.offset + bucket.offset * sizeof(float));
   }
   EXPECT_EQ(end, 0);
   EXPECT_EQ(plan.buckets.back().ready_after, plan.training.steps.size() - 1);
@@ -114,7 +114,7 @@ TEST(Plan, FrozenLayersBeforeTheTrainedOnesHaveNoBackwardStepsOrSums) {
   freeze_layers(task.graph, {"a", "b"});
   const Plan plan(task, 4, 8);
   EXPECT_TRUE(std::holds_alternative<Loss>(*(plan.training.steps.end() - 2)));
-  EXPECT_EQ(plan.state.sums.bytes, 512 * sizeof(float));
+  EXPECT_EQ(plan.state.reduce_buffer.bytes, 512 * sizeof(float));
 }
 
 TEST(Plan, PredictingTakesNoMemoryForTrainingAndReadsNoTargets) {
@@ -122,7 +122,7 @@ TEST(Plan, PredictingTakesNoMemoryForTrainingAndReadsNoTargets) {
   task.optimizer.kind = OptimizerKind::adam;
   task.use = Use::prediction;
   const Plan plan(task, 4, 8);
-  EXPECT_EQ(plan.state.saved.bytes + plan.state.sums.bytes, plan.state.model.bytes);
+  EXPECT_EQ(plan.state.saved.bytes + plan.state.reduce_buffer.bytes, plan.state.model.bytes);
   EXPECT_EQ(std::get<PointwiseForward>(plan.inference.steps.back()).y, plan.inference.output);
 }
 

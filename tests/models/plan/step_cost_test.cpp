@@ -19,7 +19,8 @@ TEST(StepCost, ResNet50HasItsPublishedArithmetic) {
   const Shape input{3, {1, 224, 224}, 2};
   const Plan plan(task_for(build_graph(built_in_layers({"resnet50", input, 1000}), input)), 1, 1);
   double flops = 0;
-  for (const Step& step : plan.inference.steps) flops += is_product(step) ? cost_of(step, 1, Precision::bf16).flops : 0;
+  for (const Step& step : plan.inference.steps)
+    flops += is_conv_or_gemm(step) ? cost_of(step, 1, Precision::bf16).flops : 0;
   EXPECT_NEAR(flops, 2 * 4.09e9, 1e7);
 }
 

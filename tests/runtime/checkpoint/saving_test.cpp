@@ -19,18 +19,18 @@ TEST(WeightCheck, NamesTheRankThatDiffersFromTheMajority) {
   const std::vector<float> flipped{1, std::nextafter(2.0F, 3.0F)};
   const WeightCheck good = check_weights(sound, {});
   const WeightCheck bad = check_weights(flipped, {});
-  const std::vector<Seat> seats{{0, "a"}, {.rank = 5, .host = "b", .gpu_uuid = "GPU-7"}, {6, "b"}};
-  EXPECT_FALSE(judge_weights({good, good, good}, seats, 5));
-  expect_fault(objection(judge_weights({good, bad, good}, seats, 5)), ExitCode::failure,
+  const std::vector<RankPlacement> rank_placements{{0, "a"}, {.rank = 5, .host = "b", .gpu_uuid = "GPU-7"}, {6, "b"}};
+  EXPECT_FALSE(diagnose_weights({good, good, good}, rank_placements, 5));
+  expect_fault(objection(diagnose_weights({good, bad, good}, rank_placements, 5)), ExitCode::failure,
                {"step 5", "of rank 5 on b (GPU-7) differ"});
-  expect_fault(objection(judge_weights({good, bad}, {seats[0], seats[1]}, 5)), ExitCode::failure,
+  expect_fault(objection(diagnose_weights({good, bad}, {rank_placements[0], rank_placements[1]}, 5)), ExitCode::failure,
                {"rank 0 on a; rank 5 on b"});
 }
 
 TEST(WeightCheck, RefusesAnOptimizerStateThatIsNotFinite) {
   const std::vector<float> weights{1};
   const std::vector<float> moments{INFINITY};
-  expect_fault(objection(judge_weights({check_weights(weights, moments)}, {{}}, 9)), ExitCode::failure,
+  expect_fault(objection(diagnose_weights({check_weights(weights, moments)}, {{}}, 9)), ExitCode::failure,
                {"diverged at step 9"});
 }
 
@@ -50,11 +50,11 @@ TEST(TimeBudget, ALargeCheckpointIsAllowedForBeforeAnyHasBeenTimed) {
   EXPECT_TRUE(TimeBudget(Seconds(3600), size_t{10} << 30).is_nearly_spent(Seconds(3300)));
 }
 
-TEST(Course, IsFinishedOnlyAfterItsLastValidation) {
+TEST(StopCriteria, IsFinishedOnlyAfterItsLastValidation) {
   const TrainSettings settings{.epochs = 2};
-  EXPECT_FALSE(Course(settings, 5, true).is_finished({.step = 10, .validated_step = 5}));
-  EXPECT_TRUE(Course(settings, 5, true).is_finished({.step = 10, .validated_step = 10}));
-  EXPECT_TRUE(Course(settings, 5, false).is_finished({.step = 10}));
+  EXPECT_FALSE(StopCriteria(settings, 5, true).is_finished({.step = 10, .validated_step = 5}));
+  EXPECT_TRUE(StopCriteria(settings, 5, true).is_finished({.step = 10, .validated_step = 10}));
+  EXPECT_TRUE(StopCriteria(settings, 5, false).is_finished({.step = 10}));
 }
 
 }  // namespace

@@ -51,8 +51,8 @@ void expect_exact_sums(Collective& collective, const MpiGroup& ranks, const std:
   std::vector<std::vector<float>> floats;
   std::vector<std::vector<double>> doubles;
   for (const size_t count : counts) {
-    collective.start_sum(floats.emplace_back(tagged<float>(count, 1 << ranks.rank())));
-    collective.start_sum(doubles.emplace_back(tagged<double>(count % 1000, 1 << ranks.rank())));
+    collective.start_all_reduce(floats.emplace_back(tagged<float>(count, 1 << ranks.rank())));
+    collective.start_all_reduce(doubles.emplace_back(tagged<double>(count % 1000, 1 << ranks.rank())));
     // The ranks need not poll alike.
     if (ranks.rank() % 2 == 0) collective.poll();
   }
@@ -88,7 +88,7 @@ TEST(MpiCollective, GivesAllRanksTheSameBitsEveryTime) {
     std::vector<std::string> results;
     for (int attempt = 0; attempt < 4; ++attempt) {
       std::vector<float> sums = own;
-      collective->start_sum(sums);
+      collective->start_all_reduce(sums);
       // Some ranks get ahead of the others.
       if (ranks.rank() % 3 == attempt) collective->poll();
       ranks.barrier();
@@ -105,7 +105,7 @@ TEST(MpiCollective, PollingAloneCompletesASum) {
     const auto collective = make_mpi_collective(ranks);
     std::vector<float> sums = tagged<float>(300'000, 1);
     const std::vector<float> expected = tagged<float>(sums.size(), ranks.size());
-    collective->start_sum(sums);
+    collective->start_all_reduce(sums);
     for (int polls = 0; polls < 10'000 && on_any_rank(ranks, sums != expected); ++polls) collective->poll();
     EXPECT_TRUE(sums == expected);
     collective->join();

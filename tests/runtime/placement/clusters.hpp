@@ -83,21 +83,23 @@ struct Cluster : ClusterFacts {
 };
 
 inline bool is_refused(const Placement& placement) {
-  return std::ranges::any_of(placement.findings, [](const Finding& found) { return found.code != ExitCode::success; });
+  return std::ranges::any_of(placement.diagnostics,
+                             [](const Diagnostic& found) { return found.code != ExitCode::success; });
 }
 
 /// Each rank's card, by its index on the whole host; nothing if the job is refused.
 inline std::vector<int> cards_of(const Placement& placement) {
   std::vector<int> cards;
   if (is_refused(placement)) return cards;
-  for (const Seat& seat : placement.seats) cards.push_back(std::stoi(seat.gpu_uuid.substr(8, 4), nullptr, 16));
+  for (const RankPlacement& rank_placement : placement.rank_placements)
+    cards.push_back(std::stoi(rank_placement.gpu_uuid.substr(8, 4), nullptr, 16));
   return cards;
 }
 
-/// One line for each finding.
+/// One line for each diagnostic.
 inline std::vector<std::string> lines_of(const Placement& placement) {
   std::vector<std::string> lines;
-  for (const Finding& found : placement.findings) {
+  for (const Diagnostic& found : placement.diagnostics) {
     const char* const kind = found.code == ExitCode::success       ? "warning"
                              : found.code == ExitCode::unavailable ? "error"
                                                                    : "unexpected";

@@ -16,8 +16,8 @@ namespace {
 // Each rank's CPUs and threads, as in "0-15/8 16-31/8".
 std::string shares_of(const Placement& placement) {
   std::vector<std::string> shares;
-  for (const Seat& seat : placement.seats)
-    shares.push_back(fmt::format("{}/{}", format_ranges(seat.cpus), seat.threads));
+  for (const RankPlacement& rank_placement : placement.rank_placements)
+    shares.push_back(fmt::format("{}/{}", format_ranges(rank_placement.cpus), rank_placement.threads));
   return join(shares, " ");
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 using Cards = std::vector<int>;
 
-// The ranks get `cards`, and there is one finding for each of `patterns`, in order.
+// The ranks get `cards`, and there is one diagnostic for each of `patterns`, in order.
 void expect_outcome(const Placement& placement, const Cards& cards, const std::vector<std::string>& patterns = {}) {
   const std::vector<std::string> lines = lines_of(placement);
   EXPECT_EQ(cards_of(placement), cards) << testing::PrintToString(lines);
@@ -41,10 +41,10 @@ TEST(AssignedGpus, CyclicAndUnevenLayoutsUseTheLocalRank) {
     cluster.add(host, machine(host, 4), 1, srun + visible(host == 1 ? "0,1,2" : "2,3"));
   const Placement placement = cluster.place();
   expect_outcome(placement, {0, 2, 1, 3, 2});
-  EXPECT_EQ(placement.seats[3].gpu_uuid, uuid(2, 3));
-  EXPECT_EQ(placement.seats[3].local_rank, 1);
-  EXPECT_EQ(placement.seats[3].ranks_on_host, 2);
-  EXPECT_EQ(placement.seats[3].gpu_free_bytes, 79 * gibibyte);
+  EXPECT_EQ(placement.rank_placements[3].gpu_uuid, uuid(2, 3));
+  EXPECT_EQ(placement.rank_placements[3].local_rank, 1);
+  EXPECT_EQ(placement.rank_placements[3].ranks_on_host, 2);
+  EXPECT_EQ(placement.rank_placements[3].gpu_free_bytes, 79 * gibibyte);
 }
 
 TEST(AssignedGpus, ABusyOneIsKeptWithAWarning) {
@@ -252,7 +252,7 @@ TEST(Cards, WithoutNvmlCudasListIsEnoughAndShowsNoIsolation) {
   }
   expect_outcome(cluster.place(), {3, 1}, {"^warning: NVML is not available on node1"});
   expect_outcome(cluster.place({"1", "3"}), {3, 1}, {"^warning: NVML is not available on node1"});
-  EXPECT_FALSE(cluster.place().seats[0].gpu_free_bytes);
+  EXPECT_FALSE(cluster.place().rank_placements[0].gpu_free_bytes);
 }
 
 TEST(Cards, MixedModelsAreNamed) {
@@ -274,7 +274,7 @@ TEST(NoGpu, TheCureFitsTheCause) {
   expect_outcome(Cluster().add(1, {}, 1).place(), {}, {"^error: CUDA finds no GPU.*Run on a host"});
 }
 
-TEST(Findings, StayShortWithHundredsOfHosts) {
+TEST(Diagnostics, StayShortWithHundredsOfHosts) {
   Cluster cluster;
   for (int host = 1; host <= 300; ++host) cluster.add(host, machine(host, 2), 4, mpirun);
   expect_outcome(cluster.place(), {},
@@ -282,7 +282,7 @@ TEST(Findings, StayShortWithHundredsOfHosts) {
                   "and 295 more . Run one rank for each GPU, as with mpirun --map-by ppr:2:node.$"});
 }
 
-TEST(Findings, TooFewCpusNameTheLaunchersFlag) {
+TEST(Diagnostics, TooFewCpusNameTheLaunchersFlag) {
   const auto pinned = [](const Variables& variables) {
     return Cluster().add(1, machine(1, 1), 1, variables + visible("0"), "0").place();
   };

@@ -80,45 +80,45 @@ class RandomCluster {
   std::mt19937 random_;
 };
 
-bool can_seat(const std::vector<std::set<std::string>>& usable, std::set<std::string>& taken) {
+bool can_place(const std::vector<std::set<std::string>>& usable, std::set<std::string>& taken) {
   if (taken.size() == usable.size()) return true;
   for (const std::string& gpu : usable[taken.size()]) {
     if (!taken.insert(gpu).second) continue;
-    if (can_seat(usable, taken)) return true;
+    if (can_place(usable, taken)) return true;
     taken.erase(gpu);
   }
   return false;
 }
 
 void expect_cpus_allowed(const Cluster& cluster, const Placement& placement) {
-  for (size_t rank = 0; rank < placement.seats.size(); ++rank) {
-    const Seat& seat = placement.seats[rank];
-    EXPECT_TRUE(std::ranges::includes(parse_cpu_list(cluster.ranks[rank].cpus), seat.cpus));
-    EXPECT_GE(seat.threads, 1);
-    EXPECT_LE(seat.threads, std::ssize(seat.cpus));
+  for (size_t rank = 0; rank < placement.rank_placements.size(); ++rank) {
+    const RankPlacement& rank_placement = placement.rank_placements[rank];
+    EXPECT_TRUE(std::ranges::includes(parse_cpu_list(cluster.ranks[rank].cpus), rank_placement.cpus));
+    EXPECT_GE(rank_placement.threads, 1);
+    EXPECT_LE(rank_placement.threads, std::ssize(rank_placement.cpus));
   }
 }
 
 TEST(RandomClusters, RanksGetDistinctAllowedGpusWheneverThatIsPossible) {
   constexpr int clusters = 3000;
-  int seated = 0;
+  int placed = 0;
   for (unsigned seed = 0; seed < clusters && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomCluster random(seed);
     const Placement placement = random.cluster.place({}, random.locked);
     std::set<std::string> by_brute_force;
-    ASSERT_EQ(!is_refused(placement), can_seat(random.usable, by_brute_force));
+    ASSERT_EQ(!is_refused(placement), can_place(random.usable, by_brute_force));
     if (is_refused(placement)) continue;
-    ++seated;
+    ++placed;
     std::set<std::string> taken;
-    for (size_t rank = 0; rank < placement.seats.size(); ++rank) {
-      EXPECT_TRUE(taken.insert(placement.seats[rank].gpu_uuid).second);
-      EXPECT_TRUE(random.usable[rank].contains(placement.seats[rank].gpu_uuid));
+    for (size_t rank = 0; rank < placement.rank_placements.size(); ++rank) {
+      EXPECT_TRUE(taken.insert(placement.rank_placements[rank].gpu_uuid).second);
+      EXPECT_TRUE(random.usable[rank].contains(placement.rank_placements[rank].gpu_uuid));
     }
     expect_cpus_allowed(random.cluster, placement);
   }
-  EXPECT_GT(seated, clusters / 5);
-  EXPECT_LT(seated, clusters * 4 / 5);
+  EXPECT_GT(placed, clusters / 5);
+  EXPECT_LT(placed, clusters * 4 / 5);
 }
 
 TEST(RandomClusters, TheCpuBackEndUsesAllAllowedCpusAndNoOthers) {
@@ -131,7 +131,8 @@ TEST(RandomClusters, TheCpuBackEndUsesAllAllowedCpusAndNoOthers) {
     std::set<std::pair<std::string, int>> used;
     for (size_t rank = 0; rank < cluster.ranks.size(); ++rank) {
       for (const int cpu : parse_cpu_list(cluster.ranks[rank].cpus)) allowed.emplace(cluster.ranks[rank].host, cpu);
-      for (const int cpu : placement.seats[rank].cpus) used.emplace(placement.seats[rank].host, cpu);
+      for (const int cpu : placement.rank_placements[rank].cpus)
+        used.emplace(placement.rank_placements[rank].host, cpu);
     }
     EXPECT_EQ(used, allowed);
   }

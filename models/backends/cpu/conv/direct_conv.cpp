@@ -4,7 +4,7 @@
 #include "models/backends/cpu/conv/gathered_gemm.hpp"
 #include "models/backends/cpu/conv/padded_input.hpp"
 
-// Both directions are one GatheredProduct whose columns are the output channels, so a first layer's few input channels
+// Both directions are one GatheredGemm whose columns are the output channels, so a first layer's few input channels
 // leave no vector lane idle. Forward, its rows are positions and its terms are taps; backward, the other way round.
 
 namespace hpctrain::cpu {
@@ -17,8 +17,8 @@ constexpr int64_t longest_chunk = 192;
 
 /// What the two directions share. The workspace holds the padded input, and then matrices of float[taps][columns].
 struct DirectConv {
-  DirectConv(const Product& step, int64_t samples)
-      : product(step),
+  DirectConv(const Convolution& step, int64_t samples)
+      : convolution(step),
         conv(std::get<ConvGeometry>(step.geometry)),
         input(conv),
         input_bytes(input.bytes(samples)),
@@ -50,7 +50,7 @@ struct DirectConv {
     for (int64_t row = 0; row < rows; ++row) convert(from + row * from_pitch, to + row * to_pitch, channels);
   }
 
-  Product product;
+  Convolution convolution;
   ConvGeometry conv;
   PaddedInput input;
   size_t input_bytes;
@@ -60,16 +60,17 @@ struct DirectConv {
 template <typename T>
 class DirectForward final : public Operator {
  public:
-  DirectForward(const Product& product, const OperatorOptions& options) : direct_(product, largest_pass(options)) {}
+  DirectForward(const Convolution& convolution, const OperatorOptions& options)
+      : direct_(convolution, largest_pass(options)) {}
 
   size_t workspace_bytes() const override { return direct_.workspace_bytes(1); }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     auto* x = reinterpret_cast<float*>(workspace);
-    direct_.input.fill(buffers.of<const T>(direct_.product.input), pass.samples, x);
+    direct_.input.fill(buffers.of<const T>(direct_.convolution.input), pass.samples, x);
     float* weights = direct_.matrix(workspace, 0);
-    transpose(buffers.of<const T>(direct_.product.weights), weights);
-    T* y = buffers.of<T>(direct_.product.output);
+    transpose(buffers.of<const T>(direct_.convolution.weights), weights);
+    T* y = buffers.of<T>(direct_.convolution.output);
     const int64_t positions = pass.samples * direct_.conv.output.positions();
     for_each_block(positions, 8 * direct_.chunk,
                    [&](int64_t begin, int64_t end) { convolve(x, weights, begin, end, y); });
@@ -92,7 +93,7 @@ class DirectForward final : public Operator {
       if constexpr (std::is_same_v<T, float>) {
         if (direct_.columns == direct_.channels) result = out;
       }
-      write_product({x, positions, direct_.input.tap_offsets(), weights, direct_.columns}, result);
+      write_gemm({x, positions, direct_.input.tap_offsets(), weights, direct_.columns}, result);
       if (result == staged.data())
         direct_.convert_rows(result, direct_.columns, out, direct_.channels, std::ssize(positions));
     });
@@ -126,17 +127,17 @@ struct Layers {
 template <typename T>
 class DirectBackwardWeights final : public Operator {
  public:
-  DirectBackwardWeights(const Product& product, const OperatorOptions& options)
+  DirectBackwardWeights(const Convolution& convolution, const OperatorOptions& options)
       : pairs_(std::is_same_v<T, BFloat16> && has_bf16_vectors()),
-        direct_(product, layers_in(largest_pass(options))),
+        direct_(convolution, layers_in(largest_pass(options))),
         workspace_bytes_(direct_.workspace_bytes(tasks_for(layers_in(largest_pass(options))))) {}
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const ConvGeometry& conv = direct_.conv;
-    const Layers<T> input{buffers.of<const T>(direct_.product.input), pass.samples, conv.input.elements(), pairs_};
-    const Layers<T> dy{buffers.of<const T>(direct_.product.output), pass.samples, conv.output.elements(), pairs_};
+    const Layers<T> input{buffers.of<const T>(direct_.convolution.input), pass.samples, conv.input.elements(), pairs_};
+    const Layers<T> dy{buffers.of<const T>(direct_.convolution.output), pass.samples, conv.output.elements(), pairs_};
     const int64_t layers = layers_in(pass.samples);
     auto* x = reinterpret_cast<float*>(workspace);
     direct_.input.fill_rows(layers, x, [&](auto... run) { input.copy(run...); });
@@ -145,7 +146,7 @@ class DirectBackwardWeights final : public Operator {
     for_each_vectorised(tasks, [&](int64_t task) {
       correlate(x, dy, task * positions / tasks, (task + 1) * positions / tasks, direct_.matrix(workspace, task));
     });
-    add_up(workspace, tasks, buffers.of<float>(direct_.product.weights));
+    add_up(workspace, tasks, buffers.of<float>(direct_.convolution.weights));
   }
 
  private:
@@ -162,7 +163,7 @@ class DirectBackwardWeights final : public Operator {
     std::fill_n(sums, direct_.taps * direct_.columns, 0.0F);
     direct_.for_each_chunk(begin, end, [&](int64_t first, std::span<const int64_t> positions) {
       stage(dy, first, std::ssize(positions), staged.data());
-      (pairs_ ? add_product_of_pairs : add_product)(
+      (pairs_ ? add_gemm_of_pairs : add_gemm)(
           {x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns}, sums);
     });
   }
@@ -200,21 +201,22 @@ class DirectBackwardWeights final : public Operator {
 
 }  // namespace
 
-bool suits_direct_conv(const Product& product, const OperatorOptions& options) {
-  const auto* conv = std::get_if<ConvGeometry>(&product.geometry);
-  if (!conv || product.direction == Direction::backward_data || conv->groups > 1) return false;
+bool suits_direct_conv(const Convolution& convolution, const OperatorOptions& options) {
+  const auto* conv = std::get_if<ConvGeometry>(&convolution.geometry);
+  if (!conv || convolution.direction == Direction::backward_data || conv->groups > 1) return false;
   if (conv->output.channels > most_direct_channels) return false;
   const bool pairs_samples =
-      product.direction == Direction::backward_weights && has_bf16_vectors() && largest_pass(options) % 2 == 0;
+      convolution.direction == Direction::backward_weights && has_bf16_vectors() && largest_pass(options) % 2 == 0;
   // oneDNN's bf16 instructions take input channels in pairs, so only a lone channel gains nothing from them.
   if (options.precision == Precision::bf16 && has_bf16_instructions() && !pairs_samples)
     return conv->input.channels == 1;
   return conv->input.channels <= 4;
 }
 
-OperatorPointer make_direct_conv(const Product& product, const OperatorOptions& options) {
-  if (product.direction == Direction::forward) return make_typed<DirectForward>(options.precision, product, options);
-  return make_typed<DirectBackwardWeights>(options.precision, product, options);
+OperatorPointer make_direct_conv(const Convolution& convolution, const OperatorOptions& options) {
+  if (convolution.direction == Direction::forward)
+    return make_typed<DirectForward>(options.precision, convolution, options);
+  return make_typed<DirectBackwardWeights>(options.precision, convolution, options);
 }
 
 }  // namespace hpctrain::cpu

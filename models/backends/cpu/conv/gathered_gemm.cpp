@@ -10,18 +10,18 @@ namespace {
 
 /// The sums of `height` rows and two vectors of columns, which stay in registers.
 template <int lanes, int height, bool adds, bool pairs>
-void multiply_patch(const GatheredProduct& product, const int64_t* rows, const float* dense, float* result) {
+void multiply_patch(const GatheredGemm& gemm, const int64_t* rows, const float* dense, float* result) {
   using Vector = FloatVector<lanes>;
-  const int64_t columns = product.columns;
+  const int64_t columns = gemm.columns;
   std::array<const float*, height> values;
   std::array<Vector, height> left_sums, right_sums;
 #pragma GCC unroll 8
   for (int r = 0; r < height; ++r) {
-    values[r] = product.values + rows[r];
+    values[r] = gemm.values + rows[r];
     left_sums[r] = right_sums[r] = Vector{};
   }
 #pragma GCC unroll 2
-  for (const int64_t term : product.terms) {
+  for (const int64_t term : gemm.terms) {
     const Vector left = Vector::load(dense);
     const Vector right = Vector::load(dense + lanes);
     dense += columns;
@@ -39,29 +39,29 @@ void multiply_patch(const GatheredProduct& product, const int64_t* rows, const f
 }
 
 template <int lanes, int height, bool adds, bool pairs = false>
-void multiply_rows(const GatheredProduct& product, size_t first, float* result) {
-  for (; first + height <= product.rows.size(); first += height) {
-    for (int64_t c = 0; c < product.columns; c += 2 * lanes) {
-      multiply_patch<lanes, height, adds, pairs>(product, &product.rows[first], product.dense + c,
-                                                 result + first * product.columns + c);
+void multiply_rows(const GatheredGemm& gemm, size_t first, float* result) {
+  for (; first + height <= gemm.rows.size(); first += height) {
+    for (int64_t c = 0; c < gemm.columns; c += 2 * lanes) {
+      multiply_patch<lanes, height, adds, pairs>(gemm, &gemm.rows[first], gemm.dense + c,
+                                                 result + first * gemm.columns + c);
     }
   }
-  if constexpr (height > 1) multiply_rows<lanes, height - 1, adds, pairs>(product, first, result);
+  if constexpr (height > 1) multiply_rows<lanes, height - 1, adds, pairs>(gemm, first, result);
 }
 
 template <bool adds>
-void multiply(const GatheredProduct& product, float* result) {
+void multiply(const GatheredGemm& gemm, float* result) {
   // Twelve sums and their operands fill sixteen registers.
-  vectorised([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, adds>(product, 0, result); });
+  vectorised([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, adds>(gemm, 0, result); });
 }
 
 }  // namespace
 
-void write_product(const GatheredProduct& product, float* result) { multiply<false>(product, result); }
-void add_product(const GatheredProduct& product, float* result) { multiply<true>(product, result); }
+void write_gemm(const GatheredGemm& gemm, float* result) { multiply<false>(gemm, result); }
+void add_gemm(const GatheredGemm& gemm, float* result) { multiply<true>(gemm, result); }
 
-void add_product_of_pairs(const GatheredProduct& product, float* result) {
-  with_bf16_vectors([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, true, true>(product, 0, result); });
+void add_gemm_of_pairs(const GatheredGemm& gemm, float* result) {
+  with_bf16_vectors([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, true, true>(gemm, 0, result); });
 }
 
 }  // namespace hpctrain::cpu

@@ -6,7 +6,7 @@
 namespace hpctrain::cpu {
 
 /// result[r][c] = the sum over i of values[rows[r] + terms[i]] * dense[i][c].
-struct GatheredProduct {
+struct GatheredGemm {
   const float* values;
   std::span<const int64_t> rows, terms;
   const float* dense;
@@ -14,10 +14,10 @@ struct GatheredProduct {
 };
 
 /// Writes the product to `result`, or adds it.
-void write_product(const GatheredProduct& product, float* result);
-void add_product(const GatheredProduct& product, float* result);
+void write_gemm(const GatheredGemm& gemm, float* result);
+void add_gemm(const GatheredGemm& gemm, float* result);
 
 /// For a product whose floats each hold a pair of BFloat16 instead. It needs `has_bf16_vectors()`.
-void add_product_of_pairs(const GatheredProduct& product, float* result);
+void add_gemm_of_pairs(const GatheredGemm& gemm, float* result);
 
 }  // namespace hpctrain::cpu

@@ -46,7 +46,7 @@ struct StandIn {
 
 /// How a product is done for one size of slice. The primitives' scratch memory starts the workspace.
 struct Route {
-  Primitive product;
+  Primitive convolution;
   std::optional<Primitive> reorder;  ///< of the weights, or of their gradient
   StandIn input, weights, output;
   size_t reordered_weights = 0;  ///< their offset in the workspace
@@ -62,44 +62,44 @@ struct Route {
 };
 
 /// Whether a tensor is beyond all of oneDNN's kernels but its fp32 matrix product, which indexes with 64 bits.
-bool is_huge(const Product& product, int64_t samples) {
-  const ConvGeometry conv = as_conv(product);
+bool is_huge(const Convolution& convolution, int64_t samples) {
+  const ConvGeometry conv = as_conv(convolution);
   return std::max({samples * conv.input.elements(), samples * conv.output.elements(), conv.weight_count()}) > INT32_MAX;
 }
 
 /// In bf16 if that is wanted and fast. Without bf16 instructions oneDNN at best emulates them, slower than it does
 /// fp32.
-std::pair<Primitive, DataType> choose_primitive(const Product& product, int64_t samples, Precision precision,
+std::pair<Primitive, DataType> choose_primitive(const Convolution& convolution, int64_t samples, Precision precision,
                                                 const dnnl::stream& stream) {
-  const bool huge = is_huge(product, samples);
-  if (huge && std::holds_alternative<ConvGeometry>(product.geometry)) {
+  const bool huge = is_huge(convolution, samples);
+  if (huge && std::holds_alternative<ConvGeometry>(convolution.geometry)) {
     throw dnnl::error(dnnl_unimplemented, "its weights, or the planes under one window, hold 2^31 values or more");
   }
   if (precision == Precision::bf16 && has_bf16_instructions() && !huge) {
-    std::optional<Primitive> native = Primitive::of_product(product, samples, DataType::bf16, stream);
+    std::optional<Primitive> native = Primitive::of_convolution(convolution, samples, DataType::bf16, stream);
     if (native && !native->is_reference()) return {std::move(*native), DataType::bf16};
   }
-  std::optional<Primitive> wide = Primitive::of_product(product, samples, DataType::f32, stream);
+  std::optional<Primitive> wide = Primitive::of_convolution(convolution, samples, DataType::f32, stream);
   if (!wide) throw dnnl::error(dnnl_unimplemented, "it has no implementation");
   return {std::move(*wide), DataType::f32};
 }
 
-Route plan_route(const Product& product, int64_t samples, Precision precision, const dnnl::stream& stream) {
-  auto [primitive, type] = choose_primitive(product, samples, precision, stream);
+Route plan_route(const Convolution& convolution, int64_t samples, Precision precision, const dnnl::stream& stream) {
+  auto [primitive, type] = choose_primitive(convolution, samples, precision, stream);
   Route route{std::move(primitive)};
-  const bool adds = product.direction == Direction::backward_weights;
-  const dnnl::memory::desc ours = plan_weights_layout(product, adds ? DataType::f32 : type);
-  const dnnl::memory::desc theirs = route.product.layout(1);
+  const bool adds = convolution.direction == Direction::backward_weights;
+  const dnnl::memory::desc ours = plan_weights_layout(convolution, adds ? DataType::f32 : type);
+  const dnnl::memory::desc theirs = route.convolution.layout(1);
   if (ours != theirs) route.reorder = Primitive::of_reorder(adds ? theirs : ours, adds ? ours : theirs, adds, stream);
   route.workspace_bytes =
-      aligned_size(std::max(route.product.scratch_bytes(), route.reorder ? route.reorder->scratch_bytes() : 0));
+      aligned_size(std::max(route.convolution.scratch_bytes(), route.reorder ? route.reorder->scratch_bytes() : 0));
 
   route.clears_scratch = adds && type == DataType::bf16;
 
   const bool widens = precision == Precision::bf16 && type == DataType::f32;
   if (widens) {
-    route.input = route.reserve(route.product.layout(0));
-    route.output = route.reserve(route.product.layout(2));
+    route.input = route.reserve(route.convolution.layout(0));
+    route.output = route.reserve(route.convolution.layout(2));
   }
   if (adds || widens) route.weights = route.reserve(adds ? theirs : ours);
   if (route.reorder && !adds) route.reordered_weights = route.reserve(theirs).offset;
@@ -115,13 +115,13 @@ bool have_same_sizes(const ConvSlice& a, const ConvSlice& b) {
   return sizes(a) == sizes(b);
 }
 
-class OneDnnProduct final : public Operator {
+class OneDnnConvolution final : public Operator {
  public:
-  OneDnnProduct(const Product& product, const OperatorOptions& options, int64_t element_limit)
-      : product_(product), precision_(options.precision) {
-    const SliceBy side = product.direction == Direction::backward_data ? SliceBy::input : SliceBy::output;
+  OneDnnConvolution(const Convolution& convolution, const OperatorOptions& options, int64_t element_limit)
+      : convolution_(convolution), precision_(options.precision) {
+    const SliceBy side = convolution.direction == Direction::backward_data ? SliceBy::input : SliceBy::output;
     for (const int64_t samples : options.pass_sizes) {
-      for (const ConvSlice& slice : slice_pass(as_conv(product), samples, side, element_limit)) {
+      for (const ConvSlice& slice : slice_pass(as_conv(convolution), samples, side, element_limit)) {
         calls_[samples].push_back({slice.input_offset, slice.output_offset, route_for(slice)});
       }
     }
@@ -133,9 +133,9 @@ class OneDnnProduct final : public Operator {
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const size_t bytes = activation_bytes(precision_);
     for (const Call& call : calls_.at(pass.samples)) {
-      run_route(routes_[call.route], buffers.of<std::byte>(product_.input) + call.input_offset * bytes,
-                buffers.of<void>(product_.weights), buffers.of<std::byte>(product_.output) + call.output_offset * bytes,
-                workspace);
+      run_route(routes_[call.route], buffers.of<std::byte>(convolution_.input) + call.input_offset * bytes,
+                buffers.of<void>(convolution_.weights),
+                buffers.of<std::byte>(convolution_.output) + call.output_offset * bytes, workspace);
     }
   }
 
@@ -149,7 +149,7 @@ class OneDnnProduct final : public Operator {
     const auto known =
         std::ranges::find_if(routed_, [&](const ConvSlice& each) { return have_same_sizes(each, slice); });
     if (known != routed_.end()) return known - routed_.begin();
-    Product part = product_;
+    Convolution part = convolution_;
     if (auto* conv = std::get_if<ConvGeometry>(&part.geometry)) *conv = slice.geometry;
     routes_.push_back(plan_route(part, slice.samples, precision_, stream_));
     routed_.push_back(slice);
@@ -157,14 +157,14 @@ class OneDnnProduct final : public Operator {
   }
 
   void run_route(Route& route, void* input, void* weights, void* output, std::byte* workspace) {
-    const Direction direction = product_.direction;
+    const Direction direction = convolution_.direction;
     const void* their_weights = direction == Direction::backward_weights ? workspace + route.weights.offset
                                                                          : prepare_weights(route, weights, workspace);
     if (direction != Direction::backward_data) route.input.widen(input, workspace);
     if (direction != Direction::forward) route.output.widen(output, workspace);
-    if (route.clears_scratch) clear_in_parallel(workspace, static_cast<int64_t>(route.product.scratch_bytes()));
-    route.product.run({route.input.place_of(input, workspace), their_weights, route.output.place_of(output, workspace)},
-                      workspace);
+    if (route.clears_scratch) clear_in_parallel(workspace, static_cast<int64_t>(route.convolution.scratch_bytes()));
+    route.convolution.run(
+        {route.input.place_of(input, workspace), their_weights, route.output.place_of(output, workspace)}, workspace);
     switch (direction) {
       case Direction::forward: return route.output.round(output, workspace);
       case Direction::backward_data: return route.input.round(input, workspace);
@@ -185,7 +185,7 @@ class OneDnnProduct final : public Operator {
     add_in_parallel(static_cast<const float*>(gradient), static_cast<float*>(sum), route.weights.count);
   }
 
-  Product product_;
+  Convolution convolution_;
   Precision precision_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
@@ -195,21 +195,22 @@ class OneDnnProduct final : public Operator {
   size_t workspace_bytes_ = 0;
 };
 
-std::string describe_layer(const Product& product) {
-  if (const auto* conv = std::get_if<ConvGeometry>(&product.geometry)) {
+std::string describe_layer(const Convolution& convolution) {
+  if (const auto* conv = std::get_if<ConvGeometry>(&convolution.geometry)) {
     return "the convolution from " + to_string(conv->input) + " to " + to_string(conv->output);
   }
-  const auto& linear = std::get<LinearGeometry>(product.geometry);
+  const auto& linear = std::get<LinearGeometry>(convolution.geometry);
   return "the linear layer from " + std::to_string(linear.inputs) + " to " + std::to_string(linear.outputs);
 }
 
 }  // namespace
 
-OperatorPointer make_onednn_product(const Product& product, const OperatorOptions& options, int64_t element_limit) {
+OperatorPointer make_onednn_convolution(const Convolution& convolution, const OperatorOptions& options,
+                                        int64_t element_limit) {
   try {
-    return std::make_unique<OneDnnProduct>(product, options, element_limit);
+    return std::make_unique<OneDnnConvolution>(convolution, options, element_limit);
   } catch (const dnnl::error& fault) {
-    throw Error(ExitCode::unavailable, "oneDNN cannot run " + describe_layer(product) + ": " + fault.what(),
+    throw Error(ExitCode::unavailable, "oneDNN cannot run " + describe_layer(convolution) + ": " + fault.what(),
                 "Lower train.micro_batch, or build with a newer oneDNN.");
   }
 }

@@ -95,7 +95,7 @@ dnnl::primitive_desc describe_direction(Direction direction, DataType type, std:
 /// A part of the name of any kernels of oneDNN's that get this product wrong.
 std::string_view unsound_implementations(const ConvGeometry& conv, Direction direction, DataType type) {
   if (direction != Direction::backward_weights) return "";
-  const Window& window = conv.window;
+  const SlidingWindow& window = conv.window;
   // In 3-D, those for AVX-512's bf16 can give wrong sums, or fault, where depth or height is padded and short.
   const auto is_risky = [&](int axis) {
     return window.padding_before[axis] + window.padding_after[axis] > 0 &&
@@ -115,7 +115,7 @@ dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int
     return channels_last(with_axes({samples, shape.channels}, shape.extent, conv), 1, type);
   };
   const auto axes = [&](const Extent& extent) { return with_axes({}, extent, conv); };
-  const Window& window = conv.window;
+  const SlidingWindow& window = conv.window;
   const Extent gaps{window.dilation.d - 1, window.dilation.h - 1, window.dilation.w - 1};
   return describe_direction<dnnl::convolution_forward, dnnl::convolution_backward_data,
                             dnnl::convolution_backward_weights>(
@@ -161,13 +161,13 @@ Primitive::Primitive(const dnnl::primitive_desc_base& description, std::vector<i
   }
 }
 
-std::optional<Primitive> Primitive::of_product(const Product& product, int64_t samples, DataType type,
-                                               const dnnl::stream& stream) {
+std::optional<Primitive> Primitive::of_convolution(const Convolution& convolution, int64_t samples, DataType type,
+                                                   const dnnl::stream& stream) {
   const auto describe_geometry = [&](const auto& geometry) {
-    return describe(geometry, product.direction, samples, type, stream.get_engine());
+    return describe(geometry, convolution.direction, samples, type, stream.get_engine());
   };
   try {
-    return Primitive(std::visit(describe_geometry, product.geometry), roles_in(product.direction), stream);
+    return Primitive(std::visit(describe_geometry, convolution.geometry), roles_in(convolution.direction), stream);
   } catch (const dnnl::error& fault) {
     if (fault.status == dnnl_unimplemented) return std::nullopt;
     throw;
@@ -195,9 +195,9 @@ void Primitive::run(std::initializer_list<const void*> addresses, std::byte* scr
   stream_.wait();
 }
 
-dnnl::memory::desc plan_weights_layout(const Product& product, DataType type) {
-  const auto* conv = std::get_if<ConvGeometry>(&product.geometry);
-  const Dims dims = std::visit([](const auto& geometry) { return weight_dims(geometry); }, product.geometry);
+dnnl::memory::desc plan_weights_layout(const Convolution& convolution, DataType type) {
+  const auto* conv = std::get_if<ConvGeometry>(&convolution.geometry);
+  const Dims dims = std::visit([](const auto& geometry) { return weight_dims(geometry); }, convolution.geometry);
   return channels_last(dims, conv && conv->groups > 1 ? 2 : 1, type);
 }
 

@@ -17,8 +17,8 @@ class Primitive {
   /// The product for a pass of `samples`, on channels-last activations of `type` and on weights laid out as oneDNN
   /// likes. Weights have that type too, but their gradient is float. The arguments are input, weights and output.
   /// Nothing if oneDNN has no implementation.
-  static std::optional<Primitive> of_product(const Product& product, int64_t samples, DataType type,
-                                             const dnnl::stream& stream);
+  static std::optional<Primitive> of_convolution(const Convolution& convolution, int64_t samples, DataType type,
+                                                 const dnnl::stream& stream);
   /// Copies, or adds, its first argument to its second.
   static Primitive of_reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to, bool adds,
                               const dnnl::stream& stream);
@@ -42,6 +42,6 @@ class Primitive {
 };
 
 /// The weights as the plan lays them out.
-dnnl::memory::desc plan_weights_layout(const Product& product, DataType type);
+dnnl::memory::desc plan_weights_layout(const Convolution& convolution, DataType type);
 
 }  // namespace hpctrain::cpu

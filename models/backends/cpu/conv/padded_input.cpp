@@ -3,7 +3,7 @@
 namespace hpctrain::cpu {
 
 PaddedInput::PaddedInput(const ConvGeometry& conv) : conv_(conv), samples_apart_(conv.input.channels) {
-  const Window& window = conv.window;
+  const SlidingWindow& window = conv.window;
   for (const int axis : {2, 1, 0}) {
     extent_[axis] = window.padding_before[axis] + conv.input.extent[axis] + window.padding_after[axis];
     pitch_[axis] = samples_apart_;

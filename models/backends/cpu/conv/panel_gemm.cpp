@@ -9,10 +9,10 @@ namespace {
 
 /// Sixteen vectors of sums, which stay in registers: `panels` of them in each row.
 template <int lanes, bool pairs, int panels>
-void add_patch(const PanelProduct& product, int first_row, int64_t first_panel) {
+void add_patch(const PanelGemm& gemm, int first_row, int64_t first_panel) {
   using Vector = FloatVector<lanes>;
   constexpr int vectors = 16;
-  const auto& [rows, columns, counts, column_panels, pitch, all_sums, sums_pitch] = product;
+  const auto& [rows, columns, counts, column_panels, pitch, all_sums, sums_pitch] = gemm;
   float* result = all_sums + first_row * sums_pitch + first_panel * panel_channels;
   std::array<Vector, vectors> sums;
 #pragma GCC unroll 16
@@ -44,38 +44,36 @@ void add_patch(const PanelProduct& product, int first_row, int64_t first_panel) 
 }
 
 template <int lanes, bool pairs>
-void add_patches(const PanelProduct& product) {
+void add_patches(const PanelGemm& gemm) {
   if constexpr (lanes == panel_channels) {
     int64_t panel = 0;
-    for (; panel + 2 <= product.column_panels; panel += 2) {
-      for (int row = 0; row < panel_channels; row += panel_channels / 2)
-        add_patch<lanes, pairs, 2>(product, row, panel);
+    for (; panel + 2 <= gemm.column_panels; panel += 2) {
+      for (int row = 0; row < panel_channels; row += panel_channels / 2) add_patch<lanes, pairs, 2>(gemm, row, panel);
     }
-    if (panel < product.column_panels) add_patch<lanes, pairs, 1>(product, 0, panel);
+    if (panel < gemm.column_panels) add_patch<lanes, pairs, 1>(gemm, 0, panel);
   }
 }
 
 }  // namespace
 
-bool has_panel_products(Precision precision) {
+bool has_panel_gemm(Precision precision) {
   return precision == Precision::bf16 ? has_bf16_vectors() : vector_lanes() == panel_channels;
 }
 
 template <typename T>
-void add_panel_product(PanelProduct product) {
+void add_panel_gemm(PanelGemm gemm) {
   // The innermost loop takes the last axis that is longer than one.
   int axis = 3;
-  while (axis > 0 && product.counts[axis] == 1) --axis;
-  for (auto* each : {&product.counts, &product.rows.steps, &product.columns.steps})
-    std::swap((*each)[axis], (*each)[3]);
+  while (axis > 0 && gemm.counts[axis] == 1) --axis;
+  for (auto* each : {&gemm.counts, &gemm.rows.steps, &gemm.columns.steps}) std::swap((*each)[axis], (*each)[3]);
   if constexpr (std::is_same_v<T, float>) {
-    vectorised([&](auto lanes) { add_patches<decltype(lanes)::value, false>(product); });
+    vectorised([&](auto lanes) { add_patches<decltype(lanes)::value, false>(gemm); });
   } else {
-    with_bf16_vectors([&](auto lanes) { add_patches<decltype(lanes)::value, true>(product); });
+    with_bf16_vectors([&](auto lanes) { add_patches<decltype(lanes)::value, true>(gemm); });
   }
 }
 
-template void add_panel_product<float>(PanelProduct);
-template void add_panel_product<BFloat16>(PanelProduct);
+template void add_panel_gemm<float>(PanelGemm);
+template void add_panel_gemm<BFloat16>(PanelGemm);
 
 }  // namespace hpctrain::cpu

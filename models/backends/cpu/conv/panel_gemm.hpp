@@ -15,7 +15,7 @@ struct alignas(64) PanelLine {
 };
 
 /// sums[r][c] += the sum over a box of positions of rows[r] * columns[c], for one panel of rows and several of columns.
-struct PanelProduct {
+struct PanelGemm {
   struct Walk {
     const PanelLine* first;
     std::array<int64_t, 4> steps;  ///< along each axis of the box
@@ -29,10 +29,10 @@ struct PanelProduct {
 };
 
 /// Whether this CPU runs them, and has no faster instructions that only oneDNN uses.
-bool has_panel_products(Precision precision);
+bool has_panel_gemm(Precision precision);
 
 /// T is float or BFloat16.
 template <typename T>
-void add_panel_product(PanelProduct product);
+void add_panel_gemm(PanelGemm gemm);
 
 }  // namespace hpctrain::cpu

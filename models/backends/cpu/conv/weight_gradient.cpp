@@ -75,7 +75,8 @@ int64_t words_packed(const ConvGeometry& conv) {
 template <typename T>
 class WeightGradient final : public Operator {
  public:
-  WeightGradient(const Product& product, const OperatorOptions& options) : product_(product), conv_(as_conv(product)) {
+  WeightGradient(const Convolution& convolution, const OperatorOptions& options)
+      : convolution_(convolution), conv_(as_conv(convolution)) {
     // Each box is also a pass over the whole gradient, so even the widest layers take many positions.
     int64_t room = std::clamp<int64_t>(cached_words / words_packed(conv_), 256, 1024);
     const Index whole =
@@ -92,30 +93,30 @@ class WeightGradient final : public Operator {
     const Box output{.size = box_size_};
     const auto weights = static_cast<double>(panel_weights());
     // In multiplications of vectors, as measured.
-    division_ = Division::of(boxes_in(whole), dy_panels(),
-                             {.product = static_cast<double>(output.volume()) * weights / panel_channels,
-                              .item = 8 * static_cast<double>(input.volume() * x_panels()),
-                              .exchange = 2 * weights});
+    partition_ = WorkPartition::of(boxes_in(whole), dy_panels(),
+                                   {.gemm = static_cast<double>(output.volume()) * weights / panel_channels,
+                                    .item = 8 * static_cast<double>(input.volume() * x_panels()),
+                                    .exchange = 2 * weights});
     x_lines_ = input.panel_pitch() * x_panels();
-    task_lines_ = x_lines_ + output.panel_pitch() * ceil_div(dy_panels(), division_.parts);
+    task_lines_ = x_lines_ + output.panel_pitch() * ceil_div(dy_panels(), partition_.parts);
   }
 
   size_t workspace_bytes() const override {
-    return division_.tasks() * task_lines_ * sizeof(PanelLine) +
-           (division_.shares - 1) * conv_.weight_count() * sizeof(float);
+    return partition_.tasks() * task_lines_ * sizeof(PanelLine) +
+           (partition_.shares - 1) * conv_.weight_count() * sizeof(float);
   }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     auto* lines = reinterpret_cast<PanelLine*>(workspace);
-    auto* more_sums = reinterpret_cast<float*>(lines + division_.tasks() * task_lines_);
-    auto* dweights = buffers.of<float>(product_.weights);
+    auto* more_sums = reinterpret_cast<float*>(lines + partition_.tasks() * task_lines_);
+    auto* dweights = buffers.of<float>(convolution_.weights);
     const int64_t count = conv_.weight_count();
     const Index whole = index_of(ceil_div(pass.samples, samples_in_layer<T>), conv_.output.extent);
-    const Division division = division_.for_items(boxes_in(whole));
-    for_each_task(division.tasks(), [&](int64_t task) {
-      const Range boxes = division.items_of(task, boxes_in(whole));
-      const Range panels = division.panels_of(task, dy_panels());
-      const int64_t share = division.share_of(task);
+    const WorkPartition partition = partition_.for_items(boxes_in(whole));
+    for_each_task(partition.tasks(), [&](int64_t task) {
+      const Range boxes = partition.items_of(task, boxes_in(whole));
+      const Range panels = partition.panels_of(task, dy_panels());
+      const int64_t share = partition.share_of(task);
       float* sums = (share == 0 ? dweights : more_sums + (share - 1) * count) + panels.begin * panel_weights();
       if (share > 0) std::fill_n(sums, panels.size() * panel_weights(), 0.0F);
       PanelLine* x = lines + task * task_lines_;
@@ -123,14 +124,14 @@ class WeightGradient final : public Operator {
         const Box output = output_box(box, whole);
         const Box input = input_under(output);
         if (input.volume() == 0) continue;
-        pack(buffers.of<const T>(product_.input), conv_.input, pass.samples, input, {0, x_panels()}, x);
-        pack(buffers.of<const T>(product_.output), conv_.output, pass.samples, output, panels, x + x_lines_);
+        pack(buffers.of<const T>(convolution_.input), conv_.input, pass.samples, input, {0, x_panels()}, x);
+        pack(buffers.of<const T>(convolution_.output), conv_.output, pass.samples, output, panels, x + x_lines_);
         add_box(input, x, output, x + x_lines_, panels.size(), sums);
       }
     });
-    if (division.shares == 1) return;
+    if (partition.shares == 1) return;
     for_each_block(count, task_elements / 8, [=](int64_t begin, int64_t end) {
-      for (int64_t share = 1; share < division.shares; ++share) {
+      for (int64_t share = 1; share < partition.shares; ++share) {
         HPCTRAIN_INDEPENDENT
         for (int64_t i = begin; i < end; ++i) dweights[i] += more_sums[(share - 1) * count + i];
       }
@@ -160,7 +161,7 @@ class WeightGradient final : public Operator {
   }
 
   Box input_under(const Box& output) const {
-    const Window& window = conv_.window;
+    const SlidingWindow& window = conv_.window;
     Box input = output;
     for (int axis = 0; axis < 3; ++axis) {
       const int64_t begin = output.first[axis + 1] * window.stride[axis] - window.padding_before[axis];
@@ -177,22 +178,22 @@ class WeightGradient final : public Operator {
     const int64_t block = round_up(ceil_div(cached_words / 2, output.volume() * panel_channels), 2);
     for (int64_t x_panel = 0; x_panel < x_panels(); x_panel += block) {
       for (int64_t panel = 0; panel < panels; ++panel) {
-        const PanelProduct product{.rows = {dy + panel * output.panel_pitch(), output.pitches()},
-                                   .columns = {x + x_panel * input.panel_pitch(), input.pitches()},
-                                   .counts = output.size,
-                                   .column_panels = std::min(block, x_panels() - x_panel),
-                                   .column_panel_pitch = input.panel_pitch(),
-                                   .sums = sums + panel * panel_weights() + x_panel * panel_channels,
-                                   .sums_pitch = panel_weights() / panel_channels};
-        for (int64_t tap = 0; tap < conv_.window.kernel.volume(); ++tap) add_tap(tap, input, output, product);
+        const PanelGemm gemm{.rows = {dy + panel * output.panel_pitch(), output.pitches()},
+                             .columns = {x + x_panel * input.panel_pitch(), input.pitches()},
+                             .counts = output.size,
+                             .column_panels = std::min(block, x_panels() - x_panel),
+                             .column_panel_pitch = input.panel_pitch(),
+                             .sums = sums + panel * panel_weights() + x_panel * panel_channels,
+                             .sums_pitch = panel_weights() / panel_channels};
+        for (int64_t tap = 0; tap < conv_.window.kernel.volume(); ++tap) add_tap(tap, input, output, gemm);
       }
     }
   }
 
   /// Narrows a product over the whole boxes to one tap.
-  void add_tap(int64_t tap, const Box& input, const Box& output, PanelProduct product) const {
-    const Window& window = conv_.window;
-    product.sums += tap * conv_.input.channels;
+  void add_tap(int64_t tap, const Box& input, const Box& output, PanelGemm gemm) const {
+    const SlidingWindow& window = conv_.window;
+    gemm.sums += tap * conv_.input.channels;
     for (int axis = 2; axis >= 0; tap /= window.kernel[axis--]) {
       const int64_t stride = window.stride[axis];
       // Where the tap lies in the input's box at the first position of the output's.
@@ -201,26 +202,26 @@ class WeightGradient final : public Operator {
       const int64_t begin = ceil_div(std::max<int64_t>(0, -start), stride);
       const int64_t end = std::min(output.size[axis + 1], ceil_div(input.size[axis + 1] - start, stride));
       if (begin >= end) return;
-      product.counts[axis + 1] = end - begin;
-      product.rows.first += begin * product.rows.steps[axis + 1];
-      product.columns.first += (start + begin * stride) * product.columns.steps[axis + 1];
-      product.columns.steps[axis + 1] *= stride;
+      gemm.counts[axis + 1] = end - begin;
+      gemm.rows.first += begin * gemm.rows.steps[axis + 1];
+      gemm.columns.first += (start + begin * stride) * gemm.columns.steps[axis + 1];
+      gemm.columns.steps[axis + 1] *= stride;
     }
-    add_panel_product<T>(product);
+    add_panel_gemm<T>(gemm);
   }
 
-  Product product_;
+  Convolution convolution_;
   ConvGeometry conv_;
   Index box_size_{};
-  Division division_;
+  WorkPartition partition_;
   int64_t x_lines_ = 0, task_lines_ = 0;
 };
 
 }  // namespace
 
-bool suits_weight_gradient(const Product& product, const OperatorOptions& options) {
-  const ConvGeometry conv = as_conv(product);
-  if (product.direction != Direction::backward_weights || !has_panel_products(options.precision)) return false;
+bool suits_weight_gradient(const Convolution& convolution, const OperatorOptions& options) {
+  const ConvGeometry conv = as_conv(convolution);
+  if (convolution.direction != Direction::backward_weights || !has_panel_gemm(options.precision)) return false;
   if (conv.groups > 1 || conv.input.channels % panel_channels != 0 || conv.output.channels % panel_channels != 0) {
     return false;
   }
@@ -234,8 +235,8 @@ bool suits_weight_gradient(const Product& product, const OperatorOptions& option
   return conv.weight_count() >= least_uses * words_packed(conv);
 }
 
-OperatorPointer make_weight_gradient(const Product& product, const OperatorOptions& options) {
-  return make_typed<WeightGradient>(options.precision, product, options);
+OperatorPointer make_weight_gradient(const Convolution& convolution, const OperatorOptions& options) {
+  return make_typed<WeightGradient>(options.precision, convolution, options);
 }
 
 }  // namespace hpctrain::cpu

@@ -3,8 +3,8 @@
 #include "models/backends/cpu/conv/winograd_tiles.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 
-// Each thread takes its tiles in blocks whose spectra stay in its caches. It analyses a block, multiplies a matrix for
-// each frequency, and synthesises the result.
+// Each thread takes its tiles in blocks whose Winograd transforms stay in its caches. It transforms a block's input,
+// multiplies a matrix for each frequency, and transforms the output.
 
 namespace hpctrain::cpu {
 namespace winograd {
@@ -15,7 +15,7 @@ Extent tiles_over(const Shape& shape, int planes) {
 }
 
 /// The products of a convolution from a source to a target. Threads divide the target's panels, or for the weights'
-/// gradient the source's. The workspace holds a block's spectra for each task, and then the kernels'.
+/// gradient the source's. The workspace holds a block's Winograd transforms for each task, and then the kernels'.
 struct Scheme {
   Scheme(bool correlates, int planes, const Shape& from, const Extent& margin, const Shape& to,
          const OperatorOptions& options)
@@ -26,8 +26,8 @@ struct Scheme {
         sources(planes, block_tiles, from.channels),
         targets(planes, block_tiles, to.channels),
         // For each channel that is not divided, as measured.
-        division(Division::of(tiles_in(largest_pass(options)), kernels.panels(),
-                              {.product = 2, .item = 1, .exchange = correlates ? 100.0 : 30.0})),
+        partition(WorkPartition::of(tiles_in(largest_pass(options)), kernels.panels(),
+                                    {.gemm = 2, .item = 1, .exchange = correlates ? 100.0 : 30.0})),
         tile_offsets(sources.row_offsets()),
         channel_offsets((correlates ? targets : sources).channel_offsets()) {}
 
@@ -37,15 +37,15 @@ struct Scheme {
   int64_t tiles_in(int64_t samples) const { return samples * target.tiles.volume(); }
 
   size_t bytes_before(int64_t task) const { return task * (sources.bytes() + targets.bytes()); }
-  size_t bytes_with_kernels(int64_t copies) const { return bytes_before(division.tasks()) + copies * kernels.bytes(); }
+  size_t bytes_with_kernels(int64_t copies) const { return bytes_before(partition.tasks()) + copies * kernels.bytes(); }
   float* kernels_of(std::byte* workspace, int64_t copy) const {
     return reinterpret_cast<float*>(workspace + bytes_with_kernels(copy));
   }
 
   TiledImage source, target;
   int64_t block_tiles;
-  Spectra kernels, sources, targets;
-  Division division;
+  TransformedLayout kernels, sources, targets;
+  WorkPartition partition;
   std::vector<int64_t> tile_offsets, channel_offsets;
 };
 
@@ -59,27 +59,27 @@ struct Block {
 /// Calls `body(block)` in parallel, and gives the number of shares.
 template <typename Body>
 int64_t for_each_tile_block(const Scheme& scheme, int64_t samples, std::byte* workspace, const Body& body) {
-  const Division division = scheme.division.for_items(scheme.tiles_in(samples));
-  for_each_task(division.tasks(), [&](int64_t task) {
-    const Range tiles = division.items_of(task, scheme.tiles_in(samples));
-    std::byte* spectra = workspace + scheme.bytes_before(task);
+  const WorkPartition partition = scheme.partition.for_items(scheme.tiles_in(samples));
+  for_each_task(partition.tasks(), [&](int64_t task) {
+    const Range tiles = partition.items_of(task, scheme.tiles_in(samples));
+    std::byte* transformed = workspace + scheme.bytes_before(task);
     for (int64_t first = tiles.begin; first < tiles.end; first += scheme.block_tiles) {
-      body(Block{division.share_of(task),
+      body(Block{partition.share_of(task),
                  first == tiles.begin,
                  {first, std::min(tiles.end, first + scheme.block_tiles)},
-                 division.panels_of(task, scheme.kernels.panels()),
-                 reinterpret_cast<float*>(spectra),
-                 reinterpret_cast<float*>(spectra + scheme.sources.bytes())});
+                 partition.panels_of(task, scheme.kernels.panels()),
+                 reinterpret_cast<float*>(transformed),
+                 reinterpret_cast<float*>(transformed + scheme.sources.bytes())});
     }
   });
-  return division.shares;
+  return partition.shares;
 }
 
-Scheme scheme_for(const Product& product, const OperatorOptions& options) {
-  const auto& conv = std::get<ConvGeometry>(product.geometry);
+Scheme scheme_for(const Convolution& convolution, const OperatorOptions& options) {
+  const auto& conv = std::get<ConvGeometry>(convolution.geometry);
   const Extent& padding = conv.window.padding_before;
-  const bool correlates = product.direction == Direction::backward_weights;
-  if (product.direction != Direction::backward_data)
+  const bool correlates = convolution.direction == Direction::backward_weights;
+  if (convolution.direction != Direction::backward_data)
     return {correlates, planes_of(conv), conv.input, padding, conv.output, options};
   const Extent margin{conv.window.kernel.d - 1 - padding.d, 2 - padding.h, 2 - padding.w};
   return {correlates, planes_of(conv), conv.output, margin, conv.input, options};
@@ -89,23 +89,23 @@ Scheme scheme_for(const Product& product, const OperatorOptions& options) {
 template <typename T>
 class Convolver final : public Operator {
  public:
-  Convolver(const Product& product, const OperatorOptions& options)
-      : product_(product), scheme_(scheme_for(product, options)) {}
+  Convolver(const Convolution& convolution, const OperatorOptions& options)
+      : convolution_(convolution), scheme_(scheme_for(convolution, options)) {}
 
   size_t workspace_bytes() const override { return scheme_.bytes_with_kernels(1); }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-    const bool reversed = product_.direction == Direction::backward_data;
-    const T* source = buffers.of<const T>(reversed ? product_.output : product_.input);
-    T* target = buffers.of<T>(reversed ? product_.input : product_.output);
+    const bool reversed = convolution_.direction == Direction::backward_data;
+    const T* source = buffers.of<const T>(reversed ? convolution_.output : convolution_.input);
+    T* target = buffers.of<T>(reversed ? convolution_.input : convolution_.output);
     float* kernels = scheme_.kernels_of(workspace, 0);
-    analyse_kernels(std::get<ConvGeometry>(product_.geometry), buffers.of<const T>(product_.weights), reversed,
-                    scheme_.kernels, kernels);
+    transform_filters(std::get<ConvGeometry>(convolution_.geometry), buffers.of<const T>(convolution_.weights),
+                      reversed, scheme_.kernels, kernels);
     for_each_tile_block(scheme_, pass.samples, workspace, [&](const Block& block) {
-      analyse_tiles<4>(scheme_.source, source, block.tiles, {0, scheme_.sources.panels()}, scheme_.sources,
-                       block.sources);
+      transform_input<4>(scheme_.source, source, block.tiles, {0, scheme_.sources.panels()}, scheme_.sources,
+                         block.sources);
       multiply(block, kernels);
-      synthesise_tiles(scheme_.targets, block.targets, block.tiles, block.panels, scheme_.target, target);
+      transform_output(scheme_.targets, block.targets, block.tiles, block.panels, scheme_.target, target);
     });
   }
 
@@ -114,38 +114,40 @@ class Convolver final : public Operator {
     const auto tiles = std::span(scheme_.tile_offsets).first(block.tiles.size());
     for (int frequency = 0; frequency < scheme_.kernels.planes() * frequencies; ++frequency) {
       for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-        write_product({block.sources + scheme_.sources.offset(frequency, 0), tiles, scheme_.channel_offsets,
-                       kernels + scheme_.kernels.offset(frequency, panel), panel_width()},
-                      block.targets + scheme_.targets.offset(frequency, panel));
+        write_gemm({block.sources + scheme_.sources.offset(frequency, 0), tiles, scheme_.channel_offsets,
+                    kernels + scheme_.kernels.offset(frequency, panel), panel_width()},
+                   block.targets + scheme_.targets.offset(frequency, panel));
       }
     }
   }
 
-  Product product_;
+  Convolution convolution_;
   Scheme scheme_;
 };
 
-/// Backward to the weights: each share sums into kernels' spectra of its own, and the target is the output's gradient.
+/// Backward to the weights: each share sums into kernels' Winograd transforms of its own, and the target is the
+/// output's gradient.
 template <typename T>
 class Correlator final : public Operator {
  public:
-  Correlator(const Product& product, const OperatorOptions& options)
-      : product_(product), scheme_(scheme_for(product, options)) {}
+  Correlator(const Convolution& convolution, const OperatorOptions& options)
+      : convolution_(convolution), scheme_(scheme_for(convolution, options)) {}
 
-  size_t workspace_bytes() const override { return scheme_.bytes_with_kernels(scheme_.division.shares); }
+  size_t workspace_bytes() const override { return scheme_.bytes_with_kernels(scheme_.partition.shares); }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-    const T* x = buffers.of<const T>(product_.input);
-    const T* dy = buffers.of<const T>(product_.output);
+    const T* x = buffers.of<const T>(convolution_.input);
+    const T* dy = buffers.of<const T>(convolution_.output);
     const int64_t shares = for_each_tile_block(scheme_, pass.samples, workspace, [&](const Block& block) {
-      analyse_tiles<4>(scheme_.source, x, block.tiles, block.panels, scheme_.sources, block.sources);
-      analyse_tiles<2>(scheme_.target, dy, block.tiles, {0, scheme_.targets.panels()}, scheme_.targets, block.targets);
+      transform_input<4>(scheme_.source, x, block.tiles, block.panels, scheme_.sources, block.sources);
+      transform_input<2>(scheme_.target, dy, block.tiles, {0, scheme_.targets.panels()}, scheme_.targets,
+                         block.targets);
       add_block(block, scheme_.kernels_of(workspace, block.share));
     });
     float* sums = scheme_.kernels_of(workspace, 0);
     if (shares > 1) add_shares(sums, shares);
-    add_kernel_gradients(scheme_.kernels, sums, std::get<ConvGeometry>(product_.geometry),
-                         buffers.of<float>(product_.weights));
+    add_kernel_gradients(scheme_.kernels, sums, std::get<ConvGeometry>(convolution_.geometry),
+                         buffers.of<float>(convolution_.weights));
   }
 
  private:
@@ -153,15 +155,15 @@ class Correlator final : public Operator {
     const auto tiles = std::span(scheme_.tile_offsets).first(block.tiles.size());
     for (int frequency = 0; frequency < scheme_.kernels.planes() * frequencies; ++frequency) {
       for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-        const GatheredProduct product{block.targets + scheme_.targets.offset(frequency, 0), scheme_.channel_offsets,
-                                      tiles, block.sources + scheme_.sources.offset(frequency, panel), panel_width()};
-        (block.is_first ? write_product : add_product)(product, sums + scheme_.kernels.offset(frequency, panel));
+        const GatheredGemm gemm{block.targets + scheme_.targets.offset(frequency, 0), scheme_.channel_offsets, tiles,
+                                block.sources + scheme_.sources.offset(frequency, panel), panel_width()};
+        (block.is_first ? write_gemm : add_gemm)(gemm, sums + scheme_.kernels.offset(frequency, panel));
       }
     }
   }
 
   void add_shares(float* sums, int64_t shares) const {
-    const Spectra& layout = scheme_.kernels;
+    const TransformedLayout& layout = scheme_.kernels;
     const int64_t count = layout.offset(0, layout.panels());
     const size_t shares_apart = layout.bytes() / sizeof(float);
     for_each_vectorised(layout.planes() * frequencies, [&](int64_t frequency) {
@@ -173,17 +175,17 @@ class Correlator final : public Operator {
     });
   }
 
-  Product product_;
+  Convolution convolution_;
   Scheme scheme_;
 };
 
 }  // namespace
 }  // namespace winograd
 
-bool suits_winograd(const Product& product, const OperatorOptions& options) {
-  const auto* conv = std::get_if<ConvGeometry>(&product.geometry);
+bool suits_winograd(const Convolution& convolution, const OperatorOptions& options) {
+  const auto* conv = std::get_if<ConvGeometry>(&convolution.geometry);
   if (!conv || (options.precision == Precision::bf16 && has_bf16_instructions())) return false;
-  const Window& window = conv->window;
+  const SlidingWindow& window = conv->window;
   const bool deep = window.kernel == Extent{3, 3, 3};
   const bool plain = conv->groups == 1 && (deep || window.kernel == Extent{1, 3, 3}) && window.stride == Extent{} &&
                      window.dilation == Extent{};
@@ -195,10 +197,10 @@ bool suits_winograd(const Product& product, const OperatorOptions& options) {
          output.h > 1 && output.w > 1 && largest_pass(options) * output.volume() >= least_positions;
 }
 
-OperatorPointer make_winograd(const Product& product, const OperatorOptions& options) {
-  if (product.direction == Direction::backward_weights)
-    return make_typed<winograd::Correlator>(options.precision, product, options);
-  return make_typed<winograd::Convolver>(options.precision, product, options);
+OperatorPointer make_winograd(const Convolution& convolution, const OperatorOptions& options) {
+  if (convolution.direction == Direction::backward_weights)
+    return make_typed<winograd::Correlator>(options.precision, convolution, options);
+  return make_typed<winograd::Convolver>(options.precision, convolution, options);
 }
 
 }  // namespace hpctrain::cpu

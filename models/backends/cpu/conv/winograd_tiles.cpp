@@ -17,17 +17,18 @@ void for_each_cell(const Body& body) {
 }
 
 template <typename Vector, size_t size>
-void store_spectrum(const std::array<std::array<Vector, size>, size>& values, float* first, int64_t pitch) {
-  const Square<Vector, 4> spectrum = along_both_axes(values, ToSpectrum{});
-  for_each_cell<4>([&](int row, int column) { spectrum[row][column].store(first + (4 * row + column) * pitch); });
+void store_transformed(const std::array<std::array<Vector, size>, size>& values, float* first, int64_t pitch) {
+  const Square<Vector, 4> transformed_tile = along_both_axes(values, ForwardTransform{});
+  for_each_cell<4>(
+      [&](int row, int column) { transformed_tile[row][column].store(first + (4 * row + column) * pitch); });
 }
 
 template <typename Vector, typename Transform>
-auto load_spectrum(const float* first, int64_t pitch, const Transform& transform) {
-  Square<Vector, 4> spectrum;
+auto load_transformed(const float* first, int64_t pitch, const Transform& transform) {
+  Square<Vector, 4> transformed_tile;
   for_each_cell<4>(
-      [&](int row, int column) { spectrum[row][column] = Vector::load(first + (4 * row + column) * pitch); });
-  return along_both_axes(spectrum, transform);
+      [&](int row, int column) { transformed_tile[row][column] = Vector::load(first + (4 * row + column) * pitch); });
+  return along_both_axes(transformed_tile, transform);
 }
 
 /// Where the channels of each of a tile's positions start, as a plane and an offset in it.
@@ -94,7 +95,8 @@ struct alignas(64) TapBlock : std::array<float, width * width> {
 };
 
 /// Calls `use(share, weight, value)` for each row of a TapBlock, in each plane of the kernel that has a share in this
-/// plane of the spectrum. `weight` is the index of the row's first weight, and `value` its place in the block.
+/// plane of the Winograd transform. `weight` is the index of the row's first weight, and `value` its place in the
+/// block.
 template <int width, typename Use>
 void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t output_panel, int plane, int tap,
                          bool reversed, const Use& use) {
@@ -110,7 +112,7 @@ void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t 
 }
 
 /// Calls `body(lanes, input_panel, output_panel)`, vectorised and in parallel. Threads divide the panels of the
-/// spectra.
+/// Winograd transforms.
 template <typename Body>
 void for_each_kernel_block(const ConvGeometry& conv, bool rows_are_outputs, const Body& body) {
   const int64_t rows = (rows_are_outputs ? conv.output : conv.input).channels / panel_width();
@@ -124,21 +126,21 @@ void for_each_kernel_block(const ConvGeometry& conv, bool rows_are_outputs, cons
 
 }  // namespace
 
-std::vector<int64_t> Spectra::row_offsets() const {
+std::vector<int64_t> TransformedLayout::row_offsets() const {
   std::vector<int64_t> offsets(rows_);
   for (int64_t row = 0; row < rows_; ++row) offsets[row] = offset(0, 0, row);
   return offsets;
 }
 
-std::vector<int64_t> Spectra::channel_offsets() const {
+std::vector<int64_t> TransformedLayout::channel_offsets() const {
   std::vector<int64_t> offsets(panels_ * width_);
   for (int64_t c = 0; c < panels_ * width_; ++c) offsets[c] = offset(0, c / width_) + c % width_;
   return offsets;
 }
 
 template <int size, typename T>
-void analyse_tiles(const TiledImage& image, const T* values, Range tiles, Range panels, const Spectra& layout,
-                   float* spectra) {
+void transform_input(const TiledImage& image, const T* values, Range tiles, Range panels,
+                     const TransformedLayout& layout, float* transformed) {
   vectorised([=]<int lanes>(std::integral_constant<int, lanes>) {
     using Vector = FloatVector<lanes>;
     const bool deep = layout.planes() > 1;
@@ -155,8 +157,9 @@ void analyse_tiles(const TiledImage& image, const T* values, Range tiles, Range 
               if (row >= size - 2 && column >= size - 2) places.prefetch_below(channels + part * lanes);
             });
           }
-          store_spectrum(patch, spectra + layout.offset(plane * frequencies, part >> 1, tile) + (part & 1) * lanes,
-                         layout.frequency_pitch());
+          store_transformed(patch,
+                            transformed + layout.offset(plane * frequencies, part >> 1, tile) + (part & 1) * lanes,
+                            layout.frequency_pitch());
         }
       }
     }
@@ -164,8 +167,8 @@ void analyse_tiles(const TiledImage& image, const T* values, Range tiles, Range 
 }
 
 template <typename T>
-void synthesise_tiles(const Spectra& layout, const float* spectra, Range tiles, Range panels, const TiledImage& image,
-                      T* values) {
+void transform_output(const TransformedLayout& layout, const float* transformed, Range tiles, Range panels,
+                      const TiledImage& image, T* values) {
   vectorised([=]<int lanes>(std::integral_constant<int, lanes>) {
     constexpr int width = 2 * lanes;
     using Vector = FloatVector<lanes>;
@@ -177,8 +180,9 @@ void synthesise_tiles(const Spectra& layout, const float* spectra, Range tiles, 
         for (int lane = 0; lane < width; lane += lanes) {
           Square<Vector, 2> front{}, back{};
           for (int plane = 0; plane < layout.planes(); ++plane) {
-            const auto result = load_spectrum<Vector>(spectra + layout.offset(plane * frequencies, panel, tile) + lane,
-                                                      layout.frequency_pitch(), ToTile{});
+            const auto result =
+                load_transformed<Vector>(transformed + layout.offset(plane * frequencies, panel, tile) + lane,
+                                         layout.frequency_pitch(), OutputTransform{});
             for_each_cell<2>([&](int row, int column) {
               front[row][column] = front[row][column] + result[row][column] * tile_shares[plane][0];
               back[row][column] = back[row][column] + result[row][column] * tile_shares[plane][1];
@@ -201,7 +205,8 @@ void synthesise_tiles(const Spectra& layout, const float* spectra, Range tiles, 
 }
 
 template <typename T>
-void analyse_kernels(const ConvGeometry& conv, const T* weights, bool reversed, const Spectra& layout, float* spectra) {
+void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed, const TransformedLayout& layout,
+                       float* transformed) {
   for_each_kernel_block(
       conv, reversed, [&]<int lanes>(std::integral_constant<int, lanes>, int64_t input_panel, int64_t output_panel) {
         using Vector = FloatVector<lanes>;
@@ -218,19 +223,21 @@ void analyse_kernels(const ConvGeometry& conv, const T* weights, bool reversed, 
                 });
             if (!reversed) blocks[tap].transpose();
           }
-          float* first = spectra + (reversed ? layout.offset(plane * frequencies, input_panel, output_panel * width)
-                                             : layout.offset(plane * frequencies, output_panel, input_panel * width));
+          float* first =
+              transformed + (reversed ? layout.offset(plane * frequencies, input_panel, output_panel * width)
+                                      : layout.offset(plane * frequencies, output_panel, input_panel * width));
           for (int at = 0; at < width * width; at += lanes) {
             Square<Vector, 3> kernel;
             for_each_cell<3>(
                 [&](int row, int column) { kernel[row][column] = Vector::load(&blocks[3 * row + column][at]); });
-            store_spectrum(kernel, first + at, layout.frequency_pitch());
+            store_transformed(kernel, first + at, layout.frequency_pitch());
           }
         }
       });
 }
 
-void add_kernel_gradients(const Spectra& layout, const float* spectra, const ConvGeometry& conv, float* dweights) {
+void add_kernel_gradients(const TransformedLayout& layout, const float* transformed, const ConvGeometry& conv,
+                          float* dweights) {
   for_each_kernel_block(
       conv, /*rows_are_outputs=*/true,
       [&]<int lanes>(std::integral_constant<int, lanes>, int64_t input_panel, int64_t output_panel) {
@@ -238,9 +245,10 @@ void add_kernel_gradients(const Spectra& layout, const float* spectra, const Con
         constexpr int width = 2 * lanes;
         for (int plane = 0; plane < layout.planes(); ++plane) {
           std::array<TapBlock<width>, 9> blocks;
-          const float* first = spectra + layout.offset(plane * frequencies, input_panel, output_panel * width);
+          const float* first = transformed + layout.offset(plane * frequencies, input_panel, output_panel * width);
           for (int at = 0; at < width * width; at += lanes) {
-            const auto kernel = load_spectrum<Vector>(first + at, layout.frequency_pitch(), ToKernelGradient{});
+            const auto kernel =
+                load_transformed<Vector>(first + at, layout.frequency_pitch(), FilterGradientTransform{});
             for_each_cell<3>([&](int row, int column) { kernel[row][column].store(&blocks[3 * row + column][at]); });
           }
           for (int tap = 0; tap < 9; ++tap) {
@@ -257,13 +265,13 @@ void add_kernel_gradients(const Spectra& layout, const float* spectra, const Con
       });
 }
 
-template void analyse_tiles<2>(const TiledImage&, const float*, Range, Range, const Spectra&, float*);
-template void analyse_tiles<4>(const TiledImage&, const float*, Range, Range, const Spectra&, float*);
-template void analyse_tiles<2>(const TiledImage&, const BFloat16*, Range, Range, const Spectra&, float*);
-template void analyse_tiles<4>(const TiledImage&, const BFloat16*, Range, Range, const Spectra&, float*);
-template void synthesise_tiles(const Spectra&, const float*, Range, Range, const TiledImage&, float*);
-template void synthesise_tiles(const Spectra&, const float*, Range, Range, const TiledImage&, BFloat16*);
-template void analyse_kernels(const ConvGeometry&, const float*, bool, const Spectra&, float*);
-template void analyse_kernels(const ConvGeometry&, const BFloat16*, bool, const Spectra&, float*);
+template void transform_input<2>(const TiledImage&, const float*, Range, Range, const TransformedLayout&, float*);
+template void transform_input<4>(const TiledImage&, const float*, Range, Range, const TransformedLayout&, float*);
+template void transform_input<2>(const TiledImage&, const BFloat16*, Range, Range, const TransformedLayout&, float*);
+template void transform_input<4>(const TiledImage&, const BFloat16*, Range, Range, const TransformedLayout&, float*);
+template void transform_output(const TransformedLayout&, const float*, Range, Range, const TiledImage&, float*);
+template void transform_output(const TransformedLayout&, const float*, Range, Range, const TiledImage&, BFloat16*);
+template void transform_filters(const ConvGeometry&, const float*, bool, const TransformedLayout&, float*);
+template void transform_filters(const ConvGeometry&, const BFloat16*, bool, const TransformedLayout&, float*);
 
 }  // namespace hpctrain::cpu::winograd

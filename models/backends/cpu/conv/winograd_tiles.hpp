@@ -8,21 +8,21 @@
 #include "models/backends/cpu/device/vectors.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-// Moves tensors to and from their spectra. T is float or BFloat16.
+// Moves tensors to and from their Winograd transforms. T is float or BFloat16.
 
 namespace hpctrain::cpu::winograd {
 
 /// The channels that are multiplied together. They divide the channels of both input and output.
 inline int64_t panel_width() { return 2 * vector_lanes(); }
 
-/// The planes of a spectrum.
+/// The planes of a Winograd transform.
 inline int planes_of(const ConvGeometry& conv) { return conv.window.kernel.d == 3 ? 4 : 1; }
 
 /// float[planes * frequencies][panels][rows][panel_width()]. A row is a tile, or for kernels a channel that is summed
 /// over.
-class Spectra {
+class TransformedLayout {
  public:
-  Spectra(int planes, int64_t rows, int64_t channels)
+  TransformedLayout(int planes, int64_t rows, int64_t channels)
       : planes_(planes), rows_(rows), panels_(channels / width_), frequency_pitch_(rows * channels + skew) {}
 
   int planes() const { return planes_; }
@@ -33,7 +33,7 @@ class Spectra {
     return frequency * frequency_pitch_ + (panel * rows_ + row) * width_;
   }
 
-  /// Within a frequency, for a GatheredProduct.
+  /// Within a frequency, for a GatheredGemm.
   std::vector<int64_t> row_offsets() const;
   std::vector<int64_t> channel_offsets() const;
 
@@ -54,20 +54,22 @@ struct TiledImage {
   Extent margin{0, 0, 0};  ///< from the first tile's corner to the image's; outside the image lie zeros
 };
 
-/// Each turns some panels of some tiles to or from as many rows of spectra. `size` is 4 for patches of the input,
-/// and 2 for tiles of the output's gradient.
+/// Each turns some panels of some tiles to or from as many rows of Winograd transforms. `size` is 4 for patches of the
+/// input, and 2 for tiles of the output's gradient.
 template <int size, typename T>
-void analyse_tiles(const TiledImage& image, const T* values, Range tiles, Range panels, const Spectra& layout,
-                   float* spectra);
+void transform_input(const TiledImage& image, const T* values, Range tiles, Range panels,
+                     const TransformedLayout& layout, float* transformed);
 template <typename T>
-void synthesise_tiles(const Spectra& layout, const float* spectra, Range tiles, Range panels, const TiledImage& image,
-                      T* values);
+void transform_output(const TransformedLayout& layout, const float* transformed, Range tiles, Range panels,
+                      const TiledImage& image, T* values);
 
-/// The spectra have a row for each input channel. If `reversed` they are instead those of the convolution that takes
-/// the output's gradient to the input's, with a row for each output channel.
+/// The Winograd transforms have a row for each input channel. If `reversed` they are instead those of the convolution
+/// that takes the output's gradient to the input's, with a row for each output channel.
 template <typename T>
-void analyse_kernels(const ConvGeometry& conv, const T* weights, bool reversed, const Spectra& layout, float* spectra);
-/// These spectra have a row for each output channel.
-void add_kernel_gradients(const Spectra& layout, const float* spectra, const ConvGeometry& conv, float* dweights);
+void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed, const TransformedLayout& layout,
+                       float* transformed);
+/// These Winograd transforms have a row for each output channel.
+void add_kernel_gradients(const TransformedLayout& layout, const float* transformed, const ConvGeometry& conv,
+                          float* dweights);
 
 }  // namespace hpctrain::cpu::winograd

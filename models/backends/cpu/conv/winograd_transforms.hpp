@@ -3,9 +3,9 @@
 #include <array>
 #include <cstddef>
 
-// Winograd's F(2x2, 3x3). A 4x4 patch of the input and a 3x3 kernel each become a spectrum of 16 values, whose
-// products give a 2x2 tile of the output: 16 multiplications for 36. The coefficients are only 1 and 1/2, so it rounds
-// about as the plain sum does, which is not true of larger tiles. With depth as a third axis it is 64 for 216.
+// Winograd's F(2x2, 3x3). A 4x4 patch of the input and a 3x3 kernel each become a Winograd transform of 16 values,
+// whose products give a 2x2 tile of the output: 16 multiplications for 36. The coefficients are only 1 and 1/2, so it
+// rounds about as the plain sum does, which is not true of larger tiles. With depth as a third axis it is 64 for 216.
 
 namespace hpctrain::cpu::winograd {
 
@@ -34,8 +34,8 @@ auto along_both_axes(const std::array<std::array<Value, size>, size>& square, co
   return result;
 }
 
-/// The spectrum of a patch, of a kernel, or of a tile of the output's gradient, told apart by their sizes.
-struct ToSpectrum {
+/// The Winograd transform of a patch, of a kernel, or of a tile of the output's gradient, told apart by their sizes.
+struct ForwardTransform {
   template <typename Value>
   std::array<Value, 4> operator()(const std::array<Value, 4>& x) const {
     return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]};
@@ -50,16 +50,16 @@ struct ToSpectrum {
   }
 };
 
-/// From the product of a patch's and a kernel's spectra.
-struct ToTile {
+/// From the product of a patch's and a kernel's Winograd transforms.
+struct OutputTransform {
   template <typename Value>
   std::array<Value, 2> operator()(const std::array<Value, 4>& s) const {
     return {s[0] + s[1] + s[2], s[1] - s[2] - s[3]};
   }
 };
 
-/// From the product of a patch's and a gradient tile's spectra.
-struct ToKernelGradient {
+/// From the product of a patch's and a gradient tile's Winograd transforms.
+struct FilterGradientTransform {
   template <typename Value>
   std::array<Value, 3> operator()(const std::array<Value, 4>& s) const {
     const Value middle = (s[1] + s[2]) * 0.5F;

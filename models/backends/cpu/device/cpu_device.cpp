@@ -16,7 +16,7 @@
 namespace hpctrain::cpu {
 namespace {
 
-class PassedFence final : public Fence {
+class PassedEvent final : public Event {
  public:
   void place() override {}
   bool passed() override { return true; }
@@ -81,7 +81,7 @@ class CpuDevice final : public Device {
   std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) override {
     return std::visit([&](const auto& kind) { return operator_for(kind, options); }, step);
   }
-  std::unique_ptr<Fence> make_fence() override { return std::make_unique<PassedFence>(); }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<PassedEvent>(); }
   std::unique_ptr<Feeder> make_feeder(size_t /*largest_batch_bytes*/) override {
     return std::make_unique<InPlaceFeeder>();
   }

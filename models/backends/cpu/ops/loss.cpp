@@ -62,7 +62,7 @@ class ValueLoss final : public Operator {
       }
       shares[task] = sums;
     });
-    add_to_tally(*buffers.of<Tally>(step_.tally), shares);
+    add_to_step_statistics(*buffers.of<StepStatistics>(step_.step_statistics), shares);
   }
 
  private:

@@ -13,11 +13,11 @@ const Target* targets_of(const Loss& step, const Pass& pass, const Addresses& bu
   return step.targets ? buffers.of<const Target>(step.targets) : reinterpret_cast<const Target*>(pass.targets);
 }
 
-/// Adds up the shares first, so that they are not rounded one by one into a large tally.
-inline void add_to_tally(Tally& tally, std::span<const LossSums> shares) {
+/// Adds up the shares first, so that they are not rounded one by one into large step statistics.
+inline void add_to_step_statistics(StepStatistics& step_statistics, std::span<const LossSums> shares) {
   LossSums total{};
   for (const LossSums& share : shares) add_loss_sums(total, share);
-  add_loss_sums(tally, total);
+  add_loss_sums(step_statistics, total);
 }
 
 }  // namespace hpctrain::cpu

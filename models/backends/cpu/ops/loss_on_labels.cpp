@@ -170,7 +170,7 @@ class LabelLoss final : public Operator {
             take_cross_entropy<lanes>(logits, positions_of(task, pass.samples, workspace), formula, weights, counts);
       });
     }
-    add_to_tally(*buffers.of<Tally>(step_.tally), shares);
+    add_to_step_statistics(*buffers.of<StepStatistics>(step_.step_statistics), shares);
   }
 
  private:

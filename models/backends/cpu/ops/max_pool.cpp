@@ -54,7 +54,7 @@ struct PoolAxis {
   int64_t pitch, choice_pitch;
 };
 
-std::array<PoolAxis, 3> axes_leading_to(const Shape& other, const Window& window) {
+std::array<PoolAxis, 3> axes_leading_to(const Shape& other, const SlidingWindow& window) {
   std::array<PoolAxis, 3> axes{};
   int64_t pitch = other.channels;
   int64_t choice_pitch = 1;
@@ -246,7 +246,7 @@ class PoolOperator final : public Operator {
     if constexpr (std::is_same_v<PoolStep, MaxPoolForward>) {
       pool_.pick(pass.samples, at.of<void>(step_.x), nullptr, at.of<void>(step_.y), choices);
     } else {
-      pool_.undo(pass.samples, at.of<void>(step_.dy), choices, {}, at.of<void>(step_.dx));
+      pool_.backward(pass.samples, at.of<void>(step_.dy), choices, {}, at.of<void>(step_.dx));
     }
   }
 
@@ -275,7 +275,7 @@ void MaxPool::pick(int64_t samples, const void* x, const float* weight, void* y,
   });
 }
 
-void MaxPool::undo(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const {
+void MaxPool::backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const {
   const Shape& input = geometry_.input;
   visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
     const RowGatherer<T> gatherer{geometry_,

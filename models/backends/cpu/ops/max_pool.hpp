@@ -16,7 +16,7 @@ class MaxPool {
   void pick(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const;
 
   /// With a `fit`, the gradient goes on through its norm.
-  void undo(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const;
+  void backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const;
 
  private:
   PoolGeometry geometry_;

@@ -28,7 +28,7 @@ OperatorPointer operator_for(const GlobalAvgPoolBackward& step, const OperatorOp
 OperatorPointer operator_for(const CopyChannels& step, const OperatorOptions& options);
 OperatorPointer operator_for(const Dropout& step, const OperatorOptions& options);
 OperatorPointer operator_for(const Loss& step, const OperatorOptions& options);
-OperatorPointer operator_for(const JudgeGradients& step, const OperatorOptions& options);
+OperatorPointer operator_for(const ClipAndCheckFinite& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& options);
 OperatorPointer operator_for(const UpdateRunningStatistics& step, const OperatorOptions& options);
 

@@ -132,7 +132,8 @@ class PointwiseDifferentiator final : public Operator {
 
     if (pool_) {
       const NormFit fit{buffers.of<T>(step_.formula.x), in.weight, in.statistics, corrections, tiling.samples_in(0)};
-      pool_->undo(pass.samples, pooled, buffers.of<PoolChoice>(step_.formula.choices), corrects ? fit : NormFit{}, dx);
+      pool_->backward(pass.samples, pooled, buffers.of<PoolChoice>(step_.formula.choices), corrects ? fit : NormFit{},
+                      dx);
     } else if (corrects) {
       const GradientInputs<T> again(second_pass_, buffers);
       tiling.for_each_tile([&](const Tile& tile, auto all) { pass_through_norm(again, tile, all, corrections, dx); });

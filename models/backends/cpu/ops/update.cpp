@@ -22,9 +22,10 @@ double sum_of_squares(const float* values, int64_t count) {
   return total;
 }
 
-class GradientJudge final : public Operator {
+class ClipAndCheckOperator final : public Operator {
  public:
-  explicit GradientJudge(const JudgeGradients& step) : step_(step), blocks_(ceil_div(step.count, task_elements)) {}
+  explicit ClipAndCheckOperator(const ClipAndCheckFinite& step)
+      : step_(step), blocks_(ceil_div(step.count, task_elements)) {}
 
   size_t workspace_bytes() const override { return blocks_ * sizeof(double); }
 
@@ -34,12 +35,13 @@ class GradientJudge final : public Operator {
     for_each_block(step_.count, task_elements, [=](int64_t begin, int64_t end) {
       sums[begin / task_elements] = sum_of_squares(gradients + begin, end - begin);
     });
-    judge_gradients(std::accumulate(sums, sums + blocks_, 0.0), step_.clip_norm, *buffers.of<const Tally>(step_.tally),
-                    *buffers.of<Verdict>(step_.verdict));
+    clip_and_check_finite(std::accumulate(sums, sums + blocks_, 0.0), step_.clip_norm,
+                          *buffers.of<const StepStatistics>(step_.step_statistics),
+                          *buffers.of<ClipState>(step_.clip_state));
   }
 
  private:
-  JudgeGradients step_;
+  ClipAndCheckFinite step_;
   int64_t blocks_;
 };
 
@@ -49,8 +51,8 @@ struct OptimizerState {
 
 /// The numbers come by value, or every store might have changed them.
 template <UpdateRule rule>
-void update_range(const UpdateConstants constants, const Rates rates, float gradient_scale, const OptimizerState state,
-                  int64_t begin, int64_t end) {
+void update_range(const UpdateConstants constants, const UpdateRates rates, float gradient_scale,
+                  const OptimizerState state, int64_t begin, int64_t end) {
   constexpr bool keeps_first = rule != UpdateRule::plain_sgd;
   constexpr bool keeps_second = rule == UpdateRule::adam;
   HPCTRAIN_INDEPENDENT
@@ -67,8 +69,8 @@ void update_range(const UpdateConstants constants, const Rates rates, float grad
 }
 
 /// LAMB's first half: it moves the moments, and leaves the descents in place of the gradients.
-void find_descents(const UpdateConstants constants, const Rates rates, float gradient_scale, const OptimizerState state,
-                   int64_t begin, int64_t end) {
+void find_descents(const UpdateConstants constants, const UpdateRates rates, float gradient_scale,
+                   const OptimizerState state, int64_t begin, int64_t end) {
   HPCTRAIN_INDEPENDENT
   for (int64_t i = begin; i < end; ++i) {
     state.gradients[i] =
@@ -96,20 +98,20 @@ class WeightUpdater final : public Operator {
   void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* workspace) override {
     const OptimizerState state{buffers.of<float>(step_.weights), buffers.of<float>(step_.gradients),
                                buffers.of<float>(step_.first_moments), buffers.of<float>(step_.second_moments)};
-    const Verdict& verdict = *buffers.of<const Verdict>(step_.verdict);
-    if (verdict.halted != 0) {
+    const ClipState& clip_state = *buffers.of<const ClipState>(step_.clip_state);
+    if (clip_state.halted != 0) {
       std::fill_n(state.gradients, step_.count, 0.0F);
       return;
     }
-    const Rates& rates = *buffers.of<const Rates>(step_.rates);
+    const UpdateRates& rates = *buffers.of<const UpdateRates>(step_.rates);
     auto* rounded = buffers.of<BFloat16>(step_.rounded_weights);
     if (step_.options.kind == OptimizerKind::lamb) {
       const TensorPieces pieces{buffers.of<const int64_t>(step_.tensor_starts), step_.tensors, block};
-      return take_lamb_step(state, rates, verdict.gradient_scale, pieces, rounded, workspace);
+      return take_lamb_step(state, rates, clip_state.gradient_scale, pieces, rounded, workspace);
     }
     visit_update_rule(update_rule(step_.options), [&](auto rule) {
       for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
-        update_range<decltype(rule)::value>(constants_, rates, verdict.gradient_scale, state, begin, end);
+        update_range<decltype(rule)::value>(constants_, rates, clip_state.gradient_scale, state, begin, end);
         if (rounded) convert(state.weights + begin, rounded + begin, end - begin);
       });
     });
@@ -125,8 +127,8 @@ class WeightUpdater final : public Operator {
 
   int64_t slots() const { return ceil_div(step_.count, block) + step_.tensors; }
 
-  void take_lamb_step(const OptimizerState& state, const Rates& rates, float gradient_scale, const TensorPieces& pieces,
-                      BFloat16* rounded, std::byte* workspace) const {
+  void take_lamb_step(const OptimizerState& state, const UpdateRates& rates, float gradient_scale,
+                      const TensorPieces& pieces, BFloat16* rounded, std::byte* workspace) const {
     auto* partials = reinterpret_cast<Squares*>(workspace);
     auto* tensor_rates = reinterpret_cast<float*>(partials + slots());
     for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
@@ -169,7 +171,7 @@ class RunningStatisticsUpdater final : public Operator {
     auto* sums = buffers.of<float>(step_.sums);
     auto* counts = buffers.of<float>(step_.counts);
     const auto* momenta = buffers.of<const float>(step_.momenta);
-    if (buffers.of<const Verdict>(step_.verdict)->halted == 0) {
+    if (buffers.of<const ClipState>(step_.clip_state)->halted == 0) {
       for (int64_t i = 0; i < step_.count; ++i) {
         running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
       }
@@ -184,8 +186,8 @@ class RunningStatisticsUpdater final : public Operator {
 
 }  // namespace
 
-OperatorPointer operator_for(const JudgeGradients& step, const OperatorOptions& /*options*/) {
-  return std::make_unique<GradientJudge>(step);
+OperatorPointer operator_for(const ClipAndCheckFinite& step, const OperatorOptions& /*options*/) {
+  return std::make_unique<ClipAndCheckOperator>(step);
 }
 
 OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& /*options*/) {

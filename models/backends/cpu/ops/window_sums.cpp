@@ -24,7 +24,7 @@ struct BoxSums {
   }
 
   bool spreads;
-  Window window;
+  SlidingWindow window;
   float factor;
   Shape from_shape, to_shape;
   Buffer from, to;

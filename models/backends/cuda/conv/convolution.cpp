@@ -15,7 +15,7 @@ namespace {
 /// Few engines take more padding on one side than on the other. Unless that changes no window, the excess becomes part
 /// of the input.
 ConvGeometry evenly_padded(ConvGeometry geometry) {
-  Window& window = geometry.window;
+  SlidingWindow& window = geometry.window;
   for (int axis = 0; axis < 3; ++axis) {
     int64_t& before = window.padding_before[axis];
     int64_t& after = window.padding_after[axis];

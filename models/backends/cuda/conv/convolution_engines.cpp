@@ -73,7 +73,7 @@ Descriptor describe_tensor(const ConvolutionProblem& problem, int64_t id, int64_
   return tensor;
 }
 
-Descriptor describe_window(const Window& window, int axes) {
+Descriptor describe_window(const SlidingWindow& window, int axes) {
   Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
   convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
   convolution.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);

@@ -94,7 +94,7 @@ bool ConvolutionPlanner::gives_way(const EngineChoice& choice, cudnnStatus_t sta
   if (status == CUDNN_STATUS_SUCCESS) return false;
   if (is_refusal(status)) return true;
   // A lack of memory passes, and must not decide which engine a run gets. A captured stream may not be queried.
-  if (choice.has_run || is_lack_of_memory(status) || is_recording(stream_)) check(status, "cudnnBackendExecute");
+  if (choice.has_run || is_lack_of_memory(status) || is_capturing(stream_)) check(status, "cudnnBackendExecute");
   // An error that has spoilt the context is sticky, so every later call reports it.
   const cudaError_t state = cudaStreamQuery(stream_);
   if (state != cudaErrorNotReady) check(state, "cudnnBackendExecute");

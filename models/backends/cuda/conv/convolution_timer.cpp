@@ -16,8 +16,8 @@ constexpr double never = std::numeric_limits<double>::infinity();
 
 size_t hash_of(const std::string& text) { return std::hash<std::string>{}(text); }
 
-Event make_timed_event() {
-  return Event::make(
+EventHandle make_timed_event() {
+  return EventHandle::make(
       [](cudaEvent_t* event) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(event, cudaEventDefault)); });
 }
 
@@ -35,7 +35,7 @@ std::vector<ConvolutionPlan> rivals_of(const EngineChoice& choice, const Convolu
 }
 
 /// The times of one problem's engines, summed over the ranks.
-class Standings {
+class EngineTimes {
  public:
   void add(size_t engine, double milliseconds) {
     auto entry = std::ranges::find(entries_, engine, &Entry::engine);
@@ -63,12 +63,12 @@ class Standings {
   int ranks_ = 0;
 };
 
-void log_outcome(const std::map<size_t, Standings>& problems, double seconds) {
+void log_outcome(const std::map<size_t, EngineTimes>& problems, double seconds) {
   int64_t engines = 0;
   int64_t upsets = 0;
-  for (const auto& [problem, standings] : problems) {
-    engines += standings.engines();
-    upsets += standings.has_upset() ? 1 : 0;
+  for (const auto& [problem, engine_times] : problems) {
+    engines += engine_times.engines();
+    upsets += engine_times.has_upset() ? 1 : 0;
   }
   log::info(fmt::format("timed {} for {} in {:.1f}s, and found a faster one than cuDNN's choice for {}",
                         counted(engines, "engine"), counted(std::ssize(problems), "convolution"), seconds, upsets));
@@ -95,7 +95,7 @@ void ConvolutionTimer::time(EngineChoice& choice, const Descriptor& binding, Wai
 void ConvolutionTimer::choose_fastest(RankGroup& ranks) {
   MessageWriter mine;
   mine(spent_.count(), timings_);
-  std::map<size_t, Standings> problems;
+  std::map<size_t, EngineTimes> problems;
   double longest = 0;
   for (const std::string& report : ranks.all_gather(mine.bytes())) {
     double seconds = 0;
@@ -119,8 +119,8 @@ void ConvolutionTimer::choose_fastest(RankGroup& ranks) {
 // One run goes before the clock starts. It loads the kernel, and keeps the GPU busy while the host queues the rest.
 double ConvolutionTimer::milliseconds_a_run(const ConvolutionPlan& plan, const Descriptor& binding, int runs,
                                             Waiter& waiter) const {
-  const Event start = make_timed_event();
-  const Event stop = make_timed_event();
+  const EventHandle start = make_timed_event();
+  const EventHandle stop = make_timed_event();
   const auto run = [&] { return engines_.try_execute(plan, binding) == CUDNN_STATUS_SUCCESS; };
   bool works = run();
   HPCTRAIN_CUDA_CHECK(cudaEventRecord(start.get(), stream_));

@@ -8,7 +8,7 @@ namespace hpctrain::cuda {
 std::optional<Folding> fold_narrow_input(const ConvGeometry& conv) {
   const auto inputs = static_cast<int>(folded_channels / conv.input.channels);
   if (inputs < 2 || conv.groups > 1) return std::nullopt;
-  const Window& window = conv.window;
+  const SlidingWindow& window = conv.window;
   const auto outputs = static_cast<int>(inputs / std::gcd(inputs, window.stride.w));
   const int64_t before = ceil_div(window.padding_before.w, inputs);
   const int64_t lead = before * inputs - window.padding_before.w;

@@ -3,25 +3,25 @@
 namespace hpctrain::cuda {
 namespace {
 
-using CapturedGraph = Handle<cudaGraph_t, cudaGraphDestroy>;
+using GraphHandle = Handle<cudaGraph_t, cudaGraphDestroy>;
 
 void drop_capture(cudaStream_t stream) {
   cudaGraph_t graph = nullptr;
   if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
 }
 
-CapturedGraph capture_graph(cudaStream_t stream, const std::function<void()>& queue_work) {
+GraphHandle capture_stream(cudaStream_t stream, const std::function<void()>& queue_work) {
   // The global mode would also restrict other threads, and NCCL's use CUDA when they please.
   HPCTRAIN_CUDA_CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
   Handle<cudaStream_t, drop_capture> capturing(stream);
   queue_work();
   capturing.release();
-  return CapturedGraph::make([&](cudaGraph_t* graph) { HPCTRAIN_CUDA_CHECK(cudaStreamEndCapture(stream, graph)); });
+  return GraphHandle::make([&](cudaGraph_t* graph) { HPCTRAIN_CUDA_CHECK(cudaStreamEndCapture(stream, graph)); });
 }
 
-class GraphRecording final : public Recording {
+class CapturedCudaGraph final : public CapturedGraph {
  public:
-  GraphRecording(cudaStream_t stream, const CapturedGraph& graph) : stream_(stream) {
+  CapturedCudaGraph(cudaStream_t stream, const GraphHandle& graph) : stream_(stream) {
     // Without the flag, NCCL's kernels would lose the priority of the stream that they were captured from.
     executable_ = decltype(executable_)::make([&](cudaGraphExec_t* made) {
       HPCTRAIN_CUDA_CHECK(cudaGraphInstantiateWithFlags(made, graph.get(), cudaGraphInstantiateFlagUseNodePriority));
@@ -43,14 +43,14 @@ class GraphRecording final : public Recording {
 
 }  // namespace
 
-std::unique_ptr<Recording> record_graph(cudaStream_t stream, const std::function<void()>& queue_work) try {
-  return std::make_unique<GraphRecording>(stream, capture_graph(stream, queue_work));
+std::unique_ptr<CapturedGraph> capture_graph(cudaStream_t stream, const std::function<void()>& queue_work) try {
+  return std::make_unique<CapturedCudaGraph>(stream, capture_stream(stream, queue_work));
 } catch (const Error&) {
   cudaGetLastError();  // or the next library to ask would take the error for its own
   throw;
 }
 
-bool is_recording(cudaStream_t stream) {
+bool is_capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   HPCTRAIN_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
   return status != cudaStreamCaptureStatusNone;

@@ -11,8 +11,8 @@ namespace hpctrain::cuda {
 /// Captures what `queue_work` queues on `stream`, and on streams that fork from it and join it again, as a CUDA graph.
 /// Meanwhile this thread may neither allocate nor ask whether any work has finished. If it throws, the stream can be
 /// used as before. A graph that holds NCCL's work must end before the communicator.
-std::unique_ptr<Recording> record_graph(cudaStream_t stream, const std::function<void()>& queue_work);
+std::unique_ptr<CapturedGraph> capture_graph(cudaStream_t stream, const std::function<void()>& queue_work);
 
-bool is_recording(cudaStream_t stream);
+bool is_capturing(cudaStream_t stream);
 
 }  // namespace hpctrain::cuda

@@ -16,13 +16,13 @@
 namespace hpctrain::cuda {
 namespace {
 
-class EventFence final : public Fence {
+class CudaEvent final : public Event {
  public:
-  explicit EventFence(cudaStream_t stream) : stream_(stream) {}
+  explicit CudaEvent(cudaStream_t stream) : stream_(stream) {}
 
-  /// In a recording, the flag makes each replay place the fence. Elsewhere CUDA refuses it.
+  /// In a graph capture, the flag makes each replay place the event. Elsewhere CUDA refuses it.
   void place() override {
-    const unsigned flags = is_recording(stream_) ? cudaEventRecordExternal : cudaEventRecordDefault;
+    const unsigned flags = is_capturing(stream_) ? cudaEventRecordExternal : cudaEventRecordDefault;
     HPCTRAIN_CUDA_CHECK(cudaEventRecordWithFlags(event_.get(), stream_, flags));
   }
 
@@ -35,7 +35,7 @@ class EventFence final : public Fence {
 
  private:
   cudaStream_t stream_;
-  Event event_ = make_event();
+  EventHandle event_ = make_event_handle();
 };
 
 /// Fills one slot on a stream of its own while the device computes from the other. A copy within the device, which is
@@ -67,8 +67,8 @@ class StreamFeeder final : public Feeder {
   size_t slot_bytes_;
   Memory arriving_, current_;
   Stream copies_ = make_stream(Priority::normal);
-  Event arrived_ = make_event();
-  Event moved_ = make_event();
+  EventHandle arrived_ = make_event_handle();
+  EventHandle moved_ = make_event_handle();
 };
 
 class GpuDevice final : public CudaDevice {
@@ -128,14 +128,14 @@ class GpuDevice final : public CudaDevice {
 
   void choose_fastest(RankGroup& ranks) override { planner_.timer().choose_fastest(ranks); }
 
-  std::unique_ptr<Fence> make_fence() override { return std::make_unique<EventFence>(stream()); }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(stream()); }
 
   std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) override {
     return std::make_unique<StreamFeeder>(stream(), allocator_, largest_batch_bytes);
   }
 
-  std::unique_ptr<Recording> record(const std::function<void()>& queue_work) override {
-    return record_graph(stream(), queue_work);
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& queue_work) override {
+    return capture_graph(stream(), queue_work);
   }
 
 #ifdef NVTX_VERSION

@@ -44,8 +44,8 @@ Stream make_stream(Priority priority) {
   });
 }
 
-Event make_event() {
-  return Event::make(
+EventHandle make_event_handle() {
+  return EventHandle::make(
       [](cudaEvent_t* event) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); });
 }
 

@@ -21,14 +21,14 @@ void check(cudaError_t status, const char* call);
 #define HPCTRAIN_CUDA_CHECK(call) ::hpctrain::cuda::check((call), #call)
 
 using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
-using Event = Handle<cudaEvent_t, cudaEventDestroy>;
+using EventHandle = Handle<cudaEvent_t, cudaEventDestroy>;
 
 enum class Priority { normal, high };
 
 /// A stream that takes no notice of the default stream.
 Stream make_stream(Priority priority);
 /// An event for ordering only: it keeps no time.
-Event make_event();
+EventHandle make_event_handle();
 
 /// Where kernels go, and how many blocks it takes to fill the GPU.
 struct Queue {

@@ -2,17 +2,18 @@
 
 namespace hpctrain::cuda {
 
-__global__ void __launch_bounds__(block_threads) tally_kernel(const LossSums* partials, unsigned blocks, Tally* tally) {
+__global__ void __launch_bounds__(block_threads)
+    step_statistics_kernel(const LossSums* partials, unsigned blocks, StepStatistics* step_statistics) {
   LossSums sums{};
   for (unsigned i = threadIdx.x; i < blocks; i += blockDim.x) add_loss_sums(sums, partials[i]);
   sums = block_loss_sums(sums);
-  if (threadIdx.x == 0) add_loss_sums(*tally, sums);
+  if (threadIdx.x == 0) add_loss_sums(*step_statistics, sums);
 }
 
 void finish_loss(const Queue& queue, const LossOperands& operands, const Grid& grid) {
   if (grid.blocks == 1) return;
-  launch(tally_kernel, "tally_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, operands.partials,
-         grid.blocks, operands.tally);
+  launch(step_statistics_kernel, "step_statistics_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x},
+         operands.partials, grid.blocks, operands.step_statistics);
 }
 
 template <typename T>
@@ -29,9 +30,9 @@ __global__ void __launch_bounds__(block_threads)
       sums.divisor += label_weight;
     }
     at.add_score(sums);
-    const float share = 1 / exponentials;
+    const float slice = 1 / exponentials;
     at.write_gradients(
-        [&](int c) { return formula.gradient(label_weight, weight(c), at.exponential(c) * share, c == at.label); });
+        [&](int c) { return formula.gradient(label_weight, weight(c), at.exponential(c) * slice, c == at.label); });
   });
   report_loss(operands, sums);
 }

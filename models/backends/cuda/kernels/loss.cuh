@@ -19,12 +19,12 @@ __device__ __forceinline__ LossSums block_loss_sums(const LossSums& sums) {
   return {mean.first, mean.second, metric.first, metric.second};
 }
 
-/// A lone block writes the tally itself, which saves small models a launch.
+/// A lone block writes the step statistics itself, which saves small models a launch.
 __device__ __forceinline__ void report_loss(const LossOperands& operands, const LossSums& of_thread) {
   const LossSums sums = block_loss_sums(of_thread);
   if (threadIdx.x != 0) return;
   if (gridDim.x == 1) {
-    add_loss_sums(*operands.tally, sums);
+    add_loss_sums(*operands.step_statistics, sums);
   } else {
     operands.partials[blockIdx.x] = sums;
   }

@@ -15,7 +15,7 @@ struct LossOperands {
   const void* targets;
   const float* class_weights;  ///< may be null
   void* doutput;               ///< may be null
-  Tally* tally;
+  StepStatistics* step_statistics;
   LossSums* partials;  ///< scratch memory of `loss_partials_bytes`
 };
 
@@ -31,7 +31,7 @@ void take_dice(const Queue& queue, const LossOperands& operands, void* scratch);
 
 void count_classes(const Queue& queue, const LossOperands& operands, const ClassCounts& counts);
 
-/// Adds the partial results of a `grid` that called `report_loss` to the tally.
+/// Adds the partial results of a `grid` that called `report_loss` to the step statistics.
 void finish_loss(const Queue& queue, const LossOperands& operands, const Grid& grid);
 
 }  // namespace hpctrain::cuda

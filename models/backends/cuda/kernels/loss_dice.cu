@@ -32,12 +32,12 @@ __global__ void __launch_bounds__(block_threads)
   Sums sums[member_classes] = {};
   for (int64_t first = sample * operands.positions + chunk * teams; first < end; first += blocks.chunks * teams) {
     const TeamPosition<T> at(operands, team, first, end);
-    const float share = 1 / at.exponentials();
+    const float slice = 1 / at.exponentials();
 #pragma unroll
     for (int i = 0; i < member_classes; ++i) {
       const int c = first_class + i * team;
       if (c >= at.classes || !at.counts()) break;
-      const double probability = at.exponential(c) * share;
+      const double probability = at.exponential(c) * slice;
       add(sums[i], c == at.label ? Sums{probability, probability + 1} : Sums{0, probability});
     }
   }
@@ -84,9 +84,9 @@ __global__ void __launch_bounds__(block_threads)
     int64_t sample = at.index;
     positions.divide(sample);
     const auto slope = [&](int c) { return terms[sample * at.classes + c].slope(c == at.label); };
-    const float share = 1 / at.exponentials();
-    const float expected = share * at.sum([&](int c) { return at.exponential(c) * slope(c); });
-    at.write_gradients([&](int c) { return at.exponential(c) * share * (slope(c) - expected); });
+    const float slice = 1 / at.exponentials();
+    const float expected = slice * at.sum([&](int c) { return at.exponential(c) * slope(c); });
+    at.write_gradients([&](int c) { return at.exponential(c) * slice * (slope(c) - expected); });
   });
   report_loss(operands, sums);
 }

@@ -8,7 +8,7 @@
 
 namespace hpctrain::cuda {
 
-__device__ __forceinline__ int choice_at(const Window& window, int d, int h, int w) {
+__device__ __forceinline__ int choice_at(const SlidingWindow& window, int d, int h, int w) {
   return (d * static_cast<int>(window.kernel.h) + h) * static_cast<int>(window.kernel.w) + w;
 }
 
@@ -17,7 +17,7 @@ template <typename T, int N>
 __global__ void __launch_bounds__(block_threads)
     max_pool_kernel(PoolGeometry geometry, Layout packs, int64_t count, const void* x, const float* weight, void* y,
                     PoolChoice* choices) {
-  const Window& window = geometry.window;
+  const SlidingWindow& window = geometry.window;
   const Shape& input = geometry.input;
   for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
     const Coordinates at = packs.locate(item);
@@ -86,8 +86,8 @@ struct WindowGradient {
 /// A thread takes one pack of channels of one cell. Each place gets the gradient of every window that chose it.
 template <typename T, int N, bool fits>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_max_pool_kernel(PoolGeometry geometry, Layout cells, int64_t count, const void* dy, const PoolChoice* choices,
-                         NormFit fit, Divisor group_samples, void* dx) {
+    max_pool_backward_kernel(PoolGeometry geometry, Layout cells, int64_t count, const void* dy,
+                             const PoolChoice* choices, NormFit fit, Divisor group_samples, void* dx) {
   const Extent& kernel = geometry.window.kernel;
   const Extent& stride = geometry.window.stride;
   const Extent& outputs = geometry.output.extent;
@@ -141,15 +141,15 @@ void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geome
   });
 }
 
-void undo_max_pool(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
-                   const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) {
+void max_pool_backward(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
+                       const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) {
   const Shape& input = geometry.input;
   const Extent cells = cells_of(geometry);
   visit_pack(precision, pack_width(precision, input.channels), [&]<typename T, int N>(Pack<T, N>) {
     const int64_t count = samples * cells.volume() * (input.channels / N);
-    launch(fit.x != nullptr ? undo_max_pool_kernel<T, N, true> : undo_max_pool_kernel<T, N, false>,
-           "undo_max_pool_kernel", queue, flat_grid(queue, count), geometry, Layout(cells, input.channels / N), count,
-           dy, choices, fit, Divisor(fit.group_samples), dx);
+    launch(fit.x != nullptr ? max_pool_backward_kernel<T, N, true> : max_pool_backward_kernel<T, N, false>,
+           "max_pool_backward_kernel", queue, flat_grid(queue, count), geometry, Layout(cells, input.channels / N),
+           count, dy, choices, fit, Divisor(fit.group_samples), dx);
   });
 }
 

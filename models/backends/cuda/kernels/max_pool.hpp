@@ -11,7 +11,7 @@ void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geome
               const float* weight, void* y, PoolChoice* choices);
 
 /// With a `fit`, the gradient goes on through its norm.
-void undo_max_pool(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
-                   const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx);
+void max_pool_backward(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
+                       const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx);
 
 }  // namespace hpctrain::cuda

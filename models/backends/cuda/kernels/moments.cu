@@ -9,13 +9,13 @@ namespace hpctrain::cuda {
 /// distances from its own first value, and moves the origin back to zero in doubles.
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, const void* x, Sums* partials) {
-  const Share share(tiling);
+  const ThreadSlice slice(tiling);
   Pack<T, N> origin{};
-  if (!share.empty()) origin = load<T, N>(x, share.begin);
+  if (!slice.empty()) origin = load<T, N>(x, slice.begin);
   float distances[N] = {};
   float squares[N] = {};
   int64_t count = 0;
-  share.for_each<4>([&](int64_t index) { return load<T, N>(x, index); },
+  slice.for_each<4>([&](int64_t index) { return load<T, N>(x, index); },
                     [&](int64_t, const Pack<T, N>& values) {
                       ++count;
 #pragma unroll
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, c
                         squares[i] += distance * distance;
                       }
                     });
-  store_partials<N>(tiling, share, partials, [&](int i) {
+  store_partials<N>(tiling, slice, partials, [&](int i) {
     const double start = origin[i];
     const double sum = distances[i] + static_cast<double>(count) * start;
     return Sums{sum, squares[i] + start * (distances[i] + sum)};
@@ -93,13 +93,13 @@ __global__ void __launch_bounds__(block_threads)
 
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads) spread_means_kernel(Tiling tiling, const void* dmeans, void* dx) {
-  const Share share(tiling);
-  if (share.empty()) return;
-  Pack<T, N> gradient = load<T, N>(dmeans, share.group * tiling.channels + share.channel);
+  const ThreadSlice slice(tiling);
+  if (slice.empty()) return;
+  Pack<T, N> gradient = load<T, N>(dmeans, slice.group * tiling.channels + slice.channel);
 #pragma unroll
-  for (int i = 0; i < N; ++i) gradient.set(i, gradient[i] / static_cast<float>(tiling.rows_of(share.group)));
+  for (int i = 0; i < N; ++i) gradient.set(i, gradient[i] / static_cast<float>(tiling.rows_of(slice.group)));
 #pragma unroll 1
-  for (int64_t index = share.begin; index < share.end; index += share.step) store(dx, index, gradient);
+  for (int64_t index = slice.begin; index < slice.end; index += slice.step) store(dx, index, gradient);
 }
 
 static void sum_moments(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials) {

@@ -10,28 +10,28 @@ namespace hpctrain::cuda {
 template <int N>
 struct ChannelAffine {
   __device__ __forceinline__ ChannelAffine(const PointwiseOperands& operands, const Tiling& tiling,
-                                           const Share& share) {
+                                           const ThreadSlice& slice) {
 #pragma unroll
     for (int i = 0; i < N; ++i) scale.set(i, 1);
     if (operands.statistics != nullptr) {
-      mean = load<float, N>(operands.statistics, tiling.pair_at(share.group, share.channel));
-      scale = load<float, N>(operands.statistics + tiling.channels, tiling.pair_at(share.group, share.channel));
+      mean = load<float, N>(operands.statistics, tiling.pair_at(slice.group, slice.channel));
+      scale = load<float, N>(operands.statistics + tiling.channels, tiling.pair_at(slice.group, slice.channel));
     } else if (operands.running != nullptr) {
-      mean = load<float, N>(operands.running, share.channel);
-      const auto variance = load<float, N>(operands.running + tiling.channels, share.channel);
+      mean = load<float, N>(operands.running, slice.channel);
+      const auto variance = load<float, N>(operands.running + tiling.channels, slice.channel);
 #pragma unroll
       for (int i = 0; i < N; ++i) scale.set(i, 1 / std::sqrt(variance[i] + operands.eps));
       if (operands.input_bias != nullptr) {
-        const auto input_bias = load<float, N>(operands.input_bias, share.channel);
+        const auto input_bias = load<float, N>(operands.input_bias, slice.channel);
         mean = pack_of<float, N>([&](int i) { return mean[i] - input_bias[i]; });
       }
     }
     if (operands.weight != nullptr) {
-      const auto weight = load<float, N>(operands.weight, share.channel);
+      const auto weight = load<float, N>(operands.weight, slice.channel);
 #pragma unroll
       for (int i = 0; i < N; ++i) scale.set(i, scale[i] * weight[i]);
     }
-    if (operands.bias != nullptr) bias = load<float, N>(operands.bias, share.channel);
+    if (operands.bias != nullptr) bias = load<float, N>(operands.bias, slice.channel);
   }
 
   /// The explicit fma gives the backward kernels the very bits that the forward one saw, and so the same sign.
@@ -87,9 +87,9 @@ template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
     pointwise_kernel(Tiling tiling, PointwiseOperands operands, void* y) {
   using Row = PointwiseRow<T, N>;
-  const Share share(tiling);
-  if (share.empty()) return;
-  const ChannelAffine<N> affine(operands, tiling, share);
+  const ThreadSlice slice(tiling);
+  if (slice.empty()) return;
+  const ChannelAffine<N> affine(operands, tiling, slice);
   const auto apply = [&](int64_t index, const Row& row) {
     Pack<float, N> z = row.activation_input(affine);
     if constexpr (smooth) {
@@ -102,19 +102,19 @@ __global__ void __launch_bounds__(block_threads, 2)
     store(y, index, pack_of<T, N>([&](int i) { return z[i]; }));
   };
   const auto fetch = [&](int64_t index) { return Row::template fetch<false>(operands, index); };
-  share.for_each<(smooth ? smooth_rows : forward_rows)>(fetch, apply);
+  slice.for_each<(smooth ? smooth_rows : forward_rows)>(fetch, apply);
 }
 
 template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_activation_kernel(Tiling tiling, PointwiseOperands operands, void* dx, void* dresidual, Sums* partials) {
+    activation_backward_kernel(Tiling tiling, PointwiseOperands operands, void* dx, void* dresidual, Sums* partials) {
   using Row = PointwiseRow<T, N>;
-  const Share share(tiling);
+  const ThreadSlice slice(tiling);
   float sums[N] = {};
   float products[N] = {};
-  if (!share.empty()) {
-    const ChannelAffine<N> affine(operands, tiling, share);
-    const auto undo = [&](int64_t index, const Row& row) {
+  if (!slice.empty()) {
+    const ChannelAffine<N> affine(operands, tiling, slice);
+    const auto write_gradient = [&](int64_t index, const Row& row) {
       const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
 #pragma unroll
       for (int i = 0; i < N; ++i) {
@@ -125,10 +125,10 @@ __global__ void __launch_bounds__(block_threads, 2)
       if (dresidual != nullptr) store(dresidual, index, pack_of<T, N>([&](int i) { return dz[i]; }));
     };
     const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
-    share.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, undo);
+    slice.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, write_gradient);
   }
   if (partials != nullptr)
-    store_partials<N>(tiling, share, partials, [&](int i) { return Sums{sums[i], products[i]}; });
+    store_partials<N>(tiling, slice, partials, [&](int i) { return Sums{sums[i], products[i]}; });
 }
 
 __global__ void __launch_bounds__(block_threads)
@@ -144,9 +144,9 @@ __global__ void __launch_bounds__(block_threads)
     const double dweight = sums.second * inverse_std;
     if (gradients.corrections != nullptr) {
       const double rows = static_cast<double>(tiling.rows_of(group)) * gradients.rows_each;
-      const double share = inverse_std * operands.weight[channel] / rows;
-      gradients.corrections[first] = static_cast<float>(sums.first * share);
-      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std * share);
+      const double slice = inverse_std * operands.weight[channel] / rows;
+      gradients.corrections[first] = static_cast<float>(sums.first * slice);
+      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std * slice);
     }
     return Sums{sums.first, dweight};
   });
@@ -172,21 +172,21 @@ __global__ void __launch_bounds__(block_threads)
 
 template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    undo_norm_kernel(Tiling tiling, PointwiseOperands operands, const float* corrections, void* dx) {
+    norm_backward_kernel(Tiling tiling, PointwiseOperands operands, const float* corrections, void* dx) {
   using Row = PointwiseRow<T, N>;
-  const Share share(tiling);
-  if (share.empty()) return;
-  const ChannelAffine<N> affine(operands, tiling, share);
-  const auto offset = load<float, N>(corrections, tiling.pair_at(share.group, share.channel));
-  const auto slope = load<float, N>(corrections + tiling.channels, tiling.pair_at(share.group, share.channel));
-  const auto undo = [&](int64_t index, const Row& row) {
+  const ThreadSlice slice(tiling);
+  if (slice.empty()) return;
+  const ChannelAffine<N> affine(operands, tiling, slice);
+  const auto offset = load<float, N>(corrections, tiling.pair_at(slice.group, slice.channel));
+  const auto slope = load<float, N>(corrections + tiling.channels, tiling.pair_at(slice.group, slice.channel));
+  const auto write_gradient = [&](int64_t index, const Row& row) {
     const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
     store(dx, index, pack_of<T, N>([&](int i) {
             return beside_fit(affine.scale[i] * dz[i], row.x[i] - affine.mean[i], offset[i], slope[i]);
           }));
   };
   const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
-  share.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, undo);
+  slice.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, write_gradient);
 }
 
 void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y) {
@@ -196,11 +196,12 @@ void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOp
   });
 }
 
-void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
-                     void* dresidual, Sums* partials) {
+void activation_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+                         void* dresidual, Sums* partials) {
   visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
-    launch(is_smooth(operands.activation) ? undo_activation_kernel<T, N, true> : undo_activation_kernel<T, N, false>,
-           "undo_activation_kernel", queue, tiling.grid(), tiling, operands, dx, dresidual, partials);
+    launch(is_smooth(operands.activation) ? activation_backward_kernel<T, N, true>
+                                          : activation_backward_kernel<T, N, false>,
+           "activation_backward_kernel", queue, tiling.grid(), tiling, operands, dx, dresidual, partials);
   });
 }
 
@@ -215,11 +216,11 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t s
          gradients.corrections);
 }
 
-void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const float* corrections,
-               void* dx) {
+void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
+                   const float* corrections, void* dx) {
   visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
-    launch(is_smooth(operands.activation) ? undo_norm_kernel<T, N, true> : undo_norm_kernel<T, N, false>,
-           "undo_norm_kernel", queue, tiling.grid(), tiling, operands, corrections, dx);
+    launch(is_smooth(operands.activation) ? norm_backward_kernel<T, N, true> : norm_backward_kernel<T, N, false>,
+           "norm_backward_kernel", queue, tiling.grid(), tiling, operands, corrections, dx);
   });
 }
 

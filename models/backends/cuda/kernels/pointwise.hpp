@@ -27,14 +27,14 @@ void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOp
 
 /// Works out dz, the gradient of the activation's input. It writes dz to `dresidual`, dz * weight / std to `dx`, and
 /// the sums of dz and of dz * (x - mean) to `partials`. Each may be null.
-void undo_activation(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
-                     void* dresidual, Sums* partials);
+void activation_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+                         void* dresidual, Sums* partials);
 
 /// What is made of those sums. Each array may be null.
 struct AffineGradients {
   float* dweight;
   float* dbias;
-  float* corrections;  ///< for `undo_norm`: float[groups][2][C], the offsets and then the slopes
+  float* corrections;  ///< for `norm_backward`: float[groups][2][C], the offsets and then the slopes
   double rows_each;    ///< the rows of x for each that was summed: more than one after a pool
 };
 
@@ -43,7 +43,7 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t s
                              const Sums* partials, const AffineGradients& gradients);
 
 /// dx = dz * weight / std - offset - slope * (x - mean).
-void undo_norm(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, const float* corrections,
-               void* dx);
+void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
+                   const float* corrections, void* dx);
 
 }  // namespace hpctrain::cuda

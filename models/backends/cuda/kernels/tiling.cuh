@@ -7,8 +7,8 @@
 namespace hpctrain::cuda {
 
 /// One thread's part of a Tiling: the packs at elements `begin`, `begin + step`, ... before `end`.
-struct Share {
-  __device__ __forceinline__ explicit Share(const Tiling& tiling) {
+struct ThreadSlice {
+  __device__ __forceinline__ explicit ThreadSlice(const Tiling& tiling) {
     const unsigned strip = blockIdx.x / tiling.tiles;
     tile = blockIdx.x % tiling.tiles;
     group = strip / tiling.chunks;
@@ -47,7 +47,7 @@ struct Share {
 /// Adds up `sums_of(i)`, a thread's Sums for the i-th channel of its pack, over the block's height, and stores them as
 /// the block's partial results. Every thread of the block must call it.
 template <int N, typename SumsOf>
-__device__ __forceinline__ void store_partials(const Tiling& tiling, const Share& share, Sums* partials,
+__device__ __forceinline__ void store_partials(const Tiling& tiling, const ThreadSlice& slice, Sums* partials,
                                                SumsOf sums_of) {
   __shared__ Sums of_thread[N][block_threads + 1];  // one more, so that the N rows start in different banks
   const unsigned thread = threadIdx.y * tiling.lanes + threadIdx.x;
@@ -55,11 +55,11 @@ __device__ __forceinline__ void store_partials(const Tiling& tiling, const Share
   for (int i = 0; i < N; ++i) of_thread[i][thread] = sums_of(i);
   __syncthreads();
   for (unsigned column = thread; column < tiling.lanes * N; column += tiling.lanes * tiling.height) {
-    const int64_t channel = static_cast<int64_t>(share.tile) * tiling.lanes * N + column;
+    const int64_t channel = static_cast<int64_t>(slice.tile) * tiling.lanes * N + column;
     if (channel >= tiling.channels) break;
     Sums total{};
     for (unsigned y = 0; y < tiling.height; ++y) add(total, of_thread[column % N][y * tiling.lanes + column / N]);
-    partials[(channel * tiling.groups + share.group) * tiling.chunks + share.chunk] = total;
+    partials[(channel * tiling.groups + slice.group) * tiling.chunks + slice.chunk] = total;
   }
 }
 

@@ -27,9 +27,10 @@ __global__ void __launch_bounds__(block_threads) squares_kernel(int64_t count, c
 }
 
 __global__ void __launch_bounds__(block_threads)
-    verdict_kernel(const Sums* partials, unsigned blocks, float clip_norm, const Tally* tally, Verdict* verdict) {
+    clip_state_kernel(const Sums* partials, unsigned blocks, float clip_norm, const StepStatistics* step_statistics,
+                      ClipState* clip_state) {
   const Sums sums = sum_partials(partials, blocks);
-  if (threadIdx.x == 0) judge_gradients(sums.first, clip_norm, *tally, *verdict);
+  if (threadIdx.x == 0) clip_and_check_finite(sums.first, clip_norm, *step_statistics, *clip_state);
 }
 
 struct UpdateOperands {
@@ -38,8 +39,8 @@ struct UpdateOperands {
   float* first_moments;
   float* second_moments;
   BFloat16* rounded_weights;
-  const Rates* rates;
-  const Verdict* verdict;
+  const UpdateRates* rates;
+  const ClipState* clip_state;
 };
 
 template <int N>
@@ -55,8 +56,8 @@ __device__ __forceinline__ void store_weights(const UpdateOperands& operands, in
 
 template <UpdateRule rule, int N>
 __device__ __forceinline__ void update_pack(const UpdateOperands& operands, const UpdateConstants& constants,
-                                            const Rates& rates, const Verdict& verdict, int64_t index) {
-  if (verdict.halted == 0) {
+                                            const UpdateRates& rates, const ClipState& clip_state, int64_t index) {
+  if (clip_state.halted == 0) {
     const auto gradients = load<float, N>(operands.gradients, index);
     auto weights = load<float, N>(operands.weights, index);
     Pack<float, N> first{};
@@ -65,7 +66,7 @@ __device__ __forceinline__ void update_pack(const UpdateOperands& operands, cons
     if constexpr (rule == UpdateRule::adam) second = load<float, N>(operands.second_moments, index);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float fall = descent<rule>(constants, rates, weights[i], gradients[i] * verdict.gradient_scale,
+      const float fall = descent<rule>(constants, rates, weights[i], gradients[i] * clip_state.gradient_scale,
                                        first.values[i], second.values[i]);
       weights.set(i, weights[i] - rates.lr * fall);
     }
@@ -79,14 +80,14 @@ __device__ __forceinline__ void update_pack(const UpdateOperands& operands, cons
 template <UpdateRule rule>
 __global__ void __launch_bounds__(block_threads)
     update_weights_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants) {
-  const Rates rates = *operands.rates;
-  const Verdict verdict = *operands.verdict;
+  const UpdateRates rates = *operands.rates;
+  const ClipState clip_state = *operands.clip_state;
 #pragma unroll 1
   for (int64_t index = grid_thread() * float_pack; index < packed_end(count); index += grid_threads() * float_pack) {
-    update_pack<rule, float_pack>(operands, constants, rates, verdict, index);
+    update_pack<rule, float_pack>(operands, constants, rates, clip_state, index);
   }
   const int64_t index = packed_end(count) + grid_thread();
-  if (index < count) update_pack<rule, 1>(operands, constants, rates, verdict, index);
+  if (index < count) update_pack<rule, 1>(operands, constants, rates, clip_state, index);
 }
 
 /// LAMB's first half, a block for each span. It moves the moments, leaves the descents in place of the gradients, and
@@ -94,9 +95,9 @@ __global__ void __launch_bounds__(block_threads)
 __global__ void __launch_bounds__(block_threads)
     lamb_descents_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces,
                          Sums* partials) {
-  const Rates rates = *operands.rates;
-  const Verdict verdict = *operands.verdict;
-  if (verdict.halted != 0) return;
+  const UpdateRates rates = *operands.rates;
+  const ClipState clip_state = *operands.clip_state;
+  if (clip_state.halted != 0) return;
   for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
     const auto piece = pieces.at(at);
     Sums squares{};
@@ -108,7 +109,7 @@ __global__ void __launch_bounds__(block_threads)
       auto second = load<float, float_pack>(operands.second_moments, index);
 #pragma unroll
       for (int i = 0; i < float_pack; ++i) {
-        values.set(i, descent<UpdateRule::adam>(constants, rates, weights[i], values[i] * verdict.gradient_scale,
+        values.set(i, descent<UpdateRule::adam>(constants, rates, weights[i], values[i] * clip_state.gradient_scale,
                                                 first.values[i], second.values[i]));
         add(squares, {square(weights[i]), square(values[i])});
       }
@@ -127,7 +128,7 @@ __global__ void __launch_bounds__(block_threads)
 __global__ void __launch_bounds__(block_threads)
     lamb_descend_kernel(int64_t count, UpdateOperands operands, TensorPieces pieces, const Sums* partials) {
   __shared__ float tensor_rate;
-  const bool halted = operands.verdict->halted != 0;
+  const bool halted = operands.clip_state->halted != 0;
   for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
     const auto piece = pieces.at(at);
     const int64_t first_slot = pieces.first_slot(piece.tensor);
@@ -151,9 +152,9 @@ __global__ void __launch_bounds__(block_threads)
 
 __global__ void __launch_bounds__(block_threads)
     update_running_kernel(int64_t count, float* running, float* sums, float* counts, const float* momenta,
-                          const Verdict* verdict) {
+                          const ClipState* clip_state) {
   for (int64_t i = grid_thread(); i < count; i += grid_threads()) {
-    if (verdict->halted == 0) running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
+    if (clip_state->halted == 0) running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
     sums[i] = 0;
     counts[i] = 0;
   }
@@ -163,13 +164,13 @@ __global__ void __launch_bounds__(block_threads)
 /// which sets the order of a sum, is that of an H100 on any card.
 inline constexpr Queue norm_layout{.multiprocessors = 132};
 
-size_t judge_scratch_bytes() { return flat_partials_bytes(norm_layout); }
+size_t clip_scratch_bytes() { return flat_partials_bytes(norm_layout); }
 
-void run_step(const Queue& queue, const JudgeGradients& step, const Addresses& at, Sums* partials) {
+void run_step(const Queue& queue, const ClipAndCheckFinite& step, const Addresses& at, Sums* partials) {
   const Grid grid = flat_grid(norm_layout, ceil_div(step.count, 4 * float_pack), summing_blocks);
   launch(squares_kernel, "squares_kernel", queue, grid, step.count, at.of<float>(step.gradients), partials);
-  launch(verdict_kernel, "verdict_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, partials,
-         grid.blocks, step.clip_norm, at.of<Tally>(step.tally), at.of<Verdict>(step.verdict));
+  launch(clip_state_kernel, "clip_state_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, partials,
+         grid.blocks, step.clip_norm, at.of<StepStatistics>(step.step_statistics), at.of<ClipState>(step.clip_state));
 }
 
 size_t update_scratch_bytes(const UpdateWeights& step) {
@@ -179,8 +180,8 @@ size_t update_scratch_bytes(const UpdateWeights& step) {
 void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
   const UpdateOperands operands{
       at.of<float>(step.weights),        at.of<float>(step.gradients),          at.of<float>(step.first_moments),
-      at.of<float>(step.second_moments), at.of<BFloat16>(step.rounded_weights), at.of<Rates>(step.rates),
-      at.of<Verdict>(step.verdict)};
+      at.of<float>(step.second_moments), at.of<BFloat16>(step.rounded_weights), at.of<UpdateRates>(step.rates),
+      at.of<ClipState>(step.clip_state)};
   if (step.options.kind == OptimizerKind::lamb) {
     const Grid grid = flat_grid(norm_layout, step.count / float_pack, summing_blocks);
     const TensorPieces pieces{at.of<int64_t>(step.tensor_starts), step.tensors,
@@ -199,7 +200,7 @@ void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at
 void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Addresses& at) {
   launch(update_running_kernel, "update_running_kernel", queue, flat_grid(queue, step.count), step.count,
          at.of<float>(step.running), at.of<float>(step.sums), at.of<float>(step.counts), at.of<float>(step.momenta),
-         at.of<Verdict>(step.verdict));
+         at.of<ClipState>(step.clip_state));
 }
 
 }  // namespace hpctrain::cuda

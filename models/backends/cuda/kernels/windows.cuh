@@ -12,7 +12,7 @@ namespace hpctrain::cuda {
 /// For work that goes from a pool's output to its input, the padded input is cut into cells of one stride each way.
 /// So each element is written once, with no atomics, and finding its windows takes no division.
 inline Extent cells_of(const PoolGeometry& geometry) {
-  const Window& window = geometry.window;
+  const SlidingWindow& window = geometry.window;
   Extent cells;
   for (int axis = 0; axis < 3; ++axis) {
     cells[axis] = ceil_div(geometry.input.extent[axis] + window.padding_before[axis], window.stride[axis]);
@@ -40,7 +40,7 @@ struct Overlap {
 template <int N, typename Use>
 __device__ __forceinline__ void for_each_place(const PoolGeometry& geometry, const Coordinates& at, const Extent& size,
                                                const Use& use) {
-  const Window& window = geometry.window;
+  const SlidingWindow& window = geometry.window;
   const Shape& input = geometry.input;
   const Overlap ds(at.d * window.stride.d - window.padding_before.d, size.d, input.extent.d);
   const Overlap hs(at.h * window.stride.h - window.padding_before.h, size.h, input.extent.h);

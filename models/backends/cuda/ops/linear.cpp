@@ -32,19 +32,19 @@ Blas::Blas(const Queue& queue, Allocator& allocator, int compute_major) {
 
 void Blas::destroy(cublasHandle_t handle) { blas_library().destroy(handle); }
 
-void Blas::multiply(const Product& product, Factor left, Factor right, void* result) {
-  const int64_t m = product.rows;
-  const int64_t n = product.columns;
-  const int64_t k = product.depth;
-  const cudaDataType type = product.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+void Blas::multiply(const Gemm& gemm, Factor left, Factor right, void* result) {
+  const int64_t m = gemm.rows;
+  const int64_t n = gemm.columns;
+  const int64_t k = gemm.depth;
+  const cudaDataType type = gemm.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
   const cublasComputeType_t compute =
-      product.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+      gemm.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   const float alpha = 1;
-  const float beta = product.accumulates ? 1 : 0;
+  const float beta = gemm.accumulates ? 1 : 0;
   check(blas_library().gemm(handle_.get(), left.operation, right.operation, m, n, k, &alpha, left.values, type,
                             left.operation == CUBLAS_OP_N ? m : k, right.values, type,
-                            right.operation == CUBLAS_OP_N ? k : n, &beta, result,
-                            product.accumulates ? CUDA_R_32F : type, m, compute, CUBLAS_GEMM_DEFAULT),
+                            right.operation == CUBLAS_OP_N ? k : n, &beta, result, gemm.accumulates ? CUDA_R_32F : type,
+                            m, compute, CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx_64");
 }
 

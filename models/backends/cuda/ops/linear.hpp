@@ -18,7 +18,7 @@ class Blas {
     cublasOperation_t operation;
   };
 
-  struct Product {
+  struct Gemm {
     Precision precision;
     int64_t rows, columns, depth;
     bool accumulates;  ///< adds to a float result, where otherwise it writes one of the factors' type
@@ -26,7 +26,7 @@ class Blas {
 
   Blas(const Queue& queue, Allocator& allocator, int compute_major);
 
-  void multiply(const Product& product, Factor left, Factor right, void* result);
+  void multiply(const Gemm& gemm, Factor left, Factor right, void* result);
 
  private:
   static void destroy(cublasHandle_t handle);

@@ -20,7 +20,7 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
                                 .targets = step.targets ? at.of<std::byte>(step.targets) : pass.targets,
                                 .class_weights = at.of<float>(step.class_weights),
                                 .doutput = at.of<void>(step.doutput),
-                                .tally = at.of<Tally>(step.tally),
+                                .step_statistics = at.of<StepStatistics>(step.step_statistics),
                                 .partials = reinterpret_cast<LossSums*>(scratch)};
     if (step.options.target_kind() == TargetKind::values) return take_value_loss(queue, operands, step.options.kind);
     if (step.options.kind == LossKind::dice) {

@@ -18,8 +18,8 @@ std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const Operato
 
 std::unique_ptr<Operator> operator_for(const MaxPoolBackward& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    undo_max_pool(context.queue, context.options.precision, step.geometry, pass.samples, at.of<void>(step.dy),
-                  at.of<PoolChoice>(step.choices), {}, at.of<void>(step.dx));
+    max_pool_backward(context.queue, context.options.precision, step.geometry, pass.samples, at.of<void>(step.dy),
+                      at.of<PoolChoice>(step.choices), {}, at.of<void>(step.dx));
   });
 }
 

@@ -65,7 +65,7 @@ std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const 
 std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const Dropout& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context);
+std::unique_ptr<Operator> operator_for(const ClipAndCheckFinite& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context);
 

@@ -114,9 +114,9 @@ class PointwiseBackwardOperator final : public Operator {
     void* dresidual = at.of<void>(step_.dresidual);
 
     if (corrects) {
-      undo_activation(queue, first, operands, nullptr, pools() ? pooled : dresidual, partials);
+      activation_backward(queue, first, operands, nullptr, pools() ? pooled : dresidual, partials);
     } else {
-      undo_activation(queue, first, operands, pools() ? pooled : dx, dresidual, partials);
+      activation_backward(queue, first, operands, pools() ? pooled : dx, dresidual, partials);
     }
     if (takes_sums(step_)) {
       const double rows_each = static_cast<double>(pass.samples * formula.shape.positions()) / first.rows;
@@ -126,10 +126,11 @@ class PointwiseBackwardOperator final : public Operator {
     if (pools()) {
       const NormFit fit{at.of<void>(formula.x), operands.weight, operands.statistics, corrections,
                         samples_in_group(formula, context_.options.micro_batch, pass.samples)};
-      undo_max_pool(queue, first.precision, *formula.pool, pass.samples, pooled, at.of<PoolChoice>(formula.choices),
-                    corrects ? fit : NormFit{}, dx);
+      max_pool_backward(queue, first.precision, *formula.pool, pass.samples, pooled, at.of<PoolChoice>(formula.choices),
+                        corrects ? fit : NormFit{}, dx);
     } else if (corrects) {
-      undo_norm(queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at), corrections, dx);
+      norm_backward(queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at), corrections,
+                    dx);
     }
   }
 

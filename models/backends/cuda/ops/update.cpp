@@ -4,8 +4,8 @@
 
 namespace hpctrain::cuda {
 
-std::unique_ptr<Operator> operator_for(const JudgeGradients& step, const OperatorContext& context) {
-  const size_t bytes = judge_scratch_bytes();
+std::unique_ptr<Operator> operator_for(const ClipAndCheckFinite& step, const OperatorContext& context) {
+  const size_t bytes = clip_scratch_bytes();
   return as_operator(bytes, [step, queue = context.queue](const Pass&, const Addresses& at, void* scratch) {
     run_step(queue, step, at, static_cast<Sums*>(scratch));
   });

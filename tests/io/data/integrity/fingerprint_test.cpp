@@ -33,7 +33,7 @@ std::string fingerprint_of(const Array& x, const Array& y, const std::vector<std
     write_shard(folder / ("train-" + std::to_string(file) + ".h5"), rows_between(x, first, end),
                 rows_between(y, first, end));
   }
-  LoneRank ranks;
+  SingleRank ranks;
   return fingerprint_in(settings_for(folder), ranks);
 }
 
@@ -100,7 +100,7 @@ TEST(SampleHashes, AFileWithoutOneIsReportedOnlyIfItsStampDiffers) {
   stored[0].hash = stored[1].hash = std::nullopt;
   ++stored[1].stamp;
   std::vector<HashSegment> found = cut_into_segments(*files.dataset);
-  LoneRank ranks;
+  SingleRank ranks;
   EXPECT_EQ(compare_segments(*files.dataset, stored, found, ranks, [] { FAIL() << "it read"; }).unhashed,
             std::vector<size_t>{1});
   EXPECT_FALSE(found[1].hash);
@@ -121,7 +121,7 @@ TEST(FingerprintTest, IsThatOfFormatVersion1) {
                                 hash.add(static_cast<double>(sample % 7));
                               }
                             }};
-  LoneRank ranks;
+  SingleRank ranks;
   EXPECT_EQ(fingerprint_samples(300'000, large, labels, ranks),
             "300000 samples, inputs (3,1,10,10) 74fd3dd8d5e83f1f, targets () 310b4f12692a969c");
 }
@@ -156,7 +156,7 @@ TEST(FingerprintTest, TellsChangesAndTakesBadValues) {
 TEST(FingerprintTest, DoesNotDependOnTheRanks) {
   const ScratchFolder folder;
   write_shard(folder / "train-0.h5", counting({3000, 2, 5, 6}), counting({3000}, 7));
-  LoneRank one;
+  SingleRank one;
   const std::string alone = fingerprint_in(settings_for(folder), one);
   run_on_ranks(4, [&](RankGroup& ranks) { EXPECT_EQ(fingerprint_in(settings_for(folder), ranks), alone); });
 }
@@ -169,7 +169,7 @@ TEST(FingerprintTest, ReadsLittleOfALargeSetFromEndToEnd) {
                               read += count;
                               end = std::max(end, first + count);
                             }};
-  LoneRank ranks;
+  SingleRank ranks;
   fingerprint_samples(samples, column, column, ranks);
   EXPECT_EQ(read, 2 * 256 * 64);
   EXPECT_EQ(end, samples);

@@ -93,7 +93,7 @@ class ReadingPlans : public ::testing::Test, public PlainHost {
 
   ScratchFolder folder;
   DataSettings settings = settings_for(folder);
-  LoneRank one;
+  SingleRank one;
   int64_t rows = 0;
   int64_t epochs = 2;
   std::vector<int64_t> drawn;
@@ -245,7 +245,7 @@ TEST_F(ReadingPlans, StagedCopiesAreReadInsteadOfTheShards) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "local"), {}), 3);
 }
 
-class WatchedRank : public LoneRank {
+class WatchedRank : public SingleRank {
  public:
   explicit WatchedRank(std::function<void()> on_progress) : on_progress_(std::move(on_progress)) {}
   void note_progress() override { on_progress_(); }

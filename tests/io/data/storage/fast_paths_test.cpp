@@ -77,7 +77,7 @@ class RandomStorage {
   std::string check() {
     const Shard shard{SurveyedFile(path_).survey("x", "data.input", pick(3) > 0 ? 1 << 20 : 0), sample_axis_};
     Column column({shard});
-    LoneRank ranks;
+    SingleRank ranks;
     if (pick(5) == 0) column.hold(ranks);
     const int64_t width = column.sample_elements();
     for (int trial = 0; trial < 6; ++trial) {

@@ -16,7 +16,7 @@ using cpu::Direction;
 
 class ConvolutionKernels : public PrecisionTest {
  protected:
-  using Maker = std::function<cpu::OperatorPointer(const cpu::Product&, const OperatorOptions&)>;
+  using Maker = std::function<cpu::OperatorPointer(const cpu::Convolution&, const OperatorOptions&)>;
 
   template <typename Geometry>
   void check(const Maker& make, Direction direction, const Geometry& geometry, const std::vector<int64_t>& pass_sizes) {
@@ -24,17 +24,17 @@ class ConvolutionKernels : public PrecisionTest {
     SCOPED_TRACE(describe(geometry) + ", direction " + std::to_string(static_cast<int>(direction)));
     const bool adds = direction == Direction::backward_weights;
     Bench bench(GetParam());
-    const cpu::Product product{direction, geometry, bench.tensor(), adds ? bench.floats() : bench.tensor(),
-                               bench.tensor()};
+    const cpu::Convolution convolution{direction, geometry, bench.tensor(), adds ? bench.floats() : bench.tensor(),
+                                       bench.tensor()};
     device();  // It sets the number of threads that operators are made for.
-    const cpu::OperatorPointer op = make(product, {GetParam(), true, pass_sizes.back(), pass_sizes});
+    const cpu::OperatorPointer op = make(convolution, {GetParam(), true, pass_sizes.back(), pass_sizes});
     for (const int64_t samples : pass_sizes) {
       const Values x = exact(draw_.normal(samples * conv.input.elements()));
       const Values weights = exact(draw_.normal(conv.weight_count()));
       const Values y = exact(draw_.normal(samples * conv.output.elements()));
-      bench.set(product.input, x);
-      bench.set(product.weights, weights);
-      bench.set(product.output, y);
+      bench.set(convolution.input, x);
+      bench.set(convolution.weights, weights);
+      bench.set(convolution.output, y);
       const auto expect = [&](Buffer result, auto formula, const Values& first, const Values& second) {
         bench.run(*op, {.samples = samples}, {result});
         const Values expected = formula(conv, first, second);
@@ -43,15 +43,15 @@ class ConvolutionKernels : public PrecisionTest {
             is_close(bench.get(result), adds ? plus(expected, weights) : expected, sizes, adds ? 0x1p-24 : rounding()))
             << samples << " samples";
       };
-      if (direction == Direction::forward) expect(product.output, reference::conv, x, weights);
-      if (direction == Direction::backward_data) expect(product.input, reference::conv_dx, y, weights);
-      if (adds) expect(product.weights, reference::conv_dweights, x, y);
+      if (direction == Direction::forward) expect(convolution.output, reference::conv, x, weights);
+      if (direction == Direction::backward_data) expect(convolution.input, reference::conv_dx, y, weights);
+      if (adds) expect(convolution.weights, reference::conv_dweights, x, y);
     }
   }
 
   static Maker onednn(int64_t element_limit = cpu::onednn_element_limit) {
-    return [=](const auto& product, const auto& options) {
-      return cpu::make_onednn_product(product, options, element_limit);
+    return [=](const auto& convolution, const auto& options) {
+      return cpu::make_onednn_convolution(convolution, options, element_limit);
     };
   }
 
@@ -82,7 +82,7 @@ TEST_P(ConvolutionKernels, WinogradOfOddSizesAndAnyPadding) {
   for (const int64_t padding : {0, 1, 2, 3}) {
     check_winograd(make_conv({32, {1, 5, 4}, 2}, 64, cubic_window(2, 3, 1, padding)), {1});
   }
-  Window uneven = cubic_window(2, 3, 1, 0);
+  SlidingWindow uneven = cubic_window(2, 3, 1, 0);
   uneven.padding_before.w = uneven.padding_after.w = 1;
   check_winograd(make_conv({96, {1, 4, 3}, 2}, 64, uneven), {2});
 }
@@ -90,7 +90,7 @@ TEST_P(ConvolutionKernels, WinogradOfOddSizesAndAnyPadding) {
 TEST_P(ConvolutionKernels, WinogradIn3D) {
   check_winograd(make_conv({32, {5, 6, 5}, 3}, 32, cubic_window(3, 3, 1, 1)), {2});
   for (const int64_t padding : {0, 3}) {
-    Window window = cubic_window(3, 3, 1, 1);
+    SlidingWindow window = cubic_window(3, 3, 1, 1);
     window.padding_before.d = window.padding_after.d = padding;
     check_winograd(make_conv({32, {4, 2, 2}, 3}, 64, window), {1});
     window.kernel.d = 1;
@@ -114,7 +114,7 @@ TEST_P(ConvolutionKernels, DirectOfRandomWindows) {
 }
 
 TEST_P(ConvolutionKernels, WeightGradientOverSeveralBoxes) {
-  if (!cpu::has_panel_products(GetParam())) GTEST_SKIP() << "this CPU leaves the product to oneDNN";
+  if (!cpu::has_panel_gemm(GetParam())) GTEST_SKIP() << "this CPU leaves the product to oneDNN";
   // They are cut between samples, planes, rows and columns. Some meet only padding, and the last has
   // several blocks of input channels.
   check_weight_gradient(make_conv({48, {1, 15, 17}, 2}, 16, cubic_window(2, 2, 1, 1)), {1, 7});
@@ -126,7 +126,7 @@ TEST_P(ConvolutionKernels, WeightGradientOverSeveralBoxes) {
 }
 
 TEST_P(ConvolutionKernels, WeightGradientOfRandomWindows) {
-  if (!cpu::has_panel_products(GetParam())) GTEST_SKIP() << "this CPU leaves the product to oneDNN";
+  if (!cpu::has_panel_gemm(GetParam())) GTEST_SKIP() << "this CPU leaves the product to oneDNN";
   for (int i = 0; i < 18; ++i) {
     ConvGeometry conv = i < 6 ? draw_conv(draw_, 1 + i % 3) : draw_awkward_conv(draw_, 1 + i % 3);
     conv.groups = 1;
@@ -163,22 +163,22 @@ TEST_P(ConvolutionKernels, OneDnnOfShortPaddedAxesIn3D) {
   for (const Extent& extent : {Extent{3, 4, 4}, Extent{4, 1, 3}}) {
     check(onednn(), Direction::backward_weights, make_conv({16, extent, 3}, 32, cubic_window(3, 3, 2, 1)), {1, 2});
   }
-  Window tall = cubic_window(3, 3, 1, 1);
+  SlidingWindow tall = cubic_window(3, 3, 1, 1);
   tall.kernel.h = 5;
   tall.padding_before.h = tall.padding_after.h = 2;
   check(onednn(), Direction::backward_weights, make_conv({16, {4, 1, 2}, 3}, 4, tall), {1});
-  const Window deep{{4, 3, 3}, {2, 1, 1}, {1, 1, 2}, {3, 1, 2}, {2, 0, 2}};
+  const SlidingWindow deep{{4, 3, 3}, {2, 1, 1}, {1, 1, 2}, {3, 1, 2}, {2, 0, 2}};
   check(onednn(), Direction::backward_weights, make_conv({16, {2, 3, 1}, 3}, 16, deep, 16), {1, 2});
 }
 
-TEST(Division, GivesEachItemAndPanelToOneTask) {
+TEST(WorkPartition, GivesEachItemAndPanelToOneTask) {
   constexpr int64_t panels = 5;
   for (const int64_t items : {1, 2, 7}) {
-    const cpu::Division division = cpu::Division{.shares = 3, .parts = 2}.for_items(items);
+    const cpu::WorkPartition partition = cpu::WorkPartition{.shares = 3, .parts = 2}.for_items(items);
     std::vector<int> visits(items * panels);
-    for (int64_t task = 0; task < division.tasks(); ++task) {
-      const cpu::Range own_items = division.items_of(task, items);
-      const cpu::Range own_panels = division.panels_of(task, panels);
+    for (int64_t task = 0; task < partition.tasks(); ++task) {
+      const cpu::Range own_items = partition.items_of(task, items);
+      const cpu::Range own_panels = partition.panels_of(task, panels);
       EXPECT_GT(own_items.size(), 0);
       for (int64_t item = own_items.begin; item < own_items.end; ++item) {
         for (int64_t panel = own_panels.begin; panel < own_panels.end; ++panel) ++visits[item * panels + panel];
@@ -188,11 +188,11 @@ TEST(Division, GivesEachItemAndPanelToOneTask) {
   }
 }
 
-TEST(Division, SplitsThePanelsWhereTheirWeightsOutweighTheItems) {
+TEST(WorkPartition, SplitsThePanelsWhereTheirWeightsOutweighTheItems) {
   device();  // of three threads
-  const cpu::Division::Costs costs{.product = 2, .item = 1, .exchange = 100};
-  EXPECT_EQ(cpu::Division::of(/*items=*/9000, /*panels=*/6, costs).shares, 3);
-  EXPECT_EQ(cpu::Division::of(/*items=*/9, /*panels=*/6, costs).parts, 3);
+  const cpu::WorkPartition::Costs costs{.gemm = 2, .item = 1, .exchange = 100};
+  EXPECT_EQ(cpu::WorkPartition::of(/*items=*/9000, /*panels=*/6, costs).shares, 3);
+  EXPECT_EQ(cpu::WorkPartition::of(/*items=*/9, /*panels=*/6, costs).parts, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::Values(Precision::fp32, Precision::bf16),

@@ -64,7 +64,7 @@ class HugeTensors : public testing::Test {
 
   /// `end` is what `huge` does to the end of a pass.
   template <typename Geometry>
-  void check_products(const Geometry& huge, int64_t samples, const ConvGeometry& end) {
+  void check_convolutions(const Geometry& huge, int64_t samples, const ConvGeometry& end) {
     const ConvGeometry conv = reference::as_conv(huge);
     const int64_t inputs = samples * conv.input.elements();
     const int64_t outputs = samples * conv.output.elements();
@@ -86,10 +86,10 @@ class HugeTensors : public testing::Test {
           reference::conv_dweights(end, x, dy));
   }
 
-  void check_one_sample(Shape input, int64_t channels, const Window& window) {
+  void check_one_sample(Shape input, int64_t channels, const SlidingWindow& window) {
     const ConvGeometry huge = make_conv(input, channels, window);
     input.extent[3 - input.rank] = 4;
-    check_products(huge, 1, make_conv(input, channels, window));
+    check_convolutions(huge, 1, make_conv(input, channels, window));
   }
 
   Draw draw_{3};
@@ -97,7 +97,7 @@ class HugeTensors : public testing::Test {
 
 TEST_F(HugeTensors, ConvolutionOfManySamples) {
   const ConvGeometry conv = make_conv({32, {1, 32, 32}, 2}, 32, cubic_window(2, 3, 1, 1));
-  check_products(conv, 65600, conv);
+  check_convolutions(conv, 65600, conv);
 }
 
 TEST_F(HugeTensors, ConvolutionOfOneSample) {
@@ -107,7 +107,7 @@ TEST_F(HugeTensors, ConvolutionOfOneSample) {
 
 TEST_F(HugeTensors, LinearLayer) {
   const LinearGeometry linear{4096, 16};
-  check_products(linear, 524300, reference::as_conv(linear));
+  check_convolutions(linear, 524300, reference::as_conv(linear));
 }
 
 TEST_F(HugeTensors, WeightsOfALinearLayer) {
@@ -124,7 +124,7 @@ TEST_F(HugeTensors, WeightsOfALinearLayer) {
 }
 
 TEST_F(HugeTensors, MaxPool) {
-  const Window window = cubic_window(1, 4, 4, 0);
+  const SlidingWindow window = cubic_window(1, 4, 4, 0);
   const PoolGeometry huge = make_pool({16, {1, 1, 135000000}, 1}, window);
   const PoolGeometry end = make_pool({16, {1, 1, 16}, 1}, window);
   const Values x = draw_.integers(end.input.elements(), -9, 9);

@@ -43,7 +43,7 @@ class CudnnConvolutions : public PrecisionTest {
 
 TEST_P(CudnnConvolutions, APassTooLargeForOneCallIsSplit) {
   check_in_calls_of(800, make_conv({3, {1, 5, 5}, 2}, 5, cubic_window(2, 3, 1, 1)), 5);
-  Window uneven = cubic_window(1, 2, 1, 0);
+  SlidingWindow uneven = cubic_window(1, 2, 1, 0);
   uneven.padding_after.w = 1;
   check_in_calls_of(19 * 48, make_conv({3, {1, 1, 5}, 1}, 7, uneven), 35);
 }

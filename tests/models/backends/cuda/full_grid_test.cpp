@@ -154,16 +154,17 @@ TEST_P(FullGrids, Losses) {
     const Loss step{.options = {kind},
                     .shape = shape,
                     .output = holding(bench_.tensor(), output),
-                    .tally = record(Tally{}),
+                    .step_statistics = record(StepStatistics{}),
                     .doutput = unset(bench_.tensor(), output.size()),
                     .targets = holding(bench_.add(labels ? Stored::int32 : Stored::float32), targets),
                     .confusion = labels ? holding(bench_.add(Stored::float64), Values(classes * classes)) : Buffer{}};
-    run(step, {.samples = 2}, {step.tally, step.doutput, step.confusion});
+    run(step, {.samples = 2}, {step.step_statistics, step.doutput, step.confusion});
     const reference::Losses expected = reference::loss(step.options, shape, output, targets);
-    const Tally& tally = expected.tally;
-    const auto got = bench_.get_record<Tally>(step.tally);
-    EXPECT_TRUE(is_close({got.loss, got.score, got.divisor}, {tally.loss, tally.score, tally.divisor},
-                         {tally.loss, tally.score, 0}));
+    const StepStatistics& step_statistics = expected.step_statistics;
+    const auto got = bench_.get_record<StepStatistics>(step.step_statistics);
+    EXPECT_TRUE(is_close({got.loss, got.score, got.divisor},
+                         {step_statistics.loss, step_statistics.score, step_statistics.divisor},
+                         {step_statistics.loss, step_statistics.score, 0}));
     expect_close(step.doutput, {expected.doutput, expected.doutput_sizes}, rounding());
     if (!labels) continue;
     EXPECT_TRUE(is_exactly(bench_.get(step.confusion), expected.confusion));
@@ -174,18 +175,18 @@ TEST_P(FullGrids, GradientNormAndUpdate) {
   const int64_t count = 50003;
   const Values weights = draw_.integers(count, -9, 9);
   const Values gradients = draw_.integers(count, -9, 9);
-  const JudgeGradients judge{count, 0, holding(bench_.floats(), gradients), record(Tally{.divisor = 1}),
-                             record(Verdict{})};
-  run(judge, {}, {judge.verdict});
-  EXPECT_DOUBLE_EQ(bench_.get_record<Verdict>(judge.verdict).gradient_norm,
+  const ClipAndCheckFinite clip_and_check{count, 0, holding(bench_.floats(), gradients),
+                                          record(StepStatistics{.divisor = 1}), record(ClipState{})};
+  run(clip_and_check, {}, {clip_and_check.clip_state});
+  EXPECT_DOUBLE_EQ(bench_.get_record<ClipState>(clip_and_check.clip_state).gradient_norm,
                    std::sqrt(std::inner_product(gradients.begin(), gradients.end(), gradients.begin(), 0.0)));
 
   const UpdateWeights update{.options = {OptimizerKind::sgd},
                              .count = count,
                              .weights = holding(bench_.floats(), weights),
-                             .gradients = judge.gradients,
-                             .rates = record(Rates{.lr = 0.5}),
-                             .verdict = judge.verdict};
+                             .gradients = clip_and_check.gradients,
+                             .rates = record(UpdateRates{.lr = 0.5}),
+                             .clip_state = clip_and_check.clip_state};
   run(update, {}, {update.weights, update.gradients});
   EXPECT_TRUE(is_exactly(bench_.get(update.weights), plus(weights, gradients, -0.5)));
   EXPECT_TRUE(is_exactly(bench_.get(update.gradients), Values(count, 0)));
@@ -210,8 +211,8 @@ TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
                              .gradients = holding(bench_.floats(), gradients),
                              .first_moments = zeros(count),
                              .second_moments = zeros(count),
-                             .rates = record(Rates{.lr = 0.5}),
-                             .verdict = record(Verdict{.gradient_scale = 1}),
+                             .rates = record(UpdateRates{.lr = 0.5}),
+                             .clip_state = record(ClipState{.gradient_scale = 1}),
                              .tensors = std::ssize(starts) - 1,
                              .tensor_starts = record(starts)};
   run(update, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
@@ -237,25 +238,25 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
                                .first_moments = bench.floats(),
                                .second_moments = bench.floats(),
                                .rates = bench.record(),
-                               .verdict = bench.record(),
+                               .clip_state = bench.record(),
                                .tensors = std::ssize(starts) - 1,
                                .tensor_starts = bench.record()};
-    const JudgeGradients judge{count, 1, update.gradients, bench.record(), update.verdict};
+    const ClipAndCheckFinite clip_and_check{count, 1, update.gradients, bench.record(), update.clip_state};
     bench.set(update.weights, weights);
     bench.set(update.gradients, gradients);
     for (const Buffer moments : {update.first_moments, update.second_moments}) bench.set(moments, Values(count, 0));
-    bench.set_record(update.rates, Rates{.lr = 0.5});
-    bench.set_record(update.verdict, Verdict{});
+    bench.set_record(update.rates, UpdateRates{.lr = 0.5});
+    bench.set_record(update.clip_state, ClipState{});
     bench.set_record(update.tensor_starts, starts);
-    bench.set_record(judge.tally, Tally{.divisor = 1});
-    const auto judging = operator_for(judge, context);
+    bench.set_record(clip_and_check.step_statistics, StepStatistics{.divisor = 1});
+    const auto judging = operator_for(clip_and_check, context);
     const auto updating = operator_for(update, context);
-    bench.run(*judging, {}, {judge.verdict});
+    bench.run(*judging, {}, {clip_and_check.clip_state});
     bench.run(*updating, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
     // The scratch memory has a partial sum for each block, so it shows the grid even where rounding hides the order.
     Values results = bench.get(update.weights);
     results.insert(results.end(),
-                   {bench.get_record<Verdict>(judge.verdict).gradient_norm,
+                   {bench.get_record<ClipState>(clip_and_check.clip_state).gradient_norm,
                     static_cast<double>(judging->workspace_bytes()), static_cast<double>(updating->workspace_bytes())});
     return results;
   };

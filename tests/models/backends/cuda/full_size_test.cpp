@@ -36,12 +36,12 @@ class FullSizes : public PrecisionTest {
   void check(const ConvGeometry& geometry, int64_t samples) {
     const std::string layer = std::to_string(samples) + " samples of " + describe(geometry);
     if (!checked_.insert(layer).second) return;
-    check_product(layer + ", y", {ConvolutionResult::output, geometry}, samples);
-    check_product(layer + ", dx", {ConvolutionResult::input_gradient, geometry}, samples);
-    check_product(layer + ", dweights", {ConvolutionResult::weight_gradient, geometry}, samples);
+    check_convolution(layer + ", y", {ConvolutionResult::output, geometry}, samples);
+    check_convolution(layer + ", dx", {ConvolutionResult::input_gradient, geometry}, samples);
+    check_convolution(layer + ", dweights", {ConvolutionResult::weight_gradient, geometry}, samples);
   }
 
-  void check_product(const std::string& name, const cuda::ConvolutionStep& step, int64_t samples) {
+  void check_convolution(const std::string& name, const cuda::ConvolutionStep& step, int64_t samples) {
     SCOPED_TRACE(name);
     const cuda::OperatorContext context = gpu_.context(GetParam(), samples, samples);
     const auto filled_up = [](const Shape& shape) { return round_up(shape.channels, 8) * shape.positions(); };

@@ -90,13 +90,13 @@ TEST(Nccl, SumsSeeEarlierWorkAndLaterWorkSeesTheSums) {
       for (size_t i = 0; i < values.size(); ++i) {
         values[i] = round * static_cast<float>((i + 1) * (ranks.rank() == 0 ? 1 : 10));
         device.upload(memory.get() + i * sizeof(float), host.get() + i * sizeof(float), sizeof(float));
-        collective->start_sum(std::span(reinterpret_cast<float*>(memory.get()) + i, 1));
+        collective->start_all_reduce(std::span(reinterpret_cast<float*>(memory.get()) + i, 1));
       }
       collective->join();
       device.download(host.get(), memory.get(), values.size_bytes());
-      const auto fence = device.make_fence();
-      fence->place();
-      waiter.wait_until("the sums", [&] { return fence->passed(); });
+      const auto event = device.make_event();
+      event->place();
+      waiter.wait_until("the sums", [&] { return event->passed(); });
       EXPECT_THAT(values, ElementsAre(11 * round, 22 * round, 33 * round));
     }
   });
@@ -110,7 +110,7 @@ TEST(Nccl, ARankCanLeaveASumThatTheOtherNeverJoins) {
       const Memory host = device.allocate_host(sizeof(double));
       const Memory memory = device.allocate(sizeof(double));
       if (ranks.rank() == 0) {
-        collective->start_sum(std::span(reinterpret_cast<double*>(memory.get()), 1));
+        collective->start_all_reduce(std::span(reinterpret_cast<double*>(memory.get()), 1));
         collective->join();
       } else {
         left.wait();
