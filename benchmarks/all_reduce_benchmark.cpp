@@ -16,7 +16,7 @@ struct Silence final : benchmark::BenchmarkReporter {
   void ReportRuns(const std::vector<Run>& /*runs*/) override {}
 };
 
-void all_reduce(benchmark::State& state, Hardware* hardware, MpiGroup* ranks) {
+void all_reduce(benchmark::State& state, startup::Hardware* hardware, cluster::MpiGroup* ranks) {
   const size_t bytes = state.range();
   const Memory values = hardware->device->allocate(bytes);
   hardware->device->fill_with_zeros(values.get(), bytes);
@@ -32,14 +32,14 @@ void all_reduce(benchmark::State& state, Hardware* hardware, MpiGroup* ranks) {
   state.SetBytesProcessed(state.iterations() * state.range());
 }
 
-size_t run_benchmarks(const ConfigSource& config, MpiGroup& ranks) {
+size_t run_benchmarks(const startup::ConfigSource& config, cluster::MpiGroup& ranks) {
   if (ranks.rank() > 0) log::keep_to_errors();
   if (config.file.empty() || ranks.size() < 2)
     throw Error(ExitCode::usage, "usage: mpirun -np 2 all_reduce_benchmark CONFIG [SECTION.KEY=VALUE]...");
-  Settings settings = share_configuration(config, ranks).settings;
+  config::Settings settings = startup::share_configuration(config, ranks).settings;
   settings.data = {};
-  Diagnostics diagnostics;
-  Hardware hardware(settings, ranks, diagnostics);
+  cluster::Diagnostics diagnostics;
+  startup::Hardware hardware(settings, ranks, diagnostics);
   // A fixed count, since the ranks must agree on it. The plan's buckets are of about 1 and 8 MiB.
   benchmark::RegisterBenchmark("all_reduce", all_reduce, &hardware, &ranks)
       ->Arg(64)
@@ -56,13 +56,13 @@ size_t run_benchmarks(const ConfigSource& config, MpiGroup& ranks) {
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  hpctrain::ConfigSource config;
+  hpctrain::startup::ConfigSource config;
   if (argc > 1) config = {argv[1], {argv + 2, argv + argc}};
-  hpctrain::MpiSession session;
-  hpctrain::MpiGroup ranks(session.world());
+  hpctrain::cluster::MpiSession session;
+  hpctrain::cluster::MpiGroup ranks(session.world());
   try {
     return hpctrain::run_benchmarks(config, ranks) > 0 ? 0 : 1;
-  } catch (const hpctrain::FailedElsewhere& failure) {
+  } catch (const hpctrain::cluster::FailedElsewhere& failure) {
     return static_cast<int>(failure.code());
   } catch (const std::exception&) {
     return static_cast<int>(ranks.fail(hpctrain::current_fault()));

@@ -18,32 +18,33 @@ constexpr RankWorkload convnet = cpu_workloads[0];
 constexpr int64_t samples = convnet.samples;
 
 template <typename Work>
-Seconds time_of(Work work) {
-  const auto start = Clock::now();
+cluster::Seconds time_of(Work work) {
+  const auto start = cluster::Clock::now();
   work();
-  return time_since(start);
+  return cluster::time_since(start);
 }
 
-void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
-  const auto device = cpu::make_device(1, ranks->size());
-  const auto collective = make_mpi_collective(*ranks);
-  const Task task = convnet.task(device->has_fast_bf16() ? Precision::bf16 : Precision::fp32);
-  Engine engine(task, CompiledPlan(task, {16, {samples}, {}}, true, *device), *device, ranks->monitor());
-  const Plan& plan = engine.plan();
+void guards_beside_a_step(benchmark::State& state, cluster::MpiGroup* ranks) {
+  const auto device = models::cpu::make_device(1, ranks->size());
+  const auto collective = collectives::make_mpi_collective(*ranks);
+  const models::Task task = convnet.task(device->has_fast_bf16() ? Precision::bf16 : Precision::fp32);
+  models::Engine engine(task, models::CompiledPlan(task, {16, {samples}, {}}, true, *device), *device,
+                        ranks->monitor());
+  const models::Plan& plan = engine.plan();
   load_noise(engine);
 
   // The search for values that are not finite is the update's first step.
   const auto clip_and_check = device->make_operator(plan.update.steps.front(), {task.precision, true, 1, {1}});
   const Memory workspace = device->allocate(clip_and_check->workspace_bytes() + 1);
-  Addresses addresses;
-  for (const Location& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
+  models::Addresses addresses;
+  for (const models::Location& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
 
   std::vector<float> images(samples * convnet.input.elements());
   for (size_t index = 0; index < images.size(); ++index) images[index] = static_cast<float>(index * index % 251);
   const std::vector<std::byte> labels(samples * sizeof(int32_t));
-  const TimeBudget budget(Seconds(3600), 0);
-  Seconds step{};
-  Seconds guards{};
+  const train::TimeBudget budget(cluster::Seconds(3600), 0);
+  cluster::Seconds step{};
+  cluster::Seconds guards{};
   while (state.KeepRunning()) {
     step += time_of([&] {
       engine.train({samples, std::as_bytes(std::span(images)).data(), labels.data()}, [](size_t) {});
@@ -52,14 +53,14 @@ void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
     // guards.
     ranks->barrier();
     guards += time_of([&] {
-      benchmark::DoNotOptimize(stop_signalled() || budget.is_nearly_spent(step));
+      benchmark::DoNotOptimize(cluster::stop_signalled() || budget.is_nearly_spent(step));
       for (size_t index = 0; index < plan.training.steps.size(); ++index) ranks->note_progress();
       collective->start_all_reduce(engine.view<double>(plan.state.step_statistics));
       collective->join();
       clip_and_check->run({}, addresses, workspace.get());
     });
     step += time_of([&] { engine.update(); });
-    device->fill_with_zeros(engine.address(plan.state.step_statistics), sizeof(StepStatistics));
+    device->fill_with_zeros(engine.address(plan.state.step_statistics), sizeof(models::StepStatistics));
   }
   state.counters["guards_percent"] = 100 * guards / step;
 }
@@ -69,8 +70,8 @@ void guards_beside_a_step(benchmark::State& state, MpiGroup* ranks) {
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  const hpctrain::MpiSession session;
-  hpctrain::MpiGroup ranks(session.world());
+  const hpctrain::cluster::MpiSession session;
+  hpctrain::cluster::MpiGroup ranks(session.world());
   // A fixed count, since the ranks must agree on it.
   benchmark::RegisterBenchmark("guards_beside_a_step", hpctrain::guards_beside_a_step, &ranks)
       ->Iterations(200)

@@ -26,16 +26,17 @@ struct Spinner final : Waiter {
   }
 };
 
-void drain(Event& event) {
+void drain(models::Event& event) {
   event.place();
   while (!event.passed()) continue;
 }
 
-class Repeated final : public Operator {
+class Repeated final : public models::Operator {
  public:
-  Repeated(Operator& inner, Event& event, benchmark::State& state) : inner_(inner), event_(event), state_(state) {}
+  Repeated(models::Operator& inner, models::Event& event, benchmark::State& state)
+      : inner_(inner), event_(event), state_(state) {}
 
-  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+  void run(const models::Pass& pass, const models::Addresses& buffers, std::byte* workspace) override {
     inner_.run(pass, buffers, workspace);
     drain(event_);
     while (state_.KeepRunning()) {
@@ -45,16 +46,17 @@ class Repeated final : public Operator {
   }
 
  private:
-  Operator& inner_;
-  Event& event_;
+  models::Operator& inner_;
+  models::Event& event_;
   benchmark::State& state_;
 };
 
 /// A model with its starting weights, and a batch of noise whose targets are zero.
 class Rig {
  public:
-  Rig(const RankWorkload& workload, const Task& task, Device& device)
-      : engine_(task, CompiledPlan(task, {workload.samples, {workload.samples}, {}}, true, device), device, waiter_),
+  Rig(const RankWorkload& workload, const models::Task& task, models::Device& device)
+      : engine_(task, models::CompiledPlan(task, {workload.samples, {workload.samples}, {}}, true, device), device,
+                waiter_),
         event_(device.make_event()) {
     load_noise(engine_);
 
@@ -81,9 +83,9 @@ class Rig {
   }
 
   /// The learning rate is zero, so the weights stay as they are.
-  void measure(Operators CompiledPlan::*operators, size_t index, benchmark::State& state) {
-    std::unique_ptr<Operator>& place = (engine_.compiled().*operators)[index];
-    std::unique_ptr<Operator> own = std::move(place);
+  void measure(models::Operators models::CompiledPlan::*operators, size_t index, benchmark::State& state) {
+    std::unique_ptr<models::Operator>& place = (engine_.compiled().*operators)[index];
+    std::unique_ptr<models::Operator> own = std::move(place);
     place = std::make_unique<Repeated>(*own, *event_, state);
     engine_.train(pass_, [](size_t) {});
     engine_.update();
@@ -93,55 +95,55 @@ class Rig {
 
  private:
   Spinner waiter_;
-  Engine engine_;
-  std::unique_ptr<Event> event_;
+  models::Engine engine_;
+  std::unique_ptr<models::Event> event_;
   Memory batch_;
-  Pass pass_;
+  models::Pass pass_;
 };
 
 /// It keeps one rig at a time, made when a benchmark first needs it.
 class Suite {
  public:
-  explicit Suite(std::unique_ptr<Device> device) : device_(std::move(device)) {}
+  explicit Suite(std::unique_ptr<models::Device> device) : device_(std::move(device)) {}
 
   void add(const RankWorkload& workload, Precision precision) {
-    const auto task = std::make_shared<const Task>(workload.task(precision));
-    const Plan plan(*task, workload.samples, workload.samples);
-    const auto add_steps = [&](const Program& program, Operators CompiledPlan::*operators) {
+    const auto task = std::make_shared<const models::Task>(workload.task(precision));
+    const models::Plan plan(*task, workload.samples, workload.samples);
+    const auto add_steps = [&](const models::Program& program, models::Operators models::CompiledPlan::*operators) {
       for (size_t index = 0; index < program.steps.size(); ++index) {
-        const StepName step = name_step(program, index, task->graph);
-        const Cost cost = cost_of(program.steps[index], workload.samples, precision);
+        const models::StepName step = models::name_step(program, index, task->graph);
+        const models::Cost cost = models::cost_of(program.steps[index], workload.samples, precision);
         const auto run = [=, this](benchmark::State& state) {
           rig_for(workload, *task).measure(operators, index, state);
           state.counters["FLOP"] = {cost.flops, benchmark::Counter::kIsIterationInvariantRate};
           state.counters["bytes"] = {cost.bytes, benchmark::Counter::kIsIterationInvariantRate};
         };
-        const std::string name = fmt::format("{}/{}/{}/{}{}{}", workload.model, to_string(precision), step.phase,
-                                             step.layer, step.layer.empty() ? "" : "/", step.kind);
+        const std::string name = fmt::format("{}/{}/{}/{}{}{}", workload.model, config::to_string(precision),
+                                             step.phase, step.layer, step.layer.empty() ? "" : "/", step.kind);
         benchmark::RegisterBenchmark(name.c_str(), run)->UseRealTime()->Unit(benchmark::kMicrosecond);
       }
     };
-    add_steps(plan.training, &CompiledPlan::training);
-    add_steps(plan.update, &CompiledPlan::update);
+    add_steps(plan.training, &models::CompiledPlan::training);
+    add_steps(plan.update, &models::CompiledPlan::update);
   }
 
  private:
-  Rig& rig_for(const RankWorkload& workload, const Task& task) {
+  Rig& rig_for(const RankWorkload& workload, const models::Task& task) {
     if (std::exchange(rigged_, &task) != &task) rig_.emplace(workload, task, *device_);
     return *rig_;
   }
 
-  std::unique_ptr<Device> device_;
-  const Task* rigged_ = nullptr;
+  std::unique_ptr<models::Device> device_;
+  const models::Task* rigged_ = nullptr;
   std::optional<Rig> rig_;
 };
 
-std::unique_ptr<Device> device_called(std::string_view name) {
+std::unique_ptr<models::Device> device_called(std::string_view name) {
   if constexpr (HPCTRAIN_HAS_CPU) {
-    if (name == "cpu") return cpu::make_device(1, 1);
+    if (name == "cpu") return models::cpu::make_device(1, 1);
   }
   if constexpr (HPCTRAIN_HAS_CUDA) {
-    if (name == "cuda") return cuda::make_device(0);
+    if (name == "cuda") return models::cuda::make_device(0);
   }
   throw Error(ExitCode::usage, fmt::format("'{}' is not a back end of this build", name), "Name cpu or cuda.");
 }

@@ -14,7 +14,7 @@
 #include <immintrin.h>
 #endif
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 // Enough independent sums to hide the latency, and few enough for AVX2's registers.
@@ -75,6 +75,6 @@ void print_peaks() {
 }
 
 }  // namespace
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu
 
-int main() { hpctrain::cpu::print_peaks(); }
+int main() { hpctrain::models::cpu::print_peaks(); }

@@ -3,7 +3,7 @@
 
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 constexpr int gpus_per_host = 8;
@@ -46,4 +46,4 @@ BENCHMARK_CAPTURE(place_4096_ranks, no_assignment, Lists::none)->Unit(benchmark:
 BENCHMARK_CAPTURE(place_4096_ranks, too_few_gpus, Lists::too_short)->Unit(benchmark::kMillisecond);
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

@@ -42,26 +42,26 @@ int64_t peak_bytes() {
   return kibibytes * 1024;
 }
 
-void read_epochs(const Dataset& dataset, const Settings& settings) {
+void read_epochs(const data::Dataset& dataset, const config::Settings& settings) {
   const int64_t batch = settings.train.batch;
   const int64_t steps = ceil_div(dataset.size(), batch);
-  const auto next = [&, step = int64_t{0}]() mutable -> std::optional<Request> {
+  const auto next = [&, step = int64_t{0}]() mutable -> std::optional<data::Request> {
     if (step == settings.train.epochs * steps) return std::nullopt;
     const int64_t first = step % steps * batch;
-    return Request{step++ / steps, first, std::min(batch, dataset.size() - first)};
+    return data::Request{step++ / steps, first, std::min(batch, dataset.size() - first)};
   };
   PlainHost host;
-  Loader loader(dataset, {settings.data.shuffle, settings.train.seed, batch, 4}, next, host, host);
+  data::Loader loader(dataset, {settings.data.shuffle, settings.train.seed, batch, 4}, next, host, host);
   for (int64_t step = 0; step < settings.train.epochs * steps; ++step) {
     while (!loader.try_take()) std::this_thread::sleep_for(std::chrono::microseconds(200));
     loader.release_oldest();
   }
 }
 
-void loader(benchmark::State& state, const Settings& settings) {
+void loader(benchmark::State& state, const config::Settings& settings) {
   SingleRank ranks;
-  Dataset dataset(settings.data, Split::train, TargetKind::labels, ranks,
-                  {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
+  data::Dataset dataset(settings.data, data::Split::train, TargetKind::labels, ranks,
+                        {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
   dataset.match_targets({dataset.infer_outputs(ranks)}, ranks);
   const double cpu_before = readers_cpu_seconds();
   while (state.KeepRunning()) read_epochs(dataset, settings);
@@ -80,7 +80,7 @@ int main(int count, char** words) try {
   if (count < 2)
     throw hpctrain::Error(hpctrain::ExitCode::usage, "usage: reading_benchmark CONFIG [SECTION.KEY=VALUE]...");
   benchmark::RegisterBenchmark("loader", hpctrain::loader,
-                               hpctrain::read_settings(words[1], {words + 2, words + count}))
+                               hpctrain::config::read_settings(words[1], {words + 2, words + count}))
       ->Iterations(1)
       ->UseRealTime()
       ->Unit(benchmark::kMillisecond);

@@ -26,17 +26,17 @@ constexpr double latency_in_node = 30e-6;
 constexpr double latency_between_nodes = 200e-6;
 
 struct Roofline {
-  Cost cost;
+  models::Cost cost;
   double arithmetic_bound = 0;  ///< the seconds of the steps that arithmetic limits
   double memory_bound = 0;
   std::vector<double> ends;  ///< of each step
 
   double seconds() const { return arithmetic_bound + memory_bound; }
 
-  void add(const Program& program, int64_t samples) {
-    for (const Step& step : program.steps) {
-      const Cost own = cost_of(step, samples, Precision::bf16);
-      const double arithmetic = own.flops / (is_conv_or_gemm(step) ? tensor_flops : fp32_flops);
+  void add(const models::Program& program, int64_t samples) {
+    for (const models::Step& step : program.steps) {
+      const models::Cost own = models::cost_of(step, samples, Precision::bf16);
+      const double arithmetic = own.flops / (models::is_conv_or_gemm(step) ? tensor_flops : fp32_flops);
       const double memory = own.bytes / memory_bandwidth;
       (arithmetic > memory ? arithmetic_bound : memory_bound) += std::max(arithmetic, memory);
       cost += own;
@@ -56,10 +56,10 @@ double all_reduce_seconds(double bytes, int gpus) {
          (nodes > 1 ? latency_between_nodes : latency_in_node);
 }
 
-void print_all_reduce(const Plan& plan, const Roofline& roofline, int gpus) {
+void print_all_reduce(const models::Plan& plan, const Roofline& roofline, int gpus) {
   double busy = 0;
   double free_at = 0;
-  for (const Bucket& bucket : plan.buckets) {
+  for (const models::Bucket& bucket : plan.buckets) {
     const double seconds = all_reduce_seconds(static_cast<double>(bucket.count) * sizeof(float), gpus);
     free_at = std::max(free_at, roofline.ends[bucket.ready_after]) + seconds;
     busy += seconds;
@@ -71,7 +71,7 @@ void print_all_reduce(const Plan& plan, const Roofline& roofline, int gpus) {
 }
 
 void print_estimate(const RankWorkload& workload) {
-  const Plan plan(workload.task(Precision::bf16), workload.samples, workload.samples);
+  const models::Plan plan(workload.task(Precision::bf16), workload.samples, workload.samples);
   Roofline roofline;
   roofline.add(plan.training, workload.samples);
   roofline.add(plan.update, workload.samples);

@@ -16,11 +16,11 @@ struct RankWorkload {
   LossKind loss;
   int64_t samples;
 
-  Task task(Precision precision) const {
+  models::Task task(Precision precision) const {
     InputFormat format{type, input, input.elements(), {input.extent.h * input.extent.w, input.extent.w, 1}, {}};
     for (int64_t channel = 0; channel < input.channels; ++channel)
       format.channel_offsets.push_back(channel * input.positions());
-    return {build_graph(built_in_layers({model, input, outputs}), input),
+    return {models::build_graph(models::built_in_layers({model, input, outputs}), input),
             format,
             format,
             {.scale = 1, .mean = {0}, .std = {255}},
@@ -31,9 +31,9 @@ struct RankWorkload {
 };
 
 /// The starting weights, left in PyTorch's order, as they are only noise.
-inline void load_noise(Engine& engine) {
-  const TensorLayout& layout = engine.plan().tensors;
-  const std::vector<NamedTensor> tensors = initial_tensors(layout.specs(), 0);
+inline void load_noise(models::Engine& engine) {
+  const models::TensorLayout& layout = engine.plan().tensors;
+  const std::vector<NamedTensor> tensors = models::initial_tensors(layout.specs(), 0);
   for (size_t index = 0; index < tensors.size(); ++index) engine.load(tensors[index].values, layout.offset(index));
 }
 

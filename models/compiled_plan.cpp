@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 int64_t PassSizes::largest() const {
   return std::max(training.empty() ? 1 : training.back(), inference.empty() ? 1 : inference.back());
@@ -26,4 +26,4 @@ CompiledPlan::CompiledPlan(const Task& task, const PassSizes& sizes, bool determ
   update = compile(plan.update, {1});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -6,7 +6,7 @@
 #include "models/backends/device.hpp"
 #include "models/plan/plan.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// The passes that one rank will run. Each list is ascending, and empty if it runs none.
 struct PassSizes {
@@ -31,4 +31,4 @@ struct CompiledPlan {
   size_t workspace_bytes = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

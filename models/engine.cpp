@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 std::vector<InputChannel> input_channel_table(const InputFormat& input, const InputTransform& transform) {
@@ -97,4 +97,4 @@ void Engine::write(const Region& region, const void* values) {
   waiter_.wait_until("a copy to or from the device", [&] { return event->passed(); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

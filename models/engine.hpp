@@ -7,7 +7,7 @@
 #include "core/services.hpp"
 #include "models/compiled_plan.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A model on a device: a compiled plan and its memory. Running it queues work, and neither allocates nor waits.
 class Engine {
@@ -51,4 +51,4 @@ class Engine {
   Addresses training_buffers_, inference_buffers_, update_buffers_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

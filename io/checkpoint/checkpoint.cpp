@@ -12,7 +12,7 @@
 #include "io/files/atomic_file.hpp"
 #include "io/files/raw_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
 namespace fs = std::filesystem;
@@ -36,18 +36,18 @@ NewestFirst list_checkpoints(const fs::path& dir, ExitCode if_unreadable) try {
 
 /// Killed saves go first, since the next save may need their room.
 void prepare_for_save(const fs::path& dir) try {
-  if (fs::create_directories(dir)) sync_folder(dir / "..");
-  remove_unfinished(dir, "step-");
+  if (fs::create_directories(dir)) files::sync_folder(dir / "..");
+  files::remove_unfinished(dir, "step-");
 } catch (const std::system_error& fault) {
-  throw checkpoint::write_fault(dir, fault.code().message());
+  throw write_fault(dir, fault.code().message());
 }
 
 /// Renames a damaged file, which its owner may want to look at. One that cannot be read just now is left as it is.
 bool verify_or_set_aside(const fs::path& path, int64_t step, const Heartbeat& heartbeat) {
   try {
-    checkpoint::verify_integrity(path, step, heartbeat);
+    verify_integrity(path, step, heartbeat);
     return true;
-  } catch (const checkpoint::Corruption&) {
+  } catch (const Corruption&) {
     std::error_code ignored;
     fs::rename(path, path.string() + ".damaged", ignored);
     return false;
@@ -68,13 +68,13 @@ std::optional<Checkpoint> CheckpointFolder::read_newest(const Heartbeat& heartbe
   std::vector<std::string> faults;
   for (const auto& [step, path] : list_checkpoints(dir_, ExitCode::bad_data)) {
     try {
-      Checkpoint found = checkpoint::read_checkpoint(path, step, heartbeat);
+      Checkpoint found = read_checkpoint(path, step, heartbeat);
       for (const std::string& fault : faults) {
         log::warning("checkpoint " + fault, fmt::format("Falling back to {}.", path.string()));
       }
       whole_step_ = step;
       return found;
-    } catch (const checkpoint::Corruption& damage) {
+    } catch (const Corruption& damage) {
       faults.push_back(fmt::format("{} is damaged: {}", path.filename().string(), damage.what()));
     }
   }
@@ -84,10 +84,10 @@ std::optional<Checkpoint> CheckpointFolder::read_newest(const Heartbeat& heartbe
 }
 
 int64_t CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
-                                const TensorValues& values_of) const {
+                                const files::TensorValues& values_of) const {
   const int64_t newest = checkpoint.position.step;
   prepare_for_save(dir_);
-  checkpoint::write_checkpoint(dir_ / fmt::format("step-{:08}.h5", newest), checkpoint, heartbeat, values_of);
+  write_checkpoint(dir_ / fmt::format("step-{:08}.h5", newest), checkpoint, heartbeat, values_of);
 
   // Files that a fall-back passed over must not take the places of whole ones, so all down to a whole one are read.
   bool trusted = false;
@@ -109,4 +109,4 @@ int64_t CheckpointFolder::write(const Checkpoint& checkpoint, int64_t keep, cons
   return oldest;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

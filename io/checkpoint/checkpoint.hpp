@@ -9,7 +9,7 @@
 
 #include "io/files/tensor_values.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// How far a run has got. The position in the data and every random draw follow from `step`.
 struct RunPosition {
@@ -51,11 +51,11 @@ class CheckpointFolder {
   /// what killed saves have left, and renames damaged files that a fall-back passed over. It gives the step
   /// of the oldest that is kept. Throws ExitCode::cannot_write.
   int64_t write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
-                const TensorValues& values_of = own_values) const;
+                const files::TensorValues& values_of = files::own_values) const;
 
  private:
   std::filesystem::path dir_;
   mutable int64_t whole_step_ = -1;  ///< last read or written, so that pruning need not read it again
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -50,14 +50,14 @@ class ChecksummingWriter {
   /// One sync of gigabytes at the end would be a long time without a heartbeat.
   static constexpr uint64_t most_unsynced_bytes = 128 << 20;
 
-  RawFile file_;
+  files::RawFile file_;
   const Heartbeat& heartbeat_;
   Checksum checksum_;
   uint64_t position_ = integrity_header_bytes;
   uint64_t synced_ = 0;
 };
 
-void read_values(const RawFile& file, const Placed<NamedTensor>& placed, const Heartbeat& heartbeat) {
+void read_values(const files::RawFile& file, const Placed<NamedTensor>& placed, const Heartbeat& heartbeat) {
   placed.tensor->values.resize(placed.bytes / sizeof(float));
   const auto bytes = std::as_writable_bytes(std::span(placed.tensor->values));
   for (size_t done = 0; done < bytes.size(); done += piece_bytes) {
@@ -77,9 +77,9 @@ Error write_fault(const std::filesystem::path& path, const std::string& reason) 
 }
 
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat,
-                      const TensorValues& values_of) try {
+                      const files::TensorValues& values_of) try {
   const Layout layout = lay_out(checkpoint, heartbeat, values_of);
-  AtomicFile atomic(path);
+  files::AtomicFile atomic(path);
   ChecksummingWriter writer(atomic.temporary_path(), heartbeat);
   for (const auto& placed : layout.places) {
     writer.append_metadata_up_to(placed.offset, layout);
@@ -97,7 +97,7 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 Checkpoint read_checkpoint(const std::filesystem::path& path, int64_t step, const Heartbeat& heartbeat) try {
   verify_integrity(path, step, heartbeat);
   Checkpoint checkpoint;
-  const RawFile file(path, O_RDONLY);
+  const files::RawFile file(path, O_RDONLY);
   for (const auto& placed : read_layout(path, checkpoint)) read_values(file, placed, heartbeat);
   return checkpoint;
 } catch (const hdf5::Failure& fault) {

@@ -32,7 +32,7 @@ int64_t header_number(const std::string& integrity_header, const std::string& na
   throw Corruption("its header gives no " + name);
 }
 
-std::string read_integrity_header(const RawFile& file, const std::filesystem::path& path) {
+std::string read_integrity_header(const files::RawFile& file, const std::filesystem::path& path) {
   std::string integrity_header = file.read_start(integrity_header_bytes);
   if (integrity_header.size() < integrity_header_bytes)
     throw Corruption("it has only " + counted(std::ssize(integrity_header), "byte"));
@@ -69,7 +69,7 @@ std::string make_integrity_header(int64_t step, uint64_t file_bytes, uint64_t ch
 }
 
 void verify_integrity(const std::filesystem::path& path, int64_t step, const Heartbeat& heartbeat) {
-  const RawFile file(path, O_RDONLY);
+  const files::RawFile file(path, O_RDONLY);
   const std::string integrity_header = read_integrity_header(file, path);
   if (const int64_t held = header_number(integrity_header, "step"); held != step) {
     throw Corruption(fmt::format("it holds step {}, not that of its name", held));

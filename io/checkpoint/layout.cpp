@@ -189,7 +189,7 @@ Placed<NamedTensor> locate_tensor(hid_t group, const std::string& link, uint64_t
 
 }  // namespace
 
-Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const TensorValues& values_of) {
+Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const files::TensorValues& values_of) {
   Layout layout;
   hdf5::Object file = create_image(checkpoint, layout.start);
   for (const auto& [name, tensors] : tensor_groups) {

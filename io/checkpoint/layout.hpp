@@ -29,7 +29,7 @@ struct Layout {
 };
 
 /// It works in memory: HDF5 does not recover from a failed write, and slow storage would hold up its other users.
-Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const TensorValues& values_of);
+Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const files::TensorValues& values_of);
 
 /// Fills in all of `checkpoint` but the values. The file's integrity header must have been verified. Also throws
 /// Corruption.

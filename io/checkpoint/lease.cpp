@@ -10,7 +10,7 @@
 #include "core/error.hpp"
 #include "io/checkpoint/lease_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
 constexpr std::chrono::seconds refresh_period{1};
@@ -55,7 +55,7 @@ struct Lease::State {
   }
 
   std::filesystem::path folder;
-  checkpoint::LeaseFile file;
+  LeaseFile file;
   std::mutex refreshing;
   std::atomic<int64_t> refreshed = seconds_since_boot();
   std::atomic<bool> lost = false;
@@ -87,4 +87,4 @@ void Lease::check() const {
               "This job stops so that two do not write there. If no other is running, the same command resumes.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -6,7 +6,7 @@
 #include "core/services.hpp"
 #include "io/checkpoint/checkpoint.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// One job's sole right to write an output folder, for as long as this lives. It rests on a file that a thread keeps
 /// refreshing, since cluster file systems often lack flock or keep it to one host.
@@ -29,4 +29,4 @@ class Lease {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

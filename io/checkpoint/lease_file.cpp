@@ -31,13 +31,13 @@ bool was_removed(const std::system_error& fault) {
 
 /// Opened anew each time, since only that makes NFS ask its server.
 std::optional<std::string> read_lease(const std::filesystem::path& path) try {
-  return RawFile(path, O_RDONLY).read_start(most_lease_bytes);
+  return files::RawFile(path, O_RDONLY).read_start(most_lease_bytes);
 } catch (const std::system_error& fault) {
   if (was_removed(fault)) return std::nullopt;
   throw;
 }
 
-void write_lease(RawFile file, const std::string& text) {
+void write_lease(files::RawFile file, const std::string& text) {
   file.write(0, std::as_bytes(std::span(text)));
   file.close();
 }
@@ -46,7 +46,7 @@ void write_lease(RawFile file, const std::string& text) {
 bool create_lease(const std::filesystem::path& path, const std::string& text) {
   bool created = false;
   try {
-    RawFile file(path, O_WRONLY | O_CREAT | O_EXCL);
+    files::RawFile file(path, O_WRONLY | O_CREAT | O_EXCL);
     created = true;
     write_lease(std::move(file), text);
     return true;
@@ -157,7 +157,7 @@ void LeaseFile::acquire(const Heartbeat& heartbeat) {
 }
 
 bool LeaseFile::refresh() try {
-  RawFile file(lease_path(folder_, number_), O_RDWR);
+  files::RawFile file(lease_path(folder_, number_), O_RDWR);
   if (LeaseOwner::parse(file.read_start(most_lease_bytes)).token != self_.token) return false;
   write_lease(std::move(file), self_.print(++beat_));
   return !std::filesystem::exists(lease_path(folder_, number_ + 1));

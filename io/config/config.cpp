@@ -12,14 +12,14 @@
 #include "io/config/sweep/trials.hpp"
 #include "io/config/syntax/spelling.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 
 Configuration read_configuration(const std::filesystem::path& file, const std::vector<std::string>& overrides) {
-  config::RawConfig raw_config = config::read_raw_config(file, overrides);
-  if (!raw_config.swept().empty()) return config::expand_sweep(std::move(raw_config));
+  RawConfig raw_config = read_raw_config(file, overrides);
+  if (!raw_config.swept().empty()) return expand_sweep(std::move(raw_config));
   Settings settings = raw_config.settings();
-  config::check_consistency(settings, raw_config);
-  for (const config::IdleKey& key : config::idle_keys(settings, raw_config)) log::warning(key.problem, key.advice);
+  check_consistency(settings, raw_config);
+  for (const IdleKey& key : idle_keys(settings, raw_config)) log::warning(key.problem, key.advice);
   return {std::move(settings)};
 }
 
@@ -27,7 +27,7 @@ Settings read_settings(const std::filesystem::path& file, const std::vector<std:
   return read_configuration(file, overrides).settings;
 }
 
-std::string config::to_ini(const Settings& settings, const std::function<bool(const Key&)>& is_wanted) {
+std::string to_ini(const Settings& settings, const std::function<bool(const Key&)>& is_wanted) {
   std::string text;
   std::string section;
   for (const Key& key : all_keys()) {
@@ -44,17 +44,17 @@ std::string config::to_ini(const Settings& settings, const std::function<bool(co
 }
 
 std::string to_ini(const Settings& settings) {
-  return config::to_ini(settings, [](const config::Key& key) { return key.section != config::sweep_section; });
+  return to_ini(settings, [](const Key& key) { return key.section != sweep_section; });
 }
 
 Settings settings_from_ini(const std::string& text, const std::string& origin) {
-  config::RawConfig raw_config(text, origin, "/");
+  RawConfig raw_config(text, origin, "/");
   // Weights do not record their training files.
-  if (raw_config.source_of("data.train") == config::RawConfig::Source::nobody)
+  if (raw_config.source_of("data.train") == RawConfig::Source::nobody)
     raw_config.set({"data", "train", "unknown", origin, "/"});
   Settings settings = raw_config.settings();
   // Version 0.1.0 had none of these keys, and behaved as these values do.
-  if (raw_config.source_of("data.conventions") == config::RawConfig::Source::nobody) {
+  if (raw_config.source_of("data.conventions") == RawConfig::Source::nobody) {
     settings.data.conventions = Conventions::basic;
     settings.data.validation_split = ValidationSplit::spread;
     settings.data.classes.emplace();
@@ -79,7 +79,7 @@ Settings deserialize_settings(std::string_view bytes) {
     bytes.remove_prefix(end + 1);
     return piece;
   };
-  Settings settings = config::RawConfig(next_piece(), "the settings from rank 0", "/").settings();
+  Settings settings = RawConfig(next_piece(), "the settings from rank 0", "/").settings();
   for (LayerLine& layer : settings.model.layers) layer.origin = next_piece();
   const std::string_view stated = next_piece();
   settings.data.states_input_scaling = stated.starts_with('1');
@@ -87,4 +87,4 @@ Settings deserialize_settings(std::string_view bytes) {
   return settings;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -7,7 +7,7 @@
 
 #include "io/config/settings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 
 /// Reads and checks a configuration, after applying `overrides` ("SECTION.KEY=VALUE") in order.
 /// Throws ExitCode::bad_config, or ExitCode::usage for an override that is not of that form.
@@ -38,4 +38,4 @@ std::string describe_keys_in_markdown();
 std::string to_string(Precision precision);
 std::string to_string(DeviceKind device);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -4,7 +4,7 @@
 #include "io/config/config.hpp"
 #include "io/config/keys.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 constexpr size_t help_width = 100;
@@ -23,16 +23,16 @@ std::string wrapped_for_help(const std::string& paragraph) {
   return text + fmt::format("{}{}\n", help_indent, line);
 }
 
-const char* wording_of(config::Resume resume) {
+const char* wording_of(Resume resume) {
   switch (resume) {
-    case config::Resume::fixed: break;
-    case config::Resume::may_change: return "yes";
-    case config::Resume::fixed_in_sweep: return "yes, but not in a sweep";
-    case config::Resume::auto_keeps:
-    case config::Resume::may_be_auto: return "to `auto`";
-    case config::Resume::may_grow: return "upwards, if the earlier trials stay";
-    case config::Resume::same_data: return "if the data is the same";
-    case config::Resume::same_file_name: return "its folder";
+    case Resume::fixed: break;
+    case Resume::may_change: return "yes";
+    case Resume::fixed_in_sweep: return "yes, but not in a sweep";
+    case Resume::auto_keeps:
+    case Resume::may_be_auto: return "to `auto`";
+    case Resume::may_grow: return "upwards, if the earlier trials stay";
+    case Resume::same_data: return "if the data is the same";
+    case Resume::same_file_name: return "its folder";
   }
   return "no";
 }
@@ -42,7 +42,7 @@ const char* wording_of(config::Resume resume) {
 std::string describe_keys() {
   std::string text;
   std::string section;
-  for (const config::Key& key : config::all_keys()) {
+  for (const Key& key : all_keys()) {
     if (key.section != section) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", key.section);
     section = key.section;
     text += fmt::format("  {} {}\n", key.name, key.fallback.empty() ? "(required)" : "= " + key.fallback);
@@ -52,14 +52,14 @@ std::string describe_keys() {
   text += wrapped_for_help(
       "The values to try for a key of [data], [model], [layers], [train] or [optimizer], as in optimizer.lr = 0.1 | "
       "0.01. Any such line makes the run a sweep.");
-  text += fmt::format("\n[{}]\n  NAME = KIND [NUMBER] [option=value ...]\n", config::layers_section);
+  text += fmt::format("\n[{}]\n  NAME = KIND [NUMBER] [option=value ...]\n", layers_section);
   return text + wrapped_for_help("The layers of a custom model, one a line and in order.");
 }
 
 std::string describe_keys_in_markdown() {
   std::string text;
   std::string section;
-  for (const config::Key& key : config::all_keys()) {
+  for (const Key& key : all_keys()) {
     if (key.section != section) {
       text += fmt::format(
           "{}### [{}]\n\n| Key | Default | Takes | Meaning | May change on resume |\n|---|---|---|---|---|\n",
@@ -73,4 +73,4 @@ std::string describe_keys_in_markdown() {
   return text;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -305,11 +305,7 @@ std::vector<std::string> section_names() {
   return names;
 }
 
+std::string to_string(Precision precision) { return precisions().print(precision); }
+std::string to_string(DeviceKind device) { return devices().print(device); }
+
 }  // namespace hpctrain::config
-
-namespace hpctrain {
-
-std::string to_string(Precision precision) { return config::precisions().print(precision); }
-std::string to_string(DeviceKind device) { return config::devices().print(device); }
-
-}  // namespace hpctrain

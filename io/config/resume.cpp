@@ -11,49 +11,49 @@
 #include "io/config/sweep/sweep.hpp"
 #include "io/config/syntax/spelling.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 /// Of a path as a key prints it, perhaps in quotes.
 std::string printed_file_name(const std::string& printed) {
-  const std::string path(config::unquoted(printed).value_or(printed));
+  const std::string path(unquoted(printed).value_or(printed));
   return path.substr(std::min(path.rfind('/'), path.size()));
 }
 
-bool run_allows_change(config::Resume resume, const std::string& was, const std::string& is) {
+bool run_allows_change(Resume resume, const std::string& was, const std::string& is) {
   switch (resume) {
-    case config::Resume::fixed: break;
-    case config::Resume::may_change:
-    case config::Resume::fixed_in_sweep:
-    case config::Resume::may_grow:
-    case config::Resume::same_data: return true;
-    case config::Resume::auto_keeps:
-    case config::Resume::may_be_auto: return is == "auto";
-    case config::Resume::same_file_name: return printed_file_name(was) == printed_file_name(is);
+    case Resume::fixed: break;
+    case Resume::may_change:
+    case Resume::fixed_in_sweep:
+    case Resume::may_grow:
+    case Resume::same_data: return true;
+    case Resume::auto_keeps:
+    case Resume::may_be_auto: return is == "auto";
+    case Resume::same_file_name: return printed_file_name(was) == printed_file_name(is);
   }
   return false;
 }
 
 /// A trial that has yet to start has no stored value for `auto` to stand for.
-bool sweep_allows_change(config::Resume resume, const std::string& was, const std::string& is) {
-  return resume != config::Resume::fixed_in_sweep && resume != config::Resume::auto_keeps &&
-         resume != config::Resume::may_be_auto && run_allows_change(resume, was, is);
+bool sweep_allows_change(Resume resume, const std::string& was, const std::string& is) {
+  return resume != Resume::fixed_in_sweep && resume != Resume::auto_keeps && resume != Resume::may_be_auto &&
+         run_allows_change(resume, was, is);
 }
 
-std::string change_text(const config::Difference& change) {
+std::string change_text(const Difference& change) {
   return fmt::format("{} was {} and is now {}", change.name, change.was, change.is);
 }
 
 void refuse_changes(const Settings& stored, const Settings& now, decltype(&run_allows_change) allows, const char* what,
                     const char* more_advice) {
   std::vector<std::string> refused;
-  for (const config::Key& key : config::all_keys()) {
-    if (key.section == config::sweep_section) continue;
+  for (const Key& key : all_keys()) {
+    if (key.section == sweep_section) continue;
     const std::string was = key.print(stored);
     const std::string is = key.print(now);
     if (was != is && !allows(key.resume, was, is)) refused.push_back(change_text({key.full_name(), was, is}));
   }
-  for (const auto& change : config::layer_differences(stored.model.layers, now.model.layers))
+  for (const auto& change : layer_differences(stored.model.layers, now.model.layers))
     refused.push_back(change_text(change));
   if (refused.empty()) return;
   throw Error(ExitCode::bad_config,
@@ -70,9 +70,9 @@ void check_same_sweep(const Settings& stored, const Settings& now) {
 
 void keep_data_choices(const Settings& stored, Configuration& now) {
   SweepConfig& sweep = now.sweep.value();
-  for (const config::Key& key : config::all_keys()) {
-    if (key.section != "data" || key.resume != config::Resume::auto_keeps) continue;
-    const config::Entry kept{key.section, key.name, key.print(stored), "the sweep's settings", "/"};
+  for (const Key& key : all_keys()) {
+    if (key.section != "data" || key.resume != Resume::auto_keeps) continue;
+    const Entry kept{key.section, key.name, key.print(stored), "the sweep's settings", "/"};
     if (kept.value == "auto" || key.print(now.settings) != "auto" ||
         std::ranges::count(sweep.keys, key.full_name()) > 0)
       continue;
@@ -96,8 +96,8 @@ void check_resumable(const Settings& stored, Settings& now) {
   refuse_changes(stored, now, run_allows_change, "run",
                  "To go on from its weights with the new settings, choose another output.dir and name its safetensors "
                  "file in model.init.");
-  for (const config::Key& key : config::all_keys()) {
-    if (key.resume != config::Resume::auto_keeps) continue;
+  for (const Key& key : all_keys()) {
+    if (key.resume != Resume::auto_keeps) continue;
     key.parse({key.section, key.name, key.print(stored), "the checkpoint's settings", "/"}, now);
   }
   if (stored.train.epochs == now.train.epochs) return;
@@ -108,4 +108,4 @@ void check_resumable(const Settings& stored, Settings& now) {
       "The steps to come follow the new length, so a `cosine` or `linear` learning rate jumps here.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

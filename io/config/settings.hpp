@@ -12,7 +12,7 @@
 // A checked configuration. Paths are absolute, and an empty optional stands for `auto` or `none`.
 // The defaults and meanings are in the table of keys.
 
-namespace hpctrain {
+namespace hpctrain::config {
 
 enum class Shuffle { automatic, full, none, blocks };
 
@@ -160,4 +160,4 @@ struct Settings {
   SearchSettings search;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

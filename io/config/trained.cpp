@@ -13,10 +13,10 @@
 #include "io/config/reading.hpp"
 #include "io/config/sweep/trials.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
-using Source = config::RawConfig::Source;
+using Source = RawConfig::Source;
 
 /// How a recorded value binds the commands that use the weights.
 enum class Binding {
@@ -29,7 +29,7 @@ enum class Binding {
   split,      ///< it is the default, and the held-out samples themselves are compared later
 };
 
-Binding binding_of(const config::Key& key) {
+Binding binding_of(const Key& key) {
   using enum Binding;
   static const std::map<std::string, Binding> bindings{{"data.validation_fraction", split},
                                                        {"data.validation_split", split},
@@ -65,14 +65,14 @@ Binding binding_of(const config::Key& key) {
 /// Goes through the recorded keys, and gathers the values that the file states otherwise.
 class Adoption {
  public:
-  Adoption(Settings& settings, config::RawConfig& raw_config, const TrainedSettings& trained, bool scored)
+  Adoption(Settings& settings, RawConfig& raw_config, const TrainedSettings& trained, bool scored)
       : settings_(settings), raw_config_(raw_config), trained_(trained), scored_(scored) {
-    const auto names_another = [this](const config::Key& key) {
+    const auto names_another = [this](const Key& key) {
       const Source source = raw_config_.source_of(key.full_name());
       return binding_of(key) == Binding::dataset && (source == Source::file || source == Source::override) &&
              key.print(settings_) != key.print(trained_.settings);
     };
-    reads_as_trained_ = trained.own_run && std::ranges::none_of(config::all_keys(), names_another);
+    reads_as_trained_ = trained.own_run && std::ranges::none_of(all_keys(), names_another);
   }
 
   void run() {
@@ -84,7 +84,7 @@ class Adoption {
     });
     if (!other_model && states_layers && model.layers.empty() && raw_config_.source_of("model.name") == Source::nobody)
       conflicts_.push_back({"model.name", model.name, "custom, with [layers]"});
-    for (const config::Key& key : config::all_keys()) {
+    for (const Key& key : all_keys()) {
       if (binding_of(key) != Binding::model || !other_model) adopt(key);
     }
     if (!other_model && !model.layers.empty()) adopt_layers(states_layers);
@@ -100,10 +100,10 @@ class Adoption {
     return binding != Binding::none;
   }
 
-  void adopt(const config::Key& key) {
+  void adopt(const Key& key) {
     const Binding binding = binding_of(key);
     const std::string name = key.full_name();
-    const config::Entry recorded{key.section, key.name, key.print(trained_.settings), trained_.source, "/"};
+    const Entry recorded{key.section, key.name, key.print(trained_.settings), trained_.source, "/"};
     const std::string stated = key.print(settings_);
     if (!applies(binding) || stated == recorded.value) return;
     const Source source = raw_config_.source_of(name);
@@ -138,8 +138,7 @@ class Adoption {
     std::vector<LayerLine> stated = layers;
     std::erase_if(stated, is_overridden);
     std::erase_if(recorded, is_overridden);
-    for (config::Difference& difference : config::layer_differences(recorded, stated))
-      conflicts_.push_back(std::move(difference));
+    for (Difference& difference : layer_differences(recorded, stated)) conflicts_.push_back(std::move(difference));
   }
 
   Error refusal() const {
@@ -154,11 +153,11 @@ class Adoption {
   }
 
   Settings& settings_;
-  config::RawConfig& raw_config_;
+  RawConfig& raw_config_;
   const TrainedSettings& trained_;
   bool scored_;
   bool reads_as_trained_;  ///< whether the names of datasets that the configuration leaves out are the run's
-  std::vector<config::Difference> conflicts_;
+  std::vector<Difference> conflicts_;
 };
 
 /// So that they cannot contradict what the weights have brought.
@@ -173,13 +172,12 @@ void drop_training_settings(Settings& settings, bool scored) {
 }  // namespace
 
 std::string describe_training(const Settings& settings) {
-  return config::to_ini(settings, [](const config::Key& key) { return binding_of(key) != Binding::none; });
+  return to_ini(settings, [](const Key& key) { return binding_of(key) != Binding::none; });
 }
 
 InferenceConfig::InferenceConfig(const std::filesystem::path& file, const std::vector<std::string>& overrides)
-    : raw_config_(std::make_unique<config::RawConfig>(config::read_raw_config(file, overrides))),
-      written_(raw_config_->swept().empty() ? Configuration{raw_config_->settings()}
-                                            : config::expand_sweep(*raw_config_)) {}
+    : raw_config_(std::make_unique<RawConfig>(read_raw_config(file, overrides))),
+      written_(raw_config_->swept().empty() ? Configuration{raw_config_->settings()} : expand_sweep(*raw_config_)) {}
 
 InferenceConfig::~InferenceConfig() = default;
 
@@ -190,8 +188,8 @@ Settings InferenceConfig::settle(Settings settings, const std::optional<TrainedS
   if (is_set("data.input") && !is_set("data.validation_input")) settings.data.validation_input.reset();
   if (is_set("data.target") && !is_set("data.validation_target")) settings.data.validation_target.reset();
   drop_training_settings(settings, scored);
-  config::check_consistency(settings, *raw_config_);
+  check_consistency(settings, *raw_config_);
   return settings;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -10,10 +10,9 @@
 
 // The settings that weights carry, and how a configuration for `evaluate` or `predict` is held to them.
 
-namespace hpctrain {
-namespace config {
+namespace hpctrain::config {
+
 class RawConfig;
-}
 
 /// The model, and every setting that shapes its inputs, outputs and scores, for `settings_from_ini`. It has no paths.
 std::string describe_training(const Settings& settings);
@@ -45,4 +44,4 @@ class InferenceConfig {
   Configuration written_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

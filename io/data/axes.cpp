@@ -8,7 +8,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr std::string_view input_axes_key = "data.input_axes";
@@ -100,7 +100,7 @@ int guess_target_sample_axis(std::span<const StoredArray> targets, int64_t sampl
 }
 
 std::string input_axes(std::span<const InputAndTarget> files, const std::optional<std::string>& setting,
-                       const DataAxes& trained) {
+                       const config::DataAxes& trained) {
   const StoredArray& array = *files.front().input;
   const std::string shape = shape_text(array.shape);
   if (array.shape.empty() || array.shape.size() > 5) {
@@ -119,4 +119,4 @@ std::string input_axes(std::span<const InputAndTarget> files, const std::optiona
               fmt::format("Set {} to one of {}.", input_axes_key, possible_readings(array.shape.size())));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -13,7 +13,7 @@
 
 // Axes are letters from NCDHW in stored order, each at most once.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The axes that the setting `key` gives, or else the array's attribute, in upper case; nothing if neither does.
 /// Throws if they are not valid letters. Their number is not checked.
@@ -34,7 +34,7 @@ int guess_target_sample_axis(std::span<const StoredArray> targets, int64_t sampl
 /// The first input's axes: stated, or else as its format or the training files have them, or else guessed. Throws, with
 /// the possible readings, if they are in doubt.
 std::string input_axes(std::span<const InputAndTarget> files, const std::optional<std::string>& setting,
-                       const DataAxes& trained);
+                       const config::DataAxes& trained);
 
 std::optional<int> find_axis(std::string_view axes, char letter);
 
@@ -44,4 +44,4 @@ std::string spatial_letters(size_t rank);
 /// The axes of one sample: without N, and the spatial ones renamed to `spatial_letters`, keeping their D,H,W order.
 std::string sample_axes(std::string_view axes);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -10,7 +10,7 @@
 #include "io/data/shared_work.hpp"
 #include "io/data/storage/box_copy.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 Column::Column(std::vector<Shard> shards, int readers, std::optional<double> fill, bool may_map)
     : shards_(std::move(shards)),
@@ -105,4 +105,4 @@ void Column::use_copies(const std::function<std::string(const StoredArray&)>& co
   reader_.emplace(shards_, maps_any());
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

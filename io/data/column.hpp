@@ -11,7 +11,7 @@
 #include "io/data/storage/block_cache.hpp"
 #include "io/data/storage/row_reader.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Calls `read(rows)`. If that fails it goes through the rows singly, to throw the fault of the first bad one, which
 /// does not depend on how rows were grouped.
@@ -69,4 +69,4 @@ class Column {
   mutable BlockCache cache_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

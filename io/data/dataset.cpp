@@ -17,10 +17,11 @@
 #include "io/data/targets.hpp"
 #include "io/files/atomic_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
-RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split split, ValidationSplit held_where) {
+RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split split,
+                         config::ValidationSplit held_where) {
   if (!fraction) return {rows, 0, false};
   const int64_t held = std::llround(*fraction * static_cast<double>(rows));
   if (held > 0 && held < rows) return {rows, held, split == Split::validation, held_where};
@@ -30,7 +31,7 @@ RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split spl
               "Choose a share that leaves samples for both.");
 }
 
-DataSettings unshuffled() { return {.shuffle = Shuffle::none}; }
+config::DataSettings unshuffled() { return {.shuffle = config::Shuffle::none}; }
 
 /// Only beside such inputs is a system call for each target worth a mapping, whose pages count as the job's memory.
 bool costs_little_to_read(const Column& inputs) { return inputs.bytes() <= small_data_bytes || inputs.maps_any(); }
@@ -41,7 +42,7 @@ bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.h
 
 /// The rows of a list of files, whether they are held out or not.
 struct Dataset::Table {
-  Table(ShardIndex index, const DataSettings& settings, const TargetRules& rules, ReadingOptions given,
+  Table(ShardIndex index, const config::DataSettings& settings, const TargetRules& rules, ReadingOptions given,
         const RankGroup& ranks)
       : options(std::move(given)),
         files(index.files),
@@ -107,7 +108,7 @@ struct Dataset::Table {
   int64_t files;
   bool surveyed;
   std::string axes;
-  DataAxes resolved_axes;
+  config::DataAxes resolved_axes;
   bool samples_are_times;
   FileWatch watch;
   Inputs inputs;
@@ -116,7 +117,7 @@ struct Dataset::Table {
 };
 
 struct Dataset::State {
-  State(std::shared_ptr<Table> rows, RowSelection selected, const DataSettings& order)
+  State(std::shared_ptr<Table> rows, RowSelection selected, const config::DataSettings& order)
       : table(std::move(rows)),
         selection(selected),
         plan(table->inputs.column(), table->targets ? &table->targets->column() : nullptr, selection,
@@ -128,7 +129,7 @@ struct Dataset::State {
   ReadingPlan plan;
 };
 
-Dataset::Dataset(const DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
+Dataset::Dataset(const config::DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
                  const ReadingOptions& options) {
   const bool has_targets = rules.kind != TargetKind::none;
   const std::optional<double> fraction = has_targets ? settings.validation_fraction : std::nullopt;
@@ -136,11 +137,12 @@ Dataset::Dataset(const DataSettings& settings, Split split, const TargetRules& r
   auto table = std::make_shared<Table>(index_shards(settings, stored_as, has_targets, ranks, options), settings, rules,
                                        options, ranks);
   // A step's neighbours in time are so like it that training on them is nearly training on it.
-  const ValidationSplit usual = table->samples_are_times ? ValidationSplit::tail : ValidationSplit::spread;
+  const config::ValidationSplit usual =
+      table->samples_are_times ? config::ValidationSplit::tail : config::ValidationSplit::spread;
   const RowSelection selection =
       select_rows(table->starts.back(), fraction, split, settings.validation_split.value_or(usual));
   if (fraction && !settings.validation_split) check_times_are_unmixed(table->inputs.shards());
-  if (fraction && selection.split() == ValidationSplit::tail)
+  if (fraction && selection.split() == config::ValidationSplit::tail)
     check_tail_is_apart(table->inputs.shards(), selection.rows() - selection.held());
   state_ = std::make_unique<State>(std::move(table), selection, split == Split::train ? settings : unshuffled());
 }
@@ -157,7 +159,7 @@ int64_t Dataset::size() const { return state_->selection.size(); }
 
 const InputFormat& Dataset::input_format() const { return state_->table->inputs.format(); }
 
-const DataAxes& Dataset::axes() const { return state_->table->resolved_axes; }
+const config::DataAxes& Dataset::axes() const { return state_->table->resolved_axes; }
 
 const RowSelection& Dataset::selection() const { return state_->selection; }
 
@@ -177,7 +179,7 @@ std::string Dataset::describe() const {
   if (first.sample_axis && !first.array.chunk.empty()) {
     text += " in chunks that span " + counted(first.array.chunk[*first.sample_axis], "sample");
   }
-  if (selection().held() > 0 && selection().split() == ValidationSplit::tail)
+  if (selection().held() > 0 && selection().split() == config::ValidationSplit::tail)
     text += selection().contains(0) ? ", before the held-out tail" : ", at their tail";
   if (first.array.packing.scale != 1 || first.array.packing.offset != 0) text += ", with scale_factor and add_offset";
   return table.surveyed ? text : text + "; indexed by an earlier start";
@@ -213,7 +215,7 @@ bool Dataset::is_fingerprinted_whole() const {
 
 std::string Dataset::fingerprint(RankGroup& ranks) const {
   std::string text = fingerprint(selection(), ranks);
-  if (plan().shuffle != Shuffle::blocks) return text;
+  if (plan().shuffle != config::Shuffle::blocks) return text;
   return fmt::format("{}, blocks {:016x} in {} of {}", text, plan().blocks.hash(), counted(plan().lanes.count, "lane"),
                      plan().lanes.blocks_each);
 }
@@ -266,7 +268,7 @@ void Dataset::save_index() const {
     for (const Shard& shard : column->shards()) arrays.push_back(&shard.array);
   }
   const std::string bytes = encode_index(arrays);
-  if (!bytes.empty()) write_file(table.options.index_file, {bytes});
+  if (!bytes.empty()) files::write_file(table.options.index_file, {bytes});
 }
 
 void Dataset::poll_files() const { state_->table->watch.poll(); }
@@ -287,4 +289,4 @@ void Dataset::read(std::span<const int64_t> samples, std::byte* inputs, std::byt
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

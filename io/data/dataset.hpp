@@ -14,7 +14,7 @@
 #include "io/data/sampling/row_selection.hpp"
 #include "io/data/target_rules.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 struct ReadingPlan;
 struct Shard;
@@ -38,7 +38,7 @@ class Dataset {
  public:
   /// Finds and indexes the shards. With TargetKind::none it is every input of the split's own files, never mapped, and
   /// a file that lacks `validation_input` gives `input`.
-  Dataset(const DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
+  Dataset(const config::DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
           const ReadingOptions& options = {});
   Dataset(Dataset&&) noexcept;
   ~Dataset();
@@ -50,7 +50,7 @@ class Dataset {
   /// At least 1.
   int64_t size() const;
   const InputFormat& input_format() const;
-  const DataAxes& axes() const;
+  const config::DataAxes& axes() const;
   /// Which rows of the shards are its samples.
   const RowSelection& selection() const;
   const std::vector<Shard>& input_shards() const;
@@ -114,4 +114,4 @@ class Dataset {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -12,7 +12,7 @@
 #include "io/data/axes.hpp"
 #include "io/data/conventions/unpacking.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// The values that stay finite through the transform, worked out in the precision that the devices use for T.
@@ -85,7 +85,7 @@ void check_one_a_channel(const std::vector<double>& values, std::string_view key
 }
 
 /// One for each kept channel, or none.
-std::vector<double> fills_of(const DataSettings& settings, int64_t channels) {
+std::vector<double> fills_of(const config::DataSettings& settings, int64_t channels) {
   const InputTransform& transform = settings.transform;
   std::vector<double> fills = settings.fill.values;
   if (settings.fill.with_mean) {
@@ -119,14 +119,14 @@ void hash_channel(const T* values, const InputFormat& format, ValueHash& hash) {
 
 }  // namespace
 
-Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers,
+Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const config::DataSettings& settings, int readers,
                bool may_map)
     : column_(std::move(shards), readers, std::nullopt, may_map), transform_(settings.transform) {
   std::vector<StoredType> types;
   for (const Shard& shard : column_.shards()) types.push_back(shard.array.value_type());
   format_.type = common_type(types);
   // A float16 may not hold the fill.
-  if (format_.type == ElementType::float16 && settings.fill != Fill{}) format_.type = ElementType::float32;
+  if (format_.type == ElementType::float16 && settings.fill != config::Fill{}) format_.type = ElementType::float32;
   lay_out(sample_axes(axes));
   keep_channels(settings);
   fills_ = fills_of(settings, format_.shape.channels);
@@ -150,7 +150,7 @@ void Inputs::lay_out(const std::string& axes) {
   }
 }
 
-void Inputs::keep_channels(const DataSettings& settings) {
+void Inputs::keep_channels(const config::DataSettings& settings) {
   const StoredArray& array = shards().front().array;
   format_.shape.channels = settings.channels.empty() ? stored_channels_ : std::ssize(settings.channels);
   for (int64_t kept = 0; kept < format_.shape.channels; ++kept) {
@@ -218,4 +218,4 @@ void Inputs::add_to_hash(const Rows& rows, ValueHash& hash) const {
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -10,13 +10,14 @@
 #include "io/data/column.hpp"
 #include "io/data/integrity/fingerprint.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The inputs of a split: how they lie in memory, and whether the model can take their values.
 class Inputs {
  public:
   /// Throws ExitCode::bad_config if the channels, fills, means or deviations of `settings` do not suit the data.
-  Inputs(std::vector<Shard> shards, const std::string& axes, const DataSettings& settings, int readers, bool may_map);
+  Inputs(std::vector<Shard> shards, const std::string& axes, const config::DataSettings& settings, int readers,
+         bool may_map);
 
   const InputFormat& format() const { return format_; }
   Column& column() { return column_; }
@@ -30,7 +31,7 @@ class Inputs {
 
  private:
   void lay_out(const std::string& axes);
-  void keep_channels(const DataSettings& settings);
+  void keep_channels(const config::DataSettings& settings);
   template <typename T>
   void read_filled(const Rows& rows, T* values) const;
   template <typename T>
@@ -44,4 +45,4 @@ class Inputs {
   int64_t channel_stride_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

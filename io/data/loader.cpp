@@ -17,7 +17,7 @@
 #include "io/data/sampling/sample_order.hpp"
 #include "io/data/sampling/shuffle_buffer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 size_t targets_offset(const Dataset& dataset, int64_t count) {
@@ -61,12 +61,12 @@ struct Loader::State {
   State(const Dataset& source, const LoaderOptions& given, ThreadStarter& threads)
       : dataset(source), options(given), pool(source.reading_threads(), threads) {
     const ReadingPlan& plan = dataset.plan();
-    if (options.shuffle == Shuffle::automatic || options.shuffle == Shuffle::blocks) {
-      options.shuffle = plan.shuffle == Shuffle::blocks ? Shuffle::blocks : Shuffle::full;
+    if (options.shuffle == config::Shuffle::automatic || options.shuffle == config::Shuffle::blocks) {
+      options.shuffle = plan.shuffle == config::Shuffle::blocks ? config::Shuffle::blocks : config::Shuffle::full;
     }
     const bool buffered = plan.blocks.most_rows() > 1 && !dataset.is_held();
-    if (options.shuffle == Shuffle::blocks) window.emplace(dataset, plan.lanes, options.seed, buffered, pool);
-    if (options.shuffle == Shuffle::none && buffered) {
+    if (options.shuffle == config::Shuffle::blocks) window.emplace(dataset, plan.lanes, options.seed, buffered, pool);
+    if (options.shuffle == config::Shuffle::none && buffered) {
       window.emplace(dataset, one_lane(plan, pool.size()), std::nullopt, true, pool);
     }
   }
@@ -106,7 +106,7 @@ struct Loader::State {
       const Permutation order(options.seed, epoch, dataset.size());
       int64_t position = first;
       for (ShuffleBuffer::Source& source : sources)
-        source = {options.shuffle == Shuffle::none ? position++ : order[position++]};
+        source = {options.shuffle == config::Shuffle::none ? position++ : order[position++]};
     }
     std::byte* inputs = buffer.memory.get();
     std::byte* targets = inputs + targets_offset(dataset, count);
@@ -203,4 +203,4 @@ void Loader::release_oldest() {
   state_->buffer_released.notify_one();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -10,7 +10,7 @@
 #include "core/services.hpp"
 #include "io/data/dataset.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The samples at `count` consecutive positions of an epoch's order. Epochs count from 0.
 struct Request {
@@ -30,7 +30,7 @@ struct Batch {
 };
 
 struct LoaderOptions {
-  Shuffle shuffle{};  ///< `automatic` and `blocks` leave it to the Dataset's plan
+  config::Shuffle shuffle{};  ///< `automatic` and `blocks` leave it to the Dataset's plan
   uint64_t seed = 0;
   int64_t largest_count = 0;
   /// Batches that may be read and not yet released. Two passes may be on the device and one on its way there, while the
@@ -60,4 +60,4 @@ class Loader {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 #include "core/message.hpp"
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Gives every rank `task(0)` to `task(count - 1)`, each worked out by one of them. If tasks fail, every rank throws
 /// the Error of the first, so that what is reported does not depend on the number of ranks. Rank 0 has task 0.
@@ -60,4 +60,4 @@ void on_every_rank(RankGroup& ranks, Work work) {
   share_checks(ranks, ranks.size(), [&](int64_t) { work(); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -4,7 +4,7 @@
 
 #include "io/data/axes.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr std::string_view walk_order = "DHWC";
@@ -55,4 +55,4 @@ int64_t target_channels(const TargetShape& target, const Shape& positions, const
   return channels && axes.size() == target.sizes.size() ? target.sizes[*channels] : 1;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -8,7 +8,7 @@
 #include "core/samples.hpp"
 #include "io/data/index/shard_index.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// How to walk a stored target in the model's order: its D, H, W and C, and the stored distance along each.
 struct TargetWalk {
@@ -23,4 +23,4 @@ std::optional<TargetWalk> fit_target(const TargetShape& target, TargetKind kind,
 /// The channels of a target of values, for a model whose output has the extent of `positions`.
 int64_t target_channels(const TargetShape& target, const Shape& positions, const std::string& input_axes);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

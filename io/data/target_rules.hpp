@@ -7,7 +7,7 @@
 
 #include "core/options.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// What stored labels were seen, apart from the ignored one.
 struct LabelSurvey {
@@ -42,4 +42,4 @@ struct TargetRules {
   bool probabilities = false;           ///< whether values must lie from 0 to 1
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -12,7 +12,7 @@
 #include "core/text.hpp"
 #include "io/data/shared_work.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Stands for the classes until the model is known.
@@ -96,7 +96,7 @@ void write_in_model_order(const double* sample, const TargetWalk& walk, T* out, 
 }  // namespace
 
 Targets::Targets(std::vector<Shard> shards, TargetShape shape, const TargetRules& rules, std::string input_axes,
-                 const DataSettings& settings, int readers, bool may_map)
+                 const config::DataSettings& settings, int readers, bool may_map)
     : column_(std::move(shards), readers, stored_ignored_label(rules), may_map),
       shape_(std::move(shape)),
       rules_(rules),
@@ -276,4 +276,4 @@ void Targets::add_to_hash(const Rows& rows, ValueHash& hash) const {
   for (const double value : values) hash.add(value);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

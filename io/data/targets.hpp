@@ -14,13 +14,13 @@
 #include "io/data/target_layout.hpp"
 #include "io/data/target_rules.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The targets of a split, checked and delivered as TargetRules say. The calls are those of Dataset.
 class Targets {
  public:
   Targets(std::vector<Shard> shards, TargetShape shape, const TargetRules& rules, std::string input_axes,
-          const DataSettings& settings, int readers, bool may_map);
+          const config::DataSettings& settings, int readers, bool may_map);
 
   Column& column() { return column_; }
   const Column& column() const { return column_; }
@@ -60,4 +60,4 @@ class Targets {
   mutable std::optional<int64_t> largest_label_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

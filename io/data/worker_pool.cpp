@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 WorkerPool::WorkerPool(int size, ThreadStarter& threads) {
   for (int helper = 1; helper < size; ++helper) {
@@ -43,4 +43,4 @@ void WorkerPool::run(int64_t count, const std::function<void(int64_t)>& task) {
   if (fault_) std::rethrow_exception(std::exchange(fault_, nullptr));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

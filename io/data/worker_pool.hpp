@@ -10,7 +10,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Threads that help their one owner through a list of tasks.
 class WorkerPool {
@@ -37,4 +37,4 @@ class WorkerPool {
   std::vector<std::jthread> helpers_;  ///< last, so that they end before the rest goes
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -12,7 +12,7 @@
 #include "core/error.hpp"
 #include "io/files/raw_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::files {
 namespace {
 
 [[noreturn]] void refuse_write(const std::filesystem::path& path, int fault) {
@@ -105,4 +105,4 @@ void remove_unfinished(const std::filesystem::path& file) {
   remove_temporaries(file.parent_path(), temporary_stem(file) + ".", temporary_beside(file).filename().string().size());
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::files

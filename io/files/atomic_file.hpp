@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::files {
 
 /// A file that appears under its name whole or not at all. Write to `temporary_path()`, then `commit()`; otherwise the
 /// destructor removes what was written. Throws ExitCode::cannot_write.
@@ -38,4 +38,4 @@ void remove_unfinished(const std::filesystem::path& folder, std::string_view pre
 /// Likewise for those of exactly this file, whatever else is being written beside it.
 void remove_unfinished(const std::filesystem::path& file);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::files

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace hpctrain {
+namespace hpctrain::files {
 namespace {
 
 [[noreturn]] void throw_errno(int code = errno) { throw std::system_error(code, std::generic_category()); }
@@ -71,4 +71,4 @@ void sync_folder(const std::filesystem::path& folder) {
   if (::access(itself.c_str(), R_OK) == 0) RawFile(itself, O_RDONLY).sync();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::files

@@ -10,7 +10,7 @@
 
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::files {
 
 /// An open file, read and written by position. Throws std::system_error.
 class RawFile {
@@ -37,4 +37,4 @@ class RawFile {
 /// cannot be synced, and is passed over. Throws std::system_error.
 void sync_folder(const std::filesystem::path& folder);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::files

@@ -19,7 +19,7 @@
 
 // The format: the header's length as 8 bytes, a JSON header, then the tensors' bytes with no gaps between them.
 
-namespace hpctrain {
+namespace hpctrain::files {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
@@ -241,4 +241,4 @@ void write_safetensors(const std::filesystem::path& file, const std::vector<Name
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::files

@@ -7,7 +7,7 @@
 
 #include "io/files/tensor_values.hpp"
 
-namespace hpctrain {
+namespace hpctrain::files {
 
 using Metadata = std::map<std::string, std::string>;
 
@@ -22,4 +22,4 @@ Metadata read_safetensors_metadata(const std::filesystem::path& file);
 void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors,
                        const TensorValues& values_of = own_values, const Metadata& metadata = {});
 
-}  // namespace hpctrain
+}  // namespace hpctrain::files

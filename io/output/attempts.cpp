@@ -13,7 +13,7 @@
 #include "core/text.hpp"
 #include "io/files/atomic_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::output {
 namespace {
 
 using AttemptJson = nlohmann::ordered_json;
@@ -91,7 +91,7 @@ AttemptFile::AttemptFile(const std::filesystem::path& folder) {
     throw Error(ExitCode::cannot_write, fmt::format("cannot make the folder {}: {}", folder.string(), fault.message()),
                 "Check the free space, your quota and your rights there, or set output.dir to another folder.");
   }
-  remove_unfinished(folder, "");
+  files::remove_unfinished(folder, "");
   const auto files = attempt_files(folder);
   path_ = folder / fmt::format("{:04}.json", files.empty() ? 1 : files.rbegin()->first + 1);
 }
@@ -102,7 +102,7 @@ void AttemptFile::write(const Attempt& attempt) const {
   object["ending"] = std::string(ending_names.at(static_cast<size_t>(attempt.ending)));
   AttemptJson& ranks = object["ranks"] = AttemptJson::array();
   for (const RankTime& rank : attempt.ranks) visit_rank(rank, storing_in(ranks.emplace_back()));
-  write_file(path_, {object.dump(-1, ' ', false, AttemptJson::error_handler_t::replace), "\n"});
+  files::write_file(path_, {object.dump(-1, ' ', false, AttemptJson::error_handler_t::replace), "\n"});
 }
 
 std::vector<Attempt> read_attempts(const std::filesystem::path& folder) {
@@ -113,4 +113,4 @@ std::vector<Attempt> read_attempts(const std::filesystem::path& folder) {
   return attempts;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::output

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::output {
 
 /// Where one rank ran, and where its time went, in seconds.
 struct RankTime {
@@ -57,4 +57,4 @@ class AttemptFile {
 /// Oldest first. It passes over files that it cannot read, and accepts a missing folder.
 std::vector<Attempt> read_attempts(const std::filesystem::path& folder);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::output

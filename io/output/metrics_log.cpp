@@ -10,7 +10,7 @@
 #include "io/files/atomic_file.hpp"
 #include "io/files/raw_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::output {
 namespace {
 
 [[noreturn]] void refuse_metrics(const std::filesystem::path& path, const char* verb, int fault = errno) {
@@ -93,12 +93,12 @@ void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t val
   }
   if (file.bad()) refuse_metrics(path, "read");
   file.close();
-  if (changed) write_file(path, {kept});
+  if (changed) files::write_file(path, {kept});
 }
 
 void sync_metrics(const std::filesystem::path& path) {
   try {
-    RawFile(path, O_WRONLY).sync();
+    files::RawFile(path, O_WRONLY).sync();
   } catch (const std::system_error& fault) {
     if (fault.code().value() != ENOENT) refuse_metrics(path, "write", fault.code().value());
   }
@@ -128,7 +128,7 @@ std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path) {
 }
 
 void write_confusion(const std::filesystem::path& path, int64_t step, const std::vector<std::vector<int64_t>>& counts) {
-  write_file(path, {nlohmann::ordered_json{{"step", step}, {"counts", counts}}.dump(), "\n"});
+  files::write_file(path, {nlohmann::ordered_json{{"step", step}, {"counts", counts}}.dump(), "\n"});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::output

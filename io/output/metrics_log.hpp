@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::output {
 
 struct StepRecord {
   int64_t step = 0;   ///< finished updates
@@ -88,4 +88,4 @@ std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path);
 /// Writes confusion.json, whole or not at all. `counts` are by labelled and then by predicted class.
 void write_confusion(const std::filesystem::path& path, int64_t step, const std::vector<std::vector<int64_t>>& counts);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::output

@@ -10,7 +10,7 @@
 #include "core/text.hpp"
 #include "io/files/atomic_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::output {
 namespace {
 
 namespace fs = std::filesystem;
@@ -62,10 +62,10 @@ void OutputFolder::check_room(uint64_t bytes) const {
 void OutputFolder::tidy() const {
   for (const fs::path& file :
        {model(), best_model(), metrics(), confusion(), resolved_config(), placement(), report()}) {
-    remove_unfinished(dir_, file.filename().string());
+    files::remove_unfinished(dir_, file.filename().string());
   }
-  for (const fs::path& file : {train_index(), validation_index()}) remove_unfinished(file);
-  for (const fs::path& folder : {checkpoints(), attempts()}) remove_unfinished(folder, "");
+  for (const fs::path& file : {train_index(), validation_index()}) files::remove_unfinished(file);
+  for (const fs::path& folder : {checkpoints(), attempts()}) files::remove_unfinished(folder, "");
 }
 
 std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) const try {
@@ -87,4 +87,4 @@ std::optional<fs::path> OutputFolder::set_run_aside(std::vector<fs::path> more) 
   return set_aside(std::move(more));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::output

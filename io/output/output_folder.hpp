@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::output {
 
 /// A run's folder, and the names of the files in it. Its faults are ExitCode::cannot_write.
 class OutputFolder {
@@ -48,4 +48,4 @@ class OutputFolder {
   std::filesystem::path dir_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::output

@@ -12,7 +12,7 @@
 #include "core/text.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::predictions {
 namespace {
 
 namespace fs = std::filesystem;
@@ -63,13 +63,13 @@ void check_room(const fs::path& path, uint64_t bytes) {
 }
 
 fs::path tidied(fs::path path) {
-  remove_unfinished(path);
+  files::remove_unfinished(path);
   return path;
 }
 
 }  // namespace
 
-void PredictionFile::check_writable(const fs::path& path) { const AtomicFile trial(file_to_replace(path)); }
+void PredictionFile::check_writable(const fs::path& path) { const files::AtomicFile trial(file_to_replace(path)); }
 
 PredictionFile::PredictionFile(const fs::path& path) : path_(tidied(file_to_replace(path))), file_(path_) {}
 
@@ -97,7 +97,7 @@ bool can_share_writing(const PredictionPlace& place, bool on_makers_host) {
 
 PredictionWriter::PredictionWriter(PredictionPlace place)
     : place_(std::move(place)),
-      file_(with_faults_named(place_.name, [this] { return RawFile(place_.temporary, O_WRONLY); })) {}
+      file_(with_faults_named(place_.name, [this] { return files::RawFile(place_.temporary, O_WRONLY); })) {}
 
 void PredictionWriter::write(int64_t first, std::span<const float> rows) {
   with_faults_named(place_.name, [&] {
@@ -115,4 +115,4 @@ void PredictionWriter::close() {
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::predictions

@@ -15,7 +15,7 @@
 // The dataset is contiguous, so once HDF5 has laid the file out, any process can write rows into it without HDF5.
 // Faults are ExitCode::cannot_write, or ExitCode::usage where a file that is not of predictions would be replaced.
 
-namespace hpctrain {
+namespace hpctrain::predictions {
 
 /// Where the rows go.
 struct PredictionPlace {
@@ -47,7 +47,7 @@ class PredictionFile {
 
  private:
   std::filesystem::path path_;
-  AtomicFile file_;
+  files::AtomicFile file_;
 };
 
 /// Whether this process may write rows too. On another host than the file's maker that takes a parallel file system,
@@ -66,8 +66,8 @@ class PredictionWriter {
 
  private:
   PredictionPlace place_;
-  RawFile file_;
+  files::RawFile file_;
   std::atomic<uint64_t> unsynced_bytes_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::predictions

@@ -5,7 +5,7 @@
 
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::predictions {
 namespace {
 
 std::string axes_of_predictions(size_t spatial_axes) { return "NC" + std::string("DHW").substr(3 - spatial_axes); }
@@ -117,4 +117,4 @@ bool holds_only_predictions(const std::filesystem::path& path) try {
   return false;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::predictions

@@ -9,7 +9,7 @@
 
 // The HDF5 side of a file of predictions.
 
-namespace hpctrain {
+namespace hpctrain::predictions {
 
 struct PredictionSource {
   std::string file;
@@ -27,4 +27,4 @@ uint64_t create_prediction_file(const std::filesystem::path& path, const Predict
 /// Whether a file has what `predict` writes, in this version or an earlier one, and nothing else.
 bool holds_only_predictions(const std::filesystem::path& path);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::predictions

@@ -10,7 +10,7 @@
 #include "core/small_floats.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::predictions {
 namespace {
 
 std::vector<double> for_each_channel(std::vector<double> values, int64_t channels, const char* key) {
@@ -62,4 +62,4 @@ int64_t PredictionRows::convert(const std::byte* output, std::span<float> rows) 
   return std::ranges::count_if(rows, [](float value) { return !std::isfinite(value); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::predictions

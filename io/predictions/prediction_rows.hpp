@@ -7,7 +7,7 @@
 
 #include "core/options.hpp"
 
-namespace hpctrain {
+namespace hpctrain::predictions {
 
 /// Turns a model's output, channels last and in its precision, into rows of predictions: float32, channels first, and
 /// in the targets' own units.
@@ -31,4 +31,4 @@ class PredictionRows {
   std::vector<double> means_, deviations_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::predictions

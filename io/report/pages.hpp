@@ -8,8 +8,8 @@
 
 namespace hpctrain::report {
 
-Markup run_page(const OutputFolder& folder, const std::string& name);
+Markup run_page(const output::OutputFolder& folder, const std::string& name);
 /// `sweep` is as SweepFolder reads it: it has trials, each with a value for every key.
-Markup sweep_page(const OutputFolder& folder, const std::string& name, const SweepState& sweep);
+Markup sweep_page(const output::OutputFolder& folder, const std::string& name, const sweep::SweepState& sweep);
 
 }  // namespace hpctrain::report

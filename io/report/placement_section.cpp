@@ -54,7 +54,7 @@ std::string what_is_left_out(const std::vector<PlacedRank>& ranks, const GpuLoad
 }  // namespace
 
 Markup placement_section(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus,
-                         const std::vector<Attempt>& attempts) {
+                         const std::vector<output::Attempt>& attempts) {
   std::vector<Column> columns{{"Rank", Column::Holds::numbers}, {"Host"}, {"CPUs"}, {"Device"}};
   if (std::ranges::any_of(ranks, [](const PlacedRank& rank) { return !rank.gpu_uuid.empty(); }))
     columns.insert(columns.end(), {{"Mean utilisation"}, {"Peak memory"}, {"UUID"}});

@@ -12,7 +12,7 @@
 #include "io/report/pages.hpp"
 #include "io/sweep/sweep_folder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::report {
 namespace {
 
 namespace fs = std::filesystem;
@@ -26,12 +26,12 @@ bool has_entry(const fs::path& dir, std::string_view prefix) {
 
 /// Until it begins to train, a job has only its lease there.
 bool holds_output(const fs::path& dir) {
-  const OutputFolder folder(dir);
+  const output::OutputFolder folder(dir);
   std::error_code unreadable;
   for (const fs::path& file : {folder.resolved_config(), folder.metrics(), folder.placement()}) {
     if (fs::exists(file, unreadable)) return true;
   }
-  return SweepFolder(dir).holds_sweep() || has_entry(folder.checkpoints(), "step-") || has_entry(dir, ".lease-");
+  return sweep::SweepFolder(dir).holds_sweep() || has_entry(folder.checkpoints(), "step-") || has_entry(dir, ".lease-");
 }
 
 /// One that the user may have meant: the folder that `given` is in, or the first of those in it.
@@ -86,13 +86,12 @@ std::string name_of(const fs::path& dir) {
 
 fs::path write_report(const fs::path& dir) {
   if (!holds_output(dir)) refuse_folder(dir);
-  const OutputFolder folder(dir);
+  const output::OutputFolder folder(dir);
   refuse_foreign_page(folder.report());
-  const std::optional<SweepState> sweep = SweepFolder(dir).read();
-  const report::Markup page =
-      sweep ? report::sweep_page(folder, name_of(dir), *sweep) : report::run_page(folder, name_of(dir));
-  write_file(folder.report(), {page.source()});
+  const std::optional<sweep::SweepState> sweep = sweep::SweepFolder(dir).read();
+  const Markup page = sweep ? sweep_page(folder, name_of(dir), *sweep) : run_page(folder, name_of(dir));
+  files::write_file(folder.report(), {page.source()});
   return folder.report();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::report

@@ -59,7 +59,7 @@ void add_noisy(Chart& chart, const Curve& curve, std::string_view name, const st
 void add_validation(Chart& chart, const Curve& curve, std::string_view metric) {
   if (curve.empty()) return;
   add_plain(chart, curve, "validation", fmt::format("validation {}", metric));
-  const Point best = best_of(curve, higher_is_better(metric));
+  const Point best = best_of(curve, output::higher_is_better(metric));
   chart.add_best(best, "best " + padded_figure(best.y), metric == "loss");
 }
 

@@ -12,9 +12,9 @@
 namespace hpctrain::report {
 namespace {
 
-Fact progress_fact(const Metrics& metrics, const std::vector<Attempt>& attempts) {
+Fact progress_fact(const Metrics& metrics, const std::vector<output::Attempt>& attempts) {
   if (attempts.empty()) return {"Steps", grouped(metrics.last_step()), "when it last logged"};
-  const Attempt& last = attempts.back();
+  const output::Attempt& last = attempts.back();
   const double epochs = static_cast<double>(last.last_step) / static_cast<double>(last.steps_per_epoch);
   return {"Steps", grouped(last.last_step),
           fmt::format("of {}; {} epoch{}", grouped(last.total_steps),
@@ -26,7 +26,7 @@ std::vector<Fact> result_facts(const Metrics& metrics, const Throughput& through
   for (const std::string_view metric : metric_names) {
     const Curve curve = validation_curve(metrics, metric);
     if (curve.empty()) continue;
-    const Point best = best_of(curve, higher_is_better(metric));
+    const Point best = best_of(curve, output::higher_is_better(metric));
     facts.push_back({fmt::format("Validation {}", metric), padded_figure(curve.back().y),
                      best == curve.back() ? "the latest, and the best"
                                           : fmt::format("best {} at step {}", padded_figure(best.y),
@@ -43,10 +43,10 @@ std::vector<Fact> result_facts(const Metrics& metrics, const Throughput& through
 
 }  // namespace
 
-Markup run_page(const OutputFolder& folder, const std::string& name) {
-  std::vector<Attempt> attempts = read_attempts(folder.attempts());
+Markup run_page(const output::OutputFolder& folder, const std::string& name) {
+  std::vector<output::Attempt> attempts = output::read_attempts(folder.attempts());
   const Metrics metrics = read_metrics(folder.metrics(), WithSteps::yes);
-  if (!attempts.empty() && attempts.back().ending == Ending::none)
+  if (!attempts.empty() && attempts.back().ending == output::Ending::none)
     attempts.back().last_step = std::max(attempts.back().last_step, metrics.last_step());
   const Throughput throughput = measure_throughput(metrics.steps, attempts);
 

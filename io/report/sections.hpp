@@ -12,13 +12,13 @@
 namespace hpctrain::report {
 
 /// Fills in the state and the remark from how the last attempt ended, and adds the time taken and the ranks.
-void describe_attempts(const std::vector<Attempt>& attempts, Heading& heading);
+void describe_attempts(const std::vector<output::Attempt>& attempts, Heading& heading);
 
-Markup restarts_section(const std::vector<Attempt>& attempts);
-Markup time_section(const std::vector<Attempt>& attempts);
+Markup restarts_section(const std::vector<output::Attempt>& attempts);
+Markup time_section(const std::vector<output::Attempt>& attempts);
 /// The attempts tell the GPUs' names.
 Markup placement_section(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus,
-                         const std::vector<Attempt>& attempts);
+                         const std::vector<output::Attempt>& attempts);
 Markup confusion_section(const Confusion& confusion);
 Markup settings_section(const std::filesystem::path& file);
 

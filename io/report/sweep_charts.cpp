@@ -20,8 +20,9 @@ constexpr size_t columns_of_all_curves = 6000;
 /// What fits along the foot of a chart on a phone.
 constexpr size_t characters_across = 44;
 
-bool has_failed(const LeaderboardEntry& leaderboard_entry) {
-  return leaderboard_entry.status == TrialStatus::diverged || leaderboard_entry.status == TrialStatus::unfit;
+bool has_failed(const sweep::LeaderboardEntry& leaderboard_entry) {
+  return leaderboard_entry.status == sweep::TrialStatus::diverged ||
+         leaderboard_entry.status == sweep::TrialStatus::unfit;
 }
 
 /// Where a swept key's values lie along an axis.
@@ -40,12 +41,12 @@ void drop_shared_words(std::vector<std::string>& names) {
   for (std::string& name : names) name.replace(0, boundary, "\u2026");
 }
 
-KeyAxis named_axis(const SweepState& sweep, size_t key) {
+KeyAxis named_axis(const sweep::SweepState& sweep, size_t key) {
   std::map<std::string_view, double> places;
   std::vector<std::string> names;
   std::vector<double> by_trial;
   size_t longest = 0;
-  for (const Trial& trial : sweep.trials) {
+  for (const sweep::Trial& trial : sweep.trials) {
     const auto [entry, is_new] = places.emplace(trial.values[key], static_cast<double>(names.size()));
     if (is_new) names.emplace_back(entry->first.empty() ? "(default)" : entry->first);
     longest = std::max(longest, names.back().size());
@@ -55,9 +56,9 @@ KeyAxis named_axis(const SweepState& sweep, size_t key) {
   return {Scale::named(names), by_trial, names.size() * (longest + 1) > characters_across};
 }
 
-KeyAxis key_axis(const SweepState& sweep, size_t key) {
+KeyAxis key_axis(const sweep::SweepState& sweep, size_t key) {
   std::vector<double> numbers;
-  for (const Trial& trial : sweep.trials) {
+  for (const sweep::Trial& trial : sweep.trials) {
     const std::optional<double> number = parse_finite(trial.values[key]);
     if (!number) return named_axis(sweep, key);
     numbers.push_back(*number);
@@ -76,10 +77,10 @@ KeyAxis key_axis(const SweepState& sweep, size_t key) {
 }
 
 /// The trials so far behind that a scale with them in it would flatten the differences among the good ones.
-std::set<int64_t> find_stragglers(const std::vector<LeaderboardEntry>& leaderboard, std::string_view metric) {
-  const double sign = higher_is_better(metric) ? -1 : 1;
+std::set<int64_t> find_stragglers(const std::vector<sweep::LeaderboardEntry>& leaderboard, std::string_view metric) {
+  const double sign = output::higher_is_better(metric) ? -1 : 1;
   std::vector<std::pair<double, int64_t>> costs;
-  for (const LeaderboardEntry& leaderboard_entry : leaderboard) {
+  for (const sweep::LeaderboardEntry& leaderboard_entry : leaderboard) {
     const double score = metric_of(leaderboard_entry, metric);
     if (std::isfinite(score)) costs.emplace_back(sign * score, leaderboard_entry.trial);
   }
@@ -96,7 +97,8 @@ std::set<int64_t> find_stragglers(const std::vector<LeaderboardEntry>& leaderboa
 
 class SweepCharts {
  public:
-  SweepCharts(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard, const TrialCurves& curves)
+  SweepCharts(const sweep::SweepState& sweep, const std::vector<sweep::LeaderboardEntry>& leaderboard,
+              const TrialCurves& curves)
       : sweep_(sweep),
         worst_first_(leaderboard.rbegin(), leaderboard.rend()),
         curves_(curves),
@@ -114,7 +116,7 @@ class SweepCharts {
     if (values.empty()) return {};
     Chart chart({Scale::counting(1, last_epoch), "epoch"}, {Scale::fitting(values), "of each trial"});
     add_rungs(chart, last_epoch);
-    for (const LeaderboardEntry& leaderboard_entry : worst_first_) {
+    for (const sweep::LeaderboardEntry& leaderboard_entry : worst_first_) {
       const auto found = curves_.find(leaderboard_entry.trial);
       if (found == curves_.end() || found->second.empty()) continue;
       const Curve& curve = found->second;
@@ -122,7 +124,8 @@ class SweepCharts {
       chart.add_line(thinned(curve, std::min<size_t>(columns_of_all_curves / curves_.size(), 300)), style,
                      tip_of(leaderboard_entry));
       chart.add_dot(curve.back(), style, tip_of(leaderboard_entry));
-      if (style == "best") chart.add_best(curve.back(), trial_name(best_.trial), higher_is_better(sweep_.metric));
+      if (style == "best")
+        chart.add_best(curve.back(), sweep::trial_name(best_.trial), output::higher_is_better(sweep_.metric));
     }
     std::string note = stragglers_note();
     if (curves_.size() < worst_first_.size())
@@ -133,7 +136,7 @@ class SweepCharts {
 
   Markup of_key(size_t key) const {
     std::vector<double> values;
-    for (const LeaderboardEntry& leaderboard_entry : worst_first_) {
+    for (const sweep::LeaderboardEntry& leaderboard_entry : worst_first_) {
       if (std::isfinite(score(leaderboard_entry)) && !stragglers_.contains(leaderboard_entry.trial))
         values.push_back(score(leaderboard_entry));
     }
@@ -143,9 +146,9 @@ class SweepCharts {
     const Axis of_metric{Scale::fitting(values), "latest " + sweep_.metric};
     Chart chart = axis.needs_room ? Chart(of_metric, of_values) : Chart(of_values, of_metric);
     // The scale keeps this at its worse edge.
-    const double failure = higher_is_better(sweep_.metric) ? -HUGE_VAL : HUGE_VAL;
+    const double failure = output::higher_is_better(sweep_.metric) ? -HUGE_VAL : HUGE_VAL;
     std::map<std::string, std::vector<Point>, std::greater<>> clouds;
-    for (const LeaderboardEntry& leaderboard_entry : worst_first_) {
+    for (const sweep::LeaderboardEntry& leaderboard_entry : worst_first_) {
       if (!has_failed(leaderboard_entry) && !std::isfinite(score(leaderboard_entry))) continue;
       Point point{axis.by_trial[leaderboard_entry.trial],
                   has_failed(leaderboard_entry) ? failure : score(leaderboard_entry)};
@@ -156,14 +159,16 @@ class SweepCharts {
       } else {
         clouds[style].push_back(point);
       }
-      if (style == "best") chart.add_best(point, trial_name(best_.trial), true);
+      if (style == "best") chart.add_best(point, sweep::trial_name(best_.trial), true);
     }
     for (const auto& [style, points] : clouds) chart.add_cloud(points, style);
     return chart.draw(fmt::format("key-{}", key), fmt::format("By {}", sweep_.keys[key]), stragglers_note());
   }
 
  private:
-  double score(const LeaderboardEntry& leaderboard_entry) const { return metric_of(leaderboard_entry, sweep_.metric); }
+  double score(const sweep::LeaderboardEntry& leaderboard_entry) const {
+    return metric_of(leaderboard_entry, sweep_.metric);
+  }
 
   std::string stragglers_note() const {
     if (stragglers_.empty()) return {};
@@ -171,17 +176,18 @@ class SweepCharts {
   }
 
   /// It also puts the style in the chart's legend.
-  std::string style_of(const LeaderboardEntry& leaderboard_entry, Chart& chart) const {
+  std::string style_of(const sweep::LeaderboardEntry& leaderboard_entry, Chart& chart) const {
     const bool is_best = leaderboard_entry.trial == best_.trial && best_.result;
     std::string style(is_best                         ? "best"
                       : has_failed(leaderboard_entry) ? "failed"
-                                                      : to_string(leaderboard_entry.status));
+                                                      : sweep::to_string(leaderboard_entry.status));
     chart.add_key(style, style);
     return style;
   }
 
-  std::string tip_of(const LeaderboardEntry& leaderboard_entry) const {
-    std::string tip = fmt::format("{}, {}", trial_name(leaderboard_entry.trial), to_string(leaderboard_entry.status));
+  std::string tip_of(const sweep::LeaderboardEntry& leaderboard_entry) const {
+    std::string tip =
+        fmt::format("{}, {}", sweep::trial_name(leaderboard_entry.trial), sweep::to_string(leaderboard_entry.status));
     if (leaderboard_entry.result)
       tip += fmt::format(": {} {} after epoch {}", sweep_.metric, figure(score(leaderboard_entry)),
                          leaderboard_entry.result->epoch);
@@ -194,26 +200,26 @@ class SweepCharts {
   /// Where trials differ in length, those of the best.
   void add_rungs(Chart& chart, double last_epoch) const {
     const int64_t epochs = sweep_.trials[best_.trial].epochs;
-    for (const int64_t epoch : rung_epochs(sweep_, epochs)) {
+    for (const int64_t epoch : sweep::rung_epochs(sweep_, epochs)) {
       if (epoch < epochs && static_cast<double>(epoch) <= last_epoch)
         chart.add_rule(static_cast<double>(epoch), "rung", fmt::format("halving after epoch {}", epoch));
     }
   }
 
-  const SweepState& sweep_;
-  const std::vector<LeaderboardEntry> worst_first_;  ///< so that the better are drawn on top
+  const sweep::SweepState& sweep_;
+  const std::vector<sweep::LeaderboardEntry> worst_first_;  ///< so that the better are drawn on top
   const TrialCurves& curves_;
-  const LeaderboardEntry& best_;
+  const sweep::LeaderboardEntry& best_;
   const std::set<int64_t> stragglers_;
 };
 
 }  // namespace
 
-double metric_of(const LeaderboardEntry& leaderboard_entry, std::string_view metric) {
-  return leaderboard_entry.result ? find_metric(*leaderboard_entry.result, metric).value_or(absent) : absent;
+double metric_of(const sweep::LeaderboardEntry& leaderboard_entry, std::string_view metric) {
+  return leaderboard_entry.result ? sweep::find_metric(*leaderboard_entry.result, metric).value_or(absent) : absent;
 }
 
-Markup sweep_charts(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard,
+Markup sweep_charts(const sweep::SweepState& sweep, const std::vector<sweep::LeaderboardEntry>& leaderboard,
                     const TrialCurves& curves) {
   const SweepCharts charts(sweep, leaderboard, curves);
   Markup figures = charts.of_curves();

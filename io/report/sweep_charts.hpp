@@ -13,10 +13,10 @@ namespace hpctrain::report {
 using TrialCurves = std::map<int64_t, Curve>;
 
 /// NaN if the trial has no such result.
-double metric_of(const LeaderboardEntry& leaderboard_entry, std::string_view metric);
+double metric_of(const sweep::LeaderboardEntry& leaderboard_entry, std::string_view metric);
 
 /// The trials' curves, and the metric against each swept key. `leaderboard` are as `rank_trials` gives them.
-Markup sweep_charts(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard,
+Markup sweep_charts(const sweep::SweepState& sweep, const std::vector<sweep::LeaderboardEntry>& leaderboard,
                     const TrialCurves& curves);
 
 }  // namespace hpctrain::report

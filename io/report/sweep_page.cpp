@@ -17,30 +17,31 @@ constexpr size_t most_ranked_trials = 500;
 constexpr size_t most_listed_failures = 100;
 constexpr size_t most_drawn_trials = 200;
 
-State state_of(TrialStatus status) {
-  const State::Tone tone = status == TrialStatus::finished  ? State::Tone::good
-                           : status == TrialStatus::pending ? State::Tone::open
-                           : status == TrialStatus::pruned  ? State::Tone::quiet
-                                                            : State::Tone::bad;
-  return {std::string(to_string(status)), tone};
+State state_of(sweep::TrialStatus status) {
+  const State::Tone tone = status == sweep::TrialStatus::finished  ? State::Tone::good
+                           : status == sweep::TrialStatus::pending ? State::Tone::open
+                           : status == sweep::TrialStatus::pruned  ? State::Tone::quiet
+                                                                   : State::Tone::bad;
+  return {std::string(sweep::to_string(status)), tone};
 }
 
 /// A trial's validations, and its result at a rung if that came later: within an epoch, at train.max_steps.
-Curve trial_curve(const Metrics& metrics, const TrialRecord& record, const std::string& metric) {
+Curve trial_curve(const Metrics& metrics, const sweep::TrialRecord& record, const std::string& metric) {
   Curve curve;
   const auto add = [&](int64_t epoch, double value) {
     const auto x = static_cast<double>(epoch);
     if (std::isfinite(value) && (curve.empty() || x > curve.back().x)) curve.push_back({x, value});
   };
   for (const LoggedValidation& validation : metrics.validations) add(validation.epoch, validation.metric(metric));
-  for (const RungResult& result : record.results) add(result.epoch, find_metric(result, metric).value_or(absent));
+  for (const sweep::RungResult& result : record.results)
+    add(result.epoch, sweep::find_metric(result, metric).value_or(absent));
   return curve;
 }
 
 class SweepPage {
  public:
-  SweepPage(const OutputFolder& folder, const SweepState& sweep)
-      : folder_(folder), sweep_(sweep), leaderboard_(rank_trials(sweep)) {
+  SweepPage(const output::OutputFolder& folder, const sweep::SweepState& sweep)
+      : folder_(folder), sweep_(sweep), leaderboard_(sweep::rank_trials(sweep)) {
     // Half of those drawn are the best, and the others are spread evenly over the rest.
     const size_t count = std::min(leaderboard_.size(), most_drawn_trials);
     const size_t top = count / 2;
@@ -50,7 +51,7 @@ class SweepPage {
   }
 
   Markup draw(const std::string& name) const {
-    const std::vector<Attempt> attempts = read_attempts(folder_.attempts());
+    const std::vector<output::Attempt> attempts = output::read_attempts(folder_.attempts());
     Markup sections = section("trials", "Trials", side_by_side(sweep_charts(sweep_, leaderboard_, curves_)));
     sections += section("ranking", "Ranking", ranking());
     sections += section("failures", "Failures", failures());
@@ -62,7 +63,9 @@ class SweepPage {
   }
 
  private:
-  OutputFolder folder_of(int64_t trial) const { return OutputFolder(SweepFolder(folder_.dir()).trial(trial)); }
+  output::OutputFolder folder_of(int64_t trial) const {
+    return output::OutputFolder(sweep::SweepFolder(folder_.dir()).trial(trial));
+  }
 
   void read_trial(int64_t trial) {
     const Metrics metrics = read_metrics(folder_of(trial).metrics(), WithSteps::no);
@@ -70,22 +73,23 @@ class SweepPage {
     for (const auto& [uuid, load] : metrics.gpus) gpus_[uuid] += load;
   }
 
-  Heading heading(const std::string& name, const std::vector<Attempt>& attempts) const {
-    const bool has_ended = !next_round(sweep_);
+  Heading heading(const std::string& name, const std::vector<output::Attempt>& attempts) const {
+    const bool has_ended = !sweep::next_round(sweep_);
     const bool has_best = leaderboard_.front().result.has_value();
     Heading heading{"sweep", name, {"not finished"}};
     if (has_best) {
-      const LeaderboardEntry& best = leaderboard_.front();
-      heading.facts.push_back({has_ended ? "Best trial" : "Best trial so far", trial_name(best.trial),
+      const sweep::LeaderboardEntry& best = leaderboard_.front();
+      heading.facts.push_back({has_ended ? "Best trial" : "Best trial so far", sweep::trial_name(best.trial),
                                shortened(join(sweep_.trials[best.trial].values, ", "), 80)});
       heading.facts.push_back({"Its validation " + sweep_.metric, padded_figure(metric_of(best, sweep_.metric)),
                                fmt::format("after epoch {}", best.result->epoch)});
     }
-    std::map<TrialStatus, int64_t> counts;
-    for (const LeaderboardEntry& leaderboard_entry : leaderboard_) ++counts[leaderboard_entry.status];
+    std::map<sweep::TrialStatus, int64_t> counts;
+    for (const sweep::LeaderboardEntry& leaderboard_entry : leaderboard_) ++counts[leaderboard_entry.status];
     std::vector<std::string> parts;
     parts.reserve(counts.size());
-    for (const auto& [status, count] : counts) parts.push_back(fmt::format("{} {}", grouped(count), to_string(status)));
+    for (const auto& [status, count] : counts)
+      parts.push_back(fmt::format("{} {}", grouped(count), sweep::to_string(status)));
     heading.facts.push_back({"Trials", grouped(std::ssize(leaderboard_)), join(parts, ", ")});
     describe_attempts(attempts, heading);
     if (has_ended) {
@@ -97,7 +101,7 @@ class SweepPage {
 
   Markup link_to(int64_t trial) const {
     const std::filesystem::path report = folder_of(trial).report();
-    const std::string name = trial_name(trial);
+    const std::string name = sweep::trial_name(trial);
     std::error_code unreadable;
     if (!std::filesystem::exists(report, unreadable)) return name;
     return html(R"(<a href="{}/{}">{}</a>)", name, report.filename().string(), name);
@@ -118,7 +122,7 @@ class SweepPage {
   std::vector<std::string> metrics_reported() const {
     std::vector<std::string> names{sweep_.metric};
     if (!leaderboard_.front().result) return names;
-    for (const Metric& metric : leaderboard_.front().result->metrics) {
+    for (const sweep::Metric& metric : leaderboard_.front().result->metrics) {
       if (metric.name != sweep_.metric) names.push_back(metric.name);
     }
     return names;
@@ -131,7 +135,7 @@ class SweepPage {
     columns.insert(columns.end(), {{"Epochs", Column::Holds::numbers}, {"Status"}});
     Table table = table_with_keys(columns);
     for (size_t index = 0; index < std::min(leaderboard_.size(), most_ranked_trials); ++index) {
-      const LeaderboardEntry& leaderboard_entry = leaderboard_[index];
+      const sweep::LeaderboardEntry& leaderboard_entry = leaderboard_[index];
       std::vector<Markup> cells{leaderboard_entry.result ? Markup(index + 1) : dash, link_to(leaderboard_entry.trial)};
       for (const std::string& metric : metrics) {
         const std::string value = padded_figure(metric_of(leaderboard_entry, metric));
@@ -148,8 +152,8 @@ class SweepPage {
     Table table = table_with_keys({{"Trial"}, {"Status"}, {"Reason", Column::Holds::prose}});
     size_t count = 0;
     for (const auto& [trial, status, result] : leaderboard_) {
-      const TrialRecord& record = sweep_.trials[trial].record;
-      if (record.fault == TrialFault::none || ++count > most_listed_failures) continue;
+      const sweep::TrialRecord& record = sweep_.trials[trial].record;
+      if (record.fault == sweep::TrialFault::none || ++count > most_listed_failures) continue;
       table.add_row(with_values({link_to(trial), badge(state_of(status)), shortened(record.problem, 1000)}, trial));
     }
     return table.draw() += left_out(count, most_listed_failures);
@@ -161,16 +165,16 @@ class SweepPage {
                             grouped(static_cast<int64_t>(count))));
   }
 
-  const OutputFolder& folder_;
-  const SweepState& sweep_;
-  std::vector<LeaderboardEntry> leaderboard_;
+  const output::OutputFolder& folder_;
+  const sweep::SweepState& sweep_;
+  std::vector<sweep::LeaderboardEntry> leaderboard_;
   TrialCurves curves_;
   GpuLoads gpus_;
 };
 
 }  // namespace
 
-Markup sweep_page(const OutputFolder& folder, const std::string& name, const SweepState& sweep) {
+Markup sweep_page(const output::OutputFolder& folder, const std::string& name, const sweep::SweepState& sweep) {
   return SweepPage(folder, sweep).draw(name);
 }
 

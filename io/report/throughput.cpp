@@ -13,7 +13,7 @@ bool is_resumed_between(const std::vector<double>& resumes, const LoggedStep& fi
   return next != resumes.end() && *next < static_cast<double>(second.step);
 }
 
-double samples_in(int64_t steps, const Attempt& sizes) {
+double samples_in(int64_t steps, const output::Attempt& sizes) {
   const int64_t epochs = steps / sizes.steps_per_epoch;
   return static_cast<double>(epochs) * static_cast<double>(sizes.samples_per_epoch) +
          static_cast<double>(steps % sizes.steps_per_epoch) * static_cast<double>(sizes.batch);
@@ -21,9 +21,9 @@ double samples_in(int64_t steps, const Attempt& sizes) {
 
 }  // namespace
 
-std::vector<double> find_resumes(const std::vector<LoggedStep>& steps, const std::vector<Attempt>& attempts) {
+std::vector<double> find_resumes(const std::vector<LoggedStep>& steps, const std::vector<output::Attempt>& attempts) {
   std::set<double> resumes;
-  for (const Attempt& attempt : attempts) {
+  for (const output::Attempt& attempt : attempts) {
     if (attempt.first_step > 0) resumes.insert(static_cast<double>(attempt.first_step));
   }
   const std::vector<double> recorded(resumes.begin(), resumes.end());
@@ -35,9 +35,9 @@ std::vector<double> find_resumes(const std::vector<LoggedStep>& steps, const std
   return {resumes.begin(), resumes.end()};
 }
 
-Throughput measure_throughput(const std::vector<LoggedStep>& steps, const std::vector<Attempt>& attempts) {
+Throughput measure_throughput(const std::vector<LoggedStep>& steps, const std::vector<output::Attempt>& attempts) {
   // No resume can change these.
-  const auto sizes = std::ranges::find_if(attempts, [](const Attempt& attempt) {
+  const auto sizes = std::ranges::find_if(attempts, [](const output::Attempt& attempt) {
     return attempt.batch > 0 && attempt.steps_per_epoch > 0 && attempt.samples_per_epoch > 0;
   });
   Throughput throughput{.counts_samples = sizes != attempts.end()};

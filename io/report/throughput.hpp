@@ -9,7 +9,7 @@
 namespace hpctrain::report {
 
 /// The steps after which the run was resumed, ascending. Where no attempt says so, a clock that runs back does.
-std::vector<double> find_resumes(const std::vector<LoggedStep>& steps, const std::vector<Attempt>& attempts);
+std::vector<double> find_resumes(const std::vector<LoggedStep>& steps, const std::vector<output::Attempt>& attempts);
 
 struct Throughput {
   /// Each is since the logged step before, unless the run was resumed in between.
@@ -19,6 +19,6 @@ struct Throughput {
   bool counts_samples = false;
 };
 
-Throughput measure_throughput(const std::vector<LoggedStep>& steps, const std::vector<Attempt>& attempts);
+Throughput measure_throughput(const std::vector<LoggedStep>& steps, const std::vector<output::Attempt>& attempts);
 
 }  // namespace hpctrain::report

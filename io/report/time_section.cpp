@@ -16,22 +16,23 @@ constexpr size_t most_rank_counts = 3;
 constexpr size_t busiest_shown = 3;
 
 struct Activity {
-  double RankTime::*seconds;
+  double output::RankTime::*seconds;
   std::string_view style, name;
 };
 
-constexpr std::array<Activity, 5> activities{{{&RankTime::data, "data", "waiting for data"},
-                                              {&RankTime::compute, "compute", "computing"},
-                                              {&RankTime::communication, "communication", "communicating and updating"},
-                                              {&RankTime::validation, "validating", "validating"},
-                                              {&RankTime::saving, "saving", "saving"}}};
+constexpr std::array<Activity, 5> activities{
+    {{&output::RankTime::data, "data", "waiting for data"},
+     {&output::RankTime::compute, "compute", "computing"},
+     {&output::RankTime::communication, "communication", "communicating and updating"},
+     {&output::RankTime::validation, "validating", "validating"},
+     {&output::RankTime::saving, "saving", "saving"}}};
 
-void add_time(RankTime& sum, const RankTime& more, double weight = 1) {
+void add_time(output::RankTime& sum, const output::RankTime& more, double weight = 1) {
   for (const Activity& activity : activities)
     sum.*activity.seconds += weight * std::clamp(more.*activity.seconds, 0.0, 1e10);
 }
 
-double total_of(const RankTime& time) {
+double total_of(const output::RankTime& time) {
   double total = 0;
   for (const Activity& activity : activities) total += time.*activity.seconds;
   return total;
@@ -39,11 +40,11 @@ double total_of(const RankTime& time) {
 
 /// The attempts that had one number of ranks, added up.
 struct RankSums {
-  std::vector<RankTime> ranks;  ///< one that has moved has no host
+  std::vector<output::RankTime> ranks;  ///< one that has moved has no host
   int64_t attempts = 0;
   double longest = 0;
 
-  void add(const Attempt& attempt) {
+  void add(const output::Attempt& attempt) {
     ranks.resize(attempt.ranks.size());
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
       const std::string& host = attempt.ranks[rank].host;
@@ -54,8 +55,8 @@ struct RankSums {
     ++attempts;
   }
 
-  RankTime mean(size_t first, size_t end) const {
-    RankTime sum{ranks[first].host};
+  output::RankTime mean(size_t first, size_t end) const {
+    output::RankTime sum{ranks[first].host};
     for (size_t rank = first; rank < end; ++rank) {
       add_time(sum, ranks[rank], 1.0 / static_cast<double>(end - first));
       if (ranks[rank].host != sum.host) sum.host.clear();
@@ -64,7 +65,7 @@ struct RankSums {
   }
 
   Markup bar(size_t first, size_t end) const {
-    const RankTime time = mean(first, end);
+    const output::RankTime time = mean(first, end);
     Markup parts;
     double start = 0;
     for (const auto& [member, style, name] : activities) {
@@ -100,7 +101,7 @@ Markup time_figure(const RankSums& sums, size_t all_attempts) {
   for (size_t first = 0; first < count; first += per_bar) bars += sums.bar(first, std::min(first + per_bar, count));
   if (per_bar > 1) bars += busiest_bars(sums);
 
-  const RankTime mean = sums.mean(0, count);
+  const output::RankTime mean = sums.mean(0, count);
   Markup legend;
   for (const auto& [member, style, name] : activities)
     legend += legend_key(style, fmt::format("{} {}", name, percent(mean.*member / total_of(mean), 0)));
@@ -114,9 +115,9 @@ Markup time_figure(const RankSums& sums, size_t all_attempts) {
 
 }  // namespace
 
-Markup time_section(const std::vector<Attempt>& attempts) {
+Markup time_section(const std::vector<output::Attempt>& attempts) {
   std::map<size_t, RankSums> by_count;
-  for (const Attempt& attempt : attempts) by_count[attempt.ranks.size()].add(attempt);
+  for (const output::Attempt& attempt : attempts) by_count[attempt.ranks.size()].add(attempt);
   std::multimap<double, const RankSums*> by_time;
   for (const auto& [count, sums] : by_count) {
     if (sums.longest > 0) by_time.emplace(-sums.longest, &sums);

@@ -7,7 +7,7 @@
 #include "core/shape.hpp"
 #include "io/output/metrics_log.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 const RungResult* result_at(const TrialRecord& record, int64_t rung) {
@@ -19,7 +19,7 @@ const RungResult* result_at(const TrialRecord& record, int64_t rung) {
 double cost_of(const RungResult& result, const std::string& metric) {
   const std::optional<double> value = find_metric(result, metric);
   if (!value) return HUGE_VAL;
-  return higher_is_better(metric) ? -*value : *value;
+  return output::higher_is_better(metric) ? -*value : *value;
 }
 
 /// Plays the rungs through, as far as the records go.
@@ -144,4 +144,4 @@ std::optional<double> find_metric(const RungResult& result, std::string_view nam
   return metric == result.metrics.end() ? std::nullopt : std::optional(metric->value);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

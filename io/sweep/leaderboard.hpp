@@ -8,7 +8,7 @@
 
 #include "io/sweep/sweep_state.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 /// The epochs after which a trial of `epochs` is judged, ascending, with as many rungs for every trial of the sweep.
 std::vector<int64_t> rung_epochs(const SweepState& sweep, int64_t epochs);
@@ -44,4 +44,4 @@ std::vector<LeaderboardEntry> rank_trials(const SweepState& sweep);
 
 std::optional<double> find_metric(const RungResult& result, std::string_view name);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

@@ -13,7 +13,7 @@
 #include "io/files/atomic_file.hpp"
 #include "io/output/output_folder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 namespace fs = std::filesystem;
@@ -50,7 +50,7 @@ std::vector<std::string> texts_in(const Json& list) {
   return texts;
 }
 
-void write_json(const fs::path& path, const Json& json) { write_file(path, {json.dump(1), "\n"}); }
+void write_json(const fs::path& path, const Json& json) { files::write_file(path, {json.dump(1), "\n"}); }
 
 /// Nothing if there is no such file. One that cannot be read must not pass for none.
 std::optional<Json> read_json(const fs::path& path) {
@@ -117,14 +117,14 @@ std::optional<SweepState> read_design(const fs::path& path) try {
 std::string trial_name(int64_t trial) { return fmt::format("{}{:03}", trial_prefix, trial); }
 
 bool SweepFolder::holds_sweep() const {
-  std::ifstream file(OutputFolder(dir_).sweep_design());
+  std::ifstream file(output::OutputFolder(dir_).sweep_design());
   return file && is_sweep(Json::parse(file, nullptr, false));
 }
 
 std::optional<SweepState> SweepFolder::read() const {
-  std::optional<SweepState> sweep = read_design(OutputFolder(dir_).sweep_design());
+  std::optional<SweepState> sweep = read_design(output::OutputFolder(dir_).sweep_design());
   for (int64_t number = 0; sweep && number < std::ssize(sweep->trials); ++number)
-    sweep->trials[number].record = read_record(OutputFolder(trial(number)).trial_record());
+    sweep->trials[number].record = read_record(output::OutputFolder(trial(number)).trial_record());
   return sweep;
 }
 
@@ -132,14 +132,14 @@ void SweepFolder::write(const SweepState& sweep) const {
   Json trials = Json::array();
   for (const Trial& trial : sweep.trials)
     trials.push_back({{"values", exact_texts(trial.values)}, {"epochs", trial.epochs}});
-  write_json(OutputFolder(dir_).sweep_design(), {{"format", sweep_format},
-                                                 {"version", sweep_version},
-                                                 {"metric", sweep.metric},
-                                                 {"halving", sweep.halving ? Json(*sweep.halving) : Json()},
-                                                 {"min_epochs", sweep.min_epochs},
-                                                 {"keys", exact_texts(sweep.keys)},
-                                                 {"trials", trials},
-                                                 {"settings", exact_text(sweep.settings)}});
+  write_json(output::OutputFolder(dir_).sweep_design(), {{"format", sweep_format},
+                                                         {"version", sweep_version},
+                                                         {"metric", sweep.metric},
+                                                         {"halving", sweep.halving ? Json(*sweep.halving) : Json()},
+                                                         {"min_epochs", sweep.min_epochs},
+                                                         {"keys", exact_texts(sweep.keys)},
+                                                         {"trials", trials},
+                                                         {"settings", exact_text(sweep.settings)}});
 }
 
 void SweepFolder::write(int64_t number, const TrialRecord& record) const {
@@ -156,11 +156,11 @@ void SweepFolder::write(int64_t number, const TrialRecord& record) const {
   }
   std::error_code told_by_the_write;
   fs::create_directory(trial(number), told_by_the_write);
-  write_json(OutputFolder(trial(number)).trial_record(), json);
+  write_json(output::OutputFolder(trial(number)).trial_record(), json);
 }
 
 std::vector<fs::path> SweepFolder::files() const {
-  const OutputFolder folder(dir_);
+  const output::OutputFolder folder(dir_);
   std::vector<fs::path> files{folder.sweep_design(), folder.sweep_table(), folder.best_config()};
   std::error_code unreadable;
   for (const fs::path& path : fs::directory_iterator(dir_, unreadable)) {
@@ -173,17 +173,17 @@ std::vector<fs::path> SweepFolder::files() const {
 }
 
 void SweepFolder::tidy() const {
-  const OutputFolder folder(dir_);
+  const output::OutputFolder folder(dir_);
   folder.tidy();
   for (const fs::path& file : {folder.sweep_design(), folder.sweep_table(), folder.best_config()})
-    remove_unfinished(file);
+    files::remove_unfinished(file);
 }
 
 void SweepFolder::tidy(int64_t number) const {
-  const OutputFolder folder(trial(number));
-  remove_unfinished(folder.trial_record());
-  remove_unfinished(folder.report());
-  remove_unfinished(folder.attempts(), "");
+  const output::OutputFolder folder(trial(number));
+  files::remove_unfinished(folder.trial_record());
+  files::remove_unfinished(folder.report());
+  files::remove_unfinished(folder.attempts(), "");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

@@ -8,7 +8,7 @@
 
 #include "io/sweep/sweep_state.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 /// As in "trial-007", which is also the name of its folder.
 std::string trial_name(int64_t trial);
@@ -41,4 +41,4 @@ class SweepFolder {
   std::filesystem::path dir_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

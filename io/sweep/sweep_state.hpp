@@ -7,7 +7,7 @@
 
 // A sweep as it stands. What to train next and how the trials rank are pure functions of this, in leaderboard.hpp.
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 struct Metric {
   std::string name;  ///< as metrics.jsonl names it
@@ -65,4 +65,4 @@ struct SweepState {
   std::vector<Trial> trials;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "io/sweep/leaderboard.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 using TableRow = std::vector<std::string>;
@@ -81,4 +81,4 @@ std::string describe_values(const std::vector<std::string>& keys, const std::vec
   return join(settings, ", ");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

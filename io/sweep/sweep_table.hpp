@@ -7,7 +7,7 @@
 
 // The trials, best first. Nothing in the table depends on time or place, so a sweep that resumed has the same one.
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 /// With numbers in full, and no text that a spreadsheet would take for a formula.
 std::string sweep_csv(const SweepState& sweep);
@@ -17,4 +17,4 @@ std::string sweep_table(const SweepState& sweep, size_t most_trials);
 /// As in "optimizer.lr = 0.1, train.batch = 64".
 std::string describe_values(const std::vector<std::string>& keys, const std::vector<std::string>& values);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

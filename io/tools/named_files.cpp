@@ -12,7 +12,7 @@
 #include "io/config/values/values.hpp"
 #include "io/data/index/file_patterns.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -52,7 +52,7 @@ std::string starred_path(const std::vector<std::string>& paths) {
 
 bool matches_just(const std::string& pattern, const std::vector<std::string>& paths) {
   try {
-    const std::vector<std::string> found = expand_patterns({pattern}, "");
+    const std::vector<std::string> found = data::expand_patterns({pattern}, "");
     return std::set(found.begin(), found.end()) == std::set(paths.begin(), paths.end());
   } catch (const Error&) {
     return false;
@@ -66,7 +66,7 @@ std::vector<std::string> files_named_by(const std::vector<std::string>& words, s
   for (const std::string& word : words) {
     std::error_code ignored;
     const bool is_glob = word.find_first_of("*?[") != std::string::npos && !std::filesystem::exists(word, ignored);
-    const std::vector<std::string> named = is_glob ? expand_patterns({word}, option) : std::vector{word};
+    const std::vector<std::string> named = is_glob ? data::expand_patterns({word}, option) : std::vector{word};
     files.insert(files.end(), named.begin(), named.end());
   }
   return files;
@@ -102,4 +102,4 @@ std::string identity_of(const std::string& path) {
   return std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// The files that words of a command line name, in their order. Each is a file, or else a glob in natural order.
 std::vector<std::string> files_named_by(const std::vector<std::string>& words, std::string_view option);
@@ -18,4 +18,4 @@ bool is_hdf5_file(const std::string& path);
 /// The same for all names of a file; the name itself where there is no such file.
 std::string identity_of(const std::string& path);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -12,7 +12,7 @@
 #include "core/services.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// One run of a plan's steps over consecutive micro-batches, of which only the last may be short.
 /// The pointers are the device's. Steps that update the model ignore it.
@@ -108,4 +108,4 @@ class Device : public HostAllocator, public ThreadStarter {
   virtual void end_range() {}
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

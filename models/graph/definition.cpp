@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 void refuse_huge(const LayerWords& words, double elements, const char* what) {
   // Far beyond any memory, and low enough that sizes in bytes of whole batches cannot overflow.
@@ -24,4 +24,4 @@ const Shape& spatial_input(const LayerWords& words, const Shapes& inputs) {
                     "Put it before any linear layer. If the data does have spatial axes, set data.input_axes.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -6,7 +6,7 @@
 #include "models/graph/graph.hpp"
 #include "models/graph/layer_words.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// What a line means for its inputs, and the shape of its output.
 using Definition = std::pair<layer::Kind, Shape>;
@@ -18,4 +18,4 @@ const Shape& only_input(const LayerWords& words, const Shapes& inputs);
 const Shape& spatial_input(const LayerWords& words, const Shapes& inputs);
 void refuse_huge(const LayerWords& words, double elements, const char* what);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -8,7 +8,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 void refuse_idle_patterns(const char* key, const Patterns& patterns, const std::vector<std::string>& names,
@@ -56,4 +56,4 @@ std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs
                        " To start some layers afresh, such as a head of another size, name them in model.init_skip.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

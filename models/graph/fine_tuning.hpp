@@ -8,7 +8,7 @@
 // A pattern is a name with the shell's wildcards. It also covers the names that go on with a dot, so `layer1` covers
 // `layer1.0.conv1`. One that covers nothing is ExitCode::bad_config.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 using Patterns = std::vector<std::string>;
 
@@ -22,4 +22,4 @@ void freeze_layers(Graph& graph, const Patterns& patterns);
 std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
                                             const std::string& source, const Patterns& skipped, uint64_t seed);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

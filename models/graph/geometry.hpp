@@ -4,7 +4,7 @@
 
 #include "core/shape.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A window that slides over an input. Axes that the data lacks keep these defaults.
 struct SlidingWindow {
@@ -42,4 +42,4 @@ struct PoolGeometry {
 using PoolChoice = uint16_t;
 inline constexpr int64_t max_pool_volume = 65536;
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

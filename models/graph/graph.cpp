@@ -8,7 +8,7 @@
 #include "models/graph/layer_kinds.hpp"
 #include "models/graph/layer_words.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 int find_source(const Graph& graph, const std::string& name, const LayerWords& words) {
@@ -70,4 +70,4 @@ uint32_t random_stream(const std::string& name) {
   return hash;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

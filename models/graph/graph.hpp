@@ -8,7 +8,7 @@
 #include "models/graph/activation.hpp"
 #include "models/graph/geometry.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 namespace layer {
 
@@ -88,4 +88,4 @@ Graph build_graph(const std::vector<LayerLine>& lines, const Shape& input);
 /// Keeps the draws for a layer or a tensor apart from those for others, whatever else the model holds.
 uint32_t random_stream(const std::string& name);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "models/graph/window_layers.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 constexpr double largest_factor = 1e30;
@@ -122,4 +122,4 @@ Definition define_layer(LayerWords& words, const Shapes& inputs) {
                     fmt::format("{}The kinds are: {}.", did_you_mean(words.kind(), names), join(names, ", ")));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -2,8 +2,8 @@
 
 #include "models/graph/definition.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 Definition define_layer(LayerWords& words, const Shapes& inputs);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // The libraries take sizes as 32-bit integers.
@@ -160,4 +160,4 @@ Error LayerWords::bad_value(const std::string& name, const std::string& wanted) 
   return fault(fmt::format("has {}={}", name, options_.at(name)), fmt::format("Give {}.", wanted));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -9,7 +9,7 @@
 #include "core/options.hpp"
 #include "core/shape.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A layer's line, `KIND [NUMBER] [option=value ...]`. It remembers what was asked for, so that the options which a
 /// kind reads are the options that it accepts. Every fault is ExitCode::bad_config and names the line.
@@ -48,4 +48,4 @@ class LayerWords {
   std::vector<std::string> asked_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -7,7 +7,7 @@
 #include "models/graph/flops.hpp"
 #include "models/graph/tensors.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 std::string with_commas(double whole_number) {
@@ -60,4 +60,4 @@ std::string list_layers(const Graph& graph) {
                     with_commas(all_parameters), with_commas(all_flops));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -4,9 +4,9 @@
 
 #include "models/graph/graph.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// The graph as a [layers] section that builds it again, with shapes, parameters and FLOPs in comments.
 std::string list_layers(const Graph& graph);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // Turns each [outer][inner] matrix among `size` values into [inner][outer].
@@ -33,4 +33,4 @@ void to_pytorch_order(const TensorSpec& spec, const float* from, float* to) {
   transpose_rows(from, to, spec.size(), spec.row_positions, spec.row_channels);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

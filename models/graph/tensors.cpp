@@ -13,7 +13,7 @@
 #include "core/random.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // `biases` is 0 for a layer without.
@@ -117,4 +117,4 @@ std::vector<NamedTensor> match_tensors(const std::vector<TensorSpec>& specs, std
               "Use weights that were saved from the same layers, names and input shape." + more_advice);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -7,7 +7,7 @@
 #include "core/named_tensor.hpp"
 #include "models/graph/graph.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 enum class TensorRole { weight, bias, running_mean, running_var };
 
@@ -40,4 +40,4 @@ std::vector<NamedTensor> initial_tensors(const std::vector<TensorSpec>& specs, u
 std::vector<NamedTensor> match_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
                                        const std::string& source, const std::string& more_advice = "");
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

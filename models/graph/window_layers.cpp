@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 double volume_without_overflow(const Extent& extent) { return static_cast<double>(extent.d) * extent.h * extent.w; }
@@ -153,4 +153,4 @@ Definition define_upsample(LayerWords& words, const Shapes& inputs) {
   return {layer::Upsample{{output, input, window}}, output};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

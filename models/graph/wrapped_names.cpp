@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 std::vector<std::string> unwrapped_names(std::vector<std::string> names, const std::vector<TensorSpec>& specs) {
   std::set<std::string_view> known;
@@ -31,4 +31,4 @@ std::vector<std::string> unwrapped_names(std::vector<std::string> names, const s
   return names;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

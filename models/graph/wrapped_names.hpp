@@ -5,10 +5,10 @@
 
 #include "models/graph/tensors.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// The names of a state_dict without what PyTorch's wrappers added to them, such as DistributedDataParallel's `module.`
 /// and torch.compile's `_orig_mod.`. What the model's own `specs` have in their names stays.
 std::vector<std::string> unwrapped_names(std::vector<std::string> names, const std::vector<TensorSpec>& specs);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -7,7 +7,7 @@
 #include "core/services.hpp"
 #include "core/shape.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 // Largest first, each into the lowest gap that its contemporaries leave.
 ArenaLayout pack_arena(const std::vector<Lifetime>& buffers) {
@@ -34,4 +34,4 @@ ArenaLayout pack_arena(const std::vector<Lifetime>& buffers) {
   return layout;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

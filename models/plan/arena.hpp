@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A buffer that is needed from step `first` to step `last`, both included.
 struct Lifetime {
@@ -20,4 +20,4 @@ struct ArenaLayout {
 /// Aligned offsets at which buffers that are needed at the same time do not overlap.
 ArenaLayout pack_arena(const std::vector<Lifetime>& buffers);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A step's name for a piece of device memory. The default names none.
 struct Buffer {
@@ -31,4 +31,4 @@ class Addresses {
   std::vector<void*> addresses_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -4,7 +4,7 @@
 
 // The small records that live on the device, so that a step needs no word from the host once it is launched.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// How many ranks ask for each thing after a step. Signals and clocks act only through these, so all ranks act alike.
 struct Votes {
@@ -38,4 +38,4 @@ struct ClipState {
   int32_t halted = 0;        ///< set for good by a non-finite value or a failed rank; no update is applied after that
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

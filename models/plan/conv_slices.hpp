@@ -7,7 +7,7 @@
 
 // The fast kernels of cuDNN and oneDNN index with 32 bits, so both back ends cut large products into smaller ones.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A convolution of its own, with the same weights, between one run of the input's elements and one of the output's.
 struct ConvSlice {
@@ -102,4 +102,4 @@ inline std::vector<ConvSlice> slice_pass(const ConvGeometry& conv, int64_t sampl
   return slices;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

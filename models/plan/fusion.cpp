@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // A layer's chain stays open, so that its reader can extend it, until something needs its value.
@@ -124,4 +124,4 @@ class Fuser {
 
 std::vector<Node> fuse(const Graph& graph) { return Fuser(graph).run(); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

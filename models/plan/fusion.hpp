@@ -7,7 +7,7 @@
 #include "models/graph/graph.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Layers that run as one Pointwise step. A second input is the residual.
 struct PointwiseChain {
@@ -38,4 +38,4 @@ struct Node {
 /// The first node is the data and the last is the output.
 std::vector<Node> fuse(const Graph& graph);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -5,7 +5,7 @@
 #include "models/backends/formulas/precision.hpp"
 #include "models/plan/program_writer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // Whether the node's backward step writes all its inputs' gradients anew, and so can take its own in two parts.
@@ -300,4 +300,4 @@ class Lowering {
 TrainingProgram lower_training(const LoweringInput& input) { return Lowering(input, true).run(); }
 Program lower_inference(const LoweringInput& input) { return Lowering(input, false).run().program; }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -5,7 +5,7 @@
 #include "models/plan/fusion.hpp"
 #include "models/plan/plan.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 struct LoweringInput {
   const Task& task;
@@ -24,4 +24,4 @@ struct TrainingProgram {
 TrainingProgram lower_training(const LoweringInput& input);
 Program lower_inference(const LoweringInput& input);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

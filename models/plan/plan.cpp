@@ -5,7 +5,7 @@
 #include "models/plan/lowering.hpp"
 #include "models/plan/program_writer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // A small first bucket gets the network going early, and larger ones use it better.
@@ -64,4 +64,4 @@ Plan::Plan(const Task& task, int64_t micro_batch, int64_t capacity)
 
 size_t Plan::arena_bytes() const { return std::max(training.arena_bytes, inference.arena_bytes); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -9,7 +9,7 @@
 #include "models/plan/task.hpp"
 #include "models/plan/tensor_layout.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Where a Buffer lies: in the state, or in the arena that the passes of all programs use in turn.
 struct Location {
@@ -55,4 +55,4 @@ struct Plan {
   std::vector<Bucket> buckets;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -1,6 +1,6 @@
 #include "models/plan/program_writer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 Buffer ProgramWriter::state(const Region& region, size_t skip) {
   return region.bytes == 0 ? Buffer{} : add_buffer({.offset = region.offset + skip}, 0);
@@ -33,4 +33,4 @@ Buffer ProgramWriter::add_buffer(const Location& location, size_t arena_bytes) {
   return {static_cast<int>(lifetimes_.size()) - 1};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -5,7 +5,7 @@
 #include "models/plan/arena.hpp"
 #include "models/plan/plan.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Collects a program's steps and, from the buffers that each one names, how long those must live.
 class ProgramWriter {
@@ -31,4 +31,4 @@ class ProgramWriter {
   std::vector<Lifetime> lifetimes_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -4,7 +4,7 @@
 #include "models/backends/formulas/update.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   const auto take = [this](size_t size) {
@@ -39,4 +39,4 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   clip_state = take(sizeof(ClipState));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

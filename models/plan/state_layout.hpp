@@ -5,7 +5,7 @@
 #include "models/plan/task.hpp"
 #include "models/plan/tensor_layout.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A run of bytes. An empty one is not there.
 struct Region {
@@ -37,4 +37,4 @@ struct StateLayout {
   size_t bytes = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

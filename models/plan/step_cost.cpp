@@ -6,7 +6,7 @@
 #include "models/backends/formulas/precision.hpp"
 #include "models/graph/flops.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 class Counter {
@@ -130,4 +130,4 @@ bool is_conv_or_gemm(const Step& step) {
       step);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -2,7 +2,7 @@
 
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// What a step asks of any back end, however that goes about it.
 struct Cost {
@@ -21,4 +21,4 @@ Cost cost_of(const Step& step, int64_t samples, Precision precision);
 /// Whether it is one of the three products of a convolution or a linear layer.
 bool is_conv_or_gemm(const Step& step);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

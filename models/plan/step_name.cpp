@@ -2,7 +2,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 const char* word_for(Origin::Phase phase) {
@@ -99,4 +99,4 @@ StepName name_step(const Program& program, size_t index, const Graph& graph) {
   return {word_for(origin.phase), layer ? layer->name : "", std::visit(namer, program.steps[index])};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

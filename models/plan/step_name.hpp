@@ -4,7 +4,7 @@
 
 #include "models/plan/plan.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A step in words, for a profile or a benchmark.
 struct StepName {
@@ -15,4 +15,4 @@ struct StepName {
 
 StepName name_step(const Program& program, size_t index, const Graph& graph);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

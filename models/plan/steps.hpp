@@ -16,7 +16,7 @@
 // Activations and their gradients are dense T[sample][D][H][W][C], and `dv` is the gradient of `v`. They are written,
 // and no step's output overlaps its input. Parameters' gradients are float, and are added to.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// How to find and normalise one kept channel of the input.
 struct InputChannel {
@@ -238,4 +238,4 @@ using Step = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, Backwar
                           MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
                           CopyChannels, Dropout, Loss, ClipAndCheckFinite, UpdateWeights, UpdateRunningStatistics>;
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

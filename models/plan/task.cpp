@@ -5,7 +5,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 void check_augmentation(const Task& task) {
@@ -46,4 +46,4 @@ void check_task(const Task& task) {
   if (task.use == Use::training && task.augment.any()) check_augmentation(task);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

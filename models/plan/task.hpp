@@ -6,7 +6,7 @@
 #include "core/samples.hpp"
 #include "models/graph/graph.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 enum class Use {
   training,    ///< and validating
@@ -35,4 +35,4 @@ struct Task {
 /// Throws ExitCode::bad_config if the loss or the augmentation does not fit the model's input and output.
 void check_task(const Task& task);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

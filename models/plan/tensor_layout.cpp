@@ -4,7 +4,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 // In elements, so that the bf16 copy of a tensor is aligned too.
@@ -55,4 +55,4 @@ int64_t TensorLayout::parameter_count() const {
   return count;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

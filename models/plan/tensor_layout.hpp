@@ -5,7 +5,7 @@
 
 #include "models/graph/tensors.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Where a model's tensors lie in one flat array of floats, channels last: the trained ones in the order of the layers,
 /// then the running statistics, and then all that is frozen. The gaps that align them hold zeros.
@@ -36,4 +36,4 @@ class TensorLayout {
   int64_t size_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

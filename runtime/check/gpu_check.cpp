@@ -14,27 +14,27 @@
 #include "models/backends/formulas/update.hpp"
 #include "runtime/telemetry/named_range.hpp"
 
-namespace hpctrain {
+namespace hpctrain::check {
 namespace {
 
 // On two samples a batch norm passes almost no gradient back, so more are taken where they cost little.
 constexpr int64_t most_samples_compared = 8;
-constexpr Seconds brief_comparison{2};
+constexpr cluster::Seconds brief_comparison{2};
 
 /// Equal for tasks that run the same kernels on the same shapes, whatever their rates and seeds.
-std::string kernels_of(const Task& task) {
+std::string kernels_of(const models::Task& task) {
   MessageWriter key;
-  for (const Layer& layer : task.graph.layers)
+  for (const models::Layer& layer : task.graph.layers)
     key(layer.definition, layer.inputs, layer.frozen, to_string(layer.shape));
   key(task.training_input.type, task.training_input.strides, task.transform.function);
   key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
   key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());
-  key(task.optimizer.kind, update_rule(task.optimizer));
+  key(task.optimizer.kind, models::update_rule(task.optimizer));
   return key.bytes();
 }
 
 // A model that is sure of the true labels, or whose first samples are all ignored, would have no gradient to compare.
-void draw_labels(const Task& task, std::vector<std::byte>& targets) {
+void draw_labels(const models::Task& task, std::vector<std::byte>& targets) {
   std::mt19937 random(1);
   std::uniform_int_distribution<int32_t> classes(0, static_cast<int32_t>(task.graph.output_shape().channels) - 1);
   const std::span labels(reinterpret_cast<int32_t*>(targets.data()), targets.size() / sizeof(int32_t));
@@ -44,19 +44,19 @@ void draw_labels(const Task& task, std::vector<std::byte>& targets) {
 
 }  // namespace
 
-void GpuCheck::take_step(const Settings& settings, Setup& setup) {
+void GpuCheck::take_step(const config::Settings& settings, startup::Setup& setup) {
   std::string kernels = kernels_of(setup.task);
-  if (hardware_.job_placement.device() != DeviceKind::cuda || checked_.contains(kernels)) return;
+  if (hardware_.job_placement.device() != config::DeviceKind::cuda || checked_.contains(kernels)) return;
   due_ = std::move(kernels);
-  const NamedRange range(*hardware_.device, "compare with the CPU");
+  const telemetry::NamedRange range(*hardware_.device, "compare with the CPU");
   if constexpr (HPCTRAIN_HAS_CPU) {
     threads_ = static_cast<int>(settings.runtime.threads.value_or(rank_placement().threads));
-    cpu_ = cpu::make_device(threads_, rank_placement().ranks_on_host);
+    cpu_ = models::cpu::make_device(threads_, rank_placement().ranks_on_host);
   } else {
     return leave_out("as this build has no CPU back end", "Install oneDNN and build again to have it compared.");
   }
   timeout_ = settings.runtime.timeout;
-  const Dataset& data = setup.data.train;
+  const data::Dataset& data = setup.data.train;
   TrialStep step{setup.task, settings.train.deterministic, setup.workload.training.micro_batch};
   step.task.precision = Precision::fp32;
   step.task.bf16_exchange = false;
@@ -70,20 +70,20 @@ void GpuCheck::take_step(const Settings& settings, Setup& setup) {
   data.read(samples, step.inputs.data(), step.targets.data());
   if (step.task.loss.target_kind() == TargetKind::labels) draw_labels(step.task, step.targets);
 
-  const Region& model = setup.engine.plan().state.model;
+  const models::Region& model = setup.engine.plan().state.model;
   step.model.resize(model.bytes / sizeof(float));
   Downloader(*hardware_.device, ranks_.monitor())
       .copy(reinterpret_cast<std::byte*>(step.model.data()), setup.engine.address(model), model.bytes);
   step_ = std::move(step);
 }
 
-int64_t GpuCheck::choose_samples(const Task& task, int64_t most, int64_t micro_batch) {
+int64_t GpuCheck::choose_samples(const models::Task& task, int64_t most, int64_t micro_batch) {
   // An operator that outlasted the timeout would be taken for a rank that is stuck.
-  const Seconds allowed = std::max(Seconds(0), std::min(time_left_, timeout_));
+  const cluster::Seconds allowed = std::max(cluster::Seconds(0), std::min(time_left_, timeout_));
   ComparisonCost cost;
   for (int64_t samples = most; samples > 0; --samples) {
     cost = estimate_comparison(task, samples, micro_batch, threads_);
-    const Seconds limit = samples > 2 ? std::min(allowed, brief_comparison) : allowed;
+    const cluster::Seconds limit = samples > 2 ? std::min(allowed, brief_comparison) : allowed;
     if (cost.time <= limit && cost.bytes <= cpu_->free_memory()) return samples;
   }
   if (cost.time > allowed) {
@@ -103,7 +103,7 @@ bool GpuCheck::run() {
   if (!kernels) return true;
   bool agrees = false;
   if (const std::optional<TrialStep> step = std::exchange(step_, std::nullopt)) {
-    const NamedRange range(*hardware_.device, "compare with the CPU");
+    const telemetry::NamedRange range(*hardware_.device, "compare with the CPU");
     const std::string gpu = fmt::format("{} ({}) of rank {} on {}", rank_placement().gpu_uuid,
                                         rank_placement().gpu_name, rank_placement().rank, rank_placement().host);
     try {
@@ -122,7 +122,7 @@ bool GpuCheck::run() {
     }
   }
   diagnostics_.settle(ranks_);
-  const int64_t agreeing = std::ranges::count(gather_values(ranks_, static_cast<int>(agrees)), 1);
+  const int64_t agreeing = std::ranges::count(cluster::gather_values(ranks_, static_cast<int>(agrees)), 1);
   // Only now is it sure that no rank has given the model up, so that all pass over the same ones.
   checked_.insert(*kernels);
   if (agreeing > 0) {
@@ -138,4 +138,4 @@ void GpuCheck::leave_out(const std::string& detail, const char* advice) {
                     advice);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::check

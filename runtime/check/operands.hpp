@@ -6,7 +6,7 @@
 
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::check {
 
 /// A buffer that a step uses in fp32.
 struct Operand {
@@ -21,7 +21,7 @@ struct Operand {
   enum class Access { read, written, updated };
 
   const char* name = "";  ///< completes "in the ..."
-  Buffer buffer;
+  models::Buffer buffer;
   int64_t count = 0;
   Access access = Access::read;
   Type type = Type::floats;
@@ -32,6 +32,6 @@ struct Operand {
 };
 
 /// All that `step` reads and writes in a pass of `samples`, apart from the batch. A product's result is last.
-std::vector<Operand> operands_of(const Step& step, int64_t samples, int64_t micro_batch);
+std::vector<Operand> operands_of(const models::Step& step, int64_t samples, int64_t micro_batch);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::check

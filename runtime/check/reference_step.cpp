@@ -9,7 +9,7 @@
 
 #include "models/plan/step_cost.hpp"
 
-namespace hpctrain {
+namespace hpctrain::check {
 namespace {
 
 constexpr double error_of_itself = 1e-3;
@@ -38,20 +38,20 @@ double operand_value(const Operand& operand, const std::byte* data, int64_t inde
   switch (operand.type) {
     case Operand::Type::floats: return reinterpret_cast<const float*>(data)[index];
     case Operand::Type::words: return reinterpret_cast<const int32_t*>(data)[index];
-    case Operand::Type::choices: return reinterpret_cast<const PoolChoice*>(data)[index];
-    case Operand::Type::channels: return reinterpret_cast<const InputChannel*>(data)[index].mean;
+    case Operand::Type::choices: return reinterpret_cast<const models::PoolChoice*>(data)[index];
+    case Operand::Type::channels: return reinterpret_cast<const models::InputChannel*>(data)[index].mean;
     case Operand::Type::step_statistics: return reinterpret_cast<const double*>(data)[index];
     case Operand::Type::clip_state: break;
   }
-  const ClipState& clip_state = *reinterpret_cast<const ClipState*>(data);
+  const models::ClipState& clip_state = *reinterpret_cast<const models::ClipState*>(data);
   return index == 0 ? clip_state.gradient_norm : index == 1 ? double{clip_state.gradient_scale} : clip_state.halted;
 }
 
 /// How many terms each result of a convolution or a linear layer is the sum of. Zero for other steps.
-double terms_in_each_sum(const Step& step, const OperatorOptions& options) {
-  if (!is_conv_or_gemm(step)) return 0;
+double terms_in_each_sum(const models::Step& step, const models::OperatorOptions& options) {
+  if (!models::is_conv_or_gemm(step)) return 0;
   const int64_t samples = options.pass_sizes.back();
-  return cost_of(step, samples, Precision::fp32).flops / 2 /
+  return models::cost_of(step, samples, Precision::fp32).flops / 2 /
          operands_of(step, samples, options.micro_batch).back().count;
 }
 
@@ -78,7 +78,8 @@ class Perturbation {
 
 }  // namespace
 
-ReferenceStep::ReferenceStep(const Step& step, const OperatorOptions& options, Device& cpu, const Fetch& fetch)
+ReferenceStep::ReferenceStep(const models::Step& step, const models::OperatorOptions& options, models::Device& cpu,
+                             const Fetch& fetch)
     : terms_(terms_in_each_sum(step, options)),
       operator_(cpu.make_operator(step, options)),
       workspace_(cpu.allocate(operator_->workspace_bytes())) {
@@ -105,7 +106,7 @@ size_t ReferenceStep::bytes_needed(const std::vector<Operand>& operands) {
   return 3 * bytes;
 }
 
-bool ReferenceStep::run(const Pass& pass) {
+bool ReferenceStep::run(const models::Pass& pass) {
   operator_->run(pass, addresses_, workspace_.get());
   for (const Slot& slot : slots_) {
     if (slot.operand.access == Operand::Access::read) continue;
@@ -116,7 +117,7 @@ bool ReferenceStep::run(const Pass& pass) {
   return true;
 }
 
-std::optional<Mismatch> ReferenceStep::clip_and_check(const Pass& pass, const Fetch& fetch,
+std::optional<Mismatch> ReferenceStep::clip_and_check(const models::Pass& pass, const Fetch& fetch,
                                                       const std::function<void()>& note_progress) {
   for (Slot& slot : slots_) {
     if (slot.operand.access == Operand::Access::read) continue;
@@ -170,7 +171,7 @@ void ReferenceStep::find_suspects(Slot& slot, const std::byte* found) const {
   }
 }
 
-void ReferenceStep::run_perturbed(const Pass& pass, int round) {
+void ReferenceStep::run_perturbed(const models::Pass& pass, int round) {
   Perturbation perturb(round, terms_);
   for (const Slot& slot : slots_) {
     if (!slot.before) continue;
@@ -179,11 +180,11 @@ void ReferenceStep::run_perturbed(const Pass& pass, int round) {
       for (float& value : elements_of<float>(slot.values, slot.operand.count))
         value = static_cast<float>(perturb(value));
     } else if (slot.operand.type == Operand::Type::channels) {
-      for (InputChannel& channel : elements_of<InputChannel>(slot.values, slot.operand.count))
+      for (models::InputChannel& channel : elements_of<models::InputChannel>(slot.values, slot.operand.count))
         channel.mean = perturb(channel.mean);
     }
   }
   operator_->run(pass, addresses_, workspace_.get());
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::check

@@ -8,7 +8,7 @@
 #include "models/backends/device.hpp"
 #include "runtime/check/operands.hpp"
 
-namespace hpctrain {
+namespace hpctrain::check {
 
 /// Values that differ by more than rounding can explain.
 struct Mismatch {
@@ -30,14 +30,15 @@ class ReferenceStep {
   using Fetch = std::function<void(const Operand&, std::byte* to)>;
 
   /// Takes the step's inputs, before the other device runs it. Throws ExitCode::unavailable if memory runs out.
-  ReferenceStep(const Step& step, const OperatorOptions& options, Device& cpu, const Fetch& fetch);
+  ReferenceStep(const models::Step& step, const models::OperatorOptions& options, models::Device& cpu,
+                const Fetch& fetch);
   /// Roughly the host memory that it will take.
   static size_t bytes_needed(const std::vector<Operand>& operands);
 
   /// Runs the step. False if a result is not finite, so that nothing can be judged.
-  bool run(const Pass& pass);
+  bool run(const models::Pass& pass);
   /// After `run`, and after the other device has run the step. It calls `note_progress` as it goes.
-  std::optional<Mismatch> clip_and_check(const Pass& pass, const Fetch& fetch,
+  std::optional<Mismatch> clip_and_check(const models::Pass& pass, const Fetch& fetch,
                                          const std::function<void()>& note_progress);
 
  private:
@@ -54,14 +55,14 @@ class ReferenceStep {
   };
 
   void find_suspects(Slot& slot, const std::byte* found) const;
-  void run_perturbed(const Pass& pass, int round);
+  void run_perturbed(const models::Pass& pass, int round);
 
   double terms_;  ///< in each sum of a product
-  std::unique_ptr<Operator> operator_;
+  std::unique_ptr<models::Operator> operator_;
   Memory workspace_;
   Memory found_;  ///< room for any one of the other device's results
   std::vector<Slot> slots_;
-  Addresses addresses_;
+  models::Addresses addresses_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::check

@@ -16,7 +16,7 @@
 #include "models/plan/step_name.hpp"
 #include "runtime/check/reference_step.hpp"
 
-namespace hpctrain {
+namespace hpctrain::check {
 namespace {
 
 // What a core of ten years ago manages: in the CPU back end, and in copying and comparing.
@@ -26,7 +26,7 @@ constexpr double bytes_compared_a_second = 4e8;
 /// The step's first samples, laid out as the operators expect a batch.
 class TrialBatch {
  public:
-  TrialBatch(const TrialStep& step, int64_t samples, Device& gpu) : samples_(samples) {
+  TrialBatch(const TrialStep& step, int64_t samples, models::Device& gpu) : samples_(samples) {
     const size_t inputs = step.inputs.size() / step.samples * samples;
     const size_t targets = step.targets.size() / step.samples * samples;
     targets_offset_ = round_up(inputs, memory_alignment);
@@ -41,11 +41,11 @@ class TrialBatch {
     gpu.upload(on_gpu_.get(), on_host_.get(), bytes);
   }
 
-  Pass on_host() const { return pass_at(on_host_.get()); }
-  Pass on_gpu() const { return pass_at(on_gpu_.get()); }
+  models::Pass on_host() const { return pass_at(on_host_.get()); }
+  models::Pass on_gpu() const { return pass_at(on_gpu_.get()); }
 
  private:
-  Pass pass_at(const std::byte* start) const {
+  models::Pass pass_at(const std::byte* start) const {
     return {samples_, start, start + targets_offset_, reinterpret_cast<const SampleKey*>(start + keys_offset_)};
   }
 
@@ -56,43 +56,45 @@ class TrialBatch {
 };
 
 /// Hands each run of an operator to `around`, with a function that carries it out.
-class InterceptedOperator final : public Operator {
+class InterceptedOperator final : public models::Operator {
  public:
-  using Around = std::function<void(const Addresses&, const std::function<void()>& run)>;
+  using Around = std::function<void(const models::Addresses&, const std::function<void()>& run)>;
 
-  InterceptedOperator(std::unique_ptr<Operator> inner, Around around)
+  InterceptedOperator(std::unique_ptr<models::Operator> inner, Around around)
       : inner_(std::move(inner)), around_(std::move(around)) {}
 
-  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+  void run(const models::Pass& pass, const models::Addresses& buffers, std::byte* workspace) override {
     around_(buffers, [&] { inner_->run(pass, buffers, workspace); });
   }
 
  private:
-  std::unique_ptr<Operator> inner_;
+  std::unique_ptr<models::Operator> inner_;
   Around around_;
 };
 
 class StepComparison {
  public:
   /// Throws ExitCode::unavailable if the GPU cannot take so many samples in fp32.
-  StepComparison(const TrialStep& step, int64_t samples, Device& gpu, Device& cpu, Monitor& monitor)
+  StepComparison(const TrialStep& step, int64_t samples, models::Device& gpu, models::Device& cpu,
+                 cluster::Monitor& monitor)
       : graph_(step.task.graph),
         options_{Precision::fp32, step.deterministic, std::min(step.micro_batch, samples), {samples}},
         gpu_(gpu),
         cpu_(cpu),
         monitor_(monitor),
         downloader_(gpu, monitor),
-        rates_(gpu.allocate_host(sizeof(UpdateRates))),
-        engine_(step.task, CompiledPlan(step.task, {options_.micro_batch, {samples}, {}}, step.deterministic, gpu), gpu,
+        rates_(gpu.allocate_host(sizeof(models::UpdateRates))),
+        engine_(step.task,
+                models::CompiledPlan(step.task, {options_.micro_batch, {samples}, {}}, step.deterministic, gpu), gpu,
                 monitor),
         batch_(step, samples, gpu) {
     engine_.load(step.model);
     // A rate this large keeps the change of a weight well above the weight's own rounding.
-    *reinterpret_cast<UpdateRates*>(rates_.get()) = {.lr = 1};
-    gpu_.upload(engine_.address(engine_.plan().state.rates), rates_.get(), sizeof(UpdateRates));
+    *reinterpret_cast<models::UpdateRates*>(rates_.get()) = {.lr = 1};
+    gpu_.upload(engine_.address(engine_.plan().state.rates), rates_.get(), sizeof(models::UpdateRates));
   }
 
-  ComparisonResult run(Seconds time_allowed) {
+  ComparisonResult run(cluster::Seconds time_allowed) {
     time_allowed_ = time_allowed;
     intercept(engine_.compiled().training, engine_.plan().training);
     intercept(engine_.compiled().update, engine_.plan().update);
@@ -111,27 +113,28 @@ class StepComparison {
     size_t step;
   };
 
-  void intercept(Operators& operators, const Program& program) {
+  void intercept(models::Operators& operators, const models::Program& program) {
     for (size_t index = 0; index < operators.size(); ++index) {
       operators[index] = std::make_unique<InterceptedOperator>(
-          std::move(operators[index]), [this, &program, index](const Addresses& buffers, const auto& run_on_gpu) {
+          std::move(operators[index]),
+          [this, &program, index](const models::Addresses& buffers, const auto& run_on_gpu) {
             if (result_.kind == Kind::agrees) compare(program, index, buffers, run_on_gpu);
           });
     }
   }
 
-  void compare(const Program& program, size_t index, const Addresses& buffers,
+  void compare(const models::Program& program, size_t index, const models::Addresses& buffers,
                const std::function<void()>& run_on_gpu) {
     const std::string place = place_of(program, index);
     if (result_.cpu_time > time_allowed_)
       return conclude(Kind::left_out, fmt::format("from {} on, as the CPU's time was up", place));
     monitor_.note_progress();
-    const auto started = Clock::now();
-    Seconds fetching{};
+    const auto started = cluster::Clock::now();
+    cluster::Seconds fetching{};
     const auto fetch = [&](const Operand& operand, std::byte* to) {
-      const auto asked = Clock::now();
+      const auto asked = cluster::Clock::now();
       downloader_.copy(to, buffers.of<const std::byte>(operand.buffer), operand.bytes());
-      fetching += time_since(asked);
+      fetching += cluster::time_since(asked);
       return std::hash<std::string_view>{}({reinterpret_cast<const char*>(to), operand.bytes()});
     };
     // The CPU would take a value that was spoilt between two steps for a sound input.
@@ -159,7 +162,7 @@ class StepComparison {
     run_on_gpu();
     const auto mismatch =
         reference->clip_and_check(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
-    result_.cpu_time += time_since(started) - fetching;
+    result_.cpu_time += cluster::time_since(started) - fetching;
     if (!mismatch) return;
     conclude(Kind::differs, fmt::format("at {}: it has {} of {} wrong in the {}, such as {:.6g} for {:.6g}", place,
                                         mismatch->count, counted(mismatch->operand.count, "value"),
@@ -167,10 +170,10 @@ class StepComparison {
   }
 
   /// As in "layer 'conv1' (backward, conv weights)".
-  std::string place_of(const Program& program, size_t index) const {
-    const StepName name = name_step(program, index, graph_);
+  std::string place_of(const models::Program& program, size_t index) const {
+    const models::StepName name = models::name_step(program, index, graph_);
     if (!name.layer.empty()) return fmt::format("layer '{}' ({}, {})", name.layer, name.phase, name.kind);
-    if (program.origins[index].phase == Origin::Phase::update) return fmt::format("the update ({})", name.kind);
+    if (program.origins[index].phase == models::Origin::Phase::update) return fmt::format("the update ({})", name.kind);
     return fmt::format("the loss after layer '{}'", graph_.layers.back().name);
   }
 
@@ -179,31 +182,31 @@ class StepComparison {
     result_.detail = std::move(detail);
   }
 
-  const Graph& graph_;
-  OperatorOptions options_;
-  Device& gpu_;
-  Device& cpu_;
-  Monitor& monitor_;
+  const models::Graph& graph_;
+  models::OperatorOptions options_;
+  models::Device& gpu_;
+  models::Device& cpu_;
+  cluster::Monitor& monitor_;
   Downloader downloader_;
   Memory rates_;
-  Engine engine_;
+  models::Engine engine_;
   TrialBatch batch_;
-  Seconds time_allowed_{};
+  cluster::Seconds time_allowed_{};
   std::map<int, Written> last_written_;  ///< by Buffer::id, in the program that is running
   ComparisonResult result_;
 };
 
 }  // namespace
 
-ComparisonCost estimate_comparison(const Task& task, int64_t samples, int64_t micro_batch, int threads) {
-  const Plan plan(task, std::min(micro_batch, samples), samples);
+ComparisonCost estimate_comparison(const models::Task& task, int64_t samples, int64_t micro_batch, int threads) {
+  const models::Plan plan(task, std::min(micro_batch, samples), samples);
   ComparisonCost cost;
-  for (const Program* program : {&plan.training, &plan.update}) {
-    for (const Step& step : program->steps) {
+  for (const models::Program* program : {&plan.training, &plan.update}) {
+    for (const models::Step& step : program->steps) {
       const std::vector<Operand> operands = operands_of(step, samples, micro_batch);
       cost.bytes = std::max(cost.bytes, ReferenceStep::bytes_needed(operands));
-      cost.time += Seconds(cost_of(step, samples, Precision::fp32).flops / (flops_a_thread * threads));
-      for (const Operand& operand : operands) cost.time += Seconds(operand.bytes() / bytes_compared_a_second);
+      cost.time += cluster::Seconds(models::cost_of(step, samples, Precision::fp32).flops / (flops_a_thread * threads));
+      for (const Operand& operand : operands) cost.time += cluster::Seconds(operand.bytes() / bytes_compared_a_second);
     }
   }
   // The step and the batch each hold the samples.
@@ -213,7 +216,8 @@ ComparisonCost estimate_comparison(const Task& task, int64_t samples, int64_t mi
   return cost;
 }
 
-ComparisonResult compare_step(const TrialStep& step, Device& gpu, Device& cpu, Monitor& monitor, Seconds time_allowed) {
+ComparisonResult compare_step(const TrialStep& step, models::Device& gpu, models::Device& cpu,
+                              cluster::Monitor& monitor, cluster::Seconds time_allowed) {
   std::optional<StepComparison> comparison;
   for (int64_t samples = step.samples; !comparison; samples /= 2) {
     try {
@@ -237,4 +241,4 @@ void Downloader::copy(std::byte* to, const std::byte* from, size_t bytes) {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::check

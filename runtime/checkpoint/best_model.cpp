@@ -9,7 +9,7 @@
 #include "io/files/atomic_file.hpp"
 #include "runtime/checkpoint/training_record.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
 constexpr std::string_view kept_prefix = "kept-best-";
@@ -17,7 +17,7 @@ constexpr std::string_view kept_prefix = "kept-best-";
 void copy_weights(const std::filesystem::path& from, const std::filesystem::path& to) {
   std::error_code fault;
   if (!std::filesystem::exists(from, fault)) return;
-  AtomicFile copy(to);
+  files::AtomicFile copy(to);
   std::filesystem::copy_file(from, copy.temporary_path(), std::filesystem::copy_options::overwrite_existing, fault);
   if (fault) {
     throw Error(ExitCode::cannot_write, fmt::format("cannot write {}: {}", to.string(), fault.message()),
@@ -28,13 +28,14 @@ void copy_weights(const std::filesystem::path& from, const std::filesystem::path
 
 }  // namespace
 
-bool BestModel::adopt(const RunPosition& position, const Settings& settings) try {
+bool BestModel::adopt(const RunPosition& position, const config::Settings& settings) try {
   named_step_ = position.best_step;
   const std::filesystem::path file = folder_.best_model();
-  if (const std::optional<TrainingRecord> record = record_in(read_safetensors_metadata(file), file)) {
+  if (const std::optional<TrainingRecord> record = record_in(files::read_safetensors_metadata(file), file)) {
     if (!record->saved_after || record->saved_after->step != position.best_step) return false;
-  } else if (position.best_step == 0 || logs_better_validation(folder_.metrics(), position.validated_step,
-                                                               settings.train.best_metric, position.best_score)) {
+  } else if (position.best_step == 0 ||
+             output::logs_better_validation(folder_.metrics(), position.validated_step, settings.train.best_metric,
+                                            position.best_score)) {
     // The files of version 0.1.0 do not record their step, but the log tells if a later one has been written.
     return false;
   }
@@ -83,4 +84,4 @@ std::map<int64_t, std::filesystem::path> BestModel::kept_copies() const {
   return copies;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

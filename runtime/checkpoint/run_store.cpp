@@ -13,10 +13,10 @@
 #include "io/sweep/sweep_folder.hpp"
 #include "runtime/checkpoint/saved_tensors.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
-FlatState part_of(FlatState state, const StateLayout& layout, const Region& region) {
+FlatState part_of(FlatState state, const models::StateLayout& layout, const models::Region& region) {
   return region.bytes == 0
              ? FlatState()
              : state.subspan((region.offset - layout.saved.offset) / sizeof(float), region.bytes / sizeof(float));
@@ -28,35 +28,36 @@ void RunStore::lease(ThreadStarter& threads, RankGroup& ranks) {
   if (ranks.rank() == 0) lease_.emplace(folder_.dir(), threads, [&ranks] { ranks.note_progress(); });
 }
 
-std::optional<int64_t> RunStore::find_checkpoint(Settings& settings, RankGroup& ranks) {
+std::optional<int64_t> RunStore::find_checkpoint(config::Settings& settings, RankGroup& ranks) {
   std::optional<int64_t> micro_batch;
   if (ranks.rank() == 0 && !fresh_) {
     found_ = checkpoints_.read_newest([&ranks] { ranks.note_progress(); });
     if (found_) {
-      const Settings stored = settings_from_ini(found_->settings);
-      check_resumable(stored, settings);
+      const config::Settings stored = config::settings_from_ini(found_->settings);
+      config::check_resumable(stored, settings);
       micro_batch = stored.train.micro_batch;
     } else {
       folder_.refuse_finished_run();
     }
   }
-  resumes_ = broadcast_value(ranks, found_.has_value());
-  if (resumes_) settings = deserialize_settings(ranks.broadcast(serialize(settings)));
-  return broadcast_value(ranks, micro_batch);
+  resumes_ = cluster::broadcast_value(ranks, found_.has_value());
+  if (resumes_) settings = config::deserialize_settings(ranks.broadcast(config::serialize(settings)));
+  return cluster::broadcast_value(ranks, micro_batch);
 }
 
-RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup, DataGuard& data, RankGroup& ranks) {
-  const Dataset& train = setup.data.train;
+RunPosition RunStore::load(const config::Settings& settings, Weights init, startup::Setup& setup,
+                           train::DataGuard& data, RankGroup& ranks) {
+  const data::Dataset& train = setup.data.train;
   record_ = {.settings = settings,
              .axes = train.axes(),
              .input = train.input_format().shape,
-             .train_fingerprint = without_order(data.train_fingerprint()),
+             .train_fingerprint = data::without_order(data.train_fingerprint()),
              .trained_samples = train.size(),
              .held_out_samples = train.selection().held()};
   steps_per_epoch_ = setup.workload.training.steps_per_epoch();
   const Checkpoint none;
   const bool same_validation = resumes_ && data.resume(found_ ? *found_ : none, ranks.broadcast(name_of_checkpoint()));
-  const Plan& plan = setup.engine.plan();
+  const models::Plan& plan = setup.engine.plan();
   Checkpoint start;
   if (ranks.rank() == 0 && resumes_) {
     start = resume(plan, same_validation);
@@ -64,27 +65,28 @@ RunPosition RunStore::load(const Settings& settings, Weights init, Setup& setup,
     start.model = starting_tensors(plan.tensors.specs(), settings, std::move(init));
   }
   load_everywhere(start.model, plan.tensors, plan.state.model, setup.engine, ranks);
-  const auto load_moments = [&](const std::vector<NamedTensor>& moments, const Region& region) {
+  const auto load_moments = [&](const std::vector<NamedTensor>& moments, const models::Region& region) {
     if (resumes_ && region.bytes > 0)
       load_everywhere(moments, plan.tensors.trained_part(), region, setup.engine, ranks);
   };
   load_moments(start.first_moments, plan.state.first_moments);
   load_moments(start.second_moments, plan.state.second_moments);
-  return broadcast_value(ranks, start.position);
+  return cluster::broadcast_value(ranks, start.position);
 }
 
 std::string RunStore::name_of_checkpoint() const {
   return found_ ? fmt::format("the checkpoint of step {} in {}", found_->position.step, folder_.dir().string()) : "";
 }
 
-Checkpoint RunStore::resume(const Plan& plan, bool same_validation) {
+Checkpoint RunStore::resume(const models::Plan& plan, bool same_validation) {
   const std::string source = name_of_checkpoint();
   Checkpoint checkpoint = std::move(*found_);
   found_.reset();
-  const auto match = [&](std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region) {
-    if (region.bytes > 0) tensors = match_tensors(layout.specs(), std::move(tensors), source);
+  const auto match = [&](std::vector<NamedTensor>& tensors, const models::TensorLayout& layout,
+                         const models::Region& region) {
+    if (region.bytes > 0) tensors = models::match_tensors(layout.specs(), std::move(tensors), source);
   };
-  const TensorLayout trained = plan.tensors.trained_part();
+  const models::TensorLayout trained = plan.tensors.trained_part();
   match(checkpoint.model, plan.tensors, plan.state.model);
   match(checkpoint.first_moments, trained, plan.state.first_moments);
   match(checkpoint.second_moments, trained, plan.state.second_moments);
@@ -98,12 +100,12 @@ Checkpoint RunStore::resume(const Plan& plan, bool same_validation) {
 }
 
 bool RunStore::has_model(RankGroup& ranks) const {
-  return broadcast_value(ranks, ranks.rank() == 0 && resumes_ && folder_.has_model());
+  return cluster::broadcast_value(ranks, ranks.rank() == 0 && resumes_ && folder_.has_model());
 }
 
-void RunStore::open(Settings settings, const RunPosition& position) {
+void RunStore::open(config::Settings settings, const RunPosition& position) {
   folder_.tidy();
-  const SweepFolder sweep(folder_.dir());
+  const sweep::SweepFolder sweep(folder_.dir());
   if (resumes_) {
     // The model of a run that had ended would be overwritten, and so would a best one that the log no longer names.
     std::vector<std::filesystem::path> outdated{folder_.model()};
@@ -112,21 +114,21 @@ void RunStore::open(Settings settings, const RunPosition& position) {
     if (const auto aside = folder_.set_aside(outdated))
       log::info("the run goes on; its weights so far are in " + aside->string());
     if (!has_best) best_.restore(position);
-    rewind_metrics(folder_.metrics(), position.step, position.validated_step);
+    output::rewind_metrics(folder_.metrics(), position.step, position.validated_step);
   } else if (const auto aside =
                  folder_.set_run_aside(sweep.holds_sweep() ? sweep.files() : std::vector<std::filesystem::path>())) {
     log::info("moved an earlier run's files to " + aside->string());
     auto& init = settings.model.init;
     if (init && !std::filesystem::exists(*init)) init = *aside / init->filename();
   }
-  settings_text_ = to_ini(settings);
+  settings_text_ = config::to_ini(settings);
   keep_ = settings.output.keep;
-  write_file(folder_.resolved_config(), {settings_text_});
+  files::write_file(folder_.resolved_config(), {settings_text_});
 }
 
 // In this order, so that whatever a checkpoint takes as done is on disk, and a model marks a run that has ended.
-void RunStore::save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
-                    const DataGuard& data, const Heartbeat& heartbeat) const {
+void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
+                    const train::DataGuard& data, const Heartbeat& heartbeat) const {
   check_lease();
   Checkpoint checkpoint{position, settings_text_};
   TrainingRecord record = record_;
@@ -137,18 +139,18 @@ void RunStore::save(const Plan& plan, FlatState state, const RunPosition& positi
   if (files.best) {
     best_.make_way(position.step);
     heartbeat();
-    write_safetensors(folder_.best_model(), checkpoint.model, tensors.values(), to_metadata(record));
+    files::write_safetensors(folder_.best_model(), checkpoint.model, tensors.values(), to_metadata(record));
   }
   heartbeat();
   if (files.checkpoint) {
-    const TensorLayout trained = plan.tensors.trained_part();
+    const models::TensorLayout trained = plan.tensors.trained_part();
     tensors.list(trained, part_of(state, plan.state, plan.state.first_moments), checkpoint.first_moments);
     tensors.list(trained, part_of(state, plan.state, plan.state.second_moments), checkpoint.second_moments);
-    sync_metrics(folder_.metrics());
+    output::sync_metrics(folder_.metrics());
     data.describe(checkpoint);
     best_.note_checkpoint(position, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));
   }
-  if (files.model) write_safetensors(folder_.model(), checkpoint.model, tensors.values(), to_metadata(record));
+  if (files.model) files::write_safetensors(folder_.model(), checkpoint.model, tensors.values(), to_metadata(record));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

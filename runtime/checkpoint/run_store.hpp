@@ -12,7 +12,7 @@
 #include "runtime/startup/setup.hpp"
 #include "runtime/train/data_guard.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// StateLayout::saved, on the host.
 using FlatState = std::span<const float>;
@@ -27,36 +27,37 @@ struct SavedFiles {
 /// folder. All ranks make the calls that take a RankGroup, in the order in which they stand here.
 class RunStore {
  public:
-  RunStore(const Settings& settings, bool fresh)
+  RunStore(const config::Settings& settings, bool fresh)
       : folder_(settings.output.dir), checkpoints_(folder_.checkpoints()), best_(folder_), fresh_(fresh) {}
 
-  const OutputFolder& folder() const { return folder_; }
+  const output::OutputFolder& folder() const { return folder_; }
 
   /// Takes the folder for this job alone.
   void lease(ThreadStarter& threads, RankGroup& ranks);
   /// Looks for a checkpoint. If there is one, `settings` must continue its run, and take over what it chose for
   /// `auto`. Returns that run's micro-batch.
-  std::optional<int64_t> find_checkpoint(Settings& settings, RankGroup& ranks);
+  std::optional<int64_t> find_checkpoint(config::Settings& settings, RankGroup& ranks);
   bool resumes() const { return resumes_; }
   /// Gives the engine the checkpoint's state, if the data is the same, or else the starting weights.
-  RunPosition load(const Settings& settings, Weights init, Setup& setup, DataGuard& data, RankGroup& ranks);
+  RunPosition load(const config::Settings& settings, Weights init, startup::Setup& setup, train::DataGuard& data,
+                   RankGroup& ranks);
   /// Whether the folder holds the model of a run that has ended.
   bool has_model(RankGroup& ranks) const;
 
   /// For rank 0: readies the folder to go on from `position`, and records the settings.
-  void open(Settings settings, const RunPosition& position);
+  void open(config::Settings settings, const RunPosition& position);
   /// For any thread of rank 0.
-  void save(const Plan& plan, FlatState state, const RunPosition& position, SavedFiles files, const DataGuard& data,
-            const Heartbeat& heartbeat) const;
+  void save(const models::Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
+            const train::DataGuard& data, const Heartbeat& heartbeat) const;
   /// For rank 0: throws if another job has taken the folder.
   void check_lease() const { lease_->check(); }
 
  private:
   /// The checkpoint that was found, with its tensors in the order of the plan.
-  Checkpoint resume(const Plan& plan, bool same_validation);
+  Checkpoint resume(const models::Plan& plan, bool same_validation);
   std::string name_of_checkpoint() const;
 
-  OutputFolder folder_;
+  output::OutputFolder folder_;
   CheckpointFolder checkpoints_;
   mutable BestModel best_;
   bool fresh_;
@@ -69,4 +70,4 @@ class RunStore {
   int64_t keep_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -4,12 +4,13 @@
 
 #include "models/graph/tensor_order.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
-void SavedTensors::list(const TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors) {
+void SavedTensors::list(const models::TensorLayout& layout, std::span<const float> flat,
+                        std::vector<NamedTensor>& tensors) {
   tensors.resize(flat.empty() ? 0 : layout.specs().size());
   for (size_t index = 0; index < tensors.size(); ++index) {
-    const TensorSpec& spec = layout.specs()[index];
+    const models::TensorSpec& spec = layout.specs()[index];
     tensors[index] = {spec.name, spec.shape, {}};
     sources_.emplace(&tensors[index], Source{spec, &flat[layout.offset(index)]});
   }
@@ -18,12 +19,12 @@ void SavedTensors::list(const TensorLayout& layout, std::span<const float> flat,
   reordered_.resize(largest);
 }
 
-TensorValues SavedTensors::values() {
+files::TensorValues SavedTensors::values() {
   return [this](const NamedTensor& tensor) {
     const Source& source = sources_.at(&tensor);
-    to_pytorch_order(source.spec, source.values, reordered_.data());
+    models::to_pytorch_order(source.spec, source.values, reordered_.data());
     return std::span<const float>(reordered_).first(source.spec.size());
   };
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -7,19 +7,19 @@
 #include "io/files/tensor_values.hpp"
 #include "models/plan/tensor_layout.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// Shows flat state to the writers of files as named tensors, putting one at a time in PyTorch's order.
 class SavedTensors {
  public:
   /// Fills `tensors` with the names and shapes of those in `flat`, which may be empty. Neither may change afterwards.
-  void list(const TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors);
+  void list(const models::TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors);
   /// For all tensors listed.
-  TensorValues values();
+  files::TensorValues values();
 
  private:
   struct Source {
-    TensorSpec spec;
+    models::TensorSpec spec;
     const float* values;
   };
 
@@ -27,4 +27,4 @@ class SavedTensors {
   std::vector<float> reordered_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

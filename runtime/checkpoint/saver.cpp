@@ -2,9 +2,10 @@
 
 #include <utility>
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
-Saver::Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& hardware, MpiGroup& ranks)
+Saver::Saver(const RunStore& store, train::DataGuard& data, models::Engine& engine, startup::Hardware& hardware,
+             cluster::MpiGroup& ranks)
     : store_(store),
       data_(data),
       engine_(engine),
@@ -13,7 +14,7 @@ Saver::Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& h
       copied_(hardware.device->make_event()),
       task_(*hardware.device) {
   // The other ranks need their weights only to hash them.
-  const StateLayout& layout = engine.plan().state;
+  const models::StateLayout& layout = engine.plan().state;
   bytes_ = ranks.rank() == 0 ? layout.saved.bytes : layout.model.bytes;
   copy_ = hardware.device->allocate_host(bytes_);
 }
@@ -23,7 +24,7 @@ void Saver::start(const RunPosition& position, SavedFiles files) {
   files_ = files;
   const std::byte* saved = engine_.address(engine_.plan().state.saved);
   // On the CPU the check costs no more than a copy, and the state of a run that has ended stays as it is.
-  in_place_ = hardware_.job_placement.device() == DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
+  in_place_ = hardware_.job_placement.device() == config::DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
   state_ = {reinterpret_cast<const float*>(in_place_ ? saved : copy_.get()), bytes_ / sizeof(float)};
   if (in_place_) {
     check_state();
@@ -45,7 +46,9 @@ void Saver::finish(int64_t finished) {
   task_.wait(ranks_.monitor(), "storage to take a checkpoint");
 }
 
-std::optional<Seconds> Saver::take_duration() { return task_.done() ? std::exchange(duration_, {}) : std::nullopt; }
+std::optional<cluster::Seconds> Saver::take_duration() {
+  return task_.done() ? std::exchange(duration_, {}) : std::nullopt;
+}
 
 void Saver::check() {
   ranks_.monitor().wait_until("a copy from the device", [this] {
@@ -59,21 +62,22 @@ void Saver::check() {
 
 void Saver::check_state() {
   const size_t model = engine_.plan().tensors.size();
-  check_ = check_weights(state_.first(model), state_.subspan(model));
+  check_ = train::check_weights(state_.first(model), state_.subspan(model));
 }
 
 void Saver::write() {
   task_.wait(ranks_.monitor(), "the check of the weights");
-  const auto objection = diagnose_weights(gather_values(ranks_, check_), hardware_.rank_placements, position_.step);
+  const auto objection =
+      train::diagnose_weights(cluster::gather_values(ranks_, check_), hardware_.rank_placements, position_.step);
   if (!fault_) fault_ = objection;
   if (files_.checkpoint) data_.gather();
   stage_ = Stage::writing;
   if (fault_ || ranks_.rank() > 0) return;
   task_.start([this] {
-    const auto start = Clock::now();
+    const auto start = cluster::Clock::now();
     store_.save(engine_.plan(), state_, position_, files_, data_, [this] { task_.heartbeat(); });
-    if (files_.checkpoint) duration_ = time_since(start);
+    if (files_.checkpoint) duration_ = cluster::time_since(start);
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

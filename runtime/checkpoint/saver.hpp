@@ -9,14 +9,15 @@
 #include "runtime/train/background_task.hpp"
 #include "runtime/train/weight_check.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// Saves while training goes on. The state is copied once, in the device's own order of work. Then, on other threads,
 /// every rank checks its copy and, if the ranks agree, rank 0 writes it. A rank on the CPU makes no copy
 /// unless it has to write while it trains. All ranks make the same calls.
 class Saver {
  public:
-  Saver(const RunStore& store, DataGuard& data, Engine& engine, Hardware& hardware, MpiGroup& ranks);
+  Saver(const RunStore& store, train::DataGuard& data, models::Engine& engine, startup::Hardware& hardware,
+        cluster::MpiGroup& ranks);
 
   /// Starts to save the state as the work queued so far leaves it. The last save must have been finished.
   void start(const RunPosition& position, SavedFiles files);
@@ -29,7 +30,7 @@ class Saver {
   int64_t step() const { return position_.step; }
   bool is_busy() const { return stage_ != Stage::writing || !task_.done(); }
   /// How long the latest save took to write, once, when it has ended.
-  std::optional<Seconds> take_duration();
+  std::optional<cluster::Seconds> take_duration();
   /// Why a save failed, if one did. Nothing is written after that.
   std::exception_ptr fault() const { return fault_ ? fault_ : task_.fault(); }
 
@@ -41,22 +42,22 @@ class Saver {
   void write();
 
   const RunStore& store_;
-  DataGuard& data_;
-  Engine& engine_;
-  Hardware& hardware_;
-  MpiGroup& ranks_;
+  train::DataGuard& data_;
+  models::Engine& engine_;
+  startup::Hardware& hardware_;
+  cluster::MpiGroup& ranks_;
   size_t bytes_ = 0;
   Memory copy_;  ///< on the CPU it takes no pages until it is used
   bool in_place_ = false;
   FlatState state_;
-  std::unique_ptr<Event> copied_;
+  std::unique_ptr<models::Event> copied_;
   Stage stage_ = Stage::writing;
   RunPosition position_;
   SavedFiles files_;
-  WeightCheck check_;
-  std::optional<Seconds> duration_;
+  train::WeightCheck check_;
+  std::optional<cluster::Seconds> duration_;
   std::exception_ptr fault_;
-  BackgroundTask task_;  ///< last, as its work uses the rest
+  train::BackgroundTask task_;  ///< last, as its work uses the rest
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -19,7 +19,7 @@
 #include "io/data/integrity/fingerprint.hpp"
 #include "io/output/output_folder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
 constexpr const char* settings_key = "hpctrain.settings";
@@ -55,14 +55,14 @@ std::filesystem::path folder_of_run(const std::filesystem::path& holder) {
     std::filesystem::path aside = holder.parent_path() / (std::string(prefix) + std::to_string(number));
     std::error_code unreadable;
     if (!std::filesystem::exists(aside, unreadable)) return holder.parent_path();
-    if (std::filesystem::exists(OutputFolder(aside).resolved_config(), unreadable)) return aside;
+    if (std::filesystem::exists(output::OutputFolder(aside).resolved_config(), unreadable)) return aside;
   }
 }
 
-void add_checkpoints_facts(const OutputFolder& folder, TrainingRecord& record) try {
+void add_checkpoints_facts(const output::OutputFolder& folder, TrainingRecord& record) try {
   const std::optional<Checkpoint> checkpoint = CheckpointFolder(folder.checkpoints()).read_newest([] {});
   if (!checkpoint) return;
-  record.train_fingerprint = without_order(checkpoint->train_fingerprint);
+  record.train_fingerprint = data::without_order(checkpoint->train_fingerprint);
   record.trained_samples = samples_in_fingerprint(checkpoint->train_fingerprint);
   if (record.settings.data.validation_fraction)
     record.held_out_samples = samples_in_fingerprint(checkpoint->validation_fingerprint);
@@ -70,11 +70,11 @@ void add_checkpoints_facts(const OutputFolder& folder, TrainingRecord& record) t
 }
 
 void add_axes_of_training_files(TrainingRecord& record) try {
-  DataSettings data = record.settings.data;
+  config::DataSettings data = record.settings.data;
   record.axes = {data.input_axes.value_or(""), data.target_axes.value_or("")};
-  data.train = {config::as_pattern(expand_patterns({data.train.front()}, "data.train").front())};
+  data.train = {config::as_pattern(data::expand_patterns({data.train.front()}, "data.train").front())};
   SingleRank alone;
-  const Dataset first_file(data, Split::train, TargetKind::none, alone);
+  const data::Dataset first_file(data, data::Split::train, TargetKind::none, alone);
   record.axes.input = first_file.axes().input;
   record.input = first_file.input_format().shape;
 } catch (const Error&) {  // The training files need not exist any more.
@@ -82,14 +82,14 @@ void add_axes_of_training_files(TrainingRecord& record) try {
 
 }  // namespace
 
-Metadata to_metadata(const TrainingRecord& record) {
+files::Metadata to_metadata(const TrainingRecord& record) {
   nlohmann::json training{{"input_axes", record.axes.input},
                           {"target_axes", record.axes.target},
                           {"input_dimensions", record.axes.input_dimensions},
                           {"fingerprint", record.train_fingerprint},
                           {"samples", record.trained_samples},
                           {"held_out", record.held_out_samples}};
-  for (const CoordinateHash& hash : record.axes.input_coordinates)
+  for (const config::CoordinateHash& hash : record.axes.input_coordinates)
     training["input_coordinates"].push_back({hash.sorted, hash.as_stored});
   if (record.axes.from_matlab) {
     training.update({{"from_matlab", *record.axes.from_matlab},
@@ -98,15 +98,15 @@ Metadata to_metadata(const TrainingRecord& record) {
   }
   if (record.input) training["input_shape"] = shape_to_json(*record.input);
   if (record.saved_after) training.update({{"step", record.saved_after->step}, {"epoch", record.saved_after->epoch}});
-  return {{settings_key, describe_training(record.settings)},
+  return {{settings_key, config::describe_training(record.settings)},
           {training_key, training.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
 }
 
-std::optional<TrainingRecord> record_in(const Metadata& metadata, const std::string& source) try {
+std::optional<TrainingRecord> record_in(const files::Metadata& metadata, const std::string& source) try {
   if (!metadata.contains(settings_key)) return std::nullopt;
   const auto training = nlohmann::json::parse(metadata.at(training_key));
   TrainingRecord record{
-      .settings = settings_from_ini(metadata.at(settings_key), source),
+      .settings = config::settings_from_ini(metadata.at(settings_key), source),
       .axes = {training.at("input_axes"), training.at("target_axes"), training.at("input_dimensions")},
       .train_fingerprint = training.at("fingerprint"),
       .trained_samples = training.at("samples"),
@@ -127,20 +127,20 @@ std::optional<TrainingRecord> record_in(const Metadata& metadata, const std::str
               "If a later hpctrain wrote the file, use that one. Otherwise copy the file again.");
 }
 
-std::optional<Settings> settings_of_run(const std::filesystem::path& folder) {
-  const std::filesystem::path file = OutputFolder(folder).resolved_config();
+std::optional<config::Settings> settings_of_run(const std::filesystem::path& folder) {
+  const std::filesystem::path file = output::OutputFolder(folder).resolved_config();
   std::ostringstream text;
   if (!(text << std::ifstream(file).rdbuf())) return std::nullopt;
-  return settings_from_ini(text.str(), file.string());
+  return config::settings_from_ini(text.str(), file.string());
 }
 
-std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const ModelSettings& model) {
+std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const config::ModelSettings& model) {
   std::error_code unreadable;
   const std::filesystem::path file = std::filesystem::canonical(weights, unreadable);
   const std::filesystem::path dir = folder_of_run(file.parent_path());
-  std::optional<Settings> settings = settings_of_run(dir);
+  std::optional<config::Settings> settings = settings_of_run(dir);
   if (!settings) return std::nullopt;
-  const OutputFolder folder(dir);
+  const output::OutputFolder folder(dir);
   const bool has_a_runs_name =
       file.filename() == folder.model().filename() || file.filename() == folder.best_model().filename();
   const bool is_same_model =
@@ -154,4 +154,4 @@ std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights
   return record;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -9,28 +9,28 @@
 #include "io/files/safetensors.hpp"
 #include "io/output/metrics_log.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// What a file of weights says about its own training. It holds no paths, and nothing that a resume may change.
 struct TrainingRecord {
-  Settings settings;  ///< only those of `describe_training` are kept
-  DataAxes axes;
+  config::Settings settings;  ///< only those of `describe_training` are kept
+  config::DataAxes axes;
   std::optional<Shape> input;
-  std::optional<StepNumbers> saved_after;
+  std::optional<output::StepNumbers> saved_after;
   std::string train_fingerprint;  ///< without the order; empty if it is not known
   int64_t trained_samples = 0;
   int64_t held_out_samples = 0;  ///< by validation_fraction
   std::string source;            ///< the file that says all this, for messages
 };
 
-Metadata to_metadata(const TrainingRecord& record);
+files::Metadata to_metadata(const TrainingRecord& record);
 /// Nothing if the metadata has no record. Throws ExitCode::bad_data if that is damaged, or of a later version.
-std::optional<TrainingRecord> record_in(const Metadata& metadata, const std::string& source);
+std::optional<TrainingRecord> record_in(const files::Metadata& metadata, const std::string& source);
 
 /// The settings in a folder's config.resolved.ini, if it has one. Throws ExitCode::bad_config if that is damaged.
-std::optional<Settings> settings_of_run(const std::filesystem::path& folder);
+std::optional<config::Settings> settings_of_run(const std::filesystem::path& folder);
 /// For weights that have no record, as those of version 0.1.0: what their run's folder tells, if they are in one.
 /// `model` is the configuration's, by which a renamed file is told from a stranger's.
-std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const ModelSettings& model);
+std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const config::ModelSettings& model);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -20,7 +20,7 @@
 #include "models/graph/wrapped_names.hpp"
 #include "runtime/train/run_faults.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
 void broadcast_in_place(std::span<float> values, RankGroup& ranks) {
@@ -33,7 +33,8 @@ void broadcast_in_place(std::span<float> values, RankGroup& ranks) {
 }
 
 /// The stored names, and then the aliases, each with its tensor's index.
-std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights, const std::vector<TensorSpec>& specs) {
+std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights,
+                                                      const std::vector<models::TensorSpec>& specs) {
   std::vector<std::string> names;
   std::vector<size_t> indices(weights.tensors.size());
   std::iota(indices.begin(), indices.end(), 0);
@@ -43,16 +44,16 @@ std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights, co
     indices.push_back(index);
   }
   std::vector<std::pair<std::string, size_t>> named;
-  for (std::string& name : unwrapped_names(std::move(names), specs))
+  for (std::string& name : models::unwrapped_names(std::move(names), specs))
     named.emplace_back(std::move(name), indices[named.size()]);
   return named;
 }
 
 }  // namespace
 
-Weights read_weights(const std::filesystem::path& file, const ModelSettings& model) {
-  Weights weights{file.string(), read_safetensors(file)};
-  const Metadata metadata = read_safetensors_metadata(file);
+Weights read_weights(const std::filesystem::path& file, const config::ModelSettings& model) {
+  Weights weights{file.string(), files::read_safetensors(file)};
+  const files::Metadata metadata = files::read_safetensors_metadata(file);
   for (const auto& [alias, stored] : metadata) {
     const auto tensor = std::ranges::find(weights.tensors, stored, &NamedTensor::name);
     if (tensor != weights.tensors.end() && std::ranges::count(weights.tensors, alias, &NamedTensor::name) == 0)
@@ -65,7 +66,7 @@ Weights read_weights(const std::filesystem::path& file, const ModelSettings& mod
 
 Weights share_weights(Weights weights, RankGroup& ranks) {
   MessageWriter writer;
-  const Metadata record = weights.record ? to_metadata(*weights.record) : Metadata();
+  const files::Metadata record = weights.record ? to_metadata(*weights.record) : files::Metadata();
   writer(weights.source, weights.record ? weights.record->source : "", weights.tensors.size(), weights.aliases.size(),
          record.size());
   for (const NamedTensor& tensor : weights.tensors) writer(tensor.name, tensor.shape);
@@ -85,25 +86,27 @@ Weights share_weights(Weights weights, RankGroup& ranks) {
   const auto read_map = [&](auto& map, size_t count) {
     for (std::string key; count-- > 0; reader(map[key])) reader(key);
   };
-  Metadata shared;
+  files::Metadata shared;
   read_map(weights.aliases, aliases);
   read_map(shared, texts);
   weights.record = record_in(shared, record_source);
   return weights;
 }
 
-Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks) {
+Weights read_starting_weights(const config::ModelSettings& model, RankGroup& ranks) {
   if (!model.init) return {};
   return share_weights(ranks.rank() == 0 ? read_weights(*model.init, model) : Weights{}, ranks);
 }
 
 // A run writes its tensors in the order of its layers.
-void inherit_scaling(const Weights& init, Settings& settings) {
+void inherit_scaling(const Weights& init, config::Settings& settings) {
   if (!init.record || init.tensors.empty()) return;
-  const Settings& trained = init.record->settings;
-  const std::string before = to_ini(settings);
-  const auto is_kept = [&](const NamedTensor& tensor) { return !is_covered(tensor.name, settings.model.init_skip); };
-  DataSettings& data = settings.data;
+  const config::Settings& trained = init.record->settings;
+  const std::string before = config::to_ini(settings);
+  const auto is_kept = [&](const NamedTensor& tensor) {
+    return !models::is_covered(tensor.name, settings.model.init_skip);
+  };
+  config::DataSettings& data = settings.data;
   if (!data.states_input_scaling && is_kept(init.tensors.front())) data.transform = trained.data.transform;
   const LossOptions& loss = settings.train.loss;
   const bool scales_targets = loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce;
@@ -111,7 +114,7 @@ void inherit_scaling(const Weights& init, Settings& settings) {
     data.target_mean = trained.data.target_mean;
     data.target_std = trained.data.target_std;
   }
-  if (to_ini(settings) != before) log::info("the data is scaled as it was for " + init.source);
+  if (config::to_ini(settings) != before) log::info("the data is scaled as it was for " + init.source);
 }
 
 std::vector<NamedTensor> shapes_in(const Weights& weights) {
@@ -120,9 +123,9 @@ std::vector<NamedTensor> shapes_in(const Weights& weights) {
   return shapes;
 }
 
-std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights) {
+std::vector<NamedTensor> tensors_for(const std::vector<models::TensorSpec>& specs, Weights weights) {
   std::set<std::string_view> wanted;
-  for (const TensorSpec& spec : specs) wanted.insert(spec.name);
+  for (const models::TensorSpec& spec : specs) wanted.insert(spec.name);
   const auto names = all_names(weights, specs);
   std::vector<NamedTensor> tensors = std::move(weights.tensors);
   const size_t stored = tensors.size();
@@ -136,27 +139,28 @@ std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weigh
   return tensors;
 }
 
-std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings,
-                                          Weights init) {
-  const ModelSettings& model = settings.model;
-  if (!model.init) return initial_tensors(specs, settings.train.seed);
+std::vector<NamedTensor> starting_tensors(const std::vector<models::TensorSpec>& specs,
+                                          const config::Settings& settings, Weights init) {
+  const config::ModelSettings& model = settings.model;
+  if (!model.init) return models::initial_tensors(specs, settings.train.seed);
   std::vector<NamedTensor> kept = shapes_in(init);
-  std::erase_if(kept, [&](const NamedTensor& tensor) { return is_covered(tensor.name, model.init_skip); });
+  std::erase_if(kept, [&](const NamedTensor& tensor) { return models::is_covered(tensor.name, model.init_skip); });
   const std::string source = init.source;
   try {
-    return pretrained_tensors(specs, tensors_for(specs, std::move(init)), source, model.init_skip, settings.train.seed);
+    return models::pretrained_tensors(specs, tensors_for(specs, std::move(init)), source, model.init_skip,
+                                      settings.train.seed);
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;
-    const std::optional<int64_t> head = model.layers.empty() ? outputs_in(kept, model.name) : std::nullopt;
-    if (!head || head == model.outputs) throw DoesNotFit(fault);
-    throw DoesNotFit({fault.code(), fault.what(),
-                      fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
-                                  counted(*head, "output"), *head)});
+    const std::optional<int64_t> head = model.layers.empty() ? models::outputs_in(kept, model.name) : std::nullopt;
+    if (!head || head == model.outputs) throw train::DoesNotFit(fault);
+    throw train::DoesNotFit({fault.code(), fault.what(),
+                             fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),
+                                         counted(*head, "output"), *head)});
   }
 }
 
-void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region,
-                     Engine& engine, RankGroup& ranks) {
+void load_everywhere(const std::vector<NamedTensor>& tensors, const models::TensorLayout& layout,
+                     const models::Region& region, models::Engine& engine, RankGroup& ranks) {
   constexpr size_t least_piece = size_t{1} << 19;
   std::map<size_t, size_t> by_offset;
   for (size_t index = 0; index < layout.specs().size(); ++index) by_offset[layout.offset(index)] = index;
@@ -165,9 +169,9 @@ void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout
   std::vector<float> piece;
   size_t start = 0;
   for (const auto& [offset, index] : by_offset) {
-    const TensorSpec& spec = layout.specs()[index];
+    const models::TensorSpec& spec = layout.specs()[index];
     piece.resize(offset - start + spec.size());
-    if (ranks.rank() == 0) to_channels_last(spec, tensors[index].values.data(), &piece[offset - start]);
+    if (ranks.rank() == 0) models::to_channels_last(spec, tensors[index].values.data(), &piece[offset - start]);
     if (piece.size() < least_piece && offset != by_offset.rbegin()->first) continue;
     broadcast_in_place(piece, ranks);
     engine.load(piece, region_start + start);
@@ -176,4 +180,4 @@ void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

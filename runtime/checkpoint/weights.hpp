@@ -12,7 +12,7 @@
 #include "models/engine.hpp"
 #include "runtime/checkpoint/training_record.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 
 /// The tensors of a safetensors file. All ranks have their names and shapes, and only rank 0 their values.
 struct Weights {
@@ -24,27 +24,28 @@ struct Weights {
 };
 
 /// For one process. `model` is the configuration's.
-Weights read_weights(const std::filesystem::path& file, const ModelSettings& model);
+Weights read_weights(const std::filesystem::path& file, const config::ModelSettings& model);
 /// Gives the other ranks what rank 0 has read. All ranks call it.
 Weights share_weights(Weights weights, RankGroup& ranks);
 /// Those of `model.init`, or none. All ranks call it.
-Weights read_starting_weights(const ModelSettings& model, RankGroup& ranks);
+Weights read_starting_weights(const config::ModelSettings& model, RankGroup& ranks);
 
 /// Gives `settings` the scaling that `init` was trained with, where they state none and keep the layer that it meets.
-void inherit_scaling(const Weights& init, Settings& settings);
+void inherit_scaling(const Weights& init, config::Settings& settings);
 
 /// The tensors' shapes, under every name that a built-in model might know them by.
 std::vector<NamedTensor> shapes_in(const Weights& weights);
 /// The tensors under the names that a model with these `specs` has for them, as far as it has any.
-std::vector<NamedTensor> tensors_for(const std::vector<TensorSpec>& specs, Weights weights);
+std::vector<NamedTensor> tensors_for(const std::vector<models::TensorSpec>& specs, Weights weights);
 
 /// For rank 0: what a new run starts from, in the order of `specs`. `init` is of `model.init`, if that is set.
 /// Throws DoesNotFit if they are of another model.
-std::vector<NamedTensor> starting_tensors(const std::vector<TensorSpec>& specs, const Settings& settings, Weights init);
+std::vector<NamedTensor> starting_tensors(const std::vector<models::TensorSpec>& specs,
+                                          const config::Settings& settings, Weights init);
 
 /// Sets `region` of every rank's engine, which lies as `layout` says, to rank 0's `tensors`. They are in the order of
 /// the layout's specs. It goes a few tensors at a time, so no rank needs room for another copy of all.
-void load_everywhere(const std::vector<NamedTensor>& tensors, const TensorLayout& layout, const Region& region,
-                     Engine& engine, RankGroup& ranks);
+void load_everywhere(const std::vector<NamedTensor>& tensors, const models::TensorLayout& layout,
+                     const models::Region& region, models::Engine& engine, RankGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 namespace {
 
 constexpr auto exit_codes = R"(Exit codes:
@@ -22,7 +22,7 @@ std::string version() {
 }
 
 /// Gives the option of the file.
-CLI::Option* add_config(CLI::App& command, ConfigSource& config) {
+CLI::Option* add_config(CLI::App& command, startup::ConfigSource& config) {
   command.add_option("--set", config.overrides, "Override a key; an empty value restores its default. Repeatable")
       ->type_name("SECTION.KEY=VALUE")
       ->allow_extra_args(false);
@@ -50,7 +50,7 @@ CLI::App* add_inference(CLI::App& app, const char* name, const char* description
   return command;
 }
 
-CLI::App* add_predict(CLI::App& app, PredictOptions& options) {
+CLI::App* add_predict(CLI::App& app, infer::PredictOptions& options) {
   CLI::App* command = add_inference(app, "predict", "Write a trained model's output for each sample", options);
   command->add_option("--input", options.inputs, "HDF5 files or globs, taken in the order given. Repeatable")
       ->type_name("GLOB")
@@ -73,7 +73,7 @@ std::string check_axis_letters(const std::string& given) {
   return valid ? "" : given + " is not made of the letters NCDHW, each at most once";
 }
 
-void add_pack_sources(CLI::App& command, PackOptions& options) {
+void add_pack_sources(CLI::App& command, tools::PackOptions& options) {
   command.add_option("--inputs", options.inputs, "Files or globs of samples: IDX or .npy, gzipped or not, or HDF5")
       ->type_name("FILE")
       ->required();
@@ -87,7 +87,7 @@ void add_pack_sources(CLI::App& command, PackOptions& options) {
   command.add_option("--target-axes", options.target_axes, "Likewise")->type_name("AXES")->check(check_axis_letters);
 }
 
-CLI::App* add_pack(CLI::App& app, PackOptions& options) {
+CLI::App* add_pack(CLI::App& app, tools::PackOptions& options) {
   CLI::App* command = app.add_subcommand("pack", "Turn IDX, .npy or other HDF5 files into shards");
   add_pack_sources(*command, options);
   command->add_option("--output", options.prefix, "Writes PREFIX-000.h5 and so on")->type_name("PREFIX")->required();
@@ -111,7 +111,7 @@ CLI::App* add_pack(CLI::App& app, PackOptions& options) {
   return command;
 }
 
-CLI::App* add_inspect(CLI::App& app, InspectOptions& options) {
+CLI::App* add_inspect(CLI::App& app, tools::InspectOptions& options) {
   CLI::App* command = app.add_subcommand("inspect", "Show what HDF5 files hold, and a [data] section that reads them");
   command->add_option("FILE", options.files, "Files or globs")->type_name("")->required();
   return command;
@@ -134,17 +134,17 @@ Command parse_arguments(int argc, const char* const* argv) {
       "Trains convolutional models from HDF5 files, one MPI rank to a GPU:\n  mpirun -np 8 hpctrain config.ini\n",
       "hpctrain");
   JobOptions job;
-  PackOptions pack;
+  tools::PackOptions pack;
   const CLI::App* pack_command = add_pack(app, pack);
-  InspectOptions inspection;
+  tools::InspectOptions inspection;
   const CLI::App* inspect_command = add_inspect(app, inspection);
   CLI::App* check = app.add_subcommand(
       "check", "Go through the whole start-up and compare each GPU with the CPU, without training or writing");
   add_job_options(*check, job);
-  EvaluateOptions evaluation;
+  infer::EvaluateOptions evaluation;
   const CLI::App* evaluate_command =
       add_inference(app, "evaluate", "Print a trained model's validation metrics, as one line of JSON", evaluation);
-  PredictOptions prediction;
+  infer::PredictOptions prediction;
   const CLI::App* predict_command = add_predict(app, prediction);
   ModelOptions listing;
   CLI::App* model_command = app.add_subcommand("model", "Print the model as a [layers] section, with shapes and sizes");
@@ -159,7 +159,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   const CLI::Option* markdown =
       app.add_flag("--help-markdown")->description("Print the configuration's keys as Markdown");
   app.set_version_flag("--version", version());
-  app.footer(describe_keys() + "\n" + exit_codes);
+  app.footer(config::describe_keys() + "\n" + exit_codes);
 
   try {
     app.parse(argc, argv);
@@ -172,7 +172,7 @@ Command parse_arguments(int argc, const char* const* argv) {
     return usage_error(swallowed ? "no configuration file was given before --input, which takes all the names after it"
                                  : fault.what());
   }
-  if (*markdown) return TextToPrint{describe_keys_in_markdown()};
+  if (*markdown) return TextToPrint{config::describe_keys_in_markdown()};
   if (*profiling && !app.get_subcommands().empty()) return usage_error("--profile takes CONFIG, and no command");
   if (*profiling && job.fresh) return usage_error("--profile leaves the output folder alone, so it takes no --fresh");
   if (*pack_command) return pack;
@@ -183,13 +183,13 @@ Command parse_arguments(int argc, const char* const* argv) {
     if (*evaluate_command) return evaluation;
     if (*model_command) return listing;
     if (*report_command) return drawing;
-    prediction.config = without_data_files(prediction.config);
+    prediction.config = infer::without_data_files(prediction.config);
     return prediction;
   }
   if (job.config.file.empty()) return usage_error("no configuration file was given");
-  if (*profiling) return ProfileOptions{job.config};
+  if (*profiling) return telemetry::ProfileOptions{job.config};
   job.only_check = check->parsed();
   return job;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cli

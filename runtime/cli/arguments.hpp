@@ -12,7 +12,7 @@
 #include "runtime/infer/predict.hpp"
 #include "runtime/telemetry/profile.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 
 /// Help or the version.
 struct TextToPrint {
@@ -24,9 +24,10 @@ struct ReportOptions {
 };
 
 /// A wrong command line is a value too, as only one rank should report it.
-using Command = std::variant<JobOptions, ProfileOptions, EvaluateOptions, PredictOptions, ModelOptions, PackOptions,
-                             InspectOptions, ReportOptions, TextToPrint, Error>;
+using Command =
+    std::variant<JobOptions, telemetry::ProfileOptions, infer::EvaluateOptions, infer::PredictOptions, ModelOptions,
+                 tools::PackOptions, tools::InspectOptions, ReportOptions, TextToPrint, Error>;
 
 Command parse_arguments(int argc, const char* const* argv);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cli

@@ -9,34 +9,34 @@
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/signals.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 namespace {
 
 /// A command, and standard output if that is kept for its result.
 struct Invocation {
   Command command;
-  Clock::time_point started;
+  cluster::Clock::time_point started;
   std::optional<ResultOutput> result;
 };
 
 /// Null unless the command runs a model on the ranks.
-const ConfigSource* config_for_ranks(const Command& command) {
+const startup::ConfigSource* config_for_ranks(const Command& command) {
   if (const auto* job = std::get_if<JobOptions>(&command)) return &job->config;
-  if (const auto* profiling = std::get_if<ProfileOptions>(&command)) return &profiling->config;
-  if (const auto* evaluation = std::get_if<EvaluateOptions>(&command)) return &evaluation->config;
-  if (const auto* prediction = std::get_if<PredictOptions>(&command)) return &prediction->config;
+  if (const auto* profiling = std::get_if<telemetry::ProfileOptions>(&command)) return &profiling->config;
+  if (const auto* evaluation = std::get_if<infer::EvaluateOptions>(&command)) return &evaluation->config;
+  if (const auto* prediction = std::get_if<infer::PredictOptions>(&command)) return &prediction->config;
   return nullptr;
 }
 
 /// Whether a signal may simply end it.
 bool has_nothing_to_tidy(const Command& command) {
   const auto* job = std::get_if<JobOptions>(&command);
-  return job ? job->only_check : std::holds_alternative<ProfileOptions>(command);
+  return job ? job->only_check : std::holds_alternative<telemetry::ProfileOptions>(command);
 }
 
 bool prints_a_result(const Command& command) {
-  return std::holds_alternative<EvaluateOptions>(command) || std::holds_alternative<ModelOptions>(command) ||
-         std::holds_alternative<ProfileOptions>(command) || std::holds_alternative<ReportOptions>(command) ||
+  return std::holds_alternative<infer::EvaluateOptions>(command) || std::holds_alternative<ModelOptions>(command) ||
+         std::holds_alternative<telemetry::ProfileOptions>(command) || std::holds_alternative<ReportOptions>(command) ||
          std::holds_alternative<TextToPrint>(command);
 }
 
@@ -45,38 +45,38 @@ void run_alone(const Invocation& call) {
   const Command& command = call.command;
   if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);
   if (const auto* printing = std::get_if<TextToPrint>(&command)) call.result->print(printing->text);
-  if (const auto* packing = std::get_if<PackOptions>(&command)) pack(*packing);
-  if (const auto* inspection = std::get_if<InspectOptions>(&command)) inspect(*inspection);
+  if (const auto* packing = std::get_if<tools::PackOptions>(&command)) tools::pack(*packing);
+  if (const auto* inspection = std::get_if<tools::InspectOptions>(&command)) tools::inspect(*inspection);
   if (const auto* listing = std::get_if<ModelOptions>(&command)) call.result->print(describe_model(*listing));
   if (const auto* drawing = std::get_if<ReportOptions>(&command))
-    call.result->print(write_report(drawing->dir).string() + "\n");
+    call.result->print(report::write_report(drawing->dir).string() + "\n");
 }
 
-ExitCode run_together(const Invocation& call, const MpiSession& session, MpiGroup& ranks) {
+ExitCode run_together(const Invocation& call, const cluster::MpiSession& session, cluster::MpiGroup& ranks) {
   if (ranks.rank() > 0) log::keep_to_errors();
   // A result waits for its reader, however long that takes.
   const auto lift_timeout = [&] { ranks.monitor().set_timeout(std::chrono::years(1)); };
   try {
     session.check_thread_level();
     if (const auto* job = std::get_if<JobOptions>(&call.command)) return run_job(*job, ranks, call.started);
-    if (const auto* prediction = std::get_if<PredictOptions>(&call.command)) {
-      predict(*prediction, ranks);
-    } else if (const auto* evaluation = std::get_if<EvaluateOptions>(&call.command)) {
-      const std::string record = evaluate(*evaluation, ranks);
+    if (const auto* prediction = std::get_if<infer::PredictOptions>(&call.command)) {
+      infer::predict(*prediction, ranks);
+    } else if (const auto* evaluation = std::get_if<infer::EvaluateOptions>(&call.command)) {
+      const std::string record = infer::evaluate(*evaluation, ranks);
       lift_timeout();
       if (ranks.rank() == 0) call.result->print(record);
-    } else if (const auto* profiling = std::get_if<ProfileOptions>(&call.command)) {
-      const std::string tables = profile(*profiling, ranks);
+    } else if (const auto* profiling = std::get_if<telemetry::ProfileOptions>(&call.command)) {
+      const std::string tables = telemetry::profile(*profiling, ranks);
       lift_timeout();
       if (ranks.rank() == 0) call.result->print(tables);
     } else {
-      check_world_size(ranks.size());
+      cluster::check_world_size(ranks.size());
       lift_timeout();
       if (ranks.rank() == 0) run_alone(call);
     }
     ranks.barrier();
     return ExitCode::success;
-  } catch (const FailedElsewhere& failure) {
+  } catch (const cluster::FailedElsewhere& failure) {
     return failure.code();
   } catch (const std::exception&) {
     return ranks.fail(current_fault());
@@ -84,22 +84,22 @@ ExitCode run_together(const Invocation& call, const MpiSession& session, MpiGrou
 }
 
 // The other ranks may be waiting for this one already, so MPI could not be ended in good order.
-MpiGroup join_ranks(const MpiSession& session) {
+cluster::MpiGroup join_ranks(const cluster::MpiSession& session) {
   try {
-    return MpiGroup(session.world());
+    return cluster::MpiGroup(session.world());
   } catch (const std::exception&) {
-    fail_without_mpi(current_fault());
+    cluster::fail_without_mpi(current_fault());
   }
 }
 
 ExitCode run_on_ranks(const Invocation& call) {
-  const ConfigSource* config = config_for_ranks(call.command);
-  if (config && !has_nothing_to_tidy(call.command)) catch_stop_signals();
-  check_mpi_can_start();
-  std::optional<ArrivalWatch> arrivals;
-  if (config) arrivals.emplace([config] { return arrival_options(*config); });
-  MpiSession session;
-  MpiGroup ranks = join_ranks(session);
+  const startup::ConfigSource* config = config_for_ranks(call.command);
+  if (config && !has_nothing_to_tidy(call.command)) cluster::catch_stop_signals();
+  cluster::check_mpi_can_start();
+  std::optional<cluster::ArrivalWatch> arrivals;
+  if (config) arrivals.emplace([config] { return startup::arrival_options(*config); });
+  cluster::MpiSession session;
+  cluster::MpiGroup ranks = join_ranks(session);
   arrivals.reset();
   const ExitCode code = run_together(call, session, ranks);
   session.set_outcome(code);
@@ -107,7 +107,7 @@ ExitCode run_on_ranks(const Invocation& call) {
 }
 
 ExitCode run(int argc, const char* const* argv) {
-  const auto started = Clock::now();
+  const auto started = cluster::Clock::now();
   // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
   setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
   // So that NCCL sums in a CUDA graph as it does outside one. Buffers that it registers for a graph can also hang a
@@ -115,7 +115,7 @@ ExitCode run(int argc, const char* const* argv) {
   setenv("NCCL_GRAPH_REGISTER", "0", 0);
   Invocation call{parse_arguments(argc, argv), started};
   if (prints_a_result(call.command)) call.result.emplace();
-  if (config_for_ranks(call.command) || find_launch()) return run_on_ranks(call);
+  if (config_for_ranks(call.command) || cluster::find_launch()) return run_on_ranks(call);
   run_alone(call);
   return ExitCode::success;
 }
@@ -123,7 +123,7 @@ ExitCode run(int argc, const char* const* argv) {
 ExitCode run_and_report(int argc, const char* const* argv) {
   try {
     return run(argc, argv);
-  } catch (const FailedElsewhere& failure) {
+  } catch (const cluster::FailedElsewhere& failure) {
     return failure.code();
   } catch (const std::exception&) {
     const Error fault = current_fault();
@@ -133,13 +133,13 @@ ExitCode run_and_report(int argc, const char* const* argv) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::cli
 
 int main(int argc, char** argv) {
-  hpctrain::let_writes_fail();
-  hpctrain::leave_step_if_alone();
-  const hpctrain::CrashHandler crash_handler;
-  const hpctrain::ExitCode code = hpctrain::run_and_report(argc, argv);
+  hpctrain::cluster::let_writes_fail();
+  hpctrain::cluster::leave_step_if_alone();
+  const hpctrain::cluster::CrashHandler crash_handler;
+  const hpctrain::ExitCode code = hpctrain::cli::run_and_report(argc, argv);
   hpctrain::console::flush();
   return static_cast<int>(code);
 }

@@ -4,13 +4,13 @@
 
 #include "runtime/startup/startup.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 
 struct ModelOptions {
-  ConfigSource config;
+  startup::ConfigSource config;
 };
 
 /// The model that a new run would train, as a [layers] section. It works alone, uses no device and writes no file.
 std::string describe_model(const ModelOptions& options);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cli

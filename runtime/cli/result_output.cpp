@@ -9,7 +9,7 @@
 #include "core/console.hpp"
 #include "core/error.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 namespace {
 
 [[noreturn]] void refuse_output() {
@@ -31,4 +31,4 @@ void ResultOutput::print(std::string_view text) const {
   if (!console::write_all(descriptor_.get(), text) || close(dup(descriptor_.get())) != 0) refuse_output();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cli

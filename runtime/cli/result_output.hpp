@@ -6,7 +6,7 @@
 
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 
 /// Keeps standard output for a result that a script will read. All else that the process prints there from now on, be
 /// it the log or a library's notes, goes to standard error.
@@ -21,4 +21,4 @@ class ResultOutput {
   Handle<int, close> descriptor_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cli

@@ -2,10 +2,10 @@
 
 #include "runtime/startup/startup.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cli {
 
 struct JobOptions {
-  ConfigSource config;
+  startup::ConfigSource config;
   bool fresh = false;
   bool only_check = false;  ///< go through start-up, but train and write nothing
 };
@@ -13,6 +13,6 @@ struct JobOptions {
 /// Takes a run or a sweep through start-up and training to its output files. All ranks call it.
 /// `started` is when the process started.
 /// Returns success or ExitCode::stopped_early.
-ExitCode run_job(const JobOptions& options, MpiGroup& ranks, Clock::time_point started);
+ExitCode run_job(const JobOptions& options, cluster::MpiGroup& ranks, cluster::Clock::time_point started);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cli

@@ -12,7 +12,7 @@
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/rank_status.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 namespace fs = std::filesystem;
@@ -79,4 +79,4 @@ ArrivalWatch::ArrivalWatch(std::function<Options()> find_options) {
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

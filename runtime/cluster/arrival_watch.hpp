@@ -7,7 +7,7 @@
 
 #include "runtime/cluster/clock.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// A deadline for MPI_Init, which waits for ever for a rank that never arrives. There is no MPI yet to call the roll,
 /// so ranks that are kept waiting sign in with a file each, and the lowest of them names those who have not.
@@ -25,4 +25,4 @@ class ArrivalWatch {
   std::jthread thread_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <stop_token>
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
@@ -19,4 +19,4 @@ inline bool sleep_unless_stopped(const std::stop_token& stop, Seconds time) {
   return !std::condition_variable_any().wait_for(lock, stop, time, [&] { return stop.stop_requested(); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

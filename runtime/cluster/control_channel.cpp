@@ -1,6 +1,6 @@
 #include "runtime/cluster/control_channel.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 ControlChannel::ControlChannel(MPI_Comm communicator) : communicator_(communicator) {
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
@@ -29,4 +29,4 @@ std::optional<ControlMessage> ControlChannel::receive() {
   return message;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

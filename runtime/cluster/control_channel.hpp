@@ -8,7 +8,7 @@
 
 #include "runtime/cluster/mpi.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 enum class Topic { status_request, answer, progress, fault, stop };
 
@@ -42,4 +42,4 @@ class ControlChannel {
   std::list<Outgoing> outgoing_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -17,7 +17,7 @@
 #include "core/resource_limits.hpp"
 #include "runtime/cluster/launcher.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 // mpirun takes two seconds to kill the ranks once the first has failed.
@@ -115,4 +115,4 @@ CrashHandler::CrashHandler() {
 
 CrashHandler::~CrashHandler() { crash_handler.process = 0; }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// Ends the process for a fault of its host that it cannot tell the other ranks of, and that they probably have too.
 /// Rank 0 prints it. Another does so only if the launcher has not ended the job some seconds later.
@@ -19,4 +19,4 @@ class CrashHandler {
   ~CrashHandler();
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

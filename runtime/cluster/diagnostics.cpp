@@ -9,7 +9,7 @@
 #include "core/log.hpp"
 #include "core/message.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 // A fault that every host of a large job has would otherwise fill the log.
@@ -58,4 +58,4 @@ void Diagnostics::settle(RankGroup& ranks) {
   throw Error(faults[0].code, text);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -6,7 +6,7 @@
 #include "core/error.hpp"
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// Something wrong with a job's surroundings, and its cure, worded as for an Error.
 struct Diagnostic {
@@ -47,4 +47,4 @@ class Diagnostics {
   std::vector<Diagnostic> diagnostics_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -16,7 +16,7 @@
 #include "core/text.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 std::string text_in(const char* variable) {
@@ -132,4 +132,4 @@ bool output_reaches_terminal() {
   return launchers.starts_with("/dev/pts/") || launchers.starts_with("/dev/tty");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// What mpirun, srun or the like told this process through its environment.
 struct Launch {
@@ -37,4 +37,4 @@ void check_world_size(int world_size);
 /// to a file, so that alone does not tell.
 bool output_reaches_terminal();
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -12,7 +12,7 @@
 #include "core/log.hpp"
 #include "runtime/cluster/signals.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 using std::chrono_literals::operator""s;
@@ -188,4 +188,4 @@ ExitCode Monitor::last_words() const {
   return ExitCode::failure;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

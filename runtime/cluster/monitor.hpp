@@ -12,7 +12,7 @@
 #include "runtime/cluster/rank_status.hpp"
 #include "runtime/cluster/watchdog.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// Until the configuration has been read.
 inline constexpr Seconds default_timeout = std::chrono::minutes(5);
@@ -81,4 +81,4 @@ class Monitor final : public Waiter {
   Watchdog watchdog_;  ///< last, as its thread uses the rest
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

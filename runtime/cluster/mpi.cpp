@@ -12,7 +12,7 @@
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/cluster/watchdog.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 // The ranks of a host talk through files of 4 MiB each, or 16 MiB from Open MPI 5, and a header.
@@ -102,4 +102,4 @@ MpiSession::~MpiSession() {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

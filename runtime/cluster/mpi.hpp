@@ -5,13 +5,13 @@
 #include "core/error.hpp"
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 using Communicator = Handle<MPI_Comm, MPI_Comm_free>;
 
 /// Throws ExitCode::failure, quoting `call`, unless `status` is success.
 void check_mpi(int status, const char* call);
-#define HPCTRAIN_MPI(call) ::hpctrain::check_mpi((call), #call)
+#define HPCTRAIN_MPI(call) ::hpctrain::cluster::check_mpi((call), #call)
 
 /// Whether `request` has finished. Asking also keeps MPI moving.
 bool has_finished(MPI_Request& request);
@@ -38,4 +38,4 @@ class MpiSession {
   bool allows_threads_ = false;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

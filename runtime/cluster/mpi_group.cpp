@@ -9,7 +9,7 @@
 
 #include "core/log.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 constexpr int64_t exit_codes = 256;
@@ -159,4 +159,4 @@ void MpiGroup::finish(MPI_Request request) {
   monitor_.wait_until("the other ranks", [&] { return has_finished(request); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -12,7 +12,7 @@
 #include "runtime/cluster/mpi.hpp"
 #include "runtime/cluster/node_memory.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// Thrown on the other ranks when one has failed. That one prints the fault.
 class FailedElsewhere : public std::exception {
@@ -103,4 +103,4 @@ T broadcast_value(RankGroup& ranks, T value) {
   return value;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -12,7 +12,7 @@
 #include "core/resource_limits.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 using MemoryFile = Handle<int, close>;
@@ -75,4 +75,4 @@ NodeMemory share_node_memory(size_t bytes, const std::vector<int>& neighbours, R
   return {map_node_memory(bytes, MemoryFile())};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

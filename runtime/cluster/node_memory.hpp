@@ -5,7 +5,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// RankGroup::share_memory for the ascending `neighbours` of each rank. The block has no name, so it needs no room in
 /// /dev/shm and cannot outlive the job. Ranks that cannot reach each other's, as in separate containers, get one each.
@@ -13,4 +13,4 @@ NodeMemory share_node_memory(size_t bytes, const std::vector<int>& neighbours, R
 
 NodePlace place_among(const std::vector<int>& neighbours, int rank);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -7,7 +7,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts) {
   constexpr size_t most_hosts = 16;
@@ -58,4 +58,4 @@ Error diagnose_stall(const std::vector<RankStatus>& ranks, Seconds timeout) {
           : "Check the silent ranks' hosts and their storage. If they are only slow, raise runtime.timeout."};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

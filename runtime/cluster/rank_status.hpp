@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "runtime/cluster/clock.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// What a status request learnt of one rank.
 struct RankStatus {
@@ -27,4 +27,4 @@ Error diagnose_stall(const std::vector<RankStatus>& ranks, Seconds timeout);
 /// Adds the rank and its host to a fault of the hardware or the program that names no rank. Others pass unchanged.
 Error on_rank(const Error& fault, int rank, const std::string& host);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <initializer_list>
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 std::atomic<bool> signalled = false;
@@ -58,4 +58,4 @@ RemoveOnStop::RemoveOnStop(const std::string& path) {
 
 RemoveOnStop::~RemoveOnStop() { removes_file = false; }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// From now on USR1, USR2, TERM, INT, XCPU and, unless it is ignored, HUP only ask the process to stop, however often
 /// they come.
@@ -26,4 +26,4 @@ class RemoveOnStop {
   ~RemoveOnStop();
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

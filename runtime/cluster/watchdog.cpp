@@ -6,7 +6,7 @@
 
 #include "core/console.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 Watchdog::Watchdog(Seconds limit, std::function<ExitCode()> last_words)
     : limit_(limit.count()), thread_([this, last_words = std::move(last_words)](const std::stop_token& stop) {
@@ -22,4 +22,4 @@ Watchdog::Watchdog(Seconds limit, std::function<ExitCode()> last_words)
         }
       }) {}
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "runtime/cluster/clock.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 
 /// Ends the process when its main thread is stuck in a call that does not return. It calls neither MPI nor CUDA.
 /// Time for which the whole process was suspended does not count.
@@ -26,4 +26,4 @@ class Watchdog {
   std::jthread thread_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

@@ -4,10 +4,10 @@
 
 #include "models/backends/device.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 
-void start_bucket_all_reduce(Collective& collective, const Plan& plan, const Bucket& bucket, float* values,
-                             std::byte* rounded) {
+void start_bucket_all_reduce(Collective& collective, const models::Plan& plan, const models::Bucket& bucket,
+                             float* values, std::byte* rounded) {
   const std::span<float> all(values, bucket.count);
   if (plan.state.rounded_gradients.bytes == 0) return collective.start_all_reduce(all);
   const int64_t gradients = std::min(bucket.count, plan.tensors.trained_size() - bucket.offset);
@@ -15,18 +15,19 @@ void start_bucket_all_reduce(Collective& collective, const Plan& plan, const Buc
   collective.start_all_reduce(all.subspan(gradients));
 }
 
-void warm_up_buckets(const Plan& plan, Collective& collective, Device& device, MpiGroup& ranks) {
+void warm_up_buckets(const models::Plan& plan, Collective& collective, models::Device& device,
+                     cluster::MpiGroup& ranks) {
   size_t bytes = 0;
-  for (const Bucket& bucket : plan.buckets) bytes = std::max(bytes, bucket.count * sizeof(float));
+  for (const models::Bucket& bucket : plan.buckets) bytes = std::max(bytes, bucket.count * sizeof(float));
   // The model takes more than this, and sizing it will say so in better words.
-  if (on_any_rank(ranks, device.free_memory() < 2 * bytes)) return;
+  if (cluster::on_any_rank(ranks, device.free_memory() < 2 * bytes)) return;
   const Memory values = device.allocate(bytes);
   const Memory rounded = device.allocate(bytes / 2);
   const auto event = device.make_event();
   device.fill_with_zeros(values.get(), bytes);
   ranks.barrier();
   try {
-    for (const Bucket& bucket : plan.buckets) {
+    for (const models::Bucket& bucket : plan.buckets) {
       start_bucket_all_reduce(collective, plan, bucket, reinterpret_cast<float*>(values.get()), rounded.get());
       collective.join();
     }
@@ -41,4 +42,4 @@ void warm_up_buckets(const Plan& plan, Collective& collective, Device& device, M
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

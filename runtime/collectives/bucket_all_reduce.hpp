@@ -4,17 +4,20 @@
 #include "runtime/cluster/mpi_group.hpp"
 #include "runtime/collectives/collective.hpp"
 
-namespace hpctrain {
-
+namespace hpctrain::models {
 class Device;
+}
+
+namespace hpctrain::collectives {
 
 /// Starts summing a bucket over the ranks. `values` is where the bucket starts. If the plan has rounded gradients,
 /// they travel through `rounded`, and the running statistics behind them travel apart.
-void start_bucket_all_reduce(Collective& collective, const Plan& plan, const Bucket& bucket, float* values,
-                             std::byte* rounded);
+void start_bucket_all_reduce(Collective& collective, const models::Plan& plan, const models::Bucket& bucket,
+                             float* values, std::byte* rounded);
 
 /// Sums zeros in the shape of every bucket. NCCL picks its way by the size, and takes memory for each way on first use,
 /// so this comes before free memory is measured. All ranks call it.
-void warm_up_buckets(const Plan& plan, Collective& collective, Device& device, MpiGroup& ranks);
+void warm_up_buckets(const models::Plan& plan, Collective& collective, models::Device& device,
+                     cluster::MpiGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

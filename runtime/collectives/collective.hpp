@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 
 /// Sums arrays in device memory over the ranks, in place, while the device goes on computing.
 /// All ranks make the same calls in the same order. Sums may be part of a Device::record, with their `join`, if all
@@ -24,4 +24,4 @@ class Collective {
   virtual void join() = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -7,7 +7,7 @@
 
 // In a round each rank moves one cell's worth of every part. A slot of the ring holds a round.
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 namespace {
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "other processes use the counts too");
@@ -106,4 +106,4 @@ bool HostExchange::spread(const ReduceBuffer& reduce_buffer) {
   return turn(spreading_, reduce_buffer, write, read);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

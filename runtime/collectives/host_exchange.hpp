@@ -6,7 +6,7 @@
 #include "core/services.hpp"
 #include "runtime/collectives/reduce_buffer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 
 /// Moves reduce buffers between the ranks of a host through a small ring of shared memory, which stays in the caches.
 ///
@@ -49,4 +49,4 @@ class HostExchange {
   uint64_t moves_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -8,21 +8,21 @@
 #include "runtime/collectives/host_exchange.hpp"
 #include "runtime/collectives/network_all_reduce.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 namespace {
 
 constexpr size_t largest_part_bytes = size_t{2} << 20;
 constexpr int pieces_on_network = 4;
 // A rank that is polling answers within this. The waiter would yield, which on a shared core costs a whole time slice.
-constexpr Seconds time_to_spin = std::chrono::microseconds(50);
+constexpr cluster::Seconds time_to_spin = std::chrono::microseconds(50);
 
 /// The ranks that share memory with each other, ascending. One that could not share is a host of its own.
 using Hosts = std::map<int, std::vector<int>>;
 
-Hosts find_hosts(const NodePlace& sharers, MpiGroup& ranks) {
+Hosts find_hosts(const NodePlace& sharers, cluster::MpiGroup& ranks) {
   Hosts hosts;
   int rank = 0;
-  for (const int first : gather_values(ranks, sharers.ranks > 1 ? ranks.neighbours().front() : ranks.rank()))
+  for (const int first : cluster::gather_values(ranks, sharers.ranks > 1 ? ranks.neighbours().front() : ranks.rank()))
     hosts[first].push_back(rank++);
   return hosts;
 }
@@ -38,7 +38,7 @@ int fewest_ranks(const Hosts& hosts) {
 /// value is thus summed in one place, so all ranks get the same bits.
 class MpiCollective final : public Collective {
  public:
-  MpiCollective(NodeMemory shared, const Hosts& hosts, MpiGroup& ranks)
+  MpiCollective(NodeMemory shared, const Hosts& hosts, cluster::MpiGroup& ranks)
       : communicator_(ranks.duplicate()),
         waiter_(ranks.monitor()),
         local_rank_(shared.sharers.rank),
@@ -48,7 +48,7 @@ class MpiCollective final : public Collective {
     for (const auto& [first, neighbours] : hosts) {
       if (local_rank_ < owners_) members.push_back(neighbours[local_rank_]);
     }
-    const int place = place_among(members, ranks.rank()).rank;
+    const int place = cluster::place_among(members, ranks.rank()).rank;
     for (int tag = 0; tag < pieces_on_network; ++tag)
       network_.emplace_back(communicator_.get(), members, place, tag, largest_part_bytes);
   }
@@ -65,7 +65,8 @@ class MpiCollective final : public Collective {
   void join() override {
     while (spread_ < pieces_.size()) {
       bool moved = false;
-      for (const auto start = Clock::now(); !moved && time_since(start) < time_to_spin;) moved = advance();
+      for (const auto start = cluster::Clock::now(); !moved && cluster::time_since(start) < time_to_spin;)
+        moved = advance();
       waiter_.wait_until("the other ranks' gradients", [this, moved] { return moved || advance(); });
     }
     pieces_.clear();
@@ -97,7 +98,7 @@ class MpiCollective final : public Collective {
 
   NetworkAllReduce& network_for(size_t piece) { return network_[piece % pieces_on_network]; }
 
-  Communicator communicator_;
+  cluster::Communicator communicator_;
   Waiter& waiter_;
   int local_rank_;
   int owners_;  ///< on each host
@@ -117,7 +118,7 @@ class SingleRankCollective final : public Collective {
 
 }  // namespace
 
-std::unique_ptr<Collective> make_mpi_collective(MpiGroup& ranks) {
+std::unique_ptr<Collective> make_mpi_collective(cluster::MpiGroup& ranks) {
   NodeMemory shared = ranks.share_memory(HostExchange::shared_bytes(ranks.node_place().ranks));
   const Hosts hosts = find_hosts(shared.sharers, ranks);
   return std::make_unique<MpiCollective>(std::move(shared), hosts, ranks);
@@ -125,4 +126,4 @@ std::unique_ptr<Collective> make_mpi_collective(MpiGroup& ranks) {
 
 std::unique_ptr<Collective> make_single_rank_collective() { return std::make_unique<SingleRankCollective>(); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -14,7 +14,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/cuda/kernels/rounding.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 namespace {
 
 constexpr std::chrono::seconds nccl_aborting_time{2};
@@ -79,7 +79,7 @@ NcclCommunicator connect_nccl(RankGroup& ranks, Waiter& waiter) {
 /// meanwhile. So sums wait in a list, and the host goes on queueing the backward pass; only `join` waits for NCCL.
 class NcclCollective final : public Collective {
  public:
-  NcclCollective(cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter)
+  NcclCollective(models::cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter)
       : waiter_(waiter),
         compute_(device.stream()),
         multiprocessors_(device.multiprocessors()),
@@ -116,11 +116,11 @@ class NcclCollective final : public Collective {
 
   void start(const Sum& sum) {
     if (sum.count == 0) return;
-    if (written_.size() == sums_.size()) written_.push_back(cuda::make_event_handle());
+    if (written_.size() == sums_.size()) written_.push_back(models::cuda::make_event_handle());
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(written_[sums_.size()].get(), compute_));
     sums_.push_back(sum);
     // In a graph capture NCCL's thread adds to the graph, and a graph is for one thread at a time.
-    if (cuda::is_capturing(compute_))
+    if (models::cuda::is_capturing(compute_))
       launch_every_all_reduce();
     else
       launch_waiting_all_reduces();
@@ -134,13 +134,13 @@ class NcclCollective final : public Collective {
   /// Whether all are now on the stream.
   bool launch_waiting_all_reduces() {
     while (nccl_is_ready(communicator_.get(), "ncclAllReduce", ExitCode::failure)) {
-      const cuda::Queue queue{stream_.get(), multiprocessors_};
+      const models::cuda::Queue queue{stream_.get(), multiprocessors_};
       if (std::exchange(must_widen_, false))
-        cuda::widen_from_bf16(queue, sums_[launched_ - 1].values, sums_[launched_ - 1].unrounded);
+        models::cuda::widen_from_bf16(queue, sums_[launched_ - 1].values, sums_[launched_ - 1].unrounded);
       if (launched_ == sums_.size()) return true;
       const Sum& sum = sums_[launched_];
       HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(stream_.get(), written_[launched_].get(), 0));
-      if (!sum.unrounded.empty()) cuda::round_to_bf16(queue, sum.unrounded, sum.values);
+      if (!sum.unrounded.empty()) models::cuda::round_to_bf16(queue, sum.unrounded, sum.values);
       check_nccl(
           ncclAllReduce(sum.values, sum.values, sum.count, sum.type, ncclSum, communicator_.get(), stream_.get()),
           "ncclAllReduce", ExitCode::failure);
@@ -176,10 +176,11 @@ class NcclCollective final : public Collective {
   int multiprocessors_;
   int exceptions_at_start_ = std::uncaught_exceptions();
   /// High priority lets a sum's few blocks in between those of the backward pass.
-  cuda::Stream stream_ = cuda::make_stream(cuda::Priority::high);
-  cuda::EventHandle summed_ = cuda::make_event_handle();
-  std::vector<Sum> sums_;                   ///< since the last join
-  std::vector<cuda::EventHandle> written_;  ///< for each of them, where the device's stream stood when it was started
+  models::cuda::Stream stream_ = models::cuda::make_stream(models::cuda::Priority::high);
+  models::cuda::EventHandle summed_ = models::cuda::make_event_handle();
+  std::vector<Sum> sums_;  ///< since the last join
+  std::vector<models::cuda::EventHandle>
+      written_;  ///< for each of them, where the device's stream stood when it was started
   size_t launched_ = 0;
   bool must_widen_ = false;        ///< the last sum launched, once NCCL has let go of the stream
   NcclCommunicator communicator_;  ///< last, so that it ends before its stream
@@ -187,8 +188,8 @@ class NcclCollective final : public Collective {
 
 }  // namespace
 
-std::unique_ptr<Collective> make_nccl_collective(cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter) {
+std::unique_ptr<Collective> make_nccl_collective(models::cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter) {
   return std::make_unique<NcclCollective>(device, ranks, waiter);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -6,9 +6,9 @@
 #include "models/backends/cuda/device/cuda_device.hpp"
 #include "runtime/collectives/collective.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 
 /// Starts NCCL from an id that rank 0 broadcasts, and sums on a stream of its own. All ranks call it.
-std::unique_ptr<Collective> make_nccl_collective(cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter);
+std::unique_ptr<Collective> make_nccl_collective(models::cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -2,7 +2,7 @@
 
 #include "core/aligned_memory.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 namespace {
 
 // A long side saves rounds, each of which waits for a poll, but makes the messages many and small.
@@ -69,7 +69,7 @@ void NetworkAllReduce::post_round() {
     if (size == 0) return;
     const int status = call(bytes, static_cast<int>(size), MPI_BYTE, peer, tag_, communicator_,
                             &requests_.emplace_back(MPI_REQUEST_NULL));
-    check_mpi(status, "exchanging gradients with another host");
+    cluster::check_mpi(status, "exchanging gradients with another host");
   };
   const std::span own = side.part(side.place).bytes;
   // Each rank starts with its next neighbour, so that they do not all send to the same one at once.
@@ -87,4 +87,4 @@ std::byte* NetworkAllReduce::inbox_for(const Side& side, size_t sender) const {
   return inbox_.get() + sender * side.part(side.place).bytes.size();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -6,7 +6,7 @@
 #include "runtime/cluster/mpi.hpp"
 #include "runtime/collectives/reduce_buffer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 
 /// Sums one reduce buffer at a time over some ranks, by messages, in a fixed order and without allocating.
 ///
@@ -44,4 +44,4 @@ class NetworkAllReduce {
   Memory inbox_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

@@ -4,7 +4,7 @@
 
 #include "core/shape.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 namespace {
 
 template <typename T>
@@ -28,4 +28,4 @@ ReduceBuffer ReduceBuffer::window(size_t offset, size_t most) const {
 
 void ReduceBuffer::add(const std::byte* others) const { (doubles ? add_as<double> : add_as<float>)(bytes, others); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

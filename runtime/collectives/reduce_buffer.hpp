@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 
 /// Floats or doubles in host memory that are summed over the ranks.
 struct ReduceBuffer {
@@ -21,4 +21,4 @@ struct ReduceBuffer {
   void add(const std::byte* others) const;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

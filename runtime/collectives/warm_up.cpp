@@ -5,13 +5,14 @@
 #include "core/error.hpp"
 #include "runtime/cluster/clock.hpp"
 
-namespace hpctrain {
+namespace hpctrain::collectives {
 namespace {
 
 // Small whole numbers, so that their sum is exact in any order.
 float tagged_value(int rank, size_t index) { return static_cast<float>((rank + 1) % 251 + index % 7); }
 
-Seconds checked_all_reduce(size_t count, Collective& collective, Device& device, RankGroup& ranks, Waiter& waiter) {
+cluster::Seconds checked_all_reduce(size_t count, Collective& collective, models::Device& device, RankGroup& ranks,
+                                    Waiter& waiter) {
   const size_t bytes = count * sizeof(float);
   const Memory on_host = device.allocate_host(bytes);
   const Memory on_device = device.allocate(bytes);
@@ -29,11 +30,11 @@ Seconds checked_all_reduce(size_t count, Collective& collective, Device& device,
   wait();
 
   ranks.barrier();
-  const auto start = Clock::now();
+  const auto start = cluster::Clock::now();
   collective.start_all_reduce(std::span(reinterpret_cast<float*>(on_device.get()), count));
   collective.join();
   wait();
-  const Seconds taken = time_since(start);
+  const cluster::Seconds taken = cluster::time_since(start);
 
   device.download(on_host.get(), on_device.get(), bytes);
   wait();
@@ -51,11 +52,11 @@ Seconds checked_all_reduce(size_t count, Collective& collective, Device& device,
 
 }  // namespace
 
-double warm_up(Collective& collective, Device& device, RankGroup& ranks, Waiter& waiter) {
+double warm_up(Collective& collective, models::Device& device, RankGroup& ranks, Waiter& waiter) {
   constexpr size_t large = size_t{1} << 19;
   // The first of the large sums makes the connections, and the second is timed.
   for (const size_t count : {size_t{8}, large}) checked_all_reduce(count, collective, device, ranks, waiter);
   return large * sizeof(float) / checked_all_reduce(large, collective, device, ranks, waiter).count();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::collectives

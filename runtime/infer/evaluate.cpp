@@ -16,11 +16,11 @@
 #include "runtime/startup/held_out.hpp"
 #include "runtime/train/validator.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 namespace {
 
 /// Files that --set names take the place of all the configuration's validation data.
-ConfigSource with_test_set_alone(ConfigSource config) {
+startup::ConfigSource with_test_set_alone(startup::ConfigSource config) {
   const auto names_files = [](const std::string& assignment) {
     const std::vector<std::string> sides = split(assignment, '=');
     return sides.size() > 1 && lower_case(sides[0]) == "data.validation" && !sides[1].empty();
@@ -31,7 +31,7 @@ ConfigSource with_test_set_alone(ConfigSource config) {
 }
 
 // So that the training files need not exist, unless some of their rows are the validation data.
-void keep_to_validation(DataSettings& data, const ConfigSource& config) {
+void keep_to_validation(config::DataSettings& data, const startup::ConfigSource& config) {
   if (!data.has_validation()) {
     throw Error(ExitCode::bad_config, config.file.string() + " has no validation data to evaluate on",
                 "Name some, as with --set data.validation=GLOB.");
@@ -41,42 +41,43 @@ void keep_to_validation(DataSettings& data, const ConfigSource& config) {
   data.train_targets.clear();
 }
 
-void run_rounds(Validator& validator, Stepper& stepper, MpiGroup& ranks) {
+void run_rounds(train::Validator& validator, train::Stepper& stepper, cluster::MpiGroup& ranks) {
   do {
-    const Outcome outcome = validator.run_round(stepper, {.stop = stop_signalled() ? 1.0 : 0.0});
+    const train::Outcome outcome = validator.run_round(stepper, {.stop = cluster::stop_signalled() ? 1.0 : 0.0});
     if (outcome.failed_here) stepper.rethrow_fault();
     if (outcome.step_statistics.failed > 0) ranks.barrier();
-    if (is_cast(outcome.step_statistics.votes.stop)) {
+    if (train::is_cast(outcome.step_statistics.votes.stop)) {
       log::info("stopped by a signal");
-      throw FailedElsewhere(ExitCode::stopped_early);
+      throw cluster::FailedElsewhere(ExitCode::stopped_early);
     }
   } while (!validator.is_complete());
 }
 
-ValidationScores validate(Settings& settings, Weights weights, Hardware& hardware, MpiGroup& ranks) {
-  Device& device = *hardware.device;
-  ReadingOptions reading = reading_options(settings, hardware, ranks);
+output::ValidationScores validate(config::Settings& settings, checkpoint::Weights weights, startup::Hardware& hardware,
+                                  cluster::MpiGroup& ranks) {
+  models::Device& device = *hardware.device;
+  data::ReadingOptions reading = startup::reading_options(settings, hardware, ranks);
   reading.may_map = false;
-  Dataset dataset(settings.data, Split::validation, TargetRules(settings.train.loss), ranks, reading);
+  data::Dataset dataset(settings.data, data::Split::validation, data::TargetRules(settings.train.loss), ranks, reading);
   log::info("validation data: " + dataset.describe());
   if (settings.data.validation_fraction && weights.record)
-    refuse_shifted_split(*weights.record, settings.data, dataset, ranks);
-  resolve_classes(settings, dataset, nullptr, ranks);
-  const Task task = build_inference_task(Use::evaluation, settings, dataset, weights, device, ranks);
-  refuse_single_class(task);
+    startup::refuse_shifted_split(*weights.record, settings.data, dataset, ranks);
+  startup::resolve_classes(settings, dataset, nullptr, ranks);
+  const models::Task task = build_inference_task(models::Use::evaluation, settings, dataset, weights, device, ranks);
+  startup::refuse_single_class(task);
   dataset.match_targets(task.graph.output_shape(), ranks);
 
   const auto partitioner = [&](int64_t capacity) {
-    return partition_validation(dataset.size(), capacity, ranks.rank(), ranks.size());
+    return train::partition_validation(dataset.size(), capacity, ranks.rank(), ranks.size());
   };
   TrainedModel model(task, weights, dataset, partitioner, settings.train, device, ranks);
-  Validator validator(dataset, model.partition, model.capacity, task.loss, model.engine, device, *model.feeder,
-                      ranks.monitor());
-  Stepper stepper(model.engine, device, *hardware.collective, ranks.monitor());
+  train::Validator validator(dataset, model.partition, model.capacity, task.loss, model.engine, device, *model.feeder,
+                             ranks.monitor());
+  train::Stepper stepper(model.engine, device, *hardware.collective, ranks.monitor());
   stepper.guard([&] { run_rounds(validator, stepper, ranks); });
   dataset.check_files(ranks);
-  if (!validator.counted_any()) throw nothing_to_validate();
-  const ValidationScores scores = validator.scores();
+  if (!validator.counted_any()) throw train::nothing_to_validate();
+  const output::ValidationScores scores = validator.scores();
   if (std::isfinite(scores.loss)) return scores;
   throw Error(ExitCode::failure, fmt::format("the validation loss of {} is not finite", weights.source),
               "Check that data.scale, data.mean and data.std are those that the model was trained with.");
@@ -84,19 +85,19 @@ ValidationScores validate(Settings& settings, Weights weights, Hardware& hardwar
 
 }  // namespace
 
-std::string evaluate(const EvaluateOptions& options, MpiGroup& ranks) {
+std::string evaluate(const EvaluateOptions& options, cluster::MpiGroup& ranks) {
   auto [settings, weights, chosen_by_file] =
       find_trained_weights(with_test_set_alone(options.config), options.weights, true, ranks);
   keep_to_validation(settings.data, options.config);
-  std::optional<StepNumbers> after;
+  std::optional<output::StepNumbers> after;
   if (ranks.rank() == 0 && !chosen_by_file) {
-    const OutputFolder folder(settings.output.dir);
+    const output::OutputFolder folder(settings.output.dir);
     if (weights.record) after = weights.record->saved_after;
-    if (!after && weights.source == folder.model()) after = last_logged_step(folder.metrics());
+    if (!after && weights.source == folder.model()) after = output::last_logged_step(folder.metrics());
   }
-  Diagnostics diagnostics;
-  Hardware hardware(settings, ranks, diagnostics);
-  return validation_json(after, validate(settings, std::move(weights), hardware, ranks)) + '\n';
+  cluster::Diagnostics diagnostics;
+  startup::Hardware hardware(settings, ranks, diagnostics);
+  return output::validation_json(after, validate(settings, std::move(weights), hardware, ranks)) + '\n';
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

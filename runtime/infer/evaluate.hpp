@@ -5,14 +5,14 @@
 
 #include "runtime/startup/startup.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 
 struct EvaluateOptions {
-  ConfigSource config;
+  startup::ConfigSource config;
   std::filesystem::path weights;  ///< as --weights gives it
 };
 
 /// The validation record of a trained model, as a line of JSON. It writes no file. All ranks call it.
-std::string evaluate(const EvaluateOptions& options, MpiGroup& ranks);
+std::string evaluate(const EvaluateOptions& options, cluster::MpiGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

@@ -13,7 +13,7 @@
 #include "runtime/infer/trained_weights.hpp"
 #include "runtime/startup/data.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -30,7 +30,7 @@ std::vector<std::string> find_inputs(const std::vector<std::string>& given) {
       patterns.push_back(input.starts_with("~/") && home ? config::as_pattern(home) + input.substr(1) : input);
     }
   }
-  std::vector<std::string> files = expand_patterns(patterns, "--input");
+  std::vector<std::string> files = data::expand_patterns(patterns, "--input");
   for (std::string& file : files) file = fs::absolute(file);
   return files;
 }
@@ -59,26 +59,27 @@ std::vector<std::string> share_inputs(const PredictOptions& options, RankGroup& 
   return files;
 }
 
-PredictionSources sources_of(const Dataset& dataset) {
-  PredictionSources sources;
-  for (const Shard& shard : dataset.input_shards()) sources.push_back({shard.array.file, shard.rows()});
+predictions::PredictionSources sources_of(const data::Dataset& dataset) {
+  predictions::PredictionSources sources;
+  for (const data::Shard& shard : dataset.input_shards()) sources.push_back({shard.array.file, shard.rows()});
   return sources;
 }
 
 /// Gives how many of the values are not finite.
-int64_t predict_into(const fs::path& file, Settings& settings, Weights weights, Hardware& hardware, MpiGroup& ranks) {
-  Device& device = *hardware.device;
-  ReadingOptions reading = reading_options(settings, hardware, ranks);
+int64_t predict_into(const fs::path& file, config::Settings& settings, checkpoint::Weights weights,
+                     startup::Hardware& hardware, cluster::MpiGroup& ranks) {
+  models::Device& device = *hardware.device;
+  data::ReadingOptions reading = startup::reading_options(settings, hardware, ranks);
   reading.source = "--input";
-  const Dataset dataset(settings.data, Split::validation, TargetKind::none, ranks, reading);
+  const data::Dataset dataset(settings.data, data::Split::validation, TargetKind::none, ranks, reading);
   log::info("inputs: " + dataset.describe());
   for (size_t shard = 0; ranks.rank() == 0 && shard < dataset.input_shards().size(); ++shard) {
-    for (const SourceFile& source : dataset.input_shards()[shard].array.sources)
+    for (const data::SourceFile& source : dataset.input_shards()[shard].array.sources)
       refuse_to_replace(file, {source.path}, "which holds some of the inputs");
   }
-  const Task task = build_inference_task(Use::prediction, settings, dataset, weights, device, ranks);
+  const models::Task task = build_inference_task(models::Use::prediction, settings, dataset, weights, device, ranks);
   const Shape& output = task.graph.output_shape();
-  PredictionRows rows(output, task.precision, settings.data.target_mean, settings.data.target_std);
+  predictions::PredictionRows rows(output, task.precision, settings.data.target_mean, settings.data.target_std);
 
   const auto partitioner = [&](int64_t /*capacity*/) {
     return partition_predictions(dataset.size(), ranks.rank(), ranks.size());
@@ -95,32 +96,32 @@ int64_t predict_into(const fs::path& file, Settings& settings, Weights weights, 
 
 }  // namespace
 
-ConfigSource without_data_files(ConfigSource config) {
+startup::ConfigSource without_data_files(startup::ConfigSource config) {
   config.overrides.insert(config.overrides.end(), {"data.train=unread", "data.validation=unread", "data.train_targets=",
                                                    "data.validation_targets=", "data.validation_fraction="});
   return config;
 }
 
-void predict(const PredictOptions& options, MpiGroup& ranks) {
-  const Clock::time_point started = Clock::now();
+void predict(const PredictOptions& options, cluster::MpiGroup& ranks) {
+  const cluster::Clock::time_point started = cluster::Clock::now();
   auto [settings, weights, chosen_by_file] = find_trained_weights(options.config, options.weights, false, ranks);
   settings.data.train.clear();
   settings.data.validation = share_inputs(options, ranks);
 
   if (ranks.rank() == 0) {
     refuse_to_replace(options.output, {weights.source, options.config.file}, "which the model is read from");
-    PredictionFile::check_writable(options.output);
+    predictions::PredictionFile::check_writable(options.output);
   }
-  Diagnostics diagnostics;
-  Hardware hardware(settings, ranks, diagnostics);
+  cluster::Diagnostics diagnostics;
+  startup::Hardware hardware(settings, ranks, diagnostics);
   if (const int64_t count = predict_into(options.output, settings, std::move(weights), hardware, ranks); count > 0) {
     throw Error(ExitCode::failure,
                 fmt::format("the predictions in {} hold {} of NaN or infinity", options.output.string(),
                             counted(count, "value")),
                 "The other values are sound. Check that those inputs are in the units of the training data.");
   }
-  log::info(fmt::format("finished in {}; the predictions are in {}", format_duration(time_since(started).count()),
-                        options.output.string()));
+  log::info(fmt::format("finished in {}; the predictions are in {}",
+                        format_duration(cluster::time_since(started).count()), options.output.string()));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

@@ -6,19 +6,19 @@
 
 #include "runtime/startup/startup.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 
 struct PredictOptions {
-  ConfigSource config;
+  startup::ConfigSource config;
   std::filesystem::path weights;    ///< as --weights gives it
   std::vector<std::string> inputs;  ///< files or globs
   std::filesystem::path output;
 };
 
 /// `config` with stand-ins for the keys that name its own data, which `predict` needs neither set nor valid.
-ConfigSource without_data_files(ConfigSource config);
+startup::ConfigSource without_data_files(startup::ConfigSource config);
 
 /// Writes a trained model's output for each input, whole or not at all. All ranks call it.
-void predict(const PredictOptions& options, MpiGroup& ranks);
+void predict(const PredictOptions& options, cluster::MpiGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

@@ -8,12 +8,12 @@
 #include "core/message.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 
-PredictionSink::PredictionSink(const std::filesystem::path& path, const PredictionSources& sources, const Shape& output,
-                               ThreadStarter& threads, MpiGroup& ranks)
+PredictionSink::PredictionSink(const std::filesystem::path& path, const predictions::PredictionSources& sources,
+                               const Shape& output, ThreadStarter& threads, cluster::MpiGroup& ranks)
     : ranks_(ranks), communicator_(ranks.duplicate()), row_values_(output.elements()), task_(threads) {
-  PredictionPlace place;
+  predictions::PredictionPlace place;
   if (ranks.rank() == 0)
     writer_.emplace(place = file_.emplace(path).lay_out(sources, output, [&] { ranks.note_progress(); }));
   MessageWriter message;
@@ -21,8 +21,8 @@ PredictionSink::PredictionSink(const std::filesystem::path& path, const Predicti
   MessageReader{ranks.broadcast(message.bytes())}(place);
 
   const bool beside_rank_0 = ranks.neighbours().front() == 0;
-  if (!writer_ && can_share_writing(place, beside_rank_0)) writer_.emplace(place);
-  const std::vector<int> writes = gather_values<int>(ranks, writer_.has_value());
+  if (!writer_ && predictions::can_share_writing(place, beside_rank_0)) writer_.emplace(place);
+  const std::vector<int> writes = cluster::gather_values<int>(ranks, writer_.has_value());
   // Only now, as no rank must find the file gone while it opens it.
   removal_.emplace(place.temporary);
   for (int rank = 0; rank < ranks.size(); ++rank) {
@@ -37,7 +37,8 @@ void PredictionSink::write_own(int64_t first, std::span<const float> rows) {
   if (writer_) writer_->write(first, rows);
 }
 
-void PredictionSink::relay(std::span<const float> rows, const std::function<LocalBatch(int rank)>& local_batch_of) {
+void PredictionSink::relay(std::span<const float> rows,
+                           const std::function<train::LocalBatch(int rank)>& local_batch_of) {
   if (!writer_) {
     // A synchronous send, so that rank 0 never has to hold what it has not asked for.
     transfer(rows.size(), [&](size_t first, int count, MPI_Request* request) {
@@ -46,7 +47,7 @@ void PredictionSink::relay(std::span<const float> rows, const std::function<Loca
   }
   if (ranks_.rank() > 0) return;
   for (const int sender : relayed_ranks_) {
-    const LocalBatch local_batch = local_batch_of(sender);
+    const train::LocalBatch local_batch = local_batch_of(sender);
     if (local_batch.count == 0) continue;
     std::vector<float>& values = received_[receptions_++ % received_.size()];
     values.resize(local_batch.count * row_values_);
@@ -77,8 +78,8 @@ void PredictionSink::transfer(size_t count, Start start) {
   for (size_t first = 0; first < count; first += largest_piece) {
     MPI_Request request = MPI_REQUEST_NULL;
     start(first, static_cast<int>(std::min(largest_piece, count - first)), &request);
-    ranks_.monitor().wait_until("predictions to reach rank 0", [&] { return has_finished(request); });
+    ranks_.monitor().wait_until("predictions to reach rank 0", [&] { return cluster::has_finished(request); });
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

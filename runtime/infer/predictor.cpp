@@ -9,30 +9,30 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 namespace {
 
-constexpr Seconds time_between_reports{10};
+constexpr cluster::Seconds time_between_reports{10};
 
 /// A fault outranks a signal.
 enum class Condition { working, signalled, failed };
 
 }  // namespace
 
-BatchPartition partition_predictions(int64_t samples, int rank, int ranks) {
+train::BatchPartition partition_predictions(int64_t samples, int rank, int ranks) {
   return {.samples = samples, .batch = samples, .micro_batch = 1, .rank = rank, .ranks = ranks};
 }
 
-Predictor::Predictor(const Dataset& dataset, TrainedModel& model, PredictionRows rows, PredictionSink& sink,
-                     Device& device, MpiGroup& ranks)
+Predictor::Predictor(const data::Dataset& dataset, TrainedModel& model, predictions::PredictionRows rows,
+                     PredictionSink& sink, models::Device& device, cluster::MpiGroup& ranks)
     : model_(model),
       rows_(std::move(rows)),
       sink_(sink),
       device_(device),
       ranks_(ranks),
       rounds_(ceil_div(ceil_div(dataset.size(), ranks.size()), model.capacity)),
-      batches_(dataset, {Shuffle::none, 0, model.capacity}, model.partition.passes(model.capacity, 0, 1), device,
-               *model.feeder, ranks.monitor()),
+      batches_(dataset, {config::Shuffle::none, 0, model.capacity}, model.partition.passes(model.capacity, 0, 1),
+               device, *model.feeder, ranks.monitor()),
       writing_(device) {
   for (Slot& slot : slots_) slot = {device.allocate_host(rows_.output_bytes(model.capacity)), device.make_event()};
 }
@@ -48,22 +48,22 @@ int64_t Predictor::run() {
   }
   sink_.close();
   vote();
-  const std::vector<int64_t> counts = gather_values(ranks_, not_finite_);
+  const std::vector<int64_t> counts = cluster::gather_values(ranks_, not_finite_);
   return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
 // Empty for the rounds before the first and after the last.
-LocalBatch Predictor::local_batch_of(int rank, int64_t round) const {
+train::LocalBatch Predictor::local_batch_of(int rank, int64_t round) const {
   if (round < 0) return {};
-  const LocalBatch all = partition_predictions(model_.partition.samples, rank, ranks_.size()).local_batch(0);
+  const train::LocalBatch all = partition_predictions(model_.partition.samples, rank, ranks_.size()).local_batch(0);
   const int64_t done = std::min(all.count, round * model_.capacity);
   return {all.first + done, std::min(model_.capacity, all.count - done)};
 }
 
 void Predictor::launch(int64_t round) try {
   if (local_batch_of(ranks_.rank(), round).count == 0) return;
-  Seconds starved{};
-  const Pass pass = batches_.next(starved);
+  cluster::Seconds starved{};
+  const models::Pass pass = batches_.next(starved);
   model_.engine.infer(pass);
   batches_.finish();
   const Slot& slot = slots_[round % slots_.size()];
@@ -76,7 +76,7 @@ void Predictor::launch(int64_t round) try {
 }
 
 void Predictor::start_writing(int64_t round) {
-  const LocalBatch local_batch = local_batch_of(ranks_.rank(), round);
+  const train::LocalBatch local_batch = local_batch_of(ranks_.rank(), round);
   values_.resize(rows_.values(local_batch.count));
   if (local_batch.count == 0) return;
   const Slot& slot = slots_[round % slots_.size()];
@@ -91,21 +91,23 @@ void Predictor::start_writing(int64_t round) {
 void Predictor::vote() {
   if (!fault_) fault_ = writing_.fault();
   if (!fault_) fault_ = sink_.fault();
-  const Condition mine = fault_ ? Condition::failed : stop_signalled() ? Condition::signalled : Condition::working;
-  const Condition worst = std::ranges::max(gather_values(ranks_, mine));
+  const Condition mine = fault_                      ? Condition::failed
+                         : cluster::stop_signalled() ? Condition::signalled
+                                                     : Condition::working;
+  const Condition worst = std::ranges::max(cluster::gather_values(ranks_, mine));
   if (worst == Condition::working) return;
   for (const Slot& slot : slots_) ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
   ranks_.barrier();
   if (fault_) std::rethrow_exception(fault_);
   ranks_.barrier();
   log::info("stopped by a signal, with nothing written; run the same command to start again");
-  throw FailedElsewhere(ExitCode::stopped_early);
+  throw cluster::FailedElsewhere(ExitCode::stopped_early);
 }
 
 void Predictor::report_progress(int64_t round) {
-  if (round >= rounds_ || time_since(reported_at_) < time_between_reports) return;
-  reported_at_ = Clock::now();
+  if (round >= rounds_ || cluster::time_since(reported_at_) < time_between_reports) return;
+  reported_at_ = cluster::Clock::now();
   log::info(fmt::format("predicted {}% of {}", 100 * round / rounds_, counted(model_.partition.samples, "sample")));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

@@ -11,7 +11,7 @@
 #include "runtime/startup/memory_budget.hpp"
 #include "runtime/startup/task_builder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 namespace {
 
 // The host holds several passes' samples and outputs, and one of this size already keeps any device busy.
@@ -26,9 +26,11 @@ std::vector<int64_t> long_axes(const Shape& shape) {
 
 // A linear layer takes any samples with as many values, though each weight then meets another position than in
 // training. Samples that were flattened beforehand may well be in the right order.
-void refuse_other_arrangement(const Graph& graph, const Shape& input, const TrainingRecord& record) {
-  const bool flattens = std::ranges::any_of(graph.layers, [&](const Layer& one) {
-    return std::holds_alternative<layer::Linear>(one.kind) && graph.layers[one.inputs.front()].shape.positions() > 1;
+void refuse_other_arrangement(const models::Graph& graph, const Shape& input,
+                              const checkpoint::TrainingRecord& record) {
+  const bool flattens = std::ranges::any_of(graph.layers, [&](const models::Layer& one) {
+    return std::holds_alternative<models::layer::Linear>(one.kind) &&
+           graph.layers[one.inputs.front()].shape.positions() > 1;
   });
   if (!flattens || !record.input) return;
   const std::vector<int64_t> trained = long_axes(*record.input);
@@ -40,57 +42,63 @@ void refuse_other_arrangement(const Graph& graph, const Shape& input, const Trai
               "data.input_axes.");
 }
 
-int64_t largest_useful_pass(const Task& task, const Dataset& dataset, int64_t batch, const Device& device, int ranks) {
+int64_t largest_useful_pass(const models::Task& task, const data::Dataset& dataset, int64_t batch,
+                            const models::Device& device, int ranks) {
   const size_t output_bytes = task.graph.output_shape().elements() * sizeof(float);
   const auto is_useful = [&, liked = device.preferred_pass_bytes()](int64_t count) {
-    if (std::max(batch_bytes(dataset, count), count * output_bytes) > most_host_bytes_a_pass) return false;
-    return !liked || Plan(task, count, count).arena_bytes() <= *liked;
+    if (std::max(data::batch_bytes(dataset, count), count * output_bytes) > most_host_bytes_a_pass) return false;
+    return !liked || models::Plan(task, count, count).arena_bytes() <= *liked;
   };
-  return std::max<int64_t>(1, largest_count(ceil_div(std::min(batch, dataset.size()), ranks), is_useful));
+  return std::max<int64_t>(1, startup::largest_count(ceil_div(std::min(batch, dataset.size()), ranks), is_useful));
 }
 
 }  // namespace
 
-Task build_inference_task(Use use, Settings& settings, const Dataset& dataset, Weights& weights, const Device& device,
-                          MpiGroup& ranks) {
-  ModelSettings& model = settings.model;
+models::Task build_inference_task(models::Use use, config::Settings& settings, const data::Dataset& dataset,
+                                  checkpoint::Weights& weights, const models::Device& device,
+                                  cluster::MpiGroup& ranks) {
+  config::ModelSettings& model = settings.model;
   // Weights that lack the head are refused below, with all else that they lack.
-  if (model.layers.empty() && !model.outputs) model.outputs = outputs_in(shapes_in(weights), model.name).value_or(1);
+  if (model.layers.empty() && !model.outputs)
+    model.outputs = models::outputs_in(checkpoint::shapes_in(weights), model.name).value_or(1);
   const InputFormat& input = dataset.input_format();
-  Task task = make_task(use, build_model(model, input.shape, weights), input, settings, device, ranks);
-  const std::vector<TensorSpec> specs = list_tensors(task.graph);
-  weights.tensors =
-      match_tensors(specs, tensors_for(specs, {weights.source, std::move(weights.tensors), weights.aliases}),
-                    weights.source, fmt::format(" These samples are {}.", to_string(input.shape)));
+  models::Task task =
+      startup::make_task(use, startup::build_model(model, input.shape, weights), input, settings, device, ranks);
+  const std::vector<models::TensorSpec> specs = models::list_tensors(task.graph);
+  weights.tensors = models::match_tensors(
+      specs, checkpoint::tensors_for(specs, {weights.source, std::move(weights.tensors), weights.aliases}),
+      weights.source, fmt::format(" These samples are {}.", to_string(input.shape)));
   if (weights.record) refuse_other_arrangement(task.graph, input.shape, *weights.record);
   return task;
 }
 
-TrainedModel::TrainedModel(const Task& task, const Weights& weights, const Dataset& dataset,
-                           const Partitioner& partitioner, const TrainSettings& settings, Device& device,
-                           MpiGroup& ranks)
+TrainedModel::TrainedModel(const models::Task& task, const checkpoint::Weights& weights, const data::Dataset& dataset,
+                           const Partitioner& partitioner, const config::TrainSettings& settings,
+                           models::Device& device, cluster::MpiGroup& ranks)
     : engine(task, plan_work(task, dataset, partitioner, settings, device, ranks), device, ranks.monitor()),
-      feeder(device.make_feeder(batch_bytes(dataset, capacity))) {
-  load_everywhere(weights.tensors, engine.plan().tensors, engine.plan().state.model, engine, ranks);
+      feeder(device.make_feeder(data::batch_bytes(dataset, capacity))) {
+  checkpoint::load_everywhere(weights.tensors, engine.plan().tensors, engine.plan().state.model, engine, ranks);
   log::info("the weights are those of " + weights.source);
   if (!settings.deterministic) engine.tune(ranks);
 }
 
 // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
-CompiledPlan TrainedModel::plan_work(const Task& task, const Dataset& dataset, const Partitioner& partitioner,
-                                     const TrainSettings& settings, Device& device, MpiGroup& ranks) {
-  const MemoryBudget budget(device, device.free_memory(), ranks);
-  capacity =
-      std::ranges::min(gather_values(ranks, largest_useful_pass(task, dataset, settings.batch, device, ranks.size())));
+models::CompiledPlan TrainedModel::plan_work(const models::Task& task, const data::Dataset& dataset,
+                                             const Partitioner& partitioner, const config::TrainSettings& settings,
+                                             models::Device& device, cluster::MpiGroup& ranks) {
+  const startup::MemoryBudget budget(device, device.free_memory(), ranks);
+  capacity = std::ranges::min(
+      cluster::gather_values(ranks, largest_useful_pass(task, dataset, settings.batch, device, ranks.size())));
   while (true) {
     partition = partitioner(capacity);
-    CompiledPlan compiled(task, {capacity, {}, partition.pass_sizes(capacity)}, settings.deterministic, device);
-    const size_t feeder_bytes = Feeder::slots * batch_bytes(dataset, capacity);
-    const size_t need = std::ranges::max(gather_values(ranks, compiled.device_bytes() + feeder_bytes));
+    models::CompiledPlan compiled(task, {capacity, {}, partition.pass_sizes(capacity)}, settings.deterministic, device);
+    const size_t feeder_bytes = models::Feeder::slots * data::batch_bytes(dataset, capacity);
+    const size_t need = std::ranges::max(cluster::gather_values(ranks, compiled.device_bytes() + feeder_bytes));
     if (need <= budget.bytes()) {
       log::info(fmt::format("model: {} in {}, {} of memory a rank, in passes of up to {}",
-                            counted(compiled.plan.tensors.parameter_count(), "parameter"), to_string(task.precision),
-                            format_bytes(compiled.device_bytes()), counted(capacity, "sample")));
+                            counted(compiled.plan.tensors.parameter_count(), "parameter"),
+                            config::to_string(task.precision), format_bytes(compiled.device_bytes()),
+                            counted(capacity, "sample")));
       return compiled;
     }
     if (capacity == 1) {
@@ -101,4 +109,4 @@ CompiledPlan TrainedModel::plan_work(const Task& task, const Dataset& dataset, c
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

@@ -10,20 +10,20 @@
 #include "runtime/cluster/launcher.hpp"
 #include "runtime/sweep/trial_settings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::infer {
 namespace {
 
 namespace fs = std::filesystem;
 
 bool names_a_file(const fs::path& choice) { return !choice.empty() && choice != "best" && choice != "last"; }
 
-fs::path weights_of_run(const fs::path& choice, const Settings& settings) {
-  const OutputFolder folder(settings.output.dir);
+fs::path weights_of_run(const fs::path& choice, const config::Settings& settings) {
+  const output::OutputFolder folder(settings.output.dir);
   std::error_code unreadable;
   const bool has_best = fs::exists(folder.best_model(), unreadable);
   // Early stopping trains on past the best model, so the last one is by design a worse one.
   const bool stops_early =
-      choice.empty() && has_best && settings_of_run(folder.dir()).value_or(settings).train.patience;
+      choice.empty() && has_best && checkpoint::settings_of_run(folder.dir()).value_or(settings).train.patience;
   if (choice == "best" || stops_early) {
     if (!has_best) {
       throw Error(ExitCode::bad_data,
@@ -40,15 +40,17 @@ fs::path weights_of_run(const fs::path& choice, const Settings& settings) {
                        : "Train it to the end first, set output.dir to its run's folder, or add --weights FILE.");
 }
 
-TrainedWeights read_trained(const ConfigSource& source, const fs::path& choice, bool scored, Monitor& monitor) {
-  InferenceConfig config(source.file, source.overrides);
-  const Configuration& written = config.as_written();
+TrainedWeights read_trained(const startup::ConfigSource& source, const fs::path& choice, bool scored,
+                            cluster::Monitor& monitor) {
+  config::InferenceConfig config(source.file, source.overrides);
+  const config::Configuration& written = config.as_written();
   monitor.set_timeout(written.settings.runtime.timeout);
   const fs::path given = names_a_file(choice) ? choice : fs::path();
-  Settings settings = written.sweep ? choose_trained_trial(*written.sweep, written.settings, given) : written.settings;
+  config::Settings settings =
+      written.sweep ? sweep::choose_trained_trial(*written.sweep, written.settings, given) : written.settings;
   const fs::path file = given.empty() ? weights_of_run(choice, settings) : given;
-  Weights weights = read_weights(file, settings.model);
-  std::optional<TrainedSettings> trained;
+  checkpoint::Weights weights = checkpoint::read_weights(file, settings.model);
+  std::optional<config::TrainedSettings> trained;
   if (weights.record) {
     std::error_code elsewhere;
     trained = {weights.record->settings, weights.record->source,
@@ -60,15 +62,17 @@ TrainedWeights read_trained(const ConfigSource& source, const fs::path& choice, 
 }  // namespace
 
 // Only rank 0 reads the files, so that other hosts' folders and variables cannot make the ranks disagree.
-TrainedWeights find_trained_weights(const ConfigSource& config, const fs::path& choice, bool scored, MpiGroup& ranks) {
-  check_world_size(ranks.size());
+TrainedWeights find_trained_weights(const startup::ConfigSource& config, const fs::path& choice, bool scored,
+                                    cluster::MpiGroup& ranks) {
+  cluster::check_world_size(ranks.size());
   TrainedWeights trained = ranks.rank() == 0 ? read_trained(config, choice, scored, ranks.monitor()) : TrainedWeights{};
-  trained.settings = deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? serialize(trained.settings) : ""));
+  trained.settings =
+      config::deserialize_settings(ranks.broadcast(ranks.rank() == 0 ? config::serialize(trained.settings) : ""));
   ranks.monitor().set_timeout(trained.settings.runtime.timeout);
-  trained.weights = share_weights(std::move(trained.weights), ranks);
+  trained.weights = checkpoint::share_weights(std::move(trained.weights), ranks);
   if (trained.weights.record) trained.settings.data.trained_axes = trained.weights.record->axes;
   trained.chosen_by_file = names_a_file(choice);
   return trained;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::infer

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <iterator>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 // With fewer than this each, ranks gain more from distant CPUs than they lose by the distance.
@@ -109,4 +109,4 @@ std::vector<CpuShare> share_cpus(const ClusterFacts& cluster, const HostRanks& r
   return shares;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

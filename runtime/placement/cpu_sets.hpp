@@ -5,7 +5,7 @@
 
 #include "runtime/placement/hosts.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// The system's numbers, ascending.
 using CpuSet = std::vector<int>;
@@ -25,4 +25,4 @@ struct CpuShare {
 std::vector<CpuShare> share_cpus(const ClusterFacts& cluster, const HostRanks& ranks,
                                  const std::vector<const Card*>& gpus);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -5,7 +5,7 @@
 #include "core/message.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 std::string packed(const auto&... values) {
@@ -47,4 +47,4 @@ void exchange_reservations(RankGroup& ranks, const std::vector<std::string>& min
   for (size_t rank = 0; rank < lists.size(); ++rank) cluster.ranks[rank].reserved = split(lists[rank], ',');
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -9,7 +9,7 @@
 // All that placement knows. Sets of CPUs are written as the kernel writes them, as in "0-7,64-71".
 // The structured bindings in `members` stop compiling when a field is added and not sent.
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 enum class ComputeMode : uint8_t { shared, exclusive, prohibited };
 
@@ -108,4 +108,4 @@ struct ClusterFacts {
   const Machine& machine_of(int rank) const { return machines[ranks[rank].machine]; }
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

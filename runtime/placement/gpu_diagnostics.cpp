@@ -9,7 +9,7 @@
 #include "runtime/placement/gpu_lists.hpp"
 #include "runtime/placement/matching.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 std::vector<int> all_local_ranks(const HostGpus& host) {
@@ -219,4 +219,4 @@ void diagnose_gpu_shortage(const HostGpus& host, const std::vector<std::string>&
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -6,7 +6,7 @@
 #include "runtime/placement/host_gpus.hpp"
 #include "runtime/placement/report.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// Names the GPUs assigned to the job that no rank can have: as faults if the host is `short_of_gpus`, else as
 /// warnings.
@@ -16,4 +16,4 @@ void report_obstacles(const HostGpus& host, bool short_of_gpus, HostReport& repo
 void diagnose_gpu_shortage(const HostGpus& host, const std::vector<std::string>& wanted,
                            const std::vector<std::string>& reserved, HostReport& report);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 bool has_uuid_prefix(const std::string& name) { return name.starts_with("GPU-") || name.starts_with("MIG-"); }
@@ -131,4 +131,4 @@ std::optional<std::vector<int>> granted_cards(const std::string& grant, const st
   return granted;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

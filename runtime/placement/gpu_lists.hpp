@@ -8,7 +8,7 @@
 
 // The ways in which GPUs are named. Results are places in a machine's cards.
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// The card with this nvidia-smi index, UUID or unique start of a UUID.
 std::optional<int> find_card(const std::vector<Card>& cards, const std::string& name);
@@ -29,4 +29,4 @@ bool is_grant(const std::string& value);
 /// The cards that a grant means, or nothing if it names one that the host lacks.
 std::optional<std::vector<int>> granted_cards(const std::string& grant, const std::vector<Card>& cards);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "runtime/placement/gpu_lists.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 // One launches the GPU's work while the other reads data.
@@ -200,4 +200,4 @@ void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

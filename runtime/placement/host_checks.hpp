@@ -9,7 +9,7 @@
 
 // What may still be wrong on a host whose ranks each have a GPU.
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// Cards that NVML cannot read, or its absence. It applies to any host.
 void check_nvml(const HostGpus& host, HostReport& report);
@@ -20,4 +20,4 @@ void check_gpus(const HostGpus& host, const std::vector<int>& matched, bool list
 void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
                 HostReport& report);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

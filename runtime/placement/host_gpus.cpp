@@ -6,7 +6,7 @@
 #include "runtime/placement/gpu_lists.hpp"
 #include "runtime/placement/matching.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 template <typename T>
@@ -119,4 +119,4 @@ std::vector<std::string> HostGpus::reserve(const std::function<bool(const std::s
   return reserved;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -6,7 +6,7 @@
 
 #include "runtime/placement/hosts.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// Why no rank can have a GPU, even though the job may use it.
 enum class Obstacle { none, prohibited, held, mig };
@@ -38,4 +38,4 @@ struct HostGpus {
   std::vector<bool> wanted_found;         ///< for each item of `wanted`, whether a rank here may use it
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 /// Disjoint sets of ranks, each known by its lowest.
@@ -63,4 +63,4 @@ std::vector<HostRanks> group_by_host(const ClusterFacts& cluster) {
   return hosts;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -4,7 +4,7 @@
 
 #include "runtime/placement/facts.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// The ranks on one host, ascending. A rank's place here is its local rank.
 using HostRanks = std::vector<int>;
@@ -14,4 +14,4 @@ using HostRanks = std::vector<int>;
 /// whatever it says.
 std::vector<HostRanks> group_by_host(const ClusterFacts& cluster);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

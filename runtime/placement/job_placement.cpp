@@ -15,7 +15,7 @@
 #include "runtime/placement/host/topology.hpp"
 #include "runtime/placement/placement.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 constexpr bool built_with_cuda = HPCTRAIN_HAS_CUDA;
@@ -36,12 +36,12 @@ bool has_gpu_device_files() {
   return false;
 }
 
-cuda::Visibility ask_cuda() {
-  if constexpr (built_with_cuda) return cuda::visible_gpus();
+models::cuda::Visibility ask_cuda() {
+  if constexpr (built_with_cuda) return models::cuda::visible_gpus();
   return {};
 }
 
-Diagnostic no_cuda_back_end(bool asked_for) {
+cluster::Diagnostic no_cuda_back_end(bool asked_for) {
   return {
       ExitCode::unavailable,
       fmt::format("{}, but this build has no CUDA back end", asked_for ? "GPUs are asked for" : "this job has GPUs"),
@@ -51,20 +51,20 @@ Diagnostic no_cuda_back_end(bool asked_for) {
 }  // namespace
 
 struct JobPlacement::State {
-  State(const RuntimeSettings& settings, MpiGroup& ranks) : rank(ranks.rank()) {
+  State(const config::RuntimeSettings& settings, cluster::MpiGroup& ranks) : rank(ranks.rank()) {
     mine.host = ranks.hosts()[rank];
     mine.boot_id = read_boot_id();
     mine.mpi_node = ranks.neighbours().front();
     mine.environment = read_environment(process_variables(), mine.host, ranks.hosts().front());
     topology.describe(mine);
     topology.describe(machine);
-    if (settings.device == DeviceKind::cpu) return;
+    if (settings.device == config::DeviceKind::cpu) return;
     nvml.emplace().describe(machine);
     machine.has_device_files = has_gpu_device_files();
     mine.visible = predict_visible(mine.environment.cuda_visible_devices, machine.cards);
   }
 
-  Placement reserve_and_place(ClusterFacts cluster, const std::vector<std::string>& wanted, MpiGroup& ranks) {
+  Placement reserve_and_place(ClusterFacts cluster, const std::vector<std::string>& wanted, cluster::MpiGroup& ranks) {
     cluster.uses_all_reduce = uses_all_reduce;
     reservation = {};
     for (const HostRanks& host : group_by_host(cluster)) {
@@ -76,7 +76,7 @@ struct JobPlacement::State {
 
   /// Takes CUDA's list in place of the prediction, and tells whether they differ.
   bool correct_by_cuda() {
-    cuda::Visibility truth;
+    models::cuda::Visibility truth;
     try {
       truth = ask_cuda();
     } catch (const Error& refusal) {
@@ -85,7 +85,7 @@ struct JobPlacement::State {
     }
     const std::vector<int> predicted = std::exchange(mine.visible, {});
     bool differs = !truth.fault.empty();
-    for (const cuda::VisibleGpu& gpu : truth.gpus) {
+    for (const models::cuda::VisibleGpu& gpu : truth.gpus) {
       differs |= std::ranges::find(machine.cards, gpu.uuid, &Card::uuid) == machine.cards.end();
       const int ordinal = static_cast<int>(mine.visible.size());
       mine.visible.push_back(adopt_card(machine, mine.environment.cuda_visible_devices, ordinal, gpu.uuid, gpu.name));
@@ -94,16 +94,16 @@ struct JobPlacement::State {
     return differs || mine.visible != predicted;
   }
 
-  Placement find_gpus(ClusterFacts cluster, const std::vector<std::string>& wanted, MpiGroup& ranks) {
+  Placement find_gpus(ClusterFacts cluster, const std::vector<std::string>& wanted, cluster::MpiGroup& ranks) {
     Placement placement = reserve_and_place(std::move(cluster), wanted, ranks);
-    if (std::ranges::max(gather_values<char>(ranks, correct_by_cuda() ? 1 : 0)) == 0) return placement;
+    if (std::ranges::max(cluster::gather_values<char>(ranks, correct_by_cuda() ? 1 : 0)) == 0) return placement;
     return reserve_and_place(exchange_facts(ranks, mine, machine), wanted, ranks);
   }
 
   void apply_rank_placement() {
     const RankPlacement& rank_placement = rank_placements[rank];
     if (rank_placement.cpus != parse_cpu_list(mine.cpus)) topology.bind_threads(rank_placement.cpus);
-    if (device == DeviceKind::cpu) return;
+    if (device == config::DeviceKind::cpu) return;
     const auto own =
         std::ranges::find(mine.visible, rank_placement.gpu_uuid, [&](int place) { return machine.cards[place].uuid; });
     cuda_ordinal = static_cast<int>(own - mine.visible.begin());
@@ -119,19 +119,19 @@ struct JobPlacement::State {
   RankFacts mine;
   Machine machine;
   Reservation reservation;
-  DeviceKind device = DeviceKind::cpu;
+  config::DeviceKind device = config::DeviceKind::cpu;
   std::vector<RankPlacement> rank_placements;
   int cuda_ordinal = 0;
 };
 
-JobPlacement::JobPlacement(const RuntimeSettings& settings, bool uses_all_reduce, MpiGroup& ranks,
-                           Diagnostics& diagnostics)
+JobPlacement::JobPlacement(const config::RuntimeSettings& settings, bool uses_all_reduce, cluster::MpiGroup& ranks,
+                           cluster::Diagnostics& diagnostics)
     : state_(std::make_unique<State>(settings, ranks)) {
   state_->uses_all_reduce = uses_all_reduce;
   ClusterFacts cluster = exchange_facts(ranks, state_->mine, state_->machine);
-  state_->device = settings.device.value_or(settings.gpus.empty() ? choose_device(cluster) : DeviceKind::cuda);
+  state_->device = settings.device.value_or(settings.gpus.empty() ? choose_device(cluster) : config::DeviceKind::cuda);
   Placement placement;
-  if (state_->device == DeviceKind::cpu) {
+  if (state_->device == config::DeviceKind::cpu) {
     placement = place_on_cpus(cluster);
     if (const auto& list = state_->mine.environment.cuda_visible_devices;
         !settings.device && list && !hides_all_gpus(*list)) {
@@ -144,7 +144,7 @@ JobPlacement::JobPlacement(const RuntimeSettings& settings, bool uses_all_reduce
     placement.diagnostics.push_back(no_cuda_back_end(settings.device || !settings.gpus.empty()));
   }
   bool placed = true;
-  for (Diagnostic& diagnostic : placement.diagnostics) {
+  for (cluster::Diagnostic& diagnostic : placement.diagnostics) {
     placed &= diagnostic.code == ExitCode::success;
     diagnostics.add(std::move(diagnostic));
   }
@@ -160,15 +160,15 @@ JobPlacement::JobPlacement(const RuntimeSettings& settings, bool uses_all_reduce
 
 JobPlacement::~JobPlacement() = default;
 
-DeviceKind JobPlacement::device() const { return state_->device; }
+config::DeviceKind JobPlacement::device() const { return state_->device; }
 
 const std::vector<RankPlacement>& JobPlacement::rank_placements() const { return state_->rank_placements; }
 
 int JobPlacement::cuda_ordinal() const { return state_->cuda_ordinal; }
 
 std::optional<GpuUsage> JobPlacement::gpu_usage() const {
-  if (state_->device == DeviceKind::cpu || !state_->nvml) return std::nullopt;
+  if (state_->device == config::DeviceKind::cpu || !state_->nvml) return std::nullopt;
   return state_->nvml->usage(state_->rank_placements[state_->rank].gpu_uuid);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

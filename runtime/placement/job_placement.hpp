@@ -10,7 +10,7 @@
 #include "runtime/cluster/diagnostics.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// Where one rank runs.
 struct RankPlacement {
@@ -37,13 +37,14 @@ class JobPlacement {
   /// Places every rank, and binds this one's threads and memory. It makes no CUDA context. All ranks call it.
   /// What stands in the way goes to `diagnostics`; if that is a fault, the placements have no GPUs.
   /// `uses_all_reduce` is as in ClusterFacts.
-  JobPlacement(const RuntimeSettings& settings, bool uses_all_reduce, MpiGroup& ranks, Diagnostics& diagnostics);
+  JobPlacement(const config::RuntimeSettings& settings, bool uses_all_reduce, cluster::MpiGroup& ranks,
+               cluster::Diagnostics& diagnostics);
   JobPlacement(const JobPlacement&) = delete;
   JobPlacement& operator=(const JobPlacement&) = delete;
   ~JobPlacement();
 
   /// The same for all ranks.
-  DeviceKind device() const;
+  config::DeviceKind device() const;
   /// By rank, and the same on all ranks.
   const std::vector<RankPlacement>& rank_placements() const;
   /// CUDA's number, in this process, for this rank's GPU.
@@ -56,4 +57,4 @@ class JobPlacement {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

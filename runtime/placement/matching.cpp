@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 // Kuhn's augmenting path.
@@ -51,4 +51,4 @@ std::vector<int> crowded_ranks(const std::vector<std::vector<int>>& choices, con
   return crowd;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 inline constexpr int unmatched = -1;
 
@@ -13,4 +13,4 @@ std::vector<int> match_gpus(const std::vector<std::vector<int>>& choices, int gp
 /// Ranks that have fewer GPUs between them than they need, ascending. `matched` must leave one without.
 std::vector<int> crowded_ranks(const std::vector<std::vector<int>>& choices, const std::vector<int>& matched);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -10,7 +10,7 @@
 #include "runtime/placement/host_checks.hpp"
 #include "runtime/placement/matching.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 bool expects_gpu(const Environment& environment, const Machine& machine) {
@@ -69,7 +69,7 @@ bool check_wanted_indices(const HostGpus& host, const std::vector<std::string>& 
 }
 
 void check_wanted_uuids(const std::vector<std::string>& wanted, const std::vector<bool>& found,
-                        std::vector<Diagnostic>& diagnostics) {
+                        std::vector<cluster::Diagnostic>& diagnostics) {
   std::vector<std::string> missing;
   for (size_t item = 0; item < wanted.size(); ++item) {
     if (!found[item] && !parse_integer(wanted[item])) missing.push_back(wanted[item]);
@@ -82,7 +82,8 @@ void check_wanted_uuids(const std::vector<std::string>& wanted, const std::vecto
                       cure_for_wanted});
 }
 
-void check_gpu_models(const std::vector<RankPlacement>& rank_placements, std::vector<Diagnostic>& diagnostics) {
+void check_gpu_models(const std::vector<RankPlacement>& rank_placements,
+                      std::vector<cluster::Diagnostic>& diagnostics) {
   std::vector<std::string_view> models;
   std::vector<std::string> examples;
   for (size_t rank = 0; rank < rank_placements.size(); ++rank) {
@@ -118,11 +119,11 @@ void place_host(const HostGpus& host, const std::vector<std::string>& wanted,
 
 }  // namespace
 
-DeviceKind choose_device(const ClusterFacts& cluster) {
+config::DeviceKind choose_device(const ClusterFacts& cluster) {
   const bool any = std::ranges::any_of(cluster.ranks, [&](const RankFacts& facts) {
     return expects_gpu(facts.environment, cluster.machines[facts.machine]);
   });
-  return any ? DeviceKind::cuda : DeviceKind::cpu;
+  return any ? config::DeviceKind::cuda : config::DeviceKind::cpu;
 }
 
 Placement place_on_cpus(const ClusterFacts& cluster) {
@@ -144,10 +145,10 @@ Placement place_on_gpus(const ClusterFacts& cluster, const std::vector<std::stri
     place_host(host, wanted, rank_placements, report);
     for (size_t item = 0; item < wanted.size(); ++item) found[item] = found[item] || host.wanted_found[item];
   }
-  std::vector<Diagnostic> diagnostics = report.diagnostics();
+  std::vector<cluster::Diagnostic> diagnostics = report.diagnostics();
   check_wanted_uuids(wanted, found, diagnostics);
   check_gpu_models(rank_placements, diagnostics);
   return {std::move(rank_placements), std::move(diagnostics)};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

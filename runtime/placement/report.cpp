@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 void HostReport::fail(const std::string& host, std::string problem, std::string advice) {
   add(host, {ExitCode::unavailable, std::move(problem), std::move(advice)});
@@ -16,7 +16,7 @@ void HostReport::warn(const std::string& host, std::string problem, std::string 
   add(host, {ExitCode::success, std::move(problem), std::move(advice)});
 }
 
-void HostReport::add(const std::string& host, Diagnostic diagnostic) {
+void HostReport::add(const std::string& host, cluster::Diagnostic diagnostic) {
   const auto alike = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.first.code == diagnostic.code && entry.first.advice == diagnostic.advice;
   });
@@ -27,10 +27,10 @@ void HostReport::add(const std::string& host, Diagnostic diagnostic) {
   }
 }
 
-std::vector<Diagnostic> HostReport::diagnostics() const {
-  std::vector<Diagnostic> diagnostics;
+std::vector<cluster::Diagnostic> HostReport::diagnostics() const {
+  std::vector<cluster::Diagnostic> diagnostics;
   for (const Entry& entry : entries_) {
-    Diagnostic& diagnostic = diagnostics.emplace_back(entry.first);
+    cluster::Diagnostic& diagnostic = diagnostics.emplace_back(entry.first);
     if (entry.hosts.size() == 1) continue;
     diagnostic.problem += fmt::format("; likewise on {}", short_list({entry.hosts.begin() + 1, entry.hosts.end()}));
   }
@@ -57,4 +57,4 @@ std::string ranks_title(const std::vector<int>& ranks) {
   return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", short_list(numbers));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

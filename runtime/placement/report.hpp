@@ -6,7 +6,7 @@
 #include "runtime/cluster/diagnostics.hpp"
 #include "runtime/placement/facts.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// Diagnostics of hosts, kept short: of those that have one cure, the first is told in full and the others' hosts are
 /// listed after it.
@@ -14,14 +14,14 @@ class HostReport {
  public:
   void fail(const std::string& host, std::string problem, std::string advice);
   void warn(const std::string& host, std::string problem, std::string advice);
-  std::vector<Diagnostic> diagnostics() const;
+  std::vector<cluster::Diagnostic> diagnostics() const;
 
  private:
   struct Entry {
-    Diagnostic first;
+    cluster::Diagnostic first;
     std::vector<std::string> hosts;
   };
-  void add(const std::string& host, Diagnostic diagnostic);
+  void add(const std::string& host, cluster::Diagnostic diagnostic);
 
   std::vector<Entry> entries_;
 };
@@ -33,4 +33,4 @@ std::string card_title(const Card& card);
 /// As in "rank 3" and "ranks 0 and 1".
 std::string ranks_title(const std::vector<int>& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

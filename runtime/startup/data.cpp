@@ -14,18 +14,19 @@
 #include "io/output/output_folder.hpp"
 #include "runtime/startup/hardware.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
-Dataset open_split(const Settings& settings, Split split, const Hardware& hardware, RankGroup& ranks) {
-  ReadingOptions options = reading_options(settings, hardware, ranks);
-  const OutputFolder shared(hardware.index_dir);
-  options.index_file = split == Split::train ? shared.train_index() : shared.validation_index();
-  return {settings.data, split, TargetRules(settings.train.loss), ranks, options};
+data::Dataset open_split(const config::Settings& settings, data::Split split, const Hardware& hardware,
+                         RankGroup& ranks) {
+  data::ReadingOptions options = reading_options(settings, hardware, ranks);
+  const output::OutputFolder shared(hardware.index_dir);
+  options.index_file = split == data::Split::train ? shared.train_index() : shared.validation_index();
+  return {settings.data, split, data::TargetRules(settings.train.loss), ranks, options};
 }
 
-LabelSurvey survey_counted_labels(const Dataset& dataset, RankGroup& ranks) {
-  const LabelSurvey seen = dataset.survey_labels(ranks);
+data::LabelSurvey survey_counted_labels(const data::Dataset& dataset, RankGroup& ranks) {
+  const data::LabelSurvey seen = dataset.survey_labels(ranks);
   if (!seen.is_empty()) return seen;
   throw Error(ExitCode::bad_data,
               "every label of " + dataset.target_shards().front().array.file + " and the files with it is ignored",
@@ -34,7 +35,8 @@ LabelSurvey survey_counted_labels(const Dataset& dataset, RankGroup& ranks) {
 
 }  // namespace
 
-ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks) {
+data::ReadingOptions reading_options(const config::Settings& settings, const Hardware& hardware,
+                                     const RankGroup& ranks) {
   constexpr int64_t most_threads = 16;
   const int64_t threads = settings.runtime.threads.value_or(hardware.rank_placements[ranks.rank()].threads);
   return {.batch = settings.train.batch,
@@ -42,18 +44,19 @@ ReadingOptions reading_options(const Settings& settings, const Hardware& hardwar
           .found = &hardware.files};
 }
 
-void read_like(const Dataset& train, DataSettings& settings) {
-  if (settings.conventions == Conventions::all) settings.trained_axes = train.axes();
+void read_like(const data::Dataset& train, config::DataSettings& settings) {
+  if (settings.conventions == config::Conventions::all) settings.trained_axes = train.axes();
 }
 
-std::optional<LabelSurvey> resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks) {
+std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, data::Dataset& dataset,
+                                                 data::Dataset* other, RankGroup& ranks) {
   const LossOptions& loss = settings.train.loss;
   std::optional<std::vector<int64_t>>& classes = settings.data.classes;
   if (classes || (loss.target_kind() != TargetKind::labels && loss.kind != LossKind::bce)) return std::nullopt;
-  const LabelSurvey own = survey_counted_labels(dataset, ranks);
-  LabelSurvey all = own;
+  const data::LabelSurvey own = survey_counted_labels(dataset, ranks);
+  data::LabelSurvey all = own;
   if (other) {
-    const LabelSurvey others = survey_counted_labels(*other, ranks);
+    const data::LabelSurvey others = survey_counted_labels(*other, ranks);
     all.add(others);
     if (!all.only_0_and_255 && (own.is_0_and_255() || others.is_0_and_255())) {
       throw Error(
@@ -73,15 +76,15 @@ std::optional<LabelSurvey> resolve_classes(Settings& settings, Dataset& dataset,
   return own;
 }
 
-int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
-                      RankGroup& ranks) {
+int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& train,
+                      const std::optional<data::Dataset>& validation, RankGroup& ranks) {
   const bool per_position = model.is_per_position();
   const int64_t outputs = train.infer_outputs(ranks, per_position);
   return validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
 }
 
-Data::Data(Settings& settings, const Hardware& hardware, RankGroup& ranks)
-    : train(open_split(settings, Split::train, hardware, ranks)),
+Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks)
+    : train(open_split(settings, data::Split::train, hardware, ranks)),
       key_for_iou_(settings.train.best_metric == "iou" ? "train.best_metric"
                    : settings.search.metric == "iou"   ? "sweep.metric"
                                                        : "") {
@@ -93,7 +96,7 @@ Data::Data(Settings& settings, const Hardware& hardware, RankGroup& ranks)
                 "Lower train.batch, or set train.drop_last = false.");
   }
   train.hold_if_small(ranks);
-  log_reading_plan(train.plan(), train.is_held(), ranks.size());
+  data::log_reading_plan(train.plan(), train.is_held(), ranks.size());
   if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
   const auto labels = resolve_classes(settings, train,
                                       validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
@@ -108,15 +111,15 @@ Data::Data(Settings& settings, const Hardware& hardware, RankGroup& ranks)
   }
 }
 
-void Data::open_validation(Settings& settings, const Hardware& hardware, RankGroup& ranks) {
+void Data::open_validation(config::Settings& settings, const Hardware& hardware, RankGroup& ranks) {
   if (settings.data.validation_fraction) {
-    refuse_repeated_samples(train.input_shards(), ranks);
+    data::refuse_repeated_samples(train.input_shards(), ranks);
     settings.data.validation_split = train.selection().split();
     validation.emplace(train.held_out());
   } else {
     read_like(train, settings.data);
-    validation.emplace(open_split(settings, Split::validation, hardware, ranks));
-    refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
+    validation.emplace(open_split(settings, data::Split::validation, hardware, ranks));
+    data::refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
     validation->hold_if_small(ranks);
   }
   log::info("validation data: " + validation->describe());
@@ -140,8 +143,8 @@ void Data::match_targets(const Shape& output, RankGroup& ranks) {
 }
 
 void Data::check_samples(RankGroup& ranks) const {
-  const auto check = [&](const Dataset& dataset, const char* name) {
-    const int64_t read = hpctrain::check_samples(dataset, ranks);
+  const auto check = [&](const data::Dataset& dataset, const char* name) {
+    const int64_t read = hpctrain::data::check_samples(dataset, ranks);
     log::info(read == dataset.size() ? fmt::format("read all of the {} data", name)
                                      : fmt::format("read {} of the {}, and left the rest out for its size", read,
                                                    counted(dataset.size(), std::string(name) + " sample")));
@@ -150,8 +153,8 @@ void Data::check_samples(RankGroup& ranks) const {
   if (validation) check(*validation, "validation");
 }
 
-void Data::prepare_for_run(const DataSettings& settings, RankGroup& ranks) {
-  const auto prepare = [&](Dataset& dataset) {
+void Data::prepare_for_run(const config::DataSettings& settings, RankGroup& ranks) {
+  const auto prepare = [&](data::Dataset& dataset) {
     if (ranks.rank() == 0) dataset.save_index();
     if (settings.stage_dir) dataset.stage(*settings.stage_dir, ranks);
   };
@@ -160,7 +163,7 @@ void Data::prepare_for_run(const DataSettings& settings, RankGroup& ranks) {
 }
 
 size_t Data::largest_batch_bytes(int64_t count) const {
-  return std::max(batch_bytes(train, count), validation ? batch_bytes(*validation, count) : 0);
+  return std::max(data::batch_bytes(train, count), validation ? data::batch_bytes(*validation, count) : 0);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -5,45 +5,47 @@
 #include "io/config/settings.hpp"
 #include "io/data/dataset.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 struct Hardware;
 
 /// How this rank reads, with its share of the CPUs and no index file.
-ReadingOptions reading_options(const Settings& settings, const Hardware& hardware, const RankGroup& ranks);
+data::ReadingOptions reading_options(const config::Settings& settings, const Hardware& hardware,
+                                     const RankGroup& ranks);
 
 /// Has files that say nothing of their axes read as those of `train` were.
-void read_like(const Dataset& train, DataSettings& settings);
+void read_like(const data::Dataset& train, config::DataSettings& settings);
 
 /// Replaces `auto` in data.classes by what the labels call for, and gives that to both datasets. `other` may be null.
 /// It gives what it saw of the first, if it had to look. All ranks call it together.
-std::optional<LabelSurvey> resolve_classes(Settings& settings, Dataset& dataset, Dataset* other, RankGroup& ranks);
+std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, data::Dataset& dataset,
+                                                 data::Dataset* other, RankGroup& ranks);
 
 /// The outputs that a built-in model needs for both splits. All ranks call it together.
-int64_t infer_outputs(const ModelSettings& model, const Dataset& train, const std::optional<Dataset>& validation,
-                      RankGroup& ranks);
+int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& train,
+                      const std::optional<data::Dataset>& validation, RankGroup& ranks);
 
 /// A job's indexed data. All ranks call these together.
 struct Data {
   /// It refuses validation data that is also trained on, and replaces `auto` in the split and the classes.
-  Data(Settings& settings, const Hardware& hardware, RankGroup& ranks);
+  Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
   /// Also refuses a `train.best_metric` that targets for this output cannot give.
   void match_targets(const Shape& output, RankGroup& ranks);
   /// Reads the samples as training would, all of them if the data is small.
   void check_samples(RankGroup& ranks) const;
   /// What writes files, and so waits until the run really starts and its folder exists: staging, and saving the index.
-  void prepare_for_run(const DataSettings& settings, RankGroup& ranks);
+  void prepare_for_run(const config::DataSettings& settings, RankGroup& ranks);
   /// The size of a batch of `count` samples from either split.
   size_t largest_batch_bytes(int64_t count) const;
 
-  Dataset train;
-  std::optional<Dataset> validation;
+  data::Dataset train;
+  std::optional<data::Dataset> validation;
 
  private:
-  void open_validation(Settings& settings, const Hardware& hardware, RankGroup& ranks);
+  void open_validation(config::Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
   std::string_view key_for_iou_;  ///< that asks for it, if one does
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

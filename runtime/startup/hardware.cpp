@@ -13,23 +13,25 @@
 #include "runtime/collectives/warm_up.hpp"
 #include "runtime/startup/preflight.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
-std::unique_ptr<Device> start_device(const RuntimeSettings& settings, const JobPlacement& job_placement,
-                                     const RankPlacement& rank_placement) {
+std::unique_ptr<models::Device> start_device(const config::RuntimeSettings& settings,
+                                             const placement::JobPlacement& job_placement,
+                                             const placement::RankPlacement& rank_placement) {
   if constexpr (HPCTRAIN_HAS_CUDA) {
-    if (job_placement.device() == DeviceKind::cuda) return cuda::make_device(job_placement.cuda_ordinal());
+    if (job_placement.device() == config::DeviceKind::cuda)
+      return models::cuda::make_device(job_placement.cuda_ordinal());
   }
   if constexpr (HPCTRAIN_HAS_CPU)
-    return cpu::make_device(static_cast<int>(settings.threads.value_or(rank_placement.threads)),
-                            rank_placement.ranks_on_host);
+    return models::cpu::make_device(static_cast<int>(settings.threads.value_or(rank_placement.threads)),
+                                    rank_placement.ranks_on_host);
   throw Error(ExitCode::unavailable, "this build has no CPU back end", "Install oneDNN and build again, or use GPUs.");
 }
 
 // Sums that an NVSwitch takes (NVLS) need not repeat bit for bit: https://github.com/NVIDIA/nccl/issues/1497.
 // NCCL_ALGO=^NVLS would leave NVLSTree on.
-void keep_sums_out_of_the_switch(Diagnostics& diagnostics) {
+void keep_sums_out_of_the_switch(cluster::Diagnostics& diagnostics) {
   const char* given = std::getenv("NCCL_NVLS_ENABLE");
   if (given == nullptr || *given == 0) {
     setenv("NCCL_NVLS_ENABLE", "0", 1);
@@ -40,18 +42,19 @@ void keep_sums_out_of_the_switch(Diagnostics& diagnostics) {
   }
 }
 
-std::unique_ptr<Collective> connect(DeviceKind kind, Device& device, MpiGroup& ranks) {
-  if (ranks.size() == 1) return make_single_rank_collective();
+std::unique_ptr<collectives::Collective> connect(config::DeviceKind kind, models::Device& device,
+                                                 cluster::MpiGroup& ranks) {
+  if (ranks.size() == 1) return collectives::make_single_rank_collective();
   if constexpr (HPCTRAIN_HAS_CUDA) {
-    if (kind == DeviceKind::cuda)
-      return make_nccl_collective(dynamic_cast<cuda::CudaDevice&>(device), ranks, ranks.monitor());
+    if (kind == config::DeviceKind::cuda)
+      return collectives::make_nccl_collective(dynamic_cast<models::cuda::CudaDevice&>(device), ranks, ranks.monitor());
   }
-  return make_mpi_collective(ranks);
+  return collectives::make_mpi_collective(ranks);
 }
 
-double try_all_reduce(Collective& collective, Device& device, MpiGroup& ranks) {
+double try_all_reduce(collectives::Collective& collective, models::Device& device, cluster::MpiGroup& ranks) {
   try {
-    return warm_up(collective, device, ranks, ranks.monitor());
+    return collectives::warm_up(collective, device, ranks, ranks.monitor());
   } catch (const Error& fault) {
     // A collective that has failed may block for ever in tidying up.
     ranks.monitor().abort_job({ExitCode::unavailable, fault.what(), fault.advice()});
@@ -60,17 +63,18 @@ double try_all_reduce(Collective& collective, Device& device, MpiGroup& ranks) {
 
 }  // namespace
 
-Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Diagnostics& diagnostics)
+Hardware::Hardware(const config::Settings& settings, cluster::MpiGroup& job, cluster::MpiGroup& group,
+                   cluster::Diagnostics& diagnostics)
     : job_placement(settings.runtime, group.size() > 1, job, diagnostics), index_dir(settings.output.dir) {
   // A sweep's trials share their group's connection, and any of them may ask for the same bits.
   const bool must_repeat = settings.train.deterministic || &group != &job;
-  if (must_repeat && job_placement.device() == DeviceKind::cuda && group.size() > 1)
+  if (must_repeat && job_placement.device() == config::DeviceKind::cuda && group.size() > 1)
     keep_sums_out_of_the_switch(diagnostics);
   files = run_preflight(settings, job_placement, job, diagnostics);
   diagnostics.settle(job);
 
   for (const int member : group.members()) rank_placements.push_back(job_placement.rank_placements()[member]);
-  const RankPlacement& rank_placement = rank_placements[group.rank()];
+  const placement::RankPlacement& rank_placement = rank_placements[group.rank()];
   try {
     device = start_device(settings.runtime, job_placement, rank_placement);
   } catch (const Error& fault) {
@@ -82,7 +86,7 @@ Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Dia
     collective = connect(job_placement.device(), *device, group);
   } catch (const Error& fault) {
     // Even if all ranks fail, NCCL's words are about this one's host.
-    throw on_rank(fault, job.rank(), rank_placement.host);
+    throw cluster::on_rank(fault, job.rank(), rank_placement.host);
   }
   std::string summary = fmt::format("{} on {}", counted(job.size(), "rank"), device->name());
   if (group.size() < job.size()) summary += fmt::format(", in groups of {}", group.size());
@@ -93,4 +97,4 @@ Hardware::Hardware(const Settings& settings, MpiGroup& job, MpiGroup& group, Dia
   log::info(summary);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

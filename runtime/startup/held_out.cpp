@@ -8,21 +8,21 @@
 #include "core/text.hpp"
 #include "io/data/integrity/fingerprint.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
 /// The rows that the weights were trained on, if the data still starts with all that it had then.
-std::optional<RowSelection> rows_trained_on(const TrainingRecord& trained, const Dataset& now, bool same_targets,
-                                            RankGroup& ranks) {
+std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingRecord& trained, const data::Dataset& now,
+                                                  bool same_targets, RankGroup& ranks) {
   const int64_t rows = now.selection().rows();
   const int64_t samples = trained.trained_samples;
   const int64_t held = trained.held_out_samples;
   if (samples < 1 || held < 0 || samples > rows || held > rows - samples) return std::nullopt;
-  const RowSelection then(samples + held, held, false,
-                          trained.settings.data.validation_split.value_or(ValidationSplit::spread));
+  const data::RowSelection then(samples + held, held, false,
+                                trained.settings.data.validation_split.value_or(config::ValidationSplit::spread));
   const std::string found = now.fingerprint(then, ranks);
   const bool same = same_targets ? found == trained.train_fingerprint
-                                 : of_inputs_alone(found) == of_inputs_alone(trained.train_fingerprint);
+                                 : data::of_inputs_alone(found) == data::of_inputs_alone(trained.train_fingerprint);
   return same ? std::optional(then) : std::nullopt;
 }
 
@@ -32,26 +32,26 @@ std::vector<std::string> file_names(std::vector<std::string> patterns) {
   return patterns;
 }
 
-int64_t count_in_both(const RowSelection& held_out, const RowSelection& trained) {
+int64_t count_in_both(const data::RowSelection& held_out, const data::RowSelection& trained) {
   int64_t count = 0;
   for (int64_t sample = 0; sample < held_out.size(); ++sample)
     count += trained.contains(held_out.row_of(sample)) ? 1 : 0;
   return count;
 }
 
-std::string describe_overlap(int64_t count, const Dataset& held_out, const TrainingRecord& trained) {
+std::string describe_overlap(int64_t count, const data::Dataset& held_out, const checkpoint::TrainingRecord& trained) {
   return fmt::format("{} of the {} that data.validation_fraction now holds out were trained on, according to {}", count,
                      counted(held_out.size(), "sample"), trained.source);
 }
 
 }  // namespace
 
-void refuse_shifted_split(const TrainingRecord& trained, const DataSettings& settings, const Dataset& held_out,
-                          RankGroup& ranks) {
+void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const config::DataSettings& settings,
+                          const data::Dataset& held_out, RankGroup& ranks) {
   constexpr const char* advice =
       "Restore data.train and the share as they were in training, or name files of their own with "
       "--set data.validation=GLOB.";
-  const DataSettings& then = trained.settings.data;
+  const config::DataSettings& then = trained.settings.data;
   if (trained.train_fingerprint.empty()) {
     // Old weights whose checkpoints are gone have only their settings to go by.
     if (then.validation_fraction == settings.validation_fraction &&
@@ -69,9 +69,9 @@ void refuse_shifted_split(const TrainingRecord& trained, const DataSettings& set
               advice);
 }
 
-void refuse_split_that_init_trained_on(const TrainingRecord& init, const Data& data, RankGroup& ranks) {
+void refuse_split_that_init_trained_on(const checkpoint::TrainingRecord& init, const Data& data, RankGroup& ranks) {
   if (!data.validation || data.train.selection().held() == 0) return;
-  const std::optional<RowSelection> rows = rows_trained_on(init, data.train, true, ranks);
+  const std::optional<data::RowSelection> rows = rows_trained_on(init, data.train, true, ranks);
   const int64_t count = rows ? count_in_both(data.validation->selection(), *rows) : 0;
   if (count == 0) return;
   throw Error(ExitCode::bad_config, "model.init: " + describe_overlap(count, *data.validation, init),
@@ -79,4 +79,4 @@ void refuse_split_that_init_trained_on(const TrainingRecord& init, const Data& d
               "in data.validation.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

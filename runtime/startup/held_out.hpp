@@ -7,12 +7,12 @@
 // The rows that validation_fraction holds out move with the share and with the number of rows, so they are held out
 // only from weights that were trained on the same split. Both throw ExitCode::bad_config. All ranks call them.
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// For `evaluate`: throws unless the `held_out` rows are those that the weights' run held out.
-void refuse_shifted_split(const TrainingRecord& trained, const DataSettings& settings, const Dataset& held_out,
-                          RankGroup& ranks);
+void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const config::DataSettings& settings,
+                          const data::Dataset& held_out, RankGroup& ranks);
 /// For `model.init`: throws if those weights are known to have been trained on rows that this run holds out.
-void refuse_split_that_init_trained_on(const TrainingRecord& init, const Data& data, RankGroup& ranks);
+void refuse_split_that_init_trained_on(const checkpoint::TrainingRecord& init, const Data& data, RankGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

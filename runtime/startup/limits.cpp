@@ -7,7 +7,7 @@
 #include "core/resource_limits.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
 constexpr uint64_t mebibyte = 1 << 20;
@@ -34,8 +34,8 @@ std::string describe(const Limits& limits) {
                      format_limit(limits.address_space), format_bytes(limits.free_shared_memory));
 }
 
-void check_limits(const Limits& limits, const RankPlacement& rank_placement, DeviceKind device, int ranks,
-                  Diagnostics& diagnostics) {
+void check_limits(const Limits& limits, const placement::RankPlacement& rank_placement, config::DeviceKind device,
+                  int ranks, cluster::Diagnostics& diagnostics) {
   const bool uses_network = ranks > rank_placement.ranks_on_host || (ranks > 1 && limits.has_infiniband);
   if (limits.locked_memory &&
       *limits.locked_memory < (uses_network ? locked_memory_for_networks : least_locked_memory)) {
@@ -44,7 +44,7 @@ void check_limits(const Limits& limits, const RankPlacement& rank_placement, Dev
                     format_bytes(*limits.locked_memory), rank_placement.host),
         "Run `ulimit -l unlimited` in the job. Slurm copies the login node's limit unless given --propagate=NONE.");
   }
-  if (limits.address_space && device == DeviceKind::cuda) {
+  if (limits.address_space && device == config::DeviceKind::cuda) {
     diagnostics.warn(
         fmt::format("the address space is limited to {} on {}, and CUDA reserves far more of it than it uses",
                     format_bytes(*limits.address_space), rank_placement.host),
@@ -59,4 +59,4 @@ void check_limits(const Limits& limits, const RankPlacement& rank_placement, Dev
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -7,7 +7,7 @@
 #include "runtime/cluster/diagnostics.hpp"
 #include "runtime/placement/job_placement.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// What the system allows this rank, in bytes. An empty limit is unlimited.
 struct Limits {
@@ -21,7 +21,7 @@ Limits read_limits();
 std::string describe(const Limits& limits);
 
 /// Warns of limits that break CUDA, NCCL or MPI for the rank at `rank_placement`, in a job of `ranks` ranks.
-void check_limits(const Limits& limits, const RankPlacement& rank_placement, DeviceKind device, int ranks,
-                  Diagnostics& diagnostics);
+void check_limits(const Limits& limits, const placement::RankPlacement& rank_placement, config::DeviceKind device,
+                  int ranks, cluster::Diagnostics& diagnostics);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 namespace {
 
@@ -20,8 +20,9 @@ size_t FreeMemory::steadied(size_t now) {
   return now < first_ && first_ - now <= margin_of(first_) / 2 ? first_ : now;
 }
 
-MemoryBudget::MemoryBudget(const Device& device, size_t free_here, MpiGroup& ranks) : device_name_(device.name()) {
-  const std::vector<size_t> free = gather_values(ranks, free_here);
+MemoryBudget::MemoryBudget(const models::Device& device, size_t free_here, cluster::MpiGroup& ranks)
+    : device_name_(device.name()) {
+  const std::vector<size_t> free = cluster::gather_values(ranks, free_here);
   const auto fullest = std::ranges::min_element(free);
   fullest_rank_ = ranks.members()[fullest - free.begin()];
   free_ = *fullest;
@@ -38,4 +39,4 @@ std::string MemoryBudget::shortage(size_t need, const std::string& work) const {
                      work, fullest_rank_, device_name_, format_bytes(free_));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

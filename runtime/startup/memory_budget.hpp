@@ -7,7 +7,7 @@
 #include "models/backends/device.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// Readings of a device's free memory before each of several runs. The kernels that earlier runs loaded stay in memory,
 /// but must not give a later one other passes than it would have alone, so a small loss is passed over.
@@ -23,7 +23,7 @@ class FreeMemory {
 class MemoryBudget {
  public:
   /// All ranks call it.
-  MemoryBudget(const Device& device, size_t free_here, MpiGroup& ranks);
+  MemoryBudget(const models::Device& device, size_t free_here, cluster::MpiGroup& ranks);
 
   size_t bytes() const { return bytes_; }
   /// How many samples may fit, given that `count` of them need `need` bytes, of which `fixed` do not depend on them.
@@ -50,4 +50,4 @@ int64_t largest_count(int64_t most, Fits fits) {
   return good;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -8,13 +8,13 @@
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
-std::string placement_table(const std::vector<RankPlacement>& rank_placements) {
+std::string placement_table(const std::vector<placement::RankPlacement>& rank_placements) {
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
   std::vector<std::vector<std::string>> rows{{"rank", "host", "GPU", "model", "free", "CPUs"}};
   for (size_t rank = 0; rank < rank_placements.size(); ++rank) {
-    const RankPlacement& rank_placement = rank_placements[rank];
+    const placement::RankPlacement& rank_placement = rank_placements[rank];
     rows.push_back({std::to_string(rank), rank_placement.host, or_dash(rank_placement.gpu_uuid),
                     or_dash(rank_placement.gpu_name),
                     rank_placement.gpu_free_bytes ? format_bytes(*rank_placement.gpu_free_bytes) : "-",
@@ -23,15 +23,15 @@ std::string placement_table(const std::vector<RankPlacement>& rank_placements) {
   return "placement:" + in_columns(rows);
 }
 
-std::string placement_json(const std::vector<RankPlacement>& rank_placements, DeviceKind device) {
+std::string placement_json(const std::vector<placement::RankPlacement>& rank_placements, config::DeviceKind device) {
   using Json = nlohmann::ordered_json;
   std::vector<std::string> lines;
   for (size_t rank = 0; rank < rank_placements.size(); ++rank) {
-    const RankPlacement& rank_placement = rank_placements[rank];
+    const placement::RankPlacement& rank_placement = rank_placements[rank];
     const Json entry{{"rank", rank},
                      {"host", rank_placement.host},
                      {"local_rank", rank_placement.local_rank},
-                     {"device", to_string(device)},
+                     {"device", config::to_string(device)},
                      {"gpu_uuid", rank_placement.gpu_uuid.empty() ? Json() : Json(rank_placement.gpu_uuid)},
                      {"cpus", rank_placement.cpus}};
     lines.push_back(entry.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -39,4 +39,4 @@ std::string placement_json(const std::vector<RankPlacement>& rank_placements, De
   return "[\n  " + join(lines, ",\n  ") + "\n]\n";
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -5,12 +5,12 @@
 
 #include "runtime/placement/job_placement.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// A line for each rank, for the log.
-std::string placement_table(const std::vector<RankPlacement>& rank_placements);
+std::string placement_table(const std::vector<placement::RankPlacement>& rank_placements);
 
 /// The text of placement.json.
-std::string placement_json(const std::vector<RankPlacement>& rank_placements, DeviceKind device);
+std::string placement_json(const std::vector<placement::RankPlacement>& rank_placements, config::DeviceKind device);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

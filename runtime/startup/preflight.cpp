@@ -15,21 +15,22 @@
 #include "runtime/startup/placement_report.hpp"
 #include "runtime/startup/versions.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
 // Enough to notice a file system that is missing, without every host asking its servers about every file.
 constexpr int64_t most_files_probed = 256;
 
-std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& found, Diagnostics& diagnostics) {
+std::vector<std::string> files_to_probe(const config::DataSettings& data, data::FoundFiles& found,
+                                        cluster::Diagnostics& diagnostics) {
   std::vector<std::string> probed;
   const auto add = [&](const std::vector<std::string>& patterns, const char* key) {
     if (found.contains(patterns)) return;
-    const std::vector<std::string>& files = found[patterns] = expand_patterns(patterns, key);
+    const std::vector<std::string>& files = found[patterns] = data::expand_patterns(patterns, key);
     const int64_t stride = ceil_div(std::ssize(files), most_files_probed);
     for (size_t index = 0; index < files.size(); index += stride) probed.push_back(files[index]);
   };
-  Diagnostics left_to_indexing;
+  cluster::Diagnostics left_to_indexing;
   // A command that does not train may have other names for its files.
   (data.train.empty() ? left_to_indexing : diagnostics).attempt([&] {
     add(data.train, "data.train");
@@ -41,8 +42,9 @@ std::vector<std::string> files_to_probe(const DataSettings& data, FoundFiles& fo
 }
 
 // What the first host cannot read is bad data, which indexing reports.
-void check_shards_visible(const DataSettings& data, const std::vector<RankPlacement>& rank_placements,
-                          FoundFiles& found, RankGroup& ranks, Diagnostics& diagnostics) {
+void check_shards_visible(const config::DataSettings& data,
+                          const std::vector<placement::RankPlacement>& rank_placements, data::FoundFiles& found,
+                          RankGroup& ranks, cluster::Diagnostics& diagnostics) {
   std::vector<std::string> files;
   if (ranks.rank() == 0) files = files_to_probe(data, found, diagnostics);
   std::erase_if(files, [](const std::string& file) { return access(file.c_str(), R_OK) != 0; });
@@ -50,7 +52,7 @@ void check_shards_visible(const DataSettings& data, const std::vector<RankPlacem
   writer(files);
   MessageReader{ranks.broadcast(writer.bytes())}(files);
 
-  const RankPlacement& rank_placement = rank_placements[ranks.rank()];
+  const placement::RankPlacement& rank_placement = rank_placements[ranks.rank()];
   if (rank_placement.local_rank > 0) return;
   const auto hidden =
       std::ranges::find_if(files, [](const std::string& file) { return access(file.c_str(), R_OK) != 0; });
@@ -63,9 +65,9 @@ void check_shards_visible(const DataSettings& data, const std::vector<RankPlacem
 
 }  // namespace
 
-FoundFiles run_preflight(const Settings& settings, const JobPlacement& job_placement, MpiGroup& ranks,
-                         Diagnostics& diagnostics) {
-  const std::vector<RankPlacement>& rank_placements = job_placement.rank_placements();
+data::FoundFiles run_preflight(const config::Settings& settings, const placement::JobPlacement& job_placement,
+                               cluster::MpiGroup& ranks, cluster::Diagnostics& diagnostics) {
+  const std::vector<placement::RankPlacement>& rank_placements = job_placement.rank_placements();
   const std::vector<Version> versions = loaded_versions(job_placement.device());
   const Limits limits = read_limits();
   log::info(describe(versions));
@@ -73,12 +75,12 @@ FoundFiles run_preflight(const Settings& settings, const JobPlacement& job_place
   if (ranks.rank() == 0) log::info(placement_table(rank_placements));
 
   compare_versions(versions, ranks.hosts(), ranks, diagnostics);
-  if (job_placement.device() == DeviceKind::cuda)
+  if (job_placement.device() == config::DeviceKind::cuda)
     check_cudnn_suits_driver(rank_placements[ranks.rank()].host, diagnostics);
   check_limits(limits, rank_placements[ranks.rank()], job_placement.device(), ranks.size(), diagnostics);
-  FoundFiles found;
+  data::FoundFiles found;
   check_shards_visible(settings.data, rank_placements, found, ranks, diagnostics);
   return found;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -9,15 +9,15 @@
 #include "runtime/startup/hardware.hpp"
 #include "runtime/startup/task_builder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
-void describe_work(const TrainSettings& settings, const Task& task, const SizedPlan& sized) {
-  const BatchPartition& partition = sized.workload.training;
+void describe_work(const config::TrainSettings& settings, const models::Task& task, const SizedPlan& sized) {
+  const train::BatchPartition& partition = sized.workload.training;
   log::info(fmt::format("model: {} in {}, {} of memory a rank",
-                        counted(sized.compiled.plan.tensors.parameter_count(), "parameter"), to_string(task.precision),
-                        format_bytes(sized.compiled.device_bytes())));
-  const TensorLayout& tensors = sized.compiled.plan.tensors;
+                        counted(sized.compiled.plan.tensors.parameter_count(), "parameter"),
+                        config::to_string(task.precision), format_bytes(sized.compiled.device_bytes())));
+  const models::TensorLayout& tensors = sized.compiled.plan.tensors;
   if (const int64_t trained = tensors.trained_part().parameter_count(); trained < tensors.parameter_count()) {
     log::info(fmt::format("model.freeze leaves {} to train, and {} frozen", counted(trained, "parameter"),
                           tensors.parameter_count() - trained));
@@ -43,20 +43,21 @@ void describe_work(const TrainSettings& settings, const Task& task, const SizedP
 
 }  // namespace
 
-Setup::Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
-             MpiGroup& ranks)
+Setup::Setup(config::Settings& settings, const checkpoint::Weights& init, std::optional<int64_t> earlier_micro_batch,
+             Hardware& hardware, cluster::MpiGroup& ranks)
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, earlier_micro_batch.has_value(), *hardware.device, ranks)),
       engine(task, plan_work(settings.train, earlier_micro_batch, hardware, ranks), *hardware.device, ranks.monitor()) {
 }
 
-CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
-                              MpiGroup& ranks) {
+models::CompiledPlan Setup::plan_work(config::TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
+                                      Hardware& hardware, cluster::MpiGroup& ranks) {
   if (!settings.micro_batch && task.graph.has_batch_norm()) settings.micro_batch = earlier_micro_batch;
-  const bool between_gpus = hardware.job_placement.device() == DeviceKind::cuda && ranks.size() > 1;
+  const bool between_gpus = hardware.job_placement.device() == config::DeviceKind::cuda && ranks.size() > 1;
   task.bf16_exchange = settings.bf16_exchange && between_gpus;
-  if (between_gpus) warm_up_buckets(Plan(task, 1, 1), *hardware.collective, *hardware.device, ranks);
-  Device& device = *hardware.device;
+  if (between_gpus)
+    collectives::warm_up_buckets(models::Plan(task, 1, 1), *hardware.collective, *hardware.device, ranks);
+  models::Device& device = *hardware.device;
   const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
   SizedPlan sized = size_plan(task, settings, data, device, budget, ranks);
   describe_work(settings, task, sized);
@@ -65,4 +66,4 @@ CompiledPlan Setup::plan_work(TrainSettings& settings, std::optional<int64_t> ea
   return std::move(sized.compiled);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

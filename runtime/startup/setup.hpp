@@ -6,23 +6,23 @@
 #include "runtime/startup/hardware.hpp"
 #include "runtime/startup/sizing.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// The data, and a model that fits it and the devices, as yet without weights.
 struct Setup {
   /// It replaces each `auto` that shapes the result by what it chose. A run that resumes keeps its
   /// `earlier_micro_batch` if that shapes it, and has no `init`. All ranks call it.
-  Setup(Settings& settings, const Weights& init, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
-        MpiGroup& ranks);
+  Setup(config::Settings& settings, const checkpoint::Weights& init, std::optional<int64_t> earlier_micro_batch,
+        Hardware& hardware, cluster::MpiGroup& ranks);
 
   Data data;
-  Task task;
+  models::Task task;
   Workload workload;
-  Engine engine;
+  models::Engine engine;
 
  private:
-  CompiledPlan plan_work(TrainSettings& settings, std::optional<int64_t> earlier_micro_batch, Hardware& hardware,
-                         MpiGroup& ranks);
+  models::CompiledPlan plan_work(config::TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
+                                 Hardware& hardware, cluster::MpiGroup& ranks);
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -7,14 +7,14 @@
 #include "core/error.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
 // Every rank works from the same numbers, so all reach the same sizes.
 class Sizer {
  public:
-  Sizer(const Task& task, const TrainSettings& settings, const Data& data, Device& device, const MemoryBudget& budget,
-        RankGroup& ranks)
+  Sizer(const models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
+        const MemoryBudget& budget, RankGroup& ranks)
       : task_(task), settings_(settings), data_(data), device_(device), ranks_(ranks), budget_(budget) {}
 
   SizedPlan run() {
@@ -41,8 +41,9 @@ class Sizer {
         largest_count(whole_batch, [&](int64_t count) { return bytes_without_workspace(count) <= budget_.bytes(); });
     while (limit >= least) {
       const Workload workload = lay_out(limit < std::min(wanted, whole_batch) ? limit : wanted, limit);
-      CompiledPlan compiled(task_, pass_sizes(workload), settings_.deterministic, device_);
-      need_ = std::ranges::max(gather_values(ranks_, compiled.device_bytes() + feeder_bytes(workload.capacity)));
+      models::CompiledPlan compiled(task_, pass_sizes(workload), settings_.deterministic, device_);
+      need_ =
+          std::ranges::max(cluster::gather_values(ranks_, compiled.device_bytes() + feeder_bytes(workload.capacity)));
       if (need_ <= budget_.bytes()) return SizedPlan{workload, std::move(compiled)};
       const int64_t scaled = budget_.scale_down(workload.capacity, need_, compiled.plan.state.bytes);
       limit = std::min(workload.capacity - 1, std::max(scaled, least));
@@ -59,34 +60,34 @@ class Sizer {
     int64_t per_pass = std::clamp<int64_t>(limit / micro_batch, 1, share);
     if (const auto liked = device_.preferred_pass_bytes()) {
       const auto small_enough = [&](int64_t count) {
-        return Plan(task_, micro_batch, count * micro_batch).arena_bytes() <= *liked;
+        return models::Plan(task_, micro_batch, count * micro_batch).arena_bytes() <= *liked;
       };
       per_pass = std::max<int64_t>(1, largest_count(per_pass, small_enough));
     }
     workload.capacity = std::min(whole_batch, ceil_div(share, ceil_div(share, per_pass)) * micro_batch);
     if (data_.validation)
       workload.validation =
-          partition_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
+          train::partition_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
     return workload;
   }
 
-  static PassSizes pass_sizes(const Workload& workload) {
-    PassSizes sizes{workload.training.micro_batch, workload.training.pass_sizes(workload.capacity), {}};
+  static models::PassSizes pass_sizes(const Workload& workload) {
+    models::PassSizes sizes{workload.training.micro_batch, workload.training.pass_sizes(workload.capacity), {}};
     if (workload.validation) sizes.inference = workload.validation->pass_sizes(workload.capacity);
     return sizes;
   }
 
-  size_t feeder_bytes(int64_t count) const { return Feeder::slots * data_.largest_batch_bytes(count); }
+  size_t feeder_bytes(int64_t count) const { return models::Feeder::slots * data_.largest_batch_bytes(count); }
 
   size_t bytes_without_workspace(int64_t count) const {
-    const Plan plan(task_, count, count);
+    const models::Plan plan(task_, count, count);
     return plan.state.bytes + plan.arena_bytes() + feeder_bytes(count);
   }
 
-  const Task& task_;
-  const TrainSettings& settings_;
+  const models::Task& task_;
+  const config::TrainSettings& settings_;
   const Data& data_;
-  Device& device_;
+  models::Device& device_;
   RankGroup& ranks_;
   const MemoryBudget& budget_;
   size_t need_ = 0;  // of the last size tried
@@ -94,9 +95,9 @@ class Sizer {
 
 }  // namespace
 
-SizedPlan size_plan(const Task& task, const TrainSettings& settings, const Data& data, Device& device,
-                    const MemoryBudget& budget, RankGroup& ranks) {
+SizedPlan size_plan(const models::Task& task, const config::TrainSettings& settings, const Data& data,
+                    models::Device& device, const MemoryBudget& budget, RankGroup& ranks) {
   return Sizer(task, settings, data, device, budget, ranks).run();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

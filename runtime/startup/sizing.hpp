@@ -5,23 +5,23 @@
 #include "runtime/startup/memory_budget.hpp"
 #include "runtime/train/batch_partition.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// How one rank works through the data.
 struct Workload {
-  BatchPartition training;
-  std::optional<BatchPartition> validation;
+  train::BatchPartition training;
+  std::optional<train::BatchPartition> validation;
   int64_t capacity = 0;  ///< the samples of a full pass
 };
 
 struct SizedPlan {
   Workload workload;
-  CompiledPlan compiled;
+  models::CompiledPlan compiled;
 };
 
 /// Chooses the micro-batch, where that is `auto`, and the size of a pass, so that the plan fits the fullest device.
 /// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest size that fits.
-SizedPlan size_plan(const Task& task, const TrainSettings& settings, const Data& data, Device& device,
-                    const MemoryBudget& budget, RankGroup& ranks);
+SizedPlan size_plan(const models::Task& task, const config::TrainSettings& settings, const Data& data,
+                    models::Device& device, const MemoryBudget& budget, RankGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -8,18 +8,19 @@
 #include "runtime/startup/futile_training.hpp"
 #include "runtime/startup/held_out.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
-Precision choose_precision(std::optional<Precision> asked, const Device& device, MpiGroup& ranks) {
+Precision choose_precision(std::optional<Precision> asked, const models::Device& device, cluster::MpiGroup& ranks) {
   if (!asked) {
-    const bool all_fast = !on_any_rank(ranks, !device.has_fast_bf16());
+    const bool all_fast = !cluster::on_any_rank(ranks, !device.has_fast_bf16());
     return all_fast ? Precision::bf16 : Precision::fp32;
   }
   if (device.supports(*asked)) return *asked;
-  throw Error(ExitCode::unavailable,
-              fmt::format("rank {}'s {} cannot compute in {}", ranks.rank_in_job(), device.name(), to_string(*asked)),
-              "Set train.precision to fp32 or auto.");
+  throw Error(
+      ExitCode::unavailable,
+      fmt::format("rank {}'s {} cannot compute in {}", ranks.rank_in_job(), device.name(), config::to_string(*asked)),
+      "Set train.precision to fp32 or auto.");
 }
 
 void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
@@ -31,23 +32,23 @@ void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
 
 }  // namespace
 
-Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights) {
+models::Graph build_model(config::ModelSettings& model, const Shape& input, const checkpoint::Weights& weights) {
   std::vector<LayerLine> lines = model.layers;
   if (lines.empty()) {
     if (weights.record && weights.record->settings.model.name == model.name)
       fill_in_options(model.options, weights.record->settings.model.options);
-    BuiltIn built_in{model.name, input, model.outputs.value(), model.options};
-    model.options = built_in.options = complete_options(built_in, shapes_in(weights));
-    lines = built_in_layers(built_in);
+    models::BuiltIn built_in{model.name, input, model.outputs.value(), model.options};
+    model.options = built_in.options = models::complete_options(built_in, checkpoint::shapes_in(weights));
+    lines = models::built_in_layers(built_in);
   }
-  Graph graph = build_graph(lines, input);
-  freeze_layers(graph, model.freeze);
+  models::Graph graph = models::build_graph(lines, input);
+  models::freeze_layers(graph, model.freeze);
   return graph;
 }
 
-Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
-               MpiGroup& ranks) {
-  if (list_tensors(graph).empty()) {
+models::Task make_task(models::Use use, models::Graph graph, const InputFormat& input, config::Settings& settings,
+                       const models::Device& device, cluster::MpiGroup& ranks) {
+  if (models::list_tensors(graph).empty()) {
     throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
   }
   settings.train.precision = choose_precision(settings.train.precision, device, ranks);
@@ -63,17 +64,18 @@ Task make_task(Use use, Graph graph, const InputFormat& input, Settings& setting
           use};
 }
 
-Task build_training_task(Settings& settings, Data& data, const Weights& init, bool resumes, const Device& device,
-                         MpiGroup& ranks) {
+models::Task build_training_task(config::Settings& settings, Data& data, const checkpoint::Weights& init, bool resumes,
+                                 const models::Device& device, cluster::MpiGroup& ranks) {
   if (init.record) refuse_split_that_init_trained_on(*init.record, data, ranks);
-  ModelSettings& model = settings.model;
+  config::ModelSettings& model = settings.model;
   if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
   const InputFormat& input = data.train.input_format();
-  Task task = make_task(Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
+  models::Task task =
+      make_task(models::Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
   if (!resumes) refuse_single_class(task);
   if (data.validation) task.inference_input = data.validation->input_format();
   data.match_targets(task.graph.output_shape(), ranks);
   return task;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

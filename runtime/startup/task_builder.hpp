@@ -9,19 +9,19 @@
 #include "runtime/cluster/mpi_group.hpp"
 #include "runtime/startup/data.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 /// The layers for samples of this shape, frozen as `model` says. A built-in model must have its outputs. Its other
 /// options that are `auto` are replaced by those of `weights`, which may be none, and otherwise by what fits the input.
-Graph build_model(ModelSettings& model, const Shape& input, const Weights& weights);
+models::Graph build_model(config::ModelSettings& model, const Shape& input, const checkpoint::Weights& weights);
 
 /// A task for `graph`. It replaces `auto` in the settings' precision by what it chose. All ranks call it.
-Task make_task(Use use, Graph graph, const InputFormat& input, Settings& settings, const Device& device,
-               MpiGroup& ranks);
+models::Task make_task(models::Use use, models::Graph graph, const InputFormat& input, config::Settings& settings,
+                       const models::Device& device, cluster::MpiGroup& ranks);
 
 /// The model to train on this data and device, with the targets matched to its output. It replaces `auto` in the
 /// settings' model and precision by what it chose. All ranks call it.
-Task build_training_task(Settings& settings, Data& data, const Weights& init, bool resumes, const Device& device,
-                         MpiGroup& ranks);
+models::Task build_training_task(config::Settings& settings, Data& data, const checkpoint::Weights& init, bool resumes,
+                                 const models::Device& device, cluster::MpiGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

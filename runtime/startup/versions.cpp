@@ -21,7 +21,7 @@
 #include "runtime/cluster/mpi.hpp"
 #include "runtime/cluster/rank_status.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 namespace {
 
 std::string mpi_version() {
@@ -67,9 +67,9 @@ void add_cuda_versions([[maybe_unused]] std::vector<Version>& versions) {
 
 }  // namespace
 
-std::vector<Version> loaded_versions(DeviceKind device) {
+std::vector<Version> loaded_versions(config::DeviceKind device) {
   std::vector<Version> versions{{"hpctrain", HPCTRAIN_VERSION, true}, {"MPI", mpi_version()}, {"HDF5", hdf5_version()}};
-  (device == DeviceKind::cuda ? add_cuda_versions : add_cpu_versions)(versions);
+  (device == config::DeviceKind::cuda ? add_cuda_versions : add_cpu_versions)(versions);
   return versions;
 }
 
@@ -80,7 +80,8 @@ std::string describe(const std::vector<Version>& versions) {
   return text;
 }
 
-void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_unused]] Diagnostics& diagnostics) {
+void check_cudnn_suits_driver([[maybe_unused]] const std::string& host,
+                              [[maybe_unused]] cluster::Diagnostics& diagnostics) {
 #if HPCTRAIN_HAS_CUDA
   int driver = 0;
   cudaDriverGetVersion(&driver);
@@ -98,7 +99,7 @@ void check_cudnn_suits_driver([[maybe_unused]] const std::string& host, [[maybe_
 }
 
 void compare_versions(const std::vector<Version>& mine, const std::vector<std::string>& hosts, RankGroup& ranks,
-                      Diagnostics& diagnostics) {
+                      cluster::Diagnostics& diagnostics) {
   MessageWriter writer;
   writer(mine);
   std::map<std::string, std::map<std::string, std::vector<int>>> users;
@@ -112,7 +113,7 @@ void compare_versions(const std::vector<Version>& mine, const std::vector<std::s
   for (const Version& version : mine) {
     std::vector<std::string> camps;
     for (const auto& [number, members] : users[version.name])
-      camps.push_back(fmt::format("{} ({})", number, name_ranks(members, hosts)));
+      camps.push_back(fmt::format("{} ({})", number, cluster::name_ranks(members, hosts)));
     if (camps.size() == 1) continue;
     diagnostics.add({version.must_match ? ExitCode::unavailable : ExitCode::success,
                      fmt::format("the ranks have different versions of {}: {}", version.name, join(camps, " and ")),
@@ -120,4 +121,4 @@ void compare_versions(const std::vector<Version>& mine, const std::vector<std::s
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

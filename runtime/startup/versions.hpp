@@ -6,7 +6,7 @@
 #include "io/config/settings.hpp"
 #include "runtime/cluster/diagnostics.hpp"
 
-namespace hpctrain {
+namespace hpctrain::startup {
 
 struct Version {
   std::string name;
@@ -20,14 +20,14 @@ struct Version {
 };
 
 /// The program and the libraries that this process has loaded for `device`. It makes no CUDA context.
-std::vector<Version> loaded_versions(DeviceKind device);
+std::vector<Version> loaded_versions(config::DeviceKind device);
 std::string describe(const std::vector<Version>& versions);
 
 /// Finds a cuDNN that was built for a newer CUDA than this host's driver can run, as a wheel may be.
-void check_cudnn_suits_driver(const std::string& host, Diagnostics& diagnostics);
+void check_cudnn_suits_driver(const std::string& host, cluster::Diagnostics& diagnostics);
 
 /// Finds those that differ between the ranks, whose hosts are `hosts`. All ranks call it.
 void compare_versions(const std::vector<Version>& mine, const std::vector<std::string>& hosts, RankGroup& ranks,
-                      Diagnostics& diagnostics);
+                      cluster::Diagnostics& diagnostics);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::startup

@@ -9,7 +9,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 /// Moves the first `count` of `from` to `to`.
@@ -50,4 +50,4 @@ std::vector<std::vector<int>> form_groups(const std::vector<int>& nodes, int64_t
   return groups;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

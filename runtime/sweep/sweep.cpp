@@ -15,7 +15,7 @@
 #include "runtime/sweep/sweep_store.hpp"
 #include "runtime/sweep/trial_runner.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 constexpr size_t most_trials_logged = 50;
@@ -28,8 +28,8 @@ struct GroupPlace {
   int64_t groups = 0;
 };
 
-GroupPlace find_group(MpiGroup& job, int64_t size) {
-  const auto groups = form_groups(gather_values(job, job.neighbours().front()), size);
+GroupPlace find_group(cluster::MpiGroup& job, int64_t size) {
+  const auto groups = form_groups(cluster::gather_values(job, job.neighbours().front()), size);
   const auto mine =
       std::ranges::find_if(groups, [&](const auto& ranks) { return std::ranges::binary_search(ranks, job.rank()); });
   return {*mine, mine - groups.begin(), std::ssize(groups)};
@@ -38,8 +38,8 @@ GroupPlace find_group(MpiGroup& job, int64_t size) {
 /// Every rank holds the sweep's state, and takes the same decisions from it.
 class Sweep {
  public:
-  Sweep(const SweepConfig& config, const Settings& first, const RunOptions& run_options, MpiGroup& job,
-        Diagnostics& diagnostics)
+  Sweep(const config::SweepConfig& config, const config::Settings& first, const train::RunOptions& run_options,
+        cluster::MpiGroup& job, cluster::Diagnostics& diagnostics)
       : config_(config),
         run_options_(run_options),
         job_(job),
@@ -49,12 +49,12 @@ class Sweep {
         store_(config, first, job) {}
 
   ExitCode run() {
-    stop_if_signalled(job_);
+    startup::stop_if_signalled(job_);
     if (!run_options_.only_check) store_.lease(*hardware_.device);
     state_ = store_.load(run_options_.fresh);
     describe();
     // A check moves nothing aside, so its trials must overlook what the real job would.
-    RunOptions for_trials = run_options_;
+    train::RunOptions for_trials = run_options_;
     for_trials.fresh = run_options_.only_check && !store_.resumes();
     TrialRunner runner(config_, SweepFolder(store_.folder().dir()), for_trials, hardware_, group_);
     if (!next_round(state_)) {
@@ -63,7 +63,7 @@ class Sweep {
     } else if (run_options_.only_check) {
       check(runner);
       return ExitCode::success;
-    } else if (train(runner) != Ending::finished) {
+    } else if (train(runner) != output::Ending::finished) {
       announce_stop();
       return ExitCode::stopped_early;
     }
@@ -91,7 +91,7 @@ class Sweep {
   }
 
   void warn_of_clashes() const {
-    const auto clashes = [](const TrialConfig& trial) { return trial.settings.empty(); };
+    const auto clashes = [](const config::TrialConfig& trial) { return trial.settings.empty(); };
     const auto first = std::ranges::find_if(config_.trials, clashes);
     if (first == config_.trials.end()) return;
     log::warning(fmt::format("the values of {} do not go together, as in trial {}: {}",
@@ -118,30 +118,30 @@ class Sweep {
                     total_.left_out_a_check ? ", but for what was left out" : ""));
   }
 
-  Ending train(TrialRunner& runner) {
-    stop_if_signalled(job_);
+  output::Ending train(TrialRunner& runner) {
+    startup::stop_if_signalled(job_);
     store_.open(state_, hardware_, group_.rank() == 0);
     job_.monitor().spread_stop_signals();
-    AttemptLog attempt(store_.folder(), {}, hardware_.job_placement.rank_placements(), job_);
-    for (auto round = next_round(state_); round && total_.stop == Ending::none; round = next_round(state_)) {
+    telemetry::AttemptLog attempt(store_.folder(), {}, hardware_.job_placement.rank_placements(), job_);
+    for (auto round = next_round(state_); round && total_.stop == output::Ending::none; round = next_round(state_)) {
       // No group may set off if rank 0 could not write, as it would then have to be aborted.
       job_.barrier();
       // The job scripts take this line to mean that the folder now holds this job's sweep.
       log::info(fmt::format("training from rung {} of {}, with {}, into {}", round->rung + 1, rungs(),
                             counted(std::ssize(round->trials), "trial"), store_.folder().dir().string()));
       play(*round, runner);
-      TimeSpent spent = runner.spent();
+      telemetry::TimeSpent spent = runner.spent();
       spent.steps.communication += idle_;
       attempt.gather(spent);
-      if (total_.stop == Ending::failed) break;
+      if (total_.stop == output::Ending::failed) break;
       store_.publish(state_);
       attempt.write();
     }
-    if (total_.stop == Ending::failed && total_.fatal.code != ExitCode::cannot_write)
-      attempt.close(Ending::failed, total_.fatal.problem);
+    if (total_.stop == output::Ending::failed && total_.fatal.code != ExitCode::cannot_write)
+      attempt.close(output::Ending::failed, total_.fatal.problem);
     job_.barrier();
     throw_if_fatal();
-    const Ending ending = next_round(state_) ? total_.stop : Ending::finished;
+    const output::Ending ending = next_round(state_) ? total_.stop : output::Ending::finished;
     attempt.close(ending);
     return ending;
   }
@@ -155,11 +155,11 @@ class Sweep {
     const GroupReport report = runner.run(state_, mine, round.rung);
     MessageWriter writer;
     if (group_.rank() == 0) writer(report);
-    const auto idle_since = Clock::now();
+    const auto idle_since = cluster::Clock::now();
     for (const std::string& bytes : job_.all_gather(writer.bytes())) {
       if (!bytes.empty()) take_in(bytes);
     }
-    idle_ += time_since(idle_since);
+    idle_ += cluster::time_since(idle_since);
   }
 
   void take_in(const std::string& bytes) {
@@ -170,27 +170,28 @@ class Sweep {
     total_.steps += report.steps;
     total_.left_out_a_check |= report.left_out_a_check;
     if (total_.first_unfit.problem.empty()) total_.first_unfit = report.first_unfit;
-    if (total_.stop == Ending::failed || report.stop == Ending::none) return;
+    if (total_.stop == output::Ending::failed || report.stop == output::Ending::none) return;
     total_.stop = report.stop;
     total_.fatal = report.fatal;
   }
 
   void throw_if_fatal() const {
-    if (total_.stop == Ending::failed) throw Error(total_.fatal.code, total_.fatal.problem, total_.fatal.advice);
+    if (total_.stop == output::Ending::failed)
+      throw Error(total_.fatal.code, total_.fatal.problem, total_.fatal.advice);
   }
 
   /// For a job that was killed just before it had.
   void republish() const {
     store_.tidy();
     store_.publish(state_);
-    if (job_.rank() == 0) try_to_write_report(store_.folder());
+    if (job_.rank() == 0) telemetry::try_to_write_report(store_.folder());
   }
 
   void announce_stop() {
     job_.barrier();
     log::info(fmt::format(
         "the sweep stopped at rung {} of {}, after {} steps in this attempt, {}; run the same command{} to go on",
-        next_round(state_)->rung + 1, rungs(), total_.steps, why_stopped(total_.stop),
+        next_round(state_)->rung + 1, rungs(), total_.steps, train::why_stopped(total_.stop),
         run_options_.fresh ? " without --fresh" : ""));
   }
 
@@ -199,19 +200,19 @@ class Sweep {
     job_.barrier();
     const LeaderboardEntry best = rank_trials(state_).front();
     if (!best.result) throw all_failed();
-    const OutputFolder& folder = store_.folder();
+    const output::OutputFolder& folder = store_.folder();
     log::info(fmt::format("the best is trial {}, with {}: {}", best.trial,
                           describe_values(state_.keys, state_.trials[best.trial].values),
                           folder.best_config().string()));
     log::info(fmt::format("finished in {}; the table is {}, and the report {}",
-                          format_duration(time_since(run_options_.started).count()), folder.sweep_table().string(),
-                          folder.report().string()));
+                          format_duration(cluster::time_since(run_options_.started).count()),
+                          folder.sweep_table().string(), folder.report().string()));
   }
 
   Error all_failed() const {
     const auto diverged =
         std::ranges::count(state_.trials, TrialFault::diverged, [](const Trial& trial) { return trial.record.fault; });
-    const Diagnostic& unfit = total_.first_unfit;
+    const cluster::Diagnostic& unfit = total_.first_unfit;
     if (diverged == 0 && !unfit.problem.empty()) return {unfit.code, "no trial fits: " + unfit.problem, unfit.advice};
     return {ExitCode::failure,
             fmt::format("no trial came to an end: {} of {} diverged", diverged, state_.trials.size()),
@@ -221,23 +222,23 @@ class Sweep {
 
   int64_t rungs() const { return std::ssize(rung_epochs(state_, 1)); }
 
-  const SweepConfig& config_;
-  const RunOptions& run_options_;
-  MpiGroup& job_;
+  const config::SweepConfig& config_;
+  const train::RunOptions& run_options_;
+  cluster::MpiGroup& job_;
   GroupPlace place_;
-  MpiGroup group_;
-  Hardware hardware_;
+  cluster::MpiGroup group_;
+  startup::Hardware hardware_;
   SweepStore store_;
   SweepState state_;
-  GroupReport total_;  ///< of all groups in this attempt, without the records
-  Seconds idle_{};     ///< at the rungs
+  GroupReport total_;        ///< of all groups in this attempt, without the records
+  cluster::Seconds idle_{};  ///< at the rungs
 };
 
 }  // namespace
 
-ExitCode train_sweep(const SweepConfig& config, const Settings& first, const RunOptions& run_options, MpiGroup& job,
-                     Diagnostics& diagnostics) {
+ExitCode train_sweep(const config::SweepConfig& config, const config::Settings& first,
+                     const train::RunOptions& run_options, cluster::MpiGroup& job, cluster::Diagnostics& diagnostics) {
   return Sweep(config, first, run_options, job, diagnostics).run();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

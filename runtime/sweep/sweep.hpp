@@ -3,11 +3,11 @@
 #include "io/config/sweep/sweep.hpp"
 #include "runtime/train/training.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 /// Starts the hardware, splits the ranks into groups, trains the trials rung by rung, and tells how they rank. `first`
 /// are the settings of the first trial. All ranks call it. Returns success or ExitCode::stopped_early.
-ExitCode train_sweep(const SweepConfig& config, const Settings& first, const RunOptions& run_options, MpiGroup& job,
-                     Diagnostics& diagnostics);
+ExitCode train_sweep(const config::SweepConfig& config, const config::Settings& first,
+                     const train::RunOptions& run_options, cluster::MpiGroup& job, cluster::Diagnostics& diagnostics);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

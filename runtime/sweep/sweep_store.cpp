@@ -17,14 +17,15 @@
 #include "runtime/startup/placement_report.hpp"
 #include "runtime/sweep/trial_settings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 namespace fs = std::filesystem;
 
-SweepState untried(const SweepConfig& config, const Settings& first) {
-  SweepState state{config.keys, config.search.metric, config.search.halving, config.search.min_epochs, to_ini(first)};
-  for (const TrialConfig& trial : config.trials) {
+SweepState untried(const config::SweepConfig& config, const config::Settings& first) {
+  SweepState state{config.keys, config.search.metric, config.search.halving, config.search.min_epochs,
+                   config::to_ini(first)};
+  for (const config::TrialConfig& trial : config.trials) {
     state.trials.push_back({trial.values, trial.epochs});
     if (trial.settings.empty()) state.trials.back().record = {{}, TrialFault::unfit, trial.conflict};
   }
@@ -61,20 +62,20 @@ bool has_trained(const SweepState& stored, const SweepFolder& folder) {
   for (int64_t trial = 0; trial < std::ssize(stored.trials); ++trial) {
     const TrialRecord& record = stored.trials[trial].record;
     if (!record.results.empty() || record.fault == TrialFault::diverged) return true;
-    if (is_in_sight(OutputFolder(folder.trial(trial)).checkpoints())) return true;
+    if (is_in_sight(output::OutputFolder(folder.trial(trial)).checkpoints())) return true;
   }
   return false;
 }
 
 }  // namespace
 
-bool continue_stored_sweep(Configuration& config, MpiGroup& job) {
+bool continue_stored_sweep(config::Configuration& config, cluster::MpiGroup& job) {
   const SweepFolder folder(config.settings.output.dir);
   const std::optional<SweepState> stored = job.rank() == 0 && folder.holds_sweep() ? folder.read() : std::nullopt;
   const std::string settings = job.broadcast(stored && has_trained(*stored, folder) ? stored->settings : "");
   if (settings.empty()) return false;
-  keep_data_choices(settings_from_ini(settings), config);
-  return config.settings.data.conventions == Conventions::basic;
+  config::keep_data_choices(config::settings_from_ini(settings), config);
+  return config.settings.data.conventions == config::Conventions::basic;
 }
 
 void SweepStore::lease(ThreadStarter& threads) {
@@ -108,7 +109,7 @@ void SweepStore::take_over(const SweepState& stored, SweepState& state) const {
         fmt::format("the sweep in {} cannot resume with another [sweep]: {}", folder_.dir().string(), difference),
         "Put the old values back to resume it, set another output.dir, or pass --fresh to start again.");
   }
-  check_same_sweep(settings_from_ini(stored.settings), first_);
+  config::check_same_sweep(config::settings_from_ini(stored.settings), first_);
   for (size_t trial = 0; trial < stored.trials.size(); ++trial) {
     if (!config_.trials[trial].settings.empty()) state.trials[trial].record = stored.trials[trial].record;
   }
@@ -125,8 +126,8 @@ void SweepStore::refuse_to_move_init() const {
   std::vector<fs::path> moved = sweep_.files();
   moved.insert(moved.end(), {folder_.model(), folder_.best_model()});
   std::set<fs::path> inits;
-  for (const TrialConfig& trial : config_.trials) {
-    const auto init = trial.settings.empty() ? std::nullopt : deserialize_settings(trial.settings).model.init;
+  for (const config::TrialConfig& trial : config_.trials) {
+    const auto init = trial.settings.empty() ? std::nullopt : config::deserialize_settings(trial.settings).model.init;
     if (init) inits.insert(*init);
     if (std::ranges::count(config_.keys, "model.init") == 0 && !trial.settings.empty()) break;
   }
@@ -150,7 +151,7 @@ void SweepStore::tidy() const {
     sweep_.tidy(trial);
 }
 
-void SweepStore::open(SweepState& state, const Hardware& hardware, bool leads_a_group) {
+void SweepStore::open(SweepState& state, const startup::Hardware& hardware, bool leads_a_group) {
   std::vector<int64_t> unfit;
   for (int64_t trial = 0; trial < std::ssize(state.trials); ++trial) {
     TrialRecord& record = state.trials[trial].record;
@@ -169,12 +170,12 @@ void SweepStore::open(SweepState& state, const Hardware& hardware, bool leads_a_
       sweep_.write(trial, state.trials[trial].record);
       job_.note_progress();
     }
-    write_file(folder_.resolved_config(), {config_.resolved});
-    write_file(folder_.placement(),
-               {placement_json(hardware.job_placement.rank_placements(), hardware.job_placement.device())});
+    files::write_file(folder_.resolved_config(), {config_.resolved});
+    files::write_file(folder_.placement(), {startup::placement_json(hardware.job_placement.rank_placements(),
+                                                                    hardware.job_placement.device())});
   }
   job_.barrier();
-  Diagnostics diagnostics;
+  cluster::Diagnostics diagnostics;
   if (leads_a_group && !is_in_sight(folder_.sweep_design())) {
     diagnostics.add(
         {ExitCode::unavailable,
@@ -188,7 +189,7 @@ void SweepStore::open(SweepState& state, const Hardware& hardware, bool leads_a_
 void SweepStore::publish(const SweepState& state) const {
   if (job_.rank() > 0) return;
   lease_->check();
-  write_file(folder_.sweep_table(), {sweep_csv(state)});
+  files::write_file(folder_.sweep_table(), {sweep_csv(state)});
   const LeaderboardEntry best = rank_trials(state).front();
   if (!next_round(state) && best.result) write_best_config(best.trial);
 }
@@ -196,15 +197,16 @@ void SweepStore::publish(const SweepState& state) const {
 // The trial's own file has what it chose for `auto`, which shapes its result. But files may have moved since.
 void SweepStore::write_best_config(int64_t trial) const {
   std::ostringstream resolved;
-  resolved << std::ifstream(OutputFolder(sweep_.trial(trial)).resolved_config()).rdbuf();
-  const Settings now = trial_settings(config_, trial);
-  Settings settings = resolved.str().empty() ? now : settings_from_ini(resolved.str());
-  for (const auto files : {&DataSettings::train, &DataSettings::validation, &DataSettings::train_targets,
-                           &DataSettings::validation_targets})
+  resolved << std::ifstream(output::OutputFolder(sweep_.trial(trial)).resolved_config()).rdbuf();
+  const config::Settings now = trial_settings(config_, trial);
+  config::Settings settings = resolved.str().empty() ? now : config::settings_from_ini(resolved.str());
+  for (const auto files : {&config::DataSettings::train, &config::DataSettings::validation,
+                           &config::DataSettings::train_targets, &config::DataSettings::validation_targets})
     settings.data.*files = now.data.*files;
   settings.model.init = now.model.init;
   settings.output.dir = now.output.dir;
-  write_file(folder_.best_config(), {fmt::format("# Trial {}, the best of its sweep.\n", trial), to_ini(settings)});
+  files::write_file(folder_.best_config(),
+                    {fmt::format("# Trial {}, the best of its sweep.\n", trial), config::to_ini(settings)});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

@@ -8,20 +8,20 @@
 #include "io/sweep/sweep_folder.hpp"
 #include "runtime/startup/hardware.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 /// If the output folder holds a sweep that has trained, has all trials read the data as that one's did. It gives
 /// whether version 0.1.0 may have begun that one. All ranks call it.
-bool continue_stored_sweep(Configuration& config, MpiGroup& job);
+bool continue_stored_sweep(config::Configuration& config, cluster::MpiGroup& job);
 
 /// A sweep as it stands in its output folder, which only rank 0 writes; a group's first rank writes its trials'.
 /// All ranks of the job make the calls, in the order in which they stand here.
 class SweepStore {
  public:
-  SweepStore(const SweepConfig& config, const Settings& first, MpiGroup& job)
+  SweepStore(const config::SweepConfig& config, const config::Settings& first, cluster::MpiGroup& job)
       : config_(config), first_(first), job_(job), folder_(first.output.dir), sweep_(first.output.dir) {}
 
-  const OutputFolder& folder() const { return folder_; }
+  const output::OutputFolder& folder() const { return folder_; }
 
   /// Takes the folder for this job alone.
   void lease(ThreadStarter& threads);
@@ -33,7 +33,7 @@ class SweepStore {
   void tidy() const;
   /// Readies the folder to go on, and checks that the ranks for which `leads_a_group` holds can see it. Trials that did
   /// not fit get another chance, since the last job's hardware may have been at fault.
-  void open(SweepState& state, const Hardware& hardware, bool leads_a_group);
+  void open(SweepState& state, const startup::Hardware& hardware, bool leads_a_group);
   /// Writes the table and, once the sweep has a winner, its configuration.
   void publish(const SweepState& state) const;
 
@@ -43,13 +43,13 @@ class SweepStore {
   void refuse_to_move_init() const;
   void write_best_config(int64_t trial) const;
 
-  const SweepConfig& config_;
-  const Settings& first_;
-  MpiGroup& job_;
-  OutputFolder folder_;
+  const config::SweepConfig& config_;
+  const config::Settings& first_;
+  cluster::MpiGroup& job_;
+  output::OutputFolder folder_;
   SweepFolder sweep_;
-  std::optional<Lease> lease_;
+  std::optional<checkpoint::Lease> lease_;
   bool resumes_ = false;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

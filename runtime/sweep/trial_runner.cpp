@@ -14,11 +14,11 @@
 #include "runtime/cluster/signals.hpp"
 #include "runtime/sweep/trial_settings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
-RungResult rung_result(const ValidationRecord& validation, bool finished) {
-  const ValidationScores& scores = validation.scores;
+RungResult rung_result(const output::ValidationRecord& validation, bool finished) {
+  const output::ValidationScores& scores = validation.scores;
   RungResult result{validation.after.step,
                     validation.after.epoch,
                     finished,
@@ -27,7 +27,7 @@ RungResult rung_result(const ValidationRecord& validation, bool finished) {
   return result;
 }
 
-void refuse_overshoot(const Training& training) {
+void refuse_overshoot(const train::Training& training) {
   if (training.position().step <= training.stop_criteria().goal()) return;
   throw Error(ExitCode::bad_data,
               fmt::format("{} has been trained to step {}, past the rung at step {}", training.folder().dir().string(),
@@ -77,13 +77,13 @@ void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string
 
 struct TrialRunner::Mishap {
   TrialFault kind = TrialFault::none;  ///< none for one that ends the sweep
-  Diagnostic fault;
+  cluster::Diagnostic fault;
 };
 
 GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung) {
-  const Monitor::Scope monitor_scope(group_.monitor(), group_.members());
+  const cluster::Monitor::Scope monitor_scope(group_.monitor(), group_.members());
   for (const int64_t trial : trials) {
-    if (report_.stop != Ending::none || must_stop()) break;
+    if (report_.stop != output::Ending::none || must_stop()) break;
     run_trial(sweep, trial, rung);
   }
   if (run_options_.only_check) borrow_trial_to_check_gpus(sweep, trials, rung);
@@ -93,7 +93,7 @@ GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>
 void TrialRunner::borrow_trial_to_check_gpus(const SweepState& sweep, const std::vector<int64_t>& own, int64_t rung) {
   constexpr int64_t most_tries = 8;
   for (int64_t trial = 0, tries = 0; trial < std::ssize(sweep.trials) && tries < most_tries; ++trial) {
-    if (!gpu_check_.lacks_a_model() || report_.stop != Ending::none) return;
+    if (!gpu_check_.lacks_a_model() || report_.stop != output::Ending::none) return;
     const TrialRecord& record = sweep.trials[trial].record;
     if (std::ranges::count(own, trial) > 0 || record.fault != TrialFault::none || std::ssize(record.results) != rung)
       continue;
@@ -103,18 +103,18 @@ void TrialRunner::borrow_trial_to_check_gpus(const SweepState& sweep, const std:
 }
 
 bool TrialRunner::must_stop() {
-  const bool too_late =
-      TimeBudget(run_options_.time_allowed, 0).is_nearly_spent(time_since(run_options_.started) + longest_start_up_);
-  if (on_any_rank(group_, too_late && !run_options_.only_check)) report_.stop = Ending::time_limit;
-  if (on_any_rank(group_, stop_signalled())) report_.stop = Ending::signal;
-  return report_.stop != Ending::none;
+  const bool too_late = train::TimeBudget(run_options_.time_allowed, 0)
+                            .is_nearly_spent(cluster::time_since(run_options_.started) + longest_start_up_);
+  if (cluster::on_any_rank(group_, too_late && !run_options_.only_check)) report_.stop = output::Ending::time_limit;
+  if (cluster::on_any_rank(group_, cluster::stop_signalled())) report_.stop = output::Ending::signal;
+  return report_.stop != output::Ending::none;
 }
 
 void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung) {
   std::optional<log::RunLabel> run_label;
   if (group_.rank() == 0) run_label.emplace(fmt::format("trial {}", trial));
   TrialRecord record = sweep.trials[trial].record;
-  TimeSpent spent;
+  telemetry::TimeSpent spent;
   const std::optional<Mishap> mishap = attempt([&] {
     advance(sweep, trial, rung, record, spent);
     if (run_options_.only_check && !gpu_check_.run()) report_.left_out_a_check = true;
@@ -136,21 +136,22 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   report_.records.push_back(std::move(record));
 }
 
-void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, TimeSpent& spent) {
-  const auto began = Clock::now();
-  RunOptions run_options = run_options_;
+void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record,
+                          telemetry::TimeSpent& spent) {
+  const auto began = cluster::Clock::now();
+  train::RunOptions run_options = run_options_;
   run_options.pause_epoch = rung_epochs(sweep, sweep.trials[trial].epochs)[rung];
   announce(trial, *run_options.pause_epoch);
-  Settings settings = trial_settings(config_, trial);
-  Training training(settings, run_options, hardware_, group_, spent);
+  config::Settings settings = trial_settings(config_, trial);
+  train::Training training(settings, run_options, hardware_, group_, spent);
   refuse_other_data(sweep, trial, training.data_fingerprint());
   if (const auto other = trial_with_same_data(sweep, trial)) {
-    if (!training.has_the_data_of(OutputFolder(folder_.trial(*other)))) throw other_data(*other);
+    if (!training.has_the_data_of(output::OutputFolder(folder_.trial(*other)))) throw other_data(*other);
   }
   refuse_overshoot(training);
   if (run_options.only_check) return gpu_check_.take_step(settings, training.setup());
   if (!training.is_done() && !train(training, began)) return;
-  const std::optional<ValidationRecord> validation = training.assess();
+  const std::optional<output::ValidationRecord> validation = training.assess();
   if (!validation) {
     report_.stop = training.why_unfinished();
     return;
@@ -162,17 +163,17 @@ void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, 
   record.data = training.data_fingerprint();
 }
 
-bool TrialRunner::train(Training& training, Clock::time_point began) {
+bool TrialRunner::train(train::Training& training, cluster::Clock::time_point began) {
   training.prepare();
-  if (on_any_rank(group_, stop_signalled())) {
-    report_.stop = Ending::signal;
+  if (cluster::on_any_rank(group_, cluster::stop_signalled())) {
+    report_.stop = output::Ending::signal;
     return false;
   }
-  longest_start_up_ = std::max(longest_start_up_, time_since(began));
+  longest_start_up_ = std::max(longest_start_up_, cluster::time_since(began));
   const int64_t first_step = training.position().step;
-  const Ending ending = training.train();
+  const output::Ending ending = training.train();
   report_.steps += training.position().step - first_step;
-  if (ending == Ending::finished || ending == Ending::paused) return true;
+  if (ending == output::Ending::finished || ending == output::Ending::paused) return true;
   log::info(fmt::format("saved at step {} of {}", training.position().step, training.stop_criteria().last_step()));
   report_.stop = ending;
   return false;
@@ -180,20 +181,21 @@ bool TrialRunner::train(Training& training, Clock::time_point began) {
 
 void TrialRunner::announce(int64_t trial, int64_t epoch) const {
   std::vector<std::string> gpus;
-  for (const RankPlacement& rank_placement : hardware_.rank_placements) {
+  for (const placement::RankPlacement& rank_placement : hardware_.rank_placements) {
     if (!rank_placement.gpu_uuid.empty()) gpus.push_back(rank_placement.gpu_uuid);
   }
   std::vector<std::string> hosts;
-  for (const RankPlacement& rank_placement : hardware_.job_placement.rank_placements())
+  for (const placement::RankPlacement& rank_placement : hardware_.job_placement.rank_placements())
     hosts.push_back(rank_placement.host);
   log::info(fmt::format("{}; to epoch {} with {}{}", describe_values(config_.keys, config_.trials[trial].values), epoch,
-                        name_ranks(group_.members(), hosts), gpus.empty() ? "" : " (" + join(gpus, ", ") + ")"));
+                        cluster::name_ranks(group_.members(), hosts),
+                        gpus.empty() ? "" : " (" + join(gpus, ", ") + ")"));
 }
 
 std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void()>& work) {
   MessageWriter mine;
   const auto own_up = [&](TrialFault kind, const Error& fault) {
-    mine(kind, Diagnostic{fault.code(), fault.what(), fault.advice()});
+    mine(kind, cluster::Diagnostic{fault.code(), fault.what(), fault.advice()});
     if (kind == TrialFault::none) return group_.withdraw(fault);
     group_.withdraw_patiently(fault);
   };
@@ -201,13 +203,13 @@ std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void
     work();
     group_.barrier();
     return std::nullopt;
-  } catch (const Divergence& fault) {
+  } catch (const train::Divergence& fault) {
     own_up(TrialFault::diverged, fault);
-  } catch (const DoesNotFit& fault) {
+  } catch (const train::DoesNotFit& fault) {
     own_up(TrialFault::unfit, fault);
-  } catch (const FailedElsewhere&) {  // that rank tells of it below
+  } catch (const cluster::FailedElsewhere&) {  // that rank tells of it below
   } catch (const std::exception&) {
-    own_up(TrialFault::none, on_rank(current_fault(), group_.rank_in_job(), group_.hosts()[group_.rank()]));
+    own_up(TrialFault::none, cluster::on_rank(current_fault(), group_.rank_in_job(), group_.hosts()[group_.rank()]));
   }
   std::optional<Mishap> gravest;
   for (const std::string& bytes : group_.all_gather(mine.bytes())) {
@@ -219,10 +221,10 @@ std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void
   return gravest;
 }
 
-void TrialRunner::end_sweep(int64_t trial, const Diagnostic& fault) {
-  report_.stop = Ending::failed;
+void TrialRunner::end_sweep(int64_t trial, const cluster::Diagnostic& fault) {
+  report_.stop = output::Ending::failed;
   report_.fatal = {fault.code, fmt::format("trial {}: {}", trial, fault.problem), fault.advice};
-  signal_stop();
+  cluster::signal_stop();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

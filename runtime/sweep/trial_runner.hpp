@@ -10,16 +10,16 @@
 #include "runtime/check/gpu_check.hpp"
 #include "runtime/train/training.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 
 /// What a group has to tell the others at a rung.
 struct GroupReport {
   std::vector<int64_t> trials;
-  std::vector<TrialRecord> records;  ///< of those trials
-  int64_t steps = 0;                 ///< that it trained
-  Ending stop = Ending::none;        ///< if it left trials undone, why
-  Diagnostic fatal;                  ///< with Ending::failed
-  Diagnostic first_unfit;
+  std::vector<TrialRecord> records;            ///< of those trials
+  int64_t steps = 0;                           ///< that it trained
+  output::Ending stop = output::Ending::none;  ///< if it left trials undone, why
+  cluster::Diagnostic fatal;                   ///< with Ending::failed
+  cluster::Diagnostic first_unfit;
   bool left_out_a_check = false;
 
   template <typename Self, typename Message>
@@ -32,8 +32,8 @@ struct GroupReport {
 /// get the same reports. A fault that is not a trial's own makes every group stop.
 class TrialRunner {
  public:
-  TrialRunner(const SweepConfig& config, SweepFolder folder, const RunOptions& run_options, Hardware& hardware,
-              MpiGroup& group)
+  TrialRunner(const config::SweepConfig& config, SweepFolder folder, const train::RunOptions& run_options,
+              startup::Hardware& hardware, cluster::MpiGroup& group)
       : config_(config),
         folder_(std::move(folder)),
         run_options_(run_options),
@@ -45,7 +45,7 @@ class TrialRunner {
   GroupReport run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung);
 
   /// By this rank, on all trials so far.
-  const TimeSpent& spent() const { return spent_; }
+  const telemetry::TimeSpent& spent() const { return spent_; }
 
  private:
   struct Mishap;
@@ -54,24 +54,24 @@ class TrialRunner {
   /// For a group that has no trial of its own that fits. Its GPUs may get one at a later rung, or in a larger sweep.
   void borrow_trial_to_check_gpus(const SweepState& sweep, const std::vector<int64_t>& own, int64_t rung);
   /// Adds the rung's result to `record`, unless it has to stop first.
-  void advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, TimeSpent& spent);
+  void advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, telemetry::TimeSpent& spent);
   /// Whether it got to its goal.
-  bool train(Training& training, Clock::time_point began);
+  bool train(train::Training& training, cluster::Clock::time_point began);
   bool must_stop();
   void announce(int64_t trial, int64_t epoch) const;
   /// Runs `work`, and gives all ranks the gravest fault that any of them met.
   std::optional<Mishap> attempt(const std::function<void()>& work);
-  void end_sweep(int64_t trial, const Diagnostic& fault);
+  void end_sweep(int64_t trial, const cluster::Diagnostic& fault);
 
-  const SweepConfig& config_;
+  const config::SweepConfig& config_;
   SweepFolder folder_;
-  RunOptions run_options_;
-  Hardware& hardware_;
-  MpiGroup& group_;
-  GpuCheck gpu_check_;
+  train::RunOptions run_options_;
+  startup::Hardware& hardware_;
+  cluster::MpiGroup& group_;
+  check::GpuCheck gpu_check_;
   GroupReport report_;
-  TimeSpent spent_;
-  Seconds longest_start_up_{};
+  telemetry::TimeSpent spent_;
+  cluster::Seconds longest_start_up_{};
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

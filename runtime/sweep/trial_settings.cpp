@@ -11,7 +11,7 @@
 #include "io/sweep/leaderboard.hpp"
 #include "io/sweep/sweep_folder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,37 +32,39 @@ std::optional<int64_t> best_trial(const SweepState& stored) {
 }
 
 /// A key that --set has pinned has one value, and so does not tell the trials apart; but it may change their numbers.
-const TrialConfig* find_alike(const SweepConfig& sweep, const SweepState& stored, int64_t trial) {
-  std::vector<const TrialConfig*> alike;
-  for (const TrialConfig& config : sweep.trials) alike.push_back(&config);
+const config::TrialConfig* find_alike(const config::SweepConfig& sweep, const SweepState& stored, int64_t trial) {
+  std::vector<const config::TrialConfig*> alike;
+  for (const config::TrialConfig& config : sweep.trials) alike.push_back(&config);
   for (size_t key = 0; key < sweep.keys.size(); ++key) {
-    const auto is_as_first = [&](const TrialConfig& config) {
+    const auto is_as_first = [&](const config::TrialConfig& config) {
       return config.values[key] == sweep.trials[0].values[key];
     };
     if (std::ranges::all_of(sweep.trials, is_as_first)) continue;
     const size_t column = std::ranges::find(stored.keys, sweep.keys[key]) - stored.keys.begin();
     if (column == stored.keys.size()) return nullptr;
-    std::erase_if(
-        alike, [&](const TrialConfig* config) { return config->values[key] != stored.trials[trial].values[column]; });
+    std::erase_if(alike, [&](const config::TrialConfig* config) {
+      return config->values[key] != stored.trials[trial].values[column];
+    });
   }
   return alike.empty() || alike[0]->settings.empty() ? nullptr : alike[0];
 }
 
-Settings in_folder_of(int64_t trial, const TrialConfig& config) {
-  Settings settings = deserialize_settings(config.settings);
+config::Settings in_folder_of(int64_t trial, const config::TrialConfig& config) {
+  config::Settings settings = config::deserialize_settings(config.settings);
   settings.output.dir = SweepFolder(settings.output.dir).trial(trial);
   return settings;
 }
 
 }  // namespace
 
-Settings trial_settings(const SweepConfig& sweep, int64_t trial) {
-  Settings settings = in_folder_of(trial, sweep.trials[trial]);
+config::Settings trial_settings(const config::SweepConfig& sweep, int64_t trial) {
+  config::Settings settings = in_folder_of(trial, sweep.trials[trial]);
   settings.search = sweep.search;
   return settings;
 }
 
-Settings choose_trained_trial(const SweepConfig& sweep, const Settings& first, const fs::path& weights) {
+config::Settings choose_trained_trial(const config::SweepConfig& sweep, const config::Settings& first,
+                                      const fs::path& weights) {
   const SweepFolder folder(first.output.dir);
   const std::optional<SweepState> stored = folder.read();
   std::optional<int64_t> trial = stored ? trial_that_trained(weights, folder, *stored) : std::nullopt;
@@ -72,15 +74,15 @@ Settings choose_trained_trial(const SweepConfig& sweep, const Settings& first, c
     throw Error(ExitCode::bad_data, "there is no trained model: no sweep has finished in " + first.output.dir.string(),
                 "Run it to the end first, set output.dir to its folder, or add --weights with a file of one trial.");
   }
-  const TrialConfig* config = find_alike(sweep, *stored, *trial);
+  const config::TrialConfig* config = find_alike(sweep, *stored, *trial);
   if (!config) {
-    throw Error(
-        ExitCode::bad_config,
-        fmt::format("[sweep] no longer gives the values of trial {} in {}", *trial, first.output.dir.string()),
-        fmt::format("Give {} as the configuration.", OutputFolder(folder.trial(*trial)).resolved_config().string()));
+    throw Error(ExitCode::bad_config,
+                fmt::format("[sweep] no longer gives the values of trial {} in {}", *trial, first.output.dir.string()),
+                fmt::format("Give {} as the configuration.",
+                            output::OutputFolder(folder.trial(*trial)).resolved_config().string()));
   }
   log::info(fmt::format("using the settings of the sweep's trial {}", *trial));
   return in_folder_of(*trial, *config);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

@@ -9,13 +9,13 @@
 #include "runtime/placement/job_placement.hpp"
 #include "runtime/train/stepper.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 
 /// Where one rank's time has gone.
 struct TimeSpent {
-  TimeSplit steps;
-  Seconds validation{};
-  Seconds saving{};
+  train::TimeSplit steps;
+  cluster::Seconds validation{};
+  cluster::Seconds saving{};
 
   TimeSpent& operator+=(const TimeSpent& more);
 };
@@ -24,8 +24,8 @@ struct TimeSpent {
 class AttemptLog {
  public:
   /// `start` has what is known before any training, but for the ranks and the time.
-  AttemptLog(const OutputFolder& folder, Attempt start, const std::vector<RankPlacement>& rank_placements,
-             RankGroup& ranks);
+  AttemptLog(const output::OutputFolder& folder, output::Attempt start,
+             const std::vector<placement::RankPlacement>& rank_placements, RankGroup& ranks);
 
   /// All ranks call it.
   void gather(const TimeSpent& mine);
@@ -33,17 +33,17 @@ class AttemptLog {
 
   void write();
   /// Writes the account and the folder's report. As the results are safe without them, a fault is only a warning.
-  void close(Ending ending, const std::string& fault = {});
+  void close(output::Ending ending, const std::string& fault = {});
 
  private:
-  OutputFolder folder_;
+  output::OutputFolder folder_;
   RankGroup& ranks_;
-  Attempt attempt_;
-  Clock::time_point started_ = Clock::now();
-  std::optional<AttemptFile> file_;
+  output::Attempt attempt_;
+  cluster::Clock::time_point started_ = cluster::Clock::now();
+  std::optional<output::AttemptFile> file_;
 };
 
 /// Likewise for the report alone.
-void try_to_write_report(const OutputFolder& folder);
+void try_to_write_report(const output::OutputFolder& folder);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

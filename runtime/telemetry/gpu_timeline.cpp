@@ -4,14 +4,14 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "runtime/telemetry/timeline.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
 class GpuTimeline final : public Timeline {
  public:
   explicit GpuTimeline(cudaStream_t stream) : stream_(stream), last_(record()) {}
 
-  void mark(Seconds& account) override {
+  void mark(cluster::Seconds& account) override {
     // Reading events slows the launches, so it is put off; but a step of many passes must not hoard them.
     constexpr size_t most_unread = 1 << 14;
     while (marks_.size() > most_unread && cudaEventQuery(marks_.front().event.get()) == cudaSuccess) read_oldest();
@@ -24,16 +24,16 @@ class GpuTimeline final : public Timeline {
 
  private:
   struct Mark {
-    cuda::EventHandle event;
-    Seconds* account;
+    models::cuda::EventHandle event;
+    cluster::Seconds* account;
   };
 
-  cuda::EventHandle record() {
+  models::cuda::EventHandle record() {
     if (spare_.empty()) {
-      spare_.push_back(cuda::EventHandle::make(
+      spare_.push_back(models::cuda::EventHandle::make(
           [](cudaEvent_t* made) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(made, cudaEventDefault)); }));
     }
-    cuda::EventHandle event = std::move(spare_.back());
+    models::cuda::EventHandle event = std::move(spare_.back());
     spare_.pop_back();
     HPCTRAIN_CUDA_CHECK(cudaEventRecord(event.get(), stream_));
     return event;
@@ -43,22 +43,22 @@ class GpuTimeline final : public Timeline {
     Mark& oldest = marks_.front();
     float milliseconds = 0;
     HPCTRAIN_CUDA_CHECK(cudaEventElapsedTime(&milliseconds, last_.get(), oldest.event.get()));
-    *oldest.account += Seconds(milliseconds / 1e3);
+    *oldest.account += cluster::Seconds(milliseconds / 1e3);
     spare_.push_back(std::move(last_));
     last_ = std::move(oldest.event);
     marks_.pop_front();
   }
 
   cudaStream_t stream_;
-  std::vector<cuda::EventHandle> spare_;
-  cuda::EventHandle last_;
+  std::vector<models::cuda::EventHandle> spare_;
+  models::cuda::EventHandle last_;
   std::deque<Mark> marks_;
 };
 
 }  // namespace
 
-std::unique_ptr<Timeline> make_gpu_timeline(const cuda::CudaDevice& device) {
+std::unique_ptr<Timeline> make_gpu_timeline(const models::cuda::CudaDevice& device) {
   return std::make_unique<GpuTimeline>(device.stream());
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

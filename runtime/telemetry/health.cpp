@@ -7,16 +7,16 @@
 
 #include "core/log.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
-constexpr Seconds longest_survey_interval{60};
+constexpr cluster::Seconds longest_survey_interval{60};
 constexpr int64_t fewest_steps_to_compare = 5;
 constexpr double slow_factor = 1.3;
 
-Seconds own_time(const WorkDone& work_done) { return work_done.time.data + work_done.time.compute; }
+cluster::Seconds own_time(const WorkDone& work_done) { return work_done.time.data + work_done.time.compute; }
 
-Seconds lower_median(std::vector<Seconds> values) {
+cluster::Seconds lower_median(std::vector<cluster::Seconds> values) {
   std::ranges::sort(values);
   return values[(values.size() - 1) / 2];
 }
@@ -24,16 +24,16 @@ Seconds lower_median(std::vector<Seconds> values) {
 }  // namespace
 
 std::vector<int> find_slow_ranks(const std::vector<WorkDone>& efforts) {
-  std::vector<Seconds> paces;
-  std::vector<Seconds> times;
+  std::vector<cluster::Seconds> paces;
+  std::vector<cluster::Seconds> times;
   for (const WorkDone& work_done : efforts) {
     if (work_done.samples == 0) continue;
     paces.push_back(own_time(work_done) / work_done.samples);
     times.push_back(own_time(work_done));
   }
   if (paces.size() < 2) return {};
-  const Seconds usual = lower_median(paces);
-  const Seconds usual_time = lower_median(times);
+  const cluster::Seconds usual = lower_median(paces);
+  const cluster::Seconds usual_time = lower_median(times);
   std::vector<int> slow;
   for (int rank = 0; rank < std::ssize(efforts); ++rank) {
     const WorkDone& work_done = efforts[rank];
@@ -47,9 +47,10 @@ std::vector<int> find_slow_ranks(const std::vector<WorkDone>& efforts) {
   return slow;
 }
 
-Health::Health(const Hardware& hardware, MpiGroup& ranks) : hardware_(hardware), ranks_(ranks), named_(ranks.size()) {}
+Health::Health(const startup::Hardware& hardware, cluster::MpiGroup& ranks)
+    : hardware_(hardware), ranks_(ranks), named_(ranks.size()) {}
 
-void Health::add_step(const TimeSplit& time, int64_t samples) {
+void Health::add_step(const train::TimeSplit& time, int64_t samples) {
   if (!std::exchange(warmed_up_, true)) return;
   ++work_done_.steps;
   work_done_.samples += samples;
@@ -57,17 +58,17 @@ void Health::add_step(const TimeSplit& time, int64_t samples) {
 }
 
 bool Health::calls_survey() {
-  if (ranks_.rank() > 0 || time_since(last_call_) < interval_) return false;
-  last_call_ = Clock::now();
+  if (ranks_.rank() > 0 || cluster::time_since(last_call_) < interval_) return false;
+  last_call_ = cluster::Clock::now();
   interval_ = std::min(2 * interval_, longest_survey_interval);
   return true;
 }
 
-std::vector<std::optional<GpuUsage>> Health::survey() {
+std::vector<std::optional<placement::GpuUsage>> Health::survey() {
   if (work_done_.steps >= fewest_steps_to_compare)
-    warn_of_slow_ranks(gather_values(ranks_, std::exchange(work_done_, {})));
-  if (hardware_.job_placement.device() != DeviceKind::cuda) return {};
-  return gather_values(ranks_, hardware_.job_placement.gpu_usage());
+    warn_of_slow_ranks(cluster::gather_values(ranks_, std::exchange(work_done_, {})));
+  if (hardware_.job_placement.device() != config::DeviceKind::cuda) return {};
+  return cluster::gather_values(ranks_, hardware_.job_placement.gpu_usage());
 }
 
 // Anything can hold a rank up once, so it is named only if it is slow twice running.
@@ -76,8 +77,8 @@ void Health::warn_of_slow_ranks(const std::vector<WorkDone>& efforts) {
   for (const int rank : slow) {
     if (named_[rank] || !std::ranges::binary_search(slow_before_, rank)) continue;
     named_[rank] = true;
-    const RankPlacement& rank_placement = hardware_.rank_placements[rank];
-    const TimeSplit& time = efforts[rank].time;
+    const placement::RankPlacement& rank_placement = hardware_.rank_placements[rank];
+    const train::TimeSplit& time = efforts[rank].time;
     log::warning(
         fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", rank_placement.rank,
                     rank_placement.host, rank_placement.gpu_uuid.empty() ? "" : " (" + rank_placement.gpu_uuid + ")"),
@@ -88,4 +89,4 @@ void Health::warn_of_slow_ranks(const std::vector<WorkDone>& efforts) {
   slow_before_ = slow;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -6,13 +6,13 @@
 #include "runtime/startup/hardware.hpp"
 #include "runtime/train/stepper.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 
 /// What a rank has done since the ranks' speeds were last compared.
 struct WorkDone {
   int64_t steps = 0;
   int64_t samples = 0;
-  TimeSplit time;
+  train::TimeSplit time;
 };
 
 /// The ranks that take far longer over a sample than the others, and keep them waiting.
@@ -21,25 +21,25 @@ std::vector<int> find_slow_ranks(const std::vector<WorkDone>& efforts);
 /// The ranks' occasional comparison of notes, for people who have no terminal on the hosts.
 class Health {
  public:
-  Health(const Hardware& hardware, MpiGroup& ranks);
+  Health(const startup::Hardware& hardware, cluster::MpiGroup& ranks);
 
-  void add_step(const TimeSplit& time, int64_t samples);
+  void add_step(const train::TimeSplit& time, int64_t samples);
   /// Whether this rank should vote for a survey now. They come soon after the start, and then once a minute.
   bool calls_survey();
   /// Warns of ranks that have become slow, and returns each rank's use of its GPU. All ranks call it.
-  std::vector<std::optional<GpuUsage>> survey();
+  std::vector<std::optional<placement::GpuUsage>> survey();
 
  private:
   void warn_of_slow_ranks(const std::vector<WorkDone>& efforts);
 
-  const Hardware& hardware_;
-  MpiGroup& ranks_;
-  Clock::time_point last_call_ = Clock::now();
-  Seconds interval_{2};
+  const startup::Hardware& hardware_;
+  cluster::MpiGroup& ranks_;
+  cluster::Clock::time_point last_call_ = cluster::Clock::now();
+  cluster::Seconds interval_{2};
   WorkDone work_done_;
   bool warmed_up_ = false;
   std::vector<int> slow_before_;
   std::vector<bool> named_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -2,23 +2,23 @@
 
 #include "runtime/telemetry/timeline.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
 class HostTimeline final : public Timeline {
  public:
-  void mark(Seconds& account) override {
-    const auto now = Clock::now();
+  void mark(cluster::Seconds& account) override {
+    const auto now = cluster::Clock::now();
     account += now - std::exchange(last_, now);
   }
   void settle() override {}
 
  private:
-  Clock::time_point last_ = Clock::now();
+  cluster::Clock::time_point last_ = cluster::Clock::now();
 };
 
 }  // namespace
 
 std::unique_ptr<Timeline> make_host_timeline() { return std::make_unique<HostTimeline>(); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -2,18 +2,18 @@
 
 #include "models/backends/device.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 
 /// Names what the host does while it lives, for a profiler's timeline.
 class NamedRange {
  public:
-  NamedRange(Device& device, const char* name) : device_(device) { device.begin_range(name); }
+  NamedRange(models::Device& device, const char* name) : device_(device) { device.begin_range(name); }
   NamedRange(const NamedRange&) = delete;
   NamedRange& operator=(const NamedRange&) = delete;
   ~NamedRange() { device_.end_range(); }
 
  private:
-  Device& device_;
+  models::Device& device_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -14,18 +14,19 @@
 #include "runtime/train/schedule.hpp"
 #include "runtime/train/stepper.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
 constexpr int64_t warm_up_steps = 2;
 constexpr int64_t fewest_profiled_steps = 3;
 constexpr int64_t most_profiled_steps = 100;
-constexpr Seconds profiled_time{1};
+constexpr cluster::Seconds profiled_time{1};
 
 /// Training with nothing logged, saved or replayed, which may run past the configuration's last step.
 class ProfiledRun {
  public:
-  ProfiledRun(const Settings& settings, Setup& setup, Hardware& hardware, MpiGroup& ranks)
+  ProfiledRun(const config::Settings& settings, startup::Setup& setup, startup::Hardware& hardware,
+              cluster::MpiGroup& ranks)
       : settings_(settings),
         partition_(setup.workload.training),
         ranks_(ranks),
@@ -40,7 +41,7 @@ class ProfiledRun {
     int64_t samples = 0;
     stepper_.guard([&] {
       for (const int64_t end = step_ + count; step_ < end; ++step_) {
-        if (stepper_.in_flight() == Stepper::lag) collect();
+        if (stepper_.in_flight() == train::Stepper::lag) collect();
         samples += partition_.batch_size(step_);
         stepper_.launch_training(batches_, partition_.local_batch(step_).count, rates(), {});
       }
@@ -56,35 +57,36 @@ class ProfiledRun {
  private:
   void collect() { diverged_ = stepper_.collect().clip_state.halted != 0; }
 
-  UpdateRates rates() const {
+  models::UpdateRates rates() const {
     const int64_t epochs = settings_.train.epochs;
     const int64_t scheduled =
         step_ / partition_.steps_per_epoch() < epochs ? step_ : epochs * partition_.steps_per_epoch() - 1;
-    return rates_for(settings_.optimizer, step_,
-                     learning_rate(settings_.schedule, scheduled, partition_.steps_per_epoch(), epochs));
+    return train::rates_for(settings_.optimizer, step_,
+                            train::learning_rate(settings_.schedule, scheduled, partition_.steps_per_epoch(), epochs));
   }
 
-  const Settings& settings_;
-  const BatchPartition& partition_;
-  MpiGroup& ranks_;
-  std::unique_ptr<Feeder> feeder_;
-  BatchStream batches_;
-  Stepper stepper_;
+  const config::Settings& settings_;
+  const train::BatchPartition& partition_;
+  cluster::MpiGroup& ranks_;
+  std::unique_ptr<models::Feeder> feeder_;
+  train::BatchStream batches_;
+  train::Stepper stepper_;
   int64_t step_ = 0;
   bool diverged_ = false;
 };
 
-void load_starting_weights(const Settings& settings, Weights init, Engine& engine, RankGroup& ranks) {
-  const TensorLayout& tensors = engine.plan().tensors;
+void load_starting_weights(const config::Settings& settings, checkpoint::Weights init, models::Engine& engine,
+                           RankGroup& ranks) {
+  const models::TensorLayout& tensors = engine.plan().tensors;
   std::vector<NamedTensor> starting;
-  if (ranks.rank() == 0) starting = starting_tensors(tensors.specs(), settings, std::move(init));
-  load_everywhere(starting, tensors, engine.plan().state.model, engine, ranks);
+  if (ranks.rank() == 0) starting = checkpoint::starting_tensors(tensors.specs(), settings, std::move(init));
+  checkpoint::load_everywhere(starting, tensors, engine.plan().state.model, engine, ranks);
 }
 
-std::unique_ptr<Timeline> timeline_of(const Hardware& hardware) {
+std::unique_ptr<Timeline> timeline_of(const startup::Hardware& hardware) {
   if constexpr (HPCTRAIN_HAS_CUDA) {
-    if (hardware.job_placement.device() == DeviceKind::cuda)
-      return make_gpu_timeline(dynamic_cast<const cuda::CudaDevice&>(*hardware.device));
+    if (hardware.job_placement.device() == config::DeviceKind::cuda)
+      return make_gpu_timeline(dynamic_cast<const models::cuda::CudaDevice&>(*hardware.device));
   }
   return make_host_timeline();
 }
@@ -108,23 +110,24 @@ void average_over_ranks_and_steps(std::vector<ProfileRow>& rows, int64_t steps, 
 
 }  // namespace
 
-std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
-  Settings settings = share_configuration(options.config, ranks).settings;
-  Diagnostics diagnostics;
-  Hardware hardware(settings, ranks, diagnostics);
-  Weights init = read_starting_weights(settings.model, ranks);
-  Setup setup(settings, init, std::nullopt, hardware, ranks);
+std::string profile(const ProfileOptions& options, cluster::MpiGroup& ranks) {
+  config::Settings settings = startup::share_configuration(options.config, ranks).settings;
+  cluster::Diagnostics diagnostics;
+  startup::Hardware hardware(settings, ranks, diagnostics);
+  checkpoint::Weights init = checkpoint::read_starting_weights(settings.model, ranks);
+  startup::Setup setup(settings, init, std::nullopt, hardware, ranks);
   load_starting_weights(settings, std::move(init), setup.engine, ranks);
   if (!settings.train.deterministic) setup.engine.tune(ranks);
   StepMeter meter(setup.engine, setup.task, timeline_of(hardware),
-                  hardware.job_placement.device() == DeviceKind::cpu && ranks.size() > 1);
+                  hardware.job_placement.device() == config::DeviceKind::cpu && ranks.size() > 1);
   ProfiledRun run(settings, setup, hardware, ranks);
 
   run.take_steps(warm_up_steps - 1);
-  const auto warm_at = Clock::now();
+  const auto warm_at = cluster::Clock::now();
   run.take_steps(1);
-  const auto affordable = static_cast<int64_t>(profiled_time / time_since(warm_at));
-  const int64_t steps = broadcast_value(ranks, std::clamp(affordable, fewest_profiled_steps, most_profiled_steps));
+  const auto affordable = static_cast<int64_t>(profiled_time / cluster::time_since(warm_at));
+  const int64_t steps =
+      cluster::broadcast_value(ranks, std::clamp(affordable, fewest_profiled_steps, most_profiled_steps));
   meter.take_rows();
   meter.skip_pause();
   const int64_t samples = run.take_steps(steps);
@@ -135,11 +138,11 @@ std::string profile(const ProfileOptions& options, MpiGroup& ranks) {
   }
 
   average_over_ranks_and_steps(rows, steps, ranks);
-  Seconds step_time{};
+  cluster::Seconds step_time{};
   for (const ProfileRow& row : rows) step_time += row.spent.time;
   return fmt::format("{} on {}, in {}: {:.1f} samples/s\nA rank's time in a training step, the mean of {}:\n\n{}",
-                     counted(ranks.size(), "rank"), hardware.device->name(), to_string(setup.task.precision),
+                     counted(ranks.size(), "rank"), hardware.device->name(), config::to_string(setup.task.precision),
                      samples / (steps * step_time.count()), counted(steps, "step"), tabulate(rows));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

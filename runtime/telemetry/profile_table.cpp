@@ -6,17 +6,17 @@
 #include <array>
 #include <map>
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
 constexpr size_t word_columns = 4;
 using Cells = std::array<std::string, word_columns + 4>;
 
-std::string giga_rate(double amount, Seconds time) {
+std::string giga_rate(double amount, cluster::Seconds time) {
   return amount > 0 && time.count() > 0 ? fmt::format("{:.2f}", amount / time.count() / 1e9) : "-";
 }
 
-Cells cells_of(const ProfileRow& row, Seconds whole) {
+Cells cells_of(const ProfileRow& row, cluster::Seconds whole) {
   const auto& [time, cost] = row.spent;
   return {row.name.phase,
           row.name.layer,
@@ -29,7 +29,7 @@ Cells cells_of(const ProfileRow& row, Seconds whole) {
 }
 
 // Words go to the left and numbers to the right. A column without a heading is left out.
-std::string lay_out(const Cells& headings, const std::vector<ProfileRow>& rows, Seconds whole) {
+std::string lay_out(const Cells& headings, const std::vector<ProfileRow>& rows, cluster::Seconds whole) {
   std::vector<Cells> lines{headings};
   for (const ProfileRow& row : rows) lines.push_back(cells_of(row, whole));
   std::vector<std::string> texts(lines.size());
@@ -78,4 +78,4 @@ std::string tabulate(const std::vector<ProfileRow>& rows) {
          lay_out({"phase", "", "kind", "", "ms", "share", "GFLOP/s", "GB/s"}, totals, whole.time);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -7,19 +7,19 @@
 #include "models/plan/step_name.hpp"
 #include "runtime/cluster/clock.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 
 /// Time, and what was done in it.
 struct TimeAndWork {
-  Seconds time{};
-  Cost cost;
+  cluster::Seconds time{};
+  models::Cost cost;
 
   TimeAndWork& operator+=(const TimeAndWork& more);
 };
 
 /// Where the time of a training step goes, on one rank.
 struct ProfileRow {
-  StepName name;  ///< without a phase for the time outside the plan's steps
+  models::StepName name;  ///< without a phase for the time outside the plan's steps
   std::string shape;
   TimeAndWork spent;
 };
@@ -27,4 +27,4 @@ struct ProfileRow {
 /// A table of the plan's steps in order, and one of the totals for each kind, largest first.
 std::string tabulate(const std::vector<ProfileRow>& rows);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

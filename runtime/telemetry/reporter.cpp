@@ -9,7 +9,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
 constexpr int64_t bar_width = 30;
@@ -19,8 +19,8 @@ void write_over_line(const std::string& text) { console::write_progress("\r\033[
 
 }  // namespace
 
-Reporter::Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
-                   const std::vector<RankPlacement>& rank_placements, bool has_terminal)
+Reporter::Reporter(const std::filesystem::path& metrics, const config::Interval& log_every, const RunLength& length,
+                   const std::vector<placement::RankPlacement>& rank_placements, bool has_terminal)
     : metrics_(metrics),
       log_every_(log_every),
       length_(length),
@@ -29,7 +29,7 @@ Reporter::Reporter(const std::filesystem::path& metrics, const Interval& log_eve
 
 Reporter::~Reporter() { clear_bar(); }
 
-void Reporter::step(const StepRecord& record, int64_t samples, const TimeSplit& time) {
+void Reporter::step(const output::StepRecord& record, int64_t samples, const train::TimeSplit& time) {
   epoch_time_ += time;
   latest_ = {record.step, latest_.samples + samples, record.seconds};
   // The first step pays for warming up, so rates are measured from its end.
@@ -43,7 +43,7 @@ void Reporter::step(const StepRecord& record, int64_t samples, const TimeSplit& 
 
 void Reporter::log_latest_step() {
   if (!unlogged_) return;
-  const StepRecord record = *std::exchange(unlogged_, std::nullopt);
+  const output::StepRecord record = *std::exchange(unlogged_, std::nullopt);
   metrics_.write(record);
   std::string line = fmt::format("step {}/{}  epoch {}/{}  loss {:.4g}  lr {:.3g}", record.step, length_.steps,
                                  record.epoch, length_.epochs, record.loss, record.lr);
@@ -57,21 +57,23 @@ void Reporter::log_latest_step() {
 }
 
 void Reporter::epoch(int64_t number) {
-  const TimeSplit time = std::exchange(epoch_time_, {});
-  const auto percent = [&](Seconds part) { return 100 * part / std::max(time.total(), Seconds(1e-9)); };
+  const train::TimeSplit time = std::exchange(epoch_time_, {});
+  const auto percent = [&](cluster::Seconds part) {
+    return 100 * part / std::max(time.total(), cluster::Seconds(1e-9));
+  };
   clear_bar();
   log::info(fmt::format(
       "epoch {} took {}: {:.0f}% waiting for data, {:.0f}% computing, {:.0f}% communicating and updating", number,
       format_duration(time.total().count()), percent(time.data), percent(time.compute), percent(time.communication)));
 }
 
-void Reporter::gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& usages) {
+void Reporter::gpus(int64_t step, const std::vector<std::optional<placement::GpuUsage>>& usages) {
   std::map<std::string, std::vector<std::string>> by_host;
   for (int rank = 0; rank < std::ssize(usages); ++rank) {
     if (!usages[rank]) continue;
     const auto& [utilisation, used, total] = *usages[rank];
-    metrics_.write(
-        GpuRecord{step, rank, rank_placements_[rank].host, rank_placements_[rank].gpu_uuid, utilisation, used, total});
+    metrics_.write(output::GpuRecord{step, rank, rank_placements_[rank].host, rank_placements_[rank].gpu_uuid,
+                                     utilisation, used, total});
     by_host[rank_placements_[rank].host].push_back(fmt::format("rank {} {}%, {} of {}", rank_placements_[rank].rank,
                                                                utilisation, format_bytes(used), format_bytes(total)));
   }
@@ -80,10 +82,10 @@ void Reporter::gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& us
     log::info(fmt::format("GPU utilisation and memory on {}: {}", host, join(notes, "; ")));
 }
 
-void Reporter::validation(const ValidationRecord& record) {
+void Reporter::validation(const output::ValidationRecord& record) {
   metrics_.write(record);
   clear_bar();
-  const ValidationScores& scores = record.scores;
+  const output::ValidationScores& scores = record.scores;
   log::info(fmt::format("validation after epoch {}: loss {:.4g}  {} {:.4g}{}  ({})", record.after.epoch, scores.loss,
                         scores.score_name, scores.score, scores.iou ? fmt::format("  iou {:.4g}", *scores.iou) : "",
                         counted(scores.samples, "sample")));
@@ -94,7 +96,7 @@ std::string Reporter::time_left() const {
                          (length_.steps - latest_.step));
 }
 
-void Reporter::draw_bar(const StepRecord& record) {
+void Reporter::draw_bar(const output::StepRecord& record) {
   if (!has_terminal_ || record.step == first_.step || record.seconds - bar_drawn_at_ < seconds_between_bars) return;
   if (console::is_behind()) return;
   const std::string filled(bar_width * record.step / length_.steps, '=');
@@ -108,4 +110,4 @@ void Reporter::clear_bar() {
   if (std::exchange(bar_shown_, false)) write_over_line("");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

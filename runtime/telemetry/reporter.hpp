@@ -8,7 +8,7 @@
 #include "runtime/placement/job_placement.hpp"
 #include "runtime/train/stepper.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 
 /// The steps that a run will take.
 struct RunLength {
@@ -19,21 +19,21 @@ struct RunLength {
 /// Tells of a run's progress: in metrics.jsonl, in the log, and in a bar if a person is watching. For rank 0.
 class Reporter {
  public:
-  Reporter(const std::filesystem::path& metrics, const Interval& log_every, const RunLength& length,
-           const std::vector<RankPlacement>& rank_placements, bool has_terminal);
+  Reporter(const std::filesystem::path& metrics, const config::Interval& log_every, const RunLength& length,
+           const std::vector<placement::RankPlacement>& rank_placements, bool has_terminal);
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();
 
   /// For every step, in order.
-  void step(const StepRecord& record, int64_t samples, const TimeSplit& time);
+  void step(const output::StepRecord& record, int64_t samples, const train::TimeSplit& time);
   /// Logs the step last told of, unless it has been logged.
   void log_latest_step();
   /// After an epoch's last step.
   void epoch(int64_t number);
   /// `usages` are by rank.
-  void gpus(int64_t step, const std::vector<std::optional<GpuUsage>>& usages);
-  void validation(const ValidationRecord& record);
+  void gpus(int64_t step, const std::vector<std::optional<placement::GpuUsage>>& usages);
+  void validation(const output::ValidationRecord& record);
 
  private:
   /// A point in the run, from which rates are measured.
@@ -44,19 +44,19 @@ class Reporter {
   };
 
   std::string time_left() const;
-  void draw_bar(const StepRecord& record);
+  void draw_bar(const output::StepRecord& record);
   void clear_bar();
 
-  MetricsLog metrics_;
-  Interval log_every_;
+  output::MetricsLog metrics_;
+  config::Interval log_every_;
   RunLength length_;
-  const std::vector<RankPlacement>& rank_placements_;
-  std::optional<StepRecord> unlogged_;
-  TimeSplit epoch_time_;
+  const std::vector<placement::RankPlacement>& rank_placements_;
+  std::optional<output::StepRecord> unlogged_;
+  train::TimeSplit epoch_time_;
   Mark first_, logged_, latest_;
   bool has_terminal_;
   bool bar_shown_ = false;
   double bar_drawn_at_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

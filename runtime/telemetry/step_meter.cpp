@@ -2,13 +2,13 @@
 
 #include <utility>
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
-class MeteredOperator final : public Operator {
+class MeteredOperator final : public models::Operator {
  public:
-  MeteredOperator(std::unique_ptr<Operator> inner, const Step& step, Precision precision, Timeline& timeline,
-                  Seconds& gap_before, TimeAndWork& spent)
+  MeteredOperator(std::unique_ptr<models::Operator> inner, const models::Step& step, Precision precision,
+                  Timeline& timeline, cluster::Seconds& gap_before, TimeAndWork& spent)
       : inner_(std::move(inner)),
         step_(step),
         precision_(precision),
@@ -16,40 +16,42 @@ class MeteredOperator final : public Operator {
         gap_before_(gap_before),
         spent_(spent) {}
 
-  void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-    spent_.cost += cost_of(step_, pass.samples, precision_);
+  void run(const models::Pass& pass, const models::Addresses& buffers, std::byte* workspace) override {
+    spent_.cost += models::cost_of(step_, pass.samples, precision_);
     timeline_.mark(gap_before_);
     inner_->run(pass, buffers, workspace);
     timeline_.mark(spent_.time);
   }
 
  private:
-  std::unique_ptr<Operator> inner_;
-  const Step& step_;
+  std::unique_ptr<models::Operator> inner_;
+  const models::Step& step_;
   Precision precision_;
   Timeline& timeline_;
-  Seconds& gap_before_;
+  cluster::Seconds& gap_before_;
   TimeAndWork& spent_;
 };
 
 }  // namespace
 
-StepMeter::StepMeter(Engine& engine, const Task& task, std::unique_ptr<Timeline> timeline, bool host_sums)
+StepMeter::StepMeter(models::Engine& engine, const models::Task& task, std::unique_ptr<Timeline> timeline,
+                     bool host_sums)
     : timeline_(std::move(timeline)) {
-  CompiledPlan& compiled = engine.compiled();
-  const Plan& plan = compiled.plan;
+  models::CompiledPlan& compiled = engine.compiled();
+  const models::Plan& plan = compiled.plan;
   rows_.reserve(3 + plan.training.steps.size() + plan.update.steps.size());
-  const auto add_gap = [this](const char* kind) -> Seconds& {
+  const auto add_gap = [this](const char* kind) -> cluster::Seconds& {
     return rows_.emplace_back(ProfileRow{.name = {.kind = kind}}).spent.time;
   };
-  Seconds& data = add_gap("wait for data");
-  Seconds& all_reduce = add_gap("all-reduce");
-  Seconds& between = add_gap("between steps");
+  cluster::Seconds& data = add_gap("wait for data");
+  cluster::Seconds& all_reduce = add_gap("all-reduce");
+  cluster::Seconds& between = add_gap("between steps");
 
-  const auto meter = [&](const Program& program, Operators& operators, Seconds& before_first, Seconds& before_others) {
+  const auto meter = [&](const models::Program& program, models::Operators& operators, cluster::Seconds& before_first,
+                         cluster::Seconds& before_others) {
     for (size_t index = 0; index < program.steps.size(); ++index) {
       const int layer = program.origins[index].layer;
-      ProfileRow& row = rows_.emplace_back(ProfileRow{name_step(program, index, task.graph),
+      ProfileRow& row = rows_.emplace_back(ProfileRow{models::name_step(program, index, task.graph),
                                                       layer < 0 ? "" : to_string(task.graph.layers[layer].shape)});
       // A rank that is dealt no samples has no operators for them.
       if (operators.empty()) continue;
@@ -69,4 +71,4 @@ std::vector<ProfileRow> StepMeter::take_rows() {
   return rows;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -6,13 +6,13 @@
 #include "runtime/telemetry/profile_table.hpp"
 #include "runtime/telemetry/timeline.hpp"
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 
 /// Puts a stopwatch round each of an engine's operators for training. The engine must not run once it is gone.
 class StepMeter {
  public:
   /// If `host_sums`, the host adds up the ranks' gradients between the steps, so the time there is the all-reduce's.
-  StepMeter(Engine& engine, const Task& task, std::unique_ptr<Timeline> timeline, bool host_sums);
+  StepMeter(models::Engine& engine, const models::Task& task, std::unique_ptr<Timeline> timeline, bool host_sums);
   StepMeter(const StepMeter&) = delete;
   StepMeter& operator=(const StepMeter&) = delete;
   ~StepMeter() = default;
@@ -25,7 +25,7 @@ class StepMeter {
  private:
   std::unique_ptr<Timeline> timeline_;
   std::vector<ProfileRow> rows_;
-  Seconds paused_{};
+  cluster::Seconds paused_{};
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

@@ -1,6 +1,6 @@
 #include "runtime/train/background_task.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 void BackgroundTask::start(std::function<void()> work) {
   done_ = false;
@@ -14,10 +14,10 @@ void BackgroundTask::start(std::function<void()> work) {
   });
 }
 
-void BackgroundTask::wait(Monitor& monitor, std::string_view what) {
+void BackgroundTask::wait(cluster::Monitor& monitor, std::string_view what) {
   while (!done_) {
     monitor.wait_until(what, [this, seen = beats_.load()] { return done_ || beats_ != seen; });
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -8,7 +8,7 @@
 
 #include "runtime/cluster/monitor.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// One piece of work at a time, off the training thread.
 class BackgroundTask {
@@ -21,7 +21,7 @@ class BackgroundTask {
   /// For the work to call, to show that it is not stuck.
   void heartbeat() { ++beats_; }
   /// The deadline moves on with each heartbeat.
-  void wait(Monitor& monitor, std::string_view what);
+  void wait(cluster::Monitor& monitor, std::string_view what);
   /// What finished work threw, if anything.
   std::exception_ptr fault() const { return done_ ? fault_ : nullptr; }
 
@@ -33,4 +33,4 @@ class BackgroundTask {
   std::jthread thread_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

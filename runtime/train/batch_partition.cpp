@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 int64_t BatchPartition::steps_per_epoch() const { return drop_last ? samples / batch : ceil_div(samples, batch); }
 
@@ -32,19 +32,21 @@ std::vector<int64_t> BatchPartition::pass_sizes(int64_t capacity) const {
   return {sizes.begin(), sizes.end()};
 }
 
-std::function<std::optional<Request>()> BatchPartition::passes(int64_t capacity, int64_t first, int64_t end) const {
+std::function<std::optional<data::Request>()> BatchPartition::passes(int64_t capacity, int64_t first,
+                                                                     int64_t end) const {
   if (largest_local_batch() == 0) end = first;
-  return [partition = *this, capacity, step = first, end, taken = int64_t{0}]() mutable -> std::optional<Request> {
-    for (; step < end; ++step, taken = 0) {
-      const LocalBatch mine = partition.local_batch(step);
-      if (taken == mine.count) continue;
-      const Request request{step / partition.steps_per_epoch(), mine.first + taken,
-                            std::min(capacity, mine.count - taken)};
-      taken += request.count;
-      return request;
-    }
-    return std::nullopt;
-  };
+  return
+      [partition = *this, capacity, step = first, end, taken = int64_t{0}]() mutable -> std::optional<data::Request> {
+        for (; step < end; ++step, taken = 0) {
+          const LocalBatch mine = partition.local_batch(step);
+          if (taken == mine.count) continue;
+          const data::Request request{step / partition.steps_per_epoch(), mine.first + taken,
+                                      std::min(capacity, mine.count - taken)};
+          taken += request.count;
+          return request;
+        }
+        return std::nullopt;
+      };
 }
 
 BatchPartition partition_validation(int64_t samples, int64_t capacity, int rank, int ranks) {
@@ -53,4 +55,4 @@ BatchPartition partition_validation(int64_t samples, int64_t capacity, int rank,
       .samples = samples, .batch = passes_a_round * capacity * ranks, .micro_batch = 1, .rank = rank, .ranks = ranks};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

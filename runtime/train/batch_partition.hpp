@@ -7,7 +7,7 @@
 
 #include "io/data/loader.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// Consecutive positions of an epoch's order.
 struct LocalBatch {
@@ -34,10 +34,10 @@ struct BatchPartition {
   /// The sizes of the passes, ascending, when each share is cut into passes of up to `capacity` samples.
   std::vector<int64_t> pass_sizes(int64_t capacity) const;
   /// Those passes in turn, from step `first` up to step `end`.
-  std::function<std::optional<Request>()> passes(int64_t capacity, int64_t first, int64_t end) const;
+  std::function<std::optional<data::Request>()> passes(int64_t capacity, int64_t first, int64_t end) const;
 };
 
 /// Validation as an epoch of rounds, in each of which a rank takes a few passes of `capacity` samples.
 BatchPartition partition_validation(int64_t samples, int64_t capacity, int rank, int ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -2,11 +2,11 @@
 
 #include "runtime/telemetry/named_range.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
-BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
-                         std::function<std::optional<Request>()> requests, Device& device, Feeder& feeder,
-                         Waiter& waiter)
+BatchStream::BatchStream(const data::Dataset& dataset, data::LoaderOptions options,
+                         std::function<std::optional<data::Request>()> requests, models::Device& device,
+                         models::Feeder& feeder, Waiter& waiter)
     : device_(device),
       feeder_(feeder),
       waiter_(waiter),
@@ -15,21 +15,21 @@ BatchStream::BatchStream(const Dataset& dataset, LoaderOptions options,
   for (auto& event : events_) event = device.make_event();
 }
 
-Pass BatchStream::next(Seconds& starved) {
+models::Pass BatchStream::next(cluster::Seconds& starved) {
   release_finished();
-  std::optional<Batch> batch = loader_.try_take();
+  std::optional<data::Batch> batch = loader_.try_take();
   if (!batch) {
-    const NamedRange range(device_, "wait for data");
-    auto busy_until = Clock::now();
+    const telemetry::NamedRange range(device_, "wait for data");
+    auto busy_until = cluster::Clock::now();
     const auto arrived = [&] {
-      if (released_ < finished_) busy_until = Clock::now();
+      if (released_ < finished_) busy_until = cluster::Clock::now();
       release_finished();
       batch = loader_.try_take();
       return batch.has_value();
     };
     waiter_.wait_until(finished_ - released_ == std::ssize(events_) ? "the device" : "data from storage",
                        std::cref(arrived));
-    starved += time_since(busy_until);
+    starved += cluster::time_since(busy_until);
   }
   const std::byte* on_device = feeder_.feed(batch->bytes);
   return {.samples = batch->request.count,
@@ -40,7 +40,7 @@ Pass BatchStream::next(Seconds& starved) {
 
 void BatchStream::finish() { event_of(finished_++).place(); }
 
-void BatchStream::blank(const Pass& earlier) {
+void BatchStream::blank(const models::Pass& earlier) {
   const auto* end = reinterpret_cast<const std::byte*>(earlier.keys + earlier.samples);
   device_.fill_with_zeros(const_cast<std::byte*>(earlier.inputs), end - earlier.inputs);
 }
@@ -49,4 +49,4 @@ void BatchStream::release_finished() {
   for (; released_ < finished_ && event_of(released_).passed(); ++released_) loader_.release_oldest();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

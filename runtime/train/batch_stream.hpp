@@ -7,32 +7,33 @@
 #include "models/backends/device.hpp"
 #include "runtime/cluster/clock.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// Batches from a loader as passes on the device. A batch's buffer goes back to the loader when its pass has run.
 class BatchStream {
  public:
-  BatchStream(const Dataset& dataset, LoaderOptions options, std::function<std::optional<Request>()> requests,
-              Device& device, Feeder& feeder, Waiter& waiter);
+  BatchStream(const data::Dataset& dataset, data::LoaderOptions options,
+              std::function<std::optional<data::Request>()> requests, models::Device& device, models::Feeder& feeder,
+              Waiter& waiter);
 
   /// Waits for the next batch, or throws what reading it threw. Queue its pass, and then call `finish`.
   /// It adds to `starved` the time for which the device had none of these passes left to run.
-  Pass next(Seconds& starved);
+  models::Pass next(cluster::Seconds& starved);
   void finish();
   /// Puts zeros, which are valid samples, where an `earlier` pass had its batch. The next pass overwrites them.
-  void blank(const Pass& earlier);
+  void blank(const models::Pass& earlier);
 
  private:
-  Event& event_of(int64_t pass) const { return *events_[pass % events_.size()]; }
+  models::Event& event_of(int64_t pass) const { return *events_[pass % events_.size()]; }
   void release_finished();
 
-  Device& device_;
-  Feeder& feeder_;
+  models::Device& device_;
+  models::Feeder& feeder_;
   Waiter& waiter_;
-  Loader loader_;
-  std::vector<std::unique_ptr<Event>> events_;  ///< one for each of the loader's buffers
+  data::Loader loader_;
+  std::vector<std::unique_ptr<models::Event>> events_;  ///< one for each of the loader's buffers
   int64_t finished_ = 0;
   int64_t released_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

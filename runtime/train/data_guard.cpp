@@ -15,10 +15,10 @@
 #include "io/data/shared_work.hpp"
 #include "runtime/startup/startup.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
-std::string name_shards(const Dataset& dataset, const std::vector<size_t>& shards) {
+std::string name_shards(const data::Dataset& dataset, const std::vector<size_t>& shards) {
   const std::string& first = dataset.input_shards()[shards.front()].array.file;
   const std::string& targets = dataset.target_shards()[shards.front()].array.file;
   return fmt::format("{}{}{}", first, targets == first ? "" : " with " + targets,
@@ -29,37 +29,37 @@ std::string name_shards(const Dataset& dataset, const std::vector<size_t>& shard
 class Backoff {
  public:
   void give_way(const std::stop_token& stop) {
-    const Seconds waited = time_since(started_) - (thread_time() - used_);
+    const cluster::Seconds waited = cluster::time_since(started_) - (thread_time() - used_);
     std::unique_lock lock(mutex_);
-    if (waited > Seconds(0.001)) never_.wait_for(lock, stop, waited, [] { return false; });
-    started_ = Clock::now();
+    if (waited > cluster::Seconds(0.001)) never_.wait_for(lock, stop, waited, [] { return false; });
+    started_ = cluster::Clock::now();
     used_ = thread_time();
   }
 
  private:
-  static Seconds thread_time() {
+  static cluster::Seconds thread_time() {
     timespec time{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   }
 
-  Clock::time_point started_ = Clock::now();
-  Seconds used_ = thread_time();
+  cluster::Clock::time_point started_ = cluster::Clock::now();
+  cluster::Seconds used_ = thread_time();
   std::mutex mutex_;
   std::condition_variable_any never_;
 };
 
-bool is_hashed(const HashSegment& segment) { return segment.hash.has_value(); }
+bool is_hashed(const data::HashSegment& segment) { return segment.hash.has_value(); }
 
 }  // namespace
 
-DataGuard::DataGuard(const Data& data, MpiGroup& ranks) : ranks_(ranks) {
-  for (const Dataset* dataset : {&data.train, data.validation ? &*data.validation : nullptr}) {
-    if (dataset) splits_.push_back({dataset, dataset->fingerprint(ranks), cut_into_segments(*dataset)});
+DataGuard::DataGuard(const startup::Data& data, cluster::MpiGroup& ranks) : ranks_(ranks) {
+  for (const data::Dataset* dataset : {&data.train, data.validation ? &*data.validation : nullptr}) {
+    if (dataset) splits_.push_back({dataset, dataset->fingerprint(ranks), data::cut_into_segments(*dataset)});
   }
 }
 
-bool DataGuard::resume(const Checkpoint& checkpoint, const std::string& source) {
+bool DataGuard::resume(const checkpoint::Checkpoint& checkpoint, const std::string& source) {
   const auto compare_with = [&](GuardedSplit& split, const std::string& fingerprint, const std::string& hashes) {
     const std::string shared = ranks_.broadcast(fingerprint);
     return compare(split, shared, ranks_.broadcast(hashes));
@@ -75,9 +75,10 @@ bool DataGuard::resume(const Checkpoint& checkpoint, const std::string& source) 
 
 std::optional<std::string> DataGuard::compare(GuardedSplit& split, const std::string& fingerprint,
                                               const std::string& hashes) {
-  if (without_values(fingerprint) != without_values(split.fingerprint))
-    return fmt::format("it was {}, and is now {}", without_values(fingerprint), without_values(split.fingerprint));
-  const SegmentComparison found = compare_hashes(split, hashes);
+  if (data::without_values(fingerprint) != data::without_values(split.fingerprint))
+    return fmt::format("it was {}, and is now {}", data::without_values(fingerprint),
+                       data::without_values(split.fingerprint));
+  const data::SegmentComparison found = compare_hashes(split, hashes);
   if (!found.differing.empty()) return "samples differ in " + name_shards(*split.dataset, found.differing);
   // The fingerprint also covers samples that could not be trained on, and so changes when they are mended.
   const bool only_mended = found.had_refused && found.unhashed.empty();
@@ -85,9 +86,9 @@ std::optional<std::string> DataGuard::compare(GuardedSplit& split, const std::st
   return std::nullopt;
 }
 
-SegmentComparison DataGuard::compare_hashes(GuardedSplit& split, const std::string& hashes) {
-  SegmentComparison found = compare_segments(*split.dataset, decode_segments(hashes), split.segments, ranks_,
-                                             [this] { stop_if_signalled(ranks_); });
+data::SegmentComparison DataGuard::compare_hashes(GuardedSplit& split, const std::string& hashes) {
+  data::SegmentComparison found = data::compare_segments(*split.dataset, data::decode_segments(hashes), split.segments,
+                                                         ranks_, [this] { startup::stop_if_signalled(ranks_); });
   if (found.differing.empty() && !found.unhashed.empty() && !split.dataset->is_fingerprinted_whole()) {
     log::warning(fmt::format("the checkpoint has no hash yet of {}, which may have changed since: only a sample of the "
                              "data was compared",
@@ -97,7 +98,7 @@ SegmentComparison DataGuard::compare_hashes(GuardedSplit& split, const std::stri
   return found;
 }
 
-bool DataGuard::matches_hashes(const Checkpoint& checkpoint) {
+bool DataGuard::matches_hashes(const checkpoint::Checkpoint& checkpoint) {
   const auto agrees = [this](GuardedSplit& split, const std::string& hashes) {
     return compare_hashes(split, ranks_.broadcast(hashes)).differing.empty();
   };
@@ -114,7 +115,7 @@ void DataGuard::start_hashing(ThreadStarter& threads) {
   int64_t dealt = 0;
   for (size_t split = 0; split < splits_.size(); ++split) {
     for (size_t number = 0; number < splits_[split].segments.size(); ++number) {
-      const HashSegment& segment = splits_[split].segments[number];
+      const data::HashSegment& segment = splits_[split].segments[number];
       if (!segment.hash && dealt++ % ranks_.size() == ranks_.rank()) share_.push_back({split, number, segment.range});
     }
   }
@@ -122,14 +123,14 @@ void DataGuard::start_hashing(ThreadStarter& threads) {
   if (!share_.empty()) thread_ = threads.start_thread([this](const std::stop_token& stop) { hash_share(stop, true); });
 }
 
-void DataGuard::hurry(ThreadStarter& threads, Seconds limit, const std::function<bool()>& must_stop) {
-  const auto until = Clock::now() + limit;
-  const auto is_over = [&] { return next_task_ == share_.size() || Clock::now() >= until || must_stop(); };
+void DataGuard::hurry(ThreadStarter& threads, cluster::Seconds limit, const std::function<bool()>& must_stop) {
+  const auto until = cluster::Clock::now() + limit;
+  const auto is_over = [&] { return next_task_ == share_.size() || cluster::Clock::now() >= until || must_stop(); };
   if (is_over()) return;
   // A thread cannot take back the priority that it gave up.
   thread_ = {};
   thread_ = threads.start_thread([this](const std::stop_token& stop) { hash_share(stop, false); });
-  while (!ranks_.monitor().wait_briefly(Seconds(0.05), is_over)) ranks_.note_progress();
+  while (!ranks_.monitor().wait_briefly(cluster::Seconds(0.05), is_over)) ranks_.note_progress();
   thread_.request_stop();
 }
 
@@ -143,11 +144,11 @@ void DataGuard::hash_share(const std::stop_token& stop, bool gives_way) try {
   };
   for (; next_task_ < share_.size(); ++next_task_) {
     const SegmentTask& task = share_[next_task_];
-    const Dataset& dataset = *splits_[task.split].dataset;
-    const std::optional<SampleHash> hash = SampleHasher(dataset).hash(task.range, go_on);
+    const data::Dataset& dataset = *splits_[task.split].dataset;
+    const std::optional<data::SampleHash> hash = data::SampleHasher(dataset).hash(task.range, go_on);
     if (!hash) return;
     // The hash must be of the file that the stamp describes.
-    if (state_of_files(dataset, task.range.shard) != FilesState::as_indexed) continue;
+    if (data::state_of_files(dataset, task.range.shard) != data::FilesState::as_indexed) continue;
     const std::lock_guard lock(mutex_);
     finished_(task.split, task.segment, *hash);
     ++finished_count_;
@@ -188,8 +189,8 @@ void DataGuard::check_files() {
 bool DataGuard::any_file_touched() {
   touched_.clear();
   for (const GuardedSplit& split : splits_) {
-    touched_.push_back(share_work(ranks_, std::ssize(split.dataset->input_shards()), [&](int64_t shard) {
-      return static_cast<char>(state_of_files(*split.dataset, shard) == FilesState::touched);
+    touched_.push_back(data::share_work(ranks_, std::ssize(split.dataset->input_shards()), [&](int64_t shard) {
+      return static_cast<char>(data::state_of_files(*split.dataset, shard) == data::FilesState::touched);
     }));
   }
   return std::ranges::any_of(touched_,
@@ -199,26 +200,27 @@ bool DataGuard::any_file_touched() {
 void DataGuard::check_touched_files(const std::function<void()>& between_rounds) {
   for (size_t number = 0; number < touched_.size(); ++number) {
     const GuardedSplit& split = splits_[number];
-    std::vector<HashSegment> now = split.segments;
-    for (HashSegment& segment : now) segment.stamp += touched_[number][segment.range.shard];
-    const SegmentComparison found = compare_segments(*split.dataset, split.segments, now, ranks_, between_rounds);
+    std::vector<data::HashSegment> now = split.segments;
+    for (data::HashSegment& segment : now) segment.stamp += touched_[number][segment.range.shard];
+    const data::SegmentComparison found =
+        data::compare_segments(*split.dataset, split.segments, now, ranks_, between_rounds);
     if (found.differing.empty()) continue;
-    throw Error(ExitCode::bad_data, edited_file(name_shards(*split.dataset, found.differing)).what(),
+    throw Error(ExitCode::bad_data, data::edited_file(name_shards(*split.dataset, found.differing)).what(),
                 "Its time was put back, so steps may have used the edit. Start again with --fresh.");
   }
 }
 
-void DataGuard::describe(Checkpoint& checkpoint) const {
+void DataGuard::describe(checkpoint::Checkpoint& checkpoint) const {
   checkpoint.train_fingerprint = splits_.front().fingerprint;
-  checkpoint.train_hashes = encode_segments(splits_.front().segments);
+  checkpoint.train_hashes = data::encode_segments(splits_.front().segments);
   if (splits_.size() == 1) return;
   checkpoint.validation_fingerprint = splits_.back().fingerprint;
-  checkpoint.validation_hashes = encode_segments(splits_.back().segments);
+  checkpoint.validation_hashes = data::encode_segments(splits_.back().segments);
 }
 
 std::string DataGuard::fingerprint() const {
-  return without_order(train_fingerprint()) + "; " +
-         (splits_.size() > 1 ? without_order(splits_.back().fingerprint) : "");
+  return data::without_order(train_fingerprint()) + "; " +
+         (splits_.size() > 1 ? data::without_order(splits_.back().fingerprint) : "");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -4,11 +4,12 @@
 
 #include "core/log.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
-std::unique_ptr<CapturedGraph> GraphCapturer::capture(AllReduces all_reduces, const std::function<void()>& queue_work) {
+std::unique_ptr<models::CapturedGraph> GraphCapturer::capture(AllReduces all_reduces,
+                                                              const std::function<void()>& queue_work) {
   bool owes_all_reduces = all_reduces == AllReduces::some && ranks_.size() > 1;
-  std::unique_ptr<CapturedGraph> captured_graph;
+  std::unique_ptr<models::CapturedGraph> captured_graph;
   std::string problem;
   try {
     captured_graph = device_.capture([&] {
@@ -46,4 +47,4 @@ bool GraphCapturer::all_succeeded(const std::string& problem) {
   return true;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

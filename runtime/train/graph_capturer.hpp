@@ -6,7 +6,7 @@
 #include "models/backends/device.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// Captures work on all ranks or on none. All ranks make the same calls, with nothing in flight.
 class GraphCapturer {
@@ -14,18 +14,18 @@ class GraphCapturer {
   /// Whether work includes sums over the ranks.
   enum class AllReduces { none, some };
 
-  GraphCapturer(Device& device, MpiGroup& ranks) : device_(device), ranks_(ranks) {}
+  GraphCapturer(models::Device& device, cluster::MpiGroup& ranks) : device_(device), ranks_(ranks) {}
 
   /// If any rank fails, all get null, and there is one warning. But a rank that fails before it has queued all its
   /// sums aborts the job: NCCL promises nothing once some ranks have captured a sum that others have not.
-  std::unique_ptr<CapturedGraph> capture(AllReduces all_reduces, const std::function<void()>& queue_work);
+  std::unique_ptr<models::CapturedGraph> capture(AllReduces all_reduces, const std::function<void()>& queue_work);
 
  private:
   [[noreturn]] void abort_job(const Error& fault);
   bool all_succeeded(const std::string& problem);
 
-  Device& device_;
-  MpiGroup& ranks_;
+  models::Device& device_;
+  cluster::MpiGroup& ranks_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -4,7 +4,7 @@
 
 // The faults that a configuration brings on itself. They end a run, but not a sweep.
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// All ranks throw it together.
 class Divergence : public Error {
@@ -18,4 +18,4 @@ class DoesNotFit : public Error {
   explicit DoesNotFit(const Error& fault) : Error(fault) {}
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

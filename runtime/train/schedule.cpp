@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 double learning_rate(const ScheduleOptions& schedule, int64_t step, int64_t steps_per_epoch, int64_t epochs) {
   const int64_t warmup = schedule.warmup_steps;
@@ -21,9 +21,9 @@ double learning_rate(const ScheduleOptions& schedule, int64_t step, int64_t step
   return schedule.lr;
 }
 
-UpdateRates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr) {
+models::UpdateRates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr) {
   return {static_cast<float>(lr), static_cast<float>(1 - std::pow(optimizer.beta1, step + 1)),
           static_cast<float>(std::sqrt(1 - std::pow(optimizer.beta2, step + 1)))};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -10,11 +10,11 @@
 #include "runtime/check/gpu_check.hpp"
 #include "runtime/startup/startup.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 void refuse_sweeps_folder(const std::filesystem::path& dir) {
-  if (!SweepFolder(dir).holds_sweep()) return;
+  if (!sweep::SweepFolder(dir).holds_sweep()) return;
   throw Error(ExitCode::bad_config, dir.string() + " holds a sweep, but the configuration has no [sweep]",
               "Set output.dir to another folder, or add --fresh to move the sweep aside.");
 }
@@ -27,9 +27,10 @@ void announce_finished_before(const Training& training) {
                                                                       : "train.epochs or train.max_steps"));
 }
 
-void announce_finish(const Training& training, const TrainSettings& settings, Clock::time_point started) {
-  const OutputFolder& folder = training.folder();
-  const RunPosition& last = training.position();
+void announce_finish(const Training& training, const config::TrainSettings& settings,
+                     cluster::Clock::time_point started) {
+  const output::OutputFolder& folder = training.folder();
+  const checkpoint::RunPosition& last = training.position();
   if (training.stop_criteria().has_lost_patience(last)) {
     log::info(fmt::format("stopping early at step {}: no better validation {} in {}", last.step, settings.best_metric,
                           counted(last.validations_since_best, "epoch")));
@@ -41,27 +42,27 @@ void announce_finish(const Training& training, const TrainSettings& settings, Cl
                                                                                    : ", but its weights are gone"));
   }
   log::info("the report is " + folder.report().string());
-  log::info(fmt::format("finished in {}; the model is {}", format_duration(time_since(started).count()),
+  log::info(fmt::format("finished in {}; the model is {}", format_duration(cluster::time_since(started).count()),
                         folder.model().string()));
 }
 
 }  // namespace
 
-ExitCode train_single_run(Settings& settings, const RunOptions& run_options, MpiGroup& ranks,
-                          Diagnostics& diagnostics) {
+ExitCode train_single_run(config::Settings& settings, const RunOptions& run_options, cluster::MpiGroup& ranks,
+                          cluster::Diagnostics& diagnostics) {
   if (ranks.rank() == 0 && !run_options.fresh) diagnostics.attempt([&] { refuse_sweeps_folder(settings.output.dir); });
-  Hardware hardware(settings, ranks, diagnostics);
-  stop_if_signalled(ranks);
-  TimeSpent spent;
+  startup::Hardware hardware(settings, ranks, diagnostics);
+  startup::stop_if_signalled(ranks);
+  telemetry::TimeSpent spent;
   auto run = std::make_unique<Training>(settings, run_options, hardware, ranks, spent);
   Training& training = *run;
   if (training.is_done()) {
     announce_finished_before(training);
     if (!run_options.only_check) return ExitCode::success;
   }
-  stop_if_signalled(ranks);
+  startup::stop_if_signalled(ranks);
   if (run_options.only_check) {
-    GpuCheck gpus(hardware, ranks);
+    check::GpuCheck gpus(hardware, ranks);
     gpus.take_step(settings, training.setup());
     run.reset();
     log::info(gpus.run() ? "all checks passed" : "all checks passed, but for what was left out");
@@ -69,10 +70,10 @@ ExitCode train_single_run(Settings& settings, const RunOptions& run_options, Mpi
   }
   training.prepare();
   // No run is moved aside until every rank is ready to train.
-  stop_if_signalled(ranks);
+  startup::stop_if_signalled(ranks);
   const int64_t first_step = training.position().step;
-  const Ending ending = training.train();
-  if (ending == Ending::finished) {
+  const output::Ending ending = training.train();
+  if (ending == output::Ending::finished) {
     announce_finish(training, settings.train, run_options.started);
     return ExitCode::success;
   }
@@ -83,4 +84,4 @@ ExitCode train_single_run(Settings& settings, const RunOptions& run_options, Mpi
   return ExitCode::stopped_early;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

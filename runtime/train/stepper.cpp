@@ -7,7 +7,7 @@
 #include "runtime/collectives/bucket_all_reduce.hpp"
 #include "runtime/telemetry/named_range.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 template <typename T>
@@ -24,7 +24,8 @@ TimeSplit& TimeSplit::operator+=(const TimeSplit& more) {
   return *this;
 }
 
-Stepper::Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor)
+Stepper::Stepper(models::Engine& engine, models::Device& device, collectives::Collective& collective,
+                 cluster::Monitor& monitor)
     : engine_(engine), device_(device), collective_(collective), monitor_(monitor) {
   for (Slot& slot : slots_) {
     slot.exchange = device.allocate_host(sizeof(Exchange));
@@ -33,7 +34,7 @@ Stepper::Stepper(Engine& engine, Device& device, Collective& collective, Monitor
   }
 }
 
-void Stepper::replay_whole_batches(MpiGroup& ranks) {
+void Stepper::replay_whole_batches(cluster::MpiGroup& ranks) {
   capturer_.emplace(device_, ranks);
   replay_ = Replay::after_warm_up;
 }
@@ -44,21 +45,21 @@ int Stepper::most_in_flight_before(BatchSize size) const {
   return replay_ == (size == BatchSize::whole ? Replay::after_capture : Replay::ready) ? 0 : lag - 1;
 }
 
-void Stepper::launch_training(BatchStream& batches, int64_t samples, const UpdateRates& rates, const Votes& votes,
-                              BatchSize size) {
+void Stepper::launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
+                              const models::Votes& votes, BatchSize size) {
   const bool whole = size == BatchSize::whole;
   if (whole && replay_ == Replay::after_capture) replay_ = capture_step() ? Replay::ready : Replay::never;
   // Nothing of this rank's own may enter into these, as all ranks must replay the same captured graph or none.
   const bool replays = whole && replay_ == Replay::ready;
   const bool warms_up = whole && replay_ == Replay::after_warm_up;
 
-  const NamedRange range(device_, "step");
+  const telemetry::NamedRange range(device_, "step");
   Slot& slot = slots_[launched_ % lag];
   begin_step(votes);
   exchange_of(launched_).rates = rates;
   device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(exchange_of(launched_).rates),
-                 sizeof(UpdateRates));
-  std::optional<Pass> pass = samples > 0 ? next_pass(batches) : std::nullopt;
+                 sizeof(models::UpdateRates));
+  std::optional<models::Pass> pass = samples > 0 ? next_pass(batches) : std::nullopt;
   for (; pass && pass->samples < samples; pass = next_pass(batches)) {
     if (warms_up) warmed_up_early_ = pass;
     if (replays)
@@ -87,11 +88,11 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const Updat
   replay_ = Replay::after_capture;
 }
 
-void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Votes& votes,
+void Stepper::launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
                                 std::span<const Total> totals) {
   begin_step(votes);
   while (samples > 0) {
-    const std::optional<Pass> pass = next_pass(batches);
+    const std::optional<models::Pass> pass = next_pass(batches);
     if (!pass) break;
     samples -= pass->samples;
     engine_.infer(*pass);
@@ -108,7 +109,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const Vot
 }
 
 Outcome Stepper::collect() {
-  const NamedRange range(device_, "wait for step");
+  const telemetry::NamedRange range(device_, "wait for step");
   const Exchange& exchange = exchange_of(collected_);
   Slot& slot = slots_[collected_ % lag];
   monitor_.wait_until("the device and the other ranks' gradients", [this, &slot] {
@@ -116,10 +117,11 @@ Outcome Stepper::collect() {
     return slot.computed.reached() && slot.finished.reached();
   });
   ++collected_;
-  const Clock::time_point computed_at = *slot.computed.reached_at;
-  const Clock::time_point finished_at = std::max(computed_at, *slot.finished.reached_at);
-  const Seconds own = std::max<Seconds>(Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
-  const Seconds starved = std::min(slot.starved, own);
+  const cluster::Clock::time_point computed_at = *slot.computed.reached_at;
+  const cluster::Clock::time_point finished_at = std::max(computed_at, *slot.finished.reached_at);
+  const cluster::Seconds own =
+      std::max<cluster::Seconds>(cluster::Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
+  const cluster::Seconds starved = std::min(slot.starved, own);
   last_finished_at_ = finished_at;
   return {exchange.step_statistics,
           exchange.clip_state,
@@ -147,17 +149,17 @@ Stepper::Exchange& Stepper::exchange_of(int64_t step) {
 
 // A step's small uploads go before its batches. Behind one, they could queue for the GPU's copy engine after the next
 // batch, and hold the step up until all of that has arrived.
-void Stepper::begin_step(const Votes& votes) {
+void Stepper::begin_step(const models::Votes& votes) {
   ++begun_;
-  slots_[launched_ % lag].launched_at = Clock::now();
+  slots_[launched_ % lag].launched_at = cluster::Clock::now();
   slots_[launched_ % lag].starved = {};
   Exchange& exchange = exchange_of(launched_);
   exchange = {.ballot = {.votes = votes}};
   device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(exchange.ballot),
-                 sizeof(StepStatistics));
+                 sizeof(models::StepStatistics));
 }
 
-std::optional<Pass> Stepper::next_pass(BatchStream& batches) {
+std::optional<models::Pass> Stepper::next_pass(BatchStream& batches) {
   try {
     if (!fault_) return batches.next(slots_[launched_ % lag].starved);
   } catch (const Error& fault) {
@@ -172,11 +174,11 @@ void Stepper::admit_fault() {
   double& failed = exchange_of(launched_).failed;
   failed = 1;
   std::byte* step_statistics = engine_.address(engine_.plan().state.step_statistics);
-  device_.upload(step_statistics + offsetof(StepStatistics, failed), bytes_of(failed), sizeof failed);
+  device_.upload(step_statistics + offsetof(models::StepStatistics, failed), bytes_of(failed), sizeof failed);
 }
 
-void Stepper::queue_early_pass(const Pass& pass) {
-  const NamedRange range(device_, "pass");
+void Stepper::queue_early_pass(const models::Pass& pass) {
+  const telemetry::NamedRange range(device_, "pass");
   engine_.train(pass, [this](size_t) {
     collective_.poll();
     monitor_.note_progress();
@@ -184,8 +186,8 @@ void Stepper::queue_early_pass(const Pass& pass) {
 }
 
 // Only the last pass completes the sums, so only its backward steps can overlap with them.
-void Stepper::queue_last_pass(const std::optional<Pass>& pass) {
-  const NamedRange range(device_, "pass and sums");
+void Stepper::queue_last_pass(const std::optional<models::Pass>& pass) {
+  const telemetry::NamedRange range(device_, "pass and sums");
   buckets_started_ = 0;
   if (pass) {
     engine_.train(*pass, [this](size_t step) {
@@ -198,13 +200,13 @@ void Stepper::queue_last_pass(const std::optional<Pass>& pass) {
 }
 
 void Stepper::queue_update() {
-  const NamedRange range(device_, "update");
+  const telemetry::NamedRange range(device_, "update");
   collective_.join();
   engine_.update();
 }
 
 bool Stepper::capture_step() {
-  const NamedRange range(device_, "record");
+  const telemetry::NamedRange range(device_, "record");
   // With one pass a step this is a trial, which finds an operator that cannot be captured while it is safe to give up.
   early_pass_ = capturer_->capture(GraphCapturer::AllReduces::none, [this] {
     if (warmed_up_last_) queue_early_pass(warmed_up_early_.value_or(*warmed_up_last_));
@@ -227,21 +229,23 @@ bool Stepper::capture_step() {
 
 // The step statistics are complete before any gradient, and travels with the first of them.
 void Stepper::start_all_reduces_ready_after(size_t step) {
-  const Plan& plan = engine_.plan();
+  const models::Plan& plan = engine_.plan();
   for (; buckets_started_ < plan.buckets.size(); ++buckets_started_) {
-    const Bucket& bucket = plan.buckets[buckets_started_];
+    const models::Bucket& bucket = plan.buckets[buckets_started_];
     if (bucket.ready_after > step) return;
     if (buckets_started_ == 0) collective_.start_all_reduce(engine_.view<double>(plan.state.step_statistics));
-    start_bucket_all_reduce(collective_, plan, bucket, &engine_.view<float>(plan.state.reduce_buffer)[bucket.offset],
-                            engine_.address(plan.state.rounded_gradients));
+    collectives::start_bucket_all_reduce(collective_, plan, bucket,
+                                         &engine_.view<float>(plan.state.reduce_buffer)[bucket.offset],
+                                         engine_.address(plan.state.rounded_gradients));
   }
 }
 
 void Stepper::end_step() {
   Exchange& exchange = exchange_of(launched_);
-  const StateLayout& state = engine_.plan().state;
-  device_.download(bytes_of(exchange.step_statistics), engine_.address(state.step_statistics), sizeof(StepStatistics));
-  device_.download(bytes_of(exchange.clip_state), engine_.address(state.clip_state), sizeof(ClipState));
+  const models::StateLayout& state = engine_.plan().state;
+  device_.download(bytes_of(exchange.step_statistics), engine_.address(state.step_statistics),
+                   sizeof(models::StepStatistics));
+  device_.download(bytes_of(exchange.clip_state), engine_.address(state.clip_state), sizeof(models::ClipState));
   slots_[launched_++ % lag].finished.place();
 }
 
@@ -257,8 +261,8 @@ void Stepper::Milestone::watch() {
 }
 
 bool Stepper::Milestone::reached() {
-  if (!reached_at && event->passed()) reached_at = Clock::now();
+  if (!reached_at && event->passed()) reached_at = cluster::Clock::now();
   return reached_at.has_value();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -13,16 +13,16 @@
 #include "runtime/train/batch_stream.hpp"
 #include "runtime/train/graph_capturer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// Where a device's time went.
 struct TimeSplit {
-  Seconds data{};  ///< idle, for want of samples
-  Seconds compute{};
-  Seconds communication{};  ///< from the end of its own share to the end of the step
+  cluster::Seconds data{};  ///< idle, for want of samples
+  cluster::Seconds compute{};
+  cluster::Seconds communication{};  ///< from the end of its own share to the end of the step
 
   TimeSplit& operator+=(const TimeSplit& more);
-  Seconds total() const { return data + compute + communication; }
+  cluster::Seconds total() const { return data + compute + communication; }
 };
 
 /// Zero where there is nothing to take a mean over.
@@ -33,9 +33,9 @@ inline bool is_cast(double votes) { return votes >= 0.5; }
 
 /// How a step ended. The step statistics and the clip state are the same on every rank.
 struct Outcome {
-  StepStatistics step_statistics;
-  ClipState clip_state;
-  Clock::time_point finished_at;
+  models::StepStatistics step_statistics;
+  models::ClipState clip_state;
+  cluster::Clock::time_point finished_at;
   TimeSplit time;
   bool failed_here = false;  ///< whether this rank is among StepStatistics::failed
 };
@@ -51,23 +51,25 @@ class Stepper {
 
   /// Doubles in the engine's state that are summed over the ranks, and then copied to memory from `allocate_host`.
   struct Total {
-    Region region;
+    models::Region region;
     std::byte* copy;
   };
 
-  Stepper(Engine& engine, Device& device, Collective& collective, Monitor& monitor);
+  Stepper(models::Engine& engine, models::Device& device, collectives::Collective& collective,
+          cluster::Monitor& monitor);
 
   /// Asks for the first step of a whole batch to be a warm-up, and for the later ones to replay a captured graph of it.
   /// The device's feeder must give every batch the same address. All ranks call it, or none.
-  void replay_whole_batches(MpiGroup& ranks);
+  void replay_whole_batches(cluster::MpiGroup& ranks);
   /// How many steps may be in flight when one with such a batch is launched.
   int most_in_flight_before(BatchSize size) const;
 
   /// Queues an update from this rank's next `samples`, which may be none.
-  void launch_training(BatchStream& batches, int64_t samples, const UpdateRates& rates, const Votes& votes,
-                       BatchSize size = BatchSize::whole);
+  void launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
+                       const models::Votes& votes, BatchSize size = BatchSize::whole);
   /// Likewise, with none in flight, but it only adds up the step statistics, and then takes `totals`.
-  void launch_validation(BatchStream& batches, int64_t samples, const Votes& votes, std::span<const Total> totals);
+  void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
+                         std::span<const Total> totals);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
   /// Waits for the oldest step in flight.
@@ -86,16 +88,16 @@ class Stepper {
  private:
   /// What travels between host and device for one step.
   struct Exchange {
-    UpdateRates rates;
-    StepStatistics ballot;  ///< what the step statistics start as: this rank's votes, and zeros
-    double failed = 0;      ///< for StepStatistics::failed, which is known only once the batches have been read
-    StepStatistics step_statistics;
-    ClipState clip_state;
+    models::UpdateRates rates;
+    models::StepStatistics ballot;  ///< what the step statistics start as: this rank's votes, and zeros
+    double failed = 0;              ///< for StepStatistics::failed, which is known only once the batches have been read
+    models::StepStatistics step_statistics;
+    models::ClipState clip_state;
   };
   /// An event, and when it was first seen to have passed.
   struct Milestone {
-    std::unique_ptr<Event> event;
-    std::optional<Clock::time_point> reached_at;
+    std::unique_ptr<models::Event> event;
+    std::optional<cluster::Clock::time_point> reached_at;
 
     void place();
     /// For when the event has just been placed.
@@ -104,40 +106,40 @@ class Stepper {
   };
   struct Slot {
     Memory exchange;
-    Clock::time_point launched_at;
-    Seconds starved{};
+    cluster::Clock::time_point launched_at;
+    cluster::Seconds starved{};
     Milestone computed, finished;
     /// The last pass, the sums and the update. It places `computed`, so each slot has its own.
-    std::unique_ptr<CapturedGraph> ending;
+    std::unique_ptr<models::CapturedGraph> ending;
   };
   enum class Replay { never, after_warm_up, after_capture, ready };
 
   Exchange& exchange_of(int64_t step);
-  void begin_step(const Votes& votes);
-  std::optional<Pass> next_pass(BatchStream& batches);
+  void begin_step(const models::Votes& votes);
+  std::optional<models::Pass> next_pass(BatchStream& batches);
   void admit_fault();
-  void queue_early_pass(const Pass& pass);
-  void queue_last_pass(const std::optional<Pass>& pass);
+  void queue_early_pass(const models::Pass& pass);
+  void queue_last_pass(const std::optional<models::Pass>& pass);
   void queue_update();
   bool capture_step();
   void start_all_reduces_ready_after(size_t step);
   void end_step();
 
-  Engine& engine_;
-  Device& device_;
-  Collective& collective_;
-  Monitor& monitor_;
+  models::Engine& engine_;
+  models::Device& device_;
+  collectives::Collective& collective_;
+  cluster::Monitor& monitor_;
   std::array<Slot, lag> slots_;
   int64_t begun_ = 0;
   int64_t launched_ = 0;
   int64_t collected_ = 0;
-  Clock::time_point last_finished_at_;
+  cluster::Clock::time_point last_finished_at_;
   size_t buckets_started_ = 0;
   std::exception_ptr fault_;
   Replay replay_ = Replay::never;
   std::optional<GraphCapturer> capturer_;
-  std::optional<Pass> warmed_up_early_, warmed_up_last_;  ///< all passes but the last are alike
-  std::unique_ptr<CapturedGraph> early_pass_;
+  std::optional<models::Pass> warmed_up_early_, warmed_up_last_;  ///< all passes but the last are alike
+  std::unique_ptr<models::CapturedGraph> early_pass_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -10,14 +10,15 @@
 #include "core/text.hpp"
 #include "runtime/train/stepper.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 constexpr double slow_storage_bytes_a_second = 50e6;
 
 }  // namespace
 
-std::optional<Seconds> find_time_allowed(std::optional<Seconds> time_limit, Clock::time_point started) {
+std::optional<cluster::Seconds> find_time_allowed(std::optional<cluster::Seconds> time_limit,
+                                                  cluster::Clock::time_point started) {
   const char* text = std::getenv("HPCTRAIN_DEADLINE");
   if (!text || trim(text).empty()) return time_limit;
   const std::optional<double> deadline = parse_finite(trim(text));
@@ -25,27 +26,29 @@ std::optional<Seconds> find_time_allowed(std::optional<Seconds> time_limit, Cloc
     throw Error(ExitCode::bad_config, fmt::format("HPCTRAIN_DEADLINE is '{}', which is not a time", text),
                 "Give it in Unix seconds, as from `date -d '+2 hours' +%s`, or unset it.");
   }
-  const Seconds allowed =
-      Seconds(*deadline) - std::chrono::system_clock::now().time_since_epoch() + time_since(started);
+  const cluster::Seconds allowed =
+      cluster::Seconds(*deadline) - std::chrono::system_clock::now().time_since_epoch() + cluster::time_since(started);
   return std::min(allowed, time_limit.value_or(allowed));
 }
 
-TimeBudget::TimeBudget(std::optional<Seconds> allowed, size_t checkpoint_bytes)
+TimeBudget::TimeBudget(std::optional<cluster::Seconds> allowed, size_t checkpoint_bytes)
     : allowed_(allowed), save_(checkpoint_bytes / slow_storage_bytes_a_second) {}
 
 // A slow step is remembered for a while, as another may follow.
-void TimeBudget::note_step(Seconds taken) { step_ = std::max(taken, 0.9 * step_); }
+void TimeBudget::note_step(cluster::Seconds taken) { step_ = std::max(taken, 0.9 * step_); }
 
-void TimeBudget::note_save(Seconds taken) { save_ = std::exchange(save_timed_, true) ? std::max(save_, taken) : taken; }
+void TimeBudget::note_save(cluster::Seconds taken) {
+  save_ = std::exchange(save_timed_, true) ? std::max(save_, taken) : taken;
+}
 
-bool TimeBudget::is_nearly_spent(Seconds elapsed) const {
+bool TimeBudget::is_nearly_spent(cluster::Seconds elapsed) const {
   if (!allowed_) return false;
   // The steps in flight, the one that carries the vote and those launched before it is read; a save that is under way
   // and the last one; and time for the processes to end.
-  const Seconds work = (2 * Stepper::lag) * step_ + 2 * save_;
-  const Seconds exit =
-      std::clamp<Seconds>(*allowed_ / 4, Seconds(0), Seconds(2)) + std::min<Seconds>(*allowed_ / 100, Seconds(20));
+  const cluster::Seconds work = (2 * Stepper::lag) * step_ + 2 * save_;
+  const cluster::Seconds exit = std::clamp<cluster::Seconds>(*allowed_ / 4, cluster::Seconds(0), cluster::Seconds(2)) +
+                                std::min<cluster::Seconds>(*allowed_ / 100, cluster::Seconds(20));
   return elapsed + 1.25 * work + exit >= *allowed_;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -9,9 +9,9 @@
 #include "runtime/telemetry/named_range.hpp"
 #include "runtime/train/schedule.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
-Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
+Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, telemetry::TimeSpent& spent)
     : run_(run),
       spent_(spent),
       partition_(run.setup.workload.training),
@@ -27,22 +27,22 @@ Trainer::Trainer(const Run& run, const RunPosition& position, TimeSpent& spent)
       stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
       saver_(run.store, run.data, run.setup.engine, run.hardware, run.ranks),
       health_(run.hardware, run.ranks) {
-  if (const Workload& workload = run.setup.workload; workload.validation) {
+  if (const startup::Workload& workload = run.setup.workload; workload.validation) {
     validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
                        run.setup.engine, *run.hardware.device, *feeder_, run.ranks.monitor());
   }
-  if (run.settings.runtime.cuda_graph && run.hardware.job_placement.device() == DeviceKind::cuda)
+  if (run.settings.runtime.cuda_graph && run.hardware.job_placement.device() == config::DeviceKind::cuda)
     stepper_.replay_whole_batches(run.ranks);
   if (run.ranks.rank() > 0) return;
   reporter_.emplace(run.store.folder().metrics(), run.settings.output.log_every,
-                    RunLength{run.stop_criteria.last_step(), run.settings.train.epochs}, run.hardware.rank_placements,
-                    run.is_alone && output_reaches_terminal());
+                    telemetry::RunLength{run.stop_criteria.last_step(), run.settings.train.epochs},
+                    run.hardware.rank_placements, run.is_alone && cluster::output_reaches_terminal());
 }
 
-RunPosition Trainer::train(AttemptLog& attempt) {
+checkpoint::RunPosition Trainer::train(telemetry::AttemptLog& attempt) {
   attempt_ = &attempt;
-  const bool out_of_time = run_.time_allowed && time_since(run_.started) >= *run_.time_allowed;
-  stop_voted_ = on_any_rank(run_.ranks, out_of_time);
+  const bool out_of_time = run_.time_allowed && cluster::time_since(run_.started) >= *run_.time_allowed;
+  stop_voted_ = cluster::on_any_rank(run_.ranks, out_of_time);
   run_.data.start_hashing(*run_.hardware.device);
   stepper_.guard([this] {
     take_steps();
@@ -57,7 +57,7 @@ RunPosition Trainer::train(AttemptLog& attempt) {
   return position_;
 }
 
-std::optional<ValidationRecord> Trainer::assess() {
+std::optional<output::ValidationRecord> Trainer::assess() {
   const auto is_current = [this] { return validation_ && validation_->after.step == finished_; };
   if (!is_current()) stepper_.guard([this] { run_validation(); });
   return is_current() ? validation_ : std::nullopt;
@@ -79,30 +79,31 @@ void Trainer::take_steps() {
 
 void Trainer::launch_step() {
   const int64_t step = position_.step++;
-  Votes votes = votes_to_stop();
+  models::Votes votes = votes_to_stop();
   votes.survey = health_.calls_survey() || position_.step == run_.stop_criteria.goal() ? 1 : 0;
-  const Interval& every = run_.settings.output.checkpoint_every;
-  if (run_.ranks.rank() == 0 && every.steps == 0 && time_since(save_called_at_) >= every.time && !saver_.is_busy()) {
+  const config::Interval& every = run_.settings.output.checkpoint_every;
+  if (run_.ranks.rank() == 0 && every.steps == 0 && cluster::time_since(save_called_at_) >= every.time &&
+      !saver_.is_busy()) {
     votes.save = 1;
-    save_called_at_ = Clock::now();
+    save_called_at_ = cluster::Clock::now();
   }
-  const UpdateRates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
+  const models::UpdateRates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
   stepper_.launch_training(training_batches_, partition_.local_batch(step).count, rates, votes, size_of(step));
 }
 
 void Trainer::collect_step() {
   const Outcome outcome = stepper_.collect();
-  const StepStatistics& step_statistics = outcome.step_statistics;
+  const models::StepStatistics& step_statistics = outcome.step_statistics;
   refuse_failure(outcome);
   if (outcome.clip_state.halted) {
     wind_down();
     throw divergence(finished_ + 1, std::isfinite(step_statistics.loss) ? "gradient" : "loss");
   }
   const int64_t step = finished_++;
-  const StepRecord record{finished_, step / partition_.steps_per_epoch() + 1,
-                          mean_of(step_statistics.loss, step_statistics.divisor), learning_rate_of(step),
-                          Seconds(outcome.finished_at - run_.started).count()};
-  report([&](Reporter& reporter) {
+  const output::StepRecord record{finished_, step / partition_.steps_per_epoch() + 1,
+                                  mean_of(step_statistics.loss, step_statistics.divisor), learning_rate_of(step),
+                                  cluster::Seconds(outcome.finished_at - run_.started).count()};
+  report([&](telemetry::Reporter& reporter) {
     reporter.step(record, partition_.batch_size(step), outcome.time);
     if (finished_ % partition_.steps_per_epoch() == 0) reporter.epoch(record.epoch);
   });
@@ -120,7 +121,7 @@ void Trainer::collect_step() {
 void Trainer::survey() {
   const auto usages = health_.survey();
   attempt_->gather(spent_);
-  report([&](Reporter& reporter) {
+  report([&](telemetry::Reporter& reporter) {
     reporter.gpus(finished_, usages);
     attempt_->write();
   });
@@ -131,7 +132,7 @@ void Trainer::collect_all() {
 }
 
 bool Trainer::run_validation() {
-  const NamedRange range(*run_.hardware.device, "validation");
+  const telemetry::NamedRange range(*run_.hardware.device, "validation");
   do {
     if (stop_voted_) return false;
     const Outcome outcome = validator_->run_round(stepper_, votes_to_stop());
@@ -153,23 +154,23 @@ bool Trainer::run_validation() {
 void Trainer::validate() {
   collect_all();
   if (!run_validation()) return;
-  const ValidationRecord& record = *validation_;
+  const output::ValidationRecord& record = *validation_;
   const bool is_best = run_.stop_criteria.note_validation(record, position_);
   if (is_best) {
     // The log must never name a best model that a kill could still lose.
     save({.best = true});
     finish_save();
   }
-  report([&](Reporter& reporter) {
+  report([&](telemetry::Reporter& reporter) {
     if (run_.stop_criteria.has_lost_patience(position_)) reporter.log_latest_step();
     if (const auto counts = validator_->confusion(); !counts.empty())
-      write_confusion(run_.store.folder().confusion(), finished_, counts);
+      output::write_confusion(run_.store.folder().confusion(), finished_, counts);
     reporter.validation(record);
   });
 }
 
-Votes Trainer::votes_to_stop() {
-  return {.stop = stop_signalled() || budget_.is_nearly_spent(time_since(run_.started)) ? 1.0 : 0.0};
+models::Votes Trainer::votes_to_stop() {
+  return {.stop = cluster::stop_signalled() || budget_.is_nearly_spent(cluster::time_since(run_.started)) ? 1.0 : 0.0};
 }
 
 bool Trainer::checkpoint_is_due() const {
@@ -177,22 +178,22 @@ bool Trainer::checkpoint_is_due() const {
   return position_.step > checkpointed_.step && (save_voted_ || (every > 0 && position_.step % every == 0));
 }
 
-void Trainer::save(SavedFiles files) {
-  const NamedRange range(*run_.hardware.device, "save");
+void Trainer::save(checkpoint::SavedFiles files) {
+  const telemetry::NamedRange range(*run_.hardware.device, "save");
   if (saver_.step() > finished_) collect_all();
   finish_save();
-  const auto saving_since = Clock::now();
+  const auto saving_since = cluster::Clock::now();
   saver_.start(position_, files);
-  spent_.saving += time_since(saving_since);
+  spent_.saving += cluster::time_since(saving_since);
   if (!files.checkpoint) return;
   checkpointed_ = position_;
   save_voted_ = false;
 }
 
 void Trainer::finish_save() {
-  const auto saving_since = Clock::now();
+  const auto saving_since = cluster::Clock::now();
   saver_.finish(finished_);
-  spent_.saving += time_since(saving_since);
+  spent_.saving += cluster::time_since(saving_since);
   note_saver();
 }
 
@@ -213,16 +214,17 @@ bool Trainer::close_data() {
   // Reading them again may outlast the job, and a resume does it too.
   keep_finished_steps();
   run_.data.check_touched_files([this] {
-    if (!on_any_rank(run_.ranks, is_cast(votes_to_stop().stop))) return;
+    if (!cluster::on_any_rank(run_.ranks, is_cast(votes_to_stop().stop))) return;
     log::info("stopped while checking files that were touched during the job; run the same command to finish");
-    throw FailedElsewhere(ExitCode::stopped_early);
+    throw cluster::FailedElsewhere(ExitCode::stopped_early);
   });
   return has_new_hashes;
 }
 
 bool Trainer::finish_hashes() {
-  constexpr Seconds longest_wait{5};
-  const Seconds limit = run_.is_alone ? longest_wait : std::min(longest_wait, time_since(began_at_) / 10);
+  constexpr cluster::Seconds longest_wait{5};
+  const cluster::Seconds limit =
+      run_.is_alone ? longest_wait : std::min(longest_wait, cluster::time_since(began_at_) / 10);
   run_.data.hurry(*run_.hardware.device, limit, [this] { return is_cast(votes_to_stop().stop); });
   // The writer of an earlier save reads the hashes.
   saver_.finish(finished_);
@@ -262,4 +264,4 @@ double Trainer::learning_rate_of(int64_t step) const {
   return learning_rate(run_.settings.schedule, step, partition_.steps_per_epoch(), run_.settings.train.epochs);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -16,19 +16,19 @@
 #include "runtime/train/time_budget.hpp"
 #include "runtime/train/validator.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// All that start-up has made ready.
 struct Run {
-  const Settings& settings;
+  const config::Settings& settings;
   const StopCriteria& stop_criteria;
-  const RunStore& store;
-  Setup& setup;
+  const checkpoint::RunStore& store;
+  startup::Setup& setup;
   DataGuard& data;
-  Hardware& hardware;
-  MpiGroup& ranks;
-  Clock::time_point started;  ///< when the process started
-  std::optional<Seconds> time_allowed;
+  startup::Hardware& hardware;
+  cluster::MpiGroup& ranks;
+  cluster::Clock::time_point started;  ///< when the process started
+  std::optional<cluster::Seconds> time_allowed;
   bool is_alone = true;  ///< rather than a trial of a sweep, with which it would share the log and the time
 };
 
@@ -36,14 +36,14 @@ struct Run {
 class Trainer {
  public:
   /// It adds to `spent` as it goes.
-  Trainer(const Run& run, const RunPosition& position, TimeSpent& spent);
+  Trainer(const Run& run, const checkpoint::RunPosition& position, telemetry::TimeSpent& spent);
 
   /// Trains until the goal of the stop criteria or until some rank asks to stop, saves, and returns how far the run has
   /// got.
-  RunPosition train(AttemptLog& attempt);
+  checkpoint::RunPosition train(telemetry::AttemptLog& attempt);
   /// The validation of the weights as they stand, unless a rank asks to stop first. If the run has just had one,
   /// that is it; any other goes on no record.
-  std::optional<ValidationRecord> assess();
+  std::optional<output::ValidationRecord> assess();
 
  private:
   void take_steps();
@@ -54,9 +54,9 @@ class Trainer {
   /// Sets `validation_`, unless a rank asks to stop first.
   bool run_validation();
   void survey();
-  Votes votes_to_stop();
+  models::Votes votes_to_stop();
   bool checkpoint_is_due() const;
-  void save(SavedFiles files);
+  void save(checkpoint::SavedFiles files);
   void finish_save();
   void note_saver();
   /// For a run that has come to its goal. Gives whether there are hashes that no checkpoint holds yet.
@@ -86,25 +86,25 @@ class Trainer {
   }
 
   Run run_;
-  TimeSpent& spent_;
-  AttemptLog* attempt_ = nullptr;  ///< while it trains
+  telemetry::TimeSpent& spent_;
+  telemetry::AttemptLog* attempt_ = nullptr;  ///< while it trains
   const BatchPartition& partition_;
-  RunPosition position_;  ///< its step counts those launched
+  checkpoint::RunPosition position_;  ///< its step counts those launched
   int64_t finished_;
-  RunPosition checkpointed_;
-  Clock::time_point began_at_ = Clock::now();
-  Clock::time_point save_called_at_ = Clock::now();
+  checkpoint::RunPosition checkpointed_;
+  cluster::Clock::time_point began_at_ = cluster::Clock::now();
+  cluster::Clock::time_point save_called_at_ = cluster::Clock::now();
   bool save_voted_ = false;
   bool stop_voted_ = false;
   TimeBudget budget_;
-  std::unique_ptr<Feeder> feeder_;
+  std::unique_ptr<models::Feeder> feeder_;
   BatchStream training_batches_;
   std::optional<Validator> validator_;
-  std::optional<ValidationRecord> validation_;  ///< the latest
+  std::optional<output::ValidationRecord> validation_;  ///< the latest
   Stepper stepper_;
-  Saver saver_;
-  Health health_;
-  std::optional<Reporter> reporter_;
+  checkpoint::Saver saver_;
+  telemetry::Health health_;
+  std::optional<telemetry::Reporter> reporter_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

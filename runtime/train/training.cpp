@@ -11,20 +11,21 @@
 #include "runtime/startup/futile_training.hpp"
 #include "runtime/startup/placement_report.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 // A resumed run has its older checkpoints already, and needs room only for the one that replaces them.
-uint64_t room_needed(const StateLayout& state, const Settings& settings, const RunPosition& position) {
+uint64_t room_needed(const models::StateLayout& state, const config::Settings& settings,
+                     const checkpoint::RunPosition& position) {
   const int64_t checkpoints = position.step > 0 ? 1 : std::min<int64_t>(settings.output.keep + 1, 3);
   return checkpoints * state.saved.bytes + 3 * state.model.bytes;
 }
 
 /// For work that takes a run's memory or lays it out.
 template <typename Work>
-decltype(auto) fitting(const RunStore& store, const Work& work) try {
+decltype(auto) fitting(const checkpoint::RunStore& store, const Work& work) try {
   return work();
-} catch (const FailedElsewhere&) {
+} catch (const cluster::FailedElsewhere&) {
   throw;
 } catch (const std::exception&) {
   const Error fault = current_fault();
@@ -35,8 +36,8 @@ decltype(auto) fitting(const RunStore& store, const Work& work) try {
 
 }  // namespace
 
-Training::Training(Settings& settings, const RunOptions& run_options, Hardware& hardware, MpiGroup& ranks,
-                   TimeSpent& spent)
+Training::Training(config::Settings& settings, const RunOptions& run_options, startup::Hardware& hardware,
+                   cluster::MpiGroup& ranks, telemetry::TimeSpent& spent)
     : settings_(settings),
       run_options_(run_options),
       hardware_(hardware),
@@ -50,8 +51,9 @@ Training::Training(Settings& settings, const RunOptions& run_options, Hardware& 
                      run_options.pause_epoch) {
   if (!store_.resumes() && !run_options.began_leniently) {
     const BatchPartition& partition = setup_.workload.training;
-    fitting(store_,
-            [&] { refuse_futile_layers(setup_.task, std::min(partition.micro_batch, partition.batch_size(0))); });
+    fitting(store_, [&] {
+      startup::refuse_futile_layers(setup_.task, std::min(partition.micro_batch, partition.batch_size(0)));
+    });
   }
   // The heap would keep the pages of the weights that were just loaded.
   malloc_trim(0);
@@ -67,20 +69,21 @@ Training::Training(Settings& settings, const RunOptions& run_options, Hardware& 
   if (run_options.only_check) setup_.data.check_samples(ranks);
 }
 
-Setup Training::set_up() {
+startup::Setup Training::set_up() {
   if (!run_options_.only_check) store_.lease(*hardware_.device, ranks_);
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
-  if (!store_.resumes()) init_ = read_starting_weights(settings_.model, ranks_);
-  inherit_scaling(init_, settings_);
-  return fitting(store_, [&] { return Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_); });
+  if (!store_.resumes()) init_ = checkpoint::read_starting_weights(settings_.model, ranks_);
+  checkpoint::inherit_scaling(init_, settings_);
+  return fitting(store_, [&] { return startup::Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_); });
 }
 
-bool Training::has_the_data_of(const OutputFolder& other) {
+bool Training::has_the_data_of(const output::OutputFolder& other) {
   if (data_.is_fingerprinted_whole()) return true;
   const auto heartbeat = [this] { ranks_.note_progress(); };
-  const std::optional<Checkpoint> found =
-      ranks_.rank() == 0 ? CheckpointFolder(other.checkpoints()).read_newest(heartbeat) : std::nullopt;
-  return !broadcast_value(ranks_, found.has_value()) || data_.matches_hashes(found.value_or(Checkpoint{}));
+  const std::optional<checkpoint::Checkpoint> found =
+      ranks_.rank() == 0 ? checkpoint::CheckpointFolder(other.checkpoints()).read_newest(heartbeat) : std::nullopt;
+  return !cluster::broadcast_value(ranks_, found.has_value()) ||
+         data_.matches_hashes(found.value_or(checkpoint::Checkpoint{}));
 }
 
 bool Training::is_done() const {
@@ -92,15 +95,16 @@ void Training::prepare() {
   if (!settings_.train.deterministic) fitting(store_, [this] { setup_.engine.tune(ranks_); });
 }
 
-Ending Training::train() {
+output::Ending Training::train() {
   if (ranks_.rank() == 0) {
     store_.open(settings_, position_);
-    write_file(folder().placement(), {placement_json(hardware_.rank_placements, hardware_.job_placement.device())});
+    files::write_file(folder().placement(),
+                      {startup::placement_json(hardware_.rank_placements, hardware_.job_placement.device())});
   }
   // The job scripts take this line to mean that the folder now holds this job's run.
   log::info(fmt::format("training from step {} into {}", position_.step, folder().dir().string()));
   const BatchPartition& partition = setup_.workload.training;
-  AttemptLog attempt(
+  telemetry::AttemptLog attempt(
       folder(),
       {.first_step = position_.step,
        .total_steps = stop_criteria_.last_step(),
@@ -118,21 +122,21 @@ Ending Training::train() {
   } catch (const Error& fault) {
     record_fault(attempt, fault);
     throw;
-  } catch (const FailedElsewhere& failure) {
+  } catch (const cluster::FailedElsewhere& failure) {
     if (failure.code() == ExitCode::stopped_early) {
-      attempt.close(Ending::signal);
+      attempt.close(output::Ending::signal);
     } else {
       record_fault(attempt, {failure.code(), "another rank failed; the job's log says why"});
     }
     throw;
   }
-  const Ending ended = ending();
+  const output::Ending ended = ending();
   attempt.close(ended);
   ranks_.barrier();
   return ended;
 }
 
-std::optional<ValidationRecord> Training::assess() { return trainer().assess(); }
+std::optional<output::ValidationRecord> Training::assess() { return trainer().assess(); }
 
 Trainer& Training::trainer() {
   if (trainer_) return *trainer_;
@@ -150,25 +154,25 @@ Trainer& Training::trainer() {
   return *trainer_;
 }
 
-Ending Training::ending() const {
-  if (stop_criteria_.is_finished(position_)) return Ending::finished;
-  if (stop_criteria_.has_arrived(position_)) return Ending::paused;
+output::Ending Training::ending() const {
+  if (stop_criteria_.is_finished(position_)) return output::Ending::finished;
+  if (stop_criteria_.has_arrived(position_)) return output::Ending::paused;
   return why_unfinished();
 }
 
-Ending Training::why_unfinished() const {
-  return on_any_rank(ranks_, stop_signalled()) ? Ending::signal : Ending::time_limit;
+output::Ending Training::why_unfinished() const {
+  return cluster::on_any_rank(ranks_, cluster::stop_signalled()) ? output::Ending::signal : output::Ending::time_limit;
 }
 
-void Training::record_fault(AttemptLog& attempt, const Error& fault) const {
+void Training::record_fault(telemetry::AttemptLog& attempt, const Error& fault) const {
   // The folder may be another job's by now.
   if (fault.code() == ExitCode::cannot_write) return;
   const log::WarningsOff only_the_fault_is_told;
-  attempt.close(Ending::failed, fault.what());
+  attempt.close(output::Ending::failed, fault.what());
 }
 
-const char* why_stopped(Ending ending) {
-  return ending == Ending::signal ? "on a signal" : "near runtime.time_limit or HPCTRAIN_DEADLINE";
+const char* why_stopped(output::Ending ending) {
+  return ending == output::Ending::signal ? "on a signal" : "near runtime.time_limit or HPCTRAIN_DEADLINE";
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -5,14 +5,14 @@
 
 #include "runtime/train/trainer.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// How a job has a run trained.
 struct RunOptions {
   bool fresh = false;
   bool only_check = false;
-  Clock::time_point started;  ///< when the process started
-  std::optional<Seconds> time_allowed;
+  cluster::Clock::time_point started;  ///< when the process started
+  std::optional<cluster::Seconds> time_allowed;
   std::optional<int64_t> pause_epoch;  ///< set for a trial of a sweep, even if that is its last epoch
   /// Whether it is of a sweep that version 0.1.0 began, and so goes on though a new one would be refused.
   bool began_leniently = false;
@@ -24,49 +24,50 @@ class Training {
  public:
   /// Takes the folder, and readies the model where the run stands. It changes none of the run's files, and adds to
   /// `spent` as it goes. This and the calls up to the first step throw DoesNotFit if a new run does not fit.
-  Training(Settings& settings, const RunOptions& run_options, Hardware& hardware, MpiGroup& ranks, TimeSpent& spent);
+  Training(config::Settings& settings, const RunOptions& run_options, startup::Hardware& hardware,
+           cluster::MpiGroup& ranks, telemetry::TimeSpent& spent);
 
   const StopCriteria& stop_criteria() const { return stop_criteria_; }
-  Setup& setup() { return setup_; }
-  const RunPosition& position() const { return position_; }
-  const OutputFolder& folder() const { return store_.folder(); }
+  startup::Setup& setup() { return setup_; }
+  const checkpoint::RunPosition& position() const { return position_; }
+  const output::OutputFolder& folder() const { return store_.folder(); }
   std::string data_fingerprint() const { return data_.fingerprint(); }
   /// Whether the samples that the fingerprints leave out are those of the run in that folder, as far as its checkpoint
   /// tells. It takes over that run's hashes.
-  bool has_the_data_of(const OutputFolder& other);
+  bool has_the_data_of(const output::OutputFolder& other);
   /// Whether an earlier attempt got to the goal, and wrote all that belongs there.
   bool is_done() const;
 
   /// The last slow work before training, which leaves the folder as it is too.
   void prepare();
   /// Opens the folder, trains until the goal or a stop, and writes the report.
-  Ending train();
+  output::Ending train();
   /// As Trainer::assess.
-  std::optional<ValidationRecord> assess();
+  std::optional<output::ValidationRecord> assess();
   /// After a stop.
-  Ending why_unfinished() const;
+  output::Ending why_unfinished() const;
 
  private:
-  Setup set_up();
+  startup::Setup set_up();
   Trainer& trainer();
-  Ending ending() const;
-  void record_fault(AttemptLog& attempt, const Error& fault) const;
+  output::Ending ending() const;
+  void record_fault(telemetry::AttemptLog& attempt, const Error& fault) const;
 
-  Settings& settings_;
+  config::Settings& settings_;
   RunOptions run_options_;
-  Hardware& hardware_;
-  MpiGroup& ranks_;
-  TimeSpent& spent_;
-  RunStore store_;
-  Weights init_;  ///< until it is loaded
-  Setup setup_;
+  startup::Hardware& hardware_;
+  cluster::MpiGroup& ranks_;
+  telemetry::TimeSpent& spent_;
+  checkpoint::RunStore store_;
+  checkpoint::Weights init_;  ///< until it is loaded
+  startup::Setup setup_;
   DataGuard data_;
-  RunPosition position_;
+  checkpoint::RunPosition position_;
   StopCriteria stop_criteria_;
   std::optional<Trainer> trainer_;
 };
 
 /// Completes "stopped".
-const char* why_stopped(Ending ending);
+const char* why_stopped(output::Ending ending);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

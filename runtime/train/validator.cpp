@@ -2,14 +2,14 @@
 
 #include <cmath>
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
-Memory room_for(const Region& region, Device& device) {
+Memory room_for(const models::Region& region, models::Device& device) {
   return region.bytes > 0 ? device.allocate_host(region.bytes) : nullptr;
 }
 
-std::span<const double> counts_in(const Memory& copy, const Region& region) {
+std::span<const double> counts_in(const Memory& copy, const models::Region& region) {
   return {reinterpret_cast<const double*>(copy.get()), region.bytes / sizeof(double)};
 }
 
@@ -28,18 +28,20 @@ double mean_iou(std::span<const double> counts) {
   return mean_of(sum, occurring);
 }
 
-Validator::Validator(const Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
-                     Engine& engine, Device& device, Feeder& feeder, Waiter& waiter)
+Validator::Validator(const data::Dataset& dataset, const BatchPartition& rounds, int64_t capacity,
+                     const LossOptions& loss, models::Engine& engine, models::Device& device, models::Feeder& feeder,
+                     Waiter& waiter)
     : rounds_(rounds),
       score_name_(loss.score_name()),
       engine_(engine),
       device_(device),
       class_counts_(room_for(engine.plan().state.class_counts, device)),
       confusion_(room_for(engine.plan().state.confusion, device)),
-      batches_(dataset, {Shuffle::none, 0, capacity}, rounds.passes(capacity, 0, INT64_MAX), device, feeder, waiter) {}
+      batches_(dataset, {config::Shuffle::none, 0, capacity}, rounds.passes(capacity, 0, INT64_MAX), device, feeder,
+               waiter) {}
 
-Outcome Validator::run_round(Stepper& stepper, const Votes& votes) {
-  const StateLayout& state = engine_.plan().state;
+Outcome Validator::run_round(Stepper& stepper, const models::Votes& votes) {
+  const models::StateLayout& state = engine_.plan().state;
   std::vector<Stepper::Total> totals;
   if (class_counts_) totals.push_back({state.class_counts, class_counts_.get()});
   if (confusion_) totals.push_back({state.confusion, confusion_.get()});
@@ -53,7 +55,7 @@ Outcome Validator::run_round(Stepper& stepper, const Votes& votes) {
   if (!is_complete()) totals.clear();
   stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, totals);
   const Outcome outcome = stepper.collect();
-  const StepStatistics& step_statistics = outcome.step_statistics;
+  const models::StepStatistics& step_statistics = outcome.step_statistics;
   sum_ = {sum_.loss + step_statistics.loss, sum_.divisor + step_statistics.divisor, sum_.score + step_statistics.score,
           sum_.scored + step_statistics.scored};
   return outcome;
@@ -64,9 +66,9 @@ Error nothing_to_validate() {
           "Check the validation targets, train.ignore_index and train.class_weights."};
 }
 
-ValidationScores Validator::scores() const {
-  ValidationScores scores{rounds_.samples, mean_of(sum_.loss, sum_.divisor), score_name_,
-                          mean_of(sum_.score, sum_.scored), std::nullopt};
+output::ValidationScores Validator::scores() const {
+  output::ValidationScores scores{rounds_.samples, mean_of(sum_.loss, sum_.divisor), score_name_,
+                                  mean_of(sum_.score, sum_.scored), std::nullopt};
   if (class_counts_) scores.iou = mean_iou(counts_in(class_counts_, engine_.plan().state.class_counts));
   return scores;
 }
@@ -79,4 +81,4 @@ std::vector<std::vector<int64_t>> Validator::confusion() const {
   return rows;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -10,7 +10,7 @@
 #include "runtime/train/batch_partition.hpp"
 #include "runtime/train/stepper.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// The mean intersection over union of the classes that occur, or 0 if none does. `counts` is as Loss::class_counts.
 double mean_iou(std::span<const double> counts);
@@ -19,32 +19,32 @@ double mean_iou(std::span<const double> counts);
 /// job which is told to stop need not wait for the end. All ranks make the same calls.
 class Validator {
  public:
-  Validator(const Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
-            Engine& engine, Device& device, Feeder& feeder, Waiter& waiter);
+  Validator(const data::Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
+            models::Engine& engine, models::Device& device, models::Feeder& feeder, Waiter& waiter);
 
   /// Runs the next round to its end, on an idle `stepper`. The round after the last begins another validation.
-  Outcome run_round(Stepper& stepper, const Votes& votes);
+  Outcome run_round(Stepper& stepper, const models::Votes& votes);
   /// Whether the latest round was a validation's last. The rest tell of that validation.
   bool is_complete() const { return rounds_run_ > 0 && rounds_run_ % rounds_.steps_per_epoch() == 0; }
 
   /// Whether any label of a complete validation was neither ignored nor of weight 0.
   bool counted_any() const { return sum_.divisor > 0; }
-  ValidationScores scores() const;
+  output::ValidationScores scores() const;
   /// By labelled and then by predicted class; empty unless the plan counts it.
   std::vector<std::vector<int64_t>> confusion() const;
 
  private:
   BatchPartition rounds_;
   const char* score_name_;
-  Engine& engine_;
-  Device& device_;
+  models::Engine& engine_;
+  models::Device& device_;
   Memory class_counts_, confusion_;
   BatchStream batches_;
   int64_t rounds_run_ = 0;
-  StepStatistics sum_;
+  models::StepStatistics sum_;
 };
 
 /// The fault of a validation that counted nothing, and whose loss of 0 would pass for the best.
 Error nothing_to_validate();
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

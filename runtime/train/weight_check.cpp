@@ -11,7 +11,7 @@
 #include "core/text.hpp"
 #include "runtime/cluster/rank_status.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 bool all_finite(std::span<const float> values) {
@@ -25,8 +25,8 @@ bool all_finite(std::span<const float> values) {
   return finite != 0 && std::ranges::all_of(values, is_finite);
 }
 
-Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std::vector<RankPlacement>& rank_placements,
-                   int64_t step) {
+Error disagreement(const std::map<uint64_t, std::vector<int>>& camps,
+                   const std::vector<placement::RankPlacement>& rank_placements, int64_t step) {
   size_t largest = 0;
   for (const auto& [hash, members] : camps) largest = std::max(largest, members.size());
   // Without a majority there is no telling which are wrong.
@@ -39,10 +39,11 @@ Error disagreement(const std::map<uint64_t, std::vector<int>>& camps, const std:
   const std::string& gpu = rank_placements[suspects.front()].gpu_uuid;
   for (int& suspect : suspects) suspect = rank_placements[suspect].rank;
   std::vector<std::string> hosts(rank_placements.back().rank + 1);
-  for (const RankPlacement& rank_placement : rank_placements) hosts[rank_placement.rank] = rank_placement.host;
+  for (const placement::RankPlacement& rank_placement : rank_placements)
+    hosts[rank_placement.rank] = rank_placement.host;
   return {
       ExitCode::failure,
-      fmt::format("after step {} the weights of {}{} differ from {}", step, name_ranks(suspects, hosts),
+      fmt::format("after step {} the weights of {}{} differ from {}", step, cluster::name_ranks(suspects, hosts),
                   suspects.size() == 1 && !gpu.empty() ? " (" + gpu + ")" : "",
                   has_majority ? "the others'" : "each other"),
       "A device, its memory or a link is faulty, or the hosts' processors differ. Nothing was saved from that step: "
@@ -56,7 +57,7 @@ WeightCheck check_weights(std::span<const float> model, std::span<const float> o
 }
 
 std::exception_ptr diagnose_weights(const std::vector<WeightCheck>& checks,
-                                    const std::vector<RankPlacement>& rank_placements, int64_t step) {
+                                    const std::vector<placement::RankPlacement>& rank_placements, int64_t step) {
   std::map<uint64_t, std::vector<int>> camps;
   for (int rank = 0; rank < std::ssize(checks); ++rank) camps[checks[rank].hash].push_back(rank);
   if (camps.size() > 1) return std::make_exception_ptr(disagreement(camps, rank_placements, step));
@@ -70,4 +71,4 @@ Divergence divergence(int64_t step, const char* what) {
           "data.mean and data.std. Then start again with --fresh."};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -8,7 +8,7 @@
 #include "runtime/placement/job_placement.hpp"
 #include "runtime/train/run_faults.hpp"
 
-namespace hpctrain {
+namespace hpctrain::train {
 
 /// What one rank found in its copy of the state.
 struct WeightCheck {
@@ -20,9 +20,9 @@ WeightCheck check_weights(std::span<const float> model, std::span<const float> o
 
 /// Why the state after `step` must not be saved, if so. `checks` and `rank_placements` are by rank.
 std::exception_ptr diagnose_weights(const std::vector<WeightCheck>& checks,
-                                    const std::vector<RankPlacement>& rank_placements, int64_t step);
+                                    const std::vector<placement::RankPlacement>& rank_placements, int64_t step);
 
 /// `what` completes "the ... is not finite".
 Divergence divergence(int64_t step, const char* what);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -10,16 +10,17 @@ namespace hpctrain::fuzz {
 // filters (each 0 for none, or 1 to 5 for those below), and the stored bytes.
 bool accepts(std::string_view bytes) {
   constexpr size_t header_bytes = 8;
-  constexpr std::array known{Filter::gzip, Filter::shuffle, Filter::fletcher32, Filter::lzf, Filter::zstd};
+  constexpr std::array known{data::Filter::gzip, data::Filter::shuffle, data::Filter::fletcher32, data::Filter::lzf,
+                             data::Filter::zstd};
   if (bytes.size() < header_bytes) return false;
   const auto byte = [&](size_t at) { return static_cast<uint8_t>(bytes[at]); };
-  std::vector<Filter> filters;
+  std::vector<data::Filter> filters;
   for (size_t at = 4; at < header_bytes; ++at) {
     if (byte(at) != 0) filters.push_back({known[(byte(at) - 1) % known.size()], byte(3)});
   }
   const auto decode_over = [&](std::byte earlier) {
     std::vector<std::byte> chunk(byte(0) | byte(1) << 8, earlier);
-    decode_chunk(filters, byte(2), std::as_bytes(std::span(bytes.substr(header_bytes))), chunk);
+    data::decode_chunk(filters, byte(2), std::as_bytes(std::span(bytes.substr(header_bytes))), chunk);
     return chunk;
   };
   return passes(ExitCode::bad_data, [&] {

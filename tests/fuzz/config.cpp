@@ -17,10 +17,11 @@ bool may_name_a_user(std::string_view bytes) {
   return lower_case(bytes).find("7e") != std::string::npos;
 }
 
-void check_resolved(const SweepConfig& sweep) {
-  const auto again = read_configuration(MemoryFile(sweep.resolved).path(), {}).sweep;
+void check_resolved(const config::SweepConfig& sweep) {
+  const auto again = config::read_configuration(MemoryFile(sweep.resolved).path(), {}).sweep;
   require(again && again->resolved == sweep.resolved &&
-              std::ranges::equal(again->trials, sweep.trials, {}, &TrialConfig::values, &TrialConfig::values),
+              std::ranges::equal(again->trials, sweep.trials, {}, &config::TrialConfig::values,
+                                 &config::TrialConfig::values),
           "this sweep reads back:\n" + sweep.resolved);
 }
 
@@ -29,13 +30,15 @@ void check_resolved(const SweepConfig& sweep) {
 bool accepts(std::string_view bytes) {
   if (may_name_a_user(bytes)) return false;
   const MemoryFile file(bytes);
-  Configuration read;
-  if (!passes(ExitCode::bad_config, [&] { read = read_configuration(file.path(), {}); })) return false;
+  config::Configuration read;
+  if (!passes(ExitCode::bad_config, [&] { read = config::read_configuration(file.path(), {}); })) return false;
   if (read.sweep) check_resolved(*read.sweep);
-  const Settings& settings = read.settings;
-  const std::string resolved = to_ini(settings);
-  require(to_ini(read_settings(MemoryFile(resolved).path(), {})) == resolved, "these settings read back:\n" + resolved);
-  require(to_ini(deserialize_settings(serialize(settings))) == resolved, "other ranks get:\n" + resolved);
+  const config::Settings& settings = read.settings;
+  const std::string resolved = config::to_ini(settings);
+  require(config::to_ini(config::read_settings(MemoryFile(resolved).path(), {})) == resolved,
+          "these settings read back:\n" + resolved);
+  require(config::to_ini(config::deserialize_settings(config::serialize(settings))) == resolved,
+          "other ranks get:\n" + resolved);
   return true;
 }
 

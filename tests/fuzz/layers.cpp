@@ -24,13 +24,14 @@ std::vector<LayerLine> layer_lines(std::string_view text) {
   return lines;
 }
 
-void check_sizes(const Graph& graph) {
-  for (const Layer& layer : graph.layers) {
+void check_sizes(const models::Graph& graph) {
+  for (const models::Layer& layer : graph.layers) {
     const Shape& shape = layer.shape;
     require(std::min({shape.channels, shape.extent.d, shape.extent.h, shape.extent.w, shape.elements()}) > 0,
             layer.name + " has an output");
   }
-  for (const TensorSpec& tensor : list_tensors(graph)) require(tensor.size() > 0, tensor.name + " holds values");
+  for (const models::TensorSpec& tensor : models::list_tensors(graph))
+    require(tensor.size() > 0, tensor.name + " holds values");
 }
 
 }  // namespace
@@ -40,7 +41,7 @@ bool accepts(std::string_view bytes) {
   if (lines.empty()) return false;
   bool fits_any = false;
   for (const Shape& input : {Shape{5}, Shape{2, {1, 1, 9}, 1}, Shape{3, {1, 8, 12}, 2}, Shape{4, {6, 7, 8}, 3}}) {
-    fits_any |= passes(ExitCode::bad_config, [&] { check_sizes(build_graph(lines, input)); });
+    fits_any |= passes(ExitCode::bad_config, [&] { check_sizes(models::build_graph(lines, input)); });
   }
   return fits_any;
 }

@@ -9,7 +9,7 @@ namespace hpctrain::fuzz {
 
 bool accepts(std::string_view bytes) {
   return passes(ExitCode::bad_data, [&] {
-    for (const NamedTensor& tensor : read_safetensors(MemoryFile(bytes).path())) {
+    for (const NamedTensor& tensor : files::read_safetensors(MemoryFile(bytes).path())) {
       double elements = 1;
       for (const int64_t size : tensor.shape) elements = size == 0 ? 0 : elements * static_cast<double>(size);
       require(elements == static_cast<double>(tensor.values.size()), tensor.name + " has the values of its shape");

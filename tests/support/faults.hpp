@@ -8,7 +8,7 @@
 
 #include "core/error.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::support {
 
 /// The Error that `action` throws, or one of ExitCode::success.
 inline Error fault_of(const std::function<void()>& action) {
@@ -27,4 +27,4 @@ inline void expect_fault(const Error& fault, ExitCode code, std::initializer_lis
   for (const std::string& word : words) EXPECT_THAT(message, ::testing::HasSubstr(word));
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::support

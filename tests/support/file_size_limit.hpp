@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-namespace hpctrain::test {
+namespace hpctrain::support {
 
 /// Writes past `bytes` fail while this lives, as on a full disk.
 class FileSizeLimit {
@@ -24,4 +24,4 @@ class FileSizeLimit {
   sighandler_t handler_;
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::support

@@ -7,7 +7,7 @@
 #include "core/aligned_memory.hpp"
 #include "core/services.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::support {
 
 /// Ordinary memory and threads, in place of a device's.
 class PlainHost : public HostAllocator, public ThreadStarter {
@@ -23,4 +23,4 @@ class PlainHost : public HostAllocator, public ThreadStarter {
   int allocations = 0;
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::support

@@ -10,7 +10,7 @@
 #include "core/aligned_memory.hpp"
 #include "core/single_rank.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::support {
 
 /// A rank that is a thread of `run_on_ranks`.
 class ThreadRank : public RankGroup {
@@ -62,4 +62,4 @@ inline void run_on_ranks(int count, const std::function<void(RankGroup&)>& body)
   }
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::support

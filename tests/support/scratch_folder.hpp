@@ -6,7 +6,7 @@
 #include <string>
 #include <system_error>
 
-namespace hpctrain::test {
+namespace hpctrain::support {
 
 /// An empty folder that goes, with all in it, when this does.
 class ScratchFolder {
@@ -27,4 +27,4 @@ class ScratchFolder {
   std::string path_;
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::support

@@ -2,7 +2,7 @@
 
 #include "core/message.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 template <typename Sweep, typename Message>
@@ -38,4 +38,4 @@ SweepConfig deserialize_sweep(std::string_view bytes) {
   return sweep;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -8,7 +8,7 @@
 
 #include "io/config/settings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 
 struct TrialConfig {
   std::vector<std::string> values;  ///< one for each swept key, as config.resolved.ini would have it
@@ -48,4 +48,4 @@ void keep_data_choices(const Settings& stored, Configuration& now);
 std::string serialize(const SweepConfig& sweep);
 SweepConfig deserialize_sweep(std::string_view bytes);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

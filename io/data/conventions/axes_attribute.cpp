@@ -8,7 +8,7 @@
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// NeXus lists the datasets beside this one that hold its coordinates, which may be called h, w or d.
@@ -26,7 +26,7 @@ std::string read_axes_attribute(hid_t dataset, const StoredArray& array) {
   const std::vector<std::string> pieces = hdf5::read_texts(dataset, "axes");
   std::string text = join(pieces, "");
   if (text.empty() || lower_case(text).find_first_not_of("ncdhw, ") != std::string::npos) return "";
-  if (array.conventions == Conventions::basic || text.find_first_of("ncdhw") == std::string::npos) return text;
+  if (array.conventions == config::Conventions::basic || text.find_first_of("ncdhw") == std::string::npos) return text;
   std::string listed = join(pieces, ",");
   std::ranges::replace(listed, ' ', ',');
   std::vector<std::string> names = split(listed, ',');
@@ -38,4 +38,4 @@ std::string read_axes_attribute(hid_t dataset, const StoredArray& array) {
   return are_words || !fit || names_coordinates(dataset, names) ? "" : text;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -8,7 +8,7 @@
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr int no_axis = -1;
@@ -63,7 +63,7 @@ void read_in_order(Shard& shard, std::vector<int> order) {
   if (!std::ranges::is_sorted(order)) shard.axis_order = std::move(order);
 }
 
-std::optional<std::string> axes_as_trained(const StoredArray& array, const DataAxes& trained) {
+std::optional<std::string> axes_as_trained(const StoredArray& array, const config::DataAxes& trained) {
   if (trained.input.empty()) return std::nullopt;
   std::vector<Dimension> names;
   for (const std::string& name : trained.input_dimensions) names.push_back({name});
@@ -111,7 +111,7 @@ std::optional<std::string> matrix_axes(const StoredArray& input, const StoredArr
 }
 
 /// H x W (x D) x C x N, which HDF5 shows in reverse.
-std::string matlab_axes(std::span<const InputAndTarget> files, const DataAxes& trained, std::string_view key) {
+std::string matlab_axes(std::span<const InputAndTarget> files, const config::DataAxes& trained, std::string_view key) {
   const auto [input, target] = files.front();
   const std::vector<int64_t>& shape = input->shape;
   if (shape.size() == 1) return "N";
@@ -295,22 +295,22 @@ void check_same_order(const StoredArray& array, const StoredArray& first) {
                    "Narrow the pattern, or state the axes if the files are stored alike.");
 }
 
-bool is_transposed_from_training(const StoredArray& array, const DataAxes& trained) {
+bool is_transposed_from_training(const StoredArray& array, const config::DataAxes& trained) {
   std::vector<Dimension> names;
   for (const std::string& name : trained.input_dimensions) names.push_back({name});
   const std::vector<int> axes = axes_by_name(array.dimensions, array.shape.size(), names);
   return axes.size() == names.size() && std::ranges::all_of(axes, is_named_axis) && !std::ranges::is_sorted(axes);
 }
 
-bool is_reversed_from_training(const StoredArray& array, const DataAxes& trained) {
-  if (array.conventions == Conventions::basic) return false;
+bool is_reversed_from_training(const StoredArray& array, const config::DataAxes& trained) {
+  if (array.conventions == config::Conventions::basic) return false;
   if (trained.from_matlab.value_or(array.from_matlab) == array.from_matlab) return false;
   const bool reversed =
       has_reversed_positions(trained.input) || (trained.input.size() > 1 && trained.input.back() == 'N');
   return reversed != array.from_matlab;
 }
 
-void check_letters_as_trained(const StoredArray& array, const std::string& axes, const DataAxes& trained) {
+void check_letters_as_trained(const StoredArray& array, const std::string& axes, const config::DataAxes& trained) {
   const auto was_trained = [&](const Dimension& dimension) {
     return !dimension.name.empty() && std::ranges::count(trained.input_dimensions, dimension.name) == 1;
   };
@@ -321,7 +321,7 @@ void check_letters_as_trained(const StoredArray& array, const std::string& axes,
                    fmt::format("Correct the attribute, or pack its source again with --input-axes {}.", wanted));
 }
 
-std::optional<std::string> conventional_axes(std::span<const InputAndTarget> files, const DataAxes& trained,
+std::optional<std::string> conventional_axes(std::span<const InputAndTarget> files, const config::DataAxes& trained,
                                              std::string_view key) {
   const auto [input, target] = files.front();
   if (input->from_matlab) return matlab_axes(files, trained, key);
@@ -350,4 +350,4 @@ void check_can_follow(const StoredArray& target, const Shard& input, std::string
                       key, "a letter from NCDHW for each stored axis");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

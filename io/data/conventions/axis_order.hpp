@@ -11,7 +11,7 @@
 
 // What netCDF's names and MATLAB's order say of axes. `key` is the setting or option that would state them.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The same for "Latitude" and "lat".
 std::string usual_spelling(const std::string& name);
@@ -29,13 +29,13 @@ bool has_samples_like(const Shard& shard, const Shard& first);
 /// Throws if only one of two inputs that state no axes is MATLAB's.
 void check_same_order(const StoredArray& array, const StoredArray& first);
 /// Throws if `axes`, from its attribute, give a dimension another letter than it had in training.
-void check_letters_as_trained(const StoredArray& array, const std::string& axes, const DataAxes& trained);
+void check_letters_as_trained(const StoredArray& array, const std::string& axes, const config::DataAxes& trained);
 
 /// Whether it has the dimensions of the training files, in another order.
-bool is_transposed_from_training(const StoredArray& array, const DataAxes& trained);
+bool is_transposed_from_training(const StoredArray& array, const config::DataAxes& trained);
 
 /// Whether only one of it and the training files is MATLAB's, and their letters are those of their own kind of file.
-bool is_reversed_from_training(const StoredArray& array, const DataAxes& trained);
+bool is_reversed_from_training(const StoredArray& array, const config::DataAxes& trained);
 
 /// Whether the two have one rank, and a dimension of the same name.
 bool share_dimensions(const StoredArray& array, const StoredArray& other);
@@ -48,7 +48,7 @@ struct InputAndTarget {
 
 /// The axes of the first input, which states none, as its format or else the training files give them. Nothing if only
 /// its shape can tell. Throws if the format leaves them in doubt.
-std::optional<std::string> conventional_axes(std::span<const InputAndTarget> files, const DataAxes& trained,
+std::optional<std::string> conventional_axes(std::span<const InputAndTarget> files, const config::DataAxes& trained,
                                              std::string_view key);
 
 /// A target whose format tells its axes, as a shard with the samples of `input` and their order of axes.
@@ -65,4 +65,4 @@ std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard
 /// Throws if `input` is transposed by its names, while a target without such names has several axes to a sample.
 void check_can_follow(const StoredArray& target, const Shard& input, std::string_view key);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -14,7 +14,7 @@
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// What netCDF leaves in values that were never written, unless `_FillValue` names another number.
@@ -30,7 +30,7 @@ class EncodingReader {
   EncodingReader(hid_t dataset, const StoredArray& array)
       : dataset_(dataset),
         array_(array),
-        basic_(array.conventions == Conventions::basic),
+        basic_(array.conventions == config::Conventions::basic),
         stored_(usual_type(hdf5::own(H5Dget_type(dataset)).get()).value_or(StoredType{})),
         result_{stored_} {}
 
@@ -144,4 +144,4 @@ class EncodingReader {
 
 Encoding read_encoding(hid_t dataset, const StoredArray& array) { return EncodingReader(dataset, array).read(); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -3,7 +3,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// How the stored numbers of one dataset are to be taken.
 struct Encoding {
@@ -17,4 +17,4 @@ struct Encoding {
 /// are those that netCDF4-python masks, but for the rules in docs/data.md. The caller holds the Lock.
 Encoding read_encoding(hid_t dataset, const StoredArray& array);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

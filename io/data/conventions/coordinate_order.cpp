@@ -9,7 +9,7 @@
 
 #include "io/data/conventions/axis_order.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 void compare_coordinates(const StoredArray& array, std::optional<int> skipped, const std::vector<Dimension>& others,
@@ -37,11 +37,11 @@ void check_sample_coordinates(const Shard& shard, const Shard& first) {
   compare_coordinates(shard.array, shard.sample_axis, first.array.dimensions, place_of(first.array));
 }
 
-void check_coordinates_as_trained(const Shard& shard, const DataAxes& trained) {
+void check_coordinates_as_trained(const Shard& shard, const config::DataAxes& trained) {
   std::vector<Dimension> dimensions(std::min(trained.input_dimensions.size(), trained.input_coordinates.size()));
   for (size_t axis = 0; axis < dimensions.size(); ++axis)
     dimensions[axis] = {.name = trained.input_dimensions[axis], .coordinate = trained.input_coordinates[axis]};
   compare_coordinates(shard.array, shard.sample_axis, dimensions, "the training files");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -5,12 +5,12 @@
 
 // Each throws ExitCode::bad_data if a dimension that both sides have holds the same coordinates in another order.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Along all dimensions, as between a target and its input.
 void check_coordinates(const StoredArray& array, const StoredArray& other);
 /// Along all but that of the samples.
 void check_sample_coordinates(const Shard& shard, const Shard& first);
-void check_coordinates_as_trained(const Shard& shard, const DataAxes& trained);
+void check_coordinates_as_trained(const Shard& shard, const config::DataAxes& trained);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -13,10 +13,10 @@
 #include "io/data/conventions/time_units.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
-CoordinateHash hash_coordinate(std::vector<int64_t> values) {
+config::CoordinateHash hash_coordinate(std::vector<int64_t> values) {
   if (values.empty()) return {};
   const auto hash = [&] { return XXH3_64bits(values.data(), values.size() * sizeof(int64_t)); };
   const uint64_t as_stored = hash();
@@ -100,7 +100,7 @@ void add_auxiliary_time(hid_t time, StoredArray& array) {
     if (dimension.name != along[0].name || !dimension.times.empty()) continue;
     dimension.is_time = true;
     const std::vector<int64_t> times = read_coordinate(time, array.shape[axis], dimension);
-    if (dimension.coordinate == CoordinateHash{}) dimension.coordinate = hash_coordinate(times);
+    if (dimension.coordinate == config::CoordinateHash{}) dimension.coordinate = hash_coordinate(times);
   }
 }
 
@@ -124,4 +124,4 @@ void survey_coordinates(hid_t dataset, StoredArray& array) {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -3,7 +3,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The attribute by which pack says that a dataset's samples were times, and are no longer in their order.
 constexpr const char* mixed_times_attribute = "mixed_times";
@@ -13,4 +13,4 @@ constexpr const char* mixed_times_attribute = "mixed_times";
 /// Lock.
 void survey_coordinates(hid_t dataset, StoredArray& array);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

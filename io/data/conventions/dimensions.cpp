@@ -9,7 +9,7 @@
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr std::string_view clash_prefix = "_nc4_non_coord_";
@@ -159,4 +159,4 @@ std::string variable_path(std::string dataset) {
   return dataset;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 
 // netCDF's dimensions, which it stores as HDF5's dimension scales. Whoever passes an identifier holds the Lock.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The first scale of each axis, or an empty handle. A reference that leads nowhere, as after a copy, counts as none.
 std::vector<hdf5::Object> open_scales(hid_t dataset);
@@ -40,4 +40,4 @@ std::string stored_path(hid_t file, const std::string& variable);
 /// The reverse: the path by which netCDF's users know a dataset.
 std::string variable_path(std::string dataset);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

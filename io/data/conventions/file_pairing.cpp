@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "io/data/index/file_patterns.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 bool is_numeral(char letter) { return letter >= '0' && letter <= '9'; }
@@ -131,4 +131,4 @@ std::vector<std::string>::const_iterator first_in_shell_order(const std::vector<
       files, [](const std::string& one, const std::string& next) { return one < next && naturally_before(next, one); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

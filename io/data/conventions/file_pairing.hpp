@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The `targets` in the order of the `inputs`, which are as many, by what tells the files of each list apart: the 10 of
 /// "x-10.npy" and of "labels/10.npy". Nothing if the names do not correspond.
@@ -22,4 +22,4 @@ std::optional<size_t> first_mispaired(const std::vector<std::string>& inputs, co
 /// The first file that comes before one with a lower number, as a shell puts "10" before "2"; or the end.
 std::vector<std::string>::const_iterator first_in_shell_order(const std::vector<std::string>& files);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

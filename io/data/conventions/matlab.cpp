@@ -7,7 +7,7 @@
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 bool is_matlab_array(hid_t dataset) { return hdf5::has_attribute(dataset, "MATLAB_class"); }
 
@@ -28,4 +28,4 @@ std::optional<std::string> matlab_other_than_numbers(hid_t object) {
   return "a MATLAB object (" + *kind + ")";
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

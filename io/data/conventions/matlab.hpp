@@ -7,7 +7,7 @@
 
 // What MATLAB's version 7.3 files say of their arrays. Callers hold the Lock.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// If so, its axes are stored in reverse.
 bool is_matlab_array(hid_t dataset);
@@ -18,4 +18,4 @@ bool is_empty_matlab_array(hid_t dataset);
 /// What a dataset or group is, if MATLAB stores it as numbers that are not its values: "MATLAB text", for example.
 std::optional<std::string> matlab_other_than_numbers(hid_t object);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 std::optional<Error> newer_format_fault(const std::string& place, const hdf5::Failure& failure) {
   const std::string_view reason = failure.what();
@@ -23,4 +23,4 @@ std::optional<Error> newer_format_fault(const std::string& place, const hdf5::Fa
                "file again in an older format: in h5py, without libver=\"latest\".");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

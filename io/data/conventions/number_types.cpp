@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 bool is_ieee(hid_t type, size_t bytes) {
@@ -46,4 +46,4 @@ std::optional<std::string> other_than_numbers(hid_t type) {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

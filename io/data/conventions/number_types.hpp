@@ -8,7 +8,7 @@
 
 // What HDF5's types are to us. Callers hold the Lock.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Nothing for a type such as long double or a 12-bit integer, which HDF5 delivers as float64.
 std::optional<StoredType> usual_type(hid_t type);
@@ -16,4 +16,4 @@ std::optional<StoredType> usual_type(hid_t type);
 /// What a type holds, if not plain numbers. h5py stores booleans as an enumeration, and PyTables as a bit field.
 std::optional<std::string> other_than_numbers(hid_t type);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 bool Packing::is_missing(double stored) const {
   if (std::isnan(stored)) return has_marks;
@@ -35,4 +35,4 @@ double rounded_to(double number, StoredType type) {
   return std::abs(rounded) < 0x1p16 ? rounded : std::copysign(std::numeric_limits<double>::infinity(), number);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -7,7 +7,7 @@
 
 #include "io/data/index/stored_type.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The CF conventions, which the reader of a file must apply: a value is its stored number times `scale` plus
 /// `offset`, unless that number marks it as missing.
@@ -62,4 +62,4 @@ StoredType unpacked_type(StoredType stored);
 /// The nearest number of a floating type. For an integer type it is `number` itself.
 double rounded_to(double number, StoredType type);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// What gives the times of its rows; null if nothing does.
@@ -100,4 +100,4 @@ void check_times_are_unmixed(std::span<const Shard> shards) {
               "data.validation_split = spread.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

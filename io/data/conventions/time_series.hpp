@@ -7,7 +7,7 @@
 
 // Samples that are times, whose neighbours are so like them that training on those is nearly training on them.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Whether the shards' samples lie along time, or are one a file and differ in a scalar time.
 bool samples_are_times(std::span<const Shard> shards);
@@ -21,4 +21,4 @@ void check_tail_is_apart(std::span<const Shard> shards, int64_t first_held);
 /// Throws ExitCode::bad_config if pack has mixed the times of a shard, so that no split suits them.
 void check_times_are_unmixed(std::span<const Shard> shards);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -7,7 +7,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr double day_length = 86'400'000;
@@ -60,4 +60,4 @@ TimeUnits parse_time_units(const std::string& units, const std::string& calendar
           *days * day_length + 1000 * (3600 * number(5) + 60 * number(6) + number(7))};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

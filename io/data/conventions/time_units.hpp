@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Turns the numbers of a CF time coordinate into times that can be compared with those of the same `clock`.
 struct TimeUnits {
@@ -15,4 +15,4 @@ struct TimeUnits {
 /// are a clock of their own.
 TimeUnits parse_time_units(const std::string& units, const std::string& calendar);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

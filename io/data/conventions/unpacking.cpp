@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Without branches or a loop over the marks in the main loop, so that it vectorises.
@@ -97,7 +97,7 @@ void unpack_rows(const Shard& shard, const Rows& rows, ElementType type, double 
   const StoredType stored{array.type.kind, array.type.bytes};
   if (array.type.swapped) swap_byte_order(values, count, stored.bytes);
   std::vector<int64_t> inexact;
-  if (array.has_wide_integers() && array.conventions == Conventions::all) {
+  if (array.has_wide_integers() && array.conventions == config::Conventions::all) {
     for (int64_t place = 0; place < count; ++place) {
       if (!double_holds(values + 8 * place, stored.kind)) inexact.push_back(place);
     }
@@ -131,4 +131,4 @@ Error inexact_integer(const Shard& shard, int64_t row) {
                     "Subtract an offset from such numbers, or store them as floats.");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -5,7 +5,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Turns the stored numbers of `rows`, in place, into values of a `type` that holds the array's `value_type`. Missing
 /// values become `fill`. Under Conventions::all, a 64-bit integer that a double cannot hold becomes infinity.
@@ -17,4 +17,4 @@ bool doubles_hold(const std::byte* integers, int64_t count, NumberKind kind);
 /// The fault of a row that holds another.
 Error inexact_integer(const Shard& shard, int64_t row);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

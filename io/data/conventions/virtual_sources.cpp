@@ -16,7 +16,7 @@
 #include "io/data/index/storage_checks.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 Error unusable_source(const StoredArray& array, const StoredArray& source, const std::string& problem) {
@@ -172,4 +172,4 @@ void follow_virtual_sources(hid_t dataset, StoredArray& array) {
   take_axes(mappings, array);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

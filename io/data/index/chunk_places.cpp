@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Before 1.14.4, the addresses of chunks leave out the user block.
@@ -96,4 +96,4 @@ std::vector<ChunkPlace> find_chunk_places(hid_t dataset, const StoredArray& arra
   return places;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -6,10 +6,10 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The places of all chunks of a dataset that is written in full; or none if there are more than `most`, or than this
 /// HDF5 can list in good time. The caller holds the Lock.
 std::vector<ChunkPlace> find_chunk_places(hid_t dataset, const StoredArray& array, int64_t most);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

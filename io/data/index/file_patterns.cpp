@@ -10,7 +10,7 @@
 #include "core/error.hpp"
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 bool starts_with_digit(std::string_view text) { return text.front() >= '0' && text.front() <= '9'; }
@@ -71,4 +71,4 @@ std::vector<std::string> expand_patterns(const std::vector<std::string>& pattern
   return files;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

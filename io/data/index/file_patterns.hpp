@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Compares runs of digits as numbers and all else as bytes, so that "2" comes before "10".
 bool naturally_before(std::string_view left, std::string_view right);
@@ -17,4 +17,4 @@ std::vector<std::string> expand_patterns(const std::vector<std::string>& pattern
 /// What `expand_patterns` has given for some lists of patterns, kept since listing a large folder is slow.
 using FoundFiles = std::map<std::vector<std::string>, std::vector<std::string>>;
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -5,7 +5,7 @@
 #include "core/message.hpp"
 #include "io/data/conventions/dimensions.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Of StoredArray's members and of what a survey makes of a file.
@@ -34,7 +34,7 @@ IndexCache::IndexCache(std::string_view bytes) {
 }
 
 std::optional<StoredArray> IndexCache::find(const std::string& file, const std::string& dataset,
-                                            Conventions conventions) const {
+                                            config::Conventions conventions) const {
   const auto found = arrays_.find({file, variable_path(dataset)});
   if (found == arrays_.end() || found->second.conventions != conventions || found->second.stamp != stamp_of(file))
     return std::nullopt;
@@ -60,4 +60,4 @@ std::string encode_index(const std::vector<const StoredArray*>& arrays) {
   return head.bytes() + body.bytes();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// What an earlier start of a run found in its shards, so that a restart need not open them.
 class IndexCache {
@@ -18,7 +18,8 @@ class IndexCache {
   explicit IndexCache(std::string_view bytes);
 
   /// Nothing if the array is unknown, was surveyed under other conventions, or its file has been changed since.
-  std::optional<StoredArray> find(const std::string& file, const std::string& dataset, Conventions conventions) const;
+  std::optional<StoredArray> find(const std::string& file, const std::string& dataset,
+                                  config::Conventions conventions) const;
 
  private:
   std::map<std::pair<std::string, std::string>, StoredArray> arrays_;
@@ -28,4 +29,4 @@ class IndexCache {
 /// Gives no bytes if the rest are so few that opening them takes no time.
 std::string encode_index(const std::vector<const StoredArray*>& arrays);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -13,7 +13,7 @@
 #include "io/data/conventions/time_series.hpp"
 #include "io/data/index/split_survey.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr std::string_view target_axes_key = "data.target_axes";
@@ -88,7 +88,7 @@ TargetShape shape_of_target(const Shard& target, const std::string& axes) {
 
 /// The training files' letters, for a target that is laid out as theirs were.
 std::optional<std::string> trained_target_axes(const StoredArray& array, const Shard& input, const ShardIndex& index,
-                                               const DataAxes& trained) {
+                                               const config::DataAxes& trained) {
   const bool alike = !trained.target.empty() && index.input_axes == trained.input && !array.from_matlab &&
                      find_axis(trained.target, 'N').has_value() == input.sample_axis.has_value();
   return alike && spread_letters(trained.target, array.shape, input.rows()) ? std::optional(trained.target)
@@ -97,7 +97,7 @@ std::optional<std::string> trained_target_axes(const StoredArray& array, const S
 
 /// Also records the letters of the first target whose axes are known.
 std::pair<Shard, TargetShape> target_shard(StoredArray array, const Shard& input, ShardIndex& index,
-                                           const DataSettings& settings) {
+                                           const config::DataSettings& settings) {
   const std::optional<std::string>& setting = settings.target_axes;
   const Shard* first = index.targets.empty() ? nullptr : &index.targets.front();
   const bool by_name = first != nullptr && share_dimensions(array, first->array);
@@ -149,7 +149,7 @@ void merge_target_shape(ShardIndex& index, const TargetShape& shape, const Store
   }
 }
 
-void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const DataSettings& settings) {
+void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const config::DataSettings& settings) {
   Shard input = input_shard(std::move(pair.input), index, settings.input_axes);
   if (with_targets) {
     auto [target, shape] = target_shard(std::move(pair.target), input, index, settings);
@@ -167,8 +167,8 @@ void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const DataS
 }
 
 /// Axes that were stated for the training files describe those, and do not fit files that have another order.
-DataSettings settings_for_files(DataSettings settings, const StoredArray& first) {
-  const DataAxes& trained = settings.trained_axes;
+config::DataSettings settings_for_files(config::DataSettings settings, const StoredArray& first) {
+  const config::DataAxes& trained = settings.trained_axes;
   if (settings.input_axes == trained.input &&
       (is_transposed_from_training(first, trained) || (trained.stated && is_reversed_from_training(first, trained)))) {
     settings.input_axes.reset();
@@ -178,7 +178,7 @@ DataSettings settings_for_files(DataSettings settings, const StoredArray& first)
 }
 
 void resolve_input_axes(ShardIndex& index, const std::vector<ArrayPair>& pairs, bool with_targets,
-                        const DataSettings& settings) {
+                        const config::DataSettings& settings) {
   std::vector<InputAndTarget> files;
   files.reserve(pairs.size());
   for (const ArrayPair& pair : pairs) files.push_back({&pair.input, with_targets ? &pair.target : nullptr});
@@ -189,13 +189,13 @@ void resolve_input_axes(ShardIndex& index, const std::vector<ArrayPair>& pairs, 
   const StoredArray& first = pairs.front().input;
   for (size_t axis = 0; axis < names.size(); ++axis)
     index.axes.input_coordinates.push_back(first.dimensions[axis].coordinate);
-  if (first.conventions == Conventions::all) index.axes.from_matlab = first.from_matlab;
+  if (first.conventions == config::Conventions::all) index.axes.from_matlab = first.from_matlab;
   index.axes.stated = settings.input_axes.has_value();
 }
 
 }  // namespace
 
-ShardIndex index_shards(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+ShardIndex index_shards(const config::DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
                         const ReadingOptions& options) {
   std::vector<ArrayPair> pairs = survey_split(settings, split, with_targets, ranks, options);
   ShardIndex index{.files = std::ssize(pairs)};
@@ -207,7 +207,7 @@ ShardIndex index_shards(const DataSettings& settings, Split split, bool with_tar
                             join(split == Split::train ? settings.train : settings.validation, ", ")),
                 "Every file that matches is empty. Check the program that wrote them.");
   }
-  const DataSettings reading = settings_for_files(settings, pairs.front().input);
+  const config::DataSettings reading = settings_for_files(settings, pairs.front().input);
   resolve_input_axes(index, pairs, with_targets, reading);
   for (ArrayPair& pair : pairs) {
     index.surveyed |= pair.opened;
@@ -219,4 +219,4 @@ ShardIndex index_shards(const DataSettings& settings, Split split, bool with_tar
   return index;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 #include "io/data/dataset.hpp"
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// One sample's target without its axes of length 1.
 struct TargetShape {
@@ -23,7 +23,7 @@ struct ShardIndex {
   std::vector<Shard> targets;  ///< paired with the inputs, row for row, or empty
   std::string input_axes;
   TargetShape target_shape;
-  DataAxes axes;                   ///< as resolved, for reading other files alike
+  config::DataAxes axes;           ///< as resolved, for reading other files alike
   bool samples_are_times = false;  ///< whether the sample axis is a time dimension
   int64_t files = 0;               ///< of inputs, empty ones too
   bool surveyed = false;           ///< whether any had to be opened
@@ -31,7 +31,7 @@ struct ShardIndex {
 
 /// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.
 /// Files that the index file knows are not opened.
-ShardIndex index_shards(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
+ShardIndex index_shards(const config::DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
                         const ReadingOptions& options);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

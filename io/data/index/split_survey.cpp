@@ -12,7 +12,7 @@
 #include "io/data/index/survey.hpp"
 #include "io/data/shared_work.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Where one column of a split is, and the keys that say so.
@@ -46,14 +46,14 @@ std::string bytes_in(const std::filesystem::path& file) {
 int64_t most_places(const ColumnSource& column) { return (int64_t{1} << 21) / std::ssize(column.files); }
 
 /// New files are likelier to name their inputs as the training files do than as the validation files do.
-ArrayPair survey_input(const ColumnSource& inputs, const DataSettings& settings, size_t number) {
+ArrayPair survey_input(const ColumnSource& inputs, const config::DataSettings& settings, size_t number) {
   const SurveyedFile file(inputs.files[number], settings.conventions);
   const bool usual = !file.has(inputs.dataset) && file.has(settings.input);
   return {file.survey(usual ? settings.input : inputs.dataset, inputs.key, most_places(inputs)), {}, true};
 }
 
 ArrayPair survey_pair(const ColumnSource& inputs, const ColumnSource& targets, size_t number, const IndexCache& cache,
-                      Conventions conventions) {
+                      config::Conventions conventions) {
   std::optional<SurveyedFile> file;
   std::string open_path;
   const auto survey = [&](const ColumnSource& column) {
@@ -82,8 +82,8 @@ std::string source_name(Split split, const ReadingOptions& options) {
   return split == Split::train ? "data.train" : "data.validation";
 }
 
-std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
-                                    const ReadingOptions& options) {
+std::vector<ArrayPair> survey_split(const config::DataSettings& settings, Split split, bool with_targets,
+                                    RankGroup& ranks, const ReadingOptions& options) {
   const bool training = split == Split::train;
   const std::string key = source_name(split, options);
   ColumnSource inputs = name_dataset(settings.input, settings.validation_input, split, "input");
@@ -101,10 +101,10 @@ std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, b
                             key, targets.files.size()),
                 "They are paired in order, so each file of inputs needs one of targets.");
   }
-  if (!apart.empty() && settings.conventions == Conventions::all) check_paired_names(inputs, targets, key);
+  if (!apart.empty() && settings.conventions == config::Conventions::all) check_paired_names(inputs, targets, key);
   const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(options.index_file) : ""));
   return share_work(ranks, std::ssize(inputs.files),
                     [&](int64_t number) { return survey_pair(inputs, targets, number, cache, settings.conventions); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -6,7 +6,7 @@
 #include "io/data/dataset.hpp"
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 struct ArrayPair {
   StoredArray input;
@@ -23,7 +23,7 @@ struct ArrayPair {
 std::string source_name(Split split, const ReadingOptions& options);
 
 /// The arrays of each of a split's files, not yet compared with each other. All ranks call it, and get all of them.
-std::vector<ArrayPair> survey_split(const DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
-                                    const ReadingOptions& options);
+std::vector<ArrayPair> survey_split(const config::DataSettings& settings, Split split, bool with_targets,
+                                    RankGroup& ranks, const ReadingOptions& options);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -14,7 +14,7 @@
 #include "io/data/conventions/newer_format.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 using Coordinates = std::array<hsize_t, H5S_MAX_RANK>;
@@ -231,4 +231,4 @@ void check_storage(hid_t dataset, StoredArray& array) {
   for (const std::string& file : walk.files) array.sources.push_back({file, stamp_of(file)});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -6,7 +6,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// HDF5 reads whatever is missing as fill values, without a word. This finds it beforehand. The caller holds the Lock.
 /// Throws, naming `array`, if a filter or another file that `dataset` needs is missing.
@@ -16,4 +16,4 @@ void check_storage(hid_t dataset, StoredArray& array);
 /// Where HDF5 will find a virtual dataset's source, in its order of search. Throws hdf5::Failure if it will not.
 std::string find_source_file(const std::filesystem::path& name, const std::filesystem::path& virtual_file);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 #include "core/shape.hpp"
 #include "io/data/conventions/dimensions.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 FileStamp stamp_of(const std::string& path) {
   struct stat status {};
@@ -112,4 +112,4 @@ Error data_fault(const Shard& shard, int64_t row, const std::string& problem, co
   return {ExitCode::bad_data, place_of(shard.array) + ", row " + std::to_string(row) + ": " + problem, advice};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -11,7 +11,7 @@
 #include "io/data/index/stored_type.hpp"
 #include "io/data/storage/chunk_codec.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Where a chunk's stored bytes lie in its file.
 struct ChunkPlace {
@@ -56,7 +56,7 @@ struct TimeRun {
 struct Dimension {
   std::string name;  ///< empty if it has none
   bool is_time = false;
-  CoordinateHash coordinate;
+  config::CoordinateHash coordinate;
   std::string clock;           ///< times can be compared where it is the same
   std::vector<TimeRun> times;  ///< empty if they are not known
 
@@ -77,7 +77,7 @@ struct StoredArray {
   uint64_t file_bytes = 0;  ///< of the one that holds it
   std::vector<int64_t> shape;
   std::vector<int64_t> short_shape;   ///< HDF5's, if netCDF has not extended it to the lengths of its dimensions
-  Conventions conventions{};          ///< under which it was surveyed
+  config::Conventions conventions{};  ///< under which it was surveyed
   std::string axes;                   ///< our attribute; empty if there is none
   std::vector<Dimension> dimensions;  ///< one for each axis, or none
   Dimension moment;                   ///< the time of the whole array, if a scalar coordinate gives one
@@ -164,4 +164,4 @@ std::string place_of(const StoredArray& array);
 Error data_fault(const StoredArray& array, const std::string& problem, const std::string& advice);
 Error data_fault(const Shard& shard, int64_t row, const std::string& problem, const std::string& advice);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

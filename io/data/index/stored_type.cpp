@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 template <typename Function>
@@ -113,4 +113,4 @@ void widen_in_place(std::byte* values, int64_t count, StoredType from, ElementTy
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

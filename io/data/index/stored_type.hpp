@@ -7,7 +7,7 @@
 
 #include "core/element_type.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 enum class NumberKind : uint8_t { unsigned_integer, signed_integer, floating };
 
@@ -37,4 +37,4 @@ void swap_byte_order(std::byte* values, int64_t count, size_t width);
 /// Converts the `count` values at the start of `values` to a type at least as wide, for which there must be room.
 void widen_in_place(std::byte* values, int64_t count, StoredType from, ElementType to);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

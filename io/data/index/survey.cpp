@@ -19,7 +19,7 @@
 #include "io/data/index/storage_checks.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 hdf5::Object open_data_file(const std::string& path) {
@@ -43,7 +43,7 @@ hdf5::Object open_data_file(const std::string& path) {
 }
 
 void refuse_matlab_objects(hid_t object, const StoredArray& array) {
-  const auto held = array.conventions == Conventions::all ? matlab_other_than_numbers(object) : std::nullopt;
+  const auto held = array.conventions == config::Conventions::all ? matlab_other_than_numbers(object) : std::nullopt;
   if (!held) return;
   throw data_fault(array, "it holds " + *held + ", not an array of numbers",
                    "Save a full numeric array from MATLAB, as double(), full() or cat() give.");
@@ -73,7 +73,7 @@ void survey_values(hid_t dataset, StoredArray& array) {
 void survey_axes(hid_t dataset, StoredArray& array) {
   array.axes = read_axes_attribute(dataset, array);
   array.dimensions = read_dimensions(dataset);
-  if (array.conventions == Conventions::basic) {
+  if (array.conventions == config::Conventions::basic) {
     // Which rows are held out still depends on whether they are times.
     for (Dimension& dimension : array.dimensions) dimension.name.clear();
     return;
@@ -113,7 +113,7 @@ bool filters_all_chunks(hid_t creation) {
 void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
   if (product(array.shape) == 0) return;
   check_storage(dataset, array);
-  if (array.conventions == Conventions::all && !array.self_contained) follow_virtual_sources(dataset, array);
+  if (array.conventions == config::Conventions::all && !array.self_contained) follow_virtual_sources(dataset, array);
   if (!array.unwritten.empty() || array.has_gaps || array.unusual_type) return;
   const hdf5::Object creation = hdf5::own(H5Dget_create_plist(dataset));
   const H5D_layout_t layout = H5Pget_layout(creation.get());
@@ -129,7 +129,7 @@ void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
 
 }  // namespace
 
-SurveyedFile::SurveyedFile(std::string path, Conventions conventions)
+SurveyedFile::SurveyedFile(std::string path, config::Conventions conventions)
     : path_(std::move(path)), conventions_(conventions), stamp_(stamp_of(path_)), file_(open_data_file(path_)) {}
 
 bool SurveyedFile::has(const std::string& dataset) const {
@@ -177,4 +177,4 @@ StoredArray SurveyedFile::survey(const std::string& dataset, std::string_view ke
   return array;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

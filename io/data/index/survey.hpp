@@ -6,12 +6,12 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// An HDF5 file of samples, open for indexing. All faults are ExitCode::bad_data.
 class SurveyedFile {
  public:
-  explicit SurveyedFile(std::string path, Conventions conventions = Conventions::all);
+  explicit SurveyedFile(std::string path, config::Conventions conventions = config::Conventions::all);
 
   bool has(const std::string& dataset) const;
   /// Describes a dataset, having checked that it holds numbers which can be read. `key` is the setting that names it.
@@ -22,9 +22,9 @@ class SurveyedFile {
   hdf5::Object open_dataset(const StoredArray& array, std::string_view key) const;
 
   std::string path_;
-  Conventions conventions_;
+  config::Conventions conventions_;
   FileStamp stamp_;
   hdf5::Object file_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

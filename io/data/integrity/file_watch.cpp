@@ -5,7 +5,7 @@
 
 #include "io/data/shared_work.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 using PollingTime = std::chrono::duration<double>;
@@ -61,4 +61,4 @@ void FileWatch::check_all(RankGroup& ranks) const {
   share_checks(ranks, std::ssize(files_), [this](int64_t file) { refuse_if_edited(files_[file]); });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

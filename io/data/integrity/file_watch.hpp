@@ -8,7 +8,7 @@
 #include "core/services.hpp"
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Notices that a file has been edited since it was indexed, by its size and modification time.
 /// Its calls throw ExitCode::bad_data, naming the file.
@@ -37,4 +37,4 @@ class FileWatch {
 /// The fault of a file that is no longer the one that the job started with.
 Error edited_file(const std::string& path);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -11,7 +11,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/data/shared_work.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
@@ -91,4 +91,4 @@ std::string fingerprint_samples(int64_t samples, const HashedColumn& inputs, con
                      column_fingerprint(samples, targets, ranks));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

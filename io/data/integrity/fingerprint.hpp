@@ -16,7 +16,7 @@
 
 struct XXH3_state_s;
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// A hash of numbers that does not depend on the type that held them.
 class ValueHash {
@@ -59,4 +59,4 @@ std::string of_inputs_alone(const std::string& fingerprint);
 /// Its counts, shapes and order.
 std::string without_values(const std::string& fingerprint);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

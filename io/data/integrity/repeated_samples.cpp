@@ -13,7 +13,7 @@
 #include "io/data/shared_work.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Samples are traced by their first, middle and last values. A static field that a virtual dataset puts into every
@@ -230,4 +230,4 @@ void refuse_repeated_samples(std::span<const Shard> train, RankGroup& ranks) {
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

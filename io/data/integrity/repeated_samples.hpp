@@ -5,7 +5,7 @@
 #include "core/services.hpp"
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 // A sample is known by the file, the dataset and the place that hold it, whatever links and virtual datasets lead
 // there. These throw ExitCode::bad_config, naming both shards. All ranks call them, with shards of inputs.
@@ -14,4 +14,4 @@ void refuse_samples_in_both(std::span<const Shard> train, std::span<const Shard>
 /// For data of which a share is held out.
 void refuse_repeated_samples(std::span<const Shard> train, RankGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

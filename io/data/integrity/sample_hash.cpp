@@ -8,7 +8,7 @@
 
 #include "core/error.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr int64_t values_in_a_link = 4096;
@@ -89,4 +89,4 @@ uint64_t SampleHasher::hash_of(int64_t sample, const std::byte* input, const std
   return XXH3_64bits_withSeed(target, dataset_.target_bytes(), chain);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -8,7 +8,7 @@
 
 // Checkpoints hold these hashes, so they are part of their format (docs/checkpoints.md) and must never change.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The sum of the hashes of some samples. Sums over ranges add up, so it does not depend on how they are sharded.
 struct SampleHash {
@@ -42,4 +42,4 @@ class SampleHasher {
   std::vector<double> values_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -15,7 +15,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/data/shared_work.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr int64_t segment_bytes = 64 << 20;
@@ -214,4 +214,4 @@ SegmentComparison compare_segments(const Dataset& dataset, const std::vector<Has
   return comparison;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -8,7 +8,7 @@
 
 #include "io/data/integrity/sample_hash.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Up to about 64 MiB of one shard's samples: what is hashed at a time, and what a checkpoint keeps a hash of.
 struct HashSegment {
@@ -40,4 +40,4 @@ SegmentComparison compare_segments(const Dataset& dataset, const std::vector<Has
                                    std::vector<HashSegment>& now, RankGroup& ranks,
                                    const std::function<void()>& between_rounds);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

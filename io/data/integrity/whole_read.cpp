@@ -7,7 +7,7 @@
 #include "io/data/sampling/reading_plan.hpp"
 #include "io/data/shared_work.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr int64_t bytes_read_at_once = 1 << 20;
@@ -67,4 +67,4 @@ int64_t check_samples(const Dataset& dataset, RankGroup& ranks) {
   return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -8,7 +8,7 @@
 
 // Going through a Dataset in stored order, so that each chunk is decoded once.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Consecutive samples of one shard.
 struct ShardRange {
@@ -42,4 +42,4 @@ class RangeReader {
 /// and otherwise gives the number read. All ranks call it, and share the work.
 int64_t check_samples(const Dataset& dataset, RankGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

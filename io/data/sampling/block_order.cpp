@@ -7,7 +7,7 @@
 
 #include "core/shape.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 // Multiples of it turn a seed into others, whose permutations are unrelated.
@@ -118,4 +118,4 @@ Segment BlockOrder::segment_at(Place place) const {
   return segment;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 
 // Resumed runs rely on this order, so it never changes.
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Consecutive samples.
 struct SampleRange {
@@ -105,4 +105,4 @@ class BlockOrder {
   std::vector<int64_t> milestones_;  ///< the samples before every so many blocks of the sequence
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

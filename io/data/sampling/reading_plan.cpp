@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "io/data/column.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Targets count only where they are a good part of the data. A chunk of plain labels may span a whole shard.
@@ -37,12 +37,12 @@ Lanes fit_lanes(std::optional<int64_t> asked, int64_t block_bytes, int64_t block
 }
 
 /// Each row costs all that are read together with it, and a block shares that cost among its rows.
-double decodings_of_a_byte(const Column& inputs, Shuffle shuffle) {
-  if (inputs.bytes() <= BlockCache::budget && shuffle == Shuffle::full) return 1;
+double decodings_of_a_byte(const Column& inputs, config::Shuffle shuffle) {
+  if (inputs.bytes() <= BlockCache::budget && shuffle == config::Shuffle::full) return 1;
   double decoded = 0;
   double rows = 0;
   for (const Shard& shard : inputs.shards()) {
-    const int64_t sharing = shuffle == Shuffle::full ? 1 : shard.block_rows();
+    const int64_t sharing = shuffle == config::Shuffle::full ? 1 : shard.block_rows();
     decoded += static_cast<double>(shard.rows()) * shard.rows_read_together() / sharing;
     rows += static_cast<double>(shard.rows());
   }
@@ -50,8 +50,8 @@ double decodings_of_a_byte(const Column& inputs, Shuffle shuffle) {
 }
 
 std::string order_text(const ReadingPlan& plan) {
-  if (plan.shuffle == Shuffle::none) return "as stored";
-  if (plan.shuffle == Shuffle::full) return "a full shuffle";
+  if (plan.shuffle == config::Shuffle::none) return "as stored";
+  if (plan.shuffle == config::Shuffle::full) return "a full shuffle";
   return fmt::format("{} of up to {}, mixed in {} within {}", counted(plan.blocks.count(), "block"),
                      counted(plan.blocks.most_rows(), "sample"), counted(plan.lanes.count, "lane"),
                      format_bytes(std::min(plan.window_bytes(), plan.blocks.count() * plan.block_bytes)));
@@ -60,26 +60,26 @@ std::string order_text(const ReadingPlan& plan) {
 }  // namespace
 
 ReadingPlan::ReadingPlan(const Column& inputs, const Column* targets, RowSelection selection, int64_t sample_bytes,
-                         const DataSettings& settings, int64_t batch)
+                         const config::DataSettings& settings, int64_t batch)
     : blocks(selection), shuffle(settings.shuffle) {
   for (size_t shard = 0; shard < inputs.shards().size(); ++shard) {
     const Shard& input = inputs.shards()[shard];
     blocks.add_shard(input.rows(), targets ? rows_in_block(input, targets->shards()[shard]) : input.block_rows());
   }
   block_bytes = blocks.most_rows() * sample_bytes;
-  if (shuffle == Shuffle::automatic) {
-    shuffle =
-        std::max(inputs.bytes(), targets ? targets->bytes() : 0) > small_data_bytes ? Shuffle::blocks : Shuffle::full;
+  if (shuffle == config::Shuffle::automatic) {
+    shuffle = std::max(inputs.bytes(), targets ? targets->bytes() : 0) > small_data_bytes ? config::Shuffle::blocks
+                                                                                          : config::Shuffle::full;
   }
-  if (shuffle == Shuffle::blocks && blocks.most_rows() == 1) shuffle = Shuffle::full;
-  if (shuffle == Shuffle::blocks) lanes = fit_lanes(settings.window, block_bytes, blocks.count(), batch);
+  if (shuffle == config::Shuffle::blocks && blocks.most_rows() == 1) shuffle = config::Shuffle::full;
+  if (shuffle == config::Shuffle::blocks) lanes = fit_lanes(settings.window, block_bytes, blocks.count(), batch);
   amplification = decodings_of_a_byte(inputs, shuffle);
 }
 
 void log_reading_plan(const ReadingPlan& plan, bool held, int ranks) {
   constexpr int64_t few_lanes = 8;
   constexpr const char* repack = "write smaller chunks with `hpctrain pack`";
-  const bool in_lanes = plan.shuffle == Shuffle::blocks;
+  const bool in_lanes = plan.shuffle == config::Shuffle::blocks;
   const int64_t ranks_a_lane = in_lanes ? ceil_div(std::min<int64_t>(ranks, plan.lanes.batch), plan.lanes.count) : 1;
   const double amplification = plan.amplification * static_cast<double>(ranks_a_lane);
   log::info(fmt::format(
@@ -91,12 +91,12 @@ void log_reading_plan(const ReadingPlan& plan, bool held, int ranks) {
                     counted(plan.lanes.count, "lane"), ranks_a_lane > 1 ? " and ranks decode the same ones" : ""),
         fmt::format("Raise data.window, choose a train.batch with more divisors, or {}.", repack));
   } else if (amplification >= 2 && !held) {
-    log::warning(
-        fmt::format("an epoch decodes the data about {:.0f} times over, since many samples share each chunk",
-                    amplification),
-        fmt::format("{} {}.", plan.shuffle == Shuffle::full ? "Set data.shuffle = blocks, or" : "To avoid that,",
-                    repack));
+    log::warning(fmt::format("an epoch decodes the data about {:.0f} times over, since many samples share each chunk",
+                             amplification),
+                 fmt::format("{} {}.",
+                             plan.shuffle == config::Shuffle::full ? "Set data.shuffle = blocks, or" : "To avoid that,",
+                             repack));
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

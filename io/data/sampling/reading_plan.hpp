@@ -7,7 +7,7 @@
 #include "io/config/settings.hpp"
 #include "io/data/sampling/block_order.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 class Column;
 
@@ -18,14 +18,14 @@ inline constexpr uint64_t small_data_bytes = uint64_t{512} << 20;
 struct ReadingPlan {
   /// Throws ExitCode::bad_config if a window is asked for that holds no block. `targets` may be null.
   ReadingPlan(const Column& inputs, const Column* targets, RowSelection selection, int64_t sample_bytes,
-              const DataSettings& settings, int64_t batch);
+              const config::DataSettings& settings, int64_t batch);
 
   int64_t window_bytes() const { return lanes.count * lanes.blocks_each * block_bytes; }
 
   Blocks blocks;
-  int64_t block_bytes = 0;  ///< of the largest, as the loader delivers it
-  Shuffle shuffle{};        ///< never `automatic`
-  Lanes lanes;              ///< of Shuffle::blocks
+  int64_t block_bytes = 0;    ///< of the largest, as the loader delivers it
+  config::Shuffle shuffle{};  ///< never `automatic`
+  Lanes lanes;                ///< of Shuffle::blocks
   /// How many times an epoch in that order decodes each byte, roughly, unless the data is held in memory.
   double amplification = 1;
 };
@@ -33,4 +33,4 @@ struct ReadingPlan {
 /// Tells the log the order and what it costs, and warns if that is much.
 void log_reading_plan(const ReadingPlan& plan, bool held, int ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

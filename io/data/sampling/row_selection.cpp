@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 __extension__ using WideCount = unsigned __int128;
@@ -28,7 +28,7 @@ int64_t RowSelection::held_row(int64_t run) const {
 
 int64_t RowSelection::row_of(int64_t sample) const {
   if (held_ == 0) return sample;
-  if (split_ == ValidationSplit::tail) return selects_held_ ? rows_ - held_ + sample : sample;
+  if (split_ == config::ValidationSplit::tail) return selects_held_ ? rows_ - held_ + sample : sample;
   if (selects_held_) return held_row(sample);
   const int64_t run = run_holding(sample, rows_ - held_, held_);
   return sample + run + (sample + run >= held_row(run) ? 1 : 0);
@@ -37,11 +37,11 @@ int64_t RowSelection::row_of(int64_t sample) const {
 int64_t RowSelection::samples_before(int64_t row) const {
   if (held_ == 0) return row;
   if (row == rows_) return size();
-  if (split_ == ValidationSplit::tail)
+  if (split_ == config::ValidationSplit::tail)
     return selects_held_ ? std::max<int64_t>(0, row - (rows_ - held_)) : std::min(row, rows_ - held_);
   const int64_t run = run_holding(row, rows_, held_);
   const int64_t held = run + (held_row(run) < row ? 1 : 0);
   return selects_held_ ? held : row - held;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

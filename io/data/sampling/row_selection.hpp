@@ -4,7 +4,7 @@
 
 #include "io/config/settings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Which of a split's rows are the samples of a Dataset. To spread the held-out ones, the rows are cut into as many
 /// equal runs, and one is drawn from each: so data that is sorted, or that repeats with a period, is still divided
@@ -12,12 +12,13 @@ namespace hpctrain {
 class RowSelection {
  public:
   /// `held` of `rows` are held out, fewer than all. It selects those if `selects_held`, and else the others.
-  RowSelection(int64_t rows, int64_t held, bool selects_held, ValidationSplit split = ValidationSplit::spread)
+  RowSelection(int64_t rows, int64_t held, bool selects_held,
+               config::ValidationSplit split = config::ValidationSplit::spread)
       : rows_(rows), held_(held), selects_held_(selects_held), split_(split) {}
 
   int64_t rows() const { return rows_; }
   int64_t held() const { return held_; }
-  ValidationSplit split() const { return split_; }
+  config::ValidationSplit split() const { return split_; }
   int64_t size() const { return selects_held_ ? held_ : rows_ - held_; }
   RowSelection the_others() const { return {rows_, held_, !selects_held_, split_}; }
   bool contains(int64_t row) const { return row < rows_ && samples_before(row + 1) > samples_before(row); }
@@ -33,7 +34,7 @@ class RowSelection {
   int64_t rows_;
   int64_t held_;
   bool selects_held_;
-  ValidationSplit split_;
+  config::ValidationSplit split_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

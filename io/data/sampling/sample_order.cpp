@@ -5,7 +5,7 @@
 
 #include "core/random.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// A narrower network favours some orders.
@@ -47,4 +47,4 @@ int64_t Permutation::operator[](int64_t position) const {
   return static_cast<int64_t>(value);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// A random permutation of 0 to `size` - 1 that takes no memory: a Feistel network over the next power of two, applied
 /// until the result is in range. It is a pure function of its arguments. Resumed runs rely on it, so it never changes.
@@ -23,4 +23,4 @@ class Permutation {
   std::array<uint64_t, 8> keys_{};
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

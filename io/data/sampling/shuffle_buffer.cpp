@@ -8,7 +8,7 @@
 #include "core/error.hpp"
 #include "io/data/sampling/reading_plan.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 ShuffleBuffer::ShuffleBuffer(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered,
                              WorkerPool& pool)
@@ -124,4 +124,4 @@ void ShuffleBuffer::recycle() {
   finished_.clear();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

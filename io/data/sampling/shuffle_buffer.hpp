@@ -12,7 +12,7 @@
 #include "io/data/sampling/block_order.hpp"
 #include "io/data/worker_pool.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// A rank's part of the window: the decoded blocks of the lanes that it is asked for. It decodes a lane's next segment
 /// while the present one is drawn from, so that the work is steady, and so holds up to two segments a lane.
@@ -73,4 +73,4 @@ class ShuffleBuffer {
   std::vector<PieceOf> drawn_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -2,7 +2,7 @@
 
 #include "core/aligned_memory.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 std::shared_ptr<BlockCache::Block> BlockCache::find_or_add(Key key, size_t bytes) {
   constexpr size_t bookkeeping = 512;
@@ -33,4 +33,4 @@ std::shared_ptr<const std::byte> BlockCache::get(Key key, size_t bytes, const st
   return {block, block->values.get()};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

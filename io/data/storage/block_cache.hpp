@@ -11,7 +11,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// The decoded blocks that were used last, for readers that take a block in several pieces. Any thread may call it.
 class BlockCache {
@@ -43,4 +43,4 @@ class BlockCache {
   size_t bytes_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <span>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// An axis of a copy. The steps are in bytes.
@@ -96,4 +96,4 @@ void copy_to_samples(const Shard& shard, const Box& source, const std::byte* val
   copy_nested(loops, run, values, samples);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

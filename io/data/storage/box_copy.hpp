@@ -6,7 +6,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Part of an array: where it starts, and its size, along each axis.
 struct Box {
@@ -26,4 +26,4 @@ void transpose_samples(const Shard& shard, int64_t count, size_t width, const st
 void copy_to_samples(const Shard& shard, const Box& source, const std::byte* values, const Box& rows,
                      std::byte* samples);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

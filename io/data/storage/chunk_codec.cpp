@@ -16,7 +16,7 @@ extern "C" {
 #include "core/error.hpp"
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 using StoredBytes = std::span<const std::byte>;
@@ -150,4 +150,4 @@ void decode_chunk(std::span<const Filter> filters, uint32_t skipped, StoredBytes
   if (size != chunk.size()) throw corrupt_chunk(fmt::format("it holds {} bytes instead of {}", size, chunk.size()));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// One stage of a dataset's filter pipeline.
 struct Filter {
@@ -26,4 +26,4 @@ void decode_chunk(std::span<const Filter> filters, uint32_t skipped, std::span<c
 /// Undoes one filter into the start of `room`, and gives the size of the result. It throws likewise.
 size_t decode_filter(Filter filter, std::span<const std::byte> stored, std::span<std::byte> room);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 #include <thread>
 #include <utility>
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 CopyClaim::CopyClaim(const std::filesystem::path& copy)
     : path_(copy.parent_path() / ("." + copy.filename().string() + ".claim")),
@@ -37,4 +37,4 @@ void CopyClaim::take(const std::function<void()>& heartbeat) {
 
 void CopyClaim::show_progress() { file_.write(file_.size(), std::array{std::byte{'.'}}); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

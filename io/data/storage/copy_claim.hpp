@@ -5,7 +5,7 @@
 
 #include "io/files/raw_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Tells other jobs, and other groups of this one, that a file is being made, so that they need not make it too. It is
 /// a lock on a hidden file beside that one. It only spares work: where locks fail, each makes its own.
@@ -25,8 +25,8 @@ class CopyClaim {
 
  private:
   std::filesystem::path path_;
-  RawFile file_;
+  files::RawFile file_;
   bool taken_ = false;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

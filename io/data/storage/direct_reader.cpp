@@ -5,11 +5,11 @@
 #include <cerrno>
 #include <system_error>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
-RawFile open_unchanged(const StoredArray& array) {
-  RawFile file(array.path_of_values(), O_RDONLY);
+files::RawFile open_unchanged(const StoredArray& array) {
+  files::RawFile file(array.path_of_values(), O_RDONLY);
   check_unchanged(array, file.size());
   return file;
 }
@@ -53,4 +53,4 @@ void DirectReader::read_file(size_t number, const StoredArray& array, uint64_t o
                                                                   : fault.code().message());
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

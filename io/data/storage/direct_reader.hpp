@@ -12,7 +12,7 @@
 #include "io/data/storage/mapped_range.hpp"
 #include "io/files/raw_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Reads contiguous arrays and chunks by their recorded offsets, from any number of threads at once, without HDF5 and
 /// without allocating.
@@ -32,7 +32,7 @@ class DirectReader {
   struct Slot {
     std::shared_mutex mutex;
     size_t number = 0;
-    std::optional<RawFile> file;
+    std::optional<files::RawFile> file;
   };
   struct Mapping {
     std::once_flag tried;
@@ -43,4 +43,4 @@ class DirectReader {
   std::vector<Mapping> mappings_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -9,7 +9,7 @@
 #include "io/data/storage/chunk_codec.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 constexpr size_t largest_filter_output = size_t{1} << 32;
@@ -59,4 +59,4 @@ void lend_filters_to_library() {
   lend_filter<Filter::zstd>("zstd");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -7,7 +7,7 @@
 #include "io/data/storage/library_filters.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Reads a box that may reach past the end of the dataset, where it gets the fill value.
@@ -92,4 +92,4 @@ ChunkPlace LibraryReader::read_chunk(size_t number, const StoredArray& array, co
   return place;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -8,7 +8,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Reads through HDF5, one thread at a time. An array is always given with the same `number`.
 /// Its calls throw an Error that holds only the reason.
@@ -36,4 +36,4 @@ class LibraryReader {
   std::vector<Slot> slots_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

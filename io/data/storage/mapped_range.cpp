@@ -8,7 +8,7 @@
 #include <csignal>
 #include <cstring>
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// Where this thread continues if the copy that it is making faults.
@@ -85,4 +85,4 @@ bool MappedRange::copy(size_t position, std::span<std::byte> bytes) const {
   });
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

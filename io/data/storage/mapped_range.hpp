@@ -7,7 +7,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Part of a file, mapped into memory, whose loss is an outcome of `copy` rather than the end of the process.
 /// The first one installs a handler for SIGBUS, which passes on any fault that is not its own.
@@ -30,4 +30,4 @@ class MappedRange {
   std::byte sentinel_value_{};
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

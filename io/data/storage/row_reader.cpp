@@ -8,7 +8,7 @@
 #include "core/shape.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 /// HDF5 keeps all sources of a virtual dataset open, and reads one that it cannot open as fill values.
@@ -151,4 +151,4 @@ void RowReader::decode(size_t shard, const Box& chunk, std::span<std::byte> valu
   decode_chunk(array.filters, place.skipped_filters, {stored.data(), place.bytes}, values);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -7,7 +7,7 @@
 #include "io/data/storage/direct_reader.hpp"
 #include "io/data/storage/library_reader.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 /// Fetches rows from their files by the fastest way that their layout allows, and keeps nothing but open files.
 /// Any thread may call it.
@@ -34,4 +34,4 @@ class RowReader {
   LibraryReader library_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

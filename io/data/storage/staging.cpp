@@ -16,7 +16,7 @@
 #include "io/data/storage/copy_claim.hpp"
 #include "io/files/atomic_file.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 namespace {
 
 Error staging_fault(const std::filesystem::path& folder, const std::string& reason) {
@@ -38,7 +38,7 @@ bool is_staged(const std::filesystem::path& copy, const StoredArray& array) {
 
 void copy_shard(const StoredArray& array, const std::filesystem::path& copy, CopyClaim& claim, RankGroup& ranks) {
   using std::filesystem::perms;
-  AtomicFile file(copy);
+  files::AtomicFile file(copy);
   // Others may be able to enter this folder and not the shard's.
   std::filesystem::permissions(file.temporary_path(), perms::owner_read | perms::owner_write);
   std::ifstream from(array.file, std::ios::binary);
@@ -116,4 +116,4 @@ void stage_columns(const std::vector<Column*>& columns, const std::filesystem::p
   for (Column* column : columns) column->use_copies(copy_of);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

@@ -5,7 +5,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain {
+namespace hpctrain::data {
 
 class Column;
 
@@ -14,4 +14,4 @@ class Column;
 /// with each other and with any other group or job that stages the same files there. Throws ExitCode::cannot_write.
 void stage_columns(const std::vector<Column*>& columns, const std::filesystem::path& folder, RankGroup& ranks);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::data

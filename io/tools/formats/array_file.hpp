@@ -7,7 +7,7 @@
 
 #include "io/tools/formats/array_header.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// An IDX or .npy file, gzipped or not, whose samples are read once and in order. All faults are ExitCode::bad_data.
 class ArrayFile {
@@ -30,4 +30,4 @@ class ArrayFile {
   int64_t next_row_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

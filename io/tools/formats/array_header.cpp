@@ -10,18 +10,18 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
-std::optional<StoredType> idx_element_type(char code) {
+std::optional<data::StoredType> idx_element_type(char code) {
   constexpr bool swapped = std::endian::native != std::endian::big;
   switch (code) {
-    case 0x08: return StoredType{NumberKind::unsigned_integer, 1};
-    case 0x09: return StoredType{NumberKind::signed_integer, 1};
-    case 0x0b: return StoredType{NumberKind::signed_integer, 2, swapped};
-    case 0x0c: return StoredType{NumberKind::signed_integer, 4, swapped};
-    case 0x0d: return StoredType{NumberKind::floating, 4, swapped};
-    case 0x0e: return StoredType{NumberKind::floating, 8, swapped};
+    case 0x08: return data::StoredType{data::NumberKind::unsigned_integer, 1};
+    case 0x09: return data::StoredType{data::NumberKind::signed_integer, 1};
+    case 0x0b: return data::StoredType{data::NumberKind::signed_integer, 2, swapped};
+    case 0x0c: return data::StoredType{data::NumberKind::signed_integer, 4, swapped};
+    case 0x0d: return data::StoredType{data::NumberKind::floating, 4, swapped};
+    case 0x0e: return data::StoredType{data::NumberKind::floating, 8, swapped};
     default: return std::nullopt;
   }
 }
@@ -52,7 +52,7 @@ ArrayHeader read_header_of_its_kind(ByteStream& stream) {
     throw stream.fault("it is an HDF5 file, but gzipped, piped or listed after files of another kind",
                        "Give HDF5 files as they were written, and files of one kind to each option.");
   }
-  const std::optional<StoredType> type = idx_element_type(bytes[2]);
+  const std::optional<data::StoredType> type = idx_element_type(bytes[2]);
   if (start.size() < 4 || start[0] != 0 || start[1] != 0 || !type || start[3] == 0) {
     throw stream.fault("it is not an IDX, .npy or HDF5 file", "Give one of those. IDX and .npy files may be gzipped.");
   }
@@ -68,9 +68,9 @@ void check_header_sizes(const ArrayHeader& header, const ByteStream& stream) {
   double bytes = header.type.bytes;
   for (const int64_t size : header.shape) bytes *= static_cast<double>(std::max<int64_t>(size, 1));
   if (!empty && bytes > stream.most_bytes_left()) {
-    throw stream.fault("the file is truncated: it is too small for its shape " + shape_text(header.shape));
+    throw stream.fault("the file is truncated: it is too small for its shape " + data::shape_text(header.shape));
   }
-  if (bytes > 0x1p56) throw stream.fault("its shape " + shape_text(header.shape) + " is impossibly large");
+  if (bytes > 0x1p56) throw stream.fault("its shape " + data::shape_text(header.shape) + " is impossibly large");
 }
 
 }  // namespace
@@ -81,4 +81,4 @@ ArrayHeader read_array_header(ByteStream& stream) {
   return header;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -6,11 +6,11 @@
 #include "io/data/index/stored_type.hpp"
 #include "io/tools/formats/byte_stream.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// What an IDX or .npy file says of the values that follow.
 struct ArrayHeader {
-  StoredType type;
+  data::StoredType type;
   std::vector<int64_t> shape;
   bool fortran_order = false;  ///< the first axis varies fastest
 };
@@ -21,4 +21,4 @@ ArrayHeader read_array_header(ByteStream& stream);
 /// Reads on from the fifth byte of a .npy file.
 ArrayHeader read_npy_header(ByteStream& stream);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

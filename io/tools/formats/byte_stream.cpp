@@ -11,7 +11,7 @@
 #include <system_error>
 #include <utility>
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 ByteStream::ByteStream(std::string path)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
@@ -70,4 +70,4 @@ void ByteStream::read_at(uint64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

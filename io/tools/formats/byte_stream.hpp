@@ -10,7 +10,7 @@
 #include "core/error.hpp"
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// A file or a pipe, gzipped or not, read from start to end. All faults are ExitCode::bad_data.
 class ByteStream {
@@ -40,4 +40,4 @@ class ByteStream {
   uint64_t position_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

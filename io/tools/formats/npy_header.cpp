@@ -13,7 +13,7 @@
 // The format: "\x93NUMPY", two bytes of version, the length of the text (2 bytes in version 1, and else 4), and a
 // Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }.
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 class NpyDictionary {
@@ -84,7 +84,7 @@ class NpyDictionary {
     return shape;
   }
 
-  StoredType take_type() {
+  data::StoredType take_type() {
     if (take("[")) {
       throw stream_.fault("it holds a structured array",
                           "Save each field in a file of its own, as in np.save('x.npy', array['x']).");
@@ -97,8 +97,9 @@ class NpyDictionary {
                                                        "i4", "i8", "f2", "f4", "f8"};
     if (std::find(numbers.begin(), numbers.end(), code) == numbers.end()) refuse_type(code);
     const auto bytes = static_cast<uint8_t>(code[1] - '0');
-    const NumberKind integer = code[0] == 'u' ? NumberKind::unsigned_integer : NumberKind::signed_integer;
-    return {code[0] == 'f' ? NumberKind::floating : integer, bytes, swapped && bytes > 1};
+    const data::NumberKind integer =
+        code[0] == 'u' ? data::NumberKind::unsigned_integer : data::NumberKind::signed_integer;
+    return {code[0] == 'f' ? data::NumberKind::floating : integer, bytes, swapped && bytes > 1};
   }
 
   [[noreturn]] void refuse_type(std::string_view code) const {
@@ -141,4 +142,4 @@ ArrayHeader read_npy_header(ByteStream& stream) {
   return NpyDictionary(text, stream).parse();
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -10,14 +10,14 @@
 #include "io/data/conventions/file_pairing.hpp"
 #include "io/data/index/file_patterns.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 struct Candidate {
   const FileSet* set;
   const SetDataset* dataset;
 
-  const StoredArray& array() const { return dataset->arrays.front(); }
+  const data::StoredArray& array() const { return dataset->arrays.front(); }
   const NamedRole& name() const { return set->member_roles.at(dataset->path); }
   Role role() const { return name().role.value_or(Role::training); }
   bool is_named_for_training() const {
@@ -56,7 +56,8 @@ bool has_training_data(const std::vector<FileSet>& sets) {
 
 double values_in(const Candidate& candidate) {
   double values = 0;
-  for (const StoredArray& array : candidate.dataset->arrays) values += static_cast<double>(product(array.shape));
+  for (const data::StoredArray& array : candidate.dataset->arrays)
+    values += static_cast<double>(data::product(array.shape));
   return values * static_cast<double>(candidate.set->files.size()) /
          static_cast<double>(candidate.dataset->arrays.size());
 }
@@ -64,24 +65,25 @@ double values_in(const Candidate& candidate) {
 /// The largest, unless one of a like size is named as an input.
 auto rank_as_input(const Candidate& candidate) {
   return std::tuple(values_in(candidate) * (input_likeness(candidate.dataset->path) > 0 ? 16 : 1),
-                    candidate.array().type.kind == NumberKind::floating);
+                    candidate.array().type.kind == data::NumberKind::floating);
 }
 
 bool has_unread_members(const FileSet& set) {
   return std::ranges::any_of(set.contents.members, [](const Member& member) { return member.fault.has_value(); });
 }
 
-std::vector<Reading> readings_with(const Candidate& input, const StoredArray* target) {
-  const std::vector<StoredArray>& arrays = input.dataset->arrays;
-  const Shard first{input.array()};
-  const bool alike = std::ranges::all_of(
-      arrays, [&](const StoredArray& array) { return shard_like(array, first).sample_shape() == first.array.shape; });
+std::vector<Reading> readings_with(const Candidate& input, const data::StoredArray* target) {
+  const std::vector<data::StoredArray>& arrays = input.dataset->arrays;
+  const data::Shard first{input.array()};
+  const bool alike = std::ranges::all_of(arrays, [&](const data::StoredArray& array) {
+    return data::shard_like(array, first).sample_shape() == first.array.shape;
+  });
   return likely_readings({input.array(), input.set->files.size(), alike}, target);
 }
 
 /// Training pairs files in natural order, so their names must correspond in that order.
 bool pair_in_order(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
-  return inputs.size() == targets.size() && paired_by_name(inputs, targets) == targets;
+  return inputs.size() == targets.size() && data::paired_by_name(inputs, targets) == targets;
 }
 
 bool can_pair(const Candidate& input, const Candidate& target) {
@@ -96,9 +98,9 @@ std::vector<Reading> readings_with_target(const Candidate& input, const Candidat
   if (target_likeness(target.dataset->path) > 0) return readings;
   const std::vector<Reading> alone = readings_with(input, nullptr);
   std::erase_if(readings, [&](const Reading& reading) {
-    const std::optional<int> axis = find_axis(reading.axes, 'N');
+    const std::optional<int> axis = data::find_axis(reading.axes, 'N');
     return axis > 0 &&
-           std::ranges::none_of(alone, [&](const Reading& one) { return find_axis(one.axes, 'N') == axis; });
+           std::ranges::none_of(alone, [&](const Reading& one) { return data::find_axis(one.axes, 'N') == axis; });
   });
   return readings;
 }
@@ -152,7 +154,7 @@ std::vector<std::string> files_holding(const std::vector<FileSet>& sets, Role ro
       files.insert(files.end(), set.files.begin(), set.files.end());
     }
   }
-  std::sort(files.begin(), files.end(), naturally_before);
+  std::sort(files.begin(), files.end(), data::naturally_before);
   return files;
 }
 
@@ -227,11 +229,11 @@ std::optional<Candidate> choose_input(const std::vector<Candidate>& candidates, 
   return input;
 }
 
-bool any_is_transposed(const std::vector<FileSet>& sets, const std::string& path, const StoredArray& first) {
+bool any_is_transposed(const std::vector<FileSet>& sets, const std::string& path, const data::StoredArray& first) {
   return std::ranges::any_of(sets, [&](const FileSet& set) {
     const SetDataset* dataset = set.find(path);
-    return dataset != nullptr && !dataset->arrays.empty() && share_dimensions(dataset->arrays.front(), first) &&
-           !std::ranges::is_sorted(match_axes(dataset->arrays.front(), first));
+    return dataset != nullptr && !dataset->arrays.empty() && data::share_dimensions(dataset->arrays.front(), first) &&
+           !std::ranges::is_sorted(data::match_axes(dataset->arrays.front(), first));
   });
 }
 
@@ -273,4 +275,4 @@ std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
   return choice;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -7,7 +7,7 @@
 #include "io/tools/inspect/file_sets.hpp"
 #include "io/tools/inspect/readings.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// Where one split's samples are.
 struct SplitChoice {
@@ -38,4 +38,4 @@ struct Choice {
 /// Nothing if no dataset could be an input.
 std::optional<Choice> choose_data(const std::vector<FileSet>& sets);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

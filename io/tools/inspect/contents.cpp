@@ -12,7 +12,7 @@
 #include "io/tools/inspect/dataset_facts.hpp"
 #include "io/tools/named_files.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 constexpr size_t most_members = 500;
@@ -62,7 +62,7 @@ hdf5::Object open_member(hid_t group, const Link& link, Member& member) {
   try {
     hdf5::check(id);
   } catch (const hdf5::Failure& failure) {
-    if (newer_format_fault(path, failure)) throw;
+    if (data::newer_format_fault(path, failure)) throw;
   }
   member.note = fmt::format("{}link to {}{}{}", id < 0 ? "broken " : "", file, file.empty() ? "" : ":", path);
   hdf5::Object object = id < 0 ? hdf5::Object() : hdf5::Object(id);
@@ -83,7 +83,7 @@ hdf5::Object describe_member(hid_t group, const Link& link, Member& member) try 
   }
   return {};
 } catch (const hdf5::Failure& failure) {
-  member.fault = newer_format_fault(hdf5::file_name(group) + ", dataset " + member.path, failure);
+  member.fault = data::newer_format_fault(hdf5::file_name(group) + ", dataset " + member.path, failure);
   if (!member.fault) throw;
   member.note = "in a newer format than this HDF5 can read";
   return {};
@@ -95,7 +95,7 @@ void add_members(hid_t group, const std::string& prefix, int links_to_follow, Co
       contents.complete = false;
       return;
     }
-    Member& member = contents.members.emplace_back(Member{variable_path(prefix + link.path)});
+    Member& member = contents.members.emplace_back(Member{data::variable_path(prefix + link.path)});
     const hdf5::Object linked_group = describe_member(group, link, member);
     if (member.dataset && member.dataset->from_matlab) contents.writer = "MATLAB";
     if (linked_group && links_to_follow > 0)
@@ -106,12 +106,12 @@ void add_members(hid_t group, const std::string& prefix, int links_to_follow, Co
 template <typename Read>
 auto read_structure(const std::string& path, Read read) {
   // It knows what to say of a file that cannot be opened.
-  const SurveyedFile opens(path);
+  const data::SurveyedFile opens(path);
   const hdf5::Lock lock;
   try {
     return read(hdf5::open_read_only(path).get());
   } catch (const hdf5::Failure& failure) {
-    throw newer_format_fault(path, failure)
+    throw data::newer_format_fault(path, failure)
         .value_or(Error(ExitCode::bad_data, fmt::format("{} is damaged: {}", path, failure.what()),
                         "Copy or write the file again."));
   }
@@ -153,7 +153,7 @@ void add_with_linked(const std::filesystem::path& file, std::set<std::filesystem
 Contents read_contents(const std::string& path) {
   return read_structure(path, [](hid_t file) {
     constexpr int links_to_follow = 2;
-    Contents contents{.writer = has_netcdf_properties(file) ? "netCDF" : ""};
+    Contents contents{.writer = data::has_netcdf_properties(file) ? "netCDF" : ""};
     add_members(file, "", links_to_follow, contents);
     return contents;
   });
@@ -165,4 +165,4 @@ std::set<std::filesystem::path> files_behind(const std::string& path) {
   return found;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

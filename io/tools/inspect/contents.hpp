@@ -9,7 +9,7 @@
 
 #include "core/error.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 struct NamedFilter {
   int id = 0;
@@ -52,4 +52,4 @@ Contents read_contents(const std::string& path);
 /// paths. Throws ExitCode::bad_data.
 std::set<std::filesystem::path> files_behind(const std::string& path);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -8,10 +8,10 @@
 #include "core/text.hpp"
 #include "io/data/column.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
-std::vector<int64_t> sorted_long_sizes(const StoredArray& array) {
+std::vector<int64_t> sorted_long_sizes(const data::StoredArray& array) {
   std::vector<int64_t> sizes = array.shape;
   std::erase(sizes, 1);
   std::ranges::sort(sizes);
@@ -29,12 +29,13 @@ bool spans_part_of_another(const SetDataset& dataset, const FileSet& set) {
 }
 
 /// The steps between its values, if they change along one axis alone, as those of a vector or of numpy.meshgrid do.
-std::vector<double> steps_along_one_axis(const StoredArray& array) {
+std::vector<double> steps_along_one_axis(const data::StoredArray& array) {
   constexpr int64_t most_values = 1 << 22;
-  const int64_t count = product(array.shape);
+  const int64_t count = data::product(array.shape);
   if (count > most_values) return {};
   std::vector<double> values(count);
-  Column({Shard{array}}).read_unchecked({0, 0, 1}, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
+  data::Column({data::Shard{array}})
+      .read_unchecked({0, 0, 1}, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
   int64_t stride = count;
   for (const int64_t size : array.shape) {
     stride /= size;
@@ -113,4 +114,4 @@ void find_coordinates(FileSet& set) {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

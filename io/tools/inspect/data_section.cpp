@@ -15,7 +15,7 @@
 #include "io/tools/inspect/task_guess.hpp"
 #include "io/tools/named_files.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 std::string key_line(std::string_view key, const std::string& value) { return fmt::format("{} = {}\n", key, value); }
@@ -47,8 +47,8 @@ std::string place_lines(const Choice& choice) {
   text += key_line("input", config::spelled(training.input));
   if (choice.target == nullptr && choice.misfit != nullptr) {
     text += comment_line(fmt::format("The lengths do not match: {} is {}, but {} is {}.", training.input,
-                                     shape_text(choice.input->facts.shape), choice.misfit->path,
-                                     shape_text(choice.misfit->facts.shape)));
+                                     data::shape_text(choice.input->facts.shape), choice.misfit->path,
+                                     data::shape_text(choice.misfit->facts.shape)));
   }
   if (choice.target == nullptr && !choice.other_targets.empty()) {
     return text + comment_line("inspect cannot tell which dataset is the target. Set `target`; these would fit:") +
@@ -74,7 +74,8 @@ std::string axes_lines(const Choice& choice) {
   std::string text;
   if (choice.input->arrays.front().from_matlab) text += comment_line("MATLAB stores its axes in reverse order.");
   if (choice.readings.size() > 1) {
-    text += comment_line(fmt::format("The axes of {} are ambiguous. Check which reading is right:", shape_text(shape)));
+    text += comment_line(
+        fmt::format("The axes of {} are ambiguous. Check which reading is right:", data::shape_text(shape)));
     for (const Reading& reading : choice.readings) {
       text += comment_line(fmt::format("  {}: {}", reading.axes, explain_reading(reading.axes, shape)));
     }
@@ -217,13 +218,14 @@ std::string data_section(const Choice& choice) {
 std::string try_section(const std::string& section) {
   // Training gives its own warnings, in the light of the whole configuration.
   const log::WarningsOff quiet;
-  const Settings settings = settings_from_ini(section);
+  const config::Settings settings = config::settings_from_ini(section);
   SingleRank rank;
-  const auto describe = [&](Split split) {
-    return Dataset(settings.data, split, TargetRules(settings.train.loss), rank).describe() + "\n";
+  const auto describe = [&](data::Split split) {
+    return data::Dataset(settings.data, split, data::TargetRules(settings.train.loss), rank).describe() + "\n";
   };
-  const std::string training = "training data: " + describe(Split::train);
-  return settings.data.validation.empty() ? training : training + "validation data: " + describe(Split::validation);
+  const std::string training = "training data: " + describe(data::Split::train);
+  return settings.data.validation.empty() ? training
+                                          : training + "validation data: " + describe(data::Split::validation);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -4,7 +4,7 @@
 
 #include "io/tools/inspect/choice.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// INI text that reads the choice, whose datasets have been measured, with comments on whatever is a guess.
 /// A `[train]` section follows where the targets need one, and then a comment that names a model.
@@ -13,4 +13,4 @@ std::string data_section(const Choice& choice);
 /// Goes through training's own start-up with `section`, and gives what it finds, or throws what it would.
 std::string try_section(const std::string& section);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -13,7 +13,7 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 std::string describe_type(hid_t type) {
@@ -46,11 +46,12 @@ std::string describe_layout(hid_t dataset, hid_t creation, hid_t space) {
   }
   hsize_t chunks = 0;
   hdf5::check(H5Dget_num_chunks(dataset, space, &chunks));
-  return counted(static_cast<int64_t>(chunks), "chunk") + " of " + shape_text(hdf5::chunk_shape(creation));
+  return counted(static_cast<int64_t>(chunks), "chunk") + " of " + data::shape_text(hdf5::chunk_shape(creation));
 }
 
 std::vector<NamedFilter> list_filters(hid_t creation) {
-  const std::map<int, std::string> usual_names{{Filter::gzip, "gzip"}, {Filter::lzf, "lzf"}, {Filter::zstd, "zstd"}};
+  const std::map<int, std::string> usual_names{
+      {data::Filter::gzip, "gzip"}, {data::Filter::lzf, "lzf"}, {data::Filter::zstd, "zstd"}};
   std::vector<NamedFilter> filters(hdf5::check(H5Pget_nfilters(creation)));
   for (unsigned index = 0; index < filters.size(); ++index) {
     std::array<char, 128> stored{};
@@ -104,13 +105,14 @@ bool has_coordinate_attributes(hid_t dataset) {
   if (is_axis_of_its_group(dataset)) return true;
   const std::string units = hdf5::read_text_attribute(dataset, "units").value_or("");
   const std::string name = hdf5::read_text_attribute(dataset, "standard_name").value_or("");
-  return holds_times(dataset) || hdf5::has_attribute(dataset, "axis") || name == "latitude" || name == "longitude" ||
-         (units.starts_with("degree") && (units.ends_with("north") || units.ends_with("east")));
+  return data::holds_times(dataset) || hdf5::has_attribute(dataset, "axis") || name == "latitude" ||
+         name == "longitude" || (units.starts_with("degree") && (units.ends_with("north") || units.ends_with("east")));
 }
 
 std::string marked_use(hid_t dataset, size_t rank) {
-  if (is_dimension_scale(dataset) && rank == 1) return "a dimension";
-  return is_empty_matlab_array(dataset) ? "an empty MATLAB array" : matlab_other_than_numbers(dataset).value_or("");
+  if (data::is_dimension_scale(dataset) && rank == 1) return "a dimension";
+  return data::is_empty_matlab_array(dataset) ? "an empty MATLAB array"
+                                              : data::matlab_other_than_numbers(dataset).value_or("");
 }
 
 }  // namespace
@@ -126,10 +128,10 @@ DatasetFacts read_dataset_facts(hid_t dataset) {
                      .attributes = telling_attributes(dataset),
                      .coordinates = named_coordinates(dataset),
                      .is_coordinate = has_coordinate_attributes(dataset),
-                     .from_matlab = is_matlab_array(dataset)};
+                     .from_matlab = data::is_matlab_array(dataset)};
   facts.other_use = marked_use(dataset, facts.shape.size());
   if (facts.other_use.empty()) {
-    for (const Dimension& dimension : read_dimensions(dataset))
+    for (const data::Dimension& dimension : data::read_dimensions(dataset))
       facts.dimensions.push_back(dimension.name.empty() ? "?" : dimension.name);
   }
   const std::vector<hdf5::VirtualSource> sources = hdf5::virtual_sources(creation.get());
@@ -152,4 +154,4 @@ std::vector<std::string> value_files(hid_t dataset) {
   return files;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -8,11 +8,11 @@
 
 // Callers hold the Lock. Both throw hdf5::Failure.
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 DatasetFacts read_dataset_facts(hid_t dataset);
 
 /// The other files that hold its values, as it names them.
 std::vector<std::string> value_files(hid_t dataset);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

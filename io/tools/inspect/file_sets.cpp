@@ -12,7 +12,7 @@
 #include "io/tools/inspect/coordinates.hpp"
 #include "io/tools/inspect/roles.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 std::string outline_of(const Contents& contents) {
@@ -24,12 +24,12 @@ std::string outline_of(const Contents& contents) {
   return outline;
 }
 
-void survey_into(SetDataset& dataset, const SurveyedFile& file) {
+void survey_into(SetDataset& dataset, const data::SurveyedFile& file) {
   try {
-    StoredArray array = file.survey(dataset.path, "data.input");
-    if (product(array.shape) == 0) return;
+    data::StoredArray array = file.survey(dataset.path, "data.input");
+    if (data::product(array.shape) == 0) return;
     if (!array.unwritten.empty()) {
-      throw data_fault(array, "the data at " + shape_text(array.unwritten) + " was never written", "");
+      throw data::data_fault(array, "the data at " + data::shape_text(array.unwritten) + " was never written", "");
     }
     dataset.arrays.push_back(std::move(array));
   } catch (const Error& fault) {
@@ -54,7 +54,7 @@ void survey_set(FileSet& set) {
   }
   const size_t files = set.files.size();
   for (size_t number = 0; number < files; ++number) {
-    std::optional<SurveyedFile> file;
+    std::optional<data::SurveyedFile> file;
     for (SetDataset& dataset : set.datasets) {
       const size_t count = files_to_survey(dataset, files);
       if (number * count % files >= count) continue;
@@ -102,4 +102,4 @@ std::vector<FileSet> gather_file_sets(const std::vector<std::string>& files) {
   return sets;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -10,14 +10,14 @@
 #include "io/tools/inspect/names.hpp"
 #include "io/tools/inspect/statistics.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// One dataset across the files of a set.
 struct SetDataset {
   std::string path;
-  DatasetFacts facts;               ///< in the set's first file
-  std::vector<StoredArray> arrays;  ///< those that can be read and hold values, in evenly spread files
-  std::string problem;              ///< the first reason why training could not read one
+  DatasetFacts facts;                     ///< in the set's first file
+  std::vector<data::StoredArray> arrays;  ///< those that can be read and hold values, in evenly spread files
+  std::string problem;                    ///< the first reason why training could not read one
   bool is_coordinate = false;
   std::optional<Statistics> statistics;
 };
@@ -37,4 +37,4 @@ struct FileSet {
 /// In the order of their first files. Throws ExitCode::bad_data if a file is damaged or is not HDF5.
 std::vector<FileSet> gather_file_sets(const std::vector<std::string>& files);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -12,14 +12,14 @@
 #include "io/tools/inspect/task_guess.hpp"
 #include "io/tools/named_files.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 /// Nothing where the channels are not known, are too many to tell apart, or differ between files.
 std::optional<int> channel_axis_of(const SetDataset& dataset, const std::optional<Choice>& choice) {
   // The lists of so many channels, fills, means and deviations still fit a configuration.
   constexpr int64_t most_channels = 15000;
-  const StoredArray& first = dataset.arrays.front();
+  const data::StoredArray& first = dataset.arrays.front();
   const auto is_like = [&](const SetDataset* chosen) {
     return chosen == &dataset || (chosen != nullptr && chosen->path == dataset.path &&
                                   chosen->arrays.front().shape.size() == first.shape.size());
@@ -29,14 +29,14 @@ std::optional<int> channel_axis_of(const SetDataset& dataset, const std::optiona
   const bool is_target = choice && is_like(choice->target);
   if (is_input || is_target) {
     const Reading& reading = choice->readings.front();
-    if (choice->knows_axes()) axis = is_input ? find_axis(reading.axes, 'C') : reading.target_channel_axis;
-    if (axis) axis = match_axes((is_input ? choice->input : choice->target)->arrays.front(), first)[*axis];
+    if (choice->knows_axes()) axis = is_input ? data::find_axis(reading.axes, 'C') : reading.target_channel_axis;
+    if (axis) axis = data::match_axes((is_input ? choice->input : choice->target)->arrays.front(), first)[*axis];
   } else if (const std::vector<Reading> readings = likely_readings({first, 1, false}, nullptr); !readings.empty()) {
-    axis = find_axis(readings.front().axes, 'C');
+    axis = data::find_axis(readings.front().axes, 'C');
   }
   if (!axis || first.shape[*axis] > (is_input || is_target ? most_channels : 16)) return std::nullopt;
-  const auto agrees = [&](const StoredArray& array) {
-    return array.shape[match_axes(first, array)[*axis]] == first.shape[*axis];
+  const auto agrees = [&](const data::StoredArray& array) {
+    return array.shape[data::match_axes(first, array)[*axis]] == first.shape[*axis];
   };
   return std::all_of(dataset.arrays.begin(), dataset.arrays.end(), agrees) ? axis : std::nullopt;
 }
@@ -104,4 +104,4 @@ void inspect(const InspectOptions& options) {
       "held out.\n");
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 struct InspectOptions {
   std::vector<std::string> files;  ///< or globs
@@ -13,4 +13,4 @@ struct InspectOptions {
 /// damaged or is not HDF5, before it has printed anything.
 void inspect(const InspectOptions& options);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "io/tools/inspect/task_guess.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 /// Names come from the file, and may hold control codes.
@@ -20,7 +20,7 @@ std::string listed_line(size_t indent, std::string text) {
 std::string detail_line(const std::string& text) { return listed_line(6, text); }
 
 std::string describe_facts(const DatasetFacts& facts) {
-  std::vector<std::string> parts{(facts.shape.empty() ? "scalar" : shape_text(facts.shape)) + " " + facts.type,
+  std::vector<std::string> parts{(facts.shape.empty() ? "scalar" : data::shape_text(facts.shape)) + " " + facts.type,
                                  facts.layout};
   for (const NamedFilter& filter : facts.filters) parts.push_back(filter.name);
   if (!facts.other_use.empty()) parts.push_back(facts.other_use);
@@ -111,4 +111,4 @@ std::string list_file_set(const FileSet& set, const std::optional<Choice>& choic
   return text;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -13,7 +13,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 /// "XTrain_labels0" has the words x, train and labels.
@@ -246,4 +246,4 @@ bool names_channels(std::string_view dimension) {
   return has_word(dimension, {"c", "channel", "chan", "band", "variable", "var", "feature", "field", "component"});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

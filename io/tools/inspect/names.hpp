@@ -7,7 +7,7 @@
 
 // What people's names for files, datasets and dimensions suggest.
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 enum class Role { training, validation, test, mixed };
 
@@ -38,4 +38,4 @@ int target_likeness(const std::string& path);
 bool names_classes(const std::string& path);
 bool names_channels(std::string_view dimension);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -12,7 +12,7 @@
 #include "io/data/conventions/dimensions.hpp"
 #include "io/tools/inspect/names.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 using Sizes = std::vector<int64_t>;
@@ -22,9 +22,9 @@ constexpr int64_t several = 64;
 /// What a format says of axes outweighs what their sizes suggest.
 constexpr int format_bonus = 5;
 
-std::optional<std::string> valid_attribute(const StoredArray& array) {
+std::optional<std::string> valid_attribute(const data::StoredArray& array) {
   try {
-    const std::optional<std::string> axes = stated_axes(array, std::nullopt, "");
+    const std::optional<std::string> axes = data::stated_axes(array, std::nullopt, "");
     return axes && axes->size() == array.shape.size() ? axes : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
@@ -37,7 +37,7 @@ std::vector<std::string> all_readings(size_t rank, bool matlab) {
   const auto add = [&](const std::string& before, const std::string& after, bool reversed) {
     const size_t named = before.size() + after.size();
     if (rank < named || rank > named + 3) return;
-    std::string spatial = spatial_letters(rank - named);
+    std::string spatial = data::spatial_letters(rank - named);
     if (reversed) std::reverse(spatial.begin(), spatial.end());
     const std::string axes = before + spatial + after;
     if (std::find(readings.begin(), readings.end(), axes) == readings.end()) readings.push_back(axes);
@@ -58,7 +58,7 @@ int score_sample_shape(const std::string& axes, const InputEvidence& input) {
   const Sizes spatial = spatial_sizes_of(axes, input.array.shape);
   const int64_t shortest = spatial.empty() ? 0 : *std::min_element(spatial.begin(), spatial.end());
   const int cramped = shortest > 0 && shortest <= few ? -2 : 0;
-  const std::optional<int> axis = find_axis(axes, 'C');
+  const std::optional<int> axis = data::find_axis(axes, 'C');
   if (!axis) return cramped + (spatial.size() == 2 ? 1 : 0);
   if (!input.array.dimensions.empty() && names_channels(input.array.dimensions[*axis].name)) return 6;
   const int64_t channels = input.array.shape[*axis];
@@ -66,26 +66,27 @@ int score_sample_shape(const std::string& axes, const InputEvidence& input) {
   return cramped + (channels <= several && channels < shortest ? 1 : -1);
 }
 
-int score_sample_axis(const std::string& axes, const InputEvidence& input, const StoredArray* target) {
-  const std::optional<int> axis = find_axis(axes, 'N');
+int score_sample_axis(const std::string& axes, const InputEvidence& input, const data::StoredArray* target) {
+  const std::optional<int> axis = data::find_axis(axes, 'N');
   if (!axis) return input.files > 1 ? 0 : -2;
   // As in CosmoFlow, where a file is one sample of 4 channels with 4 values to predict.
   const bool likelier_channels = input.alike && axes.size() > 2 && input.array.shape[*axis] <= few &&
-                                 (target == nullptr || target->type.kind == NumberKind::floating);
+                                 (target == nullptr || target->type.kind == data::NumberKind::floating);
   // In a MATLAB matrix, samples are as often rows as columns.
   const int place = *axis == 0 ? 1 : !input.array.from_matlab ? -2 : axes.size() == 2 ? 1 : 0;
   return place - (likelier_channels ? 3 : 0);
 }
 
 /// The target as a shard with one row for each of the input's, if it has that.
-std::optional<Shard> target_rows(const Shard& input, const std::string& axes, const StoredArray& target) try {
-  Shard shard{target};
+std::optional<data::Shard> target_rows(const data::Shard& input, const std::string& axes,
+                                       const data::StoredArray& target) try {
+  data::Shard shard{target};
   if (const std::optional<std::string> stated = valid_attribute(target)) {
-    shard.sample_axis = find_axis(*stated, 'N');
-  } else if (const auto aligned = align_target(target, input, axes, nullptr, "")) {
+    shard.sample_axis = data::find_axis(*stated, 'N');
+  } else if (const auto aligned = data::align_target(target, input, axes, nullptr, "")) {
     shard = aligned->shard;
   } else if (input.sample_axis && !target.shape.empty()) {
-    shard.sample_axis = guess_target_sample_axis({&target, 1}, input.rows(), input.has_samples_last());
+    shard.sample_axis = data::guess_target_sample_axis({&target, 1}, input.rows(), input.has_samples_last());
   }
   return shard.rows() == input.rows() ? std::optional(shard) : std::nullopt;
 } catch (const Error&) {
@@ -93,10 +94,11 @@ std::optional<Shard> target_rows(const Shard& input, const std::string& axes, co
 }
 
 /// The target's letters if its channels are on `channel_axis`, and its positions are in the input's order.
-std::string target_letters(const std::string& input_axes, const Sizes& input, const Shard& target, int channel_axis) {
+std::string target_letters(const std::string& input_axes, const Sizes& input, const data::Shard& target,
+                           int channel_axis) {
   std::string positions;
   for (size_t axis = 0; axis < input.size(); ++axis) {
-    if (find_axis("DHW", input_axes[axis]) && input[axis] > 1) positions += input_axes[axis];
+    if (data::find_axis("DHW", input_axes[axis]) && input[axis] > 1) positions += input_axes[axis];
   }
   std::string letters;
   size_t used = 0;
@@ -110,7 +112,7 @@ std::string target_letters(const std::string& input_axes, const Sizes& input, co
   return letters;
 }
 
-Reading fit_reading(const std::string& axes, const Sizes& input, const Shard& target) {
+Reading fit_reading(const std::string& axes, const Sizes& input, const data::Shard& target) {
   std::vector<int> long_axes = target.read_axes();
   std::erase_if(long_axes, [&](int axis) { return target.array.shape[axis] == 1; });
   if (long_axes.empty()) return {.axes = axes, .score = 4};
@@ -128,8 +130,8 @@ Reading fit_reading(const std::string& axes, const Sizes& input, const Shard& ta
   const int positions = spatial.size() > 1 ? 5 : 3;
   if (has_positions_beside(std::nullopt)) return {.axes = axes, .per_position = true, .score = positions};
   // Training looks for the channels where the input has its own.
-  const std::string letters = sample_axes(axes);
-  const bool last = letters.ends_with('C') || (!find_axis(letters, 'C') && axes.ends_with('N'));
+  const std::string letters = data::sample_axes(axes);
+  const bool last = letters.ends_with('C') || (!data::find_axis(letters, 'C') && axes.ends_with('N'));
   const int usual = last ? long_axes.back() : long_axes.front();
   std::vector<int> places{usual, long_axes.front(), long_axes.back()};
   if (stated) places = long_axes;
@@ -149,22 +151,22 @@ Reading fit_reading(const std::string& axes, const Sizes& input, const Shard& ta
 }
 
 /// Where netCDF has time first, no other axis holds the samples. A land mask would otherwise pass for their target.
-bool passes_over_time(const Shard& shard) {
-  const StoredArray& array = shard.array;
+bool passes_over_time(const data::Shard& shard) {
+  const data::StoredArray& array = shard.array;
   return !array.dimensions.empty() && array.dimensions[0].is_time && array.shape[0] > 1 && shard.sample_axis != 0;
 }
 
 /// Any array would pass for the target of a file that is one sample. But nobody trains on one such file, and a long
 /// list of integers is labels.
-bool is_poor_single_sample(const Shard& input, size_t files, const StoredArray& target) {
+bool is_poor_single_sample(const data::Shard& input, size_t files, const data::StoredArray& target) {
   const bool is_label_list =
-      target.shape.size() == 1 && target.shape[0] > several && target.type.kind != NumberKind::floating;
+      target.shape.size() == 1 && target.shape[0] > several && target.type.kind != data::NumberKind::floating;
   return !input.sample_axis && (files == 1 || is_label_list);
 }
 
 /// What the array's format says of its axes, if it settles them.
-std::optional<std::string> axes_of_format(const StoredArray& input, const StoredArray* target) try {
-  return conventional_axes(std::array{InputAndTarget{&input, target}}, {}, "");
+std::optional<std::string> axes_of_format(const data::StoredArray& input, const data::StoredArray* target) try {
+  return data::conventional_axes(std::array{data::InputAndTarget{&input, target}}, {}, "");
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -189,20 +191,20 @@ Sizes spatial_sizes_of(const std::string& axes, const Sizes& shape) {
   return sizes;
 }
 
-std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArray* target) {
+std::vector<Reading> likely_readings(const InputEvidence& input, const data::StoredArray* target) {
   const Sizes& shape = input.array.shape;
   const std::optional<std::string> stated = valid_attribute(input.array);
   if (shape.empty() || shape.size() > 5) return {};
   const std::optional<std::string> by_format = stated ? stated : axes_of_format(input.array, target);
-  const std::optional<std::string> by_rule = by_format || input.array.from_matlab ? by_format : guess_axes(shape);
+  const std::optional<std::string> by_rule = by_format || input.array.from_matlab ? by_format : data::guess_axes(shape);
   std::vector<std::string> all = stated ? std::vector{*stated} : all_readings(shape.size(), input.array.from_matlab);
   if (by_format && std::ranges::count(all, *by_format) == 0) all.push_back(*by_format);
   std::vector<Reading> readings;
   for (const std::string& axes : all) {
-    const Shard shard{input.array, find_axis(axes, 'N')};
+    const data::Shard shard{input.array, data::find_axis(axes, 'N')};
     if (!stated && !input.alike && !shard.sample_axis) continue;
     if (axes != by_format && passes_over_time(shard)) continue;
-    const std::optional<Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
+    const std::optional<data::Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
     if (target != nullptr && !rows) continue;
     if (!stated && rows && is_poor_single_sample(shard, input.files, *target)) continue;
     Reading reading = rows ? fit_reading(axes, shape, *rows) : Reading{axes};
@@ -218,15 +220,15 @@ std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArr
 
 std::string explain_reading(const std::string& axes, const std::vector<int64_t>& shape) {
   const auto size_of_axis = [&](char letter) {
-    const std::optional<int> axis = find_axis(axes, letter);
+    const std::optional<int> axis = data::find_axis(axes, letter);
     return axis ? shape[*axis] : 1;
   };
   std::vector<std::string> extent;
-  for (const char letter : spatial_letters(3)) {
-    if (find_axis(axes, letter)) extent.push_back(std::to_string(size_of_axis(letter)));
+  for (const char letter : data::spatial_letters(3)) {
+    if (data::find_axis(axes, letter)) extent.push_back(std::to_string(size_of_axis(letter)));
   }
   return fmt::format("{} a file, of {}{}{}", counted(size_of_axis('N'), "sample"),
                      counted(size_of_axis('C'), "channel"), extent.empty() ? "" : " on ", join(extent, "x"));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

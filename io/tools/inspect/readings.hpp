@@ -7,7 +7,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// One way to take an input's axes.
 struct Reading {
@@ -22,14 +22,14 @@ struct Reading {
 
 /// What is known of an input beyond one file's array.
 struct InputEvidence {
-  const StoredArray& array;
+  const data::StoredArray& array;
   size_t files;
   bool alike;  ///< it has the same shape in each
 };
 
 /// The likeliest reading under which `target`, if there is one, has a value for each sample, and then those that leave
 /// it in doubt. Empty if there is none.
-std::vector<Reading> likely_readings(const InputEvidence& input, const StoredArray* target);
+std::vector<Reading> likely_readings(const InputEvidence& input, const data::StoredArray* target);
 
 /// In stored order.
 std::vector<int64_t> spatial_sizes_of(const std::string& axes, const std::vector<int64_t>& shape);
@@ -37,4 +37,4 @@ std::vector<int64_t> spatial_sizes_of(const std::string& axes, const std::vector
 /// As in "24 samples of 3 channels on 6x8".
 std::string explain_reading(const std::string& axes, const std::vector<int64_t>& shape);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -10,11 +10,11 @@
 #include "io/tools/inspect/contents.hpp"
 #include "io/tools/named_files.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 std::vector<FileRole> roles_by_name(const std::vector<std::string>& files) {
-  const std::set sorted(files.begin(), files.end(), naturally_before);
+  const std::set sorted(files.begin(), files.end(), data::naturally_before);
   const std::vector<NamedRole> named = roles_of_paths({sorted.begin(), sorted.end()});
   std::vector<FileRole> roles;
   for (const std::string& file : sorted) {
@@ -59,4 +59,4 @@ std::vector<FileRole> roles_of_files(const std::vector<std::string>& files) {
   return roles;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

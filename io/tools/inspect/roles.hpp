@@ -5,7 +5,7 @@
 
 #include "io/tools/inspect/names.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 struct FileRole {
   std::string file;
@@ -17,4 +17,4 @@ struct FileRole {
 /// with one that is held out, through links or virtual datasets, is Role::mixed.
 std::vector<FileRole> roles_of_files(const std::vector<std::string>& files);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -2,9 +2,9 @@
 
 #include "io/tools/inspect/choice.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// Warns, with the `hpctrain pack` command that cures it, if the chosen input's storage makes shuffled reading slow.
 void warn_of_slow_layout(const Choice& choice);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -7,7 +7,7 @@
 #include "io/data/column.hpp"
 #include "io/data/conventions/axis_order.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 constexpr int64_t piece_values = 1 << 20;
@@ -17,18 +17,18 @@ constexpr int64_t largest_class = UINT16_MAX;
 
 /// The axis along which to read it in slices: the first whose slices fit in memory, and never the channels' if only
 /// some slices are read. Nothing if the array is a scalar.
-std::optional<int> slicing_axis(const StoredArray& array, std::optional<int> channel_axis, bool whole) {
+std::optional<int> slicing_axis(const data::StoredArray& array, std::optional<int> channel_axis, bool whole) {
   const std::vector<int64_t>& shape = array.shape;
   if (shape.empty()) return std::nullopt;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const bool can_be_sampled = axis != channel_axis && shape[axis] > 1;
-    if ((whole || can_be_sampled) && product(shape) / shape[axis] <= largest_slice) return axis;
+    if ((whole || can_be_sampled) && data::product(shape) / shape[axis] <= largest_slice) return axis;
   }
   return std::max_element(shape.begin(), shape.end()) - shape.begin();
 }
 
 /// About `wanted` of the shard's rows, in runs that are evenly spread and start where chunks do.
-std::vector<Rows> spread_runs(const Shard& shard, int64_t wanted) {
+std::vector<data::Rows> spread_runs(const data::Shard& shard, int64_t wanted) {
   constexpr int64_t most_runs = 64;
   if (wanted >= shard.rows()) return {{0, 0, shard.rows()}};
   const int64_t chunk = shard.array.chunk.empty() ? 1 : shard.array.chunk[shard.sample_axis.value_or(0)];
@@ -36,7 +36,7 @@ std::vector<Rows> spread_runs(const Shard& shard, int64_t wanted) {
   const int64_t step = round_up(length, chunk);
   const int64_t places = ceil_div(shard.rows(), step);
   const int64_t count = std::min(places, wanted / length);
-  std::vector<Rows> runs(count);
+  std::vector<data::Rows> runs(count);
   for (int64_t run = 0; run < count; ++run) {
     const int64_t first = (2 * run + 1) * places / (2 * count) * step;
     runs[run] = {0, first, std::min(length, shard.rows() - first)};
@@ -48,22 +48,23 @@ class Measurer {
  public:
   explicit Measurer(int64_t channels) { result_.channels.resize(channels); }
 
-  void add_array(const StoredArray& array, std::optional<int> channel_axis, int64_t budget) {
+  void add_array(const data::StoredArray& array, std::optional<int> channel_axis, int64_t budget) {
     channel_axis_ = channel_axis;
     in_file_.clear();
-    const int64_t values = product(array.shape);
-    const Shard shard{array, slicing_axis(array, channel_axis_, values <= budget)};
+    const int64_t values = data::product(array.shape);
+    const data::Shard shard{array, slicing_axis(array, channel_axis_, values <= budget)};
     const int64_t slice = values / shard.rows();
     if (slice > largest_slice) return;
-    const Column column({shard});
+    const data::Column column({shard});
     const int64_t piece_rows = std::max<int64_t>(1, piece_values / slice);
-    for (const Rows& run : spread_runs(shard, std::max<int64_t>(1, budget / slice))) {
+    for (const data::Rows& run : spread_runs(shard, std::max<int64_t>(1, budget / slice))) {
       for (int64_t done = 0; done < run.count; done += piece_rows) {
-        read_naming_the_row({0, run.first + done, std::min(piece_rows, run.count - done)}, [&](const Rows& rows) {
-          values_.resize(rows.count * slice);
-          column.read_unchecked(rows, ElementType::float64, reinterpret_cast<std::byte*>(values_.data()));
-          add_rows(shard, rows);
-        });
+        data::read_naming_the_row(
+            {0, run.first + done, std::min(piece_rows, run.count - done)}, [&](const data::Rows& rows) {
+              values_.resize(rows.count * slice);
+              column.read_unchecked(rows, ElementType::float64, reinterpret_cast<std::byte*>(values_.data()));
+              add_rows(shard, rows);
+            });
       }
     }
     ++result_.files;
@@ -79,7 +80,7 @@ class Measurer {
   }
 
  private:
-  void add_rows(const Shard& shard, const Rows& rows) {
+  void add_rows(const data::Shard& shard, const data::Rows& rows) {
     // Consecutive values that belong to one channel.
     int64_t stride = std::ssize(values_);
     size_t channel = 0;
@@ -87,7 +88,7 @@ class Measurer {
       stride /= rows.count;
       channel = rows.first;
     } else if (channel_axis_) {
-      stride = product({shard.array.shape.begin() + *channel_axis_ + 1, shard.array.shape.end()});
+      stride = data::product({shard.array.shape.begin() + *channel_axis_ + 1, shard.array.shape.end()});
       if (shard.sample_axis > channel_axis_) stride /= shard.rows();
     }
     for (size_t start = 0; start < values_.size(); start += stride) {
@@ -153,18 +154,18 @@ double Moments::deviation() const {
   return std::sqrt(std::max(squares_ / static_cast<double>(count_) - offset * offset, 0.0));
 }
 
-Statistics measure(const std::vector<StoredArray>& arrays, std::optional<int> channel_axis, int64_t budget) {
+Statistics measure(const std::vector<data::StoredArray>& arrays, std::optional<int> channel_axis, int64_t budget) {
   double all_values = 0;
-  for (const StoredArray& array : arrays) all_values += static_cast<double>(product(array.shape));
+  for (const data::StoredArray& array : arrays) all_values += static_cast<double>(data::product(array.shape));
   // Each array in proportion to its size, so that short shards do not weigh more.
   const double share = std::min(1.0, static_cast<double>(budget) / all_values);
   Measurer measurer(channel_axis ? arrays.front().shape[*channel_axis] : 1);
-  for (const StoredArray& array : arrays) {
-    measurer.add_array(array,
-                       channel_axis ? std::optional(match_axes(arrays.front(), array)[*channel_axis]) : std::nullopt,
-                       static_cast<int64_t>(share * static_cast<double>(product(array.shape))));
+  for (const data::StoredArray& array : arrays) {
+    measurer.add_array(
+        array, channel_axis ? std::optional(data::match_axes(arrays.front(), array)[*channel_axis]) : std::nullopt,
+        static_cast<int64_t>(share * static_cast<double>(data::product(array.shape))));
   }
   return measurer.finish(all_values);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

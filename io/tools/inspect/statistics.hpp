@@ -8,7 +8,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// Of the finite values among those added.
 class Moments {
@@ -51,6 +51,6 @@ struct Statistics {
 
 /// Reads the arrays as training does, or about `budget` of their values, evenly spread, if they hold more.
 /// They are not empty, and agree in rank and channels. `channel_axis` is the first's. Throws ExitCode::bad_data.
-Statistics measure(const std::vector<StoredArray>& arrays, std::optional<int> channel_axis, int64_t budget);
+Statistics measure(const std::vector<data::StoredArray>& arrays, std::optional<int> channel_axis, int64_t budget);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -7,7 +7,7 @@
 #include "core/samples.hpp"
 #include "io/tools/inspect/names.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 using ValueCounts = std::map<int64_t, int64_t>;
@@ -38,7 +38,7 @@ bool are_class_numbers(const ValueCounts& counts, const SetDataset& target, bool
   const int64_t last = counts.rbegin()->first;
   if (per_position && std::ssize(counts) > shades_of_an_image && last < few_classes) return false;
   // Counts and years are whole too, but leave most smaller numbers unused.
-  const bool is_integer = target.arrays.front().type.kind != NumberKind::floating;
+  const bool is_integer = target.arrays.front().type.kind != data::NumberKind::floating;
   const bool is_named = target_likeness(target.path) > 0 && counts.begin()->first < few_classes;
   return 2 * std::ssize(counts) >= last || (is_integer && (last < few_classes || is_named));
 }
@@ -100,4 +100,4 @@ TaskGuess guess_task(const Choice& choice) {
   return guess;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

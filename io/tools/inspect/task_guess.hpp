@@ -7,7 +7,7 @@
 
 #include "io/tools/inspect/choice.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 enum class TargetMeaning {
   classes,  ///< one for each sample or position
@@ -30,4 +30,4 @@ struct TaskGuess {
 /// The choice has a target, which has been measured.
 TaskGuess guess_task(const Choice& choice);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

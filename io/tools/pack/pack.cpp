@@ -23,7 +23,7 @@
 #include "io/tools/pack/shard_writer.hpp"
 #include "io/tools/pack/shuffled_source.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 /// One dataset of every shard.
@@ -34,7 +34,7 @@ struct PackedPart {
 };
 
 void warn_of_shell_order(const std::vector<std::string>& files) {
-  const auto odd = first_in_shell_order(files);
+  const auto odd = data::first_in_shell_order(files);
   if (odd == files.end()) return;
   log::warning(fmt::format("{} is packed before {}, as it was given", *odd, *(odd + 1)),
                "Put a glob in quotes to have its files in the order of their numbers, as training takes them.");
@@ -42,24 +42,24 @@ void warn_of_shell_order(const std::vector<std::string>& files) {
 
 /// netCDF's `y` is often an axis.
 bool has_default_targets(const std::string& path) {
-  if (!is_hdf5_file(path) || !SurveyedFile(path).has("y")) return false;
+  if (!is_hdf5_file(path) || !data::SurveyedFile(path).has("y")) return false;
   const hdf5::Lock lock;
   const hdf5::Object file = hdf5::open_read_only(path);
-  const hid_t id = H5Dopen2(file.get(), stored_path(file.get(), "y").c_str(), H5P_DEFAULT);
+  const hid_t id = H5Dopen2(file.get(), data::stored_path(file.get(), "y").c_str(), H5P_DEFAULT);
   if (id < 0) return true;  // so that the survey says what is wrong with it
   const hdf5::Object dataset(id);
-  return !is_netcdf_variable(id) || !is_dimension_scale(id) ||
+  return !data::is_netcdf_variable(id) || !data::is_dimension_scale(id) ||
          hdf5::shape_of(hdf5::own(H5Dget_space(id)).get()).size() > 1;
 }
 
 std::vector<std::string>::const_iterator first_out_of_order(const std::vector<std::string>& files) {
   return std::ranges::adjacent_find(
-      files, [](const std::string& one, const std::string& next) { return naturally_before(next, one); });
+      files, [](const std::string& one, const std::string& next) { return data::naturally_before(next, one); });
 }
 
 /// Where only the order of the files pairs the samples, it must not be in doubt.
 void refuse_doubtful_order(const std::vector<std::string>& files, std::string_view option, bool both_are_lists) {
-  const auto odd = both_are_lists ? first_out_of_order(files) : first_in_shell_order(files);
+  const auto odd = both_are_lists ? first_out_of_order(files) : data::first_in_shell_order(files);
   if (odd == files.end()) return;
   throw Error(ExitCode::usage,
               fmt::format("{} has {} before {}, so it is not clear in which order samples and targets belong together",
@@ -89,8 +89,8 @@ bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>
   if (std::error_code ignored;
       std::filesystem::is_fifo(inputs.front(), ignored) || std::filesystem::is_fifo(targets.front(), ignored))
     return true;
-  const std::optional<std::vector<std::string>> paired = paired_by_name(inputs, targets);
-  if (!paired && names_contradict(inputs, targets)) throw unpaired_names(inputs, targets);
+  const std::optional<std::vector<std::string>> paired = data::paired_by_name(inputs, targets);
+  if (!paired && data::names_contradict(inputs, targets)) throw unpaired_names(inputs, targets);
   if (!paired) return first_out_of_order(inputs) == inputs.end() && first_out_of_order(targets) == targets.end();
   if (*paired != targets) log::info("the targets are taken in the order of the inputs, paired by their names");
   targets = *paired;
@@ -112,9 +112,9 @@ void refuse_other_roles(const std::vector<std::string>& inputs, const std::vecto
 }
 
 /// Training could not tell the copies from other samples, and might hold out one of a pair.
-void refuse_repeated_inputs(const std::vector<StoredArray>& arrays) {
-  std::map<std::string, const StoredArray*> seen;
-  for (const StoredArray& array : arrays) {
+void refuse_repeated_inputs(const std::vector<data::StoredArray>& arrays) {
+  std::map<std::string, const data::StoredArray*> seen;
+  for (const data::StoredArray& array : arrays) {
     // Links lead to the same values under other names.
     const std::string values = array.offset ? fmt::format("{} {}", identity_of(array.path_of_values()), *array.offset)
                                             : identity_of(array.file);
@@ -145,15 +145,15 @@ std::vector<PackedPart> open_parts(const PackOptions& options, std::vector<std::
   warn_of_shell_order(files);
   auto inputs = std::make_unique<SampleFiles>(files, options.input_dataset, "--input-dataset");
   refuse_repeated_inputs(inputs->arrays());
-  const auto arrange = [&](const std::vector<StoredArray>& targets) {
+  const auto arrange = [&](const std::vector<data::StoredArray>& targets) {
     inputs->arrange(arrange_inputs(inputs->arrays(), options.input_axes, targets));
   };
   // Faults of the inputs come first, unless their format needs the targets to tell which axis is N.
   const bool needs_targets = std::ranges::any_of(
-      inputs->arrays(), [](const StoredArray& array) { return array.from_matlab || !array.dimensions.empty(); });
+      inputs->arrays(), [](const data::StoredArray& array) { return array.from_matlab || !array.dimensions.empty(); });
   if (!needs_targets) arrange({});
   std::unique_ptr<SampleFiles> targets;
-  std::vector<StoredArray> target_arrays;
+  std::vector<data::StoredArray> target_arrays;
   if (!target_files.empty()) {
     targets = std::make_unique<SampleFiles>(target_files, options.target_dataset.value_or("y"), "--target-dataset");
     target_arrays = targets->arrays();
@@ -242,8 +242,9 @@ void write_shards(const std::vector<PackedPart>& parts, const ShardSet& set, con
 void report_packing(const std::vector<PackedPart>& parts, const ShardSet& set, int64_t shards) {
   const SampleLayout& inputs = parts.front().source->layout();
   const std::string last = shards > 1 ? " to " + set.final_path(shards - 1).filename().string() : "";
-  log::info(fmt::format("wrote {} of {} {}{} in {}: {}{}", counted(inputs.samples, "sample"), shape_text(inputs.shape),
-                        type_name(inputs.type), parts.size() > 1 ? "" : ", without targets,", counted(shards, "shard"),
+  log::info(fmt::format("wrote {} of {} {}{} in {}: {}{}", counted(inputs.samples, "sample"),
+                        data::shape_text(inputs.shape), data::type_name(inputs.type),
+                        parts.size() > 1 ? "" : ", without targets,", counted(shards, "shard"),
                         set.final_path(0).string(), last));
   if (!inputs.axes) {
     log::warning("the inputs' shape does not tell which axis holds the channels",
@@ -271,4 +272,4 @@ void pack(const PackOptions& options) {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 struct PackOptions {
   std::vector<std::string> inputs;   ///< files or globs: IDX or .npy, gzipped or not, or HDF5
@@ -29,4 +29,4 @@ struct PackOptions {
 /// shard, or half a set that can be trained on.
 void pack(const PackOptions& options);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -8,7 +8,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 Progress::Progress(std::string verb, double total_bytes, uint64_t quiet_bytes)
     : verb_(std::move(verb)), total_(total_bytes), reports_tenths_(total_bytes > static_cast<double>(quiet_bytes)) {}
@@ -26,4 +26,4 @@ void Progress::add(uint64_t bytes) {
                         format_duration(seconds * (total_ - done_) / done_)));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

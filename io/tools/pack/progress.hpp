@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// Plain log lines on one pass through the data: at each tenth of it, and whenever 30 seconds have gone by without one.
 class Progress {
@@ -25,4 +25,4 @@ class Progress {
   Clock::time_point reported_ = started_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

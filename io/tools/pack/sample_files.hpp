@@ -10,9 +10,11 @@
 #include "io/tools/pack/arrangement.hpp"
 #include "io/tools/pack/sample_source.hpp"
 
-namespace hpctrain {
-
+namespace hpctrain::data {
 class Column;
+}
+
+namespace hpctrain::tools {
 
 /// The inputs or the targets that are to be packed: IDX and .npy files, or one dataset in each of some HDF5 files.
 class SampleFiles final : public SampleSource {
@@ -21,7 +23,7 @@ class SampleFiles final : public SampleSource {
   SampleFiles(const std::vector<std::string>& files, const std::string& dataset, std::string_view option);
   ~SampleFiles() override;
 
-  const std::vector<StoredArray>& arrays() const { return arrays_; }
+  const std::vector<data::StoredArray>& arrays() const { return arrays_; }
   /// Says how the arrays make samples. It comes before the calls below.
   void arrange(Arrangement arrangement);
 
@@ -30,18 +32,18 @@ class SampleFiles final : public SampleSource {
   void read(int64_t count, std::byte* values) override;
 
  private:
-  StoredArray survey_array_file(const std::string& path);
+  data::StoredArray survey_array_file(const std::string& path);
   void choose_type();
   void read_array_file(int64_t count, std::byte* values);
   void read_dataset(int64_t count, std::byte* values) const;
 
-  std::vector<StoredArray> arrays_;
+  std::vector<data::StoredArray> arrays_;
   Arrangement arrangement_;
-  std::unique_ptr<Column> column_;               ///< of HDF5 files
+  std::unique_ptr<data::Column> column_;         ///< of HDF5 files
   std::map<std::string, ArrayFile> open_files_;  ///< the one being read, and pipes, which cannot be opened twice
   ElementType common_type_{};
   size_t shard_ = 0;
   int64_t row_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -9,19 +9,19 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// The inputs or the targets, as they will be written.
 struct SampleLayout {
-  StoredType type;  ///< in the host's byte order
+  data::StoredType type;  ///< in the host's byte order
   int64_t samples = 0;
-  std::vector<int64_t> shape;         ///< of one sample
-  std::optional<std::string> axes;    ///< N first; nothing if they are not known
-  std::vector<Dimension> dimensions;  ///< likewise
-  bool marks_missing = false;         ///< NaN stands for what netCDF marked as missing
-  bool has_mixed_times = false;       ///< its samples are times, which are shuffled or occur in several files
+  std::vector<int64_t> shape;               ///< of one sample
+  std::optional<std::string> axes;          ///< N first; nothing if they are not known
+  std::vector<data::Dimension> dimensions;  ///< likewise
+  bool marks_missing = false;               ///< NaN stands for what netCDF marked as missing
+  bool has_mixed_times = false;             ///< its samples are times, which are shuffled or occur in several files
 
-  size_t sample_bytes() const { return product(shape) * type.bytes; }
+  size_t sample_bytes() const { return data::product(shape) * type.bytes; }
   /// At least one, and at most all.
   int64_t samples_within(size_t bytes) const {
     return std::clamp<int64_t>(static_cast<int64_t>(bytes / sample_bytes()), 1, samples);
@@ -37,4 +37,4 @@ class SampleSource {
   virtual void read(int64_t count, std::byte* values) = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

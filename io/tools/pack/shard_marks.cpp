@@ -7,7 +7,7 @@
 #include "io/hdf5/objects.hpp"
 #include "io/tools/named_files.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 constexpr const char* mark_name = "written_by";
@@ -33,7 +33,7 @@ bool is_packed_shard(const std::filesystem::path& path) try {
   if (root.nlinks == 0 || root.nlinks > 2 || !has_only_attributes(file.get(), {mark_name})) return false;
   for (hsize_t number = 0; number < root.nlinks; ++number) {
     const hdf5::Object dataset = hdf5::own(H5Dopen2(file.get(), number == 0 ? "x" : "y", H5P_DEFAULT));
-    if (!has_only_attributes(dataset.get(), {"axes", "_FillValue", "DIMENSION_LABELS", mixed_times_attribute}))
+    if (!has_only_attributes(dataset.get(), {"axes", "_FillValue", "DIMENSION_LABELS", data::mixed_times_attribute}))
       return false;
   }
   return hdf5::read_text_attribute(file.get(), mark_name) == mark_text;
@@ -41,4 +41,4 @@ bool is_packed_shard(const std::filesystem::path& path) try {
   return false;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

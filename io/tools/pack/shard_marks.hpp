@@ -4,7 +4,7 @@
 
 #include "io/hdf5/library.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// Says in a new file that pack wrote it. Throws hdf5::Failure.
 void mark_as_shard(hid_t file);
@@ -13,4 +13,4 @@ void mark_as_shard(hid_t file);
 /// can write the very same bytes as a pack that left no mark.
 bool is_packed_shard(const std::filesystem::path& path);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -14,7 +14,7 @@
 #include "io/tools/inspect/contents.hpp"
 #include "io/tools/pack/shard_marks.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
 constexpr std::string_view unfinished_note = "hpctrain pack did not finish this set of shards. Run it again.\n";
@@ -30,7 +30,7 @@ bool is_unfinished_note(const std::filesystem::path& path) {
 
 /// Faults are reported under `shown`, the name that the user knows.
 void sync_path(const std::filesystem::path& path, const std::filesystem::path& shown) try {
-  RawFile(path, O_RDONLY).sync();
+  files::RawFile(path, O_RDONLY).sync();
 } catch (const std::system_error& fault) {
   throw write_fault(shown, fault.code().message());
 }
@@ -131,7 +131,7 @@ void ShardSet::publish() {
   protect_other_files();
   earlier_.erase(prefix_.parent_path() / final_path(0).filename());
   if (count_ > 1 || !earlier_.empty()) {
-    write_file(scratch_path("note"), {unfinished_note});
+    files::write_file(scratch_path("note"), {unfinished_note});
     move_into_place(scratch_path("note"), final_path(0));
     sync_path(folder(), folder());
     for (const std::filesystem::path& stale : earlier_) {
@@ -146,4 +146,4 @@ void ShardSet::publish() {
   sync_path(folder(), folder());
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -8,7 +8,7 @@
 
 #include "core/error.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// ExitCode::cannot_write, with advice.
 Error write_fault(const std::filesystem::path& path, const std::string& reason);
@@ -45,4 +45,4 @@ class ShardSet {
   std::filesystem::path staging_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

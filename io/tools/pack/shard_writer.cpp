@@ -8,16 +8,16 @@
 #include "io/data/conventions/dimensions.hpp"
 #include "io/hdf5/objects.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 namespace {
 
-hdf5::Object native_number_type(StoredType type) {
-  if (type.kind != NumberKind::floating) {
+hdf5::Object native_number_type(data::StoredType type) {
+  if (type.kind != data::NumberKind::floating) {
     hdf5::Object integer = hdf5::own(H5Tcopy(type.bytes == 1   ? H5T_NATIVE_UINT8
                                              : type.bytes == 2 ? H5T_NATIVE_UINT16
                                              : type.bytes == 4 ? H5T_NATIVE_UINT32
                                                                : H5T_NATIVE_UINT64));
-    if (type.kind == NumberKind::signed_integer) hdf5::check(H5Tset_sign(integer.get(), H5T_SGN_2));
+    if (type.kind == data::NumberKind::signed_integer) hdf5::check(H5Tset_sign(integer.get(), H5T_SGN_2));
     return integer;
   }
   hdf5::Object real = hdf5::own(H5Tcopy(type.bytes == 8 ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT));
@@ -69,8 +69,8 @@ void write_samples(hid_t file, const char* name, SampleSource& source, int64_t r
                                    shard_creation(layout, chunk_rows, storage.gzip).get(), H5P_DEFAULT));
   }
   if (layout.axes) hdf5::write_text_attribute(dataset.get(), "axes", *layout.axes);
-  if (!layout.dimensions.empty()) write_dimensions(dataset.get(), layout.dimensions);
-  if (layout.has_mixed_times) hdf5::write_text_attribute(dataset.get(), mixed_times_attribute, "true");
+  if (!layout.dimensions.empty()) data::write_dimensions(dataset.get(), layout.dimensions);
+  if (layout.has_mixed_times) hdf5::write_text_attribute(dataset.get(), data::mixed_times_attribute, "true");
   if (layout.marks_missing) mark_nan_as_missing(dataset.get(), type.get());
 
   // Whole chunks, so that none is compressed twice.
@@ -91,4 +91,4 @@ void write_samples(hid_t file, const char* name, SampleSource& source, int64_t r
   hdf5::check(H5Dclose(dataset.release()));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

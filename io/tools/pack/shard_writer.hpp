@@ -7,7 +7,7 @@
 #include "io/tools/pack/progress.hpp"
 #include "io/tools/pack/sample_source.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 struct ShardStorage {
   int64_t chunk = 0;  ///< samples; 0 for contiguous storage
@@ -19,4 +19,4 @@ struct ShardStorage {
 void write_samples(hid_t file, const char* name, SampleSource& source, int64_t rows, const ShardStorage& storage,
                    Progress& progress);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

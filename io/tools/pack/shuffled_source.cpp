@@ -10,7 +10,7 @@
 #include "io/data/sampling/sample_order.hpp"
 #include "io/tools/pack/shard_set.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 ShuffledSource::ShuffledSource(SampleSource& source, uint64_t seed, std::filesystem::path scratch, size_t block_bytes,
                                Progress& progress)
@@ -37,7 +37,7 @@ void ShuffledSource::check_scratch() const {
 
 void ShuffledSource::deal(SampleSource& source, uint64_t seed, Progress& progress) {
   // No epoch has this number. With the same permutation, that epoch of training would undo the shuffle.
-  const Permutation new_position(seed, -1, layout_.samples);
+  const data::Permutation new_position(seed, -1, layout_.samples);
   const size_t bytes = layout_.sample_bytes();
   std::vector<int64_t> filled;
   std::vector<std::pair<int64_t, int64_t>> moves;
@@ -91,4 +91,4 @@ void ShuffledSource::read(int64_t count, std::byte* values) {
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -9,7 +9,7 @@
 #include "io/tools/pack/progress.hpp"
 #include "io/tools/pack/sample_source.hpp"
 
-namespace hpctrain {
+namespace hpctrain::tools {
 
 /// Samples in a random order that depends only on the seed and their number. The source is read once, in order, and
 /// dealt into buckets in a scratch file; each bucket holds a run of the new order, and is sorted when it is read.
@@ -37,4 +37,4 @@ class ShuffledSource final : public SampleSource {
   int64_t next_row_ = 0;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::tools

@@ -11,7 +11,7 @@
 // few units in the last place, and finite wherever their input is. NaN passes through, so that a diverged run is
 // noticed.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Whether it costs an exponential. The others are piecewise linear.
 constexpr bool is_smooth(Activation kind) {
@@ -127,4 +127,4 @@ HPCTRAIN_HOST_DEVICE void visit_smooth(Activation kind, const Function& function
   function(ActivationConstant<Activation::sigmoid>{});
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -4,7 +4,7 @@
 #include "models/backends/formulas/view.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Draws the moves of samples that are stored with `strides`. The shape has no say in the draws, so targets move with
 /// their inputs.
@@ -60,4 +60,4 @@ class Augmenter {
   Extent strides_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

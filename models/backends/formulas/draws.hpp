@@ -4,7 +4,7 @@
 #include "core/random.hpp"
 #include "core/samples.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// The random bits of one layer, or of the augmentation, for every sample in every epoch. They shape results, so the
 /// recipe never changes.
@@ -26,4 +26,4 @@ class SampleDraws {
   uint64_t key_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

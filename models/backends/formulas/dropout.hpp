@@ -5,7 +5,7 @@
 #include "models/backends/formulas/draws.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// See Dropout. Each element draws 16 bits, so the chance of a zero is within 2^-17 of the probability.
 class DropoutMask {
@@ -36,4 +36,4 @@ class DropoutMask {
   float factor_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

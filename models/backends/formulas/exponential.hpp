@@ -4,7 +4,7 @@
 
 #include "core/small_floats.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// e^x for x <= 0, to about two units in the last place; results too small to be normal may be zero. Unlike std::exp it
 /// vectorises. NaN passes through.
@@ -24,4 +24,4 @@ HPCTRAIN_HOST_DEVICE float exp_of_negative(float x) {
 #endif
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -7,7 +7,7 @@
 
 // What LoadInput does before and after its function, of which each back end has its own fastest form.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A float or a double.
 template <typename Stored>
@@ -21,4 +21,4 @@ HPCTRAIN_HOST_DEVICE float normalise_input(Real value, const InputChannel& chann
   return static_cast<float>((value - static_cast<Real>(channel.mean)) * static_cast<Real>(channel.inverse_std));
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -11,7 +11,7 @@
 
 // What one element or position adds to each loss. Nothing here branches on the data, so loops over it vectorise.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// A share of the StepStatistics's sums of the same names.
 struct LossSums {
@@ -130,4 +130,4 @@ struct ClassCounts {
   }
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

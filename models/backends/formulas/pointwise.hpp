@@ -4,7 +4,7 @@
 
 // What both back ends make of a Pointwise's options.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Whether it normalises by statistics of x itself.
 inline bool takes_statistics(const Pointwise& formula) {
@@ -71,4 +71,4 @@ inline Pointwise after_pool(Pointwise formula) {
   return formula;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

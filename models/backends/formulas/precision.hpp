@@ -6,7 +6,7 @@
 #include "core/options.hpp"
 #include "core/small_floats.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Calls `function(std::type_identity<T>{})` with the type of activations under `precision`.
 template <typename Function>
@@ -19,4 +19,4 @@ constexpr size_t activation_bytes(Precision precision) {
   return precision == Precision::bf16 ? sizeof(BFloat16) : sizeof(float);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

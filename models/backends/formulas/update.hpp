@@ -8,7 +8,7 @@
 #include "core/options.hpp"
 #include "models/plan/control.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// See ClipAndCheckFinite. `squares` is the sum of the squared gradients.
 HPCTRAIN_HOST_DEVICE void clip_and_check_finite(double squares, float clip_norm, const StepStatistics& step_statistics,
@@ -122,4 +122,4 @@ HPCTRAIN_HOST_DEVICE float update_running_statistic(float running, float sum, fl
   return count > 0 ? running + momentum * (sum / count - running) : running;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -2,7 +2,7 @@
 
 #include "core/shape.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// Where each position of a sample, as the model sees it, lies among the stored elements.
 struct View {
@@ -23,4 +23,4 @@ struct View {
   Extent shift{0, 0, 0};  ///< towards higher indices, and never by more than the extent
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -1,6 +1,6 @@
 #include "models/frontends/zoo/recipes.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 Recipe convnet(const BuiltIn& model) {
   return {
@@ -18,4 +18,4 @@ Recipe convnet(const BuiltIn& model) {
   };
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

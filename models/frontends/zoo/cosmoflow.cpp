@@ -7,7 +7,7 @@
 
 // The model of MLPerf HPC's CosmoFlow benchmark. Its outputs lie within ±1.2, for targets scaled to ±1.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 Recipe cosmoflow(const BuiltIn& model) {
   constexpr auto leaky = "leaky_relu slope=0.3";
@@ -43,4 +43,4 @@ BuiltInOptions cosmoflow_options(const BuiltIn& model, const Weights& weights) {
           .depth = model.options.depth.value_or(count_stages(weights, "conv", "").value_or(depth))};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

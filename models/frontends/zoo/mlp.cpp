@@ -1,6 +1,6 @@
 #include "models/frontends/zoo/recipes.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 Recipe mlp(const BuiltIn& model) {
   return {
@@ -10,4 +10,4 @@ Recipe mlp(const BuiltIn& model) {
   };
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -6,7 +6,7 @@
 
 // The built-in models. Their layers' names are their tensors' names in saved weights, so they never change.
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 using Recipe = std::vector<LayerLine>;
 using Weights = std::vector<NamedTensor>;
@@ -32,4 +32,4 @@ std::optional<int64_t> weight_size(const Weights& weights, const std::string& la
 /// How many of the layers PREFIX1SUFFIX, PREFIX2SUFFIX and so on `weights` have, if any.
 std::optional<int64_t> count_stages(const Weights& weights, const std::string& prefix, const std::string& suffix);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

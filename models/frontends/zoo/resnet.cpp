@@ -7,7 +7,7 @@
 
 // ResNet v1.5, in which a bottleneck's 3x3 convolution takes the stride. The tensors' names are torchvision's.
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 enum class Block { basic, bottleneck };
@@ -74,4 +74,4 @@ BuiltInOptions resnet_options(const BuiltIn& model, const Weights& weights) {
           .stem = model.options.stem.value_or(kernel == 3 ? Stem::small : Stem::large)};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

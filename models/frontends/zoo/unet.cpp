@@ -10,7 +10,7 @@
 
 // A U-Net whose output has its input's size, whatever that is.
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 void add_double_conv(Recipe& recipe, const std::string& level, int64_t channels, NormKind norm) {
@@ -84,4 +84,4 @@ BuiltInOptions unet_options(const BuiltIn& model, const Weights& weights) {
           .norm = model.options.norm ? *model.options.norm : norm_in(weights)};
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

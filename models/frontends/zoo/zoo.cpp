@@ -6,7 +6,7 @@
 #include "core/error.hpp"
 #include "models/frontends/zoo/recipes.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 struct ZooEntry {
@@ -64,4 +64,4 @@ std::vector<LayerLine> built_in_layers(BuiltIn model) {
   return recipe;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -8,7 +8,7 @@
 #include "core/named_tensor.hpp"
 #include "core/options.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 
 /// All that a built-in model's layers follow from.
 struct BuiltIn {
@@ -28,4 +28,4 @@ std::optional<int64_t> outputs_in(const std::vector<NamedTensor>& weights, const
 /// The [layers] section that a built-in model stands for.
 std::vector<LayerLine> built_in_layers(BuiltIn model);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::models

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "runtime/placement/gpu_lists.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 std::string value_of(const Variables& variables, const std::string& name) {
@@ -124,4 +124,4 @@ Environment read_environment(const Variables& variables, const std::string& host
   return environment;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <thread>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 std::optional<HostLock> HostLock::try_take(const std::string& name) {
   HostLock lock;
@@ -31,4 +31,4 @@ std::optional<HostLock> HostLock::take(const std::string& name, std::chrono::mil
   }
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -8,7 +8,7 @@
 
 #include "core/handle.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// An advisory lock among this host's hpctrain jobs, whoever runs them. It is a name in the kernel's abstract socket
 /// namespace, on which nothing listens. Unlike a file it has no owner or mode, is not hidden by a job's private /tmp,
@@ -24,4 +24,4 @@ class HostLock {
   Handle<int, close> socket_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

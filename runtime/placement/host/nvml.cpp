@@ -6,7 +6,7 @@
 #include <array>
 #include <fstream>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 // The little of nvml.h that is needed, since many toolkits come without it.
@@ -169,4 +169,4 @@ void Nvml::describe(Machine& machine) const { library_->describe(machine); }
 
 std::optional<GpuUsage> Nvml::usage(const std::string& uuid) const { return library_->usage(uuid); }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

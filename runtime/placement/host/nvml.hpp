@@ -7,7 +7,7 @@
 #include "runtime/placement/facts.hpp"
 #include "runtime/placement/job_placement.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// The driver's management library, if the host has it. It ignores CUDA_VISIBLE_DEVICES and makes no CUDA context.
 class Nvml {
@@ -24,4 +24,4 @@ class Nvml {
   std::unique_ptr<Library> library_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

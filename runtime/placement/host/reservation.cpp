@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 Reservation reserve_idle_gpus(const HostGpus& host) {
   if (std::count(host.assigned.begin(), host.assigned.end(), false) == 0) return {};
@@ -18,4 +18,4 @@ Reservation reserve_idle_gpus(const HostGpus& host) {
   return reservation;
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

@@ -6,7 +6,7 @@
 #include "runtime/placement/host/host_lock.hpp"
 #include "runtime/placement/host_gpus.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 struct Reservation {
   std::vector<std::string> uuids;
@@ -16,4 +16,4 @@ struct Reservation {
 /// Locks idle GPUs for those of a host's ranks that were assigned none.
 Reservation reserve_idle_gpus(const HostGpus& host);
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

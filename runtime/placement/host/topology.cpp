@@ -9,7 +9,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 namespace {
 
 using Bitmap = Handle<hwloc_bitmap_t, hwloc_bitmap_free>;
@@ -93,4 +93,4 @@ void Topology::prefer_memory_near(const CpuSet& cpus) const {
   hwloc_set_membind(topology_.get(), near.get(), HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_THREAD);
 }
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

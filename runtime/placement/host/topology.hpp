@@ -5,7 +5,7 @@
 #include "core/handle.hpp"
 #include "runtime/placement/cpu_sets.hpp"
 
-namespace hpctrain {
+namespace hpctrain::placement {
 
 /// This host's CPUs and memory. Binding only helps speed, so a system that refuses it is no fault.
 class Topology {
@@ -26,4 +26,4 @@ class Topology {
   Handle<hwloc_topology_t, hwloc_topology_destroy> topology_;
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::placement

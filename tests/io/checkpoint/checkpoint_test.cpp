@@ -13,7 +13,7 @@
 #include "tests/io/files/scratch.hpp"
 #include "tests/support/file_size_limit.hpp"
 
-namespace hpctrain {
+namespace hpctrain::checkpoint {
 namespace {
 
 using ::testing::AllOf;
@@ -106,7 +106,7 @@ TEST_F(CheckpointTest, ReadsBackAllThatWasWritten) {
 
 TEST_F(CheckpointTest, ASaveBeatsInPiecesWithoutHoldingHdf5sLock) {
   Checkpoint written = state_at(1);
-  written.model.push_back(counting_tensor("large", {3, checkpoint::piece_bytes / sizeof(float)}, 0));
+  written.model.push_back(counting_tensor("large", {3, piece_bytes / sizeof(float)}, 0));
   const auto beats_of = [&](const Checkpoint& state) {
     int beats = 0;
     CheckpointFolder(folder).write(state, 1, [&] {
@@ -127,8 +127,8 @@ TEST_F(CheckpointTest, Hdf5NeverHoldsACopyOfTheValues) {
         state.model.push_back(counting_tensor(std::string(letters, 'a') + std::to_string(index), {1, 2, 3, 4, 5}, 0));
       }
       state.first_moments = state.second_moments = state.model;
-      const checkpoint::Layout layout = checkpoint::lay_out(
-          state, [] {}, own_values);
+      const Layout layout = lay_out(
+          state, [] {}, files::own_values);
       const auto large = std::ranges::find(layout.places, &state.model[0], [](const auto& at) { return at.tensor; });
       EXPECT_LE(layout.start.size(), large->offset) << tensors << " names of " << letters;
     }
@@ -152,7 +152,7 @@ TEST_F(CheckpointTest, EveryTruncationOrFlipIsFound) {
     EXPECT_THAT(refused_read(), HasSubstr("step-00000007.h5 is damaged"));
   };
   std::mt19937 random(1);
-  for (size_t at = 0; at < whole.size(); at += at < 2 * checkpoint::integrity_header_bytes ? 1 : 1 + random() % 16) {
+  for (size_t at = 0; at < whole.size(); at += at < 2 * integrity_header_bytes ? 1 : 1 + random() % 16) {
     SCOPED_TRACE(at);
     expect_found(whole.substr(0, at));
     std::string flipped = whole;
@@ -165,12 +165,11 @@ TEST_F(CheckpointTest, EveryTruncationOrFlipIsFound) {
 
 TEST_F(CheckpointTest, ATensorHasItsOwnChecksum) {
   save(7);
-  std::string body = scratch::contents(folder / name_of(7)).substr(checkpoint::integrity_header_bytes);
+  std::string body = scratch::contents(folder / name_of(7)).substr(integrity_header_bytes);
   const std::vector<float> values = state_at(7).model[1].values;
   body.at(body.find(reinterpret_cast<const char*>(values.data()), 0, 40)) ^= 1;
-  const uint64_t checksum = checkpoint::checksum_of(std::as_bytes(std::span(body)));
-  put(name_of(7),
-      checkpoint::make_integrity_header(7, checkpoint::integrity_header_bytes + body.size(), checksum) + body);
+  const uint64_t checksum = checksum_of(std::as_bytes(std::span(body)));
+  put(name_of(7), make_integrity_header(7, integrity_header_bytes + body.size(), checksum) + body);
   EXPECT_THAT(refused_read(), HasSubstr("the checksum of its tensor a.bias is wrong"));
 }
 
@@ -183,7 +182,7 @@ TEST_F(CheckpointTest, ARenamedFileDoesNotPassForAnotherStep) {
 TEST_F(CheckpointTest, ALaterFormatIsRefusedByNameAndNotPassedOver) {
   save(7);
   const std::string text = fmt::format("{:494}\n", "hpctrain checkpoint\nformat 2\n");
-  put(name_of(8), fmt::format("{}{:016x}\n", text, checkpoint::checksum_of(std::as_bytes(std::span(text)))));
+  put(name_of(8), fmt::format("{}{:016x}\n", text, checksum_of(std::as_bytes(std::span(text)))));
   EXPECT_THAT(refused_read(), AllOf(HasSubstr("step-00000008.h5 has checkpoint format version 2"), HasSubstr("newer")));
 }
 
@@ -205,7 +204,7 @@ TEST_F(CheckpointTest, RunningOutOfRoomAnywhereLeavesOnlyTheLastCheckpoint) {
   for (rlim_t room = 0; room < needed; room += 211) {
     SCOPED_TRACE(room);
     const std::string message = scratch::refusal(ExitCode::cannot_write, [&] {
-      const test::FileSizeLimit limit(room);
+      const support::FileSizeLimit limit(room);
       save(2, 1);
     });
     EXPECT_THAT(message, HasSubstr("step-00000002.h5: File too large"));
@@ -217,4 +216,4 @@ TEST_F(CheckpointTest, RunningOutOfRoomAnywhereLeavesOnlyTheLastCheckpoint) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::checkpoint

@@ -72,7 +72,7 @@ class LeaseTest : public scratch::FolderTest {
     return looks;
   }
 
-  test::PlainHost threads;
+  support::PlainHost threads;
 };
 
 TEST_F(LeaseTest, RemovesWhatItMadeUnlessItIsInUse) {

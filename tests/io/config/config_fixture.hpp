@@ -7,7 +7,7 @@
 #include "io/config/sweep/sweep.hpp"
 #include "tests/io/files/scratch.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 
 using Overrides = std::vector<std::string>;
 
@@ -46,4 +46,4 @@ class SweepTest : public ConfigTest {
   }
 };
 
-}  // namespace hpctrain
+}  // namespace hpctrain::config

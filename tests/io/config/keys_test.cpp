@@ -5,19 +5,18 @@
 
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 TEST(KeysTest, NamesAreUniqueAndSectionsUnbroken) {
   std::set<std::string> names;
-  for (const config::Key& key : config::all_keys())
-    EXPECT_TRUE(names.insert(key.full_name()).second) << key.full_name();
-  for (const std::string& section : config::section_names()) EXPECT_TRUE(names.insert(section).second) << section;
+  for (const Key& key : all_keys()) EXPECT_TRUE(names.insert(key.full_name()).second) << key.full_name();
+  for (const std::string& section : section_names()) EXPECT_TRUE(names.insert(section).second) << section;
 }
 
 TEST(KeysTest, HelpGivesEveryKeyAndDefault) {
   const std::string help = describe_keys();
-  for (const config::Key& key : config::all_keys()) {
+  for (const Key& key : all_keys()) {
     EXPECT_THAT(
         help, ::testing::HasSubstr("\n  " + key.name + (key.fallback.empty() ? " (required)" : " = " + key.fallback)));
   }
@@ -32,4 +31,4 @@ TEST(KeysTest, TheManualIsCurrent) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

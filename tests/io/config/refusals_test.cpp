@@ -1,7 +1,7 @@
 // A bad configuration gets one message with the place, the key and the cure.
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 using ::testing::AllOf;
@@ -254,4 +254,4 @@ TEST_F(ConfigTest, OtherThingsThanAConfigurationAreNamed) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -2,7 +2,7 @@
 #include "core/log.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 using ::testing::AllOf;
@@ -108,4 +108,4 @@ TEST_F(ResumeTest, LayersCompareWithoutRegardToSpacing) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

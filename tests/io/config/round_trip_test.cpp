@@ -10,7 +10,7 @@
 #include "io/config/syntax/spelling.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 int64_t any_count(int64_t least, int64_t end) { return *rc::gen::resize(100, rc::gen::inRange(least, end)); }
@@ -158,7 +158,7 @@ auto essence_of(const SweepConfig& sweep) {
 TEST_F(SweepTest, AnySweepRoundTrips) {
   EXPECT_TRUE(rc::check([&] {
     const log::WarningsOff quiet;
-    const auto any_value = [] { return config::as_alternative(config::spelled_as_item("a|" + any_text())); };
+    const auto any_value = [] { return as_alternative(spelled_as_item("a|" + any_text())); };
     const std::vector<std::string> lines{"data.input = " + any_value() + " | " + any_value(),
                                          "data.train = " + any_value() + ", " + any_value() + "|" + any_value(),
                                          "model.init = none | " + any_value(),
@@ -195,4 +195,4 @@ TEST_F(ConfigTest, OrdinarySettingsAreWrittenPlainly) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -2,7 +2,7 @@
 #include "io/config/syntax/text_file.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 const std::string clean_form =
@@ -81,12 +81,12 @@ TEST_F(ConfigTest, Utf16ReadsLikeUtf8) {
 
 TEST(TextFileTest, OnlyWellFormedUtf8IsKept) {
   for (const char* text : {"\u0080", "\u0800", "\ud7ff", "\ue000", "\U00010000", "\U0010ffff"}) {
-    EXPECT_EQ(config::to_utf8(text), text);
+    EXPECT_EQ(to_utf8(text), text);
   }
-  EXPECT_EQ(config::to_utf8("\xe0\x9f\xbf"), "\u00e0\u009f\u00bf");
-  EXPECT_EQ(config::to_utf8("\xed\xa0\xbb"), "\u00ed\u00a0\u00bb");
-  EXPECT_EQ(config::to_utf8("\xf0\x8f\xbf\xbf"), "\u00f0\u008f\u00bf\u00bf");
-  EXPECT_EQ(config::to_utf8("\xf4\x90\x80\x80"), "\u00f4\u0090\u0080\u0080");
+  EXPECT_EQ(to_utf8("\xe0\x9f\xbf"), "\u00e0\u009f\u00bf");
+  EXPECT_EQ(to_utf8("\xed\xa0\xbb"), "\u00ed\u00a0\u00bb");
+  EXPECT_EQ(to_utf8("\xf0\x8f\xbf\xbf"), "\u00f0\u008f\u00bf\u00bf");
+  EXPECT_EQ(to_utf8("\xf4\x90\x80\x80"), "\u00f4\u0090\u0080\u0080");
 }
 
 TEST_F(ConfigTest, LinesAreCountedAlikeForAnyLineEnd) {
@@ -97,4 +97,4 @@ TEST_F(ConfigTest, LinesAreCountedAlikeForAnyLineEnd) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -4,7 +4,7 @@
 #include "core/handle.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 using namespace std::chrono_literals;
@@ -194,4 +194,4 @@ TEST_F(ConfigTest, WarnsOfAKeyWithNoEffect) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

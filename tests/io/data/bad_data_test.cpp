@@ -7,7 +7,7 @@
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 using Words = std::initializer_list<std::string>;
@@ -16,16 +16,17 @@ class BadData : public ::testing::Test {
  protected:
   /// Every rank must throw the same, however many there are.
   void expect_refused(ExitCode code, Words words) {
-    const Error alone = fault_of([&] { open_dataset(settings, output, kind); });
-    expect_fault(alone, code, words);
-    run_on_ranks(3, [&](RankGroup& ranks) {
-      const Error fault = fault_of([&] { Dataset(settings, Split::train, kind, ranks).match_targets(output, ranks); });
+    const Error alone = support::fault_of([&] { open_dataset(settings, output, kind); });
+    support::expect_fault(alone, code, words);
+    support::run_on_ranks(3, [&](RankGroup& ranks) {
+      const Error fault =
+          support::fault_of([&] { Dataset(settings, Split::train, kind, ranks).match_targets(output, ranks); });
       EXPECT_STREQ(fault.what(), alone.what());
     });
   }
 
   void expect_unreadable(const Dataset& dataset, Words words) {
-    expect_fault(fault_of([&] { read_all(dataset, kind); }), ExitCode::bad_data, words);
+    support::expect_fault(support::fault_of([&] { read_all(dataset, kind); }), ExitCode::bad_data, words);
   }
   void expect_unreadable(Words words) { expect_unreadable(open_dataset(settings, output, kind), words); }
 
@@ -42,10 +43,10 @@ class BadData : public ::testing::Test {
     write_shard(file, virtual_x, y);
   }
 
-  ScratchFolder folder;
+  support::ScratchFolder folder;
   std::string file = folder / "train-0.h5";
   std::string second = folder / "train-1.h5";
-  DataSettings settings = settings_for(folder);
+  config::DataSettings settings = settings_for(folder);
   Array x = counting({6, 2, 5});
   Array y = counting({6}, 3);
   Shape output{3};
@@ -241,8 +242,8 @@ TEST_F(BadData, TruncatedWhileMapped) {
     const Dataset dataset = open_dataset(settings, output);
     read_all(dataset);
     std::filesystem::resize_file(file, std::filesystem::file_size(file) - lost);
-    expect_fault(fault_of([&] { read_samples(dataset, {599}); }), ExitCode::bad_data,
-                 {"dataset x, row 599", "truncated"});
+    support::expect_fault(support::fault_of([&] { read_samples(dataset, {599}); }), ExitCode::bad_data,
+                          {"dataset x, row 599", "truncated"});
   }
 }
 
@@ -285,4 +286,4 @@ TEST_F(BadData, ExternalStorageMustBeWhole) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

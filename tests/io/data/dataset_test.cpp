@@ -9,7 +9,7 @@
 #include "io/data/index/file_patterns.hpp"
 #include "tests/io/data/shard_files.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 using ::testing::ElementsAre;
@@ -35,9 +35,9 @@ class DatasetTest : public ::testing::Test {
     return Dataset(settings, Split::train, kind, ranks).infer_outputs(ranks, per_position);
   }
 
-  ScratchFolder folder;
+  support::ScratchFolder folder;
   std::string file = folder / "train-0.h5";
-  DataSettings settings = settings_for(folder);
+  config::DataSettings settings = settings_for(folder);
 };
 
 TEST(NaturalOrder, ComparesNumbersOfAnyLength) {
@@ -171,7 +171,7 @@ TEST_F(DatasetTest, ThreadsReadManyFilesThroughFewDescriptors) {
   }
   const FewOpenFiles limit;
   const Dataset dataset = open_dataset(settings, {files});
-  run_on_ranks(3, [&](RankGroup&) {
+  support::run_on_ranks(3, [&](RankGroup&) {
     const Samples samples = read_all(dataset);
     EXPECT_EQ(samples.targets, counting({files}).values);
     for (int number = 0; number < files; ++number) EXPECT_EQ(samples.inputs[number * width + width - 1], number);
@@ -199,7 +199,7 @@ TEST_F(DatasetTest, EveryRankGetsTheWholeIndex) {
   write_shard(file, counting({2, 1}), {{2}, {1, 0}});
   write_shard(folder / "train-1.h5", counting({3, 1}), {{3}, {0, 4, 1}});
   for (const int count : {2, 5}) {
-    run_on_ranks(count, [&](RankGroup& ranks) {
+    support::run_on_ranks(count, [&](RankGroup& ranks) {
       Dataset dataset(settings, Split::train, TargetKind::labels, ranks);
       EXPECT_EQ(dataset.infer_outputs(ranks), 5);
       dataset.match_targets({5}, ranks);
@@ -209,4 +209,4 @@ TEST_F(DatasetTest, EveryRankGetsTheWholeIndex) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -6,14 +6,14 @@
 #include "io/data/loader.hpp"
 #include "tests/io/data/shard_files.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 // The file is sparse, so the test takes memory for one sample and next to no storage.
 TEST(LargeSamples, OffsetsPassThirtyTwoBits) {
   constexpr int64_t plane = (int64_t{1} << 30) + (1 << 15);
   constexpr int64_t sample = 2 * plane;
-  const ScratchFolder folder;
+  const support::ScratchFolder folder;
   const std::string file = folder / "train-0.h5";
   Array x{{3, 2, plane >> 15, 1 << 15}, {}, H5T_NATIVE_UINT8};
   x.adjust = [](hid_t creation) {
@@ -37,4 +37,4 @@ TEST(LargeSamples, OffsetsPassThirtyTwoBits) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

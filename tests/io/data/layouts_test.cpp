@@ -10,7 +10,7 @@
 
 // One data set, stored in random ways, must always be delivered as the same numbers.
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 using Point = std::map<char, int64_t>;
@@ -70,7 +70,7 @@ class RandomLayout {
                   stored(input_axes_, input_, size, rows, input_at), y);
       size += rows;
     }
-    DataSettings settings = settings_for(folder_);
+    config::DataSettings settings = settings_for(folder_);
     if (pick(2) == 0) settings.channels = {input_['C'] - 1, 0};
     const Dataset dataset = open_dataset(settings, output_, kind_);
     ASSERT_EQ(dataset.size(), size);
@@ -124,7 +124,7 @@ class RandomLayout {
 
   std::mt19937 random_;
   TargetKind kind_;
-  ScratchFolder folder_;
+  support::ScratchFolder folder_;
   hdf5::Object big_half_ = half_type(H5T_ORDER_BE);
   hdf5::Object little_half_ = half_type(H5T_ORDER_LE);
   std::string input_axes_;
@@ -179,14 +179,14 @@ class NamedAxes : public ::testing::Test {
 
   ShardIndex index() {
     ShardIndex found;
-    run_on_ranks(1, [&](RankGroup& ranks) { found = index_shards(settings, Split::train, true, ranks, {}); });
+    support::run_on_ranks(1, [&](RankGroup& ranks) { found = index_shards(settings, Split::train, true, ranks, {}); });
     return found;
   }
 
   /// All alike, so that no shape can show a mistake.
   const Point sizes{{'N', 5}, {'C', 5}, {'H', 5}, {'W', 5}};
-  ScratchFolder folder;
-  DataSettings settings = settings_for(folder);
+  support::ScratchFolder folder;
+  config::DataSettings settings = settings_for(folder);
 };
 
 TEST_F(NamedAxes, AnyOrderInAnyShardReadsAlike) {
@@ -228,14 +228,14 @@ TEST_F(NamedAxes, OtherFilesAreReadAsTheTrainingFilesWere) {
 
 TEST_F(NamedAxes, BasicConventionsGoByPlaceButKnowTime) {
   settings.input_axes = "NCHW";
-  settings.conventions = Conventions::basic;
+  settings.conventions = config::Conventions::basic;
   write(0, "NCHW", "NCWH");
   const ShardIndex found = index();
   EXPECT_EQ(found.axes,
-            (DataAxes{.input = "NCHW", .stated = true, .sample_values = found.inputs[0].sample_elements()}));
+            (config::DataAxes{.input = "NCHW", .stated = true, .sample_values = found.inputs[0].sample_elements()}));
   EXPECT_TRUE(found.targets.front().axis_order.empty());
   EXPECT_TRUE(found.samples_are_times);
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

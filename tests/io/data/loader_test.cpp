@@ -11,15 +11,15 @@
 #include "tests/support/faults.hpp"
 #include "tests/support/plain_host.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 /// Sample n has the input n and the label n.
-class LoaderTest : public ::testing::Test, public PlainHost {
+class LoaderTest : public ::testing::Test, public support::PlainHost {
  protected:
   static constexpr int64_t size = 200;
 
-  void start(Shuffle shuffle, const std::vector<Request>& requests) {
+  void start(config::Shuffle shuffle, const std::vector<Request>& requests) {
     write_shard(folder / "train-0.h5", x, counting({size}));
     dataset = std::make_unique<Dataset>(open_dataset(settings_for(folder), {size}));
     const auto next = [this, requests]() -> std::optional<Request> {
@@ -48,7 +48,7 @@ class LoaderTest : public ::testing::Test, public PlainHost {
     return samples;
   }
 
-  ScratchFolder folder;
+  support::ScratchFolder folder;
   Array x = counting({size, 1});
   std::atomic<size_t> asked = 0;
   std::unique_ptr<Dataset> dataset;
@@ -57,7 +57,7 @@ class LoaderTest : public ::testing::Test, public PlainHost {
 
 TEST_F(LoaderTest, DeliversEachRequestInItsEpochsOrder) {
   const std::vector<Request> requests{{0, 0, 150}, {0, 150, 50}, {0, 200, 0}, {1, 0, 150}, {1, 199, 1}, {0, 7, 65}};
-  start(Shuffle::automatic, requests);
+  start(config::Shuffle::automatic, requests);
   for (const Request& request : requests) {
     const Batch batch = take();
     EXPECT_EQ(batch.request, request);
@@ -76,7 +76,7 @@ TEST_F(LoaderTest, DeliversChunkedInputsWithoutTargets) {
   add_array(hdf5::create_file(folder / "train-0.h5").get(), "x", x);
   dataset = std::make_unique<Dataset>(open_dataset(settings_for(folder), {size}, TargetKind::none));
   const auto next = [] { return Request{0, 13, 3}; };
-  loader = std::make_unique<Loader>(*dataset, LoaderOptions{Shuffle::none, 0, 3}, next, *this, *this);
+  loader = std::make_unique<Loader>(*dataset, LoaderOptions{config::Shuffle::none, 0, 3}, next, *this, *this);
   const Batch batch = take();
   const auto* inputs = reinterpret_cast<const float*>(batch.bytes.data());
   EXPECT_THAT(std::vector(inputs, inputs + 3), ::testing::ElementsAre(13, 14, 15));
@@ -84,7 +84,7 @@ TEST_F(LoaderTest, DeliversChunkedInputsWithoutTargets) {
 }
 
 TEST_F(LoaderTest, KeepsBatchesUntilTheyAreReleasedAndStopsWhileFull) {
-  start(Shuffle::none, {{0, 0, 1}, {0, 1, 1}, {0, 2, 2}, {0, 4, 1}, {0, 5, 1}});
+  start(config::Shuffle::none, {{0, 0, 1}, {0, 1, 1}, {0, 2, 2}, {0, 4, 1}, {0, 5, 1}});
   take();
   const Batch second = take();
   const Batch third = take();
@@ -99,17 +99,17 @@ TEST_F(LoaderTest, KeepsBatchesUntilTheyAreReleasedAndStopsWhileFull) {
 
 TEST_F(LoaderTest, AFaultShowsOnlyInItsBatchsTurn) {
   x.values[25] = NAN;
-  start(Shuffle::none, {{0, 0, 10}, {0, 10, 10}, {0, 20, 10}, {0, 30, 10}});
+  start(config::Shuffle::none, {{0, 0, 10}, {0, 10, 10}, {0, 20, 10}, {0, 30, 10}});
   while (asked < 3) std::this_thread::yield();
   EXPECT_EQ(take().request.first, 0);
   EXPECT_EQ(take().request.first, 10);
-  expect_fault(fault_of([&] { take(); }), ExitCode::bad_data, {"row 25"});
+  support::expect_fault(support::fault_of([&] { take(); }), ExitCode::bad_data, {"row 25"});
 }
 
 TEST_F(LoaderTest, RefusesARequestLargerThanItsBuffers) {
-  start(Shuffle::full, {{0, 0, 151}});
-  expect_fault(fault_of([&] { take(); }), ExitCode::failure, {"151 samples"});
+  start(config::Shuffle::full, {{0, 0, 151}});
+  support::expect_fault(support::fault_of([&] { take(); }), ExitCode::failure, {"151 samples"});
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -4,7 +4,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 
 Array counting(const std::vector<int64_t>& shape, int64_t period) {
   Array array{shape};
@@ -48,14 +48,14 @@ hdf5::Object half_type(H5T_order_t order) {
   return type;
 }
 
-DataSettings settings_for(const ScratchFolder& folder) {
+config::DataSettings settings_for(const support::ScratchFolder& folder) {
   return {.train = {folder / "train-*.h5"},
           .input = "x",
           .target = "y",
           .transform = {.scale = 1, .mean = {0}, .std = {1}}};
 }
 
-Dataset open_dataset(const DataSettings& settings, const Shape& output, TargetKind kind) {
+Dataset open_dataset(const config::DataSettings& settings, const Shape& output, TargetKind kind) {
   SingleRank ranks;
   Dataset dataset(settings, Split::train, kind, ranks);
   dataset.match_targets(output, ranks);
@@ -104,4 +104,4 @@ Samples read_all(const Dataset& dataset, TargetKind kind) {
   return read_samples(dataset, samples, kind);
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

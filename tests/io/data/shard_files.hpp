@@ -10,7 +10,7 @@
 #include "tests/support/ranks.hpp"
 #include "tests/support/scratch_folder.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 
 /// A dataset to write. HDF5 converts the values to `type`.
 struct Array {
@@ -31,10 +31,10 @@ void write_shard(const std::string& path, const Array& x, const Array& y);
 hdf5::Object half_type(H5T_order_t order);
 
 /// For the files `train-*.h5` in `folder`.
-DataSettings settings_for(const ScratchFolder& folder);
+config::DataSettings settings_for(const support::ScratchFolder& folder);
 
 /// Indexed and matched on one rank.
-Dataset open_dataset(const DataSettings& settings, const Shape& output, TargetKind kind = TargetKind::labels);
+Dataset open_dataset(const config::DataSettings& settings, const Shape& output, TargetKind kind = TargetKind::labels);
 
 struct Samples {
   std::vector<double> inputs;   ///< in N,C,D,H,W order
@@ -45,4 +45,4 @@ struct Samples {
 Samples read_samples(const Dataset& dataset, const std::vector<int64_t>& samples, TargetKind kind = TargetKind::labels);
 Samples read_all(const Dataset& dataset, TargetKind kind = TargetKind::labels);
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

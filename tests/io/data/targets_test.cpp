@@ -7,7 +7,7 @@
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 using ::testing::ElementsAre;
@@ -26,9 +26,9 @@ class TargetsTest : public ::testing::Test {
   }
   Dataset open_inputs() { return {settings, Split::validation, TargetKind::none, rank, {.source = "--input"}}; }
 
-  ScratchFolder folder;
+  support::ScratchFolder folder;
   std::string file = folder / "train-0.h5";
-  DataSettings settings = settings_for(folder);
+  config::DataSettings settings = settings_for(folder);
   SingleRank rank;
   Array x = counting({2, 1, 5});
   const Shape on_a_line{3, {1, 1, 5}, 1};
@@ -54,10 +54,12 @@ TEST_F(TargetsTest, AnIgnoredLabelIsNeitherBadNorAClass) {
 }
 
 TEST_F(TargetsTest, OtherLabelsOutOfRangeAreStillRefused) {
-  const auto fault = [&](const LossOptions& loss) { return fault_of([&] { delivered({{2}, {0, -1}}, loss, {3}); }); };
-  expect_fault(fault({.ignore_index = 255}), ExitCode::bad_data, {"row 1", "label -1"});
-  expect_fault(fault({}), ExitCode::bad_data, {"row 1", "train.ignore_index = -1"});
-  expect_fault(fault({LossKind::dice}), ExitCode::bad_data, {"row 1", "label -1"});
+  const auto fault = [&](const LossOptions& loss) {
+    return support::fault_of([&] { delivered({{2}, {0, -1}}, loss, {3}); });
+  };
+  support::expect_fault(fault({.ignore_index = 255}), ExitCode::bad_data, {"row 1", "label -1"});
+  support::expect_fault(fault({}), ExitCode::bad_data, {"row 1", "train.ignore_index = -1"});
+  support::expect_fault(fault({LossKind::dice}), ExitCode::bad_data, {"row 1", "label -1"});
   EXPECT_THAT(fault({LossKind::dice}).advice(), ::testing::Not(::testing::HasSubstr("ignore_index")));
 }
 
@@ -67,13 +69,14 @@ TEST_F(TargetsTest, BceTakesAnyTypeFromZeroToOne) {
     EXPECT_THAT(delivered({{2}, {1, 0}, type}, bce, {1}), ElementsAre(1, 0));
   }
   EXPECT_THAT(delivered({{2}, {0.25, 1 + 0x1p-23}}, bce, {1}), ElementsAre(0.25, 1 + 0x1p-23));
-  expect_fault(fault_of([&] {
-                 open({{2}, {1, -1}}, bce).match_targets({1}, rank);
-               }),
-               ExitCode::bad_data, {"dataset y, row 1", "-1 is not from 0 to 1"});
+  support::expect_fault(support::fault_of([&] {
+                          open({{2}, {1, -1}}, bce).match_targets({1}, rank);
+                        }),
+                        ExitCode::bad_data, {"dataset y, row 1", "-1 is not from 0 to 1"});
   const Array image{{2, 5}, {0, 0, 0, 0, 0, 0, 255, 0, 0, 0}, H5T_STD_U8LE};
   const Shape one_on_a_line{1, on_a_line.extent, 1};
-  expect_fault(fault_of([&] { delivered(image, bce, one_on_a_line); }), ExitCode::bad_data, {"row 1", "255"});
+  support::expect_fault(support::fault_of([&] { delivered(image, bce, one_on_a_line); }), ExitCode::bad_data,
+                        {"row 1", "255"});
   EXPECT_EQ(delivered(image, {LossKind::huber}, one_on_a_line), image.values);
 }
 
@@ -131,9 +134,9 @@ TEST_F(TargetsTest, InputsAreReadWithoutTargets) {
   EXPECT_EQ(open_inputs().size(), 3);
   for (const char* name : {"new-2.h5", "absent"}) {
     settings.validation = {folder / name};
-    expect_fault(fault_of([&] { open_inputs(); }), ExitCode::bad_data, {"--input: ", name});
+    support::expect_fault(support::fault_of([&] { open_inputs(); }), ExitCode::bad_data, {"--input: ", name});
   }
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -5,7 +5,7 @@
 #include "tests/io/files/scratch.hpp"
 #include "tests/support/file_size_limit.hpp"
 
-namespace hpctrain {
+namespace hpctrain::files {
 namespace {
 
 using ::testing::AllOf;
@@ -80,7 +80,7 @@ TEST_F(AtomicFileTest, NamesThePathAndTheReason) {
 TEST_F(AtomicFileTest, AShortWriteKeepsTheOldFile) {
   const auto path = put("a.txt", "old");
   const std::string message = scratch::refusal(ExitCode::cannot_write, [&] {
-    const test::FileSizeLimit limit(1000);
+    const support::FileSizeLimit limit(1000);
     write_file(path, {std::string(5000, 'x')});
   });
 
@@ -90,4 +90,4 @@ TEST_F(AtomicFileTest, AShortWriteKeepsTheOldFile) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::files

@@ -6,7 +6,7 @@
 
 #include "tests/io/files/scratch.hpp"
 
-namespace hpctrain {
+namespace hpctrain::files {
 namespace {
 
 using ::testing::AllOf;
@@ -138,4 +138,4 @@ TEST_F(SafetensorsTest, NeverWritesAFileThatWouldNotLoad) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::files

@@ -23,7 +23,7 @@ class FolderTest : public ::testing::Test {
     return folder / name;
   }
 
-  test::ScratchFolder scratch_folder;
+  support::ScratchFolder scratch_folder;
   std::filesystem::path folder = std::filesystem::canonical(scratch_folder / ".");
 };
 
@@ -34,7 +34,7 @@ inline std::string contents(const std::filesystem::path& file) {
 
 /// The problem and advice of the Error that `action` must throw with that code.
 inline std::string refusal(ExitCode code, const std::function<void()>& action) {
-  const Error fault = test::fault_of(action);
+  const Error fault = support::fault_of(action);
   EXPECT_EQ(fault.code(), code) << fault.what();
   return std::string(fault.what()) + "\n" + fault.advice();
 }

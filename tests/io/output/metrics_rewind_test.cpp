@@ -1,7 +1,7 @@
 #include "io/output/metrics_log.hpp"
 #include "tests/io/files/scratch.hpp"
 
-namespace hpctrain {
+namespace hpctrain::output {
 namespace {
 
 class MetricsRewindTest : public scratch::FolderTest {
@@ -53,4 +53,4 @@ TEST_F(MetricsRewindTest, ReportsAFileThatItCannotUse) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::output

@@ -115,15 +115,15 @@ TEST(Chart, LeavesAGapAtABreak) {
 
 /// The charts of trials that ended with these scores, best first.
 std::string charts_of(const std::string& metric, const std::vector<double>& scores) {
-  SweepState sweep;
+  sweep::SweepState sweep;
   sweep.keys = {"optimizer.name"};
   sweep.metric = metric;
-  std::vector<LeaderboardEntry> leaderboard;
+  std::vector<sweep::LeaderboardEntry> leaderboard;
   TrialCurves curves;
   for (const double score : scores) {
     const int64_t trial = std::ssize(leaderboard);
     sweep.trials.push_back({{"sgd"}, 1, {}});
-    leaderboard.push_back({trial, TrialStatus::finished, RungResult{1, 1, true, {{metric, score}}}});
+    leaderboard.push_back({trial, sweep::TrialStatus::finished, sweep::RungResult{1, 1, true, {{metric, score}}}});
     curves[trial] = {{1, score}};
   }
   return sweep_charts(sweep, leaderboard, curves).source();

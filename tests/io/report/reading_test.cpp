@@ -16,29 +16,30 @@ using ::testing::HasSubstr;
 using namespace std::string_view_literals;
 
 TEST(Attempts, ComeBackInOrderWhateverTheirText) {
-  const test::ScratchFolder scratch;
+  const support::ScratchFolder scratch;
   const std::string folder = scratch / "out/attempts";
-  EXPECT_TRUE(read_attempts(folder).empty());
-  AttemptFile(folder).write({1, 2, 3, 4, 5, 6, 7, 8, Ending::time_limit, "", {{"node1", "CPU", 1, 2, 3, 4, 5}}});
-  write_file(folder + "/9999.json", {R"({"started_at":)"});
-  const AttemptFile file(folder);
+  EXPECT_TRUE(output::read_attempts(folder).empty());
+  output::AttemptFile(folder).write(
+      {1, 2, 3, 4, 5, 6, 7, 8, output::Ending::time_limit, "", {{"node1", "CPU", 1, 2, 3, 4, 5}}});
+  files::write_file(folder + "/9999.json", {R"({"started_at":)"});
+  const output::AttemptFile file(folder);
   file.write({});
-  file.write({.seconds = std::nan(""), .ending = Ending::failed, .fault = "caf\xe9"});
+  file.write({.seconds = std::nan(""), .ending = output::Ending::failed, .fault = "caf\xe9"});
 
   EXPECT_TRUE(std::filesystem::exists(folder + "/0001.json") && std::filesystem::exists(folder + "/10000.json"));
-  const std::vector<Attempt> attempts = read_attempts(folder);
+  const std::vector<output::Attempt> attempts = output::read_attempts(folder);
   ASSERT_EQ(attempts.size(), 2U);
   using ::testing::FieldsAre;
-  EXPECT_THAT(attempts[0], FieldsAre(1, 2, 3, 4, 5, 6, 7, 8, Ending::time_limit, "",
+  EXPECT_THAT(attempts[0], FieldsAre(1, 2, 3, 4, 5, 6, 7, 8, output::Ending::time_limit, "",
                                      ElementsAre(FieldsAre("node1", "CPU", 1, 2, 3, 4, 5))));
   EXPECT_EQ(attempts[1].fault, "caf\ufffd");
-  test::expect_fault(test::fault_of([&] { AttemptFile(folder + "/0001.json").write({}); }), ExitCode::cannot_write,
-                     {"0001.json"});
+  support::expect_fault(support::fault_of([&] { output::AttemptFile(folder + "/0001.json").write({}); }),
+                        ExitCode::cannot_write, {"0001.json"});
 }
 
 TEST(RunFiles, PassOverTornAndForeignLines) {
-  const test::ScratchFolder scratch;
-  write_file(scratch / "metrics", {R"({"event":"step","step":2,"loss":9}
+  const support::ScratchFolder scratch;
+  files::write_file(scratch / "metrics", {R"({"event":"step","step":2,"loss":9}
 [{"event":"step","step":3}]
 "text"
 {"event":"step","step":"4"}
@@ -49,7 +50,7 @@ TEST(RunFiles, PassOverTornAndForeignLines) {
 {"event":"gpu","step":1,"gpu_uuid":"GPU-1","utilisation":50,"memory_used":7,"memory_total":8}
 {"event":"gpu","step":2,"gpu_uuid":"GPU-1","utilisation":100,"memory_used":5,"memory_total":8}
 )",
-                                   "\0\0"sv, R"({"event":"step","step":2,"loss":0.25}
+                                          "\0\0"sv, R"({"event":"step","step":2,"loss":0.25}
 {"event":"validation","step":2,"epoch":1,"loss":1,"mae":2}
 {"event":"step","step":6,"loss":0.1)"});
   const Metrics metrics = read_metrics(scratch / "metrics", WithSteps::yes);
@@ -63,10 +64,10 @@ TEST(RunFiles, PassOverTornAndForeignLines) {
 }
 
 TEST(RunFiles, GiveNothingForOtherShapes) {
-  const test::ScratchFolder scratch;
+  const support::ScratchFolder scratch;
   for (const char* text :
        {"", "null", "[1]", "[{", R"({"step":1,"counts":[[1,2]]})", R"({"step":1,"counts":[[-1]]})"}) {
-    write_file(scratch / "file", {text});
+    files::write_file(scratch / "file", {text});
     EXPECT_TRUE(read_confusion(scratch / "file").counts.empty()) << text;
     EXPECT_TRUE(read_placement(scratch / "file").empty()) << text;
   }
@@ -81,7 +82,7 @@ std::vector<LoggedStep> timed(const std::vector<std::pair<int64_t, double>>& ste
 }
 
 TEST(Throughput, CountsShortBatchesAndSkipsResumes) {
-  const Attempt first{.batch = 10, .steps_per_epoch = 3, .samples_per_epoch = 24};
+  const output::Attempt first{.batch = 10, .steps_per_epoch = 3, .samples_per_epoch = 24};
   const Throughput measured = measure_throughput(timed({{1, 1}, {2, 2}, {3, 3}, {7, 5}, {9, 9}, {10, 10}, {11, 10}}),
                                                  {first, {.first_step = 7}});
   EXPECT_THAT(measured.rates, ElementsAre(Point{2, 10}, Point{3, 4}, Point{7, 17}, Point{10, 10}));
@@ -97,7 +98,7 @@ TEST(Throughput, CountsStepsAndFindsResumesWithoutAttempts) {
 }
 
 TEST(Sections, NameTheSlowRankAmongThousandsInLittleRoom) {
-  Attempt attempt{.ranks = std::vector<RankTime>(4096, {"node1", "GPU", 1, 5, 4})};
+  output::Attempt attempt{.ranks = std::vector<output::RankTime>(4096, {"node1", "GPU", 1, 5, 4})};
   attempt.ranks[3001] = {"node9", "GPU", 5, 5, 0};
   const std::string source = time_section({attempt}).source();
   EXPECT_THAT(source, HasSubstr("rank 3001 <small>node9"));

@@ -5,7 +5,7 @@
 #include <functional>
 #include <random>
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 using ::testing::ElementsAre;
@@ -135,4 +135,4 @@ TEST(Leaderboard, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

@@ -7,11 +7,11 @@
 #include "tests/support/faults.hpp"
 #include "tests/support/scratch_folder.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
-using test::expect_fault;
-using test::fault_of;
+using support::expect_fault;
+using support::fault_of;
 
 SweepState two_trials() {
   const TrialRecord scored{{{12, 2, true, {{"loss", 0.1 + 0.2}, {"accuracy", 1.0 / 3}}}}};
@@ -47,7 +47,7 @@ TEST(SweepTable, KeepsTextAsText) {
 }
 
 TEST(SweepFolder, ReadsBackEveryBitAndByte) {
-  const test::ScratchFolder scratch;
+  const support::ScratchFolder scratch;
   const SweepFolder folder(scratch / ".");
   EXPECT_FALSE(folder.read());
   const SweepState written = two_trials();
@@ -60,7 +60,7 @@ TEST(SweepFolder, ReadsBackEveryBitAndByte) {
 }
 
 TEST(SweepFolder, ReadsFormatVersion1) {
-  const test::ScratchFolder scratch;
+  const support::ScratchFolder scratch;
   std::ofstream(scratch / "sweep.json") << R"({"format": "hpctrain-sweep", "version": 1, "metric": "loss", "halving": 2,
       "min_epochs": 1, "keys": ["optimizer.lr"], "settings": "",
       "trials": [{"values": ["0.1"], "epochs": 2}, {"values": ["9"], "epochs": 2}]})";
@@ -73,7 +73,7 @@ TEST(SweepFolder, ReadsFormatVersion1) {
 }
 
 TEST(SweepFolder, RefusesDamageAndLaterFormatsButOverlooksAUsersOwnFile) {
-  const test::ScratchFolder scratch;
+  const support::ScratchFolder scratch;
   const SweepFolder folder(scratch / ".");
   std::ofstream(scratch / "sweep.json") << R"({"method": "bayes"})";
   EXPECT_FALSE(folder.holds_sweep());
@@ -89,4 +89,4 @@ TEST(SweepFolder, RefusesDamageAndLaterFormatsButOverlooksAUsersOwnFile) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

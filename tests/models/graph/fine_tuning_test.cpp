@@ -5,7 +5,7 @@
 #include "tests/models/graph/layers.hpp"
 #include "tests/support/faults.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 TEST(FineTuning, APatternCoversWholePartsOfNames) {
@@ -18,8 +18,10 @@ TEST(FineTuning, APatternCoversWholePartsOfNames) {
 
 TEST(FineTuning, FreezingNeedsALayerWithWeightsAndLeavesOne) {
   Graph graph = graph_of("stem.conv: conv 2; stem.norm: batchnorm; act: relu; fc: linear 2");
-  expect_fault(fault_of([&] { freeze_layers(graph, {"act"}); }), ExitCode::bad_config, {"model.freeze", "'act'"});
-  expect_fault(fault_of([&] { freeze_layers(graph, {"*"}); }), ExitCode::bad_config, {"nothing to train"});
+  support::expect_fault(support::fault_of([&] { freeze_layers(graph, {"act"}); }), ExitCode::bad_config,
+                        {"model.freeze", "'act'"});
+  support::expect_fault(support::fault_of([&] { freeze_layers(graph, {"*"}); }), ExitCode::bad_config,
+                        {"nothing to train"});
   freeze_layers(graph, {"stem"});
   EXPECT_FALSE(graph.has_batch_norm());
   for (const TensorSpec& spec : list_tensors(graph)) EXPECT_EQ(spec.is_trained(), spec.name.starts_with("fc."));
@@ -31,10 +33,11 @@ TEST(FineTuning, OnlySkippedTensorsStartAfresh) {
   const auto tensors = pretrained_tensors(specs, given, "w", {"fc", "head"}, 2);
   EXPECT_EQ(tensors.at(0).values, given.at(0).values);
   EXPECT_EQ(tensors.at(2).values, initial_tensors(specs, 2).at(2).values);
-  expect_fault(fault_of([&] { pretrained_tensors(specs, given, "w", {"fc"}, 2); }), ExitCode::bad_data,
-               {"head.weight is missing", "model.init_skip"});
-  expect_fault(fault_of([&] { pretrained_tensors(specs, given, "w", {"haed"}, 2); }), ExitCode::bad_config, {"'haed'"});
+  support::expect_fault(support::fault_of([&] { pretrained_tensors(specs, given, "w", {"fc"}, 2); }),
+                        ExitCode::bad_data, {"head.weight is missing", "model.init_skip"});
+  support::expect_fault(support::fault_of([&] { pretrained_tensors(specs, given, "w", {"haed"}, 2); }),
+                        ExitCode::bad_config, {"'haed'"});
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

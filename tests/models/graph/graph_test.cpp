@@ -7,7 +7,7 @@
 #include "tests/models/graph/layers.hpp"
 #include "tests/support/faults.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 std::string output_of(const std::string& text, const Shape& input = image) {
@@ -15,7 +15,7 @@ std::string output_of(const std::string& text, const Shape& input = image) {
 }
 
 void expect_refused(const std::string& text, std::initializer_list<std::string> words) {
-  expect_fault(fault_of([&] { graph_of(text); }), ExitCode::bad_config, words);
+  support::expect_fault(support::fault_of([&] { graph_of(text); }), ExitCode::bad_config, words);
 }
 
 TEST(Graph, ShapesFollowPyTorch) {
@@ -117,9 +117,9 @@ TEST(Tensors, EveryMismatchIsListed) {
   const auto mismatch = [&] {
     match_tensors(specs, {{"fc.weight", {3, 240}, {}}, {"head.bias", {2}, {}}}, "w.safetensors");
   };
-  expect_fault(fault_of(mismatch), ExitCode::bad_data,
-               {"w.safetensors", "3x240", "2x240", "fc.bias is missing", "head.bias"});
+  support::expect_fault(support::fault_of(mismatch), ExitCode::bad_data,
+                        {"w.safetensors", "3x240", "2x240", "fc.bias is missing", "head.bias"});
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "models/graph/graph.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 inline constexpr Shape image{3, {1, 8, 10}, 2};
 
@@ -20,4 +20,4 @@ inline Graph graph_of(const std::string& text, const Shape& input = image) {
   return build_graph(lines, input);
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -6,7 +6,7 @@
 #include "models/graph/tensors.hpp"
 #include "tests/models/graph/layers.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 using testing::HasSubstr;
@@ -61,4 +61,4 @@ TEST(Zoo, OptionsAndOutputsFollowTheWeightsWhateverTheInput) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

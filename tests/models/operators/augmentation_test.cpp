@@ -6,7 +6,7 @@
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/draws_reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 Values counting(int64_t count) {
@@ -111,4 +111,4 @@ TEST(MovedTargets, MovesAreIndependent) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

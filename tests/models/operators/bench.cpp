@@ -5,7 +5,7 @@
 #include <cmath>
 #include <thread>
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 /// Ends the device before static destructors take its libraries away.
@@ -175,4 +175,4 @@ void PrecisionTest::SetUp() {
   if (!device().supports(GetParam())) GTEST_SKIP() << device().name() << " lacks this precision";
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

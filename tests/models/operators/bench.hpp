@@ -8,7 +8,7 @@
 #include "models/backends/device.hpp"
 #include "tests/models/operators/values.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 /// Each test program defines this for its back end.
 std::unique_ptr<Device> make_device_under_test();
@@ -90,4 +90,4 @@ class PrecisionTest : public testing::TestWithParam<Precision> {
   static double rounding() { return GetParam() == Precision::bf16 ? 0x1p-8 : 0x1p-24; }
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

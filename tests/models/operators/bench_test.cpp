@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 /// Zeroes the first float of buffer 0, every time or only the first.
@@ -40,4 +40,4 @@ TEST(TheBench, AllowsRoundingAndNoMore) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -2,7 +2,7 @@
 
 #include "tests/models/operators/bench.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 class ChannelCopies : public PrecisionTest {
@@ -47,4 +47,4 @@ TEST_P(ChannelCopies, AnyOneNumberMayBreakTheAlignment) {
 INSTANTIATE_TEST_SUITE_P(, ChannelCopies, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

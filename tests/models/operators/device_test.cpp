@@ -3,7 +3,7 @@
 #include "core/error.hpp"
 #include "tests/models/operators/bench.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 Memory host_pattern(size_t bytes, size_t seed) {
@@ -96,4 +96,4 @@ TEST(DeviceContract, AStartedThreadRunsAndCanBeStopped) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

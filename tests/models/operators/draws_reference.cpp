@@ -4,7 +4,7 @@
 
 #include "core/random.hpp"
 
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 namespace {
 
 std::array<uint32_t, 4> sample_bits(uint64_t seed, RandomPurpose purpose, uint32_t stream, const SampleKey& key,
@@ -70,4 +70,4 @@ Values augmented(const Augmentation& augmentation, const Shape& shape, const std
   return result;
 }
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

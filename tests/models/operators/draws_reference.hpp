@@ -4,7 +4,7 @@
 #include "tests/models/operators/values.hpp"
 
 /// The recipes of the random steps, written out plainly. Of the product they use only `random_bits`.
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 
 bool is_kept(const Dropout& step, const SampleKey& key, int64_t element);
 
@@ -21,4 +21,4 @@ Moves moves(const Augmentation& augmentation, int rank, const SampleKey& key);
 Values augmented(const Augmentation& augmentation, const Shape& shape, const std::vector<SampleKey>& keys,
                  const Values& values, double padding);
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

@@ -4,7 +4,7 @@
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/draws_reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 class Dropouts : public PrecisionTest {
@@ -95,4 +95,4 @@ TEST_P(Dropouts, DrawsAreIndependent) {
 INSTANTIATE_TEST_SUITE_P(, Dropouts, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

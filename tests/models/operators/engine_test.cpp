@@ -8,7 +8,7 @@
 #include "tests/models/graph/layers.hpp"
 #include "tests/models/operators/bench.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 struct YieldingWaiter final : Waiter {
@@ -89,4 +89,4 @@ TEST_P(Engines, LeaveNothingOnTheDeviceForTheNext) {
 INSTANTIATE_TEST_SUITE_P(, Engines, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -4,7 +4,7 @@
 
 #include "models/plan/conv_slices.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 int64_t both_paddings(const SlidingWindow& window, int axis) {
@@ -116,4 +116,4 @@ std::string describe(const PoolGeometry& geometry) {
   return "pool " + to_string(geometry.input) + " to " + to_string(geometry.output) + describe_window(geometry.window);
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -5,7 +5,7 @@
 #include "models/graph/geometry.hpp"
 #include "tests/models/operators/values.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 /// The output's shape follows from the rest, as in PyTorch.
 ConvGeometry make_conv(const Shape& input, int64_t channels, const SlidingWindow& window, int64_t groups = 1);
@@ -23,4 +23,4 @@ std::string describe(const ConvGeometry& geometry);
 std::string describe(const LinearGeometry& geometry);
 std::string describe(const PoolGeometry& geometry);
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

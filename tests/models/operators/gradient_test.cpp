@@ -11,7 +11,7 @@
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 /// Whether `gradient` is that of dot(forward(), dy) with respect to `variable`, by central differences along random
@@ -134,4 +134,4 @@ TEST(Gradients, LossFunctions) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

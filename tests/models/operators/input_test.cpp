@@ -5,7 +5,7 @@
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/draws_reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 /// Stored elements, and the numbers that they stand for.
@@ -164,4 +164,4 @@ TEST_P(Inputs, Log1pKeepsTinyValues) { check({ElementType::float32, draw_.shape(
 INSTANTIATE_TEST_SUITE_P(, Inputs, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 namespace {
 
 Values log_softmax(int64_t classes, Values logits) {
@@ -124,4 +124,4 @@ Losses loss(const LossOptions& options, const Shape& shape, const Values& output
   return losses;
 }
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

@@ -3,7 +3,7 @@
 #include "models/plan/steps.hpp"
 #include "tests/models/operators/values.hpp"
 
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 
 struct Losses {
   StepStatistics step_statistics;
@@ -15,4 +15,4 @@ inline constexpr int64_t most_confused_classes = 200;
 
 Losses loss(const LossOptions& options, const Shape& shape, const Values& output, const Values& targets);
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

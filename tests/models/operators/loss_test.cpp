@@ -5,7 +5,7 @@
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/loss_reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 struct LossCase {
@@ -219,4 +219,4 @@ TEST(LossFormulas, SmallLossesKeepTheirDigits) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

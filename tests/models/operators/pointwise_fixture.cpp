@@ -5,7 +5,7 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 Buffer floats_if(Bench& bench, bool wanted) { return wanted ? bench.floats() : Buffer{}; }
@@ -241,4 +241,4 @@ void PointwiseSteps::check_backward(const PointwiseCase& c) {
   }
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

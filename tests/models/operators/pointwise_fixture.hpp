@@ -6,7 +6,7 @@
 #include "tests/models/operators/bench.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 struct PointwiseCase {
   Shape shape;
@@ -49,4 +49,4 @@ class PointwiseSteps : public PrecisionTest {
   void check_backward(const PointwiseCase& c);
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

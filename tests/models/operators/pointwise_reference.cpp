@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 namespace {
 
 /// The values that share their statistics, and how they are normalised.
@@ -174,4 +174,4 @@ PointwiseGradients pointwise_gradients(const Pointwise& formula, const Pointwise
   return out;
 }
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

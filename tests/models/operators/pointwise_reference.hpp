@@ -5,7 +5,7 @@
 #include "models/plan/steps.hpp"
 #include "tests/models/operators/values.hpp"
 
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 
 inline constexpr std::array all_affines{Affine::none, Affine::bias, Affine::batch_norm, Affine::group_norm,
                                         Affine::running_norm};
@@ -51,4 +51,4 @@ int64_t draw_groups(Draw& draw, const Shape& shape);
 PointwiseOutputs pointwise(const Pointwise& formula, const PointwiseInputs& in);
 PointwiseGradients pointwise_gradients(const Pointwise& formula, const PointwiseInputs& in, const Values& dy);
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

@@ -3,7 +3,7 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/pointwise_fixture.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 using reference::all_activations;
@@ -188,4 +188,4 @@ TEST_P(PointwiseSteps, NanGetsThroughActivationsAndStaysInItsGroup) {
 INSTANTIATE_TEST_SUITE_P(, PointwiseSteps, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

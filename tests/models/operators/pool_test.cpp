@@ -4,7 +4,7 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 enum class PoolData { distinct, ties, not_finite };
@@ -156,4 +156,4 @@ TEST_P(Pools, GlobalAveragePools) {
 INSTANTIATE_TEST_SUITE_P(, Pools, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

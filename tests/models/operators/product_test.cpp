@@ -2,7 +2,7 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 class Convolutions : public PrecisionTest {
@@ -116,4 +116,4 @@ INSTANTIATE_TEST_SUITE_P(, Convolutions, testing::Values(Precision::fp32, Precis
                          PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 namespace {
 
 Extent coordinates(int64_t index, const Extent& extent) {
@@ -137,4 +137,4 @@ Values global_avg_pool_dx(const Shape& input, const Values& dy) {
   return dx;
 }
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

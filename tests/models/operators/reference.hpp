@@ -4,7 +4,7 @@
 #include "tests/models/operators/values.hpp"
 
 /// The steps in plain float64, from PyTorch's definitions. They share no code with the back ends.
-namespace hpctrain::test::reference {
+namespace hpctrain::models::test::reference {
 
 /// The convolution that does the same work.
 ConvGeometry as_conv(const LinearGeometry& geometry);
@@ -26,4 +26,4 @@ Values spread_windows(const PoolGeometry& geometry, double factor, const Values&
 Values global_avg_pool(const Shape& input, const Values& x);
 Values global_avg_pool_dx(const Shape& input, const Values& dy);
 
-}  // namespace hpctrain::test::reference
+}  // namespace hpctrain::models::test::reference

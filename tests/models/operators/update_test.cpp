@@ -3,7 +3,7 @@
 
 #include "tests/models/operators/bench.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 ClipState clip_and_check(const Values& gradients, const StepStatistics& step_statistics, float clip_norm,
@@ -265,4 +265,4 @@ TEST(RunningStatistics, MoveTowardTheMeanOfTheSumsUnlessHalted) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 Values rounded(Values values, Precision precision) {
   const int digits = precision == Precision::bf16 ? 8 : precision == Precision::tf32 ? 11 : 24;
@@ -68,4 +68,4 @@ std::vector<SampleKey> Draw::keys(int64_t count) {
   return drawn;
 }
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

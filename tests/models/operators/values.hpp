@@ -9,7 +9,7 @@
 #include "core/samples.hpp"
 #include "core/shape.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 /// A tensor of any type, in the order in which the device holds it.
 using Values = std::vector<double>;
@@ -46,4 +46,4 @@ class Draw {
   std::mt19937_64 engine_;
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -11,7 +11,7 @@
 #include "tests/models/graph/layers.hpp"
 #include "tests/support/faults.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 Task task_of(const std::string& layers) {
@@ -130,7 +130,8 @@ TEST(Task, AugmentationMustFitTheShapes) {
   const auto expect_misfit = [](const std::string& layers, const AugmentOptions& moves, const std::string& words) {
     Task task = task_of(layers);
     task.augment = moves;
-    expect_fault(fault_of([&] { check_task(task); }), ExitCode::bad_config, {"data.augment", "3x8x10", words});
+    support::expect_fault(support::fault_of([&] { check_task(task); }), ExitCode::bad_config,
+                          {"data.augment", "3x8x10", words});
   };
   expect_misfit("a: linear 2", {.flip = {1, 0, 0}}, "flip D");
   expect_misfit("a: linear 2", {.rot90 = true}, "same length");
@@ -138,4 +139,4 @@ TEST(Task, AugmentationMustFitTheShapes) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

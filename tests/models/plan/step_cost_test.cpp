@@ -6,7 +6,7 @@
 #include "models/plan/step_name.hpp"
 #include "tests/models/graph/layers.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 Task task_for(const Graph& graph) {
@@ -54,4 +54,4 @@ TEST(StepName, StepsThatLayersShareAreNamedForTheLayer) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

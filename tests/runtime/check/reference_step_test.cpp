@@ -10,7 +10,7 @@
 
 #include "models/backends/cpu/device/cpu_device.hpp"
 
-namespace hpctrain {
+namespace hpctrain::check {
 namespace {
 
 /// The backward step of relu(x + bias), where one input in a thousand is one unit in the last place above the kink.
@@ -18,7 +18,7 @@ class TippedRelu : public testing::Test {
  protected:
   static constexpr int64_t channels = 4;
   static constexpr int64_t count = channels * 5000;
-  static constexpr Buffer x{0}, bias{1}, dy{2}, dx{3}, dbias{4};
+  static constexpr models::Buffer x{0}, bias{1}, dy{2}, dx{3}, dbias{4};
 
   TippedRelu() {
     std::mt19937 random(1);
@@ -31,24 +31,24 @@ class TippedRelu : public testing::Test {
   }
 
   static bool is_tie(int64_t index) { return index % 1001 == 0; }
-  std::vector<float>& values(Buffer buffer) { return memory_[buffer.id]; }
+  std::vector<float>& values(models::Buffer buffer) { return memory_[buffer.id]; }
 
   /// The other device passes no gradient where `also_cut` holds, and multiplies the bias's by `factor`.
   std::optional<Mismatch> clip_and_check(const std::function<bool(int64_t)>& also_cut, float factor = 1) {
-    const PointwiseBackward step{.formula = {.shape = {channels, {1, 1, count / channels}, 1},
-                                             .affine = Affine::bias,
-                                             .activation = Activation::relu,
-                                             .x = x,
-                                             .bias = bias},
-                                 .dy = dy,
-                                 .dx = dx,
-                                 .dbias = dbias};
+    const models::PointwiseBackward step{.formula = {.shape = {channels, {1, 1, count / channels}, 1},
+                                                     .affine = models::Affine::bias,
+                                                     .activation = models::Activation::relu,
+                                                     .x = x,
+                                                     .bias = bias},
+                                         .dy = dy,
+                                         .dx = dx,
+                                         .dbias = dbias};
     const auto fetch = [this](const Operand& operand, std::byte* to) {
       std::memcpy(to, values(operand.buffer).data(), operand.bytes());
     };
     values(dbias).assign(channels, 0);
     values(dx).assign(count, 0);
-    const auto cpu = cpu::make_device(1, 1);
+    const auto cpu = models::cpu::make_device(1, 1);
     ReferenceStep reference(step, {.pass_sizes = {1}}, *cpu, fetch);
     EXPECT_TRUE(reference.run({.samples = 1}));
     for (int64_t i = 0; i < count; ++i) {
@@ -77,4 +77,4 @@ TEST_F(TippedRelu, LeavesNoExcuseForANan) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::check

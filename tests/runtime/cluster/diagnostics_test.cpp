@@ -3,16 +3,17 @@
 #include "tests/support/faults.hpp"
 #include "tests/support/ranks.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::cluster::test {
 namespace {
 
 TEST(Diagnostics, EveryRankThrowsAllFaultsEachOnce) {
-  run_on_ranks(7, [](RankGroup& ranks) {
+  support::run_on_ranks(7, [](RankGroup& ranks) {
     Diagnostics diagnostics;
     diagnostics.add({ExitCode::unavailable, "no GPU on node" + std::to_string(ranks.rank()), "Ask for one."});
     if (ranks.rank() > 4) diagnostics.attempt([] { throw Error(ExitCode::cannot_write, "no folder", "Make one."); });
-    expect_fault(fault_of([&] { diagnostics.settle(ranks); }), ExitCode::unavailable,
-                 {"5 problems", "1. no GPU on node0", "node3 (and 3 more like this)", "5. no folder\n     Make one."});
+    support::expect_fault(
+        support::fault_of([&] { diagnostics.settle(ranks); }), ExitCode::unavailable,
+        {"5 problems", "1. no GPU on node0", "node3 (and 3 more like this)", "5. no folder\n     Make one."});
   });
 }
 
@@ -24,4 +25,4 @@ TEST(Diagnostics, WarningsStopNothing) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::cluster::test

@@ -2,7 +2,7 @@
 
 #include "tests/support/faults.hpp"
 
-namespace hpctrain {
+namespace hpctrain::cluster {
 namespace {
 
 TEST(RankStatus, RanksAreNamedInRangesByHost) {
@@ -11,10 +11,10 @@ TEST(RankStatus, RanksAreNamedInRangesByHost) {
 
 TEST(RankStatus, AStallNamesTheSilentAndWhatTheRestWaitFor) {
   const std::vector<RankStatus> ranks{{"a", true, "gradients"}, {"a", true, "data"}, {"b"}, {"b", true, "gradients"}};
-  test::expect_fault(diagnose_stall(ranks, Seconds(300)), ExitCode::failure,
-                     {"5m00s", "no answer from rank 2 on b", "waiting for data: rank 1 on a",
-                      "waiting for gradients: rank 0 on a; rank 3 on b"});
+  support::expect_fault(diagnose_stall(ranks, Seconds(300)), ExitCode::failure,
+                        {"5m00s", "no answer from rank 2 on b", "waiting for data: rank 1 on a",
+                         "waiting for gradients: rank 0 on a; rank 3 on b"});
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::cluster

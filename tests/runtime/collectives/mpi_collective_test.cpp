@@ -18,21 +18,21 @@ extern "C" int MPI_Comm_split_type(MPI_Comm comm, int /*split_type*/, int key, M
   return PMPI_Comm_split(comm, pretended_host, key, newcomm);
 }
 
-namespace hpctrain::test {
+namespace hpctrain::collectives::test {
 namespace {
 
 /// Runs `body(ranks)` on the first ranks, one for each letter of `hosts`.
-void on_hosts(std::string_view hosts, const std::function<void(MpiGroup&)>& body) {
-  static const MpiSession session;
-  static MpiGroup world(session.world());
+void on_hosts(std::string_view hosts, const std::function<void(cluster::MpiGroup&)>& body) {
+  static const cluster::MpiSession session;
+  static cluster::MpiGroup world(session.world());
   ASSERT_GE(world.size(), std::ssize(hosts));
   SCOPED_TRACE(testing::Message() << "rank " << world.rank() << " of " << hosts);
   const bool takes_part = world.rank() < std::ssize(hosts);
-  const auto team = Communicator::make(
+  const auto team = cluster::Communicator::make(
       [&](MPI_Comm* made) { HPCTRAIN_MPI(MPI_Comm_split(session.world(), takes_part ? 0 : 1, 0, made)); });
   if (takes_part) {
     pretended_host = static_cast<unsigned char>(hosts[world.rank()]);
-    MpiGroup ranks(team.get());
+    cluster::MpiGroup ranks(team.get());
     body(ranks);
   }
   world.barrier();
@@ -47,7 +47,7 @@ std::vector<T> tagged(size_t count, int multiple) {
   return values;
 }
 
-void expect_exact_sums(Collective& collective, const MpiGroup& ranks, const std::vector<size_t>& counts) {
+void expect_exact_sums(Collective& collective, const cluster::MpiGroup& ranks, const std::vector<size_t>& counts) {
   std::vector<std::vector<float>> floats;
   std::vector<std::vector<double>> doubles;
   for (const size_t count : counts) {
@@ -64,7 +64,7 @@ void expect_exact_sums(Collective& collective, const MpiGroup& ranks, const std:
 
 TEST(MpiCollective, SumsAnySizeWhereverTheRanksAre) {
   for (const char* hosts : {"a", "aa", "aaaaa", "ab", "aaab", "abab", "baabbccc", "abcdefghijk", "abcdefghijkl"}) {
-    on_hosts(hosts, [](MpiGroup& ranks) {
+    on_hosts(hosts, [](cluster::MpiGroup& ranks) {
       const auto collective = make_mpi_collective(ranks);
       expect_exact_sums(*collective, ranks, {0, 1, 15, 17, 200'003, 64, 999});
       expect_exact_sums(*collective, ranks, {});
@@ -75,12 +75,13 @@ TEST(MpiCollective, SumsAnySizeWhereverTheRanksAre) {
 
 TEST(MpiCollective, SumsMoreThanIsUnderWayAtOnce) {
   for (const char* hosts : {"aa", "aba", "aabb"}) {
-    on_hosts(hosts, [](MpiGroup& ranks) { expect_exact_sums(*make_mpi_collective(ranks), ranks, {5'500'001}); });
+    on_hosts(hosts,
+             [](cluster::MpiGroup& ranks) { expect_exact_sums(*make_mpi_collective(ranks), ranks, {5'500'001}); });
   }
 }
 
 TEST(MpiCollective, GivesAllRanksTheSameBitsEveryTime) {
-  on_hosts("aaabbbccc", [](MpiGroup& ranks) {
+  on_hosts("aaabbbccc", [](cluster::MpiGroup& ranks) {
     std::mt19937 random(ranks.rank());
     std::vector<float> own(100'000);
     std::ranges::generate(own, [&] { return std::normal_distribution<float>()(random); });
@@ -101,19 +102,19 @@ TEST(MpiCollective, GivesAllRanksTheSameBitsEveryTime) {
 }
 
 TEST(MpiCollective, PollingAloneCompletesASum) {
-  on_hosts("aabb", [](MpiGroup& ranks) {
+  on_hosts("aabb", [](cluster::MpiGroup& ranks) {
     const auto collective = make_mpi_collective(ranks);
     std::vector<float> sums = tagged<float>(300'000, 1);
     const std::vector<float> expected = tagged<float>(sums.size(), ranks.size());
     collective->start_all_reduce(sums);
-    for (int polls = 0; polls < 10'000 && on_any_rank(ranks, sums != expected); ++polls) collective->poll();
+    for (int polls = 0; polls < 10'000 && cluster::on_any_rank(ranks, sums != expected); ++polls) collective->poll();
     EXPECT_TRUE(sums == expected);
     collective->join();
   });
 }
 
 TEST(MpiCollective, AHostWithoutSharedMemoryUsesMessages) {
-  on_hosts("aaabb", [](MpiGroup& ranks) {
+  on_hosts("aaabb", [](cluster::MpiGroup& ranks) {
     rlimit before{};
     getrlimit(RLIMIT_FSIZE, &before);
     const rlimit small{ranks.rank() == 0 ? 4096 : before.rlim_cur, before.rlim_max};
@@ -127,4 +128,4 @@ TEST(MpiCollective, AHostWithoutSharedMemoryUsesMessages) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::collectives::test

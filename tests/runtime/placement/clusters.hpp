@@ -14,7 +14,7 @@
 
 // Clusters on paper.
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 
 inline constexpr uint64_t gibibyte = uint64_t{1} << 30;
 
@@ -84,7 +84,7 @@ struct Cluster : ClusterFacts {
 
 inline bool is_refused(const Placement& placement) {
   return std::ranges::any_of(placement.diagnostics,
-                             [](const Diagnostic& found) { return found.code != ExitCode::success; });
+                             [](const cluster::Diagnostic& found) { return found.code != ExitCode::success; });
 }
 
 /// Each rank's card, by its index on the whole host; nothing if the job is refused.
@@ -99,7 +99,7 @@ inline std::vector<int> cards_of(const Placement& placement) {
 /// One line for each diagnostic.
 inline std::vector<std::string> lines_of(const Placement& placement) {
   std::vector<std::string> lines;
-  for (const Diagnostic& found : placement.diagnostics) {
+  for (const cluster::Diagnostic& found : placement.diagnostics) {
     const char* const kind = found.code == ExitCode::success       ? "warning"
                              : found.code == ExitCode::unavailable ? "error"
                                                                    : "unexpected";
@@ -108,4 +108,4 @@ inline std::vector<std::string> lines_of(const Placement& placement) {
   return lines;
 }
 
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

@@ -10,7 +10,7 @@
 #include "runtime/placement/host/topology.hpp"
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 // Each rank's CPUs and threads, as in "0-15/8 16-31/8".
@@ -98,4 +98,4 @@ TEST(Topology, BindsThreadsThatAlreadyRun) {
 }
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

@@ -7,7 +7,7 @@
 
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 struct Meeting {
@@ -70,4 +70,4 @@ TEST(Exchange, AllRanksLearnTheSameAndEachViewOfAHostIsSentOnce) {
 }
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

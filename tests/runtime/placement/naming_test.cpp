@@ -2,7 +2,7 @@
 
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 using Places = std::vector<int>;
@@ -70,4 +70,4 @@ TEST(Grants, SlurmsBatchHostIsTheFirstOfItsList) {
 }
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

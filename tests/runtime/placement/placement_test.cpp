@@ -2,7 +2,7 @@
 
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 using Cards = std::vector<int>;
@@ -292,7 +292,7 @@ TEST(Diagnostics, TooFewCpusNameTheLaunchersFlag) {
 
 TEST(AutoDevice, FollowsSlurmsGrantAndElsewhereTheHost) {
   const auto on_gpus = [](const Machine& host, const Variables& variables) {
-    return choose_device(Cluster().add(1, host, 1, variables)) == DeviceKind::cuda;
+    return choose_device(Cluster().add(1, host, 1, variables)) == config::DeviceKind::cuda;
   };
   EXPECT_TRUE(on_gpus(machine(1, 1), {}));
   EXPECT_TRUE(on_gpus(machine(1, 1), visible("5")));
@@ -309,8 +309,8 @@ TEST(AutoDevice, FollowsSlurmsGrantAndElsewhereTheHost) {
   EXPECT_FALSE(on_gpus(confined(machine(1, 1), {}), {}));
   EXPECT_FALSE(on_gpus(machine(1, 4), srun));
   EXPECT_FALSE(on_gpus(machine(1, 4), srun + visible("NoDevFiles")));
-  EXPECT_EQ(choose_device(Cluster().add(1, {}, 1).add(2, machine(2, 1), 1)), DeviceKind::cuda);
+  EXPECT_EQ(choose_device(Cluster().add(1, {}, 1).add(2, machine(2, 1), 1)), config::DeviceKind::cuda);
 }
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

@@ -7,7 +7,7 @@
 #include "runtime/placement/cpu_sets.hpp"
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 /// A cluster, and what each rank may use, worked out apart from the code under test.
@@ -139,4 +139,4 @@ TEST(RandomClusters, TheCpuBackEndUsesAllAllowedCpusAndNoOthers) {
 }
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

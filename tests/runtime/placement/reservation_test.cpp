@@ -9,7 +9,7 @@
 
 #include "tests/runtime/placement/clusters.hpp"
 
-namespace hpctrain::paper {
+namespace hpctrain::placement::test {
 namespace {
 
 // Locks are the whole host's, so each test process has names of its own.
@@ -89,4 +89,4 @@ TEST(Reservation, OfTwoJobsThatDoNotFitOneRunsAndTheOtherKeepsNothing) {
 }
 
 }  // namespace
-}  // namespace hpctrain::paper
+}  // namespace hpctrain::placement::test

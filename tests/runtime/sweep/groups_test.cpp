@@ -7,7 +7,7 @@
 
 #include "tests/support/faults.hpp"
 
-namespace hpctrain {
+namespace hpctrain::sweep {
 namespace {
 
 using Groups = std::vector<std::vector<int>>;
@@ -41,11 +41,11 @@ TEST(Groups, TakeEveryRankOnceAndAsManyWithinANodeAsThereCanBe) {
 }
 
 TEST(Groups, LeaveNoRankOver) {
-  test::expect_fault(test::fault_of([] {
-                       form_groups({0, 0, 0}, 2);
-                     }),
-                     ExitCode::bad_config, {"ranks_per_trial = 2", "3 ranks"});
+  support::expect_fault(support::fault_of([] {
+                          form_groups({0, 0, 0}, 2);
+                        }),
+                        ExitCode::bad_config, {"ranks_per_trial = 2", "3 ranks"});
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::sweep

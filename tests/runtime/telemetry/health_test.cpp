@@ -2,11 +2,11 @@
 
 #include <gmock/gmock.h>
 
-namespace hpctrain {
+namespace hpctrain::telemetry {
 namespace {
 
 WorkDone work_done_of(int64_t samples, double computing, double waiting) {
-  return {10, samples, {.compute = Seconds(computing), .communication = Seconds(waiting)}};
+  return {10, samples, {.compute = cluster::Seconds(computing), .communication = cluster::Seconds(waiting)}};
 }
 
 TEST(Health, ARankThatKeepsTheOthersWaitingIsSlow) {
@@ -26,4 +26,4 @@ TEST(Health, AnUnevenDealMakesNoRankSlow) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::telemetry

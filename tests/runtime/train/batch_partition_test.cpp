@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 TEST(BatchPartition, RanksTakeWholeMicroBatchesInOrder) {
@@ -42,4 +42,4 @@ TEST(BatchPartition, PassesCoverEachEpochOnceAndHaveTheSizesPromised) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::train

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace hpctrain {
+namespace hpctrain::train {
 namespace {
 
 TEST(Schedule, WarmsUpAndThenFollowsItsCurve) {
@@ -20,4 +20,4 @@ TEST(Schedule, WarmsUpAndThenFollowsItsCurve) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::train

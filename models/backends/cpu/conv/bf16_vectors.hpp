@@ -11,7 +11,7 @@
 
 // AVX-512's dot products of bf16, for where `has_bf16_vectors()`.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 #ifdef __x86_64__
 
@@ -49,4 +49,4 @@ void add_term(FloatVector<lanes>& sums, const FloatVector<lanes>& vector, float 
   }
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

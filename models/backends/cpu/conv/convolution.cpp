@@ -1,6 +1,6 @@
 #include "models/backends/cpu/conv/convolution.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 OperatorPointer make_convolution(const Convolution& convolution, const OperatorOptions& options) {
@@ -42,4 +42,4 @@ OperatorPointer operator_for(const BackwardWeights<LinearGeometry>& step, const 
   return make_convolution({Direction::backward_weights, step.geometry, step.x, step.dweights, step.dy}, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -4,7 +4,7 @@
 
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 enum class Direction { forward, backward_data, backward_weights };
 
@@ -38,4 +38,4 @@ OperatorPointer make_winograd(const Convolution& convolution, const OperatorOpti
 bool suits_weight_gradient(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_weight_gradient(const Convolution& convolution, const OperatorOptions& options);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -7,7 +7,7 @@
 // Both directions are one GatheredGemm whose columns are the output channels, so a first layer's few input channels
 // leave no vector lane idle. Forward, its rows are positions and its terms are taps; backward, the other way round.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Floats of the output, or of its gradient, that are worked on at a time. They stay in the first-level cache.
@@ -219,4 +219,4 @@ OperatorPointer make_direct_conv(const Convolution& convolution, const OperatorO
   return make_typed<DirectBackwardWeights>(options.precision, convolution, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

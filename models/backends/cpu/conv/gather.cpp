@@ -5,7 +5,7 @@
 
 #include "models/backends/cpu/device/vectors.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Copies `count` items of `bytes` each, which lie `pitch` bytes apart.
@@ -59,4 +59,4 @@ void gather_positions(const View& view, const Extent& extent, const PositionRun&
   }
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -4,7 +4,7 @@
 
 #include "models/backends/formulas/view.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// Consecutive positions of one sample.
 struct PositionRun {
@@ -27,4 +27,4 @@ struct PositionRuns {
 void gather_positions(const View& view, const Extent& extent, const PositionRun& run, size_t element_bytes,
                       size_t bytes, const std::byte* sample, std::byte* to);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

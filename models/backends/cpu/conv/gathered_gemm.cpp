@@ -5,7 +5,7 @@
 #include "models/backends/cpu/conv/bf16_vectors.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// The sums of `height` rows and two vectors of columns, which stay in registers.
@@ -64,4 +64,4 @@ void add_gemm_of_pairs(const GatheredGemm& gemm, float* result) {
   with_bf16_vectors([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, true, true>(gemm, 0, result); });
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// result[r][c] = the sum over i of values[rows[r] + terms[i]] * dense[i][c].
 struct GatheredGemm {
@@ -20,4 +20,4 @@ void add_gemm(const GatheredGemm& gemm, float* result);
 /// For a product whose floats each hold a pair of BFloat16 instead. It needs `has_bf16_vectors()`.
 void add_gemm_of_pairs(const GatheredGemm& gemm, float* result);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

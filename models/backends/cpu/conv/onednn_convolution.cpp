@@ -8,7 +8,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/plan/conv_slices.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 template <typename From, typename To>
@@ -215,4 +215,4 @@ OperatorPointer make_onednn_convolution(const Convolution& convolution, const Op
   }
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -5,7 +5,7 @@
 
 #include "models/plan/conv_slices.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 using Dims = dnnl::memory::dims;
@@ -201,4 +201,4 @@ dnnl::memory::desc plan_weights_layout(const Convolution& convolution, DataType 
   return channels_last(dims, conv && conv->groups > 1 ? 2 : 1, type);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -7,7 +7,7 @@
 
 #include "models/backends/cpu/conv/convolution.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 using DataType = dnnl::memory::data_type;
 
@@ -44,4 +44,4 @@ class Primitive {
 /// The weights as the plan lays them out.
 dnnl::memory::desc plan_weights_layout(const Convolution& convolution, DataType type);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

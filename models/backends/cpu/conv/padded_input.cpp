@@ -1,6 +1,6 @@
 #include "models/backends/cpu/conv/padded_input.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 PaddedInput::PaddedInput(const ConvGeometry& conv) : conv_(conv), samples_apart_(conv.input.channels) {
   const SlidingWindow& window = conv.window;
@@ -33,4 +33,4 @@ void PaddedInput::find_positions(int64_t first, std::span<int64_t> offsets) cons
   }
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -6,7 +6,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// A convolution's input as floats, with its padding written out. The value that a weight meets at an output position
 /// then lies at the sum of two offsets, the tap's and the position's, with no edge to check.
@@ -56,4 +56,4 @@ void PaddedInput::fill_rows(int64_t samples, float* padded, const Copy& copy) co
   });
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -4,7 +4,7 @@
 
 #include "models/backends/cpu/conv/bf16_vectors.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Sixteen vectors of sums, which stay in registers: `panels` of them in each row.
@@ -76,4 +76,4 @@ void add_panel_gemm(PanelGemm gemm) {
 template void add_panel_gemm<float>(PanelGemm);
 template void add_panel_gemm<BFloat16>(PanelGemm);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -5,7 +5,7 @@
 
 #include "core/options.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 inline constexpr int panel_channels = 16;
 
@@ -35,4 +35,4 @@ bool has_panel_gemm(Precision precision);
 template <typename T>
 void add_panel_gemm(PanelGemm gemm);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

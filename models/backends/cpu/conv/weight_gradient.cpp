@@ -11,7 +11,7 @@
 // packed into panels, whose products are added straight to the plan's gradient. Each tap sums over just the positions
 // at which it meets the input, so padding costs nothing.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Layers (samples in fp32, and pairs of them in bf16), depth, height and width.
@@ -239,4 +239,4 @@ OperatorPointer make_weight_gradient(const Convolution& convolution, const Opera
   return make_typed<WeightGradient>(options.precision, convolution, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -6,7 +6,7 @@
 // Each thread takes its tiles in blocks whose Winograd transforms stay in its caches. It transforms a block's input,
 // multiplies a matrix for each frequency, and transforms the output.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace winograd {
 namespace {
 
@@ -203,4 +203,4 @@ OperatorPointer make_winograd(const Convolution& convolution, const OperatorOpti
   return make_typed<winograd::Convolver>(options.precision, convolution, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

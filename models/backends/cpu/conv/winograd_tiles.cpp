@@ -3,7 +3,7 @@
 #include "models/backends/cpu/device/float_vector.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 
-namespace hpctrain::cpu::winograd {
+namespace hpctrain::models::cpu::winograd {
 namespace {
 
 template <typename Value, int size>
@@ -274,4 +274,4 @@ template void transform_output(const TransformedLayout&, const float*, Range, Ra
 template void transform_filters(const ConvGeometry&, const float*, bool, const TransformedLayout&, float*);
 template void transform_filters(const ConvGeometry&, const BFloat16*, bool, const TransformedLayout&, float*);
 
-}  // namespace hpctrain::cpu::winograd
+}  // namespace hpctrain::models::cpu::winograd

@@ -10,7 +10,7 @@
 
 // Moves tensors to and from their Winograd transforms. T is float or BFloat16.
 
-namespace hpctrain::cpu::winograd {
+namespace hpctrain::models::cpu::winograd {
 
 /// The channels that are multiplied together. They divide the channels of both input and output.
 inline int64_t panel_width() { return 2 * vector_lanes(); }
@@ -72,4 +72,4 @@ void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed
 void add_kernel_gradients(const TransformedLayout& layout, const float* transformed, const ConvGeometry& conv,
                           float* dweights);
 
-}  // namespace hpctrain::cpu::winograd
+}  // namespace hpctrain::models::cpu::winograd

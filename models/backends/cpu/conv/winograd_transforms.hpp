@@ -7,7 +7,7 @@
 // whose products give a 2x2 tile of the output: 16 multiplications for 36. The coefficients are only 1 and 1/2, so it
 // rounds about as the plain sum does, which is not true of larger tiles. With depth as a third axis it is 64 for 216.
 
-namespace hpctrain::cpu::winograd {
+namespace hpctrain::models::cpu::winograd {
 
 /// Those of one plane.
 inline constexpr int frequencies = 16;
@@ -76,4 +76,4 @@ inline constexpr std::array<std::array<float, 2>, 4> tile_shares{{{1, 0}, {1, 1}
 inline constexpr std::array<std::array<int, 2>, 4> patch_planes{{{0, 2}, {1, 2}, {1, 2}, {1, 3}}};
 inline constexpr std::array<std::array<float, 2>, 4> patch_shares{{{1, -1}, {1, 1}, {-1, 1}, {1, -1}}};
 
-}  // namespace hpctrain::cpu::winograd
+}  // namespace hpctrain::models::cpu::winograd

@@ -6,7 +6,7 @@
 
 #include "core/shape.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 WorkPartition WorkPartition::of(int64_t items, int64_t panels, const Costs& costs) {
   const auto time_of = [&](const WorkPartition& partition) {
@@ -24,4 +24,4 @@ WorkPartition WorkPartition::of(int64_t items, int64_t panels, const Costs& cost
   return best;
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 struct Range {
   int64_t begin = 0, end = 0;
@@ -40,4 +40,4 @@ struct WorkPartition {
   }
 };
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -13,7 +13,7 @@
 #include "models/backends/cpu/device/vectors.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 class PassedEvent final : public Event {
@@ -98,4 +98,4 @@ std::unique_ptr<Device> make_device(int threads, int ranks_on_host) {
   return std::make_unique<CpuDevice>(threads, ranks_on_host);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

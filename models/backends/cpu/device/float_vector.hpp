@@ -5,7 +5,7 @@
 
 #include "core/small_floats.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 template <typename Element, int lanes>
 struct Register {
@@ -44,4 +44,4 @@ struct FloatVector {
   Floats values;
 };
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -14,7 +14,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 namespace fs = std::filesystem;
@@ -95,4 +95,4 @@ Memory allocate_pages(size_t bytes) {
           }};
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -5,7 +5,7 @@
 
 #include "core/services.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// What the host, and every cgroup around this process, can still give. Page cache counts as free, since the kernel
 /// drops it on demand. `root` holds proc/ and sys/.
@@ -15,4 +15,4 @@ size_t available_host_memory(const std::filesystem::path& root);
 /// the kernel when it is freed. Throws ExitCode::unavailable.
 Memory allocate_pages(size_t bytes);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

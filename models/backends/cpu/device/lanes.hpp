@@ -14,7 +14,7 @@
 // Loops that are written a register at a time, for any width. The compiler's own vectors would not do for them: it
 // knows no instruction that rounds to bf16, and starts anew for every short run of channels.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 template <int lanes>
 using Floats = typename Register<float, lanes>::Type;
@@ -183,4 +183,4 @@ void for_each_with_lanes(int64_t count, int64_t block, const Body& body) {
   });
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -6,7 +6,7 @@
 #include <numbers>
 #include <type_traits>
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// log(1 + x) of a float or a double, to two units in the last place. Unlike the library's, it vectorises.
 template <typename Real>
@@ -34,4 +34,4 @@ template <typename Real>
   return (sum > 0) & (sum < Limits::infinity()) ? result : beyond;
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

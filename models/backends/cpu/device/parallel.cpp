@@ -6,7 +6,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 #ifdef __x86_64__
@@ -41,4 +41,4 @@ void detail::run_tasks(int64_t count, void (*run)(const void* body, int64_t task
   }
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

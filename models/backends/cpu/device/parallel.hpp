@@ -9,7 +9,7 @@
 // Work is cut into tasks by its size alone, and sums over tasks are taken in order, so the bits of these loops depend
 // neither on timing nor on the number of threads.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// Elements enough to be worth handing to another thread.
 inline constexpr int64_t task_elements = 32768;
@@ -42,4 +42,4 @@ void for_each_block(int64_t count, int64_t block, const Body& body) {
 /// How many items of `elements` each make a task.
 inline int64_t items_in_task(int64_t elements) { return ceil_div(task_elements, elements); }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

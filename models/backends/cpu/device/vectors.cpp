@@ -11,7 +11,7 @@
 #error "The CPU back end needs -Og or more: at -O0 `vectorised` inlines nothing, and wide vectors are misaligned."
 #endif
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 #ifdef __x86_64__
 
@@ -52,4 +52,4 @@ bool has_bf16_instructions() {
 
 #endif
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -10,7 +10,7 @@
 #define HPCTRAIN_INDEPENDENT
 #endif
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// The floats in a vector register: 16 with AVX-512, 8 with AVX2, and otherwise 4. ONEDNN_MAX_CPU_ISA caps it.
 int vector_lanes();
@@ -71,4 +71,4 @@ void convert(const From* from, To* to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = To(static_cast<float>(from[i]));
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -5,7 +5,7 @@
 #include "models/backends/cpu/ops/tiling.hpp"
 #include "models/backends/formulas/pointwise.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// A Pointwise's inputs where they lie. Those that it lacks are null.
 template <typename T>
@@ -103,4 +103,4 @@ struct StripFormula {
   Floats<lanes> mean, scale, shift;
 };
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

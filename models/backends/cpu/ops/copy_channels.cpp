@@ -1,7 +1,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 template <typename T>
@@ -28,4 +28,4 @@ OperatorPointer operator_for(const CopyChannels& step, const OperatorOptions& op
   return make_typed<ChannelCopier>(options.precision, step);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -7,7 +7,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 constexpr int64_t blocks_in_run = 256;
@@ -59,4 +59,4 @@ OperatorPointer operator_for(const Dropout& step, const OperatorOptions& options
   return make_typed<Dropper>(options.precision, step);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

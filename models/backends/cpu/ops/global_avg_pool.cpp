@@ -3,7 +3,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 constexpr int64_t channels_in_strip = 256;
@@ -79,4 +79,4 @@ OperatorPointer operator_for(const GlobalAvgPoolBackward& step, const OperatorOp
   return make_typed<Spreader>(options.precision, step);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -8,7 +8,7 @@
 #include "models/backends/formulas/augmentation.hpp"
 #include "models/backends/formulas/input.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Normalises `count` neighbouring values of one channel.
@@ -108,4 +108,4 @@ OperatorPointer operator_for(const LoadInput& step, const OperatorOptions& optio
   return make_typed<InputLoader>(options.precision, step);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -4,7 +4,7 @@
 
 #include "models/backends/cpu/device/parallel.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Elements that are worked on as floats at a time, within the nearest cache.
@@ -77,4 +77,4 @@ OperatorPointer operator_for(const Loss& step, const OperatorOptions& options) {
   return make_typed<ValueLoss>(options.precision, step, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -3,7 +3,7 @@
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/formulas/loss.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// The operator of cross entropy or dice.
 OperatorPointer label_loss_operator(const Loss& step, const OperatorOptions& options);
@@ -20,4 +20,4 @@ inline void add_to_step_statistics(StepStatistics& step_statistics, std::span<co
   add_loss_sums(step_statistics, total);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

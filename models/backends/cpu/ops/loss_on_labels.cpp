@@ -5,7 +5,7 @@
 #include "models/backends/cpu/ops/loss.hpp"
 #include "models/backends/cpu/ops/loss_softmax.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Up to this many classes, `side_by_side` positions are taken at a time.
@@ -226,4 +226,4 @@ OperatorPointer label_loss_operator(const Loss& step, const OperatorOptions& opt
   return std::make_unique<LabelLoss<1>>(step, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

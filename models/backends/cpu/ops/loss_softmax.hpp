@@ -7,7 +7,7 @@
 #include "models/backends/formulas/loss.hpp"
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// Where a pass's logits, labels and gradients are.
 struct LabelledLogits {
@@ -148,4 +148,4 @@ class Softmax {
   float* const probabilities_;
 };
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

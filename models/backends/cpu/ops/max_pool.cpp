@@ -7,7 +7,7 @@
 #include "models/backends/cpu/device/lanes.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// That a window covers an input position, seen from either side: the element at which the other side's channels
@@ -296,4 +296,4 @@ OperatorPointer operator_for(const MaxPoolBackward& step, const OperatorOptions&
   return std::make_unique<PoolOperator<MaxPoolBackward>>(step, options.precision);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -6,7 +6,7 @@
 
 // Max-pooling and its gradient, by themselves or within a Pointwise. The arrays hold activations of the precision.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 class MaxPool {
  public:
@@ -24,4 +24,4 @@ class MaxPool {
   std::vector<int64_t> whole_window_;  ///< the offsets of its positions from the first
 };
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

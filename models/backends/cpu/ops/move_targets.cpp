@@ -3,7 +3,7 @@
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/formulas/augmentation.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 class TargetMover final : public Operator {
@@ -38,4 +38,4 @@ OperatorPointer operator_for(const MoveTargets& step, const OperatorOptions& /*o
   return std::make_unique<TargetMover>(step);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -5,7 +5,7 @@
 #include "models/backends/device.hpp"
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 using OperatorPointer = std::unique_ptr<Operator>;
 
@@ -47,4 +47,4 @@ inline int64_t largest_pass(const OperatorOptions& options) {
 /// Rounds a part of the workspace up, so that the next part is aligned too.
 inline size_t aligned_size(size_t bytes) { return round_up(static_cast<int64_t>(bytes), memory_alignment); }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -7,7 +7,7 @@
 // A norm also sums g * (x - mean). If its statistics are those of x, dx depends on both sums, and takes a second pass.
 // After a pool the first pass sees only what was picked, and the second is the pool's.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// What a pass over a PointwiseBackward with no pool reads.
@@ -190,4 +190,4 @@ OperatorPointer operator_for(const PointwiseBackward& step, const OperatorOption
   return make_typed<PointwiseDifferentiator>(options.precision, step, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

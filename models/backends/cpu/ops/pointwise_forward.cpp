@@ -5,7 +5,7 @@
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/cpu/ops/pointwise_smooth.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Sums each channel's distances from `origins[channel]`, and their squares. The float sums are short and start from
@@ -160,4 +160,4 @@ OperatorPointer operator_for(const PointwiseForward& step, const OperatorOptions
   return make_typed<PointwiseApplier>(options.precision, step, options);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -2,7 +2,7 @@
 
 #include "models/backends/cpu/device/vectors.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 template <typename Formula>
@@ -25,4 +25,4 @@ void transform_row(Activation kind, float* row, int64_t width, const Formula& fo
                 [](auto constant, float z) { return smooth_derivative<decltype(constant)::value>(z); });
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -7,11 +7,11 @@
 // The smooth activations are bound by arithmetic, so they gain nothing from being compiled into every loop. They work
 // on a row that lies in the cache instead.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 /// Replaces each input with the activation's value there.
 void activate_smoothly(Activation kind, float* row, int64_t width);
 /// Replaces each input with the activation's derivative there.
 void differentiate_smoothly(Activation kind, float* row, int64_t width);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

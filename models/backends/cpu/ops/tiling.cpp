@@ -4,7 +4,7 @@
 
 #include "models/backends/formulas/pointwise.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// Few, as each column costs a tile some work, but a whole number of cache lines of bf16 if that fits.
@@ -69,4 +69,4 @@ size_t largest_sums_bytes(const Pointwise& formula, const OperatorOptions& optio
   return bytes;
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

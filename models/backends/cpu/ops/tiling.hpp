@@ -9,7 +9,7 @@
 // Loops that treat each channel alike work on tiles. A tile's row is part of one position's channels or, where those
 // are few, several whole positions. So it fills whole registers whatever the number of channels.
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 
 inline constexpr int64_t widest_tile = 512;
 
@@ -146,4 +146,4 @@ class Tiling {
 /// The most that `Tiling::sums_bytes` is for any of the pass sizes.
 size_t largest_sums_bytes(const Pointwise& formula, const OperatorOptions& options);
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -6,7 +6,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// In double, where no float's square overflows. Many running sums keep the adder busy.
@@ -198,4 +198,4 @@ OperatorPointer operator_for(const UpdateRunningStatistics& step, const Operator
   return std::make_unique<RunningStatisticsUpdater>(step);
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

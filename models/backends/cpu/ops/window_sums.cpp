@@ -5,7 +5,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// SumWindows and SpreadWindows alike: each position of `to` is a multiple of the sum over a box of `from`.
@@ -127,4 +127,4 @@ OperatorPointer operator_for(const SpreadWindows& step, const OperatorOptions& o
   return make_typed<BoxSummer>(options.precision, BoxSums{true, window, step.factor, output, input, step.dy, step.dx});
 }
 
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -9,7 +9,7 @@
 #include "models/backends/cuda/kernels/folding.hpp"
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 /// Few engines take more padding on one side than on the other. Unless that changes no window, the excess becomes part
@@ -210,4 +210,4 @@ std::unique_ptr<Operator> operator_for(const BackwardWeights<ConvGeometry>& step
   return make_convolution({ConvolutionResult::weight_gradient, step.geometry, step.x, step.dweights, step.dy}, context);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -9,7 +9,7 @@
 #include "models/backends/cuda/ops/operators.hpp"
 #include "models/plan/conv_slices.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Any of the three products of a convolution. Each tensor is the value or its gradient, as `result` has it.
 struct ConvolutionStep {
@@ -40,4 +40,4 @@ std::vector<ConvolutionCall> convolution_calls(const ConvolutionStep& step, cons
 std::unique_ptr<Operator> make_convolution(const ConvolutionStep& step, const OperatorContext& context,
                                            int64_t element_limit = cudnn_element_limit);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <optional>
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 constexpr std::array<int64_t, 3> tensor_ids{'x', 'w', 'y'};
@@ -262,4 +262,4 @@ cudnnStatus_t ConvolutionEngines::try_execute(const ConvolutionPlan& plan, const
   return status;
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

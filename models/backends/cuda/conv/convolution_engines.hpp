@@ -10,7 +10,7 @@
 #include "models/backends/cuda/device/gpu.hpp"
 #include "models/graph/geometry.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Which of a convolution's three tensors is worked out from the other two.
 enum class ConvolutionResult { output, input_gradient, weight_gradient };
@@ -75,4 +75,4 @@ class ConvolutionEngines {
   Handle<cudnnHandle_t, cudnnDestroy> handle_;
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

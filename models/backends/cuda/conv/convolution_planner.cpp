@@ -5,7 +5,7 @@
 #include "models/backends/cuda/device/captured_graph.hpp"
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 /// With the channels filled up to a multiple of eight, as engines for tensor cores do by themselves.
@@ -101,4 +101,4 @@ bool ConvolutionPlanner::gives_way(const EngineChoice& choice, cudnnStatus_t sta
   return true;
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -7,7 +7,7 @@
 #include "models/backends/cuda/conv/convolution_engines.hpp"
 #include "models/backends/cuda/conv/convolution_timer.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Chooses cuDNN's engines, once for each problem however many layers pose it, and runs them on the device's stream.
 class ConvolutionPlanner {
@@ -34,4 +34,4 @@ class ConvolutionPlanner {
   ConvolutionTimer timer_;
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

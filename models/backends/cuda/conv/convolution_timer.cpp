@@ -9,7 +9,7 @@
 #include "core/message.hpp"
 #include "core/text.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 constexpr double never = std::numeric_limits<double>::infinity();
@@ -145,4 +145,4 @@ size_t ConvolutionTimer::identify(const ConvolutionProblem& problem) const {
   return hash_of(fmt::format("{} {} {} {}", gpu.name, gpu.multiprocessors, cudnnGetVersion(), problem.key()));
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

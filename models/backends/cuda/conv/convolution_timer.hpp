@@ -7,7 +7,7 @@
 #include "core/services.hpp"
 #include "models/backends/cuda/conv/convolution_engines.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Replaces the engines that cuDNN's heuristics chose by those that prove fastest.
 class ConvolutionTimer {
@@ -39,4 +39,4 @@ class ConvolutionTimer {
   std::chrono::duration<double> spent_{};
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

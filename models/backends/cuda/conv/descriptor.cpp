@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 /// `subject` is the number that cudnn_graph.h gives the attribute or the type of descriptor.
@@ -76,4 +76,4 @@ std::vector<Descriptor> Descriptor::read_descriptors(Name name, cudnnBackendDesc
   return descriptors;
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -7,7 +7,7 @@
 
 #include "models/backends/cuda/device/streams.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 void check(cudnnStatus_t status, const char* call);
 
@@ -48,4 +48,4 @@ class Descriptor {
 /// The status in words, with what cuDNN last said on this thread.
 std::string describe(cudnnStatus_t status);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

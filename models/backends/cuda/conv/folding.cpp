@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 std::optional<Folding> fold_narrow_input(const ConvGeometry& conv) {
   const auto inputs = static_cast<int>(folded_channels / conv.input.channels);
@@ -33,4 +33,4 @@ std::optional<Folding> fold_narrow_input(const ConvGeometry& conv) {
       folded, inputs, outputs, lead, window.stride.w, window.dilation.w, window.kernel.w, conv.input.channels};
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

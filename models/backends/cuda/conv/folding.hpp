@@ -5,7 +5,7 @@
 
 #include "models/graph/geometry.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// In bf16, tensor cores read this many channels at once. cuDNN copies a narrower input on every call, to fill it up
 /// with zeros.
@@ -27,4 +27,4 @@ struct Folding {
 /// Nothing unless the input has at most four channels, and folding takes no more arithmetic than filling up would.
 std::optional<Folding> fold_narrow_input(const ConvGeometry& conv);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 bool ran_out_of_memory(cudaError_t status) {
@@ -65,4 +65,4 @@ void Allocator::free_retired() {
   retired_pinned_.clear();
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

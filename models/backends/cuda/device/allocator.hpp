@@ -6,7 +6,7 @@
 #include "core/services.hpp"
 #include "models/backends/cuda/device/streams.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Device memory and pinned memory.
 ///
@@ -29,4 +29,4 @@ class Allocator {
   std::vector<Handle<void*, cudaFreeHost>> retired_pinned_;
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

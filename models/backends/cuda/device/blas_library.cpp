@@ -7,7 +7,7 @@
 
 #include "core/error.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 void* found_by_loader(void* address) {
@@ -42,4 +42,4 @@ const BlasLibrary& blas_library() {
   return blas;
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

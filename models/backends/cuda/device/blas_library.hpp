@@ -2,7 +2,7 @@
 
 #include <cublas_v2.h>
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// The functions of cuBLAS that are used. It is not linked, because merely loading it takes 150 MiB and a tenth of a
 /// second, which runs on the CPU and the commands that need no GPU would pay too.
@@ -19,4 +19,4 @@ struct BlasLibrary {
 /// The first call loads it, from wherever a linked library would be found. Throws ExitCode::unavailable.
 const BlasLibrary& blas_library();
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -1,6 +1,6 @@
 #include "models/backends/cuda/device/captured_graph.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 using GraphHandle = Handle<cudaGraph_t, cudaGraphDestroy>;
@@ -56,4 +56,4 @@ bool is_capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/device.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Captures what `queue_work` queues on `stream`, and on streams that fork from it and join it again, as a CUDA graph.
 /// Meanwhile this thread may neither allocate nor ask whether any work has finished. If it throws, the stream can be
@@ -15,4 +15,4 @@ std::unique_ptr<CapturedGraph> capture_graph(cudaStream_t stream, const std::fun
 
 bool is_capturing(cudaStream_t stream);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -13,7 +13,7 @@
 #include <nvtx3/nvToolsExt.h>
 #endif
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 class CudaEvent final : public Event {
@@ -163,4 +163,4 @@ class GpuDevice final : public CudaDevice {
 
 std::unique_ptr<CudaDevice> make_device(int ordinal) { return std::make_unique<GpuDevice>(ordinal); }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -8,7 +8,7 @@
 
 struct CUstream_st;
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 struct VisibleGpu {
   std::string uuid;  ///< as nvidia-smi prints it
@@ -34,4 +34,4 @@ class CudaDevice : public Device {
 /// The CUDA back end on one GPU. It makes the process's only context. Throws ExitCode::unavailable.
 std::unique_ptr<CudaDevice> make_device(int ordinal);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -10,7 +10,7 @@
 #include "models/backends/cuda/device/cuda_device.hpp"
 #include "models/backends/cuda/kernels/arrays.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 /// Only this call is documented to give a MIG slice its own UUID, and the runtime does not offer it. The driver is
@@ -119,4 +119,4 @@ void require_kernels(const Gpu& gpu, const Queue& queue) {
                           too_old ? " and CUDA 12, since CUDA 13 starts at compute capability 7.5" : ""));
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

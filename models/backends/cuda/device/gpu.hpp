@@ -4,7 +4,7 @@
 
 #include "models/backends/cuda/device/streams.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// The card that this process uses.
 struct Gpu {
@@ -22,4 +22,4 @@ Gpu claim_gpu(int ordinal);
 /// Throws ExitCode::unavailable if this build has no kernels that the card can run.
 void require_kernels(const Gpu& gpu, const Queue& queue);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -5,7 +5,7 @@
 
 #include "core/text.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 std::string describe(cudaError_t status) {
   return fmt::format("{} ({})", cudaGetErrorString(status), cudaGetErrorName(status));
@@ -49,4 +49,4 @@ EventHandle make_event_handle() {
       [](cudaEvent_t* event) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

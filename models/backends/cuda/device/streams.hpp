@@ -5,7 +5,7 @@
 #include "core/error.hpp"
 #include "core/handle.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// As in "out of memory (cudaErrorMemoryAllocation)".
 std::string describe(cudaError_t status);
@@ -18,7 +18,7 @@ void blame_address_space_limit(std::string_view what);
 void check(cudaError_t status, const char* call);
 
 /// Checks a call of the CUDA runtime, cuDNN or cuBLAS.
-#define HPCTRAIN_CUDA_CHECK(call) ::hpctrain::cuda::check((call), #call)
+#define HPCTRAIN_CUDA_CHECK(call) ::hpctrain::models::cuda::check((call), #call)
 
 using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
 using EventHandle = Handle<cudaEvent_t, cudaEventDestroy>;
@@ -36,4 +36,4 @@ struct Queue {
   int multiprocessors = 1;
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

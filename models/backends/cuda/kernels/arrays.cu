@@ -4,7 +4,7 @@
 #include "models/backends/cuda/kernels/pack.cuh"
 #include "models/backends/cuda/kernels/tiling.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 __global__ void empty_kernel() {}
 
@@ -91,4 +91,4 @@ void copy_channels(const Queue& queue, Precision precision, const CopyChannels& 
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -5,7 +5,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Launches a kernel that does nothing, which fails if the build has no code for the card.
 cudaError_t try_empty_kernel(const Queue& queue);
@@ -23,4 +23,4 @@ void resize_samples(const Queue& queue, Precision precision, int64_t samples, co
 void copy_channels(const Queue& queue, Precision precision, const CopyChannels& step, int64_t samples, const void* from,
                    void* to);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -3,7 +3,7 @@
 #include "models/backends/cuda/kernels/launch.cuh"
 #include "models/backends/cuda/kernels/pack.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 __global__ void __launch_bounds__(block_threads)
     draw_views_kernel(Augmenter augmenter, int64_t samples, const SampleKey* keys, View* views) {
@@ -45,4 +45,4 @@ void move_targets(const Queue& queue, const MoveTargets& step, int64_t samples, 
          shape, step.padding, Layout(shape.extent, packs), count, views, targets, moved);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

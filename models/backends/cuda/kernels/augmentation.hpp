@@ -3,7 +3,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/formulas/augmentation.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Writes a View for each sample, which spares every thread that reads the sample from drawing it again.
 void draw_views(const Queue& queue, const Augmenter& augmenter, int64_t samples, const SampleKey* keys, View* views);
@@ -11,4 +11,4 @@ void draw_views(const Queue& queue, const Augmenter& augmenter, int64_t samples,
 void move_targets(const Queue& queue, const MoveTargets& step, int64_t samples, const View* views, const void* targets,
                   void* moved);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -5,7 +5,7 @@
 #include "models/backends/cuda/kernels/tiling.hpp"
 #include "models/backends/formulas/dropout.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// A thread takes one block of the mask. It loads first, so that the drawing hides the wait.
 template <typename T, int N>
@@ -43,4 +43,4 @@ void drop_out(const Queue& queue, Precision precision, const Dropout& step, int6
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -3,9 +3,9 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 void drop_out(const Queue& queue, Precision precision, const Dropout& step, int64_t samples, const SampleKey* keys,
               const void* x, void* y);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -3,7 +3,7 @@
 #include "models/backends/cuda/kernels/launch.cuh"
 #include "models/backends/cuda/kernels/pack.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// A row is the weights of one output channel at one depth and height. Folded, each is there once for each output.
 struct WeightRows {
@@ -92,4 +92,4 @@ void accumulate_folded(const Queue& queue, const Folding& folding, const void* f
          folded, totals);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

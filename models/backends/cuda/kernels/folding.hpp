@@ -5,7 +5,7 @@
 
 // All tensors here are bf16, but for the totals.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Copies samples to a folded shape, moved by `shift` of its positions. What falls outside is dropped, and gaps are
 /// zero.
@@ -17,4 +17,4 @@ void fold_weights(const Queue& queue, const Folding& folding, const void* weight
 /// Adds the gradient of the folded weights to that of the original ones. The folding has one output.
 void accumulate_folded(const Queue& queue, const Folding& folding, const void* folded, float* totals);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

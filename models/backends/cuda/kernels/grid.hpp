@@ -6,7 +6,7 @@
 #include "core/shape.hpp"
 #include "models/backends/cuda/device/streams.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 inline constexpr int warp_threads = 32;
 inline constexpr int block_threads = 256;  ///< the most in any of our blocks
@@ -39,4 +39,4 @@ struct alignas(16) Sums {
 /// Room for the partial result of each block of a flat grid that sums.
 inline size_t flat_partials_bytes(const Queue& queue) { return sizeof(Sums) * queue.multiprocessors * summing_blocks; }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

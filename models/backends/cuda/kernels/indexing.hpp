@@ -5,7 +5,7 @@
 
 #include "core/shape.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Divides by multiplying (Granlund and Montgomery), since a GPU has no instruction for integer division.
 /// It is exact for every positive divisor and every numerator that is not negative.
@@ -60,4 +60,4 @@ HPCTRAIN_HOST_DEVICE int64_t index_of(const Shape& shape, int64_t sample, int64_
   return (((sample * shape.extent.d + d) * shape.extent.h + h) * shape.extent.w + w) * shape.channels;
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 #include "models/backends/cuda/kernels/pack.cuh"
 #include "models/backends/formulas/input.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 inline constexpr int input_pack = 4;
 
@@ -93,4 +93,4 @@ void load_input(const Queue& queue, Precision precision, const LoadInput& step, 
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

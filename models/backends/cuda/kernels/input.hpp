@@ -4,10 +4,10 @@
 #include "models/backends/formulas/view.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// `views` has one for each sample, or is null if nothing moves.
 void load_input(const Queue& queue, Precision precision, const LoadInput& step, int64_t samples, const View* views,
                 const void* stored, const InputChannel* channels, void* y);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

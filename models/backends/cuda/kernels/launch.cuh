@@ -7,7 +7,7 @@
 
 #include "models/backends/cuda/kernels/grid.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// The one place where kernels are launched. The arguments are converted to the kernel's own parameter types.
 template <typename... P>
@@ -30,4 +30,4 @@ void launch(void (*kernel)(P...), const char* name, const Queue& queue, const Gr
 __device__ __forceinline__ int64_t grid_thread() { return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ __forceinline__ int64_t grid_threads() { return static_cast<int64_t>(gridDim.x) * blockDim.x; }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

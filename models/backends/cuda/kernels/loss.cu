@@ -1,6 +1,6 @@
 #include "models/backends/cuda/kernels/loss.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 __global__ void __launch_bounds__(block_threads)
     step_statistics_kernel(const LossSums* partials, unsigned blocks, StepStatistics* step_statistics) {
@@ -85,4 +85,4 @@ void take_value_loss(const Queue& queue, const LossOperands& operands, LossKind 
   finish_loss(queue, operands, grid);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -9,7 +9,7 @@
 
 // What the kernels of the losses share. Every thread of a block must call these functions together.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Gives thread 0 the sums over the block.
 __device__ __forceinline__ LossSums block_loss_sums(const LossSums& sums) {
@@ -141,4 +141,4 @@ __device__ __forceinline__ void for_each_position(const LossOperands& operands, 
   }
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

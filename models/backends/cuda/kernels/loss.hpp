@@ -4,7 +4,7 @@
 #include "models/backends/formulas/loss.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// A pass of a Loss, and where its buffers are.
 struct LossOperands {
@@ -34,4 +34,4 @@ void count_classes(const Queue& queue, const LossOperands& operands, const Class
 /// Adds the partial results of a `grid` that called `report_loss` to the step statistics.
 void finish_loss(const Queue& queue, const LossOperands& operands, const Grid& grid);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -1,6 +1,6 @@
 #include "models/backends/cuda/kernels/loss.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 using AtomicWord = unsigned long long;  // NOLINT(google-runtime-int): the type that CUDA's atomics take
 
@@ -61,4 +61,4 @@ void count_classes(const Queue& queue, const LossOperands& operands, const Class
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -4,7 +4,7 @@
 // Dice needs sums over each sample before any gradient: one kernel leaves partial sums, the next turns them into
 // DiceTerms, and the last reads the logits again.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// A block sums one chunk of a sample's positions, for one window of as many classes as a team's registers hold.
 struct DiceBlocks {
@@ -113,4 +113,4 @@ void take_dice(const Queue& queue, const LossOperands& operands, void* scratch) 
   finish_loss(queue, operands, grid);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 #include "models/backends/cuda/kernels/tiling.hpp"
 #include "models/backends/cuda/kernels/windows.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 __device__ __forceinline__ int choice_at(const SlidingWindow& window, int d, int h, int w) {
   return (d * static_cast<int>(window.kernel.h) + h) * static_cast<int>(window.kernel.w) + w;
@@ -153,4 +153,4 @@ void max_pool_backward(const Queue& queue, Precision precision, const PoolGeomet
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -4,7 +4,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/formulas/pointwise.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Each window picks its largest x, or its largest x * weight if there are weights. `choices` may be null.
 void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples, const void* x,
@@ -14,4 +14,4 @@ void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geome
 void max_pool_backward(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
                        const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -3,7 +3,7 @@
 #include "models/backends/cuda/kernels/moments.hpp"
 #include "models/backends/cuda/kernels/tiling.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Leaves partial sums of x and of its square. A float would lose the variance to a large mean, so each thread sums
 /// distances from its own first value, and moves the origin back to zero in doubles.
@@ -141,4 +141,4 @@ void spread_group_means(const Queue& queue, const Tiling& tiling, const void* dm
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

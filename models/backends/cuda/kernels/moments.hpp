@@ -4,7 +4,7 @@
 
 // Means and variances over the rows of each group. `partials` is scratch memory of Tiling::partials_bytes.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// What batch norm writes; see Pointwise and PointwiseForward.
 struct BatchStatistics {
@@ -30,4 +30,4 @@ void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, S
 /// The gradient of `take_group_means`.
 void spread_group_means(const Queue& queue, const Tiling& tiling, const void* dmeans, void* dx);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

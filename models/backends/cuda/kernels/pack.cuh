@@ -10,7 +10,7 @@
 
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// N neighbouring values that move to or from memory together, 16 bytes at a time if there are that many.
 template <typename T, int N>
@@ -75,4 +75,4 @@ void visit_pack(Precision precision, int width, Function&& function) {
   return width == 1 ? function(Pack<float, 1>{}) : function(Pack<float, 4>{});
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

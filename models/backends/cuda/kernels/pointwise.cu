@@ -4,7 +4,7 @@
 #include "models/backends/cuda/kernels/tiling.cuh"
 #include "models/backends/formulas/pointwise.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
 template <int N>
@@ -224,4 +224,4 @@ void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOper
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

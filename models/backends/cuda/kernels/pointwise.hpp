@@ -5,7 +5,7 @@
 
 // The kernels of PointwiseForward and PointwiseBackward. The samples of a tiling's group share their statistics.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// Where a Pointwise's operands are. Each that is null is left out of the formula.
 struct PointwiseOperands {
@@ -46,4 +46,4 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t s
 void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
                    const float* corrections, void* dx);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -4,7 +4,7 @@
 
 // Sums in a fixed order, so that the same inputs give the same bits. Every thread of the warp or block must call them.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 inline constexpr unsigned whole_warp = 0xffffffffU;
 
@@ -43,4 +43,4 @@ __device__ __forceinline__ Sums sum_partials(const Sums* partials, unsigned coun
   return block_sum(sums);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -2,7 +2,7 @@
 #include "models/backends/cuda/kernels/pack.cuh"
 #include "models/backends/cuda/kernels/rounding.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 constexpr int converted_together = 8;
 
@@ -31,4 +31,4 @@ void widen_from_bf16(const Queue& queue, const void* rounded, std::span<float> v
          rounded, values.data());
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

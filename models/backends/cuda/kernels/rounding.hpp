@@ -6,9 +6,9 @@
 
 // Between floats and BFloat16s. Both arrays are aligned to 16 bytes, and their length is a multiple of 8.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 void round_to_bf16(const Queue& queue, std::span<const float> values, void* rounded);
 void widen_from_bf16(const Queue& queue, const void* rounded, std::span<float> values);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

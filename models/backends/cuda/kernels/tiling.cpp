@@ -6,7 +6,7 @@
 
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 int pack_width(Precision precision, int64_t channels) {
   const int widest = 16 / static_cast<int>(activation_bytes(precision));
@@ -54,4 +54,4 @@ Spanning::Spanning(const Queue& queue, const Tiling& tiling, int64_t channels_ea
       team(static_cast<int>(std::bit_floor(std::min<uint64_t>(span, warp_threads)))),
       grid(flat_grid(queue, spans * team)) {}
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -4,7 +4,7 @@
 #include "models/backends/cuda/kernels/reduce.cuh"
 #include "models/backends/cuda/kernels/tiling.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// One thread's part of a Tiling: the packs at elements `begin`, `begin + step`, ... before `end`.
 struct ThreadSlice {
@@ -105,4 +105,4 @@ __device__ __forceinline__ void average_spans(const Spanning& spanning, Read rea
   }
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

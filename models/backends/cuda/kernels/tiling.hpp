@@ -3,7 +3,7 @@
 #include "core/options.hpp"
 #include "models/backends/cuda/kernels/grid.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// How many channels a thread takes at once: 16 bytes of them if every row then stays aligned, or else one.
 int pack_width(Precision precision, int64_t channels);
@@ -54,4 +54,4 @@ struct Spanning {
   Grid grid;
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -3,7 +3,7 @@
 #include "models/backends/cuda/kernels/update.hpp"
 #include "models/backends/formulas/update.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 inline constexpr int float_pack = 4;
 
@@ -203,4 +203,4 @@ void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Add
          at.of<ClipState>(step.clip_state));
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -3,7 +3,7 @@
 #include "models/backends/cuda/kernels/grid.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 size_t clip_scratch_bytes();
 void run_step(const Queue& queue, const ClipAndCheckFinite& step, const Addresses& at, Sums* partials);
@@ -11,4 +11,4 @@ size_t update_scratch_bytes(const UpdateWeights& step);
 void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch);
 void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Addresses& at);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -4,7 +4,7 @@
 #include "models/backends/cuda/kernels/window_sums.hpp"
 #include "models/backends/cuda/kernels/windows.cuh"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 template <typename T, int N>
 struct PackSum {
@@ -71,4 +71,4 @@ void spread_windows(const Queue& queue, Precision precision, const SpreadWindows
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

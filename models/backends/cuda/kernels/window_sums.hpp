@@ -3,7 +3,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/plan/steps.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 void sum_windows(const Queue& queue, Precision precision, const SumWindows& step, int64_t samples, const void* x,
                  void* y);
@@ -11,4 +11,4 @@ void sum_windows(const Queue& queue, Precision precision, const SumWindows& step
 void spread_windows(const Queue& queue, Precision precision, const SpreadWindows& step, int64_t samples, const void* dy,
                     void* dx);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

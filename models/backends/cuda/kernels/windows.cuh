@@ -7,7 +7,7 @@
 
 // How threads walk over pooling windows. Coordinates count channels in packs of N, and indices count elements.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 /// For work that goes from a pool's output to its input, the padded input is cut into cells of one stride each way.
 /// So each element is written once, with no atomics, and finding its windows takes no division.
@@ -88,4 +88,4 @@ __device__ __forceinline__ void for_each_covering_window(const PoolGeometry& geo
   }
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -5,7 +5,7 @@
 
 // The operators that draw from Pass::keys.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 size_t views_bytes(const OperatorContext& context) {
@@ -42,4 +42,4 @@ std::unique_ptr<Operator> operator_for(const Dropout& step, const OperatorContex
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -7,7 +7,7 @@
 
 // Read in column-major order, the weights are inputs x outputs, x is inputs x samples and y is outputs x samples.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 void check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -72,4 +72,4 @@ std::unique_ptr<Operator> operator_for(const BackwardWeights<LinearGeometry>& st
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

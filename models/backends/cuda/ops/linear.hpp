@@ -5,7 +5,7 @@
 #include "core/options.hpp"
 #include "models/backends/cuda/device/allocator.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 void check(cublasStatus_t status, const char* call);
 
@@ -35,4 +35,4 @@ class Blas {
   Handle<cublasHandle_t, destroy> handle_;
 };
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -2,7 +2,7 @@
 
 #include "models/backends/cuda/ops/operators.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context) {
   const Queue queue = context.queue;
@@ -33,4 +33,4 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

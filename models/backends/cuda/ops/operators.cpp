@@ -7,7 +7,7 @@
 
 // The operators that only hand their buffers to a kernel.
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
@@ -63,4 +63,4 @@ std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorC
   });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

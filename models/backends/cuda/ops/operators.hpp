@@ -7,7 +7,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/device.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 class Blas;
 class ConvolutionPlanner;
@@ -69,4 +69,4 @@ std::unique_ptr<Operator> operator_for(const ClipAndCheckFinite& step, const Ope
 std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context);
 std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context);
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 #include "models/backends/formulas/pointwise.hpp"
 #include "models/backends/formulas/precision.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 Tiling pointwise_tiling(const Pointwise& formula, const OperatorContext& context, int64_t samples, int blocks_each) {
@@ -159,4 +159,4 @@ std::unique_ptr<Operator> operator_for(const PointwiseBackward& step, const Oper
   return std::make_unique<PointwiseBackwardOperator>(step, context);
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

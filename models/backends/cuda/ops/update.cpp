@@ -2,7 +2,7 @@
 
 #include "models/backends/cuda/ops/operators.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 
 std::unique_ptr<Operator> operator_for(const ClipAndCheckFinite& step, const OperatorContext& context) {
   const size_t bytes = clip_scratch_bytes();
@@ -23,4 +23,4 @@ std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, cons
       0, [step, queue = context.queue](const Pass&, const Addresses& at, std::byte*) { run_step(queue, step, at); });
 }
 
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

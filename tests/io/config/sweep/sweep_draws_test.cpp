@@ -10,11 +10,9 @@
 #include "io/config/sweep/draws.hpp"
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
-using config::Ends;
-using config::WideInteger;
 using ::testing::ElementsAre;
 
 // Stored sweeps resume by these.
@@ -77,8 +75,7 @@ TEST(DrawsTest, WholeNumbersReachBothEndsInTheRightShares) {
   constexpr int count = 3000;
   for (const bool logarithmic : {false, true}) {
     std::map<std::string, int> seen;
-    for (int trial = 0; trial < count; ++trial)
-      ++seen[config::draw({logarithmic, Ends<WideInteger>{1, 3}}, 0, "k", trial)];
+    for (int trial = 0; trial < count; ++trial) ++seen[draw({logarithmic, Ends<WideInteger>{1, 3}}, 0, "k", trial)];
     ASSERT_EQ(seen.size(), 3);
     for (const int value : {1, 2, 3}) {
       const double share = logarithmic ? std::log((value + 1.0) / value) / std::log(4.0) : 1.0 / 3;
@@ -96,11 +93,10 @@ TEST(DrawsTest, RealNumbersStayBetweenAnyEndsAndDiffer) {
     const double far = near * (1 + any_power(-300, 100));
     const Ends<double> ends = logarithmic || seed % 2 == 0 ? Ends<double>{near, far} : Ends<double>{-far, -near};
     std::set<double> values;
-    for (int trial = 0; trial < 20; ++trial)
-      values.insert(std::stod(config::draw({logarithmic, ends}, seed, "k", trial)));
+    for (int trial = 0; trial < 20; ++trial) values.insert(std::stod(draw({logarithmic, ends}, seed, "k", trial)));
     RC_ASSERT(*values.begin() >= ends.low && *values.rbegin() <= ends.high && values.size() > 8);
   }));
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -1,7 +1,7 @@
 // The trials that the values of [sweep] give.
 #include "tests/io/config/config_fixture.hpp"
 
-namespace hpctrain {
+namespace hpctrain::config {
 namespace {
 
 using ::testing::_;
@@ -132,4 +132,4 @@ TEST_F(SweepTest, ScoresInDifferentUnitsAreFound) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::config

@@ -10,7 +10,7 @@
 #include "io/data/integrity/segments.hpp"
 #include "tests/io/data/shard_files.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 /// Rows `first` to `end` of an array.
@@ -21,13 +21,13 @@ Array rows_between(Array array, int64_t first, int64_t end) {
   return array;
 }
 
-std::string fingerprint_in(const DataSettings& settings, RankGroup& ranks) {
+std::string fingerprint_in(const config::DataSettings& settings, RankGroup& ranks) {
   return Dataset(settings, Split::train, TargetKind::labels, ranks).fingerprint(ranks);
 }
 
 /// Of files that hold these ranges of rows.
 std::string fingerprint_of(const Array& x, const Array& y, const std::vector<std::pair<int64_t, int64_t>>& files) {
-  const ScratchFolder folder;
+  const support::ScratchFolder folder;
   for (size_t file = 0; file < files.size(); ++file) {
     const auto [first, end] = files[file];
     write_shard(folder / ("train-" + std::to_string(file) + ".h5"), rows_between(x, first, end),
@@ -51,7 +51,7 @@ struct HashedFiles {
       segment.hash = SampleHasher(*dataset).hash(segment.range, [] { return true; });
   }
 
-  ScratchFolder folder;
+  support::ScratchFolder folder;
   std::optional<Dataset> dataset;
   std::vector<HashSegment> segments;
 };
@@ -85,7 +85,7 @@ TEST(SampleHashes, FindAnyEditThroughAnyReshardingButLetBadSamplesBeMended) {
     const HashedFiles now(x, y, any_ends());
     std::vector<HashSegment> stored = decode_segments(encode_segments(old.segments));
     for (HashSegment& segment : stored) ++segment.stamp;
-    run_on_ranks(1 + round % 3, [&](RankGroup& ranks) {
+    support::run_on_ranks(1 + round % 3, [&](RankGroup& ranks) {
       std::vector<HashSegment> found = cut_into_segments(*now.dataset);
       const SegmentComparison comparison = compare_segments(*now.dataset, stored, found, ranks, [] {});
       EXPECT_EQ(comparison.differing.empty(), !differs) << round;
@@ -154,11 +154,11 @@ TEST(FingerprintTest, TellsChangesAndTakesBadValues) {
 }
 
 TEST(FingerprintTest, DoesNotDependOnTheRanks) {
-  const ScratchFolder folder;
+  const support::ScratchFolder folder;
   write_shard(folder / "train-0.h5", counting({3000, 2, 5, 6}), counting({3000}, 7));
   SingleRank one;
   const std::string alone = fingerprint_in(settings_for(folder), one);
-  run_on_ranks(4, [&](RankGroup& ranks) { EXPECT_EQ(fingerprint_in(settings_for(folder), ranks), alone); });
+  support::run_on_ranks(4, [&](RankGroup& ranks) { EXPECT_EQ(fingerprint_in(settings_for(folder), ranks), alone); });
 }
 
 TEST(FingerprintTest, ReadsLittleOfALargeSetFromEndToEnd) {
@@ -176,4 +176,4 @@ TEST(FingerprintTest, ReadsLittleOfALargeSetFromEndToEnd) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 std::vector<int64_t> whole_epoch(const Blocks& blocks, Lanes lanes, std::optional<uint64_t> seed, int64_t epoch) {
@@ -120,4 +120,4 @@ TEST(RowSelectionTest, IsFairToSortedAndToPeriodicLabels) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -15,11 +15,11 @@
 #include "tests/support/faults.hpp"
 #include "tests/support/plain_host.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 /// Row n is 256 floats that start with n, and has the label n.
-class ReadingPlans : public ::testing::Test, public PlainHost {
+class ReadingPlans : public ::testing::Test, public support::PlainHost {
  protected:
   static constexpr int64_t width = 256;
   static constexpr int64_t batch = 12;
@@ -79,7 +79,7 @@ class ReadingPlans : public ::testing::Test, public PlainHost {
   }
 
   void use_blocks(int64_t in_window, int64_t block_rows) {
-    settings.shuffle = Shuffle::blocks;
+    settings.shuffle = config::Shuffle::blocks;
     settings.window = in_window * block_rows * (4 * width + 4);
   }
 
@@ -91,8 +91,8 @@ class ReadingPlans : public ::testing::Test, public PlainHost {
     return bytes;
   }
 
-  ScratchFolder folder;
-  DataSettings settings = settings_for(folder);
+  support::ScratchFolder folder;
+  config::DataSettings settings = settings_for(folder);
   SingleRank one;
   int64_t rows = 0;
   int64_t epochs = 2;
@@ -132,7 +132,7 @@ TEST_F(ReadingPlans, ARankReadsOnlyItsOwnLanesAndThoseOnce) {
   use_blocks(24, 8);
   EXPECT_NEAR(share_read(batch), 1, 0.05);
   EXPECT_NEAR(share_read(batch / 3), 1.0 / 3, 0.05);
-  settings.shuffle = Shuffle::none;
+  settings.shuffle = config::Shuffle::none;
   EXPECT_NEAR(share_read(batch), 1, 0.05);
   EXPECT_TRUE(std::ranges::is_sorted(drawn));
 }
@@ -144,24 +144,24 @@ TEST_F(ReadingPlans, LanesAreTheLargestDivisorOfTheBatchThatFits) {
     EXPECT_THAT(open(one).plan().lanes, ::testing::FieldsAre(batch, lanes, each));
   }
   settings.window = 4000;
-  expect_fault(fault_of([&] { open(one); }), ExitCode::bad_config, {"data.window", "hpctrain pack"});
+  support::expect_fault(support::fault_of([&] { open(one); }), ExitCode::bad_config, {"data.window", "hpctrain pack"});
 }
 
 TEST_F(ReadingPlans, AutoTakesBlocksForLargeDataWhoseRowsShareChunks) {
-  const auto plan_for = [&](size_t mebibytes, Shuffle shuffle) {
+  const auto plan_for = [&](size_t mebibytes, config::Shuffle shuffle) {
     settings.train.assign(mebibytes / 4, folder / "train-0.h5");
     settings.shuffle = shuffle;
     return Dataset(settings, Split::train, TargetKind::labels, one).plan();
   };
   Array x{{16, 1 << 15}, std::vector(16 << 15, 0.0), H5T_NATIVE_DOUBLE, "", {8, 1 << 15}};
   write_shard(folder / "train-0.h5", x, counting({16}));
-  EXPECT_EQ(plan_for(512, Shuffle::automatic).shuffle, Shuffle::full);
-  EXPECT_EQ(plan_for(516, Shuffle::automatic).shuffle, Shuffle::blocks);
-  EXPECT_EQ(plan_for(516, Shuffle::automatic).amplification, 1);
-  EXPECT_EQ(plan_for(516, Shuffle::full).amplification, 8);
+  EXPECT_EQ(plan_for(512, config::Shuffle::automatic).shuffle, config::Shuffle::full);
+  EXPECT_EQ(plan_for(516, config::Shuffle::automatic).shuffle, config::Shuffle::blocks);
+  EXPECT_EQ(plan_for(516, config::Shuffle::automatic).amplification, 1);
+  EXPECT_EQ(plan_for(516, config::Shuffle::full).amplification, 8);
   x.adjust = [](hid_t creation) { H5Premove_filter(creation, H5Z_FILTER_ALL); };
   write_shard(folder / "train-0.h5", x, counting({16}));
-  EXPECT_EQ(plan_for(516, Shuffle::automatic).shuffle, Shuffle::full);
+  EXPECT_EQ(plan_for(516, config::Shuffle::automatic).shuffle, config::Shuffle::full);
 }
 
 TEST(BlockCacheTest, KeepsTheLastUsedWithinItsBudget) {
@@ -174,16 +174,16 @@ TEST(BlockCacheTest, KeepsTheLastUsedWithinItsBudget) {
 }
 
 TEST_F(ReadingPlans, OnlyTheOrderOfBlocksTiesTheFingerprintToTheChunks) {
-  const auto fingerprint = [&](hsize_t chunk_rows, Shuffle shuffle) {
+  const auto fingerprint = [&](hsize_t chunk_rows, config::Shuffle shuffle) {
     write({40}, chunk_rows);
     settings.shuffle = shuffle;
     return open(one).fingerprint(one);
   };
-  const std::string plain = fingerprint(0, Shuffle::full);
-  EXPECT_EQ(fingerprint(4, Shuffle::automatic), plain);
-  EXPECT_EQ(fingerprint(1, Shuffle::blocks), plain);
-  EXPECT_NE(fingerprint(4, Shuffle::blocks), plain);
-  EXPECT_NE(fingerprint(4, Shuffle::blocks), fingerprint(5, Shuffle::blocks));
+  const std::string plain = fingerprint(0, config::Shuffle::full);
+  EXPECT_EQ(fingerprint(4, config::Shuffle::automatic), plain);
+  EXPECT_EQ(fingerprint(1, config::Shuffle::blocks), plain);
+  EXPECT_NE(fingerprint(4, config::Shuffle::blocks), plain);
+  EXPECT_NE(fingerprint(4, config::Shuffle::blocks), fingerprint(5, config::Shuffle::blocks));
 }
 
 TEST_F(ReadingPlans, AFaultInABlockWaitsForTheBatchThatDrawsItsRow) {
@@ -191,8 +191,8 @@ TEST_F(ReadingPlans, AFaultInABlockWaitsForTheBatchThatDrawsItsRow) {
   write({240}, 5);
   const std::vector<int64_t> order = draw(open(one));
   write({240}, 5, order[100]);
-  expect_fault(fault_of([&] { draw(open(one, 3)); }), ExitCode::bad_data,
-               {"row " + std::to_string(order[100]) + ":", "NaN"});
+  support::expect_fault(support::fault_of([&] { draw(open(one, 3)); }), ExitCode::bad_data,
+                        {"row " + std::to_string(order[100]) + ":", "NaN"});
   EXPECT_EQ(drawn, std::vector(order.begin(), order.begin() + 96));
 }
 
@@ -203,7 +203,7 @@ TEST_F(ReadingPlans, HeldOutRowsAreNeverTrainedOn) {
   settings.validation_fraction = 0.25;
   const Dataset dataset = open(one, 2);
   std::vector<int64_t> all = draw(dataset);
-  settings.shuffle = Shuffle::none;
+  settings.shuffle = config::Shuffle::none;
   EXPECT_EQ(draw(dataset.held_out()).size(), 30U);
   all.insert(all.end(), drawn.begin(), drawn.end());
   EXPECT_EQ(std::set(all.begin(), all.end()).size(), all.size());
@@ -211,7 +211,7 @@ TEST_F(ReadingPlans, HeldOutRowsAreNeverTrainedOn) {
   EXPECT_EQ(Dataset(settings, Split::validation, TargetKind::labels, one).fingerprint(one),
             dataset.held_out().fingerprint(one));
   settings.validation_fraction = 0.001;
-  expect_fault(fault_of([&] { open(one); }), ExitCode::bad_config, {"leaves none for validation"});
+  support::expect_fault(support::fault_of([&] { open(one); }), ExitCode::bad_config, {"leaves none for validation"});
 }
 
 TEST_F(ReadingPlans, TheRanksOfANodeFillOneCopyOfSmallData) {
@@ -219,23 +219,23 @@ TEST_F(ReadingPlans, TheRanksOfANodeFillOneCopyOfSmallData) {
   const std::string last = folder / "train-2.h5";
   const auto fourth_chunk = static_cast<int64_t>(SurveyedFile(last).survey("x", "data.input", 8).places.at(3).offset);
   const std::vector<double> inputs = read_all(open(one)).inputs;
-  run_on_ranks(3, [&](RankGroup& ranks) {
+  support::run_on_ranks(3, [&](RankGroup& ranks) {
     Dataset dataset = open(ranks);
     dataset.hold_if_small(ranks);
     if (ranks.rank() == 0) std::fstream(last, std::ios::in | std::ios::out).seekp(fourth_chunk + 20) << "damaged";
     ranks.barrier();
     EXPECT_EQ(read_all(dataset).inputs, inputs);
   });
-  expect_fault(fault_of([&] { open(one).hold_if_small(one); }), ExitCode::bad_data,
-               {"train-2.h5, dataset x, row 21", "corrupt"});
+  support::expect_fault(support::fault_of([&] { open(one).hold_if_small(one); }), ExitCode::bad_data,
+                        {"train-2.h5, dataset x, row 21", "corrupt"});
 }
 
 TEST_F(ReadingPlans, StagedCopiesAreReadInsteadOfTheShards) {
   write({30, 20, 10}, 7);
   const std::vector<double> inputs = read_all(open(one)).inputs;
-  expect_fault(fault_of([&] { open(one).stage(folder / "train-0.h5/local", one); }), ExitCode::cannot_write,
-               {"data.stage_dir"});
-  run_on_ranks(2, [&](RankGroup& ranks) {
+  support::expect_fault(support::fault_of([&] { open(one).stage(folder / "train-0.h5/local", one); }),
+                        ExitCode::cannot_write, {"data.stage_dir"});
+  support::run_on_ranks(2, [&](RankGroup& ranks) {
     Dataset dataset = open(ranks);
     dataset.stage(folder / "local", ranks);
     std::filesystem::remove(folder / ("train-" + std::to_string(ranks.rank()) + ".h5"));
@@ -328,4 +328,4 @@ TEST_F(ReadingPlans, ASavedIndexIsUsedUntilAFileChanges) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

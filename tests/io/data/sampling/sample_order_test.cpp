@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 std::vector<int64_t> start_of(const Permutation& order, int64_t count) {
@@ -73,4 +73,4 @@ TEST(SampleOrder, NeighboursComeFromUnrelatedPartsOfALargeSet) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -16,7 +16,7 @@ extern "C" {
 
 // Whatever way a Column takes to the values, they are those that H5Dread gives.
 
-namespace hpctrain::test {
+namespace hpctrain::data::test {
 namespace {
 
 /// As the plugins do. A compressor that gains nothing fails, so that HDF5 marks it as skipped for that chunk.
@@ -142,7 +142,7 @@ class RandomStorage {
   }
 
   std::mt19937 random_;
-  ScratchFolder folder_;
+  support::ScratchFolder folder_;
   std::string path_ = folder_ / "x.h5";
   hdf5::Object half_ = half_type(H5T_ORDER_BE);
   hid_t type_;
@@ -162,7 +162,7 @@ TEST(FastPaths, EqualTheLibraryForAnyTypeShapeChunkingAndFilters) {
 }
 
 TEST(FastPaths, ChecksumsOfLongChunksAgreeWithTheLibrary) {
-  const ScratchFolder folder;
+  const support::ScratchFolder folder;
   for (const double value : {0.0, 255.0, 254.0}) {
     Array x{{1, 200'001}, std::vector(200'001, value), H5T_NATIVE_UINT8};
     x.chunk = {1, 200'001};
@@ -181,16 +181,16 @@ TEST(FastPaths, AChunkMustDecodeToExactlyItsSize) {
   stored.resize(ZSTD_compress(stored.data(), stored.size(), plain.data(), plain.size(), 1));
   const auto decode = [&](Filter filter, size_t size) {
     std::vector<std::byte> chunk(size);
-    return fault_of([&] { decode_chunk({&filter, 1}, 0, stored, chunk); });
+    return support::fault_of([&] { decode_chunk({&filter, 1}, 0, stored, chunk); });
   };
   EXPECT_EQ(decode({Filter::zstd}, 100).code(), ExitCode::success);
-  expect_fault(decode({Filter::zstd}, 101), ExitCode::bad_data, {"100 bytes instead of 101"});
-  expect_fault(decode({Filter::zstd}, 99), ExitCode::bad_data, {"zstd"});
-  expect_fault(decode({Filter::gzip}, 100), ExitCode::bad_data, {"gzip"});
-  expect_fault(decode({Filter::lzf}, 100), ExitCode::bad_data, {"corrupt"});
-  expect_fault(decode({Filter::shuffle, 0}, stored.size()), ExitCode::bad_data, {"element size"});
-  expect_fault(decode({Filter::fletcher32}, stored.size() - 4), ExitCode::bad_data, {"checksum"});
+  support::expect_fault(decode({Filter::zstd}, 101), ExitCode::bad_data, {"100 bytes instead of 101"});
+  support::expect_fault(decode({Filter::zstd}, 99), ExitCode::bad_data, {"zstd"});
+  support::expect_fault(decode({Filter::gzip}, 100), ExitCode::bad_data, {"gzip"});
+  support::expect_fault(decode({Filter::lzf}, 100), ExitCode::bad_data, {"corrupt"});
+  support::expect_fault(decode({Filter::shuffle, 0}, stored.size()), ExitCode::bad_data, {"element size"});
+  support::expect_fault(decode({Filter::fletcher32}, stored.size() - 4), ExitCode::bad_data, {"checksum"});
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::data::test

@@ -8,7 +8,7 @@
 #include "tests/support/faults.hpp"
 #include "tests/support/scratch_folder.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::tools::test {
 namespace {
 
 class Npy : public ::testing::Test {
@@ -22,7 +22,7 @@ class Npy : public ::testing::Test {
     return ArrayFile(folder / "a.npy");
   }
 
-  ScratchFolder folder;
+  support::ScratchFolder folder;
 };
 
 TEST_F(Npy, GivesSamplesAlongAnyAxisInEitherOrder) {
@@ -49,17 +49,19 @@ TEST_F(Npy, GivesSamplesAlongAnyAxisInEitherOrder) {
 TEST_F(Npy, ReadsTheHeadersOfOtherWriters) {
   const ArrayHeader header = open(R"({"shape":(2L,3L),"fortran_order":True , "descr":"=i2"})", 12).header();
   EXPECT_THAT(header.shape, ::testing::ElementsAre(2, 3));
-  EXPECT_EQ(header.type, (StoredType{NumberKind::signed_integer, 2}));
+  EXPECT_EQ(header.type, (data::StoredType{data::NumberKind::signed_integer, 2}));
   EXPECT_TRUE(header.fortran_order);
 }
 
 TEST_F(Npy, RefusesDamagedHeaders) {
   for (const std::string shape : {"(-1,)", "(1,,)", "(1", "1", "(99999999999999999999,)", "(1,), 'shape': (1,)"}) {
-    expect_fault(fault_of([&] { open("{'descr': '|u1', 'fortran_order': False, 'shape': " + shape + "}", 1); }),
-                 ExitCode::bad_data, {"a.npy", "header is damaged"});
+    support::expect_fault(
+        support::fault_of([&] { open("{'descr': '|u1', 'fortran_order': False, 'shape': " + shape + "}", 1); }),
+        ExitCode::bad_data, {"a.npy", "header is damaged"});
   }
-  expect_fault(fault_of([&] { open("{'descr': '|u1', 'shape': (1,)}", 1); }), ExitCode::bad_data, {"damaged"});
+  support::expect_fault(support::fault_of([&] { open("{'descr': '|u1', 'shape': (1,)}", 1); }), ExitCode::bad_data,
+                        {"damaged"});
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::tools::test

@@ -5,13 +5,13 @@
 #include "io/data/index/survey.hpp"
 #include "tests/io/data/shard_files.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::tools::test {
 namespace {
 
-Statistics measure_array(const Array& array, std::optional<int> channel_axis, int64_t budget) {
-  const ScratchFolder folder;
-  write_shard(folder / "a.h5", array, counting({1}));
-  return measure({SurveyedFile(folder / "a.h5").survey("x", "")}, channel_axis, budget);
+Statistics measure_array(const data::test::Array& array, std::optional<int> channel_axis, int64_t budget) {
+  const support::ScratchFolder folder;
+  data::test::write_shard(folder / "a.h5", array, data::test::counting({1}));
+  return measure({data::SurveyedFile(folder / "a.h5").survey("x", "")}, channel_axis, budget);
 }
 
 TEST(Moments, ALargeMeanDoesNotSwampTheDeviation) {
@@ -32,8 +32,8 @@ TEST(Measure, KeepsChannelsApartOnAnyAxisWhetherOrNotItSamples) {
   const std::vector<int64_t> shape{5, 40, 7};
   for (const int64_t budget : {1400, 600}) {
     for (int axis = 0; axis < 3; ++axis) {
-      Array array = counting(shape);
-      const int64_t stride = product({shape.begin() + axis + 1, shape.end()});
+      data::test::Array array = data::test::counting(shape);
+      const int64_t stride = data::product({shape.begin() + axis + 1, shape.end()});
       for (int64_t at = 0; at < 1400; ++at) array.values[at] = static_cast<double>(at / stride % shape[axis]);
       const Statistics found = measure_array(array, axis, budget);
       EXPECT_EQ(found.sampled, budget < 1400);
@@ -49,7 +49,7 @@ TEST(Measure, KeepsChannelsApartOnAnyAxisWhetherOrNotItSamples) {
 
 TEST(Measure, SpreadsItsSampleOverSortedData) {
   for (const std::vector<hsize_t>& chunk : {std::vector<hsize_t>{}, {25, 2}}) {
-    Array array = counting({10000, 2});
+    data::test::Array array = data::test::counting({10000, 2});
     array.chunk = chunk;
     const Statistics found = measure_array(array, std::nullopt, 1000);
     EXPECT_THAT(found.values(), ::testing::AllOf(::testing::Ge(900), ::testing::Le(1000)));
@@ -59,4 +59,4 @@ TEST(Measure, SpreadsItsSampleOverSortedData) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::tools::test

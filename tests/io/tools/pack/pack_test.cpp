@@ -11,7 +11,7 @@
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::tools::test {
 namespace {
 
 template <typename T>
@@ -22,7 +22,7 @@ std::string big_endian(T value) {
 }
 
 template <typename T = uint8_t>
-std::string idx_bytes(const Array& array, char code = 0x08) {
+std::string idx_bytes(const data::test::Array& array, char code = 0x08) {
   std::string bytes{0, 0, code, static_cast<char>(array.shape.size())};
   for (const int64_t size : array.shape) bytes += big_endian(static_cast<uint32_t>(size));
   for (const double value : array.values) bytes += big_endian(static_cast<T>(value));
@@ -54,17 +54,17 @@ class Pack : public ::testing::Test {
 
   void expect_not_packed(ExitCode code, std::initializer_list<std::string> words) {
     const std::set<std::string> before = written();
-    expect_fault(fault_of([&] { pack(options); }), code, words);
+    support::expect_fault(support::fault_of([&] { pack(options); }), code, words);
     EXPECT_EQ(written(), before);
   }
 
-  ScratchFolder folder;
-  Array x = counting({7, 5, 6}, 101);
-  Array y = counting({7});
+  support::ScratchFolder folder;
+  data::test::Array x = data::test::counting({7, 5, 6}, 101);
+  data::test::Array y = data::test::counting({7});
   std::string images = folder / "images";
   std::string labels = folder / "labels";
   PackOptions options{{images}, {labels}, folder / "new/folder/train", 3};
-  DataSettings settings = settings_for(folder);
+  config::DataSettings settings = data::test::settings_for(folder);
 };
 
 TEST_F(Pack, KeepsEveryElementType) {
@@ -78,11 +78,11 @@ TEST_F(Pack, KeepsEveryElementType) {
                                     {idx_bytes<double>(x, 0x0e), ElementType::float64}}) {
     save(images, bytes, gzipped = !gzipped);
     pack(options);
-    const Dataset dataset = open_dataset(settings, {7});
+    const data::Dataset dataset = data::test::open_dataset(settings, {7});
     EXPECT_EQ(dataset.input_format().type, type);
     EXPECT_EQ(dataset.input_format().shape, (Shape{1, {1, 5, 6}, 2}));
-    EXPECT_EQ(read_all(dataset).inputs, x.values);
-    EXPECT_EQ(read_all(dataset).targets, y.values);
+    EXPECT_EQ(data::test::read_all(dataset).inputs, x.values);
+    EXPECT_EQ(data::test::read_all(dataset).targets, y.values);
   }
 }
 
@@ -122,7 +122,7 @@ TEST_F(Pack, ADamagedSourceLeavesEarlierShardsAlone) {
   save(images, whole, true);
   std::filesystem::resize_file(images, std::filesystem::file_size(images) - 3);
   expect_not_packed(ExitCode::bad_data, {"images", "truncated"});
-  EXPECT_EQ(read_all(open_dataset(settings, {7})).inputs, x.values);
+  EXPECT_EQ(data::test::read_all(data::test::open_dataset(settings, {7})).inputs, x.values);
 }
 
 TEST_F(Pack, RefusesWhatCannotBeDone) {
@@ -133,11 +133,11 @@ TEST_F(Pack, RefusesWhatCannotBeDone) {
   expect_not_packed(ExitCode::usage, {"new/train"});
   options.prefix = folder / "images/train";
   expect_not_packed(ExitCode::cannot_write, {"images"});
-  save(labels, idx_bytes(counting({6})));
+  save(labels, idx_bytes(data::test::counting({6})));
   expect_not_packed(ExitCode::bad_data, {"7 samples", "6 targets"});
   options.inputs = {folder / "absent"};
   expect_not_packed(ExitCode::bad_data, {"absent", "No such file"});
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::tools::test

@@ -9,7 +9,7 @@
 
 // Random shapes seldom reach the back end's own convolutions or oneDNN's faults, so these tests name the kernel.
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 using cpu::Direction;
@@ -199,4 +199,4 @@ INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::Values(Precision::fp32, 
                          PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <fstream>
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 class HostMemory : public testing::Test {
@@ -70,4 +70,4 @@ TEST(HostPages, GoBackToTheKernelWhenTheyAreFreed) {
 }
 
 }  // namespace
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -10,7 +10,7 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 /// Zeros that take memory only once they are written.
@@ -139,4 +139,4 @@ TEST_F(HugeTensors, MaxPool) {
 }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

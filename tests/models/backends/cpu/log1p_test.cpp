@@ -6,7 +6,7 @@
 
 #include "tests/models/operators/values.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 template <typename Real>
@@ -36,4 +36,4 @@ TEST(BranchlessLog1p, OfFloats) { check_log1p<float>(); }
 TEST(BranchlessLog1p, OfDoubles) { check_log1p<double>(); }
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

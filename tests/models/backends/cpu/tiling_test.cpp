@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace hpctrain::cpu {
+namespace hpctrain::models::cpu {
 namespace {
 
 /// How often each element lies in a tile that names its micro-batch and its channel.
@@ -39,4 +39,4 @@ TEST(Tiling, CoversEachElementOnce) {
 }
 
 }  // namespace
-}  // namespace hpctrain::cpu
+}  // namespace hpctrain::models::cpu

@@ -4,7 +4,7 @@
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 using cuda::ConvolutionResult;
@@ -138,4 +138,4 @@ INSTANTIATE_TEST_SUITE_P(, CudnnConvolutions, testing::Values(Precision::fp32, P
 INSTANTIATE_TEST_SUITE_P(, FoldedConvolutions, testing::Values(Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

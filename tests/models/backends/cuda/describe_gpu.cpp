@@ -7,8 +7,8 @@
 #include "models/backends/cuda/device/cuda_device.hpp"
 
 int main() try {
-  const auto device = hpctrain::cuda::make_device(0);
-  hpctrain::cuda::Descriptor description(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  const auto device = hpctrain::models::cuda::make_device(0);
+  hpctrain::models::cuda::Descriptor description(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
   description.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, CUDNN_TYPE_INT32, int32_t{0});
   description.finalize();
   const int64_t length = description.read(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, 0, nullptr);

@@ -11,7 +11,7 @@
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 class FullGrids : public PrecisionTest {
@@ -269,4 +269,4 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
 INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

@@ -7,7 +7,7 @@
 #include "tests/models/backends/cuda/small_gpu.hpp"
 #include "tests/models/operators/geometries.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 namespace {
 
 using cuda::ConvolutionResult;
@@ -102,4 +102,4 @@ TEST(FirstLayers, AreNotFilledUpToEightChannels) {
 INSTANTIATE_TEST_SUITE_P(, FullSizes, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
 }  // namespace
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test

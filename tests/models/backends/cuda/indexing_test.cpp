@@ -6,7 +6,7 @@
 
 #include "models/backends/cuda/kernels/tiling.hpp"
 
-namespace hpctrain::cuda {
+namespace hpctrain::models::cuda {
 namespace {
 
 constexpr Queue h100{nullptr, 132};
@@ -56,4 +56,4 @@ TEST(Tiling, RefusesMoreBlocksThanAGridHolds) {
 }
 
 }  // namespace
-}  // namespace hpctrain::cuda
+}  // namespace hpctrain::models::cuda

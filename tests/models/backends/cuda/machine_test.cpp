@@ -9,7 +9,7 @@
 #include "models/backends/cuda/device/streams.hpp"
 #include "runtime/collectives/nccl_collective.hpp"
 
-namespace hpctrain {
+namespace hpctrain::models {
 namespace {
 
 using testing::AllOf;
@@ -82,7 +82,7 @@ TEST(CudaMachine, AFailedCallLeavesNoErrorForTheNextToFind) {
 
 TEST(Nccl, SumsSeeEarlierWorkAndLaterWorkSeesTheSums) {
   on_two_ranks([](cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter) {
-    const auto collective = make_nccl_collective(device, ranks, waiter);
+    const auto collective = collectives::make_nccl_collective(device, ranks, waiter);
     const Memory host = device.allocate_host(3 * sizeof(float));
     const Memory memory = device.allocate(3 * sizeof(float));
     const std::span values(reinterpret_cast<float*>(host.get()), 3);
@@ -106,7 +106,7 @@ TEST(Nccl, ARankCanLeaveASumThatTheOtherNeverJoins) {
   std::latch left(1);
   on_two_ranks([&](cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter) {
     const auto give_up = [&] {
-      const auto collective = make_nccl_collective(device, ranks, waiter);
+      const auto collective = collectives::make_nccl_collective(device, ranks, waiter);
       const Memory host = device.allocate_host(sizeof(double));
       const Memory memory = device.allocate(sizeof(double));
       if (ranks.rank() == 0) {
@@ -123,4 +123,4 @@ TEST(Nccl, ARankCanLeaveASumThatTheOtherNeverJoins) {
 }
 
 }  // namespace
-}  // namespace hpctrain
+}  // namespace hpctrain::models

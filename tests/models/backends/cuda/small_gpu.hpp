@@ -5,7 +5,7 @@
 #include "models/backends/cuda/ops/linear.hpp"
 #include "tests/models/operators/bench.hpp"
 
-namespace hpctrain::test {
+namespace hpctrain::models::test {
 
 /// What it takes to make operators on the device's stream, as if its GPU had a single multiprocessor.
 class SmallGpu {
@@ -21,4 +21,4 @@ class SmallGpu {
   cuda::ConvolutionPlanner planner_{queue_, {.major = 8}};
 };
 
-}  // namespace hpctrain::test
+}  // namespace hpctrain::models::test
