@@ -5,7 +5,7 @@
 
 namespace hpctrain {
 
-/// Keeps the draws made for one purpose apart from those made for another. The numbers shape results, so never change.
+// Each purpose has its own random stream. These numbers affect results, so they must never change.
 enum class RandomPurpose : uint32_t {
   sample_order = 1,
   initial_weights = 2,

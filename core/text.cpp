@@ -86,7 +86,7 @@ std::optional<bool> parse_boolean(std::string_view text) {
 }
 
 std::optional<std::string> nearest_name(std::string_view word, const std::vector<std::string>& candidates) {
-  // One edit turns a short word into another word, as it does mae into mse.
+  // Short words must match exactly, since one edit makes another valid word, as it turns mae into mse.
   size_t most_edits = word.size() < 4 ? 0 : word.size() < 6 ? 1 : 2;
   std::optional<std::string> nearest;
   for (const std::string& name : candidates) {
