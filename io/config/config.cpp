@@ -62,8 +62,8 @@ Settings settings_from_ini(const std::string& text, const std::string& origin) {
   return settings;
 }
 
-// The INI text, each layer's origin and which scaling was stated, with a zero byte after each: neither a path nor an
-// argument can hold one.
+// The format is the INI text, each layer's origin and which scaling was stated, with a zero byte after each: neither a
+// path nor an argument can hold one.
 std::string serialize(const Settings& settings) {
   std::string bytes = to_ini(settings) + '\0';
   for (const LayerLine& layer : settings.model.layers) bytes += layer.origin + '\0';

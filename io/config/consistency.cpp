@@ -12,7 +12,7 @@
 namespace hpctrain::config {
 namespace {
 
-/// Where one number may stand for all channels, `0,5` may be two of them or a half.
+// Where one number may stand for all channels, `0,5` is ambiguous: it may be the list 0 and 5, or the number 0.5.
 void refuse_ambiguous_comma(const Entry& entry) {
   if (words_of(entry).size() != 2) return;
   const std::string text(unquoted(entry.value).value_or(entry.value));
@@ -166,7 +166,7 @@ void check_ranking(const Settings& settings, const RawConfig& raw_config) {
   if (!settings.data.has_validation()) {
     refuse_at(raw_config.swept().front().line.origin,
               "a sweep ranks its trials by validation, but there is no validation data",
-              "Set data.validation, or hold out a share of the training data, as in data.validation_fraction = 0.1.");
+              "Set data.validation, or hold out a part of the training data, as in data.validation_fraction = 0.1.");
   }
   check_metric(settings.search.metric, "sweep.metric", settings, raw_config);
 }

@@ -11,19 +11,19 @@
 namespace hpctrain::config {
 namespace {
 
-/// Other trainers add words that say nothing, as in `batch_size` and `num_epochs`.
+// Drops the filler words that other trainers' keys have, as in `batch_size` and `num_epochs`.
 std::string without_filler(const std::string& word) {
   std::vector<std::string> parts = split(word, '_');
   std::erase_if(parts, [](const std::string& part) { return part == "size" || part == "num" || part == "n"; });
   return join(parts, "_");
 }
 
-/// The key that `word` most likely means, preferring those of `section`. Null if none is near.
+// Returns the key that `word` most likely means, preferring those of `section`, or null if none is near.
 const Key* likeliest_key(const std::string& section, const std::string& word) {
   std::vector<const Key*> keys;
   for (const Key& key : all_keys()) keys.push_back(&key);
   std::stable_partition(keys.begin(), keys.end(), [&](const Key* key) { return key->section == section; });
-  // They also spell out what is short here: `learning_rate`, or `optimizer` for that section's `name`.
+  // Other trainers also spell out what is short here: `learning_rate`, or `optimizer` for that section's `name`.
   std::string phrase = word;
   std::ranges::replace(phrase, '_', ' ');
   std::vector<std::string> names;

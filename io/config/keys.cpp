@@ -7,7 +7,7 @@
 namespace hpctrain::config {
 namespace {
 
-// Far beyond any real job, yet small enough that products of them, and with sample counts, stay within 64 bits.
+// These limits are far beyond any real job, yet their products, also with sample counts, stay within 64 bits.
 constexpr int64_t most_samples = 1 << 24;
 constexpr int64_t most_channels = 1 << 24;
 constexpr int64_t most_width = 1 << 16;
@@ -76,11 +76,11 @@ std::vector<Key> make_keys() {
           possibly_empty("same", glob_patterns()), "Likewise for `validation`."),
       row("data.validation_fraction", "none", fixed, FIELD(data.validation_fraction),
           optional("none", real(inside_one)),
-          "Instead of `validation`: hold out this share of `train`, the same rows for any seed."),
+          "Instead of `validation`: hold out this fraction of `train`, the same rows for any seed."),
       row("data.validation_split", "auto", auto_keeps, FIELD(data.validation_split),
           optional("auto",
                    choice<ValidationSplit>({{"spread", ValidationSplit::spread}, {"tail", ValidationSplit::tail}})),
-          "Which rows that share is: `spread` evenly over the data, or its `tail`. `auto` is `tail` where the sample "
+          "Which rows are held out: `spread` evenly over the data, or its `tail`. `auto` is `tail` where the sample "
           "axis is time, and else `spread`."),
       row("data.input", "x", fixed, FIELD(data.input), dataset_name(), "Dataset that holds the inputs."),
       row("data.target", "y", fixed, FIELD(data.target), dataset_name(),
@@ -119,8 +119,8 @@ std::vector<Key> make_keys() {
           "Subtracted from targets that are values: one number, or one for each channel."),
       row("data.target_std", "1", fixed, FIELD(data.target_std), reals(not_zero),
           "Then divides them: one number, or one for each channel."),
-      row("data.augment", "none", fixed, FIELD(data.augment), augment_moves(),
-          "Random moves of each training sample. `flip` reverses W half of the time, or each axis named, as in "
+      row("data.augment", "none", fixed, FIELD(data.augment), augmentations(),
+          "Random transforms of each training sample. `flip` reverses W half of the time, or each axis named, as in "
           "`flip=HW`; `rot90` turns it in the plane of H and W; `shift=4` moves it up to 4 positions along each axis. "
           "Per-position targets move with it."),
       row("data.shuffle", "auto", fixed, FIELD(data.shuffle),
@@ -175,9 +175,8 @@ std::vector<Key> make_keys() {
           "Leave out an epoch's last, shorter batch."),
       row("train.micro_batch", "auto", may_be_auto, FIELD(train.micro_batch),
           optional("auto", integer(1, most_samples)),
-          "Samples in each piece of a batch that is dealt to a rank; `auto` is ceil(batch / ranks), or less if memory "
-          "is short. Batch norm works "
-          "within a piece, so set this to get one result on any number of ranks."),
+          "Samples in each micro-batch. Ranks take whole ones; `auto` is ceil(batch / ranks), or less if memory "
+          "is short. Batch norm works within a micro-batch, so set this to get one result on any number of ranks."),
       row("train.max_steps", "none", fixed_in_sweep, FIELD(train.max_steps), optional("none", integer(1, most_steps)),
           "Stop after this step. The schedule is not changed by it."),
       row("train.patience", "none", fixed_in_sweep, FIELD(train.patience), optional("none", integer(1, most_epochs)),
@@ -198,7 +197,7 @@ std::vector<Key> make_keys() {
       row("train.ignore_index", "none", fixed, FIELD(train.loss.ignore_index), optional("none", any_integer()),
           "A label, such as 255 or -100, that counts neither in `cross_entropy` nor in the metrics."),
       row("train.label_smoothing", "0", fixed, FIELD(train.loss.label_smoothing), real(up_to_one),
-          "Share of each label that `cross_entropy` spreads over all classes."),
+          "Fraction of each label that `cross_entropy` spreads over all classes."),
       row("train.precision", "auto", auto_keeps, FIELD(train.precision), optional("auto", precisions()),
           "Arithmetic. `fp32` is strict, and `bf16` keeps fp32 master weights. `auto` is bf16 where the hardware has "
           "it."),
@@ -208,8 +207,9 @@ std::vector<Key> make_keys() {
           "Choose nothing by timing, so that the same hardware, libraries and ranks give the same bits."),
       row("train.exchange", "fp32", may_change, FIELD(train.bf16_exchange),
           choice<bool>({{"fp32", false}, {"bf16", true}}),
-          "How gradients travel between GPUs. `bf16` halves the traffic, and rounds their sums to about 3 digits, or "
-          "fewer on many ranks. The loss and running statistics are not rounded. One GPU and CPUs do not use it."),
+          "Type of the gradients' all-reduce between GPUs. `bf16` halves the traffic, and rounds them to about 3 "
+          "digits, or fewer on many ranks. The loss and running statistics are not rounded. One GPU and CPUs do not "
+          "use it."),
 
       row("optimizer.name", "sgd", fixed, FIELD(optimizer.kind),
           choice<OptimizerKind>({{"sgd", OptimizerKind::sgd},
@@ -256,7 +256,7 @@ std::vector<Key> make_keys() {
           "Save a checkpoint and exit 75 before the process has run this long. `auto` is until `HPCTRAIN_DEADLINE`, "
           "in Unix seconds, if that is set."),
       row("runtime.cuda_graph", "true", may_change, FIELD(runtime.cuda_graph), boolean(),
-          "On GPUs, record the training step once and replay it as a CUDA graph, which saves launches."),
+          "On GPUs, capture the training step once and replay it as a CUDA graph, which saves launches."),
 
       row("output.dir", "runs/STEM", may_change, FIELD(output.dir), file_path(),
           "Folder for the run's files. STEM is the configuration's file name without its extension."),

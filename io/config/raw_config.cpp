@@ -98,7 +98,7 @@ std::vector<RawConfig::Swept>::iterator RawConfig::find_swept(const std::string&
 
 void RawConfig::stop_sweeping(std::vector<Swept>::iterator swept) {
   swept_.erase(swept);
-  sweep_was_cut_ = true;
+  swept_key_removed_ = true;
 }
 
 void RawConfig::settle_sweep() {
@@ -108,7 +108,7 @@ void RawConfig::settle_sweep() {
   }
   if (!swept_.empty()) return;
   for (const auto& [name, entry] : given_) {
-    if (entry.section != sweep_section || is_unset(entry) || sweep_was_cut_) continue;
+    if (entry.section != sweep_section || is_unset(entry) || swept_key_removed_) continue;
     entry.refuse("is given, but [sweep] has nothing to vary",
                  "Add a line such as `optimizer.lr = 0.1 | 0.01` under [sweep], or take the section out.");
   }

@@ -18,7 +18,7 @@ namespace {
 
 using Source = RawConfig::Source;
 
-/// How a recorded value binds the commands that use the weights.
+// When `evaluate` and `predict` must use the value that the weights recorded.
 enum class Binding {
   none,
   model,      ///< always, unless --set chooses another model
@@ -26,7 +26,7 @@ enum class Binding {
   scores,     ///< where the model is scored
   dataset,    ///< never, but it is the default of the run's own configuration
   precision,  ///< never, but `auto` does not round more than training did
-  split,      ///< it is the default, and the held-out samples themselves are compared later
+  split,      // < by default; the held-out samples themselves are compared too
 };
 
 Binding binding_of(const Key& key) {
@@ -62,7 +62,7 @@ Binding binding_of(const Key& key) {
   return found == bindings.end() ? none : found->second;
 }
 
-/// Goes through the recorded keys, and gathers the values that the file states otherwise.
+// Takes over the settings that the weights recorded, and collects those that the configuration contradicts.
 class Adoption {
  public:
   Adoption(Settings& settings, RawConfig& raw_config, const TrainedSettings& trained, bool scored)
@@ -107,7 +107,7 @@ class Adoption {
     const std::string stated = key.print(settings_);
     if (!applies(binding) || stated == recorded.value) return;
     const Source source = raw_config_.source_of(name);
-    // The model's options and the classes cannot be worked out anew from other data, so `auto` is the weights'.
+    // `auto` means the weights' value, as the model's options and the classes cannot be inferred again from other data.
     if (source == Source::override && (stated != "auto" || name == "data.conventions")) return;
     if (source == Source::file && stated != "auto") {
       if (binding == Binding::split) return;
@@ -156,11 +156,11 @@ class Adoption {
   RawConfig& raw_config_;
   const TrainedSettings& trained_;
   bool scored_;
-  bool reads_as_trained_;  ///< whether the names of datasets that the configuration leaves out are the run's
+  bool reads_as_trained_;  // < whether dataset names that the configuration omits come from the weights
   std::vector<Difference> conflicts_;
 };
 
-/// So that they cannot contradict what the weights have brought.
+// Settings that matter only in training are dropped, so that they cannot contradict those taken from the weights.
 void drop_training_settings(Settings& settings, bool scored) {
   settings.model.init_skip.clear();
   settings.model.freeze.clear();

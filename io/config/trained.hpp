@@ -8,13 +8,14 @@
 
 #include "io/config/sweep/sweep.hpp"
 
-// The settings that weights carry, and how a configuration for `evaluate` or `predict` is held to them.
+// Weights record the settings of their training. A configuration for `evaluate` or `predict` is checked against them.
 
 namespace hpctrain::config {
 
 class RawConfig;
 
-/// The model, and every setting that shapes its inputs, outputs and scores, for `settings_from_ini`. It has no paths.
+// Returns the model, and every setting that affects its inputs, outputs and scores, for `settings_from_ini`. It has no
+// paths.
 std::string describe_training(const Settings& settings);
 
 /// How some weights were trained.
@@ -24,14 +25,14 @@ struct TrainedSettings {
   bool own_run = false;  ///< whether they are in the configuration's own output.dir
 };
 
-/// A configuration that may leave to the weights all that they record.
+// A configuration that may omit any setting that the weights record.
 class InferenceConfig {
  public:
   /// Throws as `read_settings` does, but only for what is wrong whatever the weights.
   InferenceConfig(const std::filesystem::path& file, const std::vector<std::string>& overrides);
   ~InferenceConfig();
 
-  /// Enough to find the weights by.
+  // Returns the configuration before the weights complete it, which is enough to find them.
   const Configuration& as_written() const { return written_; }
 
   /// Completes and checks `settings`, which are those written or a trial's. What only `trained` states is taken from

@@ -97,7 +97,7 @@ void Column::hold(RankGroup& ranks) {
     }
   });
   held_ = std::move(node.memory);
-  reader_.emplace(shards_, maps_any());  // closes the files
+  reader_.emplace(shards_, maps_any());  // This closes the files.
 }
 
 void Column::use_copies(const std::function<std::string(const StoredArray&)>& copy_of) {

@@ -28,12 +28,13 @@ RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split spl
   throw Error(ExitCode::bad_config,
               fmt::format("data.validation_fraction = {} of {} leaves none for {}", *fraction, counted(rows, "sample"),
                           held == 0 ? "validation" : "training"),
-              "Choose a share that leaves samples for both.");
+              "Choose a fraction that leaves samples for both.");
 }
 
 config::DataSettings unshuffled() { return {.shuffle = config::Shuffle::none}; }
 
-/// Only beside such inputs is a system call for each target worth a mapping, whose pages count as the job's memory.
+// Mapping the targets saves a system call each, which matters only if inputs are cheap too. Mapped pages count as the
+// job's memory.
 bool costs_little_to_read(const Column& inputs) { return inputs.bytes() <= small_data_bytes || inputs.maps_any(); }
 
 bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.has_whole_rows(); }
@@ -74,7 +75,7 @@ struct Dataset::Table {
     return *targets;
   }
 
-  /// Of `most` samples, the leading ones that are consecutive rows of one shard.
+  // Returns the leading samples, at most `most`, that are consecutive rows of one shard.
   template <typename SampleAt>
   Rows leading_rows(const RowSelection& selection, int64_t most, SampleAt sample_at) const {
     const auto row_at = [&](int64_t index) {
@@ -136,7 +137,7 @@ Dataset::Dataset(const config::DataSettings& settings, Split split, const Target
   const Split stored_as = fraction ? Split::train : split;
   auto table = std::make_shared<Table>(index_shards(settings, stored_as, has_targets, ranks, options), settings, rules,
                                        options, ranks);
-  // A step's neighbours in time are so like it that training on them is nearly training on it.
+  // Neighbours in time are so alike that a spread split would leak, so a time series holds out its tail.
   const config::ValidationSplit usual =
       table->samples_are_times ? config::ValidationSplit::tail : config::ValidationSplit::spread;
   const RowSelection selection =
@@ -239,7 +240,7 @@ void Dataset::match_targets(const Shape& output, RankGroup& ranks) {
 size_t Dataset::target_bytes() const { return state_->table->target_bytes(); }
 
 void Dataset::hold_if_small(RankGroup& ranks) {
-  // A few plain files are held once a node already, by the page cache. More would be opened again and again.
+  // The page cache already holds a few plain files once a node. More files would be opened again and again.
   constexpr size_t few_files = 1024;
   Column& inputs = state_->table->inputs.column();
   std::optional<Targets>& targets = state_->table->targets;

@@ -15,7 +15,7 @@
 namespace hpctrain::data {
 namespace {
 
-/// Stands for the classes until the model is known.
+// This stands in for the number of classes until the model is known.
 constexpr int64_t most_classes = std::numeric_limits<int32_t>::max();
 
 bool is_label(double value, int64_t classes) {
@@ -123,7 +123,7 @@ std::vector<Rows> Targets::pieces() const {
   return pieces;
 }
 
-// Most labels show what they are in the first piece, so it reads in rounds that double.
+// The first piece usually settles the question, so the labels are read in rounds that double in size.
 LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
   constexpr int64_t values_that_settle_a_mask = 1 << 26;
   const auto survey_piece = [this, ignored = stored_ignored_label(rules_)](const Rows& piece) {
@@ -133,7 +133,7 @@ LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
     });
     LabelSurvey seen;
     for (const double value : values) {
-      // Reading refuses a NaN, with its place.
+      // A NaN is left for reading to refuse, which can name its row.
       if (std::isnan(value)) return LabelSurvey{0, 1, false};
       if (value != ignored) seen.add({value, value, value == 0 || value == 255});
     }
@@ -245,7 +245,7 @@ void Targets::match(const Shape& output, RankGroup& ranks) {
                   "Give the model an output for each class. For one output and two classes, set train.loss = bce.");
     }
   }
-  // Cheap, and the job does not die hours in.
+  // One value a sample is cheap to check now, and then a bad one cannot end the job hours in.
   if (column_.sample_elements() == 1) scan(ranks);
 }
 

@@ -38,7 +38,7 @@ class Targets {
   void add_to_hash(const Rows& rows, ValueHash& hash) const;
 
  private:
-  /// Valid until the thread's next call. Labels are as they will be delivered.
+  // The result is valid until the thread's next call. Labels are as they will be delivered.
   std::span<const double> read_checked(const Rows& rows) const;
   /// Turns stored labels into their classes, and gives the first that has none, or else the end.
   std::span<double>::iterator map_to_classes(std::span<double> values) const;

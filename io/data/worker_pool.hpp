@@ -12,15 +12,14 @@
 
 namespace hpctrain::data {
 
-/// Threads that help their one owner through a list of tasks.
+// A pool of threads that runs a list of tasks together with its one calling thread.
 class WorkerPool {
  public:
-  /// The owner counts as one of `size`.
+  // The calling thread counts as one of `size`.
   WorkerPool(int size, ThreadStarter& threads);
 
   int size() const { return static_cast<int>(helpers_.size()) + 1; }
-  /// Runs `task(0)` to `task(count - 1)`. If any throw, it throws what the first of those threw, however they were
-  /// timed.
+  // Runs `task(0)` to `task(count - 1)`. If any throw, it rethrows from the lowest such task, whatever the timing.
   void run(int64_t count, const std::function<void(int64_t)>& task);
 
  private:

@@ -17,10 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// So that no one sync takes long enough to look like a hang.
+// Frequent syncs keep any one of them from taking long enough to look like a hang.
 constexpr uint64_t bytes_between_syncs = uint64_t{512} << 20;
 
-// As statfs(2) names Lustre, GPFS, BeeGFS and CephFS.
+// These are the statfs(2) magic numbers of Lustre, GPFS, BeeGFS and CephFS.
 constexpr std::array<uint32_t, 4> parallel_file_systems{0x0bd00bd0, 0x47504653, 0x19830326, 0x00c36400};
 
 Error unwritable_output(const std::string& name, const std::string& reason) {

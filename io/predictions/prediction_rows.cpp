@@ -36,7 +36,7 @@ size_t PredictionRows::output_bytes(int64_t samples) const {
 
 template <typename T>
 void PredictionRows::convert_sample(const T* output, float* row) const {
-  // So few positions stay in the cache until every channel has been taken from them.
+  // A block of this many positions stays in the cache until every channel has been taken from it.
   constexpr int64_t block = 256;
   const int64_t positions = shape_.positions();
   const int64_t channels = shape_.channels;

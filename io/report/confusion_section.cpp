@@ -18,9 +18,9 @@ constexpr size_t most_classes_in_figures = 20;
 
 double sum_of(const std::vector<double>& row) { return std::accumulate(row.begin(), row.end(), 0.0); }
 
-std::string tally(double count) { return count < 1e5 ? figure(count, 5) : abridged(count, 3); }
+std::string format_count(double count) { return count < 1e5 ? figure(count, 5) : abridged(count, 3); }
 
-/// The root brings out rare mistakes.
+// The square root makes rare mistakes visible.
 double shade_of(double count, double labelled) { return count > 0 ? std::sqrt(count / labelled) : 0; }
 
 Markup recall_of(const Counts& counts, size_t label) {
@@ -39,7 +39,7 @@ Markup matrix_figure(int64_t step, const Markup& matrix) {
 }
 
 Markup matrix_of_figures(const Counts& counts) {
-  constexpr double darkest = 0.6;  // under which the figures can still be read
+  constexpr double darkest = 0.6;  // The figures can still be read on this shade.
   Markup table = html(R"(<div class="scroll"><table class="matrix"><tr><th></th>)");
   for (size_t predicted = 0; predicted < counts.size(); ++predicted) table.add("<th>{}</th>", predicted);
   table.add("<th class=\"recall\">Recall</th></tr>\n");
@@ -54,17 +54,17 @@ Markup matrix_of_figures(const Counts& counts) {
       }
       table.add(R"(<td class="{}" style="--shade:{}" title="{} of class {} taken for {}">{}</td>)",
                 label == predicted ? "right" : "wrong", figure(darkest * shade_of(count, labelled), 2),
-                percent(count / labelled, 1), label, predicted, tally(count));
+                percent(count / labelled, 1), label, predicted, format_count(count));
     }
     table.add("<td class=\"recall\">{}</td></tr>\n", recall_of(counts, label));
   }
   return table.add("</table></div>\n");
 }
 
-/// One path for each shade, with a stroke for each run of like cells.
+// Draws one path for each shade, with a stroke for each run of like cells.
 Markup shaded_cells(const Counts& counts) {
   constexpr int shades = 8;
-  std::array<std::string, 2 * shades + 1> paths;  // nothing, then the wrong, then the right
+  std::array<std::string, 2 * shades + 1> paths;  // The paths are for empty cells, then mistakes, then the diagonal.
   for (size_t label = 0; label < counts.size(); ++label) {
     const double labelled = sum_of(counts[label]);
     const auto path_of = [&](size_t predicted) {
@@ -113,7 +113,7 @@ Markup class_table(const Counts& counts) {
     mistakes[label] = 0;
     const auto worst = std::ranges::max_element(mistakes);
     const double labelled = sum_of(counts[label]);
-    table.add_row({label, tally(labelled), recall_of(counts, label),
+    table.add_row({label, format_count(labelled), recall_of(counts, label),
                    *worst > 0
                        ? html("class {} <small>({})</small>", worst - mistakes.begin(), percent(*worst / labelled, 1))
                        : dash});

@@ -7,7 +7,7 @@
 
 namespace hpctrain::report {
 
-/// Over the steps, without the records that lack the value.
+// Returns a value over the steps, without the records that lack it.
 Curve step_curve(const Metrics& metrics, double LoggedStep::*value);
 Curve validation_curve(const Metrics& metrics, std::string_view metric);
 

@@ -33,10 +33,10 @@ struct LoggedValidation {
   double metric(std::string_view name) const;
 };
 
-/// What the readings of a GPU come to.
+// The totals of a GPU's readings.
 struct GpuLoad {
   int64_t readings = 0;
-  double utilisation = 0;  ///< their sum, as shares
+  double utilisation = 0;  // < the sum of the readings, each from 0 to 1
   double most_used = 0;    ///< bytes
   double memory = 0;
 
@@ -47,12 +47,12 @@ struct GpuLoad {
 using GpuLoads = std::map<std::string, GpuLoad>;
 
 struct Metrics {
-  /// Both ascend, and of several records of a step have the last.
+  // Steps and validations both ascend. Of several records of one step, the last is kept.
   std::vector<LoggedStep> steps;
   std::vector<LoggedValidation> validations;
   GpuLoads gpus;
 
-  /// Of either kind, or 0.
+  // Returns the last step of a record of either kind, or 0.
   int64_t last_step() const;
 };
 

@@ -17,12 +17,11 @@ namespace hpctrain::report {
 namespace {
 
 constexpr size_t columns_of_all_curves = 6000;
-/// What fits along the foot of a chart on a phone.
+// This many characters fit along the foot of a chart on a phone.
 constexpr size_t characters_across = 44;
 
-bool has_failed(const sweep::LeaderboardEntry& leaderboard_entry) {
-  return leaderboard_entry.status == sweep::TrialStatus::diverged ||
-         leaderboard_entry.status == sweep::TrialStatus::unfit;
+bool has_failed(const sweep::LeaderboardEntry& entry) {
+  return entry.status == sweep::TrialStatus::diverged || entry.status == sweep::TrialStatus::unfit;
 }
 
 /// Where a swept key's values lie along an axis.
@@ -80,9 +79,9 @@ KeyAxis key_axis(const sweep::SweepState& sweep, size_t key) {
 std::set<int64_t> find_stragglers(const std::vector<sweep::LeaderboardEntry>& leaderboard, std::string_view metric) {
   const double sign = output::higher_is_better(metric) ? -1 : 1;
   std::vector<std::pair<double, int64_t>> costs;
-  for (const sweep::LeaderboardEntry& leaderboard_entry : leaderboard) {
-    const double score = metric_of(leaderboard_entry, metric);
-    if (std::isfinite(score)) costs.emplace_back(sign * score, leaderboard_entry.trial);
+  for (const sweep::LeaderboardEntry& entry : leaderboard) {
+    const double score = metric_of(entry, metric);
+    if (std::isfinite(score)) costs.emplace_back(sign * score, entry.trial);
   }
   if (costs.size() < 3) return {};
   std::ranges::sort(costs);
@@ -116,14 +115,14 @@ class SweepCharts {
     if (values.empty()) return {};
     Chart chart({Scale::counting(1, last_epoch), "epoch"}, {Scale::fitting(values), "of each trial"});
     add_rungs(chart, last_epoch);
-    for (const sweep::LeaderboardEntry& leaderboard_entry : worst_first_) {
-      const auto found = curves_.find(leaderboard_entry.trial);
+    for (const sweep::LeaderboardEntry& entry : worst_first_) {
+      const auto found = curves_.find(entry.trial);
       if (found == curves_.end() || found->second.empty()) continue;
       const Curve& curve = found->second;
-      const std::string style = style_of(leaderboard_entry, chart);
+      const std::string style = style_of(entry, chart);
       chart.add_line(thinned(curve, std::min<size_t>(columns_of_all_curves / curves_.size(), 300)), style,
-                     tip_of(leaderboard_entry));
-      chart.add_dot(curve.back(), style, tip_of(leaderboard_entry));
+                     tip_of(entry));
+      chart.add_dot(curve.back(), style, tip_of(entry));
       if (style == "best")
         chart.add_best(curve.back(), sweep::trial_name(best_.trial), output::higher_is_better(sweep_.metric));
     }
@@ -136,26 +135,24 @@ class SweepCharts {
 
   Markup of_key(size_t key) const {
     std::vector<double> values;
-    for (const sweep::LeaderboardEntry& leaderboard_entry : worst_first_) {
-      if (std::isfinite(score(leaderboard_entry)) && !stragglers_.contains(leaderboard_entry.trial))
-        values.push_back(score(leaderboard_entry));
+    for (const sweep::LeaderboardEntry& entry : worst_first_) {
+      if (std::isfinite(score(entry)) && !stragglers_.contains(entry.trial)) values.push_back(score(entry));
     }
     if (values.empty()) return {};
     const KeyAxis axis = key_axis(sweep_, key);
     const Axis of_values{axis.scale, axis.needs_room ? "" : sweep_.keys[key]};
     const Axis of_metric{Scale::fitting(values), "latest " + sweep_.metric};
     Chart chart = axis.needs_room ? Chart(of_metric, of_values) : Chart(of_values, of_metric);
-    // The scale keeps this at its worse edge.
+    // The scale clamps this to its worse edge.
     const double failure = output::higher_is_better(sweep_.metric) ? -HUGE_VAL : HUGE_VAL;
     std::map<std::string, std::vector<Point>, std::greater<>> clouds;
-    for (const sweep::LeaderboardEntry& leaderboard_entry : worst_first_) {
-      if (!has_failed(leaderboard_entry) && !std::isfinite(score(leaderboard_entry))) continue;
-      Point point{axis.by_trial[leaderboard_entry.trial],
-                  has_failed(leaderboard_entry) ? failure : score(leaderboard_entry)};
+    for (const sweep::LeaderboardEntry& entry : worst_first_) {
+      if (!has_failed(entry) && !std::isfinite(score(entry))) continue;
+      Point point{axis.by_trial[entry.trial], has_failed(entry) ? failure : score(entry)};
       if (axis.needs_room) std::swap(point.x, point.y);
-      const std::string style = style_of(leaderboard_entry, chart);
-      if (curves_.contains(leaderboard_entry.trial)) {
-        chart.add_dot(point, style, tip_of(leaderboard_entry));
+      const std::string style = style_of(entry, chart);
+      if (curves_.contains(entry.trial)) {
+        chart.add_dot(point, style, tip_of(entry));
       } else {
         clouds[style].push_back(point);
       }
@@ -166,9 +163,7 @@ class SweepCharts {
   }
 
  private:
-  double score(const sweep::LeaderboardEntry& leaderboard_entry) const {
-    return metric_of(leaderboard_entry, sweep_.metric);
-  }
+  double score(const sweep::LeaderboardEntry& entry) const { return metric_of(entry, sweep_.metric); }
 
   std::string stragglers_note() const {
     if (stragglers_.empty()) return {};
@@ -176,28 +171,23 @@ class SweepCharts {
   }
 
   /// It also puts the style in the chart's legend.
-  std::string style_of(const sweep::LeaderboardEntry& leaderboard_entry, Chart& chart) const {
-    const bool is_best = leaderboard_entry.trial == best_.trial && best_.result;
-    std::string style(is_best                         ? "best"
-                      : has_failed(leaderboard_entry) ? "failed"
-                                                      : sweep::to_string(leaderboard_entry.status));
+  std::string style_of(const sweep::LeaderboardEntry& entry, Chart& chart) const {
+    const bool is_best = entry.trial == best_.trial && best_.result;
+    std::string style(is_best ? "best" : has_failed(entry) ? "failed" : sweep::to_string(entry.status));
     chart.add_key(style, style);
     return style;
   }
 
-  std::string tip_of(const sweep::LeaderboardEntry& leaderboard_entry) const {
-    std::string tip =
-        fmt::format("{}, {}", sweep::trial_name(leaderboard_entry.trial), sweep::to_string(leaderboard_entry.status));
-    if (leaderboard_entry.result)
-      tip += fmt::format(": {} {} after epoch {}", sweep_.metric, figure(score(leaderboard_entry)),
-                         leaderboard_entry.result->epoch);
+  std::string tip_of(const sweep::LeaderboardEntry& entry) const {
+    std::string tip = fmt::format("{}, {}", sweep::trial_name(entry.trial), sweep::to_string(entry.status));
+    if (entry.result)
+      tip += fmt::format(": {} {} after epoch {}", sweep_.metric, figure(score(entry)), entry.result->epoch);
     for (size_t key = 0; key < sweep_.keys.size(); ++key)
-      tip +=
-          fmt::format("\n{} = {}", sweep_.keys[key], shortened(sweep_.trials[leaderboard_entry.trial].values[key], 60));
+      tip += fmt::format("\n{} = {}", sweep_.keys[key], shortened(sweep_.trials[entry.trial].values[key], 60));
     return shortened(tip, 240);
   }
 
-  /// Where trials differ in length, those of the best.
+  // Where trials differ in length, the best trial's rungs are drawn.
   void add_rungs(Chart& chart, double last_epoch) const {
     const int64_t epochs = sweep_.trials[best_.trial].epochs;
     for (const int64_t epoch : sweep::rung_epochs(sweep_, epochs)) {
@@ -215,8 +205,8 @@ class SweepCharts {
 
 }  // namespace
 
-double metric_of(const sweep::LeaderboardEntry& leaderboard_entry, std::string_view metric) {
-  return leaderboard_entry.result ? sweep::find_metric(*leaderboard_entry.result, metric).value_or(absent) : absent;
+double metric_of(const sweep::LeaderboardEntry& entry, std::string_view metric) {
+  return entry.result ? sweep::find_metric(*entry.result, metric).value_or(absent) : absent;
 }
 
 Markup sweep_charts(const sweep::SweepState& sweep, const std::vector<sweep::LeaderboardEntry>& leaderboard,

@@ -13,9 +13,9 @@ namespace hpctrain::report {
 using TrialCurves = std::map<int64_t, Curve>;
 
 /// NaN if the trial has no such result.
-double metric_of(const sweep::LeaderboardEntry& leaderboard_entry, std::string_view metric);
+double metric_of(const sweep::LeaderboardEntry& entry, std::string_view metric);
 
-/// The trials' curves, and the metric against each swept key. `leaderboard` are as `rank_trials` gives them.
+// Draws the trials' curves, and the metric against each swept key. `leaderboard` is as `rank_trials` returns it.
 Markup sweep_charts(const sweep::SweepState& sweep, const std::vector<sweep::LeaderboardEntry>& leaderboard,
                     const TrialCurves& curves);
 

@@ -85,7 +85,7 @@ class SweepPage {
                                fmt::format("after epoch {}", best.result->epoch)});
     }
     std::map<sweep::TrialStatus, int64_t> counts;
-    for (const sweep::LeaderboardEntry& leaderboard_entry : leaderboard_) ++counts[leaderboard_entry.status];
+    for (const sweep::LeaderboardEntry& entry : leaderboard_) ++counts[entry.status];
     std::vector<std::string> parts;
     parts.reserve(counts.size());
     for (const auto& [status, count] : counts)
@@ -118,7 +118,7 @@ class SweepPage {
     return cells;
   }
 
-  /// The sweep's own comes first.
+  // The metric that ranks the sweep comes first.
   std::vector<std::string> metrics_reported() const {
     std::vector<std::string> names{sweep_.metric};
     if (!leaderboard_.front().result) return names;
@@ -135,15 +135,15 @@ class SweepPage {
     columns.insert(columns.end(), {{"Epochs", Column::Holds::numbers}, {"Status"}});
     Table table = table_with_keys(columns);
     for (size_t index = 0; index < std::min(leaderboard_.size(), most_ranked_trials); ++index) {
-      const sweep::LeaderboardEntry& leaderboard_entry = leaderboard_[index];
-      std::vector<Markup> cells{leaderboard_entry.result ? Markup(index + 1) : dash, link_to(leaderboard_entry.trial)};
+      const sweep::LeaderboardEntry& entry = leaderboard_[index];
+      std::vector<Markup> cells{entry.result ? Markup(index + 1) : dash, link_to(entry.trial)};
       for (const std::string& metric : metrics) {
-        const std::string value = padded_figure(metric_of(leaderboard_entry, metric));
+        const std::string value = padded_figure(metric_of(entry, metric));
         cells.push_back(metric == sweep_.metric ? html("<b>{}</b>", value) : value);
       }
-      cells.push_back(leaderboard_entry.result ? Markup(leaderboard_entry.result->epoch) : dash);
-      cells.push_back(badge(state_of(leaderboard_entry.status)));
-      table.add_row(with_values(cells, leaderboard_entry.trial));
+      cells.push_back(entry.result ? Markup(entry.result->epoch) : dash);
+      cells.push_back(badge(state_of(entry.status)));
+      table.add_row(with_values(cells, entry.trial));
     }
     return table.draw() += left_out(leaderboard_.size(), most_ranked_trials);
   }

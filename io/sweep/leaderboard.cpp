@@ -22,38 +22,38 @@ double cost_of(const RungResult& result, const std::string& metric) {
   return output::higher_is_better(metric) ? -*value : *value;
 }
 
-/// Plays the rungs through, as far as the records go.
+// Replays successive halving over the stored results, as far as they go.
 class Bracket {
  public:
   explicit Bracket(const SweepState& sweep)
       : sweep_(sweep),
         rungs_(std::ssize(rung_epochs(sweep, 1))),
-        struck_out_(sweep.trials.size()),
+        eliminated_(sweep.trials.size()),
         reached_(sweep.trials.size(), -1) {
-    while (!play()) {
+    while (!replay()) {
     }
   }
 
   const std::optional<Round>& open_round() const { return open_; }
-  /// The highest rung at which the trial was judged, or -1.
+  // Returns the highest rung at which the trial was ranked, or -1.
   int64_t reached(int64_t trial) const { return reached_[trial]; }
 
  private:
-  /// Fails if a whole later round has failed, whose trials it then strikes out.
-  bool play() {
+  // Returns false if all trials of a later rung have failed. It then eliminates them, so that a replay promotes others.
+  bool replay() {
     Round round;
     for (int64_t trial = 0; trial < std::ssize(sweep_.trials); ++trial) {
-      if (!struck_out_[trial]) round.trials.push_back(trial);
+      if (!eliminated_[trial]) round.trials.push_back(trial);
     }
     for (; round.rung < rungs_; ++round.rung) {
-      std::vector<int64_t> best = judge(round);
+      std::vector<int64_t> best = rank_round(round);
       const auto is_there = [&](int64_t trial) { return has_reached(sweep_.trials[trial].record, round.rung); };
       if (!std::ranges::all_of(round.trials, is_there)) {
         open_ = round;
         return true;
       }
       if (best.empty()) {
-        for (const int64_t trial : round.trials) struck_out_[trial] = true;
+        for (const int64_t trial : round.trials) eliminated_[trial] = true;
         return round.rung == 0;
       }
       best.resize(std::min(std::ssize(best), ceil_div(std::ssize(round.trials), sweep_.halving.value_or(1))));
@@ -63,29 +63,29 @@ class Bracket {
     return true;
   }
 
-  /// Those that have a result there, best first.
-  std::vector<int64_t> judge(const Round& round) {
-    std::vector<int64_t> judged;
+  // Returns the round's trials that have a result at its rung, best first.
+  std::vector<int64_t> rank_round(const Round& round) {
+    std::vector<int64_t> ranked;
     std::vector<double> costs(sweep_.trials.size());
     for (const int64_t trial : round.trials) {
       const RungResult* result = result_at(sweep_.trials[trial].record, round.rung);
       if (!result) continue;
-      judged.push_back(trial);
+      ranked.push_back(trial);
       costs[trial] = cost_of(*result, sweep_.metric);
       reached_[trial] = std::max(reached_[trial], round.rung);
     }
-    std::ranges::sort(judged, {}, [&](int64_t trial) { return std::pair(costs[trial], trial); });
-    return judged;
+    std::ranges::sort(ranked, {}, [&](int64_t trial) { return std::pair(costs[trial], trial); });
+    return ranked;
   }
 
   const SweepState& sweep_;
   int64_t rungs_;
-  std::vector<bool> struck_out_;
+  std::vector<bool> eliminated_;
   std::vector<int64_t> reached_;
   std::optional<Round> open_;
 };
 
-LeaderboardEntry leaderboard_entry_of(int64_t trial, const TrialRecord& record, const Bracket& bracket) {
+LeaderboardEntry entry_of(int64_t trial, const TrialRecord& record, const Bracket& bracket) {
   if (record.fault != TrialFault::none)
     return {trial, record.fault == TrialFault::diverged ? TrialStatus::diverged : TrialStatus::unfit, std::nullopt};
   if (bracket.reached(trial) < 0) return {trial, TrialStatus::pending, std::nullopt};
@@ -129,12 +129,11 @@ std::vector<LeaderboardEntry> rank_trials(const SweepState& sweep) {
   std::vector<LeaderboardEntry> leaderboard;
   leaderboard.reserve(sweep.trials.size());
   for (int64_t trial = 0; trial < std::ssize(sweep.trials); ++trial)
-    leaderboard.push_back(leaderboard_entry_of(trial, sweep.trials[trial].record, bracket));
-  std::ranges::sort(leaderboard, {}, [&](const LeaderboardEntry& leaderboard_entry) {
-    const bool failed = sweep.trials[leaderboard_entry.trial].record.fault != TrialFault::none;
-    if (!leaderboard_entry.result) return std::tuple(int64_t{failed ? 2 : 1}, 0.0, leaderboard_entry.trial);
-    return std::tuple(-bracket.reached(leaderboard_entry.trial), cost_of(*leaderboard_entry.result, sweep.metric),
-                      leaderboard_entry.trial);
+    leaderboard.push_back(entry_of(trial, sweep.trials[trial].record, bracket));
+  std::ranges::sort(leaderboard, {}, [&](const LeaderboardEntry& entry) {
+    const bool failed = sweep.trials[entry.trial].record.fault != TrialFault::none;
+    if (!entry.result) return std::tuple(int64_t{failed ? 2 : 1}, 0.0, entry.trial);
+    return std::tuple(-bracket.reached(entry.trial), cost_of(*entry.result, sweep.metric), entry.trial);
   });
   return leaderboard;
 }

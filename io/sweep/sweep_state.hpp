@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-// A sweep as it stands. What to train next and how the trials rank are pure functions of this, in leaderboard.hpp.
+// The state of a sweep. What to train next and how the trials rank are pure functions of it, in leaderboard.hpp.
 
 namespace hpctrain::sweep {
 
@@ -40,7 +40,7 @@ enum class TrialFault { none, diverged, unfit };
 struct TrialRecord {
   std::vector<RungResult> results;  ///< by rung
   TrialFault fault = TrialFault::none;
-  std::string problem;  ///< the words of that fault
+  std::string problem;  // < the message of that fault
   std::string data;     ///< the fingerprint of the samples behind its results
 
   bool operator==(const TrialRecord&) const = default;

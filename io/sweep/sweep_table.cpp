@@ -14,12 +14,12 @@ namespace {
 
 using TableRow = std::vector<std::string>;
 
-/// The sweep's own comes first.
+// The metric that ranks the sweep comes first.
 std::vector<std::string> reported_metrics(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard) {
   std::vector<std::string> names{sweep.metric};
-  for (const LeaderboardEntry& leaderboard_entry : leaderboard) {
-    if (!leaderboard_entry.result) continue;
-    for (const Metric& metric : leaderboard_entry.result->metrics) {
+  for (const LeaderboardEntry& entry : leaderboard) {
+    if (!entry.result) continue;
+    for (const Metric& metric : entry.result->metrics) {
       if (std::ranges::count(names, metric.name) == 0) names.push_back(metric.name);
     }
   }
@@ -46,9 +46,9 @@ std::vector<TableRow> table_rows(const SweepState& sweep, std::string (*print)(d
 }
 
 std::string csv_field(std::string text) {
-  // Spreadsheets run such text even if it is in quotes.
+  // Spreadsheets run such text as a formula even if it is in quotes.
   if (text.find_first_of("=+-@\t\r") == 0 && !parse_finite(text)) text.insert(0, "'");
-  // Some of them take a semicolon or a tab for the separator.
+  // Some spreadsheets take a semicolon or a tab for the separator.
   if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);

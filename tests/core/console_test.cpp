@@ -16,13 +16,13 @@ namespace {
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 
-/// What a reader gets who starts only once `write` has returned. Both streams lead to its pipe.
+// Returns what a reader gets if it starts only after `write` has returned. Both streams lead to its pipe.
 template <typename Write>
 std::string read_late(const Write& write) {
   std::fflush(nullptr);
   std::array<int, 2> ends{};
   EXPECT_EQ(pipe(ends.data()), 0);
-  // As some launchers leave it.
+  // Some launchers leave the pipe non-blocking.
   fcntl(ends[1], F_SETFL, O_NONBLOCK);
   const int output = dup(STDOUT_FILENO);
   const int errors = dup(STDERR_FILENO);

@@ -20,12 +20,12 @@ uint64_t random_word(uint64_t seed, uint32_t stream, uint64_t counter) {
   return uint64_t{bits[0]} << 32 | bits[1];
 }
 
-/// `count` is at most 2^64.
+// Maps `word` uniformly to a number below `count`, which is at most 2^64.
 uint64_t below(WideInteger count, uint64_t word) {
   return static_cast<uint64_t>(static_cast<unsigned __int128>(count) * word >> 64);
 }
 
-/// Each bit picks a half of what is left. Square roots round alike everywhere, which `exp` and `log` do not.
+// Each bit of `word` picks one half of the interval. sqrt rounds alike on every machine, which `exp` and `log` do not.
 double bisect(Ends<double> ends, bool logarithmic, uint64_t word) {
   for (int bit = 63; bit >= 0; --bit) {
     const double middle = logarithmic ? std::sqrt(ends.low) * std::sqrt(ends.high) : (ends.low + ends.high) / 2;
@@ -40,7 +40,7 @@ WideInteger number_between(Ends<WideInteger> ends, bool logarithmic, uint64_t wo
   return std::clamp(static_cast<WideInteger>(value), ends.low, ends.high);
 }
 
-/// Enough for about 50 different values at the least.
+// Returns enough digits for the range to have at least about 50 distinct values.
 int significant_digits(Ends<double> ends) {
   int digits = 4;
   double narrowness = std::max(std::abs(ends.low), std::abs(ends.high)) / (ends.high - ends.low);
@@ -62,15 +62,16 @@ std::string draw(const Distribution& distribution, uint64_t seed, std::string_vi
                     distribution.ends);
 }
 
-Deck::Deck(size_t size, uint64_t seed, std::string_view key) : cards_(size), seed_(seed), stream_(stream_of(key)) {
-  std::iota(cards_.begin(), cards_.end(), 0);
+ShuffledChoices::ShuffledChoices(size_t size, uint64_t seed, std::string_view key)
+    : choices_(size), seed_(seed), stream_(stream_of(key)) {
+  std::iota(choices_.begin(), choices_.end(), 0);
 }
 
-// One step of a Fisher-Yates shuffle.
-size_t Deck::deal() {
-  const size_t place = dealt_ % cards_.size();
-  std::swap(cards_[place], cards_[place + below(cards_.size() - place, random_word(seed_, stream_, dealt_++))]);
-  return cards_[place];
+// This is one step of a Fisher-Yates shuffle.
+size_t ShuffledChoices::next() {
+  const size_t place = drawn_ % choices_.size();
+  std::swap(choices_[place], choices_[place + below(choices_.size() - place, random_word(seed_, stream_, drawn_++))]);
+  return choices_[place];
 }
 
 }  // namespace hpctrain::config

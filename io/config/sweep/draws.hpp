@@ -8,11 +8,11 @@
 #include <vector>
 
 // A sweep's random choices. Each is a pure function of the seed, the key's name and the trial, the same on any machine.
-// Stored sweeps resume by them, so they never change.
+// Stored sweeps rely on them to resume, so they must never change.
 
 namespace hpctrain::config {
 
-/// Holds both a seed and a negative label.
+// This type can hold both a uint64 seed and a negative label.
 using WideInteger = __int128;
 
 template <typename T>
@@ -27,20 +27,20 @@ struct Distribution {
   std::variant<Ends<WideInteger>, Ends<double>> ends;
 };
 
-/// As text. A real number has 4 significant digits, or more if the ends are close together.
+// Returns the value as text. A real number has 4 significant digits, or more if the ends are close together.
 std::string draw(const Distribution& distribution, uint64_t seed, std::string_view key, int64_t trial);
 
-/// Deals the numbers below `size` like cards: in a random order, then in another, and so on. So they come up evenly.
-class Deck {
+// Draws the numbers below `size` without replacement, and reshuffles when they run out, so that all come up evenly.
+class ShuffledChoices {
  public:
-  Deck(size_t size, uint64_t seed, std::string_view key);
-  size_t deal();
+  ShuffledChoices(size_t size, uint64_t seed, std::string_view key);
+  size_t next();
 
  private:
-  std::vector<size_t> cards_;
+  std::vector<size_t> choices_;
   uint64_t seed_;
   uint32_t stream_;
-  uint64_t dealt_ = 0;
+  uint64_t drawn_ = 0;
 };
 
 }  // namespace hpctrain::config

@@ -9,7 +9,7 @@ template <typename Sweep, typename Message>
 void pass_head(Sweep& sweep, Message& message) {
   auto& [ranks_per_trial, trials, metric, halving, min_epochs] = sweep.search;
   message(ranks_per_trial, trials, metric, halving, min_epochs, sweep.keys, sweep.resolved, sweep.unlike_scores,
-          sweep.unlike_scores_cure);
+          sweep.unlike_scores_advice);
 }
 
 template <typename Trials, typename Message>

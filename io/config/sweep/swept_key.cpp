@@ -40,7 +40,7 @@ bool takes(const Entry& line, std::string_view value) {
   try {
     const Choice choice = choice_of(with_value(line, value));
     if (choice.entry.section != layers_section) return true;
-    // What a layer takes is for the model to say, but it starts with a kind, and has commas only in `from=a,b`.
+    // Only the model can check a layer fully, but a layer starts with a kind, and has commas only in `from=a,b`.
     const std::string text = lower_case(choice.text);
     return text[0] >= 'a' && text[0] <= 'z' && (!holds(text, ",") || holds(text, "from"));
   } catch (const Error&) {
@@ -48,10 +48,10 @@ bool takes(const Entry& line, std::string_view value) {
   }
 }
 
-/// Without its quotes and with variables expanded, unless it is a list of quoted items.
+// Returns the value without its quotes and with variables expanded, unless it is a list of quoted items.
 std::string plain_text(const Entry& entry) { return unquoted(entry.value) ? text_of(entry) : entry.value; }
 
-/// What stands before the bracket of `name(...)`, in lower case. Empty if the value is of another form.
+// Returns the `name` of `name(...)` in lower case, or an empty string if the value has another form.
 std::string function_name(const Entry& entry) {
   const std::string text = lower_case(trim_blanks(plain_text(entry)));
   const size_t bracket = text.find_first_of("([");
@@ -63,7 +63,7 @@ Numbers numbers_of(const Entry& line) {
   return key == nullptr ? Numbers::none : key->numbers;
 }
 
-/// Rightly written or not.
+// Whether the value looks like a distribution, even a malformed one.
 bool is_meant_as_distribution(const Entry& line, std::string_view value) {
   const Entry entry = with_value(line, value);
   const std::string name = function_name(entry);
@@ -115,7 +115,7 @@ Distribution distribution_of(const Entry& line) {
   return {logarithmic, checked_ends(line, logarithmic, parse_wide_integer(low), parse_wide_integer(high))};
 }
 
-/// For a line that its key does not take as one value.
+// This is called for a line that is not a valid single value of its key.
 void refuse_if_bars_were_meant(const Entry& line) {
   const Entry whole = varied_entry(line);
   const bool listed = whole.section == layers_section || holds(whole.value, ",");

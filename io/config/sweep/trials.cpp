@@ -23,7 +23,7 @@ using SweptKeys = std::vector<SweptKey>;
 /// A trial, as the number of each key's choice; 0 for a distribution. Points compare in grid order.
 using Point = std::vector<size_t>;
 
-/// The keys of [sweep], and the seed of its draws. The rest is left empty.
+// Returns settings with only the keys of [sweep] and the seed of its draws.
 Settings outside_sweep(const RawConfig& raw_config) {
   Settings settings{};
   for (const Key& key : all_keys()) {
@@ -33,7 +33,7 @@ Settings outside_sweep(const RawConfig& raw_config) {
   return settings;
 }
 
-/// No more than one over `most_trials`.
+// The result saturates at `most_trials` + 1.
 int64_t grid_size(const SweptKeys& keys) {
   int64_t size = 1;
   for (const SweptKey& key : keys) size = std::min(size * std::ssize(key.choices), most_trials + 1);
@@ -53,12 +53,13 @@ std::vector<Point> whole_grid(const SweptKeys& keys) {
 /// Draws until `Points`, which is a set if none may repeat, holds `count`.
 template <typename Points>
 std::vector<Point> drawn_points(const SweptKeys& keys, uint64_t seed, int64_t count) {
-  std::vector<Deck> decks;
-  decks.reserve(keys.size());
-  for (const SweptKey& key : keys) decks.emplace_back(std::max<size_t>(key.choices.size(), 1), seed, key.line.key);
+  std::vector<ShuffledChoices> shuffled_choices;
+  shuffled_choices.reserve(keys.size());
+  for (const SweptKey& key : keys)
+    shuffled_choices.emplace_back(std::max<size_t>(key.choices.size(), 1), seed, key.line.key);
   Points points;
   for (Point point(keys.size()); std::ssize(points) < count; points.insert(points.end(), point)) {
-    std::ranges::transform(decks, point.begin(), &Deck::deal);
+    std::ranges::transform(shuffled_choices, point.begin(), &ShuffledChoices::next);
   }
   return {points.begin(), points.end()};
 }
@@ -99,7 +100,7 @@ std::vector<Choice> choices_at(const Point& point, const SweptKeys& keys, uint64
   return choices;
 }
 
-/// Far quicker than reading the whole raw configuration again for each trial.
+// This is far quicker than parsing the whole configuration again for each trial.
 void apply_choice(const Entry& entry, Settings& settings) {
   if (const Key* const key = find_key(entry.full_name())) {
     key->parse(entry, settings);
@@ -108,7 +109,7 @@ void apply_choice(const Entry& entry, Settings& settings) {
   }
 }
 
-/// Tells of each idle key once, however many trials have it.
+// Warns of each key that has no effect once, however many trials have it.
 class IdleCounts {
  public:
   void add_trial(const std::vector<IdleKey>& keys) {
@@ -133,7 +134,7 @@ class IdleCounts {
 
 /// The keys that change what a validation metric measures, or its unit.
 std::set<std::string> keys_that_define(const std::string& metric, const DataSettings& data) {
-  // The luckiest choice of held-out rows would win.
+  // If these were swept, the luckiest choice of held-out rows would win.
   std::set<std::string> keys{"data.validation_fraction", "data.validation_split"};
   if (metric != "mae") keys.insert({"data.classes", "train.ignore_index"});
   if (metric != "mae" && metric != "loss") return keys;
@@ -158,16 +159,16 @@ void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfi
     sweep.unlike_scores = fmt::format("{}: {} changes what the validation {} measures, so it cannot rank the trials",
                                       line.origin, line.key, metric);
     if (other != metric && !keys_that_define(other, first.data).contains(line.key)) {
-      sweep.unlike_scores_cure = fmt::format("Set sweep.metric to one that they share, such as {}.", other);
+      sweep.unlike_scores_advice = fmt::format("Set sweep.metric to one that they share, such as {}.", other);
     } else {
-      sweep.unlike_scores_cure = fmt::format("Give {} one value, and run a sweep for each.", line.key);
+      sweep.unlike_scores_advice = fmt::format("Give {} one value, and run a sweep for each.", line.key);
       return;
     }
   }
 }
 
 std::string resolved_sweep(Settings first, const SweptKeys& keys, uint64_t seed) {
-  first.train.seed = seed;  // the draws follow it, even if the trials have seeds of their own
+  first.train.seed = seed;  // The draws follow this seed, even if the trials have their own.
   std::string text = to_ini(first) + fmt::format("\n[{}]\n", sweep_section);
   for (const Key& key : all_keys()) {
     if (key.section == sweep_section) text += fmt::format("{} = {}\n", key.name, key.print(first));

@@ -13,13 +13,13 @@ namespace {
 
 using Marks = std::span<const std::string_view>;
 
-// What may end an item. A bar is an ordinary character outside [sweep].
+// These characters may end an item. A bar is an ordinary character outside [sweep].
 constexpr std::string_view commas = ",";
 constexpr std::string_view commas_and_bars = ",|";
 
 constexpr std::array<std::string_view, 13> blank_marks{
     " ", "\t", "\n", "\r", "\v", "\f", "\u00a0", "\u2007", "\u2009", "\u200b", "\u202f", "\u3000", "\ufeff"};
-// Editors curl quotes either way round, so any of a kind closes any other.
+// Editors turn quotes into curly ones of either direction, so any double quote closes any other, as do single ones.
 constexpr std::array<std::string_view, 4> double_quotes{"\"", "\u201c", "\u201d", "\u201e"};
 constexpr std::array<std::string_view, 4> single_quotes{"'", "\u2018", "\u2019", "\u201a"};
 
@@ -52,7 +52,7 @@ Marks opening_quotes(std::string_view text) {
   return leading_mark(text, single_quotes) > 0 ? Marks(single_quotes) : Marks();
 }
 
-/// Just past the closing quote of the item that starts at `start`, or `start` if it is not quoted.
+// Returns the position after the closing quote of the item at `start`, or `start` if the item is not quoted.
 size_t skip_quoted(std::string_view text, size_t start, std::string_view separators = commas) {
   const size_t opening = skip_blanks(text, start);
   const Marks quotes = opening_quotes(text.substr(opening));

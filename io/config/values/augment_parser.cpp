@@ -10,14 +10,14 @@ namespace {
 constexpr int64_t most_shift = 1 << 24;
 constexpr std::string_view flip_letters = "DHW";
 
-/// In lower case. Blanks separate them as commas do, except beside `=`.
-std::vector<std::string> moves_of(const Entry& entry) {
-  std::vector<std::string> moves;
+// Returns the augmentations in lower case. Blanks separate them as commas do, except beside `=`.
+std::vector<std::string> augmentations_of(const Entry& entry) {
+  std::vector<std::string> items;
   for (const std::string& word : blank_separated_words_of(entry)) {
-    if (moves.empty() || !(moves.back().ends_with('=') || word.starts_with('='))) moves.emplace_back();
-    moves.back() += lower_case(word);
+    if (items.empty() || !(items.back().ends_with('=') || word.starts_with('='))) items.emplace_back();
+    items.back() += lower_case(word);
   }
-  return moves;
+  return items;
 }
 
 void add_flips(const Entry& entry, const std::string& letters, Extent& flip) {
@@ -35,46 +35,46 @@ int64_t parse_shift(const Entry& entry, const std::string& number) {
                fmt::format("Write a whole number of positions from 0 to {}, as in shift=4.", most_shift));
 }
 
-AugmentOptions parse_moves(const Entry& entry) {
+AugmentOptions parse_augmentations(const Entry& entry) {
   AugmentOptions options;
   if (is_word(entry, "none")) return options;
   bool shifted = false;
-  for (const std::string& move : moves_of(entry)) {
-    const size_t equals = move.find('=');
-    const std::string name = move.substr(0, equals);
-    const std::string value = equals == std::string::npos ? "" : move.substr(equals + 1);
+  for (const std::string& item : augmentations_of(entry)) {
+    const size_t equals = item.find('=');
+    const std::string name = item.substr(0, equals);
+    const std::string value = equals == std::string::npos ? "" : item.substr(equals + 1);
     if (name == "flip") {
-      add_flips(entry, move == name ? "w" : value, options.flip);
+      add_flips(entry, item == name ? "w" : value, options.flip);
     } else if (name == "shift") {
       if (shifted) entry.refuse("has shift twice", "Keep one. It applies to every spatial axis.");
       shifted = true;
       options.shift = parse_shift(entry, value);
-    } else if (move == "rot90") {
+    } else if (item == "rot90") {
       options.rot90 = true;
     } else {
-      entry.refuse(fmt::format("has the unknown move {}", excerpt(move)),
+      entry.refuse(fmt::format("has the unknown augmentation {}", excerpt(item)),
                    "Write any of flip, flip=HW, rot90 and shift=4, with commas between them.");
     }
   }
   return options;
 }
 
-std::string print_moves(const AugmentOptions& options) {
+std::string print_augmentations(const AugmentOptions& options) {
   std::string flipped;
   for (int axis = 0; axis < 3; ++axis) {
     if (options.flip[axis] != 0) flipped += flip_letters[axis];
   }
-  std::vector<std::string> moves;
-  if (!flipped.empty()) moves.push_back("flip=" + flipped);
-  if (options.rot90) moves.emplace_back("rot90");
-  if (options.shift > 0) moves.push_back(fmt::format("shift={}", options.shift));
-  return moves.empty() ? "none" : join(moves, ", ");
+  std::vector<std::string> items;
+  if (!flipped.empty()) items.push_back("flip=" + flipped);
+  if (options.rot90) items.emplace_back("rot90");
+  if (options.shift > 0) items.push_back(fmt::format("shift={}", options.shift));
+  return items.empty() ? "none" : join(items, ", ");
 }
 
 }  // namespace
 
-ValueParser<AugmentOptions> augment_moves() {
-  return {"any of flip, flip=AXES, rot90 and shift=N", parse_moves, print_moves};
+ValueParser<AugmentOptions> augmentations() {
+  return {"any of flip, flip=AXES, rot90 and shift=N", parse_augmentations, print_augmentations};
 }
 
 }  // namespace hpctrain::config

@@ -19,7 +19,7 @@ namespace hpctrain::config {
 /// Which numbers, if any, a sweep may draw as a value.
 enum class Numbers { none, whole, real };
 
-/// One kind of value. `parse` checks it too, and reads whatever `print` writes back to the same value.
+// Parses and prints one kind of value. `parse` also checks it, and reads what `print` writes back to the same value.
 template <typename T>
 struct ValueParser {
   std::string accepts;  ///< for people, as in "a whole number from 1 to 4096"
@@ -28,7 +28,7 @@ struct ValueParser {
   Numbers numbers = Numbers::none;
 };
 
-/// The real numbers that a key takes. Whatever it says, they must also fit a float32.
+// The real numbers that a key takes. They must also fit a float32, whatever the range.
 struct Range {
   const char* wording;  ///< completes "a number"
   bool (*holds)(double);
@@ -48,12 +48,12 @@ ValueParser<Interval> steps_or_time();
 ValueParser<bool> boolean();
 ValueParser<std::string> dataset_name();
 ValueParser<std::string> axis_letters();
-ValueParser<AugmentOptions> augment_moves();
+ValueParser<AugmentOptions> augmentations();
 ValueParser<std::vector<std::string>> gpu_names();
 ValueParser<std::vector<std::string>> layer_patterns();
 ValueParser<std::filesystem::path> file_path();
 ValueParser<std::vector<std::string>> glob_patterns();
-/// One of `names`, in any letter case.
+// Accepts one of `names`, in any letter case.
 ValueParser<std::string> one_of(const std::vector<std::string>& names);
 
 template <typename T>

@@ -15,7 +15,7 @@
 namespace hpctrain::config {
 namespace {
 
-/// Makes the name of a file or folder fit to stand in the text being built.
+// Escapes the name of a file or folder for the text that is being built.
 using Protect = std::string (*)(std::string_view name);
 
 std::string as_it_is(std::string_view name) { return std::string(name); }

@@ -7,7 +7,7 @@
 #include "core/options.hpp"
 #include "io/config/syntax/ini.hpp"
 
-// An entry's value without its quotes and with `${NAME}` expanded. All throw ExitCode::bad_config.
+// These return an entry's value without its quotes and with `${NAME}` expanded. All throw ExitCode::bad_config.
 
 namespace hpctrain::config {
 
@@ -16,21 +16,21 @@ bool is_unset(const Entry& entry);
 /// Whether the value is `word`, in any letter case.
 bool is_word(const Entry& entry, const std::string& word);
 
-/// Never empty.
+// The result is never empty.
 std::string text_of(const Entry& entry);
-/// Trimmed and in lower case.
+// The result is trimmed and in lower case.
 std::string word_of(const Entry& entry);
-/// The items of a list whose items hold no commas, so that quotes or brackets may also go round the whole of it.
+// Splits a list whose items hold no commas, so that quotes or brackets may also go round the whole of it.
 std::vector<std::string> words_of(const Entry& entry);
-/// Likewise, where blanks separate the items as commas do.
+// Works like `words_of`, but blanks separate the items too.
 std::vector<std::string> blank_separated_words_of(const Entry& entry);
 
-/// Of an entry of [layers].
+// Parses an entry of [layers].
 LayerLine layer_of(const Entry& entry);
 
-/// Absolute, with `~` expanded.
+// The path is absolute, with `~` expanded.
 std::filesystem::path path_of(const Entry& entry);
-/// Likewise, as patterns for glob(3) in which only what the user wrote as a pattern is one.
+// Returns absolute patterns for glob(3), in which only the wildcards that the user wrote are left unescaped.
 std::vector<std::string> patterns_of(const Entry& entry);
 
 /// A pattern for glob(3) that matches only `name`.

@@ -21,7 +21,7 @@ Error axes_in_doubt(const StoredArray& array, const std::string& problem, std::s
 
 bool has_reversed_positions(const std::string& axes) { return find_axis(axes, 'H') && axes.find('W') < axes.find('H'); }
 
-/// For each of `rank` axes, the one among `others` that has its name, or `no_axis`.
+// Returns, for each of `rank` axes, the one among `others` that has its name, or `no_axis`.
 std::vector<int> axes_by_name(const std::vector<Dimension>& dimensions, size_t rank, std::vector<Dimension> others) {
   std::vector<int> axes(rank, no_axis);
   for (const bool exactly : {true, false}) {
@@ -75,7 +75,7 @@ std::optional<std::string> axes_as_trained(const StoredArray& array, const confi
   return letters;
 }
 
-/// N is first, unless the target has only one of the input's dimensions, or a map's axes come before time.
+// N is first, unless the target shares only one dimension with the input, or spatial dimensions come before time.
 int sample_axis_by_name(const StoredArray& input, const StoredArray* target) {
   std::vector<int> shared = target ? axes_by_name(*target, input) : std::vector<int>{};
   std::erase(shared, no_axis);
@@ -110,7 +110,7 @@ std::optional<std::string> matrix_axes(const StoredArray& input, const StoredArr
   return is_length(input.shape[0]) ? "NC" : "CN";
 }
 
-/// H x W (x D) x C x N, which HDF5 shows in reverse.
+// MATLAB's order is H x W (x D) x C x N, which HDF5 shows in reverse.
 std::string matlab_axes(std::span<const InputAndTarget> files, const config::DataAxes& trained, std::string_view key) {
   const auto [input, target] = files.front();
   const std::vector<int64_t>& shape = input->shape;
@@ -142,7 +142,7 @@ std::string matlab_axes(std::span<const InputAndTarget> files, const config::Dat
                       key, "CN if each of its rows is a sample, or to NC if each column is");
 }
 
-/// Reads a map whose stored axes are `axes` in the order of the input's.
+// Transposes a per-position target, whose stored axes are `axes`, into the input's order.
 Shard in_order_of_input(const StoredArray& target, const std::string& axes, const std::string& input_axes) {
   std::string wanted = sample_axes(input_axes);
   if (!find_axis(wanted, 'C')) wanted.insert(0, "C");
@@ -155,7 +155,7 @@ Shard in_order_of_input(const StoredArray& target, const std::string& axes, cons
   return shard;
 }
 
-/// A map that is not MATLAB's has the usual order, though its input is MATLAB's, if its shape allows that.
+// A per-position target that is not from MATLAB has the usual order if its shape allows, even beside a MATLAB input.
 std::optional<AlignedTarget> align_plain_target(const StoredArray& target, const Shard& input,
                                                 const std::string& input_axes) {
   if (!input.array.from_matlab || !has_reversed_positions(input_axes)) return std::nullopt;
@@ -169,7 +169,7 @@ std::optional<AlignedTarget> align_plain_target(const StoredArray& target, const
   for (const std::string& letters : {positions, "C" + positions, positions + "C"}) {
     const std::string axes = samples + letters;
     bool fits = axes.size() == target.shape.size();
-    // Where N is first, the files of targets may be cut otherwise than those of inputs.
+    // Where N is first, the targets may be split into files differently from the inputs.
     for (size_t axis = input.sample_axis == 0 ? 1 : 0; fits && axis < axes.size(); ++axis)
       fits = axes[axis] == 'C' || target.shape[axis] == size_along(axes[axis]);
     if (fits) return AlignedTarget{in_order_of_input(target, axes, input_axes)};
@@ -188,7 +188,7 @@ std::optional<AlignedTarget> align_matlab_target(const StoredArray& target, cons
     throw axes_in_doubt(target, "it is a square MATLAB matrix, so its shape does not tell which axis holds the samples",
                         key, "CN if each of its rows is a sample, or to NC if each column is");
   }
-  // Beside an input of MATLAB's, a mask has that input's order already.
+  // A MATLAB mask beside a MATLAB input has that input's order already.
   if (input.array.from_matlab || input.sample_axis != 0 || !find_axis(input_axes, 'H')) return std::nullopt;
   const std::string positions = find_axis(input_axes, 'D') ? "DWH" : "WH";
   const std::string axes = (shape.size() == positions.size() + 2 ? "NC" : "N") + positions;
@@ -196,7 +196,7 @@ std::optional<AlignedTarget> align_matlab_target(const StoredArray& target, cons
   return AlignedTarget{in_order_of_input(target, axes, input_axes)};
 }
 
-/// The sample axis of a target that has dimensions of the input, which `theirs` gives for each of its axes.
+// Returns the target's sample axis. `theirs` gives, for each of its axes, the input's axis of the same name.
 std::optional<int> named_sample_axis(const StoredArray& target, const Shard& input, const std::vector<int>& theirs) {
   if (!input.sample_axis) return std::nullopt;
   if (const auto axis = place_among(theirs, input.sample_axis)) return axis;
@@ -211,8 +211,8 @@ std::optional<int> named_sample_axis(const StoredArray& target, const Shard& inp
                    "Each sample needs one target. If the axes were misread, state the input's.");
 }
 
-/// Puts the dimensions that the target shares in the input's order. If those are all of the input's positions, one
-/// more is the channels, and goes where the input has its own.
+// Puts the dimensions that the target shares with the input in the input's order. If those are all the input's spatial
+// axes, one further dimension is the channels, and goes where the input has its own.
 AlignedTarget align_named_target(const StoredArray& target, const Shard& input, const std::string& input_axes) {
   const std::vector<int> theirs = axes_by_name(target, input.array);
   AlignedTarget aligned{{target, named_sample_axis(target, input, theirs)}};

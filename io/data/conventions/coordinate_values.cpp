@@ -38,7 +38,7 @@ std::vector<TimeRun> runs_of_times(const std::vector<int64_t>& times) {
   return runs;
 }
 
-/// None if any is missing.
+// Returns no times if any is missing.
 std::vector<int64_t> times_in(hid_t coordinate, const std::vector<double>& numbers, const TimeUnits& units) {
   const std::vector<double> marks = hdf5::read_numbers(coordinate, "_FillValue");
   if (units.clock.empty() || hdf5::has_attribute(coordinate, "scale_factor") ||
@@ -54,7 +54,7 @@ std::vector<int64_t> times_in(hid_t coordinate, const std::vector<double>& numbe
   return times;
 }
 
-/// Gives its values as integers that are equal where those are, and notes its times in `dimension`.
+// Returns the coordinate's values as integers that are equal where the values are, and notes its times in `dimension`.
 std::vector<int64_t> read_coordinate(hid_t coordinate, int64_t length, Dimension& dimension) try {
   constexpr int64_t most_values = 1 << 22;
   if (length > most_values || is_dimension_placeholder(coordinate) ||
@@ -87,7 +87,7 @@ std::vector<int64_t> read_coordinate(hid_t coordinate, int64_t length, Dimension
 
 void add_auxiliary_time(hid_t time, StoredArray& array) {
   if (hdf5::shape_of(hdf5::own(H5Dget_space(time)).get()).empty()) {
-    // A forecast has the time of its start beside that of its step.
+    // A forecast has a reference time beside the valid time of its step.
     if (array.moment.is_time && hdf5::read_text_attribute(time, "standard_name") != "time") return;
     array.moment = {.is_time = true};
     read_coordinate(time, 1, array.moment);

@@ -5,12 +5,12 @@
 
 namespace hpctrain::data {
 
-/// The attribute by which pack says that a dataset's samples were times, and are no longer in their order.
+// pack sets this attribute on a dataset whose samples were times, and are no longer in order.
 constexpr const char* mixed_times_attribute = "mixed_times";
 
-/// Adds to the array's dimensions what the values of their coordinates say, and the times that its attribute
-/// `coordinates` names. A coordinate that cannot be read, or has over 2^22 values, says nothing. The caller holds the
-/// Lock.
+// Adds to the array's dimensions the hashes and times of their coordinates, and the times that its attribute
+// `coordinates` names. A coordinate that cannot be read, or has over 2^22 values, is ignored. The caller holds the
+// Lock.
 void survey_coordinates(hid_t dataset, StoredArray& array);
 
 }  // namespace hpctrain::data

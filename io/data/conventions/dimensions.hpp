@@ -7,14 +7,14 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/library.hpp"
 
-// netCDF's dimensions, which it stores as HDF5's dimension scales. Whoever passes an identifier holds the Lock.
+// netCDF stores its dimensions as HDF5's dimension scales. A caller that passes an HDF5 identifier holds the Lock.
 
 namespace hpctrain::data {
 
 /// The first scale of each axis, or an empty handle. A reference that leads nowhere, as after a copy, counts as none.
 std::vector<hdf5::Object> open_scales(hid_t dataset);
 
-/// By the scales or labels of its axes; empty if none has either.
+// Reads the dimensions from the scales or labels of the axes. The result is empty if no axis has either.
 std::vector<Dimension> read_dimensions(hid_t dataset);
 
 /// Gives `dataset` labels from which `read_dimensions` gets these again.
@@ -25,7 +25,7 @@ std::vector<int64_t> shape_by_dimensions(hid_t dataset);
 
 /// Whether the file has the attribute that netCDF has written since version 4.4.1.
 bool has_netcdf_properties(hid_t dataset);
-/// Also in older files.
+// This also recognises files that are too old for that attribute.
 bool is_netcdf_variable(hid_t dataset);
 
 /// Whether it is a coordinate variable or another dimension scale.
@@ -37,7 +37,7 @@ bool holds_times(hid_t dataset);
 
 /// A variable that is named like a dimension, and is not its coordinate, is stored under another name.
 std::string stored_path(hid_t file, const std::string& variable);
-/// The reverse: the path by which netCDF's users know a dataset.
+// Inverts `stored_path`, and returns the path by which netCDF's users know a dataset.
 std::string variable_path(std::string dataset);
 
 }  // namespace hpctrain::data

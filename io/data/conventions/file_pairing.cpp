@@ -29,7 +29,7 @@ void drop_common_start(std::vector<std::string>& names) {
   for (std::string& name : names) name.erase(0, length);
 }
 
-/// Runs of letters, and numbers without their leading zeros.
+// Splits a name into runs of letters, and numbers without their leading zeros.
 std::vector<std::string> tokens_of(std::string_view name) {
   std::vector<std::string> tokens;
   const auto is_separator = [](char letter) { return std::string_view("/._- ").find(letter) != std::string::npos; };
@@ -43,7 +43,7 @@ std::vector<std::string> tokens_of(std::string_view name) {
   return tokens;
 }
 
-std::vector<std::string> telling_parts(const std::vector<std::string>& files) {
+std::vector<std::string> distinguishing_parts(const std::vector<std::string>& files) {
   std::vector<std::string> names;
   names.reserve(files.size());
   for (const std::string& file : files) names.push_back(without_extensions(file));
@@ -67,7 +67,7 @@ std::vector<std::string> telling_parts(const std::vector<std::string>& files) {
 
 constexpr size_t year_digits = 4;
 
-/// As "2000" does for itself and for "20000101".
+// Whether `part` equals `other` or is a date that begins it, as "2000" begins "20000101".
 bool stands_for(const std::string& part, const std::string& other) {
   return part.size() < year_digits ? part == other : other.starts_with(part);
 }
@@ -85,8 +85,8 @@ bool any_stands_for(const std::vector<std::string>& parts, const std::vector<std
 std::optional<std::vector<std::string>> paired_by_name(const std::vector<std::string>& inputs,
                                                        const std::vector<std::string>& targets) {
   if (inputs.size() == 1) return targets;
-  const std::vector<std::string> ours = telling_parts(inputs);
-  const std::vector<std::string> theirs = telling_parts(targets);
+  const std::vector<std::string> ours = distinguishing_parts(inputs);
+  const std::vector<std::string> theirs = distinguishing_parts(targets);
   if (ours == theirs) return targets;
   std::map<std::string, std::string> unpaired;
   for (size_t number = 0; number < targets.size(); ++number) unpaired.emplace(theirs[number], targets[number]);
@@ -100,8 +100,8 @@ std::optional<std::vector<std::string>> paired_by_name(const std::vector<std::st
 }
 
 bool names_contradict(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
-  const std::vector<std::string> ours = telling_parts(inputs);
-  const std::vector<std::string> theirs = telling_parts(targets);
+  const std::vector<std::string> ours = distinguishing_parts(inputs);
+  const std::vector<std::string> theirs = distinguishing_parts(targets);
   if (std::ranges::equal(ours, theirs, [](const std::string& one, const std::string& other) {
         return stands_for(one, other) || stands_for(other, one);
       })) {
@@ -117,8 +117,8 @@ bool names_contradict(const std::vector<std::string>& inputs, const std::vector<
 }
 
 std::optional<size_t> first_mispaired(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
-  const std::vector<std::string> ours = telling_parts(inputs);
-  const std::vector<std::string> theirs = telling_parts(targets);
+  const std::vector<std::string> ours = distinguishing_parts(inputs);
+  const std::vector<std::string> theirs = distinguishing_parts(targets);
   if (inputs.size() == 1 || ours == theirs) return std::nullopt;
   bool pairs_some = paired_by_name(inputs, targets).has_value();
   for (size_t place = 0; place < ours.size(); ++place)

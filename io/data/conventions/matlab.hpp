@@ -5,11 +5,11 @@
 
 #include "io/hdf5/library.hpp"
 
-// What MATLAB's version 7.3 files say of their arrays. Callers hold the Lock.
+// These read the metadata of MATLAB's version 7.3 files. Callers hold the Lock.
 
 namespace hpctrain::data {
 
-/// If so, its axes are stored in reverse.
+// A MATLAB array has its axes stored in reverse.
 bool is_matlab_array(hid_t dataset);
 
 /// An empty array is stored as the list of its sizes.

@@ -6,11 +6,11 @@
 #include "io/data/index/stored_type.hpp"
 #include "io/hdf5/library.hpp"
 
-// What HDF5's types are to us. Callers hold the Lock.
+// These classify HDF5's types. Callers hold the Lock.
 
 namespace hpctrain::data {
 
-/// Nothing for a type such as long double or a 12-bit integer, which HDF5 delivers as float64.
+// Returns nothing for a type such as long double or a 12-bit integer, which HDF5 delivers as float64.
 std::optional<StoredType> usual_type(hid_t type);
 
 /// What a type holds, if not plain numbers. h5py stores booleans as an enumeration, and PyTables as a bit field.

@@ -15,7 +15,7 @@ void Packing::add_mark(double stored) {
 }
 
 void Packing::add_range(double least, double greatest) {
-  // In this order, a bound that is NaN changes nothing.
+  // With the arguments in this order, a bound that is NaN changes nothing.
   valid_min = std::max(valid_min, least);
   valid_max = std::min(valid_max, greatest);
   has_marks |= has_valid_range();
@@ -29,7 +29,7 @@ StoredType unpacked_type(StoredType stored) {
 double rounded_to(double number, StoredType type) {
   if (type.kind != NumberKind::floating || type.bytes == 8 || !std::isnormal(number)) return number;
   if (type.bytes == 4) return static_cast<float>(number);
-  // A float16 has 10 bits after its first, and its exponents run from -14 to 15.
+  // A float16 has 10 mantissa bits, and its exponents run from -14 to 15.
   const int last_bit = std::max(std::ilogb(number), -14) - 10;
   const double rounded = std::ldexp(std::nearbyint(std::ldexp(number, -last_bit)), last_bit);
   return std::abs(rounded) < 0x1p16 ? rounded : std::copysign(std::numeric_limits<double>::infinity(), number);

@@ -12,7 +12,7 @@
 namespace hpctrain::data {
 namespace {
 
-/// What gives the times of its rows; null if nothing does.
+// Returns the dimension that gives the times of the shard's rows, or null.
 const Dimension* time_of_rows(const Shard& shard) {
   const StoredArray& array = shard.array;
   for (int axis = 0; axis < std::ssize(array.dimensions); ++axis) {
@@ -31,7 +31,7 @@ struct TimedRow {
   auto operator<=>(const TimedRow&) const = default;  // NOLINT(modernize-use-nullptr): the compiler's own `<=> 0`
 };
 
-/// The first two rows of one time for which `clash(earlier, later)` holds, of those that follow each other in it.
+// Returns the first two rows with the same time, adjacent in sorted order, for which `clash(earlier, later)` holds.
 template <typename Clash>
 std::optional<std::pair<TimedRow, TimedRow>> find_repeated_time(std::span<const Shard> shards, Clash clash) {
   std::map<std::string_view, std::vector<TimedRow>> by_clock;
@@ -65,7 +65,7 @@ std::string place_of_row(std::span<const Shard> shards, const TimedRow& timed) {
 bool samples_are_times(std::span<const Shard> shards) {
   return std::ranges::any_of(shards, [&](const Shard& shard) {
     const Dimension* time = time_of_rows(shard);
-    // A scalar time that all files share is a note on the whole data set.
+    // A scalar time that all files share describes the whole data set, and does not make it a time series.
     return time != nullptr &&
            (time != &shard.array.moment || time->times.empty() || *time != shards.front().array.moment);
   });
@@ -82,11 +82,12 @@ void check_tail_is_apart(std::span<const Shard> shards, int64_t first_held) {
     return one.row < first_held && next.row >= first_held;
   });
   if (!rows) return;
-  throw Error(ExitCode::bad_config,
-              fmt::format("data.validation_fraction holds out {}, but {} has the same time and is trained on",
-                          place_of_row(shards, rows->second), place_of_row(shards, rows->first)),
-              "Remove the overlap, choose a share that ends between two times, or put the times to hold out in files "
-              "of their own for data.validation. If the samples are independent, set data.validation_split = spread.");
+  throw Error(
+      ExitCode::bad_config,
+      fmt::format("data.validation_fraction holds out {}, but {} has the same time and is trained on",
+                  place_of_row(shards, rows->second), place_of_row(shards, rows->first)),
+      "Remove the overlap, choose a fraction that ends between two times, or put the times to hold out in files "
+      "of their own for data.validation. If the samples are independent, set data.validation_split = spread.");
 }
 
 void check_times_are_unmixed(std::span<const Shard> shards) {

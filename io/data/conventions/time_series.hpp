@@ -5,7 +5,7 @@
 
 #include "io/data/index/stored_array.hpp"
 
-// Samples that are times, whose neighbours are so like them that training on those is nearly training on them.
+// In a time series, neighbouring samples are so alike that a random validation split would leak into training.
 
 namespace hpctrain::data {
 

@@ -10,7 +10,7 @@
 namespace hpctrain::data {
 namespace {
 
-/// Without branches or a loop over the marks in the main loop, so that it vectorises.
+// The main loop has no branches and no inner loop over the marks, so that it vectorises.
 template <typename T>
 void unpack_values(T* values, int64_t count, const Packing& packing, double fill) {
   constexpr T nan = std::numeric_limits<T>::quiet_NaN();
@@ -107,7 +107,7 @@ void unpack_rows(const Shard& shard, const Rows& rows, ElementType type, double 
     unpack_floats(shard, rows, count, fill, reinterpret_cast<float*>(values));
   } else if (type == ElementType::float64) {
     auto* numbers = reinterpret_cast<double*>(values);
-    // netCDF's default fill is such an integer, so marks are told apart first.
+    // netCDF's default fill for int64 is too large for a double, so missing values are recognised first.
     const double gap = inexact.empty() ? fill : std::numeric_limits<double>::quiet_NaN();
     if (array.is_packed()) unpack_floats(shard, rows, count, gap, numbers);
     if (inexact.empty()) return;

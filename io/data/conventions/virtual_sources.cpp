@@ -47,7 +47,7 @@ Source describe_source(hid_t dataset, const hdf5::VirtualSource& named, const St
   return {source, encoding.made_unsigned || source.type != encoding.type};
 }
 
-/// The source's own packing, with the marks of the virtual dataset too. Attributes that were copied apply once.
+// Combines the source's packing with the virtual dataset's missing values. Attributes that were copied apply once.
 Packing combined_packing(const StoredArray& array, const StoredArray& source) {
   Packing packing = array.packing;
   const Packing& theirs = source.packing;
@@ -72,7 +72,7 @@ Packing combined_packing(const StoredArray& array, const StoredArray& source) {
   return packing;
 }
 
-/// Nothing if the selection is not one regular hyperslab.
+// Returns nothing if the selection is not one regular hyperslab.
 std::optional<std::vector<SlabAxis>> slab_of(hid_t selection, const std::vector<int64_t>& shape) {
   std::vector<SlabAxis> slab(shape.size());
   if (H5Sget_select_type(selection) == H5S_SEL_ALL) {
@@ -101,7 +101,7 @@ void take_sign(const std::vector<SourceMapping>& mappings, StoredArray& array) {
   const auto needs_sign = [&](const SourceMapping& mapping) { return mapping.source->made_unsigned; };
   const auto found = std::ranges::find_if(mappings, needs_sign);
   if (found == mappings.end()) return;
-  // HDF5 converts them as the signed numbers that they are stored as, so only a copy of the bits will do.
+  // HDF5 would convert `_Unsigned` values as signed ones, so they are right only if the bits are copied unchanged.
   const auto is_copied = [&](const SourceMapping& mapping) {
     return needs_sign(mapping) && mapping.source->array.type.bytes == array.type.bytes;
   };

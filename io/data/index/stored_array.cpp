@@ -14,7 +14,7 @@ namespace hpctrain::data {
 FileStamp stamp_of(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return {};
-  // Unsigned, so that absurd dates wrap around.
+  // The arithmetic is unsigned, so that absurd dates wrap around.
   const auto nanoseconds = [](timespec time) {
     return static_cast<int64_t>(time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec);
   };

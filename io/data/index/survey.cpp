@@ -85,7 +85,7 @@ void survey_axes(hid_t dataset, StoredArray& array) {
   array.dimensions.clear();
 }
 
-/// Keeps every later count of elements or bytes from overflowing.
+// This keeps every later count of elements or bytes from overflowing.
 void check_element_count(const StoredArray& array) {
   double elements = 1;
   for (const int64_t size : array.shape) elements *= static_cast<double>(std::max<uint64_t>(size, 1));
@@ -98,7 +98,7 @@ void survey_file(hid_t dataset, StoredArray& array) {
   array.file_bytes = hdf5::size_on_storage(hdf5::own(H5Iget_file_id(dataset)).get());
   std::string holder = hdf5::file_name(dataset);
   std::error_code ignored;
-  // HDF5 knows a file that is open twice by its first name.
+  // HDF5 reports a file that is open twice under the name by which it was first opened.
   if (holder == array.file || std::filesystem::equivalent(holder, array.file, ignored)) return;
   array.linked_file = std::move(holder);
   array.self_contained = false;
@@ -145,7 +145,7 @@ hdf5::Object SurveyedFile::open_dataset(const StoredArray& array, std::string_vi
     if (H5Iget_type(id) == H5I_DATASET) return object;
     refuse_matlab_objects(id, array);
   } else if (H5Lexists(file_.get(), dataset.c_str(), H5P_DEFAULT) > 0) {
-    // A broken link or a damaged header, which HDF5 can describe.
+    // The link is broken or the header is damaged, so HDF5 is left to describe the error.
     return hdf5::own(H5Dopen2(file_.get(), dataset.c_str(), H5P_DEFAULT));
   }
   constexpr size_t most_listed = 20;

@@ -31,7 +31,7 @@ Error edited_file(const std::string& path) {
 
 FileWatch::FileWatch(std::span<const Shard> inputs, std::span<const Shard> targets, const RankGroup& ranks)
     // A large job must not flood the metadata server.
-    : share_of_time_(0.02 * std::min(1.0, 8.0 / ranks.size())), credit_(most_polling_credit) {
+    : time_fraction_(0.02 * std::min(1.0, 8.0 / ranks.size())), credit_(most_polling_credit) {
   std::map<std::string_view, FileStamp> stamps;
   for (const std::span<const Shard> shards : {inputs, targets}) {
     for (const Shard& shard : shards) {
@@ -46,14 +46,14 @@ FileWatch::FileWatch(std::span<const Shard> inputs, std::span<const Shard> targe
 void FileWatch::poll() {
   const std::lock_guard lock(mutex_);
   const Clock::time_point start = Clock::now();
-  credit_ = std::min<PollingTime>(most_polling_credit, credit_ + share_of_time_ * (start - polled_at_));
+  credit_ = std::min<PollingTime>(most_polling_credit, credit_ + time_fraction_ * (start - polled_at_));
   polled_at_ = start;
   for (size_t seen = 0; seen < files_.size() && polled_at_ - start < credit_; ++seen) {
     refuse_if_edited(files_[next_]);
     next_ = (next_ + 1) % files_.size();
     polled_at_ = Clock::now();
   }
-  // One call that was held up must not blind the watch for long.
+  // The debt is capped, so that one slow stat call does not stop the polling for long.
   credit_ = std::max<PollingTime>(-2 * most_polling_credit, credit_ - (polled_at_ - start));
 }
 

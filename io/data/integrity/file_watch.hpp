@@ -17,8 +17,8 @@ class FileWatch {
   /// Watches the shards' files, and all others that hold their values.
   FileWatch(std::span<const Shard> inputs, std::span<const Shard> targets, const RankGroup& ranks);
 
-  /// Looks at the next files in turn, for a small share of the time that has passed. That is all of them each time,
-  /// unless they are many or their server is slow. Any thread may call it.
+  // Checks the next files in turn, for a small fraction of the elapsed time. That covers all of them each time, unless
+  // they are many or their server is slow. Any thread may call it.
   void poll();
   /// The ranks share the work.
   void check_all(RankGroup& ranks) const;
@@ -27,14 +27,14 @@ class FileWatch {
   using Clock = std::chrono::steady_clock;
 
   std::vector<SourceFile> files_;
-  double share_of_time_;
+  double time_fraction_;
   std::mutex mutex_;
   size_t next_;
   Clock::time_point polled_at_ = Clock::now();
   std::chrono::duration<double> credit_;
 };
 
-/// The fault of a file that is no longer the one that the job started with.
+// Builds the error for a file that has changed since the job started.
 Error edited_file(const std::string& path);
 
 }  // namespace hpctrain::data

@@ -58,7 +58,7 @@ std::optional<SampleHash> SampleHasher::hash(const ShardRange& range, const std:
   return hash;
 }
 
-// Halving finds a few bad samples among many in few reads.
+// Bisection finds a few bad samples among many in few reads.
 bool SampleHasher::add_piece(SampleRange samples, SampleHash& hash, const std::function<bool()>& after_piece) {
   try {
     reader_.read(samples);

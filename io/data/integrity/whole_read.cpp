@@ -51,7 +51,7 @@ void RangeReader::read(SampleRange samples) {
 int64_t check_samples(const Dataset& dataset, RankGroup& ranks) {
   const auto small = static_cast<int64_t>(small_data_bytes);
   const int64_t input_bytes = dataset.size() * static_cast<int64_t>(dataset.input_format().sample_bytes());
-  // Larger ranges for larger data keep their list short, and only the start of each is read.
+  // Larger data gets larger ranges, which keeps their list short, and only the start of each is read.
   const bool whole = input_bytes <= small;
   const int64_t spacing = whole ? bytes_read_at_once : dataset.size() * delivered_bytes(dataset) / 256;
   const std::vector<ShardRange> ranges = cut_into_ranges(dataset, spacing);

@@ -6,7 +6,7 @@
 #include "io/data/dataset.hpp"
 #include "io/data/sampling/block_order.hpp"
 
-// Going through a Dataset in stored order, so that each chunk is decoded once.
+// These read a Dataset in stored order, so that each chunk is decoded once.
 
 namespace hpctrain::data {
 
@@ -28,7 +28,7 @@ class RangeReader {
   int64_t samples_at_once(size_t shard) const;
   /// Throws as Dataset::read does.
   void read(SampleRange samples);
-  /// Of the range's sample with that index.
+  // Returns the input of the sample with that index in the range.
   const std::byte* input(int64_t index) const { return &inputs_[index * dataset_.input_format().sample_bytes()]; }
   const std::byte* target(int64_t index) const { return targets_.data() + index * dataset_.target_bytes(); }
 
@@ -38,8 +38,8 @@ class RangeReader {
   std::vector<std::byte> inputs_, targets_;
 };
 
-/// Reads and checks all samples of small data, and evenly spread ones of more. Throws the fault of the first bad one,
-/// and otherwise gives the number read. All ranks call it, and share the work.
+// Reads and checks all samples of small data, and evenly spread ones of larger data. Throws the fault of the first bad
+// one, and otherwise returns the number read. All ranks call it, and share the work.
 int64_t check_samples(const Dataset& dataset, RankGroup& ranks);
 
 }  // namespace hpctrain::data

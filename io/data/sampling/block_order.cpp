@@ -10,7 +10,7 @@
 namespace hpctrain::data {
 namespace {
 
-// Multiples of it turn a seed into others, whose permutations are unrelated.
+// Adding multiples of this constant (2^64 / golden ratio) to a seed gives seeds with unrelated permutations.
 constexpr uint64_t other_seed = 0x9e3779b97f4a7c15U;
 
 }  // namespace
@@ -49,33 +49,33 @@ BlockOrder::BlockOrder(const Blocks& blocks, Lanes lanes, std::optional<uint64_t
       epoch_(epoch),
       milestone_blocks_(round_up(ceil_div(blocks.count(), 1 << 16), lanes.blocks_each)) {
   if (seed) stratify(*seed);
-  for (int64_t turn = 0, samples = 0; turn < blocks.count(); samples += block_at(turn++).count) {
-    if (turn % milestone_blocks_ == 0) milestones_.push_back(samples);
+  for (int64_t slot = 0, samples = 0; slot < blocks.count(); samples += block_at(slot++).count) {
+    if (slot % milestone_blocks_ == 0) milestones_.push_back(samples);
   }
 }
 
-// Each lane gets about one stratum, so every batch draws from all parts of the data. A stride near the golden section
-// does the same for the few neighbouring lanes of a micro-batch. Blocks dealt by chance alone would leave a batch of
-// sorted data lopsided for as many steps as a block lasts.
+// This is stratified sampling. Each lane gets about one stratum, so every batch draws from all parts of the data, and a
+// stride near the golden ratio does the same for the few lanes of a micro-batch. With a plain shuffle of the blocks,
+// batches of sorted data would stay skewed for as many steps as a block lasts.
 void BlockOrder::stratify(uint64_t seed) {
   const int64_t count = std::min(lanes_.count, blocks_.count());
   if (count == 0) return;
   int64_t stride = count * 618 / 1000;
   while (std::gcd(stride, count) != 1) ++stride;
   const int64_t rotation = Permutation(seed, epoch_, count)[0];
-  for (int64_t lane = 0, turn = 0; lane < count; ++lane) {
+  for (int64_t lane = 0, slot = 0; lane < count; ++lane) {
     const int64_t stratum = (rotation + lane * stride) % count;
     const int64_t first = stratum * blocks_.count() / count;
     const int64_t size = (stratum + 1) * blocks_.count() / count - first;
-    strata_.push_back({turn, first, Permutation(seed - other_seed * (stratum + 1), epoch_, size)});
-    turn += size;
+    strata_.push_back({slot, first, Permutation(seed - other_seed * (stratum + 1), epoch_, size)});
+    slot += size;
   }
 }
 
-SampleRange BlockOrder::block_at(int64_t turn) const {
-  if (strata_.empty()) return blocks_[turn];
-  const Stratum& stratum = *(std::ranges::upper_bound(strata_, turn, {}, &Stratum::first_turn) - 1);
-  return blocks_[stratum.first_block + stratum.order[turn - stratum.first_turn]];
+SampleRange BlockOrder::block_at(int64_t slot) const {
+  if (strata_.empty()) return blocks_[slot];
+  const Stratum& stratum = *(std::ranges::upper_bound(strata_, slot, {}, &Stratum::first_slot) - 1);
+  return blocks_[stratum.first_block + stratum.order[slot - stratum.first_slot]];
 }
 
 int64_t BlockOrder::lane_start(int64_t lane) const {
@@ -97,13 +97,13 @@ Segment BlockOrder::segment_at(Place place) const {
   const int64_t lane_end = lane_start(place.lane + 1);
   Segment segment;
   int64_t reached = milestones_[milestone];
-  for (int64_t turn = milestone * milestone_blocks_; turn < blocks_.count() && reached < lane_end; ++turn) {
-    if (turn % lanes_.blocks_each == 0) {
+  for (int64_t slot = milestone * milestone_blocks_; slot < blocks_.count() && reached < lane_end; ++slot) {
+    if (slot % lanes_.blocks_each == 0) {
       if (reached > place.place) break;
       segment.pieces.clear();
       segment.piece_starts.clear();
     }
-    const SampleRange block = block_at(turn);
+    const SampleRange block = block_at(slot);
     const int64_t start = std::max(reached, lane_first);
     const int64_t end = std::min(reached + block.count, lane_end);
     if (start < end) {

@@ -12,7 +12,7 @@
 namespace hpctrain::data {
 namespace {
 
-/// Targets count only where they are a good part of the data. A chunk of plain labels may span a whole shard.
+// Targets count only where they are a large part of the data, since a chunk of plain labels may span a whole shard.
 int64_t rows_in_block(const Shard& input, const Shard& target) {
   const bool bulky =
       16 * product(target.sample_shape()) >= product(input.sample_shape()) && product(target.sample_shape()) >= 64;
@@ -36,8 +36,8 @@ Lanes fit_lanes(std::optional<int64_t> asked, int64_t block_bytes, int64_t block
   return {batch, count, std::min(fitting / count, blocks)};
 }
 
-/// Each row costs all that are read together with it, and a block shares that cost among its rows.
-double decodings_of_a_byte(const Column& inputs, config::Shuffle shuffle) {
+// Estimates the read amplification: a row costs all rows that are decoded with it, and a block amortises that cost.
+double read_amplification(const Column& inputs, config::Shuffle shuffle) {
   if (inputs.bytes() <= BlockCache::budget && shuffle == config::Shuffle::full) return 1;
   double decoded = 0;
   double rows = 0;
@@ -73,7 +73,7 @@ ReadingPlan::ReadingPlan(const Column& inputs, const Column* targets, RowSelecti
   }
   if (shuffle == config::Shuffle::blocks && blocks.most_rows() == 1) shuffle = config::Shuffle::full;
   if (shuffle == config::Shuffle::blocks) lanes = fit_lanes(settings.window, block_bytes, blocks.count(), batch);
-  amplification = decodings_of_a_byte(inputs, shuffle);
+  amplification = read_amplification(inputs, shuffle);
 }
 
 void log_reading_plan(const ReadingPlan& plan, bool held, int ranks) {

@@ -42,7 +42,7 @@ void ShuffleBuffer::find(int64_t epoch, int64_t first, std::span<Source> sources
   for (size_t index = 0; index < sources.size(); ++index) {
     const auto [owner, number] = drawn_[index];
     const Piece& piece = owner->pieces[number];
-    if (!piece.sound) continue;
+    if (!piece.valid) continue;
     const int64_t offset = sources[index].sample - owner->segment.pieces[number].first;
     sources[index].input = piece.samples.get() + offset * dataset_.input_format().sample_bytes();
     sources[index].target = piece.samples.get() + targets_offset_ + offset * dataset_.target_bytes();
@@ -78,7 +78,7 @@ void ShuffleBuffer::read_ahead(int64_t number, Lane& lane) {
   if (present.end == order_->lane_start(number + 1)) return;
   if (!lane.next) lane.next = segment_at({number, present.end});
   LoadedSegment& next = *lane.next;
-  // As many samples ahead as the lane has drawn, counted back from the segment's end, so that a short one is no hurry.
+  // The next segment is prefetched at the pace at which the present one is drawn, so that both end together.
   const int64_t due = next.segment.end - (present.end - lane.place);
   for (; next.read_ahead < next.pieces.size(); ++next.read_ahead) {
     const bool is_due = next.segment.piece_starts[next.read_ahead] + next.segment.pieces[next.read_ahead].count <= due;
@@ -107,10 +107,10 @@ void ShuffleBuffer::load(PieceOf piece) const {
   std::iota(samples.begin(), samples.end(), range.first);
   try {
     dataset_.read(samples, loaded.samples.get(), loaded.samples.get() + targets_offset_);
-    loaded.sound = true;
+    loaded.valid = true;
   } catch (const Error&) {
-    // The fault belongs to the batch that draws the bad sample, however far ahead this was read.
-    loaded.sound = false;
+    // The error is raised later, by the batch that draws the bad sample, however far ahead this was read.
+    loaded.valid = false;
   }
 }
 

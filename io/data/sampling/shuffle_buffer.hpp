@@ -14,31 +14,31 @@
 
 namespace hpctrain::data {
 
-/// A rank's part of the window: the decoded blocks of the lanes that it is asked for. It decodes a lane's next segment
-/// while the present one is drawn from, so that the work is steady, and so holds up to two segments a lane.
+// One rank's part of the shuffle buffer (data.window): the decoded blocks of its lanes. It decodes a lane's next
+// segment while the present one is drawn from, so that the load is steady. So it holds up to two segments a lane.
 class ShuffleBuffer {
  public:
   /// Without a seed the blocks are taken in stored order. Unless `buffered` it only works the order out.
   ShuffleBuffer(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered, WorkerPool& pool);
 
-  /// Where a sample waits. Without `input` it is to be read from the Dataset, which then names any fault.
+  // Where a sample is buffered. If `input` is null it must be read from the Dataset, which then reports any error.
   struct Source {
     int64_t sample = 0;
     const std::byte* input = nullptr;
     const std::byte* target = nullptr;
   };
-  /// Those of the positions from `first` on, valid until the next call, and meaningless if it is stopped.
+  // Finds the samples at the positions from `first` on. They are valid until the next call, unless it was stopped.
   void find(int64_t epoch, int64_t first, std::span<Source> sources, const std::stop_token& stop);
 
  private:
   struct Piece {
     Memory samples;  ///< null until it is queued
-    bool sound = false;
+    bool valid = false;
   };
   struct LoadedSegment {
     Segment segment;
     std::vector<Piece> pieces;
-    size_t read_ahead = 0;  ///< its first so many pieces are queued
+    size_t read_ahead = 0;  // < how many of its pieces are queued
   };
   struct Lane {
     std::unique_ptr<LoadedSegment> present;

@@ -7,9 +7,8 @@
 
 namespace hpctrain::data {
 
-/// Tells other jobs, and other groups of this one, that a file is being made, so that they need not make it too. It is
-/// a lock on a hidden file beside that one. It only spares work: where locks fail, each makes its own.
-/// Throws std::system_error.
+// A lock on a hidden file, which tells other jobs and groups that the file beside it is being copied, so that they need
+// not copy it too. It only saves work: where locks fail, each makes its own copy. Throws std::system_error.
 class CopyClaim {
  public:
   explicit CopyClaim(const std::filesystem::path& copy);
@@ -17,7 +16,7 @@ class CopyClaim {
   CopyClaim& operator=(const CopyClaim&) = delete;
   ~CopyClaim();
 
-  /// False while another has it.
+  // Returns false while another process holds the claim.
   bool try_take();
   /// Waits for as long as its holder shows progress, and meanwhile calls `heartbeat`.
   void take(const std::function<void()>& heartbeat);

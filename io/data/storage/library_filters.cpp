@@ -22,7 +22,7 @@ size_t expected_output(Filter::Id id, std::span<const unsigned> values, std::spa
   return size <= largest_filter_output ? size : 0;
 }
 
-/// As HDF5 wants it: replaces `*buffer` and gives the result's size, or 0 for a failure.
+// This is an HDF5 filter callback: it replaces `*buffer` and returns the result's size, or 0 for a failure.
 template <Filter::Id id>
 size_t decode_for_library(unsigned flags, size_t count, const unsigned* values, size_t bytes, size_t* capacity,
                           void** buffer) {
@@ -38,7 +38,7 @@ size_t decode_for_library(unsigned flags, size_t count, const unsigned* values, 
       *capacity = room;
       return size;
     } catch (const std::exception&) {
-      continue;  // too little room looks like corruption
+      continue;  // An output buffer that is too small looks like corruption.
     }
   }
   return 0;
@@ -53,7 +53,7 @@ void lend_filter(const char* name) {
 
 }  // namespace
 
-void lend_filters_to_library() {
+void register_filters() {
   const hdf5::Lock lock;
   lend_filter<Filter::lzf>("lzf");
   lend_filter<Filter::zstd>("zstd");

@@ -2,8 +2,8 @@
 
 namespace hpctrain::data {
 
-/// Lends HDF5 our decoders of lzf and zstd where it has none, for what only it can read: the sources of virtual
-/// datasets, unusual types, and pipelines with other filters.
-void lend_filters_to_library();
+// Registers our lzf and zstd decoders with HDF5 where it has none, for what only it can read: the sources of virtual
+// datasets, unusual types, and pipelines with other filters.
+void register_filters();
 
 }  // namespace hpctrain::data

@@ -35,17 +35,17 @@ LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& 
   Slot& kept = slots_[number % slots_.size()];
   if (kept.number == number) return kept;
   kept = {};
-  if (!array.own_chunks && !array.chunk.empty()) lend_filters_to_library();
+  if (!array.own_chunks && !array.chunk.empty()) register_filters();
   const hdf5::Object file = hdf5::open_read_only(array.path_to_open());
   const hdf5::Object access = hdf5::own(H5Pcreate(H5P_DATASET_ACCESS));
-  // Rows that share chunks are asked for together, so a cache for each open file would only take memory.
+  // Rows that share chunks are read together, so a chunk cache for each open file would only take memory.
   hdf5::check(H5Pset_chunk_cache(access.get(), 1, 0, 0));
   Slot slot{number};
   slot.dataset = hdf5::own(H5Dopen2(file.get(), array.dataset.c_str(), access.get()));
   slot.file = hdf5::own(H5Iget_file_id(slot.dataset.get()));
   check_unchanged(array, hdf5::size_on_storage(slot.file.get()));
   slot.space = hdf5::own(H5Dget_space(slot.dataset.get()));
-  // The file's own type, since HDF5 converts many times slower than we do.
+  // Values are read in the file's own type, since HDF5 converts many times slower than we do.
   slot.type = hdf5::own(array.unusual_type ? H5Tcopy(H5T_NATIVE_DOUBLE) : H5Dget_type(slot.dataset.get()));
   const std::vector<int64_t>& shape = array.short_shape.empty() ? array.shape : array.short_shape;
   if (hdf5::shape_of(slot.space.get()) != shape || H5Tget_size(slot.type.get()) != array.type.bytes) {

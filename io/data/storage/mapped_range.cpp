@@ -19,7 +19,7 @@ const struct sigaction& catch_bus_errors();
 void on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
   const bool sent = info->si_code <= 0;
   if (copy_recovery != nullptr && !sent) siglongjmp(*copy_recovery, 1);
-  // The faulting instruction runs again, and now meets the earlier handler.
+  // The faulting instruction runs again, and then reaches the earlier handler.
   sigaction(signal, &catch_bus_errors(), nullptr);
   if (sent) raise(signal);
 }
@@ -38,7 +38,7 @@ const struct sigaction& catch_bus_errors() {
   return earlier;
 }
 
-/// The result of `access`, or false if it faults. It must own nothing.
+// Returns the result of `access`, or false on SIGBUS. The jump skips destructors, so `access` must own nothing.
 template <typename Access>
 bool guarded(Access access) {
   sigjmp_buf recovery;

@@ -39,7 +39,7 @@ bool is_staged(const std::filesystem::path& copy, const StoredArray& array) {
 void copy_shard(const StoredArray& array, const std::filesystem::path& copy, CopyClaim& claim, RankGroup& ranks) {
   using std::filesystem::perms;
   files::AtomicFile file(copy);
-  // Others may be able to enter this folder and not the shard's.
+  // The copy is private, as other users may be able to enter this folder and not the shard's.
   std::filesystem::permissions(file.temporary_path(), perms::owner_read | perms::owner_write);
   std::ifstream from(array.file, std::ios::binary);
   std::ofstream to(file.temporary_path(), std::ios::binary);
@@ -59,13 +59,13 @@ void copy_shard(const StoredArray& array, const std::filesystem::path& copy, Cop
 }
 
 /// What to do about a copy that another job, or another group of this one, is making.
-enum class IfClaimed { pass_over, wait };
+enum class IfClaimed { skip, wait };
 
 void stage_shard(const StoredArray& array, const std::filesystem::path& copy, IfClaimed if_claimed, RankGroup& ranks) {
   if (is_staged(copy, array)) return;
   CopyClaim claim(copy);
   if (!claim.try_take()) {
-    if (if_claimed == IfClaimed::pass_over) return;
+    if (if_claimed == IfClaimed::skip) return;
     claim.take([&] { ranks.note_progress(); });
   }
   if (!is_staged(copy, array)) copy_shard(array, copy, claim, ranks);
@@ -110,8 +110,8 @@ void stage_columns(const std::vector<Column*>& columns, const std::filesystem::p
   if (!copies.empty())
     log::info(fmt::format("staging {} of {} in {}", counted(std::ssize(copies), "file"), format_bytes(bytes),
                           folder.string()));
-  on_every_rank(ranks, [&] { make_copies(copies, folder, ranks.node_place(), IfClaimed::pass_over, ranks); });
-  // Some were passed over, and ranks in containers may each see another folder of that name.
+  on_every_rank(ranks, [&] { make_copies(copies, folder, ranks.node_place(), IfClaimed::skip, ranks); });
+  // Claimed files were skipped above, and ranks in containers may each see another folder of that name.
   on_every_rank(ranks, [&] { make_copies(copies, folder, NodePlace{}, IfClaimed::wait, ranks); });
   for (Column* column : columns) column->use_copies(copy_of);
 }

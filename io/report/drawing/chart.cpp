@@ -39,7 +39,7 @@ void Chart::add_line(const Curve& curve, std::string_view style, std::string_vie
     const Point& point = curve[index];
     const bool starts =
         index == 0 || std::ranges::lower_bound(breaks, curve[index - 1].x) != std::ranges::lower_bound(breaks, point.x);
-    // The stroke of no length shows a point that stands alone.
+    // A stroke of zero length makes an isolated point visible.
     path += fmt::format("{}{} {}{}", starts ? 'M' : 'L', to_units(x_.scale.place(point.x)),
                         to_units(1 - y_.scale.place(point.y)), starts ? "h0" : "");
   }

@@ -13,11 +13,11 @@ struct Tick {
 /// An axis that holds the given values, which must be finite, with a margin and from two to seven round ticks.
 class Scale {
  public:
-  /// Logarithmic if the values are positive, far apart, and spread more evenly that way.
+  // The scale is logarithmic if the values are positive, far apart, and spread more evenly that way.
   static Scale fitting(std::vector<double> values);
-  /// Linear, and with zero in it.
+  // The scale is linear, and includes zero.
   static Scale from_zero(const std::vector<double>& values);
-  /// For steps and epochs: its ticks are whole.
+  // The scale has whole ticks, for steps and epochs.
   static Scale counting(double first, double last);
   /// The value of each name is its index.
   static Scale named(const std::vector<std::string>& names);

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-// Values as a page shows them. A number that is not finite becomes a dash.
+// These format values for a page. A number that is not finite becomes a dash.
 
 namespace hpctrain::report {
 
@@ -12,7 +12,7 @@ constexpr std::string_view dash = "\u2013";
 
 /// To four significant digits, as in "0.9123" and "2.5e-5".
 std::string figure(double value, int digits = 4);
-/// Likewise, but as in "0.9120", so that a column of them lines up.
+// Keeps trailing zeros, as in "0.9120", so that a column of figures lines up.
 std::string padded_figure(double value);
 /// As in "12,345".
 std::string grouped(int64_t count);

@@ -48,7 +48,7 @@ void ArrayFile::gather(std::optional<int> sample_axis, int64_t count, std::byte*
   std::vector<int64_t> sample = header_.shape;
   const int64_t rows = sample_axis ? sample[*sample_axis] : 1;
   const int64_t elements = data::product(sample) / rows;
-  // The file is runs of `rows` pieces, each of `piece` values of one sample.
+  // The file is a series of runs of `rows` pieces. Each piece is `piece` values of one sample.
   int64_t piece = elements;
   if (sample_axis) {
     const auto after = sample.erase(sample.begin() + *sample_axis);

@@ -77,7 +77,7 @@ class NpyDictionary {
     if (!words.empty() && words.back().empty()) words.pop_back();
     std::vector<int64_t> shape;
     for (std::string& word : words) {
-      if (word.ends_with('L')) word.pop_back();  // Python 2
+      if (word.ends_with('L')) word.pop_back();  // Python 2 wrote long integers with an L.
       shape.push_back(parse_integer(word).value_or(-1));
       require(shape.back() >= 0);
     }

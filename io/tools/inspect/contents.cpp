@@ -30,7 +30,7 @@ struct LinkListing {
 
 herr_t add_link(hid_t /*group*/, const char* name, const H5L_info_t* link, void* data) {
   LinkListing& listing = *static_cast<LinkListing*>(data);
-  // Where MATLAB keeps the insides of its cells and objects.
+  // MATLAB keeps the contents of its cells and objects in these groups.
   const std::string_view path = name;
   if (path.starts_with("#refs#/") || path.starts_with("#subsystem#/")) return 0;
   listing.links.push_back({name, link->type, link->type == H5L_TYPE_HARD ? 0 : link->u.val_size});
@@ -54,7 +54,7 @@ std::pair<std::string, std::string> destination_of(hid_t group, const Link& link
   return {file, path};
 }
 
-/// Gives what it names; nothing for a link that is broken, or soft and so leads to what is listed anyway.
+// Opens the link's object. It returns nothing for a broken link, or for a soft one, whose target is listed anyway.
 hdf5::Object open_member(hid_t group, const Link& link, Member& member) {
   if (link.type == H5L_TYPE_HARD) return hdf5::own(H5Oopen(group, link.path.c_str(), H5P_DEFAULT));
   const auto [file, path] = destination_of(group, link);
@@ -69,7 +69,7 @@ hdf5::Object open_member(hid_t group, const Link& link, Member& member) {
   return link.type == H5L_TYPE_EXTERNAL ? std::move(object) : hdf5::Object();
 }
 
-/// Gives the group that it is, if an external link leads to one.
+// Returns the group that an external link leads to, if it does.
 hdf5::Object describe_member(hid_t group, const Link& link, Member& member) try {
   hdf5::Object object = open_member(group, link, member);
   if (!object) return {};
@@ -105,7 +105,7 @@ void add_members(hid_t group, const std::string& prefix, int links_to_follow, Co
 
 template <typename Read>
 auto read_structure(const std::string& path, Read read) {
-  // It knows what to say of a file that cannot be opened.
+  // SurveyedFile gives the right error for a file that cannot be opened.
   const data::SurveyedFile opens(path);
   const hdf5::Lock lock;
   try {

@@ -85,7 +85,7 @@ std::string axes_lines(const Choice& choice) {
                       "inspect cannot tell. Set `input_axes`; until the channels are known, these are of all values.");
   }
   const Reading& reading = choice.readings.front();
-  // Stated letters would be taken for those of the validation files too.
+  // An explicit input_axes would apply to the transposed validation files too.
   if (choice.validation_is_transposed && reading.by_rule)
     return text + comment_line("The axes are " + reading.axes + ", and go by name.");
   text += key_line("input_axes", reading.axes);
@@ -96,7 +96,7 @@ double usable_deviation(const Moments& channel) {
   return channel.least() < channel.greatest() ? channel.deviation() : 1;
 }
 
-/// Each exact to a small part of its deviation.
+// Each mean has enough digits to be exact to a small part of its channel's deviation.
 std::string listed_means(const std::vector<Moments>& channels) {
   std::vector<std::string> means;
   for (const Moments& channel : channels) {

@@ -82,18 +82,18 @@ std::vector<std::string> listed_names(const std::vector<std::string>& pieces) {
   return split(text, ' ');
 }
 
-/// CF's attributes and NeXus's list them.
+// CF's and NeXus's attributes list a dataset's coordinates.
 std::vector<std::string> named_coordinates(hid_t dataset) {
   std::vector<std::string> names;
   for (const char* attribute : {"coordinates", "bounds", "climatology", "grid_mapping", "axes"}) {
-    // ImageJ's letters are not names.
+    // ImageJ's `axes` attribute holds letters, not the names of datasets.
     if (attribute == std::string_view("axes") && !hdf5::has_attribute(dataset, "signal")) continue;
     for (std::string& name : listed_names(hdf5::read_texts(dataset, attribute))) names.push_back(std::move(name));
   }
   return names;
 }
 
-/// NeXus's group of data lists them.
+// NeXus lists the axes in an attribute of the data's group.
 bool is_axis_of_its_group(hid_t dataset) {
   if (!hdf5::parent_has_attribute(dataset, "NX_class")) return false;
   const std::string name = std::filesystem::path(hdf5::path_in_file(dataset)).filename();

@@ -94,7 +94,7 @@ std::vector<FileSet> gather_file_sets(const std::vector<std::string>& files) {
     sets[number->second].files.push_back(file);
   }
   for (FileSet& set : sets) {
-    // As all.h5 beside train.h5 may, it holds more than is meant for training.
+    // An unmarked file beside a training file, as all.h5 is beside train.h5, may hold more than the training data.
     if (!set.is_named && numbers.contains({Role::training, true, outline_of(set.contents)})) set.role = Role::mixed;
   }
   name_member_roles(sets);

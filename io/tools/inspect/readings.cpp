@@ -31,7 +31,7 @@ std::optional<std::string> valid_attribute(const data::StoredArray& array) {
   }
 }
 
-/// With N first, last or absent, and C likewise. MATLAB stores all axes in reverse, as does whoever puts N last.
+// Lists the axis orders with N and C each first, last or absent. MATLAB reverses all axes, as does whoever puts N last.
 std::vector<std::string> all_readings(size_t rank, bool matlab) {
   std::vector<std::string> readings;
   const auto add = [&](const std::string& before, const std::string& after, bool reversed) {
@@ -69,7 +69,7 @@ int score_sample_shape(const std::string& axes, const InputEvidence& input) {
 int score_sample_axis(const std::string& axes, const InputEvidence& input, const data::StoredArray* target) {
   const std::optional<int> axis = data::find_axis(axes, 'N');
   if (!axis) return input.files > 1 ? 0 : -2;
-  // As in CosmoFlow, where a file is one sample of 4 channels with 4 values to predict.
+  // A short axis is likelier to be channels, as in CosmoFlow, where a file is one sample of 4 channels with 4 targets.
   const bool likelier_channels = input.alike && axes.size() > 2 && input.array.shape[*axis] <= few &&
                                  (target == nullptr || target->type.kind == data::NumberKind::floating);
   // In a MATLAB matrix, samples are as often rows as columns.
@@ -151,7 +151,7 @@ Reading fit_reading(const std::string& axes, const Sizes& input, const data::Sha
 }
 
 /// Where netCDF has time first, no other axis holds the samples. A land mask would otherwise pass for their target.
-bool passes_over_time(const data::Shard& shard) {
+bool ignores_time_axis(const data::Shard& shard) {
   const data::StoredArray& array = shard.array;
   return !array.dimensions.empty() && array.dimensions[0].is_time && array.shape[0] > 1 && shard.sample_axis != 0;
 }
@@ -171,8 +171,9 @@ std::optional<std::string> axes_of_format(const data::StoredArray& input, const 
   return std::nullopt;
 }
 
-/// Training's own rule settles near ties, and where it is silent the channels could be anywhere.
-void keep_the_doubtful(std::vector<Reading>& readings, bool has_rule) {
+// Keeps the readings that score close to the best. Training's default wins near ties, and without one the margin is
+// wider.
+void keep_close_rivals(std::vector<Reading>& readings, bool has_rule) {
   std::stable_sort(readings.begin(), readings.end(), [&](const Reading& left, const Reading& right) {
     return std::pair(left.score, left.by_rule) > std::pair(right.score, right.by_rule);
   });
@@ -203,7 +204,7 @@ std::vector<Reading> likely_readings(const InputEvidence& input, const data::Sto
   for (const std::string& axes : all) {
     const data::Shard shard{input.array, data::find_axis(axes, 'N')};
     if (!stated && !input.alike && !shard.sample_axis) continue;
-    if (axes != by_format && passes_over_time(shard)) continue;
+    if (axes != by_format && ignores_time_axis(shard)) continue;
     const std::optional<data::Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
     if (target != nullptr && !rows) continue;
     if (!stated && rows && is_poor_single_sample(shard, input.files, *target)) continue;
@@ -214,7 +215,7 @@ std::vector<Reading> likely_readings(const InputEvidence& input, const data::Sto
       reading.score += format_bonus;
     readings.push_back(reading);
   }
-  if (!readings.empty()) keep_the_doubtful(readings, by_rule.has_value());
+  if (!readings.empty()) keep_close_rivals(readings, by_rule.has_value());
   return readings;
 }
 

@@ -10,7 +10,7 @@
 
 namespace hpctrain::tools {
 
-/// Of the finite values among those added.
+// The count, range, mean and deviation of the finite values that are added.
 class Moments {
  public:
   void add(double value);

@@ -16,9 +16,10 @@ bool holds_only(const ValueCounts& counts, int64_t low, int64_t high) {
   return counts.size() == 2 && counts.contains(low) && counts.contains(high);
 }
 
-/// A value that stands apart from at least two classes: a negative one, or the largest of an unsigned type.
+// Finds an ignore label: a negative value, or the largest of an unsigned type, that stands apart from two or more
+// classes.
 std::optional<int64_t> mark_of_no_label(const ValueCounts& counts) {
-  // Shades of an image come close to the top of their range.
+  // The grey levels of an image come close to the top of their range, so a label must be this far from the rest.
   constexpr int64_t least_gap = 32;
   if (counts.size() < 3) return std::nullopt;
   const int64_t first = counts.begin()->first;
@@ -60,7 +61,7 @@ TaskGuess guess_single_targets(const SetDataset& target, bool per_position) {
   const int64_t first = counts.begin()->first;
   const int64_t last = counts.rbegin()->first;
   const bool sparse = 2 * std::ssize(counts) < last;
-  // An age fits as well as a class, unless the name tells.
+  // Whole numbers could be ages as well as classes, unless the name tells.
   if (target_likeness(target.path) <= 0 && std::ssize(counts) > most_listed) return {TargetMeaning::whole_numbers};
   if (is_mask || (first == 0 && !sparse)) return guess;
   if (std::ssize(counts) <= most_listed && 4 * std::ssize(counts) <= target.statistics->values()) {

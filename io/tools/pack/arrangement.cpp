@@ -14,7 +14,7 @@
 namespace hpctrain::tools {
 namespace {
 
-/// Gives the place of each that is left.
+// Returns the original index of each array that is left.
 std::vector<size_t> drop_empty_arrays(std::vector<data::StoredArray>& arrays) {
   const data::StoredArray first = arrays.front();
   std::vector<size_t> places;
@@ -74,7 +74,7 @@ void count_rows(Arrangement& joined, const std::vector<size_t>& places, size_t f
   for (size_t shard = 0; shard < places.size(); ++shard) joined.rows[places[shard]] = joined.shards[shard].rows();
 }
 
-/// With N first; empty if nothing is known of any.
+// The dimensions have N first. There are none if nothing is known of any.
 std::vector<data::Dimension> packed_dimensions(const std::vector<data::Shard>& shards) {
   const data::Shard& first = shards.front();
   std::vector<data::Dimension> stored = first.array.dimensions;
@@ -86,7 +86,7 @@ std::vector<data::Dimension> packed_dimensions(const std::vector<data::Shard>& s
   return dimensions;
 }
 
-/// Those of the option, or else those on which the arrays' attributes agree.
+// Returns the axes of the option, or else those on which the arrays' attributes agree.
 std::optional<std::string> agreed_axes(const std::vector<data::StoredArray>& arrays,
                                        const std::optional<std::string>& given, const char* option) {
   std::optional<std::string> agreed;
@@ -114,14 +114,14 @@ std::optional<std::vector<int>> lettered_axes(const std::vector<data::StoredArra
   return axes.size() == letters ? std::optional(axes) : std::nullopt;
 }
 
-/// Nothing where they depend on the model, so that they are matched to its output when it is trained.
+// Returns nothing where the axes depend on the model, so that training matches them to its output.
 std::optional<std::string> implied_target_axes(const std::vector<int64_t>& shape, const Arrangement& inputs) {
   const std::optional<std::string>& axes = inputs.layout.axes;
   if (shape.empty()) return "N";
   if (!axes) return std::nullopt;
   if (shape == inputs.layout.shape) return axes;
   if (shape.size() == 1 && data::sample_axes(*axes).find_first_of("DH") != std::string::npos) return "NC";
-  // Moving N to the front hides that the axes were reversed, which put a target's channels last.
+  // Once N is moved to the front, nothing shows that the axes were reversed and the target's channels are last.
   if (inputs.shards.front().has_samples_last() && !data::find_axis(*axes, 'C') && shape.size() == axes->size())
     return *axes + "C";
   return std::nullopt;
@@ -146,7 +146,7 @@ std::optional<data::AlignedTarget> align_first_target(const std::vector<data::St
   if (input.has_samples_last()) std::rotate(axes.begin(), axes.begin() + 1, axes.end());
   if (arrays.size() != inputs.shards.size()) {
     if (arrays.size() > 1 && arrays.front().from_matlab && arrays.front().shape.size() == 2) return std::nullopt;
-    // The target's file holds other samples than the input's, so it is compared with all inputs as one array.
+    // The targets are split into files differently from the inputs, so they are compared with all inputs as one array.
     if (!input.sample_axis) {
       input.array.shape.insert(input.array.shape.begin(), 1);
       if (!input.array.dimensions.empty()) input.array.dimensions.emplace(input.array.dimensions.begin());

@@ -46,7 +46,7 @@ bool has_default_targets(const std::string& path) {
   const hdf5::Lock lock;
   const hdf5::Object file = hdf5::open_read_only(path);
   const hid_t id = H5Dopen2(file.get(), data::stored_path(file.get(), "y").c_str(), H5P_DEFAULT);
-  if (id < 0) return true;  // so that the survey says what is wrong with it
+  if (id < 0) return true;  // The survey will say what is wrong with it.
   const hdf5::Object dataset(id);
   return !data::is_netcdf_variable(id) || !data::is_dimension_scale(id) ||
          hdf5::shape_of(hdf5::own(H5Dget_space(id)).get()).size() > 1;
@@ -85,7 +85,7 @@ bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>
     refuse_doubtful_order(targets, "--targets", both_are_lists);
     return true;
   }
-  // The names of pipes say nothing.
+  // The names of pipes carry no information.
   if (std::error_code ignored;
       std::filesystem::is_fifo(inputs.front(), ignored) || std::filesystem::is_fifo(targets.front(), ignored))
     return true;
@@ -97,7 +97,7 @@ bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>
   return true;
 }
 
-/// The first files, and the last, belong together however the lists are cut.
+// The lists may be split into files differently, but their first files must match, and so must their last.
 void refuse_other_roles(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
   const auto check = [](const std::string& input, const std::string& target) {
     const std::vector<NamedRole> roles =
@@ -194,7 +194,7 @@ void choose_storage(std::vector<PackedPart>& parts, const PackOptions& options) 
   for (PackedPart& part : parts) {
     const SampleLayout& layout = part.source->layout();
     const bool chunked = &part == &parts.front() || layout.sample_bytes() >= smallest_chunked_target;
-    // While shuffling, each part holds a block, and dealing or writing takes up to two more.
+    // While shuffling, each part holds a block, and scattering or writing takes up to two more.
     part.storage = {chunked ? chunk : 0, options.gzip, options.memory / 4};
     if (const int64_t most = layout.samples_within(largest_chunk_bytes); chunk > most) {
       throw Error(ExitCode::usage, fmt::format("a chunk of {} would take over 1 GiB", counted(chunk, "sample")),

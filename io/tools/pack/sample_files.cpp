@@ -108,7 +108,7 @@ void SampleFiles::read_dataset(int64_t count, std::byte* values) const {
     as_integers ? column_->read_unchecked(rows, common_type_, place) : column_->read(rows, common_type_, place);
   });
   if (!as_integers) return;
-  // They arrive as float64.
+  // 64-bit integers arrive as float64.
   for (int64_t index = 0; index < count * elements; ++index) {
     double value = 0;
     std::memcpy(&value, values + 8 * index, 8);

@@ -50,7 +50,7 @@ Error write_fault(const std::filesystem::path& path, const std::string& reason) 
 
 ShardSet::ShardSet(std::filesystem::path prefix, int64_t count, bool overwrite, const std::vector<std::string>& sources)
     : prefix_(std::move(prefix)), count_(count) {
-  const std::vector<std::filesystem::path> abandoned = look_around();
+  const std::vector<std::filesystem::path> abandoned = scan_folder();
   if (!earlier_.empty()) protect(sources);
   protect_other_files();
   if (!earlier_.empty() && !overwrite && !is_unfinished_note(final_path(0))) {
@@ -75,7 +75,7 @@ std::filesystem::path ShardSet::final_path(int64_t number) const {
   return fmt::format("{}-{:03}.h5", prefix_.string(), number);
 }
 
-std::vector<std::filesystem::path> ShardSet::look_around() {
+std::vector<std::filesystem::path> ShardSet::scan_folder() {
   const std::string start = prefix_.filename().string() + "-";
   const std::string hidden = fmt::format(".{}{}", prefix_.filename().string(), staging_mark);
   std::vector<std::filesystem::path> abandoned;
@@ -126,8 +126,8 @@ void ShardSet::protect_other_files() const {
 
 void ShardSet::publish() {
   for (int64_t number = 0; number < count_; ++number) sync_path(staged_path(number), final_path(number));
-  // Packing may have taken hours.
-  look_around();
+  // The folder is scanned again, as packing may have taken hours.
+  scan_folder();
   protect_other_files();
   earlier_.erase(prefix_.parent_path() / final_path(0).filename());
   if (count_ > 1 || !earlier_.empty()) {

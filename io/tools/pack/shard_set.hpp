@@ -35,7 +35,7 @@ class ShardSet {
  private:
   std::filesystem::path folder() const;
   /// Finds the earlier shards, and gives the hidden folders of earlier packings.
-  std::vector<std::filesystem::path> look_around();
+  std::vector<std::filesystem::path> scan_folder();
   void protect(const std::vector<std::string>& sources) const;
   void protect_other_files() const;
 

@@ -31,7 +31,7 @@ hdf5::Object native_number_type(data::StoredType type) {
 
 hdf5::Object shard_creation(const SampleLayout& layout, int64_t chunk_rows, int gzip) {
   hdf5::Object creation = hdf5::own(H5Pcreate(H5P_DATASET_CREATE));
-  // So that packing the same data again gives the same bytes.
+  // Without time stamps, packing the same data again gives the same bytes.
   hdf5::check(H5Pset_obj_track_times(creation.get(), false));
   if (chunk_rows == 0) return creation;
   std::vector<hsize_t> chunk(layout.shape.begin(), layout.shape.end());
@@ -42,7 +42,7 @@ hdf5::Object shard_creation(const SampleLayout& layout, int64_t chunk_rows, int 
   return creation;
 }
 
-/// So that data.fill replaces in the shards what it would in their sources.
+// With this mark, data.fill replaces the same values in the shards as in their sources.
 void mark_nan_as_missing(hid_t dataset, hid_t type) {
   const hdf5::Lock lock;
   const double mark = std::numeric_limits<double>::quiet_NaN();
@@ -73,13 +73,13 @@ void write_samples(hid_t file, const char* name, SampleSource& source, int64_t r
   if (layout.has_mixed_times) hdf5::write_text_attribute(dataset.get(), data::mixed_times_attribute, "true");
   if (layout.marks_missing) mark_nan_as_missing(dataset.get(), type.get());
 
-  // Whole chunks, so that none is compressed twice.
+  // It writes whole chunks, so that none is compressed twice.
   const int64_t unit = std::max<int64_t>(chunk_rows, 1);
   const int64_t block = std::min(std::max<int64_t>(layout.samples_within(storage.block_bytes) / unit, 1) * unit, rows);
   std::vector<std::byte> values(block * layout.sample_bytes());
   for (int64_t first = 0; first < rows; first += block) {
     const int64_t count = std::min(block, rows - first);
-    // Outside the lock, which the source's own threads may need.
+    // This is outside the lock, which the source's own threads may need.
     source.read(count, values.data());
     const hdf5::Lock lock;
     const hdf5::Object memory = hdf5::select_slab(space.get(), 0, first, count);

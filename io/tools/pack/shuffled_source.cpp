@@ -24,19 +24,19 @@ ShuffledSource::ShuffledSource(SampleSource& source, uint64_t seed, std::filesys
     layout_.dimensions.front() = {"sample"};
   }
   check_scratch();
-  // Without a name it goes with the process, however that ends.
+  // The open file is unlinked, so that it goes with the process, however that ends.
   std::error_code ignored;
   std::filesystem::remove(path_, ignored);
   bucket_.resize(bucket_rows_ * layout_.sample_bytes());
-  deal(source, seed, progress);
+  scatter(source, seed, progress);
 }
 
 void ShuffledSource::check_scratch() const {
   if (!scratch_) throw write_fault(path_, std::generic_category().message(errno));
 }
 
-void ShuffledSource::deal(SampleSource& source, uint64_t seed, Progress& progress) {
-  // No epoch has this number. With the same permutation, that epoch of training would undo the shuffle.
+void ShuffledSource::scatter(SampleSource& source, uint64_t seed, Progress& progress) {
+  // No epoch has the number -1. An epoch of training with the same permutation would undo the shuffle.
   const data::Permutation new_position(seed, -1, layout_.samples);
   const size_t bytes = layout_.sample_bytes();
   std::vector<int64_t> filled;

@@ -11,8 +11,8 @@
 
 namespace hpctrain::tools {
 
-/// Samples in a random order that depends only on the seed and their number. The source is read once, in order, and
-/// dealt into buckets in a scratch file; each bucket holds a run of the new order, and is sorted when it is read.
+// An external shuffle, whose order depends only on the seed and the number of samples. The source is read once and
+// scattered into buckets in a scratch file; each bucket holds a range of the new order, and is sorted when it is read.
 class ShuffledSource final : public SampleSource {
  public:
   /// Reads all of `source`. It takes memory for two blocks of `block_bytes`, or of one sample if that is larger.
@@ -25,7 +25,7 @@ class ShuffledSource final : public SampleSource {
  private:
   /// In the scratch file, each sample follows its new position.
   size_t record_bytes() const { return sizeof(int64_t) + layout_.sample_bytes(); }
-  void deal(SampleSource& source, uint64_t seed, Progress& progress);
+  void scatter(SampleSource& source, uint64_t seed, Progress& progress);
   void load_bucket();
   void check_scratch() const;
 

@@ -8,7 +8,7 @@
 namespace hpctrain::config {
 namespace {
 
-TEST(KeysTest, NamesAreUniqueAndSectionsUnbroken) {
+TEST(KeysTest, NamesAreUniqueAndSectionsContiguous) {
   std::set<std::string> names;
   for (const Key& key : all_keys()) EXPECT_TRUE(names.insert(key.full_name()).second) << key.full_name();
   for (const std::string& section : section_names()) EXPECT_TRUE(names.insert(section).second) << section;

@@ -1,4 +1,4 @@
-// A bad configuration gets one message with the place, the key and the cure.
+// A bad configuration gets one message with the place, the key and advice.
 #include "tests/io/config/config_fixture.hpp"
 
 namespace hpctrain::config {
@@ -7,7 +7,7 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 
-TEST_F(ConfigTest, BadLinesAreRefusedWithTheirCure) {
+TEST_F(ConfigTest, BadLinesAreRefusedWithAdvice) {
   struct Case {
     std::string section, line, problem, cure;
   };
@@ -30,11 +30,11 @@ TEST_F(ConfigTest, BadLinesAreRefusedWithTheirCure) {
       {"data", "validation = ${A/a", "data.validation", "not closed"},
       {"model", "init = ~no-such-user/a", "~no-such-user", "in full"},
       {"optimizer", "name = lars", "optimizer.name = lars", "sgd, adam, adamw or lamb"},
-      {"data", "augment = flip, crop=4", "unknown move crop=4", "shift=4"},
-      {"data", "augment = flip=H,W", "unknown move w", "flip=HW"},
+      {"data", "augment = flip, crop=4", "unknown augmentation crop=4", "shift=4"},
+      {"data", "augment = flip=H,W", "unknown augmentation w", "flip=HW"},
       {"data", "augment = flip=C", "axes to flip", "DHW"},
       {"data", "augment = flip=", "axes to flip", "DHW"},
-      {"data", "augment = rot90=2", "unknown move", "rot90"},
+      {"data", "augment = rot90=2", "unknown augmentation", "rot90"},
       {"data", "augment = shift", "how far", "shift=4"},
       {"data", "augment = shift=-1", "how far", "shift=4"},
       {"data", "augment = shift=0.1", "how far", "whole number"},
@@ -170,7 +170,7 @@ TEST_F(ConfigTest, ContradictionsAreRefused) {
   EXPECT_THAT(refused("epochs = 1"), AllOf(HasSubstr("before any section"), HasSubstr("[train]")));
 }
 
-TEST_F(ConfigTest, BadLinesOfASweepAreRefusedWithTheirCure) {
+TEST_F(ConfigTest, BadLinesOfASweepAreRefusedWithAdvice) {
   struct Case {
     std::string line, problem, cure;
   };
@@ -242,7 +242,7 @@ TEST_F(ConfigTest, MalformedOverridesAreUsageErrors) {
   EXPECT_THAT(refused(least_config, {"train.bacth=1"}), HasSubstr("--set train.bacth=1: unknown key"));
 }
 
-TEST_F(ConfigTest, OtherThingsThanAConfigurationAreNamed) {
+TEST_F(ConfigTest, FilesThatAreNotConfigurationsAreIdentified) {
   const auto refused_path = [](const std::filesystem::path& path) {
     return scratch::refusal(ExitCode::bad_config, [&] { read_settings(path, {}); });
   };

@@ -16,7 +16,7 @@ namespace {
 int64_t any_count(int64_t least, int64_t end) { return *rc::gen::resize(100, rc::gen::inRange(least, end)); }
 bool any_flag() { return any_count(0, 2) == 1; }
 /// Between 2^-60 and 1/2, with all 53 bits in use.
-double any_share() {
+double any_fraction() {
   return std::ldexp(static_cast<double>(any_count(1LL << 52, 1LL << 53)), -static_cast<int>(any_count(54, 112)));
 }
 
@@ -36,7 +36,7 @@ std::string any_text() {
 
 Settings any_settings() {
   const auto any_path = [] { return "/" + any_text() + "/" + any_text(); };
-  const std::chrono::duration<double> time(any_flag() ? any_share() * 1e6 : 60.0 * any_count(1, 1000));
+  const std::chrono::duration<double> time(any_flag() ? any_fraction() * 1e6 : 60.0 * any_count(1, 1000));
   const auto any_interval = [&] { return any_flag() ? Interval{.steps = any_count(1, 999)} : Interval{.time = time}; };
   const auto shuffle = Shuffle(any_count(0, 4));
   return {.data = {{any_path(), any_path()},
@@ -46,7 +46,10 @@ Settings any_settings() {
                    perhaps<std::string>("NHWC"),
                    perhaps<std::string>("N"),
                    std::vector(any_count(0, 2) * 2, any_count(0, 999)),
-                   {any_share() * 1e30, InputFunction(any_count(0, 2)), {-any_share(), any_share()}, {any_share()}},
+                   {any_fraction() * 1e30,
+                    InputFunction(any_count(0, 2)),
+                    {-any_fraction(), any_fraction()},
+                    {any_fraction()}},
                    shuffle,
                    shuffle == Shuffle::blocks ? perhaps(any_count(1, 1LL << 50)) : std::nullopt,
                    std::vector(any_count(0, 2), any_path()),
@@ -56,7 +59,7 @@ Settings any_settings() {
                    std::nullopt,
                    {0},
                    {1},
-                   any_flag() ? Fill{{}, true} : Fill{std::vector(any_count(0, 3), any_share())},
+                   any_flag() ? Fill{{}, true} : Fill{std::vector(any_count(0, 3), any_fraction())},
                    perhaps<std::filesystem::path>(any_path()),
                    {{any_count(0, 2), any_count(0, 2), any_count(0, 2)}, any_flag(), any_count(0, 3)},
                    Conventions(any_count(0, 2)),
@@ -77,15 +80,18 @@ Settings any_settings() {
                     perhaps(any_count(1, 1LL << 39)),
                     std::nullopt,
                     any_flag() ? "loss" : "accuracy",
-                    {LossKind::cross_entropy, any_share(), std::vector(any_count(0, 4), any_share()),
+                    {LossKind::cross_entropy, any_fraction(), std::vector(any_count(0, 4), any_fraction()),
                      perhaps(*rc::gen::arbitrary<int64_t>())},
                     perhaps(Precision(any_count(0, 3))),
                     *rc::gen::arbitrary<uint64_t>(),
                     any_flag()},
-          .optimizer = {OptimizerKind::sgd, any_share(), any_flag(), any_share(), any_share(), any_share(), any_share(),
-                        perhaps(any_share())},
-          .schedule =
-              {ScheduleKind::step, any_share(), any_count(0, 999), {any_count(0, 999), any_count(0, 999)}, any_share()},
+          .optimizer = {OptimizerKind::sgd, any_fraction(), any_flag(), any_fraction(), any_fraction(), any_fraction(),
+                        any_fraction(), perhaps(any_fraction())},
+          .schedule = {ScheduleKind::step,
+                       any_fraction(),
+                       any_count(0, 999),
+                       {any_count(0, 999), any_count(0, 999)},
+                       any_fraction()},
           .runtime = {perhaps(DeviceKind(any_count(0, 2))), std::vector<std::string>(any_count(0, 2), "GPU-a1"),
                       perhaps(any_count(1, 99)), time, perhaps(2 * time)},
           .output = {any_path(), any_interval(), any_interval(), any_count(1, 99)}};
@@ -144,8 +150,8 @@ TEST_F(ConfigTest, AnyTextIsReadOrRefused) {
   }));
 }
 
-/// All but the places that messages name.
-auto essence_of(const SweepConfig& sweep) {
+// Returns all fields but the origins that messages name.
+auto fields_without_origins(const SweepConfig& sweep) {
   std::vector<std::tuple<std::vector<std::string>, std::string, bool, int64_t>> trials;
   for (const auto& [values, settings, conflict, epochs] : sweep.trials) {
     trials.emplace_back(values, settings.empty() ? "" : to_ini(deserialize_settings(settings)), conflict.empty(),
@@ -166,7 +172,7 @@ TEST_F(SweepTest, AnySweepRoundTrips) {
                                          "train.seed = uniform(0, 18446744073709551615)",
                                          "train.epochs = 2 | 3",
                                          "train.loss = cross_entropy | mse\ntrain.ignore_index = none | -1",
-                                         fmt::format("optimizer.lr = loguniform({}, 1)", any_share()),
+                                         fmt::format("optimizer.lr = loguniform({}, 1)", any_fraction()),
                                          "optimizer.betas = 0.5, 0.6 | (1/3, 0.7)",
                                          "halving = 3\nmin_epochs = 2\nranks_per_trial = 4"};
     std::string text = "[data]\ntrain = t\nvalidation = v\n[layers]\nA = tanh\n[train]\nseed = 5\n[sweep]\n";
@@ -175,7 +181,7 @@ TEST_F(SweepTest, AnySweepRoundTrips) {
     RC_LOG(text);
     const SweepConfig first = configuration(text).sweep.value();
     const SweepConfig again = read_configuration(put("other/resolved.ini", first.resolved), {}).sweep.value();
-    RC_ASSERT(essence_of(again) == essence_of(first));
+    RC_ASSERT(fields_without_origins(again) == fields_without_origins(first));
   }));
 }
 
@@ -183,7 +189,7 @@ TEST_F(SweepTest, OtherRanksGetTheWholeSweep) {
   const SweepConfig sent =
       sweep("ranks_per_trial = 4\ntrials = 2\nmetric = accuracy\nhalving = 3\nmin_epochs = 5\nmodel.width = 8 | auto");
   const SweepConfig received = deserialize_sweep(serialize(sent));
-  EXPECT_EQ(essence_of(received), essence_of(sent));
+  EXPECT_EQ(fields_without_origins(received), fields_without_origins(sent));
   EXPECT_THAT(received.trials.at(0).conflict, ::testing::HasSubstr("is not an option"));
 }
 

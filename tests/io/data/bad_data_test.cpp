@@ -198,7 +198,7 @@ TEST_F(BadData, InputsThatAreNotFiniteInKeptChannels) {
   }
 }
 
-TEST_F(BadData, InputsThatTheTransformWouldSpoil) {
+TEST_F(BadData, InputsThatTheTransformWouldMakeNonFinite) {
   x.type = H5T_STD_I16LE;
   x.values[21] = -2;
   write_shard(file, x, y);
@@ -236,7 +236,7 @@ TEST_F(BadData, TruncatedBeforeOrDuringTheJob) {
 }
 
 TEST_F(BadData, TruncatedWhileMapped) {
-  // Within the last page, where no signal comes, and by whole pages.
+  // The file shrinks within its last page, which raises no signal, and by whole pages.
   for (const int lost : {3, 20000}) {
     write_shard(file, counting({600, 2, 5}), counting({600}, 3));
     const Dataset dataset = open_dataset(settings, output);

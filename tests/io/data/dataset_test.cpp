@@ -58,7 +58,7 @@ TEST(Axes, AreGuessedOnlyWithoutDoubt) {
   for (const auto& [shape, axes] : cases) EXPECT_EQ(guess_axes(shape).value_or("?"), axes) << shape_text(shape);
 }
 
-TEST_F(DatasetTest, JoinsPatternsInOrderAndPassesOverEmptyShards) {
+TEST_F(DatasetTest, JoinsPatternsInOrderAndSkipsEmptyShards) {
   write_shard(folder / "train-10.h5", {{1, 2}, {5, 6}}, {{1}, {2}});
   write_shard(folder / "train-1.h5", {{0}}, {{0}});
   write_shard(folder / "train-2.h5", {{2, 2}, {1, 2, 3, 4}}, {{2, 1, 1}, {0, 1}});

@@ -183,7 +183,7 @@ class NamedAxes : public ::testing::Test {
     return found;
   }
 
-  /// All alike, so that no shape can show a mistake.
+  // The sizes are equal, so that a wrong order cannot be caught by its shape.
   const Point sizes{{'N', 5}, {'C', 5}, {'H', 5}, {'W', 5}};
   support::ScratchFolder folder;
   config::DataSettings settings = settings_for(folder);
@@ -226,7 +226,7 @@ TEST_F(NamedAxes, OtherFilesAreReadAsTheTrainingFilesWere) {
   EXPECT_FALSE(index().samples_are_times);
 }
 
-TEST_F(NamedAxes, BasicConventionsGoByPlaceButKnowTime) {
+TEST_F(NamedAxes, BasicConventionsMatchAxesByPositionButRecogniseTime) {
   settings.input_axes = "NCHW";
   settings.conventions = config::Conventions::basic;
   write(0, "NCHW", "NCWH");

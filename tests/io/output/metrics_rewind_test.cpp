@@ -15,7 +15,7 @@ class MetricsRewindTest : public scratch::FolderTest {
   }
 };
 
-TEST_F(MetricsRewindTest, DropsWhatTheCheckpointHasNotSeen) {
+TEST_F(MetricsRewindTest, DropsRecordsAfterTheCheckpoint) {
   const std::string kept = line("validation", 4) + R"({"event":"note"})" + "\n" + line("new", 7) + line("step", 8);
   EXPECT_EQ(rewound(kept + line("validation", 8) + line("gpu", 9) + line("step", 10), 8, 4), kept);
   EXPECT_EQ(rewound(kept, 0, 0), R"({"event":"note"})" + std::string("\n"));
@@ -33,7 +33,7 @@ TEST_F(MetricsRewindTest, MendsWhatACrashLeft) {
   EXPECT_EQ(rewound(first + "{\"ev" + zeros + second, 2, 2), first + second);
 }
 
-TEST_F(MetricsRewindTest, LeavesASoundOrMissingFileAlone) {
+TEST_F(MetricsRewindTest, LeavesAnIntactOrMissingFileAlone) {
   const std::filesystem::path path = folder / "metrics.jsonl";
   rewind_metrics(path, 1, 1);
   sync_metrics(path);

@@ -75,7 +75,7 @@ void expect_sound(const Scale& scale, const std::vector<double>& values) {
   for (const double value : values) EXPECT_TRUE(scale.place(value) >= 0 && scale.place(value) <= 1);
 }
 
-TEST(Scale, IsSoundForAnyFiniteValues) {
+TEST(Scale, IsValidForAnyFiniteValues) {
   using Limits = std::numeric_limits<double>;
   std::vector<double> values{0};
   for (const double size : {Limits::denorm_min(), 1e-300, 3e-9, 1e-3, 0.07, 1.0, 1 + 1e-15, 1.0003, 8.5, 140.0, 9999.0,

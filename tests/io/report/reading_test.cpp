@@ -37,7 +37,7 @@ TEST(Attempts, ComeBackInOrderWhateverTheirText) {
                         ExitCode::cannot_write, {"0001.json"});
 }
 
-TEST(RunFiles, PassOverTornAndForeignLines) {
+TEST(RunFiles, SkipTruncatedAndForeignLines) {
   const support::ScratchFolder scratch;
   files::write_file(scratch / "metrics", {R"({"event":"step","step":2,"loss":9}
 [{"event":"step","step":3}]
@@ -105,7 +105,7 @@ TEST(Sections, NameTheSlowRankAmongThousandsInLittleRoom) {
   EXPECT_LT(source.size(), 20000U);
 }
 
-TEST(Sections, TellOfStepsThatAKillCost) {
+TEST(Sections, ReportTheStepsLostToAKill) {
   const std::string source =
       restarts_section({{.last_step = 70, .total_steps = 90}, {.first_step = 50, .last_step = 90}}).source();
   EXPECT_THAT(source, HasSubstr(">killed</span></td><td class=\"prose\">at least 20 steps were done again"));

@@ -29,7 +29,7 @@ void train(SweepState& sweep, int64_t trial, int64_t rung, const Scores& scores)
 }
 
 /// Gives the trials of each round.
-std::vector<Numbers> play_out(SweepState& sweep, const Scores& scores) {
+std::vector<Numbers> run_rounds(SweepState& sweep, const Scores& scores) {
   std::vector<Numbers> rounds;
   while (const auto round = next_round(sweep)) {
     rounds.push_back(round->trials);
@@ -42,8 +42,8 @@ std::vector<Numbers> play_out(SweepState& sweep, const Scores& scores) {
 
 std::vector<std::string> ranking(const SweepState& sweep) {
   std::vector<std::string> rows;
-  for (const LeaderboardEntry& leaderboard_entry : rank_trials(sweep))
-    rows.push_back(std::to_string(leaderboard_entry.trial) + " " + std::string(to_string(leaderboard_entry.status)));
+  for (const LeaderboardEntry& entry : rank_trials(sweep))
+    rows.push_back(std::to_string(entry.trial) + " " + std::string(to_string(entry.status)));
   return rows;
 }
 
@@ -65,7 +65,7 @@ TEST(Rungs, StartAtMinEpochsAndAreAsManyForAShorterTrial) {
 
 TEST(Leaderboard, TheBestThirdGoesOnAndALaterRungOutranksABetterScore) {
   SweepState sweep = sweep_of(10, 9, 3);
-  const auto rounds = play_out(sweep, [](int64_t trial, int64_t rung) { return rung == 0 ? 9 - trial : 20 + trial; });
+  const auto rounds = run_rounds(sweep, [](int64_t trial, int64_t rung) { return rung == 0 ? 9 - trial : 20 + trial; });
   EXPECT_THAT(rounds, ElementsAre(Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, Numbers{6, 7, 8, 9}, Numbers{6, 7}));
   EXPECT_THAT(ranking(sweep), ElementsAre("6 finished", "7 finished", "8 pruned", "9 pruned", "5 pruned", "4 pruned",
                                           "3 pruned", "2 pruned", "1 pruned", "0 pruned"));
@@ -74,13 +74,13 @@ TEST(Leaderboard, TheBestThirdGoesOnAndALaterRungOutranksABetterScore) {
 TEST(Leaderboard, AccuracyAndIouAreMaximisedAndTiesGoToTheLowerTrial) {
   for (const auto& [metric, winner] : {std::pair("accuracy", 1), {"iou", 1}, {"loss", 0}, {"mae", 0}}) {
     SweepState sweep = sweep_of(4, 4, 4, metric);
-    EXPECT_THAT(play_out(sweep, [](int64_t trial, int64_t) { return trial % 2; }).back(), ElementsAre(winner));
+    EXPECT_THAT(run_rounds(sweep, [](int64_t trial, int64_t) { return trial % 2; }).back(), ElementsAre(winner));
   }
 }
 
 TEST(Leaderboard, TheNextBestTakesOverIfAWholeRungFails) {
   SweepState sweep = sweep_of(3, 3, 3);
-  const auto rounds = play_out(sweep, [](int64_t trial, int64_t rung) {
+  const auto rounds = run_rounds(sweep, [](int64_t trial, int64_t rung) {
     return trial == 0 && rung == 1 ? std::nullopt : std::optional<double>(trial);
   });
   EXPECT_THAT(rounds, ElementsAre(Numbers{0, 1, 2}, Numbers{0}, Numbers{1}));
@@ -90,11 +90,11 @@ TEST(Leaderboard, TheNextBestTakesOverIfAWholeRungFails) {
 TEST(Leaderboard, ATrialThatStoppedEarlyKeepsItsScoreAtTheLaterRungs) {
   SweepState sweep = sweep_of(4, 4, 2);
   sweep.trials[3].record.results = {{10, 1, true, {{"loss", 0.5}}}};
-  play_out(sweep, [](int64_t trial, int64_t rung) { return 3 + trial - rung; });
+  run_rounds(sweep, [](int64_t trial, int64_t rung) { return 3 + trial - rung; });
   EXPECT_THAT(ranking(sweep), ElementsAre("3 finished", "0 pruned", "1 pruned", "2 pruned"));
 }
 
-TEST(Leaderboard, UnderWayTheTrialsOfTheOpenRoundArePending) {
+TEST(Leaderboard, TrialsOfAnUnfinishedRoundArePending) {
   SweepState sweep = sweep_of(4, 2, 2);
   const Scores scores = [](int64_t trial, int64_t) { return -trial; };
   train(sweep, 2, 0, scores);
@@ -103,7 +103,7 @@ TEST(Leaderboard, UnderWayTheTrialsOfTheOpenRoundArePending) {
   EXPECT_THAT(ranking(sweep), ElementsAre("3 pending", "2 pending", "1 pruned", "0 pruned"));
 }
 
-TEST(Leaderboard, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
+TEST(Leaderboard, DependsNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
   std::mt19937 random(1);
   for (int repeat = 0; repeat < 200; ++repeat) {
     const SweepState start = sweep_of(1 + random() % 12, 1 + random() % 9, 2 + random() % 2);
@@ -112,7 +112,7 @@ TEST(Leaderboard, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
       return bits % 3 == 0 ? std::nullopt : std::optional<double>(bits % 5);
     };
     SweepState straight = start;
-    play_out(straight, scores);
+    run_rounds(straight, scores);
     SweepState piecemeal = start;
     while (const auto round = next_round(piecemeal)) {
       const int64_t trial = round->trials[random() % round->trials.size()];
@@ -120,16 +120,14 @@ TEST(Leaderboard, DependNeitherOnTheOrderOfTheWorkNorOnTrialsBeingAddedLater) {
     }
     ASSERT_EQ(ranking(piecemeal), ranking(straight));
     const auto leaderboard = rank_trials(straight);
-    const auto has_failed = [](const LeaderboardEntry& leaderboard_entry) {
-      return leaderboard_entry.status == TrialStatus::diverged;
-    };
+    const auto has_failed = [](const LeaderboardEntry& entry) { return entry.status == TrialStatus::diverged; };
     ASSERT_TRUE(leaderboard[0].status == TrialStatus::finished || std::ranges::all_of(leaderboard, has_failed));
 
     SweepState grown = start;
     grown.trials.resize(1 + random() % start.trials.size());
-    play_out(grown, scores);
+    run_rounds(grown, scores);
     grown.trials.resize(start.trials.size(), start.trials[0]);
-    play_out(grown, scores);
+    run_rounds(grown, scores);
     ASSERT_EQ(ranking(grown)[0], ranking(straight)[0]);
   }
 }

@@ -15,7 +15,7 @@ namespace {
 
 using ::testing::ElementsAre;
 
-// Stored sweeps resume by these.
+// Stored sweeps rely on these values to resume.
 TEST_F(SweepTest, TheDrawsNeverChange) {
   const SweepConfig drawn = sweep(
       "trials = 4\noptimizer.lr = loguniform(1e-4, 0.1)\noptimizer.weight_decay = Uniform (0,0.1)\n"
@@ -71,7 +71,7 @@ TEST_F(SweepTest, AHugeGridNeedsTrials) {
   EXPECT_EQ(sweep(lines + layers, {"model.name=", "sweep.trials=3"}).trials.size(), 3);
 }
 
-TEST(DrawsTest, WholeNumbersReachBothEndsInTheRightShares) {
+TEST(DrawsTest, WholeNumbersReachBothEndsWithTheRightFrequencies) {
   constexpr int count = 3000;
   for (const bool logarithmic : {false, true}) {
     std::map<std::string, int> seen;

@@ -63,7 +63,7 @@ TEST_F(SweepTest, ASweptLayerKeepsItsCaseAndPlace) {
   EXPECT_EQ(without.settings.model.layers.size(), 2);
 }
 
-TEST_F(SweepTest, RequiredKeysMayBeGivenOnlyThere) {
+TEST_F(SweepTest, RequiredKeysMayAppearOnlyInTheSweep) {
   const Settings first = read("[sweep]\ndata.train = /a | /b\ndata.validation = /v\nmodel.name = unet | mlp");
   EXPECT_THAT(first.data.train, ElementsAre("/a"));
   EXPECT_EQ(first.model.name, "unet");
@@ -122,9 +122,9 @@ TEST_F(SweepTest, EachWarningIsGivenOnce) {
 TEST_F(SweepTest, ScoresInDifferentUnitsAreFound) {
   using ::testing::HasSubstr;
   EXPECT_THAT(sweep("train.loss = mse | l1").unlike_scores, HasSubstr("train.loss changes what the validation loss"));
-  EXPECT_THAT(sweep("train.loss = mse | l1").unlike_scores_cure, HasSubstr("such as mae"));
-  EXPECT_THAT(sweep("train.label_smoothing = uniform(0, 0.3)\ntrials = 2").unlike_scores_cure, HasSubstr("accuracy"));
-  EXPECT_THAT(sweep("data.target = a | b\nmetric = mae", {"train.loss=mse"}).unlike_scores_cure,
+  EXPECT_THAT(sweep("train.loss = mse | l1").unlike_scores_advice, HasSubstr("such as mae"));
+  EXPECT_THAT(sweep("train.label_smoothing = uniform(0, 0.3)\ntrials = 2").unlike_scores_advice, HasSubstr("accuracy"));
+  EXPECT_THAT(sweep("data.target = a | b\nmetric = mae", {"train.loss=mse"}).unlike_scores_advice,
               HasSubstr("one value"));
   EXPECT_THAT(sweep("train.ignore_index = none | 3\nmetric = accuracy").unlike_scores, HasSubstr("ignore_index"));
   EXPECT_EQ(sweep("train.loss = mse | l1\nmetric = mae").unlike_scores, "");

@@ -94,7 +94,7 @@ TEST(SampleHashes, FindAnyEditThroughAnyReshardingButLetBadSamplesBeMended) {
   }
 }
 
-TEST(SampleHashes, AFileWithoutOneIsReportedOnlyIfItsStampDiffers) {
+TEST(SampleHashes, AnUnhashedFileIsReportedOnlyIfItsStampDiffers) {
   const HashedFiles files(counting({9, 3}), counting({9}, 7), {3, 6, 9});
   std::vector<HashSegment> stored = files.segments;
   stored[0].hash = stored[1].hash = std::nullopt;
@@ -140,7 +140,7 @@ TEST(FingerprintTest, IgnoresHowTheSamplesAreStored) {
   EXPECT_EQ(fingerprint_of(packed, column, {{0, 3}, {3, 10}}), fingerprint_of(x, y, {{0, 10}}));
 }
 
-TEST(FingerprintTest, TellsChangesAndTakesBadValues) {
+TEST(FingerprintTest, DetectsChangesAndAcceptsBadValues) {
   Array x = counting({10, 2, 5, 6});
   Array y = counting({10}, 7);
   std::set<std::string> seen{fingerprint_of(x, y, {{0, 10}}), fingerprint_of(x, y, {{0, 9}}),

@@ -59,7 +59,7 @@ TEST(BlockOrderTest, FindsPlacesBetweenItsMilestones) {
 }
 
 // Resumed runs rely on these values. Never change them.
-TEST(BlockOrderTest, IsPinned) {
+TEST(BlockOrderTest, NeverChanges) {
   const Blocks blocks = even_blocks(23, 3);
   EXPECT_THAT(whole_epoch(blocks, {4, 2, 2}, 7, 1),
               ::testing::ElementsAre(12, 17, 7, 1, 15, 16, 8, 0, 14, 13, 2, 3, 20, 18, 10, 9, 19, 22, 4, 11, 21, 6, 5));

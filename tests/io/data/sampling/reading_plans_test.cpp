@@ -83,7 +83,7 @@ class ReadingPlans : public ::testing::Test, public support::PlainHost {
     settings.window = in_window * block_rows * (4 * width + 4);
   }
 
-  /// By this process so far.
+  // Returns the bytes that this process has read so far.
   static int64_t bytes_read() {
     std::string name;
     int64_t bytes = 0;
@@ -288,7 +288,7 @@ TEST_F(ReadingPlans, GroupsThatStageAtOnceShareTheCopying) {
   EXPECT_EQ(read_all(second).inputs, inputs);
 }
 
-TEST_F(ReadingPlans, NothingOutlivesADataset) {
+TEST_F(ReadingPlans, ADatasetReleasesAllItsResources) {
   const auto holdings = [&] {
     int mappings = 0;
     std::ifstream maps("/proc/self/maps");
@@ -297,7 +297,7 @@ TEST_F(ReadingPlans, NothingOutlivesADataset) {
                       H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE | H5F_OBJ_DATASET | H5F_OBJ_ATTR));
   };
   const auto before = holdings();
-  // Mapped; by the chunks' offsets; and with too many chunks for an older HDF5 to list.
+  // These shards are memory-mapped, read by chunk offsets, and of more chunks than an older HDF5 can list.
   for (const auto& [shard_rows, chunk_rows] : {std::pair{30, 0}, {30, 5}, {1100, 1}}) {
     write({shard_rows, 7}, chunk_rows);
     {

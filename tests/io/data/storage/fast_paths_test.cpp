@@ -14,12 +14,12 @@ extern "C" {
 #include "tests/io/data/shard_files.hpp"
 #include "tests/support/faults.hpp"
 
-// Whatever way a Column takes to the values, they are those that H5Dread gives.
+// Whichever read path a Column takes, its values are those that H5Dread gives.
 
 namespace hpctrain::data::test {
 namespace {
 
-/// As the plugins do. A compressor that gains nothing fails, so that HDF5 marks it as skipped for that chunk.
+// This filter works as the plugins do. A compressor that gains nothing fails, so that HDF5 skips it for that chunk.
 template <Filter::Id id>
 size_t plugin_filter(unsigned flags, size_t, const unsigned*, size_t bytes, size_t* capacity, void** buffer) {
   const bool decode = (flags & H5Z_FLAG_REVERSE) != 0;
@@ -73,7 +73,7 @@ class RandomStorage {
     }
   }
 
-  /// Gives the name of the way that was taken.
+  // Returns the name of the read path that was taken.
   std::string check() {
     const Shard shard{SurveyedFile(path_).survey("x", "data.input", pick(3) > 0 ? 1 << 20 : 0), sample_axis_};
     Column column({shard});
