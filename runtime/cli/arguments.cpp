@@ -21,7 +21,7 @@ std::string version() {
          (HPCTRAIN_HAS_CPU ? " cpu" : "");
 }
 
-/// Gives the option of the file.
+// Returns the option that names the configuration file.
 CLI::Option* add_config(CLI::App& command, startup::ConfigSource& config) {
   command.add_option("--set", config.overrides, "Override a key; an empty value restores its default. Repeatable")
       ->type_name("SECTION.KEY=VALUE")
@@ -63,7 +63,7 @@ CLI::App* add_predict(CLI::App& app, infer::PredictOptions& options) {
   return command;
 }
 
-/// Gives the fault, if there is one.
+// Returns the error text, or an empty string, as CLI11's validators do.
 std::string check_axis_letters(const std::string& given) {
   const std::string axes = lower_case(given);
   const auto is_wrong = [&](char letter) {
@@ -98,7 +98,7 @@ CLI::App* add_pack(CLI::App& app, tools::PackOptions& options) {
       ->check(CLI::Range(1, 1 << 30));
   command->add_flag("--gzip{4}", options.gzip, "Compress the chunks; --gzip=LEVEL sets a level from 1 to 9")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
-      ->force_callback(false)  // or newer CLI11s check the 0 of an absent flag against the range
+      ->force_callback(false)  // Newer CLI11s would otherwise check the 0 of an absent flag against the range.
       ->check(CLI::Range(1, 9));
   command->add_option("--shuffle", options.shuffle_seed, "Shuffle the samples across all shards, with this seed")
       ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))

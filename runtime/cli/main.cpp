@@ -12,14 +12,14 @@
 namespace hpctrain::cli {
 namespace {
 
-/// A command, and standard output if that is kept for its result.
+// A parsed command, with standard output if that is reserved for its result.
 struct Invocation {
   Command command;
   cluster::Clock::time_point started;
   std::optional<ResultOutput> result;
 };
 
-/// Null unless the command runs a model on the ranks.
+// Returns null unless the command runs a model on the ranks.
 const startup::ConfigSource* config_for_ranks(const Command& command) {
   if (const auto* job = std::get_if<JobOptions>(&command)) return &job->config;
   if (const auto* profiling = std::get_if<telemetry::ProfileOptions>(&command)) return &profiling->config;
@@ -28,7 +28,7 @@ const startup::ConfigSource* config_for_ranks(const Command& command) {
   return nullptr;
 }
 
-/// Whether a signal may simply end it.
+// Whether a signal may kill the command without any clean-up.
 bool has_nothing_to_tidy(const Command& command) {
   const auto* job = std::get_if<JobOptions>(&command);
   return job ? job->only_check : std::holds_alternative<telemetry::ProfileOptions>(command);
@@ -40,7 +40,7 @@ bool prints_a_result(const Command& command) {
          std::holds_alternative<TextToPrint>(command);
 }
 
-/// For the commands that are the work of one process.
+// Runs the commands that need only one process.
 void run_alone(const Invocation& call) {
   const Command& command = call.command;
   if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);
@@ -54,7 +54,7 @@ void run_alone(const Invocation& call) {
 
 ExitCode run_together(const Invocation& call, const cluster::MpiSession& session, cluster::MpiGroup& ranks) {
   if (ranks.rank() > 0) log::keep_to_errors();
-  // A result waits for its reader, however long that takes.
+  // Printing a result may block on its reader for any time, which is not a stall.
   const auto lift_timeout = [&] { ranks.monitor().set_timeout(std::chrono::years(1)); };
   try {
     session.check_thread_level();
@@ -83,7 +83,7 @@ ExitCode run_together(const Invocation& call, const cluster::MpiSession& session
   }
 }
 
-// The other ranks may be waiting for this one already, so MPI could not be ended in good order.
+// A failure here skips MPI_Finalize, since the other ranks may already be waiting for this one.
 cluster::MpiGroup join_ranks(const cluster::MpiSession& session) {
   try {
     return cluster::MpiGroup(session.world());
@@ -108,10 +108,10 @@ ExitCode run_on_ranks(const Invocation& call) {
 
 ExitCode run(int argc, const char* const* argv) {
   const auto started = cluster::Clock::now();
-  // So that CUDA numbers GPUs as nvidia-smi does. MPI_Init may start the driver, which reads this only once.
+  // This makes CUDA number GPUs as nvidia-smi does. MPI_Init may start the driver, which reads it only once.
   setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
-  // So that NCCL sums in a CUDA graph as it does outside one. Buffers that it registers for a graph can also hang a
-  // replay that has both small and large sums (https://github.com/NVIDIA/nccl/issues/2389).
+  // This makes NCCL reduce in a CUDA graph as it does outside one. Buffers that it registers for a graph can also hang
+  // a replay that has both small and large all-reduces (https://github.com/NVIDIA/nccl/issues/2389).
   setenv("NCCL_GRAPH_REGISTER", "0", 0);
   Invocation call{parse_arguments(argc, argv), started};
   if (prints_a_result(call.command)) call.result.emplace();

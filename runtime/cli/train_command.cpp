@@ -17,7 +17,7 @@ ExitCode run_job(const JobOptions& options, cluster::MpiGroup& ranks, cluster::C
   if (!config.sweep) return train::train_single_run(settings, run_options, ranks, diagnostics);
   run_options.began_leniently = !options.fresh && sweep::continue_stored_sweep(config, ranks);
   if (const std::string& problem = config.sweep->unlike_scores; !problem.empty()) {
-    if (!run_options.began_leniently) throw Error(ExitCode::bad_config, problem, config.sweep->unlike_scores_cure);
+    if (!run_options.began_leniently) throw Error(ExitCode::bad_config, problem, config.sweep->unlike_scores_advice);
     log::warning(problem, "Its metric cannot be changed now, so compare the trials by another column of sweep.csv.");
   }
   return sweep::train_sweep(*config.sweep, settings, run_options, ranks, diagnostics);

@@ -18,11 +18,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Seconds usual_arrival{2};
-constexpr Seconds time_to_sign_in{2};
+constexpr Seconds time_to_write_markers{2};
 constexpr Seconds time_to_report_absence{3};
 
-// Beside the shared folder's nearest existing part, so that nothing is left once the files have gone.
-fs::path sign_in_folder(fs::path folder) {
+// The marker files go into the nearest existing ancestor of the shared folder, so that removing them leaves no trace.
+fs::path marker_folder(fs::path folder) {
   std::error_code unreadable;
   while (!fs::is_directory(folder, unreadable) && folder.has_relative_path()) folder = folder.parent_path();
   const char* job = std::getenv("PMIX_NAMESPACE");
@@ -42,28 +42,28 @@ Error absence(const std::vector<int>& absent, int size, Seconds timeout) {
 }
 
 void watch_arrivals(const std::stop_token& stop, const Launch& launch, const ArrivalWatch::Options& options) {
-  if (!sleep_unless_stopped(stop, options.timeout - usual_arrival - time_to_sign_in)) return;
-  const fs::path folder = sign_in_folder(options.shared_folder);
-  const auto signature = [&](int rank) { return folder / std::to_string(rank); };
+  if (!sleep_unless_stopped(stop, options.timeout - usual_arrival - time_to_write_markers)) return;
+  const fs::path folder = marker_folder(options.shared_folder);
+  const auto marker = [&](int rank) { return folder / std::to_string(rank); };
   std::error_code ignored;
   fs::create_directory(folder, ignored);
-  std::ofstream(signature(launch.rank)).close();
-  if (!sleep_unless_stopped(stop, time_to_sign_in)) {
-    fs::remove(signature(launch.rank), ignored);
+  std::ofstream(marker(launch.rank)).close();
+  if (!sleep_unless_stopped(stop, time_to_write_markers)) {
+    fs::remove(marker(launch.rank), ignored);
     fs::remove(folder, ignored);
     return;
   }
 
   std::vector<int> absent;
   for (int rank = 0; rank < launch.size; ++rank) {
-    if (!fs::exists(signature(rank), ignored)) absent.push_back(rank);
+    if (!fs::exists(marker(rank), ignored)) absent.push_back(rank);
   }
   const auto absent_below = std::ranges::count_if(absent, [&](int rank) { return rank < launch.rank; });
-  const bool is_lowest =
-      launch.rank == 0 || (absent_below == launch.rank && fs::exists(signature(launch.rank), ignored));
+  const bool is_lowest = launch.rank == 0 || (absent_below == launch.rank && fs::exists(marker(launch.rank), ignored));
   if (is_lowest) log::error(absence(absent, launch.size, options.timeout));
   console::flush(std::chrono::seconds(1));
-  // The others must have read the signatures before they go, and must not end the job before it has been told why.
+  // The other ranks must read the marker files before they are removed, and must not end the job before the lowest rank
+  // has printed the error.
   std::this_thread::sleep_for(is_lowest ? time_to_report_absence / 3 : time_to_report_absence);
   fs::remove_all(folder, ignored);
   std::_Exit(static_cast<int>(ExitCode::failure));

@@ -6,7 +6,7 @@ ControlChannel::ControlChannel(MPI_Comm communicator) : communicator_(communicat
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
 }
 
-// Letters are small enough that MPI has copied them, so nothing need wait for their receivers.
+// MPI sends messages this small eagerly, so the destructor need not wait for their receivers.
 ControlChannel::~ControlChannel() {
   for (Outgoing& sent : outgoing_) MPI_Request_free(&sent.request);
 }

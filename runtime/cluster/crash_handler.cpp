@@ -22,14 +22,14 @@ namespace {
 
 // mpirun takes two seconds to kill the ranks once the first has failed.
 constexpr int seconds_left_to_rank_0 = 4;
-// With less address space than this to spare, beyond one more stack, a library's sudden end is put down to the limit.
+// A library's crash is blamed on `ulimit -v` if less address space than this, plus one stack, is left.
 constexpr size_t spare_address_space = 64 << 20;
 
-/// An error that is ready to print, since by then there may be no memory to put it together in.
-class Farewell {
+// An error that is formatted in advance, since there may be no memory left when it has to be printed.
+class PreparedError {
  public:
-  Farewell() = default;
-  explicit Farewell(const Error& fault) : code_(fault.code()) {
+  PreparedError() = default;
+  explicit PreparedError(const Error& fault) : code_(fault.code()) {
     const std::optional<Launch> launch = find_launch();
     is_first_ = !launch || launch->rank == 0;
     if (!is_first_ && !launch->speaks_for_host) return;
@@ -40,7 +40,7 @@ class Farewell {
   }
 
   /// A signal handler may call it.
-  [[noreturn]] void say() const {
+  [[noreturn]] void print_and_exit() const {
     static std::atomic<bool> said = false;
     if (said.exchange(true)) {
       for (;;) pause();
@@ -61,7 +61,7 @@ class Farewell {
 struct {
   std::atomic<pid_t> process = 0;  ///< 0 without a CrashHandler
   size_t room_needed = 0;          ///< 0 if the address space is unlimited
-  Farewell for_address_space, for_exit;
+  PreparedError for_address_space, for_exit;
 } crash_handler;
 
 bool lacks_address_space() {
@@ -71,11 +71,11 @@ bool lacks_address_space() {
 // OpenMP calls exit(1) when it cannot start a thread.
 void on_library_exit() {
   if (crash_handler.process != getpid()) return;
-  (lacks_address_space() ? crash_handler.for_address_space : crash_handler.for_exit).say();
+  (lacks_address_space() ? crash_handler.for_address_space : crash_handler.for_exit).print_and_exit();
 }
 
 void on_crash(int signal) {
-  if (crash_handler.process == getpid() && lacks_address_space()) crash_handler.for_address_space.say();
+  if (crash_handler.process == getpid() && lacks_address_space()) crash_handler.for_address_space.print_and_exit();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -83,27 +83,28 @@ void on_crash(int signal) {
 // An exception that leaves a thread or a destructor would otherwise be printed as a crash.
 std::terminate_handler usual_terminate = nullptr;
 void on_terminate() {
-  if (lacks_address_space()) crash_handler.for_address_space.say();
+  if (lacks_address_space()) crash_handler.for_address_space.print_and_exit();
   usual_terminate();
 }
 
 }  // namespace
 
-void fail_without_mpi(const Error& fault) { Farewell(fault).say(); }
+void fail_without_mpi(const Error& fault) { PreparedError(fault).print_and_exit(); }
 
 CrashHandler::CrashHandler() {
   crash_handler.process = getpid();
-  crash_handler.for_exit = Farewell({ExitCode::unavailable, "a library has ended the process, with the message above",
-                                     "If it could not start a thread, raise `ulimit -u` or lower runtime.threads."});
+  crash_handler.for_exit =
+      PreparedError({ExitCode::unavailable, "a library has ended the process, with the message above",
+                     "If it could not start a thread, raise `ulimit -u` or lower runtime.threads."});
   std::atexit(on_library_exit);
   if (!soft_limit(RLIMIT_AS)) return;
 
   // Each thread's own arena would reserve 64 MiB. A step allocates next to nothing, so one arena is no slower.
   mallopt(M_ARENA_MAX, 1);
   crash_handler.room_needed = spare_address_space + thread_stack_bytes();
-  crash_handler.for_address_space = Farewell(address_space_fault("this job"));
+  crash_handler.for_address_space = PreparedError(address_space_fault("this job"));
   usual_terminate = std::set_terminate(on_terminate);
-  // The main thread's stack may be what cannot grow.
+  // The handler gets its own stack, since the crash may be that the main stack could not grow.
   static std::array<std::byte, 64 << 10> handler_stack;
   const stack_t stack{handler_stack.data(), 0, handler_stack.size()};
   sigaltstack(&stack, nullptr);

@@ -13,27 +13,27 @@ namespace hpctrain::cluster {
 namespace {
 
 // A fault that every host of a large job has would otherwise fill the log.
-constexpr int most_with_one_cure = 4;
+constexpr int most_with_same_advice = 4;
 
 std::vector<Diagnostic> gather_distinct(const std::vector<Diagnostic>& mine, RankGroup& ranks) {
   MessageWriter writer;
   writer(mine);
   std::vector<Diagnostic> all;
-  std::map<std::string, std::vector<std::string>> problems_by_cure;
+  std::map<std::string, std::vector<std::string>> problems_by_advice;
   for (const std::string& bytes : ranks.all_gather(writer.bytes())) {
     std::vector<Diagnostic> theirs;
     MessageReader{bytes}(theirs);
     for (Diagnostic& diagnostic : theirs) {
-      std::vector<std::string>& seen = problems_by_cure[diagnostic.advice];
+      std::vector<std::string>& seen = problems_by_advice[diagnostic.advice];
       if (std::ranges::count(seen, diagnostic.problem) > 0) continue;
       seen.push_back(diagnostic.problem);
-      if (std::ssize(seen) <= most_with_one_cure) all.push_back(std::move(diagnostic));
+      if (std::ssize(seen) <= most_with_same_advice) all.push_back(std::move(diagnostic));
     }
   }
   for (Diagnostic& diagnostic : all) {
-    const std::vector<std::string>& seen = problems_by_cure[diagnostic.advice];
-    if (std::ssize(seen) <= most_with_one_cure || diagnostic.problem != seen[most_with_one_cure - 1]) continue;
-    diagnostic.problem += fmt::format(" (and {} more like this)", seen.size() - most_with_one_cure);
+    const std::vector<std::string>& seen = problems_by_advice[diagnostic.advice];
+    if (std::ssize(seen) <= most_with_same_advice || diagnostic.problem != seen[most_with_same_advice - 1]) continue;
+    diagnostic.problem += fmt::format(" (and {} more like this)", seen.size() - most_with_same_advice);
   }
   return all;
 }

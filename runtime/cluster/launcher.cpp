@@ -33,13 +33,13 @@ bool has_any(std::initializer_list<const char*> variables) {
 /// Slurm names its PMIx namespaces slurm.pmix.JOB.STEP.
 bool has_slurms_pmix() { return text_in("PMIX_NAMESPACE").starts_with("slurm.pmix."); }
 
-/// Open MPI's mpirun, MPICH's, Flux and others, whose ranks inherit the variables of a step that they start in.
+// Detects Open MPI's mpirun, MPICH's, Flux and others, whose ranks inherit the variables of an enclosing Slurm step.
 bool has_own_launcher() {
   return has_any({"OMPI_COMM_WORLD_SIZE", "MPI_LOCALRANKID", "FLUX_JOB_ID"}) ||
          (has_any({"PMIX_NAMESPACE"}) && !has_slurms_pmix());
 }
 
-/// All but the user's own settings of PMIx.
+// The user's own PMIx settings are kept.
 void unset_variables(std::string_view prefix) {
   std::vector<std::string> names;
   for (char** entry = environ; *entry; ++entry) {
@@ -72,7 +72,7 @@ int parent_of(int process) {
 }  // namespace
 
 std::optional<Launch> find_launch() {
-  // In this order, since ranks that mpirun starts under Slurm inherit the step variables of its helper.
+  // The order matters, since ranks that mpirun starts under Slurm inherit the step variables of its daemon.
   constexpr std::array<std::array<const char*, 2>, 3> names{{{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
                                                              {"PMI_SIZE", "PMI_RANK"},
                                                              {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}}};
@@ -101,7 +101,7 @@ void leave_step_if_alone() {
 }
 
 void refuse_launch(const Launch& launch, std::string_view problem) {
-  // Every one of them finds this. The others leave it to the first to say so, before the launcher ends them all.
+  // Every task gets here. The others sleep, so that the first can print the error before the launcher kills them all.
   if (launch.rank > 0) std::this_thread::sleep_for(std::chrono::seconds(2));
   if (launch.rank > 0) throw FailedElsewhere(ExitCode::unavailable);
   throw Error(ExitCode::unavailable,

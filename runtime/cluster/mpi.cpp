@@ -15,13 +15,13 @@
 namespace hpctrain::cluster {
 namespace {
 
-// The ranks of a host talk through files of 4 MiB each, or 16 MiB from Open MPI 5, and a header.
+// Open MPI's shared-memory transport maps a file for each local rank: 4 MiB, or 16 MiB from version 5, and a header.
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
 constexpr uint64_t largest_mpi_file = 17 << 20;
 #else
 constexpr uint64_t largest_mpi_file = 5 << 20;
 #endif
-// Debian's Open MPI 4.1 maps 45 MiB of libraries and starts two threads. Ours are the log's and the watchdog's.
+// Debian's Open MPI 4.1 maps 45 MiB of libraries and starts two threads. The log and the watchdog add one each.
 constexpr size_t mpi_library_bytes = 64 << 20;
 constexpr size_t threads_at_start = 4;
 
@@ -93,7 +93,7 @@ void MpiSession::check_thread_level() const {
 MpiSession::~MpiSession() {
   // Once a rank has left MPI with any code but 0, mpirun kills the others.
   console::flush();
-  // Every rank has just been heard from and all is on disk, so nothing is lost by giving up on this.
+  // All ranks have just passed a barrier and all output is on disk, so nothing is lost if MPI_Finalize times out.
   try {
     const Watchdog watchdog(std::chrono::seconds(30), [this] { return outcome_; });
     MPI_Finalize();

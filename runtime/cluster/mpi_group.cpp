@@ -14,8 +14,8 @@ namespace {
 
 constexpr int64_t exit_codes = 256;
 constexpr int64_t no_fault = INT64_MAX;
-constexpr Seconds time_to_join_vote{3};
-// MPI counts in ints.
+constexpr Seconds time_to_join_barrier{3};
+// MPI's counts are ints.
 constexpr size_t largest_message = size_t{1} << 30;
 
 std::string host_name() {
@@ -37,22 +37,23 @@ std::vector<int> ranks_sharing_memory(MPI_Comm communicator, int rank) {
 
 }  // namespace
 
-/// The vote takes the least of each member.
-struct MpiGroup::Ballot {
+// Every barrier all-reduces this with MPI_MIN, which finds the lowest rank that has failed.
+struct MpiGroup::FaultState {
   int64_t fault = no_fault;  ///< the failed rank times `exit_codes`, plus its exit code
   int64_t all_failed = 0;
 
   ExitCode code() const { return static_cast<ExitCode>(fault % exit_codes); }
 };
 
-MpiGroup::MpiGroup(MPI_Comm communicator) : communicator_(communicator), monitor_(jobs_monitor_.emplace(communicator)) {
+MpiGroup::MpiGroup(MPI_Comm communicator)
+    : communicator_(communicator), monitor_(owned_monitor_.emplace(communicator)) {
   HPCTRAIN_MPI(MPI_Comm_rank(communicator, &rank_));
   HPCTRAIN_MPI(MPI_Comm_size(communicator, &size_));
   members_.resize(size_);
   std::iota(members_.begin(), members_.end(), 0);
   hosts_ = all_gather(host_name());
   monitor_.set_hosts(hosts_);
-  // The split has no form that can be polled, but every rank has only just been heard from.
+  // The split has no non-blocking form, but it is unlikely to hang, as every rank has just joined an all-gather.
   neighbours_ = ranks_sharing_memory(communicator, rank_);
 }
 
@@ -66,7 +67,7 @@ MpiGroup::MpiGroup(MpiGroup& job, std::vector<int> members)
     hosts_.push_back(job.hosts_[members_[rank]]);
     if (std::ranges::binary_search(job.neighbours_, members_[rank])) neighbours_.push_back(rank);
   }
-  job.barrier();  // as the split cannot be polled
+  job.barrier();  // MPI_Comm_split blocks with no deadline, so all ranks must be here first.
   split_ = Communicator::make(
       [&](MPI_Comm* made) { HPCTRAIN_MPI(MPI_Comm_split(job.communicator_, members_.front(), rank_, made)); });
   communicator_ = split_.get();
@@ -110,9 +111,9 @@ std::string MpiGroup::broadcast(std::string_view bytes) {
 }
 
 void MpiGroup::barrier() {
-  Ballot ballot;
-  finish(start_vote(ballot));
-  if (ballot.fault != no_fault) throw FailedElsewhere(ballot.code());
+  FaultState state;
+  finish(start_fault_all_reduce(state));
+  if (state.fault != no_fault) throw FailedElsewhere(state.code());
 }
 
 Communicator MpiGroup::duplicate() {
@@ -125,33 +126,33 @@ Communicator MpiGroup::duplicate() {
 }
 
 ExitCode MpiGroup::fail(const Error& fault) {
-  const Ballot ballot = vote_or_abort(fault);
-  if (ballot.fault / exit_codes == rank_)
-    log::error(ballot.all_failed != 0 ? fault : on_rank(fault, rank_, hosts_[rank_]));
-  return ballot.code();
+  const FaultState state = share_fault_or_abort(fault);
+  if (state.fault / exit_codes == rank_)
+    log::error(state.all_failed != 0 ? fault : on_rank(fault, rank_, hosts_[rank_]));
+  return state.code();
 }
 
-void MpiGroup::withdraw(const Error& fault) { vote_or_abort(fault); }
+void MpiGroup::withdraw(const Error& fault) { share_fault_or_abort(fault); }
 
 void MpiGroup::withdraw_patiently(const Error& fault) {
-  Ballot ballot = ballot_for(fault);
-  finish(start_vote(ballot));
+  FaultState state = fault_state_of(fault);
+  finish(start_fault_all_reduce(state));
 }
 
-MpiGroup::Ballot MpiGroup::ballot_for(const Error& fault) const {
+MpiGroup::FaultState MpiGroup::fault_state_of(const Error& fault) const {
   return {rank_ * exit_codes + static_cast<int>(fault.code()), 1};
 }
 
-MpiGroup::Ballot MpiGroup::vote_or_abort(const Error& fault) {
-  Ballot ballot = ballot_for(fault);
-  MPI_Request request = start_vote(ballot);
-  if (!monitor_.wait_briefly(time_to_join_vote, [&] { return has_finished(request); })) monitor_.abort_job(fault);
-  return ballot;
+MpiGroup::FaultState MpiGroup::share_fault_or_abort(const Error& fault) {
+  FaultState state = fault_state_of(fault);
+  MPI_Request request = start_fault_all_reduce(state);
+  if (!monitor_.wait_briefly(time_to_join_barrier, [&] { return has_finished(request); })) monitor_.abort_job(fault);
+  return state;
 }
 
-MPI_Request MpiGroup::start_vote(Ballot& ballot) {
+MPI_Request MpiGroup::start_fault_all_reduce(FaultState& state) {
   MPI_Request request = MPI_REQUEST_NULL;
-  HPCTRAIN_MPI(MPI_Iallreduce(MPI_IN_PLACE, &ballot, 2, MPI_INT64_T, MPI_MIN, communicator_, &request));
+  HPCTRAIN_MPI(MPI_Iallreduce(MPI_IN_PLACE, &state, 2, MPI_INT64_T, MPI_MIN, communicator_, &request));
   return request;
 }
 

@@ -25,7 +25,7 @@ struct MemoryAddress {
   uint64_t inode = 0;
 };
 
-/// Private memory where there is no file. It leaves most of the address space, which Grid Engine limits, to the model.
+// Without a file it maps private memory. It leaves most of the address space, which Grid Engine limits, to the model.
 Memory map_node_memory(size_t bytes, const MemoryFile& file) {
   if (bytes > soft_limit(RLIMIT_AS).value_or(UINT64_MAX) / 8) return {};
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
@@ -35,7 +35,7 @@ Memory map_node_memory(size_t bytes, const MemoryFile& file) {
 }
 
 MemoryFile create_memory_file(size_t bytes, MemoryAddress& address) {
-  // Passing that limit may raise a signal.
+  // Exceeding the limit on file size may raise SIGXFSZ.
   const int descriptor =
       bytes <= soft_limit(RLIMIT_FSIZE).value_or(bytes) ? memfd_create("hpctrain-data", MFD_CLOEXEC) : -1;
   if (descriptor < 0) return {};
@@ -48,7 +48,7 @@ MemoryFile create_memory_file(size_t bytes, MemoryAddress& address) {
 
 MemoryFile open_memory_file(const MemoryAddress& address) {
   const std::string path = fmt::format("/proc/{}/fd/{}", address.process, address.descriptor);
-  // In another namespace of processes, that path may lead to something else.
+  // In another PID namespace, that path may lead to something else.
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || status.st_dev != address.device || status.st_ino != address.inode) return {};
   const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);

@@ -42,7 +42,7 @@ Error diagnose_stall(const std::vector<RankStatus>& ranks, Seconds timeout) {
   std::map<std::string, std::vector<int>> waiting;
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
     hosts.push_back(ranks[rank].host);
-    if (!ranks[rank].called) continue;
+    if (!ranks[rank].asked) continue;
     (ranks[rank].answered ? waiting[ranks[rank].waiting_for] : silent).push_back(rank);
   }
   std::vector<std::string> lines;

@@ -14,7 +14,7 @@ namespace hpctrain::cluster {
 namespace {
 
 std::atomic<bool> signalled = false;
-// Never freed, as a handler may be reading it on any thread.
+// This is never freed, as a handler may be reading it on any thread.
 std::array<char, PATH_MAX> file_to_remove{};
 std::atomic<bool> removes_file = false;
 
@@ -32,7 +32,7 @@ void catch_stop_signals() {
   action.sa_handler = note_stop;
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGXCPU}) sigaction(signal, &action, nullptr);
-  // nohup asks that the run goes on.
+  // A SIGHUP that nohup has set to be ignored stays ignored.
   struct sigaction hang_up {};
   sigaction(SIGHUP, nullptr, &hang_up);
   if (hang_up.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);

@@ -19,7 +19,7 @@ void warm_up_buckets(const models::Plan& plan, Collective& collective, models::D
                      cluster::MpiGroup& ranks) {
   size_t bytes = 0;
   for (const models::Bucket& bucket : plan.buckets) bytes = std::max(bytes, bucket.count * sizeof(float));
-  // The model takes more than this, and sizing it will say so in better words.
+  // The model would not fit either, and sizing it gives the clearer error.
   if (cluster::on_any_rank(ranks, device.free_memory() < 2 * bytes)) return;
   const Memory values = device.allocate(bytes);
   const Memory rounded = device.allocate(bytes / 2);
@@ -37,7 +37,7 @@ void warm_up_buckets(const models::Plan& plan, Collective& collective, models::D
       return event->passed();
     });
   } catch (const Error& fault) {
-    // The others are in a sum that this rank will never join.
+    // The other ranks are in an all-reduce that this rank will never join.
     ranks.monitor().abort_job({ExitCode::unavailable, fault.what(), fault.advice()});
   }
 }

@@ -5,7 +5,7 @@
 
 #include "core/shape.hpp"
 
-// In a round each rank moves one cell's worth of every part. A slot of the ring holds a round.
+// In one round each rank moves one cell of every part. Each slot of the ring holds one round.
 
 namespace hpctrain::collectives {
 namespace {
@@ -37,15 +37,15 @@ HostExchange::HostExchange(NodeMemory shared, int owners)
       owners_(owners),
       cell_bytes_(cell_bytes_among(ranks_)) {
   if (ranks_ == 1) return;
-  spreading_.counts = reinterpret_cast<Counts*>(memory_.get());
-  reducing_.counts = spreading_.counts + ranks_;
-  spreading_.cells = reinterpret_cast<std::byte*>(reducing_.counts + ranks_);
-  reducing_.cells = spreading_.cells + ring_slots * owners_ * cell_bytes_;
+  gathering_.counts = reinterpret_cast<Counts*>(memory_.get());
+  reducing_.counts = gathering_.counts + ranks_;
+  gathering_.cells = reinterpret_cast<std::byte*>(reducing_.counts + ranks_);
+  reducing_.cells = gathering_.cells + ring_slots * owners_ * cell_bytes_;
 }
 
-/// `write` and `read` take a slot, and a function that gives the round's window on an owner's part.
+// `write` and `read` take a slot, and a function that returns this round's slice of an owner's part.
 template <typename Write, typename Read>
-bool HostExchange::turn(Ring& ring, const ReduceBuffer& reduce_buffer, const Write& write, const Read& read) {
+bool HostExchange::run_rounds(Ring& ring, const ReduceBuffer& reduce_buffer, const Write& write, const Read& read) {
   if (ranks_ == 1) return true;
   const uint64_t end = ring.first_round + ceil_div(reduce_buffer.part(0, owners_).bytes.size(), cell_bytes_);
   const auto take = [&](std::atomic<uint64_t>& count, const auto& move) {
@@ -71,7 +71,7 @@ bool HostExchange::turn(Ring& ring, const ReduceBuffer& reduce_buffer, const Wri
   return true;
 }
 
-bool HostExchange::reduce(const ReduceBuffer& reduce_buffer) {
+bool HostExchange::reduce_scatter(const ReduceBuffer& reduce_buffer) {
   const auto cell = [this](size_t slot, int writer, int owner) {
     return reducing_.cells + ((slot * ranks_ + writer) * owners_ + owner) * cell_bytes_;
   };
@@ -87,12 +87,12 @@ bool HostExchange::reduce(const ReduceBuffer& reduce_buffer) {
       if (writer != rank_) own.add(cell(slot, writer, rank_));
     }
   };
-  return turn(reducing_, reduce_buffer, write, read);
+  return run_rounds(reducing_, reduce_buffer, write, read);
 }
 
-bool HostExchange::spread(const ReduceBuffer& reduce_buffer) {
+bool HostExchange::all_gather(const ReduceBuffer& reduce_buffer) {
   const auto cell = [this](size_t slot, int owner) {
-    return spreading_.cells + (slot * owners_ + owner) * cell_bytes_;
+    return gathering_.cells + (slot * owners_ + owner) * cell_bytes_;
   };
   const auto write = [&](size_t slot, const auto& window_of) {
     if (rank_ < owners_) copy_to(cell(slot, rank_), window_of(rank_));
@@ -103,7 +103,7 @@ bool HostExchange::spread(const ReduceBuffer& reduce_buffer) {
       if (owner != rank_) std::copy_n(cell(slot, owner), window.size(), window.data());
     }
   };
-  return turn(spreading_, reduce_buffer, write, read);
+  return run_rounds(gathering_, reduce_buffer, write, read);
 }
 
 }  // namespace hpctrain::collectives

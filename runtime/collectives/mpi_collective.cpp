@@ -13,10 +13,10 @@ namespace {
 
 constexpr size_t largest_part_bytes = size_t{2} << 20;
 constexpr int pieces_on_network = 4;
-// A rank that is polling answers within this. The waiter would yield, which on a shared core costs a whole time slice.
+// A rank that is polling answers within this time. The waiter would yield, which on a shared core costs a time slice.
 constexpr cluster::Seconds time_to_spin = std::chrono::microseconds(50);
 
-/// The ranks that share memory with each other, ascending. One that could not share is a host of its own.
+// The ranks that share memory with each other, ascending. A rank that could not share counts as a host of its own.
 using Hosts = std::map<int, std::vector<int>>;
 
 Hosts find_hosts(const NodePlace& sharers, cluster::MpiGroup& ranks) {
@@ -33,9 +33,9 @@ int fewest_ranks(const Hosts& hosts) {
   return static_cast<int>(fewest);
 }
 
-/// Sums are cut into pieces, which pass in order through three stages. The ranks of a host sum a piece, each owner one
-/// part; the owners of the same part sum it over the hosts; and each then gives it to the ranks of its host. Every
-/// value is thus summed in one place, so all ranks get the same bits.
+// This is a hierarchical all-reduce, pipelined over pieces of the buffer. Each piece goes through a reduce-scatter
+// within the host, an all-reduce of each part across the hosts, and an all-gather within the host. Every value is thus
+// summed on one rank, so all ranks get the same bits.
 class MpiCollective final : public Collective {
  public:
   MpiCollective(NodeMemory shared, const Hosts& hosts, cluster::MpiGroup& ranks)
@@ -61,16 +61,16 @@ class MpiCollective final : public Collective {
     }
   }
 
-  // Each wait ends with any progress, since a long one polls too seldom to keep a sum moving.
+  // Each wait ends on any progress, since a long wait polls too seldom to keep an all-reduce moving.
   void join() override {
-    while (spread_ < pieces_.size()) {
+    while (gathered_ < pieces_.size()) {
       bool moved = false;
       for (const auto start = cluster::Clock::now(); !moved && cluster::time_since(start) < time_to_spin;)
         moved = advance();
       waiter_.wait_until("the other ranks' gradients", [this, moved] { return moved || advance(); });
     }
     pieces_.clear();
-    reduced_ = sent_ = summed_ = spread_ = 0;
+    scattered_ = sent_ = all_reduced_ = gathered_ = 0;
   }
 
  private:
@@ -82,17 +82,17 @@ class MpiCollective final : public Collective {
 
   /// Returns whether anything moved. Later stages come first, while their values are still in the caches.
   bool advance() {
-    const auto progress = [this] { return host_.moves() + reduced_ + sent_ + summed_ + spread_; };
+    const auto progress = [this] { return host_.moves() + scattered_ + sent_ + all_reduced_ + gathered_; };
     const uint64_t before = progress();
-    if (spread_ < summed_ && host_.spread(pieces_[spread_])) ++spread_;
-    if (reduced_ < pieces_.size() && host_.reduce(pieces_[reduced_])) ++reduced_;
-    if (sent_ < std::min(reduced_, summed_ + pieces_on_network)) {
+    if (gathered_ < all_reduced_ && host_.all_gather(pieces_[gathered_])) ++gathered_;
+    if (scattered_ < pieces_.size() && host_.reduce_scatter(pieces_[scattered_])) ++scattered_;
+    if (sent_ < std::min(scattered_, all_reduced_ + pieces_on_network)) {
       network_for(sent_).start(pieces_[sent_].part(local_rank_, owners_));
       ++sent_;
     }
     bool round_ended = false;
-    for (NetworkAllReduce& sum : network_) round_ended |= sum.advance();
-    if (summed_ < sent_ && network_for(summed_).done()) ++summed_;
+    for (NetworkAllReduce& all_reduce : network_) round_ended |= all_reduce.advance();
+    if (all_reduced_ < sent_ && network_for(all_reduced_).done()) ++all_reduced_;
     return round_ended || progress() != before;
   }
 
@@ -104,8 +104,8 @@ class MpiCollective final : public Collective {
   int owners_;  ///< on each host
   HostExchange host_;
   std::vector<NetworkAllReduce> network_;
-  std::vector<ReduceBuffer> pieces_;                         ///< since the last join
-  size_t reduced_ = 0, sent_ = 0, summed_ = 0, spread_ = 0;  ///< how many of them have got that far
+  std::vector<ReduceBuffer> pieces_;                                  ///< since the last join
+  size_t scattered_ = 0, sent_ = 0, all_reduced_ = 0, gathered_ = 0;  ///< how many of them have got that far
 };
 
 class SingleRankCollective final : public Collective {

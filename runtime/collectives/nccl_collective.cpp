@@ -19,7 +19,8 @@ namespace {
 
 constexpr std::chrono::seconds nccl_aborting_time{2};
 
-/// ncclCommAbort can wait for ever for the host's other ranks. Then it is left behind, so that the fault gets told.
+// ncclCommAbort can wait for ever for the host's other ranks. It runs on a detached thread, so that the error is still
+// reported.
 void abort_nccl_in_time(ncclComm_t communicator) noexcept try {
   int device = 0;
   if (cudaGetDevice(&device) != cudaSuccess) return;
@@ -30,10 +31,10 @@ void abort_nccl_in_time(ncclComm_t communicator) noexcept try {
   std::thread(std::move(task)).detach();
   aborted.wait_for(nccl_aborting_time);
 } catch (const std::exception&) {
-  return;  // With no thread to be had, the end of the process tidies up.
+  return;  // No thread could be started, so process exit has to clean up.
 }
 
-/// Abort is the one way out that is right in every state. A clean end releases the handle and destroys instead.
+// Only ncclCommAbort is valid in every state. A clean shutdown releases the handle and calls ncclCommDestroy.
 using NcclCommunicator = Handle<ncclComm_t, abort_nccl_in_time>;
 
 constexpr std::chrono::seconds nccl_closing_time{10};
@@ -47,7 +48,7 @@ void check_nccl(ncclResult_t result, std::string_view call, ExitCode code) {
               "name the right one in NCCL_SOCKET_IFNAME.");
 }
 
-/// Whether NCCL has finished with the last call, which is `call`. Until then it takes no other.
+// Whether NCCL has finished the last call, which is `call`. Until then it accepts no other.
 bool nccl_is_ready(ncclComm_t communicator, std::string_view call, ExitCode code) {
   ncclResult_t state = ncclSuccess;
   check_nccl(ncclCommGetAsyncError(communicator, &state), "ncclCommGetAsyncError", code);
@@ -75,8 +76,8 @@ NcclCommunicator connect_nccl(RankGroup& ranks, Waiter& waiter) {
   return communicator;
 }
 
-/// A non-blocking communicator launches each sum from a thread of its own, and nothing else may use it or its stream
-/// meanwhile. So sums wait in a list, and the host goes on queueing the backward pass; only `join` waits for NCCL.
+// A non-blocking communicator launches each all-reduce from a thread of its own, and nothing else may use it or its
+// stream meanwhile. So all-reduces wait in a list while the host goes on queueing the backward pass; only `join` waits.
 class NcclCollective final : public Collective {
  public:
   NcclCollective(models::cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter)
@@ -98,28 +99,28 @@ class NcclCollective final : public Collective {
   void poll() override { launch_waiting_all_reduces(); }
 
   void join() override {
-    if (sums_.empty()) return;
+    if (all_reduces_.empty()) return;
     launch_every_all_reduce();
-    HPCTRAIN_CUDA_CHECK(cudaEventRecord(summed_.get(), stream_.get()));
-    HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(compute_, summed_.get(), 0));
-    sums_.clear();
+    HPCTRAIN_CUDA_CHECK(cudaEventRecord(reduced_.get(), stream_.get()));
+    HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(compute_, reduced_.get(), 0));
+    all_reduces_.clear();
     launched_ = 0;
   }
 
  private:
-  struct Sum {
+  struct AllReduce {
     void* values;
     size_t count;
     ncclDataType_t type;
-    std::span<float> unrounded{};  ///< what `values` stand for, if they are rounded
+    std::span<float> unrounded{};  // < the fp32 originals, if `values` are bf16
   };
 
-  void start(const Sum& sum) {
-    if (sum.count == 0) return;
-    if (written_.size() == sums_.size()) written_.push_back(models::cuda::make_event_handle());
-    HPCTRAIN_CUDA_CHECK(cudaEventRecord(written_[sums_.size()].get(), compute_));
-    sums_.push_back(sum);
-    // In a graph capture NCCL's thread adds to the graph, and a graph is for one thread at a time.
+  void start(const AllReduce& all_reduce) {
+    if (all_reduce.count == 0) return;
+    if (written_.size() == all_reduces_.size()) written_.push_back(models::cuda::make_event_handle());
+    HPCTRAIN_CUDA_CHECK(cudaEventRecord(written_[all_reduces_.size()].get(), compute_));
+    all_reduces_.push_back(all_reduce);
+    // During capture NCCL's thread adds nodes to the graph, which only one thread may do at a time.
     if (models::cuda::is_capturing(compute_))
       launch_every_all_reduce();
     else
@@ -131,35 +132,35 @@ class NcclCollective final : public Collective {
     waiter_.wait_until("NCCL to start an all-reduce", [&] { return launch_waiting_all_reduces(); });
   }
 
-  /// Whether all are now on the stream.
+  // Returns whether every all-reduce is now on the stream.
   bool launch_waiting_all_reduces() {
     while (nccl_is_ready(communicator_.get(), "ncclAllReduce", ExitCode::failure)) {
       const models::cuda::Queue queue{stream_.get(), multiprocessors_};
       if (std::exchange(must_widen_, false))
-        models::cuda::widen_from_bf16(queue, sums_[launched_ - 1].values, sums_[launched_ - 1].unrounded);
-      if (launched_ == sums_.size()) return true;
-      const Sum& sum = sums_[launched_];
+        models::cuda::widen_from_bf16(queue, all_reduces_[launched_ - 1].values, all_reduces_[launched_ - 1].unrounded);
+      if (launched_ == all_reduces_.size()) return true;
+      const AllReduce& all_reduce = all_reduces_[launched_];
       HPCTRAIN_CUDA_CHECK(cudaStreamWaitEvent(stream_.get(), written_[launched_].get(), 0));
-      if (!sum.unrounded.empty()) models::cuda::round_to_bf16(queue, sum.unrounded, sum.values);
-      check_nccl(
-          ncclAllReduce(sum.values, sum.values, sum.count, sum.type, ncclSum, communicator_.get(), stream_.get()),
-          "ncclAllReduce", ExitCode::failure);
-      must_widen_ = !sum.unrounded.empty();
+      if (!all_reduce.unrounded.empty()) models::cuda::round_to_bf16(queue, all_reduce.unrounded, all_reduce.values);
+      check_nccl(ncclAllReduce(all_reduce.values, all_reduce.values, all_reduce.count, all_reduce.type, ncclSum,
+                               communicator_.get(), stream_.get()),
+                 "ncclAllReduce", ExitCode::failure);
+      must_widen_ = !all_reduce.unrounded.empty();
       ++launched_;
     }
     return false;
   }
 
-  /// Ends in good order if that can be done in time. Otherwise the handle aborts.
+  // Finalizes the communicator if that can be done in time. Otherwise the handle aborts it.
   void close() noexcept {
     const auto deadline = std::chrono::steady_clock::now() + nccl_closing_time;
-    if (launched_ < sums_.size() || !falls_idle(deadline)) return;
+    if (launched_ < all_reduces_.size() || !wait_until_idle(deadline)) return;
     const ncclResult_t result = ncclCommFinalize(communicator_.get());
     if (result != ncclSuccess && result != ncclInProgress) return;
-    if (falls_idle(deadline)) ncclCommDestroy(communicator_.release());
+    if (wait_until_idle(deadline)) ncclCommDestroy(communicator_.release());
   }
 
-  bool falls_idle(std::chrono::steady_clock::time_point deadline) const noexcept {
+  bool wait_until_idle(std::chrono::steady_clock::time_point deadline) const noexcept {
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
       ncclResult_t state = ncclSuccess;
       if (ncclCommGetAsyncError(communicator_.get(), &state) != ncclSuccess) return false;
@@ -175,14 +176,14 @@ class NcclCollective final : public Collective {
   cudaStream_t compute_;
   int multiprocessors_;
   int exceptions_at_start_ = std::uncaught_exceptions();
-  /// High priority lets a sum's few blocks in between those of the backward pass.
+  // High priority lets the all-reduce's few thread blocks run between those of the backward pass.
   models::cuda::Stream stream_ = models::cuda::make_stream(models::cuda::Priority::high);
-  models::cuda::EventHandle summed_ = models::cuda::make_event_handle();
-  std::vector<Sum> sums_;  ///< since the last join
+  models::cuda::EventHandle reduced_ = models::cuda::make_event_handle();
+  std::vector<AllReduce> all_reduces_;  ///< since the last join
   std::vector<models::cuda::EventHandle>
-      written_;  ///< for each of them, where the device's stream stood when it was started
+      written_;  // < for each all-reduce, an event on the compute stream after which its input is ready
   size_t launched_ = 0;
-  bool must_widen_ = false;        ///< the last sum launched, once NCCL has let go of the stream
+  bool must_widen_ = false;        // < the last result goes back to fp32 once NCCL frees the stream
   NcclCommunicator communicator_;  ///< last, so that it ends before its stream
 };
 

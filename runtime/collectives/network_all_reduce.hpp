@@ -8,37 +8,37 @@
 
 namespace hpctrain::collectives {
 
-/// Sums one reduce buffer at a time over some ranks, by messages, in a fixed order and without allocating.
-///
-/// The ranks form a grid with short sides. Along each side in turn they cut what they hold into parts and sum one each;
-/// then they hand the parts back in reverse. So each sends under twice the reduce buffer, in a few rounds of messages.
+// All-reduces one buffer at a time by point-to-point messages, in a fixed order and without allocating.
+// This is Rabenseifner's algorithm with mixed radices. The ranks form a grid, reduce-scatter along each of its
+// dimensions in turn, and then all-gather in the reverse order. So each rank sends under twice the buffer, in a few
+// rounds.
 class NetworkAllReduce {
  public:
-  /// `members` are ranks of `communicator`, listed alike on all, and this is `members[place]`. Sums that are under way
-  /// at once need different tags.
+  // `members` are ranks of `communicator`, listed alike on all, and this is `members[place]`. All-reduces that are
+  // under way at once need different tags.
   NetworkAllReduce(MPI_Comm communicator, const std::vector<int>& members, int place, int tag, size_t largest_bytes);
 
-  /// The last sum must be done.
+  // The previous all-reduce must be done.
   void start(const ReduceBuffer& reduce_buffer);
-  /// Never blocks. Returns whether a round has ended.
+  // It never blocks, and returns whether a round has ended.
   bool advance();
-  bool done() const { return round_ == 2 * sides_.size(); }
+  bool done() const { return round_ == 2 * dimensions_.size(); }
 
  private:
-  struct Side {
+  struct Dimension {
     std::vector<int> ranks;
     size_t place = 0;    ///< of this rank
-    ReduceBuffer whole;  ///< what they cut into parts
+    ReduceBuffer whole;  // < what these ranks reduce-scatter
 
     ReduceBuffer part(size_t index) const { return whole.part(index, ranks.size()); }
   };
 
   void post_round();
-  std::byte* inbox_for(const Side& side, size_t sender) const;
+  std::byte* inbox_for(const Dimension& dimension, size_t sender) const;
 
   MPI_Comm communicator_;
   int tag_;
-  std::vector<Side> sides_;
+  std::vector<Dimension> dimensions_;
   size_t round_ = 0;
   std::vector<MPI_Request> requests_;
   Memory inbox_;

@@ -8,7 +8,7 @@
 namespace hpctrain::collectives {
 namespace {
 
-// Small whole numbers, so that their sum is exact in any order.
+// The values are small whole numbers, so that their sum is exact in any order.
 float tagged_value(int rank, size_t index) { return static_cast<float>((rank + 1) % 251 + index % 7); }
 
 cluster::Seconds checked_all_reduce(size_t count, Collective& collective, models::Device& device, RankGroup& ranks,
@@ -54,7 +54,7 @@ cluster::Seconds checked_all_reduce(size_t count, Collective& collective, models
 
 double warm_up(Collective& collective, models::Device& device, RankGroup& ranks, Waiter& waiter) {
   constexpr size_t large = size_t{1} << 19;
-  // The first of the large sums makes the connections, and the second is timed.
+  // The first large all-reduce makes the connections, and the second is timed.
   for (const size_t count : {size_t{8}, large}) checked_all_reduce(count, collective, device, ranks, waiter);
   return large * sizeof(float) / checked_all_reduce(large, collective, device, ranks, waiter).count();
 }

@@ -30,7 +30,7 @@ startup::ConfigSource with_test_set_alone(startup::ConfigSource config) {
   return config;
 }
 
-// So that the training files need not exist, unless some of their rows are the validation data.
+// Drops the training files, which then need not exist, unless some of their rows are the validation data.
 void keep_to_validation(config::DataSettings& data, const startup::ConfigSource& config) {
   if (!data.has_validation()) {
     throw Error(ExitCode::bad_config, config.file.string() + " has no validation data to evaluate on",

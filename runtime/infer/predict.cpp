@@ -65,7 +65,7 @@ predictions::PredictionSources sources_of(const data::Dataset& dataset) {
   return sources;
 }
 
-/// Gives how many of the values are not finite.
+// Returns how many of the predicted values are not finite.
 int64_t predict_into(const fs::path& file, config::Settings& settings, checkpoint::Weights weights,
                      startup::Hardware& hardware, cluster::MpiGroup& ranks) {
   models::Device& device = *hardware.device;
@@ -118,7 +118,7 @@ void predict(const PredictOptions& options, cluster::MpiGroup& ranks) {
     throw Error(ExitCode::failure,
                 fmt::format("the predictions in {} hold {} of NaN or infinity", options.output.string(),
                             counted(count, "value")),
-                "The other values are sound. Check that those inputs are in the units of the training data.");
+                "The other values are finite. Check that those inputs are in the units of the training data.");
   }
   log::info(fmt::format("finished in {}; the predictions are in {}",
                         format_duration(cluster::time_since(started).count()), options.output.string()));

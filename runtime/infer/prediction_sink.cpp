@@ -23,7 +23,7 @@ PredictionSink::PredictionSink(const std::filesystem::path& path, const predicti
   const bool beside_rank_0 = ranks.neighbours().front() == 0;
   if (!writer_ && predictions::can_share_writing(place, beside_rank_0)) writer_.emplace(place);
   const std::vector<int> writes = cluster::gather_values<int>(ranks, writer_.has_value());
-  // Only now, as no rank must find the file gone while it opens it.
+  // Removal on a signal starts only now, as no rank must find the file gone while it opens it.
   removal_.emplace(place.temporary);
   for (int rank = 0; rank < ranks.size(); ++rank) {
     if (writes[rank] == 0) relayed_ranks_.push_back(rank);
@@ -40,7 +40,7 @@ void PredictionSink::write_own(int64_t first, std::span<const float> rows) {
 void PredictionSink::relay(std::span<const float> rows,
                            const std::function<train::LocalBatch(int rank)>& local_batch_of) {
   if (!writer_) {
-    // A synchronous send, so that rank 0 never has to hold what it has not asked for.
+    // The send is synchronous, so that rank 0 never has to buffer rows that it has not asked for.
     transfer(rows.size(), [&](size_t first, int count, MPI_Request* request) {
       HPCTRAIN_MPI(MPI_Issend(&rows[first], count, MPI_FLOAT, 0, 0, communicator_.get(), request));
     });
@@ -73,7 +73,7 @@ void PredictionSink::commit() {
 
 template <typename Start>
 void PredictionSink::transfer(size_t count, Start start) {
-  // MPI counts in ints.
+  // MPI's counts are ints.
   constexpr size_t largest_piece = size_t{1} << 26;
   for (size_t first = 0; first < count; first += largest_piece) {
     MPI_Request request = MPI_REQUEST_NULL;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr cluster::Seconds time_between_reports{10};
 
-/// A fault outranks a signal.
+// These are ordered by precedence: a fault outranks a signal.
 enum class Condition { working, signalled, failed };
 
 }  // namespace
@@ -52,7 +52,7 @@ int64_t Predictor::run() {
   return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
-// Empty for the rounds before the first and after the last.
+// It is empty for the rounds before the first and after the last.
 train::LocalBatch Predictor::local_batch_of(int rank, int64_t round) const {
   if (round < 0) return {};
   const train::LocalBatch all = partition_predictions(model_.partition.samples, rank, ranks_.size()).local_batch(0);
@@ -87,7 +87,8 @@ void Predictor::start_writing(int64_t round) {
   });
 }
 
-// A fault waits for this vote, as the others may be in a pass for too long to join a vote of its own.
+// A failed rank reports here and does not throw at once, as the others may be in a pass for longer than MpiGroup::fail
+// would wait for them.
 void Predictor::vote() {
   if (!fault_) fault_ = writing_.fault();
   if (!fault_) fault_ = sink_.fault();

@@ -7,50 +7,52 @@
 namespace hpctrain::placement {
 namespace {
 
-// With fewer than this each, ranks gain more from distant CPUs than they lose by the distance.
+// With fewer CPUs than this each, ranks gain more from remote CPUs than they lose by the NUMA distance.
 constexpr int ample_cpus_per_gpu = 4;
 
-void count_threads(std::vector<CpuShare>& shares) {
+void count_threads(std::vector<CpuAssignment>& assignments) {
   std::vector<int> users;
-  for (const CpuShare& share : shares) {
-    if (!share.cpus.empty()) users.resize(std::max<size_t>(users.size(), share.cpus.back() + 1));
-    for (const int cpu : share.cpus) ++users[cpu];
+  for (const CpuAssignment& assignment : assignments) {
+    if (!assignment.cpus.empty()) users.resize(std::max<size_t>(users.size(), assignment.cpus.back() + 1));
+    for (const int cpu : assignment.cpus) ++users[cpu];
   }
-  for (CpuShare& share : shares) {
+  for (CpuAssignment& assignment : assignments) {
     double parts = 0;
-    for (const int cpu : share.cpus) parts += 1.0 / users[cpu];
-    share.threads = std::max(1, static_cast<int>(parts + 1e-6));
+    for (const int cpu : assignment.cpus) parts += 1.0 / users[cpu];
+    assignment.threads = std::max(1, static_cast<int>(parts + 1e-6));
   }
 }
 
-void move_near_gpus(std::vector<CpuShare>& shares, const std::vector<const Card*>& gpus) {
-  const CpuSet allowed = shares[0].cpus;
-  const int enough = std::min(ample_cpus_per_gpu, shares[0].threads);
-  for (size_t local = 0; local < shares.size(); ++local) {
+void move_near_gpus(std::vector<CpuAssignment>& assignments, const std::vector<const Card*>& gpus) {
+  const CpuSet allowed = assignments[0].cpus;
+  const int enough = std::min(ample_cpus_per_gpu, assignments[0].threads);
+  for (size_t local = 0; local < assignments.size(); ++local) {
     CpuSet near = common_cpus(allowed, parse_cpu_list(gpus[local]->near_cpus));
-    if (!near.empty()) shares[local].cpus = std::move(near);
+    if (!near.empty()) assignments[local].cpus = std::move(near);
   }
-  count_threads(shares);
-  for (CpuShare& share : shares) {
-    if (share.threads < enough) share.cpus = allowed;
+  count_threads(assignments);
+  for (CpuAssignment& assignment : assignments) {
+    if (assignment.threads < enough) assignment.cpus = allowed;
   }
 }
 
-// Only where every rank gets the same and no CPU is left out: a step is as slow as its slowest rank.
-void deal_numa_nodes(std::vector<CpuShare>& shares, const Machine& machine) {
+// NUMA nodes are assigned only if every rank gets as many and no CPU is left out, as the slowest rank sets the pace.
+void assign_numa_nodes(std::vector<CpuAssignment>& assignments, const Machine& machine) {
   std::vector<CpuSet> nodes;
   for (const std::string& list : machine.numa_nodes) {
-    CpuSet node = common_cpus(shares[0].cpus, parse_cpu_list(list));
+    CpuSet node = common_cpus(assignments[0].cpus, parse_cpu_list(list));
     if (!node.empty() && std::ranges::find(nodes, node) == nodes.end()) nodes.push_back(std::move(node));
   }
-  const auto is_equal_part = [&](const CpuSet& node) { return node.size() * nodes.size() == shares[0].cpus.size(); };
+  const auto is_equal_part = [&](const CpuSet& node) {
+    return node.size() * nodes.size() == assignments[0].cpus.size();
+  };
   if (nodes.empty() || !std::ranges::all_of(nodes, is_equal_part)) return;
-  if (shares.size() % nodes.size() != 0 && nodes.size() % shares.size() != 0) return;
-  const size_t nodes_each = std::max<size_t>(1, nodes.size() / shares.size());
-  for (size_t local = 0; local < shares.size(); ++local) {
-    CpuSet& cpus = shares[local].cpus;
+  if (assignments.size() % nodes.size() != 0 && nodes.size() % assignments.size() != 0) return;
+  const size_t nodes_each = std::max<size_t>(1, nodes.size() / assignments.size());
+  for (size_t local = 0; local < assignments.size(); ++local) {
+    CpuSet& cpus = assignments[local].cpus;
     cpus.clear();
-    const size_t first = local * nodes.size() / shares.size();
+    const size_t first = local * nodes.size() / assignments.size();
     for (size_t node = first; node < first + nodes_each; ++node) {
       cpus.insert(cpus.end(), nodes[node].begin(), nodes[node].end());
     }
@@ -82,31 +84,31 @@ CpuSet common_cpus(const CpuSet& one, const CpuSet& other) {
   return common;
 }
 
-std::vector<CpuShare> share_cpus(const ClusterFacts& cluster, const HostRanks& ranks,
-                                 const std::vector<const Card*>& gpus) {
-  std::vector<CpuShare> shares;
+std::vector<CpuAssignment> assign_cpus(const ClusterFacts& cluster, const HostRanks& ranks,
+                                       const std::vector<const Card*>& gpus) {
+  std::vector<CpuAssignment> assignments;
   bool bound = false;
   for (const int rank : ranks) {
     const RankFacts& facts = cluster.ranks[rank];
-    const bool alike = !shares.empty() && facts.cpus == cluster.ranks[ranks[0]].cpus;
-    bound |= facts.openmp_binds || (!shares.empty() && !alike);
-    shares.push_back({alike ? shares[0].cpus : parse_cpu_list(facts.cpus)});
+    const bool alike = !assignments.empty() && facts.cpus == cluster.ranks[ranks[0]].cpus;
+    bound |= facts.openmp_binds || (!assignments.empty() && !alike);
+    assignments.push_back({alike ? assignments[0].cpus : parse_cpu_list(facts.cpus)});
   }
-  count_threads(shares);
+  count_threads(assignments);
   if (!bound) {
     if (gpus.empty()) {
-      deal_numa_nodes(shares, cluster.machine_of(ranks[0]));
+      assign_numa_nodes(assignments, cluster.machine_of(ranks[0]));
     } else {
-      move_near_gpus(shares, gpus);
+      move_near_gpus(assignments, gpus);
     }
-    count_threads(shares);
+    count_threads(assignments);
   }
   // Slurm does not always enforce what it grants.
   for (size_t local = 0; local < ranks.size(); ++local) {
     const int granted = cluster.ranks[ranks[local]].environment.cpus_per_task;
-    if (granted > 0) shares[local].threads = std::min(shares[local].threads, granted);
+    if (granted > 0) assignments[local].threads = std::min(assignments[local].threads, granted);
   }
-  return shares;
+  return assignments;
 }
 
 }  // namespace hpctrain::placement

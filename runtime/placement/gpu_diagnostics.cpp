@@ -69,7 +69,7 @@ std::string cure_for_too_few(const HostGpus& host, int gpus, bool listed_by_user
   return fmt::format("Run one rank for each GPU, as with mpirun --map-by ppr:{}:node.", std::max(1, gpus));
 }
 
-// Whether CUDA lists nothing for this rank.
+// Reports a rank for which CUDA lists no GPU, and returns whether it is one.
 bool report_no_gpu(const HostGpus& host, int local, HostReport& report) {
   const RankFacts& facts = host.facts(local);
   if (!facts.visible.empty()) return false;
@@ -101,7 +101,7 @@ bool report_no_gpu(const HostGpus& host, int local, HostReport& report) {
   return true;
 }
 
-// Whether the scheduler names GPUs that this rank's host lacks.
+// Reports GPUs that the scheduler names and this rank's host lacks, and returns whether there are any.
 bool report_unknown_grant(const HostGpus& host, int local, HostReport& report) {
   const Environment& environment = host.facts(local).environment;
   if (environment.cuda_visible_devices || environment.grant_variable.empty()) return false;
@@ -133,7 +133,7 @@ void report_too_few_idle(const HostGpus& host, const std::vector<int>& gpus, con
     // Every idle GPU that would place one more rank was tried, so its lock was refused.
     std::vector<std::string> with_it = reserved;
     with_it.push_back(card.uuid);
-    const bool locked = host.count_unseated(with_it) < host.count_unseated(reserved);
+    const bool locked = host.count_unplaced(with_it) < host.count_unplaced(reserved);
     if (!locked && !card.busy() && host.obstacle(gpu) == Obstacle::none) continue;
     taken.push_back(fmt::format("{} {}", card_title(card), why_taken(host, gpu)));
   }

@@ -122,7 +122,7 @@ std::optional<std::vector<int>> granted_cards(const std::string& grant, const st
   for (const std::string& label : labels) {
     const auto place = is_uuid_label(label) ? find_uuid(cards, label) : find_card(cards, number_of_label(label));
     if (!place) {
-      // A device cgroup renumbers what it leaves, while the grant keeps the host's numbers.
+      // A device cgroup renumbers the visible GPUs, while the scheduler's variable keeps the host's numbers.
       if (!is_uuid_label(label) && labels.size() >= cards.size()) return every_card(cards);
       return std::nullopt;
     }

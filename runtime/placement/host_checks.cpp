@@ -10,7 +10,7 @@
 namespace hpctrain::placement {
 namespace {
 
-// One launches the GPU's work while the other reads data.
+// One core launches the GPU's work while the other reads data.
 constexpr int cores_to_feed_gpu = 2;
 
 bool sees_gpu(const Machine& machine, const Card& gpu) {
@@ -30,7 +30,7 @@ void check_isolation(const HostGpus& host, const std::vector<int>& matched, Host
       std::string problem =
           fmt::format("the ranks on {} are isolated from each other's GPUs: rank {} cannot reach rank {}'s {}",
                       host.name(), host.ranks[local], host.ranks[peer], gpu.uuid);
-      const char* const slurm_cure =
+      const char* const slurm_advice =
           "NCCL then loses NVLink, and may crash. Ask for --gpus-per-node in place of --gpus-per-task, or give srun "
           "--gpu-bind=none or --gres-flags=allow-task-sharing. With NCCL_P2P_DISABLE=1 the job runs as it is, slowly.";
       if (environment.scheduler != Scheduler::slurm) {
@@ -38,17 +38,18 @@ void check_isolation(const HostGpus& host, const std::vector<int>& matched, Host
                     "NCCL then loses NVLink, and may crash. Give each container or cgroup all of the job's GPUs on "
                     "its host, or set NCCL_P2P_DISABLE=1.");
       } else if (environment.p2p_disabled) {
-        report.warn(host.name(), std::move(problem), slurm_cure);
+        report.warn(host.name(), std::move(problem), slurm_advice);
       } else {
-        report.fail(host.name(), std::move(problem), slurm_cure);
+        report.fail(host.name(), std::move(problem), slurm_advice);
       }
       return;
     }
   }
 }
 
-// mpirun -x, and Grid Engine's qrsh -V, hand the first host's variables to the others. A true list may well equal the
-// first host's, so it is refused only on evidence: the scheduler's own word, or another job on that GPU.
+// mpirun -x, and Grid Engine's qrsh -V, hand the first host's variables to the others. A correct CUDA_VISIBLE_DEVICES
+// may well equal the first host's, so it is refused only on evidence: the scheduler's own list, or another job on that
+// GPU.
 bool check_copied_list(const HostGpus& host, int local, int gpu, HostReport& report) {
   const Environment& mine = host.facts(local).environment;
   const Environment& first = host.cluster.ranks[0].environment;
@@ -174,11 +175,11 @@ void check_gpus(const HostGpus& host, const std::vector<int>& matched, bool list
   if (!listed_by_user) check_unused(host, matched, report);
 }
 
-void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
+void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuAssignment>& shares,
                 HostReport& report) {
   for (int local = 0; local < host.size(); ++local) {
     const Machine& machine = host.cluster.machine_of(host.ranks[local]);
-    const CpuShare& share = shares[local];
+    const CpuAssignment& share = shares[local];
     const Card& card = *host.gpus[matched[local]];
     const bool has_whole_host = std::ssize(share.cpus) >= machine.cpu_count;
     if (share.threads < std::min(cores_to_feed_gpu * machine.cpus_per_core, machine.cpu_count)) {

@@ -7,17 +7,17 @@
 #include "runtime/placement/host_gpus.hpp"
 #include "runtime/placement/report.hpp"
 
-// What may still be wrong on a host whose ranks each have a GPU.
+// These checks find what may still be wrong on a host whose ranks each have a GPU.
 
 namespace hpctrain::placement {
 
-/// Cards that NVML cannot read, or its absence. It applies to any host.
+// Reports cards that NVML cannot read, or that NVML is missing. It applies to any host.
 void check_nvml(const HostGpus& host, HostReport& report);
 
 /// `matched` has each local rank's GPU.
 void check_gpus(const HostGpus& host, const std::vector<int>& matched, bool listed_by_user, HostReport& report);
 
-void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuShare>& shares,
+void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std::vector<CpuAssignment>& shares,
                 HostReport& report);
 
 }  // namespace hpctrain::placement

@@ -14,7 +14,7 @@ bool has_item(const std::vector<T>& items, const T& item) {
   return std::ranges::find(items, item) != items.end();
 }
 
-// CUDA_VISIBLE_DEVICES wins over a grant: where a site sets both, only the former follows a cgroup's renumbering.
+// CUDA_VISIBLE_DEVICES wins over the scheduler's list, since only the former follows a cgroup's renumbering.
 std::vector<int> cards_of_job(const RankFacts& facts, const std::vector<Card>& cards) {
   if (facts.environment.cuda_visible_devices || facts.environment.grant_variable.empty()) return facts.visible;
   std::vector<int> granted = granted_cards(facts.environment.grant, cards).value_or(std::vector<int>());
@@ -95,7 +95,7 @@ std::vector<std::vector<int>> HostGpus::choices(const std::vector<std::string>& 
   return lists;
 }
 
-int HostGpus::count_unseated(const std::vector<std::string>& reserved) const {
+int HostGpus::count_unplaced(const std::vector<std::string>& reserved) const {
   return static_cast<int>(std::ranges::count(match_gpus(choices(reserved), static_cast<int>(gpus.size())), unmatched));
 }
 
@@ -106,12 +106,12 @@ std::vector<std::string> HostGpus::reserve(const std::function<bool(const std::s
   std::stable_partition(idle.begin(), idle.end(), [](const Card* card) { return card->fault.empty(); });
 
   std::vector<std::string> reserved;
-  int unseated = count_unseated(reserved);
+  int unplaced = count_unplaced(reserved);
   for (const Card* card : idle) {
-    if (unseated == 0) break;
+    if (unplaced == 0) break;
     reserved.push_back(card->uuid);
-    if (count_unseated(reserved) < unseated && try_lock(card->uuid)) {
-      --unseated;
+    if (count_unplaced(reserved) < unplaced && try_lock(card->uuid)) {
+      --unplaced;
     } else {
       reserved.pop_back();
     }

@@ -21,13 +21,13 @@ struct HostGpus {
   int size() const { return static_cast<int>(ranks.size()); }
   Obstacle obstacle(int gpu) const;
 
-  /// What each rank can take, best first. Those with no assignment are held to the `reserved` GPUs.
+  // Returns the GPUs that each rank can take, best first. Ranks with no assignment may take only `reserved` ones.
   std::vector<std::vector<int>> choices(const std::vector<std::string>& reserved) const;
   /// How many ranks those choices leave without a GPU.
-  int count_unseated(const std::vector<std::string>& reserved) const;
+  int count_unplaced(const std::vector<std::string>& reserved) const;
 
-  /// The UUIDs of as few idle GPUs as place the ranks with no assignment, or of all that could be had if those are too
-  /// few. It keeps each one for which `try_lock` succeeds, and asks for none that it does not need.
+  // Returns the UUIDs of the fewest idle GPUs that place the unassigned ranks, or of all that could be had if those are
+  // too few. It keeps each GPU for which `try_lock` succeeds, and tries none that it does not need.
   std::vector<std::string> reserve(const std::function<bool(const std::string&)>& try_lock) const;
 
   const ClusterFacts& cluster;

@@ -26,7 +26,7 @@ std::string read_boot_id() {
   return id;
 }
 
-// A GPU's own file, such as /dev/nvidia3; the control files can exist without one.
+// Looks for a GPU's own file, such as /dev/nvidia3, since the control files can exist without a GPU.
 bool has_gpu_device_files() {
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator("/dev", unreadable)) {
@@ -74,7 +74,7 @@ struct JobPlacement::State {
     return place_on_gpus(cluster, wanted);
   }
 
-  /// Takes CUDA's list in place of the prediction, and tells whether they differ.
+  // Replaces the predicted list of visible GPUs by CUDA's, and returns whether they differ.
   bool correct_by_cuda() {
     models::cuda::Visibility truth;
     try {
@@ -108,7 +108,7 @@ struct JobPlacement::State {
         std::ranges::find(mine.visible, rank_placement.gpu_uuid, [&](int place) { return machine.cards[place].uuid; });
     cuda_ordinal = static_cast<int>(own - mine.visible.begin());
     topology.prefer_memory_near(parse_cpu_list(machine.cards[*own].near_cpus));
-    // An assigned GPU looks idle to other jobs too, until it has a context.
+    // An assigned GPU is locked too, since it looks idle to other jobs until it has a context.
     if (auto lock = HostLock::try_take(rank_placement.gpu_uuid)) reservation.locks.push_back(std::move(*lock));
   }
 

@@ -5,9 +5,9 @@
 namespace hpctrain::placement {
 namespace {
 
-// Kuhn's augmenting path.
-bool find_room(int rank, const std::vector<std::vector<int>>& choices, std::vector<int>& owners,
-               std::vector<bool>& tried) {
+// Searches for an augmenting path, as in Kuhn's bipartite matching.
+bool find_augmenting_path(int rank, const std::vector<std::vector<int>>& choices, std::vector<int>& owners,
+                          std::vector<bool>& tried) {
   for (const int gpu : choices[rank]) {
     if (owners[gpu] != unmatched) continue;
     owners[gpu] = rank;
@@ -16,7 +16,7 @@ bool find_room(int rank, const std::vector<std::vector<int>>& choices, std::vect
   for (const int gpu : choices[rank]) {
     if (tried[gpu]) continue;
     tried[gpu] = true;
-    if (!find_room(owners[gpu], choices, owners, tried)) continue;
+    if (!find_augmenting_path(owners[gpu], choices, owners, tried)) continue;
     owners[gpu] = rank;
     return true;
   }
@@ -30,7 +30,7 @@ std::vector<int> match_gpus(const std::vector<std::vector<int>>& choices, int gp
   std::vector<bool> tried;
   for (int rank = 0; rank < std::ssize(choices); ++rank) {
     tried.assign(gpu_count, false);
-    find_room(rank, choices, owners, tried);
+    find_augmenting_path(rank, choices, owners, tried);
   }
   std::vector<int> matched(choices.size(), unmatched);
   for (int gpu = 0; gpu < gpu_count; ++gpu) {

@@ -35,7 +35,7 @@ void check_grouping(const ClusterFacts& cluster, const HostRanks& ranks, HostRep
 }
 
 void fill_rank_placements(const ClusterFacts& cluster, const HostRanks& ranks, const std::vector<const Card*>& gpus,
-                          std::vector<CpuShare> shares, std::vector<RankPlacement>& rank_placements) {
+                          std::vector<CpuAssignment> shares, std::vector<RankPlacement>& rank_placements) {
   for (int local = 0; local < std::ssize(ranks); ++local) {
     RankPlacement& rank_placement = rank_placements[ranks[local]];
     rank_placement.rank = ranks[local];
@@ -110,7 +110,7 @@ void place_host(const HostGpus& host, const std::vector<std::string>& wanted,
   }
   std::vector<const Card*> gpus(matched.size());
   std::ranges::transform(matched, gpus.begin(), [&](int gpu) { return host.gpus[gpu]; });
-  std::vector<CpuShare> shares = share_cpus(host.cluster, host.ranks, gpus);
+  std::vector<CpuAssignment> shares = assign_cpus(host.cluster, host.ranks, gpus);
   report_obstacles(host, false, report);
   check_gpus(host, matched, !wanted.empty(), report);
   check_cpus(host, matched, shares, report);
@@ -131,7 +131,7 @@ Placement place_on_cpus(const ClusterFacts& cluster) {
   HostReport report;
   for (const HostRanks& ranks : group_by_host(cluster)) {
     check_grouping(cluster, ranks, report);
-    fill_rank_placements(cluster, ranks, {}, share_cpus(cluster, ranks, {}), rank_placements);
+    fill_rank_placements(cluster, ranks, {}, assign_cpus(cluster, ranks, {}), rank_placements);
   }
   return {std::move(rank_placements), report.diagnostics()};
 }

@@ -6,7 +6,7 @@
 #include "runtime/placement/facts.hpp"
 #include "runtime/placement/job_placement.hpp"
 
-// Pure functions of the facts, so every rank comes to the same result.
+// These are pure functions of the facts, so every rank comes to the same result.
 
 namespace hpctrain::placement {
 

@@ -8,8 +8,8 @@
 
 namespace hpctrain::placement {
 
-/// Diagnostics of hosts, kept short: of those that have one cure, the first is told in full and the others' hosts are
-/// listed after it.
+// Collects the hosts' diagnostics. Of those with the same advice, the first is printed in full and the others only by
+// their hosts' names.
 class HostReport {
  public:
   void fail(const std::string& host, std::string problem, std::string advice);

@@ -29,15 +29,16 @@ std::unique_ptr<models::Device> start_device(const config::RuntimeSettings& sett
   throw Error(ExitCode::unavailable, "this build has no CPU back end", "Install oneDNN and build again, or use GPUs.");
 }
 
-// Sums that an NVSwitch takes (NVLS) need not repeat bit for bit: https://github.com/NVIDIA/nccl/issues/1497.
+// Reductions inside an NVSwitch (NVLS) need not repeat bit for bit: https://github.com/NVIDIA/nccl/issues/1497.
 // NCCL_ALGO=^NVLS would leave NVLSTree on.
-void keep_sums_out_of_the_switch(cluster::Diagnostics& diagnostics) {
+void disable_nvls(cluster::Diagnostics& diagnostics) {
   const char* given = std::getenv("NCCL_NVLS_ENABLE");
   if (given == nullptr || *given == 0) {
     setenv("NCCL_NVLS_ENABLE", "0", 1);
   } else if (std::string_view(given) != "0") {
     diagnostics.warn(
-        fmt::format("with NCCL_NVLS_ENABLE={}, sums on hosts with an NVSwitch may differ from run to run", given),
+        fmt::format("with NCCL_NVLS_ENABLE={}, all-reduces on hosts with an NVSwitch may differ from run to run",
+                    given),
         "Unset it to get the same bits every time.");
   }
 }
@@ -56,7 +57,7 @@ double try_all_reduce(collectives::Collective& collective, models::Device& devic
   try {
     return collectives::warm_up(collective, device, ranks, ranks.monitor());
   } catch (const Error& fault) {
-    // A collective that has failed may block for ever in tidying up.
+    // The job is aborted, since the destructor of a failed collective may block for ever.
     ranks.monitor().abort_job({ExitCode::unavailable, fault.what(), fault.advice()});
   }
 }
@@ -66,10 +67,9 @@ double try_all_reduce(collectives::Collective& collective, models::Device& devic
 Hardware::Hardware(const config::Settings& settings, cluster::MpiGroup& job, cluster::MpiGroup& group,
                    cluster::Diagnostics& diagnostics)
     : job_placement(settings.runtime, group.size() > 1, job, diagnostics), index_dir(settings.output.dir) {
-  // A sweep's trials share their group's connection, and any of them may ask for the same bits.
+  // A sweep's trials share their group's communicator, and any of them may ask for determinism.
   const bool must_repeat = settings.train.deterministic || &group != &job;
-  if (must_repeat && job_placement.device() == config::DeviceKind::cuda && group.size() > 1)
-    keep_sums_out_of_the_switch(diagnostics);
+  if (must_repeat && job_placement.device() == config::DeviceKind::cuda && group.size() > 1) disable_nvls(diagnostics);
   files = run_preflight(settings, job_placement, job, diagnostics);
   diagnostics.settle(job);
 
@@ -85,7 +85,7 @@ Hardware::Hardware(const config::Settings& settings, cluster::MpiGroup& job, clu
   try {
     collective = connect(job_placement.device(), *device, group);
   } catch (const Error& fault) {
-    // Even if all ranks fail, NCCL's words are about this one's host.
+    // Even if all ranks fail, NCCL's message is about this rank's host.
     throw cluster::on_rank(fault, job.rank(), rank_placement.host);
   }
   std::string summary = fmt::format("{} on {}", counted(job.size(), "rank"), device->name());

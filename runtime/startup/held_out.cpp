@@ -26,7 +26,7 @@ std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingReco
   return same ? std::optional(then) : std::nullopt;
 }
 
-/// Without their folders, which may have moved.
+// The folders are left out, since they may have moved.
 std::vector<std::string> file_names(std::vector<std::string> patterns) {
   for (std::string& pattern : patterns) pattern = std::filesystem::path(pattern).filename();
   return patterns;
@@ -49,7 +49,7 @@ std::string describe_overlap(int64_t count, const data::Dataset& held_out, const
 void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const config::DataSettings& settings,
                           const data::Dataset& held_out, RankGroup& ranks) {
   constexpr const char* advice =
-      "Restore data.train and the share as they were in training, or name files of their own with "
+      "Restore data.train and the fraction as they were in training, or name files of their own with "
       "--set data.validation=GLOB.";
   const config::DataSettings& then = trained.settings.data;
   if (trained.train_fingerprint.empty()) {
@@ -74,9 +74,10 @@ void refuse_split_that_init_trained_on(const checkpoint::TrainingRecord& init, c
   const std::optional<data::RowSelection> rows = rows_trained_on(init, data.train, true, ranks);
   const int64_t count = rows ? count_in_both(data.validation->selection(), *rows) : 0;
   if (count == 0) return;
-  throw Error(ExitCode::bad_config, "model.init: " + describe_overlap(count, *data.validation, init),
-              "Hold out the same share of the same files as that run did, or give the validation data files of its own "
-              "in data.validation.");
+  throw Error(
+      ExitCode::bad_config, "model.init: " + describe_overlap(count, *data.validation, init),
+      "Hold out the same fraction of the same files as that run did, or give the validation data files of its own "
+      "in data.validation.");
 }
 
 }  // namespace hpctrain::startup

@@ -4,8 +4,8 @@
 #include "runtime/checkpoint/training_record.hpp"
 #include "runtime/startup/data.hpp"
 
-// The rows that validation_fraction holds out move with the share and with the number of rows, so they are held out
-// only from weights that were trained on the same split. Both throw ExitCode::bad_config. All ranks call them.
+// The rows that validation_fraction holds out depend on the fraction and on the number of rows, so they are unseen only
+// by weights that were trained on the same split. Both functions throw ExitCode::bad_config. All ranks call them.
 
 namespace hpctrain::startup {
 

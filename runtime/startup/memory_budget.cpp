@@ -10,7 +10,7 @@ namespace hpctrain::startup {
 
 namespace {
 
-// Libraries load their kernels, and NCCL may connect again, after the plan's memory is taken.
+// The margin is kept free, as libraries load kernels, and NCCL may connect again, after the plan is allocated.
 size_t margin_of(size_t free) { return std::min<size_t>(free / 16, size_t{1} << 30); }
 
 }  // namespace

@@ -18,7 +18,7 @@
 namespace hpctrain::startup {
 namespace {
 
-// Enough to notice a file system that is missing, without every host asking its servers about every file.
+// This many files show whether a file system is missing, without every host asking its servers about every file.
 constexpr int64_t most_files_probed = 256;
 
 std::vector<std::string> files_to_probe(const config::DataSettings& data, data::FoundFiles& found,

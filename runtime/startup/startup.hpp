@@ -8,7 +8,7 @@
 #include "runtime/cluster/arrival_watch.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
-// What comes before the Hardware, for every command that runs a model on the ranks.
+// These are the stages of start-up before the Hardware, for every command that runs a model on the ranks.
 
 namespace hpctrain::startup {
 
@@ -18,13 +18,13 @@ struct ConfigSource {
   std::vector<std::string> overrides;
 };
 
-/// The deadline for the job's ranks to arrive, which a rank must find without the others.
+// Returns the deadline for MPI_Init, which each rank must read from the configuration by itself.
 cluster::ArrivalWatch::Options arrival_options(const ConfigSource& config);
 
 /// Checks that the launcher's ranks are all here, and gives each the configuration and its timeout. All ranks call it.
 config::Configuration share_configuration(const ConfigSource& config, cluster::MpiGroup& ranks);
 
-/// Between the stages of start-up: ends the job with ExitCode::stopped_early if any rank has been signalled.
+// Ends the job with ExitCode::stopped_early if any rank has been signalled. It is called between stages of start-up.
 void stop_if_signalled(RankGroup& ranks);
 
 }  // namespace hpctrain::startup

@@ -111,12 +111,12 @@ void compare_versions(const std::vector<Version>& mine, const std::vector<std::s
     ++rank;
   }
   for (const Version& version : mine) {
-    std::vector<std::string> camps;
+    std::vector<std::string> variants;
     for (const auto& [number, members] : users[version.name])
-      camps.push_back(fmt::format("{} ({})", number, cluster::name_ranks(members, hosts)));
-    if (camps.size() == 1) continue;
+      variants.push_back(fmt::format("{} ({})", number, cluster::name_ranks(members, hosts)));
+    if (variants.size() == 1) continue;
     diagnostics.add({version.must_match ? ExitCode::unavailable : ExitCode::success,
-                     fmt::format("the ranks have different versions of {}: {}", version.name, join(camps, " and ")),
+                     fmt::format("the ranks have different versions of {}: {}", version.name, join(variants, " and ")),
                      "Load the same modules on every host, and pass LD_LIBRARY_PATH on to all ranks."});
   }
 }

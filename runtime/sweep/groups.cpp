@@ -12,7 +12,6 @@
 namespace hpctrain::sweep {
 namespace {
 
-/// Moves the first `count` of `from` to `to`.
 void move_ranks(std::vector<int>& from, int64_t count, std::vector<int>& to) {
   const auto end = from.begin() + std::min(count, std::ssize(from));
   to.insert(to.end(), from.begin(), end);
@@ -38,7 +37,7 @@ std::vector<std::vector<int>> form_groups(const std::vector<int>& nodes, int64_t
     while (std::ssize(ranks) >= size) move_ranks(ranks, size, groups.emplace_back());
     leftovers.push_back(std::move(ranks));
   }
-  // The largest first, so that a group spans few nodes.
+  // The largest leftovers come first, so that a group spans few nodes.
   std::ranges::stable_sort(leftovers, std::greater<>(), [](const std::vector<int>& ranks) { return ranks.size(); });
   std::vector<int> pool;
   for (std::vector<int>& ranks : leftovers) move_ranks(ranks, size, pool);

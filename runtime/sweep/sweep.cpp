@@ -21,7 +21,7 @@ namespace {
 constexpr size_t most_trials_logged = 50;
 constexpr int64_t most_trials_checked = 64;
 
-/// Where this rank's group stands among the job's.
+// This rank's group, and its index among the job's groups.
 struct GroupPlace {
   std::vector<int> members;
   int64_t number = 0;
@@ -53,7 +53,7 @@ class Sweep {
     if (!run_options_.only_check) store_.lease(*hardware_.device);
     state_ = store_.load(run_options_.fresh);
     describe();
-    // A check moves nothing aside, so its trials must overlook what the real job would.
+    // --check does not move old files aside, so its trials must ignore those that the real job would move.
     train::RunOptions for_trials = run_options_;
     for_trials.fresh = run_options_.only_check && !store_.resumes();
     TrialRunner runner(config_, SweepFolder(store_.folder().dir()), for_trials, hardware_, group_);
@@ -105,7 +105,7 @@ class Sweep {
     std::erase_if(round.trials, [&](int64_t trial) { return has_reached(state_.trials[trial].record, round.rung); });
     const int64_t waiting = std::ssize(round.trials);
     round.trials.resize(std::min(waiting, most_trials_checked));
-    play(round, runner);
+    run_round(round, runner);
     throw_if_fatal();
     const auto is_unfit = [&](int64_t trial) { return state_.trials[trial].record.fault != TrialFault::none; };
     const int64_t unfit = std::ranges::count_if(round.trials, is_unfit);
@@ -124,12 +124,12 @@ class Sweep {
     job_.monitor().spread_stop_signals();
     telemetry::AttemptLog attempt(store_.folder(), {}, hardware_.job_placement.rank_placements(), job_);
     for (auto round = next_round(state_); round && total_.stop == output::Ending::none; round = next_round(state_)) {
-      // No group may set off if rank 0 could not write, as it would then have to be aborted.
+      // No group may start if rank 0 could not write, as it would then have to be aborted.
       job_.barrier();
       // The job scripts take this line to mean that the folder now holds this job's sweep.
       log::info(fmt::format("training from rung {} of {}, with {}, into {}", round->rung + 1, rungs(),
                             counted(std::ssize(round->trials), "trial"), store_.folder().dir().string()));
-      play(*round, runner);
+      run_round(*round, runner);
       telemetry::TimeSpent spent = runner.spent();
       spent.steps.communication += idle_;
       attempt.gather(spent);
@@ -146,8 +146,9 @@ class Sweep {
     return ending;
   }
 
-  /// A trial that has got there keeps its turn, so that a sweep which resumes deals as it would have.
-  void play(const Round& round, TrialRunner& runner) {
+  // Trials go to the groups round-robin. Those already at the rung keep their slots, so that a resumed sweep assigns
+  // the rest as it would have.
+  void run_round(const Round& round, TrialRunner& runner) {
     std::vector<int64_t> mine;
     for (int64_t turn = place_.number; turn < std::ssize(round.trials); turn += place_.groups) {
       if (!has_reached(state_.trials[round.trials[turn]].record, round.rung)) mine.push_back(round.trials[turn]);
@@ -157,12 +158,12 @@ class Sweep {
     if (group_.rank() == 0) writer(report);
     const auto idle_since = cluster::Clock::now();
     for (const std::string& bytes : job_.all_gather(writer.bytes())) {
-      if (!bytes.empty()) take_in(bytes);
+      if (!bytes.empty()) merge_report(bytes);
     }
     idle_ += cluster::time_since(idle_since);
   }
 
-  void take_in(const std::string& bytes) {
+  void merge_report(const std::string& bytes) {
     GroupReport report;
     MessageReader{bytes}(report);
     for (size_t index = 0; index < report.trials.size(); ++index)
@@ -180,7 +181,7 @@ class Sweep {
       throw Error(total_.fatal.code, total_.fatal.problem, total_.fatal.advice);
   }
 
-  /// For a job that was killed just before it had.
+  // Writes the results again, in case the last job was killed just before it did.
   void republish() const {
     store_.tidy();
     store_.publish(state_);
@@ -231,7 +232,7 @@ class Sweep {
   SweepStore store_;
   SweepState state_;
   GroupReport total_;        ///< of all groups in this attempt, without the records
-  cluster::Seconds idle_{};  ///< at the rungs
+  cluster::Seconds idle_{};  // < spent waiting for other groups at the rungs
 };
 
 }  // namespace

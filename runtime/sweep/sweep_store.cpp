@@ -32,7 +32,7 @@ SweepState untried(const config::SweepConfig& config, const config::Settings& fi
   return state;
 }
 
-/// Empty if `now` continues `stored`, as it may with more trials at the end.
+// Returns an empty string if `now` continues `stored`, which it may do with more trials at the end.
 std::string first_difference(const SweepState& stored, const SweepState& now) {
   const auto changed = [](const std::string& what, const std::string& was, const std::string& is) {
     return fmt::format("{} was {} and is now {}", what, was, is);
@@ -194,7 +194,7 @@ void SweepStore::publish(const SweepState& state) const {
   if (!next_round(state) && best.result) write_best_config(best.trial);
 }
 
-// The trial's own file has what it chose for `auto`, which shapes its result. But files may have moved since.
+// The trial's own file has what it chose for `auto`, which affects its result. But data files may have moved since.
 void SweepStore::write_best_config(int64_t trial) const {
   std::ostringstream resolved;
   resolved << std::ifstream(output::OutputFolder(sweep_.trial(trial)).resolved_config()).rdbuf();

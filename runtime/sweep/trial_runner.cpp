@@ -50,7 +50,7 @@ bool read_alike(const SweepState& sweep, int64_t one, int64_t other, bool same_t
   return true;
 }
 
-/// The last of the trials that have been judged on the same samples.
+// Returns the last trial that has been validated on the same samples.
 std::optional<int64_t> trial_with_same_data(const SweepState& sweep, int64_t trial) {
   for (int64_t other = std::ssize(sweep.trials); other-- > 0;) {
     if (other != trial && !sweep.trials[other].record.data.empty() && read_alike(sweep, trial, other, true))
@@ -60,11 +60,11 @@ std::optional<int64_t> trial_with_same_data(const SweepState& sweep, int64_t tri
 }
 
 Error other_data(int64_t trial) {
-  return {ExitCode::bad_config, fmt::format("the data is not that which trial {} was trained and judged on", trial),
+  return {ExitCode::bad_config, fmt::format("the data is not that which trial {} was trained and validated on", trial),
           "Restore data.train and data.validation, or add --fresh to start the sweep again."};
 }
 
-/// A checkpoint guards only its own trial's training data, but all trials must learn from and be judged on the same.
+// A checkpoint guards only its own trial's training data, but all trials must be trained and validated on the same.
 void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string& data) {
   for (int64_t other = 0; other < std::ssize(sweep.trials); ++other) {
     const std::string& earlier = sweep.trials[other].record.data;
@@ -75,13 +75,13 @@ void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string
 
 }  // namespace
 
-struct TrialRunner::Mishap {
+struct TrialRunner::Failure {
   TrialFault kind = TrialFault::none;  ///< none for one that ends the sweep
   cluster::Diagnostic fault;
 };
 
 GroupReport TrialRunner::run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung) {
-  const cluster::Monitor::Scope monitor_scope(group_.monitor(), group_.members());
+  const cluster::Monitor::Scope scope(group_.monitor(), group_.members());
   for (const int64_t trial : trials) {
     if (report_.stop != output::Ending::none || must_stop()) break;
     run_trial(sweep, trial, rung);
@@ -115,20 +115,20 @@ void TrialRunner::run_trial(const SweepState& sweep, int64_t trial, int64_t rung
   if (group_.rank() == 0) run_label.emplace(fmt::format("trial {}", trial));
   TrialRecord record = sweep.trials[trial].record;
   telemetry::TimeSpent spent;
-  const std::optional<Mishap> mishap = attempt([&] {
+  const std::optional<Failure> failure = attempt([&] {
     advance(sweep, trial, rung, record, spent);
     if (run_options_.only_check && !gpu_check_.run()) report_.left_out_a_check = true;
   });
   spent_ += spent;
-  if (mishap && mishap->kind == TrialFault::none) return end_sweep(trial, mishap->fault);
-  if (mishap) {
-    record.fault = mishap->kind;
-    record.problem = mishap->fault.problem;
-    log::info(mishap->kind == TrialFault::unfit ? "does not fit: " + record.problem : record.problem);
-    if (mishap->kind == TrialFault::unfit && report_.first_unfit.problem.empty()) report_.first_unfit = mishap->fault;
+  if (failure && failure->kind == TrialFault::none) return end_sweep(trial, failure->fault);
+  if (failure) {
+    record.fault = failure->kind;
+    record.problem = failure->fault.problem;
+    log::info(failure->kind == TrialFault::unfit ? "does not fit: " + record.problem : record.problem);
+    if (failure->kind == TrialFault::unfit && report_.first_unfit.problem.empty()) report_.first_unfit = failure->fault;
   }
   if (record == sweep.trials[trial].record) return;
-  const std::optional<Mishap> unwritten = attempt([&] {
+  const std::optional<Failure> unwritten = attempt([&] {
     if (group_.rank() == 0 && !run_options_.only_check) folder_.write(trial, record);
   });
   if (unwritten) return end_sweep(trial, unwritten->fault);
@@ -192,9 +192,9 @@ void TrialRunner::announce(int64_t trial, int64_t epoch) const {
                         gpus.empty() ? "" : " (" + join(gpus, ", ") + ")"));
 }
 
-std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void()>& work) {
+std::optional<TrialRunner::Failure> TrialRunner::attempt(const std::function<void()>& work) {
   MessageWriter mine;
-  const auto own_up = [&](TrialFault kind, const Error& fault) {
+  const auto report_failure = [&](TrialFault kind, const Error& fault) {
     mine(kind, cluster::Diagnostic{fault.code(), fault.what(), fault.advice()});
     if (kind == TrialFault::none) return group_.withdraw(fault);
     group_.withdraw_patiently(fault);
@@ -204,21 +204,22 @@ std::optional<TrialRunner::Mishap> TrialRunner::attempt(const std::function<void
     group_.barrier();
     return std::nullopt;
   } catch (const train::Divergence& fault) {
-    own_up(TrialFault::diverged, fault);
+    report_failure(TrialFault::diverged, fault);
   } catch (const train::DoesNotFit& fault) {
-    own_up(TrialFault::unfit, fault);
-  } catch (const cluster::FailedElsewhere&) {  // that rank tells of it below
+    report_failure(TrialFault::unfit, fault);
+  } catch (const cluster::FailedElsewhere&) {  // That rank reports it in the all-gather below.
   } catch (const std::exception&) {
-    own_up(TrialFault::none, cluster::on_rank(current_fault(), group_.rank_in_job(), group_.hosts()[group_.rank()]));
+    report_failure(TrialFault::none,
+                   cluster::on_rank(current_fault(), group_.rank_in_job(), group_.hosts()[group_.rank()]));
   }
-  std::optional<Mishap> gravest;
+  std::optional<Failure> most_severe;
   for (const std::string& bytes : group_.all_gather(mine.bytes())) {
     if (bytes.empty()) continue;
-    Mishap theirs;
+    Failure theirs;
     MessageReader{bytes}(theirs.kind, theirs.fault);
-    if (!gravest || theirs.kind < gravest->kind) gravest = std::move(theirs);
+    if (!most_severe || theirs.kind < most_severe->kind) most_severe = std::move(theirs);
   }
-  return gravest;
+  return most_severe;
 }
 
 void TrialRunner::end_sweep(int64_t trial, const cluster::Diagnostic& fault) {

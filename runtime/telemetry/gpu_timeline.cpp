@@ -12,7 +12,7 @@ class GpuTimeline final : public Timeline {
   explicit GpuTimeline(cudaStream_t stream) : stream_(stream), last_(record()) {}
 
   void mark(cluster::Seconds& account) override {
-    // Reading events slows the launches, so it is put off; but a step of many passes must not hoard them.
+    // Reading events slows the launches, so it is put off; but a step of many passes must not pile up more than this.
     constexpr size_t most_unread = 1 << 14;
     while (marks_.size() > most_unread && cudaEventQuery(marks_.front().event.get()) == cudaSuccess) read_oldest();
     marks_.push_back({record(), &account});

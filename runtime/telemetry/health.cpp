@@ -23,22 +23,22 @@ cluster::Seconds lower_median(std::vector<cluster::Seconds> values) {
 
 }  // namespace
 
-std::vector<int> find_slow_ranks(const std::vector<WorkDone>& efforts) {
-  std::vector<cluster::Seconds> paces;
+std::vector<int> find_slow_ranks(const std::vector<WorkDone>& work_by_rank) {
+  std::vector<cluster::Seconds> times_per_sample;
   std::vector<cluster::Seconds> times;
-  for (const WorkDone& work_done : efforts) {
+  for (const WorkDone& work_done : work_by_rank) {
     if (work_done.samples == 0) continue;
-    paces.push_back(own_time(work_done) / work_done.samples);
+    times_per_sample.push_back(own_time(work_done) / work_done.samples);
     times.push_back(own_time(work_done));
   }
-  if (paces.size() < 2) return {};
-  const cluster::Seconds usual = lower_median(paces);
+  if (times_per_sample.size() < 2) return {};
+  const cluster::Seconds usual = lower_median(times_per_sample);
   const cluster::Seconds usual_time = lower_median(times);
   std::vector<int> slow;
-  for (int rank = 0; rank < std::ssize(efforts); ++rank) {
-    const WorkDone& work_done = efforts[rank];
-    // A rank with a small share is slow a sample but holds nobody up, and shows that by waiting for the others.
-    // But one that must share its core also loses it while it sums, which looks like waiting.
+  for (int rank = 0; rank < std::ssize(work_by_rank); ++rank) {
+    const WorkDone& work_done = work_by_rank[rank];
+    // A rank with a small local batch is slow per sample but delays nobody, which shows as time in communication. But a
+    // rank that shares its core is also descheduled in the all-reduce, which looks the same, so total time counts too.
     const bool holds_up =
         work_done.time.communication < own_time(work_done) / 2 || own_time(work_done) > slow_factor * usual_time;
     if (work_done.samples > 0 && holds_up && own_time(work_done) > slow_factor * usual * work_done.samples)
@@ -71,14 +71,14 @@ std::vector<std::optional<placement::GpuUsage>> Health::survey() {
   return cluster::gather_values(ranks_, hardware_.job_placement.gpu_usage());
 }
 
-// Anything can hold a rank up once, so it is named only if it is slow twice running.
-void Health::warn_of_slow_ranks(const std::vector<WorkDone>& efforts) {
-  const std::vector<int> slow = find_slow_ranks(efforts);
+// Anything can delay a rank once, so it is named only if it is slow twice in a row.
+void Health::warn_of_slow_ranks(const std::vector<WorkDone>& work_by_rank) {
+  const std::vector<int> slow = find_slow_ranks(work_by_rank);
   for (const int rank : slow) {
     if (named_[rank] || !std::ranges::binary_search(slow_before_, rank)) continue;
     named_[rank] = true;
     const placement::RankPlacement& rank_placement = hardware_.rank_placements[rank];
-    const train::TimeSplit& time = efforts[rank].time;
+    const train::TimeSplit& time = work_by_rank[rank].time;
     log::warning(
         fmt::format("rank {} on {}{} is persistently slow, and the others wait for it", rank_placement.rank,
                     rank_placement.host, rank_placement.gpu_uuid.empty() ? "" : " (" + rank_placement.gpu_uuid + ")"),

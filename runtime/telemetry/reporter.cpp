@@ -32,7 +32,7 @@ Reporter::~Reporter() { clear_bar(); }
 void Reporter::step(const output::StepRecord& record, int64_t samples, const train::TimeSplit& time) {
   epoch_time_ += time;
   latest_ = {record.step, latest_.samples + samples, record.seconds};
-  // The first step pays for warming up, so rates are measured from its end.
+  // The first step includes warm-up, so rates are measured from its end.
   if (first_.step == 0) first_ = logged_ = latest_;
   const bool due = log_every_.steps > 0 ? record.step % log_every_.steps == 0
                                         : record.seconds - logged_.seconds >= log_every_.time.count();

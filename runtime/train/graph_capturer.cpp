@@ -16,8 +16,7 @@ std::unique_ptr<models::CapturedGraph> GraphCapturer::capture(AllReduces all_red
       try {
         queue_work();
       } catch (const Error& fault) {
-        if (owes_all_reduces)
-          abort_job(fault);  // from here, as ending the capture would pull it from under NCCL's thread
+        if (owes_all_reduces) abort_job(fault);  // Unwinding would end the capture while NCCL's thread still uses it.
         throw;
       }
       owes_all_reduces = false;

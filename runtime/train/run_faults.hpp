@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 
-// The faults that a configuration brings on itself. They end a run, but not a sweep.
+// A configuration causes these faults itself. They end a run, but not a sweep.
 
 namespace hpctrain::train {
 

@@ -11,8 +11,8 @@ namespace hpctrain::train {
 namespace {
 
 template <typename T>
-std::byte* bytes_of(T& capture) {
-  return reinterpret_cast<std::byte*>(&capture);
+std::byte* bytes_of(T& value) {
+  return reinterpret_cast<std::byte*>(&value);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ void Stepper::replay_whole_batches(cluster::MpiGroup& ranks) {
 }
 
 // A warm-up must have succeeded on all ranks before they capture. And where NCCL_GRAPH_MIXING_SUPPORT=0 is set, NCCL
-// takes no plain call while a graph is in flight.
+// allows no uncaptured call while a graph is in flight.
 int Stepper::most_in_flight_before(BatchSize size) const {
   return replay_ == (size == BatchSize::whole ? Replay::after_capture : Replay::ready) ? 0 : lag - 1;
 }
@@ -49,7 +49,7 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
                               const models::Votes& votes, BatchSize size) {
   const bool whole = size == BatchSize::whole;
   if (whole && replay_ == Replay::after_capture) replay_ = capture_step() ? Replay::ready : Replay::never;
-  // Nothing of this rank's own may enter into these, as all ranks must replay the same captured graph or none.
+  // These must not depend on anything local to this rank, as all ranks must replay the same graph or none.
   const bool replays = whole && replay_ == Replay::ready;
   const bool warms_up = whole && replay_ == Replay::after_warm_up;
 
@@ -70,9 +70,9 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
     batches.finish();
     samples -= pass->samples;
   }
-  admit_fault();
+  upload_failure_flag();
   if (replays) {
-    // A rank that has failed runs its pass all the same, and what was fed last may not be valid in this layout.
+    // A failed rank still replays the graph, so it gets a blank batch: the last one may be invalid in this layout.
     if (!pass && warmed_up_last_) batches.blank(*warmed_up_last_);
     slot.ending->replay();
     slot.computed.watch();
@@ -99,7 +99,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const mod
     monitor_.note_progress();
     batches.finish();
   }
-  admit_fault();
+  upload_failure_flag();
   collective_.start_all_reduce(engine_.view<double>(engine_.plan().state.step_statistics));
   for (const Total& total : totals) collective_.start_all_reduce(engine_.view<double>(total.region));
   slots_[launched_ % lag].computed.place();
@@ -147,15 +147,15 @@ Stepper::Exchange& Stepper::exchange_of(int64_t step) {
   return *reinterpret_cast<Exchange*>(slots_[step % lag].exchange.get());
 }
 
-// A step's small uploads go before its batches. Behind one, they could queue for the GPU's copy engine after the next
-// batch, and hold the step up until all of that has arrived.
+// A step's small uploads go before its batches. Otherwise they could queue for the GPU's copy engine behind the
+// prefetch of the next batch, and delay the step until all of that has arrived.
 void Stepper::begin_step(const models::Votes& votes) {
   ++begun_;
   slots_[launched_ % lag].launched_at = cluster::Clock::now();
   slots_[launched_ % lag].starved = {};
   Exchange& exchange = exchange_of(launched_);
-  exchange = {.ballot = {.votes = votes}};
-  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(exchange.ballot),
+  exchange = {.initial_statistics = {.votes = votes}};
+  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(exchange.initial_statistics),
                  sizeof(models::StepStatistics));
 }
 
@@ -169,7 +169,7 @@ std::optional<models::Pass> Stepper::next_pass(BatchStream& batches) {
   return std::nullopt;
 }
 
-void Stepper::admit_fault() {
+void Stepper::upload_failure_flag() {
   if (!fault_) return;
   double& failed = exchange_of(launched_).failed;
   failed = 1;
@@ -185,7 +185,7 @@ void Stepper::queue_early_pass(const models::Pass& pass) {
   });
 }
 
-// Only the last pass completes the sums, so only its backward steps can overlap with them.
+// Gradients accumulate over the passes, so only the last backward pass can overlap with their all-reduce.
 void Stepper::queue_last_pass(const std::optional<models::Pass>& pass) {
   const telemetry::NamedRange range(device_, "pass and sums");
   buckets_started_ = 0;
@@ -206,28 +206,29 @@ void Stepper::queue_update() {
 }
 
 bool Stepper::capture_step() {
-  const telemetry::NamedRange range(device_, "record");
-  // With one pass a step this is a trial, which finds an operator that cannot be captured while it is safe to give up.
+  const telemetry::NamedRange range(device_, "capture");
+  // With one pass a step this graph is only a probe: it finds an operator that cannot be captured before any all-reduce
+  // is, while it is still safe to fall back.
   early_pass_ = capturer_->capture(GraphCapturer::AllReduces::none, [this] {
     if (warmed_up_last_) queue_early_pass(warmed_up_early_.value_or(*warmed_up_last_));
   });
-  bool recorded = early_pass_ != nullptr;
+  bool captured = early_pass_ != nullptr;
   for (Slot& slot : slots_) {
-    if (!recorded) break;
+    if (!captured) break;
     slot.ending = capturer_->capture(GraphCapturer::AllReduces::some, [&] {
       queue_last_pass(warmed_up_last_);
       slot.computed.event->place();
       queue_update();
     });
-    recorded = slot.ending != nullptr;
+    captured = slot.ending != nullptr;
   }
-  if (!recorded || !warmed_up_early_) early_pass_.reset();
-  if (!recorded)
+  if (!captured || !warmed_up_early_) early_pass_.reset();
+  if (!captured)
     for (Slot& slot : slots_) slot.ending.reset();
-  return recorded;
+  return captured;
 }
 
-// The step statistics are complete before any gradient, and travels with the first of them.
+// The step statistics are complete before any gradient, so they are all-reduced with the first bucket.
 void Stepper::start_all_reduces_ready_after(size_t step) {
   const models::Plan& plan = engine_.plan();
   for (; buckets_started_ < plan.buckets.size(); ++buckets_started_) {
@@ -256,7 +257,7 @@ void Stepper::Milestone::place() {
 
 void Stepper::Milestone::watch() {
   reached_at.reset();
-  // A device that works as it is asked is there already, and now is the time to note.
+  // A synchronous device has passed the event already, so its time must be noted now.
   reached();
 }
 

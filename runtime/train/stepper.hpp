@@ -17,18 +17,18 @@ namespace hpctrain::train {
 
 /// Where a device's time went.
 struct TimeSplit {
-  cluster::Seconds data{};  ///< idle, for want of samples
+  cluster::Seconds data{};  // < idle, waiting for the loader
   cluster::Seconds compute{};
-  cluster::Seconds communication{};  ///< from the end of its own share to the end of the step
+  cluster::Seconds communication{};  // < from the end of its backward pass to the end of the step
 
   TimeSplit& operator+=(const TimeSplit& more);
   cluster::Seconds total() const { return data + compute + communication; }
 };
 
-/// Zero where there is nothing to take a mean over.
+// Returns zero if the count is zero.
 inline double mean_of(double sum, double count) { return count > 0 ? sum / count : 0; }
 
-/// Votes are whole numbers, so a stray low bit from a faulty link must not make one rank act alone.
+// Votes are all-reduced counts. The threshold keeps a stray low bit from a faulty link from making one rank act alone.
 inline bool is_cast(double votes) { return votes >= 0.5; }
 
 /// How a step ended. The step statistics and the clip state are the same on every rank.
@@ -40,16 +40,16 @@ struct Outcome {
   bool failed_here = false;  ///< whether this rank is among StepStatistics::failed
 };
 
-/// Of a batch over all ranks. Every whole one gives a rank the same passes.
+// Whether a global batch is full. Every full batch gives a rank the same passes, so it can replay a graph.
 enum class BatchSize { whole, cut_short };
 
-/// Queues whole steps on the device, with the sums over the ranks attached, and reads their outcomes later.
+// Queues whole steps on the device, with their all-reduces, and reads their outcomes later.
 class Stepper {
  public:
   /// Before it launches step s the host reads step s - lag. All ranks use the same lag, so they decide alike.
   static constexpr int lag = 2;
 
-  /// Doubles in the engine's state that are summed over the ranks, and then copied to memory from `allocate_host`.
+  // Doubles in the engine's state that are all-reduced, and then copied to memory from `allocate_host`.
   struct Total {
     models::Region region;
     std::byte* copy;
@@ -67,7 +67,7 @@ class Stepper {
   /// Queues an update from this rank's next `samples`, which may be none.
   void launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
                        const models::Votes& votes, BatchSize size = BatchSize::whole);
-  /// Likewise, with none in flight, but it only adds up the step statistics, and then takes `totals`.
+  // Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
                          std::span<const Total> totals);
 
@@ -75,12 +75,12 @@ class Stepper {
   /// Waits for the oldest step in flight.
   Outcome collect();
 
-  /// Runs `work`, which launches and collects steps. If that throws with a step under way, it aborts the job: the
-  /// others are in a sum that this rank will never join, and tidying up would wait for that sum.
+  // Runs `work`, which launches and collects steps. If that throws with a step under way, it aborts the job: the others
+  // are in an all-reduce that this rank will never join, and the destructors would wait for it.
   void guard(const std::function<void()>& work);
 
-  /// From now on this rank does no work, but joins the sums and votes that it has failed, so that all ranks stop at
-  /// the same step. Bad data does the same.
+  // From now on this rank computes nothing, but joins the all-reduces with its failure flag set, so that all ranks stop
+  // at the same step. Bad data has the same effect.
   void fail(const std::exception_ptr& fault);
   /// Throws this rank's first fault, if it has one.
   void rethrow_fault() const;
@@ -89,8 +89,8 @@ class Stepper {
   /// What travels between host and device for one step.
   struct Exchange {
     models::UpdateRates rates;
-    models::StepStatistics ballot;  ///< what the step statistics start as: this rank's votes, and zeros
-    double failed = 0;              ///< for StepStatistics::failed, which is known only once the batches have been read
+    models::StepStatistics initial_statistics;  // < this rank's votes, and zeros
+    double failed = 0;  ///< for StepStatistics::failed, which is known only once the batches have been read
     models::StepStatistics step_statistics;
     models::ClipState clip_state;
   };
@@ -100,7 +100,7 @@ class Stepper {
     std::optional<cluster::Clock::time_point> reached_at;
 
     void place();
-    /// For when the event has just been placed.
+    // Starts timing an event that has just been queued.
     void watch();
     bool reached();
   };
@@ -109,7 +109,7 @@ class Stepper {
     cluster::Clock::time_point launched_at;
     cluster::Seconds starved{};
     Milestone computed, finished;
-    /// The last pass, the sums and the update. It places `computed`, so each slot has its own.
+    // This graph has the last pass, the all-reduces and the update. It records `computed`, so each slot needs its own.
     std::unique_ptr<models::CapturedGraph> ending;
   };
   enum class Replay { never, after_warm_up, after_capture, ready };
@@ -117,7 +117,7 @@ class Stepper {
   Exchange& exchange_of(int64_t step);
   void begin_step(const models::Votes& votes);
   std::optional<models::Pass> next_pass(BatchStream& batches);
-  void admit_fault();
+  void upload_failure_flag();
   void queue_early_pass(const models::Pass& pass);
   void queue_last_pass(const std::optional<models::Pass>& pass);
   void queue_update();

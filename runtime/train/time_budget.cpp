@@ -43,8 +43,8 @@ void TimeBudget::note_save(cluster::Seconds taken) {
 
 bool TimeBudget::is_nearly_spent(cluster::Seconds elapsed) const {
   if (!allowed_) return false;
-  // The steps in flight, the one that carries the vote and those launched before it is read; a save that is under way
-  // and the last one; and time for the processes to end.
+  // Stopping takes the steps in flight, the step that carries the stop vote and those launched before it is read; a
+  // save that is under way and the final one; and time for the processes to exit.
   const cluster::Seconds work = (2 * Stepper::lag) * step_ + 2 * save_;
   const cluster::Seconds exit = std::clamp<cluster::Seconds>(*allowed_ / 4, cluster::Seconds(0), cluster::Seconds(2)) +
                                 std::min<cluster::Seconds>(*allowed_ / 100, cluster::Seconds(20));

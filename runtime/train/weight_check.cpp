@@ -15,7 +15,7 @@ namespace hpctrain::train {
 namespace {
 
 bool all_finite(std::span<const float> values) {
-  // Without an early exit, and in blocks of a fixed length, so that it vectorises.
+  // The loop has no early exit and works in blocks of a fixed length, so that it vectorises.
   constexpr size_t block = 64;
   const auto is_finite = [](float value) { return std::abs(value) <= std::numeric_limits<float>::max(); };
   int finite = 1;
@@ -25,14 +25,14 @@ bool all_finite(std::span<const float> values) {
   return finite != 0 && std::ranges::all_of(values, is_finite);
 }
 
-Error disagreement(const std::map<uint64_t, std::vector<int>>& camps,
+Error disagreement(const std::map<uint64_t, std::vector<int>>& ranks_by_hash,
                    const std::vector<placement::RankPlacement>& rank_placements, int64_t step) {
   size_t largest = 0;
-  for (const auto& [hash, members] : camps) largest = std::max(largest, members.size());
+  for (const auto& [hash, members] : ranks_by_hash) largest = std::max(largest, members.size());
   // Without a majority there is no telling which are wrong.
   const bool has_majority = 2 * largest > rank_placements.size();
   std::vector<int> suspects;
-  for (const auto& [hash, members] : camps) {
+  for (const auto& [hash, members] : ranks_by_hash) {
     if (!has_majority || members.size() < largest) suspects.insert(suspects.end(), members.begin(), members.end());
   }
   std::ranges::sort(suspects);
@@ -58,9 +58,9 @@ WeightCheck check_weights(std::span<const float> model, std::span<const float> o
 
 std::exception_ptr diagnose_weights(const std::vector<WeightCheck>& checks,
                                     const std::vector<placement::RankPlacement>& rank_placements, int64_t step) {
-  std::map<uint64_t, std::vector<int>> camps;
-  for (int rank = 0; rank < std::ssize(checks); ++rank) camps[checks[rank].hash].push_back(rank);
-  if (camps.size() > 1) return std::make_exception_ptr(disagreement(camps, rank_placements, step));
+  std::map<uint64_t, std::vector<int>> ranks_by_hash;
+  for (int rank = 0; rank < std::ssize(checks); ++rank) ranks_by_hash[checks[rank].hash].push_back(rank);
+  if (ranks_by_hash.size() > 1) return std::make_exception_ptr(disagreement(ranks_by_hash, rank_placements, step));
   if (std::ranges::all_of(checks, &WeightCheck::finite)) return nullptr;
   return std::make_exception_ptr(divergence(step, "model or the optimizer's state"));
 }

@@ -56,7 +56,7 @@ void offer_grant(Environment& environment, const std::string& name, const std::s
 
 void read_slurm(const Variables& variables, bool batch_host, Environment& environment) {
   offer_grant(environment, "SLURM_STEP_GPUS", value_of(variables, "SLURM_STEP_GPUS"));
-  // Every node inherits this one from the batch script.
+  // Every node inherits SLURM_JOB_GPUS from the batch script, so it describes only the batch host.
   const std::string of_batch_host = value_of(variables, "SLURM_JOB_GPUS");
   if (batch_host) offer_grant(environment, "SLURM_JOB_GPUS", of_batch_host);
   environment.job_has_gpus |= !of_batch_host.empty();
@@ -110,7 +110,7 @@ Environment read_environment(const Variables& variables, const std::string& host
       environment.scheduler = Scheduler::grid_engine;
     }
   }
-  // mpirun's remote ranks are inside a Slurm step too, so it is asked about first.
+  // mpirun's remote ranks are inside a Slurm step too, so its variables are checked first.
   if (variables.contains("OMPI_COMM_WORLD_SIZE") || variables.contains("MPI_LOCALRANKID")) {
     environment.launcher = Launcher::mpirun;
   } else if (variables.contains("SLURM_STEP_ID")) {

@@ -15,9 +15,9 @@ namespace hpctrain::placement {
 /// and vanishes with its process.
 class HostLock {
  public:
-  /// Nothing if another holds it. Where the system forbids such locks, all succeed.
+  // Returns nothing if another process holds the lock. Where the system forbids such locks, every call succeeds.
   static std::optional<HostLock> try_take(const std::string& name);
-  /// Nothing if another still holds it after `patience`.
+  // Returns nothing if another process still holds the lock after `patience`.
   static std::optional<HostLock> take(const std::string& name, std::chrono::milliseconds patience);
 
  private:

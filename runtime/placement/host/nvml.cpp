@@ -9,7 +9,7 @@
 namespace hpctrain::placement {
 namespace {
 
-// The little of nvml.h that is needed, since many toolkits come without it.
+// These are the few declarations of nvml.h that are needed, since many toolkits come without it.
 using NvmlDevice = void*;
 constexpr int nvml_success = 0;
 constexpr int nvml_no_permission = 4;
@@ -46,7 +46,7 @@ std::string first_line_of(const std::string& path) {
   return line;
 }
 
-// It holds an exclusive GPU on its clients' behalf.
+// The MPS server holds an exclusive-mode GPU on its clients' behalf.
 bool is_mps_server(const NvmlProcess& process) {
   return first_line_of(fmt::format("/proc/{}/comm", process.pid)).starts_with("nvidia-cuda-mps");
 }
@@ -81,7 +81,7 @@ class Nvml::Library {
     for (unsigned index = 0; index < count; ++index) {
       NvmlDevice device = nullptr;
       int result = call("nvmlDeviceGetHandleByIndex_v2", index, &device);
-      // A cgroup keeps this one from CUDA too.
+      // The cgroup that hides this card from NVML hides it from CUDA too.
       if (result == nvml_no_permission) continue;
       Card& card = machine.cards.emplace_back();
       card.index = static_cast<int>(index);

@@ -6,7 +6,8 @@ namespace hpctrain::placement {
 
 Reservation reserve_idle_gpus(const HostGpus& host) {
   if (std::count(host.assigned.begin(), host.assigned.end(), false) == 0) return {};
-  // Jobs take turns, lest two that cannot both fit take half each. One that is suspended in its turn is passed over.
+  // Jobs reserve one at a time, so that two which cannot both fit do not take half the GPUs each. The wait is bounded,
+  // as the job that holds the lock may be suspended.
   const std::optional<HostLock> turn = HostLock::take("turn", std::chrono::seconds(1));
   Reservation reservation;
   reservation.uuids = host.reserve([&](const std::string& uuid) {
@@ -14,7 +15,7 @@ Reservation reserve_idle_gpus(const HostGpus& host) {
     if (lock) reservation.locks.push_back(std::move(*lock));
     return lock.has_value();
   });
-  if (host.count_unseated(reservation.uuids) > 0) reservation.locks.clear();
+  if (host.count_unplaced(reservation.uuids) > 0) reservation.locks.clear();
   return reservation;
 }
 

@@ -26,7 +26,8 @@ std::string list_of(hwloc_const_bitmap_t bitmap) {
   return format_ranges(cpus);
 }
 
-// Under OMP_PROC_BIND or OMP_PLACES, the runtime has bound the main thread to the first of these before main began.
+// Under OMP_PROC_BIND or OMP_PLACES, OpenMP has bound the main thread to its first place before main began, so the
+// process's CPUs must be read from the places.
 CpuSet openmp_cpus() {
   CpuSet cpus;
 #ifdef _OPENMP

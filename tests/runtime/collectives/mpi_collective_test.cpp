@@ -62,7 +62,7 @@ void expect_exact_sums(Collective& collective, const cluster::MpiGroup& ranks, c
   for (const auto& sums : doubles) EXPECT_TRUE(sums == tagged<double>(sums.size(), all)) << sums.size();
 }
 
-TEST(MpiCollective, SumsAnySizeWhereverTheRanksAre) {
+TEST(MpiCollective, AllReducesAnySizeOnAnyLayoutOfHosts) {
   for (const char* hosts : {"a", "aa", "aaaaa", "ab", "aaab", "abab", "baabbccc", "abcdefghijk", "abcdefghijkl"}) {
     on_hosts(hosts, [](cluster::MpiGroup& ranks) {
       const auto collective = make_mpi_collective(ranks);
@@ -73,7 +73,7 @@ TEST(MpiCollective, SumsAnySizeWhereverTheRanksAre) {
   }
 }
 
-TEST(MpiCollective, SumsMoreThanIsUnderWayAtOnce) {
+TEST(MpiCollective, AllReducesMorePiecesThanThePipelineHolds) {
   for (const char* hosts : {"aa", "aba", "aabb"}) {
     on_hosts(hosts,
              [](cluster::MpiGroup& ranks) { expect_exact_sums(*make_mpi_collective(ranks), ranks, {5'500'001}); });
@@ -101,7 +101,7 @@ TEST(MpiCollective, GivesAllRanksTheSameBitsEveryTime) {
   });
 }
 
-TEST(MpiCollective, PollingAloneCompletesASum) {
+TEST(MpiCollective, PollingAloneCompletesAnAllReduce) {
   on_hosts("aabb", [](cluster::MpiGroup& ranks) {
     const auto collective = make_mpi_collective(ranks);
     std::vector<float> sums = tagged<float>(300'000, 1);

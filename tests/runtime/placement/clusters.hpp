@@ -12,7 +12,7 @@
 #include "runtime/placement/host_gpus.hpp"
 #include "runtime/placement/placement.hpp"
 
-// Clusters on paper.
+// These helpers describe made-up clusters, so that placement can be tested without hardware.
 
 namespace hpctrain::placement::test {
 

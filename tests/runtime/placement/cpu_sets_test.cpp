@@ -15,13 +15,13 @@ namespace {
 
 // Each rank's CPUs and threads, as in "0-15/8 16-31/8".
 std::string shares_of(const Placement& placement) {
-  std::vector<std::string> shares;
+  std::vector<std::string> assignments;
   for (const RankPlacement& rank_placement : placement.rank_placements)
-    shares.push_back(fmt::format("{}/{}", format_ranges(rank_placement.cpus), rank_placement.threads));
-  return join(shares, " ");
+    assignments.push_back(fmt::format("{}/{}", format_ranges(rank_placement.cpus), rank_placement.threads));
+  return join(assignments, " ");
 }
 
-TEST(CpuLists, GoBothWays) {
+TEST(CpuLists, RoundTrip) {
   EXPECT_EQ(parse_cpu_list("0-2,5,7-8"), (CpuSet{0, 1, 2, 5, 7, 8}));
   EXPECT_EQ(format_ranges({0, 1, 2, 5, 7, 8}), "0-2,5,7-8");
   EXPECT_EQ(parse_cpu_list(""), CpuSet{});
@@ -38,7 +38,7 @@ TEST(CpusForGpus, DistantOnesAreBetterThanTooFew) {
   EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 1, visible("0"), "16-23").place()), "16-23/8");
 }
 
-TEST(CpusForGpus, ExplicitBindingStands) {
+TEST(CpusForGpus, ExplicitBindingIsKept) {
   const Machine host = machine(1, 2);
   EXPECT_EQ(shares_of(Cluster().add(1, host, 1, {}, "0-7,16-23").add(1, host, 1, {}, "8-15,24-31").place()),
             "0-7,16-23/16 8-15,24-31/16");
@@ -48,15 +48,15 @@ TEST(CpusForGpus, ExplicitBindingStands) {
 }
 
 TEST(CpusWithoutGpus, AreWholeNumaNodesOrLeftAlone) {
-  const auto shares = [](int ranks, const std::string& cpus, const Variables& variables = {}) {
+  const auto assignments = [](int ranks, const std::string& cpus, const Variables& variables = {}) {
     return shares_of(place_on_cpus(Cluster().add(1, machine(1, 0), ranks, variables, cpus)));
   };
-  EXPECT_EQ(shares(1, "0-31"), "0-31/32");
-  EXPECT_EQ(shares(4, "0-31"), "0-15/8 0-15/8 16-31/8 16-31/8");
-  EXPECT_EQ(shares(3, "0-31"), "0-31/10 0-31/10 0-31/10");
-  EXPECT_EQ(shares(2, "12-27"), "12-27/8 12-27/8");
-  EXPECT_EQ(shares(3, "0-1"), "0-1/1 0-1/1 0-1/1");
-  EXPECT_EQ(shares(1, "0-31", srun + Variables{{"SLURM_CPUS_PER_TASK", "4"}}), "0-31/4");
+  EXPECT_EQ(assignments(1, "0-31"), "0-31/32");
+  EXPECT_EQ(assignments(4, "0-31"), "0-15/8 0-15/8 16-31/8 16-31/8");
+  EXPECT_EQ(assignments(3, "0-31"), "0-31/10 0-31/10 0-31/10");
+  EXPECT_EQ(assignments(2, "12-27"), "12-27/8 12-27/8");
+  EXPECT_EQ(assignments(3, "0-1"), "0-1/1 0-1/1 0-1/1");
+  EXPECT_EQ(assignments(1, "0-31", srun + Variables{{"SLURM_CPUS_PER_TASK", "4"}}), "0-31/4");
 }
 
 CpuSet own_affinity() {

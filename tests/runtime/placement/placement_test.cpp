@@ -65,7 +65,7 @@ TEST(AssignedGpus, HeldAndProhibitedOnesAreFatalUnlessThereAreSpares) {
   expect_outcome(Cluster().add(1, host, 1, visible("2,3")).place(), {3}, {"^warning: on node1, GPU 2 .* prohibited"});
 }
 
-TEST(IdleGpus, BusyAndLockedOnesArePassedOver) {
+TEST(IdleGpus, BusyAndLockedOnesAreSkipped) {
   expect_outcome(Cluster().add(1, with_busy(machine(1, 8), {1, 2}), 4, mpirun).place(), {0, 3, 4, 5});
   expect_outcome(Cluster().add(1, with_busy(machine(1, 7), {6}), 6, mpirun).place(), {0, 1, 2, 3, 4, 5});
   expect_outcome(Cluster().add(1, machine(1, 4), 2).place({}, {uuid(1, 0), uuid(1, 2)}), {1, 3});
@@ -87,7 +87,7 @@ TEST(IdleGpus, ASchedulerThatAssignedNoneIsWarnedOf) {
                  {"^warning: Grid Engine assigned no GPUs on node1.*runtime.gpus"});
 }
 
-TEST(IdleGpus, LocalityOrdersOnlyAListThatNobodyGave) {
+TEST(IdleGpus, LocalityOrdersOnlyUnassignedGpus) {
   const auto bound = [](const Variables& variables) {
     return Cluster().add(1, machine(1, 2), 1, variables, "16-31").add(1, machine(1, 2), 1, variables, "0-15").place();
   };
@@ -112,7 +112,7 @@ TEST(RuntimeGpus, UuidsMayBelongToAnyHostButMustBelongToOne) {
   expect_outcome(cluster.place({"GPU-00020001", uuid(1, 3), "GPU-0001"}), {}, {"^error: runtime.gpus names GPU-0001,"});
 }
 
-TEST(Slurm, GpusPerTaskUnderMpirunGetsItsCure) {
+TEST(Slurm, GpusPerTaskUnderMpirunGetsItsOwnAdvice) {
   const Variables job = mpirun + Variables{{"SLURM_GPUS_PER_TASK", "1"}, {"SLURM_JOB_GPUS", "0,1,2,3"}};
   Cluster cluster;
   cluster.add(1, machine(1, 4), 4, job + sbatch + visible("0,1,2,3"))
@@ -174,7 +174,7 @@ TEST(Isolation, IsFatalUnderSlurmUnlessPeerAccessIsOff) {
   expect_outcome(isolated(mpirun), {0, 1}, {"^warning: .* isolated.*container"});
 }
 
-TEST(Isolation, IsNotANarrowedList) {
+TEST(Isolation, IsNotInferredFromANarrowedList) {
   const Machine host = machine(1, 4);
   expect_outcome(Cluster().add(1, host, 1, srun + visible("3")).add(1, host, 1, srun + visible("2")).place(), {3, 2});
 }
@@ -262,7 +262,7 @@ TEST(Cards, MixedModelsAreNamed) {
                  {"^warning: this job mixes GPU models: H100 .rank 0 on node1. and V100 .rank 1 on node2."});
 }
 
-TEST(NoGpu, TheCureFitsTheCause) {
+TEST(NoGpu, TheAdviceFitsTheCause) {
   for (const char* list : {"", "-1", "7", "0,0", "GPU-ffff"}) {
     expect_outcome(Cluster().add(1, machine(1, 2), 1, visible(list)).place(), {},
                    {"^error: CUDA finds no GPU on node1 .CUDA_VISIBLE_DEVICES=.*Correct it"});

@@ -12,7 +12,7 @@ namespace {
 
 using Groups = std::vector<std::vector<int>>;
 
-TEST(Groups, KeepToANodeHoweverTheRanksWereDealt) {
+TEST(Groups, StayWithinANodeHoweverTheRanksAreMapped) {
   EXPECT_EQ(form_groups({0, 0, 0, 0, 4, 4, 4, 4}, 2), (Groups{{0, 1}, {2, 3}, {4, 5}, {6, 7}}));
   EXPECT_EQ(form_groups({0, 1, 0, 1, 0, 1, 0, 1}, 4), (Groups{{0, 2, 4, 6}, {1, 3, 5, 7}}));
   EXPECT_EQ(form_groups({0, 0, 0, 3, 3, 3}, 2), (Groups{{0, 1}, {2, 5}, {3, 4}}));

@@ -15,11 +15,11 @@ TEST(Health, ARankThatKeepsTheOthersWaitingIsSlow) {
   EXPECT_THAT(find_slow_ranks({work_done_of(80, 2, 0), work_done_of(80, 1, 1)}), testing::ElementsAre(0));
 }
 
-TEST(Health, ARankThatLosesItsCoreWhileItSumsIsSlow) {
+TEST(Health, ARankThatIsDescheduledInTheAllReduceIsSlow) {
   EXPECT_THAT(find_slow_ranks({work_done_of(80, 1, 4), work_done_of(80, 3, 2)}), testing::ElementsAre(1));
 }
 
-TEST(Health, AnUnevenDealMakesNoRankSlow) {
+TEST(Health, UnevenLocalBatchesMakeNoRankSlow) {
   EXPECT_THAT(find_slow_ranks({work_done_of(80, 1, 1), work_done_of(160, 2, 0), work_done_of(0, 0.1, 1.9)}),
               testing::IsEmpty());
   EXPECT_THAT(find_slow_ranks({work_done_of(10, 0.5, 1.5), work_done_of(160, 2, 0)}), testing::IsEmpty());
