@@ -203,7 +203,7 @@ compare_speeds() {
 
 describe_device
 gtest_step conformance 60 gpu_conformance '*'
-gtest_step operators 90 cuda_operator_tests 'Judge.Halts*'
+gtest_step operators 90 cuda_operator_tests 'ClipAndCheck.Halts*'
 gtest_step kernels 60 cuda_kernel_tests 'FullGrids.Lamb*'
 check_parity
 train
