@@ -251,7 +251,7 @@ def test_a_cancelled_job_is_not_requeued_when_squeue_is_down(script):
 
 
 @slurm_only
-def test_a_refusal_for_good_is_not_tried_again(script):
+def test_a_permanent_scheduler_error_is_not_retried(script):
     result = script.run(PROGRESS, FAILING="requeue", COMPLAINT="Requested operation is presently disabled")
     assert not script.requeued(result)
     assert "presently disabled" in result.stderr
@@ -278,7 +278,7 @@ def test_a_log_that_has_lost_its_reader_ends_neither_the_launcher_nor_the_requeu
     assert script.requeued(job.wait())
 
 
-def test_scores_that_cannot_be_logged_are_an_error_and_progress_is_not(script):
+def test_a_failed_log_write_is_an_error_for_scores_but_not_for_progress(script):
     (script.folder / "spooled").rename(script.folder / "train.sh")
     write_script(script.folder / "spooled", 'exec ./train.sh "$@" >/dev/full')
     script.run("echo scores", "evaluate", "x.ini").refused(74, "scores")

@@ -25,7 +25,7 @@ def submit(stage, sge, *arguments):
 
 
 @pytest.mark.parametrize("size", [1, 4])
-def test_qsub_runs_a_sweep_whose_trials_equal_lone_runs_even_if_it_is_killed(sge, stage, local, size):
+def test_qsub_runs_a_sweep_whose_trials_equal_single_runs_even_if_it_is_killed(sge, stage, local, size):
     groups = ("--set", f"sweep.ranks_per_trial={size}")
     log = submit(stage, sge, *groups).wait().succeeded().stderr
     assert stage.gpus_used() == {"node1": [0, 1, 2, 3]}

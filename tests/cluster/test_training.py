@@ -77,7 +77,7 @@ def test_two_jobs_on_one_node_keep_to_different_gpus(request, stage, scheduler, 
     assert stage.gpus_used() == {"node1": ALL}
 
 
-def test_a_gpu_a_task_under_mpirun_is_refused_with_its_cure(slurm, stage):
+def test_gpus_per_task_under_mpirun_is_refused_with_advice(slurm, stage):
     job = stage.submit(slurm, "--nodes=2 --gpus-per-task=1", HPCTRAIN_LAUNCHER="mpirun")
     job.wait().refused(69, "node2", "--gpus-per-node")
     assert stage.gpus_used() == {}

@@ -34,7 +34,7 @@ def test_a_bad_setting_is_refused_before_anything_is_written(hpctrain, tmp_path,
 
 @pytest.mark.parametrize("ranks", [None, 2])
 @pytest.mark.parametrize("arguments", [(), ("--frish", "config.ini"), ("a.ini", "b.ini"), ("pack",)])
-def test_a_wrong_command_line(hpctrain, arguments, ranks):
+def test_a_wrong_command_line_is_refused(hpctrain, arguments, ranks):
     hpctrain.run(*arguments, ranks=ranks).refused(64, "--help")
 
 
@@ -55,7 +55,7 @@ def test_missing_demo_data_names_the_command_that_makes_it(hpctrain, tmp_path):
     hpctrain.run(shutil.copy(ROOT / "config.ini", tmp_path), ranks=2).refused(65, "scripts/demo.sh")
 
 
-def test_weights_of_another_model(hpctrain, tmp_path):
+def test_weights_of_another_model_are_refused(hpctrain, tmp_path):
     write_safetensors(tmp_path / "other.safetensors", {"fc.weight": np.zeros((5, 16))})
     result = hpctrain.run(write_toy(tmp_path), "--set=model.init=other.safetensors", ranks=2)
     result.refused(65, "other.safetensors", "5x16", "3x16", "conv.weight is missing")

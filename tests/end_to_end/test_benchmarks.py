@@ -1,4 +1,4 @@
-"""That the benchmarks still run. Their timings are never judged."""
+"""That the benchmarks still run. Their timings are not checked."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def run(hpctrain, tmp_path_factory):
     return run_command
 
 
-def test_kernels(run, hpctrain):
+def test_the_kernel_benchmark_runs(run, hpctrain):
     chosen = "--benchmark_filter=convnet/bf16/(backward/conv2|update/optimizer)"
     report = json.loads(run("./kernel_benchmark", chosen, "--benchmark_min_time=0.001", "--benchmark_format=json"))
     assert [one["name"].split("/")[-2] for one in report["benchmarks"]] == ["conv weights", "conv data", "optimizer"]
@@ -36,18 +36,18 @@ def test_kernels(run, hpctrain):
     assert "resnet50/bf16/forward/conv1/conv" in run(*on_gpu, "./kernel_benchmark", "--benchmark_list_tests", "cuda")
 
 
-def test_the_loader(run, tmp_path):
+def test_the_loader_benchmark_runs(run, tmp_path):
     report = json.loads(run("./reading_benchmark", "--benchmark_format=json", write_toy(tmp_path)))
     assert report["benchmarks"][0]["bytes"] == 2 * 75 * 36
 
 
-def test_the_all_reduce(run, hpctrain, tmp_path, device):
+def test_the_all_reduce_benchmark_runs(run, hpctrain, tmp_path, device):
     gpus = (*hpctrain.gpusim, "--gpus", 2, "--") if device == "cuda" else ()
     words = ("./all_reduce_benchmark", "--benchmark_filter=/64/", write_toy(tmp_path), f"runtime.device={device}")
     assert run(*gpus, "mpirun", "-np", 2, *words).count("all_reduce/64/") == 1
 
 
-def test_the_estimate_says_what_it_is(run):
+def test_the_estimate_is_labelled_as_an_estimate(run):
     estimate = run("./roofline_estimate")
     assert "Nothing here is measured" in estimate
     # Three products of torchvision's 4.09 billion multiply-adds, less the first layer's data gradient.
@@ -68,7 +68,7 @@ def test_the_gpu_comparison_gives_no_simulated_timings(run, hpctrain, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_cpu_comparison(run, hpctrain):
+def test_the_cpu_comparison_runs(run, hpctrain):
     if "HPCTRAIN_PYTORCH" not in os.environ:
         unavailable("HPCTRAIN_PYTORCH is not set; scripts/test.sh --pytorch sets it")
     options = ("--tiny", "--workloads=resnet18", "--precisions=fp32", "--rounds=1")

@@ -141,7 +141,7 @@ def test_an_edit_to_large_validation_data_restarts_the_search_for_the_best(hpctr
     assert "the validation data has changed" in hpctrain.train(config, *swapped).stdout
 
 
-def test_a_later_trial_of_a_sweep_is_held_to_the_data_of_an_earlier_one(hpctrain, tmp_path, large):
+def test_a_later_trial_of_a_sweep_must_have_the_data_of_an_earlier_one(hpctrain, tmp_path, large):
     config, x = large
     sweep = ["sweep.data.scale=uniform(1e-5, 1e-4)", "train.max_steps=", "train.epochs=4", "optimizer.lr=1e-3"]
     sweep.append("runtime.threads=1")  # which leaves the hashing a core

@@ -125,7 +125,7 @@ def test_length_validation_runtime_and_output_may_change(hpctrain, stopped, tmp_
     assert checkpoint_steps(tmp_path / "out") == [15]
 
 
-def test_data_is_known_by_its_samples_and_not_by_its_files(hpctrain, stopped, tmp_path):
+def test_resume_identifies_data_by_its_samples_and_not_by_its_files(hpctrain, stopped, tmp_path):
     with h5py.File(tmp_path / "train-0.h5") as file:
         x, y = file["x"][...], file["y"][...]
     (tmp_path / "train-0.h5").unlink()

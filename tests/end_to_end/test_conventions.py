@@ -107,7 +107,7 @@ def test_what_was_never_written_is_missing(seen, identity, tmp_path):
     identity("predict", fill=FILL).refused(65, "d1.h5, dataset x, row 4", "never written")
 
 
-def test_marks_are_rounded_to_the_type_and_spare_plain_numbers(seen, tmp_path):
+def test_missing_value_markers_are_rounded_to_the_type_and_mask_nothing_else(seen, tmp_path):
     write_hdf5(tmp_path / "d0.h5", {"missing_value": 0.1}, x=np.float16([[0.1, 1, 2]]))
     write_hdf5(tmp_path / "d1.h5", {"missing_value": 1e20, "valid_max": 0.1}, x=np.float32([[-1, 0.1, 1e20]]))
     write_hdf5(tmp_path / "d2.h5", x=np.uint16([[65535, 0, 1]]))
@@ -117,7 +117,7 @@ def test_marks_are_rounded_to_the_type_and_spare_plain_numbers(seen, tmp_path):
     np.testing.assert_array_equal(seen(fill=FILL), np.float32(wanted))
 
 
-def test_basic_conventions_are_the_way_out_of_a_wrong_range(seen, identity, tmp_path):
+def test_basic_conventions_ignore_a_wrong_valid_range(seen, identity, tmp_path):
     write_netcdf(tmp_path / "d.nc", x=("n c", TABLE.astype("i2"), {"valid_range": [0, 5], "missing_value": 7}))
     identity("predict").refused(65, "row 1", "0 to 5", "data.conventions = basic")
     np.testing.assert_array_equal(seen(fill=FILL, conventions="basic"), np.where(TABLE == 7, FILL, TABLE))
@@ -180,7 +180,7 @@ def test_attributes_copied_to_a_virtual_dataset_apply_once(seen, identity, tmp_p
     identity("predict").refused(65, "s0.nc", "uint8 cannot hold")
 
 
-def test_dimensions_go_by_name(seen, identity, tmp_path):
+def test_dimensions_are_matched_by_name(seen, identity, tmp_path):
     for number, (x, y) in enumerate([("tab", "tba"), ("bta", "abt"), ("tba", "tab")]):
         names = {"t": "time", "a": "y", "b": "x"}
         stored = [(" ".join(map(names.get, axes)), np.einsum(f"tab->{axes}", FIELD)) for axes in (x, y)]
@@ -226,14 +226,14 @@ def test_a_matlab_matrix_takes_n_from_its_target(identity, tmp_path):
         ("s", "MATLAB_sparse", 3, "sparse"),
     ],
 )
-def test_matlab_things_that_are_not_numbers(identity, tmp_path, holder, attribute, value, words):
+def test_non_numeric_matlab_objects_are_refused(identity, tmp_path, holder, attribute, value, words):
     with h5py.File(tmp_path / "d.mat", "w") as file:
         file["s/x"] = TABLE.astype("u2")
         file[holder].attrs[attribute] = value
     identity("predict", input="s/x", input_axes="NC").refused(65, "dataset s/x", words)
 
 
-def test_another_programs_axes_are_passed_over(seen, tmp_path):
+def test_another_programs_axes_attribute_is_ignored(seen, tmp_path):
     foreign = ["x:y", "zyx", "TYX", ["time", "lat", "lon"], ["n", "ch", "w"], "d", ["w", "h", "d"], [0, 1, 2]]
     for number, axes in enumerate(foreign):
         write_hdf5(tmp_path / f"d{number}.h5", {"axes": axes}, x=FIELD, **dict.fromkeys("whd", FIELD[0, 0]))
@@ -308,7 +308,7 @@ def test_images_are_the_same_from_matlab_and_from_others(trained, tmp_path, name
     assert np.array_equal(predictions_of(predict("a.h5"), tmp_path), predictions_of(predict("a.mat"), tmp_path))
 
 
-def test_a_matlab_matrix_goes_by_the_trained_channels(trained, tmp_path):
+def test_a_matlab_matrix_takes_its_axes_from_the_trained_channel_count(trained, tmp_path):
     write_hdf5(tmp_path / "a.h5", x=TABLE[:3], y=[0, 1, 0])
     predict = trained("a.h5")
     wanted = predictions_of(predict("a.h5"), tmp_path)

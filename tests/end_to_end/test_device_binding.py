@@ -97,7 +97,7 @@ def test_a_faulty_card_outside_the_job_is_named_when_nccl_trips_on_it(site):
     assert run.traced("contexts") == [["4"], ["5"]]
 
 
-def test_unassigned_ranks_pass_over_cards_that_cannot_be_used(site):
+def test_unassigned_ranks_skip_cards_that_cannot_be_used(site):
     site.check(Rank(), "--gpus 4 --lost 0 --prohibited 1 --busy 2").ran_on(3)
 
 
@@ -163,7 +163,7 @@ def test_without_nvml_the_job_runs_on_cudas_list_and_says_so(site, nvml):
     run.warned("NVML is not available", HOST)
 
 
-def test_a_crowded_gpu_is_passed_over_under_a_driver_with_wider_process_entries(site):
+def test_a_crowded_gpu_is_skipped_under_a_driver_with_wider_process_entries(site):
     site.start(Rank(), "--gpus 2 --crowded 0 --nvml wide").ran_on(1)
 
 

@@ -46,7 +46,7 @@ def shifted(picture, down, right):
     return np.pad(picture, 1)[1 - down :, 1 - right :][:SIDE, :SIDE]
 
 
-def test_draws_do_not_depend_on_how_the_work_is_dealt(hpctrain, device):
+def test_draws_do_not_depend_on_the_batch_partition(hpctrain, device):
     recorder = Recorder(hpctrain, DROPOUT, AUGMENTATION, {"train": {"epochs": 2}})
     expected = recorder.seen("first")  # on the CPU, if that back end was built
     assert len(np.unique(expected, axis=0)) == SAMPLES
@@ -69,7 +69,7 @@ def test_draws_differ_by_epoch_and_seed(hpctrain, draws):
         assert (other != first).any(axis=(1, 2)).mean() > 0.8
 
 
-def test_dropout_keeps_its_share_and_scales_it(hpctrain):
+def test_dropout_keeps_the_right_fraction_and_scales_it(hpctrain):
     factors = Recorder(hpctrain, {"layers": {"drop": "dropout 0.75"}}).seen("out") / PICTURE
     assert set(factors.flat) == {0, 4}
     assert factors.mean() == pytest.approx(1, abs=0.25)
@@ -85,13 +85,13 @@ def test_dropout_keeps_its_share_and_scales_it(hpctrain):
     ],
     ids=["flip", "flip=HW", "rot90", "shift=1"],
 )
-def test_each_move_gives_its_own_pictures_and_no_others(hpctrain, moves, possible):
+def test_each_augmentation_gives_exactly_its_expected_images(hpctrain, moves, possible):
     recorder = Recorder(hpctrain, {"data": {"augment": moves}})
     seen = np.concatenate([recorder.seen(f"seed-{seed}", f"train.seed={seed}") for seed in range(4)])
     np.testing.assert_array_equal(np.unique(seen, axis=0), np.unique(possible, axis=0))
 
 
-def test_validation_uses_neither(hpctrain, tmp_path, device):
+def test_validation_uses_neither_dropout_nor_augmentation(hpctrain, tmp_path, device):
     recorder = Recorder(hpctrain, DROPOUT, AUGMENTATION, {"data": {"validation": "copy-*.h5"}})
     for path in tmp_path.glob("pictures-*.h5"):
         shutil.copy(path, tmp_path / path.name.replace("pictures", "copy"))
@@ -142,7 +142,7 @@ RIGHT_LABEL_LOSS = math.log(1 + 2 * math.exp(-2))
     ],
     ids=["labels", "ignored-1d", "ignored-3d", "values"],
 )
-def test_targets_move_with_the_input(hpctrain, device, extent, axes, train, moves, loss):
+def test_targets_are_augmented_with_the_input(hpctrain, device, extent, axes, train, moves, loss):
     assert copying_losses(hpctrain, extent, axes, train, moves, device) == pytest.approx([loss] * 4, rel=1e-5)
 
 

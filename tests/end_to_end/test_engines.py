@@ -59,7 +59,7 @@ def contest(hpctrain) -> tuple[str, list[str]]:
     return problem, tried[problem]
 
 
-def test_ranks_take_the_engine_that_is_fastest_in_sum_of_those_that_run_on_all(hpctrain, contest):
+def test_ranks_take_the_engine_with_the_least_total_time_of_those_that_run_on_all(hpctrain, contest):
     problem, (first, second, third, *_) = contest
     # By itself, each rank would take another engine.
     run = Run(hpctrain, [f"{first}=1,{second}=3", f"{third}=1,{second}=3"], TIMED)
@@ -98,7 +98,7 @@ def test_a_bf16_model_is_evaluated_alike_after_timing(hpctrain, tmp_path):
     assert timed_loss == pytest.approx(plain_loss, rel=1e-2)
 
 
-def test_by_default_nothing_is_timed_and_an_engine_that_refuses_gives_way(hpctrain):
+def test_by_default_nothing_is_timed_and_an_engine_that_refuses_is_replaced(hpctrain):
     plain = Run(hpctrain, [EVEN])
     assert "timed" not in plain.result.stdout
     assert "libcuda" not in plain.result.stderr
@@ -109,7 +109,7 @@ def test_by_default_nothing_is_timed_and_an_engine_that_refuses_gives_way(hpctra
     assert Run(hpctrain, [f"{first}=refuse"]).used(problem) != [first]
 
 
-def test_an_engine_that_fails_at_its_first_run_gives_way(hpctrain):
+def test_an_engine_that_fails_at_its_first_run_is_replaced(hpctrain):
     plain = Run(hpctrain, [EVEN])
     failing = Run(hpctrain, [EVEN], simulator=["--fault", "cudnnBackendExecute:fail"])
     first = next(iter(plain.queued[0]))

@@ -67,7 +67,7 @@ def test_unassigned_ranks_take_idle_gpus(site):
     site.start(4, "--gpus 8 --busy 1,2").ran_on(0, 3, 4, 5)
 
 
-def test_a_card_that_the_build_has_no_code_for_is_named_with_its_cure(site):
+def test_a_card_that_the_build_has_no_code_for_is_named_with_advice(site):
     run = site.start(2, "--model P100:1 --no-code 1")
     run.refused(69, HOST, "Tesla P100", "GPU-00000001", "compute capability 6.0", "-DCMAKE_CUDA_ARCHITECTURES=60")
 

@@ -68,7 +68,7 @@ def test_replay_equals_eager_across_short_batches_and_resumes(hpctrain, tmp_path
 
 
 @pytest.mark.parametrize(("setting", "graphs", "launches"), [("runtime.cuda_graph=", 3, 7), (EAGER, 0, 0)])
-def test_all_whole_batches_but_the_first_are_replayed_from_one_recording(site, setting, graphs, launches):
+def test_all_full_batches_but_the_first_are_replayed_from_one_capture(site, setting, graphs, launches):
     write_toy(site.folder, EVERYTHING, {"train": {"micro_batch": 8}})
     run = site.start(3, "--trace-calls", setting)
     run.ran_on(0, 1, 2)
@@ -77,7 +77,7 @@ def test_all_whole_batches_but_the_first_are_replayed_from_one_recording(site, s
 
 
 def write_wide_samples(site, bad_row=None):
-    """So wide that a GPU of 48 MiB takes a share of a batch in several passes."""
+    """So wide that a GPU of 48 MiB takes a local batch in several passes."""
     x = np.random.default_rng(0).integers(0, 256, (3 * 29, 1 << 17)).astype(np.float32)
     if bad_row is not None:
         x[bad_row, 5] = np.nan
@@ -128,7 +128,7 @@ def test_a_steady_step_is_one_launch_with_no_allocation_and_only_the_lagged_wait
 
 
 def test_no_copy_lies_between_a_batch_and_its_graph(site):
-    """The feeder's last event lets the next batch set out, and a GPU would make a small upload wait for that."""
+    """The feeder's last event starts the next batch's upload, and a GPU would make a small upload wait for that."""
     run = site.start(1, "--trace-calls", *TWELVE_STEPS)
     run.ran_on(0)
     (calls,) = run.traced("calls")
@@ -136,7 +136,7 @@ def test_no_copy_lies_between_a_batch_and_its_graph(site):
     assert before_launches == ["cudaEventRecord"] * 11
 
 
-def test_the_phases_have_ranges(site):
+def test_the_phases_have_nvtx_ranges(site):
     write_toy(site.folder, {"train": {"epochs": 1}})
     run = site.start(2, "--trace-calls", EAGER)
     run.ran_on(0, 1)
@@ -159,7 +159,7 @@ def test_the_phases_have_ranges(site):
         (2, "cudaGraphInstantiateWithFlags@3:full"),
     ],
 )
-def test_if_one_rank_cannot_record_all_go_on_without_a_graph(site, ranks, fault):
+def test_if_one_rank_cannot_capture_all_go_on_without_a_graph(site, ranks, fault):
     site.start(ranks, "", *TWELVE_STEPS, EAGER, output="eager").ran_on(*range(ranks))
     run = site.start([*[Rank()] * (ranks - 1), Rank(f"--fault {fault}")], "--trace-calls", *TWELVE_STEPS)
     run.ran_on(*range(ranks))
@@ -168,7 +168,7 @@ def test_if_one_rank_cannot_record_all_go_on_without_a_graph(site, ranks, fault)
     assert (run.output / "model.safetensors").read_bytes() == (site.folder / "eager/model.safetensors").read_bytes()
 
 
-def test_a_kernel_that_cannot_be_recorded_is_found_before_nccl_is_involved(site):
+def test_a_kernel_that_cannot_be_captured_is_found_before_nccl_is_involved(site):
     whole = site.start(2, "--trace-calls", *TWELVE_STEPS, output="whole")
     whole.ran_on(0, 1)
     calls = whole.traced("calls")[1]
@@ -180,7 +180,7 @@ def test_a_kernel_that_cannot_be_recorded_is_found_before_nccl_is_involved(site)
 
 
 @pytest.mark.parametrize("fault", ["cudaStreamBeginCapture@2:fail", "ncclAllReduce@8:late", "cudaGraphLaunch@3:fail"])
-def test_a_failure_that_leaves_the_ranks_at_odds_ends_the_job_and_names_the_key(site, fault):
-    """The eighth sum is the second that is captured, after three trials, one of the bucket and the first step's two."""
+def test_a_capture_that_fails_among_the_all_reduces_ends_the_job_and_names_the_key(site, fault):
+    """All-reduce 8 is the second captured one, after three warm-ups, one for the bucket and the first step's two."""
     run = site.start([Rank(), Rank(f"--fault {fault}")], "", *TWELVE_STEPS)
     run.ended_by_fault(30)[0].refused(70, "rank 1", "runtime.cuda_graph = false")

@@ -119,7 +119,7 @@ def targets_apart(folder):
         targets_apart,
     ],
 )
-def test_the_section_trains_as_it_is(hpctrain, tmp_path, write):
+def test_the_suggested_data_section_trains_unedited(hpctrain, tmp_path, write):
     wanted = write(tmp_path.resolve())
     result = hpctrain.run("inspect", *sorted(path.name for path in tmp_path.glob("*.h5"))).succeeded()
 
@@ -243,7 +243,7 @@ def test_the_section_works_round_missing_values(hpctrain, tmp_path, marked):
     train_pasted(hpctrain, result)
 
 
-def test_the_cure_for_a_slow_layout_works(hpctrain, tmp_path):
+def test_the_pack_command_suggested_for_a_slow_layout_works(hpctrain, tmp_path):
     x = np.tile(X, (4, 1, 1, 1))
     save(tmp_path / "it's.h5", {"a b": x, "y": np.tile(Y, 4)}, None, {"chunks": (24, 1, 3, 4), "compression": "gzip"})
     (warning,) = hpctrain.run("inspect", "it's.h5").succeeded().messages("warning")
@@ -379,7 +379,7 @@ def test_netcdf_variables_go_by_their_names_and_dimensions(hpctrain, tmp_path):
         ({"x": X, "y": 0.5 + 0 * Y}, "loss"),
     ],
 )
-def test_it_says_what_it_cannot_tell(hpctrain, tmp_path, datasets, key):
+def test_what_inspect_cannot_infer_is_reported(hpctrain, tmp_path, datasets, key):
     save(tmp_path / "a.h5", datasets)
     result = hpctrain.run("inspect", "a.h5").succeeded()
     assert "cannot tell" in section_of(result)
@@ -416,7 +416,7 @@ def test_it_goes_on_past_a_dataset_in_a_newer_format(hpctrain, tmp_path):
         ("latest", "val", None),
     ],
 )
-def test_files_are_judged_by_how_their_names_differ(hpctrain, tmp_path, train, held, whole):
+def test_files_get_their_split_from_how_their_names_differ(hpctrain, tmp_path, train, held, whole):
     names = [f"{name}.h5" for name in (train, held, whole) if name]
     for place, name in enumerate(names):
         save(tmp_path / name, {"x": X + 999.0 * place, "y": Y})
@@ -458,7 +458,7 @@ def test_a_missing_label_is_reported(hpctrain, tmp_path):
     assert "target" not in keys_of(result)
 
 
-def test_the_other_reading_of_the_targets_is_named(hpctrain, tmp_path):
+def test_the_alternative_interpretation_of_the_targets_is_named(hpctrain, tmp_path):
     for top in (1, 255):
         save(tmp_path / f"{top}.h5", {"x": X, "y": np.uint8(top) * MASKS})
     result = hpctrain.run("inspect", "1.h5", "255.h5").succeeded()

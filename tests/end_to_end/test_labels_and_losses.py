@@ -86,7 +86,7 @@ MEANINGLESS = {
 
 
 @pytest.mark.parametrize("case", MEANINGLESS)
-def test_training_that_cannot_mean_anything_is_refused(hpctrain, tmp_path, configure, case):
+def test_a_setup_that_cannot_learn_is_refused(hpctrain, tmp_path, configure, case):
     y, sections, code, words = MEANINGLESS[case]
     hpctrain.run(configure(y, sections)).refused(code, words)
     assert not (tmp_path / "out/metrics.jsonl").exists()

@@ -1,4 +1,4 @@
-"""Held-out data is never trained on, and scores are compared only with their like."""
+"""Held-out data is never trained on, and scores are compared only in the same units."""
 
 import os
 

@@ -60,7 +60,7 @@ def assert_best_is_the_logs(hpctrain, config):
     return best["loss"]
 
 
-def test_the_best_file_follows_the_log_back_after_a_kill_and_the_better_one_is_kept(hpctrain, tmp_path, device):
+def test_the_best_file_is_rolled_back_with_the_log_after_a_kill_and_the_better_one_is_kept(hpctrain, tmp_path, device):
     config, out = write_toy(tmp_path, IMPROVING), tmp_path / "out"
     hpctrain.train(config, "train.max_steps=12", device=device)
     job = hpctrain.start(config, device=device)

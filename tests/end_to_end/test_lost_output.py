@@ -110,7 +110,7 @@ def test_a_result_that_cannot_be_written_is_an_error(hpctrain, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT], ids=["hang-up", "ctrl-c"])
-def test_the_demos_shelter_mpirun_from_a_closed_pipe_and_from_the_terminal(hpctrain, tmp_path, log, number):
+def test_the_demos_protect_mpirun_from_a_closed_pipe_and_from_the_terminal(hpctrain, tmp_path, log, number):
     hpctrain.need("cpu")
     script = 'set -euo pipefail; root=$1; source "$root/scripts/lib/train_here.sh"; cd "$2"; shift 2; '
     script += 'exec >log 2>&1; stage Training run_sheltered "$@"'

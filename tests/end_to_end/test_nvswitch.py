@@ -1,4 +1,4 @@
-"""Sums on hosts whose switch would add them up in an order of its own."""
+"""All-reduces on hosts whose NVSwitch would reduce in an order of its own."""
 
 from harness.files import read_safetensors
 from harness.site import Rank

@@ -46,7 +46,7 @@ def test_shards_hold_the_samples_in_order(hpctrain, tmp_path, ranks):
             assert np.array_equal(file["y"], LABELS[rows])
 
 
-def test_a_model_trains_on_them(hpctrain, tmp_path):
+def test_a_model_trains_on_packed_shards(hpctrain, tmp_path):
     hpctrain.run(*PACK, "--shards", 2).succeeded()
     shutil.copytree(tmp_path / "data", tmp_path / "copy")
     data = {"train": "data/train-*.h5", "validation": "copy/train-*.h5", "scale": 0.004}
@@ -111,7 +111,7 @@ def test_npy_files_keep_their_values_and_types(hpctrain, tmp_path, dtype, order,
     assert np.array_equal(read_packed(tmp_path, "y") - 2**60, LABELS)
 
 
-def test_other_numpy_files_are_refused_with_the_cure(hpctrain, tmp_path):
+def test_unsupported_numpy_files_are_refused_with_advice(hpctrain, tmp_path):
     np.savez(tmp_path / "both.npz", x=IMAGES)
     pack(hpctrain, "both.npz").refused(65, "both.npz", "unzip")
     for values, words in (
@@ -151,7 +151,7 @@ def test_many_files_are_joined_in_natural_order(hpctrain, tmp_path):
         (("--gzip",), (6, 6, 7), 4),
     ],
 )
-def test_hdf5_is_stored_anew(hpctrain, tmp_path, words, chunks, level):
+def test_hdf5_sources_are_repacked(hpctrain, tmp_path, words, chunks, level):
     for name, rows in (("a2.h5", slice(3)), ("a3.h5", slice(0)), ("a10.h5", slice(3, None))):
         save_hdf5(tmp_path / name, {"compression": "lzf"}, x=IMAGES[rows].astype(">f4"), y=LABELS[rows].astype(int))
     pack(hpctrain, "a*.h5", "--shards", 2, *words).succeeded()

@@ -39,7 +39,7 @@ def test_check_leaves_an_earlier_run_alone_even_with_fresh(site):
     assert files_under(site.folder) == before
 
 
-def test_all_faults_are_reported_at_once_each_with_its_cure(site):
+def test_all_faults_are_reported_at_once_each_with_its_advice(site):
     ranks = [sees("0", "--host node1 --prohibited 0"), *[sees("1", "--host node2 --nccl-version 21212")] * 2]
     error = site.check(ranks, output="config.ini/out").wait().refused(74, "4 problems")
     problems = re.findall(r"^  \d\. (.+)\n     \S.+", error, re.M)
@@ -104,6 +104,6 @@ def test_a_rank_bound_to_one_core_is_told_how_to_get_more(site):
     assert run.placement()[0]["cpus"] == cpus[-1:]
 
 
-def test_a_sound_job_gets_no_warning(site):
+def test_a_healthy_job_gets_no_warning(site):
     result = site.check(sees("0")).ran_on(0)
     assert [warning for warning in result.messages("warning") if not re.search("memlock|no CPU back", warning)] == []

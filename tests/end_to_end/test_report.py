@@ -60,7 +60,7 @@ class Page(HTMLParser):
         return self.rows[section][1:]
 
 
-def test_a_run_ends_with_its_own_figures(hpctrain, tmp_path, device):
+def test_a_finished_run_has_a_report_with_its_own_figures(hpctrain, tmp_path, device):
     hpctrain.train(write_toy(tmp_path), ranks=2, device=device)
     out = tmp_path / "out"
     page = Page(out)

@@ -50,7 +50,7 @@ def test_every_periodic_checkpoint_holds_its_own_step_and_not_a_prefetched_one(h
         assert_same_run(copy, tmp_path / "unbroken")
 
 
-def test_checkpoints_come_by_the_clock_and_only_the_newest_are_kept(hpctrain, tmp_path):
+def test_checkpoints_are_saved_at_time_intervals_and_only_the_newest_are_kept(hpctrain, tmp_path):
     config = write_toy(tmp_path, {"train": {"epochs": 100000}, "output": {"checkpoint_every": "0.05s", "keep": 3}})
     job = hpctrain.start(config, ranks=2)
     seen = set()

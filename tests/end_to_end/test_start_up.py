@@ -82,7 +82,7 @@ def test_ranks_stuck_in_a_call_are_named_at_the_deadline(several_programs, tmp_p
 
 
 @pytest.mark.parametrize(("size", "rank"), [("PMI_SIZE", "PMI_RANK"), ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")])
-def test_ranks_that_mpi_left_alone_stop_before_writing(site, size, rank):
+def test_ranks_that_each_got_an_mpi_world_of_one_stop_before_writing(site, size, rank):
     """https://github.com/horovod/horovod/issues/515"""
     first, second = (site.start(Rank(env={size: "8", rank: str(index)})) for index in range(2))
     first.refused_untouched("8 ranks", f"{size}=8", "world of 1", "--mpi=pmix")
@@ -135,14 +135,14 @@ def test_an_abort_that_never_returns_neither_hides_the_fault_nor_holds_the_job(s
     result.refused(code, "Connection closed by remote peer")
 
 
-def test_a_fault_in_the_trial_of_a_bucket_ends_the_job_before_it_trains(site):
+def test_a_fault_in_a_buckets_warm_up_ends_the_job_before_it_trains(site):
     run = site.start(with_fault("ncclAllReduce@4:late"))
     run.ended_by_fault(PROMPTLY)[0].refused(69, "Connection closed by remote peer")
     assert not (run.output / "metrics.jsonl").exists()
 
 
-def test_a_sum_that_is_wrong_on_one_rank_in_training_is_named_before_it_is_saved(site):
-    """Three trial sums and one of the bucket come first, then the first step's control block, then its gradients."""
+def test_an_all_reduce_that_is_wrong_on_one_rank_is_named_before_it_is_saved(site):
+    """Three warm-up all-reduces and the bucket's come first, then the first step's statistics, then its gradients."""
     ranks = [*on_hosts("node1", "node1"), Rank("--host node2 --fault ncclAllReduce@6:wrong")]
     run = site.start(ranks, "", "train.max_steps=", "train.epochs=3", "output.checkpoint_every=2")
     run.wait(PROMPTLY).refused(

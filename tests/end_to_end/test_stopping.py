@@ -88,13 +88,13 @@ def test_it_stops_by_itself_near_the_time_limit(hpctrain, tmp_path, source):
     finish_and_compare(hpctrain, config, step, ranks=2)
 
 
-def test_an_attempt_whose_time_has_gone_makes_no_pretence_of_progress(hpctrain, tmp_path):
+def test_an_attempt_past_its_deadline_reports_no_progress(hpctrain, tmp_path):
     result = hpctrain.run(write_toy(tmp_path), "--fresh", env={"HPCTRAIN_DEADLINE": "1"})
     assert result.code == 75
     assert re.search(r"after 0 steps .*HPCTRAIN_DEADLINE.* without --fresh", result.stdout)
 
 
-def test_a_deadline_that_is_no_time_is_refused(hpctrain, tmp_path):
+def test_a_malformed_deadline_is_refused(hpctrain, tmp_path):
     hpctrain.run(write_toy(tmp_path), ranks=2, env={"HPCTRAIN_DEADLINE": "N/A"}).refused(78, "HPCTRAIN_DEADLINE", "N/A")
 
 
@@ -130,7 +130,7 @@ def test_a_job_that_is_suspended_whole_goes_on(hpctrain, tmp_path):
     stopped_step(job.wait(), tmp_path / "out")
 
 
-def test_a_lone_rank_stuck_on_storage_ends(hpctrain, tmp_path):
+def test_a_single_rank_stuck_on_storage_ends(hpctrain, tmp_path):
     config = write_toy(tmp_path)
     hpctrain.train(config, "train.max_steps=2")
     (tmp_path / "out/metrics.jsonl").unlink()

@@ -17,7 +17,7 @@ ONE_THREAD = {"runtime": {"threads": 1}}
 
 
 @pytest.mark.parametrize("size", [1, 2])
-def test_halving_keeps_the_best_and_a_trial_is_its_run_alone(hpctrain, tmp_path, device, size):
+def test_halving_keeps_the_best_and_a_trial_equals_its_single_run(hpctrain, tmp_path, device, size):
     config = write_toy(tmp_path, HALVING, ONE_THREAD)
     result = hpctrain.train(config, f"sweep.ranks_per_trial={size}", ranks=2 * size, device=device)
     assert not [warning for warning in result.messages("warning") if "trial" in warning]
@@ -71,12 +71,12 @@ def test_memory_that_runs_out_on_one_rank_alone_costs_one_trial(site):
     assert statuses(run.output) == ["unfit", "finished"]
 
 
-def test_values_that_do_not_go_together_cost_only_their_trial(hpctrain, tmp_path):
+def test_conflicting_values_fail_only_their_trial(hpctrain, tmp_path):
     hpctrain.train(write_toy(tmp_path, {"optimizer": {"nesterov": True}, "sweep": {"optimizer.momentum": "0 | 0.9"}}))
     assert statuses(tmp_path / "out") == ["unfit", "finished"]
 
 
-def test_a_trial_that_ends_within_an_epoch_is_judged_as_evaluate_would(hpctrain, tmp_path, device):
+def test_a_trial_that_ends_within_an_epoch_is_scored_as_evaluate_would(hpctrain, tmp_path, device):
     config = write_toy(tmp_path, TWO_RATES, {"train": {"max_steps": 7}, "sweep": {"metric": "accuracy"}})
     hpctrain.train(config, device=device)
     rows = read_table(tmp_path / "out")

@@ -1,4 +1,4 @@
-"""Sweeps in which a trial, a rank or the folder lets the job down."""
+"""Sweeps in which a trial, a rank or the folder fails."""
 
 import os
 import signal
@@ -50,7 +50,7 @@ def test_starting_weights_cost_only_the_trials_that_they_do_not_fit_and_are_neve
     assert snapshot(tmp_path) == before
 
 
-def test_values_that_do_not_go_together_are_told_once(hpctrain, tmp_path):
+def test_conflicting_values_are_reported_once(hpctrain, tmp_path):
     config = write_toy(tmp_path, TWO_RATES, {"optimizer": {"nesterov": True}, "sweep": {"optimizer.momentum": "0.9|0"}})
     (warning,) = hpctrain.train(config, ranks=2).messages("warning")
     assert "2 trials do not go together, as in trial 1" in warning
@@ -74,7 +74,7 @@ def test_what_a_kill_after_the_last_save_left_is_removed(hpctrain, tmp_path):
     assert not list((tmp_path / "out").rglob(".*.tmp"))
 
 
-def test_half_of_a_trials_first_checkpoint_is_removed_and_not_moved_aside(hpctrain, tmp_path):
+def test_a_trials_partial_first_checkpoint_is_removed_and_not_moved_aside(hpctrain, tmp_path):
     config = write_toy(tmp_path, TWO_RATES)
     hpctrain.train(config, "sweep.optimizer.lr=0.001")
     (tmp_path / "out/trial-001/checkpoints").mkdir(parents=True)
@@ -93,7 +93,7 @@ def test_a_table_that_cannot_be_written_ends_all_ranks_in_good_order(hpctrain, t
     assert "MPI_ABORT" not in result.stderr
 
 
-def test_a_stuck_rank_that_both_its_group_and_an_idle_one_find_is_told_once(site):
+def test_a_stuck_rank_that_both_its_group_and_an_idle_one_find_is_reported_once(site):
     site.configure(TWO_SEEDS, {"sweep": {"ranks_per_trial": 2}, "runtime": {"timeout": "2s"}})
     run = site.start([Rank()] * 3 + [Rank("--fault cudaGraphLaunch:hang")], "", "train.max_steps=", "train.epochs=3")
     run.job.wait_until(lambda: "trial 0: finished" in run.job.stdout and run.traced("faults")[3])

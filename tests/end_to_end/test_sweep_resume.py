@@ -44,7 +44,7 @@ def test_killed_and_stopped_at_random_it_ends_with_the_unbroken_table(hpctrain, 
     assert not list((tmp_path / "out").rglob(".*.tmp"))
 
 
-def test_a_trial_killed_between_its_save_and_its_record_is_judged_without_training_again(hpctrain, tmp_path):
+def test_a_trial_killed_between_its_save_and_its_record_is_scored_without_training_again(hpctrain, tmp_path):
     config = write_toy(tmp_path, TWO_RATES, {"sweep": {"halving": 2}})
     hpctrain.train(config, "output.dir=unbroken")
     hpctrain.train(config)
@@ -96,7 +96,7 @@ def test_a_stuck_group_ends_the_job_while_another_is_still_at_work(site):
     assert not re.search(r"ranks? [01]", error)
 
 
-def test_bad_data_in_one_trial_saves_the_others_and_is_told_once(hpctrain, tmp_path):
+def test_bad_data_in_one_trial_saves_the_others_and_is_reported_once(hpctrain, tmp_path):
     config = write_toy(tmp_path, {"train": {"epochs": 1000000}, "sweep": {"data.train": "train-*.h5 | nan-0.h5"}})
     x, y = toy_samples(20000, 0)
     x = x.astype("f4")

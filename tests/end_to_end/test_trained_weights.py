@@ -26,7 +26,7 @@ def linear(weights, x):
     return x.reshape(len(x), -1) @ tensors["fc.weight"].T + tensors["fc.bias"]
 
 
-def test_a_lone_file_of_weights_needs_no_model_or_scaling_stated(hpctrain, tmp_path, configure, device):
+def test_a_standalone_weights_file_needs_no_model_or_scaling_stated(hpctrain, tmp_path, configure, device):
     hpctrain.train(configure(LINEAR), "train.loss=mse", "data.target=values", *SCALING, device=device)
     weights = shutil.move(tmp_path / "out/model.safetensors", tmp_path / "lone.safetensors")
     shutil.rmtree(tmp_path / "out")
@@ -57,7 +57,7 @@ def test_fine_tuning_keeps_the_scaling_unless_it_is_stated_or_its_layer_is_skipp
         assert set(lines) <= set((tmp_path / change / "config.resolved.ini").read_text().splitlines())
 
 
-def test_another_stated_value_is_refused_unless_it_is_set(hpctrain, tmp_path, configure):
+def test_a_value_that_contradicts_the_weights_is_refused_unless_it_is_an_override(hpctrain, tmp_path, configure):
     layers = {"layers": {"fc": "linear 2", "act": "tanh"}}
     hpctrain.train(configure(layers), "data.mean=3", "train.label_smoothing=0.1")
     stated = configure(layers, {"data": {"mean": 5, "std": 1}, "layers": {"act": "relu"}})
@@ -106,7 +106,7 @@ def test_axes_follow_the_training_files_unless_a_file_or_the_user_says(hpctrain,
 
 
 @pytest.mark.parametrize("axes", [None, "NHW"])
-def test_dimensions_go_by_their_names_in_training(hpctrain, tmp_path, configure, axes):
+def test_dimensions_are_matched_to_their_names_in_training(hpctrain, tmp_path, configure, axes):
     x = X[:, 0, :, :6]
     write_netcdf(tmp_path / "d.nc", x=("n lat lon", x), y=("n lat lon", x))
     turned = ("n lon lat", x.transpose(0, 2, 1))
@@ -128,7 +128,7 @@ def test_a_linear_layer_refuses_the_same_values_in_another_shape(hpctrain, tmp_p
     np.testing.assert_allclose(hpctrain.predict(config, "flat.h5"), linear(tmp_path / "out", X), atol=1e-5)
 
 
-def test_the_dataset_is_the_one_that_is_set_or_else_the_runs(hpctrain, tmp_path, configure):
+def test_the_dataset_name_comes_from_an_override_or_else_from_the_run(hpctrain, tmp_path, configure):
     write_hdf5(tmp_path / "d.h5", x=X[:8], other=X[8:16], valid=X[16:], test=X[:3], y=np.arange(8) % 2)
     config = configure(LINEAR, {"data": {"validation": "d.h5", "validation_input": "valid"}})
     hpctrain.train(config)

@@ -119,7 +119,7 @@ class TestMemory:
         assert "micro-batches of 16" not in result.stdout
         assert_same_model(tmp_path / "out", tmp_path / "roomy")
 
-    def test_a_fixed_one_is_refused_with_the_largest_that_fits(self, hpctrain, config):
+    def test_a_fixed_micro_batch_that_is_too_large_is_refused_with_the_largest_that_fits(self, hpctrain, config):
         options = {"device": "cuda", "simulator": self.SMALL_GPU}
         message = hpctrain.run(config, "--set=train.micro_batch=16", **options).refused(69, "needs", "free", "largest")
         largest = int(message.split("train.micro_batch = ")[1].split(";")[0])

@@ -1,4 +1,4 @@
-// Apart from kernels.cu because the host compiler cannot read this syntax.
+// This is apart from kernels.cu because the host compiler cannot parse the <<<...>>> syntax.
 #include "tests/gpusim/checks/kernels.hpp"
 
 namespace checks {

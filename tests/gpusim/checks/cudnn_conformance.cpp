@@ -201,7 +201,7 @@ class Convolutions : public testing::Test {
       for (const bool bf16 : {false, true}) {
         ok(describe(shape, shape.y(), pass, bf16));
         const auto got = execute(first_plan(), values, pass.result, bf16);
-        // Room for one rounding to bf16, and for engines that transform their inputs. A wrong term is off by 2.
+        // The tolerance allows one rounding to bf16, and engines that transform their inputs. A wrong term is off by 2.
         const auto near = [&](float a, float b) { return std::abs(a - b) <= 0.05 + (bf16 ? std::abs(b) / 128 : 0); };
         EXPECT_TRUE(std::ranges::equal(got, expected, near)) << "tensor " << pass.result << ", bf16 " << bf16;
       }

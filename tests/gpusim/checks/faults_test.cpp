@@ -1,4 +1,4 @@
-// Each fault beside its correct twin. A race shows as a wrong result, and the rest as violations.
+// Each test pairs a fault with the same code done right. A race shows as a wrong result, and the rest as violations.
 #include <cublas_v2.h>
 
 #include <algorithm>

@@ -157,7 +157,7 @@ TEST_F(Graphs, RecordAnExternalEventAtEachLaunch) {
   }
 }
 
-TEST_F(Graphs, HoldASumOfNcclAndMixWithPlainOnes) {
+TEST_F(Graphs, HoldAnAllReduceAndMixWithUncapturedOnes) {
   const Communicator comm(make_nccl_id(), 0, 1);
   ok(comm.settle());
   const DeviceArray<float> result(1);

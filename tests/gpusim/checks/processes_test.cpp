@@ -140,7 +140,7 @@ void on_ranks(int ranks, const std::function<void(int, const Communicator&, cons
   _exit(failure);
 }
 
-TEST(Collectives, SumOverProcesses) {
+TEST(Collectives, AllReduceOverProcesses) {
   expect_clean([] {
     on_ranks(4, [](int rank, const Communicator& comm, const Stream& stream) {
       const DeviceArray<float> floats(std::vector<float>(40000, rank + 1));
@@ -158,7 +158,7 @@ TEST(Collectives, SumOverProcesses) {
   });
 }
 
-TEST(Collectives, GoOnWhileAPeersHostIsElsewhere) {
+TEST(Collectives, ProgressWhileAPeersHostThreadIsBlocked) {
   expect_clean([] {
     const Gate done;
     on_ranks(2, [&](int rank, const Communicator& comm, const Stream& stream) {
@@ -212,8 +212,8 @@ TEST(Catches, MismatchedCollectives) {
   expect_status([&] { on_ranks(2, body); }, gpusim::violation_status, "mismatched ncclAllReduce number 1");
 }
 
-/// Each of two ranks captures a sum twice, and then makes one in its own way: plainly (0), or by graph 1 or 2.
-void sum_by(int first_way, int second_way) {
+// Each of two ranks captures an all-reduce twice, and then runs one in its own way: uncaptured (0), or graph 1 or 2.
+void all_reduce_by(int first_way, int second_way) {
   on_ranks(2, [&](int rank, const Communicator& comm, const Stream& stream) {
     const DeviceArray<float> array(std::vector{1.0F});
     const auto sum = [&] { comm.sum(array.get(), 1, stream); };
@@ -225,10 +225,10 @@ void sum_by(int first_way, int second_way) {
 }
 
 TEST(Catches, RanksThatDoNotLaunchTheSameCapture) {
-  expect_clean([] { sum_by(0, 0); });
-  expect_clean([] { sum_by(2, 2); });
-  expect_status([] { sum_by(0, 1); }, gpusim::violation_status, "from the same capture");
-  expect_status([] { sum_by(1, 2); }, gpusim::violation_status, "from the same capture");
+  expect_clean([] { all_reduce_by(0, 0); });
+  expect_clean([] { all_reduce_by(2, 2); });
+  expect_status([] { all_reduce_by(0, 1); }, gpusim::violation_status, "from the same capture");
+  expect_status([] { all_reduce_by(1, 2); }, gpusim::violation_status, "from the same capture");
 }
 
 void end_communicator_by(ncclResult_t (*end)(ncclComm_t), bool graph_first) {

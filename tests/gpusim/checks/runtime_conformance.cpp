@@ -11,7 +11,7 @@
 namespace checks {
 namespace {
 
-TEST(Devices, AnOrdinalPastTheCountIsRefusedAndRememberedOnce) {
+TEST(Devices, AnOrdinalPastTheCountIsRefusedAndSetsTheLastErrorOnce) {
   int count = 0;
   ok(cudaGetDeviceCount(&count));
   EXPECT_EQ(cudaSetDevice(count), cudaErrorInvalidDevice);
@@ -169,7 +169,7 @@ TEST_F(Blas, RefusesWhatTheManualForbids) {
   EXPECT_EQ(cublasSetWorkspace(handle.get(), static_cast<char*>(c.get()) + 16, 64), CUBLAS_STATUS_INVALID_VALUE);
 }
 
-TEST(Nccl, OneRankSumsAGroupAndFinalizes) {
+TEST(Nccl, OneRankAllReducesAGroupAndFinalizes) {
   const Communicator comm(make_nccl_id(), 0, 1);
   ok(comm.settle());
   const Stream stream = make_stream();

@@ -51,7 +51,7 @@ void __cudaRegisterFatBinaryEnd(void**) {}
 void __cudaUnregisterFatBinary(void**) {}
 char __cudaInitModule(void**) { return 1; }
 
-// The twins bring their own copies of constants, such as those that the standard library's headers define.
+// The host-compiled kernels have their own copies of constants, such as those of the standard library's headers.
 void __cudaRegisterVar(void**, char*, char*, const char*, int, size_t, int, int) {}
 
 void __cudaRegisterFunction(void**, const char* stub, char*, const char* name, int, uint3*, uint3*, dim3*, dim3*,

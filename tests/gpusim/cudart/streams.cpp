@@ -186,7 +186,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return with_event(__func__, event, [&](Context&) {
     if (const cudaError_t error = check_askable(event->captured.capture.get(), cudaErrorCapturedEvent)) return error;
-    // A copy, since another thread may record the event again during the wait.
+    // The mark is copied, since another thread may record the event again during the wait.
     gpusim::wait_for(gpusim::Mark(event->mark));
     return cudaSuccess;
   });

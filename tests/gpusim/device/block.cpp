@@ -146,7 +146,7 @@ class Block {
     if (current_ != self) switch_away(&self->resume);
   }
 
-  /// Goes to the current thread, or to the host if there is none. Whoever gains control stores the way back.
+  // Switches to the current thread's fiber, or to the host if there is none. The resumed side fills in `way_back`.
   void switch_away(fcontext::fcontext_t* way_back) {
     fcontext::fcontext_t target = current_ != nullptr ? std::exchange(current_->resume, nullptr) : host_;
     if (target == nullptr) target = fcontext::make_fcontext(take_stack(), stack_bytes / 2, run_threads);
@@ -164,7 +164,7 @@ class Block {
       void* pages = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
       if (pages == MAP_FAILED) fail("the host has no memory for a thread's stack");
       mprotect(pages, getpagesize(), PROT_NONE);
-      // Staggered, or the tops of all stacks would share a few cache sets.
+      // The stacks are staggered, since their tops would otherwise share a few cache sets.
       free_stacks_.push_back(static_cast<char*>(pages) + stack_bytes - stacks_made_++ % 128 * 320);
     }
     newest_stack_ = free_stacks_.back();

@@ -18,7 +18,7 @@ namespace {
 std::mutex device_mutex;
 thread_local Context* thread_context = nullptr;
 
-// Like the rest of the simulator's state, never destroyed: other threads may outlive static destructors.
+// Like the rest of the simulator's state, this is never destroyed, as other threads may outlive static destructors.
 std::list<Context>& contexts = *new std::list<Context>;
 
 /// The driver reserves far more address space than it will use. This much has been reported of a small job.
@@ -34,7 +34,7 @@ cudaError_t start_driver() {
   return limit.rlim_cur < reserved_address_space ? cudaErrorMemoryAllocation : cudaSuccess;
 }
 
-/// Two contexts are a choice if both were asked for by cudaSetDevice, and otherwise an accident.
+// A second context is deliberate if cudaSetDevice asked for both, and otherwise a stray one.
 void refuse_stray_context() {
   if (contexts.size() < 2) return;
   for (const Context& stray : contexts) {

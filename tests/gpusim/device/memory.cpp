@@ -20,7 +20,7 @@ constexpr std::size_t poison_chunk = 4 << 20;
 
 std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
 
-/// Guard, pages, guard. The data ends as near the second guard as its alignment allows.
+// The layout is a guard page, the data's pages and a guard page. The data ends as near the end as its alignment allows.
 struct Allocation {
   Context* context;
   char* pages;
@@ -58,7 +58,7 @@ void on_fault(int signal, siginfo_t* info, void* /*context*/) {
     violation("host access to device memory, at byte %td of an allocation of %zu bytes",
               static_cast<char*>(info->si_addr) - allocation->data, allocation->bytes);
   }
-  // Not ours: a fault recurs under the earlier handler, and a signal that was sent must be sent again.
+  // The signal is not ours. A fault recurs under the earlier handler, and a signal that was sent must be sent again.
   sigaction(signal, &earlier_handler, nullptr);
   if (info->si_code <= 0) raise(signal);
 }

@@ -122,7 +122,7 @@ void wait_for_all(const Context& context) {
   for (const auto& [stream, legacy] : streams) {
     if (stream->context == &context) ends.push_back(stream->end());
   }
-  // Newest first, since consumers tend to be made after their producers.
+  // The newest goes first, since consumers tend to be made after their producers.
   for (; !ends.empty(); ends.pop_back()) wait_for(ends.back());
 }
 

@@ -8,7 +8,7 @@
 namespace gpusim {
 
 void violation(const char* format, ...) {
-  // Fixed buffers, because the fault handler comes here too.
+  // The buffers are fixed, because the signal handler calls this too.
   char host[256] = {};
   gethostname(host, sizeof host - 1);
   char what[2048];

@@ -1,4 +1,4 @@
-// Each group is a matrix product over patches: one row for each output position, one column for each tap and channel.
+// Each group is a GEMM over im2col patches: one row for each output position, one column for each tap and channel.
 #include "tests/gpusim/math/convolution.hpp"
 
 #include <algorithm>

@@ -8,7 +8,7 @@ namespace {
 using Lanes [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
 static_assert(2 * sizeof(Lanes) == Matrix::tile_columns * sizeof(float));
 
-constexpr int tile_rows = 6;  // Twelve sums and their operands fill AVX2's sixteen registers.
+constexpr int tile_rows = 6;  // Twelve accumulators and their operands fill AVX2's sixteen registers.
 constexpr std::int64_t tile_depth = 256;
 
 template <int Rows>

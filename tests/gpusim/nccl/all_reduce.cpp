@@ -22,9 +22,9 @@ T add_elements(T a, T b) {
   }
 }
 
-/// NCCL sums in the NVSwitch (NVLS) unless NCCL_NVLS_ENABLE is 0. All ranks then get the same sum, but its order need
-/// not repeat (https://github.com/NVIDIA/nccl/issues/1497).
-int first_summand(const Exchange& exchange, std::uint64_t number) {
+// NCCL reduces in the NVSwitch (NVLS) unless NCCL_NVLS_ENABLE is 0. All ranks then get the same sum, but its order need
+// not repeat (https://github.com/NVIDIA/nccl/issues/1497).
+int first_rank_to_add(const Exchange& exchange, std::uint64_t number) {
   const char* enabled = std::getenv("NCCL_NVLS_ENABLE");
   if (!machine().has_nvswitch || (enabled != nullptr && std::string_view(enabled) == "0")) return 0;
   return std::hash<std::string>{}(exchange.name() + '/' + std::to_string(number)) % exchange.ranks();
@@ -33,7 +33,7 @@ int first_summand(const Exchange& exchange, std::uint64_t number) {
 template <typename T>
 void sum_over_ranks(const AllReduce& call, Exchange& exchange, std::uint64_t number) {
   std::vector<T> part(std::min(call.count, chunk_elements));
-  const int first_rank = first_summand(exchange, number);
+  const int first_rank = first_rank_to_add(exchange, number);
   for (std::size_t first = 0; first < call.count; first += part.size()) {
     const std::size_t count = std::min(part.size(), call.count - first);
     const std::size_t bytes = count * sizeof(T);

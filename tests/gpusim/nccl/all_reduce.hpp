@@ -6,7 +6,8 @@
 
 namespace gpusim {
 
-/// A sum over the ranks, in rank order unless a switch takes it, in two steps between which the stream waits.
+// An all-reduce, which adds in rank order unless an NVSwitch does it. It runs in two steps, between which the stream
+// waits.
 struct AllReduce {
   const void* send;
   void* receive;

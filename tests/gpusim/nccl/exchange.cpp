@@ -21,16 +21,16 @@ void require_io(bool succeeded, const std::string& path) {
 Exchange::Exchange(const std::string& id, int rank, int ranks, const Gpu& gpu)
     : path_(machine().state + '/' + id), rank_(rank), ranks_(ranks), buffers_(2 * ranks, -1) {
   const int file = open_shared(path_.c_str());
-  require_io(posix_fallocate(file, 0, ranks * sizeof(Seat)) == 0, path_);
-  seats_ = static_cast<Seat*>(mmap(nullptr, ranks * sizeof(Seat), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
-  require_io(seats_ != MAP_FAILED, path_);
+  require_io(posix_fallocate(file, 0, ranks * sizeof(RankSlot)) == 0, path_);
+  slots_ = static_cast<RankSlot*>(mmap(nullptr, ranks * sizeof(RankSlot), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  require_io(slots_ != MAP_FAILED, path_);
   close(file);
-  seats_[rank].uuid = gpu.uuid;
-  if (seats_[rank].ranks.exchange(ranks) != 0) violation("rank %d joins one NCCL communicator twice", rank);
+  slots_[rank].uuid = gpu.uuid;
+  if (slots_[rank].ranks.exchange(ranks) != 0) violation("rank %d joins one NCCL communicator twice", rank);
 }
 
 Exchange::~Exchange() {
-  munmap(seats_, ranks_ * sizeof(Seat));
+  munmap(slots_, ranks_ * sizeof(RankSlot));
   for (const int file : buffers_) {
     if (file >= 0) close(file);
   }
@@ -38,7 +38,7 @@ Exchange::~Exchange() {
 
 bool Exchange::everyone_joined() const {
   for (int other = 0; other < ranks_; ++other) {
-    const int theirs = seats_[other].ranks;
+    const int theirs = slots_[other].ranks;
     if (theirs == 0) return false;
     if (theirs != ranks_)
       violation("NCCL rank %d counts %d ranks, but rank %d counts %d", rank_, ranks_, other, theirs);
@@ -48,14 +48,15 @@ bool Exchange::everyone_joined() const {
 
 int Exchange::rank_on_same_gpu() const {
   for (int other = 0; other < ranks_; ++other) {
-    if (other != rank_ && seats_[other].uuid == seats_[rank_].uuid) return other;
+    if (other != rank_ && slots_[other].uuid == slots_[rank_].uuid) return other;
   }
   return -1;
 }
 
 bool Exchange::has_hidden_peer() const {
   return std::any_of(machine().gpus.begin(), machine().gpus.end(), [&](const Gpu& gpu) {
-    return gpu.hidden && std::any_of(seats_, seats_ + ranks_, [&](const Seat& seat) { return seat.uuid == gpu.uuid; });
+    return gpu.hidden &&
+           std::any_of(slots_, slots_ + ranks_, [&](const RankSlot& slot) { return slot.uuid == gpu.uuid; });
   });
 }
 
@@ -71,20 +72,20 @@ void Exchange::publish(std::uint64_t number, const Collective& collective, const
     require_io(written > 0, path_);
     done += written;
   }
-  seats_[rank_].collectives[number % 2] = collective;
-  seats_[rank_].published = number;
+  slots_[rank_].collectives[number % 2] = collective;
+  slots_[rank_].published = number;
 }
 
 bool Exchange::everyone_published(std::uint64_t number) const {
-  return std::all_of(seats_, seats_ + ranks_, [&](const Seat& seat) { return seat.published >= number; });
+  return std::all_of(slots_, slots_ + ranks_, [&](const RankSlot& slot) { return slot.published >= number; });
 }
 
 bool Exchange::anyone_published(std::uint64_t number) const {
-  return std::any_of(seats_, seats_ + ranks_, [&](const Seat& seat) { return seat.published >= number; });
+  return std::any_of(slots_, slots_ + ranks_, [&](const RankSlot& slot) { return slot.published >= number; });
 }
 
 const Collective& Exchange::collective_of(int rank, std::uint64_t number) const {
-  return seats_[rank].collectives[number % 2];
+  return slots_[rank].collectives[number % 2];
 }
 
 void Exchange::fetch(int rank, std::uint64_t number, std::size_t offset, void* data, std::size_t bytes) {

@@ -46,7 +46,7 @@ class Exchange {
 
  private:
   /// Once a rank can publish n + 2, all have finished n. So two buffers a rank are enough.
-  struct Seat {
+  struct RankSlot {
     std::atomic<int> ranks;  // Zero until the rank has joined.
     std::array<unsigned char, 16> uuid;
     std::atomic<std::uint64_t> published;
@@ -58,7 +58,7 @@ class Exchange {
   std::string path_;
   int rank_;
   int ranks_;
-  Seat* seats_;
+  RankSlot* slots_;
   std::vector<int> buffers_;
 };
 
