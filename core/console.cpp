@@ -66,7 +66,7 @@ class Stream {
 
   bool is_idle() const { return backlog_.empty() && !writing_; }
 
-  // Failure is not thrown, since a process that cannot start a thread must still be able to print that error.
+  /// Failure is not thrown, since a process that cannot start a thread must still be able to print that error.
   bool start_writer() {
     try {
       if (!has_writer_) std::thread([this] { write_backlog(); }).detach();
@@ -135,7 +135,7 @@ Stream& standard_error() {
   return *stream;
 }
 
-// If stdout and stderr are the same file, one backlog keeps their order. Otherwise neither waits for the other.
+/// If stdout and stderr are the same file, one backlog keeps their order. Otherwise neither waits for the other.
 Stream& progress_stream() {
   struct stat output {};
   struct stat error {};

@@ -10,7 +10,7 @@
 namespace hpctrain {
 namespace {
 
-// HDF5 and the C library report a failed allocation only as text, which callers would blame on the file being read.
+/// HDF5 and the C library report a failed allocation only as text, which callers would blame on the file being read.
 bool tells_of_failed_allocation(std::string_view problem) {
   return std::ranges::any_of(std::array{"memory allocation failed", "Cannot allocate memory", "cannot allocate "},
                              [&](const char* words) { return problem.find(words) != std::string_view::npos; });

@@ -33,7 +33,7 @@ class Error : public std::runtime_error {
   std::string advice_;
 };
 
-// Converts the standard exception that is being handled into an Error for the user.
+/// Converts the standard exception that is being handled into an Error for the user.
 Error current_fault();
 
 }  // namespace hpctrain

@@ -23,7 +23,7 @@ class Handle {
   }
   ~Handle() { reset(); }
 
-  // Wraps a C function that returns its object through a pointer. `create` must throw if it fails.
+  /// Wraps a C function that returns its object through a pointer. `create` must throw if it fails.
   template <typename Create>
   static Handle make(Create&& create) {
     T value{};

@@ -10,7 +10,7 @@ struct PhiloxWords {
   uint32_t words[4];
 };
 
-// This is Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, SC11), inlined into the kernels of both back ends.
+/// This is Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, SC11), inlined into the kernels of both back ends.
 HPCTRAIN_HOST_DEVICE PhiloxWords philox(uint64_t key, uint32_t first, uint32_t second, uint32_t third,
                                         uint32_t fourth) {
   auto low_key = static_cast<uint32_t>(key);

@@ -5,7 +5,7 @@
 
 namespace hpctrain {
 
-// Each purpose has its own random stream. These numbers affect results, so they must never change.
+/// Each purpose has its own random stream. These numbers affect results, so they must never change.
 enum class RandomPurpose : uint32_t {
   sample_order = 1,
   initial_weights = 2,

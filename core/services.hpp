@@ -19,7 +19,7 @@ inline constexpr size_t memory_alignment = 256;
 class HostAllocator {
  public:
   virtual ~HostAllocator() = default;
-  // Allocates pinned memory, which the device can copy from and to while it computes.
+  /// Allocates pinned memory, which the device can copy from and to while it computes.
   virtual Memory allocate_host(size_t bytes) = 0;
 };
 
@@ -38,7 +38,7 @@ class Waiter {
   virtual void wait_until(std::string_view what, const std::function<bool()>& done) = 0;
 };
 
-// A rank's index among the ranks that share memory on its node, and their number.
+/// A rank's index among the ranks that share memory on its node, and their number.
 struct NodePlace {
   int rank = 0;
   int ranks = 1;
@@ -56,16 +56,16 @@ class RankGroup {
   virtual ~RankGroup() = default;
   virtual int rank() const = 0;
   virtual int size() const = 0;
-  // Returns every rank's bytes, in rank order.
+  /// Returns every rank's bytes, in rank order.
   virtual std::vector<std::string> all_gather(std::string_view mine) = 0;
-  // Returns rank 0's bytes.
+  /// Returns rank 0's bytes.
   virtual std::string broadcast(std::string_view bytes) = 0;
   virtual void barrier() = 0;
-  // Long work calls this heartbeat to show that the rank is not stuck. It is cheap, and is not a collective.
+  /// Long work calls this heartbeat to show that the rank is not stuck. It is cheap, and is not a collective.
   virtual void note_progress() {}
-  // Returns this rank's place among the ranks of its node. It is not a collective.
+  /// Returns this rank's place among the ranks of its node. It is not a collective.
   virtual NodePlace node_place() const { return {}; }
-  // Maps one block into all ranks of a node. What one writes before a barrier, the others see after it.
+  /// Maps one block into all ranks of a node. What one writes before a barrier, the others see after it.
   virtual NodeMemory share_memory(size_t /*bytes*/) { return {}; }
 };
 

@@ -9,7 +9,7 @@ namespace hpctrain {
 HPCTRAIN_HOST_DEVICE uint32_t bits_of(float value) { return __builtin_bit_cast(uint32_t, value); }
 HPCTRAIN_HOST_DEVICE float float_from_bits(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
-// A bfloat16 is the upper half of a float32. The conversions have no branches, so that they vectorise.
+/// A bfloat16 is the upper half of a float32. The conversions have no branches, so that they vectorise.
 struct BFloat16 {
   uint16_t bits;
 

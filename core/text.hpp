@@ -15,7 +15,7 @@ std::string lower_case(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 
-// Each parses the whole of `text` or returns nothing, whatever the locale.
+/// Each parses the whole of `text` or returns nothing, whatever the locale.
 std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_finite(std::string_view text);
 std::optional<bool> parse_boolean(std::string_view text);

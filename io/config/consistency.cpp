@@ -12,7 +12,7 @@
 namespace hpctrain::config {
 namespace {
 
-// Where one number may stand for all channels, `0,5` is ambiguous: it may be the list 0 and 5, or the number 0.5.
+/// Where one number may stand for all channels, `0,5` is ambiguous: it may be the list 0 and 5, or the number 0.5.
 void refuse_ambiguous_comma(const Entry& entry) {
   if (words_of(entry).size() != 2) return;
   const std::string text(unquoted(entry.value).value_or(entry.value));

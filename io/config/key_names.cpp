@@ -11,14 +11,14 @@
 namespace hpctrain::config {
 namespace {
 
-// Drops the filler words that other trainers' keys have, as in `batch_size` and `num_epochs`.
+/// Drops the filler words that other trainers' keys have, as in `batch_size` and `num_epochs`.
 std::string without_filler(const std::string& word) {
   std::vector<std::string> parts = split(word, '_');
   std::erase_if(parts, [](const std::string& part) { return part == "size" || part == "num" || part == "n"; });
   return join(parts, "_");
 }
 
-// Returns the key that `word` most likely means, preferring those of `section`, or null if none is near.
+/// Returns the key that `word` most likely means, preferring those of `section`, or null if none is near.
 const Key* likeliest_key(const std::string& section, const std::string& word) {
   std::vector<const Key*> keys;
   for (const Key& key : all_keys()) keys.push_back(&key);

@@ -25,7 +25,7 @@ void identify_key(Entry& entry);
 
 /// Whether it is a line of [sweep] that varies a key of another section.
 bool is_swept(const Entry& entry);
-// Converts such a line into an entry of the section whose key it varies.
+/// Converts such a line into an entry of the section whose key it varies.
 Entry varied_entry(Entry swept);
 
 }  // namespace hpctrain::config

@@ -11,7 +11,7 @@
 
 namespace hpctrain::config {
 
-// In a default value, this stands for the configuration's file name without its extension.
+/// In a default value, this stands for the configuration's file name without its extension.
 inline constexpr std::string_view stem_mark = "STEM";
 inline constexpr int64_t most_trials = 10'000;
 
@@ -19,11 +19,11 @@ inline constexpr int64_t most_trials = 10'000;
 enum class Resume {
   fixed,
   may_change,
-  fixed_in_sweep,  // < may change in a single run, but a sweep must score all its trials alike
+  fixed_in_sweep,  ///< may change in a single run, but a sweep must score all its trials alike
   auto_keeps,      ///< fixed, and `auto` stands for the stored value
   may_be_auto,     ///< fixed, or `auto`
   may_grow,        ///< the trials of a sweep, which are compared elsewhere
-  same_data,       // < paths, whose contents the data's fingerprint checks
+  same_data,       ///< paths, whose contents the data's fingerprint checks
   same_file_name,  ///< a path whose folder may change
 };
 
@@ -44,12 +44,12 @@ struct Key {
 
 /// The table of keys, section by section.
 const std::vector<Key>& all_keys();
-// Returns null if no key has that full name.
+/// Returns null if no key has that full name.
 const Key* find_key(std::string_view full_name);
-// Writes some of the keys, and the layers, as an INI file.
+/// Writes some of the keys, and the layers, as an INI file.
 std::string to_ini(const Settings& settings, const std::function<bool(const Key&)>& is_wanted);
 
-// Returns the table's sections in order, and then [layers].
+/// Returns the table's sections in order, and then [layers].
 std::vector<std::string> section_names();
 
 }  // namespace hpctrain::config

@@ -26,11 +26,11 @@ class RawConfig {
   RawConfig(std::string_view text, const std::filesystem::path& file, const std::filesystem::path& folder,
             const Entry* correction = nullptr);
 
-  // Works like `set`, for any entry of --set. A key that is swept is pinned to that value.
+  /// Works like `set`, for any entry of --set. A key that is swept is pinned to that value.
   void override_with(Entry entry);
   /// Checks the names in [sweep] against the rest, once all overrides are in.
   void settle_sweep();
-  // The swept keys are in the order written. There are none for a single run.
+  /// The swept keys are in the order written. There are none for a single run.
   const std::vector<Swept>& swept() const { return swept_; }
 
   /// Replaces a key's value or a layer, appends a new layer, or takes either out if the value is empty.
@@ -58,7 +58,7 @@ class RawConfig {
   std::vector<Entry> layers_;
   std::vector<Swept> swept_;
   std::map<std::string, Source> sources_;
-  bool swept_key_removed_ = false;  // < an override removed a swept key
+  bool swept_key_removed_ = false;  ///< an override removed a swept key
 };
 
 }  // namespace hpctrain::config

@@ -25,7 +25,7 @@ std::filesystem::path canonical_folder(const std::filesystem::path& folder) {
   return found;
 }
 
-// A pipe, as in `hpctrain <(...)`, has no folder from which its relative paths could start.
+/// A pipe, as in `hpctrain <(...)`, has no folder from which its relative paths could start.
 std::filesystem::path folder_of(const std::filesystem::path& file) {
   std::error_code ignored;
   return canonical_folder(std::filesystem::is_regular_file(file, ignored) ? file.parent_path() : "");
@@ -40,7 +40,7 @@ RawConfig make_raw_config(const std::string& text, const std::filesystem::path& 
   return raw_config;
 }
 
-// Whether the suggested correction would clash with the other settings, as class_weights does with bce.
+/// Whether the suggested correction would clash with the other settings, as class_weights does with bce.
 bool correction_fails(const std::string& text, const std::filesystem::path& file, const std::vector<Entry>& changes,
                       const Entry& corrected) {
   bool values_are_valid = false;

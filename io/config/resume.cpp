@@ -14,7 +14,7 @@
 namespace hpctrain::config {
 namespace {
 
-// Returns the file name of a path as a key prints it, perhaps in quotes.
+/// Returns the file name of a path as a key prints it, perhaps in quotes.
 std::string printed_file_name(const std::string& printed) {
   const std::string path(unquoted(printed).value_or(printed));
   return path.substr(std::min(path.rfind('/'), path.size()));

@@ -16,8 +16,8 @@ namespace hpctrain::config {
 
 enum class Shuffle { automatic, full, none, blocks };
 
-// Which of netCDF's and MATLAB's metadata is honoured. `basic` is netCDF's packing, `_FillValue`, `missing_value` and
-// default fill of floats, with axes that go by the `axes` attribute or else the shape alone.
+/// Which of netCDF's and MATLAB's metadata is honoured. `basic` is netCDF's packing, `_FillValue`, `missing_value` and
+/// default fill of floats, with axes that go by the `axes` attribute or else the shape alone.
 enum class Conventions { all, basic };
 
 /// Which rows `validation_fraction` holds out.
@@ -79,7 +79,7 @@ struct DataSettings {
   std::optional<ValidationSplit> validation_split;
   /// The stored label of each class; an empty list where the labels are the class numbers.
   std::optional<std::vector<int64_t>> classes;
-  // No key sets it. Under `auto` axes, files that do not name their axes are read as the training files were.
+  /// No key sets it. Under `auto` axes, files that do not name their axes are read as the training files were.
   DataAxes trained_axes;
   /// Whether the user gave any key of the inputs' scaling, and of the targets'. If not, that of `model.init` applies.
   bool states_input_scaling = false;
@@ -127,7 +127,7 @@ struct RuntimeSettings {
   bool cuda_graph{};
 };
 
-// A number of steps or, where `steps` is 0, a time.
+/// A number of steps or, where `steps` is 0, a time.
 struct Interval {
   int64_t steps{};
   std::chrono::duration<double> time{};
@@ -140,7 +140,7 @@ struct OutputSettings {
   int64_t keep{};
 };
 
-// The keys of [sweep] that say how to search, as against what to vary. A single run has the defaults.
+/// The keys of [sweep] that say how to search, as against what to vary. A single run has the defaults.
 struct SearchSettings {
   int64_t ranks_per_trial{};
   std::optional<int64_t> trials;

@@ -18,7 +18,7 @@ namespace {
 
 using Source = RawConfig::Source;
 
-// When `evaluate` and `predict` must use the value that the weights recorded.
+/// When `evaluate` and `predict` must use the value that the weights recorded.
 enum class Binding {
   none,
   model,      ///< always, unless --set chooses another model
@@ -26,7 +26,7 @@ enum class Binding {
   scores,     ///< where the model is scored
   dataset,    ///< never, but it is the default of the run's own configuration
   precision,  ///< never, but `auto` does not round more than training did
-  split,      // < by default; the held-out samples themselves are compared too
+  split,      ///< by default; the held-out samples themselves are compared too
 };
 
 Binding binding_of(const Key& key) {
@@ -62,7 +62,7 @@ Binding binding_of(const Key& key) {
   return found == bindings.end() ? none : found->second;
 }
 
-// Takes over the settings that the weights recorded, and collects those that the configuration contradicts.
+/// Takes over the settings that the weights recorded, and collects those that the configuration contradicts.
 class Adoption {
  public:
   Adoption(Settings& settings, RawConfig& raw_config, const TrainedSettings& trained, bool scored)
@@ -156,11 +156,11 @@ class Adoption {
   RawConfig& raw_config_;
   const TrainedSettings& trained_;
   bool scored_;
-  bool reads_as_trained_;  // < whether dataset names that the configuration omits come from the weights
+  bool reads_as_trained_;  ///< whether dataset names that the configuration omits come from the weights
   std::vector<Difference> conflicts_;
 };
 
-// Settings that matter only in training are dropped, so that they cannot contradict those taken from the weights.
+/// Settings that matter only in training are dropped, so that they cannot contradict those taken from the weights.
 void drop_training_settings(Settings& settings, bool scored) {
   settings.model.init_skip.clear();
   settings.model.freeze.clear();

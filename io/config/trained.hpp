@@ -14,8 +14,8 @@ namespace hpctrain::config {
 
 class RawConfig;
 
-// Returns the model, and every setting that affects its inputs, outputs and scores, for `settings_from_ini`. It has no
-// paths.
+/// Returns the model, and every setting that affects its inputs, outputs and scores, for `settings_from_ini`. It has no
+/// paths.
 std::string describe_training(const Settings& settings);
 
 /// How some weights were trained.
@@ -25,14 +25,14 @@ struct TrainedSettings {
   bool own_run = false;  ///< whether they are in the configuration's own output.dir
 };
 
-// A configuration that may omit any setting that the weights record.
+/// A configuration that may omit any setting that the weights record.
 class InferenceConfig {
  public:
   /// Throws as `read_settings` does, but only for what is wrong whatever the weights.
   InferenceConfig(const std::filesystem::path& file, const std::vector<std::string>& overrides);
   ~InferenceConfig();
 
-  // Returns the configuration before the weights complete it, which is enough to find them.
+  /// Returns the configuration before the weights complete it, which is enough to find them.
   const Configuration& as_written() const { return written_; }
 
   /// Completes and checks `settings`, which are those written or a trial's. What only `trained` states is taken from

@@ -13,8 +13,8 @@
 
 namespace hpctrain::data {
 
-// Calls `read(rows)`. If that fails it reads the rows one by one and throws the first bad row's error, so that the
-// error does not depend on how rows were grouped.
+/// Calls `read(rows)`. If that fails it reads the rows one by one and throws the first bad row's error, so that the
+/// error does not depend on how rows were grouped.
 template <typename Read>
 void read_naming_the_row(const Rows& rows, Read read) {
   try {
@@ -34,7 +34,7 @@ class Column {
 
   const std::vector<Shard>& shards() const { return shards_; }
   int64_t sample_elements() const { return sample_elements_; }
-  // Returns the size of all rows, decoded but in their stored types.
+  /// Returns the size of all rows, decoded but in their stored types.
   uint64_t bytes() const { return starts_.back(); }
   /// Whether reading is only copying.
   bool is_in_memory() const { return held_ || reader_->mapped_shards() == shards_.size(); }
@@ -44,7 +44,7 @@ class Column {
   /// Writes the samples one after another, with the axes of the shards' `sample_shape`, as a `type` that holds the
   /// shard's `value_type`. Faults of the storage name the first of the rows.
   void read(const Rows& rows, ElementType type, std::byte* values) const;
-  // Works like `read`, but a 64-bit integer that a double cannot hold becomes infinity instead of an error.
+  /// Works like `read`, but a 64-bit integer that a double cannot hold becomes infinity instead of an error.
   void read_unchecked(const Rows& rows, ElementType type, std::byte* values) const;
 
   // These two must not be called while another thread reads.

@@ -33,8 +33,8 @@ RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split spl
 
 config::DataSettings unshuffled() { return {.shuffle = config::Shuffle::none}; }
 
-// Mapping the targets saves a system call each, which matters only if inputs are cheap too. Mapped pages count as the
-// job's memory.
+/// Mapping the targets saves a system call each, which matters only if inputs are cheap too. Mapped pages count as the
+/// job's memory.
 bool costs_little_to_read(const Column& inputs) { return inputs.bytes() <= small_data_bytes || inputs.maps_any(); }
 
 bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.has_whole_rows(); }
@@ -75,7 +75,7 @@ struct Dataset::Table {
     return *targets;
   }
 
-  // Returns the leading samples, at most `most`, that are consecutive rows of one shard.
+  /// Returns the leading samples, at most `most`, that are consecutive rows of one shard.
   template <typename SampleAt>
   Rows leading_rows(const RowSelection& selection, int64_t most, SampleAt sample_at) const {
     const auto row_at = [&](int64_t index) {

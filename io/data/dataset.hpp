@@ -22,7 +22,7 @@ struct Shard;
 enum class Split { train, validation };
 
 struct ReadingOptions {
-  int64_t batch = 1;  // < the global batch, which affects the order of Shuffle::blocks
+  int64_t batch = 1;  ///< the global batch, which affects the order of Shuffle::blocks
   int threads = 1;    ///< that a Loader may use
   /// Where `save_index` writes, and an earlier start of the run may have written.
   std::filesystem::path index_file;
@@ -32,8 +32,8 @@ struct ReadingOptions {
   bool may_map = true;
 };
 
-// The shards of one split as one numbered sequence of samples. Every rank holds the same index. Calls that take a
-// RankGroup are collective, and divide their work among the ranks.
+/// The shards of one split as one numbered sequence of samples. Every rank holds the same index. Calls that take a
+/// RankGroup are collective, and divide their work among the ranks.
 class Dataset {
  public:
   /// Finds and indexes the shards. With TargetKind::none it is every input of the split's own files, never mapped, and
@@ -43,20 +43,20 @@ class Dataset {
   Dataset(Dataset&&) noexcept;
   ~Dataset();
 
-  // Returns the validation split that `validation_fraction` keeps out of this training split. The two share their
-  // shards, so that holding, staging or matching one does so for both.
+  /// Returns the validation split that `validation_fraction` keeps out of this training split. The two share their
+  /// shards, so that holding, staging or matching one does so for both.
   Dataset held_out() const;
 
-  // The size is at least 1.
+  /// The size is at least 1.
   int64_t size() const;
   const InputFormat& input_format() const;
   const config::DataAxes& axes() const;
   /// Which rows of the shards are its samples.
   const RowSelection& selection() const;
   const std::vector<Shard>& input_shards() const;
-  // These are paired with the input shards. There are none without targets.
+  /// These are paired with the input shards. There are none without targets.
   std::span<const Shard> target_shards() const;
-  // Describes, for the log, the samples, files, type and axes that were found.
+  /// Describes, for the log, the samples, files, type and axes that were found.
   std::string describe() const;
   /// A validation split is never shuffled.
   const ReadingPlan& plan() const;
@@ -65,17 +65,18 @@ class Dataset {
   /// How many threads are worth using.
   int reading_threads() const;
 
-  // Returns one line that changes with the number, shape, order and values of the samples, as far as a bounded read can
-  // tell. It does not depend on the ranks, nor on the storage unless that affects the order. Bad values are hashed too.
+  /// Returns one line that changes with the number, shape, order and values of the samples, as far as a bounded read
+  /// can tell. It does not depend on the ranks, nor on the storage unless that affects the order. Bad values are hashed
+  /// too.
   std::string fingerprint(RankGroup& ranks) const;
-  // Returns the fingerprint of other rows of its shards, without their order.
+  /// Returns the fingerprint of other rows of its shards, without their order.
   std::string fingerprint(const RowSelection& rows, RankGroup& ranks) const;
-  // Whether the fingerprint covers every value.
+  /// Whether the fingerprint covers every value.
   bool is_fingerprinted_whole() const;
 
   /// Reads labels, or the targets of bce, until it is plain whether they are masks of only 0 and 255.
   LabelSurvey survey_labels(RankGroup& ranks) const;
-  // Sets DataSettings::classes where those were left to `auto`. It must come before the two calls below.
+  /// Sets DataSettings::classes where those were left to `auto`. It must come before the two calls below.
   void set_classes(const std::vector<int64_t>& labels);
 
   /// How many outputs a built-in model needs: the listed classes, the largest label that is not ignored + 1, or a
@@ -88,12 +89,12 @@ class Dataset {
 
   // These three change only the speed, and come before a Loader starts.
 
-  // Caches data that is small, and costly to read again, in memory that the ranks of a node share.
+  /// Caches data that is small, and costly to read again, in memory that the ranks of a node share.
   void hold_if_small(RankGroup& ranks);
   /// Copies the shards that are not held into a folder of each node, and reads them from there.
   void stage(const std::filesystem::path& folder, RankGroup& ranks);
-  // Writes the index file if that would spare a restart much work. Only one rank calls it. Throws
-  // ExitCode::cannot_write.
+  /// Writes the index file if that would spare a restart much work. Only one rank calls it. Throws
+  /// ExitCode::cannot_write.
   void save_index() const;
 
   /// Copies the samples to `inputs` and `targets`, one after another. Any thread may call it.
@@ -103,7 +104,7 @@ class Dataset {
   // These two throw ExitCode::bad_data if a file has been edited since it was indexed. This one checks as many files as
   // it can in no noticeable time. Any thread may call it after it has read a batch.
   void poll_files() const;
-  // Checks all files.
+  /// Checks all files.
   void check_files(RankGroup& ranks) const;
 
  private:

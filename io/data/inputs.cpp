@@ -32,7 +32,7 @@ class UsableValues {
     return (scaled > above_) & (scaled < below_);
   }
 
-  // The loop has no early exit, so that it vectorises.
+  /// The loop has no early exit, so that it vectorises.
   bool contain_all(const T* values, int64_t count) const {
     if constexpr (std::is_integral_v<T>) {
       if (contain(std::numeric_limits<T>::min()) && contain(std::numeric_limits<T>::max())) return true;
@@ -84,7 +84,7 @@ void check_one_a_channel(const std::vector<double>& values, std::string_view key
               "Give one value, or one for each kept channel.");
 }
 
-// Returns one fill value for each kept channel, or none.
+/// Returns one fill value for each kept channel, or none.
 std::vector<double> fills_of(const config::DataSettings& settings, int64_t channels) {
   const InputTransform& transform = settings.transform;
   std::vector<double> fills = settings.fill.values;

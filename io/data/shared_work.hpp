@@ -11,8 +11,8 @@
 
 namespace hpctrain::data {
 
-// Returns `task(0)` to `task(count - 1)` on every rank, each computed by one of them. If tasks fail, every rank throws
-// the Error of the first, so that the message does not depend on the number of ranks. Rank 0 has task 0.
+/// Returns `task(0)` to `task(count - 1)` on every rank, each computed by one of them. If tasks fail, every rank throws
+/// the Error of the first, so that the message does not depend on the number of ranks. Rank 0 has task 0.
 template <typename Task, typename Result = std::invoke_result_t<Task, int64_t>>
 std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
   const auto share_start = [&](int rank) { return (rank * count + ranks.size() - 1) / ranks.size(); };
@@ -45,7 +45,7 @@ std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
   return results;
 }
 
-// Does the same for tasks that only pass or fail.
+/// Does the same for tasks that only pass or fail.
 template <typename Check>
 void share_checks(RankGroup& ranks, int64_t count, Check check) {
   share_work(ranks, count, [&](int64_t index) {

@@ -16,7 +16,7 @@ struct TargetWalk {
   std::array<int64_t, 4> strides{};
 };
 
-// Returns nothing if the target does not fit `output`. Unstated axes follow `input_axes`, the input's stored order.
+/// Returns nothing if the target does not fit `output`. Unstated axes follow `input_axes`, the input's stored order.
 std::optional<TargetWalk> fit_target(const TargetShape& target, TargetKind kind, const Shape& output,
                                      const std::string& input_axes);
 

@@ -28,7 +28,7 @@ struct LabelSurvey {
 
 /// How targets are delivered, and which values they may hold.
 struct TargetRules {
-  // The constructor is implicit, since a kind alone is enough for targets that no loss will see.
+  /// The constructor is implicit, since a kind alone is enough for targets that no loss will see.
   TargetRules(TargetKind delivered) : kind(delivered) {}
   explicit TargetRules(const LossOptions& loss)
       : kind(loss.target_kind()),

@@ -15,7 +15,7 @@
 namespace hpctrain::data {
 namespace {
 
-// This stands in for the number of classes until the model is known.
+/// This stands in for the number of classes until the model is known.
 constexpr int64_t most_classes = std::numeric_limits<int32_t>::max();
 
 bool is_label(double value, int64_t classes) {

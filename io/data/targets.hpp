@@ -38,11 +38,11 @@ class Targets {
   void add_to_hash(const Rows& rows, ValueHash& hash) const;
 
  private:
-  // The result is valid until the thread's next call. Labels are as they will be delivered.
+  /// The result is valid until the thread's next call. Labels are as they will be delivered.
   std::span<const double> read_checked(const Rows& rows) const;
   /// Turns stored labels into their classes, and gives the first that has none, or else the end.
   std::span<double>::iterator map_to_classes(std::span<double> values) const;
-  /// All rows, in pieces that are worth a task each.
+  /// Returns all rows, in pieces that are worth a task each.
   std::vector<Rows> pieces() const;
   /// Reads and checks every target, unless all are known to be good, and gives the largest label.
   int64_t scan(RankGroup& ranks) const;

@@ -12,14 +12,14 @@
 
 namespace hpctrain::data {
 
-// A pool of threads that runs a list of tasks together with its one calling thread.
+/// A pool of threads that runs a list of tasks together with its one calling thread.
 class WorkerPool {
  public:
-  // The calling thread counts as one of `size`.
+  /// The calling thread counts as one of `size`.
   WorkerPool(int size, ThreadStarter& threads);
 
   int size() const { return static_cast<int>(helpers_.size()) + 1; }
-  // Runs `task(0)` to `task(count - 1)`. If any throw, it rethrows from the lowest such task, whatever the timing.
+  /// Runs `task(0)` to `task(count - 1)`. If any throw, it rethrows from the lowest such task, whatever the timing.
   void run(int64_t count, const std::function<void(int64_t)>& task);
 
  private:

@@ -18,7 +18,7 @@ namespace {
 
 using AttemptJson = nlohmann::ordered_json;
 
-// These are indexed by Ending.
+/// These are indexed by Ending.
 constexpr std::array<std::string_view, 6> ending_names{"none", "finished", "paused", "signal", "time_limit", "failed"};
 
 /// Calls `visit(name, member)` for each member that is stored as it is.

@@ -11,7 +11,7 @@ namespace hpctrain::output {
 struct RankTime {
   std::string host;
   std::string device;  ///< the GPU's name, or "CPU"
-  double data = 0;     // < idle, waiting for the loader
+  double data = 0;     ///< idle, waiting for the loader
   double compute = 0;
   double communication = 0;  ///< with the update, and waiting for slower ranks
   double validation = 0;
@@ -54,7 +54,7 @@ class AttemptFile {
   std::filesystem::path path_;
 };
 
-// Returns the attempts, oldest first. It skips files that it cannot read, and accepts a missing folder.
+/// Returns the attempts, oldest first. It skips files that it cannot read, and accepts a missing folder.
 std::vector<Attempt> read_attempts(const std::filesystem::path& folder);
 
 }  // namespace hpctrain::output

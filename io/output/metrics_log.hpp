@@ -18,7 +18,7 @@ struct StepRecord {
   double seconds = 0;
 };
 
-// These have the same meaning as in a StepRecord.
+/// These have the same meaning as in a StepRecord.
 struct StepNumbers {
   int64_t step = 0;
   int64_t epoch = 0;
@@ -32,7 +32,7 @@ struct ValidationScores {
   std::optional<double> iou;
 };
 
-// `metric` is a validation metric, as metrics.jsonl names it.
+/// `metric` is a validation metric, as metrics.jsonl names it.
 inline bool higher_is_better(std::string_view metric) { return metric == "accuracy" || metric == "iou"; }
 
 struct ValidationRecord {
@@ -71,21 +71,21 @@ class MetricsLog {
   std::ofstream file_;
 };
 
-// Takes the file back to a checkpoint, before a MetricsLog opens it: drops records beyond `step`, validations beyond
-// `validated_step`, and a line that a crash cut short. It replaces the file atomically, and only if something is to go.
-// Both calls accept a missing file, and throw ExitCode::cannot_write.
+/// Takes the file back to a checkpoint, before a MetricsLog opens it: drops records beyond `step`, validations beyond
+/// `validated_step`, and a line that a crash cut short. It replaces the file atomically, and only if something is to
+/// go. Both calls accept a missing file, and throw ExitCode::cannot_write.
 void rewind_metrics(const std::filesystem::path& path, int64_t step, int64_t validated_step);
 
-// Flushes what has been written so far to storage. Any thread may call it.
+/// Flushes what has been written so far to storage. Any thread may call it.
 void sync_metrics(const std::filesystem::path& path);
 
 /// Whether the file has a validation after `step` whose `metric` is better than `score`.
 bool logs_better_validation(const std::filesystem::path& path, int64_t step, const std::string& metric, double score);
 
-// Returns the numbers of the last step in a metrics file, if there is one and it can be read.
+/// Returns the numbers of the last step in a metrics file, if there is one and it can be read.
 std::optional<StepNumbers> last_logged_step(const std::filesystem::path& path);
 
-// Writes confusion.json, whole or not at all. `counts` are indexed as [label][prediction].
+/// Writes confusion.json, whole or not at all. `counts` are indexed as [label][prediction].
 void write_confusion(const std::filesystem::path& path, int64_t step, const std::vector<std::vector<int64_t>>& counts);
 
 }  // namespace hpctrain::output

@@ -34,14 +34,14 @@ class OutputFolder {
   /// Throws unless its file system has that much room.
   void check_room(uint64_t bytes) const;
   bool has_model() const;
-  // Throws if the folder has a model. A run calls it before it starts from the beginning.
+  /// Throws if the folder has a model. A run calls it before it starts from the beginning.
   void refuse_finished_run() const;
 
-  // Removes the temporary files that a killed job was writing.
+  /// Removes the temporary files that a killed job was writing.
   void tidy() const;
   /// Moves those of `files` that exist into a new `earlier-N` inside the folder, and returns that; or else nothing.
   std::optional<std::filesystem::path> set_aside(std::vector<std::filesystem::path> files) const;
-  // Works like `set_aside`, for `more` and then all of an earlier run's files.
+  /// Works like `set_aside`, for `more` and then all of an earlier run's files.
   std::optional<std::filesystem::path> set_run_aside(std::vector<std::filesystem::path> more) const;
 
  private:

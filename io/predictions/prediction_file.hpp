@@ -42,7 +42,7 @@ class PredictionFile {
   /// Writes all but the predictions' values. That may take long, so it calls `heartbeat` now and then.
   PredictionPlace lay_out(const PredictionSources& sources, const Shape& output,
                           const std::function<void()>& heartbeat);
-  // It must be called after every PredictionWriter has been closed.
+  /// It must be called after every PredictionWriter has been closed.
   void commit();
 
  private:
@@ -50,8 +50,8 @@ class PredictionFile {
   files::AtomicFile file_;
 };
 
-// Whether this process may write rows too. On another host than the file's creator that needs a parallel file system,
-// as others may lose one host's bytes when two write to the same page.
+/// Whether this process may write rows too. On another host than the file's creator that needs a parallel file system,
+/// as others may lose one host's bytes when two write to the same page.
 bool can_share_writing(const PredictionPlace& place, bool on_makers_host);
 
 /// One process's access to the rows.
@@ -59,9 +59,9 @@ class PredictionWriter {
  public:
   explicit PredictionWriter(PredictionPlace place);
 
-  // Writes whole rows, from row `first`. Any thread may call it.
+  /// Writes whole rows, from row `first`. Any thread may call it.
   void write(int64_t first, std::span<const float> rows);
-  // Flushes the rows to storage.
+  /// Flushes the rows to storage.
   void close();
 
  private:

@@ -20,7 +20,7 @@ double sum_of(const std::vector<double>& row) { return std::accumulate(row.begin
 
 std::string format_count(double count) { return count < 1e5 ? figure(count, 5) : abridged(count, 3); }
 
-// The square root makes rare mistakes visible.
+/// The square root makes rare mistakes visible.
 double shade_of(double count, double labelled) { return count > 0 ? std::sqrt(count / labelled) : 0; }
 
 Markup recall_of(const Counts& counts, size_t label) {
@@ -61,7 +61,7 @@ Markup matrix_of_figures(const Counts& counts) {
   return table.add("</table></div>\n");
 }
 
-// Draws one path for each shade, with a stroke for each run of like cells.
+/// Draws one path for each shade, with a stroke for each run of like cells.
 Markup shaded_cells(const Counts& counts) {
   constexpr int shades = 8;
   std::array<std::string, 2 * shades + 1> paths;  // The paths are for empty cells, then mistakes, then the diagonal.

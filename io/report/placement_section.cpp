@@ -26,8 +26,8 @@ std::vector<Markup> load_cells(const GpuLoad& load) {
                 fmt::format("{} of {}", bytes(load.most_used), bytes(load.memory)))};
 }
 
-// Returns as many ranks as there is room for, ascending. Idle GPUs are what a reader looks for, so those are kept
-// first.
+/// Returns as many ranks as there is room for, ascending. Idle GPUs are what a reader looks for, so those are kept
+/// first.
 std::vector<size_t> ranks_to_list(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus) {
   std::vector<std::pair<double, size_t>> by_use;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {

@@ -34,7 +34,7 @@ bool holds_output(const fs::path& dir) {
   return sweep::SweepFolder(dir).holds_sweep() || has_entry(folder.checkpoints(), "step-") || has_entry(dir, ".lease-");
 }
 
-// Finds an output folder that the user may have meant: the parent of `given`, or its first such child.
+/// Finds an output folder that the user may have meant: the parent of `given`, or its first such child.
 std::optional<fs::path> output_near(const fs::path& given) {
   if (given.has_parent_path() && holds_output(given.parent_path())) return given.parent_path();
   std::error_code unreadable;
@@ -74,7 +74,7 @@ void refuse_foreign_page(const fs::path& path) {
               "Move or rename that file.");
 }
 
-// A trial's name starts with its sweep's. The rest of the path stays out of a page that may be passed on.
+/// A trial's name starts with its sweep's. The rest of the path stays out of a page that may be passed on.
 std::string name_of(const fs::path& dir) {
   std::error_code unreadable;
   const fs::path whole = fs::canonical(dir, unreadable);

@@ -7,7 +7,7 @@
 
 namespace hpctrain::report {
 
-// Returns a value over the steps, without the records that lack it.
+/// Returns a value over the steps, without the records that lack it.
 Curve step_curve(const Metrics& metrics, double LoggedStep::*value);
 Curve validation_curve(const Metrics& metrics, std::string_view metric);
 

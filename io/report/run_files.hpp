@@ -33,26 +33,26 @@ struct LoggedValidation {
   double metric(std::string_view name) const;
 };
 
-// The totals of a GPU's readings.
+/// The totals of a GPU's readings.
 struct GpuLoad {
   int64_t readings = 0;
-  double utilisation = 0;  // < the sum of the readings, each from 0 to 1
+  double utilisation = 0;  ///< the sum of the readings, each from 0 to 1
   double most_used = 0;    ///< bytes
   double memory = 0;
 
   GpuLoad& operator+=(const GpuLoad& more);
 };
 
-/// By UUID.
+/// The keys are the GPUs' UUIDs.
 using GpuLoads = std::map<std::string, GpuLoad>;
 
 struct Metrics {
-  // Steps and validations both ascend. Of several records of one step, the last is kept.
+  /// Steps and validations both ascend. Of several records of one step, the last is kept.
   std::vector<LoggedStep> steps;
   std::vector<LoggedValidation> validations;
   GpuLoads gpus;
 
-  // Returns the last step of a record of either kind, or 0.
+  /// Returns the last step of a record of either kind, or 0.
   int64_t last_step() const;
 };
 
@@ -66,7 +66,7 @@ struct PlacedRank {
   std::vector<int> cpus;
 };
 
-/// By rank.
+/// The result is indexed by rank.
 std::vector<PlacedRank> read_placement(const std::filesystem::path& path);
 
 struct Confusion {

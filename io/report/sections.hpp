@@ -16,7 +16,7 @@ void describe_attempts(const std::vector<output::Attempt>& attempts, Heading& he
 
 Markup restarts_section(const std::vector<output::Attempt>& attempts);
 Markup time_section(const std::vector<output::Attempt>& attempts);
-// The GPUs' names come from the attempts.
+/// The GPUs' names come from the attempts.
 Markup placement_section(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus,
                          const std::vector<output::Attempt>& attempts);
 Markup confusion_section(const Confusion& confusion);

@@ -17,7 +17,7 @@ namespace hpctrain::report {
 namespace {
 
 constexpr size_t columns_of_all_curves = 6000;
-// This many characters fit along the foot of a chart on a phone.
+/// This many characters fit along the foot of a chart on a phone.
 constexpr size_t characters_across = 44;
 
 bool has_failed(const sweep::LeaderboardEntry& entry) {
@@ -187,7 +187,7 @@ class SweepCharts {
     return shortened(tip, 240);
   }
 
-  // Where trials differ in length, the best trial's rungs are drawn.
+  /// Where trials differ in length, the best trial's rungs are drawn.
   void add_rungs(Chart& chart, double last_epoch) const {
     const int64_t epochs = sweep_.trials[best_.trial].epochs;
     for (const int64_t epoch : sweep::rung_epochs(sweep_, epochs)) {

@@ -15,7 +15,7 @@ using TrialCurves = std::map<int64_t, Curve>;
 /// NaN if the trial has no such result.
 double metric_of(const sweep::LeaderboardEntry& entry, std::string_view metric);
 
-// Draws the trials' curves, and the metric against each swept key. `leaderboard` is as `rank_trials` returns it.
+/// Draws the trials' curves, and the metric against each swept key. `leaderboard` is as `rank_trials` returns it.
 Markup sweep_charts(const sweep::SweepState& sweep, const std::vector<sweep::LeaderboardEntry>& leaderboard,
                     const TrialCurves& curves);
 

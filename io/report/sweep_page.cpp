@@ -118,7 +118,7 @@ class SweepPage {
     return cells;
   }
 
-  // The metric that ranks the sweep comes first.
+  /// The metric that ranks the sweep comes first.
   std::vector<std::string> metrics_reported() const {
     std::vector<std::string> names{sweep_.metric};
     if (!leaderboard_.front().result) return names;

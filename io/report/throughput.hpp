@@ -8,15 +8,15 @@
 
 namespace hpctrain::report {
 
-// Returns the steps after which the run was resumed, ascending. Without an attempt's record, a resume shows as an
-// elapsed time that goes down.
+/// Returns the steps after which the run was resumed, ascending. Without an attempt's record, a resume shows as an
+/// elapsed time that goes down.
 std::vector<double> find_resumes(const std::vector<LoggedStep>& steps, const std::vector<output::Attempt>& attempts);
 
 struct Throughput {
-  // Each rate is measured from the logged step before, unless the run was resumed in between.
+  /// Each rate is measured from the logged step before, unless the run was resumed in between.
   Curve rates;
   double overall = absent;
-  // If no attempt records the batch size, the rates are in steps a second.
+  /// If no attempt records the batch size, the rates are in steps a second.
   bool counts_samples = false;
 };
 

@@ -40,7 +40,7 @@ double total_of(const output::RankTime& time) {
 
 /// The attempts that had one number of ranks, added up.
 struct RankSums {
-  std::vector<output::RankTime> ranks;  // < the host is empty for a rank that has changed hosts
+  std::vector<output::RankTime> ranks;  ///< the host is empty for a rank that has changed hosts
   int64_t attempts = 0;
   double longest = 0;
 

@@ -22,7 +22,7 @@ double cost_of(const RungResult& result, const std::string& metric) {
   return output::higher_is_better(metric) ? -*value : *value;
 }
 
-// Replays successive halving over the stored results, as far as they go.
+/// Replays successive halving over the stored results, as far as they go.
 class Bracket {
  public:
   explicit Bracket(const SweepState& sweep)
@@ -35,11 +35,12 @@ class Bracket {
   }
 
   const std::optional<Round>& open_round() const { return open_; }
-  // Returns the highest rung at which the trial was ranked, or -1.
+  /// Returns the highest rung at which the trial was ranked, or -1.
   int64_t reached(int64_t trial) const { return reached_[trial]; }
 
  private:
-  // Returns false if all trials of a later rung have failed. It then eliminates them, so that a replay promotes others.
+  /// Returns false if all trials of a later rung have failed. It then eliminates them, so that a replay promotes
+  /// others.
   bool replay() {
     Round round;
     for (int64_t trial = 0; trial < std::ssize(sweep_.trials); ++trial) {
@@ -63,7 +64,7 @@ class Bracket {
     return true;
   }
 
-  // Returns the round's trials that have a result at its rung, best first.
+  /// Returns the round's trials that have a result at its rung, best first.
   std::vector<int64_t> rank_round(const Round& round) {
     std::vector<int64_t> ranked;
     std::vector<double> costs(sweep_.trials.size());

@@ -52,7 +52,7 @@ std::vector<std::string> texts_in(const Json& list) {
 
 void write_json(const fs::path& path, const Json& json) { files::write_file(path, {json.dump(1), "\n"}); }
 
-// Returns nothing if there is no such file. An unreadable file throws, as it must not pass for a missing one.
+/// Returns nothing if there is no such file. An unreadable file throws, as it must not pass for a missing one.
 std::optional<Json> read_json(const fs::path& path) {
   std::ifstream file(path);
   if (!file && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;

@@ -19,22 +19,22 @@ class SweepFolder {
  public:
   explicit SweepFolder(std::filesystem::path dir) : dir_(std::move(dir)) {}
 
-  // Returns the trial's output folder.
+  /// Returns the trial's output folder.
   std::filesystem::path trial(int64_t number) const { return dir_ / trial_name(number); }
 
   /// Whether it has a sweep.json of this program's.
   bool holds_sweep() const;
   /// Nothing if the folder holds no sweep. Throws ExitCode::bad_data if a file is damaged or of a later format.
   std::optional<SweepState> read() const;
-  // Writes all but the trials' records.
+  /// Writes all but the trials' records.
   void write(const SweepState& sweep) const;
   void write(int64_t number, const TrialRecord& record) const;
 
-  /// All that a sweep has put in the folder besides the files of a run, with sweep.json first.
+  /// Lists all that a sweep has put in the folder besides the files of a run, with sweep.json first.
   std::vector<std::filesystem::path> files() const;
-  // Removes the temporary files that a killed job was writing.
+  /// Removes the temporary files that a killed job was writing.
   void tidy() const;
-  // Removes those that a trial writes after its last save, since its folder may never be opened again.
+  /// Removes those that a trial writes after its last save, since its folder may never be opened again.
   void tidy(int64_t number) const;
 
  private:

@@ -40,7 +40,7 @@ enum class TrialFault { none, diverged, unfit };
 struct TrialRecord {
   std::vector<RungResult> results;  ///< by rung
   TrialFault fault = TrialFault::none;
-  std::string problem;  // < the message of that fault
+  std::string problem;  ///< the message of that fault
   std::string data;     ///< the fingerprint of the samples behind its results
 
   bool operator==(const TrialRecord&) const = default;

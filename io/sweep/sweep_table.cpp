@@ -14,7 +14,7 @@ namespace {
 
 using TableRow = std::vector<std::string>;
 
-// The metric that ranks the sweep comes first.
+/// The metric that ranks the sweep comes first.
 std::vector<std::string> reported_metrics(const SweepState& sweep, const std::vector<LeaderboardEntry>& leaderboard) {
   std::vector<std::string> names{sweep.metric};
   for (const LeaderboardEntry& entry : leaderboard) {

@@ -9,9 +9,9 @@
 
 namespace hpctrain::sweep {
 
-// The CSV has numbers in full, and no text that a spreadsheet would take for a formula.
+/// The CSV has numbers in full, and no text that a spreadsheet would take for a formula.
 std::string sweep_csv(const SweepState& sweep);
-// The table is in columns for the log, with each line after a line break.
+/// The table is in columns for the log, with each line after a line break.
 std::string sweep_table(const SweepState& sweep, size_t most_trials);
 
 /// As in "optimizer.lr = 0.1, train.batch = 64".

@@ -17,7 +17,7 @@ namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-// Returns the names' common prefix and suffix, with a star between that covers whole numbers.
+/// Returns the names' common prefix and suffix, with a star between that covers whole numbers.
 std::string starred_name(const std::vector<std::string>& names) {
   std::string_view start = names.front();
   for (const std::string& name : names) {
@@ -34,7 +34,7 @@ std::string starred_name(const std::vector<std::string>& names) {
   return config::as_pattern(start) + "*" + config::as_pattern(end);
 }
 
-// The result is empty if the paths differ in depth.
+/// The result is empty if the paths differ in depth.
 std::string starred_path(const std::vector<std::string>& paths) {
   std::vector<std::vector<std::string>> levels;
   for (const std::string& path : paths) {

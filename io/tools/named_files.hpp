@@ -15,7 +15,7 @@ std::vector<std::string> patterns_for(const std::vector<std::string>& files);
 /// Whether it is a regular file with HDF5's signature, at its start or after a user block.
 bool is_hdf5_file(const std::string& path);
 
-// The result is the same for all names of a file. It is the name itself where there is no such file.
+/// The result is the same for all names of a file. It is the name itself where there is no such file.
 std::string identity_of(const std::string& path);
 
 }  // namespace hpctrain::tools

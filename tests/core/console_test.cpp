@@ -16,7 +16,7 @@ namespace {
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 
-// Returns what a reader gets if it starts only after `write` has returned. Both streams lead to its pipe.
+/// Returns what a reader gets if it starts only after `write` has returned. Both streams lead to its pipe.
 template <typename Write>
 std::string read_late(const Write& write) {
   std::fflush(nullptr);

@@ -20,12 +20,12 @@ uint64_t random_word(uint64_t seed, uint32_t stream, uint64_t counter) {
   return uint64_t{bits[0]} << 32 | bits[1];
 }
 
-// Maps `word` uniformly to a number below `count`, which is at most 2^64.
+/// Maps `word` uniformly to a number below `count`, which is at most 2^64.
 uint64_t below(WideInteger count, uint64_t word) {
   return static_cast<uint64_t>(static_cast<unsigned __int128>(count) * word >> 64);
 }
 
-// Each bit of `word` picks one half of the interval. sqrt rounds alike on every machine, which `exp` and `log` do not.
+/// Each bit of `word` picks one half of the interval. sqrt rounds alike on every machine, which `exp` and `log` do not.
 double bisect(Ends<double> ends, bool logarithmic, uint64_t word) {
   for (int bit = 63; bit >= 0; --bit) {
     const double middle = logarithmic ? std::sqrt(ends.low) * std::sqrt(ends.high) : (ends.low + ends.high) / 2;
@@ -40,7 +40,7 @@ WideInteger number_between(Ends<WideInteger> ends, bool logarithmic, uint64_t wo
   return std::clamp(static_cast<WideInteger>(value), ends.low, ends.high);
 }
 
-// Returns enough digits for the range to have at least about 50 distinct values.
+/// Returns enough digits for the range to have at least about 50 distinct values.
 int significant_digits(Ends<double> ends) {
   int digits = 4;
   double narrowness = std::max(std::abs(ends.low), std::abs(ends.high)) / (ends.high - ends.low);

@@ -12,7 +12,7 @@
 
 namespace hpctrain::config {
 
-// This type can hold both a uint64 seed and a negative label.
+/// This type can hold both a uint64 seed and a negative label.
 using WideInteger = __int128;
 
 template <typename T>
@@ -27,10 +27,10 @@ struct Distribution {
   std::variant<Ends<WideInteger>, Ends<double>> ends;
 };
 
-// Returns the value as text. A real number has 4 significant digits, or more if the ends are close together.
+/// Returns the value as text. A real number has 4 significant digits, or more if the ends are close together.
 std::string draw(const Distribution& distribution, uint64_t seed, std::string_view key, int64_t trial);
 
-// Draws the numbers below `size` without replacement, and reshuffles when they run out, so that all come up evenly.
+/// Draws the numbers below `size` without replacement, and reshuffles when they run out, so that all come up evenly.
 class ShuffledChoices {
  public:
   ShuffledChoices(size_t size, uint64_t seed, std::string_view key);

@@ -48,10 +48,10 @@ bool takes(const Entry& line, std::string_view value) {
   }
 }
 
-// Returns the value without its quotes and with variables expanded, unless it is a list of quoted items.
+/// Returns the value without its quotes and with variables expanded, unless it is a list of quoted items.
 std::string plain_text(const Entry& entry) { return unquoted(entry.value) ? text_of(entry) : entry.value; }
 
-// Returns the `name` of `name(...)` in lower case, or an empty string if the value has another form.
+/// Returns the `name` of `name(...)` in lower case, or an empty string if the value has another form.
 std::string function_name(const Entry& entry) {
   const std::string text = lower_case(trim_blanks(plain_text(entry)));
   const size_t bracket = text.find_first_of("([");
@@ -63,7 +63,7 @@ Numbers numbers_of(const Entry& line) {
   return key == nullptr ? Numbers::none : key->numbers;
 }
 
-// Whether the value looks like a distribution, even a malformed one.
+/// Whether the value looks like a distribution, even a malformed one.
 bool is_meant_as_distribution(const Entry& line, std::string_view value) {
   const Entry entry = with_value(line, value);
   const std::string name = function_name(entry);
@@ -115,7 +115,7 @@ Distribution distribution_of(const Entry& line) {
   return {logarithmic, checked_ends(line, logarithmic, parse_wide_integer(low), parse_wide_integer(high))};
 }
 
-// This is called for a line that is not a valid single value of its key.
+/// This is called for a line that is not a valid single value of its key.
 void refuse_if_bars_were_meant(const Entry& line) {
   const Entry whole = varied_entry(line);
   const bool listed = whole.section == layers_section || holds(whole.value, ",");

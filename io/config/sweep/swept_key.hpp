@@ -16,7 +16,7 @@ struct Choice {
   std::string text;  ///< as `to_ini` would write it
 };
 
-// A parsed line of [sweep]. It has either choices or a distribution.
+/// A parsed line of [sweep]. It has either choices or a distribution.
 struct SweptKey {
   Entry line;  ///< whose key is as in "optimizer.lr"
   std::vector<Choice> choices;

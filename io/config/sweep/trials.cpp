@@ -23,7 +23,7 @@ using SweptKeys = std::vector<SweptKey>;
 /// A trial, as the number of each key's choice; 0 for a distribution. Points compare in grid order.
 using Point = std::vector<size_t>;
 
-// Returns settings with only the keys of [sweep] and the seed of its draws.
+/// Returns settings with only the keys of [sweep] and the seed of its draws.
 Settings outside_sweep(const RawConfig& raw_config) {
   Settings settings{};
   for (const Key& key : all_keys()) {
@@ -33,7 +33,7 @@ Settings outside_sweep(const RawConfig& raw_config) {
   return settings;
 }
 
-// The result saturates at `most_trials` + 1.
+/// The result saturates at `most_trials` + 1.
 int64_t grid_size(const SweptKeys& keys) {
   int64_t size = 1;
   for (const SweptKey& key : keys) size = std::min(size * std::ssize(key.choices), most_trials + 1);
@@ -100,7 +100,7 @@ std::vector<Choice> choices_at(const Point& point, const SweptKeys& keys, uint64
   return choices;
 }
 
-// This is far quicker than parsing the whole configuration again for each trial.
+/// This is far quicker than parsing the whole configuration again for each trial.
 void apply_choice(const Entry& entry, Settings& settings) {
   if (const Key* const key = find_key(entry.full_name())) {
     key->parse(entry, settings);
@@ -109,7 +109,7 @@ void apply_choice(const Entry& entry, Settings& settings) {
   }
 }
 
-// Warns of each key that has no effect once, however many trials have it.
+/// Warns of each key that has no effect once, however many trials have it.
 class IdleCounts {
  public:
   void add_trial(const std::vector<IdleKey>& keys) {

@@ -5,7 +5,7 @@
 
 namespace hpctrain::config {
 
-// Expands a raw configuration's [sweep] into trials, and checks each. Throws ExitCode::bad_config.
+/// Expands a raw configuration's [sweep] into trials, and checks each. Throws ExitCode::bad_config.
 Configuration expand_sweep(RawConfig raw_config);
 
 }  // namespace hpctrain::config

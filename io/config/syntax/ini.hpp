@@ -14,7 +14,7 @@ inline constexpr std::string_view sweep_section = "sweep";
 /// Whether [sweep] can vary the keys of that section.
 bool is_sweepable(std::string_view section);
 
-// One `key = value`, whose value is not parsed yet.
+/// One `key = value`, whose value is not parsed yet.
 struct Entry {
   std::string section;           ///< in lower case; empty before the first heading
   std::string key;               ///< as written
@@ -27,7 +27,7 @@ struct Entry {
   [[noreturn]] void refuse(const std::string& problem, const std::string& advice) const;
 };
 
-// Returns the entries of `text` in order, under headings that are among `sections`. `name` is for messages.
+/// Returns the entries of `text` in order, under headings that are among `sections`. `name` is for messages.
 std::vector<Entry> parse_ini(std::string_view text, const std::string& name, const std::filesystem::path& folder,
                              const std::vector<std::string>& sections);
 

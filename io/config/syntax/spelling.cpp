@@ -52,7 +52,7 @@ Marks opening_quotes(std::string_view text) {
   return leading_mark(text, single_quotes) > 0 ? Marks(single_quotes) : Marks();
 }
 
-// Returns the position after the closing quote of the item at `start`, or `start` if the item is not quoted.
+/// Returns the position after the closing quote of the item at `start`, or `start` if the item is not quoted.
 size_t skip_quoted(std::string_view text, size_t start, std::string_view separators = commas) {
   const size_t opening = skip_blanks(text, start);
   const Marks quotes = opening_quotes(text.substr(opening));

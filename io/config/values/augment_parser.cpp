@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t most_shift = 1 << 24;
 constexpr std::string_view flip_letters = "DHW";
 
-// Returns the augmentations in lower case. Blanks separate them as commas do, except beside `=`.
+/// Returns the augmentations in lower case. Blanks separate them as commas do, except beside `=`.
 std::vector<std::string> augmentations_of(const Entry& entry) {
   std::vector<std::string> items;
   for (const std::string& word : blank_separated_words_of(entry)) {

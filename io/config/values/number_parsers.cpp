@@ -52,7 +52,7 @@ std::optional<int64_t> read_integer(std::string_view word, int64_t least, int64_
   return static_cast<int64_t>(*value);
 }
 
-// Rewrites `words` as if every other comma were a decimal one. Returns an empty string if they cannot be read so.
+/// Rewrites `words` as if every other comma were a decimal one. Returns an empty string if they cannot be read so.
 std::string with_decimal_points(const Words& words) {
   const Words halves = [&] {
     std::string text = join(words, ",");
@@ -84,7 +84,7 @@ bool has_commas_inside_numbers(const Entry& entry, const Words& words) {
   entry.refuse("is not valid", fmt::format("Write {}.", accepts));
 }
 
-// Parses exactly `count` numbers, or any number of them if that is 0.
+/// Parses exactly `count` numbers, or any number of them if that is 0.
 std::vector<double> parse_reals(const Entry& entry, Range range, size_t count, const std::string& accepts) {
   const Words words = words_of(entry);
   std::vector<double> values;
@@ -99,8 +99,8 @@ std::vector<double> parse_reals(const Entry& entry, Range range, size_t count, c
   refuse_as_not(entry, accepts + ", with a point for decimals and within the range of a float32");
 }
 
-// Parses HH:MM:SS or D-HH:MM:SS, or returns 0. Two fields are refused: they are minutes and seconds to Slurm, but hours
-// and minutes to most people.
+/// Parses HH:MM:SS or D-HH:MM:SS, or returns 0. Two fields are refused: they are minutes and seconds to Slurm, but
+/// hours and minutes to most people.
 double seconds_on_clock(const std::string& word) {
   const size_t dash = word.find('-');
   Words fields = split(word.substr(dash + 1), ':');
@@ -115,7 +115,7 @@ double seconds_on_clock(const std::string& word) {
   return seconds;
 }
 
-// Parses a number and its unit, or returns 0.
+/// Parses a number and its unit, or returns 0.
 double seconds_with_unit(const std::string& word) {
   const size_t unit_start = word.find_last_of("0123456789.") + 1;
   const std::string_view unit = trim_blanks(std::string_view(word).substr(unit_start));
@@ -133,7 +133,7 @@ std::string print_time(Seconds time) {
   return std::fmod(seconds, 60) == 0 ? fmt::format("{}m", seconds / 60) : fmt::format("{}s", seconds);
 }
 
-// A one-letter unit such as G is a power of 1024, as it is for the schedulers.
+/// A one-letter unit such as G is a power of 1024, as it is for the schedulers.
 std::optional<int64_t> read_bytes(const std::string& word) {
   const size_t unit_start = word.find_last_of("0123456789.") + 1;
   const std::string_view unit = trim_blanks(std::string_view(word).substr(unit_start));

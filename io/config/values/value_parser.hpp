@@ -19,7 +19,7 @@ namespace hpctrain::config {
 /// Which numbers, if any, a sweep may draw as a value.
 enum class Numbers { none, whole, real };
 
-// Parses and prints one kind of value. `parse` also checks it, and reads what `print` writes back to the same value.
+/// Parses and prints one kind of value. `parse` also checks it, and reads what `print` writes back to the same value.
 template <typename T>
 struct ValueParser {
   std::string accepts;  ///< for people, as in "a whole number from 1 to 4096"
@@ -28,7 +28,7 @@ struct ValueParser {
   Numbers numbers = Numbers::none;
 };
 
-// The real numbers that a key takes. They must also fit a float32, whatever the range.
+/// The real numbers that a key takes. They must also fit a float32, whatever the range.
 struct Range {
   const char* wording;  ///< completes "a number"
   bool (*holds)(double);
@@ -53,7 +53,7 @@ ValueParser<std::vector<std::string>> gpu_names();
 ValueParser<std::vector<std::string>> layer_patterns();
 ValueParser<std::filesystem::path> file_path();
 ValueParser<std::vector<std::string>> glob_patterns();
-// Accepts one of `names`, in any letter case.
+/// Accepts one of `names`, in any letter case.
 ValueParser<std::string> one_of(const std::vector<std::string>& names);
 
 template <typename T>

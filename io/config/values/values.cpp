@@ -15,7 +15,7 @@
 namespace hpctrain::config {
 namespace {
 
-// Escapes the name of a file or folder for the text that is being built.
+/// Escapes the name of a file or folder for the text that is being built.
 using Protect = std::string (*)(std::string_view name);
 
 std::string as_it_is(std::string_view name) { return std::string(name); }

@@ -11,7 +11,7 @@
 namespace hpctrain::data {
 namespace {
 
-// In NeXus, `axes` lists the sibling datasets that hold the coordinates, and those may be called h, w or d.
+/// In NeXus, `axes` lists the sibling datasets that hold the coordinates, and those may be called h, w or d.
 bool names_coordinates(hid_t dataset, const std::vector<std::string>& names) {
   if (hdf5::has_attribute(dataset, "signal") || hdf5::parent_has_attribute(dataset, "NX_class")) return true;
   const std::filesystem::path group = std::filesystem::path(hdf5::path_in_file(dataset)).parent_path();

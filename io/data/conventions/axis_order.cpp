@@ -21,7 +21,7 @@ Error axes_in_doubt(const StoredArray& array, const std::string& problem, std::s
 
 bool has_reversed_positions(const std::string& axes) { return find_axis(axes, 'H') && axes.find('W') < axes.find('H'); }
 
-// Returns, for each of `rank` axes, the one among `others` that has its name, or `no_axis`.
+/// Returns, for each of `rank` axes, the one among `others` that has its name, or `no_axis`.
 std::vector<int> axes_by_name(const std::vector<Dimension>& dimensions, size_t rank, std::vector<Dimension> others) {
   std::vector<int> axes(rank, no_axis);
   for (const bool exactly : {true, false}) {
@@ -75,7 +75,7 @@ std::optional<std::string> axes_as_trained(const StoredArray& array, const confi
   return letters;
 }
 
-// N is first, unless the target shares only one dimension with the input, or spatial dimensions come before time.
+/// N is first, unless the target shares only one dimension with the input, or spatial dimensions come before time.
 int sample_axis_by_name(const StoredArray& input, const StoredArray* target) {
   std::vector<int> shared = target ? axes_by_name(*target, input) : std::vector<int>{};
   std::erase(shared, no_axis);
@@ -110,7 +110,7 @@ std::optional<std::string> matrix_axes(const StoredArray& input, const StoredArr
   return is_length(input.shape[0]) ? "NC" : "CN";
 }
 
-// MATLAB's order is H x W (x D) x C x N, which HDF5 shows in reverse.
+/// MATLAB's order is H x W (x D) x C x N, which HDF5 shows in reverse.
 std::string matlab_axes(std::span<const InputAndTarget> files, const config::DataAxes& trained, std::string_view key) {
   const auto [input, target] = files.front();
   const std::vector<int64_t>& shape = input->shape;
@@ -142,7 +142,7 @@ std::string matlab_axes(std::span<const InputAndTarget> files, const config::Dat
                       key, "CN if each of its rows is a sample, or to NC if each column is");
 }
 
-// Transposes a per-position target, whose stored axes are `axes`, into the input's order.
+/// Transposes a per-position target, whose stored axes are `axes`, into the input's order.
 Shard in_order_of_input(const StoredArray& target, const std::string& axes, const std::string& input_axes) {
   std::string wanted = sample_axes(input_axes);
   if (!find_axis(wanted, 'C')) wanted.insert(0, "C");
@@ -155,7 +155,7 @@ Shard in_order_of_input(const StoredArray& target, const std::string& axes, cons
   return shard;
 }
 
-// A per-position target that is not from MATLAB has the usual order if its shape allows, even beside a MATLAB input.
+/// A per-position target that is not from MATLAB has the usual order if its shape allows, even beside a MATLAB input.
 std::optional<AlignedTarget> align_plain_target(const StoredArray& target, const Shard& input,
                                                 const std::string& input_axes) {
   if (!input.array.from_matlab || !has_reversed_positions(input_axes)) return std::nullopt;
@@ -196,7 +196,7 @@ std::optional<AlignedTarget> align_matlab_target(const StoredArray& target, cons
   return AlignedTarget{in_order_of_input(target, axes, input_axes)};
 }
 
-// Returns the target's sample axis. `theirs` gives, for each of its axes, the input's axis of the same name.
+/// Returns the target's sample axis. `theirs` gives, for each of its axes, the input's axis of the same name.
 std::optional<int> named_sample_axis(const StoredArray& target, const Shard& input, const std::vector<int>& theirs) {
   if (!input.sample_axis) return std::nullopt;
   if (const auto axis = place_among(theirs, input.sample_axis)) return axis;
@@ -211,8 +211,8 @@ std::optional<int> named_sample_axis(const StoredArray& target, const Shard& inp
                    "Each sample needs one target. If the axes were misread, state the input's.");
 }
 
-// Puts the dimensions that the target shares with the input in the input's order. If those are all the input's spatial
-// axes, one further dimension is the channels, and goes where the input has its own.
+/// Puts the dimensions that the target shares with the input in the input's order. If those are all the input's spatial
+/// axes, one further dimension is the channels, and goes where the input has its own.
 AlignedTarget align_named_target(const StoredArray& target, const Shard& input, const std::string& input_axes) {
   const std::vector<int> theirs = axes_by_name(target, input.array);
   AlignedTarget aligned{{target, named_sample_axis(target, input, theirs)}};

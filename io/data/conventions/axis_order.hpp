@@ -14,15 +14,15 @@
 
 namespace hpctrain::data {
 
-// Normalises a name, so that "Latitude" and "lat" are the same.
+/// Normalises a name, so that "Latitude" and "lat" are the same.
 std::string usual_spelling(const std::string& name);
 
-// Returns, for each axis of `array`, the axis of `other`, which has its rank, that is the same dimension. Those that
-// share no name are paired in order.
+/// Returns, for each axis of `array`, the axis of `other`, which has its rank, that is the same dimension. Those that
+/// share no name are paired in order.
 std::vector<int> match_axes(const StoredArray& array, const StoredArray& other);
 
-// Returns `array` as a shard whose samples are read like those of `first`: by the names of their dimensions, or else as
-// they are stored.
+/// Returns `array` as a shard whose samples are read like those of `first`: by the names of their dimensions, or else
+/// as they are stored.
 Shard shard_like(StoredArray array, const Shard& first);
 /// Whether such a shard's samples have the shape of the first's.
 bool has_samples_like(const Shard& shard, const Shard& first);
@@ -35,10 +35,10 @@ void check_letters_as_trained(const StoredArray& array, const std::string& axes,
 /// Whether it has the dimensions of the training files, in another order.
 bool is_transposed_from_training(const StoredArray& array, const config::DataAxes& trained);
 
-// Whether the training files' axes are reversed for this array, since only one of the two is from MATLAB.
+/// Whether the training files' axes are reversed for this array, since only one of the two is from MATLAB.
 bool is_reversed_from_training(const StoredArray& array, const config::DataAxes& trained);
 
-// Whether the two have the same number of axes, and a dimension of the same name.
+/// Whether the two have the same number of axes, and a dimension of the same name.
 bool share_dimensions(const StoredArray& array, const StoredArray& other);
 
 /// An input and the target, if any, that has a value for each of its samples.
@@ -47,8 +47,8 @@ struct InputAndTarget {
   const StoredArray* target;
 };
 
-// Returns the axes of the first input, which states none, from its format or else from the training files. It returns
-// nothing if only the shape can tell, and throws if the format is ambiguous.
+/// Returns the axes of the first input, which states none, from its format or else from the training files. It returns
+/// nothing if only the shape can tell, and throws if the format is ambiguous.
 std::optional<std::string> conventional_axes(std::span<const InputAndTarget> files, const config::DataAxes& trained,
                                              std::string_view key);
 
@@ -58,8 +58,8 @@ struct AlignedTarget {
   std::string axes;  ///< a letter for each stored axis; empty where they depend on the model
 };
 
-// Aligns a target that states no axes, or returns nothing if only its shape can tell. `input_axes` are in the order in
-// which the samples of `input` are read, with N anywhere. `first` is the split's first target, if this is a later one.
+/// Aligns a target that states no axes, or returns nothing if only its shape can tell. `input_axes` are in the order in
+/// which the samples of `input` are read, with N anywhere. `first` is the split's first target, if this is a later one.
 std::optional<AlignedTarget> align_target(const StoredArray& target, const Shard& input, const std::string& input_axes,
                                           const Shard* first, std::string_view key);
 

@@ -17,7 +17,7 @@
 namespace hpctrain::data {
 namespace {
 
-// Returns netCDF's default fill, which marks unwritten values unless `_FillValue` names another number.
+/// Returns netCDF's default fill, which marks unwritten values unless `_FillValue` names another number.
 double default_fill(StoredType type) {
   const int bits = 8 * type.bytes;
   const int inset = type.bytes == 8 ? 2 : 1;
@@ -75,13 +75,13 @@ class EncodingReader {
     return found[0];
   }
 
-  // Any 8-bit value may be a real pixel, so those types have no default fill.
+  /// Any 8-bit value may be a real pixel, so those types have no default fill.
   bool has_default_fill() const {
     if (basic_) return stored_.kind == NumberKind::floating && has_netcdf_properties(dataset_);
     return stored_.bytes > 1 && is_netcdf_variable(dataset_);
   }
 
-  // netCDF4-python ignores an attribute that the type cannot hold, such as a valid range in unpacked units.
+  /// netCDF4-python ignores an attribute that the type cannot hold, such as a valid range in unpacked units.
   bool can_be_stored(double number) const {
     if (basic_ || stored_.kind == NumberKind::floating) return true;
     const double half = std::ldexp(1.0, 8 * stored_.bytes - 1);
@@ -90,7 +90,7 @@ class EncodingReader {
     return number == std::floor(number) && number >= least && number <= greatest;
   }
 
-  // An attribute may have another type than the dataset, so it is rounded to the dataset's type.
+  /// An attribute may have another type than the dataset, so it is rounded to the dataset's type.
   double as_stored_number(double number) const {
     if (result_.made_unsigned && number < 0) return number + std::ldexp(1.0, 8 * stored_.bytes);
     return basic_ && stored_.bytes == 2 ? number : rounded_to(number, stored_);
@@ -100,7 +100,7 @@ class EncodingReader {
     if (can_be_stored(number)) result_.packing.add_mark(as_stored_number(number));
   }
 
-  // The result is empty unless the attribute holds `count` numbers that can be stored.
+  /// The result is empty unless the attribute holds `count` numbers that can be stored.
   std::vector<double> bounds(const char* name, size_t count) const {
     std::vector<double> found = hdf5::read_numbers(dataset_, name);
     if (found.size() != count) return {};

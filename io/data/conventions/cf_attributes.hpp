@@ -13,8 +13,8 @@ struct Encoding {
   bool marks_gaps = false;  ///< whether HDF5 reads what was never written as a missing value
 };
 
-// Reads the attributes and the fill value of `dataset`, which is that of `array` or one of its sources. Missing values
-// are those that netCDF4-python masks, but for the rules in docs/data.md. The caller holds the Lock.
+/// Reads the attributes and the fill value of `dataset`, which is that of `array` or one of its sources. Missing values
+/// are those that netCDF4-python masks, but for the rules in docs/data.md. The caller holds the Lock.
 Encoding read_encoding(hid_t dataset, const StoredArray& array);
 
 }  // namespace hpctrain::data

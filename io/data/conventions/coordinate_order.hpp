@@ -7,9 +7,9 @@
 
 namespace hpctrain::data {
 
-// Compares all dimensions, as between a target and its input.
+/// Compares all dimensions, as between a target and its input.
 void check_coordinates(const StoredArray& array, const StoredArray& other);
-// Compares all dimensions but that of the samples.
+/// Compares all dimensions but that of the samples.
 void check_sample_coordinates(const Shard& shard, const Shard& first);
 void check_coordinates_as_trained(const Shard& shard, const config::DataAxes& trained);
 

@@ -38,7 +38,7 @@ std::vector<TimeRun> runs_of_times(const std::vector<int64_t>& times) {
   return runs;
 }
 
-// Returns no times if any is missing.
+/// Returns no times if any is missing.
 std::vector<int64_t> times_in(hid_t coordinate, const std::vector<double>& numbers, const TimeUnits& units) {
   const std::vector<double> marks = hdf5::read_numbers(coordinate, "_FillValue");
   if (units.clock.empty() || hdf5::has_attribute(coordinate, "scale_factor") ||
@@ -54,7 +54,7 @@ std::vector<int64_t> times_in(hid_t coordinate, const std::vector<double>& numbe
   return times;
 }
 
-// Returns the coordinate's values as integers that are equal where the values are, and notes its times in `dimension`.
+/// Returns the coordinate's values as integers that are equal where the values are, and notes its times in `dimension`.
 std::vector<int64_t> read_coordinate(hid_t coordinate, int64_t length, Dimension& dimension) try {
   constexpr int64_t most_values = 1 << 22;
   if (length > most_values || is_dimension_placeholder(coordinate) ||

@@ -14,7 +14,7 @@ namespace hpctrain::data {
 /// The first scale of each axis, or an empty handle. A reference that leads nowhere, as after a copy, counts as none.
 std::vector<hdf5::Object> open_scales(hid_t dataset);
 
-// Reads the dimensions from the scales or labels of the axes. The result is empty if no axis has either.
+/// Reads the dimensions from the scales or labels of the axes. The result is empty if no axis has either.
 std::vector<Dimension> read_dimensions(hid_t dataset);
 
 /// Gives `dataset` labels from which `read_dimensions` gets these again.
@@ -25,7 +25,7 @@ std::vector<int64_t> shape_by_dimensions(hid_t dataset);
 
 /// Whether the file has the attribute that netCDF has written since version 4.4.1.
 bool has_netcdf_properties(hid_t dataset);
-// This also recognises files that are too old for that attribute.
+/// This also recognises files that are too old for that attribute.
 bool is_netcdf_variable(hid_t dataset);
 
 /// Whether it is a coordinate variable or another dimension scale.
@@ -37,7 +37,7 @@ bool holds_times(hid_t dataset);
 
 /// A variable that is named like a dimension, and is not its coordinate, is stored under another name.
 std::string stored_path(hid_t file, const std::string& variable);
-// Inverts `stored_path`, and returns the path by which netCDF's users know a dataset.
+/// Inverts `stored_path`, and returns the path by which netCDF's users know a dataset.
 std::string variable_path(std::string dataset);
 
 }  // namespace hpctrain::data

@@ -29,7 +29,7 @@ void drop_common_start(std::vector<std::string>& names) {
   for (std::string& name : names) name.erase(0, length);
 }
 
-// Splits a name into runs of letters, and numbers without their leading zeros.
+/// Splits a name into runs of letters, and numbers without their leading zeros.
 std::vector<std::string> tokens_of(std::string_view name) {
   std::vector<std::string> tokens;
   const auto is_separator = [](char letter) { return std::string_view("/._- ").find(letter) != std::string::npos; };
@@ -67,7 +67,7 @@ std::vector<std::string> distinguishing_parts(const std::vector<std::string>& fi
 
 constexpr size_t year_digits = 4;
 
-// Whether `part` equals `other` or is a date that begins it, as "2000" begins "20000101".
+/// Whether `part` equals `other` or is a date that begins it, as "2000" begins "20000101".
 bool stands_for(const std::string& part, const std::string& other) {
   return part.size() < year_digits ? part == other : other.starts_with(part);
 }

@@ -9,7 +9,7 @@
 
 namespace hpctrain::data {
 
-// A MATLAB array has its axes stored in reverse.
+/// A MATLAB array has its axes stored in reverse.
 bool is_matlab_array(hid_t dataset);
 
 /// An empty array is stored as the list of its sizes.

@@ -8,7 +8,7 @@
 
 namespace hpctrain::data {
 
-// Returns the error to report, starting with `place`, if HDF5 failed because a later release of it wrote the file.
+/// Returns the error to report, starting with `place`, if HDF5 failed because a later release of it wrote the file.
 std::optional<Error> newer_format_fault(const std::string& place, const hdf5::Failure& failure);
 
 }  // namespace hpctrain::data

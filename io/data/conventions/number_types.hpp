@@ -10,7 +10,7 @@
 
 namespace hpctrain::data {
 
-// Returns nothing for a type such as long double or a 12-bit integer, which HDF5 delivers as float64.
+/// Returns nothing for a type such as long double or a 12-bit integer, which HDF5 delivers as float64.
 std::optional<StoredType> usual_type(hid_t type);
 
 /// What a type holds, if not plain numbers. h5py stores booleans as an enumeration, and PyTables as a bit field.

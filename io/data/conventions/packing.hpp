@@ -9,12 +9,12 @@
 
 namespace hpctrain::data {
 
-// The CF conventions for packed data: value = stored * `scale` + `offset`, unless the stored number marks a missing
-// value.
+/// The CF conventions for packed data: value = stored * `scale` + `offset`, unless the stored number marks a missing
+/// value.
 struct Packing {
   double scale = 1;
   double offset = 0;
-  bool has_marks = false;     // < whether any value is marked as missing; then NaN is too
+  bool has_marks = false;     ///< whether any value is marked as missing; then NaN is too
   std::vector<double> marks;  ///< the stored numbers that stand for missing values, each once and without NaN
   /// Stored numbers outside this range are missing too.
   double valid_min = -std::numeric_limits<double>::infinity();
@@ -59,7 +59,7 @@ struct SourcePacking {
 /// The type of float that holds what numbers of the `stored` type unpack to.
 StoredType unpacked_type(StoredType stored);
 
-// Rounds `number` to a floating type. For an integer type it returns `number` itself.
+/// Rounds `number` to a floating type. For an integer type it returns `number` itself.
 double rounded_to(double number, StoredType type);
 
 }  // namespace hpctrain::data

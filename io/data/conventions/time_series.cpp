@@ -12,7 +12,7 @@
 namespace hpctrain::data {
 namespace {
 
-// Returns the dimension that gives the times of the shard's rows, or null.
+/// Returns the dimension that gives the times of the shard's rows, or null.
 const Dimension* time_of_rows(const Shard& shard) {
   const StoredArray& array = shard.array;
   for (int axis = 0; axis < std::ssize(array.dimensions); ++axis) {
@@ -31,7 +31,7 @@ struct TimedRow {
   auto operator<=>(const TimedRow&) const = default;  // NOLINT(modernize-use-nullptr): the compiler's own `<=> 0`
 };
 
-// Returns the first two rows with the same time, adjacent in sorted order, for which `clash(earlier, later)` holds.
+/// Returns the first two rows with the same time, adjacent in sorted order, for which `clash(earlier, later)` holds.
 template <typename Clash>
 std::optional<std::pair<TimedRow, TimedRow>> find_repeated_time(std::span<const Shard> shards, Clash clash) {
   std::map<std::string_view, std::vector<TimedRow>> by_clock;

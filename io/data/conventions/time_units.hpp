@@ -11,8 +11,8 @@ struct TimeUnits {
   double origin = 0;
 };
 
-// Times become milliseconds since 1970 where the units and the calendar are understood. Other units of the form "...
-// since ..." are a clock of their own.
+/// Times become milliseconds since 1970 where the units and the calendar are understood. Other units of the form "...
+/// since ..." are a clock of their own.
 TimeUnits parse_time_units(const std::string& units, const std::string& calendar);
 
 }  // namespace hpctrain::data

@@ -10,7 +10,7 @@
 namespace hpctrain::data {
 namespace {
 
-// The main loop has no branches and no inner loop over the marks, so that it vectorises.
+/// The main loop has no branches and no inner loop over the marks, so that it vectorises.
 template <typename T>
 void unpack_values(T* values, int64_t count, const Packing& packing, double fill) {
   constexpr T nan = std::numeric_limits<T>::quiet_NaN();

@@ -14,7 +14,7 @@ void unpack_rows(const Shard& shard, const Rows& rows, ElementType type, double 
 /// Whether a double holds each of `count` 64-bit integers, which are in the host's byte order.
 bool doubles_hold(const std::byte* integers, int64_t count, NumberKind kind);
 
-// Builds the error for a row with an integer that a double cannot hold.
+/// Builds the error for a row with an integer that a double cannot hold.
 Error inexact_integer(const Shard& shard, int64_t row);
 
 }  // namespace hpctrain::data

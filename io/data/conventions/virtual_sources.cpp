@@ -47,7 +47,7 @@ Source describe_source(hid_t dataset, const hdf5::VirtualSource& named, const St
   return {source, encoding.made_unsigned || source.type != encoding.type};
 }
 
-// Combines the source's packing with the virtual dataset's missing values. Attributes that were copied apply once.
+/// Combines the source's packing with the virtual dataset's missing values. Attributes that were copied apply once.
 Packing combined_packing(const StoredArray& array, const StoredArray& source) {
   Packing packing = array.packing;
   const Packing& theirs = source.packing;
@@ -72,7 +72,7 @@ Packing combined_packing(const StoredArray& array, const StoredArray& source) {
   return packing;
 }
 
-// Returns nothing if the selection is not one regular hyperslab.
+/// Returns nothing if the selection is not one regular hyperslab.
 std::optional<std::vector<SlabAxis>> slab_of(hid_t selection, const std::vector<int64_t>& shape) {
   std::vector<SlabAxis> slab(shape.size());
   if (H5Sget_select_type(selection) == H5S_SEL_ALL) {

@@ -26,7 +26,7 @@ bool is_listed_rightly(hid_t dataset, size_t rank) {
   return limits.front() == H5S_UNLIMITED || std::count(limits.begin(), limits.end(), H5S_UNLIMITED) != 1;
 }
 
-// A chunk that is too large for a ChunkPlace gets a size of zero.
+/// A chunk that is too large for a ChunkPlace gets a size of zero.
 ChunkPlace place_at(haddr_t address, hsize_t bytes, unsigned skipped) {
   return {address, static_cast<uint32_t>(bytes <= UINT32_MAX ? bytes : 0), skipped};
 }
@@ -54,7 +54,7 @@ void list_chunks(hid_t dataset, const StoredArray& array, std::vector<ChunkPlace
 
 #else
 
-// H5Dget_chunk_info walks the chunks from the first on each call, so listing them all is quadratic.
+/// H5Dget_chunk_info walks the chunks from the first on each call, so listing them all is quadratic.
 constexpr int64_t most_chunks_listed = 1024;
 
 void list_chunks(hid_t dataset, const StoredArray& array, std::vector<ChunkPlace>& places) {

@@ -22,7 +22,7 @@ std::string_view take_number(std::string_view& text) {
   return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
 }
 
-// By default glob silently skips a folder that it cannot read, and so its shards.
+/// By default glob silently skips a folder that it cannot read, and so its shards.
 int stop_unless_absent(const char* /*folder*/, int error) { return error == ENOENT || error == ENOTDIR ? 0 : 1; }
 
 std::vector<std::string> expand_pattern(const std::string& pattern, std::string_view key) {

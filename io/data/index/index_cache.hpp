@@ -14,10 +14,10 @@ namespace hpctrain::data {
 /// What an earlier start of a run found in its shards, so that a restart need not open them.
 class IndexCache {
  public:
-  // Decodes the output of `encode_index`. The cache is empty if the bytes are damaged, or of another version.
+  /// Decodes the output of `encode_index`. The cache is empty if the bytes are damaged, or of another version.
   explicit IndexCache(std::string_view bytes);
 
-  // Returns nothing if the array is unknown, was surveyed under other conventions, or its file has been changed since.
+  /// Returns nothing if the array is unknown, was surveyed under other conventions, or its file has been changed since.
   std::optional<StoredArray> find(const std::string& file, const std::string& dataset,
                                   config::Conventions conventions) const;
 

@@ -17,7 +17,7 @@ namespace hpctrain::data {
 namespace {
 
 constexpr std::string_view target_axes_key = "data.target_axes";
-// With this limit, the size in bytes of the largest batch still fits 64 bits.
+/// With this limit, the size in bytes of the largest batch still fits 64 bits.
 constexpr int64_t most_sample_elements = int64_t{1} << 34;
 
 Error disagreement(const StoredArray& array, const std::string& has, const StoredArray& first,
@@ -65,8 +65,8 @@ Shard input_shard(StoredArray array, const ShardIndex& index, const std::optiona
   return shard;
 }
 
-// Returns a letter for each axis of `shape`, or a space for one of length 1 that has none. Returns nothing if the
-// letters do not fit.
+/// Returns a letter for each axis of `shape`, or a space for one of length 1 that has none. Returns nothing if the
+/// letters do not fit.
 std::optional<std::string> spread_letters(std::string letters, const std::vector<int64_t>& shape, int64_t rows) {
   if (letters.size() == shape.size()) return letters;
   if (rows == 1) std::erase(letters, 'N');

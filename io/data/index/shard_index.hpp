@@ -11,7 +11,7 @@
 
 namespace hpctrain::data {
 
-// The shape of one sample's target, without its axes of length 1.
+/// The shape of one sample's target, without its axes of length 1.
 struct TargetShape {
   std::vector<int64_t> sizes;
   std::string axes;  ///< a letter for each size; empty if they were not stated

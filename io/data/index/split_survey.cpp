@@ -42,7 +42,7 @@ std::string bytes_in(const std::filesystem::path& file) {
   return std::move(bytes).str();
 }
 
-// A column records at most 32 MiB of chunk locations. HDF5 looks up the chunks of arrays that exceed their part.
+/// A column records at most 32 MiB of chunk locations. HDF5 looks up the chunks of arrays that exceed their part.
 int64_t most_places(const ColumnSource& column) { return (int64_t{1} << 21) / std::ssize(column.files); }
 
 /// New files are likelier to name their inputs as the training files do than as the validation files do.

@@ -22,7 +22,7 @@ struct ArrayPair {
 /// What messages call the list of a split's files.
 std::string source_name(Split split, const ReadingOptions& options);
 
-// Surveys the arrays of a split's files, without comparing them. All ranks call it, and get all of them.
+/// Surveys the arrays of a split's files, without comparing them. All ranks call it, and get all of them.
 std::vector<ArrayPair> survey_split(const config::DataSettings& settings, Split split, bool with_targets,
                                     RankGroup& ranks, const ReadingOptions& options);
 

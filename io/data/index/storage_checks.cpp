@@ -58,7 +58,7 @@ void check_filters(hid_t creation, const StoredArray& array) {
   }
 }
 
-// Records the chunk shape, which is the unit of decoding: the dataset's own, or that of its first chunked source.
+/// Records the chunk shape, which is the unit of decoding: the dataset's own, or that of its first chunked source.
 void note_chunks(hid_t dataset, hid_t creation, const std::vector<int64_t>& chunk, StoredArray& array) {
   auto bytes = static_cast<double>(H5Tget_size(hdf5::own(H5Dget_type(dataset)).get()));
   for (const int64_t size : chunk) bytes *= static_cast<double>(size);
@@ -145,7 +145,7 @@ void check_source(hid_t dataset, const hdf5::VirtualSource& named, hid_t creatio
   }
 }
 
-// Checks each source, and returns the coordinates of a value that none of them covers.
+/// Checks each source, and returns the coordinates of a value that none of them covers.
 std::vector<int64_t> check_mappings(hid_t dataset, hid_t creation, const std::vector<int64_t>& shape,
                                     SourceWalk& walk) {
   const hdf5::Object uncovered = hdf5::make_space(shape);

@@ -24,12 +24,12 @@ struct ChunkPlace {
 struct FileStamp {
   uint64_t bytes = 0;
   int64_t modified = 0;  ///< in nanoseconds
-  int64_t changed = 0;   // < in nanoseconds; unlike `modified`, no program can set it back
+  int64_t changed = 0;   ///< in nanoseconds; unlike `modified`, no program can set it back
 
   bool operator==(const FileStamp&) const = default;
 };
 
-// Returns all zeros if there is no such file.
+/// Returns all zeros if there is no such file.
 FileStamp stamp_of(const std::string& path);
 
 /// Another file that holds some of an array's values.
@@ -90,7 +90,7 @@ struct StoredArray {
   bool has_gaps = false;                       ///< parts that were never written, which HDF5 reads as missing values
   std::optional<uint64_t> offset;              ///< where the values lie, if in one piece and as `type`
   std::vector<int64_t> chunk;                  ///< empty unless chunked; of a virtual dataset, that of a source
-  std::vector<Filter> filters;                 // < of those chunks
+  std::vector<Filter> filters;                 ///< of those chunks
   bool own_chunks = false;                     ///< whether its chunks can be decoded without HDF5
   std::vector<ChunkPlace> places;   ///< of all such chunks, the last axis running fastest; empty if HDF5 must find them
   std::vector<int64_t> unwritten;   ///< the coordinates of any other value that was never written; {0} for a scalar
@@ -133,8 +133,8 @@ struct Shard {
   bool has_whole_rows() const;
   /// Whether a row can be read at no more cost than its own bytes, since it lies unfiltered and in one piece.
   bool has_plain_rows() const;
-  // Returns how many consecutive rows must be read to get one. A block is those rows, but at most 256 MiB of them. Both
-  // depend on the file alone, since they affect the order of the samples.
+  /// Returns how many consecutive rows must be read to get one. A block is those rows, but at most 256 MiB of them.
+  /// Both depend on the file alone, since they affect the order of the samples.
   int64_t rows_read_together() const;
   int64_t block_rows() const;
 };

@@ -35,7 +35,7 @@ void swap_words(std::byte* values, int64_t count, Swap swap) {
   }
 }
 
-// Type promotion converts only 8-bit integers to float16, and all of those are exact.
+/// Type promotion converts only 8-bit integers to float16, and all of those are exact.
 Float16 small_integer_as_half(float value) {
   const uint32_t bits = bits_of(value);
   if (value == 0) return {0};
@@ -53,7 +53,7 @@ To convert_number(From value) {
   }
 }
 
-// It runs from the back, so that nothing is overwritten before it is read, and in tiles, so that the loop vectorises.
+/// It runs from the back, so that nothing is overwritten before it is read, and in tiles, so that the loop vectorises.
 template <typename From, typename To>
 void widen_values(std::byte* values, int64_t count) {
   constexpr int64_t tile = 256;

@@ -85,7 +85,7 @@ void survey_axes(hid_t dataset, StoredArray& array) {
   array.dimensions.clear();
 }
 
-// This keeps every later count of elements or bytes from overflowing.
+/// This keeps every later count of elements or bytes from overflowing.
 void check_element_count(const StoredArray& array) {
   double elements = 1;
   for (const int64_t size : array.shape) elements *= static_cast<double>(std::max<uint64_t>(size, 1));

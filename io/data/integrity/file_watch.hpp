@@ -17,8 +17,8 @@ class FileWatch {
   /// Watches the shards' files, and all others that hold their values.
   FileWatch(std::span<const Shard> inputs, std::span<const Shard> targets, const RankGroup& ranks);
 
-  // Checks the next files in turn, for a small fraction of the elapsed time. That covers all of them each time, unless
-  // they are many or their server is slow. Any thread may call it.
+  /// Checks the next files in turn, for a small fraction of the elapsed time. That covers all of them each time, unless
+  /// they are many or their server is slow. Any thread may call it.
   void poll();
   /// The ranks share the work.
   void check_all(RankGroup& ranks) const;
@@ -34,7 +34,7 @@ class FileWatch {
   std::chrono::duration<double> credit_;
 };
 
-// Builds the error for a file that has changed since the job started.
+/// Builds the error for a file that has changed since the job started.
 Error edited_file(const std::string& path);
 
 }  // namespace hpctrain::data

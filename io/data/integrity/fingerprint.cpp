@@ -23,7 +23,7 @@ struct SampleRun {
 
 int64_t affordable_samples(int64_t sample_values) { return std::max<int64_t>(2, (1 << 26) / sample_values); }
 
-// A small column is hashed whole. Of a large one only a few runs are, since each may cost the decoding of a chunk.
+/// A small column is hashed whole. Of a large one only a few runs are, since each may cost the decoding of a chunk.
 std::vector<SampleRun> runs_to_hash(int64_t samples, int64_t sample_values) {
   constexpr int64_t run_values = 1 << 16;
   const int64_t length = std::max<int64_t>(1, run_values / sample_values);

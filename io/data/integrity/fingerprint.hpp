@@ -54,9 +54,9 @@ bool is_hashed_whole(int64_t samples, int64_t sample_values);
 
 /// A fingerprint without the part that describes the order of training.
 std::string without_order(const std::string& fingerprint);
-// Returns a fingerprint up to the end of the inputs' hash.
+/// Returns a fingerprint up to the end of the inputs' hash.
 std::string of_inputs_alone(const std::string& fingerprint);
-// Returns only a fingerprint's counts, shapes and order.
+/// Returns only a fingerprint's counts, shapes and order.
 std::string without_values(const std::string& fingerprint);
 
 }  // namespace hpctrain::data

@@ -28,7 +28,7 @@ FileIdentity identity_of(const std::string& path) {
   return {status.st_dev, status.st_ino};
 }
 
-// The result is the same for all links to one dataset.
+/// The result is the same for all links to one dataset.
 std::pair<FileIdentity, std::string> identity_of(hid_t dataset) {
 #if H5_VERSION_GE(1, 12, 0)
   H5O_info2_t info{};
@@ -42,7 +42,7 @@ std::pair<FileIdentity, std::string> identity_of(hid_t dataset) {
   return {identity_of(hdf5::file_name(dataset)), std::string(reinterpret_cast<const char*>(&place), sizeof place)};
 }
 
-// Evenly spaced elements of a stored dataset, by their offsets, that one shard maps.
+/// Evenly spaced elements of a stored dataset, by their offsets, that one shard maps.
 struct ElementRun {
   int64_t first, last, step;
   size_t shard;
@@ -80,7 +80,7 @@ class SampleTracer {
     }
   }
 
-  // Returns the pairs of shards, the lower first, that `matter` and share a stored value at each of the probes.
+  /// Returns the pairs of shards, the lower first, that `matter` and share a stored value at each of the probes.
   template <typename Matter>
   std::set<std::pair<size_t, size_t>> clashes(Matter matter) {
     std::map<std::pair<size_t, size_t>, std::set<int>> agreeing;
@@ -174,7 +174,7 @@ std::set<size_t> sharing_a_file(const std::vector<const Shard*>& shards) {
   return sharing;
 }
 
-// Returns the first two shards that map the same sample: one of each list or, without a second list, any two.
+/// Returns the first two shards that map the same sample: one of each list or, without a second list, any two.
 std::optional<std::pair<const Shard*, const Shard*>> find_repeat(std::span<const Shard> first,
                                                                  std::span<const Shard> second, RankGroup& ranks) try {
   std::vector<const Shard*> shards;

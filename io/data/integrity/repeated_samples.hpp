@@ -11,7 +11,7 @@ namespace hpctrain::data {
 // there. These throw ExitCode::bad_config, naming both shards. All ranks call them, with shards of inputs.
 
 void refuse_samples_in_both(std::span<const Shard> train, std::span<const Shard> validation, RankGroup& ranks);
-// This applies when validation_fraction holds out part of the training data.
+/// This applies when validation_fraction holds out part of the training data.
 void refuse_repeated_samples(std::span<const Shard> train, RankGroup& ranks);
 
 }  // namespace hpctrain::data

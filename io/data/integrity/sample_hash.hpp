@@ -10,13 +10,13 @@
 
 namespace hpctrain::data {
 
-// The sum of some samples' hashes. Addition is associative, so it does not depend on how they are sharded.
+/// The sum of some samples' hashes. Addition is associative, so it does not depend on how they are sharded.
 struct SampleHash {
   uint64_t sum = 0;
   /// The samples that reading refused, ascending. No step can have used them, so they may be mended.
   std::vector<SampleRange> refused;
 
-  // `later` must cover samples that come after all of this one's.
+  /// `later` must cover samples that come after all of this one's.
   void append(const SampleHash& later);
 
   template <typename Self, typename Message>
@@ -30,7 +30,7 @@ class SampleHasher {
  public:
   explicit SampleHasher(const Dataset& dataset) : dataset_(dataset), reader_(dataset) {}
 
-  // It calls `after_piece` after every megabyte or block, and returns nothing if that returns false.
+  /// It calls `after_piece` after every megabyte or block, and returns nothing if that returns false.
   std::optional<SampleHash> hash(const ShardRange& range, const std::function<bool()>& after_piece);
 
  private:

@@ -63,7 +63,7 @@ void add_overlaps(const Overlap& whole, const SampleHash& stored, std::vector<Ov
   add_up_to(end_of(whole.samples), false);
 }
 
-// Reuses the hashes of segments whose files are unchanged, and returns what must be read of the others.
+/// Reuses the hashes of segments whose files are unchanged, and returns what must be read of the others.
 std::vector<Overlap> match_segments(const std::vector<HashSegment>& stored, std::vector<HashSegment>& now,
                                     std::set<size_t>& unhashed) {
   std::vector<Overlap> overlaps;
@@ -85,12 +85,12 @@ std::vector<Overlap> match_segments(const std::vector<HashSegment>& stored, std:
   return overlaps;
 }
 
-// Adds the overlaps' hashes, in order, to both the stored and the present segments.
+/// Adds the overlaps' hashes, in order, to both the stored and the present segments.
 class OverlapSums {
  public:
   OverlapSums(const std::vector<HashSegment>& stored, std::vector<HashSegment>& now) : stored_(stored), now_(now) {}
 
-  // Returns false if the overlap completes a stored segment whose hash differs.
+  /// Returns false if the overlap completes a stored segment whose hash differs.
   bool add(const Overlap& overlap, const SampleHash& hash) {
     HashSegment& present = now_[overlap.now];
     if (overlap.samples.first == present.range.samples.first) partial_ = {{}, overlap.samples.first};
@@ -109,7 +109,7 @@ class OverlapSums {
     return end_of(overlap.samples) < end_of(old.range.samples) || (old.hash && sum_ == old.hash->sum);
   }
 
-  // Returns the shards that hold the latest stored segment.
+  /// Returns the shards that hold the latest stored segment.
   std::vector<size_t> shards() const { return {shards_.begin(), shards_.end()}; }
 
  private:

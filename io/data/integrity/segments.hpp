@@ -17,15 +17,15 @@ struct HashSegment {
   std::optional<SampleHash> hash;
 };
 
-// Cuts all of a Dataset's samples into segments, which have no hashes yet.
+/// Cuts all of a Dataset's samples into segments, which have no hashes yet.
 std::vector<HashSegment> cut_into_segments(const Dataset& dataset);
-// The state of a shard's files, going by their stamps, ctime included. Later values are worse.
+/// The state of a shard's files, going by their stamps, ctime included. Later values are worse.
 enum class FilesState { as_indexed, touched, gone };
 FilesState state_of_files(const Dataset& dataset, size_t shard);
 
 /// A line for each segment, as a checkpoint holds them.
 std::string encode_segments(const std::vector<HashSegment>& segments);
-// The segments lack their shards' numbers. It returns none if the text is malformed.
+/// The segments lack their shards' numbers. It returns none if the text is malformed.
 std::vector<HashSegment> decode_segments(std::string_view text);
 
 struct SegmentComparison {
@@ -34,8 +34,8 @@ struct SegmentComparison {
   bool had_refused = false;       ///< whether the comparison passed over samples that could not be used before
 };
 
-// Compares `now` with the `stored` segments of as many samples. It reads whatever lies in files whose stamps changed,
-// and stores those hashes in `now`. All ranks call it and divide the work; they call `between_rounds` together.
+/// Compares `now` with the `stored` segments of as many samples. It reads whatever lies in files whose stamps changed,
+/// and stores those hashes in `now`. All ranks call it and divide the work; they call `between_rounds` together.
 SegmentComparison compare_segments(const Dataset& dataset, const std::vector<HashSegment>& stored,
                                    std::vector<HashSegment>& now, RankGroup& ranks,
                                    const std::function<void()>& between_rounds);

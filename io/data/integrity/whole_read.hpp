@@ -16,7 +16,7 @@ struct ShardRange {
   SampleRange samples;
 };
 
-/// All samples, in ranges of about `bytes` that end where blocks do.
+/// Cuts all samples, in ranges of about `bytes` that end where blocks do.
 std::vector<ShardRange> cut_into_ranges(const Dataset& dataset, int64_t bytes);
 
 /// Reads ranges of samples as a Loader would deliver them, into memory of its own.
@@ -28,7 +28,7 @@ class RangeReader {
   int64_t samples_at_once(size_t shard) const;
   /// Throws as Dataset::read does.
   void read(SampleRange samples);
-  // Returns the input of the sample with that index in the range.
+  /// Returns the input of the sample with that index in the range.
   const std::byte* input(int64_t index) const { return &inputs_[index * dataset_.input_format().sample_bytes()]; }
   const std::byte* target(int64_t index) const { return targets_.data() + index * dataset_.target_bytes(); }
 
@@ -38,8 +38,8 @@ class RangeReader {
   std::vector<std::byte> inputs_, targets_;
 };
 
-// Reads and checks all samples of small data, and evenly spread ones of larger data. Throws the fault of the first bad
-// one, and otherwise returns the number read. All ranks call it, and share the work.
+/// Reads and checks all samples of small data, and evenly spread ones of larger data. Throws the fault of the first bad
+/// one, and otherwise returns the number read. All ranks call it, and share the work.
 int64_t check_samples(const Dataset& dataset, RankGroup& ranks);
 
 }  // namespace hpctrain::data

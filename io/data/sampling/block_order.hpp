@@ -27,7 +27,7 @@ class Blocks {
   int64_t samples() const { return selection_.size(); }
   int64_t most_rows() const { return most_rows_; }
   SampleRange operator[](int64_t block) const;
-  // The hash changes with where the blocks start.
+  /// The hash changes with where the blocks start.
   uint64_t hash() const;
 
  private:
@@ -44,14 +44,14 @@ class Blocks {
   int64_t most_rows_ = 1;
 };
 
-// A lane is a stream of blocks that fills a fixed slice of every batch. The default is one lane of single blocks.
+/// A lane is a stream of blocks that fills a fixed slice of every batch. The default is one lane of single blocks.
 struct Lanes {
   int64_t batch = 1;
   int64_t count = 1;        ///< a divisor of `batch`
-  int64_t blocks_each = 1;  // < how many blocks a lane shuffles together
+  int64_t blocks_each = 1;  ///< how many blocks a lane shuffles together
 };
 
-// The samples that a lane shuffles together.
+/// The samples that a lane shuffles together.
 struct Segment {
   int64_t start = 0;  ///< in the sequence
   int64_t end = 0;
@@ -64,7 +64,7 @@ struct Segment {
     size_t piece;
     int64_t offset;
   };
-  // Returns the sample that is drawn at `place`, which must lie in this segment.
+  /// Returns the sample that is drawn at `place`, which must lie in this segment.
   Draw draw(int64_t place) const;
 };
 
@@ -86,7 +86,7 @@ class BlockOrder {
   Segment segment_at(Place place) const;
 
  private:
-  // A range of neighbouring blocks, which are adjacent in the permuted sequence too, in a random order.
+  /// A range of neighbouring blocks, which are adjacent in the permuted sequence too, in a random order.
   struct Stratum {
     int64_t first_slot;
     int64_t first_block;
@@ -100,9 +100,9 @@ class BlockOrder {
   Lanes lanes_;
   std::optional<uint64_t> seed_;
   int64_t epoch_;
-  std::vector<Stratum> strata_;  // < in the order of the sequence
+  std::vector<Stratum> strata_;  ///< in the order of the sequence
   int64_t milestone_blocks_;
-  std::vector<int64_t> milestones_;  // < the number of samples before every `milestone_blocks_`-th block
+  std::vector<int64_t> milestones_;  ///< the number of samples before every `milestone_blocks_`-th block
 };
 
 }  // namespace hpctrain::data

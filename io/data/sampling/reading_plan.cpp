@@ -12,7 +12,7 @@
 namespace hpctrain::data {
 namespace {
 
-// Targets count only where they are a large part of the data, since a chunk of plain labels may span a whole shard.
+/// Targets count only where they are a large part of the data, since a chunk of plain labels may span a whole shard.
 int64_t rows_in_block(const Shard& input, const Shard& target) {
   const bool bulky =
       16 * product(target.sample_shape()) >= product(input.sample_shape()) && product(target.sample_shape()) >= 64;
@@ -36,7 +36,7 @@ Lanes fit_lanes(std::optional<int64_t> asked, int64_t block_bytes, int64_t block
   return {batch, count, std::min(fitting / count, blocks)};
 }
 
-// Estimates the read amplification: a row costs all rows that are decoded with it, and a block amortises that cost.
+/// Estimates the read amplification: a row costs all rows that are decoded with it, and a block amortises that cost.
 double read_amplification(const Column& inputs, config::Shuffle shuffle) {
   if (inputs.bytes() <= BlockCache::budget && shuffle == config::Shuffle::full) return 1;
   double decoded = 0;

@@ -30,7 +30,7 @@ struct ReadingPlan {
   double amplification = 1;
 };
 
-// Logs the order and its read amplification, and warns if that is high.
+/// Logs the order and its read amplification, and warns if that is high.
 void log_reading_plan(const ReadingPlan& plan, bool held, int ranks);
 
 }  // namespace hpctrain::data

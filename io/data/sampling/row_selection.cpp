@@ -7,8 +7,8 @@ namespace {
 
 __extension__ using WideCount = unsigned __int128;
 
-// Returns the last of `runs` equal runs of `total` that starts at or before `position`. Run k starts at k * total /
-// runs.
+/// Returns the last of `runs` equal runs of `total` that starts at or before `position`. Run k starts at k * total /
+/// runs.
 int64_t run_holding(int64_t position, int64_t total, int64_t runs) {
   return static_cast<int64_t>((static_cast<WideCount>(position + 1) * runs - 1) / total);
 }

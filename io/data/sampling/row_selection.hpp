@@ -6,9 +6,9 @@
 
 namespace hpctrain::data {
 
-// Which of a split's rows are the samples of a Dataset. To spread the held-out ones, the rows are cut into as many
-// equal runs, and one is drawn from each: so data that is sorted, or that repeats with a period, is still divided
-// fairly. The draw depends on the two counts alone, and must never change.
+/// Which of a split's rows are the samples of a Dataset. To spread the held-out ones, the rows are cut into as many
+/// equal runs, and one is drawn from each: so data that is sorted, or that repeats with a period, is still divided
+/// fairly. The draw depends on the two counts alone, and must never change.
 class RowSelection {
  public:
   /// `held` of `rows` are held out, fewer than all. It selects those if `selects_held`, and else the others.
@@ -23,7 +23,7 @@ class RowSelection {
   RowSelection the_others() const { return {rows_, held_, !selects_held_, split_}; }
   bool contains(int64_t row) const { return row < rows_ && samples_before(row + 1) > samples_before(row); }
 
-  // Rows ascend with their samples.
+  /// Rows ascend with their samples.
   int64_t row_of(int64_t sample) const;
   /// `row` may be the number of rows.
   int64_t samples_before(int64_t row) const;

@@ -8,7 +8,7 @@
 namespace hpctrain::data {
 namespace {
 
-// A Feistel network of fewer bits favours some orders.
+/// A Feistel network of fewer bits favours some orders.
 constexpr int fewest_network_bits = 8;
 
 int network_bits(uint64_t size) { return std::max<int>(fewest_network_bits, std::bit_width(size - 1)); }

@@ -5,9 +5,9 @@
 
 namespace hpctrain::data {
 
-// A random permutation of 0 to `size` - 1 that takes no memory: a Feistel network over the next power of two, applied
-// until the result is in range. It is a pure function of its arguments. Resumed runs rely on it, so it must never
-// change.
+/// A random permutation of 0 to `size` - 1 that takes no memory: a Feistel network over the next power of two, applied
+/// until the result is in range. It is a pure function of its arguments. Resumed runs rely on it, so it must never
+/// change.
 class Permutation {
  public:
   Permutation(uint64_t seed, int64_t epoch, int64_t size);

@@ -14,20 +14,20 @@
 
 namespace hpctrain::data {
 
-// One rank's part of the shuffle buffer (data.window): the decoded blocks of its lanes. It decodes a lane's next
-// segment while the present one is drawn from, so that the load is steady. So it holds up to two segments a lane.
+/// One rank's part of the shuffle buffer (data.window): the decoded blocks of its lanes. It decodes a lane's next
+/// segment while the present one is drawn from, so that the load is steady. So it holds up to two segments a lane.
 class ShuffleBuffer {
  public:
   /// Without a seed the blocks are taken in stored order. Unless `buffered` it only works the order out.
   ShuffleBuffer(const Dataset& dataset, Lanes lanes, std::optional<uint64_t> seed, bool buffered, WorkerPool& pool);
 
-  // Where a sample is buffered. If `input` is null it must be read from the Dataset, which then reports any error.
+  /// Where a sample is buffered. If `input` is null it must be read from the Dataset, which then reports any error.
   struct Source {
     int64_t sample = 0;
     const std::byte* input = nullptr;
     const std::byte* target = nullptr;
   };
-  // Finds the samples at the positions from `first` on. They are valid until the next call, unless it was stopped.
+  /// Finds the samples at the positions from `first` on. They are valid until the next call, unless it was stopped.
   void find(int64_t epoch, int64_t first, std::span<Source> sources, const std::stop_token& stop);
 
  private:
@@ -38,7 +38,7 @@ class ShuffleBuffer {
   struct LoadedSegment {
     Segment segment;
     std::vector<Piece> pieces;
-    size_t read_ahead = 0;  // < how many of its pieces are queued
+    size_t read_ahead = 0;  ///< how many of its pieces are queued
   };
   struct Lane {
     std::unique_ptr<LoadedSegment> present;

@@ -13,7 +13,7 @@
 
 namespace hpctrain::data {
 
-// An LRU cache of decoded blocks, for readers that take a block in several pieces. Any thread may call it.
+/// An LRU cache of decoded blocks, for readers that take a block in several pieces. Any thread may call it.
 class BlockCache {
  public:
   static constexpr size_t budget = size_t{64} << 20;
@@ -22,7 +22,7 @@ class BlockCache {
   /// It exceeds the budget only to keep a block for each of `readers` threads and one more.
   explicit BlockCache(int readers) : fewest_(readers + 1) {}
 
-  // Returns the block, which `fill` writes on a miss. Threads that want the same block wait for each other.
+  /// Returns the block, which `fill` writes on a miss. Threads that want the same block wait for each other.
   std::shared_ptr<const std::byte> get(Key key, size_t bytes, const std::function<void(std::byte*)>& fill);
 
  private:

@@ -22,7 +22,7 @@ namespace {
 using StoredBytes = std::span<const std::byte>;
 using Room = std::span<std::byte>;
 
-// A chunk's filter mask has one bit for each filter.
+/// A chunk's filter mask has one bit for each filter.
 constexpr size_t most_filters = 32;
 
 Error corrupt_chunk(const std::string& reason) { return {ExitCode::bad_data, "a chunk is corrupt: " + reason}; }
@@ -83,8 +83,8 @@ size_t decode_shuffle(StoredBytes stored, Room room, size_t width) {
   return count * width + copy_into(stored.subspan(count * width), room.subspan(count * width));
 }
 
-// This is HDF5's Fletcher-32, over big-endian words, with an odd last byte padded by zero. A sum is 0 only if all words
-// are, and else 1 to 65535.
+/// This is HDF5's Fletcher-32, over big-endian words, with an odd last byte padded by zero. A sum is 0 only if all
+/// words are, and else 1 to 65535.
 uint32_t fletcher_checksum(StoredBytes bytes) {
   constexpr size_t bytes_between_folds = 1 << 16;
   const auto fold = [](uint64_t sum) { return sum == 0 ? 0 : (sum - 1) % 0xffff + 1; };

@@ -18,12 +18,12 @@ struct Filter {
 /// Whether `decode_chunk` knows all of them.
 bool can_decode(std::span<const Filter> filters);
 
-// Decodes `filters`, given in the order of writing, but for those whose bit is set in `skipped`. Any thread may call it
-// with any bytes: unless they decode to exactly `chunk`'s size, it throws ExitCode::bad_data with only the reason.
+/// Decodes `filters`, given in the order of writing, but for those whose bit is set in `skipped`. Any thread may call
+/// it with any bytes: unless they decode to exactly `chunk`'s size, it throws ExitCode::bad_data with only the reason.
 void decode_chunk(std::span<const Filter> filters, uint32_t skipped, std::span<const std::byte> stored,
                   std::span<std::byte> chunk);
 
-// Decodes one filter into the start of `room`, and returns the size of the result. It throws as `decode_chunk` does.
+/// Decodes one filter into the start of `room`, and returns the size of the result. It throws as `decode_chunk` does.
 size_t decode_filter(Filter filter, std::span<const std::byte> stored, std::span<std::byte> room);
 
 }  // namespace hpctrain::data

@@ -7,8 +7,8 @@
 
 namespace hpctrain::data {
 
-// A lock on a hidden file, which tells other jobs and groups that the file beside it is being copied, so that they need
-// not copy it too. It only saves work: where locks fail, each makes its own copy. Throws std::system_error.
+/// A lock on a hidden file, which tells other jobs and groups that the file beside it is being copied, so that they
+/// need not copy it too. It only saves work: where locks fail, each makes its own copy. Throws std::system_error.
 class CopyClaim {
  public:
   explicit CopyClaim(const std::filesystem::path& copy);
@@ -16,7 +16,7 @@ class CopyClaim {
   CopyClaim& operator=(const CopyClaim&) = delete;
   ~CopyClaim();
 
-  // Returns false while another process holds the claim.
+  /// Returns false while another process holds the claim.
   bool try_take();
   /// Waits for as long as its holder shows progress, and meanwhile calls `heartbeat`.
   void take(const std::function<void()>& heartbeat);

@@ -14,7 +14,7 @@ files::RawFile open_unchanged(const StoredArray& array) {
   return file;
 }
 
-// An error is ignored here, since pread will meet and report it.
+/// An error is ignored here, since pread will meet and report it.
 std::optional<MappedRange> map_values(const StoredArray& array, uint64_t offset) {
   try {
     return MappedRange::map(open_unchanged(array).descriptor(), offset, product(array.shape) * array.type.bytes);

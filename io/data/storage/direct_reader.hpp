@@ -24,11 +24,11 @@ class DirectReader {
   /// Fills `bytes` from `position` in the values of `array`, which is always given with the same `number`.
   /// Throws an Error that holds only the reason.
   void read(size_t number, const StoredArray& array, uint64_t position, std::span<std::byte> bytes);
-  // Works like `read`, but from `offset` in the array's file.
+  /// Works like `read`, but from `offset` in the array's file.
   void read_file(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes);
 
  private:
-  // The cache is direct-mapped, with file n in slot n modulo their count: in a shuffled order LRU gains nothing.
+  /// The cache is direct-mapped, with file n in slot n modulo their count: in a shuffled order LRU gains nothing.
   struct Slot {
     std::shared_mutex mutex;
     size_t number = 0;

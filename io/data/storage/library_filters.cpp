@@ -22,7 +22,7 @@ size_t expected_output(Filter::Id id, std::span<const unsigned> values, std::spa
   return size <= largest_filter_output ? size : 0;
 }
 
-// This is an HDF5 filter callback: it replaces `*buffer` and returns the result's size, or 0 for a failure.
+/// This is an HDF5 filter callback: it replaces `*buffer` and returns the result's size, or 0 for a failure.
 template <Filter::Id id>
 size_t decode_for_library(unsigned flags, size_t count, const unsigned* values, size_t bytes, size_t* capacity,
                           void** buffer) {

@@ -38,7 +38,7 @@ const struct sigaction& catch_bus_errors() {
   return earlier;
 }
 
-// Returns the result of `access`, or false on SIGBUS. The jump skips destructors, so `access` must own nothing.
+/// Returns the result of `access`, or false on SIGBUS. The jump skips destructors, so `access` must own nothing.
 template <typename Access>
 bool guarded(Access access) {
   sigjmp_buf recovery;

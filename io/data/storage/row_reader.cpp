@@ -56,7 +56,7 @@ size_t shards_to_map(const std::vector<Shard>& shards) {
   return count;
 }
 
-// The memory is valid until the thread's next call.
+/// The memory is valid until the thread's next call.
 std::span<std::byte> scratch_values(size_t bytes) {
   thread_local std::vector<std::byte> values;
   if (values.size() < bytes) values.resize(bytes);

@@ -18,7 +18,7 @@ class RowReader {
 
   /// Writes the samples one after another, as their StoredType. Throws an Error that holds only the reason.
   void read(const Rows& rows, std::byte* samples);
-  // This many shards, from the first, are copied from memory mappings.
+  /// This many shards, from the first, are copied from memory mappings.
   size_t mapped_shards() const { return mapped_; }
 
  private:

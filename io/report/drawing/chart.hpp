@@ -11,7 +11,7 @@
 
 namespace hpctrain::report {
 
-// This is in characters, for the vertical axis.
+/// This is in characters, for the vertical axis.
 constexpr size_t longest_tick_label = 22;
 
 struct Axis {
@@ -29,13 +29,13 @@ class Chart {
   void add_line(const Curve& curve, std::string_view style, std::string_view tip,
                 const std::vector<double>& breaks = {});
   void add_dot(Point point, std::string_view style, std::string_view tip);
-  // Adds any number of dots without tips, in little room.
+  /// Adds any number of dots without tips, in little room.
   void add_cloud(const std::vector<Point>& points, std::string_view style);
-  // Adds a mark with words beside it, or above it if `above`.
+  /// Adds a mark with words beside it, or above it if `above`.
   void add_best(Point point, std::string_view words, bool above);
-  // Adds a vertical line, to the right of the last. Crowded ones lose their labels, or are left out.
+  /// Adds a vertical line, to the right of the last. Crowded ones lose their labels, or are left out.
   void add_rule(double x, std::string_view label, std::string_view tip);
-  // Adds an entry in the legend, unless that style has one.
+  /// Adds an entry in the legend, unless that style has one.
   void add_key(std::string_view style, std::string_view name);
 
   Markup draw(std::string_view id, std::string_view title, std::string_view note = {}) const;

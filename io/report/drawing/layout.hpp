@@ -10,7 +10,7 @@
 
 namespace hpctrain::report {
 
-/// Of a run, a sweep, an attempt or a trial.
+/// The state of a run, a sweep, an attempt or a trial.
 struct State {
   enum class Tone { good, open, bad, quiet };
 
@@ -36,7 +36,7 @@ Markup page(const Heading& heading, const Markup& sections);
 
 /// Each of these three is empty if its content is.
 Markup section(std::string_view id, std::string_view title, const Markup& content);
-// Lays the figures out side by side, where there is room.
+/// Lays the figures out side by side, where there is room.
 Markup side_by_side(const Markup& figures);
 Markup note(std::string_view text);
 
@@ -58,7 +58,7 @@ class Table {
 
   /// Cells beyond the last column are dropped.
   void add_row(const std::vector<Markup>& cells);
-  // A table without rows draws nothing.
+  /// A table without rows draws nothing.
   Markup draw() const;
 
  private:

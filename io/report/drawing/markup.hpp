@@ -7,7 +7,7 @@
 
 namespace hpctrain::report {
 
-// Markup with a "{}" for each of `holes` values. It must be a compile-time constant, so user text cannot add tags.
+/// Markup with a "{}" for each of `holes` values. It must be a compile-time constant, so user text cannot add tags.
 template <size_t holes>
 struct Pattern {
   consteval Pattern(const char* literal) : text(literal) {

@@ -13,7 +13,7 @@ namespace {
 constexpr int most_intervals = 6;
 constexpr double margin = 0.06;
 constexpr double least_logarithmic_ratio = 8;
-// Within these bounds, no difference or power of ten leaves the range of a double.
+/// Within these bounds, no difference or power of ten leaves the range of a double.
 constexpr double largest = 1e300;
 constexpr double smallest = 1e-300;
 constexpr int tick_digits = 7;

@@ -16,12 +16,12 @@ class ArrayFile {
 
   const ArrayHeader& header() const { return header_; }
 
-  // Reads the next samples, one after another, each in C order and the host's byte order. Without a `sample_axis` the
-  // file is one sample. After the last it checks that nothing follows, and gzip's checksum.
+  /// Reads the next samples, one after another, each in C order and the host's byte order. Without a `sample_axis` the
+  /// file is one sample. After the last it checks that nothing follows, and gzip's checksum.
   void read(std::optional<int> sample_axis, int64_t count, std::byte* values);
 
  private:
-  // This is for samples that are interleaved, or in Fortran order.
+  /// This is for samples that are interleaved, or in Fortran order.
   void gather(std::optional<int> sample_axis, int64_t count, std::byte* values);
   void check_end();
 

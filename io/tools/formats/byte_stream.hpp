@@ -22,11 +22,11 @@ class ByteStream {
   void read(std::span<std::byte> bytes);
 
   uint64_t position() const { return position_; }
-  // Returns an upper bound on the bytes left to read.
+  /// Returns an upper bound on the bytes left to read.
   double most_bytes_left() const;
   /// Whether it is a regular file that is not gzipped.
   bool can_seek() const;
-  // It needs `can_seek`, and leaves the position as it is.
+  /// It needs `can_seek`, and leaves the position as it is.
   void read_at(uint64_t offset, std::span<std::byte> bytes) const;
 
   Error fault(const std::string& problem, const std::string& advice = "Copy, download or save the file again.") const;

@@ -62,7 +62,7 @@ double values_in(const Candidate& candidate) {
          static_cast<double>(candidate.dataset->arrays.size());
 }
 
-// The largest dataset ranks first, unless one of a similar size is named like an input.
+/// The largest dataset ranks first, unless one of a similar size is named like an input.
 auto rank_as_input(const Candidate& candidate) {
   return std::tuple(values_in(candidate) * (input_likeness(candidate.dataset->path) > 0 ? 16 : 1),
                     candidate.array().type.kind == data::NumberKind::floating);
@@ -92,8 +92,8 @@ bool can_pair(const Candidate& input, const Candidate& target) {
   return target.set == input.set || pair_in_order(input.set->files, target.set->files);
 }
 
-// A vector of weights or of heights fits some axis of the input too, so N moves to a later axis only for a dataset that
-// is named like a target.
+/// A vector of weights or of heights fits some axis of the input too, so N moves to a later axis only for a dataset
+/// that is named like a target.
 std::vector<Reading> readings_with_target(const Candidate& input, const Candidate& target) {
   std::vector<Reading> readings = readings_with(input, &target.array());
   if (target_likeness(target.dataset->path) > 0) return readings;
@@ -106,7 +106,7 @@ std::vector<Reading> readings_with_target(const Candidate& input, const Candidat
   return readings;
 }
 
-// Sets the choice's readings and other targets. Returns nothing if no target fits, or if the choice would be a guess.
+/// Sets the choice's readings and other targets. Returns nothing if no target fits, or if the choice would be a guess.
 std::optional<Candidate> choose_target(const Candidate& input, const std::vector<Candidate>& candidates,
                                        Choice& choice) {
   const auto group_of = [](const Candidate& one) { return std::filesystem::path(one.dataset->path).parent_path(); };
@@ -168,7 +168,7 @@ std::optional<SplitChoice> split_of(const std::vector<FileSet>& sets, Role role,
   return split;
 }
 
-// Finds "x_val" for "x_train" or "x", and "XVal" for "XTrain".
+/// Finds "x_val" for "x_train" or "x", and "XVal" for "XTrain".
 const SetDataset* counterpart(const FileSet& set, const Candidate& training, Role role) {
   const auto same_but_for_role = [&](const SetDataset& other) {
     const NamedRole& name = set.member_roles.at(other.path);
@@ -193,7 +193,7 @@ std::optional<SplitChoice> choose_validation(const std::vector<FileSet>& sets, c
   return std::nullopt;
 }
 
-// Whether `whole` may contain `part`, as X may contain X_train.
+/// Whether `whole` may contain `part`, as X may contain X_train.
 bool may_be_whole_of(const Candidate& whole, const Candidate& part) {
   if (whole.is_named_for_training() && (whole.name().role || !part.name().role)) return false;
   if (!part.is_named_for_training()) return false;

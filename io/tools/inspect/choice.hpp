@@ -35,7 +35,7 @@ struct Choice {
   bool knows_axes() const;
 };
 
-// Returns nothing if no dataset could be an input.
+/// Returns nothing if no dataset could be an input.
 std::optional<Choice> choose_data(const std::vector<FileSet>& sets);
 
 }  // namespace hpctrain::tools

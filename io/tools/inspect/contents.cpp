@@ -54,7 +54,7 @@ std::pair<std::string, std::string> destination_of(hid_t group, const Link& link
   return {file, path};
 }
 
-// Opens the link's object. It returns nothing for a broken link, or for a soft one, whose target is listed anyway.
+/// Opens the link's object. It returns nothing for a broken link, or for a soft one, whose target is listed anyway.
 hdf5::Object open_member(hid_t group, const Link& link, Member& member) {
   if (link.type == H5L_TYPE_HARD) return hdf5::own(H5Oopen(group, link.path.c_str(), H5P_DEFAULT));
   const auto [file, path] = destination_of(group, link);
@@ -69,7 +69,7 @@ hdf5::Object open_member(hid_t group, const Link& link, Member& member) {
   return link.type == H5L_TYPE_EXTERNAL ? std::move(object) : hdf5::Object();
 }
 
-// Returns the group that an external link leads to, if it does.
+/// Returns the group that an external link leads to, if it does.
 hdf5::Object describe_member(hid_t group, const Link& link, Member& member) try {
   hdf5::Object object = open_member(group, link, member);
   if (!object) return {};

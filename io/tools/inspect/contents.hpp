@@ -45,7 +45,8 @@ struct Contents {
   bool complete = true;  ///< there are no more than were listed
 };
 
-// Lists the first 500 members in the order of their paths, with what external links lead to. Throws ExitCode::bad_data.
+/// Lists the first 500 members in the order of their paths, with what external links lead to. Throws
+/// ExitCode::bad_data.
 Contents read_contents(const std::string& path);
 
 /// The file, and all that its external links, virtual datasets and external storage may lead to, by their canonical

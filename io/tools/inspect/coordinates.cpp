@@ -28,7 +28,7 @@ bool spans_part_of_another(const SetDataset& dataset, const FileSet& set) {
   });
 }
 
-// Returns the differences between its values, if they change along one axis alone, as a vector's or a meshgrid's do.
+/// Returns the differences between its values, if they change along one axis alone, as a vector's or a meshgrid's do.
 std::vector<double> steps_along_one_axis(const data::StoredArray& array) {
   constexpr int64_t most_values = 1 << 22;
   const int64_t count = data::product(array.shape);
@@ -49,7 +49,7 @@ std::vector<double> steps_along_one_axis(const data::StoredArray& array) {
   return {};
 }
 
-// An array that only repeats a vector, as a meshgrid does, is a coordinate whatever else the file holds.
+/// An array that only repeats a vector, as a meshgrid does, is a coordinate whatever else the file holds.
 bool runs_along_an_axis(const SetDataset& dataset, const FileSet& set) {
   const bool is_mesh = set.datasets.size() > 1 && sorted_long_sizes(dataset.arrays.front()).size() > 1;
   if (!is_mesh && !spans_part_of_another(dataset, set)) return false;
@@ -57,7 +57,7 @@ bool runs_along_an_axis(const SetDataset& dataset, const FileSet& set) {
   return !steps.empty() && std::ranges::all_of(steps, [&](double step) { return step * steps[0] > 0; });
 }
 
-// A dataset named `grid` is data unless there is another array that it could be the grid of.
+/// A dataset named `grid` is data unless there is another array that it could be the grid of.
 bool is_named_as_coordinate(const SetDataset& dataset, const FileSet& set) {
   const auto is_other_array = [&](const SetDataset& other) {
     return other.facts.shape.size() > 1 && target_likeness(other.path) <= 0 && !names_coordinate(other.path);
@@ -67,7 +67,7 @@ bool is_named_as_coordinate(const SetDataset& dataset, const FileSet& set) {
   return names_coordinate(dataset.path) && !is_lone_grid;
 }
 
-// `y` is as often the targets, which may be sorted, so it counts as an axis only if it does not run along the samples.
+/// `y` is as often the targets, which may be sorted, so it counts as an axis only if it does not run along the samples.
 bool is_y_axis(const SetDataset& dataset, const FileSet& set) {
   const std::vector<int64_t> sizes = sorted_long_sizes(dataset.arrays.front());
   const auto has_it_later = [&](const SetDataset& other) {

@@ -96,7 +96,7 @@ double usable_deviation(const Moments& channel) {
   return channel.least() < channel.greatest() ? channel.deviation() : 1;
 }
 
-// Each mean has enough digits to be exact to a small part of its channel's deviation.
+/// Each mean has enough digits to be exact to a small part of its channel's deviation.
 std::string listed_means(const std::vector<Moments>& channels) {
   std::vector<std::string> means;
   for (const Moments& channel : channels) {

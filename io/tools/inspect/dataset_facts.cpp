@@ -82,7 +82,7 @@ std::vector<std::string> listed_names(const std::vector<std::string>& pieces) {
   return split(text, ' ');
 }
 
-// CF's and NeXus's attributes list a dataset's coordinates.
+/// CF's and NeXus's attributes list a dataset's coordinates.
 std::vector<std::string> named_coordinates(hid_t dataset) {
   std::vector<std::string> names;
   for (const char* attribute : {"coordinates", "bounds", "climatology", "grid_mapping", "axes"}) {
@@ -93,7 +93,7 @@ std::vector<std::string> named_coordinates(hid_t dataset) {
   return names;
 }
 
-// NeXus lists the axes in an attribute of the data's group.
+/// NeXus lists the axes in an attribute of the data's group.
 bool is_axis_of_its_group(hid_t dataset) {
   if (!hdf5::parent_has_attribute(dataset, "NX_class")) return false;
   const std::string name = std::filesystem::path(hdf5::path_in_file(dataset)).filename();

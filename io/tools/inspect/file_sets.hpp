@@ -34,7 +34,7 @@ struct FileSet {
   const SetDataset* find(const std::string& path) const;
 };
 
-// The sets are in the order of their first files. Throws ExitCode::bad_data if a file is damaged or is not HDF5.
+/// The sets are in the order of their first files. Throws ExitCode::bad_data if a file is damaged or is not HDF5.
 std::vector<FileSet> gather_file_sets(const std::vector<std::string>& files);
 
 }  // namespace hpctrain::tools

@@ -15,7 +15,7 @@
 namespace hpctrain::tools {
 namespace {
 
-// Returns nothing where the channels are not known, are too many to tell apart, or differ between files.
+/// Returns nothing where the channels are not known, are too many to tell apart, or differ between files.
 std::optional<int> channel_axis_of(const SetDataset& dataset, const std::optional<Choice>& choice) {
   // With this many channels, the lists of fills, means and deviations still fit a configuration.
   constexpr int64_t most_channels = 15000;
@@ -54,7 +54,7 @@ void measure_sets(std::vector<FileSet>& sets, const std::optional<Choice>& choic
   }
 }
 
-// The text is flushed, so that warnings fall between the parts and never into the section.
+/// The text is flushed, so that warnings fall between the parts and never into the section.
 void print_part(const std::string& text) {
   if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return;
   throw Error(ExitCode::cannot_write, "cannot write to standard output", "Check the free space where it goes.");

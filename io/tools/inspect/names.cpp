@@ -44,10 +44,10 @@ using Words = std::vector<std::string>;
 struct RoleWord {
   std::string_view text;
   Role role;
-  bool stands_alone = true;  // < else it counts only beside a like name with the opposite role
+  bool stands_alone = true;  ///< else it counts only beside a like name with the opposite role
 };
 
-// Each word comes before those that it contains.
+/// Each word comes before those that it contains.
 constexpr auto role_words = std::to_array<RoleWord>({{"validation", Role::validation},
                                                      {"validate", Role::validation},
                                                      {"valid", Role::validation},
@@ -71,14 +71,14 @@ constexpr auto role_words = std::to_array<RoleWord>({{"validation", Role::valida
                                                      {"trn", Role::training, false},
                                                      {"tr", Role::training, false}});
 
-// Whether a role's word is unambiguous between this prefix and suffix, as in "xval" and "testimages".
+/// Whether a role's word is unambiguous between this prefix and suffix, as in "xval" and "testimages".
 bool is_plain_setting(std::string_view before, std::string_view after) {
   constexpr std::array<std::string_view, 10> nouns{"",     "s",    "x",       "y",      "set",
                                                    "sets", "data", "dataset", "images", "labels"};
   return (before.empty() || before == "x" || before == "y") && std::ranges::count(nouns, after) > 0;
 }
 
-// A role's word counts anywhere in `word` if `others` has the same with the opposite role: "mnisttest", "mnisttrain".
+/// A role's word counts anywhere in `word` if `others` has the same with the opposite role: "mnisttest", "mnisttrain".
 NamedRole role_of_word(const std::string& word, const std::set<std::string>& others) {
   for (const RoleWord& known : role_words) {
     const size_t at = word.rfind(known.text);
@@ -97,14 +97,14 @@ NamedRole role_of_word(const std::string& word, const std::set<std::string>& oth
   return {std::nullopt, word};
 }
 
-// Returns the path's last name without its role, so that "trainx" becomes "x".
+/// Returns the path's last name without its role, so that "trainx" becomes "x".
 std::string bare_name(const std::string& path) {
   Words words = words_in(last_name(path));
   for (std::string& word : words) word = role_of_word(word, {}).rest;
   return join(words, " ");
 }
 
-// Splits a path into words, with "/" between its parts and each role as one word.
+/// Splits a path into words, with "/" between its parts and each role as one word.
 Words words_of_path(const std::string& path) {
   Words words;
   for (const std::string& name : split(path, '/')) {
@@ -144,7 +144,7 @@ void drop_shared_roles(std::vector<Words>& names, const std::map<std::string, Na
 }
 
 struct Roles {
-  std::optional<Role> last;  // < the last role named; training counts only if no other is
+  std::optional<Role> last;  ///< the last role named; training counts only if no other is
   bool with_training = false;
 };
 

@@ -31,7 +31,8 @@ std::optional<std::string> valid_attribute(const data::StoredArray& array) {
   }
 }
 
-// Lists the axis orders with N and C each first, last or absent. MATLAB reverses all axes, as does whoever puts N last.
+/// Lists the axis orders with N and C each first, last or absent. MATLAB reverses all axes, as does whoever puts N
+/// last.
 std::vector<std::string> all_readings(size_t rank, bool matlab) {
   std::vector<std::string> readings;
   const auto add = [&](const std::string& before, const std::string& after, bool reversed) {
@@ -171,8 +172,8 @@ std::optional<std::string> axes_of_format(const data::StoredArray& input, const 
   return std::nullopt;
 }
 
-// Keeps the readings that score close to the best. Training's default wins near ties, and without one the margin is
-// wider.
+/// Keeps the readings that score close to the best. Training's default wins near ties, and without one the margin is
+/// wider.
 void keep_close_rivals(std::vector<Reading>& readings, bool has_rule) {
   std::stable_sort(readings.begin(), readings.end(), [&](const Reading& left, const Reading& right) {
     return std::pair(left.score, left.by_rule) > std::pair(right.score, right.by_rule);

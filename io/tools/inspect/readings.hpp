@@ -9,7 +9,7 @@
 
 namespace hpctrain::tools {
 
-// One interpretation of an input's axes.
+/// One interpretation of an input's axes.
 struct Reading {
   std::string axes;
   bool per_position = false;    ///< whether the target has the input's spatial axes
@@ -27,11 +27,11 @@ struct InputEvidence {
   bool alike;  ///< it has the same shape in each
 };
 
-// Returns the likeliest reading under which `target`, if there is one, has a value for each sample, and then its close
-// rivals. The result is empty if there is none.
+/// Returns the likeliest reading under which `target`, if there is one, has a value for each sample, and then its close
+/// rivals. The result is empty if there is none.
 std::vector<Reading> likely_readings(const InputEvidence& input, const data::StoredArray* target);
 
-// The sizes are in stored order.
+/// The sizes are in stored order.
 std::vector<int64_t> spatial_sizes_of(const std::string& axes, const std::vector<int64_t>& shape);
 
 /// As in "24 samples of 3 channels on 6x8".

@@ -24,7 +24,7 @@ std::vector<FileRole> roles_by_name(const std::vector<std::string>& files) {
   return roles;
 }
 
-// If a file has several names, one that marks it as held out wins.
+/// If a file has several names, one that marks it as held out wins.
 std::vector<FileRole> each_once(const std::vector<FileRole>& roles) {
   std::vector<FileRole> kept;
   std::map<std::string, size_t> places;

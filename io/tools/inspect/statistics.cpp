@@ -15,8 +15,8 @@ constexpr int64_t largest_slice = 1 << 24;
 constexpr int64_t least_class = INT16_MIN;
 constexpr int64_t largest_class = UINT16_MAX;
 
-// Returns the axis along which to read the array in slices: the first whose slices fit in memory, but not the channels'
-// if only some slices are read. Returns nothing for a scalar.
+/// Returns the axis along which to read the array in slices: the first whose slices fit in memory, but not the
+/// channels' if only some slices are read. Returns nothing for a scalar.
 std::optional<int> slicing_axis(const data::StoredArray& array, std::optional<int> channel_axis, bool whole) {
   const std::vector<int64_t>& shape = array.shape;
   if (shape.empty()) return std::nullopt;
@@ -115,7 +115,7 @@ class Measurer {
 
   std::optional<int> channel_axis_;
   std::vector<double> values_;
-  std::vector<double> in_file_;  // < the first few classes seen in this file
+  std::vector<double> in_file_;  ///< the first few classes seen in this file
   std::vector<int64_t> counts_ = std::vector<int64_t>(largest_class - least_class + 1);
   Statistics result_;
 };

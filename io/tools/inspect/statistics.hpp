@@ -10,7 +10,7 @@
 
 namespace hpctrain::tools {
 
-// The count, range, mean and deviation of the finite values that are added.
+/// The count, range, mean and deviation of the finite values that are added.
 class Moments {
  public:
   void add(double value);

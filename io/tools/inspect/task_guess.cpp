@@ -16,8 +16,8 @@ bool holds_only(const ValueCounts& counts, int64_t low, int64_t high) {
   return counts.size() == 2 && counts.contains(low) && counts.contains(high);
 }
 
-// Finds an ignore label: a negative value, or the largest of an unsigned type, that stands apart from two or more
-// classes.
+/// Finds an ignore label: a negative value, or the largest of an unsigned type, that stands apart from two or more
+/// classes.
 std::optional<int64_t> mark_of_no_label(const ValueCounts& counts) {
   // The grey levels of an image come close to the top of their range, so a label must be this far from the rest.
   constexpr int64_t least_gap = 32;

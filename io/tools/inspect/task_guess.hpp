@@ -27,7 +27,7 @@ struct TaskGuess {
   std::string model;                    ///< a built-in that fits
 };
 
-// The choice must have a target that has been measured.
+/// The choice must have a target that has been measured.
 TaskGuess guess_task(const Choice& choice);
 
 }  // namespace hpctrain::tools

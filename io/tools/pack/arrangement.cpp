@@ -14,7 +14,7 @@
 namespace hpctrain::tools {
 namespace {
 
-// Returns the original index of each array that is left.
+/// Returns the original index of each array that is left.
 std::vector<size_t> drop_empty_arrays(std::vector<data::StoredArray>& arrays) {
   const data::StoredArray first = arrays.front();
   std::vector<size_t> places;
@@ -74,7 +74,7 @@ void count_rows(Arrangement& joined, const std::vector<size_t>& places, size_t f
   for (size_t shard = 0; shard < places.size(); ++shard) joined.rows[places[shard]] = joined.shards[shard].rows();
 }
 
-// The dimensions have N first. There are none if nothing is known of any.
+/// The dimensions have N first. There are none if nothing is known of any.
 std::vector<data::Dimension> packed_dimensions(const std::vector<data::Shard>& shards) {
   const data::Shard& first = shards.front();
   std::vector<data::Dimension> stored = first.array.dimensions;
@@ -86,7 +86,7 @@ std::vector<data::Dimension> packed_dimensions(const std::vector<data::Shard>& s
   return dimensions;
 }
 
-// Returns the axes of the option, or else those on which the arrays' attributes agree.
+/// Returns the axes of the option, or else those on which the arrays' attributes agree.
 std::optional<std::string> agreed_axes(const std::vector<data::StoredArray>& arrays,
                                        const std::optional<std::string>& given, const char* option) {
   std::optional<std::string> agreed;
@@ -114,7 +114,7 @@ std::optional<std::vector<int>> lettered_axes(const std::vector<data::StoredArra
   return axes.size() == letters ? std::optional(axes) : std::nullopt;
 }
 
-// Returns nothing where the axes depend on the model, so that training matches them to its output.
+/// Returns nothing where the axes depend on the model, so that training matches them to its output.
 std::optional<std::string> implied_target_axes(const std::vector<int64_t>& shape, const Arrangement& inputs) {
   const std::optional<std::string>& axes = inputs.layout.axes;
   if (shape.empty()) return "N";

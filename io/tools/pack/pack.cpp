@@ -97,7 +97,7 @@ bool pair_files(const std::vector<std::string>& inputs, std::vector<std::string>
   return true;
 }
 
-// The lists may be split into files differently, but their first files must match, and so must their last.
+/// The lists may be split into files differently, but their first files must match, and so must their last.
 void refuse_other_roles(const std::vector<std::string>& inputs, const std::vector<std::string>& targets) {
   const auto check = [](const std::string& input, const std::string& target) {
     const std::vector<NamedRole> roles =
@@ -126,7 +126,7 @@ void refuse_repeated_inputs(const std::vector<data::StoredArray>& arrays) {
   }
 }
 
-/// Empty if there are no targets.
+/// The result is empty if there are no targets.
 std::vector<std::string> find_target_files(const PackOptions& options, const std::vector<std::string>& inputs) {
   if (!options.targets.empty()) return files_named_by(options.targets, "--targets");
   const bool asked = options.target_dataset || options.target_axes;

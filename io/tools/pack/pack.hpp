@@ -22,7 +22,7 @@ struct PackOptions {
   int64_t chunk = 0;  ///< samples; 0 for contiguous shards or, with gzip, for a size that suits the samples
   int gzip = 0;       ///< the level; 0 for none
   std::optional<uint64_t> shuffle_seed;
-  size_t memory = size_t{256} << 20;  // < the budget for buffered samples
+  size_t memory = size_t{256} << 20;  ///< the budget for buffered samples
 };
 
 /// Writes the samples as shards of near-equal size, with datasets `x` and `y` that have N first. It never leaves half a

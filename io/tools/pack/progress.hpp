@@ -6,7 +6,7 @@
 
 namespace hpctrain::tools {
 
-// Logs the progress of one pass through the data: at each tenth of it, and after 30 seconds without a line.
+/// Logs the progress of one pass through the data: at each tenth of it, and after 30 seconds without a line.
 class Progress {
  public:
   /// `verb` is as in "written". A pass of no more than `quiet_bytes` has no lines at its tenths.

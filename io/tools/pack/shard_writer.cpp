@@ -42,7 +42,7 @@ hdf5::Object shard_creation(const SampleLayout& layout, int64_t chunk_rows, int 
   return creation;
 }
 
-// With this mark, data.fill replaces the same values in the shards as in their sources.
+/// With this mark, data.fill replaces the same values in the shards as in their sources.
 void mark_nan_as_missing(hid_t dataset, hid_t type) {
   const hdf5::Lock lock;
   const double mark = std::numeric_limits<double>::quiet_NaN();

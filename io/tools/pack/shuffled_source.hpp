@@ -11,8 +11,8 @@
 
 namespace hpctrain::tools {
 
-// An external shuffle, whose order depends only on the seed and the number of samples. The source is read once and
-// scattered into buckets in a scratch file; each bucket holds a range of the new order, and is sorted when it is read.
+/// An external shuffle, whose order depends only on the seed and the number of samples. The source is read once and
+/// scattered into buckets in a scratch file; each bucket holds a range of the new order, and is sorted when it is read.
 class ShuffledSource final : public SampleSource {
  public:
   /// Reads all of `source`. It takes memory for two blocks of `block_bytes`, or of one sample if that is larger.

@@ -212,7 +212,7 @@ TEST(Catches, MismatchedCollectives) {
   expect_status([&] { on_ranks(2, body); }, gpusim::violation_status, "mismatched ncclAllReduce number 1");
 }
 
-// Each of two ranks captures an all-reduce twice, and then runs one in its own way: uncaptured (0), or graph 1 or 2.
+/// Each of two ranks captures an all-reduce twice, and then runs one in its own way: uncaptured (0), or graph 1 or 2.
 void all_reduce_by(int first_way, int second_way) {
   on_ranks(2, [&](int rank, const Communicator& comm, const Stream& stream) {
     const DeviceArray<float> array(std::vector{1.0F});

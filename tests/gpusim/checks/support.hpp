@@ -100,7 +100,7 @@ class Numbers {
   DeviceArray<std::uint16_t> halves_;
 };
 
-// The values run from -2 to 2. They and their products are exact in every type, so only the result is rounded.
+/// The values run from -2 to 2. They and their products are exact in every type, so only the result is rounded.
 inline std::vector<float> small_integers(std::size_t count, unsigned seed) {
   std::minstd_rand random(seed);
   std::vector<float> values(count);

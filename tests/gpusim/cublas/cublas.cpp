@@ -29,7 +29,7 @@ cublasStatus_t with_handle(const char* call, cublasHandle_t handle, const Body& 
   return body();
 }
 
-// A column-major matrix as it is stored, whether or not the GEMM transposes it.
+/// A column-major matrix as it is stored, whether or not the GEMM transposes it.
 struct Stored {
   const void* data;
   Number type;
@@ -89,7 +89,7 @@ bool types_supported(cudaDataType a, cudaDataType b, cudaDataType c, cublasCompu
   return a == CUDA_R_16BF ? plain : c == CUDA_R_32F && (plain || compute == CUBLAS_COMPUTE_32F_FAST_TF32);
 }
 
-// Returns the precision in which A and B enter the GEMM.
+/// Returns the precision in which A and B enter the GEMM.
 Number factor_type(cudaDataType type, cublasComputeType_t compute, bool tf32_mode) {
   if (type == CUDA_R_16BF) return Number::bf16;
   const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 || (tf32_mode && compute == CUBLAS_COMPUTE_32F);

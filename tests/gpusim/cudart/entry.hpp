@@ -9,10 +9,10 @@ namespace gpusim {
 /// Keeps a failure for the thread's cudaGetLastError, and returns it.
 cudaError_t remember(cudaError_t error);
 
-// Returns the error of a fault that is injected in this call, and keeps it as the last error. See `fault_in`.
+/// Returns the error of a fault that is injected in this call, and keeps it as the last error. See `fault_in`.
 cudaError_t injected_error(const char* call);
 
-// Wraps a call that needs a context, and makes one if the thread has none.
+/// Wraps a call that needs a context, and makes one if the thread has none.
 template <typename Body>
 cudaError_t with_context(const char* call, const Body& body) {
   if (const cudaError_t error = injected_error(call)) return error;
@@ -22,7 +22,7 @@ cudaError_t with_context(const char* call, const Body& body) {
   return remember(context->sticky_error != cudaSuccess ? context->sticky_error : body(*context));
 }
 
-// Wraps a call that queues work on a stream or queries it.
+/// Wraps a call that queues work on a stream or queries it.
 template <typename Body>
 cudaError_t with_stream(const char* call, cudaStream_t handle, const Body& body) {
   return with_context(call, [&](Context& context) {
@@ -32,7 +32,7 @@ cudaError_t with_stream(const char* call, cudaStream_t handle, const Body& body)
   });
 }
 
-// Wraps a call that is unsafe during a capture, such as an allocation.
+/// Wraps a call that is unsafe during a capture, such as an allocation.
 template <typename Body>
 cudaError_t outside_capture(const char* call, const Body& body) {
   return with_context(call, [&](Context& context) {

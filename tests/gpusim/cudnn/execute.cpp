@@ -102,7 +102,7 @@ Operand bind_tensor(const char* name, const Record& record, const Record& pack, 
   return {name, tensor.data, elements * bytes_of(tensor.type)};
 }
 
-// Returns nothing if the engine refuses to run.
+/// Returns nothing if the engine refuses to run.
 std::optional<int> made_up_milliseconds(std::int64_t engine) {
   const auto& times = machine().engine_times;
   if (times.empty()) return 0;

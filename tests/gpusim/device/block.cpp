@@ -146,7 +146,7 @@ class Block {
     if (current_ != self) switch_away(&self->resume);
   }
 
-  // Switches to the current thread's fiber, or to the host if there is none. The resumed side fills in `way_back`.
+  /// Switches to the current thread's fiber, or to the host if there is none. The resumed side fills in `way_back`.
   void switch_away(fcontext::fcontext_t* way_back) {
     fcontext::fcontext_t target = current_ != nullptr ? std::exchange(current_->resume, nullptr) : host_;
     if (target == nullptr) target = fcontext::make_fcontext(take_stack(), stack_bytes / 2, run_threads);

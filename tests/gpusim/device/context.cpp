@@ -34,7 +34,7 @@ cudaError_t start_driver() {
   return limit.rlim_cur < reserved_address_space ? cudaErrorMemoryAllocation : cudaSuccess;
 }
 
-// A second context is deliberate if cudaSetDevice asked for both, and otherwise a stray one.
+/// A second context is deliberate if cudaSetDevice asked for both, and otherwise a stray one.
 void refuse_stray_context() {
   if (contexts.size() < 2) return;
   for (const Context& stray : contexts) {

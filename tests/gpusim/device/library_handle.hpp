@@ -24,8 +24,8 @@ struct Operand {
   std::size_t bytes;
 };
 
-// It is a violation unless the GPU reaches every operand, and `result` and `workspace` overlap no other. When it runs,
-// the work overwrites the start of its workspace.
+/// It is a violation unless the GPU reaches every operand, and `result` and `workspace` overlap no other. When it runs,
+/// the work overwrites the start of its workspace.
 void enqueue_library_call(const LibraryHandle& handle, const char* call, std::vector<Operand> inputs,
                           const Operand& result, const Operand& workspace, std::function<void()> compute);
 

@@ -20,7 +20,8 @@ constexpr std::size_t poison_chunk = 4 << 20;
 
 std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
 
-// The layout is a guard page, the data's pages and a guard page. The data ends as near the end as its alignment allows.
+/// The layout is a guard page, the data's pages and a guard page. The data ends as near the end as its alignment
+/// allows.
 struct Allocation {
   Context* context;
   char* pages;

@@ -25,7 +25,7 @@ std::size_t unpin(void* pointer);
 
 enum class Place { pageable, pinned, device };
 
-// Finds where a range lies. It is a violation, blamed on `what`, if it runs off the end of its allocation.
+/// Finds where a range lies. It is a violation, blamed on `what`, if it runs off the end of its allocation.
 Place place_of(const void* pointer, std::size_t bytes, const char* what);
 
 /// It is a violation unless the GPU of `context` can reach the whole range.
@@ -35,7 +35,7 @@ inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size
   return a < static_cast<const char*>(b) + b_bytes && b < static_cast<const char*>(a) + a_bytes;
 }
 
-// Begins one piece of stream work, on which faults are then blamed. Memory stays accessible until `close_memory`.
+/// Begins one piece of stream work, on which faults are then blamed. Memory stays accessible until `close_memory`.
 void begin_work(const char* name);
 void end_work();
 void close_memory();

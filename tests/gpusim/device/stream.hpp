@@ -43,7 +43,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
 
 cudaStream_t create_stream(Context& context, bool non_blocking);
 
-// A null handle is the legacy stream of `context`. An unknown one is a violation, blamed on `call`.
+/// A null handle is the legacy stream of `context`. An unknown one is a violation, blamed on `call`.
 Stream& find_stream(Context& context, cudaStream_t handle, const char* call);
 
 bool is_legacy(Stream& stream);

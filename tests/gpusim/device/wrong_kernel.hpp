@@ -19,8 +19,8 @@ struct WrongKernel {
   Damage damage;
 };
 
-// Counts a launch of the kernel or the library's routine `name`. Returns `run`, made to corrupt its result if that
-// launch is to be wrong.
+/// Counts a launch of the kernel or the library's routine `name`. Returns `run`, made to corrupt its result if that
+/// launch is to be wrong.
 std::function<void()> spoil_if_chosen(std::string_view name, std::function<void()> run);
 
 }  // namespace gpusim

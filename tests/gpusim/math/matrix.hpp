@@ -22,7 +22,7 @@ class Matrix {
   std::vector<float> values_;
 };
 
-// The left operand of a GEMM: `rows` by `depth` values, with any strides.
+/// The left operand of a GEMM: `rows` by `depth` values, with any strides.
 struct Factor {
   const float* data;
   std::int64_t rows;

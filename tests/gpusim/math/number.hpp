@@ -16,7 +16,7 @@ inline float round_mantissa(float value, int dropped) {
 inline float widen(std::uint16_t bf16) { return std::bit_cast<float>(std::uint32_t{bf16} << 16); }
 inline std::uint16_t narrow(float value) { return std::bit_cast<std::uint32_t>(round_mantissa(value, 16)) >> 16; }
 
-// `tf32` is stored as `f32`, and loses 13 bits on its way into a multiplication.
+/// `tf32` is stored as `f32`, and loses 13 bits on its way into a multiplication.
 enum class Number { f32, tf32, bf16 };
 
 inline int bytes_of(Number type) { return type == Number::bf16 ? 2 : 4; }

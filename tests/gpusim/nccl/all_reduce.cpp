@@ -22,8 +22,8 @@ T add_elements(T a, T b) {
   }
 }
 
-// NCCL reduces in the NVSwitch (NVLS) unless NCCL_NVLS_ENABLE is 0. All ranks then get the same sum, but its order need
-// not repeat (https://github.com/NVIDIA/nccl/issues/1497).
+/// NCCL reduces in the NVSwitch (NVLS) unless NCCL_NVLS_ENABLE is 0. All ranks then get the same sum, but its order
+/// need not repeat (https://github.com/NVIDIA/nccl/issues/1497).
 int first_rank_to_add(const Exchange& exchange, std::uint64_t number) {
   const char* enabled = std::getenv("NCCL_NVLS_ENABLE");
   if (!machine().has_nvswitch || (enabled != nullptr && std::string_view(enabled) == "0")) return 0;

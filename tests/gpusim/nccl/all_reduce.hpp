@@ -6,8 +6,8 @@
 
 namespace gpusim {
 
-// An all-reduce, which adds in rank order unless an NVSwitch does it. It runs in two steps, between which the stream
-// waits.
+/// An all-reduce, which adds in rank order unless an NVSwitch does it. It runs in two steps, between which the stream
+/// waits.
 struct AllReduce {
   const void* send;
   void* receive;

@@ -143,8 +143,8 @@ void Communicator::enqueue_call(const Call& call) {
   last_ = stream.end();
 }
 
-// Work runs only when something waits for it, and a waiting peer counts: a real GPU would go on while this rank's host
-// thread is, say, in MPI_Barrier.
+/// Work runs only when something waits for it, and a waiting peer counts: a real GPU would go on while this rank's host
+/// thread is, say, in MPI_Barrier.
 void Communicator::serve_waiting_peers() {
   for (std::uint64_t awaited = 0;;) {
     usleep(20'000);

@@ -150,7 +150,7 @@ TEST_F(ConfigTest, AnyTextIsReadOrRefused) {
   }));
 }
 
-// Returns all fields but the origins that messages name.
+/// Returns all fields but the origins that messages name.
 auto fields_without_origins(const SweepConfig& sweep) {
   std::vector<std::tuple<std::vector<std::string>, std::string, bool, int64_t>> trials;
   for (const auto& [values, settings, conflict, epochs] : sweep.trials) {

@@ -183,7 +183,7 @@ class NamedAxes : public ::testing::Test {
     return found;
   }
 
-  // The sizes are equal, so that a wrong order cannot be caught by its shape.
+  /// The sizes are equal, so that a wrong order cannot be caught by its shape.
   const Point sizes{{'N', 5}, {'C', 5}, {'H', 5}, {'W', 5}};
   support::ScratchFolder folder;
   config::DataSettings settings = settings_for(folder);

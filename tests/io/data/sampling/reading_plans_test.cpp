@@ -83,7 +83,7 @@ class ReadingPlans : public ::testing::Test, public support::PlainHost {
     settings.window = in_window * block_rows * (4 * width + 4);
   }
 
-  // Returns the bytes that this process has read so far.
+  /// Returns the bytes that this process has read so far.
   static int64_t bytes_read() {
     std::string name;
     int64_t bytes = 0;

@@ -19,7 +19,7 @@ extern "C" {
 namespace hpctrain::data::test {
 namespace {
 
-// This filter works as the plugins do. A compressor that gains nothing fails, so that HDF5 skips it for that chunk.
+/// This filter works as the plugins do. A compressor that gains nothing fails, so that HDF5 skips it for that chunk.
 template <Filter::Id id>
 size_t plugin_filter(unsigned flags, size_t, const unsigned*, size_t bytes, size_t* capacity, void** buffer) {
   const bool decode = (flags & H5Z_FLAG_REVERSE) != 0;
@@ -73,7 +73,7 @@ class RandomStorage {
     }
   }
 
-  // Returns the name of the read path that was taken.
+  /// Returns the name of the read path that was taken.
   std::string check() {
     const Shard shard{SurveyedFile(path_).survey("x", "data.input", pick(3) > 0 ? 1 << 20 : 0), sample_axis_};
     Column column({shard});
