@@ -21,7 +21,7 @@ std::string version() {
          (HPCTRAIN_HAS_CPU ? " cpu" : "");
 }
 
-// Returns the option that names the configuration file.
+/// Returns the option that names the configuration file.
 CLI::Option* add_config(CLI::App& command, startup::ConfigSource& config) {
   command.add_option("--set", config.overrides, "Override a key; an empty value restores its default. Repeatable")
       ->type_name("SECTION.KEY=VALUE")
@@ -63,7 +63,7 @@ CLI::App* add_predict(CLI::App& app, infer::PredictOptions& options) {
   return command;
 }
 
-// Returns the error text, or an empty string, as CLI11's validators do.
+/// Returns the error text, or an empty string, as CLI11's validators do.
 std::string check_axis_letters(const std::string& given) {
   const std::string axes = lower_case(given);
   const auto is_wrong = [&](char letter) {

@@ -23,7 +23,7 @@ struct ReportOptions {
   std::string dir;
 };
 
-// A usage error is returned and not thrown, as only one rank should report it.
+/// A usage error is returned and not thrown, as only one rank should report it.
 using Command =
     std::variant<JobOptions, telemetry::ProfileOptions, infer::EvaluateOptions, infer::PredictOptions, ModelOptions,
                  tools::PackOptions, tools::InspectOptions, ReportOptions, TextToPrint, Error>;

@@ -12,14 +12,14 @@
 namespace hpctrain::cli {
 namespace {
 
-// A parsed command, with standard output if that is reserved for its result.
+/// A parsed command, with standard output if that is reserved for its result.
 struct Invocation {
   Command command;
   cluster::Clock::time_point started;
   std::optional<ResultOutput> result;
 };
 
-// Returns null unless the command runs a model on the ranks.
+/// Returns null unless the command runs a model on the ranks.
 const startup::ConfigSource* config_for_ranks(const Command& command) {
   if (const auto* job = std::get_if<JobOptions>(&command)) return &job->config;
   if (const auto* profiling = std::get_if<telemetry::ProfileOptions>(&command)) return &profiling->config;
@@ -28,7 +28,7 @@ const startup::ConfigSource* config_for_ranks(const Command& command) {
   return nullptr;
 }
 
-// Whether a signal may kill the command without any clean-up.
+/// Whether a signal may kill the command without any clean-up.
 bool has_nothing_to_tidy(const Command& command) {
   const auto* job = std::get_if<JobOptions>(&command);
   return job ? job->only_check : std::holds_alternative<telemetry::ProfileOptions>(command);
@@ -40,7 +40,7 @@ bool prints_a_result(const Command& command) {
          std::holds_alternative<TextToPrint>(command);
 }
 
-// Runs the commands that need only one process.
+/// Runs the commands that need only one process.
 void run_alone(const Invocation& call) {
   const Command& command = call.command;
   if (const auto* fault = std::get_if<Error>(&command)) throw Error(*fault);

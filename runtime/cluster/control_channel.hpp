@@ -19,7 +19,7 @@ struct ControlMessage {
   std::array<char, 112> text{};
 };
 
-// Sends short point-to-point messages, which get through while a collective is stuck. No call blocks.
+/// Sends short point-to-point messages, which get through while a collective is stuck. No call blocks.
 class ControlChannel {
  public:
   /// It takes over point-to-point traffic on `communicator`.

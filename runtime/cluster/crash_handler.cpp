@@ -25,7 +25,7 @@ constexpr int seconds_left_to_rank_0 = 4;
 // A library's crash is blamed on `ulimit -v` if less address space than this, plus one stack, is left.
 constexpr size_t spare_address_space = 64 << 20;
 
-// An error that is formatted in advance, since there may be no memory left when it has to be printed.
+/// An error that is formatted in advance, since there may be no memory left when it has to be printed.
 class PreparedError {
  public:
   PreparedError() = default;

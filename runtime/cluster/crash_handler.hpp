@@ -4,8 +4,8 @@
 
 namespace hpctrain::cluster {
 
-// Ends the process for a host error that MPI cannot carry to the other ranks, which probably have it too. Rank 0 prints
-// it. Another rank does so only if the launcher has not ended the job some seconds later.
+/// Ends the process for a host error that MPI cannot carry to the other ranks, which probably have it too. Rank 0
+/// prints it. Another rank does so only if the launcher has not ended the job some seconds later.
 [[noreturn]] void fail_without_mpi(const Error& fault);
 
 /// While it lives, a library that gives up for want of threads or address space, by `exit`, `abort` or a crash, ends

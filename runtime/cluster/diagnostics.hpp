@@ -8,7 +8,7 @@
 
 namespace hpctrain::cluster {
 
-// A problem with a job's environment, and advice on it, worded as for an Error.
+/// A problem with a job's environment, and advice on it, worded as for an Error.
 struct Diagnostic {
   ExitCode code = ExitCode::success;  ///< success for a warning
   std::string problem;
@@ -21,16 +21,16 @@ struct Diagnostic {
   }
 };
 
-// The problems that start-up has found so far. They are collected, not thrown, so that one run shows them all.
+/// The problems that start-up has found so far. They are collected, not thrown, so that one run shows them all.
 class Diagnostics {
  public:
-  // The same text from several ranks is reported once.
+  /// The same text from several ranks is reported once.
   void add(Diagnostic diagnostic) { diagnostics_.push_back(std::move(diagnostic)); }
   void warn(std::string problem, std::string advice) {
     add({ExitCode::success, std::move(problem), std::move(advice)});
   }
 
-  // Runs `check`, and adds the Error that it throws, if any. `check` must not call a collective.
+  /// Runs `check`, and adds the Error that it throws, if any. `check` must not call a collective.
   template <typename Check>
   void attempt(Check&& check) {
     try {

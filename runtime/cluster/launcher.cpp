@@ -33,13 +33,13 @@ bool has_any(std::initializer_list<const char*> variables) {
 /// Slurm names its PMIx namespaces slurm.pmix.JOB.STEP.
 bool has_slurms_pmix() { return text_in("PMIX_NAMESPACE").starts_with("slurm.pmix."); }
 
-// Detects Open MPI's mpirun, MPICH's, Flux and others, whose ranks inherit the variables of an enclosing Slurm step.
+/// Detects Open MPI's mpirun, MPICH's, Flux and others, whose ranks inherit the variables of an enclosing Slurm step.
 bool has_own_launcher() {
   return has_any({"OMPI_COMM_WORLD_SIZE", "MPI_LOCALRANKID", "FLUX_JOB_ID"}) ||
          (has_any({"PMIX_NAMESPACE"}) && !has_slurms_pmix());
 }
 
-// The user's own PMIx settings are kept.
+/// The user's own PMIx settings are kept.
 void unset_variables(std::string_view prefix) {
   std::vector<std::string> names;
   for (char** entry = environ; *entry; ++entry) {

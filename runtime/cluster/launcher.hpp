@@ -11,11 +11,11 @@ struct Launch {
   std::string variable;  ///< the one that gave `size`
   int size = 1;
   int rank = 0;
-  // srun lets the other tasks run on when one fails, so only the first on each host should report that host's errors.
+  /// srun lets the other tasks run on when one fails, so only the first on each host should report that host's errors.
   bool speaks_for_host = true;
 };
 
-// Returns nothing if no launcher started this process.
+/// Returns nothing if no launcher started this process.
 std::optional<Launch> find_launch();
 
 /// Makes a process that is alone in a Slurm step look as if no launcher had started it, since Open MPI 4 aborts in a

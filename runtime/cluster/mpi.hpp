@@ -19,7 +19,7 @@ bool has_finished(MPI_Request& request);
 /// Refuses what MPI_Init would answer with an abort: tight limits, and several tasks that srun started without PMIx.
 void check_mpi_can_start();
 
-// Calls MPI_Init and MPI_Finalize. Only the thread that makes it may call MPI.
+/// Calls MPI_Init and MPI_Finalize. Only the thread that makes it may call MPI.
 class MpiSession {
  public:
   MpiSession();
@@ -29,7 +29,7 @@ class MpiSession {
 
   /// Throws ExitCode::unavailable if MPI allows the process no other thread.
   void check_thread_level() const;
-  // Sets the exit code to use if MPI_Finalize hangs.
+  /// Sets the exit code to use if MPI_Finalize hangs.
   void set_outcome(ExitCode code) { outcome_ = code; }
   MPI_Comm world() const { return MPI_COMM_WORLD; }
 

@@ -37,7 +37,7 @@ std::vector<int> ranks_sharing_memory(MPI_Comm communicator, int rank) {
 
 }  // namespace
 
-// Every barrier all-reduces this with MPI_MIN, which finds the lowest rank that has failed.
+/// Every barrier all-reduces this with MPI_MIN, which finds the lowest rank that has failed.
 struct MpiGroup::FaultState {
   int64_t fault = no_fault;  ///< the failed rank times `exit_codes`, plus its exit code
   int64_t all_failed = 0;

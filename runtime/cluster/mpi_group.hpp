@@ -24,14 +24,14 @@ class FailedElsewhere : public std::exception {
   ExitCode code_;
 };
 
-// The ranks of a communicator. Each call starts with a barrier that all-reduces whether any rank has failed. `fail`
-// joins that barrier, so a rank may throw anywhere without leaving the others waiting.
+/// The ranks of a communicator. Each call starts with a barrier that all-reduces whether any rank has failed. `fail`
+/// joins that barrier, so a rank may throw anywhere without leaving the others waiting.
 class MpiGroup final : public RankGroup {
  public:
   /// It does not own `communicator`.
   explicit MpiGroup(MPI_Comm communicator);
-  // Splits the job's ranks, all of which call it. `members` are the ranks of this subgroup, ascending. The subgroup
-  // shares the job's monitor.
+  /// Splits the job's ranks, all of which call it. `members` are the ranks of this subgroup, ascending. The subgroup
+  /// shares the job's monitor.
   MpiGroup(MpiGroup& job, std::vector<int> members);
 
   int rank() const override { return rank_; }
@@ -50,17 +50,17 @@ class MpiGroup final : public RankGroup {
   const std::vector<std::string>& hosts() const { return hosts_; }
   /// The ranks that share memory with this one, ascending. This rank's place among them is its local rank.
   const std::vector<int>& neighbours() const { return neighbours_; }
-  // Returns a duplicate communicator, for traffic that must not mix with the group's own.
+  /// Returns a duplicate communicator, for traffic that must not mix with the group's own.
   Communicator duplicate();
   Monitor& monitor() { return monitor_; }
 
-  // Ends the job with this rank's fault or that of a lower rank, printed once. Returns the exit code of all ranks; but
-  // if the others do not reach a barrier within seconds, it aborts them.
+  /// Ends the job with this rank's fault or that of a lower rank, printed once. Returns the exit code of all ranks; but
+  /// if the others do not reach a barrier within seconds, it aborts them.
   ExitCode fail(const Error& fault);
-  // Makes the other ranks throw FailedElsewhere, as `fail` does, but prints nothing unless it aborts. The group can be
-  // used again afterwards.
+  /// Makes the other ranks throw FailedElsewhere, as `fail` does, but prints nothing unless it aborts. The group can be
+  /// used again afterwards.
   void withdraw(const Error& fault);
-  // This is `withdraw` for a fault that the job survives, so it waits as long as any barrier does.
+  /// This is `withdraw` for a fault that the job survives, so it waits as long as any barrier does.
   void withdraw_patiently(const Error& fault);
 
  private:
@@ -71,18 +71,18 @@ class MpiGroup final : public RankGroup {
   MPI_Request start_fault_all_reduce(FaultState& state);
   void finish(MPI_Request request);
 
-  Communicator split_;  // < owned by a subgroup
+  Communicator split_;  ///< owned by a subgroup
   MPI_Comm communicator_;
   int rank_ = 0;
   int size_ = 0;
-  std::optional<Monitor> owned_monitor_;  // < empty in a subgroup
+  std::optional<Monitor> owned_monitor_;  ///< empty in a subgroup
   Monitor& monitor_;
   std::vector<int> members_;
   std::vector<std::string> hosts_;
   std::vector<int> neighbours_;
 };
 
-// All-gathers `mine`, which must be trivially copyable.
+/// All-gathers `mine`, which must be trivially copyable.
 template <typename T>
 std::vector<T> gather_values(RankGroup& ranks, const T& mine) {
   std::vector<T> values;
@@ -96,7 +96,7 @@ inline bool on_any_rank(RankGroup& ranks, bool holds) {
   return std::ranges::max(gather_values(ranks, static_cast<int>(holds))) != 0;
 }
 
-// Broadcasts rank 0's `value`, which must be trivially copyable.
+/// Broadcasts rank 0's `value`, which must be trivially copyable.
 template <typename T>
 T broadcast_value(RankGroup& ranks, T value) {
   char* bytes = reinterpret_cast<char*>(&value);

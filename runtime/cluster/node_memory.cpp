@@ -25,7 +25,7 @@ struct MemoryAddress {
   uint64_t inode = 0;
 };
 
-// Without a file it maps private memory. It leaves most of the address space, which Grid Engine limits, to the model.
+/// Without a file it maps private memory. It leaves most of the address space, which Grid Engine limits, to the model.
 Memory map_node_memory(size_t bytes, const MemoryFile& file) {
   if (bytes > soft_limit(RLIMIT_AS).value_or(UINT64_MAX) / 8) return {};
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,

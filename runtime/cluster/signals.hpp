@@ -11,9 +11,9 @@ void catch_stop_signals();
 /// From now on a write to a closed pipe or stream, or past `ulimit -f`, only fails. Call it before any file is opened.
 void let_writes_fail();
 
-// Whether a stop signal has arrived.
+/// Whether a stop signal has arrived.
 bool stop_signalled();
-// Requests a stop, as a stop signal does.
+/// Requests a stop, as a stop signal does.
 void signal_stop();
 
 /// While it lives, such a signal removes a file at once, as a launcher may kill the process before it can tidy up.

@@ -13,11 +13,11 @@ namespace hpctrain::cluster {
 /// Time for which the whole process was suspended does not count.
 class Watchdog {
  public:
-  // `on_expiry` runs on the watchdog's thread, and returns the exit code.
+  /// `on_expiry` runs on the watchdog's thread, and returns the exit code.
   Watchdog(Seconds limit, std::function<ExitCode()> on_expiry);
 
   void set_limit(Seconds limit) { limit_ = limit.count(); }
-  // Restarts the timer.
+  /// Restarts the timer.
   void feed() { fed_.store(true, std::memory_order_relaxed); }
 
  private:

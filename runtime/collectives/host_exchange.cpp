@@ -43,15 +43,15 @@ HostExchange::HostExchange(NodeMemory shared, int owners)
   reducing_.cells = gathering_.cells + ring_slots * owners_ * cell_bytes_;
 }
 
-// `write` and `read` take a slot, and a function that returns this round's slice of an owner's part.
+/// `write` and `read` take a slot, and a function that returns this round's slice of an owner's part.
 template <typename Write, typename Read>
-bool HostExchange::run_rounds(Ring& ring, const ReduceBuffer& reduce_buffer, const Write& write, const Read& read) {
+bool HostExchange::run_rounds(Ring& ring, const ReduceBuffer& buffer, const Write& write, const Read& read) {
   if (ranks_ == 1) return true;
-  const uint64_t end = ring.first_round + ceil_div(reduce_buffer.part(0, owners_).bytes.size(), cell_bytes_);
+  const uint64_t end = ring.first_round + ceil_div(buffer.part(0, owners_).bytes.size(), cell_bytes_);
   const auto take = [&](std::atomic<uint64_t>& count, const auto& move) {
     const uint64_t round = count;
     move(round % ring_slots, [&](int owner) {
-      return reduce_buffer.part(owner, owners_).window((round - ring.first_round) * cell_bytes_, cell_bytes_);
+      return buffer.part(owner, owners_).window((round - ring.first_round) * cell_bytes_, cell_bytes_);
     });
     count.store(round + 1, std::memory_order_release);
     ++moves_;
@@ -71,7 +71,7 @@ bool HostExchange::run_rounds(Ring& ring, const ReduceBuffer& reduce_buffer, con
   return true;
 }
 
-bool HostExchange::reduce_scatter(const ReduceBuffer& reduce_buffer) {
+bool HostExchange::reduce_scatter(const ReduceBuffer& buffer) {
   const auto cell = [this](size_t slot, int writer, int owner) {
     return reducing_.cells + ((slot * ranks_ + writer) * owners_ + owner) * cell_bytes_;
   };
@@ -87,10 +87,10 @@ bool HostExchange::reduce_scatter(const ReduceBuffer& reduce_buffer) {
       if (writer != rank_) own.add(cell(slot, writer, rank_));
     }
   };
-  return run_rounds(reducing_, reduce_buffer, write, read);
+  return run_rounds(reducing_, buffer, write, read);
 }
 
-bool HostExchange::all_gather(const ReduceBuffer& reduce_buffer) {
+bool HostExchange::all_gather(const ReduceBuffer& buffer) {
   const auto cell = [this](size_t slot, int owner) {
     return gathering_.cells + (slot * owners_ + owner) * cell_bytes_;
   };
@@ -103,7 +103,7 @@ bool HostExchange::all_gather(const ReduceBuffer& reduce_buffer) {
       if (owner != rank_) std::copy_n(cell(slot, owner), window.size(), window.data());
     }
   };
-  return run_rounds(gathering_, reduce_buffer, write, read);
+  return run_rounds(gathering_, buffer, write, read);
 }
 
 }  // namespace hpctrain::collectives

@@ -9,22 +9,21 @@
 namespace hpctrain::collectives {
 
 // Does reduce-scatter and all-gather among the ranks of a host, through a ring of shared memory that is small enough to
-// stay in the caches.
-// The host's first `owners` ranks each own one part of the buffer. Neither call blocks: each does what it can, and
-// returns whether this rank has finished. Until then it must be called again with the same buffer.
+// stay in the caches.  The host's first `owners` ranks each own one part of the buffer. Neither call blocks: each does
+// what it can, and returns whether this rank has finished. Until then it must be called again with the same buffer.
 class HostExchange {
  public:
-  // Returns the size of the shared memory for a host with `ranks` ranks.
+  /// Returns the size of the shared memory for a host with `ranks` ranks.
   static size_t shared_bytes(int ranks);
 
   /// `shared` starts as zeros. A rank that is alone needs none.
   HostExchange(NodeMemory shared, int owners);
 
   /// Leaves each owner with the host's sum of its part. It adds the ranks in a fixed order.
-  bool reduce_scatter(const ReduceBuffer& reduce_buffer);
-  // Copies each owner's part to the other ranks.
-  bool all_gather(const ReduceBuffer& reduce_buffer);
-  // This count grows with every step of progress.
+  bool reduce_scatter(const ReduceBuffer& buffer);
+  /// Copies each owner's part to the other ranks.
+  bool all_gather(const ReduceBuffer& buffer);
+  /// This count grows with every step of progress.
   uint64_t moves() const { return moves_; }
 
  private:
@@ -39,7 +38,7 @@ class HostExchange {
   };
 
   template <typename Write, typename Read>
-  bool run_rounds(Ring& ring, const ReduceBuffer& reduce_buffer, const Write& write, const Read& read);
+  bool run_rounds(Ring& ring, const ReduceBuffer& buffer, const Write& write, const Read& read);
 
   Memory memory_;
   int rank_, ranks_, owners_;

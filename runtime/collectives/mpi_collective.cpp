@@ -16,7 +16,7 @@ constexpr int pieces_on_network = 4;
 // A rank that is polling answers within this time. The waiter would yield, which on a shared core costs a time slice.
 constexpr cluster::Seconds time_to_spin = std::chrono::microseconds(50);
 
-// The ranks that share memory with each other, ascending. A rank that could not share counts as a host of its own.
+/// The ranks that share memory with each other, ascending. A rank that could not share counts as a host of its own.
 using Hosts = std::map<int, std::vector<int>>;
 
 Hosts find_hosts(const NodePlace& sharers, cluster::MpiGroup& ranks) {
@@ -33,9 +33,9 @@ int fewest_ranks(const Hosts& hosts) {
   return static_cast<int>(fewest);
 }
 
-// This is a hierarchical all-reduce, pipelined over pieces of the buffer. Each piece goes through a reduce-scatter
-// within the host, an all-reduce of each part across the hosts, and an all-gather within the host. Every value is thus
-// summed on one rank, so all ranks get the same bits.
+/// This is a hierarchical all-reduce, pipelined over pieces of the buffer. Each piece goes through a reduce-scatter
+/// within the host, an all-reduce of each part across the hosts, and an all-gather within the host. Every value is thus
+/// summed on one rank, so all ranks get the same bits.
 class MpiCollective final : public Collective {
  public:
   MpiCollective(NodeMemory shared, const Hosts& hosts, cluster::MpiGroup& ranks)

@@ -19,8 +19,8 @@ namespace {
 
 constexpr std::chrono::seconds nccl_aborting_time{2};
 
-// ncclCommAbort can wait for ever for the host's other ranks. It runs on a detached thread, so that the error is still
-// reported.
+/// ncclCommAbort can wait for ever for the host's other ranks. It runs on a detached thread, so that the error is still
+/// reported.
 void abort_nccl_in_time(ncclComm_t communicator) noexcept try {
   int device = 0;
   if (cudaGetDevice(&device) != cudaSuccess) return;
@@ -34,7 +34,7 @@ void abort_nccl_in_time(ncclComm_t communicator) noexcept try {
   return;  // No thread could be started, so process exit has to clean up.
 }
 
-// Only ncclCommAbort is valid in every state. A clean shutdown releases the handle and calls ncclCommDestroy.
+/// Only ncclCommAbort is valid in every state. A clean shutdown releases the handle and calls ncclCommDestroy.
 using NcclCommunicator = Handle<ncclComm_t, abort_nccl_in_time>;
 
 constexpr std::chrono::seconds nccl_closing_time{10};
@@ -48,7 +48,7 @@ void check_nccl(ncclResult_t result, std::string_view call, ExitCode code) {
               "name the right one in NCCL_SOCKET_IFNAME.");
 }
 
-// Whether NCCL has finished the last call, which is `call`. Until then it accepts no other.
+/// Whether NCCL has finished the last call, which is `call`. Until then it accepts no other.
 bool nccl_is_ready(ncclComm_t communicator, std::string_view call, ExitCode code) {
   ncclResult_t state = ncclSuccess;
   check_nccl(ncclCommGetAsyncError(communicator, &state), "ncclCommGetAsyncError", code);
@@ -76,8 +76,9 @@ NcclCommunicator connect_nccl(RankGroup& ranks, Waiter& waiter) {
   return communicator;
 }
 
-// A non-blocking communicator launches each all-reduce from a thread of its own, and nothing else may use it or its
-// stream meanwhile. So all-reduces wait in a list while the host goes on queueing the backward pass; only `join` waits.
+/// A non-blocking communicator launches each all-reduce from a thread of its own, and nothing else may use it or its
+/// stream meanwhile. So all-reduces wait in a list while the host goes on queueing the backward pass; only `join`
+/// waits.
 class NcclCollective final : public Collective {
  public:
   NcclCollective(models::cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter)
@@ -112,7 +113,7 @@ class NcclCollective final : public Collective {
     void* values;
     size_t count;
     ncclDataType_t type;
-    std::span<float> unrounded{};  // < the fp32 originals, if `values` are bf16
+    std::span<float> unrounded{};  ///< the fp32 originals, if `values` are bf16
   };
 
   void start(const AllReduce& all_reduce) {
@@ -132,7 +133,7 @@ class NcclCollective final : public Collective {
     waiter_.wait_until("NCCL to start an all-reduce", [&] { return launch_waiting_all_reduces(); });
   }
 
-  // Returns whether every all-reduce is now on the stream.
+  /// Returns whether every all-reduce is now on the stream.
   bool launch_waiting_all_reduces() {
     while (nccl_is_ready(communicator_.get(), "ncclAllReduce", ExitCode::failure)) {
       const models::cuda::Queue queue{stream_.get(), multiprocessors_};
@@ -151,7 +152,7 @@ class NcclCollective final : public Collective {
     return false;
   }
 
-  // Finalizes the communicator if that can be done in time. Otherwise the handle aborts it.
+  /// Finalizes the communicator if that can be done in time. Otherwise the handle aborts it.
   void close() noexcept {
     const auto deadline = std::chrono::steady_clock::now() + nccl_closing_time;
     if (launched_ < all_reduces_.size() || !wait_until_idle(deadline)) return;
@@ -176,14 +177,14 @@ class NcclCollective final : public Collective {
   cudaStream_t compute_;
   int multiprocessors_;
   int exceptions_at_start_ = std::uncaught_exceptions();
-  // High priority lets the all-reduce's few thread blocks run between those of the backward pass.
+  /// High priority lets the all-reduce's few thread blocks run between those of the backward pass.
   models::cuda::Stream stream_ = models::cuda::make_stream(models::cuda::Priority::high);
   models::cuda::EventHandle reduced_ = models::cuda::make_event_handle();
   std::vector<AllReduce> all_reduces_;  ///< since the last join
-  std::vector<models::cuda::EventHandle>
-      written_;  // < for each all-reduce, an event on the compute stream after which its input is ready
+  // Each all-reduce waits for one of these events, which the compute stream records once it has written the input.
+  std::vector<models::cuda::EventHandle> written_;
   size_t launched_ = 0;
-  bool must_widen_ = false;        // < the last result goes back to fp32 once NCCL frees the stream
+  bool must_widen_ = false;        ///< the last result goes back to fp32 once NCCL frees the stream
   NcclCommunicator communicator_;  ///< last, so that it ends before its stream
 };
 

@@ -34,8 +34,8 @@ NetworkAllReduce::NetworkAllReduce(MPI_Comm communicator, const std::vector<int>
   round_ = 2 * dimensions_.size();
 }
 
-void NetworkAllReduce::start(const ReduceBuffer& reduce_buffer) {
-  ReduceBuffer held = reduce_buffer;
+void NetworkAllReduce::start(const ReduceBuffer& buffer) {
+  ReduceBuffer held = buffer;
   for (Dimension& dimension : dimensions_) {
     dimension.whole = held;
     held = dimension.part(dimension.place);

@@ -8,19 +8,18 @@
 
 namespace hpctrain::collectives {
 
-// All-reduces one buffer at a time by point-to-point messages, in a fixed order and without allocating.
-// This is Rabenseifner's algorithm with mixed radices. The ranks form a grid, reduce-scatter along each of its
-// dimensions in turn, and then all-gather in the reverse order. So each rank sends under twice the buffer, in a few
-// rounds.
+// All-reduces one buffer at a time by point-to-point messages, in a fixed order and without allocating.  This is
+// Rabenseifner's algorithm with mixed radices. The ranks form a grid, reduce-scatter along each of its dimensions in
+// turn, and then all-gather in the reverse order. So each rank sends under twice the buffer, in a few rounds.
 class NetworkAllReduce {
  public:
-  // `members` are ranks of `communicator`, listed alike on all, and this is `members[place]`. All-reduces that are
-  // under way at once need different tags.
+  /// `members` are ranks of `communicator`, listed alike on all, and this is `members[place]`. All-reduces that are
+  /// under way at once need different tags.
   NetworkAllReduce(MPI_Comm communicator, const std::vector<int>& members, int place, int tag, size_t largest_bytes);
 
-  // The previous all-reduce must be done.
-  void start(const ReduceBuffer& reduce_buffer);
-  // It never blocks, and returns whether a round has ended.
+  /// The previous all-reduce must be done.
+  void start(const ReduceBuffer& buffer);
+  /// It never blocks, and returns whether a round has ended.
   bool advance();
   bool done() const { return round_ == 2 * dimensions_.size(); }
 
@@ -28,7 +27,7 @@ class NetworkAllReduce {
   struct Dimension {
     std::vector<int> ranks;
     size_t place = 0;    ///< of this rank
-    ReduceBuffer whole;  // < what these ranks reduce-scatter
+    ReduceBuffer whole;  ///< what these ranks reduce-scatter
 
     ReduceBuffer part(size_t index) const { return whole.part(index, ranks.size()); }
   };

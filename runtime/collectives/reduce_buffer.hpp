@@ -5,7 +5,7 @@
 
 namespace hpctrain::collectives {
 
-// Floats or doubles in host memory, which are to be all-reduced.
+/// Floats or doubles in host memory, which are to be all-reduced.
 struct ReduceBuffer {
   /// Parts start at multiples of this.
   static constexpr size_t cache_line = 64;

@@ -12,7 +12,7 @@ struct EvaluateOptions {
   std::filesystem::path weights;  ///< as --weights gives it
 };
 
-// Returns the validation record of a trained model, as a line of JSON. It writes no file. All ranks call it.
+/// Returns the validation record of a trained model, as a line of JSON. It writes no file. All ranks call it.
 std::string evaluate(const EvaluateOptions& options, cluster::MpiGroup& ranks);
 
 }  // namespace hpctrain::infer

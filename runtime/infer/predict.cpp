@@ -65,7 +65,7 @@ predictions::PredictionSources sources_of(const data::Dataset& dataset) {
   return sources;
 }
 
-// Returns how many of the predicted values are not finite.
+/// Returns how many of the predicted values are not finite.
 int64_t predict_into(const fs::path& file, config::Settings& settings, checkpoint::Weights weights,
                      startup::Hardware& hardware, cluster::MpiGroup& ranks) {
   models::Device& device = *hardware.device;

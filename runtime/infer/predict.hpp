@@ -15,7 +15,7 @@ struct PredictOptions {
   std::filesystem::path output;
 };
 
-// Returns `config` with placeholders for its data files, which `predict` needs neither set nor valid.
+/// Returns `config` with placeholders for its data files, which `predict` needs neither set nor valid.
 startup::ConfigSource without_data_files(startup::ConfigSource config);
 
 /// Writes a trained model's output for each input, whole or not at all. All ranks call it.

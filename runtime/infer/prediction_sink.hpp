@@ -21,7 +21,7 @@ class PredictionSink {
   PredictionSink(const std::filesystem::path& path, const predictions::PredictionSources& sources, const Shape& output,
                  ThreadStarter& threads, cluster::MpiGroup& ranks);
 
-  // Any thread may call it. It does nothing on a rank whose rows must be relayed.
+  /// Any thread may call it. It does nothing on a rank whose rows must be relayed.
   void write_own(int64_t first, std::span<const float> rows);
   /// Carries a round's rows to rank 0 from the ranks that cannot write them. `local_batch_of` tells which rows a rank
   /// has.
@@ -31,7 +31,7 @@ class PredictionSink {
 
   /// Waits until this rank's writes are on storage, or have failed. From then on a signal leaves the file alone.
   void close();
-  // Renames the temporary file into place, once every rank has closed it without a fault.
+  /// Renames the temporary file into place, once every rank has closed it without a fault.
   void commit();
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 constexpr cluster::Seconds time_between_reports{10};
 
-// These are ordered by precedence: a fault outranks a signal.
+/// These are ordered by precedence: a fault outranks a signal.
 enum class Condition { working, signalled, failed };
 
 }  // namespace

@@ -15,16 +15,16 @@ namespace hpctrain::infer {
 /// Gives each rank one run of consecutive samples, so that it reads and writes in order.
 train::BatchPartition partition_predictions(int64_t samples, int rank, int ranks);
 
-// The loop of `predict`. A rank runs one pass a round, and each round ends by exchanging every rank's condition. While
-// the device works on a pass, the loader reads the next ones and another thread writes the one before. All ranks run it
-// together.
+/// The loop of `predict`. A rank runs one pass a round, and each round ends by exchanging every rank's condition. While
+/// the device works on a pass, the loader reads the next ones and another thread writes the one before. All ranks run
+/// it together.
 class Predictor {
  public:
   Predictor(const data::Dataset& dataset, TrainedModel& model, predictions::PredictionRows rows, PredictionSink& sink,
             models::Device& device, cluster::MpiGroup& ranks);
 
-  // Returns when every rank's rows are on storage. If a rank fails or gets a signal, it throws on all of them. It
-  // returns how many values of all ranks are not finite.
+  /// Returns when every rank's rows are on storage. If a rank fails or gets a signal, it throws on all of them. It
+  /// returns how many values of all ranks are not finite.
   int64_t run();
 
  private:

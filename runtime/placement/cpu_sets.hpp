@@ -7,16 +7,16 @@
 
 namespace hpctrain::placement {
 
-// The operating system's CPU numbers, ascending.
+/// The operating system's CPU numbers, ascending.
 using CpuSet = std::vector<int>;
 
-// Parses the kernel's form, as in "0-7,64-71", which `format_ranges` writes.
+/// Parses the kernel's form, as in "0-7,64-71", which `format_ranges` writes.
 CpuSet parse_cpu_list(std::string_view list);
 CpuSet common_cpus(const CpuSet& one, const CpuSet& other);
 
 struct CpuAssignment {
   CpuSet cpus;
-  int threads = 1;  // < a CPU that n ranks may use counts as 1/n for each
+  int threads = 1;  ///< a CPU that n ranks may use counts as 1/n for each
 };
 
 /// The CPUs of each of a host's ranks, within those it was allowed. `gpus` has each one's card, or is empty on the CPU

@@ -8,8 +8,8 @@
 
 namespace hpctrain::placement {
 
-// All-gathers the ranks' facts. Of the ranks that see one host alike, only the first sends its `machine`. All ranks
-// call it.
+/// All-gathers the ranks' facts. Of the ranks that see one host alike, only the first sends its `machine`. All ranks
+/// call it.
 ClusterFacts exchange_facts(RankGroup& ranks, const RankFacts& mine, const Machine& machine);
 
 /// Adds what each rank has reserved to `cluster`. All ranks call it.

@@ -20,7 +20,7 @@ struct Card {
   std::string fault;       ///< what NVML says of a card that it cannot read
   bool cuda_only = false;  ///< NVML does not list it
   ComputeMode mode = ComputeMode::shared;
-  bool mig = false;       // < a MIG instance, or a card in MIG mode
+  bool mig = false;       ///< a MIG instance, or a card in MIG mode
   bool occupied = false;  ///< a process computes on it
   uint64_t free_bytes = 0;
   uint64_t total_bytes = 0;  ///< 0 if not known
@@ -65,7 +65,7 @@ struct Environment {
   std::optional<std::string> cuda_visible_devices;
   std::string grant_variable;  ///< in which the scheduler names this host's GPUs; empty if it does not
   std::string grant;
-  bool job_has_gpus = false;  // < according to the scheduler, even if it does not say which
+  bool job_has_gpus = false;  ///< according to the scheduler, even if it does not say which
   int gpus_per_task = 0;      ///< as asked of Slurm, or 0
   int cpus_per_task = 0;      ///< likewise
   bool p2p_disabled = false;
@@ -90,13 +90,13 @@ struct RankFacts {
   int machine = 0;           ///< in ClusterFacts::machines
   std::vector<int> visible;  ///< for each CUDA ordinal, a place in that machine's cards
   std::string cuda_fault;
-  std::string cuda_advice;            // < what to do about that, if it is known
+  std::string cuda_advice;            ///< what to do about that, if it is known
   std::vector<std::string> reserved;  ///< UUIDs of the idle GPUs that it has locked for its host's ranks
 
   template <typename Self, typename Message>
   static void members(Self& self, Message& message) {
-    auto& [host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, fault, cure, reserved] = self;
-    message(host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, fault, cure, reserved);
+    auto& [host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, fault, advice, reserved] = self;
+    message(host, boot_id, mpi_node, environment, cpus, openmp_binds, machine, visible, fault, advice, reserved);
   }
 };
 

@@ -44,7 +44,7 @@ std::string sources_of(const HostGpus& host, const std::vector<int>& locals, con
   return sources.empty() ? "" : fmt::format(" ({})", short_list(sources));
 }
 
-std::string cure_for_too_few(const HostGpus& host, int gpus, bool listed_by_user) {
+std::string advice_for_too_few(const HostGpus& host, int gpus, bool listed_by_user) {
   if (listed_by_user) return "List a GPU for each of a host's ranks in runtime.gpus, or run fewer ranks.";
   const Environment& environment = host.facts(0).environment;
   const bool on_first_host = host.ranks[0] == 0;
@@ -211,7 +211,7 @@ void diagnose_gpu_shortage(const HostGpus& host, const std::vector<std::string>&
     report.fail(host.name(),
                 fmt::format("{} runs {} but this job has {} there{}", host.name(), counted(host.size(), "rank"),
                             counted(count, "GPU"), sources_of(host, locals, wanted)),
-                cure_for_too_few(host, count, !wanted.empty()));
+                advice_for_too_few(host, count, !wanted.empty()));
   } else if (std::ranges::count(at_best, unmatched) > 0) {
     report_crowd(host, crowded_ranks(host.allowed, at_best), wanted, report);
   } else if (std::count(host.assigned.begin(), host.assigned.end(), false) > 0) {

@@ -12,7 +12,7 @@ namespace hpctrain::placement {
 /// warnings.
 void report_obstacles(const HostGpus& host, bool short_of_gpus, HostReport& report);
 
-// Says why some of a host's ranks have no GPU, with advice that fits the launcher. `wanted` is runtime.gpus.
+/// Says why some of a host's ranks have no GPU, with advice that fits the launcher. `wanted` is runtime.gpus.
 void diagnose_gpu_shortage(const HostGpus& host, const std::vector<std::string>& wanted,
                            const std::vector<std::string>& reserved, HostReport& report);
 

@@ -19,7 +19,7 @@ bool hides_all_gpus(const std::string& list);
 /// What CUDA is expected to list under this CUDA_VISIBLE_DEVICES.
 std::vector<int> predict_visible(const std::optional<std::string>& list, const std::vector<Card>& cards);
 
-// Returns the index in `machine` of the GPU that CUDA lists at `ordinal`. One that NVML did not identify is added.
+/// Returns the index in `machine` of the GPU that CUDA lists at `ordinal`. One that NVML did not identify is added.
 int adopt_card(Machine& machine, const std::optional<std::string>& list, int ordinal, const std::string& uuid,
                const std::string& name);
 

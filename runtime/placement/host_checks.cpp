@@ -127,7 +127,7 @@ void check_assignment(const HostGpus& host, HostReport& report) {
                       "administrator to set CUDA_VISIBLE_DEVICES in a prolog.");
 }
 
-const char* cure_for_few_cpus(const RankFacts& facts, bool has_whole_host) {
+const char* advice_for_few_cpus(const RankFacts& facts, bool has_whole_host) {
   const Environment& environment = facts.environment;
   if (has_whole_host && environment.cpus_per_task == 0) return "Run fewer ranks there, or use a host with more CPUs.";
   const bool mpirun = environment.launcher == Launcher::mpirun;
@@ -187,7 +187,7 @@ void check_cpus(const HostGpus& host, const std::vector<int>& matched, const std
           host.name(),
           fmt::format("rank {} on {} has too few CPUs to feed {}: its share of CPUs {} is at most {}",
                       host.ranks[local], host.name(), card_title(card), format_ranges(share.cpus), share.threads),
-          cure_for_few_cpus(host.facts(local), has_whole_host));
+          advice_for_few_cpus(host.facts(local), has_whole_host));
       return;
     }
     if (!card.near_cpus.empty() && common_cpus(share.cpus, parse_cpu_list(card.near_cpus)).empty()) {

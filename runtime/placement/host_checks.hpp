@@ -11,7 +11,7 @@
 
 namespace hpctrain::placement {
 
-// Reports cards that NVML cannot read, or that NVML is missing. It applies to any host.
+/// Reports cards that NVML cannot read, or that NVML is missing. It applies to any host.
 void check_nvml(const HostGpus& host, HostReport& report);
 
 /// `matched` has each local rank's GPU.

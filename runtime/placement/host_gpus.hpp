@@ -21,13 +21,13 @@ struct HostGpus {
   int size() const { return static_cast<int>(ranks.size()); }
   Obstacle obstacle(int gpu) const;
 
-  // Returns the GPUs that each rank can take, best first. Ranks with no assignment may take only `reserved` ones.
+  /// Returns the GPUs that each rank can take, best first. Ranks with no assignment may take only `reserved` ones.
   std::vector<std::vector<int>> choices(const std::vector<std::string>& reserved) const;
   /// How many ranks those choices leave without a GPU.
   int count_unplaced(const std::vector<std::string>& reserved) const;
 
-  // Returns the UUIDs of the fewest idle GPUs that place the unassigned ranks, or of all that could be had if those are
-  // too few. It keeps each GPU for which `try_lock` succeeds, and tries none that it does not need.
+  /// Returns the UUIDs of the fewest idle GPUs that place the unassigned ranks, or of all that could be had if those
+  /// are too few. It keeps each GPU for which `try_lock` succeeds, and tries none that it does not need.
   std::vector<std::string> reserve(const std::function<bool(const std::string&)>& try_lock) const;
 
   const ClusterFacts& cluster;

@@ -8,7 +8,7 @@
 namespace hpctrain::placement {
 namespace {
 
-// A union-find over ranks, in which the lowest rank represents each set.
+/// A union-find over ranks, in which the lowest rank represents each set.
 class RankSets {
  public:
   explicit RankSets(size_t count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }

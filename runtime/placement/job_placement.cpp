@@ -74,7 +74,7 @@ struct JobPlacement::State {
     return place_on_gpus(cluster, wanted);
   }
 
-  // Replaces the predicted list of visible GPUs by CUDA's, and returns whether they differ.
+  /// Replaces the predicted list of visible GPUs by CUDA's, and returns whether they differ.
   bool correct_by_cuda() {
     models::cuda::Visibility truth;
     try {

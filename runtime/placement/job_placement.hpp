@@ -22,7 +22,7 @@ struct RankPlacement {
   std::string gpu_name;
   std::optional<uint64_t> gpu_free_bytes;
   std::vector<int> cpus;  ///< the system's numbers, ascending
-  int threads = 1;        // < how many of them it may keep busy
+  int threads = 1;        ///< how many of them it may keep busy
 };
 
 struct GpuUsage {
@@ -31,7 +31,7 @@ struct GpuUsage {
   uint64_t total_bytes = 0;
 };
 
-// The placement of all ranks. It holds the locks on this rank's GPUs for as long as it lives.
+/// The placement of all ranks. It holds the locks on this rank's GPUs for as long as it lives.
 class JobPlacement {
  public:
   /// Places every rank, and binds this one's threads and memory. It makes no CUDA context. All ranks call it.
@@ -43,13 +43,13 @@ class JobPlacement {
   JobPlacement& operator=(const JobPlacement&) = delete;
   ~JobPlacement();
 
-  // It is the same on all ranks.
+  /// It is the same on all ranks.
   config::DeviceKind device() const;
-  // These are indexed by rank, and are the same on all ranks.
+  /// These are indexed by rank, and are the same on all ranks.
   const std::vector<RankPlacement>& rank_placements() const;
   /// CUDA's number, in this process, for this rank's GPU.
   int cuda_ordinal() const;
-  // Returns the usage of this rank's GPU, if NVML can tell.
+  /// Returns the usage of this rank's GPU, if NVML can tell.
   std::optional<GpuUsage> gpu_usage() const;
 
  private:

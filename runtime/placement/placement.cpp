@@ -51,7 +51,7 @@ void fill_rank_placements(const ClusterFacts& cluster, const HostRanks& ranks, c
   }
 }
 
-constexpr const char* cure_for_wanted =
+constexpr const char* advice_for_wanted =
     "List UUIDs or indices as nvidia-smi -L shows them inside the job, not CUDA's numbers; or leave runtime.gpus out.";
 
 // An index applies to every host. A UUID belongs to one, so it is missed only once all have been seen.
@@ -64,7 +64,7 @@ bool check_wanted_indices(const HostGpus& host, const std::vector<std::string>& 
   report.fail(
       host.name(),
       fmt::format("runtime.gpus names GPU {}, which this job may not use on {}", short_list(missing), host.name()),
-      cure_for_wanted);
+      advice_for_wanted);
   return true;
 }
 
@@ -79,7 +79,7 @@ void check_wanted_uuids(const std::vector<std::string>& wanted, const std::vecto
                      {ExitCode::unavailable,
                       fmt::format("runtime.gpus names {}, which is not exactly one of the GPUs that this job may use",
                                   short_list(missing)),
-                      cure_for_wanted});
+                      advice_for_wanted});
 }
 
 void check_gpu_models(const std::vector<RankPlacement>& rank_placements,

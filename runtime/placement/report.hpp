@@ -8,8 +8,8 @@
 
 namespace hpctrain::placement {
 
-// Collects the hosts' diagnostics. Of those with the same advice, the first is printed in full and the others only by
-// their hosts' names.
+/// Collects the hosts' diagnostics. Of those with the same advice, the first is printed in full and the others only by
+/// their hosts' names.
 class HostReport {
  public:
   void fail(const std::string& host, std::string problem, std::string advice);

@@ -9,15 +9,15 @@ namespace hpctrain::startup {
 
 struct Hardware;
 
-// Returns this rank's options for reading, with its part of the CPUs and no index file.
+/// Returns this rank's options for reading, with its part of the CPUs and no index file.
 data::ReadingOptions reading_options(const config::Settings& settings, const Hardware& hardware,
                                      const RankGroup& ranks);
 
-// Makes files that do not name their axes be read as those of `train` were.
+/// Makes files that do not name their axes be read as those of `train` were.
 void read_like(const data::Dataset& train, config::DataSettings& settings);
 
-// Replaces `auto` in data.classes by what the labels call for, and gives that to both datasets. `other` may be null. It
-// returns the survey of the first dataset's labels, if it needed one. All ranks call it together.
+/// Replaces `auto` in data.classes by what the labels call for, and gives that to both datasets. `other` may be null.
+/// It returns the survey of the first dataset's labels, if it needed one. All ranks call it together.
 std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, data::Dataset& dataset,
                                                  data::Dataset* other, RankGroup& ranks);
 
@@ -34,7 +34,7 @@ struct Data {
   void match_targets(const Shape& output, RankGroup& ranks);
   /// Reads the samples as training would, all of them if the data is small.
   void check_samples(RankGroup& ranks) const;
-  // Stages the data and saves the index. These write files, so they wait until the run starts and its folder exists.
+  /// Stages the data and saves the index. These write files, so they wait until the run starts and its folder exists.
   void prepare_for_run(const config::DataSettings& settings, RankGroup& ranks);
   /// The size of a batch of `count` samples from either split.
   size_t largest_batch_bytes(int64_t count) const;
@@ -45,7 +45,7 @@ struct Data {
  private:
   void open_validation(config::Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
-  std::string_view key_for_iou_;  // < the key that asks for IoU, if one does
+  std::string_view key_for_iou_;  ///< the key that asks for IoU, if one does
 };
 
 }  // namespace hpctrain::startup

@@ -13,13 +13,13 @@
 
 namespace hpctrain::startup {
 
-// A rank's placement, its device and its collective.
+/// A rank's placement, its device and its collective.
 struct Hardware {
   /// Places the ranks, runs the preflight, starts each rank's device and connects them. What `diagnostics` already
   /// holds is reported with the preflight's. All ranks call it.
   Hardware(const config::Settings& settings, cluster::MpiGroup& job, cluster::Diagnostics& diagnostics)
       : Hardware(settings, job, job, diagnostics) {}
-  // This form connects a rank only to its `group`.
+  /// This form connects a rank only to its `group`.
   Hardware(const config::Settings& settings, cluster::MpiGroup& job, cluster::MpiGroup& group,
            cluster::Diagnostics& diagnostics);
 

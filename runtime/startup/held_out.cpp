@@ -26,7 +26,7 @@ std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingReco
   return same ? std::optional(then) : std::nullopt;
 }
 
-// The folders are left out, since they may have moved.
+/// The folders are left out, since they may have moved.
 std::vector<std::string> file_names(std::vector<std::string> patterns) {
   for (std::string& pattern : patterns) pattern = std::filesystem::path(pattern).filename();
   return patterns;

@@ -9,8 +9,8 @@
 
 namespace hpctrain::startup {
 
-// Measures a device's free memory before each trial of a sweep. Kernels that earlier trials loaded stay in memory, but
-// must not change a later trial's pass size, so a small drop is ignored.
+/// Measures a device's free memory before each trial of a sweep. Kernels that earlier trials loaded stay in memory, but
+/// must not change a later trial's pass size, so a small drop is ignored.
 class FreeMemory {
  public:
   size_t steadied(size_t now);
@@ -19,7 +19,7 @@ class FreeMemory {
   size_t first_ = 0;
 };
 
-// The memory that a plan may use. It is the minimum over the ranks, so that all choose the same sizes.
+/// The memory that a plan may use. It is the minimum over the ranks, so that all choose the same sizes.
 class MemoryBudget {
  public:
   /// All ranks call it.
@@ -28,7 +28,7 @@ class MemoryBudget {
   size_t bytes() const { return bytes_; }
   /// How many samples may fit, given that `count` of them need `need` bytes, of which `fixed` do not depend on them.
   int64_t scale_down(int64_t count, size_t need, size_t fixed) const;
-  // Returns the text for an out-of-memory Error. `work` completes "the model needs 1 GiB for ...".
+  /// Returns the text for an out-of-memory Error. `work` completes "the model needs 1 GiB for ...".
   std::string shortage(size_t need, const std::string& work) const;
 
  private:
@@ -38,7 +38,7 @@ class MemoryBudget {
   size_t bytes_ = 0;
 };
 
-// Returns the largest count from 0 to `most` for which `fits` holds. `fits` must be monotonic.
+/// Returns the largest count from 0 to `most` for which `fits` holds. `fits` must be monotonic.
 template <typename Fits>
 int64_t largest_count(int64_t most, Fits fits) {
   if (fits(most)) return most;

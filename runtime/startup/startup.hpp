@@ -18,13 +18,13 @@ struct ConfigSource {
   std::vector<std::string> overrides;
 };
 
-// Returns the deadline for MPI_Init, which each rank must read from the configuration by itself.
+/// Returns the deadline for MPI_Init, which each rank must read from the configuration by itself.
 cluster::ArrivalWatch::Options arrival_options(const ConfigSource& config);
 
 /// Checks that the launcher's ranks are all here, and gives each the configuration and its timeout. All ranks call it.
 config::Configuration share_configuration(const ConfigSource& config, cluster::MpiGroup& ranks);
 
-// Ends the job with ExitCode::stopped_early if any rank has been signalled. It is called between stages of start-up.
+/// Ends the job with ExitCode::stopped_early if any rank has been signalled. It is called between stages of start-up.
 void stop_if_signalled(RankGroup& ranks);
 
 }  // namespace hpctrain::startup

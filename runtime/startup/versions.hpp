@@ -26,7 +26,7 @@ std::string describe(const std::vector<Version>& versions);
 /// Finds a cuDNN that was built for a newer CUDA than this host's driver can run, as a wheel may be.
 void check_cudnn_suits_driver(const std::string& host, cluster::Diagnostics& diagnostics);
 
-// Reports versions that differ between the ranks, whose hosts are `hosts`. All ranks call it.
+/// Reports versions that differ between the ranks, whose hosts are `hosts`. All ranks call it.
 void compare_versions(const std::vector<Version>& mine, const std::vector<std::string>& hosts, RankGroup& ranks,
                       cluster::Diagnostics& diagnostics);
 

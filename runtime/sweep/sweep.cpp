@@ -21,7 +21,7 @@ namespace {
 constexpr size_t most_trials_logged = 50;
 constexpr int64_t most_trials_checked = 64;
 
-// This rank's group, and its index among the job's groups.
+/// This rank's group, and its index among the job's groups.
 struct GroupPlace {
   std::vector<int> members;
   int64_t number = 0;
@@ -146,8 +146,8 @@ class Sweep {
     return ending;
   }
 
-  // Trials go to the groups round-robin. Those already at the rung keep their slots, so that a resumed sweep assigns
-  // the rest as it would have.
+  /// Trials go to the groups round-robin. Those already at the rung keep their slots, so that a resumed sweep assigns
+  /// the rest as it would have.
   void run_round(const Round& round, TrialRunner& runner) {
     std::vector<int64_t> mine;
     for (int64_t turn = place_.number; turn < std::ssize(round.trials); turn += place_.groups) {
@@ -181,7 +181,7 @@ class Sweep {
       throw Error(total_.fatal.code, total_.fatal.problem, total_.fatal.advice);
   }
 
-  // Writes the results again, in case the last job was killed just before it did.
+  /// Writes the results again, in case the last job was killed just before it did.
   void republish() const {
     store_.tidy();
     store_.publish(state_);
@@ -232,7 +232,7 @@ class Sweep {
   SweepStore store_;
   SweepState state_;
   GroupReport total_;        ///< of all groups in this attempt, without the records
-  cluster::Seconds idle_{};  // < spent waiting for other groups at the rungs
+  cluster::Seconds idle_{};  ///< spent waiting for other groups at the rungs
 };
 
 }  // namespace

@@ -32,7 +32,7 @@ SweepState untried(const config::SweepConfig& config, const config::Settings& fi
   return state;
 }
 
-// Returns an empty string if `now` continues `stored`, which it may do with more trials at the end.
+/// Returns an empty string if `now` continues `stored`, which it may do with more trials at the end.
 std::string first_difference(const SweepState& stored, const SweepState& now) {
   const auto changed = [](const std::string& what, const std::string& was, const std::string& is) {
     return fmt::format("{} was {} and is now {}", what, was, is);

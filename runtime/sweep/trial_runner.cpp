@@ -50,7 +50,7 @@ bool read_alike(const SweepState& sweep, int64_t one, int64_t other, bool same_t
   return true;
 }
 
-// Returns the last trial that has been validated on the same samples.
+/// Returns the last trial that has been validated on the same samples.
 std::optional<int64_t> trial_with_same_data(const SweepState& sweep, int64_t trial) {
   for (int64_t other = std::ssize(sweep.trials); other-- > 0;) {
     if (other != trial && !sweep.trials[other].record.data.empty() && read_alike(sweep, trial, other, true))
@@ -64,7 +64,7 @@ Error other_data(int64_t trial) {
           "Restore data.train and data.validation, or add --fresh to start the sweep again."};
 }
 
-// A checkpoint guards only its own trial's training data, but all trials must be trained and validated on the same.
+/// A checkpoint guards only its own trial's training data, but all trials must be trained and validated on the same.
 void refuse_other_data(const SweepState& sweep, int64_t trial, const std::string& data) {
   for (int64_t other = 0; other < std::ssize(sweep.trials); ++other) {
     const std::string& earlier = sweep.trials[other].record.data;

@@ -28,8 +28,8 @@ struct GroupReport {
   }
 };
 
-// Trains the trials that are assigned to one group, one after another. All ranks of the group make the same calls, and
-// get the same reports. A fault that is not a trial's own makes every group stop.
+/// Trains the trials that are assigned to one group, one after another. All ranks of the group make the same calls, and
+/// get the same reports. A fault that is not a trial's own makes every group stop.
 class TrialRunner {
  public:
   TrialRunner(const config::SweepConfig& config, SweepFolder folder, const train::RunOptions& run_options,
@@ -41,25 +41,25 @@ class TrialRunner {
         group_(group),
         gpu_check_(hardware, group) {}
 
-  // Trains each trial up to the rung and stores its record, or only sets it up under `only_check`.
+  /// Trains each trial up to the rung and stores its record, or only sets it up under `only_check`.
   GroupReport run(const SweepState& sweep, const std::vector<int64_t>& trials, int64_t rung);
 
-  // Returns this rank's time on all trials so far.
+  /// Returns this rank's time on all trials so far.
   const telemetry::TimeSpent& spent() const { return spent_; }
 
  private:
   struct Failure;
 
   void run_trial(const SweepState& sweep, int64_t trial, int64_t rung);
-  // Checks the GPUs of a group that has no trial of its own that fits, since it may get one at a later rung.
+  /// Checks the GPUs of a group that has no trial of its own that fits, since it may get one at a later rung.
   void borrow_trial_to_check_gpus(const SweepState& sweep, const std::vector<int64_t>& own, int64_t rung);
   /// Adds the rung's result to `record`, unless it has to stop first.
   void advance(const SweepState& sweep, int64_t trial, int64_t rung, TrialRecord& record, telemetry::TimeSpent& spent);
-  // Returns whether the trial reached its goal.
+  /// Returns whether the trial reached its goal.
   bool train(train::Training& training, cluster::Clock::time_point began);
   bool must_stop();
   void announce(int64_t trial, int64_t epoch) const;
-  // Runs `work`, and returns on all ranks the most severe fault that any of them met.
+  /// Runs `work`, and returns on all ranks the most severe fault that any of them met.
   std::optional<Failure> attempt(const std::function<void()>& work);
   void end_sweep(int64_t trial, const cluster::Diagnostic& fault);
 

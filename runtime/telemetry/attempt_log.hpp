@@ -20,7 +20,7 @@ struct TimeSpent {
   TimeSpent& operator+=(const TimeSpent& more);
 };
 
-// The record of this attempt at a run or a sweep, from which the report is drawn. Only rank 0 writes.
+/// The record of this attempt at a run or a sweep, from which the report is drawn. Only rank 0 writes.
 class AttemptLog {
  public:
   /// `start` has what is known before any training, but for the ranks and the time.
@@ -32,7 +32,7 @@ class AttemptLog {
   void reach(int64_t step) { attempt_.last_step = step; }
 
   void write();
-  // Writes the record and the folder's report. As the results are safe without them, a fault is only a warning.
+  /// Writes the record and the folder's report. As the results are safe without them, a fault is only a warning.
   void close(output::Ending ending, const std::string& fault = {});
 
  private:
@@ -43,7 +43,7 @@ class AttemptLog {
   std::optional<output::AttemptFile> file_;
 };
 
-// Writes the report alone. A fault is only a warning here too.
+/// Writes the report alone. A fault is only a warning here too.
 void try_to_write_report(const output::OutputFolder& folder);
 
 }  // namespace hpctrain::telemetry

@@ -15,16 +15,16 @@ struct WorkDone {
   train::TimeSplit time;
 };
 
-// Returns the stragglers: the ranks that take far longer per sample than the others, and keep them waiting.
+/// Returns the stragglers: the ranks that take far longer per sample than the others, and keep them waiting.
 std::vector<int> find_slow_ranks(const std::vector<WorkDone>& work_by_rank);
 
-// Compares the ranks' speeds and GPU usage now and then, for users who cannot log in to the hosts.
+/// Compares the ranks' speeds and GPU usage now and then, for users who cannot log in to the hosts.
 class Health {
  public:
   Health(const startup::Hardware& hardware, cluster::MpiGroup& ranks);
 
   void add_step(const train::TimeSplit& time, int64_t samples);
-  // Whether this rank should vote for a survey now. Surveys come soon after the start, and then once a minute.
+  /// Whether this rank should vote for a survey now. Surveys come soon after the start, and then once a minute.
   bool calls_survey();
   /// Warns of ranks that have become slow, and returns each rank's use of its GPU. All ranks call it.
   std::vector<std::optional<placement::GpuUsage>> survey();

@@ -4,7 +4,7 @@
 
 namespace hpctrain::telemetry {
 
-// Marks a range of host code in a profiler's timeline, as an NVTX range does.
+/// Marks a range of host code in a profiler's timeline, as an NVTX range does.
 class NamedRange {
  public:
   NamedRange(models::Device& device, const char* name) : device_(device) { device.begin_range(name); }

@@ -22,7 +22,7 @@ constexpr int64_t fewest_profiled_steps = 3;
 constexpr int64_t most_profiled_steps = 100;
 constexpr cluster::Seconds profiled_time{1};
 
-// A training run without logs, checkpoints or CUDA graphs, which may go past the configuration's last step.
+/// A training run without logs, checkpoints or CUDA graphs, which may go past the configuration's last step.
 class ProfiledRun {
  public:
   ProfiledRun(const config::Settings& settings, startup::Setup& setup, startup::Hardware& hardware,
@@ -36,7 +36,7 @@ class ProfiledRun {
                  *feeder_, ranks.monitor()),
         stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()) {}
 
-  // Waits for the steps to finish, and returns the number of samples in their batches.
+  /// Waits for the steps to finish, and returns the number of samples in their batches.
   int64_t take_steps(int64_t count) {
     int64_t samples = 0;
     stepper_.guard([&] {

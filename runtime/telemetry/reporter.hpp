@@ -16,7 +16,7 @@ struct RunLength {
   int64_t epochs = 0;
 };
 
-// Reports a run's progress: in metrics.jsonl, in the log, and in a bar on a terminal. Only rank 0 has one.
+/// Reports a run's progress: in metrics.jsonl, in the log, and in a bar on a terminal. Only rank 0 has one.
 class Reporter {
  public:
   Reporter(const std::filesystem::path& metrics, const config::Interval& log_every, const RunLength& length,
@@ -25,11 +25,11 @@ class Reporter {
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();
 
-  // It must be called for every step, in order.
+  /// It must be called for every step, in order.
   void step(const output::StepRecord& record, int64_t samples, const train::TimeSplit& time);
-  // Logs the latest step, unless it has been logged.
+  /// Logs the latest step, unless it has been logged.
   void log_latest_step();
-  // It is called after an epoch's last step.
+  /// It is called after an epoch's last step.
   void epoch(int64_t number);
   /// `usages` are by rank.
   void gpus(int64_t step, const std::vector<std::optional<placement::GpuUsage>>& usages);

@@ -10,15 +10,15 @@
 
 namespace hpctrain::train {
 
-// Runs one piece of work at a time, off the training thread.
+/// Runs one piece of work at a time, off the training thread.
 class BackgroundTask {
  public:
   explicit BackgroundTask(ThreadStarter& threads) : threads_(threads) {}
 
-  // The previous work must be done.
+  /// The previous work must be done.
   void start(std::function<void()> work);
   bool done() const { return done_; }
-  // The work calls this to show that it is not stuck.
+  /// The work calls this to show that it is not stuck.
   void heartbeat() { ++beats_; }
   /// The deadline moves on with each heartbeat.
   void wait(cluster::Monitor& monitor, std::string_view what);

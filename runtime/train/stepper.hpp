@@ -17,18 +17,18 @@ namespace hpctrain::train {
 
 /// Where a device's time went.
 struct TimeSplit {
-  cluster::Seconds data{};  // < idle, waiting for the loader
+  cluster::Seconds data{};  ///< idle, waiting for the loader
   cluster::Seconds compute{};
-  cluster::Seconds communication{};  // < from the end of its backward pass to the end of the step
+  cluster::Seconds communication{};  ///< from the end of its backward pass to the end of the step
 
   TimeSplit& operator+=(const TimeSplit& more);
   cluster::Seconds total() const { return data + compute + communication; }
 };
 
-// Returns zero if the count is zero.
+/// Returns zero if the count is zero.
 inline double mean_of(double sum, double count) { return count > 0 ? sum / count : 0; }
 
-// Votes are all-reduced counts. The threshold keeps a stray low bit from a faulty link from making one rank act alone.
+/// Votes are all-reduced counts. The threshold keeps a stray low bit from a faulty link from making one rank act alone.
 inline bool is_cast(double votes) { return votes >= 0.5; }
 
 /// How a step ended. The step statistics and the clip state are the same on every rank.
@@ -40,16 +40,16 @@ struct Outcome {
   bool failed_here = false;  ///< whether this rank is among StepStatistics::failed
 };
 
-// Whether a global batch is full. Every full batch gives a rank the same passes, so it can replay a graph.
+/// Whether a global batch is full. Every full batch gives a rank the same passes, so it can replay a graph.
 enum class BatchSize { whole, cut_short };
 
-// Queues whole steps on the device, with their all-reduces, and reads their outcomes later.
+/// Queues whole steps on the device, with their all-reduces, and reads their outcomes later.
 class Stepper {
  public:
   /// Before it launches step s the host reads step s - lag. All ranks use the same lag, so they decide alike.
   static constexpr int lag = 2;
 
-  // Doubles in the engine's state that are all-reduced, and then copied to memory from `allocate_host`.
+  /// Doubles in the engine's state that are all-reduced, and then copied to memory from `allocate_host`.
   struct Total {
     models::Region region;
     std::byte* copy;
@@ -67,7 +67,7 @@ class Stepper {
   /// Queues an update from this rank's next `samples`, which may be none.
   void launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
                        const models::Votes& votes, BatchSize size = BatchSize::whole);
-  // Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
+  /// Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
                          std::span<const Total> totals);
 
@@ -75,12 +75,12 @@ class Stepper {
   /// Waits for the oldest step in flight.
   Outcome collect();
 
-  // Runs `work`, which launches and collects steps. If that throws with a step under way, it aborts the job: the others
-  // are in an all-reduce that this rank will never join, and the destructors would wait for it.
+  /// Runs `work`, which launches and collects steps. If that throws with a step under way, it aborts the job: the
+  /// others are in an all-reduce that this rank will never join, and the destructors would wait for it.
   void guard(const std::function<void()>& work);
 
-  // From now on this rank computes nothing, but joins the all-reduces with its failure flag set, so that all ranks stop
-  // at the same step. Bad data has the same effect.
+  /// From now on this rank computes nothing, but joins the all-reduces with its failure flag set, so that all ranks
+  /// stop at the same step. Bad data has the same effect.
   void fail(const std::exception_ptr& fault);
   /// Throws this rank's first fault, if it has one.
   void rethrow_fault() const;
@@ -89,7 +89,7 @@ class Stepper {
   /// What travels between host and device for one step.
   struct Exchange {
     models::UpdateRates rates;
-    models::StepStatistics initial_statistics;  // < this rank's votes, and zeros
+    models::StepStatistics initial_statistics;  ///< this rank's votes, and zeros
     double failed = 0;  ///< for StepStatistics::failed, which is known only once the batches have been read
     models::StepStatistics step_statistics;
     models::ClipState clip_state;
@@ -100,7 +100,7 @@ class Stepper {
     std::optional<cluster::Clock::time_point> reached_at;
 
     void place();
-    // Starts timing an event that has just been queued.
+    /// Starts timing an event that has just been queued.
     void watch();
     bool reached();
   };
@@ -109,7 +109,7 @@ class Stepper {
     cluster::Clock::time_point launched_at;
     cluster::Seconds starved{};
     Milestone computed, finished;
-    // This graph has the last pass, the all-reduces and the update. It records `computed`, so each slot needs its own.
+    /// This graph has the last pass, the all-reduces and the update. It records `computed`, so each slot needs its own.
     std::unique_ptr<models::CapturedGraph> ending;
   };
   enum class Replay { never, after_warm_up, after_capture, ready };

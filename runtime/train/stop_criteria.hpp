@@ -9,7 +9,7 @@
 
 namespace hpctrain::train {
 
-// Decides when a run ends or pauses, including early stopping by its validations.
+/// Decides when a run ends or pauses, including early stopping by its validations.
 class StopCriteria {
  public:
   /// Training pauses after `pause_epoch` and its validation.
@@ -25,7 +25,7 @@ class StopCriteria {
   /// Whether it is finished or has come to the pause.
   bool has_arrived(const checkpoint::RunPosition& position) const;
 
-  // Records the validation at `position`, and returns whether it is the best so far. Ties go to the earlier one.
+  /// Records the validation at `position`, and returns whether it is the best so far. Ties go to the earlier one.
   bool note_validation(const output::ValidationRecord& record, checkpoint::RunPosition& position) const;
 
  private:

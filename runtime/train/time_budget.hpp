@@ -15,7 +15,7 @@ std::optional<cluster::Seconds> find_time_allowed(std::optional<cluster::Seconds
 /// Tells when a run must begin to stop so as to have saved in time.
 class TimeBudget {
  public:
-  // Until a save has been timed, it assumes slow storage for `checkpoint_bytes`.
+  /// Until a save has been timed, it assumes slow storage for `checkpoint_bytes`.
   TimeBudget(std::optional<cluster::Seconds> allowed, size_t checkpoint_bytes);
 
   void note_step(cluster::Seconds taken);

@@ -21,7 +21,7 @@ uint64_t room_needed(const models::StateLayout& state, const config::Settings& s
   return checkpoints * state.saved.bytes + 3 * state.model.bytes;
 }
 
-// Runs work that plans or allocates a run's memory, and turns its errors into DoesNotFit.
+/// Runs work that plans or allocates a run's memory, and turns its errors into DoesNotFit.
 template <typename Work>
 decltype(auto) fitting(const checkpoint::RunStore& store, const Work& work) try {
   return work();

@@ -7,14 +7,14 @@
 
 namespace hpctrain::train {
 
-// The options of a run that come from the job and not from the configuration.
+/// The options of a run that come from the job and not from the configuration.
 struct RunOptions {
   bool fresh = false;
   bool only_check = false;
   cluster::Clock::time_point started;  ///< when the process started
   std::optional<cluster::Seconds> time_allowed;
   std::optional<int64_t> pause_epoch;  ///< set for a trial of a sweep, even if that is its last epoch
-  // Whether the run belongs to a sweep that version 0.1.0 began, which may go on even if a new one would be refused.
+  /// Whether the run belongs to a sweep that version 0.1.0 began, which may go on even if a new one would be refused.
   bool began_leniently = false;
 };
 
@@ -22,8 +22,8 @@ struct RunOptions {
 /// same calls.
 class Training {
  public:
-  // Leases the folder, and builds the model at the run's saved position. It changes none of the run's files, and adds
-  // to `spent` as it goes. This and the calls up to the first step throw DoesNotFit if a new run does not fit.
+  /// Leases the folder, and builds the model at the run's saved position. It changes none of the run's files, and adds
+  /// to `spent` as it goes. This and the calls up to the first step throw DoesNotFit if a new run does not fit.
   Training(config::Settings& settings, const RunOptions& run_options, startup::Hardware& hardware,
            cluster::MpiGroup& ranks, telemetry::TimeSpent& spent);
 
@@ -38,13 +38,13 @@ class Training {
   /// Whether an earlier attempt got to the goal, and wrote all that belongs there.
   bool is_done() const;
 
-  // Does the last slow work before training. It changes nothing in the folder either.
+  /// Does the last slow work before training. It changes nothing in the folder either.
   void prepare();
   /// Opens the folder, trains until the goal or a stop, and writes the report.
   output::Ending train();
-  // See Trainer::assess.
+  /// See Trainer::assess.
   std::optional<output::ValidationRecord> assess();
-  // It is valid after a stop.
+  /// It is valid after a stop.
   output::Ending why_unfinished() const;
 
  private:
@@ -67,7 +67,7 @@ class Training {
   std::optional<Trainer> trainer_;
 };
 
-// Returns words that complete "stopped".
+/// Returns words that complete "stopped".
 const char* why_stopped(output::Ending ending);
 
 }  // namespace hpctrain::train

@@ -15,8 +15,8 @@ namespace hpctrain::train {
 /// The mean intersection over union of the classes that occur, or 0 if none does. `counts` is as Loss::class_counts.
 double mean_iou(std::span<const double> counts);
 
-// Takes the model through the validation set, as often as is wanted. The ranks all-reduce their stop votes after each
-// round of a few passes, so that a signalled job need not wait for the end. All ranks make the same calls.
+/// Takes the model through the validation set, as often as is wanted. The ranks all-reduce their stop votes after each
+/// round of a few passes, so that a signalled job need not wait for the end. All ranks make the same calls.
 class Validator {
  public:
   Validator(const data::Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
@@ -24,13 +24,13 @@ class Validator {
 
   /// Runs the next round to its end, on an idle `stepper`. The round after the last begins another validation.
   Outcome run_round(Stepper& stepper, const models::Votes& votes);
-  // Whether the latest round was a validation's last. The functions below describe that validation.
+  /// Whether the latest round was a validation's last. The functions below describe that validation.
   bool is_complete() const { return rounds_run_ > 0 && rounds_run_ % rounds_.steps_per_epoch() == 0; }
 
   /// Whether any label of a complete validation was neither ignored nor of weight 0.
   bool counted_any() const { return sum_.divisor > 0; }
   output::ValidationScores scores() const;
-  // Returns the confusion matrix, as [label][prediction]. It is empty unless the plan counts it.
+  /// Returns the confusion matrix, as [label][prediction]. It is empty unless the plan counts it.
   std::vector<std::vector<int64_t>> confusion() const;
 
  private:
@@ -44,7 +44,7 @@ class Validator {
   models::StepStatistics sum_;
 };
 
-// Returns the error for a validation that counted no label, whose loss of 0 would pass for the best.
+/// Returns the error for a validation that counted no label, whose loss of 0 would pass for the best.
 Error nothing_to_validate();
 
 }  // namespace hpctrain::train

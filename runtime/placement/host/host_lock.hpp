@@ -15,9 +15,9 @@ namespace hpctrain::placement {
 /// and vanishes with its process.
 class HostLock {
  public:
-  // Returns nothing if another process holds the lock. Where the system forbids such locks, every call succeeds.
+  /// Returns nothing if another process holds the lock. Where the system forbids such locks, every call succeeds.
   static std::optional<HostLock> try_take(const std::string& name);
-  // Returns nothing if another process still holds the lock after `patience`.
+  /// Returns nothing if another process still holds the lock after `patience`.
   static std::optional<HostLock> take(const std::string& name, std::chrono::milliseconds patience);
 
  private:

@@ -19,7 +19,7 @@ class Topology {
 
   /// Binds all of the process's threads, present and future.
   void bind_threads(const CpuSet& cpus) const;
-  // Sets a preferred NUMA policy for this thread and those that it starts. A policy from numactl or the like is kept.
+  /// Sets a preferred NUMA policy for this thread and those that it starts. A policy from numactl or the like is kept.
   void prefer_memory_near(const CpuSet& cpus) const;
 
  private:
