@@ -101,8 +101,8 @@ class Dataset {
   /// Throws ExitCode::bad_data with the file, the dataset and the row.
   void read(std::span<const int64_t> samples, std::byte* inputs, std::byte* targets) const;
 
-  // These two throw ExitCode::bad_data if a file has been edited since it was indexed. This one checks as many files as
-  // it can in no noticeable time. Any thread may call it after it has read a batch.
+  // These two throw ExitCode::bad_data if a file has been edited since it was indexed.
+  /// Checks as many files as it can in no noticeable time. Any thread may call it after it has read a batch.
   void poll_files() const;
   /// Checks all files.
   void check_files(RankGroup& ranks) const;

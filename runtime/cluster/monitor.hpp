@@ -17,10 +17,11 @@ namespace hpctrain::cluster {
 /// This applies until the configuration has been read.
 inline constexpr Seconds default_timeout = std::chrono::minutes(5);
 
-// Gives every wait a deadline, and aborts the job when its ranks can no longer end it together.  A rank that has waited
-// for `timeout` asks all ranks for their status. If another rank has made progress more recently, the wait goes on.
-// Otherwise the lowest rank that asked names the silent ones and aborts the job. A rank that is itself stuck in a call
-// is ended a little later by its watchdog.
+/// Gives every wait a deadline, and aborts the job when its ranks can no longer end it together.
+///
+/// A rank that has waited for `timeout` asks all ranks for their status. If another rank has made progress more
+/// recently, the wait goes on. Otherwise the lowest rank that asked names the silent ones and aborts the job. A rank
+/// that is itself stuck in a call is ended a little later by its watchdog.
 class Monitor final : public Waiter {
  public:
   /// While a Scope lives, only its ranks get this rank's status requests, and only their progress counts. So a stuck

@@ -8,9 +8,11 @@
 
 namespace hpctrain::collectives {
 
-// Does reduce-scatter and all-gather among the ranks of a host, through a ring of shared memory that is small enough to
-// stay in the caches.  The host's first `owners` ranks each own one part of the buffer. Neither call blocks: each does
-// what it can, and returns whether this rank has finished. Until then it must be called again with the same buffer.
+/// Does reduce-scatter and all-gather among the ranks of a host, through a ring of shared memory that is small enough
+/// to stay in the caches.
+///
+/// The host's first `owners` ranks each own one part of the buffer. Neither call blocks: each does what it can, and
+/// returns whether this rank has finished. Until then it must be called again with the same buffer.
 class HostExchange {
  public:
   /// Returns the size of the shared memory for a host with `ranks` ranks.

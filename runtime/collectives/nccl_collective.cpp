@@ -181,7 +181,7 @@ class NcclCollective final : public Collective {
   models::cuda::Stream stream_ = models::cuda::make_stream(models::cuda::Priority::high);
   models::cuda::EventHandle reduced_ = models::cuda::make_event_handle();
   std::vector<AllReduce> all_reduces_;  ///< since the last join
-  // Each all-reduce waits for one of these events, which the compute stream records once it has written the input.
+  /// Each all-reduce waits for one of these events, which the compute stream records once it has written the input.
   std::vector<models::cuda::EventHandle> written_;
   size_t launched_ = 0;
   bool must_widen_ = false;        ///< the last result goes back to fp32 once NCCL frees the stream

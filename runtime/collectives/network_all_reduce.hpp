@@ -8,9 +8,11 @@
 
 namespace hpctrain::collectives {
 
-// All-reduces one buffer at a time by point-to-point messages, in a fixed order and without allocating.  This is
-// Rabenseifner's algorithm with mixed radices. The ranks form a grid, reduce-scatter along each of its dimensions in
-// turn, and then all-gather in the reverse order. So each rank sends under twice the buffer, in a few rounds.
+/// All-reduces one buffer at a time by point-to-point messages, in a fixed order and without allocating.
+///
+/// This is Rabenseifner's algorithm with mixed radices. The ranks form a grid, reduce-scatter along each of its
+/// dimensions in turn, and then all-gather in the reverse order. So each rank sends under twice the buffer, in a few
+/// rounds.
 class NetworkAllReduce {
  public:
   /// `members` are ranks of `communicator`, listed alike on all, and this is `members[place]`. All-reduces that are
