@@ -14,8 +14,8 @@
 #include "models/backends/cpu/device/cpu_device.hpp"
 #include "models/backends/cuda/device/cuda_device.hpp"
 #include "models/engine.hpp"
-#include "models/plan/step_cost.hpp"
-#include "models/plan/step_name.hpp"
+#include "models/ops/step.hpp"
+#include "models/plan/program.hpp"
 
 namespace hpctrain {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "benchmarks/workloads.hpp"
 #include "core/log.hpp"
+#include "models/ops/step.hpp"
 #include "models/plan/plan.hpp"
-#include "models/plan/step_cost.hpp"
 
 namespace hpctrain {
 namespace {

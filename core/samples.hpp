@@ -30,12 +30,6 @@ enum class TargetKind {
 
 inline constexpr int32_t ignored_label = -1;
 
-/// What a sample's random draws depend on, besides the seed and the layer.
-struct SampleKey {
-  int64_t sample = 0;  ///< its number in the split, in stored order
-  int64_t epoch = 0;
-};
-
 inline size_t target_bytes(TargetKind kind, const Shape& output) {
   if (kind == TargetKind::none) return 0;
   return 4 * (kind == TargetKind::labels ? output.positions() : output.elements());

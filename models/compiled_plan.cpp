@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "models/passes/pipeline.hpp"
+
 namespace hpctrain::models {
 
 int64_t PassSizes::largest() const {
@@ -9,14 +11,14 @@ int64_t PassSizes::largest() const {
 }
 
 CompiledPlan::CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device)
-    : plan(task, sizes.micro_batch, sizes.largest()) {
+    : plan(make_plan(task, device.fusions(), sizes.micro_batch, sizes.largest())) {
   const auto compile = [&](const Program& program, const std::vector<int64_t>& pass_sizes) {
     Operators operators;
     if (pass_sizes.empty()) return operators;
     const OperatorOptions options{task.precision, deterministic, std::min(sizes.micro_batch, pass_sizes.back()),
                                   pass_sizes};
-    for (const Step& step : program.steps) {
-      operators.push_back(device.make_operator(step, options));
+    for (size_t index = 0; index < program.size(); ++index) {
+      operators.push_back(device.make_operator(program.step(index), options));
       workspace_bytes = std::max(workspace_bytes, operators.back()->workspace_bytes());
     }
     return operators;

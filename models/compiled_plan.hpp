@@ -5,6 +5,7 @@
 
 #include "models/backends/device.hpp"
 #include "models/plan/plan.hpp"
+#include "models/plan/task.hpp"
 
 namespace hpctrain::models {
 

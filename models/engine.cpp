@@ -18,13 +18,12 @@ std::vector<InputChannel> input_channel_table(const InputFormat& input, const In
   return table;
 }
 
-std::vector<float> running_momenta(const Graph& graph, const TensorLayout& tensors) {
+std::vector<float> running_momenta(const TensorLayout& tensors) {
   std::vector<float> momenta(tensors.running_size());
   for (size_t index = 0; index < tensors.specs().size(); ++index) {
     const TensorSpec& spec = tensors.specs()[index];
-    if (spec.is_parameter() || spec.frozen) continue;
-    std::fill_n(&momenta[tensors.offset(index) - tensors.trained_size()], spec.size(),
-                std::get<layer::BatchNorm>(graph.layers[spec.layer].kind).momentum);
+    if (!spec.is_running()) continue;
+    std::fill_n(&momenta[tensors.offset(index) - tensors.trained_size()], spec.size(), *spec.momentum);
   }
   return momenta;
 }
@@ -38,13 +37,13 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
       state_(device.allocate(plan().state.bytes)),
       arena_(device.allocate(plan().arena_bytes())),
       workspace_(device.allocate(std::max(compiled_.workspace_bytes, memory_alignment))),
-      training_buffers_(addresses_of(plan().training)),
-      inference_buffers_(addresses_of(plan().inference)),
-      update_buffers_(addresses_of(plan().update)) {
+      training_(bind(plan().training)),
+      inference_(bind(plan().inference)),
+      update_(bind(plan().update)) {
   device.fill_with_zeros(state_.get(), plan().state.bytes);
   write(plan().state.training_channels, input_channel_table(task.training_input, task.transform).data());
   write(plan().state.inference_channels, input_channel_table(task.inference_input, task.transform).data());
-  write(plan().state.running_momenta, running_momenta(task.graph, plan().tensors).data());
+  write(plan().state.running_momenta, running_momenta(plan().tensors).data());
   write(plan().state.tensor_starts, plan().tensors.trained_starts().data());
   const std::vector<float> class_weights(task.loss.class_weights.begin(), task.loss.class_weights.end());
   write(plan().state.class_weights, class_weights.data());
@@ -60,30 +59,44 @@ void Engine::load(std::span<const float> flat, size_t first) {
 }
 
 void Engine::train(const Pass& pass, const std::function<void(size_t)>& after_step) {
+  const Addresses& buffers = training_.for_batch(pass);
   for (size_t index = 0; index < compiled_.training.size(); ++index) {
-    compiled_.training[index]->run(pass, training_buffers_, workspace_.get());
+    compiled_.training[index]->run(pass, buffers, workspace_.get());
     after_step(index);
   }
 }
 
 void Engine::infer(const Pass& pass) {
-  for (const auto& step : compiled_.inference) step->run(pass, inference_buffers_, workspace_.get());
+  const Addresses& buffers = inference_.for_batch(pass);
+  for (const auto& step : compiled_.inference) step->run(pass, buffers, workspace_.get());
 }
 
 void Engine::update() {
-  for (const auto& step : compiled_.update) step->run({}, update_buffers_, workspace_.get());
+  for (const auto& step : compiled_.update) step->run({}, update_.addresses, workspace_.get());
 }
 
 void Engine::tune(RankGroup& ranks) {
-  for (const auto& step : compiled_.training) step->time_choices(training_buffers_, workspace_.get(), waiter_);
-  for (const auto& step : compiled_.inference) step->time_choices(inference_buffers_, workspace_.get(), waiter_);
+  for (const auto& step : compiled_.training) step->time_choices(training_.addresses, workspace_.get(), waiter_);
+  for (const auto& step : compiled_.inference) step->time_choices(inference_.addresses, workspace_.get(), waiter_);
   device_.choose_fastest(ranks);
 }
 
-Addresses Engine::addresses_of(const Program& program) const {
-  Addresses addresses;
-  for (const Location& buffer : program.buffers)
-    addresses.add((buffer.in_arena ? arena_ : state_).get() + buffer.offset);
+Engine::Bindings Engine::bind(const Program& program) const {
+  Bindings bindings;
+  for (const Allocation& buffer : program.buffers) {
+    if (buffer.space == Allocation::Space::batch) {
+      bindings.fields.emplace_back(bindings.addresses.add(nullptr), buffer.name);
+    } else {
+      bindings.addresses.add((buffer.space == Allocation::Space::arena ? arena_ : state_).get() + buffer.offset);
+    }
+  }
+  return bindings;
+}
+
+const Addresses& Engine::Bindings::for_batch(const Pass& pass) {
+  // Steps only read the batch.
+  auto* batch = const_cast<std::byte*>(pass.batch);
+  for (const auto& [buffer, name] : fields) addresses.move(buffer, batch + pass.layout->offset(name, pass.samples));
   return addresses;
 }
 

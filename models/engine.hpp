@@ -2,10 +2,13 @@
 
 #include <functional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "core/services.hpp"
 #include "models/compiled_plan.hpp"
+#include "models/ir/records.hpp"
 
 namespace hpctrain::models {
 
@@ -36,19 +39,28 @@ class Engine {
   /// Adds a pass to the step statistics and the counts of classes, unless the task is to predict.
   void infer(const Pass& pass);
   /// The device's address of the last layer's activations, from `infer` until the next pass.
-  const std::byte* output() const { return inference_buffers_.of<const std::byte>(plan().inference.output); }
+  const std::byte* output() const { return inference_.addresses.of<const std::byte>(plan().inference.output); }
   /// Applies the sums, by the step statistics and rates that are on the device.
   void update();
 
  private:
-  Addresses addresses_of(const Program& program) const;
+  /// A program's buffers, and which of them are fields of the batch.
+  struct Bindings {
+    /// Points the fields at those of `pass`.
+    const Addresses& for_batch(const Pass& pass);
+
+    Addresses addresses;
+    std::vector<std::pair<Buffer, std::string>> fields;
+  };
+
+  Bindings bind(const Program& program) const;
   void write(const Region& region, const void* values);
 
   CompiledPlan compiled_;
   Device& device_;
   Waiter& waiter_;
   Memory state_, arena_, workspace_;
-  Addresses training_buffers_, inference_buffers_, update_buffers_;
+  Bindings training_, inference_, update_;
 };
 
 }  // namespace hpctrain::models

@@ -20,13 +20,8 @@
 namespace hpctrain::data {
 namespace {
 
-size_t targets_offset(const Dataset& dataset, int64_t count) {
-  return round_up(static_cast<int64_t>(count * dataset.input_format().sample_bytes()), memory_alignment);
-}
-
-size_t keys_offset(const Dataset& dataset, int64_t count) {
-  return targets_offset(dataset, count) +
-         round_up(static_cast<int64_t>(count * dataset.target_bytes()), memory_alignment);
+BatchLayout layout_of(const Dataset& dataset) {
+  return supervised_batch(dataset.input_format().sample_bytes(), dataset.target_bytes());
 }
 
 constexpr int64_t most_samples_a_task = 64;
@@ -48,9 +43,7 @@ Lanes one_lane(const ReadingPlan& plan, int threads) {
 
 }  // namespace
 
-size_t batch_bytes(const Dataset& dataset, int64_t count) {
-  return keys_offset(dataset, count) + count * sizeof(SampleKey);
-}
+size_t batch_bytes(const Dataset& dataset, int64_t count) { return layout_of(dataset).bytes(count); }
 
 struct Loader::State {
   struct Buffer {
@@ -59,7 +52,10 @@ struct Loader::State {
   };
 
   State(const Dataset& source, const LoaderOptions& given, ThreadStarter& threads)
-      : dataset(source), options(given), pool(source.reading_threads(), threads) {
+      : dataset(source),
+        layout(std::make_shared<BatchLayout>(layout_of(source))),
+        options(given),
+        pool(source.reading_threads(), threads) {
     const ReadingPlan& plan = dataset.plan();
     if (options.shuffle == config::Shuffle::automatic || options.shuffle == config::Shuffle::blocks) {
       options.shuffle = plan.shuffle == config::Shuffle::blocks ? config::Shuffle::blocks : config::Shuffle::full;
@@ -109,11 +105,11 @@ struct Loader::State {
         source = {options.shuffle == config::Shuffle::none ? position++ : order[position++]};
     }
     std::byte* inputs = buffer.memory.get();
-    std::byte* targets = inputs + targets_offset(dataset, count);
-    auto* key = reinterpret_cast<SampleKey*>(inputs + keys_offset(dataset, count));
+    std::byte* targets = inputs + layout->offset(field::target, count);
+    auto* key = reinterpret_cast<SampleKey*>(inputs + layout->offset(field::keys, count));
     for (const ShuffleBuffer::Source& source : sources) *key++ = {source.sample, epoch};
     // Copying a few small samples is not worth waking the helpers.
-    const bool light = window && batch_bytes(dataset, count) < (size_t{1} << 20);
+    const bool light = window && layout->bytes(count) < (size_t{1} << 20);
     const int64_t step = light ? std::max<int64_t>(count, 1) : samples_a_task(dataset, count, pool.size());
     const auto gather_part = [&](int64_t task) {
       const int64_t start = task * step;
@@ -146,6 +142,7 @@ struct Loader::State {
   }
 
   const Dataset& dataset;
+  std::shared_ptr<const BatchLayout> layout;
   LoaderOptions options;
   WorkerPool pool;
   std::optional<ShuffleBuffer> window;
@@ -188,10 +185,7 @@ std::optional<Batch> Loader::try_take() {
     return std::nullopt;
   }
   const auto& [memory, request] = state.buffers[state.taken++ % state.buffers.size()];
-  return Batch{request,
-               {memory.get(), batch_bytes(state.dataset, request.count)},
-               targets_offset(state.dataset, request.count),
-               keys_offset(state.dataset, request.count)};
+  return Batch{request, {memory.get(), state.layout->bytes(request.count)}, state.layout};
 }
 
 void Loader::release_oldest() {

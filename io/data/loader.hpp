@@ -6,7 +6,9 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 
+#include "core/batch.hpp"
 #include "core/services.hpp"
 #include "io/data/dataset.hpp"
 
@@ -21,12 +23,13 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
-/// A request's inputs, its targets and a SampleKey for each sample. The offsets are multiples of `memory_alignment`.
+/// The samples of a request.
 struct Batch {
   Request request;
   std::span<const std::byte> bytes;
-  size_t targets_offset = 0;
-  size_t keys_offset = 0;
+  std::shared_ptr<const BatchLayout> layout;
+
+  size_t offset(std::string_view field) const { return layout->offset(field, request.count); }
 };
 
 struct LoaderOptions {

@@ -9,18 +9,20 @@
 #include <string>
 #include <vector>
 
+#include "core/batch.hpp"
 #include "core/services.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ir/buffer.hpp"
+#include "models/ops/step.hpp"
+#include "models/passes/fusions.hpp"
 
 namespace hpctrain::models {
 
 /// One run of a plan's steps over consecutive micro-batches, of which only the last may be short.
-/// The pointers are the device's. Steps that update the model ignore it.
+/// Operators read only `samples`, since the Engine hands them the batch's fields as buffers.
 struct Pass {
   int64_t samples = 0;
-  const std::byte* inputs = nullptr;
-  const std::byte* targets = nullptr;
-  const SampleKey* keys = nullptr;  ///< one for each sample
+  const std::byte* batch = nullptr;  ///< on the device
+  std::shared_ptr<const BatchLayout> layout;
 };
 
 /// What an operator is prepared for.
@@ -94,6 +96,7 @@ class Device : public HostAllocator, public ThreadStarter {
   virtual void upload(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, size_t bytes) = 0;
 
+  virtual passes::Fusions fusions() const = 0;
   virtual std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) = 0;
   /// Makes operators run in the fastest of the ways that they have timed. All ranks call it.
   virtual void choose_fastest(RankGroup& /*ranks*/) {}

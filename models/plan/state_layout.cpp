@@ -1,8 +1,9 @@
 #include "models/plan/state_layout.hpp"
 
+#include <map>
+
 #include "core/services.hpp"
-#include "models/backends/formulas/update.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/optimizer.hpp"
 
 namespace hpctrain::models {
 
@@ -37,6 +38,17 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   step_statistics = take(sizeof(StepStatistics));
   rates = take(sizeof(UpdateRates));
   clip_state = take(sizeof(ClipState));
+}
+
+const Region& StateLayout::region(std::string_view name) const {
+  static const std::map<std::string_view, Region StateLayout::*> by_name{
+      {"training_channels", &StateLayout::training_channels},
+      {"inference_channels", &StateLayout::inference_channels},
+      {"class_weights", &StateLayout::class_weights},
+      {"class_counts", &StateLayout::class_counts},
+      {"confusion", &StateLayout::confusion},
+      {"step_statistics", &StateLayout::step_statistics}};
+  return this->*by_name.at(name);
 }
 
 }  // namespace hpctrain::models

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "models/plan/task.hpp"
 #include "models/plan/tensor_layout.hpp"
@@ -18,6 +19,9 @@ inline constexpr int64_t most_confused_classes = 128;
 /// The device memory that outlives a pass. It starts as zeros.
 struct StateLayout {
   StateLayout(const TensorLayout& tensors, const Task& task);
+
+  /// By the name of its member, which is how a graph names the small regions that ops read.
+  const Region& region(std::string_view name) const;
 
   Region model;            ///< float, as TensorLayout has it
   Region rounded_weights;  ///< BFloat16, likewise

@@ -4,7 +4,7 @@
 
 #include "core/options.hpp"
 #include "core/samples.hpp"
-#include "models/graph/graph.hpp"
+#include "models/ir/graph.hpp"
 
 namespace hpctrain::models {
 

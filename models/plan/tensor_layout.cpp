@@ -19,19 +19,13 @@ TensorLayout::TensorLayout(std::vector<TensorSpec> specs) : specs_(std::move(spe
       if (!belongs(specs_[index])) continue;
       offsets_[index] = size_;
       size_ += specs_[index].size();
-      // The variances follow their means without a gap, as Pointwise::running has them.
-      if (specs_[index].role != TensorRole::running_mean) size_ = round_up(size_, tensor_alignment);
+      if (!specs_[index].adjoins_next) size_ = round_up(size_, tensor_alignment);
     }
     return size_ - start;
   };
   trained_size_ = place([](const TensorSpec& spec) { return spec.is_trained(); });
-  running_size_ = place([](const TensorSpec& spec) { return !spec.is_parameter() && !spec.frozen; });
+  running_size_ = place([](const TensorSpec& spec) { return spec.is_running(); });
   place([](const TensorSpec& spec) { return spec.frozen; });
-}
-
-size_t TensorLayout::find(int layer, TensorRole role) const {
-  const auto wanted = [&](const TensorSpec& spec) { return spec.layer == layer && spec.role == role; };
-  return std::ranges::find_if(specs_, wanted) - specs_.begin();
 }
 
 std::vector<int64_t> TensorLayout::trained_starts() const {

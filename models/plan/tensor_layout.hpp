@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "models/graph/tensors.hpp"
+#include "models/ir/tensor_spec.hpp"
 
 namespace hpctrain::models {
 
@@ -15,8 +15,6 @@ class TensorLayout {
 
   const std::vector<TensorSpec>& specs() const { return specs_; }
   int64_t offset(size_t tensor) const { return offsets_[tensor]; }
-  /// The index in `specs()` of a tensor that exists.
-  size_t find(int layer, TensorRole role) const;
 
   int64_t trained_size() const { return trained_size_; }
   int64_t running_size() const { return running_size_; }

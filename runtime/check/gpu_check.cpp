@@ -11,7 +11,8 @@
 #include "core/message.hpp"
 #include "core/text.hpp"
 #include "models/backends/cpu/device/cpu_device.hpp"
-#include "models/backends/formulas/update.hpp"
+#include "models/ops/optimizer.hpp"
+#include "models/passes/pipeline.hpp"
 #include "runtime/telemetry/named_range.hpp"
 
 namespace hpctrain::check {
@@ -24,8 +25,9 @@ constexpr cluster::Seconds brief_comparison{2};
 /// Equal for tasks that run the same kernels on the same shapes, whatever their rates and seeds.
 std::string kernels_of(const models::Task& task) {
   MessageWriter key;
-  for (const models::Layer& layer : task.graph.layers)
-    key(layer.definition, layer.inputs, layer.frozen, to_string(layer.shape));
+  for (const models::Layer& layer : task.graph.layers) key(layer.name, layer.definition);
+  for (const models::TensorSpec& tensor : task.graph.tensors) key(tensor.frozen);
+  key(to_string(task.training_input.shape));
   key(task.training_input.type, task.training_input.strides, task.transform.function);
   key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
   key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());
@@ -80,9 +82,10 @@ void GpuCheck::take_step(const config::Settings& settings, startup::Setup& setup
 int64_t GpuCheck::choose_samples(const models::Task& task, int64_t most, int64_t micro_batch) {
   // An operator that outlasted the timeout would be taken for a rank that is stuck.
   const cluster::Seconds allowed = std::max(cluster::Seconds(0), std::min(time_left_, timeout_));
+  const models::Plan plan = models::make_plan(task, hardware_.device->fusions(), 1, 1);
   ComparisonCost cost;
   for (int64_t samples = most; samples > 0; --samples) {
-    cost = estimate_comparison(task, samples, micro_batch, threads_);
+    cost = estimate_comparison(task, plan, samples, micro_batch, threads_);
     const cluster::Seconds limit = samples > 2 ? std::min(allowed, brief_comparison) : allowed;
     if (cost.time <= limit && cost.bytes <= cpu_->free_memory()) return samples;
   }

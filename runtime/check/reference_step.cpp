@@ -7,7 +7,9 @@
 #include <random>
 #include <span>
 
-#include "models/plan/step_cost.hpp"
+#include "models/ir/geometry.hpp"
+#include "models/ir/records.hpp"
+#include "models/ops/step.hpp"
 
 namespace hpctrain::check {
 namespace {
@@ -40,7 +42,8 @@ double operand_value(const Operand& operand, const std::byte* data, int64_t inde
     case Operand::Type::words: return reinterpret_cast<const int32_t*>(data)[index];
     case Operand::Type::choices: return reinterpret_cast<const models::PoolChoice*>(data)[index];
     case Operand::Type::channels: return reinterpret_cast<const models::InputChannel*>(data)[index].mean;
-    case Operand::Type::step_statistics: return reinterpret_cast<const double*>(data)[index];
+    case Operand::Type::doubles: return reinterpret_cast<const double*>(data)[index];
+    case Operand::Type::bytes: return static_cast<uint8_t>(data[index]);
     case Operand::Type::clip_state: break;
   }
   const models::ClipState& clip_state = *reinterpret_cast<const models::ClipState*>(data);
@@ -52,7 +55,7 @@ double terms_in_each_sum(const models::Step& step, const models::OperatorOptions
   if (!models::is_conv_or_gemm(step)) return 0;
   const int64_t samples = options.pass_sizes.back();
   return models::cost_of(step, samples, Precision::fp32).flops / 2 /
-         operands_of(step, samples, options.micro_batch).back().count;
+         operands_of(step, samples, options.micro_batch).back().values;
 }
 
 /// Relative changes to a step's inputs that stand for its rounding errors.
@@ -89,8 +92,8 @@ ReferenceStep::ReferenceStep(const models::Step& step, const models::OperatorOpt
     Slot& slot = slots_.emplace_back(Slot{.operand = operand, .values = cpu.allocate(operand.bytes())});
     by_id.resize(std::max<size_t>(by_id.size(), operand.buffer.id + 1));
     by_id[operand.buffer.id] = slot.values.get();
-    if (operand.access != Operand::Access::read) largest_result = std::max(largest_result, operand.bytes());
-    if (operand.access == Operand::Access::written) continue;
+    if (!operand.is_only_read()) largest_result = std::max(largest_result, operand.bytes());
+    if (operand.access == Operand::Access::write) continue;
     slot.before = cpu.allocate(operand.bytes());
     fetch(operand, slot.before.get());
     std::memcpy(slot.values.get(), slot.before.get(), operand.bytes());
@@ -109,18 +112,18 @@ size_t ReferenceStep::bytes_needed(const std::vector<Operand>& operands) {
 bool ReferenceStep::run(const models::Pass& pass) {
   operator_->run(pass, addresses_, workspace_.get());
   for (const Slot& slot : slots_) {
-    if (slot.operand.access == Operand::Access::read) continue;
-    for (int64_t index = 0; index < slot.operand.count; ++index) {
+    if (slot.operand.is_only_read()) continue;
+    for (int64_t index = 0; index < slot.operand.values; ++index) {
       if (!std::isfinite(operand_value(slot.operand, slot.values.get(), index))) return false;
     }
   }
   return true;
 }
 
-std::optional<Mismatch> ReferenceStep::clip_and_check(const models::Pass& pass, const Fetch& fetch,
-                                                      const std::function<void()>& note_progress) {
+std::optional<Mismatch> ReferenceStep::compare(const models::Pass& pass, const Fetch& fetch,
+                                               const std::function<void()>& note_progress) {
   for (Slot& slot : slots_) {
-    if (slot.operand.access == Operand::Access::read) continue;
+    if (slot.operand.is_only_read()) continue;
     fetch(slot.operand, found_.get());
     find_suspects(slot, found_.get());
   }
@@ -155,12 +158,12 @@ void ReferenceStep::find_suspects(Slot& slot, const std::byte* found) const {
   };
   // The fields of a record have no common scale.
   double largest = 0;
-  for (int64_t index = 0; operand.type == Operand::Type::floats && index < operand.count; ++index)
+  for (int64_t index = 0; operand.type == Operand::Type::floats && index < operand.values; ++index)
     largest = std::max(largest, change_at(index));
   const double of_largest = error_of_largest + std::min(error_of_each_term * terms_, most_error_of_terms);
   const double floor = of_largest * largest + operand.absolute_error + error_of_flushing;
 
-  for (int64_t index = 0; index < operand.count; ++index) {
+  for (int64_t index = 0; index < operand.values; ++index) {
     const Suspect value{index, operand_value(operand, found, index), operand_value(operand, slot.values.get(), index)};
     const double allowed = floor + error_of_itself * change_at(index) + error_of_storing * std::abs(value.expected);
     if (std::abs(value.found - value.expected) <= (exact ? 0 : allowed)) continue;
@@ -177,10 +180,10 @@ void ReferenceStep::run_perturbed(const models::Pass& pass, int round) {
     if (!slot.before) continue;
     std::memcpy(slot.values.get(), slot.before.get(), slot.operand.bytes());
     if (slot.operand.type == Operand::Type::floats) {
-      for (float& value : elements_of<float>(slot.values, slot.operand.count))
+      for (float& value : elements_of<float>(slot.values, slot.operand.values))
         value = static_cast<float>(perturb(value));
     } else if (slot.operand.type == Operand::Type::channels) {
-      for (models::InputChannel& channel : elements_of<models::InputChannel>(slot.values, slot.operand.count))
+      for (models::InputChannel& channel : elements_of<models::InputChannel>(slot.values, slot.operand.values))
         channel.mean = perturb(channel.mean);
     }
   }

@@ -38,8 +38,8 @@ class ReferenceStep {
   /// Runs the step. False if a result is not finite, so that nothing can be judged.
   bool run(const models::Pass& pass);
   /// After `run`, and after the other device has run the step. It calls `note_progress` as it goes.
-  std::optional<Mismatch> clip_and_check(const models::Pass& pass, const Fetch& fetch,
-                                         const std::function<void()>& note_progress);
+  std::optional<Mismatch> compare(const models::Pass& pass, const Fetch& fetch,
+                                  const std::function<void()>& note_progress);
 
  private:
   struct Suspect {

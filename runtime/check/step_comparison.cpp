@@ -12,8 +12,8 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "models/engine.hpp"
-#include "models/plan/step_cost.hpp"
-#include "models/plan/step_name.hpp"
+#include "models/ops/step.hpp"
+#include "models/plan/program.hpp"
 #include "runtime/check/reference_step.hpp"
 
 namespace hpctrain::check {
@@ -23,36 +23,29 @@ namespace {
 constexpr double flops_a_thread = 2e10;
 constexpr double bytes_compared_a_second = 4e8;
 
-/// The step's first samples, laid out as the operators expect a batch.
+/// The step's first samples, as a batch on the GPU.
 class TrialBatch {
  public:
-  TrialBatch(const TrialStep& step, int64_t samples, models::Device& gpu) : samples_(samples) {
-    const size_t inputs = step.inputs.size() / step.samples * samples;
-    const size_t targets = step.targets.size() / step.samples * samples;
-    targets_offset_ = round_up(inputs, memory_alignment);
-    keys_offset_ = round_up(targets_offset_ + targets, memory_alignment);
-    const size_t bytes = keys_offset_ + samples * sizeof(SampleKey);
-    on_host_ = gpu.allocate_host(bytes);
-    on_gpu_ = gpu.allocate(bytes);
-    std::memcpy(on_host_.get(), step.inputs.data(), inputs);
-    std::memcpy(on_host_.get() + targets_offset_, step.targets.data(), targets);
-    auto* keys = reinterpret_cast<SampleKey*>(on_host_.get() + keys_offset_);
+  TrialBatch(const TrialStep& step, int64_t samples, models::Device& gpu) {
+    const size_t input_bytes = step.inputs.size() / step.samples;
+    const size_t target_bytes = step.targets.size() / step.samples;
+    const auto layout = std::make_shared<BatchLayout>(supervised_batch(input_bytes, target_bytes));
+    on_host_ = gpu.allocate_host(layout->bytes(samples));
+    on_gpu_ = gpu.allocate(layout->bytes(samples));
+    const auto start_of = [&](const char* name) { return on_host_.get() + layout->offset(name, samples); };
+    std::memcpy(start_of(field::input), step.inputs.data(), samples * input_bytes);
+    std::memcpy(start_of(field::target), step.targets.data(), samples * target_bytes);
+    auto* keys = reinterpret_cast<SampleKey*>(start_of(field::keys));
     for (int64_t sample = 0; sample < samples; ++sample) keys[sample] = {sample, 0};
-    gpu.upload(on_gpu_.get(), on_host_.get(), bytes);
+    gpu.upload(on_gpu_.get(), on_host_.get(), layout->bytes(samples));
+    pass_ = {samples, on_gpu_.get(), layout};
   }
 
-  models::Pass on_host() const { return pass_at(on_host_.get()); }
-  models::Pass on_gpu() const { return pass_at(on_gpu_.get()); }
+  const models::Pass& pass() const { return pass_; }
 
  private:
-  models::Pass pass_at(const std::byte* start) const {
-    return {samples_, start, start + targets_offset_, reinterpret_cast<const SampleKey*>(start + keys_offset_)};
-  }
-
-  int64_t samples_;
-  size_t targets_offset_ = 0;
-  size_t keys_offset_ = 0;
   Memory on_host_, on_gpu_;
+  models::Pass pass_;
 };
 
 /// Hands each run of an operator to `around`, with a function that carries it out.
@@ -98,7 +91,7 @@ class StepComparison {
     time_allowed_ = time_allowed;
     intercept(engine_.compiled().training, engine_.plan().training);
     intercept(engine_.compiled().update, engine_.plan().update);
-    engine_.train(batch_.on_gpu(), [](size_t) {});
+    engine_.train(batch_.pass(), [](size_t) {});
     last_written_.clear();
     engine_.update();
     return result_;
@@ -151,27 +144,26 @@ class StepComparison {
 
     std::optional<ReferenceStep> reference;
     try {
-      reference.emplace(program.steps[index], options_, cpu_, fetch_input);
+      reference.emplace(program.step(index), options_, cpu_, fetch_input);
     } catch (const Error& fault) {
       if (fault.code() != ExitCode::unavailable) throw;
       return conclude(Kind::left_out, fmt::format("from {} on, as {}", place, fault.what()));
     }
     if (result_.kind != Kind::agrees) return;
-    if (!reference->run(batch_.on_host()))
+    if (!reference->run(batch_.pass()))
       return conclude(Kind::left_out, fmt::format("from {} on, as its results are not finite on the CPU", place));
     run_on_gpu();
-    const auto mismatch =
-        reference->clip_and_check(batch_.on_host(), fetch_result, [this] { monitor_.note_progress(); });
+    const auto mismatch = reference->compare(batch_.pass(), fetch_result, [this] { monitor_.note_progress(); });
     result_.cpu_time += cluster::time_since(started) - fetching;
     if (!mismatch) return;
     conclude(Kind::differs, fmt::format("at {}: it has {} of {} wrong in the {}, such as {:.6g} for {:.6g}", place,
-                                        mismatch->count, counted(mismatch->operand.count, "value"),
+                                        mismatch->count, counted(mismatch->operand.values, "value"),
                                         mismatch->operand.name, mismatch->found, mismatch->expected));
   }
 
   /// As in "layer 'conv1' (backward, conv weights)".
   std::string place_of(const models::Program& program, size_t index) const {
-    const models::StepName name = models::name_step(program, index, graph_);
+    const models::StepName name = program.name_step(index, graph_);
     if (!name.layer.empty()) return fmt::format("layer '{}' ({}, {})", name.layer, name.phase, name.kind);
     if (program.origins[index].phase == models::Origin::Phase::update) return fmt::format("the update ({})", name.kind);
     return fmt::format("the loss after layer '{}'", graph_.layers.back().name);
@@ -198,11 +190,12 @@ class StepComparison {
 
 }  // namespace
 
-ComparisonCost estimate_comparison(const models::Task& task, int64_t samples, int64_t micro_batch, int threads) {
-  const models::Plan plan(task, std::min(micro_batch, samples), samples);
+ComparisonCost estimate_comparison(const models::Task& task, const models::Plan& plan, int64_t samples,
+                                   int64_t micro_batch, int threads) {
   ComparisonCost cost;
   for (const models::Program* program : {&plan.training, &plan.update}) {
-    for (const models::Step& step : program->steps) {
+    for (size_t index = 0; index < program->size(); ++index) {
+      const models::Step& step = program->step(index);
       const std::vector<Operand> operands = operands_of(step, samples, micro_batch);
       cost.bytes = std::max(cost.bytes, ReferenceStep::bytes_needed(operands));
       cost.time += cluster::Seconds(models::cost_of(step, samples, Precision::fp32).flops / (flops_a_thread * threads));

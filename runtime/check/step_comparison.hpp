@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "models/backends/device.hpp"
+#include "models/plan/plan.hpp"
 #include "models/plan/task.hpp"
 #include "runtime/cluster/clock.hpp"
 #include "runtime/cluster/monitor.hpp"
@@ -27,7 +28,8 @@ struct ComparisonCost {
   size_t bytes = 0;
 };
 
-ComparisonCost estimate_comparison(const models::Task& task, int64_t samples, int64_t micro_batch, int threads);
+ComparisonCost estimate_comparison(const models::Task& task, const models::Plan& plan, int64_t samples,
+                                   int64_t micro_batch, int threads);
 
 struct ComparisonResult {
   enum class Kind { agrees, differs, left_out };

@@ -11,6 +11,7 @@
 #include "io/files/safetensors.hpp"
 #include "io/output/metrics_log.hpp"
 #include "io/sweep/sweep_folder.hpp"
+#include "models/weights/tensors.hpp"
 #include "runtime/checkpoint/saved_tensors.hpp"
 
 namespace hpctrain::checkpoint {

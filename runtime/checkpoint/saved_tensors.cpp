@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/graph/tensor_order.hpp"
+#include "models/weights/tensor_order.hpp"
 
 namespace hpctrain::checkpoint {
 

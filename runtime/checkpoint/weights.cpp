@@ -15,9 +15,9 @@
 #include "io/config/config.hpp"
 #include "io/files/safetensors.hpp"
 #include "models/frontends/zoo/zoo.hpp"
-#include "models/graph/fine_tuning.hpp"
-#include "models/graph/tensor_order.hpp"
-#include "models/graph/wrapped_names.hpp"
+#include "models/weights/fine_tuning.hpp"
+#include "models/weights/tensor_order.hpp"
+#include "models/weights/wrapped_names.hpp"
 #include "runtime/train/run_faults.hpp"
 
 namespace hpctrain::checkpoint {

@@ -149,6 +149,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   ModelOptions listing;
   CLI::App* model_command = app.add_subcommand("model", "Print the model as a [layers] section, with shapes and sizes");
   add_config(*model_command, listing.config)->required();
+  model_command->add_flag("--plan", listing.plan,
+                          "Print the compiled steps instead, with their operands and where those lie");
   ReportOptions drawing;
   const CLI::App* report_command = add_report(app, drawing);
   app.require_subcommand(0, 1);

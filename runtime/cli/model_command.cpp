@@ -1,8 +1,16 @@
 #include "runtime/cli/model_command.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "core/single_rank.hpp"
 #include "io/config/config.hpp"
-#include "models/graph/listing.hpp"
+#include "models/backends/cpu/device/cpu_device.hpp"
+#include "models/backends/fusions.hpp"
+#include "models/frontends/layers/listing.hpp"
+#include "models/passes/pipeline.hpp"
+#include "models/plan/plan_listing.hpp"
 #include "runtime/startup/data.hpp"
 #include "runtime/startup/task_builder.hpp"
 
@@ -10,7 +18,7 @@ namespace hpctrain::cli {
 namespace {
 
 // It reads the targets only if a built-in model's outputs depend on them, and then sets those.
-Shape survey_data(config::Settings& settings, RankGroup& ranks) {
+InputFormat survey_data(config::Settings& settings, RankGroup& ranks) {
   config::ModelSettings& model = settings.model;
   const bool needs_outputs = model.layers.empty() && !model.outputs;
   const auto open = [&](data::Split split) {
@@ -25,7 +33,27 @@ Shape survey_data(config::Settings& settings, RankGroup& ranks) {
     startup::resolve_classes(settings, train, validation ? &*validation : nullptr, ranks);
     model.outputs = startup::infer_outputs(model, train, validation, ranks);
   }
-  return train.input_format().shape;
+  return train.input_format();
+}
+
+bool cpu_has_fast_bf16() {
+  if constexpr (HPCTRAIN_HAS_CPU) return models::cpu::make_device(1, 1)->has_fast_bf16();
+  return false;
+}
+
+// No device is asked, so that a login node can show the plan of a job that will run on GPUs.
+std::string describe_plan(models::Graph graph, const InputFormat& input, config::Settings& settings) {
+  using config::DeviceKind;
+  const bool on_gpu =
+      settings.runtime.device.value_or(HPCTRAIN_HAS_CUDA ? DeviceKind::cuda : DeviceKind::cpu) == DeviceKind::cuda;
+  config::TrainSettings& train = settings.train;
+  if (!train.precision) train.precision = on_gpu || cpu_has_fast_bf16() ? Precision::bf16 : Precision::fp32;
+  const models::Task task = startup::task_of(models::Use::training, std::move(graph), input, settings);
+  const int64_t samples = std::min(train.micro_batch.value_or(train.batch), train.batch);
+  const models::Plan plan =
+      models::make_plan(task, on_gpu ? models::cuda::fusions() : models::cpu::fusions(), samples, samples);
+  return fmt::format("The plan for {} in {}, for one micro-batch of N = {}: {}", on_gpu ? "cuda" : "cpu",
+                     config::to_string(task.precision), samples, models::list_plan(plan, task.graph));
 }
 
 }  // namespace
@@ -33,11 +61,12 @@ Shape survey_data(config::Settings& settings, RankGroup& ranks) {
 std::string describe_model(const ModelOptions& options) {
   config::Settings settings = config::read_settings(options.config.file, options.config.overrides);
   SingleRank ranks;
-  const Shape input = survey_data(settings, ranks);
+  const InputFormat input = survey_data(settings, ranks);
   config::ModelSettings& model = settings.model;
   const checkpoint::Weights init =
       model.layers.empty() ? checkpoint::read_starting_weights(model, ranks) : checkpoint::Weights{};
-  return models::list_layers(startup::build_model(model, input, init));
+  models::Graph graph = startup::build_model(model, input.shape, init);
+  return options.plan ? describe_plan(std::move(graph), input, settings) : models::list_layers(graph);
 }
 
 }  // namespace hpctrain::cli

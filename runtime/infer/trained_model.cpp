@@ -8,6 +8,9 @@
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "models/frontends/zoo/zoo.hpp"
+#include "models/ops/gemm.hpp"
+#include "models/passes/pipeline.hpp"
+#include "models/weights/tensors.hpp"
 #include "runtime/startup/memory_budget.hpp"
 #include "runtime/startup/task_builder.hpp"
 
@@ -28,9 +31,9 @@ std::vector<int64_t> long_axes(const Shape& shape) {
 // training. Samples that were flattened beforehand may well be in the right order.
 void refuse_other_arrangement(const models::Graph& graph, const Shape& input,
                               const checkpoint::TrainingRecord& record) {
-  const bool flattens = std::ranges::any_of(graph.layers, [&](const models::Layer& one) {
-    return std::holds_alternative<models::layer::Linear>(one.kind) &&
-           graph.layers[one.inputs.front()].shape.positions() > 1;
+  const bool flattens = std::ranges::any_of(graph.nodes(), [](const models::Node& node) {
+    const auto* linear = node.as<models::ops::LinearOp>();
+    return linear && linear->from.positions() > 1;
   });
   if (!flattens || !record.input) return;
   const std::vector<int64_t> trained = long_axes(*record.input);
@@ -45,9 +48,10 @@ void refuse_other_arrangement(const models::Graph& graph, const Shape& input,
 int64_t largest_useful_pass(const models::Task& task, const data::Dataset& dataset, int64_t batch,
                             const models::Device& device, int ranks) {
   const size_t output_bytes = task.graph.output_shape().elements() * sizeof(float);
+  const models::Plan plan = models::make_plan(task, device.fusions(), 1, 1);
   const auto is_useful = [&, liked = device.preferred_pass_bytes()](int64_t count) {
     if (std::max(data::batch_bytes(dataset, count), count * output_bytes) > most_host_bytes_a_pass) return false;
-    return !liked || models::Plan(task, count, count).arena_bytes() <= *liked;
+    return !liked || models::arena_bytes_for(plan, count, count) <= *liked;
   };
   return std::max<int64_t>(1, startup::largest_count(ceil_div(std::min(batch, dataset.size()), ranks), is_useful));
 }
@@ -64,7 +68,7 @@ models::Task build_inference_task(models::Use use, config::Settings& settings, c
   const InputFormat& input = dataset.input_format();
   models::Task task =
       startup::make_task(use, startup::build_model(model, input.shape, weights), input, settings, device, ranks);
-  const std::vector<models::TensorSpec> specs = models::list_tensors(task.graph);
+  const std::vector<models::TensorSpec>& specs = task.graph.tensors;
   weights.tensors = models::match_tensors(
       specs, checkpoint::tensors_for(specs, {weights.source, std::move(weights.tensors), weights.aliases}),
       weights.source, fmt::format(" These samples are {}.", to_string(input.shape)));

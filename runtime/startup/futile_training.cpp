@@ -3,59 +3,78 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <type_traits>
-#include <variant>
 #include <vector>
 
 #include "core/error.hpp"
+#include "models/ops/registry.hpp"
 
 namespace hpctrain::startup {
 namespace {
 
-/// The last layer that gives the output its range, which pooling, repeating and dropping values leave alone.
-const models::Layer& layer_that_bounds_output(const models::Graph& graph) {
-  const models::Layer* last = &graph.layers.back();
-  const auto keeps_range = []<typename Kind>(const Kind&) {
-    return std::is_same_v<Kind, models::layer::MaxPool> || std::is_same_v<Kind, models::layer::AvgPool> ||
-           std::is_same_v<Kind, models::layer::GlobalAvgPool> || std::is_same_v<Kind, models::layer::Upsample> ||
-           std::is_same_v<Kind, models::layer::Dropout>;
-  };
-  while (std::visit(keeps_range, last->kind)) last = &graph.layers[last->inputs.front()];
-  return *last;
+namespace ops = models::ops;
+
+const std::string& layer_name(const models::Graph& graph, const models::Node& node) {
+  return graph.layers[node.origin.layer].name;
 }
 
-void refuse_sigmoid_before_logits(const models::Task& task) {
+/// The last node that gives the output its range, which pooling, repeating and dropping values leave alone.
+const models::Node* node_that_bounds_output(const models::Graph& graph) {
+  const models::Node* node = graph.producer(graph.outputs.front().value);
+  while (node && (node->as<ops::MaxPoolOp>() || node->as<ops::WindowSumOp>() || node->as<ops::GlobalAvgPoolOp>() ||
+                  node->as<ops::DropoutOp>())) {
+    node = graph.producer(node->inputs.front());
+  }
+  return node;
+}
+
+void refuse_probabilities_as_logits(const models::Task& task) {
   if (task.loss.target_kind() != TargetKind::labels && task.loss.kind != LossKind::bce) return;
-  const models::Layer& last = layer_that_bounds_output(task.graph);
-  const auto* activate = std::get_if<models::layer::Activate>(&last.kind);
-  if (!activate || activate->activation != models::Activation::sigmoid) return;
+  const models::Node* last = node_that_bounds_output(task.graph);
+  if (!last || (last->op->name() != ops::Sigmoid::name && !last->as<ops::SoftmaxOp>())) return;
   throw Error(ExitCode::bad_config,
-              fmt::format("the model ends with the sigmoid '{}', but train.loss takes logits", last.name),
+              fmt::format("the model ends with the {} '{}', but train.loss takes logits", last->op->name(),
+                          layer_name(task.graph, *last)),
               fmt::format("Take that layer out: the loss applies its own {}.",
                           task.loss.kind == LossKind::bce ? "sigmoid" : "softmax"));
 }
 
-Error single_values(const models::Layer& norm, const char* advice) {
+Error single_values(const models::Graph& graph, const models::Node& norm, const char* advice) {
   return {ExitCode::bad_config,
-          fmt::format("layer '{}' would normalise single values, so its output would be only its bias", norm.name),
+          fmt::format("layer '{}' would normalise single values, so its output would be {}", layer_name(graph, norm),
+                      norm.as<ops::SoftmaxOp>() ? "only ones" : "only its bias"),
           advice};
 }
 
-// A group norm on a side branch, as at the bottom of a U-Net, leaves the rest to learn.
+/// Whether the node normalises each value of a sample by that value alone.
+bool erases_its_input(const models::Graph& graph, const models::Node& node) {
+  const Shape shape = sample_shape(graph.type(node.outputs.front()));
+  if (const auto* norm = node.as<ops::GroupNormOp>()) return shape.elements() == norm->groups;
+  return (node.as<ops::LayerNormOp>() || node.as<ops::SoftmaxOp>()) && shape.channels == 1;
+}
+
+// A norm on a side branch, as at the bottom of a U-Net, leaves the rest to learn.
 void refuse_norms_of_single_values(const models::Graph& graph, int64_t micro_batch) {
-  // For each layer, the norm that keeps it from seeing the input, if there is one on every path.
-  std::vector<const models::Layer*> blinded_by;
-  for (const models::Layer& one : graph.layers) {
-    if (one.takes_batch_statistics() && micro_batch * one.shape.positions() == 1)
-      throw single_values(one, "Set train.micro_batch, and train.batch, to 2 or more.");
-    const auto* grouped = std::get_if<models::layer::GroupNorm>(&one.kind);
-    const bool is_fed_blindly =
-        !one.inputs.empty() && std::ranges::all_of(one.inputs, [&](int input) { return blinded_by[input]; });
-    const models::Layer* norm = is_fed_blindly ? blinded_by[one.inputs.front()] : nullptr;
-    blinded_by.push_back(grouped && one.shape.elements() == grouped->groups ? &one : norm);
+  // For each value: whether it depends on the data, and if it does not, the norm that erased the data.
+  std::vector<bool> sees_data(graph.value_count());
+  std::vector<const models::Node*> erased_by(graph.value_count());
+  sees_data[graph.input(field::input).id] = true;
+  for (const models::Node& node : graph.nodes()) {
+    const int output = node.outputs.front().id;
+    if (node.as<ops::BatchNormOp>() && ops::BatchNormOp::takes_batch_statistics(graph, node.inputs) &&
+        micro_batch * sample_shape(graph.type({output})).positions() == 1) {
+      throw single_values(graph, node, "Set train.micro_batch, and train.batch, to 2 or more.");
+    }
+    const bool erases = erases_its_input(graph, node);
+    sees_data[output] =
+        !erases && std::ranges::any_of(node.inputs, [&](models::Value input) { return input && sees_data[input.id]; });
+    if (!sees_data[output]) erased_by[output] = erases ? &node : erased_by[node.inputs.front().id];
   }
-  if (const models::Layer* norm = blinded_by.back())
-    throw single_values(*norm, "Give it fewer groups or more positions, or take it out.");
+  if (const models::Node* norm = erased_by[graph.outputs.front().value.id]) {
+    throw single_values(graph, *norm,
+                        norm->as<ops::GroupNormOp>()
+                            ? "Give it fewer groups or more positions, or take it out."
+                            : "It works over the channels: give it two or more, or take it out.");
+  }
 }
 
 }  // namespace
@@ -68,7 +87,7 @@ void refuse_single_class(const models::Task& task) {
 }
 
 void refuse_futile_layers(const models::Task& task, int64_t micro_batch) {
-  refuse_sigmoid_before_logits(task);
+  refuse_probabilities_as_logits(task);
   refuse_norms_of_single_values(task.graph, micro_batch);
 }
 

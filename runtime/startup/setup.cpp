@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
+#include "models/passes/pipeline.hpp"
 #include "runtime/collectives/bucket_all_reduce.hpp"
 #include "runtime/startup/hardware.hpp"
 #include "runtime/startup/task_builder.hpp"
@@ -56,7 +57,8 @@ models::CompiledPlan Setup::plan_work(config::TrainSettings& settings, std::opti
   const bool between_gpus = hardware.job_placement.device() == config::DeviceKind::cuda && ranks.size() > 1;
   task.bf16_exchange = settings.bf16_exchange && between_gpus;
   if (between_gpus)
-    collectives::warm_up_buckets(models::Plan(task, 1, 1), *hardware.collective, *hardware.device, ranks);
+    collectives::warm_up_buckets(models::make_plan(task, hardware.device->fusions(), 1, 1), *hardware.collective,
+                                 *hardware.device, ranks);
   models::Device& device = *hardware.device;
   const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
   SizedPlan sized = size_plan(task, settings, data, device, budget, ranks);

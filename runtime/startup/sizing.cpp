@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "models/passes/pipeline.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
 namespace hpctrain::startup {
@@ -15,7 +16,13 @@ class Sizer {
  public:
   Sizer(const models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
         const MemoryBudget& budget, RankGroup& ranks)
-      : task_(task), settings_(settings), data_(data), device_(device), ranks_(ranks), budget_(budget) {}
+      : task_(task),
+        settings_(settings),
+        data_(data),
+        device_(device),
+        ranks_(ranks),
+        budget_(budget),
+        plan_(models::make_plan(task, device.fusions(), 1, 1)) {}
 
   SizedPlan run() {
     if (auto sized = fit(settings_.micro_batch)) return std::move(*sized);
@@ -60,7 +67,7 @@ class Sizer {
     int64_t per_pass = std::clamp<int64_t>(limit / micro_batch, 1, share);
     if (const auto liked = device_.preferred_pass_bytes()) {
       const auto small_enough = [&](int64_t count) {
-        return models::Plan(task_, micro_batch, count * micro_batch).arena_bytes() <= *liked;
+        return models::arena_bytes_for(plan_, micro_batch, count * micro_batch) <= *liked;
       };
       per_pass = std::max<int64_t>(1, largest_count(per_pass, small_enough));
     }
@@ -80,8 +87,7 @@ class Sizer {
   size_t feeder_bytes(int64_t count) const { return models::Feeder::slots * data_.largest_batch_bytes(count); }
 
   size_t bytes_without_workspace(int64_t count) const {
-    const models::Plan plan(task_, count, count);
-    return plan.state.bytes + plan.arena_bytes() + feeder_bytes(count);
+    return plan_.state.bytes + models::arena_bytes_for(plan_, count, count) + feeder_bytes(count);
   }
 
   const models::Task& task_;
@@ -90,7 +96,8 @@ class Sizer {
   models::Device& device_;
   RankGroup& ranks_;
   const MemoryBudget& budget_;
-  size_t need_ = 0;  // of the last size tried
+  const models::Plan plan_;  // for its memory at any size
+  size_t need_ = 0;          // of the last size tried
 };
 
 }  // namespace

@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include "io/config/config.hpp"
+#include "models/frontends/layers/layers.hpp"
 #include "models/frontends/zoo/zoo.hpp"
-#include "models/graph/fine_tuning.hpp"
+#include "models/weights/fine_tuning.hpp"
 #include "runtime/startup/futile_training.hpp"
 #include "runtime/startup/held_out.hpp"
 
@@ -46,22 +47,26 @@ models::Graph build_model(config::ModelSettings& model, const Shape& input, cons
   return graph;
 }
 
-models::Task make_task(models::Use use, models::Graph graph, const InputFormat& input, config::Settings& settings,
-                       const models::Device& device, cluster::MpiGroup& ranks) {
-  if (models::list_tensors(graph).empty()) {
+models::Task task_of(models::Use use, models::Graph graph, const InputFormat& input, const config::Settings& settings) {
+  if (graph.tensors.empty()) {
     throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
   }
-  settings.train.precision = choose_precision(settings.train.precision, device, ranks);
   return {std::move(graph),
           input,
           input,
           settings.data.transform,
           settings.train.loss,
           settings.optimizer,
-          *settings.train.precision,
+          settings.train.precision.value(),
           settings.data.augment,
           settings.train.seed,
           use};
+}
+
+models::Task make_task(models::Use use, models::Graph graph, const InputFormat& input, config::Settings& settings,
+                       const models::Device& device, cluster::MpiGroup& ranks) {
+  settings.train.precision = choose_precision(settings.train.precision, device, ranks);
+  return task_of(use, std::move(graph), input, settings);
 }
 
 models::Task build_training_task(config::Settings& settings, Data& data, const checkpoint::Weights& init, bool resumes,

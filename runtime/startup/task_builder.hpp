@@ -4,7 +4,7 @@
 
 #include "io/config/settings.hpp"
 #include "models/backends/device.hpp"
-#include "models/plan/plan.hpp"
+#include "models/plan/task.hpp"
 #include "runtime/checkpoint/weights.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 #include "runtime/startup/data.hpp"
@@ -14,6 +14,9 @@ namespace hpctrain::startup {
 /// The layers for samples of this shape, frozen as `model` says. A built-in model must have its outputs. Its other
 /// options that are `auto` are replaced by those of `weights`, which may be none, and otherwise by what fits the input.
 models::Graph build_model(config::ModelSettings& model, const Shape& input, const checkpoint::Weights& weights);
+
+/// The task that the settings describe, once their precision is chosen.
+models::Task task_of(models::Use use, models::Graph graph, const InputFormat& input, const config::Settings& settings);
 
 /// A task for `graph`. It replaces `auto` in the settings' precision by what it chose. All ranks call it.
 models::Task make_task(models::Use use, models::Graph graph, const InputFormat& input, config::Settings& settings,

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "models/plan/step_cost.hpp"
-#include "models/plan/step_name.hpp"
+#include "models/ops/step.hpp"
+#include "models/plan/program.hpp"
 #include "runtime/cluster/clock.hpp"
 
 namespace hpctrain::telemetry {

@@ -39,7 +39,7 @@ StepMeter::StepMeter(models::Engine& engine, const models::Task& task, std::uniq
     : timeline_(std::move(timeline)) {
   models::CompiledPlan& compiled = engine.compiled();
   const models::Plan& plan = compiled.plan;
-  rows_.reserve(3 + plan.training.steps.size() + plan.update.steps.size());
+  rows_.reserve(3 + plan.training.size() + plan.update.size());
   const auto add_gap = [this](const char* kind) -> cluster::Seconds& {
     return rows_.emplace_back(ProfileRow{.name = {.kind = kind}}).spent.time;
   };
@@ -49,14 +49,14 @@ StepMeter::StepMeter(models::Engine& engine, const models::Task& task, std::uniq
 
   const auto meter = [&](const models::Program& program, models::Operators& operators, cluster::Seconds& before_first,
                          cluster::Seconds& before_others) {
-    for (size_t index = 0; index < program.steps.size(); ++index) {
+    for (size_t index = 0; index < program.size(); ++index) {
       const int layer = program.origins[index].layer;
-      ProfileRow& row = rows_.emplace_back(ProfileRow{models::name_step(program, index, task.graph),
-                                                      layer < 0 ? "" : to_string(task.graph.layers[layer].shape)});
+      ProfileRow& row = rows_.emplace_back(
+          ProfileRow{program.name_step(index, task.graph), layer < 0 ? "" : to_string(task.graph.layer_shape(layer))});
       // A rank that is dealt no samples has no operators for them.
       if (operators.empty()) continue;
       operators[index] =
-          std::make_unique<MeteredOperator>(std::move(operators[index]), program.steps[index], task.precision,
+          std::make_unique<MeteredOperator>(std::move(operators[index]), program.step(index), task.precision,
                                             *timeline_, index == 0 ? before_first : before_others, row.spent);
     }
   };

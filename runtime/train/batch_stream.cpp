@@ -31,18 +31,13 @@ models::Pass BatchStream::next(cluster::Seconds& starved) {
                        std::cref(arrived));
     starved += cluster::time_since(busy_until);
   }
-  const std::byte* on_device = feeder_.feed(batch->bytes);
-  return {.samples = batch->request.count,
-          .inputs = on_device,
-          .targets = on_device + batch->targets_offset,
-          .keys = reinterpret_cast<const SampleKey*>(on_device + batch->keys_offset)};
+  return {batch->request.count, feeder_.feed(batch->bytes), batch->layout};
 }
 
 void BatchStream::finish() { event_of(finished_++).place(); }
 
 void BatchStream::blank(const models::Pass& earlier) {
-  const auto* end = reinterpret_cast<const std::byte*>(earlier.keys + earlier.samples);
-  device_.fill_with_zeros(const_cast<std::byte*>(earlier.inputs), end - earlier.inputs);
+  device_.fill_with_zeros(const_cast<std::byte*>(earlier.batch), earlier.layout->bytes(earlier.samples));
 }
 
 void BatchStream::release_finished() {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/options.hpp"
-#include "models/plan/control.hpp"
+#include "models/ir/records.hpp"
 
 namespace hpctrain::train {
 

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "core/text.hpp"
-#include "models/graph/graph.hpp"
-#include "models/graph/tensors.hpp"
+#include "models/ir/graph.hpp"
+#include "models/weights/tensors.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace hpctrain::fuzz {

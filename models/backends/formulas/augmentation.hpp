@@ -2,7 +2,7 @@
 
 #include "models/backends/formulas/draws.hpp"
 #include "models/backends/formulas/view.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/load_input.hpp"
 
 namespace hpctrain::models {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/batch.hpp"
 #include "core/philox.hpp"
 #include "core/random.hpp"
 #include "core/samples.hpp"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "models/backends/formulas/draws.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/dropout.hpp"
 
 namespace hpctrain::models {
 

@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "core/host_device.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/load_input.hpp"
 
 // What LoadInput does before and after its function, of which each back end has its own fastest form.
 

@@ -6,8 +6,8 @@
 #include "core/host_device.hpp"
 #include "core/options.hpp"
 #include "core/small_floats.hpp"
-#include "models/backends/formulas/exponential.hpp"
-#include "models/plan/control.hpp"
+#include "models/ir/records.hpp"
+#include "models/ops/scalar_math.hpp"
 
 // What one element or position adds to each loss. Nothing here branches on the data, so loops over it vectorise.
 

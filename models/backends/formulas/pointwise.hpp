@@ -6,11 +6,6 @@
 
 namespace hpctrain::models {
 
-/// Whether it normalises by statistics of x itself.
-inline bool takes_statistics(const Pointwise& formula) {
-  return formula.affine == Affine::batch_norm || formula.affine == Affine::group_norm;
-}
-
 /// How many of a pass's samples share a mean and a scale.
 inline int64_t samples_in_group(const Pointwise& formula, int64_t micro_batch, int64_t samples) {
   if (formula.affine == Affine::group_norm) return 1;
@@ -21,9 +16,6 @@ inline int64_t samples_in_group(const Pointwise& formula, int64_t micro_batch, i
 inline int64_t channels_in_span(const Pointwise& formula) {
   return formula.affine == Affine::group_norm ? formula.shape.channels / formula.groups : 1;
 }
-
-/// Whether dx depends on sums over the tensor, and so takes a second pass.
-inline bool corrects_dx(const PointwiseBackward& step) { return takes_statistics(step.formula) && step.dx; }
 
 /// That dx: what is left of the scaled gradient beside its best fit to x - mean. The offset goes last, so that the
 /// rounded product cancels exactly where a value is normalised by itself.

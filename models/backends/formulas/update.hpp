@@ -6,7 +6,7 @@
 
 #include "core/host_device.hpp"
 #include "core/options.hpp"
-#include "models/plan/control.hpp"
+#include "models/ops/optimizer.hpp"
 
 namespace hpctrain::models {
 
@@ -20,14 +20,6 @@ HPCTRAIN_HOST_DEVICE void clip_and_check_finite(double squares, float clip_norm,
   clip_state.gradient_scale = static_cast<float>(clip * inverse_divisor);
   if (!std::isfinite(norm) || !std::isfinite(step_statistics.loss) || step_statistics.failed != 0)
     clip_state.halted = 1;
-}
-
-/// The optimizers, told apart by the state that they keep. AdamW and LAMB keep Adam's.
-enum class UpdateRule { plain_sgd, momentum_sgd, adam };
-
-inline UpdateRule update_rule(const OptimizerOptions& options) {
-  if (options.kind != OptimizerKind::sgd) return UpdateRule::adam;
-  return options.momentum == 0 ? UpdateRule::plain_sgd : UpdateRule::momentum_sgd;
 }
 
 /// Calls `function` with the rule as a compile-time constant.

@@ -1,4 +1,4 @@
-#include "models/graph/fine_tuning.hpp"
+#include "models/weights/fine_tuning.hpp"
 
 #include <gmock/gmock.h>
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "models/graph/tensor_order.hpp"
-#include "models/graph/tensors.hpp"
+#include "models/weights/tensor_order.hpp"
+#include "models/weights/tensors.hpp"
 #include "tests/models/graph/layers.hpp"
 #include "tests/support/faults.hpp"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/text.hpp"
-#include "models/graph/graph.hpp"
+#include "models/ir/graph.hpp"
 
 namespace hpctrain::models::test {
 

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "models/graph/listing.hpp"
-#include "models/graph/tensors.hpp"
+#include "models/frontends/layers/listing.hpp"
+#include "models/weights/tensors.hpp"
 #include "tests/models/graph/layers.hpp"
 
 namespace hpctrain::models::test {

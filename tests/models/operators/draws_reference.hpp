@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/plan/steps.hpp"
+#include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
 
 /// The recipes of the random steps, written out plainly. Of the product they use only `random_bits`.

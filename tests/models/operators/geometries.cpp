@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/plan/conv_slices.hpp"
+#include "models/backends/conv_slices.hpp"
 
 namespace hpctrain::models::test {
 namespace {

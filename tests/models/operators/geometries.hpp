@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "models/graph/geometry.hpp"
+#include "models/ir/geometry.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::models::test {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/plan/steps.hpp"
+#include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::models::test::reference {

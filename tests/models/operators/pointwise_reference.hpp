@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "models/plan/steps.hpp"
+#include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::models::test::reference {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/plan/steps.hpp"
+#include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
 
 /// The steps in plain float64, from PyTorch's definitions. They share no code with the back ends.

@@ -5,9 +5,9 @@
 #include <random>
 
 #include "core/services.hpp"
-#include "models/graph/fine_tuning.hpp"
-#include "models/plan/arena.hpp"
+#include "models/passes/arena.hpp"
 #include "models/plan/fusion.hpp"
+#include "models/weights/fine_tuning.hpp"
 #include "tests/models/graph/layers.hpp"
 #include "tests/support/faults.hpp"
 

@@ -1,9 +1,8 @@
-#include "models/plan/step_cost.hpp"
-
 #include <gmock/gmock.h>
 
 #include "models/frontends/zoo/zoo.hpp"
-#include "models/plan/step_name.hpp"
+#include "models/ops/step.hpp"
+#include "models/plan/program.hpp"
 #include "tests/models/graph/layers.hpp"
 
 namespace hpctrain::models::test {

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "models/backends/cpu/device/cpu_device.hpp"
+#include "models/ops/registry.hpp"
 
 namespace hpctrain::check {
 namespace {
@@ -34,7 +35,7 @@ class TippedRelu : public testing::Test {
   std::vector<float>& values(models::Buffer buffer) { return memory_[buffer.id]; }
 
   /// The other device passes no gradient where `also_cut` holds, and multiplies the bias's by `factor`.
-  std::optional<Mismatch> clip_and_check(const std::function<bool(int64_t)>& also_cut, float factor = 1) {
+  std::optional<Mismatch> compare(const std::function<bool(int64_t)>& also_cut, float factor = 1) {
     const models::PointwiseBackward step{.formula = {.shape = {channels, {1, 1, count / channels}, 1},
                                                      .affine = models::Affine::bias,
                                                      .activation = models::Activation::relu,
@@ -55,25 +56,25 @@ class TippedRelu : public testing::Test {
       if (values(x)[i] + values(bias)[i % channels] > 0 && !also_cut(i)) values(dx)[i] = values(dy)[i];
       values(dbias)[i % channels] += factor * values(dx)[i];
     }
-    return reference.clip_and_check({.samples = 1}, fetch, [] {});
+    return reference.compare({.samples = 1}, fetch, [] {});
   }
 
  private:
   std::map<int, std::vector<float>> memory_;
 };
 
-TEST_F(TippedRelu, IsExcusedOnATie) { EXPECT_FALSE(clip_and_check(is_tie)); }
+TEST_F(TippedRelu, IsExcusedOnATie) { EXPECT_FALSE(compare(is_tie)); }
 
 TEST_F(TippedRelu, IsAFaultAnywhereElse) {
   values(x)[6] = 0.001F - values(bias)[2];
-  const Mismatch mismatch = clip_and_check([](int64_t i) { return is_tie(i) || i == 6; }).value_or(Mismatch{});
+  const Mismatch mismatch = compare([](int64_t i) { return is_tie(i) || i == 6; }).value_or(Mismatch{});
   EXPECT_EQ(mismatch.operand.buffer, dx);
   EXPECT_EQ(mismatch.count, 1);
   EXPECT_EQ(mismatch.expected, values(dy)[6]);
 }
 
 TEST_F(TippedRelu, LeavesNoExcuseForANan) {
-  EXPECT_EQ(clip_and_check(is_tie, NAN).value_or(Mismatch{}).operand.buffer, dbias);
+  EXPECT_EQ(compare(is_tie, NAN).value_or(Mismatch{}).operand.buffer, dbias);
 }
 
 }  // namespace

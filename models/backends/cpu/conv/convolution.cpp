@@ -1,5 +1,7 @@
 #include "models/backends/cpu/conv/convolution.hpp"
 
+#include "models/ops/gemm.hpp"
+
 namespace hpctrain::models::cpu {
 namespace {
 

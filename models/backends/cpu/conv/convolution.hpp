@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ir/geometry.hpp"
 
 namespace hpctrain::models::cpu {
 

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "models/backends/conv_slices.hpp"
 #include "models/backends/cpu/conv/onednn_primitive.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
-#include "models/plan/conv_slices.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "models/plan/conv_slices.hpp"
+#include "models/backends/conv_slices.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

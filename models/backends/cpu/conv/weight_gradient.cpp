@@ -1,11 +1,11 @@
 #include <array>
 
+#include "models/backends/conv_slices.hpp"
 #include "models/backends/cpu/conv/convolution.hpp"
 #include "models/backends/cpu/conv/panel_gemm.hpp"
 #include "models/backends/cpu/conv/work_partition.hpp"
 #include "models/backends/cpu/device/float_vector.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
-#include "models/plan/conv_slices.hpp"
 
 // The output's positions go by in boxes that fit the second-level cache. The box of dy, and the part of x under it, are
 // packed into panels, whose products are added straight to the plan's gradient. Each tap sums over just the positions

@@ -12,6 +12,8 @@
 #include "models/backends/cpu/device/host_memory.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/backends/fusions.hpp"
+#include "models/ops/registry.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -78,8 +80,9 @@ class CpuDevice final : public Device {
   void upload(std::byte* to, const std::byte* from, size_t bytes) override { std::copy_n(from, bytes, to); }
   void download(std::byte* to, const std::byte* from, size_t bytes) override { std::copy_n(from, bytes, to); }
 
+  passes::Fusions fusions() const override { return cpu::fusions(); }
   std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) override {
-    return std::visit([&](const auto& kind) { return operator_for(kind, options); }, step);
+    return std::visit([&](const auto& kind) { return cpu::make_operator(kind, options); }, step);
   }
   std::unique_ptr<Event> make_event() override { return std::make_unique<PassedEvent>(); }
   std::unique_ptr<Feeder> make_feeder(size_t /*largest_batch_bytes*/) override {

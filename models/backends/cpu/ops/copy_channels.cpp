@@ -1,5 +1,6 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ops/concat.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

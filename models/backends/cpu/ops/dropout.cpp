@@ -6,6 +6,7 @@
 
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ops/dropout.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -32,6 +33,7 @@ class Dropper final : public Operator {
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* x = buffers.of<const T>(step_.x);
+    const auto* keys = buffers.of<const SampleKey>(step_.keys);
     T* y = buffers.of<T>(step_.y);
     const int64_t elements = step_.elements;
     const int64_t runs = ceil_div(elements, elements_in_run);
@@ -41,7 +43,7 @@ class Dropper final : public Operator {
       for (int64_t run = begin; run < end; ++run) {
         const int64_t sample = run / runs, first = run % runs * elements_in_run;
         const int64_t count = std::min(elements_in_run, elements - first), start = sample * elements + first;
-        draw_run(mask, pass.keys[sample], first, count, drawn.data());
+        draw_run(mask, keys[sample], first, count, drawn.data());
         HPCTRAIN_INDEPENDENT
         for (int64_t i = 0; i < count; ++i) y[start + i] = T(mask.apply(static_cast<float>(x[start + i]), drawn[i]));
       }

@@ -1,3 +1,5 @@
+#include "models/ops/global_avg_pool.hpp"
+
 #include <array>
 
 #include "models/backends/cpu/device/parallel.hpp"

@@ -1,3 +1,5 @@
+#include "models/ops/load_input.hpp"
+
 #include <array>
 #include <utility>
 
@@ -58,23 +60,26 @@ class InputLoader final : public Operator {
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const auto* channels = buffers.of<const InputChannel>(step_.channels);
+    const auto* stored = buffers.of<const std::byte>(step_.stored);
+    const auto* keys = buffers.of<const SampleKey>(step_.keys);
     T* y = buffers.of<T>(step_.y);
     const PositionRuns runs{step_.shape.positions(), std::min(step_.shape.positions(), longest_run)};
     const int64_t block = items_in_task(runs.longest * step_.shape.channels);
     for_each_block(pass.samples * runs.in_sample(), block, [&](int64_t begin, int64_t end) {
-      for (int64_t run = begin; run < end; ++run) load_run(pass, channels, runs[run], y);
+      for (int64_t run = begin; run < end; ++run) load_run(stored, keys, channels, runs[run], y);
     });
   }
 
  private:
   static constexpr int64_t longest_run = 1024;
 
-  void load_run(const Pass& pass, const InputChannel* channels, const PositionRun& run, T* y) const {
+  void load_run(const std::byte* samples, const SampleKey* keys, const InputChannel* channels, const PositionRun& run,
+                T* y) const {
     const Shape& shape = step_.shape;
     const bool moves = step_.augmentation.moves.any();
     const bool in_place =
         !moves && shape.positions() == shape.extent.w && (step_.strides.w == 1 || shape.extent.w == 1);
-    const View view = moves ? augmenter_.view(pass.keys[run.sample]) : View{step_.strides};
+    const View view = moves ? augmenter_.view(keys[run.sample]) : View{step_.strides};
     const size_t bytes = size_of(step_.type);
     alignas(64) std::array<std::byte, longest_run * sizeof(double)> gathered;
     alignas(64) std::array<float, longest_run> values;
@@ -84,7 +89,7 @@ class InputLoader final : public Operator {
     const int64_t pitch = shape.channels;
     T* out = y + (run.sample * shape.positions() + run.first) * pitch;
     for (int64_t c = 0; c < pitch; ++c) {
-      const std::byte* stored = pass.inputs + (run.sample * step_.stored_elements + channels[c].offset) * bytes;
+      const std::byte* stored = samples + (run.sample * step_.stored_elements + channels[c].offset) * bytes;
       if (!in_place) gather_positions(view, shape.extent, run, bytes, bytes, stored, gathered.data());
       read_(step_, channels[c], in_place ? stored + run.first * bytes : gathered.data(), values.data(), run.count);
       if (pitch == 1) return convert(values.data(), out, run.count);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "models/backends/cpu/device/parallel.hpp"
+#include "models/ops/loss.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -46,7 +47,7 @@ class ValueLoss final : public Operator {
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const T* output = buffers.of<const T>(step_.output);
-    const auto* targets = targets_of<float>(step_, pass, buffers);
+    const auto* targets = buffers.of<const float>(step_.targets);
     T* doutput = buffers.of<T>(step_.doutput);
     const int64_t count = pass.samples * step_.shape.elements();
     const std::span shares(reinterpret_cast<LossSums*>(workspace), ceil_div(count, task_elements));

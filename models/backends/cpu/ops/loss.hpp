@@ -2,16 +2,12 @@
 
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/formulas/loss.hpp"
+#include "models/ops/loss.hpp"
 
 namespace hpctrain::models::cpu {
 
 /// The operator of cross entropy or dice.
 OperatorPointer label_loss_operator(const Loss& step, const OperatorOptions& options);
-
-template <typename Target>
-const Target* targets_of(const Loss& step, const Pass& pass, const Addresses& buffers) {
-  return step.targets ? buffers.of<const Target>(step.targets) : reinterpret_cast<const Target*>(pass.targets);
-}
 
 /// Adds up the shares first, so that they are not rounded one by one into large step statistics.
 inline void add_to_step_statistics(StepStatistics& step_statistics, std::span<const LossSums> shares) {

@@ -157,7 +157,7 @@ class LabelLoss final : public Operator {
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const LabelledLogits logits{precision_, classes_, buffers.of<void>(step_.output),
-                                targets_of<int32_t>(step_, pass, buffers), buffers.of<void>(step_.doutput)};
+                                buffers.of<const int32_t>(step_.targets), buffers.of<void>(step_.doutput)};
     const ClassCounts counts{buffers.of<double>(step_.class_counts), buffers.of<double>(step_.confusion), classes_};
     const std::span shares(reinterpret_cast<LossSums*>(workspace + shares_at_), task_count(pass.samples));
     if (dice_) {

@@ -6,6 +6,7 @@
 
 #include "models/backends/cpu/device/lanes.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ops/max_pool.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

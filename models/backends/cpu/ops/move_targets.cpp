@@ -2,6 +2,7 @@
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/formulas/augmentation.hpp"
+#include "models/ops/load_input.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -12,6 +13,8 @@ class TargetMover final : public Operator {
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     auto* moved = buffers.of<uint32_t>(step_.moved);
+    const auto* targets = buffers.of<const std::byte>(step_.targets);
+    const auto* keys = buffers.of<const SampleKey>(step_.keys);
     const Shape& shape = step_.shape;
     const PositionRuns runs{shape.positions(), std::min(shape.positions(), items_in_task(shape.channels))};
     const int64_t block = items_in_task(runs.longest * shape.channels);
@@ -20,9 +23,8 @@ class TargetMover final : public Operator {
         const PositionRun run = runs[i];
         uint32_t* to = moved + run.sample * shape.elements() + run.first * shape.channels;
         if (step_.augmentation.moves.shift > 0) std::fill_n(to, run.count * shape.channels, step_.padding);
-        gather_positions(augmenter_.view(pass.keys[run.sample]), shape.extent, run, sizeof *to,
-                         sizeof *to * shape.channels, pass.targets + run.sample * shape.elements() * sizeof *to,
-                         reinterpret_cast<std::byte*>(to));
+        gather_positions(augmenter_.view(keys[run.sample]), shape.extent, run, sizeof *to, sizeof *to * shape.channels,
+                         targets + run.sample * shape.elements() * sizeof *to, reinterpret_cast<std::byte*>(to));
       }
     });
   }

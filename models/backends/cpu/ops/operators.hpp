@@ -9,28 +9,12 @@ namespace hpctrain::models::cpu {
 
 using OperatorPointer = std::unique_ptr<Operator>;
 
-OperatorPointer operator_for(const LoadInput& step, const OperatorOptions& options);
-OperatorPointer operator_for(const MoveTargets& step, const OperatorOptions& options);
-OperatorPointer operator_for(const Forward<ConvGeometry>& step, const OperatorOptions& options);
-OperatorPointer operator_for(const BackwardData<ConvGeometry>& step, const OperatorOptions& options);
-OperatorPointer operator_for(const BackwardWeights<ConvGeometry>& step, const OperatorOptions& options);
-OperatorPointer operator_for(const Forward<LinearGeometry>& step, const OperatorOptions& options);
-OperatorPointer operator_for(const BackwardData<LinearGeometry>& step, const OperatorOptions& options);
-OperatorPointer operator_for(const BackwardWeights<LinearGeometry>& step, const OperatorOptions& options);
-OperatorPointer operator_for(const PointwiseForward& step, const OperatorOptions& options);
-OperatorPointer operator_for(const PointwiseBackward& step, const OperatorOptions& options);
-OperatorPointer operator_for(const MaxPoolForward& step, const OperatorOptions& options);
-OperatorPointer operator_for(const MaxPoolBackward& step, const OperatorOptions& options);
-OperatorPointer operator_for(const SumWindows& step, const OperatorOptions& options);
-OperatorPointer operator_for(const SpreadWindows& step, const OperatorOptions& options);
-OperatorPointer operator_for(const GlobalAvgPoolForward& step, const OperatorOptions& options);
-OperatorPointer operator_for(const GlobalAvgPoolBackward& step, const OperatorOptions& options);
-OperatorPointer operator_for(const CopyChannels& step, const OperatorOptions& options);
-OperatorPointer operator_for(const Dropout& step, const OperatorOptions& options);
-OperatorPointer operator_for(const Loss& step, const OperatorOptions& options);
-OperatorPointer operator_for(const ClipAndCheckFinite& step, const OperatorOptions& options);
-OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& options);
-OperatorPointer operator_for(const UpdateRunningStatistics& step, const OperatorOptions& options);
+/// Each kind of step has an overload of `operator_for` beside its kernel. Declaring it here spares a list of them all.
+template <typename Kind>
+OperatorPointer make_operator(const Kind& step, const OperatorOptions& options) {
+  OperatorPointer operator_for(const Kind&, const OperatorOptions&);
+  return operator_for(step, options);
+}
 
 /// A `Kind<T>`, with T the type of activations under `precision`.
 template <template <typename> typename Kind, typename... Arguments>

@@ -2,6 +2,7 @@
 #include "models/backends/cpu/ops/max_pool.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/cpu/ops/pointwise_smooth.hpp"
+#include "models/ops/pointwise.hpp"
 
 // With g the gradient of the activation's input, one pass over the tensor sums g and writes it where it is wanted.
 // A norm also sums g * (x - mean). If its statistics are those of x, dx depends on both sums, and takes a second pass.

@@ -4,6 +4,7 @@
 #include "models/backends/cpu/ops/max_pool.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/backends/cpu/ops/pointwise_smooth.hpp"
+#include "models/ops/pointwise.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

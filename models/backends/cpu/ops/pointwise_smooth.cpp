@@ -5,11 +5,11 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-template <typename Formula>
-void transform_row(Activation kind, float* row, int64_t width, const Formula& formula) {
-  visit_smooth(kind, [&](auto constant) {
+template <typename Function>
+void transform_row(Activation kind, float* row, int64_t width, const Function& function) {
+  visit_smooth(kind, [&](auto formula) {
     vectorised([=] {
-      for (int64_t i = 0; i < width; ++i) row[i] = formula(constant, row[i]);
+      for (int64_t i = 0; i < width; ++i) row[i] = function(formula, row[i]);
     });
   });
 }
@@ -17,12 +17,11 @@ void transform_row(Activation kind, float* row, int64_t width, const Formula& fo
 }  // namespace
 
 [[gnu::noinline]] void activate_smoothly(Activation kind, float* row, int64_t width) {
-  transform_row(kind, row, width, [](auto constant, float z) { return smooth_value<decltype(constant)::value>(z); });
+  transform_row(kind, row, width, [](auto formula, float z) { return decltype(formula)::value({z}); });
 }
 
 [[gnu::noinline]] void differentiate_smoothly(Activation kind, float* row, int64_t width) {
-  transform_row(kind, row, width,
-                [](auto constant, float z) { return smooth_derivative<decltype(constant)::value>(z); });
+  transform_row(kind, row, width, [](auto formula, float z) { return decltype(formula)::derivative({z}); });
 }
 
 }  // namespace hpctrain::models::cpu

@@ -4,6 +4,7 @@
 #include "models/backends/cpu/device/float_vector.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ops/window_sum.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

@@ -8,6 +8,7 @@
 #include "models/backends/cuda/kernels/arrays.hpp"
 #include "models/backends/cuda/kernels/folding.hpp"
 #include "models/backends/formulas/precision.hpp"
+#include "models/ops/gemm.hpp"
 
 namespace hpctrain::models::cuda {
 namespace {

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "models/backends/conv_slices.hpp"
 #include "models/backends/cuda/conv/convolution_planner.hpp"
 #include "models/backends/cuda/conv/folding.hpp"
 #include "models/backends/cuda/ops/operators.hpp"
-#include "models/plan/conv_slices.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -8,7 +8,7 @@
 #include "core/options.hpp"
 #include "models/backends/cuda/conv/descriptor.hpp"
 #include "models/backends/cuda/device/gpu.hpp"
-#include "models/graph/geometry.hpp"
+#include "models/ir/geometry.hpp"
 
 namespace hpctrain::models::cuda {
 

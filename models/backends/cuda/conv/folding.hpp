@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "models/graph/geometry.hpp"
+#include "models/ir/geometry.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -8,6 +8,8 @@
 #include "models/backends/cuda/device/gpu.hpp"
 #include "models/backends/cuda/ops/linear.hpp"
 #include "models/backends/cuda/ops/operators.hpp"
+#include "models/backends/fusions.hpp"
+#include "models/ops/registry.hpp"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
@@ -120,10 +122,11 @@ class GpuDevice final : public CudaDevice {
     return thread;
   }
 
+  passes::Fusions fusions() const override { return cuda::fusions(); }
   std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) override {
     OperatorContext context{queue_, options, blas_, planner_};
     if (options.precision == Precision::tf32 && gpu_.major < 8) context.options.precision = Precision::fp32;
-    return std::visit([&](const auto& kind) { return operator_for(kind, context); }, step);
+    return std::visit([&](const auto& kind) { return cuda::make_operator(kind, context); }, step);
   }
 
   void choose_fastest(RankGroup& ranks) override { planner_.timer().choose_fastest(ranks); }

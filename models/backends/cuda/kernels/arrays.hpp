@@ -3,7 +3,7 @@
 #include "core/options.hpp"
 #include "core/shape.hpp"
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/concat.hpp"
 
 namespace hpctrain::models::cuda {
 

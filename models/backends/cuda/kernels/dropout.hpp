@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/dropout.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -2,7 +2,7 @@
 
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/formulas/view.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/load_input.hpp"
 
 namespace hpctrain::models::cuda {
 

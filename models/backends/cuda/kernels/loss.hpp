@@ -2,7 +2,7 @@
 
 #include "models/backends/cuda/kernels/grid.hpp"
 #include "models/backends/formulas/loss.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/loss.hpp"
 
 namespace hpctrain::models::cuda {
 

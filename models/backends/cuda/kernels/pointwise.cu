@@ -67,8 +67,8 @@ struct PointwiseRow {
     if (operands.more_dy != nullptr) whole_dy = pack_of<T, N>([&](int i) { return dy[i] + more_dy[i]; });
     Pack<float, N> z = activation_input(affine);
     if constexpr (smooth) {
-      visit_smooth(operands.activation, [&](auto kind) {
-        z = pack_of<float, N>([&](int i) { return whole_dy[i] * smooth_derivative<decltype(kind)::value>(z[i]); });
+      visit_smooth(operands.activation, [&](auto formula) {
+        z = pack_of<float, N>([&](int i) { return whole_dy[i] * decltype(formula)::derivative({z[i]}); });
       });
       return z;
     } else {
@@ -93,8 +93,8 @@ __global__ void __launch_bounds__(block_threads, 2)
   const auto apply = [&](int64_t index, const Row& row) {
     Pack<float, N> z = row.activation_input(affine);
     if constexpr (smooth) {
-      visit_smooth(operands.activation, [&](auto kind) {
-        z = pack_of<float, N>([&](int i) { return smooth_value<decltype(kind)::value>(z[i]); });
+      visit_smooth(operands.activation, [&](auto formula) {
+        z = pack_of<float, N>([&](int i) { return decltype(formula)::value({z[i]}); });
       });
     } else {
       z = pack_of<float, N>([&](int i) { return operands.piecewise.times_slope(z[i], z[i]); });

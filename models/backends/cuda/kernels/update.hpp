@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/backends/cuda/kernels/grid.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/optimizer.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -3,7 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "models/backends/cuda/kernels/indexing.hpp"
-#include "models/graph/geometry.hpp"
+#include "models/ir/geometry.hpp"
 
 // How threads walk over pooling windows. Coordinates count channels in packs of N, and indices count elements.
 

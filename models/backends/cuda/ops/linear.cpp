@@ -4,6 +4,7 @@
 
 #include "models/backends/cuda/device/blas_library.hpp"
 #include "models/backends/cuda/ops/operators.hpp"
+#include "models/ops/gemm.hpp"
 
 // Read in column-major order, the weights are inputs x outputs, x is inputs x samples and y is outputs x samples.
 

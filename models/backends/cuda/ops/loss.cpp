@@ -1,6 +1,7 @@
 #include "models/backends/cuda/kernels/loss.hpp"
 
 #include "models/backends/cuda/ops/operators.hpp"
+#include "models/ops/loss.hpp"
 
 namespace hpctrain::models::cuda {
 
@@ -17,7 +18,7 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
                                 .positions = step.shape.positions(),
                                 .channels = step.shape.channels,
                                 .output = at.of<void>(step.output),
-                                .targets = step.targets ? at.of<std::byte>(step.targets) : pass.targets,
+                                .targets = at.of<std::byte>(step.targets),
                                 .class_weights = at.of<float>(step.class_weights),
                                 .doutput = at.of<void>(step.doutput),
                                 .step_statistics = at.of<StepStatistics>(step.step_statistics),

@@ -4,6 +4,10 @@
 #include "models/backends/cuda/kernels/max_pool.hpp"
 #include "models/backends/cuda/kernels/moments.hpp"
 #include "models/backends/cuda/kernels/window_sums.hpp"
+#include "models/ops/concat.hpp"
+#include "models/ops/global_avg_pool.hpp"
+#include "models/ops/max_pool.hpp"
+#include "models/ops/window_sum.hpp"
 
 // The operators that only hand their buffers to a kernel.
 

@@ -46,27 +46,11 @@ std::unique_ptr<Operator> as_operator(size_t workspace_bytes, Function function)
   return std::make_unique<Wrapper>(workspace_bytes, std::move(function));
 }
 
-std::unique_ptr<Operator> operator_for(const LoadInput& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const MoveTargets& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const Forward<ConvGeometry>& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const BackwardData<ConvGeometry>& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const BackwardWeights<ConvGeometry>& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const Forward<LinearGeometry>& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const BackwardData<LinearGeometry>& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const BackwardWeights<LinearGeometry>& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const PointwiseForward& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const PointwiseBackward& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const MaxPoolForward& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const MaxPoolBackward& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const SumWindows& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const SpreadWindows& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const GlobalAvgPoolForward& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const Dropout& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const ClipAndCheckFinite& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const OperatorContext& context);
-std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context);
+/// Each kind of step has an overload of `operator_for` beside its kernel. Declaring it here spares a list of them all.
+template <typename Kind>
+std::unique_ptr<Operator> make_operator(const Kind& step, const OperatorContext& context) {
+  std::unique_ptr<Operator> operator_for(const Kind&, const OperatorContext&);
+  return operator_for(step, context);
+}
 
 }  // namespace hpctrain::models::cuda

@@ -5,6 +5,7 @@
 #include "models/backends/cuda/ops/operators.hpp"
 #include "models/backends/formulas/pointwise.hpp"
 #include "models/backends/formulas/precision.hpp"
+#include "models/ops/pointwise.hpp"
 
 namespace hpctrain::models::cuda {
 namespace {

@@ -1,6 +1,7 @@
 #include "models/backends/cuda/kernels/update.hpp"
 
 #include "models/backends/cuda/ops/operators.hpp"
+#include "models/ops/optimizer.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -1,0 +1,58 @@
+#include "models/frontends/layers/listing.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "models/ir/op.hpp"
+
+namespace hpctrain::models {
+namespace {
+
+std::string with_commas(double whole_number) {
+  std::string digits = fmt::format("{:.0f}", whole_number);
+  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
+  return digits;
+}
+
+}  // namespace
+
+std::string list_layers(const Graph& graph) {
+  std::vector<double> parameters(graph.layers.size());
+  std::vector<bool> frozen(graph.layers.size());
+  for (const TensorSpec& spec : graph.tensors) {
+    parameters[spec.layer] += spec.is_parameter() ? spec.size() : 0;
+    frozen[spec.layer] = spec.frozen;
+  }
+  std::vector<double> flops(graph.layers.size());
+  for (const Node& node : graph.nodes()) flops[node.origin.layer] += node.op->gemm_flops();
+  size_t name_width = 0;
+  size_t definition_width = 0;
+  for (const Layer& one : graph.layers) {
+    name_width = std::max(name_width, one.name.size());
+    definition_width = std::max(definition_width, one.definition.size());
+  }
+  const auto row = [width = name_width + 3 + definition_width](const std::string& start, const std::string& shape,
+                                                               const std::string& size, const std::string& work) {
+    return fmt::format("{:{}}  # {:>18} {:>14} {:>18}", start, width, shape, size, work);
+  };
+
+  std::string text = "[layers]\n" + row("#", "output", "parameters", "FLOPs") + "\n";
+  text += fmt::format("# input: {}\n", to_string(graph.layer_shape(0)));
+  double all_parameters = 0;
+  double all_flops = 0;
+  for (size_t index = 1; index < graph.layers.size(); ++index) {
+    const Layer& one = graph.layers[index];
+    text += row(fmt::format("{:{}} = {}", one.name, name_width, one.definition), to_string(graph.layer_shape(index)),
+                with_commas(parameters[index]), with_commas(flops[index]));
+    text += frozen[index] ? "  frozen\n" : "\n";
+    all_parameters += parameters[index];
+    all_flops += flops[index];
+  }
+  return text + fmt::format(
+                    "# total: {} parameters, {} FLOPs\n"
+                    "# FLOPs are of one sample's forward pass: two for each multiply-add of conv, deconv and linear.\n",
+                    with_commas(all_parameters), with_commas(all_flops));
+}
+
+}  // namespace hpctrain::models

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <utility>
+
+#include "core/samples.hpp"
+#include "models/ir/op.hpp"
+
+namespace hpctrain::models {
+
+/// Adds the pass's share to the StepStatistics. The predicted class is the first largest. A position with
+/// `ignored_label` counts in nothing, and has a gradient of zero.
+struct Loss {
+  LossOptions options;
+  Shape shape;
+  Buffer output;
+  Buffer step_statistics;
+  Buffer doutput;        ///< optional: the gradient of StepStatistics::loss, so not yet divided
+  Buffer targets;        ///< as TargetKind describes them
+  Buffer class_weights;  ///< float[C], if `options` has them
+  /// Optional counts of positions, of losses on labels. They are added to.
+  Buffer class_counts;  ///< double[3][C]: rightly predicted, labelled, and predicted as each class
+  Buffer confusion;     ///< double[labelled class][predicted class]
+
+  Operands operands(const PassSize& pass) const {
+    const int64_t outputs = pass.samples * shape.elements();
+    return {reads("model's output", output, outputs),
+            reads("targets", targets, pass.samples * target_bytes(options.target_kind(), shape) / 4, Element::int32),
+            reads("class weights", class_weights, shape.channels, Element::float32),
+            updates("loss and its counts", step_statistics, 1, Element::step_statistics),
+            updates("counts of classes", class_counts, 3 * shape.channels, Element::float64),
+            updates("confusion matrix", confusion, shape.channels * shape.channels, Element::float64),
+            writes("loss's gradient", doutput, outputs)};
+  }
+  Cost cost(const PassSize& pass) const {
+    const double elements = shape.elements();
+    return each_sample(pass, 5 * elements, present(output, doutput) * elements,
+                       target_bytes(options.target_kind(), shape));
+  }
+};
+
+namespace ops {
+
+/// Its first output stands for the loss, which it adds to the step's statistics and so has no buffer. The same kernel
+/// writes the second, the gradient, while it has the probabilities at hand.
+struct LossOp final : Op {
+  enum Input : size_t { output, targets, step_statistics, class_weights, class_counts, confusion };
+
+  explicit LossOp(LossOptions loss) : options(std::move(loss)) {}
+
+  std::string name() const override { return "loss"; }
+  Types infer_types(const Types& inputs) const override {
+    return {{Element::float64}, batch_of(sample_shape(inputs[output]))};
+  }
+  void gradient(Backward& backward) const override { backward.set_gradient(output, backward.output(1)); }
+  void lower(Lowering& out) const override {
+    out.emit(Loss{options, sample_shape(out.input_type(output)), out.input(output), out.input(step_statistics),
+                  out.output_if_read(1), out.input(targets), out.input(class_weights), out.input(class_counts),
+                  out.input(confusion)});
+  }
+
+  LossOptions options;
+};
+
+}  // namespace ops
+}  // namespace hpctrain::models

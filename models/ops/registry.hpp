@@ -1,0 +1,61 @@
+#pragma once
+
+#include <tuple>
+#include <variant>
+
+#include "models/ops/batch_norm.hpp"
+#include "models/ops/concat.hpp"
+#include "models/ops/conv.hpp"
+#include "models/ops/deconv.hpp"
+#include "models/ops/dropout.hpp"
+#include "models/ops/elementwise/add.hpp"
+#include "models/ops/elementwise/elu.hpp"
+#include "models/ops/elementwise/gelu.hpp"
+#include "models/ops/elementwise/leaky_relu.hpp"
+#include "models/ops/elementwise/mul.hpp"
+#include "models/ops/elementwise/prelu.hpp"
+#include "models/ops/elementwise/relu.hpp"
+#include "models/ops/elementwise/rsqrt.hpp"
+#include "models/ops/elementwise/scale.hpp"
+#include "models/ops/elementwise/sigmoid.hpp"
+#include "models/ops/elementwise/silu.hpp"
+#include "models/ops/elementwise/tanh.hpp"
+#include "models/ops/global_avg_pool.hpp"
+#include "models/ops/group_norm.hpp"
+#include "models/ops/layer_norm.hpp"
+#include "models/ops/linear.hpp"
+#include "models/ops/load_input.hpp"
+#include "models/ops/loss.hpp"
+#include "models/ops/max_pool.hpp"
+#include "models/ops/optimizer.hpp"
+#include "models/ops/softmax.hpp"
+#include "models/ops/window_sum.hpp"
+
+// The one place where ops are registered.
+
+namespace hpctrain::models {
+namespace ops {
+
+/// The elementwise ops. Both back ends compile them all, and each one that has `define` is also a kind of layer.
+using Formulas = std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Copy>;
+
+/// The other kinds of layer. Each has a `name`, and a `define` that adds its nodes.
+using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, InstanceNorm, LayerNorm, Softmax, MaxPool,
+                              AvgPool, GlobalAvgPool, Upsample, DropoutLayer, Concat>;
+
+}  // namespace ops
+
+/// What each back end has an `operator_for`. A back end that lacks one does not link.
+using AnyStep = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
+                             BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
+                             BackwardWeights<LinearGeometry>, PointwiseForward, PointwiseBackward, Elementwise, Sum,
+                             SoftmaxForward, SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward,
+                             MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
+                             CopyChannels, Dropout, Loss, ClipAndCheckFinite, UpdateWeights, UpdateRunningStatistics>;
+
+/// It is a struct so that headers can name it without reading every op.
+struct Step : AnyStep {
+  using AnyStep::AnyStep;
+};
+
+}  // namespace hpctrain::models

@@ -1,0 +1,25 @@
+#include "models/ops/step.hpp"
+
+#include "models/ops/registry.hpp"
+
+namespace hpctrain::models {
+
+Operands operands_of(const Step& step, const PassSize& pass) {
+  Operands operands = std::visit([&](const auto& kind) { return kind.operands(pass); }, step);
+  std::erase_if(operands, [](const Operand& operand) { return !operand.buffer; });
+  return operands;
+}
+
+Cost cost_of(const Step& step, int64_t samples, Precision precision) {
+  return std::visit([&](const auto& kind) { return kind.cost({samples, samples, precision}); }, step);
+}
+
+bool is_conv_or_gemm(const Step& step) {
+  return std::visit(
+      [](const auto& kind) {
+        return requires { kind.geometry.flops(); };
+      },
+      step);
+}
+
+}  // namespace hpctrain::models

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "models/ir/op.hpp"
+
+// Ops that give the same bytes other axes. They have no steps, though `choose_layouts` may put a copy beside one.
+
+namespace hpctrain::models::ops {
+
+/// Axis i of the output is axis `order[i]` of the input.
+struct PermuteOp final : Op {
+  explicit PermuteOp(std::vector<int> axes) : order(std::move(axes)) {}
+
+  std::string name() const override { return "permute"; }
+  Types infer_types(const Types& inputs) const override {
+    if (!std::ranges::is_permutation(order, row_major(inputs[0].axes.size())))
+      throw TypeError("does not name each axis of " + to_string(inputs[0].axes) + " once", "");
+    Type type{inputs[0].element};
+    for (const int axis : order) type.axes.push_back(inputs[0].axes[axis]);
+    return {type};
+  }
+  void gradient(Backward& backward) const override {
+    backward.set_gradient(0, backward.graph().add(PermuteOp(renumbered(row_major(order.size()))), {backward.dy()}));
+  }
+  void lower(Lowering& out) const override { out.alias_input(); }
+
+  std::optional<Layout> input_layout(const Types& /*inputs*/, size_t /*index*/) const override { return {}; }
+  Layout output_layout(const Types& inputs, const Type& /*output*/) const override {
+    return renumbered(inputs[0].layout);
+  }
+
+  /// The output's numbers for some of the input's axes.
+  std::vector<int> renumbered(std::vector<int> axes) const {
+    for (int& axis : axes) axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
+    return axes;
+  }
+
+  std::vector<int> order;
+};
+
+/// As in PyTorch, the elements keep their row-major order.
+struct ReshapeOp final : Op {
+  explicit ReshapeOp(Axes to) : axes(std::move(to)) {}
+
+  std::string name() const override { return "reshape"; }
+  Types infer_types(const Types& inputs) const override {
+    const Type type{inputs[0].element, axes};
+    if (type.flat() == inputs[0].flat()) return {type};
+    throw TypeError("cannot reshape " + to_string(inputs[0].axes) + " to " + to_string(axes), "");
+  }
+  void gradient(Backward& backward) const override {
+    Graph& graph = backward.graph();
+    backward.set_gradient(0, graph.add(ReshapeOp(graph.type(backward.input(0)).axes), {backward.dy()}));
+  }
+  void lower(Lowering& out) const override { out.alias_input(); }
+
+  std::optional<Layout> input_layout(const Types& inputs, size_t /*index*/) const override {
+    return row_major(inputs[0].axes.size());
+  }
+  Layout output_layout(const Types& /*inputs*/, const Type& /*output*/) const override {
+    return row_major(axes.size());
+  }
+
+  Axes axes;
+};
+
+}  // namespace hpctrain::models::ops

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/passes/rewrite.hpp"
+
+namespace hpctrain::models::passes {
+
+/// What a back end runs as one kernel. Each is an optimisation: a plan with none computes the same, up to rounding.
+struct Fusions {
+  /// The ops that it keeps whole, by name, though they could be decomposed.
+  std::vector<std::string> whole_ops;
+  /// For each node the first rule that matches is applied. These run before the graph is differentiated, so that the
+  /// fused op brings its own gradient, which works out again what the forward kernel did not store.
+  std::vector<Rule> forward;
+  std::vector<Rule> backward;  ///< These run afterwards.
+};
+
+// The rules that build on ops::PointwiseOp. A producer is extended only where nothing else reads its value.
+
+/// An activation that the kernel has built in joins the step before it, or else starts one.
+Values fuse_activation(Rewriter& rewriter, const Node& node);
+/// So does an add of two values with equal shapes.
+Values fuse_residual(Rewriter& rewriter, const Node& node);
+/// A batch norm cancels the bias before it, which then takes no step.
+Values fold_bias_into_batch_norm(Rewriter& rewriter, const Node& node);
+/// A max-pool joins a norm and a monotonic activation, which then see only the values that it picks.
+Values fuse_pool_into_norm(Rewriter& rewriter, const Node& node);
+/// A max-pool goes before a bias and a monotonic activation, which then have far less to do.
+Values pool_before_activation(Rewriter& rewriter, const Node& node);
+/// The backward step adds up the two gradients of a value that is read twice, as it reads them.
+Values fuse_gradient_sum(Rewriter& rewriter, const Node& node);
+
+}  // namespace hpctrain::models::passes

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "models/passes/fusions.hpp"
+#include "models/plan/state_layout.hpp"
+#include "models/plan/task.hpp"
+
+// The passes from graph to graph. pipeline.cpp has their order.
+
+namespace hpctrain::models::passes {
+
+/// Makes the graph read the batch as it is stored, and unless it is only to predict, end in the loss. In training that
+/// is then its only output.
+Graph attach_data_and_loss(Graph graph, const Task& task, const StateLayout& state);
+
+/// Writes each op that can be as other ops, except for those in `whole_ops`.
+Graph decompose(Graph graph, const std::vector<std::string>& whole_ops);
+
+/// Applies to each node the first rule that matches.
+Graph fuse(Graph graph, const std::vector<Rule>& rules);
+
+/// Appends the backward pass of the outputs, which are losses, and lists the trained parameters' gradients.
+Graph differentiate(Graph graph);
+
+/// Gives each value a layout, and adds a copy where a kernel needs its input to lie in another way. Parameters, inputs
+/// and outputs lie with their channels last.
+Graph choose_layouts(Graph graph);
+
+}  // namespace hpctrain::models::passes

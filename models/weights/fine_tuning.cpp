@@ -1,0 +1,59 @@
+#include "models/weights/fine_tuning.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace hpctrain::models {
+namespace {
+
+void refuse_idle_patterns(const char* key, const Patterns& patterns, const std::vector<std::string>& names,
+                          const std::string& kind) {
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(names, [&](const std::string& name) { return is_covered(name, {pattern}); })) continue;
+    throw Error(ExitCode::bad_config, fmt::format("{} has '{}', which names no {}", key, pattern, kind),
+                did_you_mean(pattern, names) + "`hpctrain model CONFIG` lists the layers.");
+  }
+}
+
+}  // namespace
+
+bool is_covered(const std::string& name, const Patterns& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0 || fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+void freeze_layers(Graph& graph, const Patterns& patterns) {
+  std::vector<std::string> owners;
+  for (const TensorSpec& spec : graph.tensors) owners.push_back(graph.layers[spec.layer].name);
+  if (owners.empty()) return;
+  refuse_idle_patterns("model.freeze", patterns, owners, "layer with weights");
+  for (TensorSpec& spec : graph.tensors) spec.frozen = is_covered(graph.layers[spec.layer].name, patterns);
+  if (std::ranges::any_of(graph.tensors, &TensorSpec::is_trained)) return;
+  throw Error(ExitCode::bad_config, "model.freeze leaves nothing to train",
+              fmt::format("Leave out at least one layer, such as '{}'.", owners.back()));
+}
+
+std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
+                                            const std::string& source, const Patterns& skipped, uint64_t seed) {
+  std::vector<std::string> names;
+  std::vector<TensorSpec> fresh;
+  for (const TensorSpec& spec : specs) {
+    names.push_back(spec.name);
+    if (is_covered(spec.name, skipped)) fresh.push_back(spec);
+  }
+  for (const NamedTensor& tensor : given) names.push_back(tensor.name);
+  refuse_idle_patterns("model.init_skip", skipped, names, "tensor of the model or of " + source);
+
+  std::erase_if(given, [&](const NamedTensor& tensor) { return is_covered(tensor.name, skipped); });
+  for (NamedTensor& tensor : initial_tensors(fresh, seed)) given.push_back(std::move(tensor));
+  return match_tensors(specs, std::move(given), source,
+                       " To start some layers afresh, such as a head of another size, name them in model.init_skip.");
+}
+
+}  // namespace hpctrain::models
