@@ -34,27 +34,28 @@ void guards_beside_a_step(benchmark::State& state, cluster::MpiGroup* ranks) {
   load_noise(engine);
 
   // The search for values that are not finite is the update's first step.
-  const auto clip_and_check = device->make_operator(plan.update.steps.front(), {task.precision, true, 1, {1}});
+  const auto clip_and_check = device->make_operator(plan.update.step(0), {task.precision, true, 1, {1}});
   const Memory workspace = device->allocate(clip_and_check->workspace_bytes() + 1);
   models::Addresses addresses;
-  for (const models::Location& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
+  for (const models::Allocation& buffer : plan.update.buffers) addresses.add(engine.address({buffer.offset}));
 
-  std::vector<float> images(samples * convnet.input.elements());
-  for (size_t index = 0; index < images.size(); ++index) images[index] = static_cast<float>(index * index % 251);
-  const std::vector<std::byte> labels(samples * sizeof(int32_t));
+  const auto layout =
+      std::make_shared<BatchLayout>(supervised_batch(task.training_input.sample_bytes(), sizeof(int32_t)));
+  // The images come first, and the labels stay zero.
+  std::vector<float> batch(layout->bytes(samples) / sizeof(float));
+  for (int64_t index = 0; index < samples * convnet.input.elements(); ++index)
+    batch[index] = static_cast<float>(index * index % 251);
   const train::TimeBudget budget(cluster::Seconds(3600), 0);
   cluster::Seconds step{};
   cluster::Seconds guards{};
   while (state.KeepRunning()) {
-    step += time_of([&] {
-      engine.train({samples, std::as_bytes(std::span(images)).data(), labels.data()}, [](size_t) {});
-    });
+    step += time_of([&] { engine.train({samples, std::as_bytes(std::span(batch)).data(), layout}, [](size_t) {}); });
     // In training the step statistics travel during the backward pass, so waiting for the slower rank is no cost of the
     // guards.
     ranks->barrier();
     guards += time_of([&] {
       benchmark::DoNotOptimize(cluster::stop_signalled() || budget.is_nearly_spent(step));
-      for (size_t index = 0; index < plan.training.steps.size(); ++index) ranks->note_progress();
+      for (size_t index = 0; index < plan.training.size(); ++index) ranks->note_progress();
       collective->start_all_reduce(engine.view<double>(plan.state.step_statistics));
       collective->join();
       clip_and_check->run({}, addresses, workspace.get());

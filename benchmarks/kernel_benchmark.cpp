@@ -15,6 +15,7 @@
 #include "models/backends/cuda/device/cuda_device.hpp"
 #include "models/engine.hpp"
 #include "models/ops/step.hpp"
+#include "models/passes/pipeline.hpp"
 #include "models/plan/program.hpp"
 
 namespace hpctrain {
@@ -60,10 +61,10 @@ class Rig {
         event_(device.make_event()) {
     load_noise(engine_);
 
-    const size_t input_bytes = round_up(workload.samples * task.training_input.sample_bytes(), memory_alignment);
-    const size_t bytes =
-        input_bytes + workload.samples *
-                          std::max(sizeof(SampleKey), target_bytes(task.loss.target_kind(), task.graph.output_shape()));
+    const auto layout = std::make_shared<BatchLayout>(supervised_batch(
+        task.training_input.sample_bytes(), target_bytes(task.loss.target_kind(), task.graph.output_shape())));
+    const size_t input_bytes = layout->offset(field::target, workload.samples);
+    const size_t bytes = layout->bytes(workload.samples);
     const Memory noise = device.allocate_host(input_bytes);
     std::minstd_rand random;
     visit_element_type(workload.type, [&]<typename T>(std::type_identity<T>) {
@@ -75,11 +76,7 @@ class Rig {
     device.fill_with_zeros(batch_.get(), bytes);
     device.upload(batch_.get(), noise.get(), input_bytes);
     drain(*event_);
-    const std::byte* zeros = batch_.get() + input_bytes;
-    pass_ = {.samples = workload.samples,
-             .inputs = batch_.get(),
-             .targets = zeros,
-             .keys = reinterpret_cast<const SampleKey*>(zeros)};
+    pass_ = {workload.samples, batch_.get(), layout};
   }
 
   /// The learning rate is zero, so the weights stay as they are.
@@ -108,11 +105,11 @@ class Suite {
 
   void add(const RankWorkload& workload, Precision precision) {
     const auto task = std::make_shared<const models::Task>(workload.task(precision));
-    const models::Plan plan(*task, workload.samples, workload.samples);
+    const models::Plan plan = models::make_plan(*task, device_->fusions(), workload.samples, workload.samples);
     const auto add_steps = [&](const models::Program& program, models::Operators models::CompiledPlan::*operators) {
-      for (size_t index = 0; index < program.steps.size(); ++index) {
-        const models::StepName step = models::name_step(program, index, task->graph);
-        const models::Cost cost = models::cost_of(program.steps[index], workload.samples, precision);
+      for (size_t index = 0; index < program.size(); ++index) {
+        const models::StepName step = program.name_step(index, task->graph);
+        const models::Cost cost = models::cost_of(program.step(index), workload.samples, precision);
         const auto run = [=, this](benchmark::State& state) {
           rig_for(workload, *task).measure(operators, index, state);
           state.counters["FLOP"] = {cost.flops, benchmark::Counter::kIsIterationInvariantRate};

@@ -6,8 +6,10 @@
 
 #include "benchmarks/workloads.hpp"
 #include "core/log.hpp"
+#include "models/backends/fusions.hpp"
+#include "models/ops/registry.hpp"
 #include "models/ops/step.hpp"
-#include "models/plan/plan.hpp"
+#include "models/passes/pipeline.hpp"
 
 namespace hpctrain {
 namespace {
@@ -71,7 +73,8 @@ void print_all_reduce(const models::Plan& plan, const Roofline& roofline, int gp
 }
 
 void print_estimate(const RankWorkload& workload) {
-  const models::Plan plan(workload.task(Precision::bf16), workload.samples, workload.samples);
+  const models::Plan plan =
+      models::make_plan(workload.task(Precision::bf16), models::cuda::fusions(), workload.samples, workload.samples);
   Roofline roofline;
   roofline.add(plan.training, workload.samples);
   roofline.add(plan.update, workload.samples);

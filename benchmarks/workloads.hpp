@@ -3,7 +3,9 @@
 #include <array>
 
 #include "models/engine.hpp"
+#include "models/frontends/layers/layers.hpp"
 #include "models/frontends/zoo/zoo.hpp"
+#include "models/weights/tensors.hpp"
 
 namespace hpctrain {
 

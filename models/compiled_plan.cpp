@@ -1,6 +1,7 @@
 #include "models/compiled_plan.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "models/passes/pipeline.hpp"
 
@@ -11,12 +12,16 @@ int64_t PassSizes::largest() const {
 }
 
 CompiledPlan::CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device)
-    : plan(make_plan(task, device.fusions(), sizes.micro_batch, sizes.largest())) {
+    : CompiledPlan(make_plan(task, device.fusions(), sizes.micro_batch, sizes.largest()), sizes, deterministic,
+                   device) {}
+
+CompiledPlan::CompiledPlan(Plan made, const PassSizes& sizes, bool deterministic, Device& device)
+    : plan(std::move(made)) {
   const auto compile = [&](const Program& program, const std::vector<int64_t>& pass_sizes) {
     Operators operators;
     if (pass_sizes.empty()) return operators;
-    const OperatorOptions options{task.precision, deterministic, std::min(sizes.micro_batch, pass_sizes.back()),
-                                  pass_sizes};
+    const OperatorOptions options{plan.largest_pass.precision, deterministic,
+                                  std::min(sizes.micro_batch, pass_sizes.back()), pass_sizes};
     for (size_t index = 0; index < program.size(); ++index) {
       operators.push_back(device.make_operator(program.step(index), options));
       workspace_bytes = std::max(workspace_bytes, operators.back()->workspace_bytes());

@@ -22,6 +22,8 @@ using Operators = std::vector<std::unique_ptr<Operator>>;
 
 /// A plan with an operator for each step. It holds no device memory yet.
 struct CompiledPlan {
+  CompiledPlan(Plan made, const PassSizes& sizes, bool deterministic, Device& device);
+  /// Makes the plan too, with the fusions that the device chooses.
   CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device);
 
   /// What an Engine will allocate.

@@ -1,9 +1,9 @@
+#include "models/frontends/layers/layers.hpp"
+
 #include <algorithm>
 #include <array>
 
 #include "core/text.hpp"
-#include "models/ir/graph.hpp"
-#include "models/weights/tensors.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 namespace hpctrain::fuzz {
@@ -26,12 +26,11 @@ std::vector<LayerLine> layer_lines(std::string_view text) {
 
 void check_sizes(const models::Graph& graph) {
   for (const models::Layer& layer : graph.layers) {
-    const Shape& shape = layer.shape;
+    const Shape shape = sample_shape(graph.type(layer.output));
     require(std::min({shape.channels, shape.extent.d, shape.extent.h, shape.extent.w, shape.elements()}) > 0,
             layer.name + " has an output");
   }
-  for (const models::TensorSpec& tensor : models::list_tensors(graph))
-    require(tensor.size() > 0, tensor.name + " holds values");
+  for (const models::TensorSpec& tensor : graph.tensors) require(tensor.size() > 0, tensor.name + " holds values");
 }
 
 }  // namespace

@@ -37,13 +37,13 @@ class LoaderTest : public ::testing::Test, public support::PlainHost {
 
   std::vector<int64_t> samples_of(const Batch& batch) const {
     EXPECT_EQ(batch.bytes.size(), batch_bytes(*dataset, batch.request.count));
-    EXPECT_EQ(batch.targets_offset % memory_alignment, 0U);
+    EXPECT_EQ(batch.offset(field::target) % memory_alignment, 0U);
     const auto* inputs = reinterpret_cast<const float*>(batch.bytes.data());
-    const auto* labels = reinterpret_cast<const int32_t*>(batch.bytes.data() + batch.targets_offset);
+    const auto* labels = reinterpret_cast<const int32_t*>(batch.bytes.data() + batch.offset(field::target));
     std::vector<int64_t> samples(labels, labels + batch.request.count);
     EXPECT_EQ(std::vector<int64_t>(inputs, inputs + batch.request.count), samples);
-    EXPECT_EQ(batch.keys_offset % memory_alignment, 0U);
-    const auto* key = reinterpret_cast<const SampleKey*>(batch.bytes.data() + batch.keys_offset);
+    EXPECT_EQ(batch.offset(field::keys) % memory_alignment, 0U);
+    const auto* key = reinterpret_cast<const SampleKey*>(batch.bytes.data() + batch.offset(field::keys));
     for (const int64_t sample : samples) EXPECT_THAT(*key++, ::testing::FieldsAre(sample, batch.request.epoch));
     return samples;
   }
@@ -80,7 +80,7 @@ TEST_F(LoaderTest, DeliversChunkedInputsWithoutTargets) {
   const Batch batch = take();
   const auto* inputs = reinterpret_cast<const float*>(batch.bytes.data());
   EXPECT_THAT(std::vector(inputs, inputs + 3), ::testing::ElementsAre(13, 14, 15));
-  EXPECT_EQ(batch.keys_offset, batch.targets_offset);
+  EXPECT_EQ(batch.offset(field::keys), batch.offset(field::target));
 }
 
 TEST_F(LoaderTest, KeepsBatchesUntilTheyAreReleasedAndStopsWhileFull) {

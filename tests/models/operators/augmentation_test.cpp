@@ -19,14 +19,14 @@ Values counting(int64_t count) {
 Values moved_targets(const Augmentation& augmentation, const Shape& shape, const std::vector<SampleKey>& keys,
                      Values targets, int64_t skipped = 0) {
   Bench bench(Precision::fp32);
-  const MoveTargets step{augmentation, shape, static_cast<uint32_t>(ignored_label), bench.add(Stored::int32)};
-  const Buffer batch = bench.add(Stored::int32);
+  const MoveTargets step{
+      augmentation,    shape, static_cast<uint32_t>(ignored_label), bench.add(Stored::int32), bench.add(Stored::int32),
+      bench.keys(keys)};
   bench.set(step.moved, Values(targets.size(), 1e9));
   targets.insert(targets.begin(), skipped, 0);
-  bench.set(batch, targets);
-  Pass pass = bench.pass_of(keys);
-  pass.targets = bench.address(batch) + 4 * skipped;
-  bench.run(*bench.make(step, 2, {pass.samples}), pass, {step.moved});
+  bench.set(step.targets, targets);
+  bench.skip(step.targets, 4 * skipped);
+  bench.run(*bench.make(step, 2, {std::ssize(keys)}), {std::ssize(keys)}, {step.moved});
   return bench.get(step.moved);
 }
 

@@ -109,10 +109,10 @@ Values Bench::get(Buffer buffer) const {
   return values;
 }
 
-Pass Bench::pass_of(const std::vector<SampleKey>& keys) {
+Buffer Bench::keys(const std::vector<SampleKey>& keys) {
   const Buffer buffer = record();
   set_bytes(buffer, std::as_bytes(std::span(keys)));
-  return {.samples = std::ssize(keys), .keys = reinterpret_cast<const SampleKey*>(address(buffer))};
+  return buffer;
 }
 
 std::unique_ptr<Operator> Bench::make(const Step& step, int64_t micro_batch,
@@ -128,7 +128,7 @@ std::vector<Bench::Bytes> Bench::run_once(Operator& op, const Pass& pass, std::b
 
   Addresses addresses;
   for (const Slot& slot : slots_) {
-    addresses.add(slot.memory.get());
+    addresses.add(slot.memory.get() + slot.skipped);
     std::ranges::copy(slot.image, next);
     device().upload(slot.memory.get(), next, slot.image.size());
     next += slot.image.size();

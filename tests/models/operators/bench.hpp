@@ -6,6 +6,7 @@
 #include <span>
 
 #include "models/backends/device.hpp"
+#include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
 
 namespace hpctrain::models::test {
@@ -54,9 +55,10 @@ class Bench {
     std::memcpy(&record, slots_.at(buffer.id).image.data(), sizeof record);
     return record;
   }
-  const std::byte* address(Buffer buffer) const { return slots_.at(buffer.id).memory.get(); }
-  /// A pass over samples with these keys, which the bench then holds.
-  Pass pass_of(const std::vector<SampleKey>& keys);
+  /// A buffer that holds these keys.
+  Buffer keys(const std::vector<SampleKey>& keys);
+  /// Makes steps see the buffer from this many bytes on, so that it is not aligned.
+  void skip(Buffer buffer, size_t bytes) { slots_.at(buffer.id).skipped = bytes; }
 
   std::unique_ptr<Operator> make(const Step& step, int64_t micro_batch = 1,
                                  const std::vector<int64_t>& pass_sizes = {1}) const;
@@ -70,6 +72,7 @@ class Bench {
     Stored stored;
     Bytes image;  ///< what the host last set or read
     Memory memory;
+    size_t skipped = 0;
   };
 
   std::vector<Bytes> run_once(Operator& op, const Pass& pass, std::byte rubbish);

@@ -13,9 +13,10 @@ class Dropouts : public PrecisionTest {
     Bench bench(GetParam());
     step.x = bench.tensor();
     step.y = bench.tensor();
+    step.keys = bench.keys(keys);
     bench.set(step.x, x);
     bench.set_to_nan(step.y, x.size());
-    bench.run(*bench.make(step, 2, {std::ssize(keys)}), bench.pass_of(keys), {step.y});
+    bench.run(*bench.make(step, 2, {std::ssize(keys)}), {std::ssize(keys)}, {step.y});
     return bench.get(step.y);
   }
 

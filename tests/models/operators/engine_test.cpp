@@ -5,25 +5,12 @@
 #include <cmath>
 
 #include "core/error.hpp"
-#include "tests/models/graph/layers.hpp"
-#include "tests/models/operators/bench.hpp"
+#include "models/weights/tensors.hpp"
+#include "tests/models/graph_of.hpp"
+#include "tests/models/operators/engine_support.hpp"
 
 namespace hpctrain::models::test {
 namespace {
-
-struct YieldingWaiter final : Waiter {
-  void wait_until(std::string_view /*what*/, const std::function<bool()>& done) override {
-    while (!done()) std::this_thread::yield();
-  }
-};
-
-template <typename T>
-void upload_now(std::byte* to, const std::vector<T>& values) {
-  const Memory staging = device().allocate_host(values.size() * sizeof(T));
-  std::memcpy(staging.get(), values.data(), values.size() * sizeof(T));
-  device().upload(to, staging.get(), values.size() * sizeof(T));
-  finish_work();
-}
 
 struct EngineTrial {
   std::string layers;
@@ -48,21 +35,14 @@ struct EngineTrial {
       engine.load(tensors[index].values, plan.tensors.offset(index));
     upload_now(engine.address(plan.state.rates), std::vector{UpdateRates{lr}});
 
-    const Values x = Draw(1).normal(samples * image.elements());
-    const Memory inputs = device().allocate(x.size() * sizeof(float));
-    const Memory labels = device().allocate(samples * sizeof(int32_t));
-    upload_now(inputs.get(), std::vector<float>(x.begin(), x.end()));
-    upload_now(labels.get(), std::vector<int32_t>(samples, 1));
+    const DeviceBatch batch(samples, Draw(1).normal(samples * image.elements()), std::vector<int32_t>(samples, 1));
     for (int step = 0; step < 2; ++step) {
-      engine.train({samples, inputs.get(), labels.get()}, [](size_t) {});
+      engine.train(batch.pass, [](size_t) {});
       engine.update();
     }
 
-    const Memory saved = device().allocate_host(plan.state.saved.bytes);
-    device().download(saved.get(), engine.address(plan.state.saved), plan.state.saved.bytes);
-    finish_work();
-    const auto* floats = reinterpret_cast<const float*>(saved.get());
-    return {floats, floats + plan.state.saved.bytes / sizeof(float)};
+    const std::vector<float> saved = download_now<float>(engine, plan.state.saved);
+    return {saved.begin(), saved.end()};
   }
 };
 

@@ -82,7 +82,9 @@ class Inputs : public PrecisionTest {
     step.augmentation = {c.moves, 5};
     step.channels = bench.record();
     step.y = bench.tensor();
-    const Buffer batch = bench.record();
+    step.stored = bench.record();
+    bench.skip(step.stored, size_of(c.type));
+    if (c.moves.any()) step.keys = bench.record();
     const std::vector<InputChannel> channels = draw_layout(c, step);
     bench.set_bytes(step.channels, std::as_bytes(std::span(channels)));
     const std::vector<int64_t> pass_sizes{1, 3};
@@ -111,11 +113,10 @@ class Inputs : public PrecisionTest {
         expected[i] = (x - channel.mean) * channel.inverse_std;
         sizes[i] = (std::abs(x - c.centre) + std::abs(channel.mean - c.centre)) * channel.inverse_std / 4;
       }
-      bench.set_bytes(batch, stored.bytes);
+      bench.set_bytes(step.stored, stored.bytes);
       bench.set_to_nan(step.y, expected.size());
-      Pass pass = c.moves.any() ? bench.pass_of(keys) : Pass{samples};
-      pass.inputs = bench.address(batch) + size_of(c.type);
-      bench.run(*op, pass, {step.y});
+      if (step.keys) bench.set_bytes(step.keys, std::as_bytes(std::span(keys)));
+      bench.run(*op, {samples}, {step.y});
       EXPECT_TRUE(is_close(bench.get(step.y), expected, sizes, rounding()));
     }
   }

@@ -17,7 +17,7 @@ struct LossCase {
   bool with_nan = false;
   bool with_gradient = true;
   bool with_counts = true;
-  bool with_own_targets = false;
+  bool aligned_targets = false;
   double ignored_share = 0;  ///< of the positions, whose logits are then not finite
   std::optional<int64_t> only_label;
 };
@@ -66,7 +66,7 @@ class Losses : public PrecisionTest {
             .output = bench.tensor(),
             .step_statistics = bench.record(),
             .doutput = c.with_gradient ? bench.tensor() : Buffer{},
-            .targets = c.with_own_targets ? batch : Buffer{},
+            .targets = batch,
             .class_weights = c.options.class_weights.empty() ? Buffer{} : bench.floats(),
             .class_counts = counts ? bench.add(Stored::float64) : Buffer{},
             .confusion =
@@ -78,6 +78,7 @@ class Losses : public PrecisionTest {
     Bench bench(GetParam());
     const Buffer batch = bench.add(has_labels(c) ? Stored::int32 : Stored::float32);
     const Loss step = step_for(bench, c, batch);
+    if (!c.aligned_targets) bench.skip(batch, 4);
     bench.set(step.class_weights, c.options.class_weights);
     const auto op = bench.make(step, 2, c.pass_sizes);
     for (const int64_t samples : c.pass_sizes) {
@@ -86,15 +87,14 @@ class Losses : public PrecisionTest {
       if (has_labels(c)) ignore_some(c, output, targets);
       const reference::Losses expected = reference::loss(c.options, c.shape, output, targets);
       // A pass's targets may start anywhere in the batch.
-      if (!c.with_own_targets) targets.insert(targets.begin(), 0);
+      if (!c.aligned_targets) targets.insert(targets.begin(), 0);
       bench.set(batch, targets);
       bench.set(step.output, output);
       bench.set_to_nan(step.doutput, output.size());
       bench.set_record(step.step_statistics, start);
       bench.set(step.class_counts, Values(expected.class_counts.size(), start.scored));
       bench.set(step.confusion, Values(expected.confusion.size(), start.scored));
-      bench.run(*op, {.samples = samples, .targets = c.with_own_targets ? nullptr : bench.address(batch) + 4},
-                {step.step_statistics, step.doutput, step.class_counts, step.confusion});
+      bench.run(*op, {samples}, {step.step_statistics, step.doutput, step.class_counts, step.confusion});
       compare(bench, step, c, expected);
     }
   }
@@ -132,7 +132,7 @@ const std::vector<LossOptions> value_losses{{LossKind::mse}, {LossKind::l1}, {Lo
 TEST_P(Losses, ValuesOfRandomShapes) {
   for (const LossOptions& options : value_losses) {
     for (int i = 0; i < 4; ++i) {
-      check({.options = options, .shape = draw_.shape(i), .with_gradient = i != 1, .with_own_targets = i == 2});
+      check({.options = options, .shape = draw_.shape(i), .with_gradient = i != 1, .aligned_targets = i == 2});
     }
     check({options, {3, {1, 71, 79}, 2}, {2}});
   }
@@ -150,7 +150,7 @@ TEST_P(Losses, CrossEntropyWithEveryMixOfWeightsSmoothingAndIgnoredLabels) {
            .shape = shape,
            .with_gradient = i % 5 != 4,
            .with_counts = draw_.coin(),
-           .with_own_targets = draw_.coin(),
+           .aligned_targets = draw_.coin(),
            .ignored_share = (i & 4) != 0 ? 0.3 : 0});
   }
 }
@@ -162,7 +162,7 @@ TEST_P(Losses, DiceOfRandomShapes) {
            .pass_sizes = {1, 3},
            .with_gradient = i % 3 != 0,
            .with_counts = draw_.coin(),
-           .with_own_targets = draw_.coin(),
+           .aligned_targets = draw_.coin(),
            .ignored_share = i < 4 ? 0 : 0.3});
   }
 }

@@ -64,9 +64,9 @@ class ReadingPlans : public ::testing::Test, public support::PlainHost {
       const std::optional<Batch> got = loader.try_take();
       if (!got) continue;
       for (int64_t at = 0; at < got->request.count; ++at) {
-        drawn.push_back(reinterpret_cast<const int32_t*>(&got->bytes[got->targets_offset])[at]);
+        drawn.push_back(reinterpret_cast<const int32_t*>(&got->bytes[got->offset(field::target)])[at]);
         EXPECT_EQ(reinterpret_cast<const float*>(got->bytes.data())[at * width], drawn.back());
-        const auto [sample, epoch] = reinterpret_cast<const SampleKey*>(&got->bytes[got->keys_offset])[at];
+        const auto [sample, epoch] = reinterpret_cast<const SampleKey*>(&got->bytes[got->offset(field::keys)])[at];
         EXPECT_EQ(epoch, got->request.epoch);
         if (!settings.validation_fraction) {
           EXPECT_EQ(sample, drawn.back());

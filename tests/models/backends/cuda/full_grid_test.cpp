@@ -18,7 +18,7 @@ class FullGrids : public PrecisionTest {
  protected:
   template <typename Kind>
   void run(const Kind& step, const Pass& pass, std::initializer_list<Buffer> written, int64_t micro_batch = 1) {
-    bench_.run(*operator_for(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
+    bench_.run(*cuda::make_operator(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
   }
 
   Buffer holding(Buffer buffer, const Values& values) {
@@ -102,7 +102,8 @@ TEST_P(FullGrids, RandomSteps) {
   const std::vector<SampleKey> keys = draw_.keys(6500);
   const Values x = draw_.integers(std::ssize(keys) * shape.elements(), 1, 99);
   const Augmentation augmentation{{{0, 0, 1}, true, 1}, 1};
-  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x)};
+  const Buffer stored = holding(bench_.floats(), x), key_buffer = bench_.keys(keys);
+  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x), stored, key_buffer};
   const LoadInput load{ElementType::float32,
                        shape,
                        9,
@@ -111,10 +112,11 @@ TEST_P(FullGrids, RandomSteps) {
                        InputFunction::none,
                        record(InputChannel{0, 0, 1}),
                        unset(bench_.tensor(), x.size()),
-                       augmentation};
-  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size())};
-  Pass pass = bench_.pass_of(keys);
-  pass.inputs = pass.targets = bench_.address(holding(bench_.floats(), x));
+                       augmentation,
+                       stored,
+                       key_buffer};
+  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size()), key_buffer};
+  const Pass pass{std::ssize(keys)};
   run(move, pass, {move.moved});
   run(load, pass, {load.y});
   run(dropout, pass, {dropout.y});
@@ -249,8 +251,8 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
     bench.set_record(update.clip_state, ClipState{});
     bench.set_record(update.tensor_starts, starts);
     bench.set_record(clip_and_check.step_statistics, StepStatistics{.divisor = 1});
-    const auto judging = operator_for(clip_and_check, context);
-    const auto updating = operator_for(update, context);
+    const auto judging = cuda::make_operator(clip_and_check, context);
+    const auto updating = cuda::make_operator(update, context);
     bench.run(*judging, {}, {clip_and_check.clip_state});
     bench.run(*updating, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
     // The scratch memory has a partial sum for each block, so it shows the grid even where rounding hides the order.

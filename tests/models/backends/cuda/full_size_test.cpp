@@ -2,8 +2,10 @@
 #include <set>
 
 #include "models/backends/formulas/precision.hpp"
+#include "models/backends/fusions.hpp"
+#include "models/frontends/layers/layers.hpp"
 #include "models/frontends/zoo/zoo.hpp"
-#include "models/plan/plan.hpp"
+#include "models/passes/pipeline.hpp"
 #include "tests/models/backends/cuda/small_gpu.hpp"
 #include "tests/models/operators/geometries.hpp"
 
@@ -24,7 +26,8 @@ class FullSizes : public PrecisionTest {
                     .precision = GetParam()};
     for (const int64_t samples : batches) {
       int convolutions = 0;
-      for (const Step& step : Plan(task, samples, samples).training.steps) {
+      const Plan plan = make_plan(task, cuda::fusions(), samples, samples);
+      for (const Step& step : plan.training.steps) {
         if (const auto* forward = std::get_if<Forward<ConvGeometry>>(&step)) check(forward->geometry, samples);
         if (const auto* deconv = std::get_if<BackwardData<ConvGeometry>>(&step)) check(deconv->geometry, samples);
         convolutions += std::holds_alternative<BackwardWeights<ConvGeometry>>(step) ? 1 : 0;

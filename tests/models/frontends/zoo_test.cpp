@@ -3,8 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "models/frontends/layers/listing.hpp"
-#include "models/weights/tensors.hpp"
-#include "tests/models/graph/layers.hpp"
+#include "tests/models/graph_of.hpp"
 
 namespace hpctrain::models::test {
 namespace {
@@ -17,7 +16,8 @@ Graph built_in(const BuiltIn& model) { return build_graph(built_in_layers(model)
 
 std::vector<NamedTensor> shapes_of(const BuiltIn& model) {
   std::vector<NamedTensor> tensors;
-  for (const TensorSpec& spec : list_tensors(built_in(model))) tensors.push_back({spec.name, spec.shape, {}});
+  const Graph graph = built_in(model);
+  for (const TensorSpec& spec : graph.tensors) tensors.push_back({spec.name, spec.shape, {}});
   return tensors;
 }
 

@@ -1,10 +1,6 @@
 #include <gmock/gmock.h>
 
-#include <algorithm>
-
-#include "models/weights/tensor_order.hpp"
-#include "models/weights/tensors.hpp"
-#include "tests/models/graph/layers.hpp"
+#include "tests/models/graph_of.hpp"
 #include "tests/support/faults.hpp"
 
 namespace hpctrain::models::test {
@@ -18,7 +14,7 @@ void expect_refused(const std::string& text, std::initializer_list<std::string> 
   support::expect_fault(support::fault_of([&] { graph_of(text); }), ExitCode::bad_config, words);
 }
 
-TEST(Graph, ShapesFollowPyTorch) {
+TEST(Layers, ShapesFollowPyTorch) {
   EXPECT_EQ(output_of("a: conv 4"), "4x6x8");
   EXPECT_EQ(output_of("a: conv 4 kernel=3x1 stride=2 padding=1x0"), "4x4x5");
   EXPECT_EQ(output_of("a: conv 6 kernel=4 dilation=3 padding=same groups=3"), "6x8x10");
@@ -33,11 +29,11 @@ TEST(Graph, ShapesFollowPyTorch) {
   EXPECT_EQ(output_of("a: conv 2 kernel=1; b: concat from=a,input,a; c: groupnorm 7; d: scale -2"), "7x8x10");
 }
 
-TEST(Graph, CaseQuotesAndSpacesDoNotMatter) {
+TEST(Layers, CaseQuotesAndSpacesDoNotMatter) {
   EXPECT_EQ(output_of("a: Conv  3\tKernel = 3X3 PADDING= Same bias='False'; b: ADD from = a , input"), "3x8x10");
 }
 
-TEST(Graph, FaultsNameTheLineAndTheCure) {
+TEST(Layers, FaultsNameTheLineAndTheCure) {
   expect_refused("a: relu; b: convv 3", {"net.ini:2", "'b'", "Did you mean 'conv'"});
   expect_refused("a: conv 3 kernal=3", {"kernal", "Did you mean 'kernel'"});
   expect_refused("a: conv", {"output channels"});
@@ -72,53 +68,24 @@ TEST(Graph, FaultsNameTheLineAndTheCure) {
   expect_refused("input: relu", {"another name"});
 }
 
-TEST(Tensors, StartAsPyTorchsDoAndDependOnlyOnSeedAndName) {
-  const auto specs = list_tensors(graph_of("a: conv 60 kernel=5; b: batchnorm"));
-  const auto tensors = initial_tensors(specs, 7);
-  ASSERT_EQ(tensors.size(), 6);
-  EXPECT_THAT(tensors[0].shape, testing::ElementsAre(60, 3, 5, 5));
-  const auto [least, most] = std::ranges::minmax(tensors[0].values);
-  EXPECT_NEAR(most, 1 / std::sqrt(75.0), 1e-3);
-  EXPECT_NEAR(least, -1 / std::sqrt(75.0), 1e-3);
-  EXPECT_EQ(tensors[5].name, "b.running_var");
-  EXPECT_THAT(tensors[5].values, testing::Each(1));
-  EXPECT_THAT(tensors[3].values, testing::Each(0));
+TEST(Layers, ChannelwiseKindsHavePyTorchsShapesAndTensors) {
+  EXPECT_EQ(output_of("a: layernorm; b: elu alpha=2; c: softmax; d: prelu 3"), "3x8x10");
+  EXPECT_EQ(output_of("a: global_avgpool; b: mul from=a,input"), "3x8x10");
+  EXPECT_EQ(output_of("a: linear 3; b: conv 1 kernel=1 from=input; c: mul from=a,b,input"), "3x8x10");
+  const auto tensors = graph_of("a: prelu; b: prelu 3 init=0.5; c: layernorm").tensors;
+  ASSERT_EQ(tensors.size(), 4);
+  EXPECT_THAT(tensors[0],
+              testing::AllOf(testing::Field(&TensorSpec::name, "a.weight"), testing::Field(&TensorSpec::start, 0.25F)));
+  EXPECT_THAT(tensors[0].shape, testing::ElementsAre(1));
+  EXPECT_THAT(tensors[1].shape, testing::ElementsAre(3));
+  EXPECT_EQ(tensors[1].start, 0.5F);
+  EXPECT_EQ(tensors[3].name, "c.bias");
 
-  EXPECT_NE(initial_tensors(specs, 8)[0].values, tensors[0].values);
-  EXPECT_NE(tensors[0].values[0], tensors[1].values[0]);
-  EXPECT_EQ(initial_tensors(list_tensors(graph_of("z: batchnorm; a: conv 60 kernel=5")), 7)[4].values,
-            tensors[0].values);
-}
-
-TEST(Tensors, ADeconvsWeightStartsWithItsInputChannels) {
-  const auto specs = list_tensors(graph_of("a: deconv 12 kernel=2 groups=3"));
-  EXPECT_THAT(specs.at(0).shape, testing::ElementsAre(3, 4, 2, 2));
-  EXPECT_THAT(specs.at(1).shape, testing::ElementsAre(12));
-  EXPECT_EQ(specs.at(1).spread, 0.25F);
-}
-
-TEST(Tensors, GoChannelsLastAndComeBack) {
-  const auto specs = list_tensors(graph_of("a: conv 2 kernel=1x2; b: batchnorm; c: linear 3"));
-  const auto tensors = initial_tensors(specs, 0);
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    const std::vector<float>& values = tensors[index].values;
-    std::vector<float> moved(values.size()), back(values.size());
-    to_channels_last(specs[index], values.data(), moved.data());
-    to_pytorch_order(specs[index], moved.data(), back.data());
-    EXPECT_EQ(back, values);
-    if (index > 0) continue;
-    EXPECT_EQ(moved[1], values[2]);
-    EXPECT_EQ(moved[3], values[1]);
-  }
-}
-
-TEST(Tensors, EveryMismatchIsListed) {
-  const auto specs = list_tensors(graph_of("fc: linear 2"));
-  const auto mismatch = [&] {
-    match_tensors(specs, {{"fc.weight", {3, 240}, {}}, {"head.bias", {2}, {}}}, "w.safetensors");
-  };
-  support::expect_fault(support::fault_of(mismatch), ExitCode::bad_data,
-                        {"w.safetensors", "3x240", "2x240", "fc.bias is missing", "head.bias"});
+  expect_refused("a: prelu 2", {"net.ini:1", "2 slopes", "prelu 3"});
+  expect_refused("a: relu; b: mul", {"mul from=a,b"});
+  expect_refused("a: conv 3; b: mul from=a,input", {"net.ini:2", "3x6x8", "3x8x10"});
+  expect_refused("a: linear 4; b: mul from=a,input", {"4x1x1", "3x8x10"});
+  expect_refused("a: softmax 1", {"stray '1'"});
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "tests/models/graph/layers.hpp"
+#include "tests/models/graph_of.hpp"
 #include "tests/support/faults.hpp"
 
 namespace hpctrain::models::test {
@@ -24,12 +24,12 @@ TEST(FineTuning, FreezingNeedsALayerWithWeightsAndLeavesOne) {
                         {"nothing to train"});
   freeze_layers(graph, {"stem"});
   EXPECT_FALSE(graph.has_batch_norm());
-  for (const TensorSpec& spec : list_tensors(graph)) EXPECT_EQ(spec.is_trained(), spec.name.starts_with("fc."));
+  for (const TensorSpec& spec : graph.tensors) EXPECT_EQ(spec.is_trained(), spec.name.starts_with("fc."));
 }
 
 TEST(FineTuning, OnlySkippedTensorsStartAfresh) {
-  const auto specs = list_tensors(graph_of("a: conv 2; head: linear 3"));
-  const auto given = initial_tensors(list_tensors(graph_of("a: conv 2; fc: linear 9")), 1);
+  const auto specs = graph_of("a: conv 2; head: linear 3").tensors;
+  const auto given = initial_tensors(graph_of("a: conv 2; fc: linear 9").tensors, 1);
   const auto tensors = pretrained_tensors(specs, given, "w", {"fc", "head"}, 2);
   EXPECT_EQ(tensors.at(0).values, given.at(0).values);
   EXPECT_EQ(tensors.at(2).values, initial_tensors(specs, 2).at(2).values);

@@ -1,22 +1,20 @@
 #include <gmock/gmock.h>
 
+#include "models/backends/fusions.hpp"
 #include "models/frontends/zoo/zoo.hpp"
+#include "models/ops/registry.hpp"
 #include "models/ops/step.hpp"
-#include "models/plan/program.hpp"
-#include "tests/models/graph/layers.hpp"
+#include "models/passes/pipeline.hpp"
+#include "tests/models/graph_of.hpp"
 
 namespace hpctrain::models::test {
 namespace {
 
-Task task_for(const Graph& graph) {
-  const InputFormat input{.shape = graph.layers.front().shape};
-  return {.graph = graph, .training_input = input, .inference_input = input};
-}
-
 // torchvision documents 4.09 billion multiply-adds.
 TEST(StepCost, ResNet50HasItsPublishedArithmetic) {
   const Shape input{3, {1, 224, 224}, 2};
-  const Plan plan(task_for(build_graph(built_in_layers({"resnet50", input, 1000}), input)), 1, 1);
+  const Plan plan =
+      make_plan(task_for(build_graph(built_in_layers({"resnet50", input, 1000}), input)), cuda::fusions(), 1, 1);
   double flops = 0;
   for (const Step& step : plan.inference.steps)
     flops += is_conv_or_gemm(step) ? cost_of(step, 1, Precision::bf16).flops : 0;
@@ -40,10 +38,10 @@ TEST(StepCost, ANormReadsTwiceAndAFusedPoolWritesLess) {
 
 TEST(StepName, StepsThatLayersShareAreNamedForTheLayer) {
   const Task task = task_for(graph_of("a: deconv 2 bias=false; b: upsample 2; c: deconv 2 bias=false"));
-  const Plan plan(task, 1, 1);
+  const Plan plan = make_plan(task, cuda::fusions(), 1, 1);
   std::vector<std::string> names;
   for (size_t index = 0; index < plan.training.steps.size(); ++index) {
-    const StepName name = name_step(plan.training, index, task.graph);
+    const StepName name = plan.training.name_step(index, task.graph);
     names.push_back(name.phase + ":" + name.layer + ":" + name.kind);
   }
   EXPECT_THAT(names,

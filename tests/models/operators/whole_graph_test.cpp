@@ -1,0 +1,117 @@
+// Whole graphs on a device: what the passes make of a graph must compute what the graph says.
+#include <cmath>
+#include <numeric>
+
+#include "models/ops/views.hpp"
+#include "models/passes/pipeline.hpp"
+#include "models/weights/tensors.hpp"
+#include "tests/models/operators/engine_support.hpp"
+#include "tests/models/random_layers.hpp"
+
+namespace hpctrain::models::test {
+namespace {
+
+struct LossAndGradients {
+  double loss;
+  Values gradients;
+};
+
+/// One training pass in fp32 under the squared error, with `move` added to the starting weights.
+LossAndGradients train_once(const Graph& graph, const passes::Fusions& fusions, const Values& move = {}) {
+  constexpr int64_t samples = 4;
+  Task task = task_for(graph);
+  task.loss.kind = LossKind::mse;
+  YieldingWaiter waiter;
+  const PassSizes sizes{samples, {samples}, {}};
+  Engine engine(task, CompiledPlan(make_plan(task, fusions, samples, samples), sizes, true, device()), device(),
+                waiter);
+  const Plan& plan = engine.plan();
+  std::vector<float> weights(plan.tensors.size());
+  const auto tensors = initial_tensors(graph.tensors, 1);
+  for (size_t index = 0; index < tensors.size(); ++index)
+    std::ranges::copy(tensors[index].values, weights.begin() + plan.tensors.offset(index));
+  for (size_t index = 0; index < move.size(); ++index) weights[index] += move[index];
+  engine.load(weights);
+
+  Draw draw(1);
+  const Values inputs = draw.normal(samples * task.training_input.shape.elements());
+  const Values targets = draw.normal(samples * graph.output_shape().elements());
+  const DeviceBatch batch(samples, inputs, std::vector<float>(targets.begin(), targets.end()));
+  engine.train(batch.pass, [](size_t) {});
+  const std::vector<float> gradients = download_now<float>(engine, plan.state.reduce_buffer);
+  return {download_now<StepStatistics>(engine, plan.state.step_statistics).front().loss,
+          {gradients.begin(), gradients.begin() + plan.tensors.trained_size()}};
+}
+
+double length_of(const Values& values) {
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+}
+
+/// Compares each tensor's gradient with central differences of the loss, along a direction that is partly its own.
+void expect_true_gradients(const Graph& graph, const passes::Fusions& fusions) {
+  const Values gradients = train_once(graph, fusions).gradients;
+  const TensorLayout layout(graph.tensors);
+  for (size_t tensor = 0; tensor < graph.tensors.size(); ++tensor) {
+    const int64_t first = layout.offset(tensor), size = graph.tensors[tensor].size();
+    const Values own(gradients.begin() + first, gradients.begin() + first + size);
+    ASSERT_GT(length_of(own), 0) << graph.tensors[tensor].name;
+    const Values noise = Draw(tensor).normal(size);
+    Values move(gradients.size());
+    for (int64_t i = 0; i < size; ++i)
+      move[first + i] = 0.01 * (own[i] / length_of(own) + 0.5 * noise[i] / length_of(noise));
+    const double claimed = std::inner_product(move.begin(), move.end(), gradients.begin(), 0.0);
+    const double rise = train_once(graph, fusions, move).loss - train_once(graph, fusions, plus(move, move, -2)).loss;
+    EXPECT_NEAR(rise / 2, claimed, 0.02 * std::abs(claimed)) << graph.tensors[tensor].name;
+  }
+}
+
+TEST(WholeGraphs, ComputeTheSameWithNothingFused) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 24; ++round) {
+    const std::string layers = draw_layers(random, 3 + round % 8);
+    const Graph graph = graph_of(layers);
+    const LossAndGradients fused = train_once(graph, device().fusions()), plain = train_once(graph, {});
+    EXPECT_NEAR(fused.loss, plain.loss, 1e-5 * plain.loss) << layers;
+    EXPECT_LE(length_of(plus(fused.gradients, plain.gradients, -1)), 1e-4 * length_of(plain.gradients)) << layers;
+  }
+}
+
+TEST(WholeGraphs, ALayerNormHasItsGradientsWholeAndDecomposed) {
+  const Graph graph = graph_of("a: conv 5 stride=3; b: layernorm; c: softmax; d: mul from=a,c");
+  expect_true_gradients(graph, device().fusions());
+  expect_true_gradients(graph, {});
+}
+
+TEST(WholeGraphs, AParameterThatIsReadTwiceGetsBothGradients) {
+  Graph graph = graph_of("a: conv 3 padding=1; b: prelu 3 init=0.9; c: tanh", {3, {1, 4, 4}, 2});
+  Value output = graph.outputs[0].value;
+  for (Node node : std::vector(graph.nodes())) {
+    node.inputs[0] = output;
+    output = graph.add_node(node.op, node.inputs).front();
+  }
+  graph.outputs[0].value = output;
+  expect_true_gradients(graph, device().fusions());
+}
+
+TEST(WholeGraphs, TheSampleAxisMayMoveAndMerge) {
+  Graph graph = graph_of("a: conv 4 stride=2; b: conv 2 kernel=2");
+  const Node second = graph.nodes()[2];
+  const Value y = second.inputs[0];
+  const double untouched = train_once(graph, device().fusions()).loss;
+  // N,C,H,W goes to H,N,W,C and to rows of C, and back again.
+  const Value moved = graph.add(ops::PermuteOp({2, 0, 3, 1}), {y});
+  const Value rows = graph.add(ops::ReshapeOp({{12, Axis::Per::sample}, {4}}), {moved});
+  const auto finish_from = [&](Value from) {
+    const Value unmerged = graph.add(ops::ReshapeOp(graph.type(moved).axes), {from});
+    const Value x = graph.add(ops::PermuteOp({1, 3, 0, 2}), {unmerged});
+    const Value product = graph.add_node(second.op, {x, second.inputs[1]}).front();
+    graph.outputs[0].value = graph.add(ops::BiasOp(), {product, graph.nodes()[3].inputs[1]});
+  };
+  finish_from(rows);
+  EXPECT_EQ(train_once(graph, device().fusions()).loss, untouched);
+  finish_from(ops::apply<ops::Tanh>(graph, graph.add(ops::SoftmaxOp(1), {rows})));
+  expect_true_gradients(graph, device().fusions());
+}
+
+}  // namespace
+}  // namespace hpctrain::models::test
