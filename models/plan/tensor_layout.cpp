@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/services.hpp"
+#include "core/shape.hpp"
+#include "core/small_floats.hpp"
 
 namespace hpctrain::models {
 namespace {

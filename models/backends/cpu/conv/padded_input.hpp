@@ -5,6 +5,7 @@
 
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ir/geometry.hpp"
 
 namespace hpctrain::models::cpu {
 

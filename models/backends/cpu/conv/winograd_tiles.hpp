@@ -7,6 +7,7 @@
 #include "models/backends/cpu/conv/work_partition.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ir/geometry.hpp"
 
 // Moves tensors to and from their Winograd transforms. T is float or BFloat16.
 
