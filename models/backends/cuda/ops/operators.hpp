@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <memory>
-#include <utility>
 
+#include "models/backends/as_operator.hpp"
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/device.hpp"
 
@@ -27,24 +27,6 @@ struct OperatorContext {
     return bytes;
   }
 };
-
-/// An operator whose `run` is `function`.
-template <typename Function>
-std::unique_ptr<Operator> as_operator(size_t workspace_bytes, Function function) {
-  class Wrapper final : public Operator {
-   public:
-    Wrapper(size_t bytes, Function body) : bytes_(bytes), body_(std::move(body)) {}
-    size_t workspace_bytes() const override { return bytes_; }
-    void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-      body_(pass, buffers, workspace);
-    }
-
-   private:
-    size_t bytes_;
-    Function body_;
-  };
-  return std::make_unique<Wrapper>(workspace_bytes, std::move(function));
-}
 
 /// Each kind of step has an overload of `operator_for` beside its kernel. Declaring it here spares a list of them all.
 template <typename Kind>

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "models/backends/cuda/kernels/pack.cuh"
+#include "models/backends/formulas/numbers.hpp"
+
+namespace hpctrain::models::cuda {
+
+/// Stores the pack of `element(i)` as whichever type `array` holds.
+template <int N, typename Element>
+__device__ __forceinline__ void store_rounded(const Numbers& array, int64_t index, const Element& element) {
+  if (array.is_bf16) return store(array.data, index, pack_of<BFloat16, N>(element));
+  store(array.data, index, pack_of<float, N>(element));
+}
+
+}  // namespace hpctrain::models::cuda

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "models/ir/type.hpp"
+
+namespace hpctrain::models {
+
+/// Floats or BFloat16s, for kernels that choose between them as they run rather than be compiled for each.
+struct Numbers {
+  Numbers() = default;
+  Numbers(void* address, Element element, Precision precision)
+      : data(address), is_bf16(element == Element::activation && precision == Precision::bf16) {}
+  explicit Numbers(float* floats) : data(floats) {}
+
+  void* data = nullptr;
+  bool is_bf16 = false;
+};
+
+}  // namespace hpctrain::models
