@@ -15,7 +15,8 @@ struct PermuteOp final : Op {
 
   std::string name() const override { return "permute"; }
   Types infer_types(const Types& inputs) const override {
-    if (!std::ranges::is_permutation(order, row_major(inputs[0].axes.size())))
+    const Layout all = row_major(inputs[0].axes.size());
+    if (!std::is_permutation(order.begin(), order.end(), all.begin(), all.end()))
       throw TypeError("does not name each axis of " + to_string(inputs[0].axes) + " once", "");
     Type type{inputs[0].element};
     for (const int axis : order) type.axes.push_back(inputs[0].axes[axis]);
@@ -33,7 +34,7 @@ struct PermuteOp final : Op {
 
   /// The output's numbers for some of the input's axes.
   std::vector<int> renumbered(std::vector<int> axes) const {
-    for (int& axis : axes) axis = static_cast<int>(std::ranges::find(order, axis) - order.begin());
+    for (int& axis : axes) axis = static_cast<int>(std::find(order.begin(), order.end(), axis) - order.begin());
     return axes;
   }
 

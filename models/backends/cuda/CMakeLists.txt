@@ -6,3 +6,5 @@ target_include_directories(hpctrain_cuda SYSTEM PRIVATE $<TARGET_PROPERTY:CUDA::
 target_link_directories(hpctrain_cuda INTERFACE $<TARGET_FILE_DIR:CUDA::cublas>)
 # The kernels are bound by memory traffic, which a register spill would add to.
 target_compile_options(hpctrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>)
+# Kernels include the ops' headers, and so fmt. Its version 9 turns constexpr off under nvcc, and then needs it in C++20.
+target_compile_definitions(hpctrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:FMT_USE_CONSTEXPR=1>)

@@ -51,7 +51,7 @@ struct ColumnTeams {
 /// Writes [outer][chunks][columns] for each of `Terms::kinds` sums. `terms.fetch(row, index)` loads a pack of
 /// `Terms::width`, and `Terms::term(fetched, kind, i)` is what its element `i` adds to a sum.
 template <typename Terms>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 2)
     column_sums_kernel(ColumnTeams teams, Terms terms, SumTarget first, SumTarget second) {
   constexpr int N = Terms::width, values = Terms::kinds * N, at_once = ColumnTeams::rows_at_once;
   __shared__ float shared[values][block_threads];
