@@ -103,5 +103,19 @@ TEST(Arena, NoTwoLiveValuesOfARandomGraphOverlap) {
   }
 }
 
+TEST(Arena, TheBuiltInModelsNeedNoMoreThanInTheFirstRelease) {
+  const auto bytes = [](const BuiltIn& model, int64_t samples) {
+    Task task = task_for(build_graph(built_in_layers(model), model.input));
+    task.precision = Precision::bf16;
+    return std::max(make_plan(task, cpu::fusions(), samples, samples).arena_bytes(),
+                    make_plan(task, cuda::fusions(), samples, samples).arena_bytes());
+  };
+  EXPECT_LE(bytes({"mlp", {1, {1, 28, 28}, 2}, 10}, 128), 430080);
+  EXPECT_LE(bytes({"resnet18", {3, {1, 32, 32}, 2}, 10}, 32), 79926784);
+  EXPECT_LE(bytes({"resnet50", {3, {1, 224, 224}, 2}, 1000}, 256), 11458002432);
+  EXPECT_LE(bytes({"unet", {1, {64, 64, 64}, 3}, 3}, 2), 447372288);
+  EXPECT_LE(bytes({"cosmoflow", {4, {128, 128, 128}, 3}, 4}, 4), 805306368);
+}
+
 }  // namespace
 }  // namespace hpctrain::models::test
