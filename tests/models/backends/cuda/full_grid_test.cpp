@@ -10,6 +10,7 @@
 #include "tests/models/operators/loss_reference.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
+#include "tests/models/operators/step_checks.hpp"
 
 namespace hpctrain::models::test {
 namespace {
@@ -269,6 +270,41 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+class FullGridsOfGeneralOps : public StepChecks {
+ protected:
+  std::unique_ptr<Operator> make(const Step& step, const OperatorOptions& options) override {
+    cuda::OperatorContext context = gpu_.context(options.precision, options.micro_batch, 1);
+    context.options = options;
+    return std::visit([&](const auto& kind) { return cuda::make_operator(kind, context); }, step);
+  }
+
+  SmallGpu gpu_;
+};
+
+TEST_P(FullGridsOfGeneralOps, Elementwise) {
+  for (const int64_t channels : {7, 16}) {
+    const Type full{Element::activation, {sample_axis, {1201}, {channels}}, row_major(3)};
+    check_broadcast(full, {Element::activation, {sample_axis, {}, {channels}}, row_major(3)}, full, full, 3);
+  }
+}
+
+TEST_P(FullGridsOfGeneralOps, Sums) {
+  check_sum({sample_axis, {5}, {3}}, 1101);
+  check_sum({sample_axis, {70}, {33}}, 13);
+  check_sum({sample_axis, {1500}, {24}}, 2);
+  check_sum({{}, sample_axis * Axis{40000}, {}, Element::activation, Element::float32, true}, 2);
+}
+
+TEST_P(FullGridsOfGeneralOps, SoftmaxAndLayerNorm) {
+  for (const auto& [rows, columns] : {std::pair{6201, 3}, {101, 131}, {25, 4096}}) {
+    check_softmax(1, columns, activations(rows * columns));
+    check_layer_norm(1, columns, activations(rows * columns), {});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, FullGridsOfGeneralOps, testing::Values(Precision::fp32, Precision::bf16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test
