@@ -1,14 +1,22 @@
+#include <map>
+#include <utility>
+
 #include "models/ops/elementwise.hpp"
 #include "models/passes/graph_passes.hpp"
 
 namespace hpctrain::models::passes {
 namespace {
 
+/// The copies that have been made, by the value's id and the layout. All readers that need the same one share it.
+using Copies = std::map<std::pair<int, Layout>, Value>;
+
 /// `value`, or a copy of it if it lies in another way.
-Value laid_out(Graph& graph, Value value, const Layout& layout) {
-  const Value result = ops::convert(graph, value, {graph.type(value).element, graph.type(value).axes, layout});
-  if (result != value) graph.type(result).layout = layout;
-  return result;
+Value laid_out(Graph& graph, Copies& copies, Value value, const Layout& layout) {
+  if (graph.type(value).lies_as(layout)) return value;
+  Value& copy = copies[{value.id, layout}];
+  if (!copy) copy = ops::convert(graph, value, {graph.type(value).element, graph.type(value).axes, layout});
+  graph.type(copy).layout = layout;
+  return copy;
 }
 
 }  // namespace
@@ -16,13 +24,14 @@ Value laid_out(Graph& graph, Value value, const Layout& layout) {
 Graph choose_layouts(Graph graph) {
   for (int id = 0; id < static_cast<int>(graph.value_count()); ++id)
     graph.type({id}).layout = channels_last(graph.type({id}).axes.size());
+  Copies copies;
   for (Node& node : graph.take_nodes()) {
     graph.origin = node.origin;
     const Types given = graph.types(node.inputs);
     for (size_t index = 0; index < given.size(); ++index) {
       Value& input = node.inputs[index];
       if (const auto wanted = input ? node.op->input_layout(given, index) : std::nullopt)
-        input = laid_out(graph, input, *wanted);
+        input = laid_out(graph, copies, input, *wanted);
     }
     const Types inputs = graph.types(node.inputs);
     for (const Value output : node.outputs)
@@ -30,7 +39,7 @@ Graph choose_layouts(Graph graph) {
     graph.put_back(std::move(node));
   }
   for (NamedValue& output : graph.outputs)
-    output.value = laid_out(graph, output.value, channels_last(graph.type(output.value).axes.size()));
+    output.value = laid_out(graph, copies, output.value, channels_last(graph.type(output.value).axes.size()));
   return graph;
 }
 

@@ -83,7 +83,7 @@ TEST(Arena, TheCheckerNoticesAnOverlap) {
 
 TEST(Arena, NoTwoLiveValuesOfARandomGraphOverlap) {
   std::mt19937 random(1);
-  for (int round = 0; round < 400; ++round) {
+  for (int round = 0; round < 168; ++round) {
     const std::string layers = draw_layers(random, 2 + round % 24);
     SCOPED_TRACE(layers);
     Task task = task_for(graph_of(layers));

@@ -5,6 +5,7 @@
 
 #include "models/backends/cpu/device/lanes.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ops/pointwise.hpp"
 
 // Loops that treat each channel alike work on tiles. A tile's row is part of one position's channels or, where those
 // are few, several whole positions. So it fills whole registers whatever the number of channels.
