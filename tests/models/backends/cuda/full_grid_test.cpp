@@ -10,6 +10,7 @@
 #include "tests/models/operators/loss_reference.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
+#include "tests/models/operators/step_checks.hpp"
 
 namespace hpctrain::models::test {
 namespace {
@@ -18,7 +19,7 @@ class FullGrids : public PrecisionTest {
  protected:
   template <typename Kind>
   void run(const Kind& step, const Pass& pass, std::initializer_list<Buffer> written, int64_t micro_batch = 1) {
-    bench_.run(*operator_for(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
+    bench_.run(*cuda::make_operator(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
   }
 
   Buffer holding(Buffer buffer, const Values& values) {
@@ -102,7 +103,8 @@ TEST_P(FullGrids, RandomSteps) {
   const std::vector<SampleKey> keys = draw_.keys(6500);
   const Values x = draw_.integers(std::ssize(keys) * shape.elements(), 1, 99);
   const Augmentation augmentation{{{0, 0, 1}, true, 1}, 1};
-  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x)};
+  const Buffer stored = holding(bench_.floats(), x), key_buffer = bench_.keys(keys);
+  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x), stored, key_buffer};
   const LoadInput load{ElementType::float32,
                        shape,
                        9,
@@ -111,10 +113,11 @@ TEST_P(FullGrids, RandomSteps) {
                        InputFunction::none,
                        record(InputChannel{0, 0, 1}),
                        unset(bench_.tensor(), x.size()),
-                       augmentation};
-  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size())};
-  Pass pass = bench_.pass_of(keys);
-  pass.inputs = pass.targets = bench_.address(holding(bench_.floats(), x));
+                       augmentation,
+                       stored,
+                       key_buffer};
+  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size()), key_buffer};
+  const Pass pass{std::ssize(keys)};
   run(move, pass, {move.moved});
   run(load, pass, {load.y});
   run(dropout, pass, {dropout.y});
@@ -249,8 +252,8 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
     bench.set_record(update.clip_state, ClipState{});
     bench.set_record(update.tensor_starts, starts);
     bench.set_record(clip_and_check.step_statistics, StepStatistics{.divisor = 1});
-    const auto judging = operator_for(clip_and_check, context);
-    const auto updating = operator_for(update, context);
+    const auto judging = cuda::make_operator(clip_and_check, context);
+    const auto updating = cuda::make_operator(update, context);
     bench.run(*judging, {}, {clip_and_check.clip_state});
     bench.run(*updating, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
     // The scratch memory has a partial sum for each block, so it shows the grid even where rounding hides the order.
@@ -267,6 +270,41 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+class FullGridsOfGeneralOps : public StepChecks {
+ protected:
+  std::unique_ptr<Operator> make(const Step& step, const OperatorOptions& options) override {
+    cuda::OperatorContext context = gpu_.context(options.precision, options.micro_batch, 1);
+    context.options = options;
+    return std::visit([&](const auto& kind) { return cuda::make_operator(kind, context); }, step);
+  }
+
+  SmallGpu gpu_;
+};
+
+TEST_P(FullGridsOfGeneralOps, Elementwise) {
+  for (const int64_t channels : {7, 16}) {
+    const Type full{Element::activation, {sample_axis, {1201}, {channels}}, row_major(3)};
+    check_broadcast(full, {Element::activation, {sample_axis, {}, {channels}}, row_major(3)}, full, full, 3);
+  }
+}
+
+TEST_P(FullGridsOfGeneralOps, Sums) {
+  check_sum({sample_axis, {5}, {3}}, 1101);
+  check_sum({sample_axis, {70}, {33}}, 13);
+  check_sum({sample_axis, {1500}, {24}}, 2);
+  check_sum({{}, sample_axis * Axis{40000}, {}, Element::activation, Element::float32, true}, 2);
+}
+
+TEST_P(FullGridsOfGeneralOps, SoftmaxAndLayerNorm) {
+  for (const auto& [rows, columns] : {std::pair{6201, 3}, {101, 131}, {25, 4096}}) {
+    check_softmax(1, columns, activations(rows * columns));
+    check_layer_norm(1, columns, activations(rows * columns), {});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, FullGridsOfGeneralOps, testing::Values(Precision::fp32, Precision::bf16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test
