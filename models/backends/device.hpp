@@ -37,12 +37,12 @@ struct OperatorOptions {
 class Operator {
  public:
   virtual ~Operator() = default;
-  /// Scratch memory for the largest need among the pass sizes. All operators share it, so it keeps nothing between
-  /// runs.
+  /// Returns the scratch memory that the most demanding pass size needs. All operators share it, so it keeps nothing
+  /// between runs.
   virtual size_t workspace_bytes() const { return 0; }
   /// Queues the step. It neither allocates nor waits, and the same inputs give the same bits.
   virtual void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) = 0;
-  /// Times the ways in which it could run, for Device::choose_fastest. It spoils the step's activations.
+  /// Benchmarks its candidate algorithms, for Device::choose_fastest. It overwrites the step's activations.
   virtual void time_choices(const Addresses& /*buffers*/, std::byte* /*workspace*/, Waiter& /*waiter*/) {}
 };
 
@@ -50,21 +50,21 @@ class Operator {
 class Event {
  public:
   virtual ~Event() = default;
-  /// Moves the event behind all that has been queued so far.
+  /// Records the event after all work that has been queued so far, as cudaEventRecord does.
   virtual void place() = 0;
-  /// Never blocks. True for an event that has not been placed.
+  /// It never blocks, and is true for an event that has not been placed.
   virtual bool passed() = 0;
 };
 
-/// Carries batches to the device while it computes.
+/// Prefetches batches to the device while it computes.
 class Feeder {
  public:
   /// How many batches a feeder may hold on the device.
   static constexpr int slots = 2;
 
   virtual ~Feeder() = default;
-  /// The device's copy of `batch`, for work queued between this call and the next. `batch` comes from `allocate_host`,
-  /// and stays unchanged until an event placed after that work has passed.
+  /// Returns the device's copy of `batch`, for work queued between this call and the next. `batch` comes from
+  /// `allocate_host`, and stays unchanged until an event placed after that work has passed.
   virtual const std::byte* feed(std::span<const std::byte> batch) = 0;
 };
 
@@ -81,7 +81,7 @@ class Device : public HostAllocator, public ThreadStarter {
  public:
   /// For the log, as in "NVIDIA H100 80GB HBM3".
   virtual std::string name() const = 0;
-  /// Whether bf16 is faster here than fp32. Every precision gives right results where `supports` it.
+  /// Whether bf16 is faster here than fp32. Every precision that it `supports` gives right results.
   virtual bool has_fast_bf16() const = 0;
   virtual bool supports(Precision precision) const = 0;
   /// What `allocate` can still give this rank.
@@ -89,24 +89,24 @@ class Device : public HostAllocator, public ThreadStarter {
   /// The activations' size beyond which a larger pass gains nothing, if there is one.
   virtual std::optional<size_t> preferred_pass_bytes() const = 0;
 
-  /// Not initialised. Throws ExitCode::unavailable.
+  /// The memory is not initialised. Throws ExitCode::unavailable.
   virtual Memory allocate(size_t bytes) = 0;
   virtual void fill_with_zeros(std::byte* memory, size_t bytes) = 0;
-  /// The host's side of a copy comes from `allocate_host`, and is left alone until a later event has passed.
+  /// The host's side of a copy must come from `allocate_host`, and be left alone until a later event has passed.
   virtual void upload(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, size_t bytes) = 0;
 
   virtual passes::Fusions fusions() const = 0;
   virtual std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) = 0;
-  /// Makes operators run in the fastest of the ways that they have timed. All ranks call it.
+  /// Makes each operator use the fastest algorithm that it has timed. All ranks call it.
   virtual void choose_fastest(RankGroup& /*ranks*/) {}
   virtual std::unique_ptr<Event> make_event() = 0;
   virtual std::unique_ptr<Feeder> make_feeder(size_t largest_batch_bytes) = 0;
 
-  /// Captures what `queue_work` queues, in place of running it. A device that gains nothing by that gives null, and
+  /// Captures what `queue_work` queues, in place of running it. A device that gains nothing by that returns null, and
   /// does not call it.
   virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& /*queue_work*/) { return nullptr; }
-  /// Names what the host does until the matching `end_range`, for a profiler's timeline.
+  /// Opens a range in a profiler's timeline, as nvtxRangePush does. `end_range` closes it.
   virtual void begin_range(const char* /*name*/) {}
   virtual void end_range() {}
 };

@@ -26,7 +26,7 @@ struct Piecewise {
         above(formula.activation == Activation::scale ? formula.factor : 1),
         cuts(formula.activation == Activation::relu) {}
 
-  /// `value` times the slope at z. That activates z, and turns dy into the gradient of z.
+  /// Returns `value` times the slope at z. With `value` = z that is the activation, and with dy the gradient of z.
   HPCTRAIN_HOST_DEVICE float times_slope(float z, float value) const {
     return z <= 0 ? (cuts ? 0.0F : value * below) : value * above;
   }

@@ -6,8 +6,8 @@
 
 namespace hpctrain::models {
 
-/// Draws the moves of samples that are stored with `strides`. The shape has no say in the draws, so targets move with
-/// their inputs.
+/// Draws the augmentation of samples that are stored with `strides`. The draws do not depend on the shape, so a target
+/// is transformed exactly as its input.
 class Augmenter {
  public:
   Augmenter(const Augmentation& augmentation, const Shape& shape, const Extent& strides)
@@ -16,7 +16,7 @@ class Augmenter {
         shape_(shape),
         strides_(strides) {}
 
-  /// For a MoveTargets, in words.
+  /// This form is for a MoveTargets, whose strides count 32-bit words.
   explicit Augmenter(const MoveTargets& step)
       : Augmenter(step.augmentation, step.shape,
                   {step.shape.extent.h * step.shape.extent.w * step.shape.channels,

@@ -7,8 +7,8 @@
 
 namespace hpctrain::models {
 
-/// The random bits of one layer, or of the augmentation, for every sample in every epoch. They shape results, so the
-/// recipe never changes.
+/// The random bits of one layer, or of the augmentation, for every sample in every epoch. They affect results, so their
+/// derivation must never change.
 class SampleDraws {
  public:
   SampleDraws(uint64_t seed, RandomPurpose purpose, uint32_t stream) {

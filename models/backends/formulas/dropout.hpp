@@ -22,12 +22,12 @@ class DropoutMask {
     return draws_(key, block_number);
   }
 
-  /// The draw of a block's `i`th element.
-  HPCTRAIN_HOST_DEVICE static uint16_t share(const PhiloxWords& bits, int i) {
+  /// Returns the 16 random bits of a block's `i`th element.
+  HPCTRAIN_HOST_DEVICE static uint16_t bits_for(const PhiloxWords& bits, int i) {
     return static_cast<uint16_t>(bits.words[i / 2] >> (i % 2 * 16));
   }
 
-  /// As in PyTorch it multiplies, so NaN is never hidden.
+  /// It multiplies by the mask, as PyTorch does, so NaN is never hidden.
   HPCTRAIN_HOST_DEVICE float apply(float x, uint16_t drawn) const { return x * (drawn >= lowest_kept_ ? factor_ : 0); }
 
  private:

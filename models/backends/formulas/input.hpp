@@ -5,11 +5,11 @@
 #include "core/host_device.hpp"
 #include "models/ops/load_input.hpp"
 
-// What LoadInput does before and after its function, of which each back end has its own fastest form.
+// These are the parts of LoadInput before and after its function, such as log1p, which each back end computes itself.
 
 namespace hpctrain::models {
 
-/// A float or a double.
+/// Returns a float if that holds every stored value, and else a double.
 template <typename Stored>
 HPCTRAIN_HOST_DEVICE auto scale_input(Stored stored, double scale) {
   using Real = std::conditional_t<sizeof(Stored) <= 2 || std::is_same_v<Stored, float>, float, double>;

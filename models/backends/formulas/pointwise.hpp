@@ -2,7 +2,7 @@
 
 #include "models/backends/formulas/activation.hpp"
 
-// What both back ends make of a Pointwise's options.
+// Both back ends interpret a Pointwise's options through these functions.
 
 namespace hpctrain::models {
 
@@ -12,30 +12,33 @@ inline int64_t samples_in_group(const Pointwise& formula, int64_t micro_batch, i
   return formula.affine == Affine::batch_norm ? micro_batch : samples;
 }
 
-/// How many consecutive channels share their statistics.
-inline int64_t channels_in_span(const Pointwise& formula) {
+/// Returns how many consecutive channels share their statistics: a group's under group norm, and else one.
+inline int64_t channels_in_norm_group(const Pointwise& formula) {
   return formula.affine == Affine::group_norm ? formula.shape.channels / formula.groups : 1;
 }
 
-/// That dx: what is left of the scaled gradient beside its best fit to x - mean. The offset goes last, so that the
-/// rounded product cancels exactly where a value is normalised by itself.
+/// This is the backward formula of batch norm and group norm. With dz the gradient of the norm's output, and E taken
+/// over the values that share their statistics:
+///   g = dz * weight / std,  offset = E[g],  slope = E[g * (x - mean)] / std^2
+///   dx = g - slope * (x - mean) - offset
+/// The offset is subtracted last, so that dx is exactly zero where a single value is normalised by itself.
 template <typename Number>
-HPCTRAIN_HOST_DEVICE Number beside_fit(Number scaled_gradient, Number centred_x, Number offset, Number slope) {
+HPCTRAIN_HOST_DEVICE Number norm_dx(Number scaled_gradient, Number centred_x, Number offset, Number slope) {
   return (scaled_gradient - slope * centred_x) - offset;
 }
 
-/// Where the terms of that dx are, for a pool's gradient to go on through the norm. None if x is null.
-struct NormFit {
+/// The operands of `norm_dx`, for a max-pool's backward kernel that fuses the norm's. There is no norm if x is null.
+struct NormBackward {
   const void* x = nullptr;
   const float* weight = nullptr;
   const float* statistics = nullptr;
-  const float* corrections = nullptr;  ///< laid out like the statistics: the offsets and then the slopes
+  const float* dx_coefficients = nullptr;  ///< laid out like the statistics: the offsets and then the slopes
   int64_t group_samples = 1;
 };
 
 inline bool takes_sums(const PointwiseBackward& step) { return corrects_dx(step) || step.dweight || step.dbias; }
 
-/// The step without the inputs that it has no use for. They may no longer be in memory.
+/// Returns the step without the inputs that it does not read, since their memory may have been reused.
 inline PointwiseBackward without_unread_inputs(PointwiseBackward step) {
   if (!is_linear(step.formula.activation)) return step;
   step.formula.residual = step.formula.bias = {};
@@ -43,8 +46,8 @@ inline PointwiseBackward without_unread_inputs(PointwiseBackward step) {
   return step;
 }
 
-/// The step as its second pass sees it. Where the activation only picks from dy, dresidual holds the gradient of its
-/// input exactly, and reading that saves reading all that it was made from.
+/// Returns the step as its second pass sees it. After ReLU or no activation, dresidual holds the gradient of the
+/// activation's input exactly, and reading it saves reading all that it was computed from.
 inline PointwiseBackward second_pass_of(PointwiseBackward step) {
   Activation& activation = step.formula.activation;
   if (!step.dresidual || (activation != Activation::relu && activation != Activation::none)) return step;
@@ -54,7 +57,7 @@ inline PointwiseBackward second_pass_of(PointwiseBackward step) {
   return without_unread_inputs(step);
 }
 
-/// What is left to do once the pool, if there is one, has picked. The statistics are still those of the whole x.
+/// Returns the rest of the formula, which applies to the pooled values. The statistics are still those of the whole x.
 inline Pointwise after_pool(Pointwise formula) {
   if (!formula.pool) return formula;
   formula.shape = formula.pool->output;

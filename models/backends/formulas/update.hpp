@@ -36,33 +36,33 @@ decltype(auto) visit_update_rule(UpdateRule rule, Function&& function) {
 /// Whether weight decay is added to the step, and not to the gradient.
 inline bool decouples_decay(OptimizerKind kind) { return kind == OptimizerKind::adamw || kind == OptimizerKind::lamb; }
 
-/// OptimizerOptions as the numbers that `descent` multiplies by.
+/// OptimizerOptions as the coefficients that `update_direction` uses.
 struct UpdateConstants {
   explicit UpdateConstants(const OptimizerOptions& options)
       : coupled_decay(decouples_decay(options.kind) ? 0 : options.weight_decay),
         decoupled_decay(decouples_decay(options.kind) ? options.weight_decay : 0),
         momentum(options.momentum),
-        gradient_share(options.nesterov ? 1 : 0),
-        momentum_share(options.nesterov ? options.momentum : 1),
+        gradient_factor(options.nesterov ? 1 : 0),
+        momentum_factor(options.nesterov ? options.momentum : 1),
         first_rate(1 - options.beta1),
         second_rate(1 - options.beta2),
-        // Never zero, or the gaps between tensors would hold 0 / 0.
+        // eps is never zero, or the padding between tensors would hold 0 / 0.
         eps(std::fmax(options.eps, 1e-30)) {}
 
   float coupled_decay, decoupled_decay;
-  float momentum, gradient_share, momentum_share;
+  float momentum, gradient_factor, momentum_factor;
   float first_rate, second_rate, eps;
 };
 
-/// What the weight falls by, at a learning rate of 1. It changes the moments that `rule` keeps, and leaves the others
-/// alone.
+/// Returns d in `weight -= lr * d`, and updates the moments that `rule` keeps.
 template <UpdateRule rule>
-HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const UpdateRates& rates, float weight,
-                                   float gradient, [[maybe_unused]] float& first, [[maybe_unused]] float& second) {
+HPCTRAIN_HOST_DEVICE float update_direction(const UpdateConstants& constants, const UpdateRates& rates, float weight,
+                                            float gradient, [[maybe_unused]] float& first,
+                                            [[maybe_unused]] float& second) {
   gradient += constants.coupled_decay * weight;
   if constexpr (rule == UpdateRule::momentum_sgd) {
     first = constants.momentum * first + gradient;
-    gradient = constants.gradient_share * gradient + constants.momentum_share * first;
+    gradient = constants.gradient_factor * gradient + constants.momentum_factor * first;
   } else if constexpr (rule == UpdateRule::adam) {
     first += constants.first_rate * (gradient - first);
     second += constants.second_rate * (gradient * gradient - second);
@@ -72,15 +72,15 @@ HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Updat
   return gradient;
 }
 
-/// LAMB's learning rate for a tensor, from the sums of the squares of its weights and of their descents.
-HPCTRAIN_HOST_DEVICE float lamb_rate(const UpdateRates& rates, double weight_squares, double descent_squares) {
-  const double trust = weight_squares > 0 && descent_squares > 0 ? std::sqrt(weight_squares / descent_squares) : 1;
+/// Returns LAMB's learning rate for a tensor: lr times the trust ratio, |weights| / |update directions|.
+HPCTRAIN_HOST_DEVICE float lamb_rate(const UpdateRates& rates, double weight_squares, double direction_squares) {
+  const double trust = weight_squares > 0 && direction_squares > 0 ? std::sqrt(weight_squares / direction_squares) : 1;
   return static_cast<float>(rates.lr * trust);
 }
 
-/// The weights are shared out in equal spans, whatever the tensors' sizes. A piece is the part of a tensor in a span.
-/// Its slot, for a partial sum, is the span's number plus the tensor's: no two pieces have the same, and a tensor's are
-/// consecutive.
+/// The weights are divided into equal chunks, whatever the tensors' sizes. A piece is the part of a tensor in a chunk.
+/// Its slot, for a partial sum, is the chunk's number plus the tensor's: no two pieces have the same, and a tensor's
+/// are consecutive.
 struct TensorPieces {
   struct Piece {
     int64_t tensor, end, slot;
@@ -97,16 +97,16 @@ struct TensorPieces {
         beyond = middle;
       }
     }
-    const int64_t span_end = (index / span + 1) * span;
-    return {tensor, span_end < starts[tensor + 1] ? span_end : starts[tensor + 1], index / span + tensor};
+    const int64_t chunk_end = (index / chunk + 1) * chunk;
+    return {tensor, chunk_end < starts[tensor + 1] ? chunk_end : starts[tensor + 1], index / chunk + tensor};
   }
 
-  /// Of a tensor that is not empty.
-  HPCTRAIN_HOST_DEVICE int64_t first_slot(int64_t tensor) const { return starts[tensor] / span + tensor; }
-  HPCTRAIN_HOST_DEVICE int64_t last_slot(int64_t tensor) const { return (starts[tensor + 1] - 1) / span + tensor; }
+  /// The tensor must not be empty.
+  HPCTRAIN_HOST_DEVICE int64_t first_slot(int64_t tensor) const { return starts[tensor] / chunk + tensor; }
+  HPCTRAIN_HOST_DEVICE int64_t last_slot(int64_t tensor) const { return (starts[tensor + 1] - 1) / chunk + tensor; }
 
   const int64_t* starts;  ///< UpdateWeights::tensor_starts
-  int64_t tensors, span;
+  int64_t tensors, chunk;
 };
 
 /// See UpdateRunningStatistics.

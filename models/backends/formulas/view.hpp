@@ -4,9 +4,9 @@
 
 namespace hpctrain::models {
 
-/// Where each position of a sample, as the model sees it, lies among the stored elements.
+/// A strided view, which maps each position of a sample, as the model sees it, to a stored element.
 struct View {
-  /// False for padding.
+  /// Returns false for a position in the padding.
   HPCTRAIN_HOST_DEVICE static bool covers(int64_t index, int64_t shift, int64_t size) {
     return static_cast<uint64_t>(index - shift) < static_cast<uint64_t>(size);
   }

@@ -9,13 +9,13 @@
 #include <immintrin.h>
 #endif
 
-// AVX-512's dot products of bf16, for where `has_bf16_vectors()`.
+// These wrap AVX-512's bf16 dot product, and need `has_bf16_vectors()`.
 
 namespace hpctrain::models::cpu {
 
 #ifdef __x86_64__
 
-/// Each lane of `pairs`, and `pair`, holds two BFloat16. Both products are added to the lane's sum.
+/// Each lane of `pairs`, and `pair`, holds two BFloat16. It computes sums += pairs.lo * pair.lo + pairs.hi * pair.hi.
 [[gnu::target("avx512f,avx512bw,avx512bf16")]] inline void add_pair_products(FloatVector<16>& sums,
                                                                              const FloatVector<16>& pairs,
                                                                              uint32_t pair) {
@@ -23,7 +23,7 @@ namespace hpctrain::models::cpu {
                                  reinterpret_cast<__m512bh>(_mm512_set1_epi32(static_cast<int>(pair))));
 }
 
-/// Like `vectorised`, for a body that calls `add_pair_products`.
+/// Works like `vectorised`, for a body that calls `add_pair_products`.
 template <typename Body>
 [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,fma")]] void with_bf16_vectors(
     const Body& body) {

@@ -9,7 +9,7 @@ namespace hpctrain::models::cpu {
 
 enum class Direction { forward, backward_data, backward_weights };
 
-/// Any of the three products of a convolution or a linear layer.
+/// The forward, backward-data or backward-weights step of a convolution or a linear layer.
 struct Convolution {
   Direction direction{};
   std::variant<ConvGeometry, LinearGeometry> geometry;
@@ -19,23 +19,24 @@ struct Convolution {
 /// A linear layer is a convolution of one position.
 ConvGeometry as_conv(const Convolution& convolution);
 
-/// oneDNN 2 silently overflows 32-bit counts of elements and of bytes, those of its padded copies too. This leaves them
-/// room, and bounds the workspace.
+/// oneDNN 2 silently overflows 32-bit counts of elements and of bytes, those of its padded copies too. This limit
+/// leaves them room, and bounds the workspace.
 inline constexpr int64_t onednn_element_limit = int64_t{1} << 27;
 
-/// Serves every product. A pass whose input or output has more than `element_limit` elements takes several calls.
+/// oneDNN can run every convolution. A pass whose input or output has more than `element_limit` elements takes several
+/// calls.
 OperatorPointer make_onednn_convolution(const Convolution& convolution, const OperatorOptions& options,
                                         int64_t element_limit = onednn_element_limit);
 
-/// Our own kernel, for forward and backward_weights of the convolutions that it does faster than oneDNN.
+/// Our direct kernel runs forward and backward_weights for few input channels, where it is faster than oneDNN.
 bool suits_direct_conv(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_direct_conv(const Convolution& convolution, const OperatorOptions& options);
 
-/// Our own kernel, for 3x3 and 3x3x3 convolutions of many channels that would otherwise be multiplied out in fp32.
+/// Our Winograd kernel runs 3x3 and 3x3x3 convolutions of many channels that would otherwise be computed in fp32.
 bool suits_winograd(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_winograd(const Convolution& convolution, const OperatorOptions& options);
 
-/// Our own kernel, for backward_weights on AVX-512 where the channels fill its vectors.
+/// Our packed GEMM kernel runs backward_weights on AVX-512, where the channels fill its vectors.
 bool suits_weight_gradient(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_weight_gradient(const Convolution& convolution, const OperatorOptions& options);
 

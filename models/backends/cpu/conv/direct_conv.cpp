@@ -4,13 +4,14 @@
 #include "models/backends/cpu/conv/gathered_gemm.hpp"
 #include "models/backends/cpu/conv/padded_input.hpp"
 
-// Both directions are one GatheredGemm whose columns are the output channels, so a first layer's few input channels
-// leave no vector lane idle. Forward, its rows are positions and its terms are taps; backward, the other way round.
+// This is an implicit GEMM whose columns are the output channels, so a first layer's few input channels leave no vector
+// lane idle. Forward, its rows are positions and it reduces over the taps (the weights of one output channel). For the
+// weight gradient, its rows are taps and it reduces over the positions.
 
 namespace hpctrain::models::cpu {
 namespace {
 
-/// Floats of the output, or of its gradient, that are worked on at a time. They stay in the first-level cache.
+/// This many floats of the output, or of its gradient, are worked on at a time. They stay in the L1 cache.
 constexpr int64_t chunk_floats = 4096;
 constexpr int64_t most_direct_channels = 128;
 constexpr int64_t longest_chunk = 192;
@@ -43,7 +44,7 @@ struct DirectConv {
     }
   }
 
-  /// Between rows of `channels` and rows of `columns`.
+  /// Converts between rows of `channels` and rows of `columns`.
   template <typename From, typename To>
   void convert_rows(const From* from, int64_t from_pitch, To* to, int64_t to_pitch, int64_t rows) const {
     if (from_pitch == to_pitch) return convert(from, to, rows * channels);
@@ -102,20 +103,20 @@ class DirectForward final : public Operator {
   DirectConv direct_;
 };
 
-/// The samples of a tensor, as floats or else two at a time, in floats that each hold a pair of BFloat16.
+/// A view of a tensor's samples as floats. With `pairs`, each float packs two samples' BFloat16 for the dot product.
 template <typename T>
-struct Layers {
-  void copy(int64_t layer, int64_t first, float* to, int64_t count) const {
-    const T* from = values + layer * (pairs ? 2 : 1) * sample_elements + first;
+struct PackedSamples {
+  void copy(int64_t pack, int64_t first, float* to, int64_t count) const {
+    const T* from = values + pack * (pairs ? 2 : 1) * sample_elements + first;
     if constexpr (std::is_same_v<T, BFloat16>) {
-      if (pairs && 2 * layer + 1 < samples) {
+      if (pairs && 2 * pack + 1 < samples) {
         const T* partners = from + sample_elements;
         HPCTRAIN_INDEPENDENT
         for (int64_t i = 0; i < count; ++i) to[i] = float_from_bits(uint32_t{from[i].bits} << 16 | partners[i].bits);
         return;
       }
     }
-    convert(from, to, count);  // which also pairs a last sample with zeros
+    convert(from, to, count);  // In bf16 this also pairs an odd last sample with zeros.
   }
 
   const T* values;
@@ -123,42 +124,45 @@ struct Layers {
   bool pairs;
 };
 
-/// Each task sums over its own positions into its own matrix.
+/// Each task accumulates a partial weight gradient over its own positions, and those are then added in order.
 template <typename T>
 class DirectBackwardWeights final : public Operator {
  public:
   DirectBackwardWeights(const Convolution& convolution, const OperatorOptions& options)
       : pairs_(std::is_same_v<T, BFloat16> && has_bf16_vectors()),
-        direct_(convolution, layers_in(largest_pass(options))),
-        workspace_bytes_(direct_.workspace_bytes(tasks_for(layers_in(largest_pass(options))))) {}
+        direct_(convolution, packs_in(largest_pass(options))),
+        workspace_bytes_(direct_.workspace_bytes(tasks_for(packs_in(largest_pass(options))))) {}
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const ConvGeometry& conv = direct_.conv;
-    const Layers<T> input{buffers.of<const T>(direct_.convolution.input), pass.samples, conv.input.elements(), pairs_};
-    const Layers<T> dy{buffers.of<const T>(direct_.convolution.output), pass.samples, conv.output.elements(), pairs_};
-    const int64_t layers = layers_in(pass.samples);
+    const PackedSamples<T> input{buffers.of<const T>(direct_.convolution.input), pass.samples, conv.input.elements(),
+                                 pairs_};
+    const PackedSamples<T> dy{buffers.of<const T>(direct_.convolution.output), pass.samples, conv.output.elements(),
+                              pairs_};
+    const int64_t packs = packs_in(pass.samples);
     auto* x = reinterpret_cast<float*>(workspace);
-    direct_.input.fill_rows(layers, x, [&](auto... run) { input.copy(run...); });
-    const int64_t positions = layers * conv.output.positions();
-    const int64_t tasks = tasks_for(layers);
+    direct_.input.fill_rows(packs, x, [&](auto... run) { input.copy(run...); });
+    const int64_t positions = packs * conv.output.positions();
+    const int64_t tasks = tasks_for(packs);
     for_each_vectorised(tasks, [&](int64_t task) {
-      correlate(x, dy, task * positions / tasks, (task + 1) * positions / tasks, direct_.matrix(workspace, task));
+      accumulate_gradient(x, dy, task * positions / tasks, (task + 1) * positions / tasks,
+                          direct_.matrix(workspace, task));
     });
-    add_up(workspace, tasks, buffers.of<float>(direct_.convolution.weights));
+    add_partial_gradients(workspace, tasks, buffers.of<float>(direct_.convolution.weights));
   }
 
  private:
-  int64_t layers_in(int64_t samples) const { return ceil_div(samples, pairs_ ? 2 : 1); }
+  int64_t packs_in(int64_t samples) const { return ceil_div(samples, pairs_ ? 2 : 1); }
 
-  int64_t tasks_for(int64_t layers) const {
+  int64_t tasks_for(int64_t packs) const {
     constexpr int64_t most_tasks = 128;
     constexpr int64_t least_positions = 384;
-    return std::min(most_tasks, ceil_div(layers * direct_.conv.output.positions(), least_positions));
+    return std::min(most_tasks, ceil_div(packs * direct_.conv.output.positions(), least_positions));
   }
 
-  void correlate(const float* x, const Layers<T>& dy, int64_t begin, int64_t end, float* sums) const {
+  void accumulate_gradient(const float* x, const PackedSamples<T>& dy, int64_t begin, int64_t end, float* sums) const {
     alignas(64) std::array<float, chunk_floats> staged{};
     std::fill_n(sums, direct_.taps * direct_.columns, 0.0F);
     direct_.for_each_chunk(begin, end, [&](int64_t first, std::span<const int64_t> positions) {
@@ -168,7 +172,7 @@ class DirectBackwardWeights final : public Operator {
     });
   }
 
-  void stage(const Layers<T>& dy, int64_t first, int64_t count, float* staged) const {
+  void stage(const PackedSamples<T>& dy, int64_t first, int64_t count, float* staged) const {
     const int64_t positions = direct_.conv.output.positions();
     const int64_t channels = direct_.channels;
     for (int64_t done = 0; done < count;) {
@@ -179,7 +183,7 @@ class DirectBackwardWeights final : public Operator {
     }
   }
 
-  void add_up(std::byte* workspace, int64_t tasks, float* dweights) const {
+  void add_partial_gradients(std::byte* workspace, int64_t tasks, float* dweights) const {
     const int64_t columns = direct_.columns;
     float* totals = direct_.matrix(workspace, 0);
     for_each_block(direct_.taps, /*block=*/16, [&](int64_t begin, int64_t end) {
@@ -207,7 +211,7 @@ bool suits_direct_conv(const Convolution& convolution, const OperatorOptions& op
   if (conv->output.channels > most_direct_channels) return false;
   const bool pairs_samples =
       convolution.direction == Direction::backward_weights && has_bf16_vectors() && largest_pass(options) % 2 == 0;
-  // oneDNN's bf16 instructions take input channels in pairs, so only a lone channel gains nothing from them.
+  // oneDNN's bf16 instructions take input channels in pairs, so only a single channel gains nothing from them.
   if (options.precision == Precision::bf16 && has_bf16_instructions() && !pairs_samples)
     return conv->input.channels == 1;
   return conv->input.channels <= 4;

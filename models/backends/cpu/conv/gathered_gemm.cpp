@@ -8,7 +8,7 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// The sums of `height` rows and two vectors of columns, which stay in registers.
+/// This is the micro-kernel. Its accumulators, `height` rows by two vectors of columns, stay in registers.
 template <int lanes, int height, bool adds, bool pairs>
 void multiply_patch(const GatheredGemm& gemm, const int64_t* rows, const float* dense, float* result) {
   using Vector = FloatVector<lanes>;
@@ -51,7 +51,7 @@ void multiply_rows(const GatheredGemm& gemm, size_t first, float* result) {
 
 template <bool adds>
 void multiply(const GatheredGemm& gemm, float* result) {
-  // Twelve sums and their operands fill sixteen registers.
+  // Twelve accumulators and their operands fill sixteen registers.
   vectorised([=](auto lanes) { multiply_rows<decltype(lanes)::value, 6, adds>(gemm, 0, result); });
 }
 

@@ -5,6 +5,7 @@
 
 namespace hpctrain::models::cpu {
 
+/// A GEMM whose left matrix is gathered through offsets, so that no im2col copy is needed:
 /// result[r][c] = the sum over i of values[rows[r] + terms[i]] * dense[i][c].
 struct GatheredGemm {
   const float* values;
@@ -13,11 +14,11 @@ struct GatheredGemm {
   int64_t columns;  ///< a multiple of twice `vector_lanes()`
 };
 
-/// Writes the product to `result`, or adds it.
+/// These write the GEMM's result to `result`, or add it.
 void write_gemm(const GatheredGemm& gemm, float* result);
 void add_gemm(const GatheredGemm& gemm, float* result);
 
-/// For a product whose floats each hold a pair of BFloat16 instead. It needs `has_bf16_vectors()`.
+/// In this GEMM each float holds a pair of BFloat16. It needs `has_bf16_vectors()`.
 void add_gemm_of_pairs(const GatheredGemm& gemm, float* result);
 
 }  // namespace hpctrain::models::cpu

@@ -30,8 +30,8 @@ void clear_in_parallel(std::byte* memory, int64_t bytes) {
                  [=](int64_t begin, int64_t end) { std::fill(memory + begin, memory + end, std::byte{}); });
 }
 
-/// Floats in the workspace that stand in for one of the plan's tensors. There are none where oneDNN uses that itself.
-struct StandIn {
+/// An fp32 copy of one of the plan's tensors, in the workspace. It is empty where oneDNN uses the tensor itself.
+struct FloatCopy {
   size_t offset = 0;
   int64_t count = 0;
 
@@ -44,31 +44,30 @@ struct StandIn {
   }
 };
 
-/// How a product is done for one size of slice. The primitives' scratch memory starts the workspace.
-struct Route {
+/// The primitives and copies that run a convolution for one size of slice. Their scratch memory starts the workspace.
+struct SlicePlan {
   Primitive convolution;
   std::optional<Primitive> reorder;  ///< of the weights, or of their gradient
-  StandIn input, weights, output;
+  FloatCopy input, weights, output;
   size_t reordered_weights = 0;  ///< their offset in the workspace
   /// oneDNN's bf16 weight gradient can multiply scratch memory that it never wrote by zero, so a NaN there would
   /// spread.
   bool clears_scratch = false;
   size_t workspace_bytes = 0;
 
-  StandIn reserve(const dnnl::memory::desc& layout) {
+  FloatCopy reserve(const dnnl::memory::desc& layout) {
     const size_t offset = std::exchange(workspace_bytes, workspace_bytes + aligned_size(layout.get_size()));
     return {offset, static_cast<int64_t>(layout.get_size() / sizeof(float))};
   }
 };
 
-/// Whether a tensor is beyond all of oneDNN's kernels but its fp32 matrix product, which indexes with 64 bits.
+/// Whether a tensor is too large for all of oneDNN's kernels but its fp32 GEMM, which indexes with 64 bits.
 bool is_huge(const Convolution& convolution, int64_t samples) {
   const ConvGeometry conv = as_conv(convolution);
   return std::max({samples * conv.input.elements(), samples * conv.output.elements(), conv.weight_count()}) > INT32_MAX;
 }
 
-/// In bf16 if that is wanted and fast. Without bf16 instructions oneDNN at best emulates them, slower than it does
-/// fp32.
+/// Picks bf16 if that is wanted and native. Without bf16 instructions oneDNN at best emulates them, slower than fp32.
 std::pair<Primitive, DataType> choose_primitive(const Convolution& convolution, int64_t samples, Precision precision,
                                                 const dnnl::stream& stream) {
   const bool huge = is_huge(convolution, samples);
@@ -84,29 +83,29 @@ std::pair<Primitive, DataType> choose_primitive(const Convolution& convolution, 
   return {std::move(*wide), DataType::f32};
 }
 
-Route plan_route(const Convolution& convolution, int64_t samples, Precision precision, const dnnl::stream& stream) {
+SlicePlan plan_slice(const Convolution& convolution, int64_t samples, Precision precision, const dnnl::stream& stream) {
   auto [primitive, type] = choose_primitive(convolution, samples, precision, stream);
-  Route route{std::move(primitive)};
+  SlicePlan plan{std::move(primitive)};
   const bool adds = convolution.direction == Direction::backward_weights;
   const dnnl::memory::desc ours = plan_weights_layout(convolution, adds ? DataType::f32 : type);
-  const dnnl::memory::desc theirs = route.convolution.layout(1);
-  if (ours != theirs) route.reorder = Primitive::of_reorder(adds ? theirs : ours, adds ? ours : theirs, adds, stream);
-  route.workspace_bytes =
-      aligned_size(std::max(route.convolution.scratch_bytes(), route.reorder ? route.reorder->scratch_bytes() : 0));
+  const dnnl::memory::desc theirs = plan.convolution.layout(1);
+  if (ours != theirs) plan.reorder = Primitive::of_reorder(adds ? theirs : ours, adds ? ours : theirs, adds, stream);
+  plan.workspace_bytes =
+      aligned_size(std::max(plan.convolution.scratch_bytes(), plan.reorder ? plan.reorder->scratch_bytes() : 0));
 
-  route.clears_scratch = adds && type == DataType::bf16;
+  plan.clears_scratch = adds && type == DataType::bf16;
 
   const bool widens = precision == Precision::bf16 && type == DataType::f32;
   if (widens) {
-    route.input = route.reserve(route.convolution.layout(0));
-    route.output = route.reserve(route.convolution.layout(2));
+    plan.input = plan.reserve(plan.convolution.layout(0));
+    plan.output = plan.reserve(plan.convolution.layout(2));
   }
-  if (adds || widens) route.weights = route.reserve(adds ? theirs : ours);
-  if (route.reorder && !adds) route.reordered_weights = route.reserve(theirs).offset;
-  return route;
+  if (adds || widens) plan.weights = plan.reserve(adds ? theirs : ours);
+  if (plan.reorder && !adds) plan.reordered_weights = plan.reserve(theirs).offset;
+  return plan;
 }
 
-/// Of two slices of one layer.
+/// The two slices must be of the same layer.
 bool have_same_sizes(const ConvSlice& a, const ConvSlice& b) {
   const auto sizes = [](const ConvSlice& slice) {
     const auto& [input, output, window, groups] = slice.geometry;
@@ -122,10 +121,10 @@ class OneDnnConvolution final : public Operator {
     const SliceBy side = convolution.direction == Direction::backward_data ? SliceBy::input : SliceBy::output;
     for (const int64_t samples : options.pass_sizes) {
       for (const ConvSlice& slice : slice_pass(as_conv(convolution), samples, side, element_limit)) {
-        calls_[samples].push_back({slice.input_offset, slice.output_offset, route_for(slice)});
+        calls_[samples].push_back({slice.input_offset, slice.output_offset, plan_for(slice)});
       }
     }
-    for (const Route& route : routes_) workspace_bytes_ = std::max(workspace_bytes_, route.workspace_bytes);
+    for (const SlicePlan& plan : plans_) workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes);
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
@@ -133,64 +132,64 @@ class OneDnnConvolution final : public Operator {
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const size_t bytes = activation_bytes(precision_);
     for (const Call& call : calls_.at(pass.samples)) {
-      run_route(routes_[call.route], buffers.of<std::byte>(convolution_.input) + call.input_offset * bytes,
-                buffers.of<void>(convolution_.weights),
-                buffers.of<std::byte>(convolution_.output) + call.output_offset * bytes, workspace);
+      run_plan(plans_[call.plan], buffers.of<std::byte>(convolution_.input) + call.input_offset * bytes,
+               buffers.of<void>(convolution_.weights),
+               buffers.of<std::byte>(convolution_.output) + call.output_offset * bytes, workspace);
     }
   }
 
  private:
   struct Call {
     int64_t input_offset, output_offset;
-    size_t route;
+    size_t plan;
   };
 
-  size_t route_for(const ConvSlice& slice) {
+  size_t plan_for(const ConvSlice& slice) {
     const auto known =
-        std::ranges::find_if(routed_, [&](const ConvSlice& each) { return have_same_sizes(each, slice); });
-    if (known != routed_.end()) return known - routed_.begin();
+        std::ranges::find_if(planned_slices_, [&](const ConvSlice& each) { return have_same_sizes(each, slice); });
+    if (known != planned_slices_.end()) return known - planned_slices_.begin();
     Convolution part = convolution_;
     if (auto* conv = std::get_if<ConvGeometry>(&part.geometry)) *conv = slice.geometry;
-    routes_.push_back(plan_route(part, slice.samples, precision_, stream_));
-    routed_.push_back(slice);
-    return routes_.size() - 1;
+    plans_.push_back(plan_slice(part, slice.samples, precision_, stream_));
+    planned_slices_.push_back(slice);
+    return plans_.size() - 1;
   }
 
-  void run_route(Route& route, void* input, void* weights, void* output, std::byte* workspace) {
+  void run_plan(SlicePlan& plan, void* input, void* weights, void* output, std::byte* workspace) {
     const Direction direction = convolution_.direction;
-    const void* their_weights = direction == Direction::backward_weights ? workspace + route.weights.offset
-                                                                         : prepare_weights(route, weights, workspace);
-    if (direction != Direction::backward_data) route.input.widen(input, workspace);
-    if (direction != Direction::forward) route.output.widen(output, workspace);
-    if (route.clears_scratch) clear_in_parallel(workspace, static_cast<int64_t>(route.convolution.scratch_bytes()));
-    route.convolution.run(
-        {route.input.place_of(input, workspace), their_weights, route.output.place_of(output, workspace)}, workspace);
+    const void* their_weights = direction == Direction::backward_weights ? workspace + plan.weights.offset
+                                                                         : prepare_weights(plan, weights, workspace);
+    if (direction != Direction::backward_data) plan.input.widen(input, workspace);
+    if (direction != Direction::forward) plan.output.widen(output, workspace);
+    if (plan.clears_scratch) clear_in_parallel(workspace, static_cast<int64_t>(plan.convolution.scratch_bytes()));
+    plan.convolution.run(
+        {plan.input.place_of(input, workspace), their_weights, plan.output.place_of(output, workspace)}, workspace);
     switch (direction) {
-      case Direction::forward: return route.output.round(output, workspace);
-      case Direction::backward_data: return route.input.round(input, workspace);
-      case Direction::backward_weights: return add_gradient(route, their_weights, weights, workspace);
+      case Direction::forward: return plan.output.round(output, workspace);
+      case Direction::backward_data: return plan.input.round(input, workspace);
+      case Direction::backward_weights: return add_gradient(plan, their_weights, weights, workspace);
     }
   }
 
-  static const void* prepare_weights(Route& route, void* weights, std::byte* workspace) {
-    route.weights.widen(weights, workspace);
-    const void* plain = route.weights.place_of(weights, workspace);
-    if (!route.reorder) return plain;
-    route.reorder->run({plain, workspace + route.reordered_weights}, workspace);
-    return workspace + route.reordered_weights;
+  static const void* prepare_weights(SlicePlan& plan, void* weights, std::byte* workspace) {
+    plan.weights.widen(weights, workspace);
+    const void* plain = plan.weights.place_of(weights, workspace);
+    if (!plan.reorder) return plain;
+    plan.reorder->run({plain, workspace + plan.reordered_weights}, workspace);
+    return workspace + plan.reordered_weights;
   }
 
-  static void add_gradient(Route& route, const void* gradient, void* sum, std::byte* workspace) {
-    if (route.reorder) return route.reorder->run({gradient, sum}, workspace);
-    add_in_parallel(static_cast<const float*>(gradient), static_cast<float*>(sum), route.weights.count);
+  static void add_gradient(SlicePlan& plan, const void* gradient, void* sum, std::byte* workspace) {
+    if (plan.reorder) return plan.reorder->run({gradient, sum}, workspace);
+    add_in_parallel(static_cast<const float*>(gradient), static_cast<float*>(sum), plan.weights.count);
   }
 
   Convolution convolution_;
   Precision precision_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
-  std::vector<Route> routes_;
-  std::vector<ConvSlice> routed_;               ///< the slice that each route was planned for
+  std::vector<SlicePlan> plans_;
+  std::vector<ConvSlice> planned_slices_;       ///< the slice that each route was planned for
   std::map<int64_t, std::vector<Call>> calls_;  ///< by pass size
   size_t workspace_bytes_ = 0;
 };

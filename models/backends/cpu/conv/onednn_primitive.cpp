@@ -11,7 +11,7 @@ namespace {
 using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 
-/// The spatial axes that matter. More of oneDNN's kernels serve two than one or three.
+/// Returns how many spatial axes to declare. More of oneDNN's kernels serve two than one or three.
 int axes_of(const ConvGeometry& conv) {
   return conv.input.extent.d > 1 || conv.output.extent.d > 1 || conv.window.kernel.d > 1 ||
                  conv.window.padding_before.d > 0
@@ -19,13 +19,13 @@ int axes_of(const ConvGeometry& conv) {
              : 2;
 }
 
-/// `leading`, and then the sizes of those axes.
+/// Returns `leading`, and then the sizes of those axes.
 Dims with_axes(Dims leading, const Extent& extent, const ConvGeometry& conv) {
   for (int axis = 3 - axes_of(conv); axis < 3; ++axis) leading.push_back(extent[axis]);
   return leading;
 }
 
-/// Dense and in the order of `dims`, except that the axis `channels` comes last.
+/// The layout is dense and in the order of `dims`, except that the axis `channels` comes last.
 Layout channels_last(const Dims& dims, size_t channels, DataType type) {
   Dims strides(dims.size(), 1);
   int64_t stride = dims[channels];
@@ -59,9 +59,9 @@ typename Kind::primitive_desc describe_forward(const dnnl::engine& engine, const
 #endif
 }
 
-/// Takes the best implementation whose name does not contain `shunned`.
+/// Takes the best implementation whose name does not contain `blocked`.
 template <typename Kind, typename Hint, typename... Arguments>
-dnnl::primitive_desc describe_backward(const dnnl::engine& engine, const Hint& forward, std::string_view shunned,
+dnnl::primitive_desc describe_backward(const dnnl::engine& engine, const Hint& forward, std::string_view blocked,
                                        const Arguments&... arguments) {
   const dnnl::primitive_attr attributes = with_user_scratch();
 #if DNNL_VERSION_MAJOR >= 3
@@ -70,39 +70,39 @@ dnnl::primitive_desc describe_backward(const dnnl::engine& engine, const Hint& f
   const typename Kind::desc operation(arguments...);
   typename Kind::primitive_desc description(operation, attributes, engine, forward);
 #endif
-  while (!shunned.empty() && std::string_view(description.impl_info_str()).find(shunned) != std::string_view::npos) {
-    if (!description.next_impl()) throw dnnl::error(dnnl_unimplemented, "it has no sound implementation");
+  while (!blocked.empty() && std::string_view(description.impl_info_str()).find(blocked) != std::string_view::npos) {
+    if (!description.next_impl()) throw dnnl::error(dnnl_unimplemented, "it has no correct implementation");
   }
   return description;
 }
 
 /// `with_arguments(weights_type, use)` calls `use` with the arguments that the three kinds have in common.
 template <typename ForwardKind, typename DataKind, typename WeightsKind, typename WithArguments>
-dnnl::primitive_desc describe_direction(Direction direction, DataType type, std::string_view shunned,
+dnnl::primitive_desc describe_direction(Direction direction, DataType type, std::string_view blocked,
                                         const dnnl::engine& engine, const WithArguments& with_arguments) {
   auto forward =
       with_arguments(type, [&](const auto&... all) { return describe_forward<ForwardKind>(engine, all...); });
   if (direction == Direction::forward) return forward;
   if (direction == Direction::backward_data) {
     return with_arguments(
-        type, [&](const auto&... all) { return describe_backward<DataKind>(engine, forward, shunned, all...); });
+        type, [&](const auto&... all) { return describe_backward<DataKind>(engine, forward, blocked, all...); });
   }
   return with_arguments(DataType::f32, [&](const auto&... all) {
-    return describe_backward<WeightsKind>(engine, forward, shunned, all...);
+    return describe_backward<WeightsKind>(engine, forward, blocked, all...);
   });
 }
 
-/// A part of the name of any kernels of oneDNN's that get this product wrong.
-std::string_view unsound_implementations(const ConvGeometry& conv, Direction direction, DataType type) {
+/// Returns part of the name of the oneDNN kernels that get this convolution wrong, or an empty string.
+std::string_view faulty_implementations(const ConvGeometry& conv, Direction direction, DataType type) {
   if (direction != Direction::backward_weights) return "";
   const SlidingWindow& window = conv.window;
-  // In 3-D, those for AVX-512's bf16 can give wrong sums, or fault, where depth or height is padded and short.
+  // In 3-D, the AVX-512 bf16 kernels can give wrong gradients, or crash, where depth or height is padded and short.
   const auto is_risky = [&](int axis) {
     return window.padding_before[axis] + window.padding_after[axis] > 0 &&
            (window.stride[axis] > 1 || reach(window, axis) > conv.input.extent[axis]);
   };
   if (type == DataType::bf16 && axes_of(conv) == 3 && (is_risky(0) || is_risky(1))) return "jit_bf16";
-  // That for fp32 can fault where the window is deeper than the input.
+  // The AVX-512 fp32 kernel can crash where the window is deeper than the input.
   if (reach(window, 0) > conv.input.extent.d) return "jit:avx512";
   // The 1x1 kernels overrun their scratch memory on strided input channels that do not fill a vector
   // (uxlfoundation/oneDNN#6035).
@@ -119,7 +119,7 @@ dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int
   const Extent gaps{window.dilation.d - 1, window.dilation.h - 1, window.dilation.w - 1};
   return describe_direction<dnnl::convolution_forward, dnnl::convolution_backward_data,
                             dnnl::convolution_backward_weights>(
-      direction, type, unsound_implementations(conv, direction, type), engine,
+      direction, type, faulty_implementations(conv, direction, type), engine,
       [&](DataType weights_type, const auto& use) {
         return use(dnnl::algorithm::convolution_direct, activations(conv.input),
                    Layout(weight_dims(conv), weights_type, dnnl::memory::format_tag::any), activations(conv.output),
@@ -129,13 +129,13 @@ dnnl::primitive_desc describe(const ConvGeometry& conv, Direction direction, int
 
 dnnl::primitive_desc describe(const LinearGeometry& linear, Direction direction, int64_t samples, DataType type,
                               const dnnl::engine& engine) {
-  // The matrix product packs plain weights as it goes. Reordering them first pays only in bf16, and for many samples.
+  // oneDNN's GEMM packs plain weights as it goes. Reordering them first pays only in bf16, and for many samples.
   constexpr int64_t most_plain_samples = 512;
   const bool plain = type == DataType::f32 || samples <= most_plain_samples;
   const auto tag = plain ? dnnl::memory::format_tag::oi : dnnl::memory::format_tag::any;
   return describe_direction<dnnl::inner_product_forward, dnnl::inner_product_backward_data,
                             dnnl::inner_product_backward_weights>(
-      direction, type, /*shunned=*/{}, engine, [&](DataType weights_type, const auto& use) {
+      direction, type, /*blocked=*/{}, engine, [&](DataType weights_type, const auto& use) {
         return use(channels_last({samples, linear.inputs}, 1, type), Layout(weight_dims(linear), weights_type, tag),
                    channels_last({samples, linear.outputs}, 1, type));
       });

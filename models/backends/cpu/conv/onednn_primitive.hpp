@@ -14,9 +14,9 @@ using DataType = dnnl::memory::data_type;
 /// A oneDNN primitive with its arguments prepared, so that running it only sets their addresses.
 class Primitive {
  public:
-  /// The product for a pass of `samples`, on channels-last activations of `type` and on weights laid out as oneDNN
-  /// likes. Weights have that type too, but their gradient is float. The arguments are input, weights and output.
-  /// Nothing if oneDNN has no implementation.
+  /// Makes the primitive for a pass of `samples`, on channels-last activations of `type` and on weights in oneDNN's
+  /// preferred layout. Weights have that type too, but their gradient is float. The arguments are input, weights and
+  /// output. Returns nothing if oneDNN has no implementation.
   static std::optional<Primitive> of_convolution(const Convolution& convolution, int64_t samples, DataType type,
                                                  const dnnl::stream& stream);
   /// Copies, or adds, its first argument to its second.
@@ -41,7 +41,7 @@ class Primitive {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-/// The weights as the plan lays them out.
+/// Describes the weights as the plan lays them out.
 dnnl::memory::desc plan_weights_layout(const Convolution& convolution, DataType type);
 
 }  // namespace hpctrain::models::cpu

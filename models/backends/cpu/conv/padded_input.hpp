@@ -9,8 +9,8 @@
 
 namespace hpctrain::models::cpu {
 
-/// A convolution's input as floats, with its padding written out. The value that a weight meets at an output position
-/// then lies at the sum of two offsets, the tap's and the position's, with no edge to check.
+/// A copy of a convolution's input as floats, with its padding written out. The input for a weight at an output
+/// position then lies at tap offset + position offset, with no bounds to check.
 class PaddedInput {
  public:
   explicit PaddedInput(const ConvGeometry& conv);
@@ -23,13 +23,13 @@ class PaddedInput {
       convert(x + sample * conv_.input.elements() + first, to, count);
     });
   }
-  /// `copy(sample, first, to, count)` gives a run of a sample's elements.
+  /// `copy(sample, first, to, count)` must copy a range of a sample's elements.
   template <typename Copy>
   void fill_rows(int64_t samples, float* padded, const Copy& copy) const;
 
-  /// One for each weight of an output channel, in their order.
+  /// There is one offset for each weight of an output channel, in their order.
   const std::vector<int64_t>& tap_offsets() const { return tap_offsets_; }
-  /// Of consecutive output positions, counted through the pass.
+  /// Writes the offsets of consecutive output positions, counted through the pass.
   void find_positions(int64_t first, std::span<int64_t> offsets) const;
 
  private:

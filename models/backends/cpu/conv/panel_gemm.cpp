@@ -7,7 +7,7 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// Sixteen vectors of sums, which stay in registers: `panels` of them in each row.
+/// This is the micro-kernel. Its sixteen vector accumulators stay in registers, `panels` of them in each row.
 template <int lanes, bool pairs, int panels>
 void add_patch(const PanelGemm& gemm, int first_row, int64_t first_panel) {
   using Vector = FloatVector<lanes>;

@@ -9,7 +9,8 @@ namespace hpctrain::models::cpu {
 
 inline constexpr int panel_channels = 16;
 
-/// Consecutive channels at one position. A word is a float, or a pair of BFloat16 whose products are summed.
+/// A panel is 16 consecutive channels, and a line is a panel at one position. A word is a float, or a pair of BFloat16
+/// for the dot product instruction.
 struct alignas(64) PanelLine {
   std::array<float, panel_channels> words;
 };
@@ -28,7 +29,7 @@ struct PanelGemm {
   int64_t sums_pitch;
 };
 
-/// Whether this CPU runs them, and has no faster instructions that only oneDNN uses.
+/// Whether this CPU can run a PanelGemm, and has no faster instructions that only oneDNN uses.
 bool has_panel_gemm(Precision precision);
 
 /// T is float or BFloat16.

@@ -7,17 +7,17 @@
 #include "models/backends/cpu/device/float_vector.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 
-// The output's positions go by in boxes that fit the second-level cache. The box of dy, and the part of x under it, are
-// packed into panels, whose products are added straight to the plan's gradient. Each tap sums over just the positions
-// at which it meets the input, so padding costs nothing.
+// For each tap (a position in the filter), dW += dy^T x is a GEMM that reduces over the output's positions. Those are
+// taken in boxes that fit the L2 cache. The box of dy, and the part of x under it, are packed into panels, and the GEMM
+// accumulates straight into the plan's gradient. Each tap skips the positions at which it reads padding.
 
 namespace hpctrain::models::cpu {
 namespace {
 
-/// Layers (samples in fp32, and pairs of them in bf16), depth, height and width.
+/// The axes are words of samples (one sample in fp32, and a pair in bf16), depth, height and width.
 using Index = std::array<int64_t, 4>;
 
-Index index_of(int64_t layers, const Extent& extent) { return {layers, extent.d, extent.h, extent.w}; }
+Index index_of(int64_t sample_words, const Extent& extent) { return {sample_words, extent.d, extent.h, extent.w}; }
 
 struct Box {
   Index first{}, size{};
@@ -25,21 +25,21 @@ struct Box {
   int64_t rows() const { return size[0] * size[1] * size[2]; }
   int64_t volume() const { return rows() * size[3]; }
   Index pitches() const { return {size[1] * size[2] * size[3], size[2] * size[3], size[3], 1}; }
-  /// Odd, which keeps a position's panels out of each other's cache sets.
+  /// The pitch is odd, which keeps a position's panels out of each other's cache sets.
   int64_t panel_pitch() const { return volume() | 1; }
 };
 
 constexpr int64_t cached_words = 96 << 10;
 
 template <typename T>
-constexpr int64_t samples_in_layer = sizeof(uint32_t) / sizeof(T);
+constexpr int64_t samples_in_word = sizeof(uint32_t) / sizeof(T);
 
 /// `partners` is the distance to the next sample's values, or zero if there is none.
 template <typename T>
 void pack_line(const T* values, int64_t partners, PanelLine& line) {
   using Vector = FloatVector<panel_channels>;
   auto words = reinterpret_cast<Vector::Words>(Vector::load(values).values);
-  if (samples_in_layer<T> == 2 && partners != 0) {
+  if (samples_in_word<T> == 2 && partners != 0) {
     words |= reinterpret_cast<Vector::Words>(Vector::load(values + partners).values) >> 16;
   }
   std::memcpy(&line, &words, sizeof line);
@@ -51,7 +51,7 @@ void pack(const T* tensor, const Shape& shape, int64_t samples, const Box& box, 
     const int64_t pitch = box.panel_pitch();
     for (int64_t row = 0; row < box.rows(); ++row) {
       const int64_t plane = row / box.size[2];
-      const int64_t sample = (box.first[0] + plane / box.size[1]) * samples_in_layer<T>;
+      const int64_t sample = (box.first[0] + plane / box.size[1]) * samples_in_word<T>;
       const int64_t d = sample * shape.extent.d + box.first[1] + plane % box.size[1];
       const int64_t h = d * shape.extent.h + box.first[2] + row % box.size[2];
       const T* values = tensor + (h * shape.extent.w + box.first[3]) * shape.channels;
@@ -66,21 +66,21 @@ void pack(const T* tensor, const Shape& shape, int64_t samples, const Box& box, 
   });
 }
 
-/// For each position of the output.
+/// Returns how many words are packed for each position of the output.
 int64_t words_packed(const ConvGeometry& conv) {
   return conv.input.channels * conv.window.stride.volume() + conv.output.channels;
 }
 
-/// The workspace holds the packed boxes of each task, and then the sums of each share but the first.
+/// The workspace holds the packed boxes of each task, and then a partial gradient for each item split but the first.
 template <typename T>
 class WeightGradient final : public Operator {
  public:
   WeightGradient(const Convolution& convolution, const OperatorOptions& options)
       : convolution_(convolution), conv_(as_conv(convolution)) {
-    // Each box is also a pass over the whole gradient, so even the widest layers take many positions.
+    // Each box also reads and writes the whole gradient, so even the widest layers take many positions at a time.
     int64_t room = std::clamp<int64_t>(cached_words / words_packed(conv_), 256, 1024);
     const Index whole =
-        index_of(ceil_div(std::max<int64_t>(1, largest_pass(options)), samples_in_layer<T>), conv_.output.extent);
+        index_of(ceil_div(std::max<int64_t>(1, largest_pass(options)), samples_in_word<T>), conv_.output.extent);
     for (int axis = 3; axis >= 0; --axis) {
       box_size_[axis] = ceil_div(whole[axis], ceil_div(whole[axis], room));
       room = std::max<int64_t>(1, room / box_size_[axis]);
@@ -92,33 +92,33 @@ class WeightGradient final : public Operator {
     }
     const Box output{.size = box_size_};
     const auto weights = static_cast<double>(panel_weights());
-    // In multiplications of vectors, as measured.
+    // The costs are in vector multiplications, as measured.
     partition_ = WorkPartition::of(boxes_in(whole), dy_panels(),
                                    {.gemm = static_cast<double>(output.volume()) * weights / panel_channels,
                                     .item = 8 * static_cast<double>(input.volume() * x_panels()),
                                     .exchange = 2 * weights});
     x_lines_ = input.panel_pitch() * x_panels();
-    task_lines_ = x_lines_ + output.panel_pitch() * ceil_div(dy_panels(), partition_.parts);
+    task_lines_ = x_lines_ + output.panel_pitch() * ceil_div(dy_panels(), partition_.panel_splits);
   }
 
   size_t workspace_bytes() const override {
     return partition_.tasks() * task_lines_ * sizeof(PanelLine) +
-           (partition_.shares - 1) * conv_.weight_count() * sizeof(float);
+           (partition_.item_splits - 1) * conv_.weight_count() * sizeof(float);
   }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     auto* lines = reinterpret_cast<PanelLine*>(workspace);
-    auto* more_sums = reinterpret_cast<float*>(lines + partition_.tasks() * task_lines_);
+    auto* partial_gradients = reinterpret_cast<float*>(lines + partition_.tasks() * task_lines_);
     auto* dweights = buffers.of<float>(convolution_.weights);
     const int64_t count = conv_.weight_count();
-    const Index whole = index_of(ceil_div(pass.samples, samples_in_layer<T>), conv_.output.extent);
+    const Index whole = index_of(ceil_div(pass.samples, samples_in_word<T>), conv_.output.extent);
     const WorkPartition partition = partition_.for_items(boxes_in(whole));
     for_each_task(partition.tasks(), [&](int64_t task) {
       const Range boxes = partition.items_of(task, boxes_in(whole));
       const Range panels = partition.panels_of(task, dy_panels());
-      const int64_t share = partition.share_of(task);
-      float* sums = (share == 0 ? dweights : more_sums + (share - 1) * count) + panels.begin * panel_weights();
-      if (share > 0) std::fill_n(sums, panels.size() * panel_weights(), 0.0F);
+      const int64_t split = partition.item_split_of(task);
+      float* sums = (split == 0 ? dweights : partial_gradients + (split - 1) * count) + panels.begin * panel_weights();
+      if (split > 0) std::fill_n(sums, panels.size() * panel_weights(), 0.0F);
       PanelLine* x = lines + task * task_lines_;
       for (int64_t box = boxes.begin; box < boxes.end; ++box) {
         const Box output = output_box(box, whole);
@@ -129,11 +129,11 @@ class WeightGradient final : public Operator {
         add_box(input, x, output, x + x_lines_, panels.size(), sums);
       }
     });
-    if (partition.shares == 1) return;
+    if (partition.item_splits == 1) return;
     for_each_block(count, task_elements / 8, [=](int64_t begin, int64_t end) {
-      for (int64_t share = 1; share < partition.shares; ++share) {
+      for (int64_t split = 1; split < partition.item_splits; ++split) {
         HPCTRAIN_INDEPENDENT
-        for (int64_t i = begin; i < end; ++i) dweights[i] += more_sums[(share - 1) * count + i];
+        for (int64_t i = begin; i < end; ++i) dweights[i] += partial_gradients[(split - 1) * count + i];
       }
     });
   }
@@ -190,13 +190,13 @@ class WeightGradient final : public Operator {
     }
   }
 
-  /// Narrows a product over the whole boxes to one tap.
+  /// Narrows a GEMM over the whole boxes to one tap, and runs it.
   void add_tap(int64_t tap, const Box& input, const Box& output, PanelGemm gemm) const {
     const SlidingWindow& window = conv_.window;
     gemm.sums += tap * conv_.input.channels;
     for (int axis = 2; axis >= 0; tap /= window.kernel[axis--]) {
       const int64_t stride = window.stride[axis];
-      // Where the tap lies in the input's box at the first position of the output's.
+      // This is where the tap reads in the input's box, at the first position of the output's box.
       const int64_t start = output.first[axis + 1] * stride + tap % window.kernel[axis] * window.dilation[axis] -
                             window.padding_before[axis] - input.first[axis + 1];
       const int64_t begin = ceil_div(std::max<int64_t>(0, -start), stride);
@@ -225,12 +225,12 @@ bool suits_weight_gradient(const Convolution& convolution, const OperatorOptions
   if (conv.groups > 1 || conv.input.channels % panel_channels != 0 || conv.output.channels % panel_channels != 0) {
     return false;
   }
-  // An odd sample is paired with zeros. That is too much waste in a small pass, unless moving the gradient takes
-  // longer.
+  // In bf16 an odd sample is paired with zeros. That wastes too much of a small pass, unless the gradient's memory
+  // traffic takes longer anyway.
   const int64_t samples = largest_pass(options);
   const bool wasteful = samples % 2 != 0 && samples < 8 && samples * conv.output.positions() > 64;
   if (options.precision == Precision::bf16 && wasteful) return false;
-  // With fewer multiplications for each word, packing costs more than it gains.
+  // With fewer multiplications for each packed word, packing costs more than it gains.
   constexpr int64_t least_uses = 48;
   return conv.weight_count() >= least_uses * words_packed(conv);
 }

@@ -67,9 +67,10 @@ struct TilePlaces {
     });
   }
 
-  /// For the next row of tiles. The CPU does not foresee it, as the products come between.
+  /// Prefetches for the next row of tiles. The hardware prefetcher misses it, as the GEMMs come between.
   void prefetch_below(T* value) const {
-    const uintptr_t below = reinterpret_cast<uintptr_t>(value) + tile_row_bytes;  // perhaps beyond the tensor
+    // This address may be beyond the tensor.
+    const uintptr_t below = reinterpret_cast<uintptr_t>(value) + tile_row_bytes;
     __builtin_prefetch(reinterpret_cast<const void*>(below), 0, /*locality=*/2);  // NOLINT(performance-no-int-to-ptr)
   }
 
@@ -81,7 +82,7 @@ struct TilePlaces {
 /// One tap's weights between a panel of input channels and one of output channels.
 template <int width>
 struct alignas(64) TapBlock : std::array<float, width * width> {
-  /// By shuffling the halves together once for each bit of a row's number, which vectorises.
+  /// It interleaves the two halves once for each bit of a row's number, which vectorises.
   void transpose() {
     constexpr int half = width * width / 2;
     for (int bit = 1; bit < width; bit *= 2) {
@@ -94,27 +95,27 @@ struct alignas(64) TapBlock : std::array<float, width * width> {
   }
 };
 
-/// Calls `use(share, weight, value)` for each row of a TapBlock, in each plane of the kernel that has a share in this
-/// plane of the Winograd transform. `weight` is the index of the row's first weight, and `value` its place in the
-/// block.
+/// Calls `use(coefficient, weight, value)` for each row of a TapBlock, in each depth plane of the filter that
+/// contributes to this plane of the transform. `weight` is the index of the row's first weight, and `value` its index
+/// in the block.
 template <int width, typename Use>
 void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t output_panel, int plane, int tap,
                          bool reversed, const Use& use) {
   const int64_t taps = conv.window.kernel.volume();
   const int64_t channels = conv.input.channels;
   for (int64_t at = tap; at < taps; at += 9) {
-    const float share = taps == 9 ? 1 : kernel_shares[plane][at / 9];
-    if (share == 0) continue;
+    const float coefficient = taps == 9 ? 1 : filter_coefficients[plane][at / 9];
+    if (coefficient == 0) continue;
     const int64_t first =
         (output_panel * width * taps + (reversed ? taps - 1 - at : at)) * channels + input_panel * width;
-    for (int output = 0; output < width; ++output) use(share, first + output * taps * channels, output * width);
+    for (int output = 0; output < width; ++output) use(coefficient, first + output * taps * channels, output * width);
   }
 }
 
 /// Calls `body(lanes, input_panel, output_panel)`, vectorised and in parallel. Threads divide the panels of the
-/// Winograd transforms.
+/// transformed filters.
 template <typename Body>
-void for_each_kernel_block(const ConvGeometry& conv, bool rows_are_outputs, const Body& body) {
+void for_each_filter_block(const ConvGeometry& conv, bool rows_are_outputs, const Body& body) {
   const int64_t rows = (rows_are_outputs ? conv.output : conv.input).channels / panel_width();
   const int64_t panels = (rows_are_outputs ? conv.input : conv.output).channels / panel_width();
   for_each_task(panels * rows, [&](int64_t task) {
@@ -151,15 +152,15 @@ void transform_input(const TiledImage& image, const T* values, Range tiles, Rang
           Square<Vector, size> patch;
           for_each_cell<size>([&](int row, int column) { patch[row][column] = Vector{}; });
           for (int i = 0; i < (deep ? 2 : 1); ++i) {
-            const float share = (size == 4 ? patch_shares : tile_shares)[plane][i];
+            const float coefficient = (size == 4 ? patch_coefficients : tile_coefficients)[plane][i];
             places.for_each_inside(size == 4 ? patch_planes[plane][i] : i, [&](int row, int column, const T* channels) {
-              patch[row][column] = patch[row][column] + Vector::load(channels + part * lanes) * share;
+              patch[row][column] = patch[row][column] + Vector::load(channels + part * lanes) * coefficient;
               if (row >= size - 2 && column >= size - 2) places.prefetch_below(channels + part * lanes);
             });
           }
           store_transformed(patch,
-                            transformed + layout.offset(plane * frequencies, part >> 1, tile) + (part & 1) * lanes,
-                            layout.frequency_pitch());
+                            transformed + layout.offset(plane * components, part >> 1, tile) + (part & 1) * lanes,
+                            layout.component_pitch());
         }
       }
     }
@@ -181,11 +182,11 @@ void transform_output(const TransformedLayout& layout, const float* transformed,
           Square<Vector, 2> front{}, back{};
           for (int plane = 0; plane < layout.planes(); ++plane) {
             const auto result =
-                load_transformed<Vector>(transformed + layout.offset(plane * frequencies, panel, tile) + lane,
-                                         layout.frequency_pitch(), OutputTransform{});
+                load_transformed<Vector>(transformed + layout.offset(plane * components, panel, tile) + lane,
+                                         layout.component_pitch(), OutputTransform{});
             for_each_cell<2>([&](int row, int column) {
-              front[row][column] = front[row][column] + result[row][column] * tile_shares[plane][0];
-              back[row][column] = back[row][column] + result[row][column] * tile_shares[plane][1];
+              front[row][column] = front[row][column] + result[row][column] * tile_coefficients[plane][0];
+              back[row][column] = back[row][column] + result[row][column] * tile_coefficients[plane][1];
             });
           }
           for_each_cell<2>([&](int row, int column) {
@@ -207,7 +208,7 @@ void transform_output(const TransformedLayout& layout, const float* transformed,
 template <typename T>
 void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed, const TransformedLayout& layout,
                        float* transformed) {
-  for_each_kernel_block(
+  for_each_filter_block(
       conv, reversed, [&]<int lanes>(std::integral_constant<int, lanes>, int64_t input_panel, int64_t output_panel) {
         using Vector = FloatVector<lanes>;
         constexpr int width = 2 * lanes;
@@ -215,49 +216,50 @@ void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed
           std::array<TapBlock<width>, 9> blocks{};
           for (int tap = 0; tap < 9; ++tap) {
             for_each_weight_row<width>(
-                conv, input_panel, output_panel, plane, tap, reversed, [&](float share, int64_t weight, int value) {
+                conv, input_panel, output_panel, plane, tap, reversed,
+                [&](float coefficient, int64_t weight, int value) {
                   for (const int lane : {0, lanes}) {
                     float* place = &blocks[tap][value + lane];
-                    (Vector::load(place) + Vector::load(weights + weight + lane) * share).store(place);
+                    (Vector::load(place) + Vector::load(weights + weight + lane) * coefficient).store(place);
                   }
                 });
             if (!reversed) blocks[tap].transpose();
           }
           float* first =
-              transformed + (reversed ? layout.offset(plane * frequencies, input_panel, output_panel * width)
-                                      : layout.offset(plane * frequencies, output_panel, input_panel * width));
+              transformed + (reversed ? layout.offset(plane * components, input_panel, output_panel * width)
+                                      : layout.offset(plane * components, output_panel, input_panel * width));
           for (int at = 0; at < width * width; at += lanes) {
             Square<Vector, 3> kernel;
             for_each_cell<3>(
                 [&](int row, int column) { kernel[row][column] = Vector::load(&blocks[3 * row + column][at]); });
-            store_transformed(kernel, first + at, layout.frequency_pitch());
+            store_transformed(kernel, first + at, layout.component_pitch());
           }
         }
       });
 }
 
-void add_kernel_gradients(const TransformedLayout& layout, const float* transformed, const ConvGeometry& conv,
+void add_filter_gradients(const TransformedLayout& layout, const float* transformed, const ConvGeometry& conv,
                           float* dweights) {
-  for_each_kernel_block(
+  for_each_filter_block(
       conv, /*rows_are_outputs=*/true,
       [&]<int lanes>(std::integral_constant<int, lanes>, int64_t input_panel, int64_t output_panel) {
         using Vector = FloatVector<lanes>;
         constexpr int width = 2 * lanes;
         for (int plane = 0; plane < layout.planes(); ++plane) {
           std::array<TapBlock<width>, 9> blocks;
-          const float* first = transformed + layout.offset(plane * frequencies, input_panel, output_panel * width);
+          const float* first = transformed + layout.offset(plane * components, input_panel, output_panel * width);
           for (int at = 0; at < width * width; at += lanes) {
             const auto kernel =
-                load_transformed<Vector>(first + at, layout.frequency_pitch(), FilterGradientTransform{});
+                load_transformed<Vector>(first + at, layout.component_pitch(), FilterGradientTransform{});
             for_each_cell<3>([&](int row, int column) { kernel[row][column].store(&blocks[3 * row + column][at]); });
           }
           for (int tap = 0; tap < 9; ++tap) {
             for_each_weight_row<width>(
                 conv, input_panel, output_panel, plane, tap, /*reversed=*/false,
-                [&](float share, int64_t weight, int value) {
+                [&](float coefficient, int64_t weight, int value) {
                   for (const int lane : {0, lanes}) {
                     float* place = dweights + weight + lane;
-                    (Vector::load(place) + Vector::load(&blocks[tap][value + lane]) * share).store(place);
+                    (Vector::load(place) + Vector::load(&blocks[tap][value + lane]) * coefficient).store(place);
                   }
                 });
           }

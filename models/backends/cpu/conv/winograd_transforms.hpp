@@ -3,16 +3,17 @@
 #include <array>
 #include <cstddef>
 
-// Winograd's F(2x2, 3x3). A 4x4 patch of the input and a 3x3 kernel each become a Winograd transform of 16 values,
-// whose products give a 2x2 tile of the output: 16 multiplications for 36. The coefficients are only 1 and 1/2, so it
-// rounds about as the plain sum does, which is not true of larger tiles. With depth as a third axis it is 64 for 216.
+// This is Winograd's F(2x2, 3x3), in the notation of Lavin and Gray. A 4x4 input patch d and a 3x3 filter g give a 2x2
+// output tile y = A^T [(G g G^T) * (B^T d B)] A, where * is elementwise: 16 multiplications instead of 36, or 64
+// instead of 216 in 3-D. The coefficients are only 1 and 1/2, so it rounds about as a direct convolution does, which is
+// not true of larger tiles.
 
 namespace hpctrain::models::cpu::winograd {
 
-/// Those of one plane.
-inline constexpr int frequencies = 16;
+/// One 4x4 plane of a transform has this many components.
+inline constexpr int components = 16;
 
-/// Applies a transform of one axis along both.
+/// Applies a 1-D transform M to the rows and then to the columns, which gives M X M^T.
 template <typename Value, size_t size, typename Transform>
 auto along_both_axes(const std::array<std::array<Value, size>, size>& square, const Transform& transform) {
   using Line = decltype(transform(square[0]));
@@ -34,7 +35,7 @@ auto along_both_axes(const std::array<std::array<Value, size>, size>& square, co
   return result;
 }
 
-/// The Winograd transform of a patch, of a kernel, or of a tile of the output's gradient, told apart by their sizes.
+/// The 1-D transforms B^T x, G w and A dy, of an input patch, a filter and a gradient tile, told apart by their sizes.
 struct ForwardTransform {
   template <typename Value>
   std::array<Value, 4> operator()(const std::array<Value, 4>& x) const {
@@ -50,7 +51,7 @@ struct ForwardTransform {
   }
 };
 
-/// From the product of a patch's and a kernel's Winograd transforms.
+/// The 1-D output transform A^T s, where s is the transformed patch times the transformed filter.
 struct OutputTransform {
   template <typename Value>
   std::array<Value, 2> operator()(const std::array<Value, 4>& s) const {
@@ -58,7 +59,7 @@ struct OutputTransform {
   }
 };
 
-/// From the product of a patch's and a gradient tile's Winograd transforms.
+/// The 1-D transform G^T s that gives a filter's gradient, where s is the transformed patch times the transformed dy.
 struct FilterGradientTransform {
   template <typename Value>
   std::array<Value, 3> operator()(const std::array<Value, 4>& s) const {
@@ -67,13 +68,13 @@ struct FilterGradientTransform {
   }
 };
 
-/// The transforms along depth, which go a plane at a time: how much each plane gives to each frequency. A kernel's
-/// gradient takes as much from each, and so does a tile of the output.
-inline constexpr std::array<std::array<float, 3>, 4> kernel_shares{
+/// These are the matrices G and A, for the transforms along depth, which go a plane at a time. The filter's gradient
+/// and the output use their transposes.
+inline constexpr std::array<std::array<float, 3>, 4> filter_coefficients{
     {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}}};
-inline constexpr std::array<std::array<float, 2>, 4> tile_shares{{{1, 0}, {1, 1}, {1, -1}, {0, -1}}};
-/// Only two of a patch's planes give to each frequency.
+inline constexpr std::array<std::array<float, 2>, 4> tile_coefficients{{{1, 0}, {1, 1}, {1, -1}, {0, -1}}};
+/// This is B^T in sparse form, since each of its rows has two non-zero entries.
 inline constexpr std::array<std::array<int, 2>, 4> patch_planes{{{0, 2}, {1, 2}, {1, 2}, {1, 3}}};
-inline constexpr std::array<std::array<float, 2>, 4> patch_shares{{{1, -1}, {1, 1}, {-1, 1}, {1, -1}}};
+inline constexpr std::array<std::array<float, 2>, 4> patch_coefficients{{{1, -1}, {1, 1}, {-1, 1}, {1, -1}}};
 
 }  // namespace hpctrain::models::cpu::winograd

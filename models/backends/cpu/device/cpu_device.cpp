@@ -40,7 +40,7 @@ std::string processor_name() {
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, int ranks_on_host)
-      : threads_(threads), memory_share_(available_host_memory("/") / ranks_on_host) {
+      : threads_(threads), memory_budget_(available_host_memory("/") / ranks_on_host) {
     // oneDNN divides its work among the threads when a primitive is made, and counts on getting them all.
     omp_set_dynamic(0);
     omp_set_num_threads(threads);
@@ -50,10 +50,11 @@ class CpuDevice final : public Device {
   bool has_fast_bf16() const override { return has_bf16_instructions(); }
   bool supports(Precision /*precision*/) const override { return true; }
 
-  /// Counted down from the start, as the kernel sees no page until it is used and the other ranks allocate meanwhile.
-  size_t free_memory() const override { return memory_share_ - std::min(memory_share_, allocated_.load()); }
+  /// This counts down from the start, as the kernel sees no page until it is used and the other ranks allocate
+  /// meanwhile.
+  size_t free_memory() const override { return memory_budget_ - std::min(memory_budget_, allocated_.load()); }
 
-  /// Generous: passes that fit the caches were no faster, and each pass reads all the weights and their gradients.
+  /// The size is generous: passes that fit the caches were no faster, and each pass reads all weights and gradients.
   std::optional<size_t> preferred_pass_bytes() const override { return threads_ * (size_t{128} << 20); }
 
   Memory allocate(size_t bytes) override {
@@ -91,7 +92,7 @@ class CpuDevice final : public Device {
 
  private:
   int threads_;
-  size_t memory_share_;
+  size_t memory_budget_;
   std::atomic<size_t> allocated_ = 0;
 };
 

@@ -14,7 +14,7 @@ struct Register {
 };
 
 /// One register of floats, for `vectorised` bodies whose values must stay in registers. It has no comparisons: GCC
-/// settles their form before it knows the body's target, and would take them lane by lane.
+/// lowers them before it knows the body's target, and would take them lane by lane.
 template <int lanes>
 struct FloatVector {
   using Floats = typename Register<float, lanes>::Type;

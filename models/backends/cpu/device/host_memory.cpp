@@ -28,7 +28,7 @@ constexpr CgroupFiles cgroup_v1{"sys/fs/cgroup/memory", "memory.limit_in_bytes",
                                 "total_active_file", "total_inactive_file"};
 constexpr CgroupFiles cgroup_v2{"sys/fs/cgroup", "memory.max", "memory.current", "active_file", "inactive_file"};
 
-/// The number after the word `key`, or without a key the file's first word if that is a number.
+/// Returns the number after the word `key`, or without a key the file's first word if that is a number.
 std::optional<size_t> read_number(const fs::path& file, const std::string& key = {}) {
   std::ifstream stream(file);
   std::string word;
@@ -86,10 +86,10 @@ Memory allocate_pages(size_t bytes) {
     throw Error(ExitCode::unavailable, "cannot allocate " + format_bytes(bytes) + " of host memory",
                 "Ask the scheduler for more memory, or lower train.micro_batch.");
   }
-  // Only advice: where the kernel declines it, small pages serve.
+  // This is only advice. Where the kernel declines it, small pages serve.
   if (large) madvise(block, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(block), [whole_pages = bytes / huge_page * huge_page](std::byte* owned) {
-            // malloc may keep the block, and seldom finds an aligned one of use again.
+            // The pages are released here, since malloc may keep the block and seldom reuses an aligned one.
             if (whole_pages > 0) madvise(owned, whole_pages, MADV_DONTNEED);
             std::free(owned);
           }};

@@ -7,12 +7,12 @@
 
 namespace hpctrain::models::cpu {
 
-/// What the host, and every cgroup around this process, can still give. Page cache counts as free, since the kernel
-/// drops it on demand. `root` holds proc/ and sys/.
+/// Returns the memory that the host, and every cgroup around this process, can still give. Page cache counts as free,
+/// since the kernel drops it on demand. `root` holds proc/ and sys/.
 size_t available_host_memory(const std::filesystem::path& root);
 
-/// Not initialised, so it takes no pages until it is used, and then huge ones if it is large. Those go back to
-/// the kernel when it is freed. Throws ExitCode::unavailable.
+/// The memory is not initialised, so it takes no pages until it is used, and then huge ones if it is large. Those go
+/// back to the kernel when it is freed. Throws ExitCode::unavailable.
 Memory allocate_pages(size_t bytes);
 
 }  // namespace hpctrain::models::cpu

@@ -11,8 +11,8 @@
 #include "models/backends/cpu/device/float_vector.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 
-// Loops that are written a register at a time, for any width. The compiler's own vectors would not do for them: it
-// knows no instruction that rounds to bf16, and starts anew for every short run of channels.
+// These are SIMD helpers for loops that are written a register at a time, for any width. Auto-vectorisation would not
+// do for them: it knows no instruction that rounds to bf16, and restarts for every short run of channels.
 
 namespace hpctrain::models::cpu {
 
@@ -21,7 +21,7 @@ using Floats = typename Register<float, lanes>::Type;
 template <int lanes>
 using Words = typename Register<uint32_t, lanes>::Type;
 
-/// What depends on the instruction set. Vectors go by reference, which means the same under every target.
+/// The operations that depend on the instruction set. Vectors go by reference, whose ABI is the same for every target.
 template <int lanes>
 struct Instructions {
   using Halves = typename Register<uint16_t, lanes>::Type;
@@ -59,9 +59,9 @@ struct Instructions {
     value = a <= b ? replacement : value;
   }
 
-  /// `value` and its `place` become the best where it leads or is NaN.
-  static void challenge(const Floats<lanes>& lead, const Floats<lanes>& value, const Words<lanes>& place,
-                        Floats<lanes>& best, Words<lanes>& choice) {
+  /// Updates a running argmax: lanes where `lead` > 0, or `value` is NaN, take `value` and its `place`.
+  static void update_argmax(const Floats<lanes>& lead, const Floats<lanes>& value, const Words<lanes>& place,
+                            Floats<lanes>& best, Words<lanes>& choice) {
     const auto wins = (lead > 0) | (value != value);  // NOLINT(misc-redundant-expression)
     best = wins ? value : best;
     choice = wins ? place : choice;
@@ -90,7 +90,8 @@ struct Instructions<16> {
                              _mm512_maskz_cvtepi32_epi16(first(16), reinterpret_cast<__m512i>(words)));
   }
 
-  /// Only where the CPU has it. The intrinsic would need another copy of every loop, compiled for that target.
+  /// The CPU must have AVX512-BF16. This is assembly, as the intrinsic would need another copy of every loop for that
+  /// target.
   HPCTRAIN_AVX512 write_rounded(uint16_t* to, int count, const Floats<16>& floats) {
     __m256i halves;
     asm volatile("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(floats));
@@ -102,8 +103,8 @@ struct Instructions<16> {
     value = a <= b ? replacement : value;
   }
 
-  HPCTRAIN_AVX512 challenge(const Floats<16>& lead, const Floats<16>& value, const Words<16>& place, Floats<16>& best,
-                            Words<16>& choice) {
+  HPCTRAIN_AVX512 update_argmax(const Floats<16>& lead, const Floats<16>& value, const Words<16>& place,
+                                Floats<16>& best, Words<16>& choice) {
     const __mmask16 loses =
         _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(value, value, _CMP_ORD_Q), lead, _mm512_setzero_ps(), _CMP_NGT_UQ);
     best = _mm512_mask_blend_ps(loses, value, best);
@@ -121,7 +122,7 @@ Vector if_at_most(const Vector& a, const Vector& b, const Vector& replacement, V
   return otherwise;
 }
 
-/// Moves the first `count` lanes of a register from and to memory. The others hold nothing of use.
+/// Masked loads and stores of the first `count` lanes of a register. The other lanes hold nothing of use.
 template <int lanes>
 struct Lanes {
   /// Calls `use(first element, lanes)` for each register of a run of `length`.
@@ -155,7 +156,7 @@ struct Lanes {
     store(&to->bits, reinterpret_cast<Words<lanes>>(rounded<BFloat16>(floats)) >> 16);
   }
 
-  /// What would be loaded, had they been stored as T.
+  /// Rounds the floats to T and widens them again, as a store and a load would.
   template <typename T>
   static Floats<lanes> rounded(const Floats<lanes>& floats) {
     if constexpr (std::is_same_v<T, float>) return floats;

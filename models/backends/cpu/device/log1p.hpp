@@ -8,7 +8,7 @@
 
 namespace hpctrain::models::cpu {
 
-/// log(1 + x) of a float or a double, to two units in the last place. Unlike the library's, it vectorises.
+/// Computes log(1 + x) of a float or a double, to two units in the last place. Unlike the library's, it vectorises.
 template <typename Real>
 [[gnu::always_inline]] inline Real branchless_log1p(Real x) {
   using Limits = std::numeric_limits<Real>;

@@ -6,27 +6,27 @@
 #include "core/shape.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
 
-// Work is cut into tasks by its size alone, and sums over tasks are taken in order, so the bits of these loops depend
-// neither on timing nor on the number of threads.
+// Work is cut into tasks by its size alone, and partial results are added in task order, so the bits of these loops
+// depend neither on timing nor on the number of threads.
 
 namespace hpctrain::models::cpu {
 
-/// Elements enough to be worth handing to another thread.
+/// This many elements are worth handing to another thread.
 inline constexpr int64_t task_elements = 32768;
 
 namespace detail {
 void run_tasks(int64_t count, void (*run)(const void* body, int64_t task), const void* body);
 }
 
-/// Calls `body(task)` for each task below `count`, on the device's threads. `body` must not throw. Its subnormal
-/// results become zero: decaying moments would settle among them, and some CPUs take a hundred times as long there.
+/// Calls `body(task)` for each task below `count`, on the device's threads. `body` must not throw. Subnormal results
+/// are flushed to zero, since decaying moments would become subnormal, and some CPUs are then a hundred times slower.
 template <typename Body>
 void for_each_task(int64_t count, const Body& body) {
   detail::run_tasks(
       count, [](const void* erased, int64_t task) { (*static_cast<const Body*>(erased))(task); }, &body);
 }
 
-/// Likewise, with `body` compiled for this CPU's vectors.
+/// Works like `for_each_task`, with `body` compiled for this CPU's vectors.
 template <typename Body>
 void for_each_vectorised(int64_t count, const Body& body) {
   for_each_task(count, [&](int64_t task) { vectorised([&] { body(task); }); });

@@ -17,7 +17,7 @@ int vector_lanes();
 
 /// Whether this CPU multiplies bf16 with instructions made for it, and oneDNN can use them.
 bool has_bf16_instructions();
-/// Whether those are AVX-512's, which our own kernels use too, and not the faster ones of a matrix unit.
+/// Whether those instructions are AVX-512's, which our own kernels use too, and not the faster ones of AMX.
 bool has_bf16_vectors();
 
 namespace detail {
@@ -64,7 +64,7 @@ void vectorised(const Body& body) {
   detail::call_with_baseline(body);
 }
 
-/// Between float and the type of activations, in either direction.
+/// Converts between float and the type of activations, in either direction.
 template <typename From, typename To>
 void convert(const From* from, To* to, int64_t count) {
   HPCTRAIN_INDEPENDENT

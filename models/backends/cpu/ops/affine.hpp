@@ -7,7 +7,7 @@
 
 namespace hpctrain::models::cpu {
 
-/// A Pointwise's inputs where they lie. Those that it lacks are null.
+/// The addresses of a Pointwise's inputs. Those that it lacks are null.
 template <typename T>
 struct PointwiseInputs {
   PointwiseInputs(const Pointwise& step, const Addresses& buffers)
@@ -23,7 +23,7 @@ struct PointwiseInputs {
   float* means_of(int64_t group) const { return statistics + group * 2 * formula.shape.channels; }
   float* inverse_stds_of(int64_t group) const { return means_of(group) + formula.shape.channels; }
 
-  /// Of any norm.
+  /// Returns 1 / sqrt(variance + eps), from the batch's statistics or the running ones.
   float inverse_std(int64_t group, int64_t channel) const {
     if (takes_statistics(formula)) return inverse_stds_of(group)[channel];
     return 1 / std::sqrt(running[formula.shape.channels + channel] + formula.eps);
@@ -35,8 +35,8 @@ struct PointwiseInputs {
   float* statistics;
 };
 
-/// Any Affine, for the columns of a tile, as (x - mean) * scale + shift. Taking the mean off first keeps the digits of
-/// data that lies far from zero.
+/// Expresses any Affine, for the columns of a tile, as (x - mean) * scale + shift. Subtracting the mean first avoids
+/// cancellation in data that lies far from zero.
 struct AffineColumns {
   template <typename T>
   AffineColumns(const PointwiseInputs<T>& in, const Tile& tile) {
@@ -67,7 +67,8 @@ struct AffineColumns {
   Columns<float> mean, scale, shift;
 };
 
-/// A Pointwise for one strip. Both directions get the activation's input from here, so that they agree on its sign.
+/// A Pointwise for one strip. Forward and backward both get the activation's input from here, so they agree on its
+/// sign.
 template <typename T, int lanes>
 struct StripFormula {
   StripFormula(const PointwiseInputs<T>& in, const AffineColumns& columns, const Strip<lanes>& where)
@@ -79,7 +80,7 @@ struct StripFormula {
         scale(where.of(columns.scale)),
         shift(where.of(columns.shift)) {}
 
-  /// Zero where x is not read.
+  /// Returns x - mean, or zero if x is not read.
   Floats<lanes> centred(int64_t at) const { return x ? strip.load(x + at) - mean : Floats<lanes>{}; }
 
   Floats<lanes> activation_input(int64_t at, const Floats<lanes>& centred_x) const {
@@ -90,7 +91,7 @@ struct StripFormula {
     strip.for_each_row([&](int64_t row, int64_t at) { strip.set(inputs, row, activation_input(at, centred(at))); });
   }
 
-  /// As Piecewise has it.
+  /// This is the vector form of Piecewise::times_slope.
   Floats<lanes> times_slope(const Floats<lanes>& z, const Floats<lanes>& value) const {
     const Floats<lanes> zeros{};
     if (piecewise.cuts) return if_at_most<lanes>(z, zeros, zeros, value);

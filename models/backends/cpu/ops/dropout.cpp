@@ -14,9 +14,9 @@ namespace {
 constexpr int64_t blocks_in_run = 256;
 constexpr int64_t elements_in_run = blocks_in_run * DropoutMask::block;
 
-/// Fills `drawn` for at least `count` elements from `first`, which starts a block.
+/// Fills `drawn` with random bits for at least `count` elements from `first`, which starts a block.
 void draw_run(const DropoutMask mask, const SampleKey key, int64_t first, int64_t count, uint16_t* drawn) {
-  static_assert(std::endian::native == std::endian::little, "DropoutMask::share takes a word's low half first");
+  static_assert(std::endian::native == std::endian::little, "DropoutMask::bits_for takes a word's low half first");
   vectorised([=] {
     const int64_t blocks = ceil_div(count, DropoutMask::block);
     for (int64_t block = 0; block < blocks; ++block) {
@@ -27,9 +27,9 @@ void draw_run(const DropoutMask mask, const SampleKey key, int64_t first, int64_
 }
 
 template <typename T>
-class Dropper final : public Operator {
+class DropoutOperator final : public Operator {
  public:
-  explicit Dropper(const Dropout& step) : step_(step), mask_(step) {}
+  explicit DropoutOperator(const Dropout& step) : step_(step), mask_(step) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* x = buffers.of<const T>(step_.x);
@@ -58,7 +58,7 @@ class Dropper final : public Operator {
 }  // namespace
 
 OperatorPointer operator_for(const Dropout& step, const OperatorOptions& options) {
-  return make_typed<Dropper>(options.precision, step);
+  return make_typed<DropoutOperator>(options.precision, step);
 }
 
 }  // namespace hpctrain::models::cpu

@@ -23,9 +23,9 @@ void for_each_strip(const Shape& input, int64_t samples, const Body& body) {
 }
 
 template <typename T>
-class Averager final : public Operator {
+class GlobalAvgPoolOperator final : public Operator {
  public:
-  explicit Averager(const GlobalAvgPoolForward& step) : step_(step) {}
+  explicit GlobalAvgPoolOperator(const GlobalAvgPoolForward& step) : step_(step) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* x = buffers.of<const T>(step_.x);
@@ -48,9 +48,9 @@ class Averager final : public Operator {
 };
 
 template <typename T>
-class Spreader final : public Operator {
+class GlobalAvgPoolBackwardOperator final : public Operator {
  public:
-  explicit Spreader(const GlobalAvgPoolBackward& step) : step_(step) {}
+  explicit GlobalAvgPoolBackwardOperator(const GlobalAvgPoolBackward& step) : step_(step) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* dy = buffers.of<const T>(step_.dy);
@@ -59,11 +59,11 @@ class Spreader final : public Operator {
     const int64_t positions = step_.input.positions();
     for_each_strip(step_.input, pass.samples, [=](int64_t sample, int64_t first, int64_t count) {
       const T* gradients = dy + sample * channels + first;
-      T* shares = dx + sample * positions * channels + first;
+      T* first_position = dx + sample * positions * channels + first;
       for (int64_t c = 0; c < count; ++c)
-        shares[c] = T(static_cast<float>(gradients[c]) / static_cast<float>(positions));
+        first_position[c] = T(static_cast<float>(gradients[c]) / static_cast<float>(positions));
       for (int64_t position = 1; position < positions; ++position)
-        std::copy_n(shares, count, shares + position * channels);
+        std::copy_n(first_position, count, first_position + position * channels);
     });
   }
 
@@ -74,11 +74,11 @@ class Spreader final : public Operator {
 }  // namespace
 
 OperatorPointer operator_for(const GlobalAvgPoolForward& step, const OperatorOptions& options) {
-  return make_typed<Averager>(options.precision, step);
+  return make_typed<GlobalAvgPoolOperator>(options.precision, step);
 }
 
 OperatorPointer operator_for(const GlobalAvgPoolBackward& step, const OperatorOptions& options) {
-  return make_typed<Spreader>(options.precision, step);
+  return make_typed<GlobalAvgPoolBackwardOperator>(options.precision, step);
 }
 
 }  // namespace hpctrain::models::cpu

@@ -37,7 +37,7 @@ void scatter(const T* values, int64_t count, int64_t pitch, T* to) {
   for (int64_t i = 0; i < count; ++i) to[i * pitch] = values[i];
 }
 
-/// Folds H, and then D, into W where they are stored that way and nothing moves, so that rows are long.
+/// Merges H, and then D, into W where they are contiguous and nothing is augmented, so that rows are long.
 LoadInput with_long_rows(LoadInput step) {
   if (step.augmentation.moves.any()) return step;
   Extent& extent = step.shape.extent;

@@ -11,8 +11,8 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// That a window covers an input position, seen from either side: the element at which the other side's channels
-/// start, and the position's place in the window.
+/// A link pairs an input position with a window that covers it. `offset` is the element at which the linked position's
+/// channels start, in the input or the output, and `choice` is the input position's index in the window.
 struct PoolLink {
   int64_t offset;
   uint32_t choice;
@@ -26,7 +26,7 @@ struct Links {
   int64_t count;
 };
 
-/// Works links out as they are needed, since a table for a long 1-D sample would outgrow the sample.
+/// It computes links as they are needed, since a table for a long 1-D sample would outgrow the sample.
 struct PoolAxis {
   /// An index of the padded input, as a number of whole strides and the rest.
   struct Cell {
@@ -94,17 +94,17 @@ void for_each_pool_row(const Shape& shape, int64_t samples, int64_t elements, co
 }
 
 template <typename T>
-struct RowPicker {
+struct RowForward {
   template <int lanes>
-  void pick(int64_t sample, int64_t d, int64_t h, int64_t at, Lanes<lanes> all) const {
+  void forward(int64_t sample, int64_t d, int64_t h, int64_t at, Lanes<lanes> all) const {
     const int64_t channels = geometry.input.channels;
     const int64_t width = geometry.output.extent.w;
     const PoolAxis along = axes[2];
     const Links ds = axes[0].of_output(d);
     const Links hs = axes[1].of_output(h);
     const T* input = x + sample * geometry.input.elements();
-    // `for_each_other` gives a window's other positions, each with how many places further it is than the last.
-    const auto pick_window = [&, weights = weight, output = y, chosen = choices](int64_t to, const PoolLink& first,
+    // `for_each_other` visits a window's other positions, each with its index's distance from that of the one before.
+    const auto pool_window = [&, weights = weight, output = y, chosen = choices](int64_t to, const PoolLink& first,
                                                                                  const auto& for_each_other) {
       all.for_each_part(channels, [&](int64_t c, Lanes<lanes> part) {
         const Floats<lanes> direction = weights ? part.load(weights + c) : Floats<lanes>{} + 1;
@@ -114,7 +114,7 @@ struct RowPicker {
         for_each_other([&](int64_t offset, uint32_t further) {
           const Floats<lanes> value = part.load(window + offset);
           place += further;
-          Instructions<lanes>::challenge((value - best) * direction, value, place, best, choice);
+          Instructions<lanes>::update_argmax((value - best) * direction, value, place, best, choice);
         });
         part.store(output + to + c, best);
         if (chosen) part.store(chosen + to + c, choice + first.choice);
@@ -126,13 +126,13 @@ struct RowPicker {
     const std::span<const int64_t> others = whole_window.subspan(1);
     for (int64_t w = 0, origin = -along.padding; w < width; ++w, origin += along.stride, at += channels) {
       if (origin >= 0 && origin <= last_whole) [[likely]] {
-        pick_window(at, {ds.first.offset + hs.first.offset + origin * channels, 0}, [&](const auto& use) {
+        pool_window(at, {ds.first.offset + hs.first.offset + origin * channels, 0}, [&](const auto& use) {
           for (const int64_t offset : others) use(offset, 1);
         });
       } else {
         const Links ws = along.of_output(w);
         const PoolLink first = ds.first + hs.first + ws.first;
-        pick_window(at, first, [&](const auto& use) {
+        pool_window(at, first, [&](const auto& use) {
           uint32_t last = first.choice;
           for_each_link(ds, hs, ws, [&](const PoolLink& link) {
             use(link.offset - first.offset, link.choice - std::exchange(last, link.choice));
@@ -151,21 +151,21 @@ struct RowPicker {
   PoolChoice* choices;
 };
 
-/// Takes gradients through a NormFit, if there is one, for a register of one group's channels.
+/// Applies a NormBackward, if there is one, to a register of one group's channels.
 template <typename T, int lanes>
-struct FitLanes {
-  FitLanes(const NormFit& fit, int64_t group, int64_t channels, int64_t channel, Lanes<lanes> part)
-      : x(static_cast<const T*>(fit.x)) {
+struct NormLanes {
+  NormLanes(const NormBackward& norm_terms, int64_t group, int64_t channels, int64_t channel, Lanes<lanes> part)
+      : x(static_cast<const T*>(norm_terms.x)) {
     if (!x) return;
     const int64_t first = group * 2 * channels + channel;
-    mean = part.load(fit.statistics + first);
-    scale = part.load(fit.weight + channel) * part.load(fit.statistics + first + channels);
-    offset = part.load(fit.corrections + first);
-    slope = part.load(fit.corrections + first + channels);
+    mean = part.load(norm_terms.statistics + first);
+    scale = part.load(norm_terms.weight + channel) * part.load(norm_terms.statistics + first + channels);
+    offset = part.load(norm_terms.dx_coefficients + first);
+    slope = part.load(norm_terms.dx_coefficients + first + channels);
   }
 
   Floats<lanes> operator()(Lanes<lanes> part, int64_t at, const Floats<lanes>& gradient) const {
-    return x ? beside_fit(scale * gradient, part.load(x + at) - mean, offset, slope) : gradient;
+    return x ? norm_dx(scale * gradient, part.load(x + at) - mean, offset, slope) : gradient;
   }
 
   const T* x;
@@ -174,7 +174,7 @@ struct FitLanes {
 
 /// Each input position gathers from the windows that cover it, so nothing is written twice or rounded twice.
 template <typename T>
-struct RowGatherer {
+struct RowBackward {
   template <int lanes>
   void gather(int64_t sample, int64_t d, int64_t h, int64_t at, Lanes<lanes> all) const {
     const int64_t channels = geometry.input.channels;
@@ -183,28 +183,28 @@ struct RowGatherer {
     const Links ds = axes[0].of_input(axes[0].cell_of(d));
     const Links hs = axes[1].of_input(axes[1].cell_of(h));
     const PoolLink row = ds.first + hs.first;
-    // The cells, of one stride each, that are a window's row and lie in no other window.
+    // Where windows do not overlap, each cell of one stride is exactly one window's row, which allows a fast path.
     const bool apart = ds.count == 1 && hs.count == 1 && along.kernel == along.stride && along.padding == 0;
-    const int64_t lone_cells = apart ? width / along.stride : 0;
-    const int64_t group = sample / fit.group_samples;
+    const int64_t disjoint_cells = apart ? width / along.stride : 0;
+    const int64_t group = sample / norm_terms.group_samples;
     const T* gradients = dy + sample * geometry.output.elements();
     const PoolChoice* chosen = choices + sample * geometry.output.elements();
-    const NormFit norm = fit;
+    const NormBackward norm = norm_terms;
     T* const out = dx;
 
-    for (int64_t cell = 0; cell < lone_cells; ++cell) {
+    for (int64_t cell = 0; cell < disjoint_cells; ++cell) {
       const int64_t from = row.offset + cell * channels;
       const int64_t first = at + cell * along.stride * channels;
       all.for_each_part(channels, [&](int64_t c, Lanes<lanes> part) {
-        const FitLanes<T, lanes> through_fit(norm, group, channels, c, part);
+        const NormLanes<T, lanes> through_norm(norm, group, channels, c, part);
         const Floats<lanes> gradient = part.load(gradients + from + c);
         Words<lanes> ahead = part.load(chosen + from + c) - row.choice;
         for (int64_t to = first + c; to < first + along.stride * channels; to += channels, ahead -= 1) {
-          part.store(out + to, through_fit(part, to, where_zero<lanes>(ahead, gradient)));
+          part.store(out + to, through_norm(part, to, where_zero<lanes>(ahead, gradient)));
         }
       });
     }
-    for (int64_t cell = lone_cells; cell * along.stride < width + along.padding; ++cell) {
+    for (int64_t cell = disjoint_cells; cell * along.stride < width + along.padding; ++cell) {
       const int64_t origin = cell * along.stride - along.padding;
       for (int64_t w = std::max<int64_t>(origin, 0); w < std::min(origin + along.stride, width); ++w) {
         const Links ws = along.of_input({cell, w - origin});
@@ -215,13 +215,13 @@ struct RowGatherer {
             sum += where_zero<lanes>(part.load(chosen + from) - link.choice, part.load(gradients + from));
           });
           const int64_t to = at + w * channels + c;
-          part.store(out + to, FitLanes<T, lanes>(norm, group, channels, c, part)(part, to, sum));
+          part.store(out + to, NormLanes<T, lanes>(norm, group, channels, c, part)(part, to, sum));
         });
       }
     }
   }
 
-  /// Zero in the other lanes.
+  /// Returns `values` in the lanes where `words` is zero, and zero in the others.
   template <int lanes>
   static Floats<lanes> where_zero(const Words<lanes>& words, const Floats<lanes>& values) {
     const Words<lanes> zeros{};
@@ -233,7 +233,7 @@ struct RowGatherer {
   std::array<PoolAxis, 3> axes;
   const T* dy;
   const PoolChoice* choices;
-  NormFit fit;
+  NormBackward norm_terms;
   T* dx;
 };
 
@@ -245,7 +245,7 @@ class PoolOperator final : public Operator {
   void run(const Pass& pass, const Addresses& at, std::byte* /*workspace*/) override {
     auto* choices = at.of<PoolChoice>(step_.choices);
     if constexpr (std::is_same_v<PoolStep, MaxPoolForward>) {
-      pool_.pick(pass.samples, at.of<void>(step_.x), nullptr, at.of<void>(step_.y), choices);
+      pool_.forward(pass.samples, at.of<void>(step_.x), nullptr, at.of<void>(step_.y), choices);
     } else {
       pool_.backward(pass.samples, at.of<void>(step_.dy), choices, {}, at.of<void>(step_.dx));
     }
@@ -264,26 +264,27 @@ MaxPool::MaxPool(const PoolGeometry& geometry, Precision precision) : geometry_(
   for_each_link(whole(0), whole(1), whole(2), [&](const PoolLink& link) { whole_window_.push_back(link.offset); });
 }
 
-void MaxPool::pick(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const {
+void MaxPool::forward(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const {
   const Shape& output = geometry_.output;
   visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
-    const RowPicker<T> picker{geometry_,     axes_leading_to(geometry_.input, geometry_.window),
-                              whole_window_, static_cast<const T*>(x),
-                              weight,        static_cast<T*>(y),
-                              choices};
+    const RowForward<T> rows{geometry_,     axes_leading_to(geometry_.input, geometry_.window),
+                             whole_window_, static_cast<const T*>(x),
+                             weight,        static_cast<T*>(y),
+                             choices};
     for_each_pool_row(output, samples, output.extent.w * output.channels * std::ssize(whole_window_),
-                      [&](auto... row) { picker.pick(row...); });
+                      [&](auto... row) { rows.forward(row...); });
   });
 }
 
-void MaxPool::backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const {
+void MaxPool::backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormBackward& norm_terms,
+                       void* dx) const {
   const Shape& input = geometry_.input;
   visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
-    const RowGatherer<T> gatherer{geometry_,
+    const RowBackward<T> gatherer{geometry_,
                                   axes_leading_to(geometry_.output, geometry_.window),
                                   static_cast<const T*>(dy),
                                   choices,
-                                  fit,
+                                  norm_terms,
                                   static_cast<T*>(dx)};
     for_each_pool_row(input, samples, input.extent.w * input.channels, [&](auto... row) { gatherer.gather(row...); });
   });

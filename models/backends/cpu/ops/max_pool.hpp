@@ -4,7 +4,7 @@
 
 #include "models/backends/formulas/pointwise.hpp"
 
-// Max-pooling and its gradient, by themselves or within a Pointwise. The arrays hold activations of the precision.
+// Max-pooling and its gradient, by themselves or fused into a Pointwise. The arrays have the precision's type.
 
 namespace hpctrain::models::cpu {
 
@@ -12,11 +12,13 @@ class MaxPool {
  public:
   MaxPool(const PoolGeometry& geometry, Precision precision);
 
-  /// Each window picks its largest x, or its largest x * weight if there are weights. `choices` may be null.
-  void pick(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const;
+  /// Each window takes its largest x or, with weights, the x with the largest x * weight. `choices` gets the argmax for
+  /// the backward step, and may be null.
+  void forward(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const;
 
-  /// With a `fit`, the gradient goes on through its norm.
-  void backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) const;
+  /// If `norm_terms` has an x, the gradient also goes back through the norm that came before the pool.
+  void backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormBackward& norm_terms,
+                void* dx) const;
 
  private:
   PoolGeometry geometry_;

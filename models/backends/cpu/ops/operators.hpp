@@ -16,7 +16,7 @@ OperatorPointer make_operator(const Kind& step, const OperatorOptions& options) 
   return operator_for(step, options);
 }
 
-/// A `Kind<T>`, with T the type of activations under `precision`.
+/// Makes a `Kind<T>`, with T the type of activations under `precision`.
 template <template <typename> typename Kind, typename... Arguments>
 OperatorPointer make_typed(Precision precision, const Arguments&... arguments) {
   return visit_precision(precision, [&]<typename T>(std::type_identity<T>) -> OperatorPointer {

@@ -4,9 +4,10 @@
 #include "models/backends/cpu/ops/pointwise_smooth.hpp"
 #include "models/ops/pointwise.hpp"
 
-// With g the gradient of the activation's input, one pass over the tensor sums g and writes it where it is wanted.
-// A norm also sums g * (x - mean). If its statistics are those of x, dx depends on both sums, and takes a second pass.
-// After a pool the first pass sees only what was picked, and the second is the pool's.
+// Let g be the gradient of the activation's input. The first pass over the tensor writes g and reduces sum(g) for
+// dbias, and for a norm also sum(g * (x - mean)) for dweight. If the norm's statistics come from x, dx depends on both
+// sums and takes a second pass; see `norm_dx`. With a pool the first pass reads only the pooled values, and the pool's
+// backward kernel is the second.
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -46,8 +47,8 @@ struct GradientInputs : PointwiseInputs<T> {
 
 /// Writes g to `plain`, g * scale to `scaled`, and the two sums to `band_sums`. Each may be null.
 template <typename T, int lanes>
-void sum_and_pass_on(const GradientInputs<T>& in, const Tile& tile, Lanes<lanes> all, T* plain, T* scaled,
-                     double* band_sums) {
+void activation_backward(const GradientInputs<T>& in, const Tile& tile, Lanes<lanes> all, T* plain, T* scaled,
+                         double* band_sums) {
   const AffineColumns columns(in, tile);
   Columns<float> sums, products;
   tile.clear(sums);
@@ -70,11 +71,11 @@ void sum_and_pass_on(const GradientInputs<T>& in, const Tile& tile, Lanes<lanes>
 }
 
 template <typename T, int lanes>
-void pass_through_norm(const GradientInputs<T>& in, const Tile& tile, Lanes<lanes> all, const float* corrections,
-                       T* dx) {
+void norm_backward(const GradientInputs<T>& in, const Tile& tile, Lanes<lanes> all, const float* dx_coefficients,
+                   T* dx) {
   const AffineColumns columns(in, tile);
   const int64_t channels = in.formula.shape.channels;
-  const float* first = corrections + tile.group * 2 * channels + tile.first_channel;
+  const float* first = dx_coefficients + tile.group * 2 * channels + tile.first_channel;
   Columns<float> offsets, slopes;
   std::copy_n(first, tile.channels, offsets.data());
   std::copy_n(first + channels, tile.channels, slopes.data());
@@ -85,16 +86,16 @@ void pass_through_norm(const GradientInputs<T>& in, const Tile& tile, Lanes<lane
     const Floats<lanes> offset = strip.of(offsets);
     const Floats<lanes> slope = strip.of(slopes);
     in.for_each_gradient(formula, [&](int64_t at, const Floats<lanes>& centred, const Floats<lanes>& g) {
-      strip.store(dx + at, beside_fit(formula.scale * g, centred, offset, slope));
+      strip.store(dx + at, norm_dx(formula.scale * g, centred, offset, slope));
     });
   });
 }
 
-/// The workspace holds the sums, the corrections of dx, and the gradient that goes back through a pool.
+/// The workspace holds the partial sums, the coefficients of `norm_dx`, and the gradient that goes back through a pool.
 template <typename T>
-class PointwiseDifferentiator final : public Operator {
+class PointwiseBackwardOperator final : public Operator {
  public:
-  PointwiseDifferentiator(const PointwiseBackward& step, const OperatorOptions& options)
+  PointwiseBackwardOperator(const PointwiseBackward& step, const OperatorOptions& options)
       : step_(without_unread_inputs(step)),
         first_pass_(step_),
         second_pass_(second_pass_of(step_)),
@@ -105,7 +106,7 @@ class PointwiseDifferentiator final : public Operator {
     if (takes_sums(step)) sums_bytes_ = aligned_size(largest_sums_bytes(summed, options));
     if (corrects_dx(step)) {
       const int64_t groups = ceil_div(samples, samples_in_group(summed, micro_batch_, samples));
-      corrections_bytes_ = aligned_size(groups * 2 * channels_ * sizeof(float));
+      coefficients_bytes_ = aligned_size(groups * 2 * channels_ * sizeof(float));
     }
     if (step.formula.pool && step.dx) {
       pool_.emplace(*step.formula.pool, options.precision);
@@ -113,37 +114,40 @@ class PointwiseDifferentiator final : public Operator {
     }
   }
 
-  size_t workspace_bytes() const override { return sums_bytes_ + corrections_bytes_ + pooled_bytes_; }
+  size_t workspace_bytes() const override { return sums_bytes_ + coefficients_bytes_ + pooled_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const GradientInputs<T> in(first_pass_, buffers);
     const Tiling tiling(first_pass_.formula, micro_batch_, pass.samples);
-    auto* corrections = reinterpret_cast<float*>(workspace + sums_bytes_);
-    auto* pooled = reinterpret_cast<T*>(workspace + sums_bytes_ + corrections_bytes_);
+    auto* dx_coefficients = reinterpret_cast<float*>(workspace + sums_bytes_);
+    auto* pooled = reinterpret_cast<T*>(workspace + sums_bytes_ + coefficients_bytes_);
     T* dx = buffers.of<T>(step_.dx);
-    const bool corrects = corrects_dx(step_);
-    T* plain = corrects && pool_ ? pooled : buffers.of<T>(step_.dresidual);
-    T* scaled = corrects ? nullptr : pool_ ? pooled : dx;
+    const bool needs_second_pass = corrects_dx(step_);
+    T* plain = needs_second_pass && pool_ ? pooled : buffers.of<T>(step_.dresidual);
+    T* scaled = needs_second_pass ? nullptr : pool_ ? pooled : dx;
     tiling.for_each_tile([&](const Tile& tile, auto all) {
-      sum_and_pass_on(in, tile, all, plain, scaled, sums_bytes_ ? tiling.sums_of_band(workspace, tile.band) : nullptr);
+      activation_backward(in, tile, all, plain, scaled,
+                          sums_bytes_ ? tiling.sums_of_band(workspace, tile.band) : nullptr);
     });
-    if (takes_sums(step_)) conclude_sums(in, tiling, buffers, workspace);
-    if (corrects)
-      tiling.for_each_group([&](int64_t group) { fit_gradients(in, tiling, workspace, group, corrections); });
+    if (takes_sums(step_)) add_affine_gradients(in, tiling, buffers, workspace);
+    if (needs_second_pass)
+      tiling.for_each_group(
+          [&](int64_t group) { write_dx_coefficients(in, tiling, workspace, group, dx_coefficients); });
 
     if (pool_) {
-      const NormFit fit{buffers.of<T>(step_.formula.x), in.weight, in.statistics, corrections, tiling.samples_in(0)};
-      pool_->backward(pass.samples, pooled, buffers.of<PoolChoice>(step_.formula.choices), corrects ? fit : NormFit{},
-                      dx);
-    } else if (corrects) {
+      const NormBackward norm_terms{buffers.of<T>(step_.formula.x), in.weight, in.statistics, dx_coefficients,
+                                    tiling.samples_in(0)};
+      pool_->backward(pass.samples, pooled, buffers.of<PoolChoice>(step_.formula.choices),
+                      needs_second_pass ? norm_terms : NormBackward{}, dx);
+    } else if (needs_second_pass) {
       const GradientInputs<T> again(second_pass_, buffers);
-      tiling.for_each_tile([&](const Tile& tile, auto all) { pass_through_norm(again, tile, all, corrections, dx); });
+      tiling.for_each_tile([&](const Tile& tile, auto all) { norm_backward(again, tile, all, dx_coefficients, dx); });
     }
   }
 
  private:
-  void conclude_sums(const PointwiseInputs<T>& in, const Tiling& tiling, const Addresses& buffers,
-                     std::byte* workspace) const {
+  void add_affine_gradients(const PointwiseInputs<T>& in, const Tiling& tiling, const Addresses& buffers,
+                            std::byte* workspace) const {
     auto* dweight = buffers.of<float>(step_.dweight);
     auto* dbias = buffers.of<float>(step_.dbias);
     tiling.for_each_group([&](int64_t group) { tiling.add_up_bands(workspace, group); });
@@ -156,39 +160,40 @@ class PointwiseDifferentiator final : public Operator {
     }
   }
 
-  /// Writes the offsets and slopes of each span's best fit of scale * g to x - mean.
-  void fit_gradients(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace, int64_t group,
-                     float* corrections) const {
+  /// Writes the `offset` and `slope` of `norm_dx` for each set of channels that share their statistics.
+  void write_dx_coefficients(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace, int64_t group,
+                             float* dx_coefficients) const {
     const double* sums = tiling.sums_of_group(workspace, group);
     const double* products = sums + channels_;
     const float* inverse_stds = in.inverse_stds_of(group);
-    const int64_t span = channels_in_span(step_.formula);
-    const double share = 1 / static_cast<double>(tiling.samples_in(group) * step_.formula.shape.positions() * span);
-    float* offsets = corrections + group * 2 * channels_;
-    for (int64_t first = 0; first < channels_; first += span) {
+    const int64_t group_channels = channels_in_norm_group(step_.formula);
+    const double inverse_count =
+        1 / static_cast<double>(tiling.samples_in(group) * step_.formula.shape.positions() * group_channels);
+    float* offsets = dx_coefficients + group * 2 * channels_;
+    for (int64_t first = 0; first < channels_; first += group_channels) {
       double sum = 0;
       double product = 0;
-      for (int64_t c = first; c < first + span; ++c) {
+      for (int64_t c = first; c < first + group_channels; ++c) {
         const float scale = in.weight[c] * inverse_stds[c];
         sum += scale * sums[c];
         product += scale * products[c];
       }
-      const double slope = product * share * inverse_stds[first] * inverse_stds[first];
-      std::fill_n(offsets + first, span, static_cast<float>(sum * share));
-      std::fill_n(offsets + channels_ + first, span, static_cast<float>(slope));
+      const double slope = product * inverse_count * inverse_stds[first] * inverse_stds[first];
+      std::fill_n(offsets + first, group_channels, static_cast<float>(sum * inverse_count));
+      std::fill_n(offsets + channels_ + first, group_channels, static_cast<float>(slope));
     }
   }
 
   PointwiseBackward step_, first_pass_, second_pass_;
   int64_t micro_batch_, channels_;
-  size_t sums_bytes_ = 0, corrections_bytes_ = 0, pooled_bytes_ = 0;
+  size_t sums_bytes_ = 0, coefficients_bytes_ = 0, pooled_bytes_ = 0;
   std::optional<MaxPool> pool_;
 };
 
 }  // namespace
 
 OperatorPointer operator_for(const PointwiseBackward& step, const OperatorOptions& options) {
-  return make_typed<PointwiseDifferentiator>(options.precision, step, options);
+  return make_typed<PointwiseBackwardOperator>(options.precision, step, options);
 }
 
 }  // namespace hpctrain::models::cpu

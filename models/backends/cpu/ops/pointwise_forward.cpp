@@ -9,11 +9,10 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// Sums each channel's distances from `origins[channel]`, and their squares. The float sums are short and start from
-/// each column's own first value, so they lose nothing to a large mean; moving them to the origin is done in double.
+/// Sums x - origins[channel] and its square, for the shifted-data variance. The float sums are short and are shifted by
+/// each column's own first value, so a large mean causes no cancellation; they are moved to the origin in double.
 template <typename T, int lanes>
-void sum_distances(const T* x, const T* origins, const Tile& tile, Lanes<lanes> all, double* sums,
-                   double* square_sums) {
+void sum_shifted(const T* x, const T* origins, const Tile& tile, Lanes<lanes> all, double* sums, double* square_sums) {
   const int64_t width = tile.width;
   Columns<float> start, sum, squares;
   for (Columns<float>* columns : {&start, &sum, &squares}) tile.clear(*columns);
@@ -44,17 +43,19 @@ void sum_distances(const T* x, const T* origins, const Tile& tile, Lanes<lanes> 
   tile.fold(moved_squares, square_sums);
 }
 
-/// Gives each channel the statistics of its span, from the channels' own means and variances.
-void pool_spans(const Pointwise& formula, const double* means, const double* variances, float* pooled_means,
-                float* inverse_stds) {
-  const int64_t span = channels_in_span(formula);
-  const auto count = static_cast<double>(span);
-  for (int64_t first = 0; first < formula.shape.channels; first += span) {
-    const double mean = std::accumulate(means + first, means + first + span, 0.0) / count;
+/// Combines the channels' own means and variances into those of their group-norm group, and writes them for each
+/// channel.
+void combine_channel_statistics(const Pointwise& formula, const double* means, const double* variances,
+                                float* pooled_means, float* inverse_stds) {
+  const int64_t group_channels = channels_in_norm_group(formula);
+  const auto count = static_cast<double>(group_channels);
+  for (int64_t first = 0; first < formula.shape.channels; first += group_channels) {
+    const double mean = std::accumulate(means + first, means + first + group_channels, 0.0) / count;
     double spread = 0;
-    for (int64_t c = first; c < first + span; ++c) spread += variances[c] + (means[c] - mean) * (means[c] - mean);
-    std::fill_n(pooled_means + first, span, static_cast<float>(mean));
-    std::fill_n(inverse_stds + first, span, static_cast<float>(1 / std::sqrt(spread / count + formula.eps)));
+    for (int64_t c = first; c < first + group_channels; ++c)
+      spread += variances[c] + (means[c] - mean) * (means[c] - mean);
+    std::fill_n(pooled_means + first, group_channels, static_cast<float>(mean));
+    std::fill_n(inverse_stds + first, group_channels, static_cast<float>(1 / std::sqrt(spread / count + formula.eps)));
   }
 }
 
@@ -78,9 +79,9 @@ void apply_to_tile(const PointwiseInputs<T>& in, const Tile& tile, Lanes<lanes> 
 }
 
 template <typename T>
-class PointwiseApplier final : public Operator {
+class PointwiseForwardOperator final : public Operator {
  public:
-  PointwiseApplier(const PointwiseForward& step, const OperatorOptions& options)
+  PointwiseForwardOperator(const PointwiseForward& step, const OperatorOptions& options)
       : step_(step),
         micro_batch_(options.micro_batch),
         workspace_bytes_(takes_statistics(step.formula) ? largest_sums_bytes(step.formula, options) : 0) {
@@ -95,8 +96,8 @@ class PointwiseApplier final : public Operator {
     if (takes_statistics(step_.formula)) take_statistics(in, tiling, workspace);
     if (step_.formula.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
     if (pool_) {
-      pool_->pick(pass.samples, in.x, in.weight, buffers.of<T>(step_.formula.picked),
-                  buffers.of<PoolChoice>(step_.formula.choices));
+      pool_->forward(pass.samples, in.x, in.weight, buffers.of<T>(step_.formula.picked),
+                     buffers.of<PoolChoice>(step_.formula.choices));
     }
     const Pointwise rest = after_pool(step_.formula);
     const PointwiseInputs<T> rest_in(rest, buffers);
@@ -107,12 +108,12 @@ class PointwiseApplier final : public Operator {
   }
 
  private:
-  /// It leaves each channel's own mean and variance in place of its group's sums.
+  /// It replaces each group's sums by each channel's own mean and variance.
   void take_statistics(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
     const int64_t channels = step_.formula.shape.channels;
     tiling.for_each_tile([&](const Tile& tile, auto all) {
       double* sums = tiling.sums_of_band(workspace, tile.band);
-      sum_distances(in.x, in.x + tiling.offset_of(tile.group), tile, all, sums, sums + channels);
+      sum_shifted(in.x, in.x + tiling.offset_of(tile.group), tile, all, sums, sums + channels);
     });
     tiling.for_each_group([&](int64_t group) {
       tiling.add_up_bands(workspace, group);
@@ -125,7 +126,7 @@ class PointwiseApplier final : public Operator {
         means[c] = static_cast<float>(origins[c]) + distance;
         variances[c] = std::max(variances[c] / values - distance * distance, 0.0);
       }
-      pool_spans(step_.formula, means, variances, in.means_of(group), in.inverse_stds_of(group));
+      combine_channel_statistics(step_.formula, means, variances, in.means_of(group), in.inverse_stds_of(group));
     });
   }
 
@@ -158,7 +159,7 @@ class PointwiseApplier final : public Operator {
 }  // namespace
 
 OperatorPointer operator_for(const PointwiseForward& step, const OperatorOptions& options) {
-  return make_typed<PointwiseApplier>(options.precision, step, options);
+  return make_typed<PointwiseForwardOperator>(options.precision, step, options);
 }
 
 }  // namespace hpctrain::models::cpu

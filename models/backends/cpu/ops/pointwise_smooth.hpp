@@ -4,8 +4,8 @@
 
 #include "models/backends/formulas/activation.hpp"
 
-// The smooth activations are bound by arithmetic, so they gain nothing from being compiled into every loop. They work
-// on a row that lies in the cache instead.
+// The smooth activations are compute-bound, so they gain nothing from being inlined into every loop. They work on a row
+// that lies in the cache instead.
 
 namespace hpctrain::models::cpu {
 

@@ -7,7 +7,7 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// Few, as each column costs a tile some work, but a whole number of cache lines of bf16 if that fits.
+/// A row has few positions, as each column has a set-up cost, but fills whole cache lines of bf16 if that fits.
 int64_t positions_in_row(int64_t channels) {
   const int64_t whole_lines = std::lcm(channels, 32);
   return whole_lines <= widest_tile ? std::max<int64_t>(whole_lines, 64) / channels

@@ -29,11 +29,11 @@ struct Strip : Lanes<lanes> {
   /// Calls `use(row, element)`.
   template <typename Use>
   void for_each_row(const Use& use) const {
-#pragma GCC unroll 1  // or it peels all sixteen
+#pragma GCC unroll 1  // GCC would otherwise peel all sixteen iterations.
     for (int64_t row = 0, at = offset; row < rows; ++row, at += pitch) use(row, at);
   }
 
-  /// It also asks for the next strip down, as the CPU's own prefetcher loses track of this order.
+  /// It also prefetches the next strip down, as the hardware prefetcher loses track of this order.
   template <typename T>
   Floats<lanes> load(const T* from) const {
     __builtin_prefetch(from + rows * pitch);
@@ -62,10 +62,10 @@ struct Tile {
   int64_t first_channel, channels;
   int64_t offset, rows, width, pitch;  ///< in elements
 
-  /// The columns that strips read, in whole registers.
+  /// Returns the number of columns that strips read, in whole registers.
   int64_t padded_width() const { return round_up(width, 16); }
 
-  /// Repeats the first `channels` columns across those.
+  /// Repeats the first `channels` columns across the padded width.
   void repeat(Columns<float>& columns) const {
     const int64_t end = padded_width();
     for (int64_t i = channels; i < end; i *= 2) std::copy_n(columns.data(), std::min(i, end - i), &columns[i]);
@@ -112,7 +112,7 @@ class Tiling {
   double* sums_of_band(std::byte* workspace, int64_t band) const {
     return reinterpret_cast<double*>(workspace) + band * 2 * channels_;
   }
-  /// Where `add_up_bands` leaves a group's totals.
+  /// Returns where `add_up_bands` leaves a group's totals.
   double* sums_of_group(std::byte* workspace, int64_t group) const {
     return sums_of_band(workspace, group * bands_in_group_);
   }

@@ -10,7 +10,7 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// In double, where no float's square overflows. Many running sums keep the adder busy.
+/// It works in double, where no float's square overflows. Several accumulators hide the latency of the additions.
 double sum_of_squares(const float* values, int64_t count) {
   constexpr int64_t ways = 32;
   std::array<double, ways> sums{};
@@ -50,7 +50,7 @@ struct OptimizerState {
   float *weights, *gradients, *first_moments, *second_moments;
 };
 
-/// The numbers come by value, or every store might have changed them.
+/// The arguments are passed by value, since the compiler would otherwise reload them after every store.
 template <UpdateRule rule>
 void update_range(const UpdateConstants constants, const UpdateRates rates, float gradient_scale,
                   const OptimizerState state, int64_t begin, int64_t end) {
@@ -60,27 +60,27 @@ void update_range(const UpdateConstants constants, const UpdateRates rates, floa
   for (int64_t i = begin; i < end; ++i) {
     float first = keeps_first ? state.first_moments[i] : 0;
     float second = keeps_second ? state.second_moments[i] : 0;
-    const float fall =
-        descent<rule>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale, first, second);
-    state.weights[i] -= rates.lr * fall;
+    const float direction =
+        update_direction<rule>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale, first, second);
+    state.weights[i] -= rates.lr * direction;
     state.gradients[i] = 0;
     if constexpr (keeps_first) state.first_moments[i] = first;
     if constexpr (keeps_second) state.second_moments[i] = second;
   }
 }
 
-/// LAMB's first half: it moves the moments, and leaves the descents in place of the gradients.
-void find_descents(const UpdateConstants constants, const UpdateRates rates, float gradient_scale,
-                   const OptimizerState state, int64_t begin, int64_t end) {
+/// LAMB's first half updates the moments, and overwrites the gradients with Adam's update directions.
+void find_directions(const UpdateConstants constants, const UpdateRates rates, float gradient_scale,
+                     const OptimizerState state, int64_t begin, int64_t end) {
   HPCTRAIN_INDEPENDENT
   for (int64_t i = begin; i < end; ++i) {
     state.gradients[i] =
-        descent<UpdateRule::adam>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale,
-                                  state.first_moments[i], state.second_moments[i]);
+        update_direction<UpdateRule::adam>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale,
+                                           state.first_moments[i], state.second_moments[i]);
   }
 }
 
-void descend(float rate, const OptimizerState state, int64_t begin, int64_t end) {
+void apply_directions(float rate, const OptimizerState state, int64_t begin, int64_t end) {
   HPCTRAIN_INDEPENDENT
   for (int64_t i = begin; i < end; ++i) {
     state.weights[i] -= rate * state.gradients[i];
@@ -119,11 +119,11 @@ class WeightUpdater final : public Operator {
   }
 
  private:
-  /// Small enough that what a loop wrote is still in the nearest caches when it is rounded or summed.
+  /// A block is small enough that what a loop wrote is still in the nearest caches when it is rounded or summed.
   static constexpr int64_t block = 8192;
 
   struct Squares {
-    double weights, descents;
+    double weights, directions;
   };
 
   int64_t slots() const { return ceil_div(step_.count, block) + step_.tensors; }
@@ -133,7 +133,7 @@ class WeightUpdater final : public Operator {
     auto* partials = reinterpret_cast<Squares*>(workspace);
     auto* tensor_rates = reinterpret_cast<float*>(partials + slots());
     for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
-      find_descents(constants_, rates, gradient_scale, state, begin, end);
+      find_directions(constants_, rates, gradient_scale, state, begin, end);
       for (int64_t at = begin; at < end;) {
         const auto piece = pieces.at(at);
         partials[piece.slot] = {sum_of_squares(state.weights + at, piece.end - at),
@@ -145,14 +145,14 @@ class WeightUpdater final : public Operator {
       if (pieces.starts[tensor] == pieces.starts[tensor + 1]) continue;
       Squares total{};
       for (int64_t slot = pieces.first_slot(tensor); slot <= pieces.last_slot(tensor); ++slot) {
-        total = {total.weights + partials[slot].weights, total.descents + partials[slot].descents};
+        total = {total.weights + partials[slot].weights, total.directions + partials[slot].directions};
       }
-      tensor_rates[tensor] = lamb_rate(rates, total.weights, total.descents);
+      tensor_rates[tensor] = lamb_rate(rates, total.weights, total.directions);
     }
     for_each_block(step_.count, block, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end;) {
         const auto piece = pieces.at(at);
-        descend(tensor_rates[piece.tensor], state, at, piece.end);
+        apply_directions(tensor_rates[piece.tensor], state, at, piece.end);
         at = piece.end;
       }
       if (rounded) convert(state.weights + begin, rounded + begin, end - begin);

@@ -9,14 +9,15 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// SumWindows and SpreadWindows alike: each position of `to` is a multiple of the sum over a box of `from`.
+/// This implements both SumWindows and SpreadWindows: each position of `to` is `factor` times the sum over a box of
+/// `from`.
 struct BoxSums {
   struct Range {
     int64_t begin, end;
   };
   using Box = std::array<Range, 3>;
 
-  /// The side of the box of the positions that have `index` along `axis`. It may be empty.
+  /// Returns the box's range along `axis`, for the positions that have `index` there. It may be empty.
   Range side(int axis, int64_t index) const {
     const int64_t kernel = window.kernel[axis], stride = window.stride[axis], padding = window.padding_before[axis];
     const Range range = spreads ? Range{(index + padding - kernel + stride) / stride, (index + padding) / stride + 1}
@@ -79,7 +80,7 @@ class BoxSummer final : public Operator {
  private:
   template <int lanes>
   void sum_boxes(const T* from, int64_t position, int64_t end, T* to) const {
-    const BoxSums sums = sums_;  // which no store can change
+    const BoxSums sums = sums_;  // The compiler knows that no store can change a local copy.
     const Extent& extent = sums.to_shape.extent;
     const int64_t channels = sums.to_shape.channels;
     alignas(64) std::array<float, Writer<T>::batch_size> batch;

@@ -13,8 +13,8 @@
 namespace hpctrain::models::cuda {
 namespace {
 
-/// Few engines take more padding on one side than on the other. Unless that changes no window, the excess becomes part
-/// of the input.
+/// Few cuDNN engines take asymmetric padding. So it is made symmetric, and if that would change the output's size, the
+/// excess is written into a copy of the input.
 ConvGeometry evenly_padded(ConvGeometry geometry) {
   SlidingWindow& window = geometry.window;
   for (int axis = 0; axis < 3; ++axis) {
@@ -33,13 +33,13 @@ ConvGeometry evenly_padded(ConvGeometry geometry) {
 std::optional<Folding> folding_for(ConvolutionResult result, const ConvGeometry& geometry, Precision precision) {
   if (precision != Precision::bf16 || result == ConvolutionResult::input_gradient) return std::nullopt;
   const std::optional<Folding> folding = fold_narrow_input(geometry);
-  // cuDNN would round each output's share of a weight gradient to bf16 before we could add them up.
+  // cuDNN would round each folded output's part of a weight gradient to bf16 before we could add them up.
   if (folding && folding->outputs > 1 && result == ConvolutionResult::weight_gradient) return std::nullopt;
   return folding;
 }
 
 /// The workspace holds a copy of the input if cuDNN needs it in another shape, then the weights if they are folded or
-/// their gradient (cuDNN writes it as T, and we add it to the float one), and then cuDNN's own share.
+/// their gradient (cuDNN writes it as T, and we add it to the float one), and then cuDNN's own workspace.
 class Convolution final : public Operator {
  public:
   Convolution(const ConvolutionStep& step, const OperatorContext& context, int64_t element_limit)
@@ -50,9 +50,10 @@ class Convolution final : public Operator {
     for (const int64_t samples : context.options.pass_sizes) {
       for (const ConvolutionCall& part : convolution_calls(step, context.options, samples, element_limit)) {
         const Call& call = calls_[samples].emplace_back(Call{part, planner_.choose(part.problem)});
-        const ConvGeometry& posed = part.problem.geometry;
-        if (part.copies_input()) input_elements = std::max(input_elements, part.slice.samples * posed.input.elements());
-        if (copies_weights(part)) weight_elements = std::max(weight_elements, posed.weight_count());
+        const ConvGeometry& cudnn_view = part.problem.geometry;
+        if (part.copies_input())
+          input_elements = std::max(input_elements, part.slice.samples * cudnn_view.input.elements());
+        if (copies_weights(part)) weight_elements = std::max(weight_elements, cudnn_view.weight_count());
         engine_bytes = std::max(engine_bytes, call.choice->workspace_room);
       }
     }
@@ -76,7 +77,7 @@ class Convolution final : public Operator {
     for (auto& [samples, calls] : calls_) {
       for (Call& call : calls) {
         if (planner_.timer().has_timed(*call.choice)) continue;
-        // Zeros would mislead: a GPU draws less power on them, and so runs at a higher clock.
+        // Timing on zeros would mislead: a GPU draws less power on them, and so runs at a higher clock.
         const auto fill = [&](const Shape& shape, void* values) {
           fill_with_noise(queue_, precision_, call.slice.samples * shape.elements(), values);
         };
@@ -168,12 +169,12 @@ Extent ConvolutionCall::margin(int64_t sign) const {
 }
 
 bool ConvolutionCall::copies_input() const {
-  Shape posed = problem.geometry.input;
+  Shape cudnn_view = problem.geometry.input;
   if (folding) {
-    posed.extent.w *= folding->inputs;
-    posed.channels /= folding->inputs;
+    cudnn_view.extent.w *= folding->inputs;
+    cudnn_view.channels /= folding->inputs;
   }
-  return posed != slice.geometry.input || margin(1) != Extent{0, 0, 0};
+  return cudnn_view != slice.geometry.input || margin(1) != Extent{0, 0, 0};
 }
 
 std::vector<ConvolutionCall> convolution_calls(const ConvolutionStep& step, const OperatorOptions& options,

@@ -11,14 +11,14 @@
 
 namespace hpctrain::models::cuda {
 
-/// Any of the three products of a convolution. Each tensor is the value or its gradient, as `result` has it.
+/// The forward, backward-data or backward-weights step of a convolution. `result` says which tensors are gradients.
 struct ConvolutionStep {
   ConvolutionResult result{};
   ConvGeometry geometry;
   Buffer input, weights, output;
 };
 
-/// cuDNN accepts larger tensors, but offers only its slowest engine for a larger sample or weight gradient's pass.
+/// cuDNN accepts larger tensors, but offers only its slowest engine for a larger sample, or a weight gradient's pass.
 inline constexpr int64_t cudnn_element_limit = INT32_MAX;
 
 struct ConvolutionCall {
@@ -27,7 +27,7 @@ struct ConvolutionCall {
   /// The slice as cuDNN sees it: folded, and with any uneven padding made part of the input.
   ConvolutionProblem problem;
 
-  /// Whether the problem's input lies otherwise in memory than the slice's.
+  /// Whether cuDNN needs the input in another layout than the slice has.
   bool copies_input() const;
   /// Where the slice's input starts in the problem's, times `sign`.
   Extent margin(int64_t sign) const;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::array<int64_t, 3> tensor_ids{'x', 'w', 'y'};
 
-/// cuDNN names the attributes of each of its three operations apart.
+/// cuDNN has separate attribute names for each of its three convolution operations.
 struct OperationNames {
   cudnnBackendDescriptorType_t type;
   Descriptor::Name alpha, beta, convolution, input, weights, output;
@@ -113,7 +113,7 @@ struct ConvolutionGraph {
   Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
-/// Engine configurations, the likeliest to be fast first.
+/// Returns the heuristics' engine configurations, the likeliest to be fast first.
 std::vector<Descriptor> suggested_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
@@ -149,7 +149,7 @@ std::string name_of(int64_t engine, const Descriptor& engine_config) {
   return name;
 }
 
-/// Nothing if the engine is unfit, or if it turns the problem down, and then `refusal` says why.
+/// Returns nothing if the engine's numerics are unsuitable, or if it rejects the problem, and then `refusal` says why.
 std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, const ConvolutionProblem& problem, const Gpu& gpu,
                                           cudnnHandle_t handle, std::string& refusal) {
   const auto engine = engine_config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
@@ -217,17 +217,17 @@ Error no_engine_for(const ConvolutionProblem& problem, const std::string& reason
           "Try train.deterministic = false, another train.precision, or a newer cuDNN."};
 }
 
-// These are the engines that PyTorch shuns. The numbers are those of its issues and pull requests.
+// These are the engines that PyTorch blocks. The numbers are those of its issues and pull requests.
 bool is_faulty(int64_t engine, const ConvolutionProblem& problem, const Gpu& gpu, size_t cudnn_version) {
   const bool forward = problem.result == ConvolutionResult::output;
-  // Wrong results in 3-D (163539, 171747).
+  // It gives wrong results in 3-D (163539, 171747).
   if (engine == 23 && problem.geometry.input.rank == 3) {
     return forward ? cudnn_version >= 90800 && cudnn_version < 91500
                    : problem.result == ConvolutionResult::input_gradient;
   }
-  // Results that vary from run to run (188318).
+  // Its results vary from run to run (188318).
   if (engine == 5) return forward && problem.deterministic && cudnn_version >= 92301 && cudnn_version < 92400;
-  // Illegal memory accesses (190112).
+  // These make illegal memory accesses (190112).
   return engine == (forward ? 58 : 63) && gpu.major == 12 && cudnn_version >= 92300;
 }
 
@@ -247,7 +247,7 @@ std::vector<ConvolutionPlan> ConvolutionEngines::candidates(const ConvolutionPro
     for (Descriptor& engine_config : suggested_engines(convolution.graph, mode)) {
       std::optional<ConvolutionPlan> plan = try_engine(std::move(engine_config), problem, gpu_, handle_.get(), refusal);
       if (!plan || std::ranges::count(plans, plan->name, &ConvolutionPlan::name) > 0) continue;
-      plan->is_last_resort = mode == CUDNN_HEUR_MODE_FALLBACK;
+      plan->is_fallback = mode == CUDNN_HEUR_MODE_FALLBACK;
       plans.push_back(std::move(*plan));
       if (enough(plans)) return plans;
     }
@@ -258,7 +258,8 @@ std::vector<ConvolutionPlan> ConvolutionEngines::candidates(const ConvolutionPro
 
 cudnnStatus_t ConvolutionEngines::try_execute(const ConvolutionPlan& plan, const Descriptor& binding) const {
   const cudnnStatus_t status = cudnnBackendExecute(handle_.get(), plan.execution.get(), binding.get());
-  if (status != CUDNN_STATUS_SUCCESS) cudaGetLastError();  // or the next engine would take the error for its own
+  // This clears the error, which the next engine would take for its own.
+  if (status != CUDNN_STATUS_SUCCESS) cudaGetLastError();
   return status;
 }
 

@@ -24,7 +24,7 @@ struct ConvolutionProblem {
   bool deterministic = true;
   int64_t alignment = 0;  ///< of all three tensors, in bytes
 
-  /// Text that only equal problems share.
+  /// Returns a cache key that only equal problems share.
   std::string key() const;
 };
 
@@ -36,10 +36,10 @@ struct ConvolutionPlan {
   int64_t engine = 0;  ///< cuDNN's number for it
   std::string name;    ///< the number and the settings of its knobs
   bool uses_tensor_cores = false;
-  bool is_last_resort = false;  ///< cuDNN offers it because it works, and not for its speed
+  bool is_fallback = false;  ///< from cuDNN's fallback list, which promises no speed
 };
 
-/// What runs a problem. The plan may be replaced by one whose workspace fits the room.
+/// The plan that runs a problem. It may be replaced by one whose workspace fits `workspace_room`.
 struct EngineChoice {
   ConvolutionProblem problem;
   ConvolutionPlan plan;
@@ -65,8 +65,8 @@ class ConvolutionEngines {
   ConvolutionEngines(const Queue& queue, Gpu gpu);
 
   const Gpu& gpu() const { return gpu_; }
-  /// Plans the engines whose numerics are fit, the likeliest to be fast first, until there are `enough`.
-  /// Throws ExitCode::unavailable if there is none for this card.
+  /// Plans the engines whose numerics are suitable, the likeliest to be fast first, until there are `enough`. Throws
+  /// ExitCode::unavailable if there is none for this card.
   std::vector<ConvolutionPlan> candidates(const ConvolutionProblem& problem, const Enough& enough) const;
   cudnnStatus_t try_execute(const ConvolutionPlan& plan, const Descriptor& binding) const;
 

@@ -8,7 +8,7 @@
 namespace hpctrain::models::cuda {
 namespace {
 
-/// With the channels filled up to a multiple of eight, as engines for tensor cores do by themselves.
+/// The channels are rounded up to a multiple of eight, as engines for tensor cores pad them.
 size_t tensor_bytes(const ConvolutionProblem& problem) {
   const ConvGeometry& geometry = problem.geometry;
   const auto filled = [](const Shape& shape) { return round_up(shape.channels, 8) * shape.positions(); };
@@ -16,19 +16,19 @@ size_t tensor_bytes(const ConvolutionProblem& problem) {
          activation_bytes(problem.precision);
 }
 
-/// With this many channels on both sides, ordinary cores are bound by arithmetic that tensor cores do ten times as
-/// fast. cuDNN's heuristics overlook that for some 1x1 kernels.
+/// With this many channels on both sides, CUDA cores are compute-bound and tensor cores ten times as fast. cuDNN's
+/// heuristics overlook that for some 1x1 kernels.
 bool suits_tensor_cores(const ConvolutionProblem& problem) {
   const ConvGeometry& geometry = problem.geometry;
   return problem.precision != Precision::fp32 && geometry.groups == 1 &&
          std::min(geometry.input.channels, geometry.output.channels) >= 32;
 }
 
-/// The first engine with a reasonable workspace, or else the one with the smallest. Where tensor cores suit, one that
-/// uses them may come first from a little further down the list.
+/// Returns the first engine with a reasonable workspace, or else the one with the smallest. Where tensor cores suit,
+/// one that uses them may come first from a little further down the list.
 ConvolutionPlan likeliest_engine(const ConvolutionEngines& engines, const ConvolutionProblem& problem) {
   constexpr size_t looked_at_for_tensor_cores = 8;
-  // Enough to copy the tensors, or to split a sum, as fast engines do.
+  // This is enough to copy the tensors, or for a split-K reduction, as fast engines do.
   const size_t reasonable = (size_t{256} << 20) + 2 * tensor_bytes(problem);
   const auto is_reasonable = [&](const ConvolutionPlan& plan) { return plan.workspace_bytes <= reasonable; };
   const auto is_ideal = [&](const ConvolutionPlan& plan) {
@@ -43,12 +43,12 @@ ConvolutionPlan likeliest_engine(const ConvolutionEngines& engines, const Convol
   return std::move(*std::ranges::min_element(plans, {}, &ConvolutionPlan::workspace_bytes));
 }
 
-/// How much more workspace than the likeliest engine a faster one may take. It is set aside before any is timed, so
-/// that the memory plan holds whichever wins.
-size_t room_for_rivals(const ConvolutionProblem& problem) {
-  constexpr size_t split_sums = 64;
+/// Returns how much more workspace than the likeliest engine a faster one may take. It is set aside before any is
+/// timed, so that the memory plan holds whichever wins.
+size_t room_for_alternatives(const ConvolutionProblem& problem) {
+  constexpr size_t split_k_parts = 64;
   return std::min(size_t{256} << 20,
-                  2 * tensor_bytes(problem) + split_sums * sizeof(float) * problem.geometry.weight_count());
+                  2 * tensor_bytes(problem) + split_k_parts * sizeof(float) * problem.geometry.weight_count());
 }
 
 bool is_refusal(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED; }
@@ -64,7 +64,7 @@ std::shared_ptr<EngineChoice> ConvolutionPlanner::choose(const ConvolutionProble
   std::string key = problem.key();
   if (const auto known = choices_.find(key); known != choices_.end()) return known->second;
   ConvolutionPlan plan = likeliest_engine(engines_, problem);
-  const size_t room = plan.workspace_bytes + (problem.deterministic ? 0 : room_for_rivals(problem));
+  const size_t room = plan.workspace_bytes + (problem.deterministic ? 0 : room_for_alternatives(problem));
   return choices_[std::move(key)] = std::make_shared<EngineChoice>(EngineChoice{problem, std::move(plan), room});
 }
 
@@ -76,11 +76,11 @@ void ConvolutionPlanner::forget_unused() {
 // Trying again is safe, as a convolution overwrites all of its result and none of its operands.
 void ConvolutionPlanner::execute(EngineChoice& choice, const Descriptor& binding) {
   const cudnnStatus_t status = engines_.try_execute(choice.plan, binding);
-  if (gives_way(choice, status)) {
+  if (can_fall_back(choice, status)) {
     const std::string reason = describe(status);
     const auto runs = [&](const ConvolutionPlan& plan) {
       return plan.name != choice.plan.name && plan.workspace_bytes <= choice.workspace_room &&
-             !gives_way(choice, engines_.try_execute(plan, binding));
+             !can_fall_back(choice, engines_.try_execute(plan, binding));
     };
     bool ran = false;
     auto plans = engines_.candidates(choice.problem, [&](const auto& so_far) { return ran = runs(so_far.back()); });
@@ -90,12 +90,13 @@ void ConvolutionPlanner::execute(EngineChoice& choice, const Descriptor& binding
   choice.has_run = true;
 }
 
-bool ConvolutionPlanner::gives_way(const EngineChoice& choice, cudnnStatus_t status) const {
+bool ConvolutionPlanner::can_fall_back(const EngineChoice& choice, cudnnStatus_t status) const {
   if (status == CUDNN_STATUS_SUCCESS) return false;
   if (is_refusal(status)) return true;
-  // A lack of memory passes, and must not decide which engine a run gets. A captured stream may not be queried.
+  // Running out of memory is transient, and must not decide which engine a run gets. A capturing stream may not be
+  // queried.
   if (choice.has_run || is_lack_of_memory(status) || is_capturing(stream_)) check(status, "cudnnBackendExecute");
-  // An error that has spoilt the context is sticky, so every later call reports it.
+  // An error that has corrupted the context is sticky, so every later call reports it.
   const cudaError_t state = cudaStreamQuery(stream_);
   if (state != cudaErrorNotReady) check(state, "cudnnBackendExecute");
   return true;

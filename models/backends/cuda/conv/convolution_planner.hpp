@@ -9,15 +9,16 @@
 
 namespace hpctrain::models::cuda {
 
-/// Chooses cuDNN's engines, once for each problem however many layers pose it, and runs them on the device's stream.
+/// Chooses cuDNN's engines, once for each problem however many layers have it, and runs them on the device's stream.
 class ConvolutionPlanner {
  public:
   ConvolutionPlanner(const Queue& queue, Gpu gpu)
       : stream_(queue.stream), engines_(queue, std::move(gpu)), timer_(queue, engines_) {}
 
-  /// By cuDNN's heuristics. Throws ExitCode::unavailable if there is no fit engine.
+  /// Chooses by cuDNN's heuristics. Throws ExitCode::unavailable if there is no suitable engine.
   std::shared_ptr<EngineChoice> choose(const ConvolutionProblem& problem);
-  /// Ends the choices that nobody holds, or those of a sweep's models would pile up. Their work must have finished.
+  /// Frees the choices that no operator holds, or those of a sweep's models would pile up. Their work must have
+  /// finished.
   void forget_unused();
   /// An engine may turn the problem down only now, or fail at its first run. The next one then takes its place.
   void execute(EngineChoice& choice, const Descriptor& binding);
@@ -26,7 +27,7 @@ class ConvolutionPlanner {
 
  private:
   /// Whether `status` is a failure of that engine alone, so that another may do better. Throws any other failure.
-  bool gives_way(const EngineChoice& choice, cudnnStatus_t status) const;
+  bool can_fall_back(const EngineChoice& choice, cudnnStatus_t status) const;
 
   cudaStream_t stream_;
   ConvolutionEngines engines_;

@@ -21,14 +21,14 @@ EventHandle make_timed_event() {
       [](cudaEvent_t* event) { HPCTRAIN_CUDA_CHECK(cudaEventCreateWithFlags(event, cudaEventDefault)); });
 }
 
-/// The other engines among the first ten that cuDNN expects to be fast, and whose workspace fits.
-std::vector<ConvolutionPlan> rivals_of(const EngineChoice& choice, const ConvolutionEngines& engines) {
+/// Returns the other engines among the first ten that cuDNN expects to be fast, and whose workspace fits.
+std::vector<ConvolutionPlan> alternatives_to(const EngineChoice& choice, const ConvolutionEngines& engines) {
   constexpr int most = 10;
   const auto qualifies = [&](const ConvolutionPlan& plan) {
-    return !plan.is_last_resort && plan.workspace_bytes <= choice.workspace_room;
+    return !plan.is_fallback && plan.workspace_bytes <= choice.workspace_room;
   };
   std::vector<ConvolutionPlan> plans = engines.candidates(choice.problem, [&](const auto& so_far) {
-    return so_far.back().is_last_resort || std::ranges::count_if(so_far, qualifies) == most;
+    return so_far.back().is_fallback || std::ranges::count_if(so_far, qualifies) == most;
   });
   std::erase_if(plans, [&](const ConvolutionPlan& plan) { return !qualifies(plan) || plan.name == choice.plan.name; });
   return plans;
@@ -44,12 +44,12 @@ class EngineTimes {
     ranks_ = std::max(ranks_, ++entry->ranks);
   }
 
-  /// Of equals the first, which is the heuristics' choice; so also if none ran on all ranks.
+  /// Ties go to the first engine, which is the heuristics' choice. It also wins if no engine ran on all ranks.
   size_t fastest() const {
     const auto time = [&](const Entry& entry) { return entry.ranks == ranks_ ? entry.milliseconds : never; };
     return std::ranges::min_element(entries_, {}, time)->engine;
   }
-  bool has_upset() const { return fastest() != entries_.front().engine; }
+  bool beats_heuristics() const { return fastest() != entries_.front().engine; }
   int64_t engines() const { return std::ssize(entries_); }
 
  private:
@@ -65,13 +65,13 @@ class EngineTimes {
 
 void log_outcome(const std::map<size_t, EngineTimes>& problems, double seconds) {
   int64_t engines = 0;
-  int64_t upsets = 0;
+  int64_t improved = 0;
   for (const auto& [problem, engine_times] : problems) {
     engines += engine_times.engines();
-    upsets += engine_times.has_upset() ? 1 : 0;
+    improved += engine_times.beats_heuristics() ? 1 : 0;
   }
   log::info(fmt::format("timed {} for {} in {:.1f}s, and found a faster one than cuDNN's choice for {}",
-                        counted(engines, "engine"), counted(std::ssize(problems), "convolution"), seconds, upsets));
+                        counted(engines, "engine"), counted(std::ssize(problems), "convolution"), seconds, improved));
 }
 
 }  // namespace
@@ -81,14 +81,14 @@ void ConvolutionTimer::time(EngineChoice& choice, const Descriptor& binding, Wai
   const size_t problem = identify(choice.problem);
   double best = never;
   const auto time_plan = [&](const ConvolutionPlan& plan) {
-    double milliseconds = milliseconds_a_run(plan, binding, 1, waiter);
-    // Only an engine that might win earns a closer look.
-    if (milliseconds < 1.5 * best) milliseconds = milliseconds_a_run(plan, binding, 3, waiter);
+    double milliseconds = milliseconds_per_run(plan, binding, 1, waiter);
+    // Only an engine that might win is timed again, over more runs.
+    if (milliseconds < 1.5 * best) milliseconds = milliseconds_per_run(plan, binding, 3, waiter);
     best = std::min(best, milliseconds);
     timings_.push_back({problem, hash_of(plan.name), milliseconds});
   };
   time_plan(choice.plan);
-  std::ranges::for_each(trials_[&choice] = rivals_of(choice, engines_), time_plan);
+  std::ranges::for_each(trials_[&choice] = alternatives_to(choice, engines_), time_plan);
   spent_ += std::chrono::steady_clock::now() - started;
 }
 
@@ -104,10 +104,10 @@ void ConvolutionTimer::choose_fastest(RankGroup& ranks) {
     longest = std::max(longest, seconds);
     for (const Timing& timing : timings) problems[timing.problem].add(timing.engine, timing.milliseconds);
   }
-  for (auto& [choice, rivals] : trials_) {
+  for (auto& [choice, alternatives] : trials_) {
     const size_t fastest = problems.at(identify(choice->problem)).fastest();
-    for (ConvolutionPlan& rival : rivals) {
-      if (hash_of(rival.name) == fastest) choice->plan = std::move(rival);
+    for (ConvolutionPlan& alternative : alternatives) {
+      if (hash_of(alternative.name) == fastest) choice->plan = std::move(alternative);
     }
   }
   trials_.clear();
@@ -116,9 +116,10 @@ void ConvolutionTimer::choose_fastest(RankGroup& ranks) {
   if (!problems.empty()) log_outcome(problems, longest);
 }
 
-// One run goes before the clock starts. It loads the kernel, and keeps the GPU busy while the host queues the rest.
-double ConvolutionTimer::milliseconds_a_run(const ConvolutionPlan& plan, const Descriptor& binding, int runs,
-                                            Waiter& waiter) const {
+// One warm-up run comes before the clock starts. It loads the kernel, and keeps the GPU busy while the host queues the
+// rest.
+double ConvolutionTimer::milliseconds_per_run(const ConvolutionPlan& plan, const Descriptor& binding, int runs,
+                                              Waiter& waiter) const {
   const EventHandle start = make_timed_event();
   const EventHandle stop = make_timed_event();
   const auto run = [&] { return engines_.try_execute(plan, binding) == CUDNN_STATUS_SUCCESS; };

@@ -9,7 +9,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// Replaces the engines that cuDNN's heuristics chose by those that prove fastest.
+/// Replaces the engines that cuDNN's heuristics chose by those that prove fastest, like PyTorch's cudnn.benchmark.
 class ConvolutionTimer {
  public:
   ConvolutionTimer(const Queue& queue, const ConvolutionEngines& engines) : stream_(queue.stream), engines_(engines) {}
@@ -17,7 +17,7 @@ class ConvolutionTimer {
   bool has_timed(EngineChoice& choice) const { return trials_.contains(&choice); }
   /// Runs the chosen engine and its rivals on the tensors of `binding`, and waits for them. It involves no other rank.
   void time(EngineChoice& choice, const Descriptor& binding, Waiter& waiter);
-  /// Ranks that have timed a problem on the same model of GPU all take the engine with the least time in sum, of those
+  /// Ranks that have timed a problem on the same model of GPU all take the engine with the least total time, of those
   /// that ran on every one. All ranks call it, whatever they have timed.
   void choose_fastest(RankGroup& ranks);
 
@@ -28,8 +28,8 @@ class ConvolutionTimer {
     double milliseconds;
   };
 
-  /// Infinite if the engine fails to run.
-  double milliseconds_a_run(const ConvolutionPlan& plan, const Descriptor& binding, int runs, Waiter& waiter) const;
+  /// Returns infinity if the engine fails to run.
+  double milliseconds_per_run(const ConvolutionPlan& plan, const Descriptor& binding, int runs, Waiter& waiter) const;
   size_t identify(const ConvolutionProblem& problem) const;
 
   cudaStream_t stream_;

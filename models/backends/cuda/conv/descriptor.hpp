@@ -31,13 +31,13 @@ class Descriptor {
   }
 
   void finalize();
-  /// For objects that cuDNN may well turn down.
+  /// This is for objects that cuDNN may reject.
   cudnnStatus_t try_finalize();
 
   /// Fills at most `capacity` values, and says how many there are.
   int64_t read(Name name, cudnnBackendAttributeType_t type, int64_t capacity, void* values) const;
   int64_t read_number(Name name) const;
-  /// An attribute that is a list of at most `capacity` descriptors of `type`.
+  /// Reads an attribute that is a list of at most `capacity` descriptors of `type`.
   std::vector<Descriptor> read_descriptors(Name name, cudnnBackendDescriptorType_t type, int64_t capacity) const;
 
  private:

@@ -22,7 +22,7 @@ std::optional<Folding> fold_narrow_input(const ConvGeometry& conv) {
   folded.window.kernel.w = taps;
   folded.window.stride.w = window.stride.w * outputs / inputs;
   folded.window.dilation.w = 1;
-  // Where the last window ends. Input beyond it is cut off if there is enough for another window.
+  // This is where the last window ends. Input beyond it is cut off if there is enough for another window.
   const int64_t end = (folded.output.extent.w - 1) * folded.window.stride.w + taps - before;
   if (end < 1) return std::nullopt;
   folded.input.channels = folded_channels;

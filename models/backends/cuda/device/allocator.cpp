@@ -11,7 +11,7 @@ namespace {
 
 bool ran_out_of_memory(cudaError_t status) {
   if (status != cudaErrorMemoryAllocation) return false;
-  cudaGetLastError();  // or the next library to ask would take the error for its own
+  cudaGetLastError();  // This clears the error, which the next library would take for its own.
   return true;
 }
 

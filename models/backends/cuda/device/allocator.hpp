@@ -8,11 +8,9 @@
 
 namespace hpctrain::models::cuda {
 
-/// Device memory and pinned memory.
-///
-/// cudaFree and cudaFreeHost wait for all work on the GPU, which is for ever while a collective is stuck. So dropping
-/// a block, on any thread, only retires it. It is freed before the next allocation or with the allocator, which
-/// outlives the collective.
+/// Allocates device and pinned memory. cudaFree and cudaFreeHost synchronise the GPU, which takes for ever while a
+/// collective is stuck. So dropping a block, on any thread, only retires it. It is freed before the next allocation or
+/// with the allocator, which outlives the collective.
 class Allocator {
  public:
   /// Both throw ExitCode::unavailable when memory runs out.

@@ -17,7 +17,7 @@ void* found_by_loader(void* address) {
               "there, raise the limit on the address space (ulimit -v).");
 }
 
-// It is never unloaded, as cuDNN uses it too.
+// The library is never unloaded, as cuDNN uses it too.
 BlasLibrary load_blas() {
   const std::string file = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
   void* library = found_by_loader(dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL));

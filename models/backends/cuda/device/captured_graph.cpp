@@ -11,7 +11,7 @@ void drop_capture(cudaStream_t stream) {
 }
 
 GraphHandle capture_stream(cudaStream_t stream, const std::function<void()>& queue_work) {
-  // The global mode would also restrict other threads, and NCCL's use CUDA when they please.
+  // The global capture mode would also restrict other threads, and NCCL's threads call CUDA at any time.
   HPCTRAIN_CUDA_CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
   Handle<cudaStream_t, drop_capture> capturing(stream);
   queue_work();
@@ -46,7 +46,7 @@ class CapturedCudaGraph final : public CapturedGraph {
 std::unique_ptr<CapturedGraph> capture_graph(cudaStream_t stream, const std::function<void()>& queue_work) try {
   return std::make_unique<CapturedCudaGraph>(stream, capture_stream(stream, queue_work));
 } catch (const Error&) {
-  cudaGetLastError();  // or the next library to ask would take the error for its own
+  cudaGetLastError();  // This clears the error, which the next library would take for its own.
   throw;
 }
 

@@ -22,7 +22,7 @@ class CudaEvent final : public Event {
  public:
   explicit CudaEvent(cudaStream_t stream) : stream_(stream) {}
 
-  /// In a graph capture, the flag makes each replay place the event. Elsewhere CUDA refuses it.
+  /// In a graph capture, the flag makes each replay record the event. Elsewhere CUDA refuses it.
   void place() override {
     const unsigned flags = is_capturing(stream_) ? cudaEventRecordExternal : cudaEventRecordDefault;
     HPCTRAIN_CUDA_CHECK(cudaEventRecordWithFlags(event_.get(), stream_, flags));
@@ -40,8 +40,8 @@ class CudaEvent final : public Event {
   EventHandle event_ = make_event_handle();
 };
 
-/// Fills one slot on a stream of its own while the device computes from the other. A copy within the device, which is
-/// far faster, moves each batch across. So every batch has the same address, as recorded work needs.
+/// Prefetches a batch into one buffer, on a copy stream, while the device computes from the other. A device-to-device
+/// copy, which is far faster, then moves it across. So every batch has the same address, as a CUDA graph needs.
 class StreamFeeder final : public Feeder {
  public:
   StreamFeeder(cudaStream_t compute, Allocator& allocator, size_t slot_bytes)
@@ -93,7 +93,8 @@ class GpuDevice final : public CudaDevice {
 
   Memory allocate(size_t bytes) override {
     Memory memory = allocator_.on_device(bytes);
-    // Freeing an earlier model's memory has waited for its work, and the next model holds the choices that it shares.
+    // The allocation has freed any earlier model's memory and so waited for its work, which makes its engines safe to
+    // free.
     planner_.forget_unused();
     return memory;
   }
@@ -147,7 +148,7 @@ class GpuDevice final : public CudaDevice {
 #endif
 
  private:
-  /// Tried before cuBLAS and cuDNN start, since they would not say what is wrong with a card.
+  /// A kernel is tried before cuBLAS and cuDNN start, since they would not say what is wrong with a card.
   Queue working_queue() const {
     const Queue queue{stream_.get(), gpu_.multiprocessors};
     require_kernels(gpu_, queue);

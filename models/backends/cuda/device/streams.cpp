@@ -23,7 +23,7 @@ void blame_address_space_limit(std::string_view what) {
 
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // or the next library to ask would take the error for its own
+  cudaGetLastError();  // This clears the error, which the next library would take for its own.
   const std::string problem = fmt::format("{} failed: {}", call, describe(status));
   if (status == cudaErrorMemoryAllocation) {
     blame_address_space_limit(call);

@@ -25,12 +25,12 @@ using EventHandle = Handle<cudaEvent_t, cudaEventDestroy>;
 
 enum class Priority { normal, high };
 
-/// A stream that takes no notice of the default stream.
+/// Makes a non-blocking stream, which does not synchronise with the default stream.
 Stream make_stream(Priority priority);
-/// An event for ordering only: it keeps no time.
+/// Makes an event for ordering only, with timing disabled.
 EventHandle make_event_handle();
 
-/// Where kernels go, and how many blocks it takes to fill the GPU.
+/// The stream that kernels are launched on, and the GPU's multiprocessors, by which grids are sized.
 struct Queue {
   cudaStream_t stream = nullptr;
   int multiprocessors = 1;

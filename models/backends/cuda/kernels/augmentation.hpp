@@ -5,7 +5,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// Writes a View for each sample, which spares every thread that reads the sample from drawing it again.
+/// Writes a View for each sample, so that the threads that read the sample need not each draw its augmentation.
 void draw_views(const Queue& queue, const Augmenter& augmenter, int64_t samples, const SampleKey* keys, View* views);
 
 void move_targets(const Queue& queue, const MoveTargets& step, int64_t samples, const View* views, const void* targets,

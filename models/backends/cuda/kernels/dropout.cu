@@ -7,7 +7,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// A thread takes one block of the mask. It loads first, so that the drawing hides the wait.
+/// A thread takes one block of the mask. It loads first, so that generating the random bits hides the latency.
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads)
     dropout_kernel(DropoutMask mask, int64_t elements, Divisor blocks, int64_t count, const SampleKey* keys,
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(block_threads)
     for (int p = 0; p < packs; ++p) {
       Pack<T, N> result;
 #pragma unroll
-      for (int i = 0; i < N; ++i) result.set(i, mask.apply(values[p][i], DropoutMask::share(bits, p * N + i)));
+      for (int i = 0; i < N; ++i) result.set(i, mask.apply(values[p][i], DropoutMask::bits_for(bits, p * N + i)));
       if (p * N < left) store(y, start + p * N, result);
     }
   }

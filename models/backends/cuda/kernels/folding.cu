@@ -5,7 +5,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// A row is the weights of one output channel at one depth and height. Folded, each is there once for each output.
+/// A row is the weights of one output channel at one depth and height. Folding repeats it for each folded output.
 struct WeightRows {
   explicit WeightRows(const Folding& folding)
       : count(folding.geometry.output.channels / folding.outputs * folding.geometry.window.kernel.d *

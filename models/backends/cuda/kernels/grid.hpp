@@ -18,25 +18,25 @@ struct Grid {
   unsigned threads_y = 1;
 };
 
-/// How many blocks a kernel may have for each multiprocessor. Both are whole waves at 2, 3 or 6 resident blocks.
-/// Kernels that sum have fewer, because each block leaves a partial result.
+/// These cap a kernel's blocks for each multiprocessor. Both are whole waves at 2, 3 or 6 resident blocks. Reductions
+/// have fewer, because each block leaves a partial result.
 inline constexpr int mapping_blocks = 24;
 inline constexpr int summing_blocks = 6;
 
-/// Whole warps for a loop over `items`: a thread for each, until the GPU is full.
+/// Sizes a grid-stride loop over `items`, in whole warps: a thread for each item, until the GPU is full.
 inline Grid flat_grid(const Queue& queue, int64_t items, int blocks_each = mapping_blocks) {
   const int64_t threads = std::clamp<int64_t>(round_up(items, warp_threads), warp_threads, block_threads);
   const int64_t blocks = std::clamp<int64_t>(ceil_div(items, threads), 1, queue.multiprocessors * blocks_each);
   return {static_cast<unsigned>(blocks), static_cast<unsigned>(threads)};
 }
 
-/// Two sums that are taken side by side.
+/// Two accumulators that are reduced side by side.
 struct alignas(16) Sums {
   double first;
   double second;
 };
 
-/// Room for the partial result of each block of a flat grid that sums.
+/// Returns the size of the partial results of a reduction over a flat grid, one for each block.
 inline size_t flat_partials_bytes(const Queue& queue) { return sizeof(Sums) * queue.multiprocessors * summing_blocks; }
 
 }  // namespace hpctrain::models::cuda

@@ -6,7 +6,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// `views` has one for each sample, or is null if nothing moves.
+/// `views` has one for each sample, or is null without augmentation.
 void load_input(const Queue& queue, Precision precision, const LoadInput& step, int64_t samples, const View* views,
                 const void* stored, const InputChannel* channels, void* y);
 

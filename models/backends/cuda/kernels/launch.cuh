@@ -26,7 +26,7 @@ void launch(void (*kernel)(P...), const char* name, const Queue& queue, const Gr
   check(try_launch(kernel, queue, grid, arguments...), name);
 }
 
-/// With `grid_threads`, the start and the step of a loop that a one-dimensional grid shares out.
+/// This and `grid_threads` are the start and the stride of a grid-stride loop.
 __device__ __forceinline__ int64_t grid_thread() { return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ __forceinline__ int64_t grid_threads() { return static_cast<int64_t>(gridDim.x) * blockDim.x; }
 

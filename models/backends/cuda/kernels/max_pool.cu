@@ -53,28 +53,29 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// A NormFit, for one pack of one group's channels.
+/// The terms of a NormBackward, for one pack of one group's channels.
 template <int N>
-struct PackFit {
-  PackFit() = default;
-  __device__ __forceinline__ PackFit(const NormFit& fit, int64_t group, int64_t channels, int64_t channel) {
+struct NormPack {
+  NormPack() = default;
+  __device__ __forceinline__ NormPack(const NormBackward& norm_terms, int64_t group, int64_t channels,
+                                      int64_t channel) {
     const int64_t first = 2 * group * channels + channel;
-    const auto weight = load<float, N>(fit.weight, channel);
-    const auto inverse_std = load<float, N>(fit.statistics, first + channels);
-    mean = load<float, N>(fit.statistics, first);
+    const auto weight = load<float, N>(norm_terms.weight, channel);
+    const auto inverse_std = load<float, N>(norm_terms.statistics, first + channels);
+    mean = load<float, N>(norm_terms.statistics, first);
     scale = pack_of<float, N>([&](int i) { return inverse_std[i] * weight[i]; });
-    offset = load<float, N>(fit.corrections, first);
-    slope = load<float, N>(fit.corrections, first + channels);
+    offset = load<float, N>(norm_terms.dx_coefficients, first);
+    slope = load<float, N>(norm_terms.dx_coefficients, first + channels);
   }
 
   __device__ __forceinline__ float operator()(int i, float gradient, float x) const {
-    return beside_fit(scale[i] * gradient, x - mean[i], offset[i], slope[i]);
+    return norm_dx(scale[i] * gradient, x - mean[i], offset[i], slope[i]);
   }
 
   Pack<float, N> mean{}, scale{}, offset{}, slope{};
 };
 
-/// What a window sends back, for one pack of channels.
+/// A window's gradient and argmax, for one pack of channels.
 template <typename T, int N>
 struct WindowGradient {
   __device__ __forceinline__ float at(int i, int place) const { return chosen.values[i] == place ? dy[i] : 0.0F; }
@@ -84,10 +85,10 @@ struct WindowGradient {
 };
 
 /// A thread takes one pack of channels of one cell. Each place gets the gradient of every window that chose it.
-template <typename T, int N, bool fits>
+template <typename T, int N, bool has_norm>
 __global__ void __launch_bounds__(block_threads, 2)
     max_pool_backward_kernel(PoolGeometry geometry, Layout cells, int64_t count, const void* dy,
-                             const PoolChoice* choices, NormFit fit, Divisor group_samples, void* dx) {
+                             const PoolChoice* choices, NormBackward norm_terms, Divisor group_samples, void* dx) {
   const Extent& kernel = geometry.window.kernel;
   const Extent& stride = geometry.window.stride;
   const Extent& outputs = geometry.output.extent;
@@ -97,18 +98,18 @@ __global__ void __launch_bounds__(block_threads, 2)
   };
   for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
     const Coordinates cell = cells.locate(item);
-    PackFit<N> through_fit;
-    if constexpr (fits) {
+    NormPack<N> through_norm;
+    if constexpr (has_norm) {
       int64_t group = cell.sample;
       group_samples.divide(group);
-      through_fit = PackFit<N>(fit, group, geometry.input.channels, cell.channel * N);
+      through_norm = NormPack<N>(norm_terms, group, geometry.input.channels, cell.channel * N);
     }
-    // `gradient(place)` is called once x is on its way.
+    // `gradient(place)` is called after the load of x has been issued, to hide its latency.
     const auto write_cell = [&](const auto& gradient) {
       for_each_place<N>(geometry, cell, stride, [&](int64_t to, Place place) {
-        const Pack<T, N> x = fits ? load<T, N>(fit.x, to) : Pack<T, N>{};
+        const Pack<T, N> x = has_norm ? load<T, N>(norm_terms.x, to) : Pack<T, N>{};
         const Pack<float, N> sums = gradient(place);
-        store(dx, to, pack_of<T, N>([&](int i) { return fits ? through_fit(i, sums[i], x[i]) : sums[i]; }));
+        store(dx, to, pack_of<T, N>([&](int i) { return has_norm ? through_norm(i, sums[i], x[i]) : sums[i]; }));
       });
     };
     if (cells_are_windows && cell.d < outputs.d && cell.h < outputs.h && cell.w < outputs.w) {
@@ -142,14 +143,14 @@ void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geome
 }
 
 void max_pool_backward(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
-                       const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx) {
+                       const void* dy, const PoolChoice* choices, const NormBackward& norm_terms, void* dx) {
   const Shape& input = geometry.input;
   const Extent cells = cells_of(geometry);
   visit_pack(precision, pack_width(precision, input.channels), [&]<typename T, int N>(Pack<T, N>) {
     const int64_t count = samples * cells.volume() * (input.channels / N);
-    launch(fit.x != nullptr ? max_pool_backward_kernel<T, N, true> : max_pool_backward_kernel<T, N, false>,
+    launch(norm_terms.x != nullptr ? max_pool_backward_kernel<T, N, true> : max_pool_backward_kernel<T, N, false>,
            "max_pool_backward_kernel", queue, flat_grid(queue, count), geometry, Layout(cells, input.channels / N),
-           count, dy, choices, fit, Divisor(fit.group_samples), dx);
+           count, dy, choices, norm_terms, Divisor(norm_terms.group_samples), dx);
   });
 }
 

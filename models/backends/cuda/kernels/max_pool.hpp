@@ -6,12 +6,13 @@
 
 namespace hpctrain::models::cuda {
 
-/// Each window picks its largest x, or its largest x * weight if there are weights. `choices` may be null.
+/// Each window takes its largest x or, with weights, the x with the largest x * weight. `choices` gets the argmax for
+/// the backward step, and may be null.
 void max_pool(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples, const void* x,
               const float* weight, void* y, PoolChoice* choices);
 
-/// With a `fit`, the gradient goes on through its norm.
+/// If `norm_terms` has an x, the gradient also goes back through the norm that came before the pool.
 void max_pool_backward(const Queue& queue, Precision precision, const PoolGeometry& geometry, int64_t samples,
-                       const void* dy, const PoolChoice* choices, const NormFit& fit, void* dx);
+                       const void* dy, const PoolChoice* choices, const NormBackward& norm_terms, void* dx);
 
 }  // namespace hpctrain::models::cuda

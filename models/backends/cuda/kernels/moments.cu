@@ -5,8 +5,8 @@
 
 namespace hpctrain::models::cuda {
 
-/// Leaves partial sums of x and of its square. A float would lose the variance to a large mean, so each thread sums
-/// distances from its own first value, and moves the origin back to zero in doubles.
+/// Writes partial sums of x and of its square. In float a large mean would cancel the variance, so each thread shifts
+/// the data by its own first value, and undoes the shift in double.
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, const void* x, Sums* partials) {
   const ThreadSlice slice(tiling);
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, c
   });
 }
 
-/// From the means of x and of its square. It returns the variance.
+/// Stores the mean and 1 / sqrt(variance + eps), given E[x] and E[x^2], and returns the variance.
 __device__ __forceinline__ double store_statistics(const Tiling& tiling, int64_t group, int64_t channel,
                                                    const Sums& moments, float eps, float* statistics) {
   const double difference = moments.second - moments.first * moments.first;
@@ -73,9 +73,10 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 __global__ void __launch_bounds__(block_threads)
-    span_statistics_kernel(Tiling tiling, Spanning spanning, const Sums* moments, float eps, float* statistics) {
-  average_spans(
-      spanning, [&](int64_t group, int64_t channel) { return moments[group * tiling.channels + channel]; },
+    group_norm_statistics_kernel(Tiling tiling, ChannelGroups channel_groups, const Sums* moments, float eps,
+                                 float* statistics) {
+  average_channel_groups(
+      channel_groups, [&](int64_t group, int64_t channel) { return moments[group * tiling.channels + channel]; },
       [&](int64_t group, int64_t channel, const Sums& average) {
         store_statistics(tiling, group, channel, average, eps, statistics);
       });
@@ -116,15 +117,15 @@ void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void*
          results);
 }
 
-void take_span_statistics(const Queue& queue, const Tiling& tiling, int64_t span, const void* x, Sums* partials,
-                          Sums* moments, float eps, float* statistics) {
+void take_group_norm_statistics(const Queue& queue, const Tiling& tiling, int64_t group_channels, const void* x,
+                                Sums* partials, Sums* moments, float eps, float* statistics) {
   sum_moments(queue, tiling, x, partials);
   const Gathering gathering(tiling);
   launch(channel_moments_kernel, "channel_moments_kernel", queue, gathering.grid, tiling, gathering.team, partials,
          moments);
-  const Spanning spanning(queue, tiling, span);
-  launch(span_statistics_kernel, "span_statistics_kernel", queue, spanning.grid, tiling, spanning, moments, eps,
-         statistics);
+  const ChannelGroups channel_groups(queue, tiling, group_channels);
+  launch(group_norm_statistics_kernel, "group_norm_statistics_kernel", queue, channel_groups.grid, tiling,
+         channel_groups, moments, eps, statistics);
 }
 
 void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means) {

@@ -2,7 +2,7 @@
 
 #include "models/backends/cuda/kernels/tiling.hpp"
 
-// Means and variances over the rows of each group. `partials` is scratch memory of Tiling::partials_bytes.
+// These take means and variances over the rows of each group. `partials` is scratch memory of Tiling::partials_bytes.
 
 namespace hpctrain::models::cuda {
 
@@ -19,10 +19,10 @@ struct BatchStatistics {
 void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
                            const BatchStatistics& results);
 
-/// Group norm's statistics, where each span of channels shares them. `moments` is scratch memory,
+/// Takes group norm's statistics, over `group_channels` channels each. `moments` is scratch memory,
 /// Sums[groups][channels].
-void take_span_statistics(const Queue& queue, const Tiling& tiling, int64_t span, const void* x, Sums* partials,
-                          Sums* moments, float eps, float* statistics);
+void take_group_norm_statistics(const Queue& queue, const Tiling& tiling, int64_t group_channels, const void* x,
+                                Sums* partials, Sums* moments, float eps, float* statistics);
 
 /// `means` is T[groups][channels].
 void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means);

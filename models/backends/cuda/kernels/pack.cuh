@@ -12,7 +12,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// N neighbouring values that move to or from memory together, 16 bytes at a time if there are that many.
+/// A vectorised load or store: N neighbouring values that move together, 16 bytes at a time if there are that many.
 template <typename T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T values[N];
@@ -21,8 +21,8 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   __device__ __forceinline__ void set(int i, float value) { values[i] = static_cast<T>(value); }
 };
 
-/// Kept in pairs until they are used. The compiler would split an array of halves right behind its load, and so wait
-/// for each load before it starts the next.
+/// bf16 values stay in 32-bit pairs until they are used. The compiler would unpack an array of halves right after its
+/// load, and so wait for each load before it issues the next.
 template <int N>
 requires(N % 2 == 0) struct alignas(2 * N) Pack<BFloat16, N> {
   uint32_t pairs[N / 2] = {};
@@ -36,7 +36,7 @@ requires(N % 2 == 0) struct alignas(2 * N) Pack<BFloat16, N> {
   }
 };
 
-/// The pack of `element(i)`, rounded.
+/// Returns the pack of `element(i)`, rounded to T.
 template <typename T, int N, typename Element>
 __device__ __forceinline__ Pack<T, N> pack_of(const Element& element) {
   Pack<T, N> pack;

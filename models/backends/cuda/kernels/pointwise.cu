@@ -6,7 +6,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// Every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
+/// Expresses every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
 template <int N>
 struct ChannelAffine {
   __device__ __forceinline__ ChannelAffine(const PointwiseOperands& operands, const Tiling& tiling,
@@ -79,8 +79,8 @@ struct PointwiseRow {
   Pack<T, N> x, residual, dy, more_dy;
 };
 
-/// The rows that a thread fetches at once, as far as its registers go. The smooth activations need more of those, and
-/// more time for each row.
+/// A thread fetches this many rows at once, as far as its registers allow. The smooth activations need more registers,
+/// and more time for each row.
 constexpr int forward_rows = 4, backward_rows = 3, smooth_rows = 2;
 
 template <typename T, int N, bool smooth>
@@ -142,11 +142,11 @@ __global__ void __launch_bounds__(block_threads)
     if (operands.running != nullptr)
       inverse_std = 1 / std::sqrt(operands.running[tiling.channels + channel] + operands.eps);
     const double dweight = sums.second * inverse_std;
-    if (gradients.corrections != nullptr) {
+    if (gradients.dx_coefficients != nullptr) {
       const double rows = static_cast<double>(tiling.rows_of(group)) * gradients.rows_each;
-      const double slice = inverse_std * operands.weight[channel] / rows;
-      gradients.corrections[first] = static_cast<float>(sums.first * slice);
-      gradients.corrections[first + tiling.channels] = static_cast<float>(dweight * inverse_std * slice);
+      const double factor = inverse_std * operands.weight[channel] / rows;
+      gradients.dx_coefficients[first] = static_cast<float>(sums.first * factor);
+      gradients.dx_coefficients[first + tiling.channels] = static_cast<float>(dweight * inverse_std * factor);
     }
     return Sums{sums.first, dweight};
   });
@@ -155,34 +155,34 @@ __global__ void __launch_bounds__(block_threads)
   if (gradients.dweight != nullptr) gradients.dweight[channel] += static_cast<float>(total.second);
 }
 
-/// Channels that share their statistics share their corrections too.
+/// Channels that share their statistics share the coefficients of `norm_dx` too, so those are averaged over them.
 __global__ void __launch_bounds__(block_threads)
-    span_corrections_kernel(Tiling tiling, Spanning spanning, float* corrections) {
-  float* slopes = corrections + tiling.channels;
-  average_spans(
-      spanning,
+    average_dx_coefficients_kernel(Tiling tiling, ChannelGroups channel_groups, float* dx_coefficients) {
+  float* slopes = dx_coefficients + tiling.channels;
+  average_channel_groups(
+      channel_groups,
       [&](int64_t group, int64_t channel) {
-        return Sums{corrections[tiling.pair_at(group, channel)], slopes[tiling.pair_at(group, channel)]};
+        return Sums{dx_coefficients[tiling.pair_at(group, channel)], slopes[tiling.pair_at(group, channel)]};
       },
       [&](int64_t group, int64_t channel, const Sums& average) {
-        corrections[tiling.pair_at(group, channel)] = static_cast<float>(average.first);
+        dx_coefficients[tiling.pair_at(group, channel)] = static_cast<float>(average.first);
         slopes[tiling.pair_at(group, channel)] = static_cast<float>(average.second);
       });
 }
 
 template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    norm_backward_kernel(Tiling tiling, PointwiseOperands operands, const float* corrections, void* dx) {
+    norm_backward_kernel(Tiling tiling, PointwiseOperands operands, const float* dx_coefficients, void* dx) {
   using Row = PointwiseRow<T, N>;
   const ThreadSlice slice(tiling);
   if (slice.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, slice);
-  const auto offset = load<float, N>(corrections, tiling.pair_at(slice.group, slice.channel));
-  const auto slope = load<float, N>(corrections + tiling.channels, tiling.pair_at(slice.group, slice.channel));
+  const auto offset = load<float, N>(dx_coefficients, tiling.pair_at(slice.group, slice.channel));
+  const auto slope = load<float, N>(dx_coefficients + tiling.channels, tiling.pair_at(slice.group, slice.channel));
   const auto write_gradient = [&](int64_t index, const Row& row) {
     const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
     store(dx, index, pack_of<T, N>([&](int i) {
-            return beside_fit(affine.scale[i] * dz[i], row.x[i] - affine.mean[i], offset[i], slope[i]);
+            return norm_dx(affine.scale[i] * dz[i], row.x[i] - affine.mean[i], offset[i], slope[i]);
           }));
   };
   const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
@@ -205,22 +205,23 @@ void activation_backward(const Queue& queue, const Tiling& tiling, const Pointwi
   });
 }
 
-void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
-                             const Sums* partials, const AffineGradients& gradients) {
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t group_channels,
+                             const PointwiseOperands& operands, const Sums* partials,
+                             const AffineGradients& gradients) {
   const Gathering gathering(tiling);
   launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, operands,
          partials, gradients);
-  if (span == 1 || gradients.corrections == nullptr) return;
-  const Spanning spanning(queue, tiling, span);
-  launch(span_corrections_kernel, "span_corrections_kernel", queue, spanning.grid, tiling, spanning,
-         gradients.corrections);
+  if (group_channels == 1 || gradients.dx_coefficients == nullptr) return;
+  const ChannelGroups channel_groups(queue, tiling, group_channels);
+  launch(average_dx_coefficients_kernel, "average_dx_coefficients_kernel", queue, channel_groups.grid, tiling,
+         channel_groups, gradients.dx_coefficients);
 }
 
 void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
-                   const float* corrections, void* dx) {
+                   const float* dx_coefficients, void* dx) {
   visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
     launch(is_smooth(operands.activation) ? norm_backward_kernel<T, N, true> : norm_backward_kernel<T, N, false>,
-           "norm_backward_kernel", queue, tiling.grid(), tiling, operands, corrections, dx);
+           "norm_backward_kernel", queue, tiling.grid(), tiling, operands, dx_coefficients, dx);
   });
 }
 

@@ -30,20 +30,20 @@ void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOp
 void activation_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
                          void* dresidual, Sums* partials);
 
-/// What is made of those sums. Each array may be null.
+/// The results that are computed from those sums. Each array may be null.
 struct AffineGradients {
   float* dweight;
   float* dbias;
-  float* corrections;  ///< for `norm_backward`: float[groups][2][C], the offsets and then the slopes
-  double rows_each;    ///< the rows of x for each that was summed: more than one after a pool
+  float* dx_coefficients;  ///< for `norm_backward`: float[groups][2][C], the offsets and then the slopes
+  double rows_each;        ///< the rows of x for each that was summed: more than one after a pool
 };
 
-/// `span` consecutive channels share their statistics.
-void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t span, const PointwiseOperands& operands,
-                             const Sums* partials, const AffineGradients& gradients);
+/// Reduces the partial sums. `group_channels` consecutive channels share their statistics.
+void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t group_channels,
+                             const PointwiseOperands& operands, const Sums* partials, const AffineGradients& gradients);
 
 /// dx = dz * weight / std - offset - slope * (x - mean).
 void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
-                   const float* corrections, void* dx);
+                   const float* dx_coefficients, void* dx);
 
 }  // namespace hpctrain::models::cuda

@@ -2,7 +2,8 @@
 
 #include "models/backends/cuda/kernels/launch.cuh"
 
-// Sums in a fixed order, so that the same inputs give the same bits. Every thread of the warp or block must call them.
+// These reductions add in a fixed order, so that the same inputs give the same bits. Every thread of the warp or block
+// must call them.
 
 namespace hpctrain::models::cuda {
 

@@ -4,7 +4,7 @@
 
 #include "models/backends/cuda/device/streams.hpp"
 
-// Between floats and BFloat16s. Both arrays are aligned to 16 bytes, and their length is a multiple of 8.
+// These convert between float and BFloat16. Both arrays are aligned to 16 bytes, and their length is a multiple of 8.
 
 namespace hpctrain::models::cuda {
 

@@ -15,7 +15,8 @@ int pack_width(Precision precision, int64_t channels) {
 
 Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, int64_t samples, int64_t group_samples,
                    int blocks_each) {
-  constexpr int64_t rows_a_thread = 4;  // at least, so that loading the channels' coefficients pays
+  // A thread takes at least this many rows, so that loading its channels' coefficients pays.
+  constexpr int64_t rows_a_thread = 4;
   const int width = pack_width(precision, shape.channels);
   const int64_t group_rows = std::min(group_samples, samples) * shape.positions();
   const int64_t groups = ceil_div(samples, group_samples);
@@ -47,11 +48,11 @@ Gathering::Gathering(const Tiling& tiling) : team(std::min<int>(std::bit_floor(t
   grid = {static_cast<unsigned>(tiling.channels), static_cast<unsigned>(threads)};
 }
 
-Spanning::Spanning(const Queue& queue, const Tiling& tiling, int64_t channels_each)
-    : span(channels_each),
-      spans_in_group(tiling.channels / span),
-      spans(tiling.groups * spans_in_group),
-      team(static_cast<int>(std::bit_floor(std::min<uint64_t>(span, warp_threads)))),
-      grid(flat_grid(queue, spans * team)) {}
+ChannelGroups::ChannelGroups(const Queue& queue, const Tiling& tiling, int64_t channels_each)
+    : group_channels(channels_each),
+      per_sample(tiling.channels / group_channels),
+      channel_group_count(tiling.groups * per_sample),
+      team(static_cast<int>(std::bit_floor(std::min<uint64_t>(group_channels, warp_threads)))),
+      grid(flat_grid(queue, channel_group_count * team)) {}
 
 }  // namespace hpctrain::models::cuda

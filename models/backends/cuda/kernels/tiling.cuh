@@ -23,7 +23,7 @@ struct ThreadSlice {
   __device__ __forceinline__ bool empty() const { return begin >= end; }
 
   /// Calls `use(index, fetch(index))` for each pack. It fetches `depth` of them before it uses any, because one load a
-  /// thread is too few in flight to keep the memory busy.
+  /// thread is too few in flight to saturate the memory bandwidth.
   template <int depth, typename Fetch, typename Use>
   __device__ __forceinline__ void for_each(Fetch fetch, Use use) const {
 #pragma unroll 1
@@ -49,7 +49,7 @@ struct ThreadSlice {
 template <int N, typename SumsOf>
 __device__ __forceinline__ void store_partials(const Tiling& tiling, const ThreadSlice& slice, Sums* partials,
                                                SumsOf sums_of) {
-  __shared__ Sums of_thread[N][block_threads + 1];  // one more, so that the N rows start in different banks
+  __shared__ Sums of_thread[N][block_threads + 1];  // The padding puts the N rows in different banks.
   const unsigned thread = threadIdx.y * tiling.lanes + threadIdx.x;
 #pragma unroll
   for (int i = 0; i < N; ++i) of_thread[i][thread] = sums_of(i);
@@ -63,8 +63,8 @@ __device__ __forceinline__ void store_partials(const Tiling& tiling, const Threa
   }
 }
 
-/// For a block of a Gathering, whose channel is blockIdx.x. One thread calls `finish(group, sums)` for each group, and
-/// thread 0 gets the total of what those calls return.
+/// Finishes a reduction in a block of a Gathering, whose channel is blockIdx.x. One thread calls `finish(group, sums)`
+/// for each group, and thread 0 gets the total of what those calls return.
 template <typename Finish>
 __device__ __forceinline__ Sums gather_partials(const Tiling& tiling, int team, const Sums* partials, Finish finish) {
   const unsigned member = threadIdx.x % team;
@@ -83,23 +83,23 @@ __device__ __forceinline__ Sums gather_partials(const Tiling& tiling, int team, 
   return block_sum(total);
 }
 
-/// For the grid of a Spanning. It averages `read(group, channel)` over each span, and then calls
-/// `write(group, channel, average)` for each of the span's channels.
+/// Averages `read(group, channel)` over each of group norm's groups of channels, and then calls `write(group, channel,
+/// average)` for each of those channels. It runs on the grid of a ChannelGroups.
 template <typename Read, typename Write>
-__device__ __forceinline__ void average_spans(const Spanning& spanning, Read read, Write write) {
-  const int team = spanning.team;
+__device__ __forceinline__ void average_channel_groups(const ChannelGroups& channel_groups, Read read, Write write) {
+  const int team = channel_groups.team;
   const int member = static_cast<int>(threadIdx.x % team);
-  // Whole warps go round together, as the shuffles need.
-  const int64_t threads = (spanning.spans * team + warp_threads - 1) / warp_threads * warp_threads;
+  // Whole warps loop together, as the shuffles need.
+  const int64_t threads = (channel_groups.channel_group_count * team + warp_threads - 1) / warp_threads * warp_threads;
   for (int64_t thread = grid_thread(); thread < threads; thread += grid_threads()) {
     const int64_t index = thread / team;
-    const int64_t group = index / spanning.spans_in_group;
-    const int64_t first = index % spanning.spans_in_group * spanning.span;
-    const int64_t end = index < spanning.spans ? first + spanning.span : first;
+    const int64_t group = index / channel_groups.per_sample;
+    const int64_t first = index % channel_groups.per_sample * channel_groups.group_channels;
+    const int64_t end = index < channel_groups.channel_group_count ? first + channel_groups.group_channels : first;
     Sums sums{};
     for (int64_t channel = first + member; channel < end; channel += team) add(sums, read(group, channel));
     sums = team_sum(sums, team);
-    const auto count = static_cast<double>(spanning.span);
+    const auto count = static_cast<double>(channel_groups.group_channels);
     const Sums average{sums.first / count, sums.second / count};
     for (int64_t channel = first + member; channel < end; channel += team) write(group, channel, average);
   }

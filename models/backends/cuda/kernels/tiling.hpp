@@ -8,11 +8,10 @@ namespace hpctrain::models::cuda {
 /// How many channels a thread takes at once: 16 bytes of them if every row then stays aligned, or else one.
 int pack_width(Precision precision, int64_t channels);
 
-/// Shares out a [rows][channels] matrix whose rows come in groups, such as micro-batches; the last may be short.
-///
-/// A thread keeps to one pack of channels and one group, so that what it knows of them stays in registers. A block is
-/// `lanes` packs wide and `height` rows high; `tiles` blocks side by side cover the channels, and `chunks` blocks take
-/// turns at a group's rows.
+/// Divides among threads a [rows][channels] matrix whose rows come in groups, such as micro-batches; the last may be
+/// short. A thread keeps to one pack of channels and one group, so that their coefficients stay in registers. A block
+/// is `lanes` packs wide and `height` rows high; `tiles` blocks side by side cover the channels, and `chunks` blocks
+/// take turns at a group's rows.
 struct Tiling {
   Precision precision;
   int64_t rows, group_rows, channels;
@@ -21,7 +20,7 @@ struct Tiling {
 
   Grid grid() const { return {groups * chunks * tiles, lanes, height}; }
 
-  /// Room for the blocks' partial results, which are Sums[channels][groups][chunks].
+  /// Returns the size of the blocks' partial results, which are Sums[channels][groups][chunks].
   size_t partials_bytes() const { return sizeof(Sums) * channels * groups * chunks; }
 
   /// Where an array float[groups][2][channels] has the first of a channel's two numbers.
@@ -33,11 +32,12 @@ struct Tiling {
   }
 };
 
-/// For `samples` in groups of `group_samples`, with up to `blocks_each` blocks for each multiprocessor.
+/// Tiles `samples` in groups of `group_samples`, with up to `blocks_each` blocks for each multiprocessor.
 Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, int64_t samples, int64_t group_samples,
                    int blocks_each);
 
-/// How a block for each channel adds up a tiling's partial results: `team` threads work together on each group.
+/// The launch shape of a reduction's second stage. A block for each channel adds up a tiling's partial results, with
+/// `team` threads on each group.
 struct Gathering {
   explicit Gathering(const Tiling& tiling);
 
@@ -45,11 +45,11 @@ struct Gathering {
   Grid grid;
 };
 
-/// How a team of threads takes each span of `span` consecutive channels, in each of a tiling's groups.
-struct Spanning {
-  Spanning(const Queue& queue, const Tiling& tiling, int64_t channels_each);
+/// The launch shape for group norm: a team of threads takes each `group_channels` consecutive channels of each sample.
+struct ChannelGroups {
+  ChannelGroups(const Queue& queue, const Tiling& tiling, int64_t channels_each);
 
-  int64_t span, spans_in_group, spans;
+  int64_t group_channels, per_sample, channel_group_count;
   int team;
   Grid grid;
 };

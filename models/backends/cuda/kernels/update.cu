@@ -7,10 +7,10 @@ namespace hpctrain::models::cuda {
 
 inline constexpr int float_pack = 4;
 
-/// Where the packs of `count` floats end. The few left over go to the grid's first threads, one each.
+/// Returns where the whole packs of `count` floats end. The few left over go to the grid's first threads, one each.
 __device__ __forceinline__ int64_t packed_end(int64_t count) { return count & ~int64_t{float_pack - 1}; }
 
-/// In doubles, since the square of a finite float need not be one.
+/// It works in double, since the square of a finite float can overflow a float.
 __device__ __forceinline__ double square(double value) { return value * value; }
 
 __global__ void __launch_bounds__(block_threads) squares_kernel(int64_t count, const float* values, Sums* partials) {
@@ -66,9 +66,9 @@ __device__ __forceinline__ void update_pack(const UpdateOperands& operands, cons
     if constexpr (rule == UpdateRule::adam) second = load<float, N>(operands.second_moments, index);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float fall = descent<rule>(constants, rates, weights[i], gradients[i] * clip_state.gradient_scale,
-                                       first.values[i], second.values[i]);
-      weights.set(i, weights[i] - rates.lr * fall);
+      const float direction = update_direction<rule>(
+          constants, rates, weights[i], gradients[i] * clip_state.gradient_scale, first.values[i], second.values[i]);
+      weights.set(i, weights[i] - rates.lr * direction);
     }
     store_weights(operands, index, weights);
     if constexpr (rule != UpdateRule::plain_sgd) store(operands.first_moments, index, first);
@@ -90,15 +90,15 @@ __global__ void __launch_bounds__(block_threads)
   if (index < count) update_pack<rule, 1>(operands, constants, rates, clip_state, index);
 }
 
-/// LAMB's first half, a block for each span. It moves the moments, leaves the descents in place of the gradients, and
-/// sums the squares of each piece's weights and descents.
+/// LAMB's first half runs a block for each chunk of the weights. It updates the moments, overwrites the gradients with
+/// Adam's update directions, and sums the squares of each piece's weights and directions.
 __global__ void __launch_bounds__(block_threads)
-    lamb_descents_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces,
-                         Sums* partials) {
+    lamb_directions_kernel(int64_t count, UpdateOperands operands, UpdateConstants constants, TensorPieces pieces,
+                           Sums* partials) {
   const UpdateRates rates = *operands.rates;
   const ClipState clip_state = *operands.clip_state;
   if (clip_state.halted != 0) return;
-  for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
+  for (int64_t at = blockIdx.x * pieces.chunk; at < min(count, (blockIdx.x + 1) * pieces.chunk);) {
     const auto piece = pieces.at(at);
     Sums squares{};
 #pragma unroll 1
@@ -109,8 +109,9 @@ __global__ void __launch_bounds__(block_threads)
       auto second = load<float, float_pack>(operands.second_moments, index);
 #pragma unroll
       for (int i = 0; i < float_pack; ++i) {
-        values.set(i, descent<UpdateRule::adam>(constants, rates, weights[i], values[i] * clip_state.gradient_scale,
-                                                first.values[i], second.values[i]));
+        values.set(
+            i, update_direction<UpdateRule::adam>(constants, rates, weights[i], values[i] * clip_state.gradient_scale,
+                                                  first.values[i], second.values[i]));
         add(squares, {square(weights[i]), square(values[i])});
       }
       store(operands.gradients, index, values);
@@ -124,12 +125,13 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// The second half. Each block adds up its tensors' partial sums for itself, which costs less than another launch.
+/// LAMB's second half applies the update. Each block adds up its tensors' partial sums for itself, which costs less
+/// than another launch.
 __global__ void __launch_bounds__(block_threads)
-    lamb_descend_kernel(int64_t count, UpdateOperands operands, TensorPieces pieces, const Sums* partials) {
+    lamb_apply_kernel(int64_t count, UpdateOperands operands, TensorPieces pieces, const Sums* partials) {
   __shared__ float tensor_rate;
   const bool halted = operands.clip_state->halted != 0;
-  for (int64_t at = blockIdx.x * pieces.span; at < min(count, (blockIdx.x + 1) * pieces.span);) {
+  for (int64_t at = blockIdx.x * pieces.chunk; at < min(count, (blockIdx.x + 1) * pieces.chunk);) {
     const auto piece = pieces.at(at);
     const int64_t first_slot = pieces.first_slot(piece.tensor);
     const Sums squares = sum_partials(partials + first_slot, pieces.last_slot(piece.tensor) + 1 - first_slot);
@@ -138,10 +140,10 @@ __global__ void __launch_bounds__(block_threads)
     const float rate = tensor_rate;
     for (int64_t index = at + threadIdx.x * float_pack; index < piece.end; index += blockDim.x * float_pack) {
       if (!halted) {
-        const auto descents = load<float, float_pack>(operands.gradients, index);
+        const auto directions = load<float, float_pack>(operands.gradients, index);
         auto weights = load<float, float_pack>(operands.weights, index);
 #pragma unroll
-        for (int i = 0; i < float_pack; ++i) weights.set(i, weights[i] - rate * descents[i]);
+        for (int i = 0; i < float_pack; ++i) weights.set(i, weights[i] - rate * directions[i]);
         store_weights(operands, index, weights);
       }
       store(operands.gradients, index, Pack<float, float_pack>{});
@@ -160,8 +162,8 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// Each rank takes these norms for itself, and all must get the same bits, or their weights drift apart. So the grid,
-/// which sets the order of a sum, is that of an H100 on any card.
+/// Each rank computes these norms for itself, and all must get the same bits, or their weights drift apart. So the
+/// grid, which sets the order of the reduction, is that of an H100 on any card.
 inline constexpr Queue norm_layout{.multiprocessors = 132};
 
 size_t clip_scratch_bytes() { return flat_partials_bytes(norm_layout); }
@@ -186,9 +188,9 @@ void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at
     const Grid grid = flat_grid(norm_layout, step.count / float_pack, summing_blocks);
     const TensorPieces pieces{at.of<int64_t>(step.tensor_starts), step.tensors,
                               round_up(ceil_div(step.count, grid.blocks), warp_threads * float_pack)};
-    launch(lamb_descents_kernel, "lamb_descents_kernel", queue, grid, step.count, operands,
+    launch(lamb_directions_kernel, "lamb_directions_kernel", queue, grid, step.count, operands,
            UpdateConstants(step.options), pieces, scratch);
-    launch(lamb_descend_kernel, "lamb_descend_kernel", queue, grid, step.count, operands, pieces, scratch);
+    launch(lamb_apply_kernel, "lamb_apply_kernel", queue, grid, step.count, operands, pieces, scratch);
     return;
   }
   visit_update_rule(update_rule(step.options), [&]<UpdateRule rule>(std::integral_constant<UpdateRule, rule>) {

@@ -36,7 +36,8 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// A thread takes one pack of channels of one cell. Without the second bound, ptxas spills to fit more blocks in.
+/// A thread takes one pack of channels of one cell. Without the second launch bound, ptxas spills to fit more blocks
+/// in.
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads, 3)
     spread_windows_kernel(PoolGeometry geometry, float factor, Layout cells, int64_t count, const void* dy, void* dx) {

@@ -5,7 +5,8 @@
 #include "models/backends/cuda/kernels/indexing.hpp"
 #include "models/ir/geometry.hpp"
 
-// How threads walk over pooling windows. Coordinates count channels in packs of N, and indices count elements.
+// These helpers walk threads over pooling windows. Coordinates count channels in packs of N, and indices count
+// elements.
 
 namespace hpctrain::models::cuda {
 

@@ -5,7 +5,7 @@
 #include "models/ops/dropout.hpp"
 #include "models/ops/load_input.hpp"
 
-// The operators that draw random numbers from the samples' keys.
+// These operators draw random numbers from the samples' keys.
 
 namespace hpctrain::models::cuda {
 namespace {

@@ -22,10 +22,11 @@ void check(cublasStatus_t status, const char* call) {
 
 Blas::Blas(const Queue& queue, Allocator& allocator, int compute_major) {
   const BlasLibrary& blas = blas_library();
-  const size_t workspace_bytes = size_t{compute_major >= 9 ? 32U : 4U} << 20;  // as cuBLAS's manual recommends
+  // cuBLAS's manual recommends these sizes.
+  const size_t workspace_bytes = size_t{compute_major >= 9 ? 32U : 4U} << 20;
   workspace_ = allocator.on_device(workspace_bytes);
   handle_ = decltype(handle_)::make([&](cublasHandle_t* handle) { check(blas.create(handle), "cublasCreate"); });
-  // In this order, because setting the stream resets the workspace.
+  // The order matters, because setting the stream resets the workspace.
   check(blas.set_stream(handle_.get(), queue.stream), "cublasSetStream");
   check(blas.set_workspace(handle_.get(), workspace_.get(), workspace_bytes), "cublasSetWorkspace");
   check(blas.set_math_mode(handle_.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "cublasSetMathMode");

@@ -9,7 +9,7 @@ namespace hpctrain::models::cuda {
 
 void check(cublasStatus_t status, const char* call);
 
-/// cuBLAS on the device's stream. A workspace of its own keeps it from allocating, and its results the same.
+/// Runs cuBLAS on the device's stream. A workspace of its own keeps it from allocating, and its results deterministic.
 class Blas {
  public:
   /// A dense matrix in cuBLAS's column-major order, to be taken as it is or transposed.
@@ -21,7 +21,7 @@ class Blas {
   struct Gemm {
     Precision precision;
     int64_t rows, columns, depth;
-    bool accumulates;  ///< adds to a float result, where otherwise it writes one of the factors' type
+    bool accumulates;  ///< adds to a float result; else it writes one of the operands' type
   };
 
   Blas(const Queue& queue, Allocator& allocator, int compute_major);

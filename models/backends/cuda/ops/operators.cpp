@@ -9,7 +9,7 @@
 #include "models/ops/max_pool.hpp"
 #include "models/ops/window_sum.hpp"
 
-// The operators that only hand their buffers to a kernel.
+// These operators only hand their buffers to a kernel.
 
 namespace hpctrain::models::cuda {
 

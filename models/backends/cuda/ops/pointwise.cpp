@@ -47,7 +47,7 @@ class PointwiseForwardOperator final : public Operator {
     return context_.largest_need([&](int64_t samples) {
       const Tiling summing = tiling(samples, summing_blocks);
       const size_t moments_bytes = sizeof(Sums) * summing.groups * summing.channels;
-      return summing.partials_bytes() + (channels_in_span(step_.formula) > 1 ? moments_bytes : 0);
+      return summing.partials_bytes() + (channels_in_norm_group(step_.formula) > 1 ? moments_bytes : 0);
     });
   }
 
@@ -73,9 +73,10 @@ class PointwiseForwardOperator final : public Operator {
     const void* x = at.of<void>(formula.x);
     auto* statistics = at.of<float>(formula.statistics);
     auto* partials = reinterpret_cast<Sums*>(workspace);
-    if (const int64_t span = channels_in_span(formula); span > 1) {
+    if (const int64_t group_channels = channels_in_norm_group(formula); group_channels > 1) {
       auto* moments = reinterpret_cast<Sums*>(workspace + summing.partials_bytes());
-      take_span_statistics(context_.queue, summing, span, x, partials, moments, formula.eps, statistics);
+      take_group_norm_statistics(context_.queue, summing, group_channels, x, partials, moments, formula.eps,
+                                 statistics);
     } else {
       take_batch_statistics(context_.queue, summing, x, partials,
                             {formula.shape.positions(), formula.eps, statistics, at.of<float>(step_.running_sums),
@@ -87,7 +88,7 @@ class PointwiseForwardOperator final : public Operator {
   OperatorContext context_;
 };
 
-/// The workspace holds the gradient that goes back through a pool, the partial sums, and the corrections of dx.
+/// The workspace holds the gradient that goes back through a pool, the partial sums, and the coefficients of `norm_dx`.
 class PointwiseBackwardOperator final : public Operator {
  public:
   PointwiseBackwardOperator(const PointwiseBackward& step, OperatorContext context)
@@ -105,33 +106,33 @@ class PointwiseBackwardOperator final : public Operator {
     const Queue& queue = context_.queue;
     const Pointwise& formula = step_.formula;
     const PointwiseOperands operands = operands_of(step_, at);
-    const bool corrects = corrects_dx(step_);
+    const bool needs_second_pass = corrects_dx(step_);
     const Tiling first = tiling(pass.samples, takes_sums(step_) ? summing_blocks : mapping_blocks);
     void* pooled = pools() ? workspace : nullptr;
     workspace += pooled_bytes(pass.samples);
     auto* partials = takes_sums(step_) ? reinterpret_cast<Sums*>(workspace) : nullptr;
-    auto* corrections = corrects ? reinterpret_cast<float*>(workspace + first.partials_bytes()) : nullptr;
+    auto* dx_coefficients = needs_second_pass ? reinterpret_cast<float*>(workspace + first.partials_bytes()) : nullptr;
     void* dx = at.of<void>(step_.dx);
     void* dresidual = at.of<void>(step_.dresidual);
 
-    if (corrects) {
+    if (needs_second_pass) {
       activation_backward(queue, first, operands, nullptr, pools() ? pooled : dresidual, partials);
     } else {
       activation_backward(queue, first, operands, pools() ? pooled : dx, dresidual, partials);
     }
     if (takes_sums(step_)) {
       const double rows_each = static_cast<double>(pass.samples * formula.shape.positions()) / first.rows;
-      gather_affine_gradients(queue, first, channels_in_span(formula), operands, partials,
-                              {at.of<float>(step_.dweight), at.of<float>(step_.dbias), corrections, rows_each});
+      gather_affine_gradients(queue, first, channels_in_norm_group(formula), operands, partials,
+                              {at.of<float>(step_.dweight), at.of<float>(step_.dbias), dx_coefficients, rows_each});
     }
     if (pools()) {
-      const NormFit fit{at.of<void>(formula.x), operands.weight, operands.statistics, corrections,
-                        samples_in_group(formula, context_.options.micro_batch, pass.samples)};
+      const NormBackward norm_terms{at.of<void>(formula.x), operands.weight, operands.statistics, dx_coefficients,
+                                    samples_in_group(formula, context_.options.micro_batch, pass.samples)};
       max_pool_backward(queue, first.precision, *formula.pool, pass.samples, pooled, at.of<PoolChoice>(formula.choices),
-                        corrects ? fit : NormFit{}, dx);
-    } else if (corrects) {
-      norm_backward(queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at), corrections,
-                    dx);
+                        needs_second_pass ? norm_terms : NormBackward{}, dx);
+    } else if (needs_second_pass) {
+      norm_backward(queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at),
+                    dx_coefficients, dx);
     }
   }
 
