@@ -1,4 +1,4 @@
-// The moves themselves, seen through MoveTargets. input_test.cpp holds LoadInput to the same reference.
+// These test the augmentations through MoveTargets. input_test.cpp checks LoadInput against the same reference.
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -48,7 +48,7 @@ void expect_equally_common(const Values& moved, int64_t elements, int64_t kinds)
   for (const auto& [sample, count] : counts) EXPECT_NEAR(count, mean, 4.5 * std::sqrt(mean));
 }
 
-/// One sample, moved for each of the keys.
+/// Returns one sample, augmented for each of the keys.
 Values moved_copies(const AugmentOptions& moves, const Shape& shape, const std::vector<SampleKey>& keys) {
   Values targets = counting(std::ssize(keys) * shape.elements());
   for (double& target : targets) target = std::fmod(target, shape.elements());
@@ -61,7 +61,7 @@ std::vector<SampleKey> keys_apart(int64_t count, const SampleKey& distance) {
   return keys;
 }
 
-TEST(MovedTargets, FollowTheRecipe) {
+TEST(MovedTargets, MatchTheReference) {
   Draw draw(1);
   for (int i = 0; i < 40; ++i) {
     Shape shape = draw.shape(i % 4);
@@ -84,7 +84,7 @@ TEST(MovedTargets, ShiftsBeyondTheExtent) {
 }
 
 // These draws shape users' results. Never change them.
-TEST(MovedTargets, PinnedDraws) {
+TEST(MovedTargets, DrawsNeverChange) {
   const double p = ignored_label;
   EXPECT_EQ(moved_copies({{0, 1, 1}, true, 1}, {1, {1, 3, 3}, 2}, {{0, 0}, {5'000'000'001, 1'000'000}}),
             (Values{p, p, p, 0, 1, 2, 3, 4, 5, 5, 4, 3, 8, 7, 6, p, p, p}));
@@ -92,7 +92,7 @@ TEST(MovedTargets, PinnedDraws) {
             (reference::Moves{{0, 0, 0}, 1, {-45, 16, 70}}));
 }
 
-TEST(MovedTargets, EveryMoveIsAsCommonAsAnother) {
+TEST(MovedTargets, EveryOutcomeIsEquallyLikely) {
   for (const SampleKey& distance : {SampleKey{1, 0}, {int64_t{1} << 32, 0}, {0, 1}}) {
     const std::vector<SampleKey> keys = keys_apart(1600, distance);
     expect_equally_common(moved_copies({.flip = {1, 1, 1}}, {1, {2, 2, 2}, 3}, keys), 8, 8);
@@ -101,11 +101,11 @@ TEST(MovedTargets, EveryMoveIsAsCommonAsAnother) {
   }
 }
 
-TEST(MovedTargets, MovesAreIndependent) {
+TEST(MovedTargets, DrawsAreIndependent) {
   const std::vector<SampleKey> keys = keys_apart(4000, {1, 0});
   expect_equally_common(moved_copies({.shift = 1}, {1, {2, 2, 2}, 3}, keys), 8, 27);
   expect_equally_common(moved_copies({{0, 0, 1}, true, 1}, {1, {1, 3, 3}, 2}, keys), 9, 72);
-  // Taken in pairs, neighbouring samples and then neighbouring epochs.
+  // The draws are taken in pairs, of neighbouring samples and then of neighbouring epochs.
   expect_equally_common(moved_copies({.rot90 = true}, {1, {1, 2, 2}, 2}, keys), 8, 16);
   expect_equally_common(moved_copies({.rot90 = true}, {1, {1, 2, 2}, 2}, keys_apart(4000, {0, 1})), 8, 16);
 }

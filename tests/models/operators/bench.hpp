@@ -18,7 +18,7 @@ Device& device();
 /// Returns when all queued work has finished.
 void finish_work();
 
-/// The error allowed to float32 arithmetic, as a part of the summed sizes of a result's terms.
+/// The error allowed to float32 arithmetic, relative to the sum of the magnitudes of a result's terms.
 inline constexpr double arithmetic_error = 4e-6;
 
 /// Each element may be off by `rounding` times its value, and `arithmetic_error` times its size. What is not finite

@@ -7,12 +7,12 @@ namespace {
 
 class Convolutions : public PrecisionTest {
  protected:
-  /// Runs one operator for each product over the pass sizes, twice, with other weights the second time.
+  /// Runs one operator for each direction over the pass sizes, twice, with other weights the second time.
   template <typename Geometry>
   void check(const Geometry& geometry, const std::vector<int64_t>& pass_sizes) {
     SCOPED_TRACE(describe(geometry));
     const ConvGeometry conv = reference::as_conv(geometry);
-    // In each step's bench the two factors come first and the result last.
+    // In each step's bench the two operands come first and the result last.
     const Buffer a{0}, b{1}, result{2};
     Bench forward = bench_for(false), backward_data = bench_for(false), backward_weights = bench_for(true);
     const int64_t micro_batch = pass_sizes.back();
@@ -21,11 +21,11 @@ class Convolutions : public PrecisionTest {
     const auto weights_op =
         backward_weights.make(BackwardWeights<Geometry>{geometry, a, b, result}, micro_batch, pass_sizes);
 
-    const auto check_convolution = [&](const char* name, Bench& bench, Operator& op, const Pass& pass, auto product,
+    const auto check_convolution = [&](const char* name, Bench& bench, Operator& op, const Pass& pass, auto compute,
                                        const Values& first, const Values& second, const Values& start) {
-      const Values expected = product(conv, first, second);
+      const Values expected = compute(conv, first, second);
       // The added 1 is for algorithms such as Winograd's, in which neighbours' terms only nearly cancel.
-      Values sizes = plus(product(conv, absolute(first), absolute(second)), Values(expected.size(), 1));
+      Values sizes = plus(compute(conv, absolute(first), absolute(second)), Values(expected.size(), 1));
       bench.set(a, first);
       bench.set(b, second);
       start.empty() ? bench.set_to_nan(result, expected.size()) : bench.set(result, start);

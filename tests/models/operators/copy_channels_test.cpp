@@ -35,7 +35,7 @@ TEST_P(ChannelCopies, LeaveTheOtherChannelsAlone) {
   check({700, 16, 16, 0, 24, 8});
 }
 
-TEST_P(ChannelCopies, AnyOneNumberMayBreakTheAlignment) {
+TEST_P(ChannelCopies, AnyOneOffsetOrCountMayBeUnaligned) {
   for (const auto number : {&CopyChannels::count, &CopyChannels::from_channels, &CopyChannels::from_first,
                             &CopyChannels::to_channels, &CopyChannels::to_first}) {
     CopyChannels step{5, 16, 32, 8, 48, 24};

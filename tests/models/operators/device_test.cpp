@@ -55,7 +55,7 @@ TEST(DeviceContract, CopiesAndFillsHappenInOrder) {
   EXPECT_TRUE(same_bytes(after, source, bytes));
 }
 
-TEST(DeviceContract, AFenceStartsPassedAndCanBePlacedAgain) {
+TEST(DeviceContract, AnEventStartsPassedAndCanBePlacedAgain) {
   constexpr size_t bytes = 1000;
   const auto event = device().make_event();
   EXPECT_TRUE(event->passed());

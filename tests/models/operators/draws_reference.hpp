@@ -3,7 +3,7 @@
 #include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
 
-/// The recipes of the random steps, written out plainly. Of the product they use only `random_bits`.
+/// These are the random steps, written out plainly. Of hpctrain's own code they use only `random_bits`.
 namespace hpctrain::models::test::reference {
 
 bool is_kept(const Dropout& step, const SampleKey& key, int64_t element);

@@ -38,7 +38,7 @@ class Dropouts : public PrecisionTest {
   Draw draw_{static_cast<uint64_t>(GetParam())};
 };
 
-TEST_P(Dropouts, FollowTheRecipeWhereverASampleIsInItsPass) {
+TEST_P(Dropouts, MatchTheReferenceWhereverASampleIsInItsPass) {
   for (const int64_t elements : {1, 3, 8, 12, 13, 64, 2049, 11004}) {
     SCOPED_TRACE(elements);
     const Dropout step{elements, static_cast<float>(draw_.uniform(1, 0.05, 0.9).front()),
@@ -57,7 +57,7 @@ TEST_P(Dropouts, FollowTheRecipeWhereverASampleIsInItsPass) {
 }
 
 // These draws shape users' results. Never change them.
-TEST_P(Dropouts, PinnedDraws) {
+TEST_P(Dropouts, DrawsNeverChange) {
   EXPECT_EQ(mask({12, 0.5F, 0, 0}, {{0, 0}}), (Values{0, 1, 0, 1, 0, 1, 1, 1, 0, 0, 1, 0}));
   EXPECT_EQ(mask({12, 0.3F, 0x123456789abcdef0, 7}, {{5'000'000'001, 1'000'000}}),
             (Values{1, 1, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0}));
@@ -72,7 +72,7 @@ TEST_P(Dropouts, ProbabilitiesOfZeroAndOne) {
 
 TEST_P(Dropouts, NanIsNeverHidden) { EXPECT_TRUE(is_exactly(run({16, 0.5F}, {{}}, Values(16, NAN)), Values(16, NAN))); }
 
-TEST_P(Dropouts, KeepTheirShare) {
+TEST_P(Dropouts, KeepTheRightFraction) {
   for (const float probability : {0.01F, 0.2F, 0.5F, 0.95F}) {
     const Values kept = mask({1001, probability}, draw_.keys(40));
     expect_both_kept(kept, kept, 1 - probability);

@@ -15,7 +15,7 @@ PoolGeometry make_pool(const Shape& input, const SlidingWindow& window);
 SlidingWindow cubic_window(int rank, int64_t kernel, int64_t stride, int64_t padding);
 
 ConvGeometry draw_conv(Draw& draw, int rank);
-/// Also with padding and strides beyond the kernel, depthwise, and with a `deconv`'s output padding.
+/// These may also have padding and strides beyond the kernel, be depthwise, or have a `deconv`'s output padding.
 ConvGeometry draw_awkward_conv(Draw& draw, int rank);
 PoolGeometry draw_pool(Draw& draw, int rank);
 

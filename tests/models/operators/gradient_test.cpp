@@ -1,4 +1,5 @@
-// Ties each backward reference to its forward one. The other tests tie the operators to the references.
+// These tests check each backward reference against its forward one. The others check the operators against the
+// references.
 
 #include <gtest/gtest.h>
 

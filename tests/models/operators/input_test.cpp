@@ -134,7 +134,7 @@ TEST_P(Inputs, EveryTypeInAnyAxisOrder) {
   }
 }
 
-TEST_P(Inputs, EveryTypeMovesInAnyAxisOrder) {
+TEST_P(Inputs, EveryTypeIsAugmentedInAnyAxisOrder) {
   using enum ElementType;
   for (const ElementType type : {uint8, int8, uint16, int16, uint32, int32, float16, float32, float64}) {
     for (int rank = 0; rank <= 3; ++rank) {

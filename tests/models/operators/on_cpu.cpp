@@ -3,7 +3,7 @@
 
 namespace hpctrain::models::test {
 
-// Three threads share out few of the tests' sizes evenly.
+// Three threads divide few of the tests' sizes evenly.
 std::unique_ptr<Device> make_device_under_test() { return cpu::make_device(/*threads=*/3, /*ranks_on_host=*/1); }
 
 }  // namespace hpctrain::models::test

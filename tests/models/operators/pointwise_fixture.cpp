@@ -19,7 +19,7 @@ void set_inputs(Bench& bench, const Pointwise& formula, const reference::Pointwi
   bench.set(formula.running, in.running);
 }
 
-/// The plan may have given to other steps whatever the backward step does not need.
+/// The plan may have reused the memory of whatever the backward step does not need.
 void spoil_unneeded(Bench& bench, const PointwiseCase& c, const Pointwise& formula,
                     const reference::PointwiseInputs& in) {
   if (c.activation != Activation::none && c.activation != Activation::scale) return;
@@ -33,7 +33,7 @@ testing::AssertionResult was_added(const Values& actual, const Values& start, co
   return is_close(actual, plus(start, sum.values), plus(absolute(start), sum.sizes));
 }
 
-/// What a pool chooses from the results of the affine, in float64.
+/// A max-pool's choices among the results of the affine, in float64.
 class Picks {
  public:
   Picks(const std::optional<PoolGeometry>& pool, const Values& z) : pool_(pool) {
@@ -116,7 +116,7 @@ reference::PointwiseInputs PointwiseSteps::draw_inputs(const PointwiseCase& c, i
   for (const double variance : rounded(draw_.uniform(channels, 0.01, 2))) in.running.push_back(variance);
   // Exactly zero counts as the negative side of a kink.
   if (c.affine == Affine::none) in.x.front() = c.residual ? -in.residual.front() : 0;
-  if (c.pool) in.weight.back() = 0;  // which makes all of a window equal
+  if (c.pool) in.weight.back() = 0;  // A zero weight makes all values of a window equal.
   if (c.with_nan) in.x.at(draw_.between(0, count - 1)) = NAN;
   return in;
 }
@@ -163,7 +163,7 @@ void PointwiseSteps::check_forward(const PointwiseCase& c) {
   }
 }
 
-/// Zero wherever rounding could put the activation's input on either side of a kink.
+/// dy is zero wherever rounding could put the activation's input on either side of a kink.
 Values PointwiseSteps::draw_dy(const PointwiseCase& c, const reference::Sized& z) {
   Values dy = exact(draw_.normal(std::ssize(z.values)));
   if (c.affine == Affine::none) return dy;

@@ -13,7 +13,7 @@ inline constexpr std::array all_activations{Activation::none,    Activation::rel
                                             Activation::gelu,    Activation::silu, Activation::tanh,
                                             Activation::sigmoid, Activation::scale};
 
-/// A result, and for each element the size of the terms behind it, which is what float32 arithmetic errs by a part of.
+/// A result, and for each element the magnitude of the terms behind it, to which float32's error is proportional.
 struct Sized {
   Values values, sizes;
 };

@@ -117,7 +117,7 @@ TEST_P(PointwiseSteps, ActivationsKeepTheirDigitsAtEveryMagnitude) {
     bench.run(*bench.make(forward), {1}, {forward.y});
     bench.run(*bench.make(backward), {1}, {backward.dx});
 
-    // Four ulps of the result, and what moving the input by two would do.
+    // The tolerance is four ulps of the result, and the effect of moving the input by two.
     reference::Sized y, dx;
     for (const double input : z) {
       const auto [value, derivative, curvature] = reference::activated(activation, input, formula.factor);

@@ -13,7 +13,7 @@ class Pools : public PrecisionTest {
  protected:
   Values draw_x(const Shape& input, int64_t samples, PoolData data) {
     const int64_t count = samples * input.elements();
-    // Mostly negative, so that padding taken for zero would win.
+    // The values are mostly negative, so that padding taken for zero would win.
     if (data == PoolData::distinct) return exact(draw_.normal(count, -1));
     Values x = draw_.integers(count, -2, 0);
     if (data == PoolData::ties) return x;
@@ -124,7 +124,7 @@ TEST_P(Pools, LargeMaxPools) {
   check_max_pool(make_pool({264, {1, 1, 6}, 1}, cubic_window(1, 3, 1, 1)), PoolData::distinct, {2});
 }
 
-TEST_P(Pools, AWindowWithMorePlacesThanAByteCounts) {
+TEST_P(Pools, AWindowOfMoreThan256Positions) {
   check_max_pool(make_pool({8, {1, 20, 41}, 2}, cubic_window(2, 20, 20, 0)), PoolData::distinct);
 }
 

@@ -32,7 +32,7 @@ void for_each_tap(const Geometry& geometry, int64_t samples, const Visit& visit)
   }
 }
 
-/// Calls `visit(index in x, index in the weights, index in y)` for each product of a convolution.
+/// Calls `visit(index in x, index in the weights, index in y)` for each multiplication of a convolution.
 template <typename Visit>
 void for_each_product(const ConvGeometry& geometry, int64_t samples, const Visit& visit) {
   const int64_t inputs = geometry.input.channels / geometry.groups;

@@ -44,7 +44,7 @@ TEST(ClipAndCheck, AZeroDivisorGivesZerosAndGoesOn) {
   }
 }
 
-TEST(ClipAndCheck, HaltsForGood) {
+TEST(ClipAndCheck, HaltsPermanentlyOnNonFiniteValuesOrAFailedRank) {
   const Values ones(5003, 1);
   const StepStatistics sound{.loss = 1, .divisor = 4};
   for (const double bad : {std::nan(""), HUGE_VAL, -HUGE_VAL}) {
@@ -214,7 +214,7 @@ TEST_P(Optimizers, Lamb) {
   check_lamb(1e-6, 0.05, uneven);
 }
 
-TEST_P(Optimizers, AnEpsOfZeroLeavesTheGapsZero) {
+TEST_P(Optimizers, AnEpsOfZeroLeavesThePaddingZero) {
   for (const OptimizerKind kind : {OptimizerKind::adam, OptimizerKind::lamb}) {
     Bench bench(Precision::fp32);
     starts_ = {0, 128};
@@ -234,7 +234,7 @@ TEST_P(Optimizers, AnEpsOfZeroLeavesTheGapsZero) {
 
 INSTANTIATE_TEST_SUITE_P(, Optimizers, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
 
-TEST(RunningStatistics, MoveTowardTheMeanOfTheSumsUnlessHalted) {
+TEST(RunningStatistics, MoveTowardTheBatchStatisticsUnlessHalted) {
   Draw draw(1);
   for (const int64_t count : {2, 37, 3001}) {
     for (const int32_t halted : {0, 1}) {

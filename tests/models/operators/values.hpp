@@ -37,9 +37,9 @@ class Draw {
   Values integers(int64_t count, int64_t low, int64_t high);
   /// A small shape whose channels are sometimes a whole number of vectors and sometimes not.
   Shape shape(int rank);
-  /// At least one kind of move. It makes the shape square for turns.
+  /// Draws at least one kind of augmentation. It makes the shape square for rot90.
   AugmentOptions moves(Shape& shape);
-  /// With sample numbers beyond 32 bits, and late epochs.
+  /// The keys have sample numbers beyond 32 bits, and late epochs.
   std::vector<SampleKey> keys(int64_t count);
 
  private:

@@ -174,7 +174,7 @@ TEST_P(ConvolutionKernels, OneDnnOfShortPaddedAxesIn3D) {
 TEST(WorkPartition, GivesEachItemAndPanelToOneTask) {
   constexpr int64_t panels = 5;
   for (const int64_t items : {1, 2, 7}) {
-    const cpu::WorkPartition partition = cpu::WorkPartition{.shares = 3, .parts = 2}.for_items(items);
+    const cpu::WorkPartition partition = cpu::WorkPartition{.item_splits = 3, .panel_splits = 2}.for_items(items);
     std::vector<int> visits(items * panels);
     for (int64_t task = 0; task < partition.tasks(); ++task) {
       const cpu::Range own_items = partition.items_of(task, items);
@@ -189,10 +189,10 @@ TEST(WorkPartition, GivesEachItemAndPanelToOneTask) {
 }
 
 TEST(WorkPartition, SplitsThePanelsWhereTheirWeightsOutweighTheItems) {
-  device();  // of three threads
+  device();  // The device has three threads.
   const cpu::WorkPartition::Costs costs{.gemm = 2, .item = 1, .exchange = 100};
-  EXPECT_EQ(cpu::WorkPartition::of(/*items=*/9000, /*panels=*/6, costs).shares, 3);
-  EXPECT_EQ(cpu::WorkPartition::of(/*items=*/9, /*panels=*/6, costs).parts, 3);
+  EXPECT_EQ(cpu::WorkPartition::of(/*items=*/9000, /*panels=*/6, costs).item_splits, 3);
+  EXPECT_EQ(cpu::WorkPartition::of(/*items=*/9, /*panels=*/6, costs).panel_splits, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ConvolutionKernels, testing::Values(Precision::fp32, Precision::bf16),

@@ -1,5 +1,5 @@
-// Tensors of more than 2^31 elements. All but their ends is zero, so a small problem gives the expected values, and
-// only results take memory.
+// These tensors have more than 2^31 elements. They are zero but for their ends, so a small problem gives the expected
+// values, and only results take memory.
 #include <sys/mman.h>
 
 #include <algorithm>

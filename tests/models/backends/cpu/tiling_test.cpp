@@ -8,7 +8,7 @@
 namespace hpctrain::models::cpu {
 namespace {
 
-/// How often each element lies in a tile that names its micro-batch and its channel.
+/// Counts how often each element lies in a tile that names its micro-batch and its channel.
 std::vector<int> count_cover(const Shape& shape, int64_t micro_batch, int64_t samples) {
   const Tiling tiling({.shape = shape, .affine = Affine::batch_norm}, micro_batch, samples);
   std::vector<int> cover(samples * shape.elements());

@@ -16,7 +16,7 @@ class CudnnConvolutions : public PrecisionTest {
     const Values x = exact(draw_.normal(samples * geometry.input.elements()));
     const Values weights = exact(draw_.normal(geometry.weight_count()));
     const Values dy = exact(draw_.normal(samples * geometry.output.elements()));
-    const auto check = [&](ConvolutionResult result, auto product, const Values& first, const Values& second) {
+    const auto check = [&](ConvolutionResult result, auto compute, const Values& first, const Values& second) {
       Bench bench(GetParam());
       const bool adds = result == ConvolutionResult::weight_gradient;
       const cuda::ConvolutionStep step{result, geometry, bench.tensor(), adds ? bench.floats() : bench.tensor(),
@@ -27,9 +27,9 @@ class CudnnConvolutions : public PrecisionTest {
       const Buffer written = adds ? step.weights : result == ConvolutionResult::output ? step.output : step.input;
       const auto op = make_convolution(step, gpu_.context(GetParam(), 1, samples), element_limit);
       bench.run(*op, {samples}, {written});
-      // Each call rounds its own share of a weight gradient, so the error goes with the terms and not with their sum.
-      const Values sizes = product(geometry, absolute(first), absolute(second));
-      EXPECT_TRUE(is_close(bench.get(written), product(geometry, first, second),
+      // Each call rounds its own part of a weight gradient, so the error scales with the terms and not with their sum.
+      const Values sizes = compute(geometry, absolute(first), absolute(second));
+      EXPECT_TRUE(is_close(bench.get(written), compute(geometry, first, second),
                            plus(sizes, sizes, adds ? rounding() / arithmetic_error : 0), rounding()));
     };
     check(ConvolutionResult::output, reference::conv, x, weights);
@@ -98,7 +98,7 @@ TEST(CudnnPlans, AreSharedWhileHeldAndThenForgotten) {
   EXPECT_EQ(choose(1), held);
 }
 
-TEST(CudnnVersions, FaultyEnginesAreShunnedOnlyWhereTheyAreFaulty) {
+TEST(CudnnVersions, FaultyEnginesAreBlockedOnlyWhereTheyAreFaulty) {
   const auto faulty = [](int64_t engine, ConvolutionResult result, int rank, int major, size_t version) {
     return cuda::is_faulty(engine, {.result = result, .geometry = {.input = {.rank = rank}}}, {.major = major},
                            version);

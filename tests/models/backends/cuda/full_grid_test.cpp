@@ -1,5 +1,5 @@
-// In real training each thread goes round its loop many times. On a small GPU that happens at sizes that a test can
-// afford. scripts/gpu-check.sh looks for races in these tests alone, so they reach every use of shared memory.
+// In real training each thread runs its grid-stride loop many times. On a small GPU that happens at sizes that a test
+// can afford. scripts/gpu-check.sh looks for races in these tests alone, so they reach every use of shared memory.
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -39,7 +39,7 @@ class FullGrids : public PrecisionTest {
     EXPECT_TRUE(is_close(bench_.get(buffer), expected.values, expected.sizes, rounded_by)) << "buffer " << buffer.id;
   }
 
-  /// Batch norm, unless it has `groups`.
+  /// Checks batch norm, or group norm if it has `groups`.
   void check_norm(const Shape& shape, int64_t samples, int64_t micro_batch, int64_t groups = 0) {
     const int64_t count = samples * shape.elements();
     const int64_t channels = shape.channels;
@@ -47,7 +47,7 @@ class FullGrids : public PrecisionTest {
                                   .x = exact(draw_.normal(count, 20)),
                                   .weight = rounded(draw_.normal(channels)),
                                   .bias = rounded(draw_.normal(channels))};
-    in.x.front() = 0;  // as at a padded corner: a poor origin for the variance
+    in.x.front() = 0;  // An outlier, as at a padded corner, is a poor shift for the variance.
     const Pointwise formula{.shape = shape,
                             .affine = groups > 0 ? Affine::group_norm : Affine::batch_norm,
                             .eps = 1e-5F,
@@ -82,7 +82,7 @@ TEST_P(FullGrids, BatchNormOfLongMicroBatches) { check_norm({264, {1, 13, 15}, 2
 
 TEST_P(FullGrids, BatchNormOfMoreMicroBatchesThanABlockHasThreads) { check_norm({3, {1, 1, 5}, 1}, 601, 2); }
 
-TEST_P(FullGrids, GroupNormOfMoreGroupsThanTheGridHasTeams) { check_norm({264}, 101, 1, 88); }
+TEST_P(FullGrids, GroupNormOfMoreGroupsThanTheGridTakesAtOnce) { check_norm({264}, 101, 1, 88); }
 
 TEST_P(FullGrids, WindowSumsAndCopies) {
   const PoolGeometry geometry = make_pool({5, {1, 47, 45}, 2}, cubic_window(2, 3, 2, 1));
@@ -98,7 +98,7 @@ TEST_P(FullGrids, WindowSumsAndCopies) {
   EXPECT_TRUE(is_exactly(bench_.get(spread.dx), reference::spread_windows(geometry, 1, y)));
 }
 
-TEST_P(FullGrids, RandomSteps) {
+TEST_P(FullGrids, DropoutAndAugmentation) {
   const Shape shape{1, {1, 3, 3}, 2};
   const std::vector<SampleKey> keys = draw_.keys(6500);
   const Values x = draw_.integers(std::ssize(keys) * shape.elements(), 1, 99);
@@ -195,7 +195,8 @@ TEST_P(FullGrids, GradientNormAndUpdate) {
   EXPECT_TRUE(is_exactly(bench_.get(update.gradients), Values(count, 0)));
 }
 
-// Without memory or eps each descent is its gradient's sign, so a tensor of equal weights moves by `lr` times them.
+// With zero betas and eps each update direction is its gradient's sign, so a tensor of equal weights moves by `lr`
+// times them.
 TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
   const std::array<int64_t, 6> starts{0, 128, 384, 20096, 20224, 24576};
   const int64_t count = starts.back();
@@ -222,7 +223,7 @@ TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
   EXPECT_TRUE(is_exactly(bench_.get(update.weights), expected));
 }
 
-// With so many weights, LAMB's threads go round their loops more than once.
+// With so many weights, LAMB's threads run their loops more than once.
 TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
   const std::array<int64_t, 3> starts{0, 128, 1 << 20};
   const int64_t count = starts.back();
@@ -252,15 +253,15 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
     bench.set_record(update.clip_state, ClipState{});
     bench.set_record(update.tensor_starts, starts);
     bench.set_record(clip_and_check.step_statistics, StepStatistics{.divisor = 1});
-    const auto judging = cuda::make_operator(clip_and_check, context);
+    const auto clipping = cuda::make_operator(clip_and_check, context);
     const auto updating = cuda::make_operator(update, context);
-    bench.run(*judging, {}, {clip_and_check.clip_state});
+    bench.run(*clipping, {}, {clip_and_check.clip_state});
     bench.run(*updating, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
     // The scratch memory has a partial sum for each block, so it shows the grid even where rounding hides the order.
     Values results = bench.get(update.weights);
-    results.insert(results.end(),
-                   {bench.get_record<ClipState>(clip_and_check.clip_state).gradient_norm,
-                    static_cast<double>(judging->workspace_bytes()), static_cast<double>(updating->workspace_bytes())});
+    results.insert(results.end(), {bench.get_record<ClipState>(clip_and_check.clip_state).gradient_norm,
+                                   static_cast<double>(clipping->workspace_bytes()),
+                                   static_cast<double>(updating->workspace_bytes())});
     return results;
   };
   const Values on_h100 = norm_and_weights(132);

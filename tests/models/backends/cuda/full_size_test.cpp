@@ -88,13 +88,13 @@ TEST_P(FullSizes, SamplesOfMoreThan2To31Elements) {
   check(make_conv({16, {1, 1, 3000000000}, 1}, 16, cubic_window(1, 5, 1, 2)), 1);
 }
 
-TEST(FirstLayers, AreNotFilledUpToEightChannels) {
+TEST(FirstLayers, AreNotPaddedToEightChannels) {
   SmallGpu gpu;
   const auto workspace_mib = [&](ConvolutionResult result, const ConvGeometry& geometry, int64_t samples) {
     return make_convolution({result, geometry}, gpu.context(Precision::bf16, samples, samples))->workspace_bytes() >>
            20;
   };
-  // Filled up, they would take 196 and 256 MiB. Three channels are still copied, as four.
+  // Padded to eight channels, they would take 196 and 256 MiB. Three channels are still copied, as four.
   const ConvGeometry stem = make_conv({3, {1, 224, 224}, 2}, 64, cubic_window(2, 7, 2, 3));
   EXPECT_LT(workspace_mib(ConvolutionResult::output, stem, 256), 120U);
   EXPECT_LT(workspace_mib(ConvolutionResult::weight_gradient, stem, 256), 120U);

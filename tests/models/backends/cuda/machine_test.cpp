@@ -59,7 +59,7 @@ TEST(CudaMachine, ListsItsGpusAsNvidiaSmiNamesThem) {
   EXPECT_THAT(visible.gpus[2].uuid, testing::MatchesRegex("GPU-00000002(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
 }
 
-TEST(CudaMachine, AGpuThatIsHeldIsRefusedWithItsNameAndTheCure) {
+TEST(CudaMachine, AGpuThatIsHeldIsRefusedWithItsNameAndAdvice) {
   try {
     cuda::make_device(0);
     FAIL() << "the GPU was taken";
@@ -80,7 +80,7 @@ TEST(CudaMachine, AFailedCallLeavesNoErrorForTheNextToFind) {
   });
 }
 
-TEST(Nccl, SumsSeeEarlierWorkAndLaterWorkSeesTheSums) {
+TEST(Nccl, AllReducesAreOrderedWithTheComputeStream) {
   on_two_ranks([](cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter) {
     const auto collective = collectives::make_nccl_collective(device, ranks, waiter);
     const Memory host = device.allocate_host(3 * sizeof(float));
@@ -102,7 +102,7 @@ TEST(Nccl, SumsSeeEarlierWorkAndLaterWorkSeesTheSums) {
   });
 }
 
-TEST(Nccl, ARankCanLeaveASumThatTheOtherNeverJoins) {
+TEST(Nccl, ARankCanAbortAnAllReduceThatTheOtherNeverJoins) {
   std::latch left(1);
   on_two_ranks([&](cuda::CudaDevice& device, RankGroup& ranks, Waiter& waiter) {
     const auto give_up = [&] {

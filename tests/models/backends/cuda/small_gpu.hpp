@@ -7,7 +7,7 @@
 
 namespace hpctrain::models::test {
 
-/// What it takes to make operators on the device's stream, as if its GPU had a single multiprocessor.
+/// The context for making operators on the device's stream, as if its GPU had a single multiprocessor.
 class SmallGpu {
  public:
   cuda::OperatorContext context(Precision precision, int64_t micro_batch, int64_t samples) {
