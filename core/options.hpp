@@ -23,7 +23,7 @@ struct InputTransform {
   std::vector<double> std;   ///< likewise
 };
 
-/// Random moves of a training sample. They are made in this order.
+/// The random transforms of a training sample, which are applied in this order.
 struct AugmentOptions {
   Extent flip{0, 0, 0};  ///< 1 for each axis that is reversed half of the time
   bool rot90{};          ///< 0 to 3 quarter turns in the plane of H and W, which are equal

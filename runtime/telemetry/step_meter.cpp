@@ -53,7 +53,7 @@ StepMeter::StepMeter(models::Engine& engine, const models::Task& task, std::uniq
       const int layer = program.origins[index].layer;
       ProfileRow& row = rows_.emplace_back(
           ProfileRow{program.name_step(index, task.graph), layer < 0 ? "" : to_string(task.graph.layer_shape(layer))});
-      // A rank that is dealt no samples has no operators for them.
+      // A rank that gets no samples has no operators for them.
       if (operators.empty()) continue;
       operators[index] =
           std::make_unique<MeteredOperator>(std::move(operators[index]), program.step(index), task.precision,

@@ -23,7 +23,7 @@ def milliseconds(rows):
 
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_it_accounts_for_each_step_once_and_writes_nothing(hpctrain, tmp_path, device, ranks):
-    # One of three ranks is dealt nothing.
+    # One of three ranks gets no samples.
     config = write_toy(tmp_path, {"train": {"micro_batch": 8}})
     before = snapshot(tmp_path)
     steps, (*kinds, total) = tables_of(hpctrain.run(config, "--profile", ranks=ranks, device=device).succeeded())

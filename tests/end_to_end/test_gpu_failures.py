@@ -1,4 +1,4 @@
-"""The five failures of other trainers that this project was founded on."""
+"""Five failures that other trainers are known for on machines with several GPUs."""
 
 import re
 
