@@ -59,21 +59,12 @@ void Engine::load(std::span<const float> flat, size_t first) {
 }
 
 void Engine::train(const Pass& pass, const std::function<void(size_t)>& after_step) {
-  const Addresses& buffers = training_.for_batch(pass);
-  for (size_t index = 0; index < compiled_.training.size(); ++index) {
-    compiled_.training[index]->run(pass, buffers, workspace_.get());
-    after_step(index);
-  }
+  run(compiled_.training, training_, pass, after_step);
 }
 
-void Engine::infer(const Pass& pass) {
-  const Addresses& buffers = inference_.for_batch(pass);
-  for (const auto& step : compiled_.inference) step->run(pass, buffers, workspace_.get());
-}
+void Engine::infer(const Pass& pass) { run(compiled_.inference, inference_, pass, {}); }
 
-void Engine::update() {
-  for (const auto& step : compiled_.update) step->run({}, update_.addresses, workspace_.get());
-}
+void Engine::update() { run(compiled_.update, update_, {}, {}); }
 
 void Engine::tune(RankGroup& ranks) {
   for (const auto& step : compiled_.training) step->time_choices(training_.addresses, workspace_.get(), waiter_);
@@ -90,14 +81,25 @@ Engine::Bindings Engine::bind(const Program& program) const {
       bindings.addresses.add((buffer.space == Allocation::Space::arena ? arena_ : state_).get() + buffer.offset);
     }
   }
+  for (size_t index = 0; index < program.size(); ++index) {
+    std::vector<Buffer>& operands = bindings.operands.emplace_back();
+    for (const Operand& operand : operands_of(program.step(index), {})) operands.push_back(operand.buffer);
+  }
   return bindings;
 }
 
-const Addresses& Engine::Bindings::for_batch(const Pass& pass) {
+void Engine::run(const Operators& steps, Bindings& bindings, const Pass& pass,
+                 const std::function<void(size_t)>& after_step) {
+  auto& [addresses, fields, operands] = bindings;
   // Steps only read the batch.
   auto* batch = const_cast<std::byte*>(pass.batch);
   for (const auto& [buffer, name] : fields) addresses.move(buffer, batch + pass.layout->offset(name, pass.samples));
-  return addresses;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    addresses.restrict_to(operands[index]);
+    steps[index]->run(pass, addresses, workspace_.get());
+    if (after_step) after_step(index);
+  }
+  addresses.restrict_to({});
 }
 
 void Engine::write(const Region& region, const void* values) {

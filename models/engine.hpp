@@ -40,19 +40,18 @@ class Engine {
   void infer(const Pass& pass);
   /// The device's address of the last layer's activations, from `infer` until the next pass.
   const std::byte* output() const { return inference_.addresses.of<const std::byte>(plan().inference.output); }
-  /// Applies the sums, by the step statistics and rates that are on the device.
+  /// Runs the optimizer on the all-reduced gradients, with the step statistics and the rates that are on the device.
   void update();
 
  private:
-  /// A program's buffers, and which of them are fields of the batch.
+  /// The addresses of a program's buffers, which of those are fields of the batch, and which each step may use.
   struct Bindings {
-    /// Points the fields at those of `pass`.
-    const Addresses& for_batch(const Pass& pass);
-
     Addresses addresses;
     std::vector<std::pair<Buffer, std::string>> fields;
+    std::vector<std::vector<Buffer>> operands;
   };
 
+  void run(const Operators& steps, Bindings& bindings, const Pass& pass, const std::function<void(size_t)>& after_step);
   Bindings bind(const Program& program) const;
   void write(const Region& region, const void* values);
 

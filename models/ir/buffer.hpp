@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 namespace hpctrain::models {
@@ -23,14 +24,20 @@ class Addresses {
 
   void move(Buffer buffer, void* address) { addresses_.at(buffer.id) = address; }
 
+  /// Makes `of` throw for any other buffer than these, or with none lifts that.
+  void restrict_to(std::span<const Buffer> operands) { operands_ = operands; }
+
   /// Null for no buffer.
   template <typename T>
   T* of(Buffer buffer) const {
-    return buffer ? static_cast<T*>(addresses_.at(buffer.id)) : nullptr;
+    return buffer ? static_cast<T*>(address(buffer)) : nullptr;
   }
 
  private:
+  void* address(Buffer buffer) const;
+
   std::vector<void*> addresses_;
+  std::span<const Buffer> operands_;
 };
 
 }  // namespace hpctrain::models

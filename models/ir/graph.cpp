@@ -47,16 +47,18 @@ Value Graph::add_tensor(TensorSpec spec, Axes axes) {
   return define({Element::float32, std::move(axes)}, Source::Kind::tensor, tensors.size() - 1);
 }
 
-Values Graph::add_node(std::shared_ptr<const Op> op, Values operands) {
+Values Graph::add_node(std::shared_ptr<const Op> op, Values arguments) {
   Values results;
-  for (Type& result : op->infer_types(types(operands))) {
+  for (Type& result : op->infer_types(types(arguments))) {
     if (result.axes.size() > max_axes)
       throw TypeError(fmt::format("would have {} axes", result.axes.size()), fmt::format("Use at most {}.", max_axes));
+    if (std::ranges::count(result.axes, Axis::Per::fixed, &Axis::per) + 1 < std::ssize(result.axes))
+      throw TypeError(fmt::format("would give {}", to_string(result.axes)), "Only one axis may grow with the samples.");
     // The first output is the one that a layer's line can make too large, and the others follow from it.
     if (results.empty()) refuse_huge(count_without_overflow(result.axes), "values a sample");
     results.push_back(define(std::move(result), Source::Kind::node, nodes_.size()));
   }
-  nodes_.push_back({std::move(op), std::move(operands), results, origin});
+  nodes_.push_back({std::move(op), std::move(arguments), results, origin});
   return results;
 }
 
@@ -73,7 +75,10 @@ Types Graph::types(const Values& values) const {
 }
 
 const Node* Graph::producer(Value value) const {
-  return source(value).kind == Source::Kind::node ? &nodes_.at(source(value).index) : nullptr;
+  const auto& [kind, index] = source(value);
+  // A value outlasts a node that a pass has removed.
+  const bool is_there = kind == Source::Kind::node && index < std::ssize(nodes_);
+  return is_there && std::ranges::count(nodes_[index].outputs, value) > 0 ? &nodes_[index] : nullptr;
 }
 
 const TensorSpec* Graph::tensor(Value value) const {

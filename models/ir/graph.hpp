@@ -13,7 +13,8 @@ namespace hpctrain::models {
 
 class Op;
 
-/// A tensor of a graph. It is defined once and never changes. The default is none, for an optional input.
+/// An array in a graph, such as an activation or a parameter. It is defined once. The default is none, for an optional
+/// input.
 struct Value {
   int id = -1;
 
@@ -86,11 +87,11 @@ class Graph {
   /// Adds a parameter or a buffer to the current layer. `axes` may divide its saved shape further.
   Value add_tensor(TensorSpec spec, Axes axes);
   /// Adds a node at `origin`, and gives its outputs. Throws a TypeError if the op does not fit the inputs.
-  Values add_node(std::shared_ptr<const Op> op, Values operands);
+  Values add_node(std::shared_ptr<const Op> op, Values arguments);
   /// The same, but it gives only the first output.
   template <typename Kind>
-  Value add(Kind op, Values operands) {
-    return add_node(std::make_shared<Kind>(std::move(op)), std::move(operands)).front();
+  Value add(Kind op, Values arguments) {
+    return add_node(std::make_shared<Kind>(std::move(op)), std::move(arguments)).front();
   }
 
   /// A pass takes all the nodes out, and puts back in their order those that it keeps.
@@ -115,8 +116,9 @@ class Graph {
   /// Whether a sample's output depends on the others in its micro-batch. Frozen batch norms do not count.
   bool has_batch_norm() const;
 
-  std::vector<NamedValue> inputs, state, outputs;
-  std::vector<TensorSpec> tensors;
+  std::vector<NamedValue> inputs, outputs;
+  std::vector<TensorSpec> tensors;  ///< the state_dict
+  std::vector<NamedValue> state;    ///< tables and counters on the device, such as the class weights
   std::vector<ParameterGradient> gradients;
   std::vector<Layer> layers;
   /// Whether dropout drops and batch norm takes the batch's statistics, as under PyTorch's `train()`.

@@ -55,7 +55,7 @@ std::string to_string(const Axes& axes) {
   std::vector<std::string> lengths;
   for (const auto& [size, per] : axes) {
     const char* unit = per == Axis::Per::sample ? "N" : per == Axis::Per::micro_batch ? "M" : "";
-    lengths.push_back((size == 1 && per != Axis::Per::pass ? "" : std::to_string(size)) + unit);
+    lengths.push_back((size == 1 && per != Axis::Per::fixed ? "" : std::to_string(size)) + unit);
   }
   return join(lengths, "x");
 }
@@ -69,7 +69,7 @@ Type batch_of(const Shape& sample, Element element) {
 bool is_batch(const Type& type) {
   const Axes& axes = type.axes;
   return type.element == Element::activation && axes.size() >= 2 && axes.size() <= 5 && axes[0] == sample_axis &&
-         std::all_of(axes.begin() + 1, axes.end(), [](const Axis& axis) { return axis.per == Axis::Per::pass; });
+         std::all_of(axes.begin() + 1, axes.end(), [](const Axis& axis) { return axis.per == Axis::Per::fixed; });
 }
 
 Shape sample_shape(const Type& type) {

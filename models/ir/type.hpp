@@ -12,7 +12,7 @@
 namespace hpctrain::models {
 
 enum class Element {
-  activation,  ///< BFloat16 under Precision::bf16, and otherwise float
+  activation,  ///< the compute type: BFloat16 under Precision::bf16, and otherwise float
   float32,
   float64,
   int32,        ///< or any four bytes that are only moved or looked up
@@ -35,17 +35,17 @@ struct PassSize {
 
 /// The length of an axis: a constant, or a multiple of the samples or the micro-batches in the pass.
 struct Axis {
-  enum class Per { pass, sample, micro_batch };
+  enum class Per { fixed, sample, micro_batch };
 
   int64_t size = 1;
-  Per per = Per::pass;
+  Per per = Per::fixed;
 
   int64_t length(const PassSize& pass) const {
-    if (per == Per::pass) return size;
+    if (per == Per::fixed) return size;
     return size * (per == Per::sample ? pass.samples : ceil_div(pass.samples, pass.micro_batch));
   }
-  /// The two as one axis. At most one of them may depend on the pass.
-  Axis operator*(const Axis& other) const { return {size * other.size, per == Per::pass ? other.per : per}; }
+  /// The two as one axis. At least one of them is fixed, as in every Type of a graph.
+  Axis operator*(const Axis& other) const { return {size * other.size, per == Per::fixed ? other.per : per}; }
   bool operator==(const Axis&) const = default;
 };
 using Axes = std::vector<Axis>;

@@ -18,7 +18,7 @@ struct AlongAxis : Base {
 
   /// Gives `x` back, unless the kernel cannot take it.
   const Type& checked(const Type& x) const {
-    const bool has_axis = axis < std::ssize(x.axes) && x.axes[axis].per == Axis::Per::pass;
+    const bool has_axis = axis < std::ssize(x.axes) && x.axes[axis].per == Axis::Per::fixed;
     if (has_axis && x.element == Element::activation && x.flat().per == Axis::Per::sample) return x;
     throw TypeError("cannot work along axis " + std::to_string(axis) + " of " + to_string(x.axes),
                     "Choose an axis of activations other than that of the samples.");

@@ -34,7 +34,7 @@ struct DropoutOp final : Op {
   Types infer_types(const Types& inputs) const override { return {batch_of(sample_shape(inputs[0]))}; }
 
   Value decompose(Graph& graph, const Values& inputs) const override {
-    return graph.training ? Value{} : graph.add(DropoutOp(0, stream), inputs);
+    return graph.training || probability == 0 ? Value{} : graph.add(DropoutOp(0, stream), inputs);
   }
   void gradient(Backward& backward) const override {
     const Value dy = backward.dy();

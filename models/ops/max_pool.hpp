@@ -31,8 +31,9 @@ struct MaxPoolBackward {
 
   Operands operands(const PassSize& pass) const {
     const int64_t outputs = pass.samples * geometry.output.elements();
-    return {reads("input", dy, outputs), reads("places of the maxima", choices, outputs, Element::pool_choice),
-            writes("result", dx, pass.samples * geometry.input.elements())};
+    return {reads("output's gradient", dy, outputs),
+            reads("places of the maxima", choices, outputs, Element::pool_choice),
+            writes("input's gradient", dx, pass.samples * geometry.input.elements())};
   }
   Cost cost(const PassSize& pass) const { return pool_cost(geometry, pass, choices); }
 };

@@ -72,7 +72,7 @@ struct PointwiseForward {
   Cost cost(const PassSize& pass) const;
 };
 
-/// It works the activation's input out again, and reads no more of `formula` than that and the norm need. It rounds to
+/// It recomputes the activation's input, and reads no more of `formula` than that and the norm need. It rounds to
 /// T on the way as separate steps would: dy + more_dy, and the gradient that goes back through a pool.
 struct PointwiseBackward {
   Pointwise formula;

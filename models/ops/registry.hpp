@@ -31,13 +31,28 @@
 #include "models/ops/softmax.hpp"
 #include "models/ops/window_sum.hpp"
 
-// The one place where ops are registered.
+// The one place where ops are registered. An op's file holds up to three things: the op that a node computes
+// (SoftmaxOp), the kind of layer that adds such a node (Softmax), and the steps that it is lowered to (SoftmaxForward).
 
 namespace hpctrain::models {
 namespace ops {
 
 /// The elementwise ops. Both back ends compile them all, and each one that has `define` is also a kind of layer.
 using Formulas = std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Copy>;
+
+/// A formula that was copied from another must not keep its name or its `fused_as`, and run as that one.
+template <typename... Kind>
+constexpr bool are_distinct(std::tuple<Kind...> /*formulas*/) {
+  constexpr Formula all[] = {formula_of<Kind>()...};
+  for (const Formula& one : all) {
+    for (const Formula* other = all; other != &one; ++other) {
+      if (one.name == other->name || (one.fused_as == other->fused_as && one.fused_as != Activation::none))
+        return false;
+    }
+  }
+  return true;
+}
+static_assert(are_distinct(Formulas{}), "two formulas have the same name, or the same fused_as");
 
 /// The other kinds of layer. Each has a `name`, and a `define` that adds its nodes.
 using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, InstanceNorm, LayerNorm, Softmax, MaxPool,

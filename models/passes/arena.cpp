@@ -31,6 +31,8 @@ class AddressRuns {
     return offset;
   }
 
+  size_t end() const { return runs_.empty() ? 0 : runs_.rbegin()->first; }
+
  private:
   std::map<size_t, size_t> runs_;  // from each run's end to its beginning
 };
@@ -47,8 +49,9 @@ class Occupancy {
     find_nodes(buffer);
     const size_t bytes = round_up(buffer.bytes, memory_alignment);
     size_t offset = 0;
-    for (size_t before = 1; offset != before;) {
+    for (size_t before = 1, round = 0; offset != before; ++round) {
       before = offset;
+      if (round == most_rounds) offset = end_of_all();
       for (const size_t node : above_) offset = throughout_[node].next_gap(offset, bytes);
       for (const size_t node : within_) offset = at_some_step_[node].next_gap(offset, bytes);
     }
@@ -61,6 +64,16 @@ class Occupancy {
   }
 
  private:
+  // Only thousands of values of hundreds of sizes take more rounds than this. The search then gives up on gaps.
+  static constexpr size_t most_rounds = 32;
+
+  size_t end_of_all() const {
+    size_t end = 0;
+    for (const size_t node : above_) end = std::max(end, throughout_[node].end());
+    for (const size_t node : within_) end = std::max(end, at_some_step_[node].end());
+    return end;
+  }
+
   void find_nodes(const Lifetime& buffer) {
     within_.clear();
     above_.clear();

@@ -37,6 +37,7 @@ void load_input(Graph& graph, const Task& task, const StateLayout& state, const 
     std::ranges::replace(node.inputs, stored, loaded);
     graph.put_back(std::move(node));
   }
+  for (NamedValue& output : graph.outputs) output.value = output.value == stored ? loaded : output.value;
 }
 
 Value load_targets(Graph& graph, const Task& task, const Augmentation& augmentation) {

@@ -1,15 +1,21 @@
 #include <algorithm>
+#include <utility>
 
 #include "models/passes/graph_passes.hpp"
 
 namespace hpctrain::models::passes {
 
 Graph decompose(Graph graph, const std::vector<std::string>& whole_ops) {
-  return rewrite(std::move(graph), [&](Rewriter& rewriter, const Node& node) {
-    if (std::ranges::count(whole_ops, node.op->name()) > 0) return Values{};
-    const Value result = node.op->decompose(rewriter.graph, node.inputs);
-    return result ? Values{result} : Values{};
-  });
+  // What an op is written in may need decomposing too.
+  for (bool changed = true; std::exchange(changed, false);) {
+    graph = rewrite(std::move(graph), [&](Rewriter& rewriter, const Node& node) {
+      if (std::ranges::count(whole_ops, node.op->name()) > 0) return Values{};
+      const Value result = node.op->decompose(rewriter.graph, node.inputs);
+      changed = changed || result;
+      return result ? Values{result} : Values{};
+    });
+  }
+  return graph;
 }
 
 Graph fuse(Graph graph, const std::vector<Rule>& rules) {

@@ -57,7 +57,7 @@ class Differentiator final : public Backward {
   }
 
   // Gradients build up over the passes of a step, so each part is added where it belongs by the kernel that makes it.
-  // If that kernel cannot add, a sum over no axes does.
+  // If that kernel can only overwrite, a SumOp does `grad += part`.
   void add_to_parameter(Value parameter, Value gradient) {
     const Node* producer = gradient.id >= first_new_value_ ? graph_.producer(gradient) : nullptr;
     if (!producer || !producer->op->can_accumulate(gradient.id - producer->outputs[0].id))

@@ -76,10 +76,11 @@ Values fuse_residual(Rewriter& rewriter, const Node& node) {
 Values fold_bias_into_batch_norm(Rewriter& rewriter, const Node& node) {
   if (!node.as<PointwiseOp>()) return {};
   Chain norm = chain_of(node);
-  // In training, a norm by running statistics does not cancel the bias, which therefore has a gradient.
-  const bool cancels = norm.formula.affine == (rewriter.graph.training ? Affine::batch_norm : Affine::running_norm);
+  // A frozen norm subtracts a constant mean, so the bias before it matters and has a gradient.
+  const Value mean = norm.inputs[PointwiseOp::mean];
+  if (!mean || rewriter.graph.tensor(mean)->frozen) return {};
   const std::optional<Chain> bias = chain_before(rewriter, norm.inputs[PointwiseOp::x], &Chain::can_add);
-  if (!cancels || !bias || bias->formula.affine != Affine::bias) return {};
+  if (!bias || bias->formula.affine != Affine::bias) return {};
   norm.inputs[PointwiseOp::x] = bias->inputs[PointwiseOp::x];
   norm.inputs[PointwiseOp::input_bias] = bias->inputs[PointwiseOp::bias];
   return norm.add_to(rewriter.graph);

@@ -12,7 +12,7 @@ struct Fusions {
   /// The ops that it keeps whole, by name, though they could be decomposed.
   std::vector<std::string> whole_ops;
   /// For each node the first rule that matches is applied. These run before the graph is differentiated, so that the
-  /// fused op brings its own gradient, which works out again what the forward kernel did not store.
+  /// fused op brings its own gradient, which recomputes what the forward kernel did not store.
   std::vector<Rule> forward;
   std::vector<Rule> backward;  ///< These run afterwards.
 };
@@ -23,7 +23,7 @@ struct Fusions {
 Values fuse_activation(Rewriter& rewriter, const Node& node);
 /// So does an add of two values with equal shapes.
 Values fuse_residual(Rewriter& rewriter, const Node& node);
-/// A batch norm cancels the bias before it, which then takes no step.
+/// A batch norm cancels the bias before it, which then takes no step. Inference takes it off the running mean.
 Values fold_bias_into_batch_norm(Rewriter& rewriter, const Node& node);
 /// A max-pool joins a norm and a monotonic activation, which then see only the values that it picks.
 Values fuse_pool_into_norm(Rewriter& rewriter, const Node& node);

@@ -48,7 +48,8 @@ void find_lifetimes(Program& program, const PassSize& pass) {
   if (program.output) program.buffers[program.output.id].last = program.size() - 1;
 }
 
-// The backward pass fills the gradients from their end. The running statistics behind them are done before it starts.
+// The backward pass fills the gradients from their end. The running statistics, at still higher offsets, are done
+// before it starts.
 std::vector<Bucket> place_all_reduces(const Program& training, const TensorLayout& tensors, const StateLayout& state) {
   std::unordered_map<size_t, size_t> last_use;
   size_t ready_after = 0;

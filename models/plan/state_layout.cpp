@@ -31,7 +31,7 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
     const int64_t classes = task.graph.output_shape().channels;
     class_weights = take(task.loss.class_weights.size() * sizeof(float));
     if (task.has_spatial_output()) class_counts = take(3 * classes * sizeof(double));
-    if (classes <= most_confused_classes) confusion = take(classes * classes * sizeof(double));
+    if (classes <= max_confusion_classes) confusion = take(classes * classes * sizeof(double));
   }
   training_channels = take(task.training_input.shape.channels * sizeof(InputChannel));
   inference_channels = take(training_channels.bytes);

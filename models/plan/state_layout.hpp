@@ -14,7 +14,7 @@ struct Region {
   size_t bytes = 0;
 };
 
-inline constexpr int64_t most_confused_classes = 128;
+inline constexpr int64_t max_confusion_classes = 128;
 
 /// The device memory that outlives a pass. It starts as zeros.
 struct StateLayout {
@@ -35,7 +35,7 @@ struct StateLayout {
   Region training_channels, inference_channels;  ///< InputChannel
   Region class_weights, tensor_starts;
   /// As in Loss, and added to by inference. The first is there for a class at each position, and the second for at
-  /// most `most_confused_classes`.
+  /// most `max_confusion_classes`.
   Region class_counts, confusion;
   Region step_statistics, rates, clip_state;
   size_t bytes = 0;

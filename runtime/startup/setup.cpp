@@ -36,8 +36,8 @@ void describe_work(const config::TrainSettings& settings, const models::Task& ta
                     partition.micro_batch));
   }
   if (const int64_t count = ceil_div(partition.batch_size(0), partition.micro_batch); count % partition.ranks != 0) {
-    log::warning(fmt::format("a batch's {} micro-batch{} cannot be divided evenly among {} ranks, so some will wait", count,
-                             count == 1 ? "" : "es", partition.ranks),
+    log::warning(fmt::format("a batch's {} micro-batch{} cannot be divided evenly among {} ranks, so some will wait",
+                             count, count == 1 ? "" : "es", partition.ranks),
                  "For full speed, make train.batch / train.micro_batch a multiple of the number of ranks.");
   }
 }

@@ -29,8 +29,10 @@ std::string list_layers(const Graph& graph) {
   size_t name_width = 0;
   size_t definition_width = 0;
   for (const Layer& one : graph.layers) {
-    name_width = std::max(name_width, one.name.size());
-    definition_width = std::max(definition_width, one.definition.size());
+    // One very long line, such as a concat of hundreds, would otherwise pad every other.
+    constexpr size_t widest = 120;
+    name_width = std::clamp(one.name.size(), name_width, widest);
+    definition_width = std::clamp(one.definition.size(), definition_width, widest);
   }
   const auto row = [width = name_width + 3 + definition_width](const std::string& start, const std::string& shape,
                                                                const std::string& size, const std::string& work) {

@@ -17,6 +17,8 @@ struct Mul {
     const Values factors = layer.several_inputs("multiply");
     size_t most_axes = 0;
     for (const Value factor : factors) most_axes = std::max(most_axes, graph.type(factor).axes.size());
+    for (const Value factor : factors)
+      refuse_misfit(sample_shape(graph.type(factors[0])), sample_shape(graph.type(factor)));
     Value product;
     for (Value factor : factors) {
       if (Axes axes = graph.type(factor).axes; axes.size() < most_axes) {
@@ -35,6 +37,17 @@ struct Mul {
       const Value each = apply<Mul>(graph, backward.dy(), backward.input(1 - factor));
       backward.set_gradient(factor, sum_to_type_of(graph, each, backward.input(factor)));
     }
+  }
+
+ private:
+  static void refuse_misfit(const Shape& first, const Shape& second) {
+    const auto fit = [](int64_t a, int64_t b) { return a == b || a == 1 || b == 1; };
+    const Extent &one = first.extent, &other = second.extent;
+    if (fit(first.channels, second.channels) && fit(one.d, other.d) && fit(one.h, other.h) && fit(one.w, other.w))
+      return;
+    throw TypeError("multiplies the shapes " + to_string(first) + " and " + to_string(second),
+                    "Along each axis they must be equal, or one must have the length 1. A plain vector needs a value "
+                    "for each channel.");
   }
 };
 

@@ -84,7 +84,7 @@ TEST(Layers, ChannelwiseKindsHavePyTorchsShapesAndTensors) {
   expect_refused("a: prelu 2", {"net.ini:1", "2 slopes", "prelu 3"});
   expect_refused("a: relu; b: mul", {"mul from=a,b"});
   expect_refused("a: conv 3; b: mul from=a,input", {"net.ini:2", "3x6x8", "3x8x10"});
-  expect_refused("a: linear 4; b: mul from=a,input", {"4x1x1", "3x8x10"});
+  expect_refused("a: linear 4; b: mul from=a,input", {"shapes 4 and 3x8x10"});
   expect_refused("a: softmax 1", {"stray '1'"});
 }
 

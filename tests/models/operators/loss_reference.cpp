@@ -68,7 +68,7 @@ void add_dice(const Shape& shape, const Values& logs, const Values& labels, Loss
 
 void add_predictions(int64_t classes, const Values& output, const Values& labels, Losses& losses) {
   losses.class_counts.resize(3 * classes);
-  losses.confusion.resize(classes <= most_confused_classes ? classes * classes : 0);
+  losses.confusion.resize(classes <= max_confusion_classes ? classes * classes : 0);
   for (int64_t position = 0; position < std::ssize(labels); ++position) {
     const auto label = static_cast<int64_t>(labels[position]);
     if (label == ignored_label) continue;

@@ -70,7 +70,7 @@ class Losses : public PrecisionTest {
             .class_weights = c.options.class_weights.empty() ? Buffer{} : bench.floats(),
             .class_counts = counts ? bench.add(Stored::float64) : Buffer{},
             .confusion =
-                counts && c.shape.channels <= reference::most_confused_classes ? bench.add(Stored::float64) : Buffer{}};
+                counts && c.shape.channels <= reference::max_confusion_classes ? bench.add(Stored::float64) : Buffer{}};
   }
 
   void check(const LossCase& c) {

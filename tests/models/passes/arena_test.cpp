@@ -37,6 +37,31 @@ TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
   }
 }
 
+// These are enough for the search to give up on gaps.
+TEST(Arena, ThousandsOfSizesStayApartAndWasteLittle) {
+  constexpr size_t layers = 1500;
+  std::mt19937 random(1);
+  std::vector<Lifetime> buffers;
+  size_t saved = 0;
+  for (size_t layer = 0; layer < layers; ++layer) {
+    const size_t bytes = memory_alignment * (1 + random() % 100000), backward = 3 * layers - 2 * layer;
+    buffers.push_back({bytes, layer, backward - 1});
+    buffers.push_back({bytes, backward - 2, backward});
+    saved += bytes;
+  }
+  const ArenaLayout layout = pack_arena(buffers);
+  EXPECT_LT(layout.bytes, saved * 1.02);
+  int overlaps = 0;
+  for (size_t a = 0; a < buffers.size(); ++a) {
+    for (size_t b = 0; b < a; ++b) {
+      overlaps += buffers[a].last >= buffers[b].first && buffers[b].last >= buffers[a].first &&
+                  layout.offsets[a] + buffers[a].bytes > layout.offsets[b] &&
+                  layout.offsets[b] + buffers[b].bytes > layout.offsets[a];
+    }
+  }
+  EXPECT_EQ(overlaps, 0);
+}
+
 TEST(Arena, AChainNeedsTwoBuffers) {
   EXPECT_EQ(pack_arena({{512, 0, 1}, {512, 1, 2}, {512, 2, 3}, {512, 3, 4}}).bytes, 1024);
 }

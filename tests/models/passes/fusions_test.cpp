@@ -6,6 +6,8 @@
 
 #include "models/ops/registry.hpp"
 #include "models/passes/graph_passes.hpp"
+#include "models/passes/pipeline.hpp"
+#include "models/weights/fine_tuning.hpp"
 #include "tests/models/graph_of.hpp"
 
 namespace hpctrain::models::test {
@@ -65,6 +67,14 @@ TEST(Fusion, IsOnlyWhatTheBackEndChooses) {
       fused("a: batchnorm; b: add from=a,input; c: relu; d: maxpool", {.forward = {passes::fuse_residual}}).size(), 4);
   EXPECT_EQ(fused("a: layernorm").size(), 2);
   EXPECT_GT(fused("a: layernorm", {}).size(), 8);
+}
+
+TEST(Fusion, AFrozenBatchNormLeavesTheBiasBeforeItInBothModes) {
+  Task task = task_for(graph_of("a: conv 2; b: batchnorm"));
+  freeze_layers(task.graph, {"b"});
+  const Plan plan = make_plan(task, cuda::fusions(), 2, 2);
+  EXPECT_THAT(plan.training.kinds, testing::Contains("bias"));
+  EXPECT_THAT(plan.inference.kinds, testing::Contains("bias"));
 }
 
 // The comparisons with PyTorch keep layers apart in this way.

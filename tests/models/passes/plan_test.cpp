@@ -88,6 +88,36 @@ TEST(Plan, AnOpsMistakesAreFoundBeforeAnythingRuns) {
   expect_found(FaultyOp::Fault::wrong_size, "another size");
 }
 
+TEST(Plan, AStepReachesOnlyItsOperands) {
+  Addresses addresses;
+  const std::array declared{addresses.add(&addresses)};
+  const Buffer other = addresses.add(&addresses);
+  addresses.restrict_to(declared);
+  EXPECT_EQ(addresses.of<void>(declared[0]), &addresses);
+  EXPECT_THROW(addresses.of<void>(other), std::logic_error);
+}
+
+TEST(Plan, ADropoutInsideAnotherOpIsOffInInference) {
+  struct Block final : CompositeOp {
+    std::string name() const override { return "block"; }
+    Types infer_types(const Types& inputs) const override { return {inputs[0]}; }
+    Value decompose(Graph& graph, const Values& inputs) const override {
+      return graph.add(ops::DropoutOp(0.5F, 0), {inputs[0], graph.sample_keys()});
+    }
+  };
+  Graph graph = graph_of("a: linear 2");
+  graph.outputs[0].value = graph.add(Block(), {graph.outputs[0].value});
+  const Plan plan = plan_of(task_for(graph));
+  EXPECT_THAT(plan.training.kinds, testing::Contains("dropout"));
+  EXPECT_THAT(plan.inference.kinds, testing::Not(testing::Contains("dropout")));
+}
+
+TEST(Plan, AValueHasOneAxisOfSamples) {
+  Graph graph = graph_of("a: linear 1");
+  const Value column = graph.outputs[0].value, row = graph.add(ops::PermuteOp({1, 0}), {column});
+  EXPECT_THROW(ops::apply<ops::Mul>(graph, column, row), TypeError);
+}
+
 TEST(Plan, APermutationIsCopiedOnlyIfItMovesBytes) {
   const auto copies = [](const Shape& input, const std::vector<int>& order) {
     Graph graph = graph_of("a: conv 3 kernel=1", input);
