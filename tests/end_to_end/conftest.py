@@ -1,8 +1,11 @@
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+# Tests run side by side, and an OpenMP thread that spins takes the CPU from the one that it waits for.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 pytest.register_assert_rewrite("harness")
 
 from harness.program import Program  # noqa: E402 (its asserts are rewritten as it is imported)

@@ -10,7 +10,6 @@ import signal
 import time
 from contextlib import suppress
 
-import numpy as np
 import pytest
 
 from harness.files import read_metrics, write_shards
@@ -142,18 +141,14 @@ def test_a_persistently_slow_rank_is_named(hpctrain, tmp_path):
     layers = {"conv": "conv 64 bias=false kernel=3 padding=12"}
     config = write_toy(tmp_path, ENDLESS, {"layers": layers, "data": {"validation": None}, "optimizer": {"lr": 1e-4}})
     job = start_training(hpctrain, config, ranks=2)
-    # Alone on a CPU with a busy loop, the lowest priority gets a small share of it.
-    slow, cpu = job.rank_pid(1), max(os.sched_getaffinity(0))
-    mine = os.sched_getaffinity(0)
-    os.sched_setaffinity(slow, {cpu})
-    os.setpriority(os.PRIO_PROCESS, slow, 8)
-    os.sched_setaffinity(0, {cpu})
-    try:
-        deadline = time.monotonic() + 90
-        while "rank 1 on" not in job.stderr and time.monotonic() < deadline:
-            np.sort(np.arange(100000)[::-1])
-    finally:
-        os.sched_setaffinity(0, mine)
+    slow = job.rank_pid(1)
+    deadline = time.monotonic() + 90
+    # It runs for a tenth of the time. A low priority would slow it only as far as the machine's other work allows.
+    while "rank 1 on" not in job.stderr and time.monotonic() < deadline:
+        os.kill(slow, signal.SIGSTOP)
+        time.sleep(0.09)
+        os.kill(slow, signal.SIGCONT)
+        time.sleep(0.01)
     assert any("rank 1 on" in text and "slow" in text for text in job.end().messages("warning"))
 
 
