@@ -13,6 +13,7 @@ cmake_dependent_option(HPCTRAIN_ROOT_LINK "Link the program as ./hpctrain in the
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Compiler)
+include(CompileTime)
 include(Dependencies)
 include(BackEnds)
 include(RunPath)

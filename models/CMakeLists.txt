@@ -29,7 +29,7 @@ add_library(hpctrain_models STATIC
   plan/tensor_layout.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
 # These go through all the weights at start-up, and vectorise only at that level.
-set_source_files_properties(engine.cpp graph/tensor_order.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+hpctrain_optimise(hpctrain_models 3 engine.cpp graph/tensor_order.cpp)
 
 if(HPCTRAIN_HAS_CPU)
   add_subdirectory(backends/cpu)

@@ -66,7 +66,7 @@ target_link_libraries(hpctrain_runtime
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 add_subdirectory(check)
 add_subdirectory(startup)
-set_source_files_properties(collectives/reduce_buffer.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+hpctrain_optimise(hpctrain_runtime 3 collectives/reduce_buffer.cpp)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()
@@ -78,6 +78,7 @@ endif()
 add_executable(hpctrain cli/arguments.cpp cli/main.cpp cli/model_command.cpp cli/result_output.cpp
   cli/train_command.cpp)
 target_link_libraries(hpctrain PRIVATE hpctrain_runtime hpctrain_tools CLI11::CLI11)
+hpctrain_optimise(hpctrain g)
 set_target_properties(hpctrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 if(HPCTRAIN_ROOT_LINK)

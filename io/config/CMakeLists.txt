@@ -5,4 +5,4 @@ add_library(hpctrain_config STATIC
   values/values.cpp)
 target_link_libraries(hpctrain_config PUBLIC hpctrain_core PRIVATE PkgConfig::xxHash)
 # It runs once, on a few lines; optimising the table's many small functions would only lengthen the build.
-target_compile_options(hpctrain_config PRIVATE $<$<CONFIG:Release>:-O0>)
+hpctrain_optimise(hpctrain_config g)

@@ -11,4 +11,4 @@ target_link_libraries(hpctrain_data
   PRIVATE hpctrain_files hpctrain_hdf5 PkgConfig::deflate PkgConfig::xxHash PkgConfig::zstd LZF)
 add_subdirectory(integrity)
 # Every input value passes through the loops that decode, widen and check it.
-target_compile_options(hpctrain_data PRIVATE $<$<CONFIG:Release>:-O3>)
+hpctrain_optimise(hpctrain_data 3)

@@ -7,3 +7,4 @@ add_library(hpctrain_tools STATIC
   pack/shuffled_source.cpp)
 target_link_libraries(hpctrain_tools
   PUBLIC hpctrain_core ZLIB::ZLIB PRIVATE hpctrain_config hpctrain_data hpctrain_files hpctrain_hdf5)
+hpctrain_optimise(hpctrain_tools 1)

@@ -11,7 +11,7 @@ add_dependencies(unit_tests gpusim)
 add_library(gpusim_settings INTERFACE)
 target_include_directories(gpusim_settings INTERFACE "${PROJECT_SOURCE_DIR}")
 target_include_directories(gpusim_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_options(gpusim_settings INTERFACE -O2 -fno-sanitize=address -fno-semantic-interposition)
+target_compile_options(gpusim_settings INTERFACE -fno-sanitize=address -fno-semantic-interposition)
 target_link_options(gpusim_settings INTERFACE -fno-sanitize=address)
 
 add_library(gpusim_device SHARED
@@ -19,6 +19,7 @@ add_library(gpusim_device SHARED
   device/library_handle.cpp device/machine.cpp device/memory.cpp device/stream.cpp device/tenants.cpp device/trace.cpp
   device/violation.cpp device/visibility.cpp device/wrong_kernel.cpp)
 target_link_libraries(gpusim_device PUBLIC gpusim_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
+target_compile_options(gpusim_device PRIVATE -O2)
 set_target_properties(gpusim_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
 
 add_library(gpusim_math STATIC math/convolution.cpp math/matrix.cpp math/number.cpp)
@@ -37,6 +38,8 @@ function(gpusim_add_stand_in name version)
   file(CONFIGURE OUTPUT "${script}" CONTENT "@node@ { global: @arg_EXPORTS@; local: *; };\n")
   add_library(gpusim_${name} SHARED ${arg_SOURCES})
   target_link_libraries(gpusim_${name} PRIVATE gpusim_device gpusim_math)
+  # A stand-in checks its arguments and hands the work on, so it takes the level that compiles fastest.
+  target_compile_options(gpusim_${name} PRIVATE -Og)
   target_link_options(gpusim_${name} PRIVATE "LINKER:--version-script=${script}" LINKER:--no-undefined)
   set_target_properties(gpusim_${name} PROPERTIES
     OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}" LINK_DEPENDS "${script}")
@@ -98,7 +101,7 @@ function(gpusim_add_kernels name)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
   target_link_libraries(${name} PRIVATE gpusim_device fmt::fmt)
   target_compile_options(${name} PRIVATE "SHELL:-include tests/gpusim/kernels/prelude.hpp"
-    -fplt -fno-strict-aliasing -fno-math-errno -fno-sanitize=vptr -Wno-unknown-pragmas)
+    -O2 -fplt -fno-strict-aliasing -fno-math-errno -fno-sanitize=vptr -Wno-unknown-pragmas)
   target_link_options(${name} PRIVATE LINKER:-Bsymbolic LINKER:-z,lazy)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}/kernels")
 endfunction()

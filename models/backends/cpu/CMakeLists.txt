@@ -11,7 +11,3 @@ target_link_libraries(hpctrain_cpu PUBLIC hpctrain_core PRIVATE oneDNN OpenMP::O
 # them all. For that even a Debug build must optimise.
 target_compile_options(hpctrain_cpu PRIVATE
   $<IF:$<CONFIG:Debug>,-Og,-O3> -fno-math-errno -fno-trapping-math -Wno-psabi)
-if(CMAKE_UNITY_BUILD)
-  # GCC takes the sources of a unity build for headers, in which a lambda that captures a file's own type would be a risk.
-  target_compile_options(hpctrain_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-endif()

@@ -9,5 +9,10 @@ target_link_libraries(hpctrain_cuda PUBLIC hpctrain_core CUDA::cudart PRIVATE cu
 # cuBLAS is loaded at run time. Some toolkits keep it apart, and this puts its folder in the program's RUNPATH.
 target_include_directories(hpctrain_cuda SYSTEM PRIVATE $<TARGET_PROPERTY:CUDA::cublas,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_directories(hpctrain_cuda INTERFACE $<TARGET_FILE_DIR:CUDA::cublas>)
-# The kernels are bound by memory traffic, which a register spill would add to.
-target_compile_options(hpctrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>)
+hpctrain_batch_kernels(hpctrain_cuda)
+# nvcc then compiles for the architectures side by side.
+target_compile_options(hpctrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--threads=0>)
+if(HPCTRAIN_WERROR)
+  # The kernels are bound by memory traffic, which a register spill would add to. Only a developer can mend one.
+  target_compile_options(hpctrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>)
+endif()
