@@ -22,3 +22,23 @@ add_subdirectory(runtime/check)
 add_subdirectory(runtime/placement)
 add_subdirectory(end_to_end)
 add_subdirectory(cluster)
+
+# Two of the product's classes with one qualified name break this target.
+set(patterns core/*.?pp io/*.?pp models/*.?pp models/*.cu models/*.cuh runtime/*.?pp)
+list(TRANSFORM patterns PREPEND "${PROJECT_SOURCE_DIR}/")
+file(GLOB_RECURSE product_files CONFIGURE_DEPENDS ${patterns})
+if(NOT HPCTRAIN_HAS_CPU)
+  list(FILTER product_files EXCLUDE REGEX /models/backends/cpu/)
+endif()
+if(NOT HPCTRAIN_HAS_CUDA)
+  list(FILTER product_files EXCLUDE REGEX /models/backends/cuda/)
+endif()
+add_custom_command(OUTPUT one_definition.cpp
+  COMMAND "${CMAKE_COMMAND}" -DOUTPUT=one_definition.cpp "-DSOURCES=${product_files}"
+    -P "${CMAKE_CURRENT_SOURCE_DIR}/one_definition.cmake"
+  DEPENDS one_definition.cmake ${product_files} VERBATIM)
+add_library(one_definition OBJECT "${CMAKE_CURRENT_BINARY_DIR}/one_definition.cpp")
+target_link_libraries(one_definition PRIVATE hpctrain_runtime hpctrain_tools hpctrain_hdf5 nlohmann_json::nlohmann_json
+  $<TARGET_NAME_IF_EXISTS:oneDNN> $<TARGET_NAME_IF_EXISTS:cuDNN> $<TARGET_NAME_IF_EXISTS:CUDA::cublas>)
+target_compile_options(one_definition PRIVATE -O0 -w)
+set_target_properties(one_definition PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
