@@ -3,7 +3,7 @@
 #
 # usage: scripts/lint.sh [style | tidy]
 #   style   only clang-format, shellcheck, ruff and mypy, which take seconds
-#   tidy    only clang-tidy, which needs the CUDA toolkit
+#   tidy    only clang-tidy and the search for missing includes, which need the CUDA toolkit
 set -euo pipefail
 cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.."
 source scripts/lib/setup.sh
@@ -25,7 +25,7 @@ check() {
 
 check_style() {
   local tools=build/lint-tools/bin scripts
-  install_packages git clang-format-14 shellcheck python3-venv
+  install_style_packages
   [[ -x $tools/pip ]] || /usr/bin/python3 -m venv build/lint-tools
   "$tools/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
 
@@ -39,7 +39,7 @@ check_style() {
 
 check_tidy() {
   install_test_packages
-  install_packages git clang-tidy-14 libomp-14-dev
+  install_tidy_packages
   configure lint
   /usr/bin/python3 scripts/lib/tidy.py --jobs "$(job_count)" build/lint
 }

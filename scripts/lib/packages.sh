@@ -66,3 +66,11 @@ install_scheduler_packages() (
   install_packages slurmctld slurmd slurm-client munge gridengine-master gridengine-exec gridengine-client \
     iproute2 procps || fail "the cluster tests need the packages above"
 )
+
+install_style_packages() {
+  install_packages git clang-format-14 shellcheck python3-venv
+}
+
+install_tidy_packages() {
+  install_packages git clang-14 clang-tidy-14 libclang-14-dev llvm-14-dev libomp-14-dev
+}
