@@ -29,7 +29,7 @@ file(CONFIGURE OUTPUT test_headers.cpp CONTENT "")
 add_library(test_headers OBJECT "${PROJECT_BINARY_DIR}/test_headers.cpp")
 target_precompile_headers(test_headers PRIVATE tests/support/standard_headers.hpp <gmock/gmock.h>)
 target_link_libraries(test_headers PRIVATE hpctrain_core GTest::gmock)
-target_compile_options(test_headers PRIVATE -O0)
+hpctrain_optimise(test_headers 0)
 set_target_properties(test_headers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # Builds every program that has the label "unit", and nothing else.
@@ -46,7 +46,7 @@ function(hpctrain_add_gtest name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_precompile_headers(${name} REUSE_FROM test_headers)
   # Optimising GoogleTest's macros takes longer than running them.
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  hpctrain_optimise(${name} 0)
   add_dependencies(unit_tests ${name})
   add_test(NAME ${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${name}>)
   set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
