@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS frontends/*.cpp ir/*.cpp ops/*.cpp p
 add_library(hpctrain_models STATIC ${sources} backends/cpu/fusions.cpp backends/cuda/fusions.cpp compiled_plan.cpp engine.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
 # These go through all the weights at start-up, and vectorise only at that level.
-set_source_files_properties(engine.cpp weights/tensor_order.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+hpctrain_optimise(hpctrain_models 3 engine.cpp weights/tensor_order.cpp)
 
 if(HPCTRAIN_HAS_CPU)
   add_subdirectory(backends/cpu)
