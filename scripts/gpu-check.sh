@@ -142,7 +142,7 @@ check_under_sanitizer() {
     # One test asks for too much memory on purpose. FullGrids runs only our own kernels.
     local sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all --report-api-errors no)
     step memcheck 120 "${sanitizer[@]}" "$(program cuda_operator_tests)"
-    step racecheck 60 "${sanitizer[@]}" --tool racecheck "$(program cuda_kernel_tests)" '--gtest_filter=FullGrids.*'
+    step racecheck 60 "${sanitizer[@]}" --tool racecheck "$(program cuda_kernel_tests)" '--gtest_filter=FullGrids*'
   fi
 }
 

@@ -172,6 +172,37 @@ def test_gradients_that_are_zero_in_theory_raise_no_alarm(hpctrain, tmp_path, lo
     assert_agrees(hpctrain, write_job(tmp_path, x, np.eye(2, dtype=np.float32), job, axes=["NCW", "NC"]))
 
 
+GATED = {
+    "conv": "conv 8 padding=1",
+    "norm": "layernorm",
+    "act": "prelu 8",
+    "mean": "global_avgpool",
+    "squeeze": "linear 4",
+    "bend": "elu alpha=0.5",
+    "excite": "linear 8",
+    "gate": "softmax",
+    "gated": "mul from=act,gate",
+    "leak": "prelu",
+    "out": "linear 3",
+}
+
+
+@pytest.mark.parametrize("mean", [0, 1000])
+def test_gates_and_layer_norms_raise_no_alarm(hpctrain, tmp_path, mean):
+    x = (mean + np.random.default_rng(0).normal(size=(3, 5, 12, 12))).astype(np.float32)
+    layers = {"first": "layernorm"} | GATED
+    assert_agrees(hpctrain, write_job(tmp_path, x, np.arange(3), {"layers": layers}, axes=["NCHW"]))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "layer"),
+    [("layer_norm_backward_kernel", "norm"), ("softmax_kernel", "gate"), ("column_sums_kernel", "leak")],
+)
+def test_a_wrong_kernel_of_a_gate_or_layer_norm_is_found(site, kernel, layer):
+    site.configure({"layers": {"fc": None} | GATED})
+    site.check(Rank(), f"--wrong {kernel}:scaled").refused(69, "disagrees with the CPU", f"layer '{layer}'")
+
+
 def test_long_sums_over_a_plain_background_raise_no_alarm_and_hide_no_fault(hpctrain, tmp_path):
     x = np.full((2, 1, 256, 256), 200, np.uint8)
     x[..., 240:] = np.random.default_rng(0).integers(0, 256, (2, 1, 256, 16))

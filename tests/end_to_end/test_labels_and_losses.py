@@ -80,6 +80,10 @@ MEANINGLESS = {
     "all ignored": (CLASSES * 0, UNET | {"train": {"ignore_index": 0}}, 65, "ignored"),
     "sigmoid and bce": (LABELS, {"layers": {"fc": "linear 1", "p": "sigmoid"}, "train": {"loss": "bce"}}, 78, "'p'"),
     "sigmoid, pooled": (LABELS, {"layers": {"c": "conv 2", "p": "sigmoid", "g": "global_avgpool"}}, 78, "sigmoid 'p'"),
+    "softmax": (LABELS, {"layers": {"fc": "linear 2", "p": "softmax"}}, 78, "softmax 'p'"),
+    "softmax, pooled": (LABELS, {"layers": {"c": "conv 2", "p": "softmax", "g": "global_avgpool"}}, 78, "softmax 'p'"),
+    "softmax of one": (LABELS, {"layers": {"c": "conv 1", "p": "softmax", "fc": "linear 2"}}, 78, "only ones"),
+    "layer norm": (LABELS, {"layers": {"c": "conv 1", "n": "layernorm", "fc": "linear 2"}}, 78, "only its bias"),
     "batch norm": (LABELS, {"layers": {"fc": "linear 2", "n": "batchnorm"}, "train": {"micro_batch": 1}}, 78, "'n'"),
     "instance norm": (LABELS, {"layers": {"c": "conv 2 kernel=6", "n": "instancenorm"}}, 78, "single values"),
 }

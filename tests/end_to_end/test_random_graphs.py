@@ -63,7 +63,7 @@ def is_fair(case):
 
 
 def can_learn(sections, settings):
-    """Not so with a sigmoid before a loss on logits, norms of single values on every path, or labels of one class."""
+    """Not so with probabilities for logits, norms of single values on every path, or labels of one class."""
     x, y = read_split(settings, "train")
     network = Network(settings["layers"], x.shape[1:]).double().eval()
     values, blind, bounded = {"input": x}, {"input": False}, {"input": False}
@@ -71,8 +71,10 @@ def can_learn(sections, settings):
         kind = sections["layers"][name].split()[0]
         values[name] = layer(*(values[source] for source in sources))
         is_single = isinstance(layer, torch.nn.GroupNorm) and values[name][0].numel() == layer.num_groups
+        is_single |= kind in ("layernorm", "softmax") and values[name].shape[1] == 1
         blind[name] = is_single or all(blind[source] for source in sources)
-        bounded[name] = kind == "sigmoid" or (kind.endswith(("pool", "upsample", "dropout")) and bounded[sources[0]])
+        keeps_range = kind.endswith(("pool", "upsample", "dropout"))
+        bounded[name] = kind in ("sigmoid", "softmax") or (keeps_range and bounded[sources[0]])
     loss, last = sections["train"]["loss"], network.names[-1]
     classes = set(y.unique().tolist()) - {sections["train"].get("ignore_index")}
     return not blind[last] and (loss in ("mse", "l1", "huber") or (not bounded[last] and len(classes) > 1))
@@ -138,6 +140,13 @@ def test_dropout_0_really_unfuses(hpctrain, tmp_path):
     assert history(tmp_path / "out")[0]["loss"] != history(tmp_path / "unfused")[0]["loss"]
 
 
+def shapes_of_factors(case):
+    network = Network(case["layers"], tuple(map(int, case["case"]["shape"].split(","))))
+    for line, sources in zip(case["layers"].values(), network.sources, strict=True):
+        if line.startswith("mul"):
+            yield [network.shapes[source] for source in sources]
+
+
 def test_the_first_graphs_use_every_kind_and_option(tmp_path):
     cases = [write_case(seed, tmp_path).sections for seed in range(36)]
     lines = [line.split() for case in cases for line in case["layers"].values()]
@@ -147,9 +156,16 @@ def test_the_first_graphs_use_every_kind_and_option(tmp_path):
         *itertools.product(random_cases.KINDS, ["from"]),
         *itertools.product(["conv", "deconv"], [*window, "dilation", "groups", "bias"]),
         *itertools.product(["maxpool", "avgpool"], window),
-        *itertools.product(["batchnorm", "groupnorm", "instancenorm"], ["eps"]),
+        *itertools.product(["batchnorm", "groupnorm", "instancenorm", "layernorm"], ["eps"]),
         *[("deconv", "output_padding"), ("linear", "bias"), ("batchnorm", "momentum"), ("leaky_relu", "slope")],
+        *[("elu", "alpha"), ("prelu", "init")],
     }
+    assert {words[0].isdigit() for kind, *words in lines if kind == "prelu"} == {False, True}
+    products = [shapes for case in cases for shapes in shapes_of_factors(case)]
+    assert {len(shapes) for shapes in products} == {2, 3}
+    assert any(len(set(shapes)) == 1 for shapes in products), "equal shapes"
+    assert any(len(set(map(len, shapes))) > 1 for shapes in products), "a plain vector as a gate"
+    assert any(len(set(shapes)) > len(set(map(len, shapes))) for shapes in products), "axes of length 1"
     assert {key for case in cases for key in case["train"]} >= {"class_weights", "ignore_index", "label_smoothing"}
     assert {case["case"]["shape"].count(",") for case in cases} == {0, 1, 2, 3}
     assert any(case["model"]["freeze"] for case in cases)

@@ -8,16 +8,28 @@ from torch import Tensor
 
 from reference.network import make_layer
 
-ACTIVATIONS = ["relu", "leaky_relu", "gelu", "silu", "tanh", "sigmoid", "scale"]
+ACTIVATIONS = ["relu", "leaky_relu", "prelu", "elu", "gelu", "silu", "tanh", "sigmoid", "softmax", "scale"]
 SPATIAL_KINDS = ["conv", "deconv", "instancenorm", "maxpool", "avgpool", "global_avgpool", "upsample"]
-KINDS = [*ACTIVATIONS, *SPATIAL_KINDS, "linear", "batchnorm", "groupnorm", "dropout", "add", "concat"]
-WEIGHTED_KINDS = ["conv", "deconv", "linear", "batchnorm", "groupnorm", "instancenorm"]
+KINDS = [
+    *ACTIVATIONS,
+    *SPATIAL_KINDS,
+    "linear",
+    "batchnorm",
+    "groupnorm",
+    "layernorm",
+    "dropout",
+    "add",
+    "mul",
+    "concat",
+]
+WEIGHTED_KINDS = ["conv", "deconv", "linear", "batchnorm", "groupnorm", "instancenorm", "layernorm", "prelu"]
 LOSSES = ["cross_entropy", "dice", "bce", "mse", "l1", "huber"]
 OPTIMIZERS = ["sgd", "adam", "adamw", "lamb"]
 # On both sides of the vector widths.
 CHANNELS = [1, 2, 3, 4, 6, 8, 12, 16, 17, 32]
 # Layers that flatten are rare, or few graphs would keep their axes. Those that fuse are common.
-ODDS = {"conv": 6, "deconv": 3, "add": 5, "concat": 3, "batchnorm": 3, "groupnorm": 2, "global_avgpool": 0.4}
+ODDS = {"conv": 9, "deconv": 4, "add": 6, "mul": 3, "concat": 3, "batchnorm": 4, "groupnorm": 2}
+ODDS |= {"maxpool": 3, "avgpool": 2.5, "global_avgpool": 0.4}
 MOST_VALUES = 3000
 
 Sections = dict[str, dict[str, object]]
@@ -62,10 +74,16 @@ def draw_layer(random: Random, kind: str, x: Tensor) -> tuple[str, dict[str, obj
             return "", some_of(random, {"eps": eps, "momentum": random.choice([0, 0.4, 1])})
         case "groupnorm" | "instancenorm":
             return str(divisor(channels)) if kind == "groupnorm" else "", some_of(random, {"eps": eps})
+        case "layernorm":
+            return "", some_of(random, {"eps": eps})
         case "maxpool" | "avgpool":
             return "", some_of(random, {"kernel": size(1, 2, 3, 4), "stride": size(1, 2, 3), "padding": size(0, 1)})
         case "leaky_relu":
             return "", some_of(random, {"slope": random.choice([0, 0.3, 2, -0.5])})
+        case "prelu":
+            return random.choice(["", str(channels)]), some_of(random, {"init": 0.1})
+        case "elu":
+            return "", some_of(random, {"alpha": random.choice([0, 0.3, 2])})
         case "scale":
             return random.choice(["0.5", "1.7", "-1"]), {}
         case "upsample":
@@ -90,22 +108,38 @@ class Graph:
 
     def draw_sources(self, kind: str) -> list[str]:
         first = self.last if self.random.random() < 0.8 else self.random.choice(list(self.values))
-        if kind not in ("add", "concat"):
+        if kind not in ("add", "mul", "concat"):
             return [first]
-        axis = 1 if kind == "add" else 2
+        axis = 2 if kind == "concat" else 1
         like = [name for name, value in self.values.items() if value.shape[axis:] == self.values[first].shape[axis:]]
         read = {source for sources in self.sources.values() for source in sources}
         odds = [1 if name in read or name == first else 6 for name in like]
         sources = [first, *self.random.choices(like, odds, k=self.random.choice([1, 1, 2, 3]))]
+        if kind == "mul":
+            sources = [first, *(self.shrunk(source) for source in sources[1:3])]
         return self.random.sample(sources, len(sources))
+
+    def shrunk(self, source: str) -> str:
+        """The source, or a new layer on it whose output has to be broadcast."""
+        channels, *extent = self.values[source].shape[1:]
+        kernel = listed((self.random.choice([1, length]) for length in extent), "x")
+        choices = [("linear", str(channels), {}), ("linear", "1", {})]
+        if extent:
+            choices += [("global_avgpool", "", {}), ("avgpool", "", {"kernel": kernel}), ("conv", "1", {"kernel": 1})]
+        if self.random.random() < 0.3:
+            return source
+        self.try_to_add(*self.random.choice(choices), [source])
+        return self.last
 
     def try_to_grow(self) -> None:
         (kind,) = self.random.choices(KINDS, [ODDS.get(kind, 1) for kind in KINDS])
         sources = self.draw_sources(kind)
+        first = self.values[sources[0]]
+        if kind not in SPATIAL_KINDS or first.dim() > 2:
+            self.try_to_add(kind, *draw_layer(self.random, kind, first), sources)
+
+    def try_to_add(self, kind: str, number: str, options: dict[str, object], sources: list[str]) -> None:
         inputs = [self.values[source] for source in sources]
-        if kind in SPATIAL_KINDS and inputs[0].dim() == 2:
-            return
-        number, options = draw_layer(self.random, kind, inputs[0])
         try:
             with torch.no_grad():
                 value = make_layer(kind, number, {k: str(v) for k, v in options.items()}, inputs[0]).eval()(*inputs)
@@ -165,7 +199,7 @@ def draw_case(seed: int, attempt: int) -> Sections:
     rank, loss, optimizer = (seed + seed // 4) % 4, LOSSES[seed // 4 % 6], OPTIMIZERS[seed % 4]
     shape = [random.choice(CHANNELS[:8]), *(random.randint(3, (0, 30, 12, 6)[rank]) for _ in range(rank))]
     graph = Graph(random, shape)
-    length = random.randint(6, 16)
+    length = random.randint(7, 18)
     while len(layers := graph.layers()) < length or not weighted(layers) or graph.values[graph.last].shape[1] < 2:
         graph.try_to_grow()
     classes, *positions = graph.values[graph.last].shape[1:]

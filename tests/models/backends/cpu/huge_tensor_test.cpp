@@ -138,5 +138,20 @@ TEST_F(HugeTensors, MaxPool) {
   EXPECT_TRUE(huge_dx.ends_with(reference::max_pool_dx(end, y, choices)));
 }
 
+TEST_F(HugeTensors, BroadcastsSumsAndRows) {
+  const int64_t rows = 8400000, columns = 256;
+  const Values last_row = draw_.integers(columns, 1, 9);
+  const Tensor x(rows * columns, last_row), y(rows * columns), factors(columns, Values(columns, 2)), sums(columns);
+  const Type full{Element::activation, {{rows}, {columns}}, {0, 1}}, row{Element::activation, {{}, {columns}}, {0, 1}};
+  run(Elementwise{.formula = ops::Mul::name, .x = {first, full}, .other = {second, row}, .y = {third, full}}, 1,
+      {x.data(), factors.data(), y.data()});
+  EXPECT_TRUE(y.ends_with(plus(last_row, last_row)));
+  run(Sum{.reduced = {rows}, .inner = {columns}, .x = first, .y = second}, 1, {x.data(), sums.data()});
+  EXPECT_TRUE(sums.ends_with(last_row));
+  const Tensor logits(rows * columns, {1000, 1000});
+  run(SoftmaxForward{rows, columns, first, second}, 1, {logits.data(), y.data()});
+  EXPECT_TRUE(y.ends_with({0, 0.5, 0.5}));
+}
+
 }  // namespace
 }  // namespace hpctrain::models::test
