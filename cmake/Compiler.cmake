@@ -17,6 +17,8 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 # GCC 12 reports overlapping copies inside std::string that cannot happen (its bug 105329).
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>")
+# In every build, a new enumerator must be named in each switch, or it would quietly run as some other.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror=switch>" "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Werror=switch>")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${HPCTRAIN_WERROR})
 
 if(HPCTRAIN_SANITIZE)

@@ -60,12 +60,30 @@ struct LossOptions {
   std::optional<int64_t> ignore_index;  ///< as stored; the loader delivers it as `ignored_label`
 
   TargetKind target_kind() const {
-    return kind == LossKind::cross_entropy || kind == LossKind::dice ? TargetKind::labels : TargetKind::values;
+    switch (kind) {
+      case LossKind::cross_entropy:
+      case LossKind::dice: return TargetKind::labels;
+      case LossKind::bce:
+      case LossKind::mse:
+      case LossKind::l1:
+      case LossKind::huber: break;
+    }
+    return TargetKind::values;
+  }
+  /// Whether the model's outputs are logits of classes, rather than estimates of the targets.
+  bool takes_logits() const {
+    switch (kind) {
+      case LossKind::cross_entropy:
+      case LossKind::dice:
+      case LossKind::bce: return true;
+      case LossKind::mse:
+      case LossKind::l1:
+      case LossKind::huber: break;
+    }
+    return false;
   }
   /// The validation metric that StepStatistics::score is of.
-  const char* score_name() const {
-    return target_kind() == TargetKind::labels || kind == LossKind::bce ? "accuracy" : "mae";
-  }
+  const char* score_name() const { return takes_logits() ? "accuracy" : "mae"; }
 };
 
 enum class OptimizerKind { sgd, adam, adamw, lamb };

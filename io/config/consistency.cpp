@@ -56,7 +56,7 @@ void check_targets_and_validation(const Settings& settings, const RawConfig& raw
     raw_config.entry("data.validation_fraction").refuse("does not go with data.validation", "Take one of them out.");
   }
   const LossOptions& loss = settings.train.loss;
-  if (loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce) return;
+  if (!loss.takes_logits()) return;
   const auto refuse_unless = [&](const char* name, const std::vector<double>& values, double neutral) {
     if (values == std::vector{neutral}) return;
     raw_config.entry(name).refuse("is not for labels",

@@ -11,8 +11,13 @@ namespace hpctrain::models {
 enum class UpdateRule { plain_sgd, momentum_sgd, adam };
 
 inline UpdateRule update_rule(const OptimizerOptions& options) {
-  if (options.kind != OptimizerKind::sgd) return UpdateRule::adam;
-  return options.momentum == 0 ? UpdateRule::plain_sgd : UpdateRule::momentum_sgd;
+  switch (options.kind) {
+    case OptimizerKind::sgd: return options.momentum == 0 ? UpdateRule::plain_sgd : UpdateRule::momentum_sgd;
+    case OptimizerKind::adam:
+    case OptimizerKind::adamw:
+    case OptimizerKind::lamb: break;
+  }
+  return UpdateRule::adam;
 }
 
 /// Writes the ClipState. With n = |gradients| / divisor, the scale is min(1, clip_norm / (n + 1e-6)) / divisor; both

@@ -22,7 +22,17 @@ enum class Activation { none, relu, leaky_relu, gelu, silu, tanh, sigmoid, scale
 
 /// Whether the activation never decreases, so that pooling may come before it.
 constexpr bool is_monotonic(Activation activation, float factor) {
-  return activation != Activation::gelu && activation != Activation::silu && factor >= 0;
+  switch (activation) {
+    case Activation::none:
+    case Activation::relu:
+    case Activation::tanh:
+    case Activation::sigmoid: return true;
+    case Activation::leaky_relu:
+    case Activation::scale: return factor >= 0;
+    case Activation::gelu:
+    case Activation::silu: break;
+  }
+  return false;
 }
 
 /// y = activation(affine(x) + residual), or else y = max_pool(activation(affine(x))).
@@ -58,7 +68,14 @@ struct Pointwise {
 
 /// Whether it normalises by statistics of x itself.
 inline bool takes_statistics(const Pointwise& formula) {
-  return formula.affine == Affine::batch_norm || formula.affine == Affine::group_norm;
+  switch (formula.affine) {
+    case Affine::batch_norm:
+    case Affine::group_norm: return true;
+    case Affine::none:
+    case Affine::bias:
+    case Affine::running_norm: break;
+  }
+  return false;
 }
 
 struct PointwiseForward {

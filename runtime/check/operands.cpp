@@ -27,7 +27,7 @@ Operand as_compared(const models::Operand& operand) {
 // A probability near 1 has an error of this size, which stays when the target is subtracted from it.
 double error_of_probabilities(const models::Loss& step) {
   const LossOptions& loss = step.options;
-  double error = loss.target_kind() == TargetKind::labels || loss.kind == LossKind::bce ? 2e-6 : 0;
+  double error = loss.takes_logits() ? 2e-6 : 0;
   if (!loss.class_weights.empty()) error *= std::ranges::max(loss.class_weights);
   return loss.kind == LossKind::dice ? error / step.shape.positions() : error;
 }

@@ -109,7 +109,7 @@ void inherit_scaling(const Weights& init, config::Settings& settings) {
   config::DataSettings& data = settings.data;
   if (!data.states_input_scaling && is_kept(init.tensors.front())) data.transform = trained.data.transform;
   const LossOptions& loss = settings.train.loss;
-  const bool scales_targets = loss.target_kind() == TargetKind::values && loss.kind != LossKind::bce;
+  const bool scales_targets = !loss.takes_logits();
   if (!data.states_target_scaling && scales_targets && is_kept(init.tensors.back())) {
     data.target_mean = trained.data.target_mean;
     data.target_std = trained.data.target_std;

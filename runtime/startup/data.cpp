@@ -52,7 +52,7 @@ std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, dat
                                                  data::Dataset* other, RankGroup& ranks) {
   const LossOptions& loss = settings.train.loss;
   std::optional<std::vector<int64_t>>& classes = settings.data.classes;
-  if (classes || (loss.target_kind() != TargetKind::labels && loss.kind != LossKind::bce)) return std::nullopt;
+  if (classes || !loss.takes_logits()) return std::nullopt;
   const data::LabelSurvey own = survey_counted_labels(dataset, ranks);
   data::LabelSurvey all = own;
   if (other) {

@@ -28,7 +28,7 @@ const models::Node* node_that_bounds_output(const models::Graph& graph) {
 }
 
 void refuse_probabilities_as_logits(const models::Task& task) {
-  if (task.loss.target_kind() != TargetKind::labels && task.loss.kind != LossKind::bce) return;
+  if (!task.loss.takes_logits()) return;
   const models::Node* last = node_that_bounds_output(task.graph);
   if (!last || (last->op->name() != ops::Sigmoid::name && !last->as<ops::SoftmaxOp>())) return;
   throw Error(ExitCode::bad_config,

@@ -10,10 +10,25 @@
 
 namespace hpctrain::models {
 
-/// Whether it costs an exponential. The others are piecewise linear.
-constexpr bool is_smooth(Activation kind) {
-  return kind == Activation::gelu || kind == Activation::silu || kind == Activation::tanh ||
-         kind == Activation::sigmoid;
+/// Calls `function` with the formula of an activation that costs an exponential. The others are Piecewise.
+template <typename Function>
+HPCTRAIN_HOST_DEVICE void visit_smooth(Activation kind, const Function& function) {
+  switch (kind) {
+    case Activation::gelu: return function(ops::Gelu{});
+    case Activation::silu: return function(ops::Silu{});
+    case Activation::tanh: return function(ops::Tanh{});
+    case Activation::sigmoid: return function(ops::Sigmoid{});
+    case Activation::none:
+    case Activation::relu:
+    case Activation::leaky_relu:
+    case Activation::scale: return;
+  }
+}
+
+inline bool is_smooth(Activation kind) {
+  bool smooth = false;
+  visit_smooth(kind, [&](auto) { smooth = true; });
+  return smooth;
 }
 
 /// Whether its gradient is the same for every input.
@@ -21,27 +36,26 @@ constexpr bool is_linear(Activation kind) { return kind == Activation::none || k
 
 /// The activations that are not smooth: two lines that meet at zero.
 struct Piecewise {
-  explicit Piecewise(const Pointwise& formula)
-      : below(formula.activation == Activation::none ? 1 : formula.factor),
-        above(formula.activation == Activation::scale ? formula.factor : 1),
-        cuts(formula.activation == Activation::relu) {}
+  explicit Piecewise(const Pointwise& formula) {
+    switch (formula.activation) {
+      case Activation::relu: cuts = true; break;
+      case Activation::leaky_relu: below = formula.factor; break;
+      case Activation::scale: below = above = formula.factor; break;
+      case Activation::none:
+      case Activation::gelu:
+      case Activation::silu:
+      case Activation::tanh:
+      case Activation::sigmoid: break;
+    }
+  }
 
   /// `value` times the slope at z. That activates z, and turns dy into the gradient of z.
   HPCTRAIN_HOST_DEVICE float times_slope(float z, float value) const {
     return z <= 0 ? (cuts ? 0.0F : value * below) : value * above;
   }
 
-  float below, above;
-  bool cuts;  ///< whether all below zero gives zero, even infinity
+  float below = 1, above = 1;
+  bool cuts = false;  ///< whether all below zero gives zero, even infinity
 };
-
-/// Calls `function` with the formula of an activation that `is_smooth`.
-template <typename Function>
-HPCTRAIN_HOST_DEVICE void visit_smooth(Activation kind, const Function& function) {
-  if (kind == Activation::gelu) return function(ops::Gelu{});
-  if (kind == Activation::silu) return function(ops::Silu{});
-  if (kind == Activation::tanh) return function(ops::Tanh{});
-  function(ops::Sigmoid{});
-}
 
 }  // namespace hpctrain::models

@@ -46,9 +46,8 @@ struct ElementLoss {
   float score, gradient;
 };
 
-/// Of the losses on values.
-HPCTRAIN_HOST_DEVICE ElementLoss element_loss(LossKind kind, float output, float target) {
-  if (kind == LossKind::bce) {
+struct BinaryCrossEntropy {
+  HPCTRAIN_HOST_DEVICE static ElementLoss of(float output, float target) {
     // Both terms are measured from the side that the logit is on, so that neither cancels the other.
     const bool positive = output > 0;
     const float miss = positive ? 1 - target : -target;
@@ -57,13 +56,41 @@ HPCTRAIN_HOST_DEVICE ElementLoss element_loss(LossKind kind, float output, float
     return {output * miss + twice_atanh(odds / (2 + odds)), positive == (target > 0.5F) ? 1.0F : 0.0F,
             miss + (positive ? -doubt : doubt)};
   }
-  const float error = output - target;
-  const float distance = std::fabs(error);
-  if (kind == LossKind::mse) return {static_cast<double>(error) * error, distance, 2 * error};
-  const float bound = kind == LossKind::l1 ? 0.0F : 1.0F;
-  const float slope = distance > bound ? std::copysign(1.0F, error) : error;
-  if (kind == LossKind::l1) return {distance, distance, slope};
-  return {slope * (error - 0.5F * slope), distance, slope};
+};
+
+struct SquaredError {
+  HPCTRAIN_HOST_DEVICE static ElementLoss of(float output, float target) {
+    const float error = output - target;
+    return {static_cast<double>(error) * error, std::fabs(error), 2 * error};
+  }
+};
+
+struct AbsoluteError {
+  HPCTRAIN_HOST_DEVICE static ElementLoss of(float output, float target) {
+    const float error = output - target, distance = std::fabs(error);
+    return {distance, distance, distance > 0 ? std::copysign(1.0F, error) : error};
+  }
+};
+
+struct HuberError {
+  HPCTRAIN_HOST_DEVICE static ElementLoss of(float output, float target) {
+    const float error = output - target, distance = std::fabs(error);
+    const float slope = distance > 1 ? std::copysign(1.0F, error) : error;
+    return {slope * (error - 0.5F * slope), distance, slope};
+  }
+};
+
+/// Calls `function` with the formula of a loss on values. Both back ends find theirs here and nowhere else.
+template <typename Function>
+HPCTRAIN_HOST_DEVICE void visit_value_loss(LossKind kind, const Function& function) {
+  switch (kind) {
+    case LossKind::bce: return function(BinaryCrossEntropy{});
+    case LossKind::mse: return function(SquaredError{});
+    case LossKind::l1: return function(AbsoluteError{});
+    case LossKind::huber: return function(HuberError{});
+    case LossKind::cross_entropy:
+    case LossKind::dice: return;  // They are on labels.
+  }
 }
 
 /// Cross entropy at one position. `shifted` stands for a logit less the position's largest.

@@ -11,7 +11,11 @@ namespace hpctrain::models {
 /// Calls `function(std::type_identity<T>{})` with the type of activations under `precision`.
 template <typename Function>
 constexpr decltype(auto) visit_precision(Precision precision, Function&& function) {
-  if (precision == Precision::bf16) return function(std::type_identity<BFloat16>{});
+  switch (precision) {
+    case Precision::bf16: return function(std::type_identity<BFloat16>{});
+    case Precision::fp32:
+    case Precision::tf32: break;
+  }
   return function(std::type_identity<float>{});
 }
 

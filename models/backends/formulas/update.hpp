@@ -34,7 +34,15 @@ decltype(auto) visit_update_rule(UpdateRule rule, Function&& function) {
 }
 
 /// Whether weight decay is added to the step, and not to the gradient.
-inline bool decouples_decay(OptimizerKind kind) { return kind == OptimizerKind::adamw || kind == OptimizerKind::lamb; }
+inline bool decouples_decay(OptimizerKind kind) {
+  switch (kind) {
+    case OptimizerKind::adamw:
+    case OptimizerKind::lamb: return true;
+    case OptimizerKind::sgd:
+    case OptimizerKind::adam: break;
+  }
+  return false;
+}
 
 /// OptimizerOptions as the numbers that `descent` multiplies by.
 struct UpdateConstants {
@@ -68,6 +76,8 @@ HPCTRAIN_HOST_DEVICE float descent(const UpdateConstants& constants, const Updat
     second += constants.second_rate * (gradient * gradient - second);
     const float denominator = std::sqrt(second) / rates.second_correction + constants.eps;
     gradient = first / (rates.first_correction * denominator) + constants.decoupled_decay * weight;
+  } else {
+    static_assert(rule == UpdateRule::plain_sgd, "each rule needs its descent");
   }
   return gradient;
 }

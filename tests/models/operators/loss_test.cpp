@@ -214,7 +214,7 @@ TEST(LossFormulas, SmallLossesKeepTheirDigits) {
     EXPECT_NEAR(log_of_large(x), std::log(double{x}), 3e-7 * std::log(x));
     const float logit = static_cast<float>(i) / 25;
     const double loss = std::log1p(std::exp(-double{logit}));
-    EXPECT_NEAR(element_loss(LossKind::bce, logit, 1).loss, loss, 5e-7 * loss);
+    EXPECT_NEAR(BinaryCrossEntropy::of(logit, 1).loss, loss, 5e-7 * loss);
   }
 }
 

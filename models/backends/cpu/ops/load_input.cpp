@@ -26,8 +26,10 @@ void read_run(const LoadInput& step, const InputChannel& channel, const std::byt
     for (int64_t i = 0; i < count; ++i) values[i] = normalise_input(function(scale_input(stored[i], scale)), channel);
   };
   vectorised([&] {
-    if (step.function == InputFunction::log1p) return read([](auto x) { return branchless_log1p(x); });
-    read([](auto x) { return x; });
+    switch (step.function) {
+      case InputFunction::none: return read([](auto x) { return x; });
+      case InputFunction::log1p: return read([](auto x) { return branchless_log1p(x); });
+    }
   });
 }
 

@@ -12,13 +12,13 @@ namespace {
 constexpr int64_t strip_elements = 2048;
 
 /// Turns `values` from outputs into their gradients.
-template <LossKind kind>
+template <typename Formula>
 LossSums take_strip(float* values, const float* targets, int64_t count) {
   double loss = 0;
   double score = 0;
 #pragma omp simd reduction(+ : loss, score)
   for (int64_t i = 0; i < count; ++i) {
-    const ElementLoss element = element_loss(kind, values[i], targets[i]);
+    const ElementLoss element = Formula::of(values[i], targets[i]);
     loss += element.loss;
     score += element.score;
     values[i] = element.gradient;
@@ -29,10 +29,7 @@ LossSums take_strip(float* values, const float* targets, int64_t count) {
 LossSums take_strip(LossKind kind, float* values, const float* targets, int64_t count) {
   LossSums sums{};
   vectorised([&] {
-    if (kind == LossKind::bce) sums = take_strip<LossKind::bce>(values, targets, count);
-    if (kind == LossKind::mse) sums = take_strip<LossKind::mse>(values, targets, count);
-    if (kind == LossKind::l1) sums = take_strip<LossKind::l1>(values, targets, count);
-    if (kind == LossKind::huber) sums = take_strip<LossKind::huber>(values, targets, count);
+    visit_value_loss(kind, [&]<typename Formula>(Formula) { sums = take_strip<Formula>(values, targets, count); });
   });
   return sums;
 }
@@ -74,7 +71,14 @@ class ValueLoss final : public Operator {
 }  // namespace
 
 OperatorPointer operator_for(const Loss& step, const OperatorOptions& options) {
-  if (step.options.target_kind() == TargetKind::labels) return label_loss_operator(step, options);
+  switch (step.options.kind) {
+    case LossKind::cross_entropy:
+    case LossKind::dice: return label_loss_operator(step, options);
+    case LossKind::bce:
+    case LossKind::mse:
+    case LossKind::l1:
+    case LossKind::huber: break;
+  }
   return make_typed<ValueLoss>(options.precision, step, options);
 }
 

@@ -61,7 +61,10 @@ __global__ void __launch_bounds__(block_threads)
 #pragma unroll
     for (int i = 0; i < input_pack; ++i) {
       auto value = scale_input(values[i], step.scale);
-      if (step.function == InputFunction::log1p) value = std::log1p(value);
+      switch (step.function) {
+        case InputFunction::none: break;
+        case InputFunction::log1p: value = std::log1p(value); break;
+      }
       result.set(i, normalise_input(value, channels[channel_of[i]]));
     }
     if (index + input_pack <= count) {

@@ -67,7 +67,9 @@ __global__ void __launch_bounds__(block_threads)
     for (int i = 0; i < loads_in_flight; ++i) {
       const int64_t index = first + i * grid_threads();
       if (index >= count) break;
-      const ElementLoss element = element_loss(kind, static_cast<float>(outputs[i]), targets[i]);
+      ElementLoss element{};
+      visit_value_loss(
+          kind, [&](auto formula) { element = decltype(formula)::of(static_cast<float>(outputs[i]), targets[i]); });
       sums.loss += element.loss;
       sums.score += element.score;
       if (operands.doutput != nullptr) static_cast<T*>(operands.doutput)[index] = static_cast<T>(element.gradient);

@@ -23,11 +23,15 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
                                 .doutput = at.of<void>(step.doutput),
                                 .step_statistics = at.of<StepStatistics>(step.step_statistics),
                                 .partials = reinterpret_cast<LossSums*>(scratch)};
-    if (step.options.target_kind() == TargetKind::values) return take_value_loss(queue, operands, step.options.kind);
-    if (step.options.kind == LossKind::dice) {
-      take_dice(queue, operands, scratch + partials_bytes);
-    } else {
-      take_cross_entropy(queue, operands, CrossEntropy(step.options, operands.channels));
+    switch (step.options.kind) {
+      case LossKind::cross_entropy:
+        take_cross_entropy(queue, operands, CrossEntropy(step.options, operands.channels));
+        break;
+      case LossKind::dice: take_dice(queue, operands, scratch + partials_bytes); break;
+      case LossKind::bce:
+      case LossKind::mse:
+      case LossKind::l1:
+      case LossKind::huber: return take_value_loss(queue, operands, step.options.kind);
     }
     const ClassCounts counts{at.of<double>(step.class_counts), at.of<double>(step.confusion), operands.channels};
     if (counts.wanted()) count_classes(queue, operands, counts);
