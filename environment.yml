@@ -22,6 +22,7 @@ dependencies:
   - spdlog >=1.12  # earlier builds hold a second fmt
   - nlohmann_json
   - libdeflate
+  - libiconv
   - liblzf
   - xxhash
   - zlib

@@ -3,6 +3,6 @@ add_library(hpctrain_config STATIC
   sweep/draws.cpp sweep/sweep.cpp sweep/swept_key.cpp sweep/trials.cpp syntax/ini.cpp syntax/spelling.cpp
   syntax/text_file.cpp trained.cpp values/augment_parser.cpp values/number_parsers.cpp values/text_parsers.cpp
   values/values.cpp)
-target_link_libraries(hpctrain_config PUBLIC hpctrain_core PRIVATE PkgConfig::xxHash)
+target_link_libraries(hpctrain_config PUBLIC hpctrain_core PRIVATE Iconv::Iconv PkgConfig::xxHash)
 # It runs once, on a few lines; optimising the table's many small functions would only lengthen the build.
 target_compile_options(hpctrain_config PRIVATE $<$<CONFIG:Release>:-O0>)

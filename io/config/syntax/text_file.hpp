@@ -6,8 +6,8 @@
 
 namespace hpctrain::config {
 
-/// A small text file as UTF-8 with "\n" between lines, whether it was saved as UTF-8, UTF-16 or Windows' Latin-1.
-/// Throws ExitCode::bad_config.
+/// Reads a small text file that was saved as UTF-8, UTF-16 or Windows-1252, and gives it as UTF-8 with "\n" between
+/// lines. Throws ExitCode::bad_config.
 std::string read_text_file(const std::filesystem::path& file);
 
 /// Keeps what is UTF-8 already, and takes every other byte for Latin-1.

@@ -79,6 +79,48 @@ TEST_F(ConfigTest, Utf16ReadsLikeUtf8) {
   }
 }
 
+TEST_F(ConfigTest, OneAccentInAPathSurvivesEveryEncoding) {
+  struct Word {
+    std::string utf8, windows_1252;
+    std::u16string utf16;
+  };
+  const std::vector<Word> words{{"caf\u00e9", "caf\xe9", u"caf\u00e9"},
+                                {"M\u00fcller", "M\xfcller", u"M\u00fcller"},
+                                {"S\u00f8ren", "S\xf8ren", u"S\u00f8ren"},
+                                {"stra\u00dfe", "stra\xdf\x65", u"stra\u00dfe"},
+                                {"cr\u00e8me-\u00f1", "cr\xe8me-\xf1", u"cr\u00e8me-\u00f1"},
+                                {"Milo\u0161\u20ac", "Milo\x9a\x80", u"Milo\u0161\u20ac"}};
+  const std::string start = least_config + "\n[output]\ndir = /runs/";
+  for (const Word& word : words) {
+    const std::u16string wide = std::u16string(start.begin(), start.end()) + word.utf16;
+    for (const std::string& bytes :
+         {start + word.utf8, start + word.windows_1252, "# caf\xe9 \x81\n" + start + word.utf8, as_utf16(wide, false),
+          as_utf16(wide, true), as_utf16(u"\ufeff" + wide, false), as_utf16(u"\ufeff" + wide, true)}) {
+      EXPECT_EQ(read(bytes).output.dir.string(), "/runs/" + word.utf8) << ::testing::PrintToString(bytes);
+    }
+  }
+}
+
+TEST_F(ConfigTest, CharactersOfSeveralUnitsSurviveAtAnyOffset) {
+  for (size_t padding = 0; padding < 4; ++padding) {
+    const std::string start = least_config + "\n[output]\ndir = ";
+    std::string path = "/a" + std::string(padding, 'a');
+    std::u16string wide(start.begin(), start.end());
+    wide.append(path.begin(), path.end());
+    for (int part = 0; part < 100; ++part) {
+      path += "/\u4e00\U0001f600\U0001f600";
+      wide += u"/\u4e00\U0001f600\U0001f600";
+    }
+    EXPECT_EQ(read(start + path).output.dir.string(), path);
+    EXPECT_EQ(read(as_utf16(wide, true)).output.dir.string(), path);
+  }
+}
+
+TEST_F(ConfigTest, AStrayZeroByteDoesNotMakeAFileUtf16) {
+  EXPECT_THAT(refused(least_config + '\0' + "\n"), ::testing::HasSubstr("binary file"));
+  EXPECT_THAT(refused(least_config + "\n" + '\0'), ::testing::HasSubstr("binary file"));
+}
+
 TEST(TextFileTest, OnlyWellFormedUtf8IsKept) {
   for (const char* text : {"\u0080", "\u0800", "\ud7ff", "\ue000", "\U00010000", "\U0010ffff"}) {
     EXPECT_EQ(to_utf8(text), text);
