@@ -19,9 +19,9 @@ namespace {
             entry.section == layers_section ? "Give each layer a name of its own." : "Keep one of the two lines.");
 }
 
-void require_layer(const Entry& varied, const std::vector<Entry>& layers) {
+void require_layer(const Entry& varied, const std::map<size_t, Entry>& layers) {
   std::vector<std::string> names;
-  for (const Entry& layer : layers) {
+  for (const auto& [place, layer] : layers) {
     if (layer.key == varied.key) return;
     names.push_back(layer.key);
   }
@@ -58,8 +58,8 @@ void RawConfig::add_from_file(Entry entry) {
   }
   if (entry.section != layers_section) {
     if (const auto first = given_.find(entry.full_name()); first != given_.end()) refuse_repeat(entry, first->second);
-  } else if (const auto first = std::ranges::find(layers_, entry.key, &Entry::key); first != layers_.end()) {
-    refuse_repeat(entry, *first);
+  } else if (const auto first = layer_places_.find(entry.key); first != layer_places_.end()) {
+    refuse_repeat(entry, layers_.at(first->second));
   } else if (is_unset(entry)) {
     refuse_at(entry.origin, fmt::format("layer {} has no definition", entry.key), "Write its kind, as in `linear 10`.");
   }
@@ -121,11 +121,12 @@ void RawConfig::set(Entry entry) {
     given_[name] = std::move(entry);
     return;
   }
-  const auto layer = std::ranges::find(layers_, entry.key, &Entry::key);
   if (!is_unset(entry)) {
-    (layer == layers_.end() ? layers_.emplace_back() : *layer) = std::move(entry);
-  } else if (layer != layers_.end()) {
-    layers_.erase(layer);
+    const size_t end = layers_.empty() ? 0 : layers_.rbegin()->first + 1;
+    const size_t place = layer_places_.try_emplace(entry.key, end).first->second;
+    layers_[place] = std::move(entry);
+  } else if (const auto place = layer_places_.extract(entry.key)) {
+    layers_.erase(place.mapped());
   } else {
     refuse_at(entry.origin, fmt::format("there is no layer {} to take out", entry.key),
               "Give a name from [layers], in the same letter case.");
@@ -154,7 +155,7 @@ RawConfig::Source RawConfig::source_of(const std::string& name) const {
 Settings RawConfig::settings() const {
   Settings settings;
   for (const Key& key : all_keys()) key.parse(entry(key.full_name()), settings);
-  for (const Entry& layer : layers_) settings.model.layers.push_back(layer_of(layer));
+  for (const auto& [place, layer] : layers_) settings.model.layers.push_back(layer_of(layer));
   const auto states = [this](const char* name) { return source_of(name) != Source::nobody; };
   settings.data.states_input_scaling =
       states("data.scale") || states("data.transform") || states("data.mean") || states("data.std");

@@ -55,7 +55,8 @@ class RawConfig {
 
   std::map<std::string, Entry> defaults_;
   std::map<std::string, Entry> given_;
-  std::vector<Entry> layers_;
+  std::map<size_t, Entry> layers_;  ///< by place, which gives their order
+  std::map<std::string, size_t> layer_places_;
   std::vector<Swept> swept_;
   std::map<std::string, Source> sources_;
   bool sweep_was_cut_ = false;  ///< an override took a swept key out

@@ -62,6 +62,12 @@ Binding binding_of(const Key& key) {
   return found == bindings.end() ? none : found->second;
 }
 
+std::map<std::string, size_t> places_by_name(const std::vector<LayerLine>& layers) {
+  std::map<std::string, size_t> places;
+  for (size_t place = 0; place < layers.size(); ++place) places.emplace(layers[place].name, place);
+  return places;
+}
+
 /// Goes through the recorded keys, and gathers the values that the file states otherwise.
 class Adoption {
  public:
@@ -123,17 +129,15 @@ class Adoption {
     const auto source_of = [this](const LayerLine& layer) { return raw_config_.source_of("layers." + layer.name); };
     const auto is_overridden = [&](const LayerLine& layer) { return source_of(layer) == Source::override; };
     if (!states_layers) {
-      for (const LayerLine& change : layers) {
-        const auto same = std::ranges::find(recorded, change.name, &LayerLine::name);
-        (same == recorded.end() ? recorded.emplace_back() : *same) = change;
-      }
+      const auto places = places_by_name(recorded);
+      for (const LayerLine& change : layers)
+        (places.contains(change.name) ? recorded[places.at(change.name)] : recorded.emplace_back()) = change;
       layers = recorded;
       return;
     }
+    const auto places = places_by_name(layers);
     for (const LayerLine& layer : recorded) {
-      if (source_of(layer) != Source::sweep) continue;
-      if (const auto same = std::ranges::find(layers, layer.name, &LayerLine::name); same != layers.end())
-        *same = layer;
+      if (source_of(layer) == Source::sweep && places.contains(layer.name)) layers[places.at(layer.name)] = layer;
     }
     std::vector<LayerLine> stated = layers;
     std::erase_if(stated, is_overridden);

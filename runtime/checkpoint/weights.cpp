@@ -54,10 +54,10 @@ std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights,
 Weights read_weights(const std::filesystem::path& file, const config::ModelSettings& model) {
   Weights weights{file.string(), files::read_safetensors(file)};
   const files::Metadata metadata = files::read_safetensors_metadata(file);
+  std::map<std::string_view, size_t> index_of;
+  for (size_t index = 0; index < weights.tensors.size(); ++index) index_of.emplace(weights.tensors[index].name, index);
   for (const auto& [alias, stored] : metadata) {
-    const auto tensor = std::ranges::find(weights.tensors, stored, &NamedTensor::name);
-    if (tensor != weights.tensors.end() && std::ranges::count(weights.tensors, alias, &NamedTensor::name) == 0)
-      weights.aliases[alias] = tensor - weights.tensors.begin();
+    if (index_of.contains(stored) && !index_of.contains(alias)) weights.aliases[alias] = index_of.at(stored);
   }
   weights.record = record_in(metadata, weights.source);
   if (!weights.record) weights.record = record_beside(file, model);
@@ -77,10 +77,10 @@ Weights share_weights(Weights weights, RankGroup& ranks) {
 
   MessageReader reader(bytes);
   std::string record_source;
-  size_t tensors = 0;
-  size_t aliases = 0;
-  size_t texts = 0;
-  reader(weights.source, record_source, tensors, aliases, texts);
+  reader(weights.source, record_source);
+  const size_t tensors = reader.count();
+  const size_t aliases = reader.count();
+  const size_t texts = reader.count();
   weights.tensors.resize(tensors);
   for (NamedTensor& tensor : weights.tensors) reader(tensor.name, tensor.shape);
   const auto read_map = [&](auto& map, size_t count) {
@@ -89,6 +89,7 @@ Weights share_weights(Weights weights, RankGroup& ranks) {
   files::Metadata shared;
   read_map(weights.aliases, aliases);
   read_map(shared, texts);
+  reader.expect_end();
   weights.record = record_in(shared, record_source);
   return weights;
 }
@@ -98,7 +99,8 @@ Weights read_starting_weights(const config::ModelSettings& model, RankGroup& ran
   return share_weights(ranks.rank() == 0 ? read_weights(*model.init, model) : Weights{}, ranks);
 }
 
-// A run writes its tensors in the order of its layers.
+// A run writes its tensors in the order of its layers, so the first belongs to the layer that reads the input, and the
+// last to the one that gives the output.
 void inherit_scaling(const Weights& init, config::Settings& settings) {
   if (!init.record || init.tensors.empty()) return;
   const config::Settings& trained = init.record->settings;

@@ -23,14 +23,15 @@ struct Weights {
   std::optional<TrainingRecord> record;
 };
 
-/// For one process. `model` is the configuration's.
+/// Reads the file in this process alone. `model` is that of the configuration.
 Weights read_weights(const std::filesystem::path& file, const config::ModelSettings& model);
 /// Gives the other ranks what rank 0 has read. All ranks call it.
 Weights share_weights(Weights weights, RankGroup& ranks);
-/// Those of `model.init`, or none. All ranks call it.
+/// Reads the weights of `model.init`, if it is set. All ranks call it.
 Weights read_starting_weights(const config::ModelSettings& model, RankGroup& ranks);
 
-/// Gives `settings` the scaling that `init` was trained with, where they state none and keep the layer that it meets.
+/// Gives `settings` the input and target scaling that `init` was trained with. It skips a scaling that they state
+/// themselves, or whose first or last layer is in `model.init_skip`.
 void inherit_scaling(const Weights& init, config::Settings& settings);
 
 /// The tensors' shapes, under every name that a built-in model might know them by.

@@ -59,6 +59,12 @@ def test_the_count_of_launches_finds_every_convolution(run, hpctrain):
     assert re.findall(r"(\d+) cuDNN", counts) == [str(3 * 53 - 1), str(3 * 5 - 1)]
 
 
+def test_the_scaling_benchmark_prints_a_row_for_each_size(run, hpctrain):
+    options = ("--program", hpctrain.build / "hpctrain", "--layers=3", "--keep=4", "--saves=2")
+    rows = run(sys.executable, ROOT / "benchmarks/scaling.py", *options).splitlines()
+    assert [(row.split()[0], len(row.split())) for row in rows[1::2]] == [("3", 6), ("4", 2)]
+
+
 def test_the_gpu_comparison_gives_no_simulated_timings(run, hpctrain, tmp_path):
     options = ("--simulate", "--workloads=resnet50", "--rounds=1", "--profiles", tmp_path)
     without_pytorch = ("env", "HPCTRAIN_PYTORCH=", sys.executable)
