@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,10 @@ struct Checkpoint {
   std::vector<NamedTensor> first_moments, second_moments;
   /// As `encode_segments` writes them; empty in the checkpoints of version 0.1.0.
   std::string train_hashes, validation_hashes;
+  /// Set only if a data file was touched during the job: the last step that is known to be from before that.
+  std::optional<int64_t> clean_step;
+  /// With `clean_step`: the touched files' inode change times in nanoseconds, with spaces between them.
+  std::string touch_times;
 };
 
 /// Called now and then by long work on storage, to show that it is not stuck.
@@ -43,19 +48,28 @@ class CheckpointFolder {
  public:
   explicit CheckpointFolder(std::filesystem::path dir) : dir_(std::move(dir)) {}
 
-  /// Nothing if there are no checkpoints. Damaged ones are passed over with a warning; if none is whole it throws
-  /// ExitCode::bad_data, as it does for one of a later format. It changes nothing.
+  /// Gives nothing if there are no checkpoints. It skips damaged ones with a warning, and throws ExitCode::bad_data if
+  /// none is whole or one is of a later format. It changes no file.
   std::optional<Checkpoint> read_newest(const Heartbeat& heartbeat) const;
 
-  /// Writes `step-00000123.h5` whole or not at all, and only then removes all but the newest `keep`. It also removes
-  /// what killed saves have left, and renames damaged files that a fall-back passed over. It gives the step
-  /// of the oldest that is kept. Throws ExitCode::cannot_write.
+  /// Writes `step-00000123.h5` atomically. Only then does it remove all but the newest `keep`, sparing the newest that
+  /// is no later than `clean_step`. It gives the step of the oldest of those `keep`. Throws ExitCode::cannot_write.
+  /// The first call also removes what killed saves have left, and renames the damaged files that a resume skipped.
+  /// Later calls do not list the folder again, so this object must be its only writer.
   int64_t write(const Checkpoint& checkpoint, int64_t keep, const Heartbeat& heartbeat,
                 const files::TensorValues& values_of = files::own_values) const;
 
+  /// Renames the checkpoints after `clean_step` to `*.h5.suspect`, so that no run resumes from them. It gives the step
+  /// of the newest that is left, or 0. Throws ExitCode::cannot_write.
+  int64_t set_aside_after(int64_t clean_step) const;
+
  private:
+  void list_whole_files(int64_t newest, const Heartbeat& heartbeat) const;
+
   std::filesystem::path dir_;
   mutable int64_t whole_step_ = -1;  ///< last read or written, so that pruning need not read it again
+  mutable std::multimap<int64_t, std::filesystem::path> kept_;  ///< by step
+  mutable bool kept_is_complete_ = false;                       ///< whether `kept_` has every checkpoint in the folder
 };
 
 }  // namespace hpctrain::checkpoint

@@ -14,7 +14,7 @@
 namespace hpctrain::checkpoint {
 namespace {
 
-/// Writes all that follows the integrity header from front to back, taking its checksum, and then the integrity header.
+/// Writes a checkpoint's body from front to back while it takes the checksum, and the integrity header last.
 class ChecksummingWriter {
  public:
   ChecksummingWriter(const std::filesystem::path& path, const Heartbeat& heartbeat)
@@ -40,7 +40,7 @@ class ChecksummingWriter {
     if (position_ < end) append(std::vector<std::byte>(end - position_));
   }
 
-  void integrity_header(int64_t step) {
+  void finish_with_header(int64_t step) {
     const std::string text = make_integrity_header(step, position_, checksum_.value());
     file_.write(0, std::as_bytes(std::span(text)));
     file_.close();
@@ -86,7 +86,7 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
     writer.append(std::as_bytes(values_of(*placed.tensor)));
   }
   writer.append_metadata_up_to(layout.file_bytes, layout);
-  writer.integrity_header(checkpoint.position.step);
+  writer.finish_with_header(checkpoint.position.step);
   atomic.commit();
 } catch (const hdf5::Failure& fault) {
   throw write_fault(path, fault.what());

@@ -9,10 +9,10 @@
 
 namespace hpctrain::checkpoint {
 
-/// ExitCode::cannot_write, with advice on resuming.
+/// Makes an ExitCode::cannot_write error with advice on resuming.
 Error write_fault(const std::filesystem::path& path, const std::string& reason);
 
-/// Whole or not at all. Throws ExitCode::cannot_write.
+/// Writes the file atomically. Throws ExitCode::cannot_write.
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, const Heartbeat& heartbeat,
                       const files::TensorValues& values_of);
 

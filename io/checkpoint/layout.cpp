@@ -71,7 +71,7 @@ void read_attribute(hid_t object, const char* name, std::string& text) {
   text = characters == nullptr ? "" : characters;
 }
 
-/// To HDF5 a slash means a group, and not every name would come back from that.
+/// Escapes slashes. HDF5 would take them for groups, and a name such as `a//b` would not read back the same.
 std::string link_name(const std::string& tensor) {
   std::string link;
   for (const char letter : tensor) link += letter == '/' ? "%2F" : letter == '%' ? "%25" : std::string(1, letter);
@@ -84,13 +84,6 @@ std::string tensor_name(const std::string& link) {
     tensor += link.compare(at, 3, "%2F") == 0 ? '/' : link[at];
   }
   return tensor;
-}
-
-/// Without times, so that one state always gives one file.
-hdf5::Object creation_list(hid_t kind) {
-  hdf5::Object list = hdf5::own(H5Pcreate(kind));
-  hdf5::check(H5Pset_obj_track_times(list.get(), false));
-  return list;
 }
 
 /// Makes HDF5 keep the file in `image`, which outlives its closing.
@@ -112,7 +105,8 @@ void keep_in_memory(hid_t access, std::vector<std::byte>& image) {
   hdf5::check(H5Pset_file_image_callbacks(access, &callbacks));
 }
 
-/// Enough that all metadata comes before the values. Too little would only make the image as large as the file.
+/// Estimates the room that puts all metadata before the values. With too little the file is still right, but its image
+/// in memory grows to the file's whole size.
 size_t room_for_metadata(const Checkpoint& checkpoint) {
   size_t bytes = 12 << 10;
   for (const auto& [name, tensors] : tensor_groups) {
@@ -123,25 +117,29 @@ size_t room_for_metadata(const Checkpoint& checkpoint) {
 
 hdf5::Object create_image(const Checkpoint& checkpoint, std::vector<std::byte>& image) {
   const hdf5::Lock lock;
-  const hdf5::Object creation = creation_list(H5P_FILE_CREATE);
+  const hdf5::Object creation = hdf5::creation_list(H5P_FILE_CREATE);
   hdf5::check(H5Pset_userblock(creation.get(), integrity_header_bytes));
   const hdf5::Object access = hdf5::own(H5Pcreate(H5P_FILE_ACCESS));
   keep_in_memory(access.get(), image);
   hdf5::check(H5Pset_meta_block_size(access.get(), room_for_metadata(checkpoint)));
-  // Whichever HDF5 writes it, every other reads it.
+  // Every supported HDF5 release reads the 1.8 format.
   hdf5::check(H5Pset_libver_bounds(access.get(), H5F_LIBVER_V18, H5F_LIBVER_V18));
-  // HDF5 would look for a file of this name, and tells images apart by it.
+  // HDF5 tries to open a file of this name and tells images apart by it, so it must be unique and unable to exist.
   const std::string label = "/dev/null/" + std::to_string(reinterpret_cast<uintptr_t>(&image));
   hdf5::Object file = hdf5::own(H5Fcreate(label.c_str(), H5F_ACC_TRUNC, creation.get(), access.get()));
   write_attribute(file.get(), "format_version", format_version);
   visit_attributes(checkpoint, [&](const char* name, const auto& value) { write_attribute(file.get(), name, value); });
   for (const auto& [name, text] : optional_texts) write_attribute(file.get(), name, checkpoint.*text);
+  if (checkpoint.clean_step) {
+    write_attribute(file.get(), "clean_step", *checkpoint.clean_step);
+    write_attribute(file.get(), "touch_times", checkpoint.touch_times);
+  }
   return file;
 }
 
 hdf5::Object create_ordered_group(hid_t file, const char* name) {
   const hdf5::Lock lock;
-  const hdf5::Object creation = creation_list(H5P_GROUP_CREATE);
+  const hdf5::Object creation = hdf5::creation_list(H5P_GROUP_CREATE);
   hdf5::check(H5Pset_link_creation_order(creation.get(), H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
   return hdf5::own(H5Gcreate2(file, name, H5P_DEFAULT, creation.get(), H5P_DEFAULT));
 }
@@ -151,7 +149,7 @@ Placed<const NamedTensor> reserve_tensor(hid_t group, const NamedTensor& tensor,
   const hdf5::Lock lock;
   const hdf5::Object naming = hdf5::own(H5Pcreate(H5P_LINK_CREATE));
   hdf5::check(H5Pset_char_encoding(naming.get(), H5T_CSET_UTF8));
-  const hdf5::Object creation = creation_list(H5P_DATASET_CREATE);
+  const hdf5::Object creation = hdf5::creation_list(H5P_DATASET_CREATE);
   hdf5::check(H5Pset_alloc_time(creation.get(), H5D_ALLOC_TIME_EARLY));
   hdf5::check(H5Pset_fill_time(creation.get(), H5D_FILL_TIME_NEVER));
   const hdf5::Object dataset =
@@ -215,6 +213,10 @@ std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, 
   visit_attributes(checkpoint, [&](const char* name, auto& value) { read_attribute(file.get(), name, value); });
   for (const auto& [name, text] : optional_texts) {
     if (hdf5::check(H5Aexists(file.get(), name)) > 0) read_attribute(file.get(), name, checkpoint.*text);
+  }
+  if (hdf5::check(H5Aexists(file.get(), "clean_step")) > 0) {
+    read_attribute(file.get(), "clean_step", checkpoint.clean_step.emplace());
+    read_attribute(file.get(), "touch_times", checkpoint.touch_times);
   }
   std::vector<Placed<NamedTensor>> places;
   for (const auto& [name, member] : tensor_groups) {

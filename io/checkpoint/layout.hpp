@@ -24,11 +24,12 @@ struct Placed {
 /// An HDF5 file with gaps for the integrity header and the values.
 struct Layout {
   uint64_t file_bytes = 0;
-  std::vector<std::byte> start;                   ///< of the file, as far as HDF5 wrote it; zeros follow
+  std::vector<std::byte> start;                   ///< the file's first bytes, as far as HDF5 wrote any; zeros follow
   std::vector<Placed<const NamedTensor>> places;  ///< in file order
 };
 
-/// It works in memory: HDF5 does not recover from a failed write, and slow storage would hold up its other users.
+/// Builds the metadata in memory, because HDF5 does not recover from a failed write, and slow storage would hold up its
+/// other users.
 Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const files::TensorValues& values_of);
 
 /// Fills in all of `checkpoint` but the values. The file's integrity header must have been verified. Also throws

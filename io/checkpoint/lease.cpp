@@ -14,10 +14,10 @@ namespace hpctrain::checkpoint {
 namespace {
 
 constexpr std::chrono::seconds refresh_period{1};
-/// Well before any rival may find the lease stale.
+/// A refresh counts as overdue after this long, which is well before another job may find the lease stale.
 constexpr int64_t overdue_seconds = 10;
 
-/// Unlike steady_clock it runs while the host sleeps, as rivals' clocks do.
+/// Unlike steady_clock, this clock runs while the host is suspended, as those of jobs on other hosts do.
 int64_t seconds_since_boot() {
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);
@@ -49,7 +49,7 @@ struct Lease::State {
       try {
         refresh();
       } catch (const std::system_error&) {
-        continue;  // if it lasts, `check` meets it too
+        continue;  // If the fault lasts, `check` reports it.
       }
     }
   }

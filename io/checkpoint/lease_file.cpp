@@ -29,7 +29,7 @@ bool was_removed(const std::system_error& fault) {
   return fault.code().value() == ENOENT || fault.code().value() == ESTALE;
 }
 
-/// Opened anew each time, since only that makes NFS ask its server.
+/// Opens the file anew each time, since only that makes NFS ask its server.
 std::optional<std::string> read_lease(const std::filesystem::path& path) try {
   return files::RawFile(path, O_RDONLY).read_start(most_lease_bytes);
 } catch (const std::system_error& fault) {
@@ -42,7 +42,7 @@ void write_lease(files::RawFile file, const std::string& text) {
   file.close();
 }
 
-/// False if a rival made it first.
+/// Gives false if another job created the file first.
 bool create_lease(const std::filesystem::path& path, const std::string& text) {
   bool created = false;
   try {
@@ -52,7 +52,7 @@ bool create_lease(const std::filesystem::path& path, const std::string& text) {
     return true;
   } catch (const std::system_error& fault) {
     if (created) ::unlink(path.c_str());
-    // A dangling link is no rival, and would never go away.
+    // A dangling link is not another job's lease, and waiting for it to go would never end.
     if (fault.code() != std::errc::file_exists || std::filesystem::is_symlink(path)) throw;
     return false;
   }
@@ -78,7 +78,7 @@ LeaseFile::~LeaseFile() {
     const std::filesystem::path path = lease_path(folder_, number_);
     if (number_ != 0 && LeaseOwner::parse(read_lease(path).value_or("")).token == self_.token) ::unlink(path.c_str());
   } catch (const std::exception&) {
-    return;  // the lease will go stale
+    return;  // The lease will go stale by itself.
   }
   std::for_each(made_.rbegin(), made_.rend(), [](const std::filesystem::path& folder) { ::rmdir(folder.c_str()); });
 }
@@ -105,7 +105,8 @@ std::vector<LeaseFile::Rival> LeaseFile::read_rivals() const {
   return rivals;
 }
 
-// The file is made before the last look, as an owner writes before it looks: of two, at least one sees the other.
+// A claimant creates its file and then lists the others, and an owner refreshes its file and then looks for a
+// successor. Since both write before they read, at least one of them sees the other.
 bool LeaseFile::claim(const std::vector<Rival>& ended) {
   int64_t number = 1;
   for (const Rival& rival : ended) number = std::max(number, rival.number + 1);
@@ -136,7 +137,7 @@ void LeaseFile::acquire(const Heartbeat& heartbeat) {
   for (auto last_look = std::chrono::steady_clock::now();;
        std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     heartbeat();
-    make_folders();  // each time, since an owner that leaves may take the folder along
+    make_folders();  // An owner that leaves may have removed the folder since the last try.
     const std::vector<Rival> rivals = read_rivals();
     const auto now = std::chrono::steady_clock::now();
     const LeaseWatch::Seconds elapsed = now - std::exchange(last_look, now);

@@ -20,7 +20,7 @@ class LeaseFile {
 
   /// Makes the folder, and waits until it is free. Throws ExitCode::cannot_write if it has a live owner.
   void acquire(const Heartbeat& heartbeat);
-  /// Changes the file, to show life. False if the folder has been taken from this process.
+  /// Rewrites the file to show that its owner is alive. Gives false if another job has taken the folder.
   bool refresh();
 
  private:

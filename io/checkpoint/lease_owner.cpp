@@ -67,7 +67,7 @@ void add_batch_job(LeaseOwner& owner) {
     const std::string task = job_variable("SGE_TASK_ID");
     owner.cluster = fmt::format("{}/{}", job_variable("SGE_ROOT"), job_variable("SGE_CELL"));
     owner.job = fmt::format("Grid Engine job {}{}", id, parse_integer(task) ? "." + task : "");
-    // It says whether the job was restarted, not how often.
+    // Grid Engine says whether the job was restarted, but not how often.
     owner.attempt = parse_integer(job_variable("RESTARTED")).value_or(0) > 0 ? 1 : 0;
   }
 }

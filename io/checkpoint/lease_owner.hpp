@@ -17,9 +17,10 @@ struct LeaseOwner {
   int64_t attempt = 0;
 
   static LeaseOwner this_process();
-  /// Gives an owner of which nothing is known unless `text` is whole.
+  /// Gives an empty owner if `text` is incomplete.
   static LeaseOwner parse(const std::string& text);
-  /// The lease file. Its length does not depend on `beat`, so it is refreshed in place, even on a full disk.
+  /// Gives the lease file's text. Its length does not depend on `beat`, so it can be rewritten in place, even on a full
+  /// disk.
   std::string print(uint64_t beat) const;
   /// For messages.
   std::string describe() const;

@@ -9,14 +9,14 @@
 
 namespace hpctrain::checkpoint {
 
-/// Judges another's lease by looking at it again and again. No clock but the watcher's own counts.
+/// Decides whether another job's lease is stale by polling its file. It uses only this host's clock.
 class LeaseWatch {
  public:
   using Seconds = std::chrono::duration<double>;
   enum class Verdict { wait, take_over, refuse };
 
   static constexpr Seconds stale_after{30};
-  /// For an owner that is on its way out.
+  /// An owner that is just exiting gets this long to release the lease.
   static constexpr Seconds grace{3};
 
   /// `text` is the lease file, and `elapsed` the time since the last look.

@@ -40,7 +40,7 @@ std::string temporary_stem(const std::filesystem::path& path) {
   return fmt::format("{}-{:016x}", name.substr(0, kept), std::hash<std::string>()(name));
 }
 
-/// Hidden from globs by its dot, and random because process ids repeat across hosts.
+/// The name starts with a dot to hide it from globs, and is random because process ids repeat across hosts.
 std::filesystem::path temporary_beside(const std::filesystem::path& path) {
   std::random_device entropy;
   return path.parent_path() / fmt::format(".{}.{:08x}{:08x}.tmp", temporary_stem(path), entropy(), entropy());

@@ -57,7 +57,7 @@ void RawFile::write(uint64_t offset, std::span<const std::byte> bytes) const {
 
 void RawFile::sync() const {
   while (::fsync(descriptor_.get()) != 0) {
-    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // the file system has no such thing
+    if (errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return;  // This file system cannot sync.
     if (errno != EINTR) throw_errno();
   }
 }

@@ -33,8 +33,8 @@ class RawFile {
   Handle<int, ::close> descriptor_;
 };
 
-/// Puts the names in a folder on storage; an empty path is the working folder. One that may be written but not read
-/// cannot be synced, and is passed over. Throws std::system_error.
+/// Syncs a folder's entries; an empty path is the working folder. A folder that may be written but not read cannot be
+/// synced, and is skipped. Throws std::system_error.
 void sync_folder(const std::filesystem::path& folder);
 
 }  // namespace hpctrain::files

@@ -81,7 +81,8 @@ class WeightsFile {
   void check_format() {
     const auto bytes = read<char>(0, std::min<uint64_t>(size_, 64));
     const std::string_view start(bytes.data(), bytes.size());
-    // No header is 4 GiB long. The length may otherwise spell any signature, so those are looked for only afterwards.
+    // A safetensors file starts with a length below 4 GiB and a brace. That length may happen to spell another format's
+    // signature, so this test comes first.
     if (start.size() > length_bytes && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5)) return;
     if (start.starts_with("version https://git-lfs")) {
       refuse("is a Git LFS pointer, not the weights themselves", "Fetch them with `git lfs pull`.");
@@ -116,7 +117,7 @@ class WeightsFile {
             offsets[1]};
   }
 
-  /// In stored order, and known to fill the rest of the file exactly.
+  /// Lists the tensors in stored order, and checks that they fill the rest of the file exactly.
   std::vector<StoredTensor> read_index() {
     check_format();
     const uint64_t header_bytes = read<uint64_t>(0, 1)[0];

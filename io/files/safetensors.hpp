@@ -15,7 +15,7 @@ using Metadata = std::map<std::string, std::string>;
 /// the weights (`num_batches_tracked`, `n_averaged`) are left out. Throws ExitCode::bad_data.
 std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file);
 
-/// The texts in its header, which is all that this reads. It throws likewise.
+/// Reads only the header, and gives its `__metadata__`. Throws ExitCode::bad_data.
 Metadata read_safetensors_metadata(const std::filesystem::path& file);
 
 /// Writes float32 tensors, whole or not at all. Throws ExitCode::cannot_write.

@@ -38,7 +38,7 @@ std::vector<std::string> read_any_texts(hid_t type, size_t count, Read read) {
   return texts;
 }
 
-/// Of variable length, which h5py reads as str rather than bytes.
+/// Writes strings of variable length, which h5py reads as str rather than bytes.
 void write_strings(hid_t object, const char* name, const std::vector<int64_t>& shape, const char* const* strings) {
   const Lock lock;
   const Object type = own(H5Tcopy(H5T_C_S1));

@@ -10,8 +10,8 @@ namespace hpctrain::hdf5 {
 namespace {
 
 Object unlocked_access() {
-  // Older releases open a virtual dataset's sources with the default list's locking, and read fill values if a lock
-  // fails. Those that refuse to change that list pass our setting on instead.
+  // Older HDF5 releases open a virtual dataset's sources with the default access list, and silently read fill values if
+  // locking fails. Newer ones refuse to change that list, but use our own list for the sources.
   H5Pset_file_locking(H5P_FILE_ACCESS_DEFAULT, false, true);
   Object access = own(H5Pcreate(H5P_FILE_ACCESS));
   check(H5Pset_fapl_sec2(access.get()));
@@ -56,6 +56,13 @@ Object create_file(const std::string& path) {
 void close_file(Object file) {
   const Lock lock;
   check(H5Fclose(file.release()));
+}
+
+Object creation_list(hid_t kind) {
+  const Lock lock;
+  Object list = own(H5Pcreate(kind));
+  check(H5Pset_obj_track_times(list.get(), false));
+  return list;
 }
 
 uint64_t size_on_storage(hid_t file) {

@@ -18,6 +18,10 @@ Object create_file(const std::string& path);
 /// Closes a file that was written, and reports what its destructor would drop. Its objects must be closed already.
 void close_file(Object file);
 
+/// Makes a creation property list of the class `kind` that records no times, so that the same contents always give the
+/// same file.
+Object creation_list(hid_t kind);
+
 /// The present size of an open file on its storage.
 uint64_t size_on_storage(hid_t file);
 /// The name of the file that holds `object`, which an external link may have led to.
@@ -33,14 +37,14 @@ Object make_space(const std::vector<int64_t>& shape);
 /// Gives a dataspace of the selection's shape, for the memory's side of a transfer.
 Object select_slab(hid_t space, int axis, int64_t first, int64_t count);
 
-/// Of a dataset's creation properties; empty unless it is chunked.
+/// Reads the chunk shape from a dataset's creation properties. It is empty unless the dataset is chunked.
 std::vector<int64_t> chunk_shape(hid_t creation);
 
 struct VirtualSource {
   std::string file;
   std::string dataset;
 };
-/// Likewise, those of its mappings in order; empty unless it is virtual.
+/// Reads the sources of a virtual dataset's mappings, in order, from its creation properties. Other datasets have none.
 std::vector<VirtualSource> virtual_sources(hid_t creation);
 
 }  // namespace hpctrain::hdf5

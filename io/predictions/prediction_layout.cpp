@@ -10,16 +10,9 @@ namespace {
 
 std::string axes_of_predictions(size_t spatial_axes) { return "NC" + std::string("DHW").substr(3 - spatial_axes); }
 
-/// Without times, so that the same predictions give the same file.
-hdf5::Object timeless_list(hid_t kind) {
-  hdf5::Object list = hdf5::own(H5Pcreate(kind));
-  hdf5::check(H5Pset_obj_track_times(list.get(), false));
-  return list;
-}
-
 hdf5::Object create_list(hid_t group, const char* name, hid_t type, int64_t length) {
   return hdf5::own(H5Dcreate2(group, name, type, hdf5::make_space({length}).get(), H5P_DEFAULT,
-                              timeless_list(H5P_DATASET_CREATE).get(), H5P_DEFAULT));
+                              hdf5::creation_list(H5P_DATASET_CREATE).get(), H5P_DEFAULT));
 }
 
 void write_file_names(hid_t group, const PredictionSources& sources) {
@@ -62,7 +55,7 @@ void write_for_each_row(hid_t group, const char* name, const PredictionSources& 
 
 void write_sources(hid_t file, const PredictionSources& sources, const std::function<void()>& heartbeat) {
   const hdf5::Object group =
-      hdf5::own(H5Gcreate2(file, "source", H5P_DEFAULT, timeless_list(H5P_GROUP_CREATE).get(), H5P_DEFAULT));
+      hdf5::own(H5Gcreate2(file, "source", H5P_DEFAULT, hdf5::creation_list(H5P_GROUP_CREATE).get(), H5P_DEFAULT));
   write_file_names(group.get(), sources);
   write_for_each_row(
       group.get(), "file", sources, [](int64_t number, int64_t) { return number; }, heartbeat);
@@ -88,7 +81,7 @@ uint64_t create_prediction_file(const std::filesystem::path& path, const Predict
   std::vector<int64_t> sizes = spatial_sizes(output.extent, output.rank);
   sizes.insert(sizes.begin(), {count_rows(sources), output.channels});
   const hdf5::Lock lock;
-  const hdf5::Object creation = timeless_list(H5P_DATASET_CREATE);
+  const hdf5::Object creation = hdf5::creation_list(H5P_DATASET_CREATE);
   hdf5::check(H5Pset_alloc_time(creation.get(), H5D_ALLOC_TIME_EARLY));
   hdf5::check(H5Pset_fill_time(creation.get(), H5D_FILL_TIME_NEVER));
   hdf5::Object file = hdf5::create_file(path);

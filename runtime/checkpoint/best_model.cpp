@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -53,19 +54,28 @@ void BestModel::restore(const RunPosition& position) {
 }
 
 void BestModel::make_way(int64_t step) {
-  if (file_step_ > 0 && file_step_ == named_step_) copy_weights(folder_.best_model(), kept_copy(file_step_));
+  if (file_step_ > 0 && file_step_ == named_step_) {
+    copy_weights(folder_.best_model(), kept_copy(file_step_));
+    kept_steps().insert(file_step_);
+  }
   file_step_ = step;
 }
 
-void BestModel::note_checkpoint(const RunPosition& position, int64_t oldest_step) {
-  named_step_ = position.best_step;
-  const auto copies = kept_copies();
-  // The oldest checkpoint names the latest best that came no later than itself.
-  int64_t oldest_named = position.best_step <= oldest_step ? position.best_step : 0;
-  for (const auto& [step, path] : copies) oldest_named = std::max(oldest_named, step <= oldest_step ? step : 0);
-  for (const auto& [step, path] : copies) {
+void BestModel::note_checkpoint(const Checkpoint& saved, int64_t oldest_step) {
+  named_step_ = saved.position.best_step;
+  std::set<int64_t>& steps = kept_steps();
+  // A checkpoint names the latest best that came no later than itself.
+  const auto named_at = [&](int64_t step) {
+    const auto later = steps.upper_bound(step);
+    return std::max(named_step_ <= step ? named_step_ : 0, later == steps.begin() ? 0 : *std::prev(later));
+  };
+  std::set<int64_t> unnamed(steps.begin(), steps.lower_bound(named_at(oldest_step)));
+  if (saved.clean_step) unnamed.erase(named_at(*saved.clean_step));
+  unnamed.insert(steps.upper_bound(saved.position.step), steps.end());
+  unnamed.insert(file_step_);
+  for (const int64_t step : unnamed) {
     std::error_code ignored;
-    if (step < oldest_named || step == file_step_ || step > position.step) std::filesystem::remove(path, ignored);
+    if (steps.erase(step) > 0) std::filesystem::remove(kept_copy(step), ignored);
   }
 }
 
@@ -73,15 +83,16 @@ std::filesystem::path BestModel::kept_copy(int64_t step) const {
   return folder_.checkpoints() / fmt::format("{}{:08}.safetensors", kept_prefix, step);
 }
 
-std::map<int64_t, std::filesystem::path> BestModel::kept_copies() const {
-  std::map<int64_t, std::filesystem::path> copies;
+std::set<int64_t>& BestModel::kept_steps() {
+  if (kept_steps_) return *kept_steps_;
+  std::set<int64_t>& steps = kept_steps_.emplace();
   std::error_code unreadable;
   for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder_.checkpoints(), unreadable)) {
     const std::string stem = path.stem();
     const auto step = stem.starts_with(kept_prefix) ? parse_integer(stem.substr(kept_prefix.size())) : std::nullopt;
-    if (step && path == kept_copy(*step)) copies[*step] = path;
+    if (step && path == kept_copy(*step)) steps.insert(*step);
   }
-  return copies;
+  return steps;
 }
 
 }  // namespace hpctrain::checkpoint

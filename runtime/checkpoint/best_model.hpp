@@ -1,7 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "io/checkpoint/checkpoint.hpp"
@@ -17,23 +18,27 @@ class BestModel {
  public:
   explicit BestModel(output::OutputFolder folder) : folder_(std::move(folder)) {}
 
-  /// For a run that resumes at `position`, before its log is rewound: whether the file is that position's best.
+  /// Tells whether the file holds the best weights of a run that resumes at `position`. Call it before the log is
+  /// rewound.
   bool adopt(const RunPosition& position, const config::Settings& settings);
-  /// Once a file that was not has been set aside: puts that best back, if it was kept.
+  /// Puts the best weights of `position` back, if a copy was kept. Call it once the wrong file has been set aside.
   void restore(const RunPosition& position);
 
-  /// Before the weights of `step` are written to the file.
+  /// Copies the file if the newest checkpoint names it. Call it before the weights of `step` replace the file.
   void make_way(int64_t step);
-  /// After a checkpoint at `position`, when none from before `oldest_step` is left.
-  void note_checkpoint(const RunPosition& position, int64_t oldest_step);
+  /// Removes the copies that no checkpoint names any more, now that `saved` is on storage. Of those from before
+  /// `oldest_step`, only the one for its `clean_step` is left.
+  void note_checkpoint(const Checkpoint& saved, int64_t oldest_step);
 
  private:
   std::filesystem::path kept_copy(int64_t step) const;
-  std::map<int64_t, std::filesystem::path> kept_copies() const;
+  /// Gives the steps of the copies. Only the first call lists the folder.
+  std::set<int64_t>& kept_steps();
 
   output::OutputFolder folder_;
   int64_t file_step_ = 0;   ///< 0 while there is no file
   int64_t named_step_ = 0;  ///< the newest checkpoint's best
+  std::optional<std::set<int64_t>> kept_steps_;
 };
 
 }  // namespace hpctrain::checkpoint

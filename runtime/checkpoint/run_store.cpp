@@ -55,8 +55,7 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
              .trained_samples = train.size(),
              .held_out_samples = train.selection().held()};
   steps_per_epoch_ = setup.workload.training.steps_per_epoch();
-  const Checkpoint none;
-  const bool same_validation = resumes_ && data.resume(found_ ? *found_ : none, ranks.broadcast(name_of_checkpoint()));
+  const bool same_validation = resumes_ && compare_data(data, ranks);
   const models::Plan& plan = setup.engine.plan();
   Checkpoint start;
   if (ranks.rank() == 0 && resumes_) {
@@ -72,6 +71,28 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
   load_moments(start.first_moments, plan.state.first_moments);
   load_moments(start.second_moments, plan.state.second_moments);
   return cluster::broadcast_value(ranks, start.position);
+}
+
+bool RunStore::compare_data(train::DataGuard& data, RankGroup& ranks) const try {
+  const Checkpoint none;
+  return data.resume(found_ ? *found_ : none, ranks.broadcast(name_of_checkpoint()));
+} catch (const train::EditedData& edit) {
+  throw fall_back_before(edit, ranks);
+}
+
+Error RunStore::fall_back_before(const train::EditedData& edit, RankGroup& ranks) const {
+  // Without a lease the command is only a check, which changes no file.
+  std::optional<int64_t> resume_step;
+  if (lease_) {
+    check_lease();
+    resume_step = checkpoints_.set_aside_after(edit.clean_step());
+  }
+  resume_step = cluster::broadcast_value(ranks, resume_step);
+  if (!resume_step) return edit;
+  return {edit.code(), edit.what(),
+          fmt::format("Steps after {} may have used the edit, so any checkpoints of them are now named *.h5.suspect. "
+                      "Restore the file, and the same command trains on from step {}.",
+                      edit.clean_step(), *resume_step)};
 }
 
 std::string RunStore::name_of_checkpoint() const {
@@ -107,7 +128,7 @@ void RunStore::open(config::Settings settings, const RunPosition& position) {
   folder_.tidy();
   const sweep::SweepFolder sweep(folder_.dir());
   if (resumes_) {
-    // The model of a run that had ended would be overwritten, and so would a best one that the log no longer names.
+    // Going on would overwrite the finished run's model, and any best model from after the checkpoint.
     std::vector<std::filesystem::path> outdated{folder_.model()};
     const bool has_best = best_.adopt(position, settings);
     if (!has_best) outdated.push_back(folder_.best_model());
@@ -126,7 +147,8 @@ void RunStore::open(config::Settings settings, const RunPosition& position) {
   files::write_file(folder_.resolved_config(), {settings_text_});
 }
 
-// In this order, so that whatever a checkpoint takes as done is on disk, and a model marks a run that has ended.
+// The order matters. The best model and the log reach storage before the checkpoint that refers to them, and the final
+// model comes last because it marks the run as finished.
 void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition& position, SavedFiles files,
                     const train::DataGuard& data, const Heartbeat& heartbeat) const {
   check_lease();
@@ -148,7 +170,7 @@ void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition
     tensors.list(trained, part_of(state, plan.state, plan.state.second_moments), checkpoint.second_moments);
     output::sync_metrics(folder_.metrics());
     data.describe(checkpoint);
-    best_.note_checkpoint(position, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));
+    best_.note_checkpoint(checkpoint, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));
   }
   if (files.model) files::write_safetensors(folder_.model(), checkpoint.model, tensors.values(), to_metadata(record));
 }

@@ -52,7 +52,12 @@ class RunStore {
   /// For rank 0: throws if another job has taken the folder.
   void check_lease() const { lease_->check(); }
 
+  /// Sets aside the checkpoints that may have been trained on the edit, and gives the error to end the job with.
+  Error fall_back_before(const train::EditedData& edit, RankGroup& ranks) const;
+
  private:
+  /// Throws if the training data is not the checkpoint's, and tells whether the validation data is.
+  bool compare_data(train::DataGuard& data, RankGroup& ranks) const;
   /// The checkpoint that was found, with its tensors in the order of the plan.
   Checkpoint resume(const models::Plan& plan, bool same_validation);
   std::string name_of_checkpoint() const;

@@ -9,12 +9,12 @@
 
 namespace hpctrain::checkpoint {
 
-/// Shows flat state to the writers of files as named tensors, putting one at a time in PyTorch's order.
+/// Presents the flat state as named tensors for writing to files. It converts one tensor at a time to PyTorch's layout.
 class SavedTensors {
  public:
   /// Fills `tensors` with the names and shapes of those in `flat`, which may be empty. Neither may change afterwards.
   void list(const models::TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors);
-  /// For all tensors listed.
+  /// Gives the values of any tensor that has been listed.
   files::TensorValues values();
 
  private:

@@ -23,7 +23,8 @@ void Saver::start(const RunPosition& position, SavedFiles files) {
   position_ = position;
   files_ = files;
   const std::byte* saved = engine_.address(engine_.plan().state.saved);
-  // On the CPU the check costs no more than a copy, and the state of a run that has ended stays as it is.
+  // On the CPU no copy is needed by a rank that only checks the state, since that takes no longer than copying it, or
+  // once the run has ended, since the state no longer changes.
   in_place_ = hardware_.job_placement.device() == config::DeviceKind::cpu && (ranks_.rank() > 0 || files.model);
   state_ = {reinterpret_cast<const float*>(in_place_ ? saved : copy_.get()), bytes_ / sizeof(float)};
   if (in_place_) {
@@ -70,7 +71,7 @@ void Saver::write() {
   const auto objection =
       train::diagnose_weights(cluster::gather_values(ranks_, check_), hardware_.rank_placements, position_.step);
   if (!fault_) fault_ = objection;
-  if (files_.checkpoint) data_.gather();
+  if (files_.checkpoint) data_.prepare_checkpoint(position_.step);
   stage_ = Stage::writing;
   if (fault_ || ranks_.rank() > 0) return;
   task_.start([this] {

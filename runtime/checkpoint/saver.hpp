@@ -11,8 +11,8 @@
 
 namespace hpctrain::checkpoint {
 
-/// Saves while training goes on. The state is copied once, in the device's own order of work. Then, on other threads,
-/// every rank checks its copy and, if the ranks agree, rank 0 writes it. A rank on the CPU makes no copy
+/// Saves while training goes on. The state is copied once, in order with the device's other work. Then, on other
+/// threads, every rank checks its copy and, if the ranks agree, rank 0 writes it. A rank on the CPU makes no copy
 /// unless it has to write while it trains. All ranks make the same calls.
 class Saver {
  public:
@@ -21,7 +21,7 @@ class Saver {
 
   /// Starts to save the state as the work queued so far leaves it. The last save must have been finished.
   void start(const RunPosition& position, SavedFiles files);
-  /// Takes a save one stage on, now that `finished` steps are known to be sound.
+  /// Takes a save one stage on, now that `finished` steps have ended without a fault.
   void advance(int64_t finished);
   /// Waits until a save is on disk, unless it is of a later step than `finished`.
   void finish(int64_t finished);

@@ -30,7 +30,7 @@ std::optional<TrainingRecord> record_in(const files::Metadata& metadata, const s
 /// The settings in a folder's config.resolved.ini, if it has one. Throws ExitCode::bad_config if that is damaged.
 std::optional<config::Settings> settings_of_run(const std::filesystem::path& folder);
 /// For weights that have no record, as those of version 0.1.0: what their run's folder tells, if they are in one.
-/// `model` is the configuration's, by which a renamed file is told from a stranger's.
+/// A file under another name counts as that run's only if the run trained `model`.
 std::optional<TrainingRecord> record_beside(const std::filesystem::path& weights, const config::ModelSettings& model);
 
 }  // namespace hpctrain::checkpoint

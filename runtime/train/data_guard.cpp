@@ -25,7 +25,8 @@ std::string name_shards(const data::Dataset& dataset, const std::vector<size_t>&
                      shards.size() == 1 ? "" : " and " + counted(std::ssize(shards) - 1, "more file"));
 }
 
-/// Sleeps as long as the thread has had to wait for storage or a CPU, since training then wants those too.
+/// Makes the thread sleep for as long as it has had to wait for storage or a CPU. Such waits mean that it is competing
+/// with training.
 class Backoff {
  public:
   void give_way(const std::stop_token& stop) {
@@ -49,6 +50,15 @@ class Backoff {
   std::condition_variable_any never_;
 };
 
+/// Tells whether any of the shards was touched before the checkpoint was saved, and has stayed as it was since then.
+bool touched_before(const checkpoint::Checkpoint& checkpoint, const data::Dataset& dataset,
+                    const std::vector<size_t>& shards) {
+  const std::vector<std::string> times = split(checkpoint.touch_times, ' ');
+  return std::ranges::any_of(shards, [&](size_t shard) {
+    return std::ranges::count(times, std::to_string(data::last_change_when_indexed(dataset, shard))) > 0;
+  });
+}
+
 bool is_hashed(const data::HashSegment& segment) { return segment.hash.has_value(); }
 
 }  // namespace
@@ -65,24 +75,35 @@ bool DataGuard::resume(const checkpoint::Checkpoint& checkpoint, const std::stri
     return compare(split, shared, ranks_.broadcast(hashes));
   };
   if (const auto difference = compare_with(splits_.front(), checkpoint.train_fingerprint, checkpoint.train_hashes)) {
-    throw Error(ExitCode::bad_config,
-                fmt::format("data.train is not the data that {} was trained on: {}", source, *difference),
-                "Restore that data (under shuffle = blocks, its chunks too), or add --fresh to start again.");
+    const Error fault(
+        ExitCode::bad_config,
+        fmt::format("data.train is not the data that {} was trained on: {}", source, difference->description),
+        "Restore that data (under shuffle = blocks, its chunks too), or add --fresh to start again.");
+    const bool edited_during_job = touched_before(checkpoint, *splits_.front().dataset, difference->shards);
+    const std::optional<int64_t> clean_step =
+        cluster::broadcast_value(ranks_, edited_during_job ? checkpoint.clean_step : std::nullopt);
+    if (!clean_step) throw Error(fault);
+    throw EditedData({fault.code(), fault.what(),
+                      "It was edited during the last job. Run that job's command again before you restore it, so that "
+                      "the steps which may have used the edit are set aside."},
+                     *clean_step);
   }
+  clean_step_ = cluster::broadcast_value(ranks_, checkpoint.position.step);
   return splits_.size() > 1 &&
          !compare_with(splits_.back(), checkpoint.validation_fingerprint, checkpoint.validation_hashes);
 }
 
-std::optional<std::string> DataGuard::compare(GuardedSplit& split, const std::string& fingerprint,
-                                              const std::string& hashes) {
+std::optional<DataGuard::Difference> DataGuard::compare(GuardedSplit& split, const std::string& fingerprint,
+                                                        const std::string& hashes) {
   if (data::without_values(fingerprint) != data::without_values(split.fingerprint))
-    return fmt::format("it was {}, and is now {}", data::without_values(fingerprint),
-                       data::without_values(split.fingerprint));
+    return Difference{fmt::format("it was {}, and is now {}", data::without_values(fingerprint),
+                                  data::without_values(split.fingerprint))};
   const data::SegmentComparison found = compare_hashes(split, hashes);
-  if (!found.differing.empty()) return "samples differ in " + name_shards(*split.dataset, found.differing);
+  if (!found.differing.empty())
+    return Difference{"samples differ in " + name_shards(*split.dataset, found.differing), found.differing};
   // The fingerprint also covers samples that could not be trained on, and so changes when they are mended.
   const bool only_mended = found.had_refused && found.unhashed.empty();
-  if (fingerprint != split.fingerprint && !only_mended) return "its values or their order differ";
+  if (fingerprint != split.fingerprint && !only_mended) return Difference{"its values or their order differ"};
   return std::nullopt;
 }
 
@@ -112,14 +133,15 @@ bool DataGuard::is_fingerprinted_whole() const {
 }
 
 void DataGuard::start_hashing(ThreadStarter& threads) {
-  int64_t dealt = 0;
+  int64_t unhashed = 0;
   for (size_t split = 0; split < splits_.size(); ++split) {
     for (size_t number = 0; number < splits_[split].segments.size(); ++number) {
       const data::HashSegment& segment = splits_[split].segments[number];
-      if (!segment.hash && dealt++ % ranks_.size() == ranks_.rank()) share_.push_back({split, number, segment.range});
+      if (!segment.hash && unhashed++ % ranks_.size() == ranks_.rank())
+        share_.push_back({split, number, segment.range});
     }
   }
-  all_hashed_ = dealt == 0;
+  all_hashed_ = unhashed == 0;
   if (!share_.empty()) thread_ = threads.start_thread([this](const std::stop_token& stop) { hash_share(stop, true); });
 }
 
@@ -127,7 +149,7 @@ void DataGuard::hurry(ThreadStarter& threads, cluster::Seconds limit, const std:
   const auto until = cluster::Clock::now() + limit;
   const auto is_over = [&] { return next_task_ == share_.size() || cluster::Clock::now() >= until || must_stop(); };
   if (is_over()) return;
-  // A thread cannot take back the priority that it gave up.
+  // A thread cannot raise its own priority again, so a new one takes over.
   thread_ = {};
   thread_ = threads.start_thread([this](const std::stop_token& stop) { hash_share(stop, false); });
   while (!ranks_.monitor().wait_briefly(cluster::Seconds(0.05), is_over)) ranks_.note_progress();
@@ -135,7 +157,7 @@ void DataGuard::hurry(ThreadStarter& threads, cluster::Seconds limit, const std:
 }
 
 void DataGuard::hash_share(const std::stop_token& stop, bool gives_way) try {
-  // On Linux this is of the calling thread alone.
+  // On Linux, nice() changes only the calling thread.
   [[maybe_unused]] const int niceness = nice(gives_way ? 10 : 0);
   Backoff backoff;
   const auto go_on = [&] {
@@ -147,7 +169,7 @@ void DataGuard::hash_share(const std::stop_token& stop, bool gives_way) try {
     const data::Dataset& dataset = *splits_[task.split].dataset;
     const std::optional<data::SampleHash> hash = data::SampleHasher(dataset).hash(task.range, go_on);
     if (!hash) return;
-    // The hash must be of the file that the stamp describes.
+    // A file that has changed since indexing may have given another hash than the one that its stamp stands for.
     if (data::state_of_files(dataset, task.range.shard) != data::FilesState::as_indexed) continue;
     const std::lock_guard lock(mutex_);
     finished_(task.split, task.segment, *hash);
@@ -168,18 +190,25 @@ bool DataGuard::gather() {
   bool any = false;
   for (const std::string& bytes : ranks_.all_gather(mine)) {
     MessageReader reader(bytes);
-    size_t left = 0;
-    for (reader(left); left > 0; --left) {
+    for (size_t left = reader.count(); left > 0; --left) {
       size_t split = 0;
       size_t segment = 0;
       reader(split, segment);
-      reader(splits_[split].segments[segment].hash.emplace());
+      reader(splits_.at(split).segments.at(segment).hash.emplace());
       any = true;
     }
+    reader.expect_end();
   }
   all_hashed_ = std::ranges::all_of(
       splits_, [](const GuardedSplit& split) { return std::ranges::all_of(split.segments, is_hashed); });
   return any;
+}
+
+void DataGuard::prepare_checkpoint(int64_t step) {
+  gather();
+  touched_before_checkpoint_ = any_file_touched();
+  // A step may be saved twice, before and after its validation, and the second file replaces the first.
+  clean_step_ = touched_before_checkpoint_ ? std::min(clean_step_, step - 1) : step;
 }
 
 void DataGuard::check_files() {
@@ -187,30 +216,36 @@ void DataGuard::check_files() {
 }
 
 bool DataGuard::any_file_touched() {
-  touched_.clear();
-  for (const GuardedSplit& split : splits_) {
-    touched_.push_back(data::share_work(ranks_, std::ssize(split.dataset->input_shards()), [&](int64_t shard) {
-      return static_cast<char>(data::state_of_files(*split.dataset, shard) == data::FilesState::touched);
-    }));
+  bool any = false;
+  for (GuardedSplit& split : splits_) {
+    split.touched = data::share_work(ranks_, std::ssize(split.dataset->input_shards()),
+                                     [&](int64_t shard) { return data::find_touched_file(*split.dataset, shard); });
+    any = any || std::ranges::any_of(split.touched, &data::TouchedFile::found);
   }
-  return std::ranges::any_of(touched_,
-                             [](const std::vector<char>& shards) { return std::ranges::count(shards, 1) > 0; });
+  return any;
 }
 
 void DataGuard::check_touched_files(const std::function<void()>& between_rounds) {
-  for (size_t number = 0; number < touched_.size(); ++number) {
-    const GuardedSplit& split = splits_[number];
+  for (const GuardedSplit& split : splits_) {
     std::vector<data::HashSegment> now = split.segments;
-    for (data::HashSegment& segment : now) segment.stamp += touched_[number][segment.range.shard];
+    // Another stamp makes the comparison read the segment again.
+    for (data::HashSegment& segment : now) segment.stamp += split.touched[segment.range.shard].readable ? 1 : 0;
     const data::SegmentComparison found =
         data::compare_segments(*split.dataset, split.segments, now, ranks_, between_rounds);
     if (found.differing.empty()) continue;
-    throw Error(ExitCode::bad_data, data::edited_file(name_shards(*split.dataset, found.differing)).what(),
-                "Its time was put back, so steps may have used the edit. Start again with --fresh.");
+    throw EditedData(data::edited_file(split.touched[found.differing.front()].path), clean_step_);
   }
 }
 
 void DataGuard::describe(checkpoint::Checkpoint& checkpoint) const {
+  if (touched_before_checkpoint_) {
+    checkpoint.clean_step = clean_step_;
+    std::vector<std::string> times;
+    for (const data::TouchedFile& file : splits_.front().touched) {
+      if (file.readable) times.push_back(std::to_string(file.changed));
+    }
+    checkpoint.touch_times = join(times, " ");
+  }
   checkpoint.train_fingerprint = splits_.front().fingerprint;
   checkpoint.train_hashes = data::encode_segments(splits_.front().segments);
   if (splits_.size() == 1) return;

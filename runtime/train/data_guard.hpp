@@ -8,16 +8,30 @@
 #include <thread>
 #include <vector>
 
+#include "core/error.hpp"
 #include "core/message.hpp"
 #include "io/checkpoint/checkpoint.hpp"
 #include "io/data/integrity/segments.hpp"
+#include "io/data/integrity/touched_file.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 #include "runtime/startup/data.hpp"
 
 namespace hpctrain::train {
 
-/// Holds a run to the data that it began with. The fingerprints are taken at once, but only sample large data. So the
-/// ranks also share the hashing of all of it, each on a thread that gives way to training.
+/// Samples were edited while a job was training on them.
+class EditedData : public Error {
+ public:
+  EditedData(const Error& fault, int64_t clean_step) : Error(fault), clean_step_(clean_step) {}
+
+  /// No step up to this one can have used the edit.
+  int64_t clean_step() const { return clean_step_; }
+
+ private:
+  int64_t clean_step_;
+};
+
+/// Checks that a run's data stays what it began with. Fingerprints are taken at start-up, but they only sample large
+/// data, so the ranks also share the hashing of all of it, each on a thread of low priority.
 /// All ranks make the calls together, except where it says otherwise.
 class DataGuard {
  public:
@@ -25,9 +39,10 @@ class DataGuard {
 
   /// Compares the data with what rank 0's `checkpoint` records, and takes over its hashes. Throws
   /// ExitCode::bad_config if the training data differs, and otherwise gives whether the validation data is the same.
+  /// The error is an EditedData if the edit was made during the job that saved the checkpoint.
   bool resume(const checkpoint::Checkpoint& checkpoint, const std::string& source);
 
-  /// Likewise for another run on the same samples in any order, going by its hashes alone. Gives whether all agree.
+  /// Tells whether the data agrees with the hashes in another run's checkpoint, whatever that run's order of samples.
   bool matches_hashes(const checkpoint::Checkpoint& checkpoint);
   bool is_fingerprinted_whole() const;
 
@@ -36,17 +51,21 @@ class DataGuard {
   void hurry(ThreadStarter& threads, cluster::Seconds limit, const std::function<bool()>& must_stop);
   /// Gives all ranks the hashes that have been finished, and tells whether there were any since the last call.
   bool gather();
+  /// Gathers the hashes and looks for touched files, for `describe`. Call it once `step` has finished.
+  void prepare_checkpoint(int64_t step);
 
   /// Throws ExitCode::bad_data if a file's size or modification time is not what it was.
   void check_files();
-  /// Whether a file's inode has changed all the same, as by chmod, or by an edit whose time was put back.
+  /// Tells whether any file has changed in any way, even only by chmod or by an edit whose time was put back.
   bool any_file_touched();
-  /// Reads such files again, and throws ExitCode::bad_data if their hashes differ. All ranks call `between_rounds`.
+  /// Reads those files again, and throws EditedData with ExitCode::bad_data if their hashes differ. All ranks call
+  /// `between_rounds`.
   void check_touched_files(const std::function<void()>& between_rounds);
 
-  /// Sets its fingerprints and hashes. For any thread of one rank, but not during `gather`.
+  /// Sets all that a checkpoint records of the data. Any thread of one rank may call it, but not during the calls
+  /// above.
   void describe(checkpoint::Checkpoint& checkpoint) const;
-  /// Of the training and validation samples, whatever their order of training. It involves no other rank.
+  /// Identifies the training and validation samples, whatever their order. It involves no other rank.
   std::string fingerprint() const;
   const std::string& train_fingerprint() const { return splits_.front().fingerprint; }
 
@@ -55,6 +74,7 @@ class DataGuard {
     const data::Dataset* dataset;
     std::string fingerprint;
     std::vector<data::HashSegment> segments;
+    std::vector<data::TouchedFile> touched;  ///< one for each shard, as `any_file_touched` last found them
   };
   struct SegmentTask {
     size_t split = 0;
@@ -62,8 +82,12 @@ class DataGuard {
     data::ShardRange range;
   };
 
-  /// Gives what differs, or nothing.
-  std::optional<std::string> compare(GuardedSplit& split, const std::string& fingerprint, const std::string& hashes);
+  struct Difference {
+    std::string description;
+    std::vector<size_t> shards;  ///< empty unless the hashes show where it is
+  };
+
+  std::optional<Difference> compare(GuardedSplit& split, const std::string& fingerprint, const std::string& hashes);
   data::SegmentComparison compare_hashes(GuardedSplit& split, const std::string& hashes);
   void hash_share(const std::stop_token& stop, bool gives_way);
 
@@ -75,8 +99,9 @@ class DataGuard {
   std::mutex mutex_;
   MessageWriter finished_;  ///< for `gather`, behind the mutex
   size_t finished_count_ = 0;
-  std::vector<std::vector<char>> touched_;  ///< for each shard of each split
-  std::jthread thread_;                     ///< last, as its work uses the rest
+  int64_t clean_step_ = 0;  ///< the latest checkpoint that was saved before any file was touched
+  bool touched_before_checkpoint_ = false;
+  std::jthread thread_;  ///< last, as its work uses the rest
 };
 
 }  // namespace hpctrain::train

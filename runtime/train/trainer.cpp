@@ -10,6 +10,16 @@
 #include "runtime/train/schedule.hpp"
 
 namespace hpctrain::train {
+namespace {
+
+bool failed_on_data(const Stepper& stepper) try {
+  stepper.rethrow_fault();
+  return false;
+} catch (const std::exception&) {
+  return current_fault().code() == ExitCode::bad_data;
+}
+
+}  // namespace
 
 Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, telemetry::TimeSpent& spent)
     : run_(run),
@@ -208,17 +218,24 @@ bool Trainer::close_data() {
     run_.data.check_files();
   } catch (const Error&) {
     keep_finished_steps();
+    refuse_edited_data();
     throw;
   }
-  if (!run_.data.any_file_touched()) return has_new_hashes;
-  // Reading them again may outlast the job, and a resume does it too.
+  refuse_edited_data();
+  return has_new_hashes;
+}
+
+void Trainer::refuse_edited_data() try {
+  if (!run_.data.any_file_touched()) return;
+  // Reading the files again may outlast the job, so the steps are saved first. A resume repeats the check.
   keep_finished_steps();
   run_.data.check_touched_files([this] {
     if (!cluster::on_any_rank(run_.ranks, is_cast(votes_to_stop().stop))) return;
     log::info("stopped while checking files that were touched during the job; run the same command to finish");
     throw cluster::FailedElsewhere(ExitCode::stopped_early);
   });
-  return has_new_hashes;
+} catch (const EditedData& edit) {
+  throw run_.store.fall_back_before(edit, run_.ranks);
 }
 
 bool Trainer::finish_hashes() {
@@ -226,7 +243,7 @@ bool Trainer::finish_hashes() {
   const cluster::Seconds limit =
       run_.is_alone ? longest_wait : std::min(longest_wait, cluster::time_since(began_at_) / 10);
   run_.data.hurry(*run_.hardware.device, limit, [this] { return is_cast(votes_to_stop().stop); });
-  // The writer of an earlier save reads the hashes.
+  // An earlier save must end first, since its thread reads the hashes that `gather` changes.
   saver_.finish(finished_);
   return run_.data.gather();
 }
@@ -245,6 +262,8 @@ void Trainer::keep_finished_steps() {
 void Trainer::refuse_failure(const Outcome& outcome) {
   if (outcome.step_statistics.failed == 0) return;
   keep_finished_steps();
+  // The watch on the files may notice an edit only after some steps have used it.
+  if (cluster::on_any_rank(run_.ranks, outcome.failed_here && failed_on_data(stepper_))) refuse_edited_data();
   if (outcome.failed_here) stepper_.rethrow_fault();
   run_.ranks.barrier();
 }

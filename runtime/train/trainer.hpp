@@ -29,10 +29,11 @@ struct Run {
   cluster::MpiGroup& ranks;
   cluster::Clock::time_point started;  ///< when the process started
   std::optional<cluster::Seconds> time_allowed;
-  bool is_alone = true;  ///< rather than a trial of a sweep, with which it would share the log and the time
+  bool is_alone = true;  ///< false for a trial of a sweep, which shares the log and the time with others
 };
 
-/// The training loop. All ranks run it together, and take every decision from the same sums at the same step.
+/// The training loop. All ranks run it together, and take every decision at the same step from the same
+/// all-reduced values.
 class Trainer {
  public:
   /// It adds to `spent` as it goes.
@@ -41,8 +42,8 @@ class Trainer {
   /// Trains until the goal of the stop criteria or until some rank asks to stop, saves, and returns how far the run has
   /// got.
   checkpoint::RunPosition train(telemetry::AttemptLog& attempt);
-  /// The validation of the weights as they stand, unless a rank asks to stop first. If the run has just had one,
-  /// that is it; any other goes on no record.
+  /// Validates the current weights, unless a rank asks to stop first. It reuses a validation of the same step, and
+  /// otherwise runs one that is not logged.
   std::optional<output::ValidationRecord> assess();
 
  private:
@@ -59,21 +60,25 @@ class Trainer {
   void save(checkpoint::SavedFiles files);
   void finish_save();
   void note_saver();
-  /// For a run that has come to its goal. Gives whether there are hashes that no checkpoint holds yet.
+  /// Checks the data once the run has reached its goal, and tells whether there are hashes that no checkpoint holds
+  /// yet.
   bool close_data();
+  /// Throws if samples were edited during the job, after setting aside the checkpoints that may have used them.
+  void refuse_edited_data();
   /// Gives the hashing a little time, and then tells whether there are hashes that no checkpoint holds yet.
   bool finish_hashes();
   /// After a fault that leaves the finished steps sound: saves them, unless a checkpoint has them.
   void keep_finished_steps();
 
-  /// Throws on every rank if any could not do its share.
+  /// Throws on every rank if any failed in its part of the step.
   void refuse_failure(const Outcome& outcome);
   /// Lets the steps in flight end, as they change nothing after a fault, and completes a save from before it.
   void wind_down();
   BatchSize size_of(int64_t step) const;
   double learning_rate_of(int64_t step) const;
 
-  /// A fault in writing is rank 0's alone, so it becomes a vote.
+  /// Only rank 0 writes, so a write that fails is passed to the stepper, which tells the other ranks with the next
+  /// step.
   template <typename Action>
   void report(Action action) {
     try {

@@ -10,7 +10,7 @@ import pytest
 
 from harness.files import read_metrics, write_config, write_shards
 from harness.formats import write_hdf5
-from harness.runs import assert_same_run, checkpoint_steps, last_logged_step
+from harness.runs import assert_same_run, checkpoint_steps, history, last_logged_step, tensor_bytes
 from harness.toy import toy_samples, write_toy
 
 ENDLESS = {"train": {"epochs": 1_000_000}, "runtime": {"threads": 1}}
@@ -81,6 +81,84 @@ def test_an_edit_whose_time_was_put_back_gives_no_model(hpctrain, tmp_path):
     job.process.send_signal(signal.SIGCONT)
     job.wait().refused(65, "train-0.h5", "changed")
     assert not (tmp_path / "out/model.safetensors").exists()
+
+
+def edit_while_paused(job, path, keep_time=True):
+    """Change every sample of the file, and let the job go on."""
+    job.process.send_signal(signal.SIGSTOP)
+    before = path.stat()
+    edit(path, "x", (slice(None), 0, 0), 255)
+    if keep_time:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    job.process.send_signal(signal.SIGCONT)
+
+
+def is_hashed(out):
+    """Whether a checkpoint has been saved with the hashes of all training data."""
+    try:
+        with h5py.File(max(out.glob("checkpoints/*.h5"))) as file:
+            return all(len(line.split()) > 3 for line in file.attrs["train_hashes"].splitlines())
+    except (OSError, ValueError):
+        return False
+
+
+@pytest.mark.parametrize("ending", ["last step", "signal", "new time"])
+def test_steps_that_may_have_used_an_edit_are_never_resumed(hpctrain, tmp_path, ending):
+    length = {"max_steps": 4000 if ending == "last step" else None}
+    changes = {"train": length, "data": {"validation": None}, "output": {"checkpoint_every": 100}}
+    config, out, shard = write_toy(tmp_path, ENDLESS, changes), tmp_path / "out", tmp_path / "train-0.h5"
+    before = shard.read_bytes()
+    job = start_training(hpctrain, config)
+    job.wait_until(lambda: is_hashed(out))
+    edit_while_paused(job, shard, keep_time=ending != "new time")
+    if ending == "signal":
+        seen = last_logged_step(out)
+        job.wait_until(lambda: last_logged_step(out) > seen + 300)
+        job.process.send_signal(signal.SIGUSR1)
+        assert job.wait().code == 75
+        saved = checkpoint_steps(out)
+        hpctrain.run("check", config).refused(78, "train-0.h5")
+        assert checkpoint_steps(out) == saved
+        hpctrain.run(config).refused(78, "train-0.h5")
+    else:
+        job.wait().refused(65, "train-0.h5", "changed")
+
+    shard.write_bytes(before)
+    up_to_here = f"train.max_steps={last_logged_step(out) + 1}"
+    resumed = hpctrain.train(config, up_to_here)
+    hpctrain.train(config, up_to_here, "output.dir=unbroken")
+    assert history(out) == history(tmp_path / "unbroken")
+    assert tensor_bytes(out / "model.safetensors") == tensor_bytes(tmp_path / "unbroken/model.safetensors")
+    assert "resuming after step" in resumed.stdout
+    assert len(checkpoint_steps(out)) == 2
+
+
+def test_a_run_with_no_checkpoint_from_before_an_edit_starts_again(hpctrain, tmp_path):
+    config = write_toy(tmp_path, ENDLESS, {"data": {"validation": None}})
+    out, before = tmp_path / "out", (tmp_path / "train-0.h5").read_bytes()
+    hpctrain.train(config, "train.max_steps=1")
+    job = start_training(hpctrain, config, ranks=2)
+    (out / "checkpoints/step-00000001.h5").unlink()
+    edit(tmp_path / "train-0.h5", "x", (0, 0, 0), 255)
+    job.wait().refused(65, "train-0.h5", "changed", "from step 0")
+    assert checkpoint_steps(out) == []
+    (tmp_path / "train-0.h5").write_bytes(before)
+    assert "training from step 0" in hpctrain.train(config, "train.max_steps=2").stdout
+    assert list(out.glob("earlier-*/checkpoints/*.h5.suspect"))
+
+
+def test_a_chmod_costs_no_steps_even_if_the_data_is_edited_after_the_job(hpctrain, tmp_path):
+    config, out, shard = write_toy(tmp_path, ENDLESS), tmp_path / "out", tmp_path / "train-0.h5"
+    before = shard.read_bytes()
+    job = start_training(hpctrain, config)
+    shard.chmod(0o640)
+    job.process.send_signal(signal.SIGUSR1)
+    assert job.wait().code == 75
+    edit(shard, "x", (0, 0, 0), 255)
+    hpctrain.run(config).refused(78, "data.train")
+    shard.write_bytes(before)
+    assert_resumes_like_an_unbroken_run(hpctrain, config)
+    assert not list(out.glob("checkpoints/*.suspect"))
 
 
 def test_a_bad_sample_costs_no_steps_and_may_be_mended(hpctrain, tmp_path, device):

@@ -63,7 +63,7 @@ class CheckpointTest : public scratch::FolderTest {
   }
 };
 
-TEST_F(CheckpointTest, ThereAreNoneAtFirst) {
+TEST_F(CheckpointTest, StrayFilesAreNotTakenForCheckpoints) {
   put(".step-00000005.h5.0123456789abcdef.tmp", "left by a killed save");
   put("step-final.h5", "not ours");
   EXPECT_FALSE(CheckpointFolder(folder).read_newest([] {}));
@@ -104,7 +104,7 @@ TEST_F(CheckpointTest, ReadsBackAllThatWasWritten) {
   expect_same_tensors(found.second_moments, written.second_moments);
 }
 
-TEST_F(CheckpointTest, ASaveBeatsInPiecesWithoutHoldingHdf5sLock) {
+TEST_F(CheckpointTest, ASaveGivesHeartbeatsWithoutHoldingHdf5sLock) {
   Checkpoint written = state_at(1);
   written.model.push_back(counting_tensor("large", {3, piece_bytes / sizeof(float)}, 0));
   const auto beats_of = [&](const Checkpoint& state) {
@@ -141,6 +141,35 @@ TEST_F(CheckpointTest, KeepsTheNewestByNumber) {
   EXPECT_EQ(newest().position.step, 100'000'000);
   save(100'000'001, 1);
   EXPECT_THAT(files(), ElementsAre("step-100000001.h5"));
+}
+
+TEST_F(CheckpointTest, OnlyTheFirstSaveOfAJobListsTheFolder) {
+  for (const int64_t step : {1, 2, 3}) save(step, 3);
+  const CheckpointFolder checkpoints(folder);
+  EXPECT_EQ(checkpoints.write(state_at(4), 2, [] {}), 3);
+  put(name_of(1), "a listing would find this and remove it");
+  EXPECT_EQ(checkpoints.write(state_at(4), 2, [] {}), 3);
+  EXPECT_EQ(checkpoints.write(state_at(5), 2, [] {}), 4);
+  EXPECT_THAT(files(), ElementsAre(name_of(1), name_of(4), name_of(5)));
+}
+
+TEST_F(CheckpointTest, TheLastCleanCheckpointOutlivesKeep) {
+  const CheckpointFolder checkpoints(folder);
+  for (int64_t step = 1; step <= 6; ++step) {
+    Checkpoint state = state_at(step);
+    if (step > 2) state.clean_step = 2;
+    state.touch_times = "17 19";
+    EXPECT_EQ(checkpoints.write(state, 2, [] {}), std::max<int64_t>(1, step - 1));
+  }
+  EXPECT_THAT(files(), ElementsAre(name_of(2), name_of(5), name_of(6)));
+  EXPECT_EQ(newest().clean_step, 2);
+  EXPECT_EQ(newest().touch_times, "17 19");
+
+  EXPECT_EQ(checkpoints.set_aside_after(2), 2);
+  EXPECT_THAT(files(), ElementsAre(name_of(2), name_of(5) + ".suspect", name_of(6) + ".suspect"));
+  EXPECT_EQ(newest().clean_step, std::nullopt);
+  EXPECT_EQ(checkpoints.set_aside_after(1), 0);
+  EXPECT_FALSE(checkpoints.read_newest([] {}));
 }
 
 TEST_F(CheckpointTest, EveryTruncationOrFlipIsFound) {
@@ -186,7 +215,7 @@ TEST_F(CheckpointTest, ALaterFormatIsRefusedByNameAndNotPassedOver) {
   EXPECT_THAT(refused_read(), AllOf(HasSubstr("step-00000008.h5 has checkpoint format version 2"), HasSubstr("newer")));
 }
 
-TEST_F(CheckpointTest, DamagedFilesNeverTakeThePlacesOfWholeOnes) {
+TEST_F(CheckpointTest, DamagedFilesDoNotCountTowardsKeep) {
   save(10);
   for (const int64_t step : {20, 40}) put(name_of(step), "torn");
   const CheckpointFolder checkpoints(folder);

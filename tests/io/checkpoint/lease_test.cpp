@@ -101,7 +101,7 @@ TEST_F(LeaseTest, AStoppedProcessHoldsItAndAZombieDoesNot) {
   EXPECT_TRUE(std::filesystem::is_empty(folder));
 }
 
-TEST_F(LeaseTest, ALiveHolderOnAnotherHostIsNamed) {
+TEST_F(LeaseTest, ALiveOwnerOnAnotherHostIsNamed) {
   const LeaseOwner owner = elsewhere(in_job({{"SLURM_JOB_ID", "41"}}));
   uint64_t beat = 0;
   const Heartbeat refresh_theirs = [&] { put(".lease-3", owner.print(++beat)); };
@@ -110,7 +110,7 @@ TEST_F(LeaseTest, ALiveHolderOnAnotherHostIsNamed) {
   EXPECT_EQ(scratch::contents(folder / ".lease-3"), owner.print(beat));
 }
 
-TEST_F(LeaseTest, OfStartersThatRaceExactlyOneWins) {
+TEST_F(LeaseTest, ExactlyOneOfRacingJobsGetsTheLease) {
   constexpr int folders = 16;
   constexpr int starters = 3;
   LeaseOwner dead = LeaseOwner::this_process();
@@ -211,7 +211,7 @@ std::pair<Verdict, int> watch_until_decided(Liveness liveness, double seconds_a_
   return {Verdict::wait, 100};
 }
 
-TEST(LeaseWatchTest, GoesByTheTimeThatItHasWatched) {
+TEST(LeaseWatchTest, CountsOnlyTheTimeSpentWatching) {
   EXPECT_EQ(watch_until_decided(Liveness::gone, 0.5), std::pair(Verdict::take_over, 0));
   EXPECT_EQ(watch_until_decided(Liveness::alive, 0.5), std::pair(Verdict::refuse, 6));
   EXPECT_EQ(watch_until_decided(Liveness::unknown, 0.5, 2), std::pair(Verdict::refuse, 6));

@@ -51,7 +51,7 @@ TEST_F(AtomicFileTest, JoinsPiecesUnderTheLongestName) {
   EXPECT_EQ(scratch::contents(path), std::string("ab\0c", 4));
 }
 
-TEST_F(AtomicFileTest, WhatIsLeftOfOneFileIsRemovedHoweverLongItsName) {
+TEST_F(AtomicFileTest, RemovesTheTemporariesOfAFileWithALongName) {
   for (const size_t length : {5, 99, 100, 254}) {
     const auto path = folder / (std::string(length, 'n') + "a");
     const AtomicFile left(path);
