@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/ir/layer_spec.hpp"
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
 namespace hpctrain::models::ops {
 
@@ -18,8 +18,8 @@ struct BatchNormOp final : CompositeOp {
   }
   Value decompose(Graph& graph, const Values& inputs) const override {
     const Affine affine = takes_batch_statistics(graph, inputs) ? Affine::batch_norm : Affine::running_norm;
-    return PointwiseOp::add_to(graph, {.affine = affine, .eps = eps},
-                               {inputs[0], {}, inputs[1], inputs[2], inputs[3], inputs[4]});
+    return NormActOp::add_to(graph, {.affine = affine, .eps = eps},
+                             {inputs[0], {}, inputs[1], inputs[2], inputs[3], inputs[4]});
   }
 
   float eps;

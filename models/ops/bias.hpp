@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
 namespace hpctrain::models::ops {
 
@@ -9,7 +9,7 @@ struct BiasOp final : CompositeOp {
   std::string name() const override { return "bias"; }
   Types infer_types(const Types& inputs) const override { return {batch_of(sample_shape(inputs[0]))}; }
   Value decompose(Graph& graph, const Values& inputs) const override {
-    return PointwiseOp::add_to(graph, {.affine = Affine::bias}, {inputs[0], {}, {}, inputs[1]});
+    return NormActOp::add_to(graph, {.affine = Affine::bias}, {inputs[0], {}, {}, inputs[1]});
   }
 };
 

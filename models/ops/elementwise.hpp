@@ -5,7 +5,7 @@
 #include "core/host_device.hpp"
 #include "models/ir/layer_spec.hpp"
 #include "models/ir/op.hpp"
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
 // An elementwise op is a formula: a struct in ops/elementwise/ that ops/registry.hpp lists. One kernel on each back end
 // runs them all, with broadcasting. A formula has:
@@ -14,7 +14,7 @@
 //   value(Arguments)
 //   derivative(Arguments), by x, and `other_derivative` if it reads `other`; or else gradient(Backward&), as other ops
 //   define(LayerSpec&), if it is a layer
-//   fused_as, if the fused Pointwise kernel has it built in
+//   fused_as, if the fused NormAct kernel has it built in
 //
 // Formulas have no branches and call no library on the host, so that loops over them vectorise. NaN passes through, so
 // that a diverged run is noticed.

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "models/ir/layer_spec.hpp"
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
 namespace hpctrain::models::ops {
 
@@ -19,8 +19,8 @@ struct GroupNormOp final : CompositeOp {
                     fmt::format("The groups must divide the {} channels.", input.channels));
   }
   Value decompose(Graph& graph, const Values& inputs) const override {
-    return PointwiseOp::add_to(graph, {.affine = Affine::group_norm, .eps = eps, .groups = groups},
-                               {inputs[0], {}, inputs[1], inputs[2]});
+    return NormActOp::add_to(graph, {.affine = Affine::group_norm, .eps = eps, .groups = groups},
+                             {inputs[0], {}, inputs[1], inputs[2]});
   }
 
   int64_t groups;

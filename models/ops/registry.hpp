@@ -63,7 +63,7 @@ using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, Instan
 /// What each back end has an `operator_for`. A back end that lacks one does not link.
 using AnyStep = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
                              BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
-                             BackwardWeights<LinearGeometry>, PointwiseForward, PointwiseBackward, Elementwise, Sum,
+                             BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, Elementwise, Sum,
                              SoftmaxForward, SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward,
                              MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
                              CopyChannels, Dropout, Loss, ClipAndCheckFinite, UpdateWeights, UpdateRunningStatistics>;

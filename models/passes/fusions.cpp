@@ -6,36 +6,36 @@
 namespace hpctrain::models::passes {
 namespace {
 
-using ops::PointwiseOp;
+using ops::NormActOp;
 
-/// A PointwiseOp's node, taken apart so that it can be extended.
+/// A NormActOp's node, taken apart so that it can be extended.
 struct Chain {
-  Pointwise formula;
+  NormAct spec;
   Values inputs;
   Origin origin;
 
-  bool has_residual() const { return static_cast<bool>(inputs[PointwiseOp::residual]); }
-  bool can_activate() const { return formula.activation == Activation::none && !formula.pool; }
+  bool has_residual() const { return static_cast<bool>(inputs[NormActOp::residual]); }
+  bool can_activate() const { return spec.activation == Activation::none && !spec.pool; }
   bool can_add() const { return can_activate() && !has_residual(); }
-  bool can_pool() const { return !formula.pool && !has_residual() && is_monotonic(formula.activation, formula.factor); }
+  bool can_pool() const { return !spec.pool && !has_residual() && is_monotonic(spec.activation, spec.factor); }
 
   Values add_to(Graph& graph) const {
     graph.origin = origin;
-    return {PointwiseOp::add_to(graph, formula, inputs)};
+    return {NormActOp::add_to(graph, spec, inputs)};
   }
 };
 
-Chain chain_of(const Node& node) { return {node.as<PointwiseOp>()->formula, node.inputs, node.origin}; }
+Chain chain_of(const Node& node) { return {node.as<NormActOp>()->spec, node.inputs, node.origin}; }
 
 /// The chain that ends in `value`, if it may be extended and `suits`.
 std::optional<Chain> chain_before(const Rewriter& rewriter, Value value, bool (Chain::*suits)() const) {
-  const std::optional<Node> node = rewriter.sole_producer<PointwiseOp>(value);
+  const std::optional<Node> node = rewriter.sole_producer<NormActOp>(value);
   return node && (chain_of(*node).*suits)() ? std::optional(chain_of(*node)) : std::nullopt;
 }
 
 Chain empty_chain(Value x, const Origin& origin) {
-  Chain chain{{}, Values(PointwiseOp::forward_inputs), origin};
-  chain.inputs[PointwiseOp::x] = x;
+  Chain chain{{}, Values(NormActOp::forward_inputs), origin};
+  chain.inputs[NormActOp::x] = x;
   return chain;
 }
 
@@ -57,8 +57,8 @@ Values fuse_activation(Rewriter& rewriter, const Node& node) {
   if (!op || op->formula.fused_as == Activation::none) return {};
   const Value x = node.inputs[0];
   Chain chain = chain_before(rewriter, x, &Chain::can_activate).value_or(empty_chain(x, node.origin));
-  chain.formula.activation = op->formula.fused_as;
-  chain.formula.factor = op->constant;
+  chain.spec.activation = op->formula.fused_as;
+  chain.spec.factor = op->constant;
   return chain.add_to(rewriter.graph);
 }
 
@@ -69,46 +69,46 @@ Values fuse_residual(Rewriter& rewriter, const Node& node) {
   const auto extensible = [&](Value term) { return chain_before(rewriter, term, &Chain::can_add); };
   if (!extensible(first) && extensible(second)) std::swap(first, second);
   Chain chain = extensible(first).value_or(empty_chain(first, node.origin));
-  chain.inputs[PointwiseOp::residual] = second;
+  chain.inputs[NormActOp::residual] = second;
   return chain.add_to(rewriter.graph);
 }
 
 Values fold_bias_into_batch_norm(Rewriter& rewriter, const Node& node) {
-  if (!node.as<PointwiseOp>()) return {};
+  if (!node.as<NormActOp>()) return {};
   Chain norm = chain_of(node);
   // A frozen norm subtracts a constant mean, so the bias before it matters and has a gradient.
-  const Value mean = norm.inputs[PointwiseOp::mean];
+  const Value mean = norm.inputs[NormActOp::mean];
   if (!mean || rewriter.graph.tensor(mean)->frozen) return {};
-  const std::optional<Chain> bias = chain_before(rewriter, norm.inputs[PointwiseOp::x], &Chain::can_add);
-  if (!bias || bias->formula.affine != Affine::bias) return {};
-  norm.inputs[PointwiseOp::x] = bias->inputs[PointwiseOp::x];
-  norm.inputs[PointwiseOp::input_bias] = bias->inputs[PointwiseOp::bias];
+  const std::optional<Chain> bias = chain_before(rewriter, norm.inputs[NormActOp::x], &Chain::can_add);
+  if (!bias || bias->spec.affine != Affine::bias) return {};
+  norm.inputs[NormActOp::x] = bias->inputs[NormActOp::x];
+  norm.inputs[NormActOp::input_bias] = bias->inputs[NormActOp::bias];
   return norm.add_to(rewriter.graph);
 }
 
 Values fuse_pool_into_norm(Rewriter& rewriter, const Node& node) {
   const auto* pool = node.as<ops::MaxPoolOp>();
   std::optional<Chain> chain = pool ? chain_before(rewriter, node.inputs[0], &Chain::can_pool) : std::nullopt;
-  if (!chain || !chain->formula.normalises()) return {};
-  chain->formula.pool = pool->geometry;
+  if (!chain || !chain->spec.normalises()) return {};
+  chain->spec.pool = pool->geometry;
   return chain->add_to(rewriter.graph);
 }
 
 Values pool_before_activation(Rewriter& rewriter, const Node& node) {
   const auto* pool = node.as<ops::MaxPoolOp>();
   std::optional<Chain> chain = pool ? chain_before(rewriter, node.inputs[0], &Chain::can_pool) : std::nullopt;
-  if (!chain || chain->formula.normalises()) return {};
-  chain->inputs[PointwiseOp::x] = rewriter.graph.add(*pool, {chain->inputs[PointwiseOp::x]});
+  if (!chain || chain->spec.normalises()) return {};
+  chain->inputs[NormActOp::x] = rewriter.graph.add(*pool, {chain->inputs[NormActOp::x]});
   return chain->add_to(rewriter.graph);
 }
 
 Values fuse_gradient_sum(Rewriter& rewriter, const Node& node) {
-  if (!node.as<ops::PointwiseBackwardOp>()) return {};
-  const std::optional<Chain> sum = chain_before(rewriter, node.inputs[PointwiseOp::dy], &Chain::can_activate);
-  if (!sum || sum->formula.affine != Affine::none) return {};
+  if (!node.as<ops::NormActBackwardOp>()) return {};
+  const std::optional<Chain> sum = chain_before(rewriter, node.inputs[NormActOp::dy], &Chain::can_activate);
+  if (!sum || sum->spec.affine != Affine::none) return {};
   Values inputs = node.inputs;
-  inputs[PointwiseOp::dy] = sum->inputs[PointwiseOp::x];
-  inputs[PointwiseOp::more_dy] = sum->inputs[PointwiseOp::residual];
+  inputs[NormActOp::dy] = sum->inputs[NormActOp::x];
+  inputs[NormActOp::more_dy] = sum->inputs[NormActOp::residual];
   return rewriter.graph.add_node(node.op, inputs);
 }
 

@@ -17,7 +17,7 @@ struct Fusions {
   std::vector<Rule> backward;  ///< These run afterwards.
 };
 
-// The rules that build on ops::PointwiseOp. A producer is extended only where nothing else reads its value.
+// The rules that build on ops::NormActOp. A producer is extended only where nothing else reads its value.
 
 /// An activation that the kernel has built in joins the step before it, or else starts one.
 Values fuse_activation(Rewriter& rewriter, const Node& node);

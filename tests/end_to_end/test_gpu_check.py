@@ -47,7 +47,7 @@ def write_job(folder, x, y, *sections, axes=()):
         ("cudnn_dx:tail", "layer 'conv2' (backward, conv data)"),
         ("cudnn_dw@2:scaled", "layer 'conv1' (backward, conv weights)"),
         ("cublasGemmEx@2:tail", "layer 'out' (backward, linear weights)"),
-        ("pointwise_kernel:tail", "layer 'norm1' (forward, batchnorm+relu)"),
+        ("norm_act_kernel:tail", "layer 'norm1' (forward, batchnorm+relu)"),
         ("norm_backward_kernel:scaled", "layer 'norm1' (backward, batchnorm+relu)"),
         ("affine_gradients_kernel:scaled", "layer 'out' (backward, bias)"),
         ("dropout_kernel@2:scaled", "layer 'drop' (backward, dropout)"),

@@ -4,9 +4,9 @@
 #include "models/ops/elementwise/sigmoid.hpp"
 #include "models/ops/elementwise/silu.hpp"
 #include "models/ops/elementwise/tanh.hpp"
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
-// How the fused Pointwise kernels compute their Activation.
+// How the fused NormAct kernels compute their Activation.
 
 namespace hpctrain::models {
 
@@ -36,11 +36,11 @@ constexpr bool is_linear(Activation kind) { return kind == Activation::none || k
 
 /// The activations that are not smooth: two lines that meet at zero.
 struct Piecewise {
-  explicit Piecewise(const Pointwise& formula) {
-    switch (formula.activation) {
+  explicit Piecewise(const NormAct& spec) {
+    switch (spec.activation) {
       case Activation::relu: cuts = true; break;
-      case Activation::leaky_relu: below = formula.factor; break;
-      case Activation::scale: below = above = formula.factor; break;
+      case Activation::leaky_relu: below = spec.factor; break;
+      case Activation::scale: below = above = spec.factor; break;
       case Activation::none:
       case Activation::gelu:
       case Activation::silu:

@@ -1,13 +1,13 @@
 # The loops over every element, optimised.
 add_library(operator_references STATIC
-  bench.cpp draws_reference.cpp geometries.cpp loss_reference.cpp pointwise_reference.cpp reference.cpp
+  bench.cpp draws_reference.cpp geometries.cpp loss_reference.cpp norm_act_reference.cpp reference.cpp
   step_checks.cpp values.cpp)
 target_link_libraries(operator_references PUBLIC hpctrain_models GTest::gtest)
 
 # The same tests run on each back end.
 add_library(operator_tests OBJECT
   augmentation_test.cpp bench_test.cpp copy_channels_test.cpp device_test.cpp dropout_test.cpp engine_test.cpp
-  gradient_test.cpp input_test.cpp loss_test.cpp pointwise_fixture.cpp pointwise_test.cpp pool_test.cpp
+  gradient_test.cpp input_test.cpp loss_test.cpp norm_act_fixture.cpp norm_act_test.cpp pool_test.cpp
   broadcast_test.cpp convolution_test.cpp formula_test.cpp row_test.cpp update_test.cpp whole_graph_test.cpp)
 target_link_libraries(operator_tests PUBLIC operator_references hpctrain_models)
 if(NOT HPCTRAIN_SANITIZE)

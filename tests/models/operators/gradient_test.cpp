@@ -9,7 +9,7 @@
 
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/loss_reference.hpp"
-#include "tests/models/operators/pointwise_reference.hpp"
+#include "tests/models/operators/norm_act_reference.hpp"
 #include "tests/models/operators/reference.hpp"
 
 namespace hpctrain::models::test {
@@ -64,23 +64,23 @@ TEST(Gradients, ConvolutionsAndLinearLayers) {
   }
 }
 
-TEST(Gradients, PointwiseFormulas) {
+TEST(Gradients, NormActFormulas) {
   Draw draw(1);
   for (const Affine affine : reference::all_affines) {
     for (int i = 0; i < 16; ++i) {
-      Pointwise formula{draw.shape(i % 4), affine, reference::all_activations.at(i / 2), 1e-3F, -0.3F};
-      formula.groups = reference::draw_groups(draw, formula.shape);
-      SCOPED_TRACE(to_string(formula.shape));
-      const int64_t count = 7 * formula.shape.elements(), channels = formula.shape.channels;
-      reference::PointwiseInputs in{3,
-                                    draw.normal(count),
-                                    draw.normal(count),
-                                    draw.normal(channels),
-                                    draw.normal(channels),
-                                    draw.uniform(2 * channels, 0.1, 2)};
+      NormAct spec{draw.shape(i % 4), affine, reference::all_activations.at(i / 2), 1e-3F, -0.3F};
+      spec.groups = reference::draw_groups(draw, spec.shape);
+      SCOPED_TRACE(to_string(spec.shape));
+      const int64_t count = 7 * spec.shape.elements(), channels = spec.shape.channels;
+      reference::NormActInputs in{3,
+                                  draw.normal(count),
+                                  draw.normal(count),
+                                  draw.normal(channels),
+                                  draw.normal(channels),
+                                  draw.uniform(2 * channels, 0.1, 2)};
       const Values dy = draw.normal(count);
-      const auto gradients = reference::pointwise_gradients(formula, in, dy);
-      const auto forward = [&] { return reference::pointwise(formula, in).y.values; };
+      const auto gradients = reference::norm_act_gradients(spec, in, dy);
+      const auto forward = [&] { return reference::norm_act(spec, in).y.values; };
       EXPECT_TRUE(is_gradient(gradients.dx.values, in.x, forward, dy));
       EXPECT_TRUE(is_gradient(gradients.dresidual.values, in.residual, forward, dy));
       if (affine == Affine::none) continue;

@@ -22,36 +22,36 @@ std::vector<Node> fused(const std::string& layers, const passes::Fusions& fusion
   return passes::fuse(passes::decompose(graph, fusions.whole_ops), fusions.forward).nodes();
 }
 
-const Pointwise& formula_of(const Node& node) { return dynamic_cast<const ops::PointwiseOp&>(*node.op).formula; }
+const NormAct& spec_of(const Node& node) { return dynamic_cast<const ops::NormActOp&>(*node.op).spec; }
 
 TEST(Fusion, NormAddAndActivationBecomeOneStep) {
   const auto nodes = fused("a: conv 3 padding=1 bias=false; b: batchnorm; c: add from=input,b; d: relu");
   ASSERT_EQ(nodes.size(), 3);
   EXPECT_THAT(std::span(nodes[2].inputs).first(2), testing::ElementsAre(nodes[1].outputs[0], nodes[0].outputs[0]));
-  EXPECT_EQ(formula_of(nodes[2]).affine, Affine::batch_norm);
-  EXPECT_EQ(formula_of(nodes[2]).activation, Activation::relu);
+  EXPECT_EQ(spec_of(nodes[2]).affine, Affine::batch_norm);
+  EXPECT_EQ(spec_of(nodes[2]).activation, Activation::relu);
 }
 
 TEST(Fusion, AValueThatIsReadTwiceIsKept) {
   const auto nodes = fused("a: batchnorm; b: relu; c: add from=a,b");
   ASSERT_EQ(nodes.size(), 4);
-  EXPECT_EQ(formula_of(nodes[1]).activation, Activation::none);
+  EXPECT_EQ(spec_of(nodes[1]).activation, Activation::none);
 }
 
 TEST(Fusion, APoolJoinsANormAndGoesBeforeABias) {
   const auto nodes = fused("a: batchnorm; b: relu; c: maxpool; d: conv 2; e: leaky_relu; f: maxpool");
   ASSERT_EQ(nodes.size(), 5);
-  EXPECT_TRUE(formula_of(nodes[1]).pool);
+  EXPECT_TRUE(spec_of(nodes[1]).pool);
   EXPECT_TRUE(nodes[3].as<ops::MaxPoolOp>());
-  EXPECT_EQ(formula_of(nodes[4]).affine, Affine::bias);
-  EXPECT_EQ(to_string(formula_of(nodes[4]).shape), "2x1x1");
+  EXPECT_EQ(spec_of(nodes[4]).affine, Affine::bias);
+  EXPECT_EQ(to_string(spec_of(nodes[4]).shape), "2x1x1");
 }
 
 TEST(Fusion, ABatchNormTakesInTheBiasBeforeIt) {
   const auto nodes = fused("a: conv 2; b: batchnorm; c: conv 2 kernel=1; d: groupnorm 1");
   ASSERT_EQ(nodes.size(), 6);
-  EXPECT_TRUE(nodes[2].inputs[ops::PointwiseOp::input_bias]);
-  EXPECT_EQ(formula_of(nodes[4]).affine, Affine::bias);
+  EXPECT_TRUE(nodes[2].inputs[ops::NormActOp::input_bias]);
+  EXPECT_EQ(spec_of(nodes[4]).affine, Affine::bias);
 }
 
 TEST(Fusion, APoolStaysBehindAnActivationThatCanFall) {

@@ -15,7 +15,7 @@ Plan plan_of(const Task& task) { return make_plan(task, cuda::fusions(), 4, 8); 
 
 TEST(Plan, AResidualBlocksGradientsAreAddedWhereTheyAreRead) {
   const Plan plan = plan_of(task_of("a: batchnorm; b: relu; c: conv 3 padding=1 bias=false; d: add from=c,b"));
-  EXPECT_TRUE(std::get<PointwiseBackward>(plan.training.steps.back()).more_dy);
+  EXPECT_TRUE(std::get<NormActBackward>(plan.training.steps.back()).more_dy);
   EXPECT_TRUE(std::holds_alternative<BackwardData<ConvGeometry>>(*(plan.training.steps.end() - 2)));
 }
 
@@ -56,7 +56,7 @@ TEST(Plan, PredictingTakesNoMemoryForTrainingAndReadsNoTargets) {
   task.use = Use::prediction;
   const Plan plan = plan_of(task);
   EXPECT_EQ(plan.state.saved.bytes + plan.state.reduce_buffer.bytes, plan.state.model.bytes);
-  EXPECT_EQ(std::get<PointwiseForward>(plan.inference.steps.back()).y, plan.inference.output);
+  EXPECT_EQ(std::get<NormActForward>(plan.inference.steps.back()).y, plan.inference.output);
 }
 
 /// An op with a mistake of its author's choosing.

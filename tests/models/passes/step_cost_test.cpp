@@ -28,11 +28,11 @@ TEST(StepCost, APassMovesItsWeightsOnce) {
 }
 
 TEST(StepCost, ANormReadsTwiceAndAFusedPoolWritesLess) {
-  PointwiseForward step{.formula = {.shape = {8, {1, 4, 4}, 2}, .affine = Affine::bias, .x = {0}}, .y = {1}};
+  NormActForward step{.spec = {.shape = {8, {1, 4, 4}, 2}, .affine = Affine::bias, .x = {0}}, .y = {1}};
   EXPECT_EQ(cost_of(step, 1, Precision::fp32).bytes, 4 * 2 * 128);
-  step.formula.affine = Affine::batch_norm;
+  step.spec.affine = Affine::batch_norm;
   EXPECT_EQ(cost_of(step, 1, Precision::fp32).bytes, 4 * 3 * 128);
-  step.formula.pool = PoolGeometry{step.formula.shape, {8, {1, 2, 2}, 2}, {}};
+  step.spec.pool = PoolGeometry{step.spec.shape, {8, {1, 2, 2}, 2}, {}};
   EXPECT_EQ(cost_of(step, 1, Precision::fp32).bytes, 4 * (2 * 128 + 32));
 }
 

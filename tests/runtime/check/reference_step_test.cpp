@@ -36,14 +36,14 @@ class TippedRelu : public testing::Test {
 
   /// The other device passes no gradient where `also_cut` holds, and multiplies the bias's by `factor`.
   std::optional<Mismatch> compare(const std::function<bool(int64_t)>& also_cut, float factor = 1) {
-    const models::PointwiseBackward step{.formula = {.shape = {channels, {1, 1, count / channels}, 1},
-                                                     .affine = models::Affine::bias,
-                                                     .activation = models::Activation::relu,
-                                                     .x = x,
-                                                     .bias = bias},
-                                         .dy = dy,
-                                         .dx = dx,
-                                         .dbias = dbias};
+    const models::NormActBackward step{.spec = {.shape = {channels, {1, 1, count / channels}, 1},
+                                                .affine = models::Affine::bias,
+                                                .activation = models::Activation::relu,
+                                                .x = x,
+                                                .bias = bias},
+                                       .dy = dy,
+                                       .dx = dx,
+                                       .dbias = dbias};
     const auto fetch = [this](const Operand& operand, std::byte* to) {
       std::memcpy(to, values(operand.buffer).data(), operand.bytes());
     };

@@ -3,15 +3,15 @@
 #include <cmath>
 
 #include "models/backends/cpu/ops/tiling.hpp"
-#include "models/backends/formulas/pointwise.hpp"
+#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cpu {
 
-/// The addresses of a Pointwise's inputs. Those that it lacks are null.
+/// The addresses of a NormAct's inputs. Those that it lacks are null.
 template <typename T>
-struct PointwiseInputs {
-  PointwiseInputs(const Pointwise& step, const Addresses& buffers)
-      : formula(step),
+struct NormActInputs {
+  NormActInputs(const NormAct& step, const Addresses& buffers)
+      : spec(step),
         x(buffers.of<const T>(step.x)),
         residual(buffers.of<const T>(step.residual)),
         weight(buffers.of<const float>(step.weight)),
@@ -20,16 +20,16 @@ struct PointwiseInputs {
         input_bias(buffers.of<const float>(step.input_bias)),
         statistics(buffers.of<float>(step.statistics)) {}
 
-  float* means_of(int64_t group) const { return statistics + group * 2 * formula.shape.channels; }
-  float* inverse_stds_of(int64_t group) const { return means_of(group) + formula.shape.channels; }
+  float* means_of(int64_t group) const { return statistics + group * 2 * spec.shape.channels; }
+  float* inverse_stds_of(int64_t group) const { return means_of(group) + spec.shape.channels; }
 
   /// Returns 1 / sqrt(variance + eps), from the batch's statistics or the running ones.
   float inverse_std(int64_t group, int64_t channel) const {
-    if (takes_statistics(formula)) return inverse_stds_of(group)[channel];
-    return 1 / std::sqrt(running[formula.shape.channels + channel] + formula.eps);
+    if (takes_statistics(spec)) return inverse_stds_of(group)[channel];
+    return 1 / std::sqrt(running[spec.shape.channels + channel] + spec.eps);
   }
 
-  const Pointwise& formula;
+  const NormAct& spec;
   const T *x, *residual;
   const float *weight, *bias, *running, *input_bias;
   float* statistics;
@@ -39,19 +39,19 @@ struct PointwiseInputs {
 /// cancellation in data that lies far from zero.
 struct AffineColumns {
   template <typename T>
-  AffineColumns(const PointwiseInputs<T>& in, const Tile& tile) {
+  AffineColumns(const NormActInputs<T>& in, const Tile& tile) {
     const int64_t first = tile.first_channel;
     const int64_t count = tile.channels;
-    const Affine affine = in.formula.affine;
-    if (takes_statistics(in.formula)) {
+    const Affine affine = in.spec.affine;
+    if (takes_statistics(in.spec)) {
       std::copy_n(in.means_of(tile.group) + first, count, mean.data());
       const float* inverse_stds = in.inverse_stds_of(tile.group) + first;
       for (int64_t c = 0; c < count; ++c) scale[c] = in.weight[first + c] * inverse_stds[c];
     } else if (affine == Affine::running_norm) {
       std::copy_n(in.running + first, count, mean.data());
       for (int64_t c = 0; in.input_bias && c < count; ++c) mean[c] -= in.input_bias[first + c];
-      const float* variances = in.running + in.formula.shape.channels + first;
-      for (int64_t c = 0; c < count; ++c) scale[c] = in.weight[first + c] / std::sqrt(variances[c] + in.formula.eps);
+      const float* variances = in.running + in.spec.shape.channels + first;
+      for (int64_t c = 0; c < count; ++c) scale[c] = in.weight[first + c] / std::sqrt(variances[c] + in.spec.eps);
     } else {
       std::fill_n(mean.data(), count, 0.0F);
       std::fill_n(scale.data(), count, 1.0F);
@@ -67,15 +67,15 @@ struct AffineColumns {
   Columns<float> mean, scale, shift;
 };
 
-/// A Pointwise for one strip. Forward and backward both get the activation's input from here, so they agree on its
+/// A NormAct for one strip. Forward and backward both get the activation's input from here, so they agree on its
 /// sign.
 template <typename T, int lanes>
-struct StripFormula {
-  StripFormula(const PointwiseInputs<T>& in, const AffineColumns& columns, const Strip<lanes>& where)
+struct StripNormAct {
+  StripNormAct(const NormActInputs<T>& in, const AffineColumns& columns, const Strip<lanes>& where)
       : strip(where),
         x(in.x),
         residual(in.residual),
-        piecewise(in.formula),
+        piecewise(in.spec),
         mean(where.of(columns.mean)),
         scale(where.of(columns.scale)),
         shift(where.of(columns.shift)) {}

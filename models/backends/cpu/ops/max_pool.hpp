@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "models/backends/formulas/pointwise.hpp"
+#include "models/backends/formulas/norm_act.hpp"
 
-// Max-pooling and its gradient, by themselves or fused into a Pointwise. The arrays have the precision's type.
+// Max-pooling and its gradient, by themselves or fused into a NormAct. The arrays have the precision's type.
 
 namespace hpctrain::models::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "models/backends/formulas/pointwise.hpp"
+#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -16,11 +16,11 @@ int64_t positions_in_row(int64_t channels) {
 
 }  // namespace
 
-Tiling::Tiling(const Pointwise& formula, int64_t micro_batch, int64_t samples)
-    : channels_(formula.shape.channels),
-      positions_(formula.shape.positions()),
+Tiling::Tiling(const NormAct& spec, int64_t micro_batch, int64_t samples)
+    : channels_(spec.shape.channels),
+      positions_(spec.shape.positions()),
       samples_(samples),
-      group_samples_(samples_in_group(formula, micro_batch, samples)),
+      group_samples_(samples_in_group(spec, micro_batch, samples)),
       row_positions_(positions_in_row(channels_)),
       band_rows_(items_in_task(std::min(row_positions_ * channels_, widest_tile))),
       tiles_in_band_(ceil_div(channels_, widest_tile)),
@@ -61,10 +61,10 @@ void Tiling::add_up_bands(std::byte* workspace, int64_t group) const {
   }
 }
 
-size_t largest_sums_bytes(const Pointwise& formula, const OperatorOptions& options) {
+size_t largest_sums_bytes(const NormAct& spec, const OperatorOptions& options) {
   size_t bytes = 0;
   for (const int64_t samples : options.pass_sizes) {
-    bytes = std::max(bytes, Tiling(formula, options.micro_batch, samples).sums_bytes());
+    bytes = std::max(bytes, Tiling(spec, options.micro_batch, samples).sums_bytes());
   }
   return bytes;
 }

@@ -5,7 +5,7 @@
 
 #include "models/backends/cpu/device/lanes.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
 // Loops that treat each channel alike work on tiles. A tile's row is part of one position's channels or, where those
 // are few, several whole positions. So it fills whole registers whatever the number of channels.
@@ -98,7 +98,7 @@ struct Tile {
 /// Cuts a pass into the groups of samples that share their statistics, and those into tiles.
 class Tiling {
  public:
-  Tiling(const Pointwise& formula, int64_t micro_batch, int64_t samples);
+  Tiling(const NormAct& spec, int64_t micro_batch, int64_t samples);
 
   int64_t tiles() const { return bands_ * tiles_in_band_; }
   Tile tile(int64_t index) const;
@@ -145,6 +145,6 @@ class Tiling {
 };
 
 /// The most that `Tiling::sums_bytes` is for any of the pass sizes.
-size_t largest_sums_bytes(const Pointwise& formula, const OperatorOptions& options);
+size_t largest_sums_bytes(const NormAct& spec, const OperatorOptions& options);
 
 }  // namespace hpctrain::models::cpu

@@ -2,7 +2,7 @@
 
 #include "core/options.hpp"
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/backends/formulas/pointwise.hpp"
+#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cuda {
 

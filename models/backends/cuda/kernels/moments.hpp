@@ -6,7 +6,7 @@
 
 namespace hpctrain::models::cuda {
 
-/// What batch norm writes; see Pointwise and PointwiseForward.
+/// What batch norm writes; see NormAct and NormActForward.
 struct BatchStatistics {
   int64_t positions;  ///< the rows of a sample
   float eps;

@@ -8,7 +8,7 @@
 #include "tests/models/operators/draws_reference.hpp"
 #include "tests/models/operators/geometries.hpp"
 #include "tests/models/operators/loss_reference.hpp"
-#include "tests/models/operators/pointwise_reference.hpp"
+#include "tests/models/operators/norm_act_reference.hpp"
 #include "tests/models/operators/reference.hpp"
 #include "tests/models/operators/step_checks.hpp"
 
@@ -43,31 +43,31 @@ class FullGrids : public PrecisionTest {
   void check_norm(const Shape& shape, int64_t samples, int64_t micro_batch, int64_t groups = 0) {
     const int64_t count = samples * shape.elements();
     const int64_t channels = shape.channels;
-    reference::PointwiseInputs in{.micro_batch = micro_batch,
-                                  .x = exact(draw_.normal(count, 20)),
-                                  .weight = rounded(draw_.normal(channels)),
-                                  .bias = rounded(draw_.normal(channels))};
+    reference::NormActInputs in{.micro_batch = micro_batch,
+                                .x = exact(draw_.normal(count, 20)),
+                                .weight = rounded(draw_.normal(channels)),
+                                .bias = rounded(draw_.normal(channels))};
     in.x.front() = 0;  // An outlier, as at a padded corner, is a poor shift for the variance.
-    const Pointwise formula{.shape = shape,
-                            .affine = groups > 0 ? Affine::group_norm : Affine::batch_norm,
-                            .eps = 1e-5F,
-                            .groups = groups,
-                            .x = holding(bench_.tensor(), in.x),
-                            .weight = holding(bench_.floats(), in.weight),
-                            .bias = holding(bench_.floats(), in.bias),
-                            .statistics = unset(bench_.floats(), ceil_div(samples, micro_batch) * 2 * channels)};
-    const PointwiseForward forward{formula, unset(bench_.tensor(), count), zeros(2 * channels), zeros(2 * channels)};
-    run(forward, {samples}, {forward.y, formula.statistics, forward.running_sums, forward.running_counts}, micro_batch);
-    const auto outputs = reference::pointwise(formula, in);
+    const NormAct spec{.shape = shape,
+                       .affine = groups > 0 ? Affine::group_norm : Affine::batch_norm,
+                       .eps = 1e-5F,
+                       .groups = groups,
+                       .x = holding(bench_.tensor(), in.x),
+                       .weight = holding(bench_.floats(), in.weight),
+                       .bias = holding(bench_.floats(), in.bias),
+                       .statistics = unset(bench_.floats(), ceil_div(samples, micro_batch) * 2 * channels)};
+    const NormActForward forward{spec, unset(bench_.tensor(), count), zeros(2 * channels), zeros(2 * channels)};
+    run(forward, {samples}, {forward.y, spec.statistics, forward.running_sums, forward.running_counts}, micro_batch);
+    const auto outputs = reference::norm_act(spec, in);
     expect_close(forward.y, outputs.y, rounding());
-    expect_close(formula.statistics, outputs.statistics);
+    expect_close(spec.statistics, outputs.statistics);
     if (groups == 0) expect_close(forward.running_sums, outputs.running_sums);
 
     const Values dy = exact(draw_.normal(count));
-    const PointwiseBackward backward{
-        formula, holding(bench_.tensor(), dy), unset(bench_.tensor(), count), {}, zeros(channels), zeros(channels)};
+    const NormActBackward backward{
+        spec, holding(bench_.tensor(), dy), unset(bench_.tensor(), count), {}, zeros(channels), zeros(channels)};
     run(backward, {samples}, {backward.dx, backward.dweight, backward.dbias}, micro_batch);
-    const auto gradients = reference::pointwise_gradients(formula, in, dy);
+    const auto gradients = reference::norm_act_gradients(spec, in, dy);
     expect_close(backward.dx, gradients.dx, rounding());
     expect_close(backward.dweight, gradients.dweight);
     expect_close(backward.dbias, gradients.dbias);

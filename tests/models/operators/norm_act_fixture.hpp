@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "tests/models/operators/bench.hpp"
-#include "tests/models/operators/pointwise_reference.hpp"
+#include "tests/models/operators/norm_act_reference.hpp"
 
 namespace hpctrain::models::test {
 
-struct PointwiseCase {
+struct NormActCase {
   Shape shape;
   Affine affine = Affine::batch_norm;
   Activation activation = Activation::relu;
@@ -31,22 +31,22 @@ struct PointwiseCase {
   bool has_statistics() const { return affine == Affine::batch_norm || affine == Affine::group_norm; }
 };
 
-Pointwise formula_for(Bench& bench, const PointwiseCase& c);
+NormAct formula_for(Bench& bench, const NormActCase& c);
 
-class PointwiseSteps : public PrecisionTest {
+class NormActSteps : public PrecisionTest {
  protected:
   /// Holds the case's forward and backward operators to the reference.
-  void check(const PointwiseCase& c);
+  void check(const NormActCase& c);
 
   Draw draw_{static_cast<uint64_t>(GetParam())};
 
  private:
-  reference::PointwiseInputs draw_inputs(const PointwiseCase& c, int64_t samples);
-  void check_forward(const PointwiseCase& c);
-  Values draw_dy(const PointwiseCase& c, const reference::Sized& z);
-  static void allow_for_pool(const PointwiseCase& c, const Pointwise& formula, const reference::PointwiseInputs& in,
-                             const Values& dy_sizes, reference::PointwiseGradients& expected);
-  void check_backward(const PointwiseCase& c);
+  reference::NormActInputs draw_inputs(const NormActCase& c, int64_t samples);
+  void check_forward(const NormActCase& c);
+  Values draw_dy(const NormActCase& c, const reference::Sized& z);
+  static void allow_for_pool(const NormActCase& c, const NormAct& spec, const reference::NormActInputs& in,
+                             const Values& dy_sizes, reference::NormActGradients& expected);
+  void check_backward(const NormActCase& c);
 };
 
 }  // namespace hpctrain::models::test

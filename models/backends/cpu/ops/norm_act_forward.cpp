@@ -2,9 +2,9 @@
 
 #include "models/backends/cpu/ops/affine.hpp"
 #include "models/backends/cpu/ops/max_pool.hpp"
+#include "models/backends/cpu/ops/norm_act_smooth.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
-#include "models/backends/cpu/ops/pointwise_smooth.hpp"
-#include "models/ops/pointwise.hpp"
+#include "models/ops/norm_act.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -45,62 +45,62 @@ void sum_shifted(const T* x, const T* origins, const Tile& tile, Lanes<lanes> al
 
 /// Combines the channels' own means and variances into those of their group-norm group, and writes them for each
 /// channel.
-void combine_channel_statistics(const Pointwise& formula, const double* means, const double* variances,
-                                float* pooled_means, float* inverse_stds) {
-  const int64_t group_channels = channels_in_norm_group(formula);
+void combine_channel_statistics(const NormAct& spec, const double* means, const double* variances, float* pooled_means,
+                                float* inverse_stds) {
+  const int64_t group_channels = channels_in_norm_group(spec);
   const auto count = static_cast<double>(group_channels);
-  for (int64_t first = 0; first < formula.shape.channels; first += group_channels) {
+  for (int64_t first = 0; first < spec.shape.channels; first += group_channels) {
     const double mean = std::accumulate(means + first, means + first + group_channels, 0.0) / count;
     double spread = 0;
     for (int64_t c = first; c < first + group_channels; ++c)
       spread += variances[c] + (means[c] - mean) * (means[c] - mean);
     std::fill_n(pooled_means + first, group_channels, static_cast<float>(mean));
-    std::fill_n(inverse_stds + first, group_channels, static_cast<float>(1 / std::sqrt(spread / count + formula.eps)));
+    std::fill_n(inverse_stds + first, group_channels, static_cast<float>(1 / std::sqrt(spread / count + spec.eps)));
   }
 }
 
 template <typename T, int lanes>
-void apply_to_tile(const PointwiseInputs<T>& in, const Tile& tile, Lanes<lanes> all, T* y) {
+void apply_to_tile(const NormActInputs<T>& in, const Tile& tile, Lanes<lanes> all, T* y) {
   const AffineColumns columns(in, tile);
   tile.for_each_strip(all, [&](const Strip<lanes>& strip) {
-    const StripFormula<T, lanes> formula(in, columns, strip);
-    if (is_smooth(in.formula.activation)) {
+    const StripNormAct<T, lanes> spec(in, columns, strip);
+    if (is_smooth(in.spec.activation)) {
       alignas(64) typename Strip<lanes>::Rows values;
-      formula.write_activation_inputs(values);
-      activate_smoothly(in.formula.activation, values.data(), strip.rows * lanes);
+      spec.write_activation_inputs(values);
+      activate_smoothly(in.spec.activation, values.data(), strip.rows * lanes);
       strip.for_each_row([&](int64_t row, int64_t at) { strip.store(y + at, strip.get(values, row)); });
     } else {
       strip.for_each_row([&](int64_t /*row*/, int64_t at) {
-        const Floats<lanes> z = formula.activation_input(at, formula.centred(at));
-        strip.store(y + at, formula.times_slope(z, z));
+        const Floats<lanes> z = spec.activation_input(at, spec.centred(at));
+        strip.store(y + at, spec.times_slope(z, z));
       });
     }
   });
 }
 
 template <typename T>
-class PointwiseForwardOperator final : public Operator {
+class NormActForwardOperator final : public Operator {
  public:
-  PointwiseForwardOperator(const PointwiseForward& step, const OperatorOptions& options)
+  NormActForwardOperator(const NormActForward& step, const OperatorOptions& options)
       : step_(step),
         micro_batch_(options.micro_batch),
-        workspace_bytes_(takes_statistics(step.formula) ? largest_sums_bytes(step.formula, options) : 0) {
-    if (step.formula.pool) pool_.emplace(*step.formula.pool, options.precision);
+        workspace_bytes_(takes_statistics(step.spec) ? largest_sums_bytes(step.spec, options) : 0) {
+    if (step.spec.pool) pool_.emplace(*step.spec.pool, options.precision);
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
-    const PointwiseInputs<T> in(step_.formula, buffers);
-    const Tiling tiling(step_.formula, micro_batch_, pass.samples);
-    if (takes_statistics(step_.formula)) take_statistics(in, tiling, workspace);
-    if (step_.formula.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
+    const NormActInputs<T> in(step_.spec, buffers);
+    const Tiling tiling(step_.spec, micro_batch_, pass.samples);
+    if (takes_statistics(step_.spec)) take_statistics(in, tiling, workspace);
+    if (step_.spec.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
     if (pool_) {
-      pool_->forward(pass.samples, in.x, in.weight, buffers.of<T>(step_.formula.picked),
-                     buffers.of<PoolChoice>(step_.formula.choices));
+      pool_->forward(pass.samples, in.x, in.weight, buffers.of<T>(step_.spec.picked),
+                     buffers.of<PoolChoice>(step_.spec.choices));
     }
-    const Pointwise rest = after_pool(step_.formula);
-    const PointwiseInputs<T> rest_in(rest, buffers);
+    const NormAct rest = after_pool(step_.spec);
+    const NormActInputs<T> rest_in(rest, buffers);
     T* y = buffers.of<T>(step_.y);
     Tiling(rest, micro_batch_, pass.samples).for_each_tile([&](const Tile& tile, auto all) {
       apply_to_tile(rest_in, tile, all, y);
@@ -109,8 +109,8 @@ class PointwiseForwardOperator final : public Operator {
 
  private:
   /// It replaces each group's sums by each channel's own mean and variance.
-  void take_statistics(const PointwiseInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
-    const int64_t channels = step_.formula.shape.channels;
+  void take_statistics(const NormActInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
+    const int64_t channels = step_.spec.shape.channels;
     tiling.for_each_tile([&](const Tile& tile, auto all) {
       double* sums = tiling.sums_of_band(workspace, tile.band);
       sum_shifted(in.x, in.x + tiling.offset_of(tile.group), tile, all, sums, sums + channels);
@@ -119,25 +119,25 @@ class PointwiseForwardOperator final : public Operator {
       tiling.add_up_bands(workspace, group);
       double* means = tiling.sums_of_group(workspace, group);
       double* variances = means + channels;
-      const auto values = static_cast<double>(tiling.samples_in(group) * step_.formula.shape.positions());
+      const auto values = static_cast<double>(tiling.samples_in(group) * step_.spec.shape.positions());
       const T* origins = in.x + tiling.offset_of(group);
       for (int64_t c = 0; c < channels; ++c) {
         const double distance = means[c] / values;
         means[c] = static_cast<float>(origins[c]) + distance;
         variances[c] = std::max(variances[c] / values - distance * distance, 0.0);
       }
-      combine_channel_statistics(step_.formula, means, variances, in.means_of(group), in.inverse_stds_of(group));
+      combine_channel_statistics(step_.spec, means, variances, in.means_of(group), in.inverse_stds_of(group));
     });
   }
 
   void add_to_running_sums(const Tiling& tiling, const Addresses& buffers, std::byte* workspace) const {
-    const int64_t channels = step_.formula.shape.channels;
+    const int64_t channels = step_.spec.shape.channels;
     auto* running_sums = buffers.of<float>(step_.running_sums);
-    const auto* input_bias = buffers.of<const float>(step_.formula.input_bias);
+    const auto* input_bias = buffers.of<const float>(step_.spec.input_bias);
     auto* running_counts = buffers.of<float>(step_.running_counts);
     for (int64_t group = 0; running_sums && group < tiling.groups(); ++group) {
       const auto samples = static_cast<double>(tiling.samples_in(group));
-      const double values = samples * static_cast<double>(step_.formula.shape.positions());
+      const double values = samples * static_cast<double>(step_.spec.shape.positions());
       if (values == 1) continue;
       const double* means = tiling.sums_of_group(workspace, group);
       const double* variances = means + channels;
@@ -150,7 +150,7 @@ class PointwiseForwardOperator final : public Operator {
     }
   }
 
-  PointwiseForward step_;
+  NormActForward step_;
   int64_t micro_batch_;
   size_t workspace_bytes_;
   std::optional<MaxPool> pool_;
@@ -158,8 +158,8 @@ class PointwiseForwardOperator final : public Operator {
 
 }  // namespace
 
-OperatorPointer operator_for(const PointwiseForward& step, const OperatorOptions& options) {
-  return make_typed<PointwiseForwardOperator>(options.precision, step, options);
+OperatorPointer operator_for(const NormActForward& step, const OperatorOptions& options) {
+  return make_typed<NormActForwardOperator>(options.precision, step, options);
 }
 
 }  // namespace hpctrain::models::cpu

@@ -1,15 +1,15 @@
 #include <cmath>
 
-#include "models/backends/cuda/kernels/pointwise.hpp"
+#include "models/backends/cuda/kernels/norm_act.hpp"
 #include "models/backends/cuda/kernels/tiling.cuh"
-#include "models/backends/formulas/pointwise.hpp"
+#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cuda {
 
 /// Expresses every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
 template <int N>
 struct ChannelAffine {
-  __device__ __forceinline__ ChannelAffine(const PointwiseOperands& operands, const Tiling& tiling,
+  __device__ __forceinline__ ChannelAffine(const NormActOperands& operands, const Tiling& tiling,
                                            const ThreadSlice& slice) {
 #pragma unroll
     for (int i = 0; i < N; ++i) scale.set(i, 1);
@@ -44,10 +44,10 @@ struct ChannelAffine {
 
 /// What one row holds for a thread's channels. An array that is left out reads as zero.
 template <typename T, int N>
-struct PointwiseRow {
+struct NormActRow {
   template <bool backward>
-  static __device__ __forceinline__ PointwiseRow fetch(const PointwiseOperands& operands, int64_t index) {
-    PointwiseRow row{};
+  static __device__ __forceinline__ NormActRow fetch(const NormActOperands& operands, int64_t index) {
+    NormActRow row{};
     if (operands.x != nullptr) row.x = load<T, N>(operands.x, index);
     if (operands.residual != nullptr) row.residual = load<T, N>(operands.residual, index);
     if (backward) row.dy = load<T, N>(operands.dy, index);
@@ -61,7 +61,7 @@ struct PointwiseRow {
 
   /// The gradient of the activation's input.
   template <bool smooth>
-  __device__ __forceinline__ Pack<float, N> gradient(const PointwiseOperands& operands,
+  __device__ __forceinline__ Pack<float, N> gradient(const NormActOperands& operands,
                                                      const ChannelAffine<N>& affine) const {
     Pack<T, N> whole_dy = dy;
     if (operands.more_dy != nullptr) whole_dy = pack_of<T, N>([&](int i) { return dy[i] + more_dy[i]; });
@@ -84,9 +84,8 @@ struct PointwiseRow {
 constexpr int forward_rows = 4, backward_rows = 3, smooth_rows = 2;
 
 template <typename T, int N, bool smooth>
-__global__ void __launch_bounds__(block_threads, 2)
-    pointwise_kernel(Tiling tiling, PointwiseOperands operands, void* y) {
-  using Row = PointwiseRow<T, N>;
+__global__ void __launch_bounds__(block_threads, 2) norm_act_kernel(Tiling tiling, NormActOperands operands, void* y) {
+  using Row = NormActRow<T, N>;
   const ThreadSlice slice(tiling);
   if (slice.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, slice);
@@ -107,8 +106,8 @@ __global__ void __launch_bounds__(block_threads, 2)
 
 template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    activation_backward_kernel(Tiling tiling, PointwiseOperands operands, void* dx, void* dresidual, Sums* partials) {
-  using Row = PointwiseRow<T, N>;
+    activation_backward_kernel(Tiling tiling, NormActOperands operands, void* dx, void* dresidual, Sums* partials) {
+  using Row = NormActRow<T, N>;
   const ThreadSlice slice(tiling);
   float sums[N] = {};
   float products[N] = {};
@@ -132,7 +131,7 @@ __global__ void __launch_bounds__(block_threads, 2)
 }
 
 __global__ void __launch_bounds__(block_threads)
-    affine_gradients_kernel(Tiling tiling, int team, PointwiseOperands operands, const Sums* partials,
+    affine_gradients_kernel(Tiling tiling, int team, NormActOperands operands, const Sums* partials,
                             AffineGradients gradients) {
   const int64_t channel = blockIdx.x;
   const Sums total = gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
@@ -172,8 +171,8 @@ __global__ void __launch_bounds__(block_threads)
 
 template <typename T, int N, bool smooth>
 __global__ void __launch_bounds__(block_threads, 2)
-    norm_backward_kernel(Tiling tiling, PointwiseOperands operands, const float* dx_coefficients, void* dx) {
-  using Row = PointwiseRow<T, N>;
+    norm_backward_kernel(Tiling tiling, NormActOperands operands, const float* dx_coefficients, void* dx) {
+  using Row = NormActRow<T, N>;
   const ThreadSlice slice(tiling);
   if (slice.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, slice);
@@ -189,14 +188,14 @@ __global__ void __launch_bounds__(block_threads, 2)
   slice.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, write_gradient);
 }
 
-void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y) {
+void apply_norm_act(const Queue& queue, const Tiling& tiling, const NormActOperands& operands, void* y) {
   visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
-    launch(is_smooth(operands.activation) ? pointwise_kernel<T, N, true> : pointwise_kernel<T, N, false>,
-           "pointwise_kernel", queue, tiling.grid(), tiling, operands, y);
+    launch(is_smooth(operands.activation) ? norm_act_kernel<T, N, true> : norm_act_kernel<T, N, false>,
+           "norm_act_kernel", queue, tiling.grid(), tiling, operands, y);
   });
 }
 
-void activation_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+void activation_backward(const Queue& queue, const Tiling& tiling, const NormActOperands& operands, void* dx,
                          void* dresidual, Sums* partials) {
   visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
     launch(is_smooth(operands.activation) ? activation_backward_kernel<T, N, true>
@@ -206,8 +205,7 @@ void activation_backward(const Queue& queue, const Tiling& tiling, const Pointwi
 }
 
 void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t group_channels,
-                             const PointwiseOperands& operands, const Sums* partials,
-                             const AffineGradients& gradients) {
+                             const NormActOperands& operands, const Sums* partials, const AffineGradients& gradients) {
   const Gathering gathering(tiling);
   launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, operands,
          partials, gradients);
@@ -217,7 +215,7 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t g
          channel_groups, gradients.dx_coefficients);
 }
 
-void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
+void norm_backward(const Queue& queue, const Tiling& tiling, const NormActOperands& operands,
                    const float* dx_coefficients, void* dx) {
   visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
     launch(is_smooth(operands.activation) ? norm_backward_kernel<T, N, true> : norm_backward_kernel<T, N, false>,

@@ -36,7 +36,7 @@ constexpr bool is_monotonic(Activation activation, float factor) {
 }
 
 /// y = activation(affine(x) + residual), or else y = max_pool(activation(affine(x))).
-struct Pointwise {
+struct NormAct {
   Shape shape;
   Affine affine = Affine::none;
   Activation activation = Activation::none;
@@ -67,8 +67,8 @@ struct Pointwise {
 };
 
 /// Whether it normalises by statistics of x itself.
-inline bool takes_statistics(const Pointwise& formula) {
-  switch (formula.affine) {
+inline bool takes_statistics(const NormAct& spec) {
+  switch (spec.affine) {
     case Affine::batch_norm:
     case Affine::group_norm: return true;
     case Affine::none:
@@ -78,10 +78,10 @@ inline bool takes_statistics(const Pointwise& formula) {
   return false;
 }
 
-struct PointwiseForward {
-  Pointwise formula;
+struct NormActForward {
+  NormAct spec;
   Buffer y;
-  /// Of batch_norm, both laid out like Pointwise::running. Each micro-batch of n samples with more than one value a
+  /// Of batch_norm, both laid out like NormAct::running. Each micro-batch of n samples with more than one value a
   /// channel adds n times its mean and unbiased variance to `running_sums`, and n to every element of `running_counts`.
   Buffer running_sums, running_counts;
 
@@ -89,10 +89,10 @@ struct PointwiseForward {
   Cost cost(const PassSize& pass) const;
 };
 
-/// It recomputes the activation's input, and reads no more of `formula` than that and the norm need. It rounds to
+/// It recomputes the activation's input, and reads no more of `spec` than that and the norm need. It rounds to
 /// T on the way as separate steps would: dy + more_dy, and the gradient that goes back through a pool.
-struct PointwiseBackward {
-  Pointwise formula;
+struct NormActBackward {
+  NormAct spec;
   Buffer dy;
   Buffer dx, dresidual;   ///< each optional
   Buffer dweight, dbias;  ///< float[C], as far as `affine` has them; neither, if the layer is frozen
@@ -103,11 +103,11 @@ struct PointwiseBackward {
 };
 
 /// Whether dx depends on sums over the tensor, and so takes a second pass.
-inline bool corrects_dx(const PointwiseBackward& step) { return takes_statistics(step.formula) && step.dx; }
+inline bool corrects_dx(const NormActBackward& step) { return takes_statistics(step.spec) && step.dx; }
 
 namespace ops {
 
-struct PointwiseOp final : Op {
+struct NormActOp final : Op {
   /// The places of the inputs, of which all but x are optional. The backward op has them all, and the forward op
   /// those before `statistics`.
   enum Input : size_t {
@@ -127,9 +127,9 @@ struct PointwiseOp final : Op {
   static constexpr size_t forward_inputs = statistics;
 
   /// `attributes` has no buffers.
-  PointwiseOp(const Pointwise& attributes, bool adds) : formula(attributes), has_residual(adds) {}
+  NormActOp(const NormAct& attributes, bool adds) : spec(attributes), has_residual(adds) {}
   /// Adds a node whose optional inputs are those that `inputs` goes up to.
-  static Value add_to(Graph& graph, Pointwise attributes, Values inputs);
+  static Value add_to(Graph& graph, NormAct attributes, Values inputs);
 
   std::string name() const override;
   /// y, the statistics, the picked values and their places.
@@ -137,21 +137,21 @@ struct PointwiseOp final : Op {
   void gradient(Backward& backward) const override;
   void lower(Lowering& out) const override;
 
-  Pointwise formula;
+  NormAct spec;
   bool has_residual;
 };
 
-struct PointwiseBackwardOp final : GradientOp {
+struct NormActBackwardOp final : GradientOp {
   enum Output : size_t { dx, dresidual, dweight, dbias };
 
-  explicit PointwiseBackwardOp(PointwiseOp of) : forward(std::move(of)) {}
+  explicit NormActBackwardOp(NormActOp of) : forward(std::move(of)) {}
 
   std::string name() const override { return forward.name(); }
   Types infer_types(const Types& inputs) const override;
   bool can_accumulate(size_t output) const override { return output >= dweight; }
   void lower(Lowering& out) const override;
 
-  PointwiseOp forward;
+  NormActOp forward;
 };
 
 }  // namespace ops

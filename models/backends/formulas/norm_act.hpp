@@ -2,19 +2,19 @@
 
 #include "models/backends/formulas/activation.hpp"
 
-// Both back ends interpret a Pointwise's options through these functions.
+// Both back ends interpret a NormAct's options through these functions.
 
 namespace hpctrain::models {
 
 /// How many of a pass's samples share a mean and a scale.
-inline int64_t samples_in_group(const Pointwise& formula, int64_t micro_batch, int64_t samples) {
-  if (formula.affine == Affine::group_norm) return 1;
-  return formula.affine == Affine::batch_norm ? micro_batch : samples;
+inline int64_t samples_in_group(const NormAct& spec, int64_t micro_batch, int64_t samples) {
+  if (spec.affine == Affine::group_norm) return 1;
+  return spec.affine == Affine::batch_norm ? micro_batch : samples;
 }
 
 /// Returns how many consecutive channels share their statistics: a group's under group norm, and else one.
-inline int64_t channels_in_norm_group(const Pointwise& formula) {
-  return formula.affine == Affine::group_norm ? formula.shape.channels / formula.groups : 1;
+inline int64_t channels_in_norm_group(const NormAct& spec) {
+  return spec.affine == Affine::group_norm ? spec.shape.channels / spec.groups : 1;
 }
 
 /// This is the backward formula of batch norm and group norm. With dz the gradient of the norm's output, and E taken
@@ -36,20 +36,20 @@ struct NormBackward {
   int64_t group_samples = 1;
 };
 
-inline bool takes_sums(const PointwiseBackward& step) { return corrects_dx(step) || step.dweight || step.dbias; }
+inline bool takes_sums(const NormActBackward& step) { return corrects_dx(step) || step.dweight || step.dbias; }
 
 /// Returns the step without the inputs that it does not read, since their memory may have been reused.
-inline PointwiseBackward without_unread_inputs(PointwiseBackward step) {
-  if (!is_linear(step.formula.activation)) return step;
-  step.formula.residual = step.formula.bias = {};
-  if (!corrects_dx(step) && !step.dweight) step.formula.x = {};
+inline NormActBackward without_unread_inputs(NormActBackward step) {
+  if (!is_linear(step.spec.activation)) return step;
+  step.spec.residual = step.spec.bias = {};
+  if (!corrects_dx(step) && !step.dweight) step.spec.x = {};
   return step;
 }
 
 /// Returns the step as its second pass sees it. After ReLU or no activation, dresidual holds the gradient of the
 /// activation's input exactly, and reading it saves reading all that it was computed from.
-inline PointwiseBackward second_pass_of(PointwiseBackward step) {
-  Activation& activation = step.formula.activation;
+inline NormActBackward second_pass_of(NormActBackward step) {
+  Activation& activation = step.spec.activation;
   if (!step.dresidual || (activation != Activation::relu && activation != Activation::none)) return step;
   activation = Activation::none;
   step.dy = step.dresidual;
@@ -58,12 +58,12 @@ inline PointwiseBackward second_pass_of(PointwiseBackward step) {
 }
 
 /// Returns the rest of the formula, which applies to the pooled values. The statistics are still those of the whole x.
-inline Pointwise after_pool(Pointwise formula) {
-  if (!formula.pool) return formula;
-  formula.shape = formula.pool->output;
-  if (formula.x) formula.x = formula.picked;
-  formula.pool.reset();
-  return formula;
+inline NormAct after_pool(NormAct spec) {
+  if (!spec.pool) return spec;
+  spec.shape = spec.pool->output;
+  if (spec.x) spec.x = spec.picked;
+  spec.pool.reset();
+  return spec;
 }
 
 }  // namespace hpctrain::models

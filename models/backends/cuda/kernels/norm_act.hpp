@@ -3,12 +3,12 @@
 #include "models/backends/cuda/kernels/tiling.hpp"
 #include "models/backends/formulas/activation.hpp"
 
-// The kernels of PointwiseForward and PointwiseBackward. The samples of a tiling's group share their statistics.
+// The kernels of NormActForward and NormActBackward. The samples of a tiling's group share their statistics.
 
 namespace hpctrain::models::cuda {
 
-/// Where a Pointwise's operands are. Each that is null is left out of the formula.
-struct PointwiseOperands {
+/// Where a NormAct's operands are. Each that is null is left out of the formula.
+struct NormActOperands {
   Activation activation;
   Piecewise piecewise;
   float eps;
@@ -23,11 +23,11 @@ struct PointwiseOperands {
   const void* more_dy = nullptr;
 };
 
-void apply_pointwise(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* y);
+void apply_norm_act(const Queue& queue, const Tiling& tiling, const NormActOperands& operands, void* y);
 
 /// Works out dz, the gradient of the activation's input. It writes dz to `dresidual`, dz * weight / std to `dx`, and
 /// the sums of dz and of dz * (x - mean) to `partials`. Each may be null.
-void activation_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands, void* dx,
+void activation_backward(const Queue& queue, const Tiling& tiling, const NormActOperands& operands, void* dx,
                          void* dresidual, Sums* partials);
 
 /// The results that are computed from those sums. Each array may be null.
@@ -40,10 +40,10 @@ struct AffineGradients {
 
 /// Reduces the partial sums. `group_channels` consecutive channels share their statistics.
 void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t group_channels,
-                             const PointwiseOperands& operands, const Sums* partials, const AffineGradients& gradients);
+                             const NormActOperands& operands, const Sums* partials, const AffineGradients& gradients);
 
 /// dx = dz * weight / std - offset - slope * (x - mean).
-void norm_backward(const Queue& queue, const Tiling& tiling, const PointwiseOperands& operands,
+void norm_backward(const Queue& queue, const Tiling& tiling, const NormActOperands& operands,
                    const float* dx_coefficients, void* dx);
 
 }  // namespace hpctrain::models::cuda

@@ -1,4 +1,4 @@
-#include "tests/models/operators/pointwise_reference.hpp"
+#include "tests/models/operators/norm_act_reference.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@ namespace {
 
 /// The values that share their statistics, and how they are normalised.
 struct Group {
-  int64_t row = 0;  ///< of Pointwise::statistics
+  int64_t row = 0;  ///< of NormAct::statistics
   int64_t channel = 0, span = 1;
   int64_t samples = 0;
   std::vector<int64_t> indices;
@@ -27,36 +27,36 @@ struct Group {
 
 bool is_norm(Affine affine) { return affine != Affine::none && affine != Affine::bias; }
 
-double weight_of(const Pointwise& formula, const PointwiseInputs& in, int64_t element) {
-  return is_norm(formula.affine) ? in.weight.at(element % formula.shape.channels) : 1;
+double weight_of(const NormAct& spec, const NormActInputs& in, int64_t element) {
+  return is_norm(spec.affine) ? in.weight.at(element % spec.shape.channels) : 1;
 }
 
-void set_statistics(const Pointwise& formula, const PointwiseInputs& in, Group& group) {
-  if (formula.affine == Affine::running_norm) {
+void set_statistics(const NormAct& spec, const NormActInputs& in, Group& group) {
+  if (spec.affine == Affine::running_norm) {
     group.mean = in.running.at(group.channel);
-    group.variance = in.running.at(formula.shape.channels + group.channel);
+    group.variance = in.running.at(spec.shape.channels + group.channel);
   } else {
     for (const int64_t i : group.indices) group.mean += in.x[i];
     group.mean /= group.count();
     for (const int64_t i : group.indices) group.variance += std::pow(in.x[i] - group.mean, 2) / group.count();
   }
-  group.inverse_std = 1 / std::sqrt(group.variance + formula.eps);
+  group.inverse_std = 1 / std::sqrt(group.variance + spec.eps);
 }
 
-std::vector<Group> groups_of(const Pointwise& formula, const PointwiseInputs& in) {
-  const Shape& shape = formula.shape;
+std::vector<Group> groups_of(const NormAct& spec, const NormActInputs& in) {
+  const Shape& shape = spec.shape;
   const int64_t samples = std::ssize(in.x) / shape.elements();
   std::vector<Group> groups;
-  const bool by_sample = formula.affine == Affine::group_norm;
+  const bool by_sample = spec.affine == Affine::group_norm;
   const int64_t together = by_sample ? 1 : in.micro_batch;
-  const int64_t span = by_sample ? shape.channels / formula.groups : 1;
+  const int64_t span = by_sample ? shape.channels / spec.groups : 1;
   for (int64_t first = 0; first < samples; first += together) {
     for (int64_t c = 0; c < shape.channels; c += span) {
       Group group{first / together, c, span, std::min(together, samples - first)};
       for (int64_t i = 0; i < group.samples * shape.positions() * span; ++i) {
         group.indices.push_back(first * shape.elements() + i / span * shape.channels + c + i % span);
       }
-      if (is_norm(formula.affine)) set_statistics(formula, in, group);
+      if (is_norm(spec.affine)) set_statistics(spec, in, group);
       groups.push_back(std::move(group));
     }
   }
@@ -70,7 +70,7 @@ void add_term(Sized& sum, int64_t index, double value, double size) {
   sum.sizes.at(index) += size;
 }
 
-void add_statistics(const Group& group, int64_t channels, PointwiseOutputs& out) {
+void add_statistics(const Group& group, int64_t channels, NormActOutputs& out) {
   const int64_t c = group.channel;
   const int64_t first = group.row * 2 * channels;
   const double mean_size = group.conditioning() / group.inverse_std;
@@ -113,48 +113,48 @@ int64_t draw_groups(Draw& draw, const Shape& shape) {
   return std::gcd(shape.channels, draw.one_of({1, 2, 3, 4, 8, shape.channels}));
 }
 
-PointwiseOutputs pointwise(const Pointwise& formula, const PointwiseInputs& in) {
-  const int64_t channels = formula.shape.channels;
-  const std::vector<Group> groups = groups_of(formula, in);
-  PointwiseOutputs out{.before_activation = zeros(in.x.size()),
-                       .statistics = zeros(2 * groups.size() * groups.front().span),
-                       .running_sums = zeros(2 * channels),
-                       .running_counts = Values(2 * channels)};
+NormActOutputs norm_act(const NormAct& spec, const NormActInputs& in) {
+  const int64_t channels = spec.shape.channels;
+  const std::vector<Group> groups = groups_of(spec, in);
+  NormActOutputs out{.before_activation = zeros(in.x.size()),
+                     .statistics = zeros(2 * groups.size() * groups.front().span),
+                     .running_sums = zeros(2 * channels),
+                     .running_counts = Values(2 * channels)};
   for (const Group& group : groups) {
     add_statistics(group, channels, out);
     for (const int64_t i : group.indices) {
       const double residual = in.residual.empty() ? 0 : in.residual[i];
-      const double weight = weight_of(formula, in, i);
-      const double bias = formula.affine == Affine::none ? 0 : in.bias.at(i % channels);
+      const double weight = weight_of(spec, in, i);
+      const double bias = spec.affine == Affine::none ? 0 : in.bias.at(i % channels);
       add_term(out.before_activation, i, group.normalised(in.x[i]) * weight + bias + residual,
                group.normalised_size(in.x[i]) * std::abs(weight) + std::abs(bias) + std::abs(residual));
     }
   }
   out.y = out.before_activation;
-  const double steepest = std::max(1.0F, std::abs(formula.factor));
+  const double steepest = std::max(1.0F, std::abs(spec.factor));
   for (size_t i = 0; i < in.x.size(); ++i) {
-    out.y.values[i] = activated(formula.activation, out.y.values[i], formula.factor).value;
+    out.y.values[i] = activated(spec.activation, out.y.values[i], spec.factor).value;
     out.y.sizes[i] *= steepest;
   }
   return out;
 }
 
-PointwiseGradients pointwise_gradients(const Pointwise& formula, const PointwiseInputs& in, const Values& dy) {
-  const int64_t channels = formula.shape.channels;
-  const Sized z = pointwise(formula, in).before_activation;
+NormActGradients norm_act_gradients(const NormAct& spec, const NormActInputs& in, const Values& dy) {
+  const int64_t channels = spec.shape.channels;
+  const Sized z = norm_act(spec, in).before_activation;
   Sized dz = zeros(dy.size());
   for (int64_t i = 0; i < std::ssize(dy); ++i) {
-    const Activated at = activated(formula.activation, z.values[i], formula.factor);
+    const Activated at = activated(spec.activation, z.values[i], spec.factor);
     add_term(dz, i, dy[i] * at.derivative,
              std::abs(dy[i]) * (std::abs(at.derivative) + at.curvature * z.sizes[i] + underflow));
   }
-  PointwiseGradients out{zeros(dy.size()), zeros(channels), zeros(channels), dz};
-  for (const Group& group : groups_of(formula, in)) {
+  NormActGradients out{zeros(dy.size()), zeros(channels), zeros(channels), dz};
+  for (const Group& group : groups_of(spec, in)) {
     double sum = 0;
     double moment = 0;
     double size = 0;
     for (const int64_t i : group.indices) {
-      const double gain = weight_of(formula, in, i) * group.inverse_std;
+      const double gain = weight_of(spec, in, i) * group.inverse_std;
       const double product = dz.values[i] * group.normalised(in.x[i]);
       const double product_size = dz.sizes[i] * group.normalised_size(in.x[i]);
       sum += gain * dz.values[i];
@@ -164,7 +164,7 @@ PointwiseGradients pointwise_gradients(const Pointwise& formula, const Pointwise
       add_term(out.dweight, i % channels, product, product_size);
       add_term(out.dx, i, gain * dz.values[i], std::abs(gain) * dz.sizes[i]);
     }
-    if (formula.affine != Affine::batch_norm && formula.affine != Affine::group_norm) continue;
+    if (spec.affine != Affine::batch_norm && spec.affine != Affine::group_norm) continue;
     for (const int64_t i : group.indices) {
       const double normalised = group.normalised(in.x[i]);
       add_term(out.dx, i, -(sum + normalised * moment) / group.count(),

@@ -21,19 +21,19 @@ struct Sized {
 /// As a size, it allows for results that are too small for a float, such as those in a smooth activation's tails.
 inline constexpr double underflow = 1e-30;
 
-/// What a Pointwise reads. Those that it lacks are empty.
-struct PointwiseInputs {
+/// What a NormAct reads. Those that it lacks are empty.
+struct NormActInputs {
   int64_t micro_batch = 1;
   Values x, residual, weight, bias, running;
 };
 
-struct PointwiseOutputs {
+struct NormActOutputs {
   Sized before_activation, y;
   Sized statistics, running_sums;
   Values running_counts;
 };
 
-struct PointwiseGradients {
+struct NormActGradients {
   Sized dx, dweight, dbias, dresidual;
 };
 
@@ -48,7 +48,7 @@ Activated activated(Activation kind, double z, double factor);
 int64_t draw_groups(Draw& draw, const Shape& shape);
 
 /// The sums start from zero.
-PointwiseOutputs pointwise(const Pointwise& formula, const PointwiseInputs& in);
-PointwiseGradients pointwise_gradients(const Pointwise& formula, const PointwiseInputs& in, const Values& dy);
+NormActOutputs norm_act(const NormAct& spec, const NormActInputs& in);
+NormActGradients norm_act_gradients(const NormAct& spec, const NormActInputs& in, const Values& dy);
 
 }  // namespace hpctrain::models::test::reference

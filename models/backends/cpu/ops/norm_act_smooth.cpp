@@ -1,4 +1,4 @@
-#include "models/backends/cpu/ops/pointwise_smooth.hpp"
+#include "models/backends/cpu/ops/norm_act_smooth.hpp"
 
 #include "models/backends/cpu/device/vectors.hpp"
 

@@ -1,0 +1,163 @@
+#include "models/backends/cuda/kernels/norm_act.hpp"
+
+#include "models/backends/cuda/kernels/max_pool.hpp"
+#include "models/backends/cuda/kernels/moments.hpp"
+#include "models/backends/cuda/ops/operators.hpp"
+#include "models/backends/formulas/norm_act.hpp"
+#include "models/backends/formulas/precision.hpp"
+#include "models/ops/norm_act.hpp"
+
+namespace hpctrain::models::cuda {
+namespace {
+
+Tiling norm_act_tiling(const NormAct& spec, const OperatorContext& context, int64_t samples, int blocks_each) {
+  const int64_t group = samples_in_group(spec, context.options.micro_batch, samples);
+  return make_tiling(context.queue, context.options.precision, spec.shape, samples, group, blocks_each);
+}
+
+NormActOperands operands_of(const NormAct& spec, const Addresses& at) {
+  const bool normalises = takes_statistics(spec) || spec.affine == Affine::running_norm;
+  return {.activation = spec.activation,
+          .piecewise = Piecewise(spec),
+          .eps = spec.eps,
+          .x = at.of<void>(spec.x),
+          .residual = at.of<void>(spec.residual),
+          .weight = normalises ? at.of<float>(spec.weight) : nullptr,
+          .bias = spec.affine != Affine::none ? at.of<float>(spec.bias) : nullptr,
+          .running = spec.affine == Affine::running_norm ? at.of<float>(spec.running) : nullptr,
+          .statistics = takes_statistics(spec) ? at.of<float>(spec.statistics) : nullptr,
+          .input_bias = at.of<float>(spec.input_bias)};
+}
+
+NormActOperands operands_of(const NormActBackward& step, const Addresses& at) {
+  NormActOperands operands = operands_of(after_pool(step.spec), at);
+  operands.dy = at.of<void>(step.dy);
+  operands.more_dy = at.of<void>(step.more_dy);
+  return operands;
+}
+
+/// The workspace holds the partial sums, and then each channel's moments if channels share their statistics.
+class NormActForwardOperator final : public Operator {
+ public:
+  NormActForwardOperator(const NormActForward& step, OperatorContext context)
+      : step_(step), context_(std::move(context)) {}
+
+  size_t workspace_bytes() const override {
+    if (!takes_statistics(step_.spec)) return 0;
+    return context_.largest_need([&](int64_t samples) {
+      const Tiling summing = tiling(samples, summing_blocks);
+      const size_t moments_bytes = sizeof(Sums) * summing.groups * summing.channels;
+      return summing.partials_bytes() + (channels_in_norm_group(step_.spec) > 1 ? moments_bytes : 0);
+    });
+  }
+
+  void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
+    const NormAct& spec = step_.spec;
+    if (takes_statistics(spec)) take_statistics(tiling(pass.samples, summing_blocks), at, workspace);
+    if (spec.pool) {
+      max_pool(context_.queue, context_.options.precision, *spec.pool, pass.samples, at.of<void>(spec.x),
+               at.of<float>(spec.weight), at.of<void>(spec.picked), at.of<PoolChoice>(spec.choices));
+    }
+    const NormAct rest = after_pool(spec);
+    apply_norm_act(context_.queue, norm_act_tiling(rest, context_, pass.samples, mapping_blocks), operands_of(rest, at),
+                   at.of<void>(step_.y));
+  }
+
+ private:
+  Tiling tiling(int64_t samples, int blocks_each) const {
+    return norm_act_tiling(step_.spec, context_, samples, blocks_each);
+  }
+
+  void take_statistics(const Tiling& summing, const Addresses& at, std::byte* workspace) const {
+    const NormAct& spec = step_.spec;
+    const void* x = at.of<void>(spec.x);
+    auto* statistics = at.of<float>(spec.statistics);
+    auto* partials = reinterpret_cast<Sums*>(workspace);
+    if (const int64_t group_channels = channels_in_norm_group(spec); group_channels > 1) {
+      auto* moments = reinterpret_cast<Sums*>(workspace + summing.partials_bytes());
+      take_group_norm_statistics(context_.queue, summing, group_channels, x, partials, moments, spec.eps, statistics);
+    } else {
+      take_batch_statistics(context_.queue, summing, x, partials,
+                            {spec.shape.positions(), spec.eps, statistics, at.of<float>(step_.running_sums),
+                             at.of<float>(step_.running_counts), at.of<float>(spec.input_bias)});
+    }
+  }
+
+  NormActForward step_;
+  OperatorContext context_;
+};
+
+/// The workspace holds the gradient that goes back through a pool, the partial sums, and the coefficients of `norm_dx`.
+class NormActBackwardOperator final : public Operator {
+ public:
+  NormActBackwardOperator(const NormActBackward& step, OperatorContext context)
+      : step_(without_unread_inputs(step)), context_(std::move(context)) {}
+
+  size_t workspace_bytes() const override {
+    return context_.largest_need([&](int64_t samples) {
+      const Tiling summing = tiling(samples, summing_blocks);
+      const size_t sums_bytes = summing.partials_bytes() + sizeof(float) * summing.groups * 2 * summing.channels;
+      return pooled_bytes(samples) + (takes_sums(step_) ? sums_bytes : 0);
+    });
+  }
+
+  void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
+    const Queue& queue = context_.queue;
+    const NormAct& spec = step_.spec;
+    const NormActOperands operands = operands_of(step_, at);
+    const bool needs_second_pass = corrects_dx(step_);
+    const Tiling first = tiling(pass.samples, takes_sums(step_) ? summing_blocks : mapping_blocks);
+    void* pooled = pools() ? workspace : nullptr;
+    workspace += pooled_bytes(pass.samples);
+    auto* partials = takes_sums(step_) ? reinterpret_cast<Sums*>(workspace) : nullptr;
+    auto* dx_coefficients = needs_second_pass ? reinterpret_cast<float*>(workspace + first.partials_bytes()) : nullptr;
+    void* dx = at.of<void>(step_.dx);
+    void* dresidual = at.of<void>(step_.dresidual);
+
+    if (needs_second_pass) {
+      activation_backward(queue, first, operands, nullptr, pools() ? pooled : dresidual, partials);
+    } else {
+      activation_backward(queue, first, operands, pools() ? pooled : dx, dresidual, partials);
+    }
+    if (takes_sums(step_)) {
+      const double rows_each = static_cast<double>(pass.samples * spec.shape.positions()) / first.rows;
+      gather_affine_gradients(queue, first, channels_in_norm_group(spec), operands, partials,
+                              {at.of<float>(step_.dweight), at.of<float>(step_.dbias), dx_coefficients, rows_each});
+    }
+    if (pools()) {
+      const NormBackward norm_terms{at.of<void>(spec.x), operands.weight, operands.statistics, dx_coefficients,
+                                    samples_in_group(spec, context_.options.micro_batch, pass.samples)};
+      max_pool_backward(queue, first.precision, *spec.pool, pass.samples, pooled, at.of<PoolChoice>(spec.choices),
+                        needs_second_pass ? norm_terms : NormBackward{}, dx);
+    } else if (needs_second_pass) {
+      norm_backward(queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at),
+                    dx_coefficients, dx);
+    }
+  }
+
+ private:
+  Tiling tiling(int64_t samples, int blocks_each) const {
+    return norm_act_tiling(after_pool(step_.spec), context_, samples, blocks_each);
+  }
+
+  bool pools() const { return step_.spec.pool && step_.dx; }
+  size_t pooled_bytes(int64_t samples) const {
+    const int64_t elements = pools() ? samples * step_.spec.pool->output.elements() : 0;
+    return round_up(elements * activation_bytes(context_.options.precision), memory_alignment);
+  }
+
+  NormActBackward step_;
+  OperatorContext context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operator> operator_for(const NormActForward& step, const OperatorContext& context) {
+  return std::make_unique<NormActForwardOperator>(step, context);
+}
+
+std::unique_ptr<Operator> operator_for(const NormActBackward& step, const OperatorContext& context) {
+  return std::make_unique<NormActBackwardOperator>(step, context);
+}
+
+}  // namespace hpctrain::models::cuda
