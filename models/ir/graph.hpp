@@ -25,7 +25,7 @@ using Values = std::vector<Value>;
 
 /// What a node, and so each of its steps, is part of. Profiles and messages name it.
 struct Origin {
-  enum class Phase { forward, backward, update };
+  enum class Phase { forward, backward, recompute, update };
 
   Phase phase = Phase::forward;
   int layer = -1;  ///< in Graph::layers; of fused layers the first, and none for the loss and the update

@@ -76,6 +76,9 @@ class Op {
   /// whole op says so in its Fusions.
   virtual Value decompose(Graph& /*graph*/, const Values& /*inputs*/) const { return {}; }
 
+  /// A node that gives the first output of `node` again, with the same bits and with no other effect, if there is one.
+  virtual std::optional<Node> recomputation(const Node& node) const { return Node{node.op, node.inputs, {node.outputs[0]}, node.origin}; }
+
   /// How the kernel needs an input to lie; nothing if any way will do.
   virtual std::optional<Layout> input_layout(const Types& inputs, size_t index) const {
     return channels_last(inputs[index].axes.size());
@@ -86,7 +89,7 @@ class Op {
   }
   /// Whether the kernel can add this output to a parameter's gradient, where it lies.
   virtual bool can_accumulate(size_t /*output*/) const { return false; }
-  /// For `hpctrain model`: the arithmetic for one sample, if the op is a convolution or a matrix product.
+  /// The arithmetic for one sample, if the op is a convolution or a matrix product.
   virtual double gemm_flops() const { return 0; }
 };
 

@@ -72,6 +72,7 @@ struct WeightGradientOp final : GradientOp {
       : label(std::move(name)), geometry(of), weights(std::move(type)) {}
 
   std::string name() const override { return label; }
+  double gemm_flops() const override { return geometry.flops(); }
   Types infer_types(const Types& /*inputs*/) const override { return {weights}; }
   bool can_accumulate(size_t /*output*/) const override { return true; }
   void lower(Lowering& out) const override {

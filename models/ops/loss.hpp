@@ -52,6 +52,7 @@ struct LossOp final : Op {
     return {{Element::float64}, batch_of(sample_shape(inputs[output]))};
   }
   void gradient(Backward& backward) const override { backward.set_gradient(output, backward.output(1)); }
+  std::optional<Node> recomputation(const Node& /*node*/) const override { return {}; }
   void lower(Lowering& out) const override {
     out.emit(Loss{options, sample_shape(out.input_type(output)), out.input(output), out.input(step_statistics),
                   out.output_if_read(1), out.input(targets), out.input(class_weights), out.input(class_counts),

@@ -81,7 +81,7 @@ NormAct with_inputs(NormAct spec, Lowering& out) {
 
 Operands NormActForward::operands(const PassSize& pass) const {
   const int64_t pairs = 2 * spec.shape.channels;
-  return shared_operands(spec, pass, Operand::Access::write,
+  return shared_operands(spec, pass, reuses_statistics ? Operand::Access::read : Operand::Access::write,
                          {writes("output", y, pass.samples * spec.output_shape().elements()),
                           updates("running statistics", running_sums, pairs),
                           updates("running statistics' counts", running_counts, pairs)});
@@ -89,7 +89,7 @@ Operands NormActForward::operands(const PassSize& pass) const {
 
 // With a pool, all that follows the norm's sums over x works on the picked values.
 Cost NormActForward::cost(const PassSize& pass) const {
-  const int like_x = present(spec.x, spec.residual) + takes_statistics(spec);
+  const int like_x = present(spec.x, spec.residual) + computes_statistics(*this);
   return norm_act_cost(spec, pass, 1, like_x, 1 + 2 * present(spec.picked));
 }
 
@@ -158,8 +158,21 @@ void NormActOp::gradient(Backward& backward) const {
   backward.set_gradient(residual, dresidual);
 }
 
+std::optional<Node> NormActOp::recomputation(const Node& node) const {
+  Node again{node.op, node.inputs, {node.outputs[0]}, node.origin};
+  if (takes_statistics(spec)) again.inputs.push_back(node.outputs[1]);
+  if (spec.pool) {
+    again.op = std::make_shared<NormActOp>(after_pool(spec), has_residual);
+    again.inputs[x] = node.outputs[2];
+  }
+  return again;
+}
+
 void NormActOp::lower(Lowering& out) const {
   NormActForward step{with_inputs(spec, out), out.output(0)};
+  step.spec.statistics = out.input(statistics);
+  step.reuses_statistics = static_cast<bool>(step.spec.statistics);
+  if (step.reuses_statistics) return out.emit(step);
   if (takes_statistics(spec)) step.spec.statistics = out.output(1);
   if (spec.pool) step.spec.picked = out.output(2);
   step.spec.choices = out.output_if_read(3);

@@ -78,16 +78,28 @@ inline bool takes_statistics(const NormAct& spec) {
   return false;
 }
 
+/// Returns the rest of the formula, which applies to the pooled values. The statistics are still those of the whole x.
+inline NormAct after_pool(NormAct spec) {
+  if (!spec.pool) return spec;
+  spec.shape = spec.pool->output;
+  if (spec.x) spec.x = spec.picked;
+  spec.pool.reset();
+  return spec;
+}
+
 struct NormActForward {
   NormAct spec;
   Buffer y;
   /// Of batch_norm, both laid out like NormAct::running. Each micro-batch of n samples with more than one value a
   /// channel adds n times its mean and unbiased variance to `running_sums`, and n to every element of `running_counts`.
   Buffer running_sums, running_counts;
+  bool reuses_statistics = false;  ///< whether it reads those that an earlier step wrote, and takes none
 
   Operands operands(const PassSize& pass) const;
   Cost cost(const PassSize& pass) const;
 };
+
+inline bool computes_statistics(const NormActForward& step) { return takes_statistics(step.spec) && !step.reuses_statistics; }
 
 /// It recomputes the activation's input, and reads no more of `spec` than that and the norm need. It rounds to
 /// T on the way as separate steps would: dy + more_dy, and the gradient that goes back through a pool.
@@ -109,7 +121,7 @@ namespace ops {
 
 struct NormActOp final : Op {
   /// The places of the inputs, of which all but x are optional. The backward op has them all, and the forward op
-  /// those before `statistics`.
+  /// those before `statistics`, and that too if it is a recomputation.
   enum Input : size_t {
     x,
     residual,
@@ -135,6 +147,8 @@ struct NormActOp final : Op {
   /// y, the statistics, the picked values and their places.
   Types infer_types(const Types& inputs) const override;
   void gradient(Backward& backward) const override;
+  /// It reads the statistics and the maxima that were saved, so a running statistic counts once.
+  std::optional<Node> recomputation(const Node& node) const override;
   void lower(Lowering& out) const override;
 
   NormAct spec;

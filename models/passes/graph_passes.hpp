@@ -21,6 +21,10 @@ Graph fuse(Graph graph, const std::vector<Rule>& rules);
 /// Appends the backward pass of the outputs, which are losses, and lists the trained parameters' gradients.
 Graph differentiate(Graph graph);
 
+/// Makes forward values again in the backward pass, in place of keeping them. It chooses the lowest peak of memory that
+/// it finds for about a third more work.
+Graph recompute(Graph graph);
+
 /// Gives each value a layout, and adds a copy where a kernel needs its input to lie in another way. Parameters, inputs
 /// and outputs lie with their channels last.
 Graph choose_layouts(Graph graph);

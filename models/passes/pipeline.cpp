@@ -20,6 +20,7 @@ Program compile_program(const Task& task, bool training, const passes::Fusions& 
   if (training) {
     graph = passes::differentiate(std::move(graph));
     graph = passes::fuse(std::move(graph), fusions.backward);
+    if (task.recomputes) graph = passes::recompute(std::move(graph));
   }
   graph = passes::choose_layouts(std::move(graph));
 

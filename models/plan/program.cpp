@@ -1,5 +1,7 @@
 #include "models/plan/program.hpp"
 
+#include <array>
+
 #include "models/ops/registry.hpp"
 
 namespace hpctrain::models {
@@ -24,10 +26,8 @@ Buffer Program::add_buffer(Allocation allocation) {
 
 StepName Program::name_step(size_t index, const Graph& graph) const {
   const auto& [phase, layer] = origins[index];
-  return {phase == Origin::Phase::forward    ? "forward"
-          : phase == Origin::Phase::backward ? "backward"
-                                             : "update",
-          layer < 0 ? "" : graph.layers[layer].name, kinds[index]};
+  constexpr std::array phases{"forward", "backward", "recompute", "update"};
+  return {phases.at(static_cast<size_t>(phase)), layer < 0 ? "" : graph.layers[layer].name, kinds[index]};
 }
 
 }  // namespace hpctrain::models

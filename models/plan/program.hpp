@@ -27,7 +27,7 @@ struct Allocation {
 
 /// A step in words, for a profile or a message.
 struct StepName {
-  std::string phase;  ///< "forward", "backward" or "update"
+  std::string phase;  ///< "forward", "backward", "recompute" or "update"
   std::string layer;  ///< empty for the loss and the update
   std::string kind;   ///< as in "conv", "conv weights" or "batchnorm+add+relu"
 };

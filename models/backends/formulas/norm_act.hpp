@@ -57,13 +57,4 @@ inline NormActBackward second_pass_of(NormActBackward step) {
   return without_unread_inputs(step);
 }
 
-/// Returns the rest of the formula, which applies to the pooled values. The statistics are still those of the whole x.
-inline NormAct after_pool(NormAct spec) {
-  if (!spec.pool) return spec;
-  spec.shape = spec.pool->output;
-  if (spec.x) spec.x = spec.picked;
-  spec.pool.reset();
-  return spec;
-}
-
 }  // namespace hpctrain::models

@@ -84,7 +84,7 @@ class NormActForwardOperator final : public Operator {
   NormActForwardOperator(const NormActForward& step, const OperatorOptions& options)
       : step_(step),
         micro_batch_(options.micro_batch),
-        workspace_bytes_(takes_statistics(step.spec) ? largest_sums_bytes(step.spec, options) : 0) {
+        workspace_bytes_(computes_statistics(step) ? largest_sums_bytes(step.spec, options) : 0) {
     if (step.spec.pool) pool_.emplace(*step.spec.pool, options.precision);
   }
 
@@ -93,8 +93,8 @@ class NormActForwardOperator final : public Operator {
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
     const NormActInputs<T> in(step_.spec, buffers);
     const Tiling tiling(step_.spec, micro_batch_, pass.samples);
-    if (takes_statistics(step_.spec)) take_statistics(in, tiling, workspace);
-    if (step_.spec.affine == Affine::batch_norm) add_to_running_sums(tiling, buffers, workspace);
+    if (computes_statistics(step_)) take_statistics(in, tiling, workspace);
+    if (step_.running_sums) add_to_running_sums(tiling, buffers, workspace);
     if (pool_) {
       pool_->forward(pass.samples, in.x, in.weight, buffers.of<T>(step_.spec.picked),
                      buffers.of<PoolChoice>(step_.spec.choices));
@@ -135,7 +135,7 @@ class NormActForwardOperator final : public Operator {
     auto* running_sums = buffers.of<float>(step_.running_sums);
     const auto* input_bias = buffers.of<const float>(step_.spec.input_bias);
     auto* running_counts = buffers.of<float>(step_.running_counts);
-    for (int64_t group = 0; running_sums && group < tiling.groups(); ++group) {
+    for (int64_t group = 0; group < tiling.groups(); ++group) {
       const auto samples = static_cast<double>(tiling.samples_in(group));
       const double values = samples * static_cast<double>(step_.spec.shape.positions());
       if (values == 1) continue;

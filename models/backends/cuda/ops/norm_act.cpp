@@ -43,7 +43,7 @@ class NormActForwardOperator final : public Operator {
       : step_(step), context_(std::move(context)) {}
 
   size_t workspace_bytes() const override {
-    if (!takes_statistics(step_.spec)) return 0;
+    if (!computes_statistics(step_)) return 0;
     return context_.largest_need([&](int64_t samples) {
       const Tiling summing = tiling(samples, summing_blocks);
       const size_t moments_bytes = sizeof(Sums) * summing.groups * summing.channels;
@@ -53,7 +53,7 @@ class NormActForwardOperator final : public Operator {
 
   void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
     const NormAct& spec = step_.spec;
-    if (takes_statistics(spec)) take_statistics(tiling(pass.samples, summing_blocks), at, workspace);
+    if (computes_statistics(step_)) take_statistics(tiling(pass.samples, summing_blocks), at, workspace);
     if (spec.pool) {
       max_pool(context_.queue, context_.options.precision, *spec.pool, pass.samples, at.of<void>(spec.x),
                at.of<float>(spec.weight), at.of<void>(spec.picked), at.of<PoolChoice>(spec.choices));
