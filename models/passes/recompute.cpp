@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <cmath>
 
 #include "models/passes/graph_passes.hpp"
 
@@ -166,13 +167,16 @@ std::vector<Simulation::Recomputation> choose_recomputations(const Graph& graph,
   const double whole = Simulation(graph, facts, std::numeric_limits<double>::infinity()).peak;
   double lowest = whole;
   std::vector<Simulation::Recomputation> best;
-  for (double fraction = 0.9; fraction > 0.02; fraction *= 0.92) {
-    Simulation trial(graph, facts, fraction * whole);
-    // A gain of a few percent is not worth more work.
-    if (!trial.is_affordable() || trial.peak > 0.97 * lowest) continue;
+  const auto try_limit = [&](double limit) {
+    Simulation trial(graph, facts, limit);
+    if (!trial.is_affordable() || trial.peak >= lowest) return;
     lowest = trial.peak;
     best = std::move(trial.recomputations);
-  }
+  };
+  // A lower limit need not give a lower peak or more work, so it tries a coarse range and then a fine one.
+  for (int step = 1; step <= 24; ++step) try_limit(whole * std::pow(0.85, step));
+  const double coarse = lowest;
+  for (int step = 1; step <= 12; ++step) try_limit(coarse * (1 - 0.0125 * step));
   return best;
 }
 
