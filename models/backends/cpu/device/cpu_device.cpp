@@ -12,6 +12,8 @@
 #include "models/backends/cpu/device/host_memory.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/backends/fusions.hpp"
+#include "models/ops/registry.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -38,7 +40,7 @@ std::string processor_name() {
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, int ranks_on_host)
-      : threads_(threads), memory_share_(available_host_memory("/") / ranks_on_host) {
+      : threads_(threads), memory_budget_(available_host_memory("/") / ranks_on_host) {
     // oneDNN divides its work among the threads when a primitive is made, and counts on getting them all.
     omp_set_dynamic(0);
     omp_set_num_threads(threads);
@@ -48,10 +50,11 @@ class CpuDevice final : public Device {
   bool has_fast_bf16() const override { return has_bf16_instructions(); }
   bool supports(Precision /*precision*/) const override { return true; }
 
-  /// Counted down from the start, as the kernel sees no page until it is used and the other ranks allocate meanwhile.
-  size_t free_memory() const override { return memory_share_ - std::min(memory_share_, allocated_.load()); }
+  /// This counts down from the start, as the kernel sees no page until it is used and the other ranks allocate
+  /// meanwhile.
+  size_t free_memory() const override { return memory_budget_ - std::min(memory_budget_, allocated_.load()); }
 
-  /// Generous: passes that fit the caches were no faster, and each pass reads all the weights and their gradients.
+  /// The size is generous: passes that fit the caches were no faster, and each pass reads all weights and gradients.
   std::optional<size_t> preferred_pass_bytes() const override { return threads_ * (size_t{128} << 20); }
 
   Memory allocate(size_t bytes) override {
@@ -78,8 +81,9 @@ class CpuDevice final : public Device {
   void upload(std::byte* to, const std::byte* from, size_t bytes) override { std::copy_n(from, bytes, to); }
   void download(std::byte* to, const std::byte* from, size_t bytes) override { std::copy_n(from, bytes, to); }
 
+  passes::Fusions fusions() const override { return cpu::fusions(); }
   std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) override {
-    return std::visit([&](const auto& kind) { return operator_for(kind, options); }, step);
+    return std::visit([&](const auto& kind) { return cpu::make_operator(kind, options); }, step);
   }
   std::unique_ptr<Event> make_event() override { return std::make_unique<PassedEvent>(); }
   std::unique_ptr<Feeder> make_feeder(size_t /*largest_batch_bytes*/) override {
@@ -88,7 +92,7 @@ class CpuDevice final : public Device {
 
  private:
   int threads_;
-  size_t memory_share_;
+  size_t memory_budget_;
   std::atomic<size_t> allocated_ = 0;
 };
 

@@ -2,11 +2,11 @@
 
 #include "models/backends/cuda/device/streams.hpp"
 #include "models/backends/formulas/view.hpp"
-#include "models/plan/steps.hpp"
+#include "models/ops/load_input.hpp"
 
 namespace hpctrain::models::cuda {
 
-/// `views` has one for each sample, or is null if nothing moves.
+/// `views` has one for each sample, or is null without augmentation.
 void load_input(const Queue& queue, Precision precision, const LoadInput& step, int64_t samples, const View* views,
                 const void* stored, const InputChannel* channels, void* y);
 
