@@ -41,6 +41,7 @@ std::vector<Result> share_work(RankGroup& ranks, int64_t count, Task task) {
       }
       theirs(results[index]);
     }
+    theirs.expect_end();
   }
   return results;
 }

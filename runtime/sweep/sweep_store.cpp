@@ -99,6 +99,7 @@ SweepState SweepStore::load(bool fresh) {
   if (!resumes_) return state;
   MessageReader reader(bytes);
   for (Trial& trial : state.trials) reader(trial.record);
+  reader.expect_end();
   return state;
 }
 

@@ -105,6 +105,7 @@ void average_over_ranks_and_steps(std::vector<ProfileRow>& rows, int64_t steps, 
       reader(part);
       row.spent += part;
     }
+    reader.expect_end();
   }
 }
 

@@ -31,10 +31,9 @@ SweepConfig deserialize_sweep(std::string_view bytes) {
   MessageReader message(bytes);
   SweepConfig sweep;
   pass_head(sweep, message);
-  size_t count = 0;
-  message(count);
-  sweep.trials.resize(count);
+  sweep.trials.resize(message.count());
   pass_trials(sweep.trials, message);
+  message.expect_end();
   return sweep;
 }
 

@@ -13,21 +13,13 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/data/index/stored_array.hpp"
+#include "io/data/integrity/touched_file.hpp"
 #include "io/data/shared_work.hpp"
 
 namespace hpctrain::data {
 namespace {
 
 constexpr int64_t segment_bytes = 64 << 20;
-
-std::vector<SourceFile> files_of_shard(const Dataset& dataset, size_t shard) {
-  std::vector<SourceFile> files;
-  for (const StoredArray* array : {&dataset.input_shards()[shard].array, &dataset.target_shards()[shard].array}) {
-    files.push_back({array->file, array->stamp});
-    files.insert(files.end(), array->sources.begin(), array->sources.end());
-  }
-  return files;
-}
 
 // Files that were written together may share their sizes and times, so their names count too.
 uint64_t stamp_of_shard(const Dataset& dataset, size_t shard) {

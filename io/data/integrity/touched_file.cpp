@@ -7,35 +7,31 @@
 #include "io/data/index/stored_array.hpp"
 
 namespace hpctrain::data {
-namespace {
 
-template <typename Visit>
-void for_each_indexed_file(const Dataset& dataset, size_t shard, Visit visit) {
+std::vector<SourceFile> files_of_shard(const Dataset& dataset, size_t shard) {
+  std::vector<SourceFile> files;
   for (const StoredArray* array : {&dataset.input_shards()[shard].array, &dataset.target_shards()[shard].array}) {
-    visit(array->file, array->stamp);
-    for (const SourceFile& source : array->sources) visit(source.path, source.stamp);
+    files.push_back({array->file, array->stamp});
+    files.insert(files.end(), array->sources.begin(), array->sources.end());
   }
+  return files;
 }
-
-}  // namespace
 
 TouchedFile find_touched_file(const Dataset& dataset, size_t shard) {
   TouchedFile latest;
-  for_each_indexed_file(dataset, shard, [&](const std::string& path, const FileStamp& indexed) {
+  for (const auto& [path, indexed] : files_of_shard(dataset, shard)) {
     const FileStamp now = stamp_of(path);
-    if (now == indexed) return;
+    if (now == indexed) continue;
     const bool readable = now != FileStamp{} && now.bytes >= indexed.bytes;
     if (!latest.found() || !readable || (latest.readable && now.changed > latest.changed))
       latest = {path, now.changed, readable};
-  });
+  }
   return latest;
 }
 
 int64_t last_change_when_indexed(const Dataset& dataset, size_t shard) {
   int64_t latest = 0;
-  for_each_indexed_file(dataset, shard, [&](const std::string&, const FileStamp& indexed) {
-    latest = std::max(latest, indexed.changed);
-  });
+  for (const auto& [path, indexed] : files_of_shard(dataset, shard)) latest = std::max(latest, indexed.changed);
   return latest;
 }
 

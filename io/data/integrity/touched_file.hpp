@@ -3,10 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace hpctrain::data {
 
 class Dataset;
+struct SourceFile;
+
+/// Returns the files that hold a shard's inputs and targets, with their stamps from when they were indexed.
+std::vector<SourceFile> files_of_shard(const Dataset& dataset, size_t shard);
 
 /// A file that is not as it was indexed, if only in its inode's change time.
 struct TouchedFile {
