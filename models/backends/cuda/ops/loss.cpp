@@ -6,6 +6,8 @@
 namespace hpctrain::models::cuda {
 
 std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& context) {
+  // nvcc checks no switch in device code, so this call shows the host compiler the one that picks the formula.
+  visit_value_loss(step.options.kind, [](auto /*formula*/) {});
   const Queue queue = context.queue;
   const Precision precision = context.options.precision;
   const size_t partials_bytes = loss_partials_bytes(queue);
