@@ -25,7 +25,7 @@ HPCTRAIN_HOST_DEVICE void visit_smooth(Activation kind, const Function& function
   }
 }
 
-inline bool is_smooth(Activation kind) {
+HPCTRAIN_HOST_DEVICE bool is_smooth(Activation kind) {
   bool smooth = false;
   visit_smooth(kind, [&](auto) { smooth = true; });
   return smooth;
