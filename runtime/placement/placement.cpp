@@ -35,7 +35,7 @@ void check_grouping(const ClusterFacts& cluster, const HostRanks& ranks, HostRep
 }
 
 void fill_rank_placements(const ClusterFacts& cluster, const HostRanks& ranks, const std::vector<const Card*>& gpus,
-                          std::vector<CpuShare> shares, std::vector<RankPlacement>& rank_placements) {
+                          std::vector<CpuAssignment> shares, std::vector<RankPlacement>& rank_placements) {
   for (int local = 0; local < std::ssize(ranks); ++local) {
     RankPlacement& rank_placement = rank_placements[ranks[local]];
     rank_placement.rank = ranks[local];
@@ -51,7 +51,7 @@ void fill_rank_placements(const ClusterFacts& cluster, const HostRanks& ranks, c
   }
 }
 
-constexpr const char* cure_for_wanted =
+constexpr const char* advice_for_wanted =
     "List UUIDs or indices as nvidia-smi -L shows them inside the job, not CUDA's numbers; or leave runtime.gpus out.";
 
 // An index applies to every host. A UUID belongs to one, so it is missed only once all have been seen.
@@ -64,7 +64,7 @@ bool check_wanted_indices(const HostGpus& host, const std::vector<std::string>& 
   report.fail(
       host.name(),
       fmt::format("runtime.gpus names GPU {}, which this job may not use on {}", short_list(missing), host.name()),
-      cure_for_wanted);
+      advice_for_wanted);
   return true;
 }
 
@@ -79,7 +79,7 @@ void check_wanted_uuids(const std::vector<std::string>& wanted, const std::vecto
                      {ExitCode::unavailable,
                       fmt::format("runtime.gpus names {}, which is not exactly one of the GPUs that this job may use",
                                   short_list(missing)),
-                      cure_for_wanted});
+                      advice_for_wanted});
 }
 
 void check_gpu_models(const std::vector<RankPlacement>& rank_placements,
@@ -110,7 +110,7 @@ void place_host(const HostGpus& host, const std::vector<std::string>& wanted,
   }
   std::vector<const Card*> gpus(matched.size());
   std::ranges::transform(matched, gpus.begin(), [&](int gpu) { return host.gpus[gpu]; });
-  std::vector<CpuShare> shares = share_cpus(host.cluster, host.ranks, gpus);
+  std::vector<CpuAssignment> shares = assign_cpus(host.cluster, host.ranks, gpus);
   report_obstacles(host, false, report);
   check_gpus(host, matched, !wanted.empty(), report);
   check_cpus(host, matched, shares, report);
@@ -131,7 +131,7 @@ Placement place_on_cpus(const ClusterFacts& cluster) {
   HostReport report;
   for (const HostRanks& ranks : group_by_host(cluster)) {
     check_grouping(cluster, ranks, report);
-    fill_rank_placements(cluster, ranks, {}, share_cpus(cluster, ranks, {}), rank_placements);
+    fill_rank_placements(cluster, ranks, {}, assign_cpus(cluster, ranks, {}), rank_placements);
   }
   return {std::move(rank_placements), report.diagnostics()};
 }

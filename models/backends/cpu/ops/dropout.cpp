@@ -6,6 +6,7 @@
 
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
+#include "models/ops/dropout.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {
@@ -13,9 +14,9 @@ namespace {
 constexpr int64_t blocks_in_run = 256;
 constexpr int64_t elements_in_run = blocks_in_run * DropoutMask::block;
 
-/// Fills `drawn` for at least `count` elements from `first`, which starts a block.
+/// Fills `drawn` with random bits for at least `count` elements from `first`, which starts a block.
 void draw_run(const DropoutMask mask, const SampleKey key, int64_t first, int64_t count, uint16_t* drawn) {
-  static_assert(std::endian::native == std::endian::little, "DropoutMask::share takes a word's low half first");
+  static_assert(std::endian::native == std::endian::little, "DropoutMask::bits_for takes a word's low half first");
   vectorised([=] {
     const int64_t blocks = ceil_div(count, DropoutMask::block);
     for (int64_t block = 0; block < blocks; ++block) {
@@ -26,12 +27,13 @@ void draw_run(const DropoutMask mask, const SampleKey key, int64_t first, int64_
 }
 
 template <typename T>
-class Dropper final : public Operator {
+class DropoutOperator final : public Operator {
  public:
-  explicit Dropper(const Dropout& step) : step_(step), mask_(step) {}
+  explicit DropoutOperator(const Dropout& step) : step_(step), mask_(step) {}
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/) override {
     const T* x = buffers.of<const T>(step_.x);
+    const auto* keys = buffers.of<const SampleKey>(step_.keys);
     T* y = buffers.of<T>(step_.y);
     const int64_t elements = step_.elements;
     const int64_t runs = ceil_div(elements, elements_in_run);
@@ -41,7 +43,7 @@ class Dropper final : public Operator {
       for (int64_t run = begin; run < end; ++run) {
         const int64_t sample = run / runs, first = run % runs * elements_in_run;
         const int64_t count = std::min(elements_in_run, elements - first), start = sample * elements + first;
-        draw_run(mask, pass.keys[sample], first, count, drawn.data());
+        draw_run(mask, keys[sample], first, count, drawn.data());
         HPCTRAIN_INDEPENDENT
         for (int64_t i = 0; i < count; ++i) y[start + i] = T(mask.apply(static_cast<float>(x[start + i]), drawn[i]));
       }
@@ -56,7 +58,7 @@ class Dropper final : public Operator {
 }  // namespace
 
 OperatorPointer operator_for(const Dropout& step, const OperatorOptions& options) {
-  return make_typed<Dropper>(options.precision, step);
+  return make_typed<DropoutOperator>(options.precision, step);
 }
 
 }  // namespace hpctrain::models::cpu

@@ -1,5 +1,5 @@
-// In real training each thread goes round its loop many times. On a small GPU that happens at sizes that a test can
-// afford. scripts/gpu-check.sh looks for races in these tests alone, so they reach every use of shared memory.
+// In real training each thread runs its grid-stride loop many times. On a small GPU that happens at sizes that a test
+// can afford. scripts/gpu-check.sh looks for races in these tests alone, so they reach every use of shared memory.
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -10,6 +10,7 @@
 #include "tests/models/operators/loss_reference.hpp"
 #include "tests/models/operators/pointwise_reference.hpp"
 #include "tests/models/operators/reference.hpp"
+#include "tests/models/operators/step_checks.hpp"
 
 namespace hpctrain::models::test {
 namespace {
@@ -18,7 +19,7 @@ class FullGrids : public PrecisionTest {
  protected:
   template <typename Kind>
   void run(const Kind& step, const Pass& pass, std::initializer_list<Buffer> written, int64_t micro_batch = 1) {
-    bench_.run(*operator_for(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
+    bench_.run(*cuda::make_operator(step, gpu_.context(GetParam(), micro_batch, pass.samples)), pass, written);
   }
 
   Buffer holding(Buffer buffer, const Values& values) {
@@ -38,7 +39,7 @@ class FullGrids : public PrecisionTest {
     EXPECT_TRUE(is_close(bench_.get(buffer), expected.values, expected.sizes, rounded_by)) << "buffer " << buffer.id;
   }
 
-  /// Batch norm, unless it has `groups`.
+  /// Checks batch norm, or group norm if it has `groups`.
   void check_norm(const Shape& shape, int64_t samples, int64_t micro_batch, int64_t groups = 0) {
     const int64_t count = samples * shape.elements();
     const int64_t channels = shape.channels;
@@ -46,7 +47,7 @@ class FullGrids : public PrecisionTest {
                                   .x = exact(draw_.normal(count, 20)),
                                   .weight = rounded(draw_.normal(channels)),
                                   .bias = rounded(draw_.normal(channels))};
-    in.x.front() = 0;  // as at a padded corner: a poor origin for the variance
+    in.x.front() = 0;  // An outlier, as at a padded corner, is a poor shift for the variance.
     const Pointwise formula{.shape = shape,
                             .affine = groups > 0 ? Affine::group_norm : Affine::batch_norm,
                             .eps = 1e-5F,
@@ -81,7 +82,7 @@ TEST_P(FullGrids, BatchNormOfLongMicroBatches) { check_norm({264, {1, 13, 15}, 2
 
 TEST_P(FullGrids, BatchNormOfMoreMicroBatchesThanABlockHasThreads) { check_norm({3, {1, 1, 5}, 1}, 601, 2); }
 
-TEST_P(FullGrids, GroupNormOfMoreGroupsThanTheGridHasTeams) { check_norm({264}, 101, 1, 88); }
+TEST_P(FullGrids, GroupNormOfMoreGroupsThanTheGridTakesAtOnce) { check_norm({264}, 101, 1, 88); }
 
 TEST_P(FullGrids, WindowSumsAndCopies) {
   const PoolGeometry geometry = make_pool({5, {1, 47, 45}, 2}, cubic_window(2, 3, 2, 1));
@@ -97,12 +98,13 @@ TEST_P(FullGrids, WindowSumsAndCopies) {
   EXPECT_TRUE(is_exactly(bench_.get(spread.dx), reference::spread_windows(geometry, 1, y)));
 }
 
-TEST_P(FullGrids, RandomSteps) {
+TEST_P(FullGrids, DropoutAndAugmentation) {
   const Shape shape{1, {1, 3, 3}, 2};
   const std::vector<SampleKey> keys = draw_.keys(6500);
   const Values x = draw_.integers(std::ssize(keys) * shape.elements(), 1, 99);
   const Augmentation augmentation{{{0, 0, 1}, true, 1}, 1};
-  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x)};
+  const Buffer stored = holding(bench_.floats(), x), key_buffer = bench_.keys(keys);
+  const MoveTargets move{augmentation, shape, 0, holding(bench_.floats(), x), stored, key_buffer};
   const LoadInput load{ElementType::float32,
                        shape,
                        9,
@@ -111,10 +113,11 @@ TEST_P(FullGrids, RandomSteps) {
                        InputFunction::none,
                        record(InputChannel{0, 0, 1}),
                        unset(bench_.tensor(), x.size()),
-                       augmentation};
-  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size())};
-  Pass pass = bench_.pass_of(keys);
-  pass.inputs = pass.targets = bench_.address(holding(bench_.floats(), x));
+                       augmentation,
+                       stored,
+                       key_buffer};
+  const Dropout dropout{shape.elements(), 0.5F, 1, 0, load.y, unset(bench_.tensor(), x.size()), key_buffer};
+  const Pass pass{std::ssize(keys)};
   run(move, pass, {move.moved});
   run(load, pass, {load.y});
   run(dropout, pass, {dropout.y});
@@ -192,7 +195,8 @@ TEST_P(FullGrids, GradientNormAndUpdate) {
   EXPECT_TRUE(is_exactly(bench_.get(update.gradients), Values(count, 0)));
 }
 
-// Without memory or eps each descent is its gradient's sign, so a tensor of equal weights moves by `lr` times them.
+// With zero betas and eps each update direction is its gradient's sign, so a tensor of equal weights moves by `lr`
+// times them.
 TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
   const std::array<int64_t, 6> starts{0, 128, 384, 20096, 20224, 24576};
   const int64_t count = starts.back();
@@ -219,7 +223,7 @@ TEST_P(FullGrids, LambWithSeveralTensorsInABlockAndSeveralBlocksInATensor) {
   EXPECT_TRUE(is_exactly(bench_.get(update.weights), expected));
 }
 
-// With so many weights, LAMB's threads go round their loops more than once.
+// With so many weights, LAMB's threads run their loops more than once.
 TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
   const std::array<int64_t, 3> starts{0, 128, 1 << 20};
   const int64_t count = starts.back();
@@ -249,15 +253,15 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
     bench.set_record(update.clip_state, ClipState{});
     bench.set_record(update.tensor_starts, starts);
     bench.set_record(clip_and_check.step_statistics, StepStatistics{.divisor = 1});
-    const auto judging = operator_for(clip_and_check, context);
-    const auto updating = operator_for(update, context);
-    bench.run(*judging, {}, {clip_and_check.clip_state});
+    const auto clipping = cuda::make_operator(clip_and_check, context);
+    const auto updating = cuda::make_operator(update, context);
+    bench.run(*clipping, {}, {clip_and_check.clip_state});
     bench.run(*updating, {}, {update.weights, update.gradients, update.first_moments, update.second_moments});
     // The scratch memory has a partial sum for each block, so it shows the grid even where rounding hides the order.
     Values results = bench.get(update.weights);
-    results.insert(results.end(),
-                   {bench.get_record<ClipState>(clip_and_check.clip_state).gradient_norm,
-                    static_cast<double>(judging->workspace_bytes()), static_cast<double>(updating->workspace_bytes())});
+    results.insert(results.end(), {bench.get_record<ClipState>(clip_and_check.clip_state).gradient_norm,
+                                   static_cast<double>(clipping->workspace_bytes()),
+                                   static_cast<double>(updating->workspace_bytes())});
     return results;
   };
   const Values on_h100 = norm_and_weights(132);
@@ -267,6 +271,41 @@ TEST(MixedGpus, TakeTheNormsOfClippingAndLambInTheSameOrder) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, FullGrids, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+
+class FullGridsOfGeneralOps : public StepChecks {
+ protected:
+  std::unique_ptr<Operator> make(const Step& step, const OperatorOptions& options) override {
+    cuda::OperatorContext context = gpu_.context(options.precision, options.micro_batch, 1);
+    context.options = options;
+    return std::visit([&](const auto& kind) { return cuda::make_operator(kind, context); }, step);
+  }
+
+  SmallGpu gpu_;
+};
+
+TEST_P(FullGridsOfGeneralOps, Elementwise) {
+  for (const int64_t channels : {7, 16}) {
+    const Type full{Element::activation, {sample_axis, {1201}, {channels}}, row_major(3)};
+    check_broadcast(full, {Element::activation, {sample_axis, {}, {channels}}, row_major(3)}, full, full, 3);
+  }
+}
+
+TEST_P(FullGridsOfGeneralOps, Sums) {
+  check_sum({sample_axis, {5}, {3}}, 1101);
+  check_sum({sample_axis, {70}, {33}}, 13);
+  check_sum({sample_axis, {1500}, {24}}, 2);
+  check_sum({{}, sample_axis * Axis{40000}, {}, Element::activation, Element::float32, true}, 2);
+}
+
+TEST_P(FullGridsOfGeneralOps, SoftmaxAndLayerNorm) {
+  for (const auto& [rows, columns] : {std::pair{6201, 3}, {101, 131}, {25, 4096}}) {
+    check_softmax(1, columns, activations(rows * columns));
+    check_layer_norm(1, columns, activations(rows * columns), {});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, FullGridsOfGeneralOps, testing::Values(Precision::fp32, Precision::bf16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test
