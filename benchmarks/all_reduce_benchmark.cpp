@@ -24,8 +24,8 @@ void all_reduce(benchmark::State& state, startup::Hardware* hardware, cluster::M
   const auto sum = [&] {
     hardware->collective->start_all_reduce(std::span(reinterpret_cast<float*>(values.get()), bytes / sizeof(float)));
     hardware->collective->join();
-    event->place();
-    ranks->monitor().wait_until("a sum", [&] { return event->passed(); });
+    event->record();
+    ranks->monitor().wait_until("a sum", [&] { return event->query(); });
   };
   sum();
   while (state.KeepRunning()) sum();

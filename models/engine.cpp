@@ -108,8 +108,8 @@ void Engine::write(const Region& region, const void* values) {
   std::memcpy(staging.get(), values, region.bytes);
   device_.upload(address(region), staging.get(), region.bytes);
   const auto event = device_.make_event();
-  event->place();
-  waiter_.wait_until("a copy to or from the device", [&] { return event->passed(); });
+  event->record();
+  waiter_.wait_until("a copy to or from the device", [&] { return event->query(); });
 }
 
 }  // namespace hpctrain::models

@@ -17,7 +17,7 @@ add_library(hpctrain_runtime STATIC
   collectives/host_exchange.cpp
   collectives/mpi_collective.cpp
   collectives/network_all_reduce.cpp
-  collectives/reduce_buffer.cpp
+  collectives/host_span.cpp
   collectives/warm_up.cpp
   infer/evaluate.cpp
   infer/predict.cpp
@@ -66,7 +66,7 @@ target_link_libraries(hpctrain_runtime
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 add_subdirectory(check)
 add_subdirectory(startup)
-hpctrain_optimise(hpctrain_runtime 3 collectives/reduce_buffer.cpp)
+hpctrain_optimise(hpctrain_runtime 3 collectives/host_span.cpp)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()

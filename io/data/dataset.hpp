@@ -36,8 +36,8 @@ struct ReadingOptions {
 /// RankGroup are collective, and divide their work among the ranks.
 class Dataset {
  public:
-  /// Finds and indexes the shards. With TargetKind::none it is every input of the split's own files, never mapped, and
-  /// a file that lacks `validation_input` gives `input`.
+  /// Finds and indexes the shards. With TargetKind::none it takes every input in the split's files, and never
+  /// memory-maps them. A file without `validation_input` falls back to `input`.
   Dataset(const config::DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
           const ReadingOptions& options = {});
   Dataset(Dataset&&) noexcept;
@@ -61,7 +61,7 @@ class Dataset {
   /// A validation split is never shuffled.
   const ReadingPlan& plan() const;
   /// Whether the inputs are decoded already.
-  bool is_held() const;
+  bool is_cached() const;
   /// How many threads are worth using.
   int reading_threads() const;
 
@@ -90,7 +90,7 @@ class Dataset {
   // These three change only the speed, and come before a Loader starts.
 
   /// Caches data that is small, and costly to read again, in memory that the ranks of a node share.
-  void hold_if_small(RankGroup& ranks);
+  void cache_if_small(RankGroup& ranks);
   /// Copies the shards that are not held into a folder of each node, and reads them from there.
   void stage(const std::filesystem::path& folder, RankGroup& ranks);
   /// Writes the index file if that would spare a restart much work. Only one rank calls it. Throws

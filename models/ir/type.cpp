@@ -72,6 +72,11 @@ bool is_batch(const Type& type) {
          std::all_of(axes.begin() + 1, axes.end(), [](const Axis& axis) { return axis.per == Axis::Per::fixed; });
 }
 
+void require_real(const Type& type) {
+  if (type.element == Element::activation || type.element == Element::float32) return;
+  throw TypeError("computes with values that are neither activations nor float32", "");
+}
+
 Shape sample_shape(const Type& type) {
   if (!is_batch(type)) {
     throw TypeError(fmt::format("reads a value of {}", to_string(type.axes)),

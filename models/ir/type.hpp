@@ -80,6 +80,8 @@ std::string to_string(const Axes& axes);
 /// Activations of N,C and then the spatial axes, which is what layers read and write.
 Type batch_of(const Shape& sample, Element element = Element::activation);
 bool is_batch(const Type& type);
+/// Throws a TypeError unless the elements are activations or float32.
+void require_real(const Type& type);
 /// Throws a TypeError unless `is_batch`.
 Shape sample_shape(const Type& type);
 

@@ -7,7 +7,7 @@
 namespace hpctrain::models {
 
 /// y[i][k] = the sum over j of x[i][j][k], where i, j and k run along `outer`, `reduced` and `inner`. Each of x and y
-/// is T or float. The sum is taken in a fixed order, and long ones in double.
+/// is T or float. The sum is taken in a fixed order, with running totals in double and partial results in float.
 struct Sum {
   Axis outer, reduced, inner;
   Element x_element = Element::activation, y_element = Element::activation;

@@ -228,8 +228,8 @@ void Downloader::copy(std::byte* to, const std::byte* from, size_t bytes) {
   for (size_t done = 0; done < bytes; done += piece_bytes) {
     const size_t size = std::min(piece_bytes, bytes - done);
     device_.download(staging_.get(), from + done, size);
-    event_->place();
-    waiter_.wait_until("the GPU's results, to compare them with the CPU's", [this] { return event_->passed(); });
+    event_->record();
+    waiter_.wait_until("the GPU's results, to compare them with the CPU's", [this] { return event_->query(); });
     std::memcpy(to + done, staging_.get(), size);
   }
 }

@@ -20,9 +20,7 @@ size_t cell_bytes_among(int ranks) {
   return round_up(ceil_div(round_bytes, ranks), page);
 }
 
-void copy_to(std::byte* cell, const ReduceBuffer& window) {
-  std::copy_n(window.bytes.data(), window.bytes.size(), cell);
-}
+void copy_to(std::byte* cell, const HostSpan& window) { std::copy_n(window.bytes.data(), window.bytes.size(), cell); }
 
 }  // namespace
 
@@ -45,7 +43,7 @@ HostExchange::HostExchange(NodeMemory shared, int owners)
 
 /// `write` and `read` take a slot, and a function that returns this round's slice of an owner's part.
 template <typename Write, typename Read>
-bool HostExchange::run_rounds(Ring& ring, const ReduceBuffer& buffer, const Write& write, const Read& read) {
+bool HostExchange::run_rounds(Ring& ring, const HostSpan& buffer, const Write& write, const Read& read) {
   if (ranks_ == 1) return true;
   const uint64_t end = ring.first_round + ceil_div(buffer.part(0, owners_).bytes.size(), cell_bytes_);
   const auto take = [&](std::atomic<uint64_t>& count, const auto& move) {
@@ -71,7 +69,7 @@ bool HostExchange::run_rounds(Ring& ring, const ReduceBuffer& buffer, const Writ
   return true;
 }
 
-bool HostExchange::reduce_scatter(const ReduceBuffer& buffer) {
+bool HostExchange::reduce_scatter(const HostSpan& buffer) {
   const auto cell = [this](size_t slot, int writer, int owner) {
     return reducing_.cells + ((slot * ranks_ + writer) * owners_ + owner) * cell_bytes_;
   };
@@ -82,7 +80,7 @@ bool HostExchange::reduce_scatter(const ReduceBuffer& buffer) {
   };
   const auto read = [&](size_t slot, const auto& window_of) {
     if (rank_ >= owners_) return;
-    const ReduceBuffer own = window_of(rank_);
+    const HostSpan own = window_of(rank_);
     for (int writer = 0; writer < ranks_; ++writer) {
       if (writer != rank_) own.add(cell(slot, writer, rank_));
     }
@@ -90,7 +88,7 @@ bool HostExchange::reduce_scatter(const ReduceBuffer& buffer) {
   return run_rounds(reducing_, buffer, write, read);
 }
 
-bool HostExchange::all_gather(const ReduceBuffer& buffer) {
+bool HostExchange::all_gather(const HostSpan& buffer) {
   const auto cell = [this](size_t slot, int owner) {
     return gathering_.cells + (slot * owners_ + owner) * cell_bytes_;
   };

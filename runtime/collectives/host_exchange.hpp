@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/services.hpp"
-#include "runtime/collectives/reduce_buffer.hpp"
+#include "runtime/collectives/host_span.hpp"
 
 namespace hpctrain::collectives {
 
@@ -22,9 +22,9 @@ class HostExchange {
   HostExchange(NodeMemory shared, int owners);
 
   /// Leaves each owner with the host's sum of its part. It adds the ranks in a fixed order.
-  bool reduce_scatter(const ReduceBuffer& buffer);
+  bool reduce_scatter(const HostSpan& buffer);
   /// Copies each owner's part to the other ranks.
-  bool all_gather(const ReduceBuffer& buffer);
+  bool all_gather(const HostSpan& buffer);
   /// This count grows with every step of progress.
   uint64_t moves() const { return moves_; }
 
@@ -40,7 +40,7 @@ class HostExchange {
   };
 
   template <typename Write, typename Read>
-  bool run_rounds(Ring& ring, const ReduceBuffer& buffer, const Write& write, const Read& read);
+  bool run_rounds(Ring& ring, const HostSpan& buffer, const Write& write, const Read& read);
 
   Memory memory_;
   int rank_, ranks_, owners_;

@@ -74,7 +74,7 @@ class MpiCollective final : public Collective {
   }
 
  private:
-  void start(const ReduceBuffer& whole) {
+  void start(const HostSpan& whole) {
     const size_t piece_bytes = owners_ * largest_part_bytes;
     for (size_t offset = 0; offset < whole.bytes.size(); offset += piece_bytes)
       pieces_.push_back(whole.window(offset, piece_bytes));
@@ -104,7 +104,7 @@ class MpiCollective final : public Collective {
   int owners_;  ///< on each host
   HostExchange host_;
   std::vector<NetworkAllReduce> network_;
-  std::vector<ReduceBuffer> pieces_;                                  ///< since the last join
+  std::vector<HostSpan> pieces_;                                      ///< since the last join
   size_t scattered_ = 0, sent_ = 0, all_reduced_ = 0, gathered_ = 0;  ///< how many of them have got that far
 };
 

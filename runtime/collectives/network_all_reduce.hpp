@@ -4,7 +4,7 @@
 
 #include "core/services.hpp"
 #include "runtime/cluster/mpi.hpp"
-#include "runtime/collectives/reduce_buffer.hpp"
+#include "runtime/collectives/host_span.hpp"
 
 namespace hpctrain::collectives {
 
@@ -20,7 +20,7 @@ class NetworkAllReduce {
   NetworkAllReduce(MPI_Comm communicator, const std::vector<int>& members, int place, int tag, size_t largest_bytes);
 
   /// The previous all-reduce must be done.
-  void start(const ReduceBuffer& buffer);
+  void start(const HostSpan& buffer);
   /// It never blocks, and returns whether a round has ended.
   bool advance();
   bool done() const { return round_ == 2 * dimensions_.size(); }
@@ -28,10 +28,10 @@ class NetworkAllReduce {
  private:
   struct Dimension {
     std::vector<int> ranks;
-    size_t place = 0;    ///< of this rank
-    ReduceBuffer whole;  ///< what these ranks reduce-scatter
+    size_t place = 0;  ///< of this rank
+    HostSpan whole;    ///< what these ranks reduce-scatter
 
-    ReduceBuffer part(size_t index) const { return whole.part(index, ranks.size()); }
+    HostSpan part(size_t index) const { return whole.part(index, ranks.size()); }
   };
 
   void post_round();

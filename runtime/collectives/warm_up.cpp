@@ -18,10 +18,10 @@ cluster::Seconds checked_all_reduce(size_t count, Collective& collective, models
   const Memory on_device = device.allocate(bytes);
   const auto event = device.make_event();
   const auto wait = [&] {
-    event->place();
+    event->record();
     waiter.wait_until("the first all-reduce (check NCCL_SOCKET_IFNAME if it crosses hosts)", [&] {
       collective.poll();
-      return event->passed();
+      return event->query();
     });
   };
   const std::span values(reinterpret_cast<float*>(on_host.get()), count);

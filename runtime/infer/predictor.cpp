@@ -68,7 +68,7 @@ void Predictor::launch(int64_t round) try {
   batches_.finish();
   const Slot& slot = slots_[round % slots_.size()];
   device_.download(slot.output.get(), model_.engine.output(), rows_.output_bytes(pass.samples));
-  slot.copied->place();
+  slot.copied->record();
   ranks_.note_progress();
 } catch (const Error& fault) {
   if (fault.code() != ExitCode::bad_data) throw;
@@ -80,7 +80,7 @@ void Predictor::start_writing(int64_t round) {
   values_.resize(rows_.values(local_batch.count));
   if (local_batch.count == 0) return;
   const Slot& slot = slots_[round % slots_.size()];
-  ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
+  ranks_.monitor().wait_until("the device", [&] { return slot.copied->query(); });
   writing_.start([this, local_batch, &slot] {
     not_finite_ += rows_.convert(slot.output.get(), values_);
     sink_.write_own(local_batch.first, values_);
@@ -97,7 +97,7 @@ void Predictor::vote() {
                                                      : Condition::working;
   const Condition worst = std::ranges::max(cluster::gather_values(ranks_, mine));
   if (worst == Condition::working) return;
-  for (const Slot& slot : slots_) ranks_.monitor().wait_until("the device", [&] { return slot.copied->passed(); });
+  for (const Slot& slot : slots_) ranks_.monitor().wait_until("the device", [&] { return slot.copied->query(); });
   ranks_.barrier();
   if (fault_) std::rethrow_exception(fault_);
   ranks_.barrier();

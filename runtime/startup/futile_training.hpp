@@ -6,9 +6,9 @@
 
 namespace hpctrain::startup {
 
-/// Its loss is 0 and its accuracy 1, whatever the weights.
+/// Refuses a classifier with one class: its loss is 0 and its accuracy 1, whatever the weights.
 void refuse_single_class(const models::Task& task);
-/// A last sigmoid before a loss on logits, and norms of single values, which give only their biases.
+/// Refuses a final sigmoid or softmax before a loss on logits, and a norm over one value, which outputs only its bias.
 void refuse_futile_layers(const models::Task& task, int64_t micro_batch);
 
 }  // namespace hpctrain::startup

@@ -9,8 +9,8 @@
 
 namespace hpctrain::startup {
 
-/// Measures a device's free memory before each trial of a sweep. Kernels that earlier trials loaded stay in memory, but
-/// must not change a later trial's pass size, so a small drop is ignored.
+/// Steadies the readings of free memory between a sweep's trials. Kernels that earlier trials loaded stay in memory,
+/// but must not change a later trial's pass size, so a small drop is ignored.
 class FreeMemory {
  public:
   size_t steadied(size_t now);

@@ -151,7 +151,7 @@ void TrialRunner::advance(const SweepState& sweep, int64_t trial, int64_t rung, 
   refuse_overshoot(training);
   if (run_options.only_check) return gpu_check_.take_step(settings, training.setup());
   if (!training.is_done() && !train(training, began)) return;
-  const std::optional<output::ValidationRecord> validation = training.assess();
+  const std::optional<output::ValidationRecord> validation = training.current_validation();
   if (!validation) {
     report_.stop = training.why_unfinished();
     return;

@@ -28,7 +28,7 @@ Stepper::Stepper(models::Engine& engine, models::Device& device, collectives::Co
                  cluster::Monitor& monitor)
     : engine_(engine), device_(device), collective_(collective), monitor_(monitor) {
   for (Slot& slot : slots_) {
-    slot.exchange = device.allocate_host(sizeof(Exchange));
+    slot.transfers = device.allocate_host(sizeof(StepTransfers));
     slot.computed.event = device.make_event();
     slot.finished.event = device.make_event();
   }
@@ -42,12 +42,12 @@ void Stepper::replay_whole_batches(cluster::MpiGroup& ranks) {
 // A warm-up must have succeeded on all ranks before they capture. And where NCCL_GRAPH_MIXING_SUPPORT=0 is set, NCCL
 // allows no uncaptured call while a graph is in flight.
 int Stepper::most_in_flight_before(BatchSize size) const {
-  return replay_ == (size == BatchSize::whole ? Replay::after_capture : Replay::ready) ? 0 : lag - 1;
+  return replay_ == (size == BatchSize::full ? Replay::after_capture : Replay::ready) ? 0 : lag - 1;
 }
 
 void Stepper::launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
                               const models::Votes& votes, BatchSize size) {
-  const bool whole = size == BatchSize::whole;
+  const bool whole = size == BatchSize::full;
   if (whole && replay_ == Replay::after_capture) replay_ = capture_step() ? Replay::ready : Replay::never;
   // These must not depend on anything local to this rank, as all ranks must replay the same graph or none.
   const bool replays = whole && replay_ == Replay::ready;
@@ -56,8 +56,8 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
   const telemetry::NamedRange range(device_, "step");
   Slot& slot = slots_[launched_ % lag];
   begin_step(votes);
-  exchange_of(launched_).rates = rates;
-  device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(exchange_of(launched_).rates),
+  transfers_of(launched_).rates = rates;
+  device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(transfers_of(launched_).rates),
                  sizeof(models::UpdateRates));
   std::optional<models::Pass> pass = samples > 0 ? next_pass(batches) : std::nullopt;
   for (; pass && pass->samples < samples; pass = next_pass(batches)) {
@@ -74,11 +74,11 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
   if (replays) {
     // A failed rank still replays the graph, so it gets a blank batch: the last one may be invalid in this layout.
     if (!pass && warmed_up_last_) batches.blank(*warmed_up_last_);
-    slot.ending->replay();
+    slot.last_pass_graph->replay();
     slot.computed.watch();
   } else {
     queue_last_pass(pass);
-    slot.computed.place();
+    slot.computed.record();
     queue_update();
   }
   if (pass) batches.finish();
@@ -102,7 +102,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const mod
   upload_failure_flag();
   collective_.start_all_reduce(engine_.view<double>(engine_.plan().state.step_statistics));
   for (const Total& total : totals) collective_.start_all_reduce(engine_.view<double>(total.region));
-  slots_[launched_ % lag].computed.place();
+  slots_[launched_ % lag].computed.record();
   collective_.join();
   for (const Total& total : totals) device_.download(total.copy, engine_.address(total.region), total.region.bytes);
   end_step();
@@ -110,7 +110,7 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const mod
 
 Outcome Stepper::collect() {
   const telemetry::NamedRange range(device_, "wait for step");
-  const Exchange& exchange = exchange_of(collected_);
+  const StepTransfers& transfers = transfers_of(collected_);
   Slot& slot = slots_[collected_ % lag];
   monitor_.wait_until("the device and the other ranks' gradients", [this, &slot] {
     collective_.poll();
@@ -123,11 +123,11 @@ Outcome Stepper::collect() {
       std::max<cluster::Seconds>(cluster::Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
   const cluster::Seconds starved = std::min(slot.starved, own);
   last_finished_at_ = finished_at;
-  return {exchange.step_statistics,
-          exchange.clip_state,
+  return {transfers.step_statistics,
+          transfers.clip_state,
           finished_at,
           {starved, own - starved, finished_at - computed_at},
-          exchange.failed != 0};
+          transfers.failed != 0};
 }
 
 void Stepper::guard(const std::function<void()>& work) try { work(); } catch (const std::exception&) {
@@ -143,8 +143,8 @@ void Stepper::rethrow_fault() const {
   if (fault_) std::rethrow_exception(fault_);
 }
 
-Stepper::Exchange& Stepper::exchange_of(int64_t step) {
-  return *reinterpret_cast<Exchange*>(slots_[step % lag].exchange.get());
+Stepper::StepTransfers& Stepper::transfers_of(int64_t step) {
+  return *reinterpret_cast<StepTransfers*>(slots_[step % lag].transfers.get());
 }
 
 // A step's small uploads go before its batches. Otherwise they could queue for the GPU's copy engine behind the
@@ -153,9 +153,9 @@ void Stepper::begin_step(const models::Votes& votes) {
   ++begun_;
   slots_[launched_ % lag].launched_at = cluster::Clock::now();
   slots_[launched_ % lag].starved = {};
-  Exchange& exchange = exchange_of(launched_);
-  exchange = {.initial_statistics = {.votes = votes}};
-  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(exchange.initial_statistics),
+  StepTransfers& transfers = transfers_of(launched_);
+  transfers = {.initial_statistics = {.votes = votes}};
+  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(transfers.initial_statistics),
                  sizeof(models::StepStatistics));
 }
 
@@ -171,7 +171,7 @@ std::optional<models::Pass> Stepper::next_pass(BatchStream& batches) {
 
 void Stepper::upload_failure_flag() {
   if (!fault_) return;
-  double& failed = exchange_of(launched_).failed;
+  double& failed = transfers_of(launched_).failed;
   failed = 1;
   std::byte* step_statistics = engine_.address(engine_.plan().state.step_statistics);
   device_.upload(step_statistics + offsetof(models::StepStatistics, failed), bytes_of(failed), sizeof failed);
@@ -215,16 +215,16 @@ bool Stepper::capture_step() {
   bool captured = early_pass_ != nullptr;
   for (Slot& slot : slots_) {
     if (!captured) break;
-    slot.ending = capturer_->capture(GraphCapturer::AllReduces::some, [&] {
+    slot.last_pass_graph = capturer_->capture(GraphCapturer::AllReduces::some, [&] {
       queue_last_pass(warmed_up_last_);
-      slot.computed.event->place();
+      slot.computed.event->record();
       queue_update();
     });
-    captured = slot.ending != nullptr;
+    captured = slot.last_pass_graph != nullptr;
   }
   if (!captured || !warmed_up_early_) early_pass_.reset();
   if (!captured)
-    for (Slot& slot : slots_) slot.ending.reset();
+    for (Slot& slot : slots_) slot.last_pass_graph.reset();
   return captured;
 }
 
@@ -242,16 +242,16 @@ void Stepper::start_all_reduces_ready_after(size_t step) {
 }
 
 void Stepper::end_step() {
-  Exchange& exchange = exchange_of(launched_);
+  StepTransfers& transfers = transfers_of(launched_);
   const models::StateLayout& state = engine_.plan().state;
-  device_.download(bytes_of(exchange.step_statistics), engine_.address(state.step_statistics),
+  device_.download(bytes_of(transfers.step_statistics), engine_.address(state.step_statistics),
                    sizeof(models::StepStatistics));
-  device_.download(bytes_of(exchange.clip_state), engine_.address(state.clip_state), sizeof(models::ClipState));
-  slots_[launched_++ % lag].finished.place();
+  device_.download(bytes_of(transfers.clip_state), engine_.address(state.clip_state), sizeof(models::ClipState));
+  slots_[launched_++ % lag].finished.record();
 }
 
 void Stepper::Milestone::place() {
-  event->place();
+  event->record();
   watch();
 }
 
@@ -262,7 +262,7 @@ void Stepper::Milestone::watch() {
 }
 
 bool Stepper::Milestone::reached() {
-  if (!reached_at && event->passed()) reached_at = cluster::Clock::now();
+  if (!reached_at && event->query()) reached_at = cluster::Clock::now();
   return reached_at.has_value();
 }
 

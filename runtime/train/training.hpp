@@ -42,8 +42,8 @@ class Training {
   void prepare();
   /// Opens the folder, trains until the goal or a stop, and writes the report.
   output::Ending train();
-  /// See Trainer::assess.
-  std::optional<output::ValidationRecord> assess();
+  /// See Trainer::current_validation.
+  std::optional<output::ValidationRecord> current_validation();
   /// It is valid after a stop.
   output::Ending why_unfinished() const;
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/shape.hpp"
-#include "io/data/sampling/sample_order.hpp"
+#include "io/data/sampling/permutation.hpp"
 #include "io/tools/pack/shard_set.hpp"
 
 namespace hpctrain::tools {

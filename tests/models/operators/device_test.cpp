@@ -58,14 +58,14 @@ TEST(DeviceContract, CopiesAndFillsHappenInOrder) {
 TEST(DeviceContract, AnEventStartsPassedAndCanBePlacedAgain) {
   constexpr size_t bytes = 1000;
   const auto event = device().make_event();
-  EXPECT_TRUE(event->passed());
+  EXPECT_TRUE(event->query());
   const Memory memory = device().allocate(bytes), copy = host_pattern(bytes, 0);
   for (size_t round = 1; round <= 3; ++round) {
     const Memory source = host_pattern(bytes, round);
     device().upload(memory.get(), source.get(), bytes);
     device().download(copy.get(), memory.get(), bytes);
-    event->place();
-    while (!event->passed()) std::this_thread::yield();
+    event->record();
+    while (!event->query()) std::this_thread::yield();
     EXPECT_TRUE(same_bytes(copy, source, bytes));
   }
 }

@@ -1,4 +1,4 @@
-#include "models/backends/formulas/loss.hpp"
+#include "models/backends/common/loss.hpp"
 
 #include <cmath>
 

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "models/backends/formulas/view.hpp"
+#include "models/backends/common/view.hpp"
 
 namespace hpctrain::models::cpu {
 

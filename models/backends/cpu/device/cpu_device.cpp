@@ -20,8 +20,8 @@ namespace {
 
 class PassedEvent final : public Event {
  public:
-  void place() override {}
-  bool passed() override { return true; }
+  void record() override {}
+  bool query() override { return true; }
 };
 
 class InPlaceFeeder final : public Feeder {

@@ -1,4 +1,4 @@
-#include "models/backends/formulas/dropout.hpp"
+#include "models/backends/common/dropout.hpp"
 
 #include <array>
 #include <bit>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/backends/common/loss.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
-#include "models/backends/formulas/loss.hpp"
 #include "models/ops/loss.hpp"
 
 namespace hpctrain::models::cpu {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "models/backends/common/loss.hpp"
+#include "models/backends/common/precision.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
-#include "models/backends/formulas/loss.hpp"
-#include "models/backends/formulas/precision.hpp"
 
 namespace hpctrain::models::cpu {
 

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <optional>
 
+#include "models/backends/common/precision.hpp"
 #include "models/backends/cuda/kernels/arrays.hpp"
 #include "models/backends/cuda/kernels/folding.hpp"
-#include "models/backends/formulas/precision.hpp"
 #include "models/ops/gemm.hpp"
 
 namespace hpctrain::models::cuda {

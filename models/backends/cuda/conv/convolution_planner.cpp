@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "models/backends/common/precision.hpp"
 #include "models/backends/cuda/device/captured_graph.hpp"
-#include "models/backends/formulas/precision.hpp"
 
 namespace hpctrain::models::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/backends/common/augmentation.hpp"
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/backends/formulas/augmentation.hpp"
 
 namespace hpctrain::models::cuda {
 

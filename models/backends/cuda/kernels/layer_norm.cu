@@ -84,10 +84,12 @@ std::unique_ptr<Operator> operator_for(const LayerNormBackward& step, const Oper
     const Rows rows(precision, pass.samples * step.rows, step.columns);
     const ColumnTeams teams = teams_for(pass.samples);
     const int64_t chunks = teams.chunks.value();
-    const SumTarget gradients[] = {{Numbers(at.of<float>(step.dweight)), true},
-                                   {Numbers(at.of<float>(step.dbias)), true}};
+    const SumTarget gradients[] = {{FloatOrBf16Array(at.of<float>(step.dweight)), true},
+                                   {FloatOrBf16Array(at.of<float>(step.dbias)), true}};
     float* const partials[] = {reinterpret_cast<float*>(workspace), reinterpret_cast<float*>(workspace + half)};
-    const auto target = [&](int kind) { return chunks == 1 ? gradients[kind] : SumTarget{Numbers(partials[kind])}; };
+    const auto target = [&](int kind) {
+      return chunks == 1 ? gradients[kind] : SumTarget{FloatOrBf16Array(partials[kind])};
+    };
     const float* statistics = at.of<float>(step.statistics);
     visit_pack(precision, rows.width, [&]<typename T, int N>(Pack<T, N>) {
       const T *x = at.of<T>(step.x), *dy = at.of<T>(step.dy);

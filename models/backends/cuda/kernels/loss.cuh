@@ -3,9 +3,9 @@
 #include <bit>
 #include <cmath>
 
+#include "models/backends/common/precision.hpp"
 #include "models/backends/cuda/kernels/loss.hpp"
 #include "models/backends/cuda/kernels/reduce.cuh"
-#include "models/backends/formulas/precision.hpp"
 
 // What the kernels of the losses share. Every thread of a block must call these functions together.
 

@@ -1,8 +1,8 @@
 #include <cmath>
 
+#include "models/backends/common/norm_act.hpp"
 #include "models/backends/cuda/kernels/norm_act.hpp"
 #include "models/backends/cuda/kernels/tiling.cuh"
-#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cuda {
 
@@ -206,8 +206,8 @@ void activation_backward(const Queue& queue, const Tiling& tiling, const NormAct
 
 void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t group_channels,
                              const NormActOperands& operands, const Sums* partials, const AffineGradients& gradients) {
-  const Gathering gathering(tiling);
-  launch(affine_gradients_kernel, "affine_gradients_kernel", queue, gathering.grid, tiling, gathering.team, operands,
+  const FinalReduction reduction(tiling);
+  launch(affine_gradients_kernel, "affine_gradients_kernel", queue, reduction.grid, tiling, reduction.team, operands,
          partials, gradients);
   if (group_channels == 1 || gradients.dx_coefficients == nullptr) return;
   const ChannelGroups channel_groups(queue, tiling, group_channels);

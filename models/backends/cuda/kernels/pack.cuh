@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "models/backends/formulas/precision.hpp"
+#include "models/backends/common/precision.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -41,7 +41,7 @@ struct Row {
     return reduce(0, add, term, arrays...);
   }
 
-  /// It passes over NaN.
+  /// It ignores NaN, as fmaxf does.
   template <typename Term, typename... Arrays>
   __device__ __forceinline__ float max(const Term& term, Arrays... arrays) const {
     const auto larger = [](float a, float b) { return fmaxf(a, b); };

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "models/backends/formulas/precision.hpp"
+#include "models/backends/common/precision.hpp"
 
 namespace hpctrain::models::cuda {
 
@@ -43,7 +43,8 @@ Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, 
           .height = static_cast<unsigned>(height)};
 }
 
-Gathering::Gathering(const Tiling& tiling) : team(std::min<int>(std::bit_floor(tiling.chunks), warp_threads)) {
+FinalReduction::FinalReduction(const Tiling& tiling)
+    : team(std::min<int>(std::bit_floor(tiling.chunks), warp_threads)) {
   const int64_t threads = std::min<int64_t>(round_up(int64_t{tiling.groups} * team, warp_threads), block_threads);
   grid = {static_cast<unsigned>(tiling.channels), static_cast<unsigned>(threads)};
 }

@@ -63,8 +63,8 @@ __device__ __forceinline__ void store_partials(const Tiling& tiling, const Threa
   }
 }
 
-/// Finishes a reduction in a block of a Gathering, whose channel is blockIdx.x. One thread calls `finish(group, sums)`
-/// for each group, and thread 0 gets the total of what those calls return.
+/// Finishes a reduction in a block of a FinalReduction, whose channel is blockIdx.x. One thread calls `finish(group,
+/// sums)` for each group, and thread 0 gets the total of what those calls return.
 template <typename Finish>
 __device__ __forceinline__ Sums gather_partials(const Tiling& tiling, int team, const Sums* partials, Finish finish) {
   const unsigned member = threadIdx.x % team;

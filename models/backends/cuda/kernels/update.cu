@@ -1,7 +1,7 @@
+#include "models/backends/common/update.hpp"
 #include "models/backends/cuda/kernels/pack.cuh"
 #include "models/backends/cuda/kernels/reduce.cuh"
 #include "models/backends/cuda/kernels/update.hpp"
-#include "models/backends/formulas/update.hpp"
 
 namespace hpctrain::models::cuda {
 

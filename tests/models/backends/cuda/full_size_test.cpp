@@ -1,7 +1,7 @@
 // These only plan, so the sizes can be those of real runs.
 #include <set>
 
-#include "models/backends/formulas/precision.hpp"
+#include "models/backends/common/precision.hpp"
 #include "models/backends/fusions.hpp"
 #include "models/frontends/layers/layers.hpp"
 #include "models/frontends/zoo/zoo.hpp"

@@ -5,11 +5,11 @@
 namespace hpctrain::models {
 
 /// Floats or BFloat16s, for kernels that choose between them as they run rather than be compiled for each.
-struct Numbers {
-  Numbers() = default;
-  Numbers(void* address, Element element, Precision precision)
+struct FloatOrBf16Array {
+  FloatOrBf16Array() = default;
+  FloatOrBf16Array(void* address, Element element, Precision precision)
       : data(address), is_bf16(element == Element::activation && precision == Precision::bf16) {}
-  explicit Numbers(float* floats) : data(floats) {}
+  explicit FloatOrBf16Array(float* floats) : data(floats) {}
 
   void* data = nullptr;
   bool is_bf16 = false;

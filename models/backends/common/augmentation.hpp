@@ -1,7 +1,7 @@
 #pragma once
 
-#include "models/backends/formulas/draws.hpp"
-#include "models/backends/formulas/view.hpp"
+#include "models/backends/common/draws.hpp"
+#include "models/backends/common/view.hpp"
 #include "models/ops/load_input.hpp"
 
 namespace hpctrain::models {

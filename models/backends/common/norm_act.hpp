@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/backends/formulas/activation.hpp"
+#include "models/backends/common/activation.hpp"
 
 // Both back ends interpret a NormAct's options through these functions.
 

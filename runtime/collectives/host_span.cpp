@@ -1,4 +1,4 @@
-#include "runtime/collectives/reduce_buffer.hpp"
+#include "runtime/collectives/host_span.hpp"
 
 #include <algorithm>
 
@@ -16,16 +16,16 @@ void add_as(std::span<std::byte> sums, const std::byte* others) {
 
 }  // namespace
 
-ReduceBuffer ReduceBuffer::part(size_t index, size_t parts) const {
+HostSpan HostSpan::part(size_t index, size_t parts) const {
   const size_t size = round_up(ceil_div(bytes.size(), parts), cache_line);
   return window(index * size, size);
 }
 
-ReduceBuffer ReduceBuffer::window(size_t offset, size_t most) const {
+HostSpan HostSpan::window(size_t offset, size_t most) const {
   const std::span rest = bytes.subspan(std::min(offset, bytes.size()));
   return {rest.first(std::min(most, rest.size())), doubles};
 }
 
-void ReduceBuffer::add(const std::byte* others) const { (doubles ? add_as<double> : add_as<float>)(bytes, others); }
+void HostSpan::add(const std::byte* others) const { (doubles ? add_as<double> : add_as<float>)(bytes, others); }
 
 }  // namespace hpctrain::collectives
