@@ -250,7 +250,7 @@ void Stepper::end_step() {
   slots_[launched_++ % lag].finished.record();
 }
 
-void Stepper::Milestone::place() {
+void Stepper::Milestone::record() {
   event->record();
   watch();
 }
