@@ -28,8 +28,8 @@ struct Spinner final : Waiter {
 };
 
 void drain(models::Event& event) {
-  event.place();
-  while (!event.passed()) continue;
+  event.record();
+  while (!event.query()) continue;
 }
 
 class Repeated final : public models::Operator {

@@ -39,7 +39,7 @@ class Column {
   /// Whether reading is only copying.
   bool is_in_memory() const { return held_ || reader_->mapped_shards() == shards_.size(); }
   bool maps_any() const { return reader_->mapped_shards() > 0; }
-  bool is_held() const { return held_ != nullptr; }
+  bool is_cached() const { return held_ != nullptr; }
 
   /// Writes the samples one after another, with the axes of the shards' `sample_shape`, as a `type` that holds the
   /// shard's `value_type`. Faults of the storage name the first of the rows.

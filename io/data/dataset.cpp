@@ -188,7 +188,7 @@ std::string Dataset::describe() const {
 
 const ReadingPlan& Dataset::plan() const { return state_->plan; }
 
-bool Dataset::is_held() const { return state_->table->inputs.column().is_held(); }
+bool Dataset::is_cached() const { return state_->table->inputs.column().is_cached(); }
 
 int Dataset::reading_threads() const {
   // Waking a thread takes longer than copying a batch of small samples.
@@ -239,7 +239,7 @@ void Dataset::match_targets(const Shape& output, RankGroup& ranks) {
 
 size_t Dataset::target_bytes() const { return state_->table->target_bytes(); }
 
-void Dataset::hold_if_small(RankGroup& ranks) {
+void Dataset::cache_if_small(RankGroup& ranks) {
   // The page cache already holds a few plain files once a node. More files would be opened again and again.
   constexpr size_t few_files = 1024;
   Column& inputs = state_->table->inputs.column();
@@ -257,7 +257,7 @@ void Dataset::hold_if_small(RankGroup& ranks) {
 
 void Dataset::stage(const std::filesystem::path& folder, RankGroup& ranks) {
   std::vector<Column*> columns = state_->table->columns();
-  std::erase_if(columns, [](const Column* column) { return column->is_held(); });
+  std::erase_if(columns, [](const Column* column) { return column->is_cached(); });
   stage_columns(columns, folder, ranks);
 }
 

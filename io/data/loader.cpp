@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/data/sampling/permutation.hpp"
 #include "io/data/sampling/reading_plan.hpp"
-#include "io/data/sampling/sample_order.hpp"
 #include "io/data/sampling/shuffle_buffer.hpp"
 
 namespace hpctrain::data {
@@ -60,7 +60,7 @@ struct Loader::State {
     if (options.shuffle == config::Shuffle::automatic || options.shuffle == config::Shuffle::blocks) {
       options.shuffle = plan.shuffle == config::Shuffle::blocks ? config::Shuffle::blocks : config::Shuffle::full;
     }
-    const bool buffered = plan.blocks.most_rows() > 1 && !dataset.is_held();
+    const bool buffered = plan.blocks.most_rows() > 1 && !dataset.is_cached();
     if (options.shuffle == config::Shuffle::blocks) window.emplace(dataset, plan.lanes, options.seed, buffered, pool);
     if (options.shuffle == config::Shuffle::none && buffered) {
       window.emplace(dataset, one_lane(plan, pool.size()), std::nullopt, true, pool);

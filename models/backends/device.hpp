@@ -51,9 +51,9 @@ class Event {
  public:
   virtual ~Event() = default;
   /// Records the event after all work that has been queued so far, as cudaEventRecord does.
-  virtual void place() = 0;
-  /// It never blocks, and is true for an event that has not been placed.
-  virtual bool passed() = 0;
+  virtual void record() = 0;
+  /// It never blocks, and is true for an event that has not been recorded.
+  virtual bool query() = 0;
 };
 
 /// Prefetches batches to the device while it computes.
@@ -64,7 +64,7 @@ class Feeder {
 
   virtual ~Feeder() = default;
   /// Returns the device's copy of `batch`, for work queued between this call and the next. `batch` comes from
-  /// `allocate_host`, and stays unchanged until an event placed after that work has passed.
+  /// `allocate_host`, and stays unchanged until an event recorded after that work has completed.
   virtual const std::byte* feed(std::span<const std::byte> batch) = 0;
 };
 
@@ -92,7 +92,7 @@ class Device : public HostAllocator, public ThreadStarter {
   /// The memory is not initialised. Throws ExitCode::unavailable.
   virtual Memory allocate(size_t bytes) = 0;
   virtual void fill_with_zeros(std::byte* memory, size_t bytes) = 0;
-  /// The host's side of a copy must come from `allocate_host`, and be left alone until a later event has passed.
+  /// The host's side of a copy must come from `allocate_host`, and be left alone until a later event has completed.
   virtual void upload(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, size_t bytes) = 0;
 

@@ -14,7 +14,7 @@ struct Buffer {
   bool operator==(const Buffer&) const = default;
 };
 
-/// Where buffers lie, each aligned to `memory_alignment`.
+/// Where buffers lie, each aligned to `memory_alignment` but for a tensor that adjoins the one before it.
 class Addresses {
  public:
   Buffer add(void* address) {

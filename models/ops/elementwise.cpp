@@ -69,6 +69,7 @@ Axes broadcast(const Axes& first, const Axes& second) {
 Types ElementwiseOp::infer_types(const Types& inputs) const {
   Type joint{type ? type->element : inputs[0].element, type ? type->axes : inputs[0].axes};
   for (const Type& input : inputs) {
+    require_real(input);
     if (!input.axes.empty()) joint.axes = broadcast(joint.axes, input.axes);
   }
   return {joint};

@@ -9,6 +9,7 @@
 namespace hpctrain::models::ops {
 
 Types SumOp::infer_types(const Types& inputs) const {
+  require_real(inputs[0]);
   if (broadcast(inputs[0].axes, result.axes) == inputs[0].axes) return {{result.element, result.axes}};
   throw TypeError("cannot sum " + to_string(inputs[0].axes) + " to " + to_string(result.axes), "");
 }

@@ -32,7 +32,7 @@ void Saver::start(const RunPosition& position, SavedFiles files) {
   } else {
     hardware_.device->download(copy_.get(), saved, bytes_);
   }
-  copied_->place();
+  copied_->record();
   stage_ = Stage::copying;
 }
 
@@ -54,7 +54,7 @@ std::optional<cluster::Seconds> Saver::take_duration() {
 void Saver::check() {
   ranks_.monitor().wait_until("a copy from the device", [this] {
     hardware_.collective->poll();
-    return copied_->passed();
+    return copied_->query();
   });
   fault_ = fault();
   if (!in_place_) task_.start([this] { check_state(); });

@@ -31,10 +31,10 @@ void warm_up_buckets(const models::Plan& plan, Collective& collective, models::D
       start_bucket_all_reduce(collective, plan, bucket, reinterpret_cast<float*>(values.get()), rounded.get());
       collective.join();
     }
-    event->place();
+    event->record();
     ranks.monitor().wait_until("the first all-reduce of the gradients' size", [&] {
       collective.poll();
-      return event->passed();
+      return event->query();
     });
   } catch (const Error& fault) {
     // The other ranks are in an all-reduce that this rank will never join.

@@ -30,12 +30,12 @@ NetworkAllReduce::NetworkAllReduce(MPI_Comm communicator, const std::vector<int>
     stride *= length;
   }
   // Parts are rounded up, so those of one grid dimension may together be a little larger than the whole.
-  if (count > 1) inbox_ = allocate_aligned(largest_bytes + count * ReduceBuffer::cache_line);
+  if (count > 1) inbox_ = allocate_aligned(largest_bytes + count * HostSpan::cache_line);
   round_ = 2 * dimensions_.size();
 }
 
-void NetworkAllReduce::start(const ReduceBuffer& buffer) {
-  ReduceBuffer held = buffer;
+void NetworkAllReduce::start(const HostSpan& buffer) {
+  HostSpan held = buffer;
   for (Dimension& dimension : dimensions_) {
     dimension.whole = held;
     held = dimension.part(dimension.place);

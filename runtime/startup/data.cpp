@@ -95,8 +95,8 @@ Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& rank
                             settings.train.batch),
                 "Lower train.batch, or set train.drop_last = false.");
   }
-  train.hold_if_small(ranks);
-  data::log_reading_plan(train.plan(), train.is_held(), ranks.size());
+  train.cache_if_small(ranks);
+  data::log_reading_plan(train.plan(), train.is_cached(), ranks.size());
   if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
   const auto labels = resolve_classes(settings, train,
                                       validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
@@ -120,7 +120,7 @@ void Data::open_validation(config::Settings& settings, const Hardware& hardware,
     read_like(train, settings.data);
     validation.emplace(open_split(settings, data::Split::validation, hardware, ranks));
     data::refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
-    validation->hold_if_small(ranks);
+    validation->cache_if_small(ranks);
   }
   log::info("validation data: " + validation->describe());
   const Shape& trained_on = train.input_format().shape;

@@ -10,8 +10,8 @@ namespace hpctrain::startup {
 
 /// The data, and a model that fits it and the devices, as yet without weights.
 struct Setup {
-  /// It replaces each `auto` that shapes the result by what it chose. A run that resumes keeps its
-  /// `earlier_micro_batch` if that shapes it, and has no `init`. All ranks call it.
+  /// Resolves each `auto` setting that affects the result. A resumed run passes no `init`, and keeps
+  /// `earlier_micro_batch` if the micro-batch affects the result. All ranks call it.
   Setup(config::Settings& settings, const checkpoint::Weights& init, std::optional<int64_t> earlier_micro_batch,
         Hardware& hardware, cluster::MpiGroup& ranks);
 

@@ -34,14 +34,14 @@ models::Pass BatchStream::next(cluster::Seconds& starved) {
   return {batch->request.count, feeder_.feed(batch->bytes), batch->layout};
 }
 
-void BatchStream::finish() { event_of(finished_++).place(); }
+void BatchStream::finish() { event_of(finished_++).record(); }
 
 void BatchStream::blank(const models::Pass& earlier) {
   device_.fill_with_zeros(const_cast<std::byte*>(earlier.batch), earlier.layout->bytes(earlier.samples));
 }
 
 void BatchStream::release_finished() {
-  for (; released_ < finished_ && event_of(released_).passed(); ++released_) loader_.release_oldest();
+  for (; released_ < finished_ && event_of(released_).query(); ++released_) loader_.release_oldest();
 }
 
 }  // namespace hpctrain::train

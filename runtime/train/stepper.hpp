@@ -41,7 +41,7 @@ struct Outcome {
 };
 
 /// Whether a global batch is full. Every full batch gives a rank the same passes, so it can replay a graph.
-enum class BatchSize { whole, cut_short };
+enum class BatchSize { full, partial };
 
 /// Queues whole steps on the device, with their all-reduces, and reads their outcomes later.
 class Stepper {
@@ -66,7 +66,7 @@ class Stepper {
 
   /// Queues an update from this rank's next `samples`, which may be none.
   void launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
-                       const models::Votes& votes, BatchSize size = BatchSize::whole);
+                       const models::Votes& votes, BatchSize size = BatchSize::full);
   /// Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
                          std::span<const Total> totals);
@@ -87,7 +87,7 @@ class Stepper {
 
  private:
   /// What travels between host and device for one step.
-  struct Exchange {
+  struct StepTransfers {
     models::UpdateRates rates;
     models::StepStatistics initial_statistics;  ///< this rank's votes, and zeros
     double failed = 0;  ///< for StepStatistics::failed, which is known only once the batches have been read
@@ -99,22 +99,22 @@ class Stepper {
     std::unique_ptr<models::Event> event;
     std::optional<cluster::Clock::time_point> reached_at;
 
-    void place();
+    void record();
     /// Starts timing an event that has just been queued.
     void watch();
     bool reached();
   };
   struct Slot {
-    Memory exchange;
+    Memory transfers;
     cluster::Clock::time_point launched_at;
     cluster::Seconds starved{};
     Milestone computed, finished;
     /// This graph has the last pass, the all-reduces and the update. It records `computed`, so each slot needs its own.
-    std::unique_ptr<models::CapturedGraph> ending;
+    std::unique_ptr<models::CapturedGraph> last_pass_graph;
   };
   enum class Replay { never, after_warm_up, after_capture, ready };
 
-  Exchange& exchange_of(int64_t step);
+  StepTransfers& transfers_of(int64_t step);
   void begin_step(const models::Votes& votes);
   std::optional<models::Pass> next_pass(BatchStream& batches);
   void upload_failure_flag();

@@ -67,7 +67,7 @@ checkpoint::RunPosition Trainer::train(telemetry::AttemptLog& attempt) {
   return position_;
 }
 
-std::optional<output::ValidationRecord> Trainer::assess() {
+std::optional<output::ValidationRecord> Trainer::current_validation() {
   const auto is_current = [this] { return validation_ && validation_->after.step == finished_; };
   if (!is_current()) stepper_.guard([this] { run_validation(); });
   return is_current() ? validation_ : std::nullopt;
@@ -123,12 +123,12 @@ void Trainer::collect_step() {
   budget_.note_step(outcome.time.total());
   stop_voted_ = stop_voted_ || is_cast(step_statistics.votes.stop);
   save_voted_ = save_voted_ || is_cast(step_statistics.votes.save);
-  if (is_cast(step_statistics.votes.survey)) survey();
+  if (is_cast(step_statistics.votes.survey)) gather_health();
   saver_.advance(finished_);
   note_saver();
 }
 
-void Trainer::survey() {
+void Trainer::gather_health() {
   const auto usages = health_.survey();
   attempt_->gather(spent_);
   report([&](telemetry::Reporter& reporter) {
@@ -276,7 +276,7 @@ void Trainer::wind_down() {
 }
 
 BatchSize Trainer::size_of(int64_t step) const {
-  return partition_.batch_size(step) == partition_.batch_size(0) ? BatchSize::whole : BatchSize::cut_short;
+  return partition_.batch_size(step) == partition_.batch_size(0) ? BatchSize::full : BatchSize::partial;
 }
 
 double Trainer::learning_rate_of(int64_t step) const {

@@ -44,7 +44,7 @@ class Trainer {
   checkpoint::RunPosition train(telemetry::AttemptLog& attempt);
   /// Validates the current weights, unless a rank asks to stop first. It reuses a validation of the same step, and
   /// otherwise runs one that is not logged.
-  std::optional<output::ValidationRecord> assess();
+  std::optional<output::ValidationRecord> current_validation();
 
  private:
   void take_steps();
@@ -54,7 +54,7 @@ class Trainer {
   void validate();
   /// Sets `validation_`, unless a rank asks to stop first.
   bool run_validation();
-  void survey();
+  void gather_health();
   models::Votes votes_to_stop();
   bool checkpoint_is_due() const;
   void save(checkpoint::SavedFiles files);

@@ -136,7 +136,7 @@ output::Ending Training::train() {
   return ended;
 }
 
-std::optional<output::ValidationRecord> Training::assess() { return trainer().assess(); }
+std::optional<output::ValidationRecord> Training::current_validation() { return trainer().current_validation(); }
 
 Trainer& Training::trainer() {
   if (trainer_) return *trainer_;

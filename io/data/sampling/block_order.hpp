@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "io/data/sampling/permutation.hpp"
 #include "io/data/sampling/row_selection.hpp"
-#include "io/data/sampling/sample_order.hpp"
 
 // Resumed runs rely on this order, so it must never change.
 

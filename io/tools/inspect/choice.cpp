@@ -145,13 +145,13 @@ std::vector<std::string> files_holding(const std::vector<FileSet>& sets, Role ro
                                        const std::vector<const SetDataset*>& wanted) {
   std::vector<std::string> files;
   for (const FileSet& set : sets) {
-    const auto is_held = [&](const SetDataset* dataset) {
+    const auto is_cached = [&](const SetDataset* dataset) {
       const SetDataset* found = set.find(dataset->path);
       if (found == nullptr) return false;
       const bool is_empty = found->arrays.empty() && found->problem.empty();
       return is_empty || found->facts.shape.size() == dataset->facts.shape.size();
     };
-    if (set.role == role && std::all_of(wanted.begin(), wanted.end(), is_held)) {
+    if (set.role == role && std::all_of(wanted.begin(), wanted.end(), is_cached)) {
       files.insert(files.end(), set.files.begin(), set.files.end());
     }
   }

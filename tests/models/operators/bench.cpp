@@ -46,8 +46,8 @@ Device& device() {
 
 void finish_work() {
   const auto event = device().make_event();
-  event->place();
-  while (!event->passed()) std::this_thread::yield();
+  event->record();
+  while (!event->query()) std::this_thread::yield();
 }
 
 testing::AssertionResult is_close(const Values& actual, const Values& expected, const Values& sizes, double rounding) {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "models/backends/common/norm_act.hpp"
 #include "models/backends/cpu/ops/tiling.hpp"
-#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cpu {
 

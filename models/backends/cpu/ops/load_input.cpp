@@ -3,12 +3,12 @@
 #include <array>
 #include <utility>
 
+#include "models/backends/common/augmentation.hpp"
+#include "models/backends/common/input.hpp"
 #include "models/backends/cpu/conv/gather.hpp"
 #include "models/backends/cpu/device/log1p.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
-#include "models/backends/formulas/augmentation.hpp"
-#include "models/backends/formulas/input.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

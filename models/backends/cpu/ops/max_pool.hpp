@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "models/backends/formulas/norm_act.hpp"
+#include "models/backends/common/norm_act.hpp"
 
 // Max-pooling and its gradient, by themselves or fused into a NormAct. The arrays have the precision's type.
 

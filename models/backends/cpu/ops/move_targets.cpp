@@ -1,7 +1,7 @@
+#include "models/backends/common/augmentation.hpp"
 #include "models/backends/cpu/conv/gather.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
-#include "models/backends/formulas/augmentation.hpp"
 #include "models/ops/load_input.hpp"
 
 namespace hpctrain::models::cpu {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "models/backends/formulas/activation.hpp"
+#include "models/backends/common/activation.hpp"
 
 // The smooth activations are compute-bound, so they gain nothing from being inlined into every loop. They work on a row
 // that lies in the cache instead.

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "models/backends/common/precision.hpp"
 #include "models/backends/device.hpp"
-#include "models/backends/formulas/precision.hpp"
 
 namespace hpctrain::models::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "models/backends/formulas/norm_act.hpp"
+#include "models/backends/common/norm_act.hpp"
 
 namespace hpctrain::models::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "models/backends/formulas/update.hpp"
+#include "models/backends/common/update.hpp"
 
 #include <array>
 #include <numeric>

@@ -23,12 +23,12 @@ class CudaEvent final : public Event {
   explicit CudaEvent(cudaStream_t stream) : stream_(stream) {}
 
   /// In a graph capture, the flag makes each replay record the event. Elsewhere CUDA refuses it.
-  void place() override {
+  void record() override {
     const unsigned flags = is_capturing(stream_) ? cudaEventRecordExternal : cudaEventRecordDefault;
     HPCTRAIN_CUDA_CHECK(cudaEventRecordWithFlags(event_.get(), stream_, flags));
   }
 
-  bool passed() override {
+  bool query() override {
     const cudaError_t status = cudaEventQuery(event_.get());
     if (status == cudaErrorNotReady) return false;
     check(status, "cudaEventQuery");

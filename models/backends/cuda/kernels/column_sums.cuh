@@ -12,7 +12,7 @@ namespace hpctrain::models::cuda {
 
 /// Where sums go. They are added to `y` if it `accumulates`, and dropped if it is null.
 struct SumTarget {
-  Numbers y;
+  FloatOrBf16Array y;
   bool accumulates = false;
 };
 
@@ -22,7 +22,7 @@ struct SumTarget {
 struct ColumnTeams {
   static constexpr int rows_at_once = 4;
 
-  /// With one column and `width` above 1, a pack holds that many rows.
+  /// If `columns` is 1 and `width` is larger, a pack holds `width` consecutive rows, and `folds` is set.
   ColumnTeams(const Queue& queue, int64_t outer, int64_t all_rows, int64_t columns, int width, bool may_cut)
       : folds(columns < width),
         rows(folds ? all_rows / width : all_rows),

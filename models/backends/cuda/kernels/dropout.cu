@@ -1,9 +1,9 @@
+#include "models/backends/common/dropout.hpp"
 #include "models/backends/cuda/kernels/dropout.hpp"
 #include "models/backends/cuda/kernels/indexing.hpp"
 #include "models/backends/cuda/kernels/launch.cuh"
 #include "models/backends/cuda/kernels/pack.cuh"
 #include "models/backends/cuda/kernels/tiling.hpp"
-#include "models/backends/formulas/dropout.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -1,8 +1,8 @@
+#include "models/backends/common/elementwise.hpp"
 #include "models/backends/cuda/kernels/indexing.hpp"
 #include "models/backends/cuda/kernels/launch.cuh"
 #include "models/backends/cuda/kernels/numbers.cuh"
 #include "models/backends/cuda/ops/operators.hpp"
-#include "models/backends/formulas/elementwise.hpp"
 
 // One kernel for each width of pack runs every formula on every element type, so that a formula adds only its own few
 // instructions to the build. All threads take the same branches.
@@ -19,7 +19,7 @@ struct ElementwiseWork {
   int formula = 0;
   Elementwise::Result result{};
   float constant = 0;
-  Numbers from[inputs], y;
+  FloatOrBf16Array from[inputs], y;
   bool repeats[inputs]{};  ///< whether one number serves a whole pack
   int64_t packs = 0;
   int outermost = 0;
@@ -29,7 +29,7 @@ struct ElementwiseWork {
 /// A pack of either type, as it was loaded. It is unpacked only once all of a thread's loads are under way.
 template <int N>
 struct LoadedPack {
-  __device__ __forceinline__ void fetch(const Numbers& from, bool repeats, int64_t index) {
+  __device__ __forceinline__ void fetch(const FloatOrBf16Array& from, bool repeats, int64_t index) {
     if (N == 1 || repeats) {
       words[0] = from.is_bf16 ? static_cast<const uint16_t*>(from.data)[index]
                               : static_cast<const uint32_t*>(from.data)[index];
@@ -46,7 +46,7 @@ struct LoadedPack {
     for (int i = 0; i < count; ++i) words[i] = pack.values[i];
   }
 
-  __device__ __forceinline__ float get(const Numbers& from, bool repeats, int i) const {
+  __device__ __forceinline__ float get(const FloatOrBf16Array& from, bool repeats, int i) const {
     const auto at = [&](int j) {
       return !from.is_bf16 ? words[j] : j % 2 == 0 ? words[j / 2] << 16 : words[j / 2] & 0xffff0000U;
     };
@@ -131,7 +131,7 @@ std::unique_ptr<Operator> operator_for(const Elementwise& step, const OperatorCo
   const int formula = formula_index(step.formula);
   return as_operator(0, [=](const Pass& pass, const Addresses& at, std::byte*) {
     const auto numbers = [&](const Elementwise::Array& array) {
-      return Numbers(at.of<void>(array.buffer), array.type.element, context.options.precision);
+      return FloatOrBf16Array(at.of<void>(array.buffer), array.type.element, context.options.precision);
     };
     const ElementwiseWork work{
         formula, step.result, step.constant, {numbers(step.x), numbers(step.other), numbers(step.dy)}, numbers(step.y)};

@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "models/backends/common/input.hpp"
 #include "models/backends/cuda/kernels/indexing.hpp"
 #include "models/backends/cuda/kernels/input.hpp"
 #include "models/backends/cuda/kernels/launch.cuh"
 #include "models/backends/cuda/kernels/pack.cuh"
-#include "models/backends/formulas/input.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/backends/common/view.hpp"
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/backends/formulas/view.hpp"
 #include "models/ops/load_input.hpp"
 
 namespace hpctrain::models::cuda {

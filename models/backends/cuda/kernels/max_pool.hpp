@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/options.hpp"
+#include "models/backends/common/norm_act.hpp"
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/backends/formulas/norm_act.hpp"
 
 namespace hpctrain::models::cuda {
 

@@ -112,16 +112,16 @@ static void sum_moments(const Queue& queue, const Tiling& tiling, const void* x,
 void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
                            const BatchStatistics& results) {
   sum_moments(queue, tiling, x, partials);
-  const Gathering gathering(tiling);
-  launch(batch_statistics_kernel, "batch_statistics_kernel", queue, gathering.grid, tiling, gathering.team, partials,
+  const FinalReduction reduction(tiling);
+  launch(batch_statistics_kernel, "batch_statistics_kernel", queue, reduction.grid, tiling, reduction.team, partials,
          results);
 }
 
 void take_group_norm_statistics(const Queue& queue, const Tiling& tiling, int64_t group_channels, const void* x,
                                 Sums* partials, Sums* moments, float eps, float* statistics) {
   sum_moments(queue, tiling, x, partials);
-  const Gathering gathering(tiling);
-  launch(channel_moments_kernel, "channel_moments_kernel", queue, gathering.grid, tiling, gathering.team, partials,
+  const FinalReduction reduction(tiling);
+  launch(channel_moments_kernel, "channel_moments_kernel", queue, reduction.grid, tiling, reduction.team, partials,
          moments);
   const ChannelGroups channel_groups(queue, tiling, group_channels);
   launch(group_norm_statistics_kernel, "group_norm_statistics_kernel", queue, channel_groups.grid, tiling,
@@ -130,9 +130,9 @@ void take_group_norm_statistics(const Queue& queue, const Tiling& tiling, int64_
 
 void take_group_means(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials, void* means) {
   sum_moments(queue, tiling, x, partials);
-  const Gathering gathering(tiling);
+  const FinalReduction reduction(tiling);
   visit_precision(tiling.precision, [&]<typename T>(std::type_identity<T>) {
-    launch(group_means_kernel<T>, "group_means_kernel", queue, gathering.grid, tiling, gathering.team, partials, means);
+    launch(group_means_kernel<T>, "group_means_kernel", queue, reduction.grid, tiling, reduction.team, partials, means);
   });
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/backends/common/activation.hpp"
 #include "models/backends/cuda/kernels/tiling.hpp"
-#include "models/backends/formulas/activation.hpp"
 
 // The kernels of NormActForward and NormActBackward. The samples of a tiling's group share their statistics.
 

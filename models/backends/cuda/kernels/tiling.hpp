@@ -38,8 +38,8 @@ Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, 
 
 /// The launch shape of a reduction's second stage. A block for each channel adds up a tiling's partial results, with
 /// `team` threads on each group.
-struct Gathering {
-  explicit Gathering(const Tiling& tiling);
+struct FinalReduction {
+  explicit FinalReduction(const Tiling& tiling);
 
   int team;
   Grid grid;

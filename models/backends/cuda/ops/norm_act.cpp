@@ -1,10 +1,10 @@
 #include "models/backends/cuda/kernels/norm_act.hpp"
 
+#include "models/backends/common/norm_act.hpp"
+#include "models/backends/common/precision.hpp"
 #include "models/backends/cuda/kernels/max_pool.hpp"
 #include "models/backends/cuda/kernels/moments.hpp"
 #include "models/backends/cuda/ops/operators.hpp"
-#include "models/backends/formulas/norm_act.hpp"
-#include "models/backends/formulas/precision.hpp"
 #include "models/ops/norm_act.hpp"
 
 namespace hpctrain::models::cuda {

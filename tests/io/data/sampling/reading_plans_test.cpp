@@ -113,8 +113,8 @@ TEST_F(ReadingPlans, TheOrderOfBlocksIsTheSameHoweverItIsRead) {
     if (position % batch >= 7) share.push_back(order[position]);
   }
   EXPECT_EQ(draw(dataset, 7, batch), share);
-  dataset.hold_if_small(one);
-  ASSERT_TRUE(dataset.is_held());
+  dataset.cache_if_small(one);
+  ASSERT_TRUE(dataset.is_cached());
   EXPECT_EQ(draw(dataset), order);
 }
 
@@ -221,12 +221,12 @@ TEST_F(ReadingPlans, TheRanksOfANodeFillOneCopyOfSmallData) {
   const std::vector<double> inputs = read_all(open(one)).inputs;
   support::run_on_ranks(3, [&](RankGroup& ranks) {
     Dataset dataset = open(ranks);
-    dataset.hold_if_small(ranks);
+    dataset.cache_if_small(ranks);
     if (ranks.rank() == 0) std::fstream(last, std::ios::in | std::ios::out).seekp(fourth_chunk + 20) << "damaged";
     ranks.barrier();
     EXPECT_EQ(read_all(dataset).inputs, inputs);
   });
-  support::expect_fault(support::fault_of([&] { open(one).hold_if_small(one); }), ExitCode::bad_data,
+  support::expect_fault(support::fault_of([&] { open(one).cache_if_small(one); }), ExitCode::bad_data,
                         {"train-2.h5, dataset x, row 21", "corrupt"});
 }
 

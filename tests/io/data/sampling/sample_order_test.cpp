@@ -1,5 +1,3 @@
-#include "io/data/sampling/sample_order.hpp"
-
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -7,6 +5,8 @@
 #include <map>
 #include <numeric>
 #include <vector>
+
+#include "io/data/sampling/permutation.hpp"
 
 namespace hpctrain::data::test {
 namespace {

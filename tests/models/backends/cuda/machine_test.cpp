@@ -95,8 +95,8 @@ TEST(Nccl, AllReducesAreOrderedWithTheComputeStream) {
       collective->join();
       device.download(host.get(), memory.get(), values.size_bytes());
       const auto event = device.make_event();
-      event->place();
-      waiter.wait_until("the sums", [&] { return event->passed(); });
+      event->record();
+      waiter.wait_until("the sums", [&] { return event->query(); });
       EXPECT_THAT(values, ElementsAre(11 * round, 22 * round, 33 * round));
     }
   });

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "models/backends/formulas/draws.hpp"
+#include "models/backends/common/draws.hpp"
 #include "models/ops/dropout.hpp"
 
 namespace hpctrain::models {

@@ -1,4 +1,4 @@
-#include "io/data/sampling/sample_order.hpp"
+#include "io/data/sampling/permutation.hpp"
 
 #include <algorithm>
 #include <bit>
