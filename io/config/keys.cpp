@@ -205,6 +205,9 @@ std::vector<Key> make_keys() {
           "Fixes the initial weights, the sample order, dropout and augmentation."),
       row("train.deterministic", "true", fixed, FIELD(train.deterministic), boolean(),
           "Choose nothing by timing, so that the same hardware, libraries and ranks give the same bits."),
+      row("train.recompute", "auto", may_change, FIELD(train.recompute), optional("auto", boolean()),
+          "Make activations again in the backward pass, for less memory and the same bits. `auto` does so only where a "
+          "micro-batch would not fit."),
       row("train.exchange", "fp32", may_change, FIELD(train.bf16_exchange),
           choice<bool>({{"fp32", false}, {"bf16", true}}),
           "Type of the gradients' all-reduce between GPUs. `bf16` halves the traffic, and rounds them to about 3 "

@@ -113,6 +113,7 @@ struct TrainSettings {
   std::optional<Precision> precision;
   uint64_t seed{};
   bool deterministic{};
+  std::optional<bool> recompute;
   bool bf16_exchange{};  ///< gradients travel between GPUs as bf16
 };
 

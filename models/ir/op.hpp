@@ -77,7 +77,9 @@ class Op {
   virtual Value decompose(Graph& /*graph*/, const Values& /*inputs*/) const { return {}; }
 
   /// A node that gives the first output of `node` again, with the same bits and with no other effect, if there is one.
-  virtual std::optional<Node> recomputation(const Node& node) const { return Node{node.op, node.inputs, {node.outputs[0]}, node.origin}; }
+  virtual std::optional<Node> recomputation(const Node& node) const {
+    return Node{node.op, node.inputs, {node.outputs[0]}, node.origin};
+  }
 
   /// How the kernel needs an input to lie; nothing if any way will do.
   virtual std::optional<Layout> input_layout(const Types& inputs, size_t index) const {

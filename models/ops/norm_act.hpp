@@ -99,7 +99,9 @@ struct NormActForward {
   Cost cost(const PassSize& pass) const;
 };
 
-inline bool computes_statistics(const NormActForward& step) { return takes_statistics(step.spec) && !step.reuses_statistics; }
+inline bool computes_statistics(const NormActForward& step) {
+  return takes_statistics(step.spec) && !step.reuses_statistics;
+}
 
 /// It recomputes the activation's input, and reads no more of `spec` than that and the norm need. It rounds to
 /// T on the way as separate steps would: dy + more_dy, and the gradient that goes back through a pool.

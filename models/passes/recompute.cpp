@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
-#include <cmath>
 
 #include "models/passes/graph_passes.hpp"
 
@@ -19,7 +19,8 @@ constexpr int most_ancestors = 32;
 
 /// What the simulation needs to know of a graph. Sizes are for a pass in which the samples outweigh all else.
 struct Facts {
-  explicit Facts(const Graph& graph) : bytes(graph.value_count()), reads(graph.value_count()), recipes(graph.value_count()) {
+  explicit Facts(const Graph& graph)
+      : bytes(graph.value_count()), reads(graph.value_count()), recipes(graph.value_count()) {
     for (size_t index = 0; index < graph.nodes().size(); ++index) {
       const Node& node = graph.nodes()[index];
       for (const Value input : node.inputs) {
@@ -112,7 +113,8 @@ class Simulation {
       if (!facts_.recipes[value.id] || locks_[value.id] > 0) continue;
       const size_t needed_at = next_read(value, now_);
       int ancestors = 0;
-      const double gain = facts_.bytes[value.id] * static_cast<double>(needed_at - now_) / work_to_remake(value, needed_at, ancestors);
+      const double gain =
+          facts_.bytes[value.id] * static_cast<double>(needed_at - now_) / work_to_remake(value, needed_at, ancestors);
       if (gain <= best_gain) continue;
       best = value;
       best_gain = gain;

@@ -27,7 +27,7 @@ struct Task {
   uint64_t seed = 0;
   Use use = Use::training;
   bool bf16_exchange = false;  ///< whether gradients are rounded on their way between the ranks
-  bool recomputes = false;  ///< whether the backward pass makes activations again, to save memory
+  bool recomputes = false;     ///< whether the backward pass makes activations again, to save memory
 
   /// Whether the output, and so a target, has a value for each of several positions.
   bool has_spatial_output() const { return graph.output_shape().positions() > 1; }

@@ -27,7 +27,7 @@ std::string kernels_of(const models::Task& task) {
   MessageWriter key;
   for (const models::Layer& layer : task.graph.layers) key(layer.name, layer.definition);
   for (const models::TensorSpec& tensor : task.graph.tensors) key(tensor.frozen);
-  key(to_string(task.training_input.shape));
+  key(to_string(task.training_input.shape), task.recomputes);
   key(task.training_input.type, task.training_input.strides, task.transform.function);
   key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
   key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());

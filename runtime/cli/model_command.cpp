@@ -48,7 +48,8 @@ std::string describe_plan(models::Graph graph, const InputFormat& input, config:
       settings.runtime.device.value_or(HPCTRAIN_HAS_CUDA ? DeviceKind::cuda : DeviceKind::cpu) == DeviceKind::cuda;
   config::TrainSettings& train = settings.train;
   if (!train.precision) train.precision = on_gpu || cpu_has_fast_bf16() ? Precision::bf16 : Precision::fp32;
-  const models::Task task = startup::task_of(models::Use::training, std::move(graph), input, settings);
+  models::Task task = startup::task_of(models::Use::training, std::move(graph), input, settings);
+  task.recomputes = train.recompute.value_or(false);
   const int64_t samples = std::min(train.micro_batch.value_or(train.batch), train.batch);
   const models::Plan plan =
       models::make_plan(task, on_gpu ? models::cuda::fusions() : models::cpu::fusions(), samples, samples);

@@ -25,6 +25,11 @@ void describe_work(const config::TrainSettings& settings, const models::Task& ta
   }
   log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", partition.batch, partition.micro_batch,
                         counted(partition.steps_per_epoch(), "step")));
+  if (task.recomputes) {
+    log::info(settings.recompute
+                  ? "activations are recomputed in the backward pass"
+                  : "activations are recomputed in the backward pass, as a micro-batch would not fit otherwise");
+  }
   if (settings.bf16_exchange) {
     log::info(task.bf16_exchange ? "gradients travel between the GPUs as bf16"
                                  : "train.exchange = bf16 is not used, as it is only for two or more GPUs");

@@ -24,6 +24,12 @@ class Sizer {
         budget_(budget),
         plan_(models::make_plan(task, device.fusions(), 1, 1)) {}
 
+  /// Nothing if that would take a smaller micro-batch, and so under batch norm another result.
+  std::optional<SizedPlan> fit_as_asked() {
+    const bool is_fixed = settings_.micro_batch || task_.graph.has_batch_norm();
+    return fit(is_fixed ? std::optional(settings_.micro_batch.value_or(even_split())) : std::nullopt);
+  }
+
   SizedPlan run() {
     if (auto sized = fit(settings_.micro_batch)) return std::move(*sized);
     const int64_t asked = std::min({settings_.micro_batch.value_or(1), settings_.batch, data_.train.size()});
@@ -33,15 +39,17 @@ class Sizer {
       throw Error(ExitCode::unavailable, problem,
                   "Use a smaller model or input, train.precision = bf16, or a device with more memory.");
     throw Error(ExitCode::unavailable, problem,
-                fmt::format("The largest that fits is train.micro_batch = {}; auto chooses it.",
+                fmt::format("The largest that fits is train.micro_batch = {}; auto always chooses one that does.",
                             smaller->workload.training.micro_batch));
   }
 
  private:
+  int64_t even_split() const { return ceil_div(settings_.batch, ranks_.size()); }
+
   // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
   std::optional<SizedPlan> fit(std::optional<int64_t> fixed, int64_t most = 0) {
     const int64_t whole_batch = std::min(settings_.batch, data_.train.size());
-    const int64_t wanted = fixed.value_or(most > 0 ? most : ceil_div(settings_.batch, ranks_.size()));
+    const int64_t wanted = fixed.value_or(most > 0 ? most : even_split());
     const int64_t least = fixed ? std::min(wanted, whole_batch) : 1;
     need_ = bytes_without_workspace(least);
     int64_t limit =
@@ -102,8 +110,12 @@ class Sizer {
 
 }  // namespace
 
-SizedPlan size_plan(const models::Task& task, const config::TrainSettings& settings, const Data& data,
-                    models::Device& device, const MemoryBudget& budget, RankGroup& ranks) {
+SizedPlan size_plan(models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
+                    const MemoryBudget& budget, RankGroup& ranks) {
+  if (!settings.recompute) {
+    if (auto sized = Sizer(task, settings, data, device, budget, ranks).fit_as_asked()) return std::move(*sized);
+  }
+  task.recomputes = settings.recompute.value_or(true);
   return Sizer(task, settings, data, device, budget, ranks).run();
 }
 

@@ -20,8 +20,9 @@ struct SizedPlan {
 };
 
 /// Chooses the micro-batch, where that is `auto`, and the size of a pass, so that the plan fits the fullest device.
+/// It also sets Task::recomputes.
 /// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest size that fits.
-SizedPlan size_plan(const models::Task& task, const config::TrainSettings& settings, const Data& data,
-                    models::Device& device, const MemoryBudget& budget, RankGroup& ranks);
+SizedPlan size_plan(models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
+                    const MemoryBudget& budget, RankGroup& ranks);
 
 }  // namespace hpctrain::startup

@@ -14,13 +14,17 @@ namespace {
 struct LossAndGradients {
   double loss;
   Values gradients;
+  std::vector<float> reduce_buffer;  // the gradients, and then the sums of the running statistics
+  int64_t recomputed_steps;
 };
 
 /// One training pass in fp32 under the squared error, with `move` added to the starting weights.
-LossAndGradients train_once(const Graph& graph, const passes::Fusions& fusions, const Values& move = {}) {
+LossAndGradients train_once(const Graph& graph, const passes::Fusions& fusions, const Values& move = {},
+                            bool recomputes = false) {
   constexpr int64_t samples = 4;
   Task task = task_for(graph);
   task.loss.kind = LossKind::mse;
+  task.recomputes = recomputes;
   YieldingWaiter waiter;
   const PassSizes sizes{samples, {samples}, {}};
   Engine engine(task, CompiledPlan(make_plan(task, fusions, samples, samples), sizes, true, device()), device(),
@@ -40,7 +44,9 @@ LossAndGradients train_once(const Graph& graph, const passes::Fusions& fusions, 
   engine.train(batch.pass, [](size_t) {});
   const std::vector<float> gradients = download_now<float>(engine, plan.state.reduce_buffer);
   return {download_now<StepStatistics>(engine, plan.state.step_statistics).front().loss,
-          {gradients.begin(), gradients.begin() + plan.tensors.trained_size()}};
+          {gradients.begin(), gradients.begin() + plan.tensors.trained_size()},
+          gradients,
+          std::ranges::count(plan.training.origins, Origin::Phase::recompute, &Origin::phase)};
 }
 
 double length_of(const Values& values) {
@@ -74,6 +80,21 @@ TEST(WholeGraphs, ComputeTheSameWithNothingFused) {
     EXPECT_NEAR(fused.loss, plain.loss, 1e-5 * plain.loss) << layers;
     EXPECT_LE(length_of(plus(fused.gradients, plain.gradients, -1)), 1e-4 * length_of(plain.gradients)) << layers;
   }
+}
+
+TEST(WholeGraphs, GiveTheSameBitsWhenRecomputed) {
+  std::mt19937 random(3);
+  int64_t recomputed_steps = 0;
+  for (int round = 0; round < 16; ++round) {
+    const std::string layers = draw_layers(random, 12 + round);
+    const Graph graph = graph_of(layers);
+    const LossAndGradients kept = train_once(graph, device().fusions()),
+                           again = train_once(graph, device().fusions(), {}, true);
+    EXPECT_EQ(kept.loss, again.loss) << layers;
+    EXPECT_TRUE(kept.reduce_buffer == again.reduce_buffer) << layers;
+    recomputed_steps += again.recomputed_steps;
+  }
+  EXPECT_GT(recomputed_steps, 30);
 }
 
 TEST(WholeGraphs, ALayerNormHasItsGradientsWholeAndDecomposed) {

@@ -114,6 +114,7 @@ TEST(Arena, NoTwoLiveValuesOfARandomGraphOverlap) {
     Task task = task_for(graph_of(layers));
     task.precision = round % 2 == 0 ? Precision::bf16 : Precision::fp32;
     task.use = round % 7 == 0 ? Use::prediction : Use::training;
+    task.recomputes = round % 6 < 3;
     task.augment.flip.w = round % 5 == 0 ? 1 : 0;
     const int frozen_layers = round % 3 == 0 ? static_cast<int>(random() % 12) : 0;
     for (TensorSpec& tensor : task.graph.tensors)
@@ -140,6 +141,23 @@ TEST(Arena, TheBuiltInModelsNeedNoMoreThanInTheFirstRelease) {
   EXPECT_LE(bytes({"resnet50", {3, {1, 224, 224}, 2}, 1000}, 256), 11458002432);
   EXPECT_LE(bytes({"unet", {1, {64, 64, 64}, 3}, 3}, 2), 447372288);
   EXPECT_LE(bytes({"cosmoflow", {4, {128, 128, 128}, 3}, 4}, 4), 805306368);
+}
+
+TEST(Arena, RecomputingHalvesTheActivationsOfDeepModelsForLittleMoreWork) {
+  for (const BuiltIn& model : {BuiltIn{"unet", {1, {64, 64, 64}, 3}, 3}, BuiltIn{"unet", {3, {1, 256, 256}, 2}, 2},
+                               BuiltIn{"resnet50", {3, {1, 224, 224}, 2}, 1000}}) {
+    Task task = task_for(build_graph(built_in_layers(model), model.input));
+    const Plan keeping = make_plan(task, cuda::fusions(), 2, 2);
+    task.recomputes = true;
+    const Plan recomputing = make_plan(task, cuda::fusions(), 2, 2);
+    const auto flops = [](const Program& program) {
+      double total = 0;
+      for (size_t index = 0; index < program.size(); ++index) total += cost_of(program.step(index), 2, {}).flops;
+      return total;
+    };
+    EXPECT_LE(recomputing.arena_bytes(), keeping.arena_bytes() / 2) << model.name;
+    EXPECT_LE(flops(recomputing.training), 1.3 * flops(keeping.training)) << model.name;
+  }
 }
 
 }  // namespace
