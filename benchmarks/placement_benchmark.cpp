@@ -36,7 +36,7 @@ Cluster large_cluster(Lists lists) {
 
 void place_4096_ranks(benchmark::State& state, Lists lists) {
   Cluster cluster = large_cluster(lists);
-  if (is_refused(cluster.record()) != (lists == Lists::too_short)) state.SkipWithError("the placement is wrong");
+  if (is_refused(cluster.place()) != (lists == Lists::too_short)) state.SkipWithError("the placement is wrong");
   while (state.KeepRunning()) benchmark::DoNotOptimize(place_on_gpus(cluster, {}));
 }
 

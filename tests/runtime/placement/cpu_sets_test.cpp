@@ -29,23 +29,23 @@ TEST(CpuLists, RoundTrip) {
 }
 
 TEST(CpusForGpus, AreTheNearOnesWithinThoseAllowed) {
-  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 4), 4, visible("3,1,0,2")).record()),
+  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 4), 4, visible("3,1,0,2")).place()),
             "16-31/8 0-15/8 0-15/8 16-31/8");
-  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 2, {}, "10-21").record()), "10-15/6 16-21/6");
+  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 2, {}, "10-21").place()), "10-15/6 16-21/6");
 }
 
 TEST(CpusForGpus, DistantOnesAreBetterThanTooFew) {
-  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 1, visible("0"), "15-23").record()), "15-23/9");
-  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 1, visible("0"), "16-23").record()), "16-23/8");
+  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 1, visible("0"), "15-23").place()), "15-23/9");
+  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 1, visible("0"), "16-23").place()), "16-23/8");
 }
 
 TEST(CpusForGpus, ExplicitBindingIsKept) {
   const Machine host = machine(1, 2);
-  EXPECT_EQ(shares_of(Cluster().add(1, host, 1, {}, "0-7,16-23").add(1, host, 1, {}, "8-15,24-31").record()),
+  EXPECT_EQ(shares_of(Cluster().add(1, host, 1, {}, "0-7,16-23").add(1, host, 1, {}, "8-15,24-31").place()),
             "0-7,16-23/16 8-15,24-31/16");
   Cluster with_places;
   with_places.add(1, host, 1).ranks[0].openmp_binds = true;
-  EXPECT_EQ(shares_of(with_places.record()), "0-31/32");
+  EXPECT_EQ(shares_of(with_places.place()), "0-31/32");
 }
 
 TEST(CpusWithoutGpus, AreWholeNumaNodesOrLeftAlone) {

@@ -42,7 +42,7 @@ TEST(Exchange, AllRanksLearnTheSameAndEachViewOfAHostIsSentOnce) {
   Cluster truth;
   truth.add(1, first, 2, qsub + visible("3,2,0")).add(2, confined(machine(2, 4), {1}), 1, qsub, "0");
   truth.add(2, confined(machine(2, 4), {2}), 1, qsub + Variables{{"SGE_HGR_gpu", "2"}}, "16-31");
-  const Placement expected = truth.record();
+  const Placement expected = truth.place();
   ASSERT_EQ(cards_of(expected), (std::vector{3, 2, 1, 2}));
 
   Meeting meeting(4);
