@@ -29,8 +29,7 @@ TEST(CpuLists, RoundTrip) {
 }
 
 TEST(CpusForGpus, AreTheNearOnesWithinThoseAllowed) {
-  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 4), 4, visible("3,1,0,2")).place()),
-            "16-31/8 0-15/8 0-15/8 16-31/8");
+  EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 4), 4, visible("3,1,0,2")).place()), "16-31/8 0-15/8 0-15/8 16-31/8");
   EXPECT_EQ(shares_of(Cluster().add(1, machine(1, 2), 2, {}, "10-21").place()), "10-15/6 16-21/6");
 }
 
