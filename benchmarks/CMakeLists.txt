@@ -33,3 +33,10 @@ if(HPCTRAIN_HAS_CPU)
   target_link_libraries(mpi_init_clock PRIVATE MPI::MPI_CXX)
   add_dependencies(comparison peak_flops mpi_init_clock)
 endif()
+
+# What these time is in the libraries.
+foreach(name placement_benchmark reading_benchmark all_reduce_benchmark kernel_benchmark roofline_estimate guards_benchmark)
+  if(TARGET ${name})
+    hpctrain_optimise(${name} g)
+  endif()
+endforeach()

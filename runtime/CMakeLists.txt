@@ -66,6 +66,7 @@ target_link_libraries(hpctrain_runtime
   PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
 add_subdirectory(check)
 add_subdirectory(startup)
+hpctrain_optimise(hpctrain_runtime 1)
 hpctrain_optimise(hpctrain_runtime 3 collectives/host_span.cpp)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
