@@ -21,7 +21,7 @@ def write_unet(folder, size, *changes):
     )
 
 
-@pytest.mark.parametrize("ranks, norm, precision", [(None, "batch", "bf16"), (2, "group", "fp32")])
+@pytest.mark.parametrize(("ranks", "norm", "precision"), [(None, "batch", "bf16"), (2, "group", "fp32")])
 def test_it_changes_no_bit_even_when_switched_on_at_a_resume(hpctrain, tmp_path, device, ranks, norm, precision):
     config = write_unet(
         tmp_path, 16, {"model": {"norm": norm}, "train": {"batch": 2, "epochs": 2, "precision": precision}}
@@ -44,7 +44,8 @@ def test_auto_recomputes_before_it_shrinks_or_refuses_a_micro_batch(hpctrain, tm
 
     hpctrain.run(config, "--set=train.recompute=false", "--set=train.micro_batch=8", **small).refused(69, "largest")
     log = hpctrain.train(config, **small).stdout
-    assert "micro-batches of 8" in log and "would not fit otherwise" in log
+    assert "micro-batches of 8" in log
+    assert "would not fit otherwise" in log
     hpctrain.train(config, "output.dir=roomy", device="cuda")
     assert tensor_bytes(tmp_path / "out/model.safetensors") == tensor_bytes(tmp_path / "roomy/model.safetensors")
 

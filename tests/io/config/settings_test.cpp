@@ -79,7 +79,7 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
       "scale=1/4\ntransform=log1p\nmean=0.5,-1\nstd=2, 3\nshuffle=none\n"
       "[model]\nname=convnet\noutputs=7\ninit=/w\n"
       "[train]\nepochs=3\nbatch=64\ndrop_last=yes\nmicro_batch=16\nmax_steps=1e5\nlabel_smoothing=0.2\nprecision=tf32\n"
-      "seed=18446744073709551615\ndeterministic=off\nexchange=bf16\npatience=6\nbest_metric=Accuracy\n"
+      "seed=18446744073709551615\ndeterministic=off\nrecompute=no\nexchange=bf16\npatience=6\nbest_metric=Accuracy\n"
       "[optimizer]\nlr=0\nmomentum=0.8\nnesterov=true\nbetas=0.5,0.6\neps=1e-3\nweight_decay=5e-4\nclip_norm=2\n"
       "schedule=step\nwarmup_steps=9\nmilestones=1,2\ngamma=0.3\n"
       "[runtime]\ndevice=cuda\ngpus=3,GPU-a1\nthreads=4\ntimeout=1.5h\ntime_limit=2h\ncuda_graph=no\n"
@@ -89,7 +89,7 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
                         FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
   EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), _, _, _));
   EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _),
-                                        Precision::tf32, UINT64_MAX, false, true));
+                                        Precision::tf32, UINT64_MAX, false, false, true));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::step, 0, 9, ElementsAre(1, 2), 0.3));
   EXPECT_THAT(settings.runtime, FieldsAre(DeviceKind::cuda, ElementsAre("3", "GPU-a1"), 4, 90min, 120min, false));
