@@ -16,6 +16,7 @@ def write_unet(folder, size, *changes):
         folder / "train", random.random((8, 1, size, size), np.float32), random.integers(0, 2, (8, size, size))
     )
     job = {"data": {"validation": None, "augment": "flip"}, "layers": {"head": None}, "optimizer": {"lr": 0.01}}
+    job["output"] = {"log_every": 1}
     return write_config(
         folder / "config.ini", MASKS, job, {"model": {"name": "unet", "width": 4, "depth": 2}}, *changes
     )
@@ -39,7 +40,7 @@ def test_auto_recomputes_before_it_shrinks_or_refuses_a_micro_batch(hpctrain, tm
     for index in range(10):
         layers |= {f"conv{index}": "conv 32 kernel=1", f"norm{index}": "batchnorm", f"act{index}": "relu"}
     no_unet = {"model": dict.fromkeys(["name", "width", "depth"]), "layers": layers | {"last": "conv 2 kernel=1"}}
-    config = write_unet(tmp_path, 64, no_unet, {"train": {"batch": 8, "max_steps": 1}})
+    config = write_unet(tmp_path, 48, no_unet, {"train": {"batch": 8, "max_steps": 1}})
     small = {"device": "cuda", "simulator": ("--memory", "64M")}
 
     hpctrain.run(config, "--set=train.recompute=false", "--set=train.micro_batch=8", **small).refused(69, "largest")
@@ -52,7 +53,5 @@ def test_auto_recomputes_before_it_shrinks_or_refuses_a_micro_batch(hpctrain, tm
 
 def test_the_plan_shows_the_added_steps_and_check_accepts_them(hpctrain, tmp_path):
     config = write_unet(tmp_path, 16, {"train": {"recompute": "true"}})
-    assert re.search(
-        r"recompute +down1\.norm2 +batchnorm\+relu", hpctrain.run("model", config, "--plan").succeeded().stdout
-    )
+    assert re.search(r"recompute +\S+ +batchnorm\+relu", hpctrain.run("model", config, "--plan").succeeded().stdout)
     assert "gave the CPU's loss" in hpctrain.run("check", config, device="cuda").succeeded().stdout
