@@ -90,8 +90,8 @@ class Graph {
   Values add_node(std::shared_ptr<const Op> op, Values arguments);
   /// The same, but it gives only the first output.
   template <typename Kind>
-  Value add(Kind op, Values arguments) {
-    return add_node(std::make_shared<Kind>(std::move(op)), std::move(arguments)).front();
+  Value add(Kind op, const Values& arguments) {
+    return add_node(std::make_shared<Kind>(std::move(op)), arguments).front();
   }
 
   /// A pass takes all the nodes out, and puts back in their order those that it keeps.

@@ -119,7 +119,7 @@ Value NormActOp::add_to(Graph& graph, NormAct attributes, Values inputs) {
   inputs.resize(forward_inputs);
   attributes.shape = sample_shape(graph.type(inputs[x]));
   const NormActOp op(attributes, static_cast<bool>(inputs[residual]));
-  return graph.add(op, std::move(inputs));
+  return graph.add(op, inputs);
 }
 
 std::string NormActOp::name() const {

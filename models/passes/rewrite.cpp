@@ -31,9 +31,9 @@ Graph remove_dead_nodes(Graph graph) {
     return std::ranges::any_of(node.outputs, [&](Value output) { return readers[output.id] > 0; });
   };
   std::vector<Node> nodes = graph.take_nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (is_live(*node)) continue;
-    for (const Value input : node->inputs) {
+  for (size_t index = nodes.size(); index-- > 0;) {
+    if (is_live(nodes[index])) continue;
+    for (const Value input : nodes[index].inputs) {
       if (input) --readers[input.id];
     }
   }

@@ -12,6 +12,7 @@ using OperatorPointer = std::unique_ptr<Operator>;
 /// Each kind of step has an overload of `operator_for` beside its kernel. Declaring it here spares a list of them all.
 template <typename Kind>
 OperatorPointer make_operator(const Kind& step, const OperatorOptions& options) {
+  // NOLINTNEXTLINE(readability-redundant-declaration): it is redundant only in the file that has the overload.
   OperatorPointer operator_for(const Kind&, const OperatorOptions&);
   return operator_for(step, options);
 }

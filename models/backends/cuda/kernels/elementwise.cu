@@ -114,8 +114,8 @@ template <int N>
 void launch_elementwise(const Queue& queue, const LoopNest& nest, ElementwiseWork work) {
   work.outermost = nest.loops - 1;
   work.packs = 1;
-  for (int loop = 0; loop < nest.loops; ++loop) {
-    const int width = loop == 0 ? N : 1, source = work.outermost - loop;
+  for (int loop = 0, width = N; loop < nest.loops; ++loop, width = 1) {
+    const int source = work.outermost - loop;
     work.loops[loop].length = Divisor(nest.lengths[source] / width);
     work.packs *= nest.lengths[source] / width;
     for (int k = 0; k < ElementwiseWork::inputs; ++k) work.loops[loop].strides[k] = nest.strides[k][source] * width;

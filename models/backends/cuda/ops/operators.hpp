@@ -31,6 +31,7 @@ struct OperatorContext {
 /// Each kind of step has an overload of `operator_for` beside its kernel. Declaring it here spares a list of them all.
 template <typename Kind>
 std::unique_ptr<Operator> make_operator(const Kind& step, const OperatorContext& context) {
+  // NOLINTNEXTLINE(readability-redundant-declaration): it is redundant only in the file that has the overload.
   std::unique_ptr<Operator> operator_for(const Kind&, const OperatorContext&);
   return operator_for(step, context);
 }
