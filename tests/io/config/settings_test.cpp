@@ -66,7 +66,7 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
               FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset), IsEmpty(), IsEmpty()));
   EXPECT_THAT(settings.train,
               FieldsAre(1, 128, false, unset, unset, unset, "loss",
-                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset), unset, 0, true, false));
+                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset), unset, 0, true, unset, false));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::constant, 0.01, 0, IsEmpty(), 0.1));
   EXPECT_THAT(settings.runtime, FieldsAre(unset, IsEmpty(), unset, 5min, unset, true));
