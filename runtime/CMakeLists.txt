@@ -47,10 +47,12 @@ add_library(hpctrain_runtime STATIC
   telemetry/reporter.cpp
   telemetry/step_meter.cpp
   train/background_task.cpp
+  train/baseline.cpp
   train/batch_partition.cpp
   train/batch_stream.cpp
   train/data_guard.cpp
   train/graph_capturer.cpp
+  train/overlap_metrics.cpp
   train/schedule.cpp
   train/single_run.cpp
   train/stepper.cpp

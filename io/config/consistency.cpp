@@ -121,8 +121,11 @@ void check_loss(const LossOptions& loss, const ModelSettings& model, const RawCo
   };
   const std::vector<double>& weights = loss.class_weights;
   refuse_if_idle(loss.label_smoothing != 0, "train.label_smoothing");
-  refuse_if_idle(loss.ignore_index.has_value(), "train.ignore_index");
   refuse_if_idle(!weights.empty(), "train.class_weights");
+  if (loss.ignore_index && loss.target_kind() != TargetKind::labels) {
+    raw_config.entry("train.ignore_index")
+        .refuse("is only for train.loss = cross_entropy or dice", "Take it out, or use one of those.");
+  }
   if (weights.empty()) return;
   const Entry& entry = raw_config.entry("train.class_weights");
   if (std::ranges::max(weights) == 0) entry.refuse("leaves nothing to learn", "Give some class a weight above 0.");
@@ -144,7 +147,7 @@ void check_metric(const std::string& metric, const char* name, const Settings& s
   if (metric == "loss" || metric == loss.score_name()) return;
   const Entry& entry = raw_config.entry(name);
   const std::string advice = fmt::format("Write loss or {}.", loss.score_name());
-  if (metric != "iou" || loss.target_kind() != TargetKind::labels) {
+  if (!is_overlap_metric(metric) || loss.target_kind() != TargetKind::labels) {
     entry.refuse("is not reported with this train.loss", advice);
   }
   // The output of [layers] is not known yet.

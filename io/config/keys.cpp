@@ -64,7 +64,7 @@ Key row(std::string_view name, const char* fallback, Resume resume, Field field,
 std::vector<Key> make_keys() {
   using enum Resume;
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
-  const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "mae"});
+  const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "dice", "mae"});
   return {
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
           "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),
@@ -195,7 +195,7 @@ std::vector<Key> make_keys() {
       row("train.class_weights", "none", fixed, FIELD(train.loss.class_weights),
           possibly_empty("none", reals(from_zero)), "Weight of each class in `cross_entropy`."),
       row("train.ignore_index", "none", fixed, FIELD(train.loss.ignore_index), optional("none", any_integer()),
-          "A label, such as 255 or -100, that counts neither in `cross_entropy` nor in the metrics."),
+          "A label, such as 255 or -100, that counts neither in the loss nor in the metrics."),
       row("train.label_smoothing", "0", fixed, FIELD(train.loss.label_smoothing), real(up_to_one),
           "Fraction of each label that `cross_entropy` spreads over all classes."),
       row("train.precision", "auto", auto_keeps, FIELD(train.precision), optional("auto", precisions()),

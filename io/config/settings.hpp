@@ -101,6 +101,9 @@ struct ModelSettings {
   bool is_per_position() const { return name == "unet"; }
 };
 
+/// Whether a validation metric needs a class for each position.
+inline bool is_overlap_metric(const std::string& metric) { return metric == "iou" || metric == "dice"; }
+
 struct TrainSettings {
   int64_t epochs{};
   int64_t batch{};

@@ -30,6 +30,12 @@ struct Batch {
   std::shared_ptr<const BatchLayout> layout;
 
   size_t offset(std::string_view field) const { return layout->offset(field, request.count); }
+  /// All the targets, of which a sample has `each`.
+  template <typename T>
+  std::span<const T> targets(int64_t each) const {
+    return {reinterpret_cast<const T*>(bytes.data() + offset(field::target)),
+            static_cast<size_t>(request.count * each)};
+  }
 };
 
 struct LoaderOptions {

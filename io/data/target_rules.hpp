@@ -33,7 +33,7 @@ struct TargetRules {
   explicit TargetRules(const LossOptions& loss)
       : kind(loss.target_kind()),
         ignore_index(loss.ignore_index),
-        may_ignore(loss.kind == LossKind::cross_entropy),
+        may_ignore(kind == TargetKind::labels),
         probabilities(loss.kind == LossKind::bce) {}
 
   TargetKind kind;

@@ -28,7 +28,20 @@ bool survives_rewind(const std::string& line, int64_t step, int64_t validated_st
   return *at <= step && (!is_validation || *at <= validated_step);
 }
 
+void add_scores(nlohmann::ordered_json& record, const Scores& scores) {
+  for (const auto& [name, value] : scores.metrics) record[std::string(name)] = value;
+  // NaN is written as null.
+  if (!scores.dice_by_class.empty()) record["dice_by_class"] = scores.dice_by_class;
+}
+
 }  // namespace
+
+std::optional<double> Scores::find(std::string_view name) const {
+  for (const auto& [metric, value] : metrics) {
+    if (metric == name) return value;
+  }
+  return std::nullopt;
+}
 
 std::string validation_json(const std::optional<StepNumbers>& after, const ValidationScores& scores) {
   nlohmann::ordered_json record{{"event", "validation"}};
@@ -37,9 +50,8 @@ std::string validation_json(const std::optional<StepNumbers>& after, const Valid
     record["epoch"] = after->epoch;
   }
   record["samples"] = scores.samples;
-  record["loss"] = scores.loss;
-  record[std::string(scores.score_name)] = scores.score;
-  if (scores.iou) record["iou"] = *scores.iou;
+  add_scores(record, scores.model);
+  add_scores(record["baseline"], scores.baseline);
   return record.dump();
 }
 

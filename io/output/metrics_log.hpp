@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace hpctrain::output {
@@ -24,16 +25,27 @@ struct StepNumbers {
   int64_t epoch = 0;
 };
 
+/// The metrics of one way to answer the validation set.
+struct Scores {
+  /// Returns the metric of that name, if it is there.
+  std::optional<double> find(std::string_view name) const;
+
+  std::vector<std::pair<std::string_view, double>> metrics;  ///< by their names in metrics.jsonl
+  std::vector<double> dice_by_class;                         ///< NaN for a class that does not occur
+};
+
 struct ValidationScores {
+  double loss() const { return model.find("loss").value(); }
+
   int64_t samples = 0;
-  double loss = 0;
-  std::string_view score_name;  ///< "accuracy" or "mae"
-  double score = 0;
-  std::optional<double> iou;
+  Scores model;
+  Scores baseline;  ///< of the trivial answer
 };
 
 /// `metric` is a validation metric, as metrics.jsonl names it.
-inline bool higher_is_better(std::string_view metric) { return metric == "accuracy" || metric == "iou"; }
+inline bool higher_is_better(std::string_view metric) {
+  return metric == "accuracy" || metric == "iou" || metric == "dice";
+}
 
 struct ValidationRecord {
   StepNumbers after;

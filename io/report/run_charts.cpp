@@ -63,13 +63,37 @@ void add_validation(Chart& chart, const Curve& curve, std::string_view metric) {
   chart.add_best(best, "best " + padded_figure(best.y), metric == "loss");
 }
 
+/// Returns the baseline as a level line from the first step, which steps where the validation data was changed.
+Curve baseline_curve(const Metrics& metrics, std::string_view metric) {
+  Curve curve;
+  for (const LoggedValidation& record : metrics.validations) {
+    const double value = record.baseline(metric);
+    if (!std::isfinite(value)) continue;
+    if (curve.empty() || curve.back().y != value) {
+      curve.insert(curve.end(), 2, Point{curve.empty() ? 0 : curve.back().x, value});
+    }
+    curve.back().x = static_cast<double>(record.step);
+  }
+  return curve;
+}
+
+void add_baseline(Chart& chart, const Curve& curve, std::string_view metric) {
+  if (curve.empty()) return;
+  chart.add_line(thinned(curve, line_columns), "baseline",
+                 fmt::format("baseline {} {}", metric, figure(curve.back().y)));
+  chart.add_key("baseline", "baseline");
+}
+
 Markup loss_chart(const StepCharts& charts, const Metrics& metrics) {
   const Curve training = step_curve(metrics, &LoggedStep::loss);
   const Curve validation = validation_curve(metrics, "loss");
   std::vector<double> losses = heights(training);
   for (const Point& point : validation) losses.push_back(point.y);
   if (losses.empty()) return {};
+  const Curve baseline = baseline_curve(metrics, "loss");
+  for (const Point& point : baseline) losses.push_back(point.y);
   Chart chart = charts.start(Scale::fitting(std::move(losses)));
+  add_baseline(chart, baseline, "loss");
   add_noisy(chart, training, "training loss", {});
   add_validation(chart, validation, "loss");
   if (!training.empty()) chart.add_key("training", "training");
@@ -80,7 +104,11 @@ Markup loss_chart(const StepCharts& charts, const Metrics& metrics) {
 Markup metric_chart(const StepCharts& charts, const Metrics& metrics, std::string_view metric) {
   const Curve curve = validation_curve(metrics, metric);
   if (curve.empty()) return {};
-  Chart chart = charts.start(Scale::fitting(heights(curve)));
+  const Curve baseline = baseline_curve(metrics, metric);
+  std::vector<double> values = heights(curve);
+  for (const Point& point : baseline) values.push_back(point.y);
+  Chart chart = charts.start(Scale::fitting(std::move(values)));
+  add_baseline(chart, baseline, metric);
   add_validation(chart, curve, metric);
   return chart.draw(metric, fmt::format("Validation {}", metric));
 }

@@ -14,12 +14,14 @@ constexpr double largest_count = 0x1p53;
 
 bool is_count(double value) { return value >= 0 && value <= largest_count; }
 
-/// The members of one line's object that are numbers or text. For millions of lines, this is much quicker than a tree.
+/// The numbers and texts in one line's object, and in its `baseline` as "baseline.NAME". For millions of lines, this is
+/// much quicker than a tree.
 class FlatRecord final : public nlohmann::json_sax<Json> {
  public:
   bool parse(std::string_view line) {
     members_.clear();
     depth_ = 0;
+    in_baseline_ = false;
     return Json::sax_parse(line.begin(), line.end(), this);
   }
   double number(std::string_view name) const {
@@ -32,7 +34,12 @@ class FlatRecord final : public nlohmann::json_sax<Json> {
   }
 
   bool key(std::string& name) override {
-    if (depth_ == 1) members_.push_back({name});
+    if (depth_ == 1) {
+      in_baseline_ = name == "baseline";
+      members_.push_back({name});
+    } else if (depth_ == 2 && in_baseline_) {
+      members_.push_back({"baseline." + name});
+    }
     return true;
   }
   bool string(std::string& value) override {
@@ -60,7 +67,7 @@ class FlatRecord final : public nlohmann::json_sax<Json> {
     std::string text;
   };
 
-  bool is_in_member() const { return depth_ == 1 && !members_.empty(); }
+  bool is_in_member() const { return (depth_ == 1 || (depth_ == 2 && in_baseline_)) && !members_.empty(); }
   bool take(double value) {
     if (is_in_member()) members_.back().number = value;
     return true;
@@ -68,6 +75,7 @@ class FlatRecord final : public nlohmann::json_sax<Json> {
 
   std::vector<Member> members_;
   int64_t depth_ = 0;
+  bool in_baseline_ = false;
 };
 
 void add_record(const FlatRecord& record, Metrics& metrics) {
@@ -79,8 +87,11 @@ void add_record(const FlatRecord& record, Metrics& metrics) {
     metrics.steps.push_back({step, record.number("loss"), record.number("lr"), record.number("seconds")});
   } else if (event == "validation") {
     metrics.validations.push_back({step, static_cast<int64_t>(count("epoch"))});
-    for (size_t index = 0; index < metric_names.size(); ++index)
-      metrics.validations.back().metrics.at(index) = record.number(metric_names.at(index));
+    for (size_t index = 0; index < metric_names.size(); ++index) {
+      const std::string name(metric_names.at(index));
+      metrics.validations.back().metrics.at(index) = record.number(name);
+      metrics.validations.back().baselines.at(index) = record.number("baseline." + name);
+    }
   } else if (event == "gpu" && is_count(record.number("utilisation")) && !record.text("gpu_uuid").empty()) {
     metrics.gpus[std::string(record.text("gpu_uuid"))] +=
         {1, std::min(count("utilisation") / 100, 1.0), count("memory_used"), count("memory_total")};
@@ -112,6 +123,11 @@ Json parse_file(const std::filesystem::path& path) {
 double LoggedValidation::metric(std::string_view name) const {
   const auto* const found = std::ranges::find(metric_names, name);
   return found == metric_names.end() ? absent : metrics.at(found - metric_names.begin());
+}
+
+double LoggedValidation::baseline(std::string_view name) const {
+  const auto* const found = std::ranges::find(metric_names, name);
+  return found == metric_names.end() ? absent : baselines.at(found - metric_names.begin());
 }
 
 GpuLoad& GpuLoad::operator+=(const GpuLoad& more) {

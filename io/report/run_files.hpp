@@ -23,14 +23,15 @@ struct LoggedStep {
   double seconds = absent;
 };
 
-constexpr std::array<std::string_view, 4> metric_names{"loss", "accuracy", "iou", "mae"};
+constexpr std::array<std::string_view, 5> metric_names{"loss", "accuracy", "iou", "dice", "mae"};
 
 struct LoggedValidation {
   int64_t step = 0;
   int64_t epoch = 0;
-  std::array<double, metric_names.size()> metrics{};
+  std::array<double, metric_names.size()> metrics{}, baselines{};
 
   double metric(std::string_view name) const;
+  double baseline(std::string_view name) const;
 };
 
 /// The totals of a GPU's readings.

@@ -21,16 +21,26 @@ Fact progress_fact(const Metrics& metrics, const std::vector<output::Attempt>& a
                       epochs < 100 ? figure(epochs, 3) : abridged(epochs, 4), epochs == 1 ? "" : "s")};
 }
 
+/// Continues the note under a metric's latest value.
+std::string beside_baseline(const LoggedValidation& latest, std::string_view metric) {
+  const double value = latest.metric(metric);
+  const double baseline = latest.baseline(metric);
+  if (!std::isfinite(value) || !std::isfinite(baseline)) return "";
+  const bool is_better = output::higher_is_better(metric) ? value > baseline : value < baseline;
+  return fmt::format("; {} {}", is_better ? "baseline" : "no better than the baseline,", padded_figure(baseline));
+}
+
 std::vector<Fact> result_facts(const Metrics& metrics, const Throughput& throughput) {
   std::vector<Fact> facts;
   for (const std::string_view metric : metric_names) {
     const Curve curve = validation_curve(metrics, metric);
     if (curve.empty()) continue;
     const Point best = best_of(curve, output::higher_is_better(metric));
+    const std::string standing = best == curve.back() ? "the latest, and the best"
+                                                      : fmt::format("best {} at step {}", padded_figure(best.y),
+                                                                    grouped(static_cast<int64_t>(best.x)));
     facts.push_back({fmt::format("Validation {}", metric), padded_figure(curve.back().y),
-                     best == curve.back() ? "the latest, and the best"
-                                          : fmt::format("best {} at step {}", padded_figure(best.y),
-                                                        grouped(static_cast<int64_t>(best.x)))});
+                     standing + beside_baseline(metrics.validations.back(), metric)});
   }
   if (const Curve losses = facts.empty() ? step_curve(metrics, &LoggedStep::loss) : Curve(); !losses.empty())
     facts.push_back({"Training loss", padded_figure(losses.back().y), "of the last logged step"});

@@ -71,14 +71,14 @@ output::ValidationScores validate(config::Settings& settings, checkpoint::Weight
     return train::partition_validation(dataset.size(), capacity, ranks.rank(), ranks.size());
   };
   TrainedModel model(task, weights, dataset, partitioner, settings.train, device, ranks);
-  train::Validator validator(dataset, model.partition, model.capacity, task.loss, model.engine, device, *model.feeder,
-                             ranks.monitor());
+  train::Validator validator(dataset, model.partition, model.capacity, task, model.engine, device, *model.feeder,
+                             ranks);
   train::Stepper stepper(model.engine, device, *hardware.collective, ranks.monitor());
   stepper.guard([&] { run_rounds(validator, stepper, ranks); });
   dataset.check_files(ranks);
   if (!validator.counted_any()) throw train::nothing_to_validate();
-  const output::ValidationScores scores = validator.scores();
-  if (std::isfinite(scores.loss)) return scores;
+  output::ValidationScores scores = validator.scores();
+  if (std::isfinite(scores.loss())) return scores;
   throw Error(ExitCode::failure, fmt::format("the validation loss of {} is not finite", weights.source),
               "Check that data.scale, data.mean and data.std are those that the model was trained with.");
 }

@@ -33,6 +33,11 @@ data::LabelSurvey survey_counted_labels(const data::Dataset& dataset, RankGroup&
               "Check train.ignore_index and the targets.");
 }
 
+std::string overlap_setting(const config::Settings& settings) {
+  if (config::is_overlap_metric(settings.train.best_metric)) return "train.best_metric = " + settings.train.best_metric;
+  return config::is_overlap_metric(settings.search.metric) ? "sweep.metric = " + settings.search.metric : "";
+}
+
 }  // namespace
 
 data::ReadingOptions reading_options(const config::Settings& settings, const Hardware& hardware,
@@ -84,10 +89,7 @@ int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& t
 }
 
 Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks)
-    : train(open_split(settings, data::Split::train, hardware, ranks)),
-      key_for_iou_(settings.train.best_metric == "iou" ? "train.best_metric"
-                   : settings.search.metric == "iou"   ? "sweep.metric"
-                                                       : "") {
+    : train(open_split(settings, data::Split::train, hardware, ranks)), overlap_setting_(overlap_setting(settings)) {
   log::info("training data: " + train.describe());
   if (settings.train.drop_last && train.size() < settings.train.batch) {
     throw Error(ExitCode::bad_config,
@@ -135,9 +137,9 @@ void Data::open_validation(config::Settings& settings, const Hardware& hardware,
 void Data::match_targets(const Shape& output, RankGroup& ranks) {
   train.match_targets(output, ranks);
   if (validation) validation->match_targets(output, ranks);
-  if (key_for_iou_.empty() || output.positions() > 1) return;
+  if (overlap_setting_.empty() || output.positions() > 1) return;
   throw Error(ExitCode::bad_config,
-              fmt::format("{} = iou needs a class for each position, but the model's output is {}", key_for_iou_,
+              fmt::format("{} needs a class for each position, but the model's output is {}", overlap_setting_,
                           to_string(output)),
               "Write loss or accuracy.");
 }

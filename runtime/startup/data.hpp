@@ -45,7 +45,7 @@ struct Data {
  private:
   void open_validation(config::Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
-  std::string_view key_for_iou_;  ///< the key that asks for IoU, if one does
+  std::string overlap_setting_;  ///< as in "sweep.metric = iou", if a key asks for such a metric
 };
 
 }  // namespace hpctrain::startup

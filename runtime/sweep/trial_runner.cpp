@@ -18,12 +18,9 @@ namespace hpctrain::sweep {
 namespace {
 
 RungResult rung_result(const output::ValidationRecord& validation, bool finished) {
-  const output::ValidationScores& scores = validation.scores;
-  RungResult result{validation.after.step,
-                    validation.after.epoch,
-                    finished,
-                    {{"loss", scores.loss}, {std::string(scores.score_name), scores.score}}};
-  if (scores.iou) result.metrics.push_back({"iou", *scores.iou});
+  RungResult result{validation.after.step, validation.after.epoch, finished, {}};
+  for (const auto& [name, value] : validation.scores.model.metrics)
+    result.metrics.push_back({std::string(name), value});
   return result;
 }
 

@@ -86,9 +86,12 @@ void Reporter::validation(const output::ValidationRecord& record) {
   metrics_.write(record);
   clear_bar();
   const output::ValidationScores& scores = record.scores;
-  log::info(fmt::format("validation after epoch {}: loss {:.4g}  {} {:.4g}{}  ({})", record.after.epoch, scores.loss,
-                        scores.score_name, scores.score, scores.iou ? fmt::format("  iou {:.4g}", *scores.iou) : "",
-                        counted(scores.samples, "sample")));
+  std::string line = fmt::format("validation after epoch {}: ", record.after.epoch);
+  for (const auto& [name, value] : scores.model.metrics) {
+    const std::optional<double> baseline = scores.baseline.find(name);
+    line += fmt::format("{} {:.4g}{}  ", name, value, baseline ? fmt::format(" (baseline {:.4g})", *baseline) : "");
+  }
+  log::info(fmt::format("{}({})", line, counted(scores.samples, "sample")));
 }
 
 std::string Reporter::time_left() const {

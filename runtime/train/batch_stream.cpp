@@ -31,6 +31,7 @@ models::Pass BatchStream::next(cluster::Seconds& starved) {
                        std::cref(arrived));
     starved += cluster::time_since(busy_until);
   }
+  if (watcher_) watcher_(*batch);
   return {batch->request.count, feeder_.feed(batch->bytes), batch->layout};
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "io/data/loader.hpp"
@@ -16,6 +18,8 @@ class BatchStream {
               std::function<std::optional<data::Request>()> requests, models::Device& device, models::Feeder& feeder,
               Waiter& waiter);
 
+  /// From now on `watcher` sees each batch as it comes from the loader, in host memory.
+  void watch(std::function<void(const data::Batch&)> watcher) { watcher_ = std::move(watcher); }
   /// Waits for the next batch, or throws what reading it threw. Queue its pass, and then call `finish`.
   /// It adds to `starved` the time for which the device had none of these passes left to run.
   models::Pass next(cluster::Seconds& starved);
@@ -31,6 +35,7 @@ class BatchStream {
   models::Feeder& feeder_;
   Waiter& waiter_;
   data::Loader loader_;
+  std::function<void(const data::Batch&)> watcher_;
   std::vector<std::unique_ptr<models::Event>> events_;  ///< one for each of the loader's buffers
   int64_t finished_ = 0;
   int64_t released_ = 0;

@@ -89,13 +89,13 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
 }
 
 void Stepper::launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
-                                std::span<const Total> totals) {
+                                std::span<const Total> totals, Round round) {
   begin_step(votes);
   while (samples > 0) {
     const std::optional<models::Pass> pass = next_pass(batches);
     if (!pass) break;
     samples -= pass->samples;
-    engine_.infer(*pass);
+    if (round == Round::infer) engine_.infer(*pass);
     monitor_.note_progress();
     batches.finish();
   }

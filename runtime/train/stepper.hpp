@@ -43,6 +43,9 @@ struct Outcome {
 /// Whether a global batch is full. Every full batch gives a rank the same passes, so it can replay a graph.
 enum class BatchSize { full, partial };
 
+/// What a round of validation does with its batches.
+enum class Round { infer, only_read };
+
 /// Queues whole steps on the device, with their all-reduces, and reads their outcomes later.
 class Stepper {
  public:
@@ -69,7 +72,7 @@ class Stepper {
                        const models::Votes& votes, BatchSize size = BatchSize::full);
   /// Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
-                         std::span<const Total> totals);
+                         std::span<const Total> totals, Round round);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
   /// Waits for the oldest step in flight.

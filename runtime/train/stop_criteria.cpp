@@ -30,8 +30,7 @@ bool StopCriteria::has_arrived(const checkpoint::RunPosition& position) const {
 
 bool StopCriteria::note_validation(const output::ValidationRecord& record, checkpoint::RunPosition& position) const {
   const std::string& metric = settings_.best_metric;
-  const output::ValidationScores& scores = record.scores;
-  const double score = metric == "loss" ? scores.loss : metric == "iou" ? scores.iou.value() : scores.score;
+  const double score = record.scores.model.find(metric).value();
   const bool is_best = position.best_step == 0 ||
                        (output::higher_is_better(metric) ? score > position.best_score : score < position.best_score);
   position.validated_step = position.step;

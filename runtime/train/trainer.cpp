@@ -38,8 +38,8 @@ Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, teleme
       saver_(run.store, run.data, run.setup.engine, run.hardware, run.ranks),
       health_(run.hardware, run.ranks) {
   if (const startup::Workload& workload = run.setup.workload; workload.validation) {
-    validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.settings.train.loss,
-                       run.setup.engine, *run.hardware.device, *feeder_, run.ranks.monitor());
+    validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.setup.task,
+                       run.setup.engine, *run.hardware.device, *feeder_, run.ranks);
   }
   if (run.settings.runtime.cuda_graph && run.hardware.job_placement.device() == config::DeviceKind::cuda)
     stepper_.replay_whole_batches(run.ranks);
@@ -156,7 +156,7 @@ bool Trainer::run_validation() {
     throw nothing_to_validate();
   }
   validation_ = {{finished_, ceil_div(finished_, partition_.steps_per_epoch())}, validator_->scores()};
-  if (std::isfinite(validation_->scores.loss)) return true;
+  if (std::isfinite(validation_->scores.loss())) return true;
   wind_down();
   throw divergence(finished_, "validation loss");
 }

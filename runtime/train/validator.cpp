@@ -1,6 +1,9 @@
 #include "runtime/train/validator.hpp"
 
 #include <cmath>
+#include <span>
+
+#include "runtime/train/overlap_metrics.hpp"
 
 namespace hpctrain::train {
 namespace {
@@ -15,30 +18,21 @@ std::span<const double> counts_in(const Memory& copy, const models::Region& regi
 
 }  // namespace
 
-double mean_iou(std::span<const double> counts) {
-  const size_t classes = counts.size() / 3;
-  double sum = 0;
-  double occurring = 0;
-  for (size_t index = 0; index < classes; ++index) {
-    const double both = counts[index];
-    const double either = counts[classes + index] + counts[2 * classes + index] - both;
-    sum += mean_of(both, either);
-    occurring += either > 0 ? 1 : 0;
-  }
-  return mean_of(sum, occurring);
-}
-
 Validator::Validator(const data::Dataset& dataset, const BatchPartition& rounds, int64_t capacity,
-                     const LossOptions& loss, models::Engine& engine, models::Device& device, models::Feeder& feeder,
-                     Waiter& waiter)
+                     const models::Task& task, models::Engine& engine, models::Device& device, models::Feeder& feeder,
+                     cluster::MpiGroup& ranks)
     : rounds_(rounds),
-      score_name_(loss.score_name()),
+      score_name_(task.loss.score_name()),
       engine_(engine),
       device_(device),
+      ranks_(ranks),
       class_counts_(room_for(engine.plan().state.class_counts, device)),
       confusion_(room_for(engine.plan().state.confusion, device)),
+      baseline_(task.loss, task.graph.output_shape()),
       batches_(dataset, {config::Shuffle::none, 0, capacity}, rounds.passes(capacity, 0, INT64_MAX), device, feeder,
-               waiter) {}
+               ranks.monitor()) {
+  batches_.watch([this](const data::Batch& batch) { baseline_.add(batch); });
+}
 
 Outcome Validator::run_round(Stepper& stepper, const models::Votes& votes) {
   const models::StateLayout& state = engine_.plan().state;
@@ -52,12 +46,16 @@ Outcome Validator::run_round(Stepper& stepper, const models::Votes& votes) {
     for (const Stepper::Total& total : totals)
       device_.fill_with_zeros(engine_.address(total.region), total.region.bytes);
   }
-  if (!is_complete()) totals.clear();
-  stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, totals);
+  const Round kind = baseline_.awaits_mean() ? Round::only_read : Round::infer;
+  const bool is_last = round + 1 == rounds_.steps_per_epoch();
+  is_complete_ = is_last && kind == Round::infer;
+  if (!is_complete_) totals.clear();
+  stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, totals, kind);
   const Outcome outcome = stepper.collect();
   const models::StepStatistics& step_statistics = outcome.step_statistics;
   sum_ = {sum_.loss + step_statistics.loss, sum_.divisor + step_statistics.divisor, sum_.score + step_statistics.score,
           sum_.scored + step_statistics.scored};
+  if (is_last && step_statistics.failed == 0) baseline_.end_reading(ranks_);
   return outcome;
 }
 
@@ -67,10 +65,10 @@ Error nothing_to_validate() {
 }
 
 output::ValidationScores Validator::scores() const {
-  output::ValidationScores scores{rounds_.samples, mean_of(sum_.loss, sum_.divisor), score_name_,
-                                  mean_of(sum_.score, sum_.scored), std::nullopt};
-  if (class_counts_) scores.iou = mean_iou(counts_in(class_counts_, engine_.plan().state.class_counts));
-  return scores;
+  output::Scores model;
+  model.metrics = {{"loss", mean_of(sum_.loss, sum_.divisor)}, {score_name_, mean_of(sum_.score, sum_.scored)}};
+  if (class_counts_) add_overlap_metrics(model, counts_in(class_counts_, engine_.plan().state.class_counts));
+  return {rounds_.samples, model, baseline_.scores()};
 }
 
 std::vector<std::vector<int64_t>> Validator::confusion() const {

@@ -1,34 +1,31 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <span>
 #include <vector>
 
 #include "core/error.hpp"
 #include "io/output/metrics_log.hpp"
+#include "runtime/train/baseline.hpp"
 #include "runtime/train/batch_partition.hpp"
 #include "runtime/train/stepper.hpp"
 
 namespace hpctrain::train {
 
-/// The mean intersection over union of the classes that occur, or 0 if none does. `counts` is as Loss::class_counts.
-double mean_iou(std::span<const double> counts);
-
 /// Takes the model through the validation set, as often as is wanted. The ranks all-reduce their stop votes after each
 /// round of a few passes, so that a signalled job need not wait for the end. All ranks make the same calls.
 class Validator {
  public:
-  Validator(const data::Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const LossOptions& loss,
-            models::Engine& engine, models::Device& device, models::Feeder& feeder, Waiter& waiter);
+  Validator(const data::Dataset& dataset, const BatchPartition& rounds, int64_t capacity, const models::Task& task,
+            models::Engine& engine, models::Device& device, models::Feeder& feeder, cluster::MpiGroup& ranks);
 
   /// Runs the next round to its end, on an idle `stepper`. The round after the last begins another validation.
+  /// If the baseline is a mean, the first validation begins with rounds that only read the set to find it.
   Outcome run_round(Stepper& stepper, const models::Votes& votes);
   /// Whether the latest round was a validation's last. The functions below describe that validation.
-  bool is_complete() const { return rounds_run_ > 0 && rounds_run_ % rounds_.steps_per_epoch() == 0; }
+  bool is_complete() const { return is_complete_; }
 
   /// Whether any label of a complete validation was neither ignored nor of weight 0.
-  bool counted_any() const { return sum_.divisor > 0; }
+  bool counted_any() const { return sum_.divisor > 0 && sum_.scored > 0; }
   output::ValidationScores scores() const;
   /// Returns the confusion matrix, as [label][prediction]. It is empty unless the plan counts it.
   std::vector<std::vector<int64_t>> confusion() const;
@@ -38,9 +35,12 @@ class Validator {
   const char* score_name_;
   models::Engine& engine_;
   models::Device& device_;
+  RankGroup& ranks_;
   Memory class_counts_, confusion_;
+  Baseline baseline_;
   BatchStream batches_;
   int64_t rounds_run_ = 0;
+  bool is_complete_ = false;
   models::StepStatistics sum_;
 };
 

@@ -1,11 +1,10 @@
 """`hpctrain evaluate`."""
 
 import numpy as np
-import pytest
 
 from harness.files import read_metrics, write_shards
 from harness.masks import mask_samples, write_masks
-from harness.runs import snapshot
+from harness.runs import approx_record, snapshot
 from harness.toy import TOY, write_toy
 
 
@@ -17,7 +16,7 @@ def test_it_equals_the_last_validation_on_any_ranks_without_the_training_files(h
     last = read_metrics(tmp_path / "out", "validation")[-1]
     assert "iou" in last
     for ranks in (None, 3):
-        assert hpctrain.evaluate(config, ranks=ranks, device=device) == pytest.approx(last, rel=1e-5)
+        assert hpctrain.evaluate(config, ranks=ranks, device=device) == approx_record(last, rel=1e-5)
     assert snapshot(tmp_path) == before
 
 
@@ -26,7 +25,7 @@ def test_held_out_rows_are_those_of_the_run_even_with_more_ranks_than_rows(hpctr
     hpctrain.train(config)
     last = read_metrics(tmp_path / "out", "validation")[-1]
     assert last["samples"] == 2
-    assert hpctrain.evaluate(config, ranks=3, device=device) == pytest.approx(last, rel=1e-4)
+    assert hpctrain.evaluate(config, ranks=3, device=device) == approx_record(last, rel=1e-4)
 
 
 def test_outputs_and_options_come_from_the_given_weights(hpctrain, tmp_path):
@@ -37,7 +36,7 @@ def test_outputs_and_options_come_from_the_given_weights(hpctrain, tmp_path):
     last = read_metrics(tmp_path / "other", "validation")[-1]
     del last["step"], last["epoch"]
     record = hpctrain.evaluate(config, "--weights", "other/model.safetensors", "--set=model.init=absent.safetensors")
-    assert record == pytest.approx(last, rel=1e-4)
+    assert record == approx_record(last, rel=1e-4)
 
 
 def test_it_leaves_a_running_job_alone(hpctrain, tmp_path):

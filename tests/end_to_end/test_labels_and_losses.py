@@ -5,7 +5,7 @@ import pytest
 
 from harness.files import read_metrics, read_safetensors, write_config
 from harness.formats import write_hdf5
-from harness.runs import history
+from harness.runs import approx_record, history
 
 X = np.random.default_rng(0).normal(size=(16, 1, 6, 6)).astype("f4")
 CLASSES = np.digitize(X[:, 0], [-0.5, 0.5])
@@ -43,7 +43,7 @@ def test_stored_labels_train_as_their_classes_do(hpctrain, tmp_path, configure, 
     config = configure(np.take(stored, CLASSES), model)
     hpctrain.train(config, *settings, device=device)
     assert history(tmp_path / "out") == history(tmp_path / "plain")
-    assert hpctrain.evaluate(config) == pytest.approx(read_metrics(tmp_path / "out", "validation")[-1], rel=1e-4)
+    assert hpctrain.evaluate(config) == approx_record(read_metrics(tmp_path / "out", "validation")[-1], rel=1e-4)
 
 
 def test_255_is_a_class_number_beside_other_labels_or_when_asked(hpctrain, tmp_path, configure):

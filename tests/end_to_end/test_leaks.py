@@ -8,6 +8,7 @@ import pytest
 
 from harness.files import read_metrics, write_config, write_safetensors
 from harness.formats import write_hdf5, write_netcdf
+from harness.runs import approx_record
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(40, 6)), np.arange(40) % 2
@@ -154,7 +155,7 @@ def test_weights_are_not_scored_or_tuned_on_a_split_that_has_shifted(hpctrain, t
         hpctrain.run("check", config, *tuning[:2], f"--set=data.{change}").succeeded()
     write_hdf5(tmp_path / "part-0.h5", x=X[:7], y=Y[:7])
     write_hdf5(tmp_path / "part-1.h5", x=X[7:], y=Y[7:])
-    assert hpctrain.evaluate(configure({"data": {"train": "part-*.h5"}})) == pytest.approx(logged, rel=1e-5)
+    assert hpctrain.evaluate(configure({"data": {"train": "part-*.h5"}})) == approx_record(logged, rel=1e-5)
     hpctrain.run(configure(), "--fresh").succeeded()
     hpctrain.run("evaluate", configure(FRACTION)).refused(78, "10 of the 10 samples")
 

@@ -4,11 +4,10 @@ import shutil
 
 import h5py
 import numpy as np
-import pytest
 
 from harness.files import read_metrics
 from harness.formats import write_hdf5
-from harness.runs import checkpoint_steps, snapshot
+from harness.runs import approx_record, checkpoint_steps, snapshot
 from harness.toy import toy_samples, write_toy
 
 IMPROVING = {"train": {"epochs": 1_000_000}, "optimizer": {"lr": 0.002}, "runtime": {"threads": 1}}
@@ -56,7 +55,7 @@ def test_a_users_own_files_in_the_folder_survive(hpctrain, tmp_path):
 
 def assert_best_is_the_logs(hpctrain, config):
     best = min(read_metrics(config.parent / "out", "validation"), key=lambda record: record["loss"])
-    assert hpctrain.evaluate(config, "--weights=best") == pytest.approx(best, rel=1e-5)
+    assert hpctrain.evaluate(config, "--weights=best") == approx_record(best, rel=1e-5)
     return best["loss"]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness.files import read_dataset, read_metrics, read_safetensors, write_config, write_safetensors
 from harness.formats import write_hdf5, write_netcdf
+from harness.runs import approx_record
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(24, 2, 6, 8)).astype("f4")
@@ -116,7 +117,7 @@ def test_dimensions_are_matched_to_their_names_in_training(hpctrain, tmp_path, c
     hpctrain.train(config)
     np.testing.assert_array_equal(hpctrain.predict(config, "turned.nc"), hpctrain.predict(config, "d.nc"))
     logged = read_metrics(tmp_path / "out", "validation")[-1]
-    assert hpctrain.evaluate(config, "--set=data.validation=d.nc") == pytest.approx(logged, rel=1e-5)
+    assert hpctrain.evaluate(config, "--set=data.validation=d.nc") == approx_record(logged, rel=1e-5)
 
 
 def test_a_linear_layer_refuses_the_same_values_in_another_shape(hpctrain, tmp_path, configure):
@@ -145,11 +146,11 @@ def test_early_stopping_makes_the_best_weights_the_default(hpctrain, tmp_path, c
     logged = read_metrics(tmp_path / "out", "validation")
     best = min(logged, key=lambda record: record["loss"])
     assert best != logged[-1]
-    assert hpctrain.evaluate(config) == pytest.approx(best, rel=1e-5)
-    assert hpctrain.evaluate(config, "--weights=last") == pytest.approx(logged[-1], rel=1e-5)
+    assert hpctrain.evaluate(config) == approx_record(best, rel=1e-5)
+    assert hpctrain.evaluate(config, "--weights=last") == approx_record(logged[-1], rel=1e-5)
     hpctrain.run(config, "--fresh", "--set=train.epochs=5", "--set=optimizer.lr=0.5").succeeded()
     logged = read_metrics(tmp_path / "out", "validation")
-    assert hpctrain.evaluate(config) == pytest.approx(logged[-1], rel=1e-5)
+    assert hpctrain.evaluate(config) == approx_record(logged[-1], rel=1e-5)
     assert hpctrain.evaluate(config, "--weights=best")["step"] == min(logged, key=lambda record: record["loss"])["step"]
 
 

@@ -33,6 +33,10 @@ def unpack(name, folder):
     return folder / "config.ini"
 
 
+def released_fields(record):
+    return {key: value for key, value in record.items() if key not in ("dice", "dice_by_class", "baseline")}
+
+
 def assert_predicts_as_it_did(hpctrain, name, config, *arguments, **options):
     expected = read_dataset(STORED / name / "predictions.h5")
     np.testing.assert_allclose(hpctrain.predict(config, INPUTS[name], *arguments, **options), expected, atol=1e-5)
@@ -44,14 +48,15 @@ def test_a_run_predicts_and_resumes_as_it_did(hpctrain, tmp_path, name, device):
     (tmp_path / "predictions.h5").rename(tmp_path / "predicted.h5")  # which may be replaced
     assert_predicts_as_it_did(hpctrain, name, config, device=device)
     record = json.loads((tmp_path / "evaluation.json").read_text())
-    assert hpctrain.evaluate(config, device=device) == pytest.approx(record, rel=1e-4)
+    assert released_fields(hpctrain.evaluate(config, device=device)) == pytest.approx(record, rel=1e-4)
     # The second resume is from a checkpoint of this version.
     hpctrain.train(config, "train.max_steps=7", device=device)
     hpctrain.train(config, device=device)
     assert_same_model(tmp_path / "out", tmp_path / "expected.safetensors")
     expected = read_metrics(tmp_path / "expected.jsonl", "validation")
-    assert read_metrics(tmp_path / "out", "validation") == [pytest.approx(line, rel=1e-4) for line in expected]
-    assert hpctrain.evaluate(config, device=device) == pytest.approx(expected[-1], rel=1e-4)
+    logged = [released_fields(line) for line in read_metrics(tmp_path / "out", "validation")]
+    assert logged == [pytest.approx(line, rel=1e-4) for line in expected]
+    assert released_fields(hpctrain.evaluate(config, device=device)) == pytest.approx(expected[-1], rel=1e-4)
     assert_predicts_as_it_did(hpctrain, name, config, "--weights=out/earlier-1/model.safetensors", device=device)
 
 

@@ -51,7 +51,7 @@ td.prose { min-width: 16em; white-space: pre-wrap; }
 
 .training, .finished, .compute, .right { --c: var(--blue); }
 .validation, .best, .bad, .wrong { --c: var(--red); }
-.pruned, .quiet, .rule, .saving { --c: var(--grey); }
+.baseline, .pruned, .quiet, .rule, .saving { --c: var(--grey); }
 .pending { --c: var(--sky); }
 .open, .data { --c: var(--orange); }
 .good, .communication { --c: var(--green); }
@@ -80,6 +80,7 @@ line.rule { stroke: var(--soft); stroke-width: 1.5; stroke-dasharray: 2 4; }
 path { fill: none; stroke: var(--c); stroke-width: 1.75; stroke-linecap: round; stroke-linejoin: round;
   vector-effect: non-scaling-stroke; }
 path.noisy { stroke-width: 1; opacity: .35; }
+path.baseline { stroke-dasharray: 5 5; }
 path.pruned { stroke-width: 1.25; }
 path.best, #trial-curves path:hover { stroke-width: 3; }
 path.cloud { stroke-width: 4; opacity: .5; }

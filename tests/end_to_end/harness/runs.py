@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from harness.files import read_metrics, read_safetensors
 
 
@@ -19,6 +21,14 @@ def history(folder: Path) -> list[dict]:
     """The steps and validations, without their times."""
     records = [record for record in read_metrics(folder) if record["event"] in ("step", "validation")]
     return [{key: value for key, value in record.items() if key != "seconds"} for record in records]
+
+
+def approx_record(record: dict, rel: float) -> dict:
+    """As pytest.approx, which cannot look into the lists and the baseline of a validation record."""
+    return {
+        key: approx_record(value, rel) if isinstance(value, dict) else pytest.approx(value, rel=rel)
+        for key, value in record.items()
+    }
 
 
 def snapshot(folder: Path) -> dict[Path, bytes]:

@@ -48,6 +48,7 @@ TEST_F(ConfigTest, BadLinesAreRefusedWithAdvice) {
       {"train", "class_weights = 1, -1", "train.class_weights", "from 0"},
       {"train", "class_weights = 0, 0", "nothing to learn", "above 0"},
       {"train", "ignore_index = 2.5", "train.ignore_index", "whole number"},
+      {"train", "best_metric = dice", "mlp gives one for each sample", "loss or accuracy"},
       {"train", "best_metric = iou", "mlp gives one for each sample", "loss or accuracy"},
       {"optimizer", "lr = 0,01", "optimizer.lr = 0,01", "write 0.01"},
       {"optimizer", "lr = \"1,5e-3\"", "optimizer.lr", "write 1.5e-3"},
@@ -150,7 +151,7 @@ TEST_F(ConfigTest, ClassesMustSuitTheLoss) {
 
 TEST_F(ConfigTest, ContradictionsAreRefused) {
   EXPECT_THAT(refused(least_config, {"train.loss=mse", "train.label_smoothing=0.1"}), HasSubstr("only for train.loss"));
-  EXPECT_THAT(refused(least_config, {"train.loss=dice", "train.ignore_index=0"}), HasSubstr("only for train.loss"));
+  EXPECT_THAT(refused(least_config, {"train.loss=bce", "train.ignore_index=0"}), HasSubstr("only for train.loss"));
   EXPECT_THAT(refused(least_config, {"train.loss=bce", "train.class_weights=1,2"}), HasSubstr("only for train.loss"));
   EXPECT_THAT(refused(least_config, {"train.loss=bce", "data.target_std=2"}), HasSubstr("is not for labels"));
   EXPECT_THAT(refused(least_config, {"train.loss=bce", "train.best_metric=iou"}), HasSubstr("this train.loss"));

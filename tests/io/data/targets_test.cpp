@@ -59,8 +59,7 @@ TEST_F(TargetsTest, OtherLabelsOutOfRangeAreStillRefused) {
   };
   support::expect_fault(fault({.ignore_index = 255}), ExitCode::bad_data, {"row 1", "label -1"});
   support::expect_fault(fault({}), ExitCode::bad_data, {"row 1", "train.ignore_index = -1"});
-  support::expect_fault(fault({LossKind::dice}), ExitCode::bad_data, {"row 1", "label -1"});
-  EXPECT_THAT(fault({LossKind::dice}).advice(), ::testing::Not(::testing::HasSubstr("ignore_index")));
+  support::expect_fault(fault({LossKind::dice}), ExitCode::bad_data, {"row 1", "train.ignore_index = -1"});
 }
 
 TEST_F(TargetsTest, BceTakesAnyTypeFromZeroToOne) {

@@ -1,0 +1,30 @@
+#include "runtime/train/overlap_metrics.hpp"
+
+#include <limits>
+
+namespace hpctrain::train {
+
+void add_overlap_metrics(output::Scores& scores, std::span<const double> counts) {
+  const size_t classes = counts.size() / 3;
+  scores.dice_by_class.assign(classes, std::numeric_limits<double>::quiet_NaN());
+  double iou = 0;
+  double occurring = 0;
+  double dice = 0;
+  double foreground = 0;
+  for (size_t index = 0; index < classes; ++index) {
+    const double both = counts[index];
+    const double sizes = counts[classes + index] + counts[2 * classes + index];
+    if (sizes == 0) continue;
+    iou += both / (sizes - both);
+    occurring += 1;
+    scores.dice_by_class[index] = 2 * both / sizes;
+    if (index == 0) continue;
+    dice += scores.dice_by_class[index];
+    foreground += 1;
+  }
+  scores.metrics.emplace_back("iou", occurring > 0 ? iou / occurring : 0);
+  // To find nothing where there is nothing is right, and must rank above the 0 that a false find gets.
+  scores.metrics.emplace_back("dice", foreground > 0 ? dice / foreground : 1);
+}
+
+}  // namespace hpctrain::train
