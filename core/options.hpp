@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -53,11 +55,29 @@ struct LayerLine {
 
 enum class LossKind { cross_entropy, dice, bce, mse, l1, huber };
 
-struct LossOptions {
+struct LossTerm {
   LossKind kind{};
+  double factor = 1;
+
+  bool operator==(const LossTerm&) const = default;
+};
+
+/// A sum has each kind at most once, and all its terms take the same targets.
+inline constexpr size_t most_loss_terms = 3;
+
+struct LossOptions {
+  LossKind kind{};  ///< of the first term
   double label_smoothing{};
   std::vector<double> class_weights;    ///< one for each class, or empty
   std::optional<int64_t> ignore_index;  ///< as stored; the loader delivers it as `ignored_label`
+  /// Empty for one term without a factor. Dice comes before cross entropy, since its divisor is never zero.
+  std::vector<LossTerm> sum;
+
+  size_t terms() const { return std::max<size_t>(sum.size(), 1); }
+  LossTerm term(size_t index) const { return sum.empty() ? LossTerm{kind} : sum[index]; }
+  bool has(LossKind wanted) const {
+    return kind == wanted || std::ranges::find(sum, wanted, &LossTerm::kind) != sum.end();
+  }
 
   TargetKind target_kind() const {
     switch (kind) {

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "models/plan/loss_terms.hpp"
+
 namespace hpctrain::models {
 namespace {
 
@@ -47,6 +49,8 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
   write(plan().state.tensor_starts, plan().tensors.trained_starts().data());
   const std::vector<float> class_weights(task.loss.class_weights.begin(), task.loss.class_weights.end());
   write(plan().state.class_weights, class_weights.data());
+  const float term_factor = gradient_factor(task, task.loss.terms() - 1);
+  write(plan().state.term_factor, &term_factor);
 }
 
 void Engine::load(std::span<const float> flat, size_t first) {

@@ -116,8 +116,9 @@ void check_model_options(const ModelSettings& model, const RawConfig& raw_config
 
 void check_loss(const LossOptions& loss, const ModelSettings& model, const RawConfig& raw_config) {
   const auto refuse_if_idle = [&](bool given, const char* name) {
-    if (!given || loss.kind == LossKind::cross_entropy) return;
-    raw_config.entry(name).refuse("is only for train.loss = cross_entropy", "Take it out, or use that loss.");
+    if (!given || loss.has(LossKind::cross_entropy)) return;
+    raw_config.entry(name).refuse("is only for train.loss = cross_entropy",
+                                  "Take it out, or use that loss, alone or in a sum.");
   };
   const std::vector<double>& weights = loss.class_weights;
   refuse_if_idle(loss.label_smoothing != 0, "train.label_smoothing");

@@ -64,6 +64,7 @@ Key row(std::string_view name, const char* fallback, Resume resume, Field field,
 std::vector<Key> make_keys() {
   using enum Resume;
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
+  const auto loss = [](auto& settings) { return std::tie(settings.train.loss.kind, settings.train.loss.sum); };
   const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "dice", "mae"});
   return {
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
@@ -183,15 +184,10 @@ std::vector<Key> make_keys() {
           "Stop early, after this many validations in a row without a new best."),
       row("train.best_metric", "loss", fixed, FIELD(train.best_metric), metric,
           "The validation metric that decides `best.safetensors` and `patience`. The loss must report it."),
-      row("train.loss", "cross_entropy", fixed, FIELD(train.loss.kind),
-          choice<LossKind>({{"cross_entropy", LossKind::cross_entropy},
-                            {"dice", LossKind::dice},
-                            {"bce", LossKind::bce},
-                            {"mse", LossKind::mse},
-                            {"l1", LossKind::l1},
-                            {"huber", LossKind::huber}}),
-          "Loss function, averaged over the whole batch. `cross_entropy` and `dice` take class labels; `bce` takes "
-          "targets from 0 to 1, and works on logits; the others take any values."),
+      row("train.loss", "cross_entropy", fixed, loss, loss_sum(),
+          "Loss function, each term averaged over the whole batch. `cross_entropy` and `dice` take class labels; `bce` "
+          "takes targets from 0 to 1, and works on logits; the others take any values. A sum's terms must take the "
+          "same."),
       row("train.class_weights", "none", fixed, FIELD(train.loss.class_weights),
           possibly_empty("none", reals(from_zero)), "Weight of each class in `cross_entropy`."),
       row("train.ignore_index", "none", fixed, FIELD(train.loss.ignore_index), optional("none", any_integer()),

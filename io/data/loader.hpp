@@ -36,6 +36,9 @@ struct Batch {
     return {reinterpret_cast<const T*>(bytes.data() + offset(field::target)),
             static_cast<size_t>(request.count * each)};
   }
+  std::span<const SampleKey> keys() const {
+    return {reinterpret_cast<const SampleKey*>(bytes.data() + offset(field::keys)), static_cast<size_t>(request.count)};
+  }
 };
 
 struct LoaderOptions {

@@ -4,10 +4,12 @@
 
 #include "core/samples.hpp"
 #include "models/ir/op.hpp"
+#include "models/ops/elementwise/mul.hpp"
+#include "models/ops/elementwise/scale.hpp"
 
 namespace hpctrain::models {
 
-/// Adds the pass's share to the StepStatistics. The predicted class is the first largest. A position with
+/// Adds the pass's share of one term to its StepStatistics. The predicted class is the first largest. A position with
 /// `ignored_label` counts in nothing, and has a gradient of zero.
 struct Loss {
   LossOptions options;
@@ -41,17 +43,26 @@ struct Loss {
 namespace ops {
 
 /// Its first output stands for the loss, which it adds to the step's statistics and so has no buffer. The same kernel
-/// writes the second, the gradient, while it has the probabilities at hand.
+/// writes the second, the gradient, while it has the probabilities at hand. That is then multiplied by the input
+/// `changing_factor`, or without one by `factor`.
 struct LossOp final : Op {
-  enum Input : size_t { output, targets, step_statistics, class_weights, class_counts, confusion };
+  enum Input : size_t { output, targets, step_statistics, class_weights, class_counts, confusion, changing_factor };
 
-  explicit LossOp(LossOptions loss) : options(std::move(loss)) {}
+  explicit LossOp(LossOptions loss, float gradient_factor = 1) : options(std::move(loss)), factor(gradient_factor) {}
 
   std::string name() const override { return "loss"; }
   Types infer_types(const Types& inputs) const override {
     return {{Element::float64}, batch_of(sample_shape(inputs[output]))};
   }
-  void gradient(Backward& backward) const override { backward.set_gradient(output, backward.output(1)); }
+  void gradient(Backward& backward) const override {
+    Value doutput = backward.output(1);
+    if (const Value changing = backward.input(changing_factor)) {
+      doutput = apply<Mul>(backward.graph(), doutput, changing);
+    } else if (factor != 1) {
+      doutput = apply<Scale>(backward.graph(), doutput, factor);
+    }
+    backward.set_gradient(output, doutput);
+  }
   void lower(Lowering& out) const override {
     out.emit(Loss{options, sample_shape(out.input_type(output)), out.input(output), out.input(step_statistics),
                   out.output_if_read(1), out.input(targets), out.input(class_weights), out.input(class_counts),
@@ -59,6 +70,7 @@ struct LossOp final : Op {
   }
 
   LossOptions options;
+  float factor;
 };
 
 }  // namespace ops

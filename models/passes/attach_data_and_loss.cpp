@@ -3,12 +3,13 @@
 #include "models/ops/load_input.hpp"
 #include "models/ops/loss.hpp"
 #include "models/passes/graph_passes.hpp"
+#include "models/plan/loss_terms.hpp"
 
 namespace hpctrain::models::passes {
 namespace {
 
 /// None if the task has no such region.
-Value add_state(Graph& graph, const StateLayout& state, const char* name) {
+Value add_state(Graph& graph, const StateLayout& state, const std::string& name) {
   const auto bytes = static_cast<int64_t>(state.region(name).bytes);
   return bytes == 0 ? Value{} : graph.add_state(name, {Element::byte, {{bytes}}});
 }
@@ -45,8 +46,27 @@ Value load_targets(Graph& graph, const Task& task, const Augmentation& augmentat
   if (task.loss.target_kind() == TargetKind::labels) words.channels = 1;
   const Value stored = graph.add_input(field::target, batch_of(words, Element::int32));
   if (!augmentation.moves.any() || !task.has_spatial_output()) return stored;
-  const uint32_t padding = task.loss.ignore_index ? static_cast<uint32_t>(ignored_label) : 0;
+  const auto padding = static_cast<uint32_t>(task.target_padding());
   return graph.add(ops::MoveTargetsOp(augmentation, words, padding), {stored, graph.sample_keys()});
+}
+
+/// Only the first term counts the classes, since all predict alike.
+Value add_loss_term(Graph& graph, const Task& task, const StateLayout& state, size_t term, Value output,
+                    Value targets) {
+  using ops::LossOp;
+  const LossOptions options = term_alone(task.loss, term);
+  Values inputs{output, targets, add_state(graph, state, StateLayout::statistics_name(term))};
+  inputs.resize(LossOp::changing_factor + 1);
+  if (!options.class_weights.empty()) inputs[LossOp::class_weights] = add_state(graph, state, "class_weights");
+  if (!graph.training && term == 0) {
+    inputs[LossOp::class_counts] = add_state(graph, state, "class_counts");
+    inputs[LossOp::confusion] = add_state(graph, state, "confusion");
+  }
+  if (graph.training && term > 0 && factor_follows_labels(task.loss)) {
+    inputs[LossOp::changing_factor] =
+        graph.add_state("term_factor", {Element::float32, Axes(graph.type(output).axes.size())});
+  }
+  return graph.add(LossOp(options, gradient_factor(task, term)), inputs);
 }
 
 }  // namespace
@@ -57,15 +77,11 @@ Graph attach_data_and_loss(Graph graph, const Task& task, const StateLayout& sta
   if (task.use == Use::prediction) return graph;
 
   graph.origin = {};
-  Values inputs{graph.outputs.front().value, load_targets(graph, task, augmentation),
-                add_state(graph, state, "step_statistics"), add_state(graph, state, "class_weights")};
-  if (graph.training) {
-    graph.outputs.clear();
-  } else {
-    inputs.push_back(add_state(graph, state, "class_counts"));
-    inputs.push_back(add_state(graph, state, "confusion"));
-  }
-  graph.outputs.push_back({"loss", graph.add(ops::LossOp(task.loss), inputs)});
+  const Value output = graph.outputs.front().value;
+  const Value targets = load_targets(graph, task, augmentation);
+  if (graph.training) graph.outputs.clear();
+  for (size_t term = 0; term < task.loss.terms(); ++term)
+    graph.outputs.push_back({"loss", add_loss_term(graph, task, state, term, output, targets)});
   return graph;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/services.hpp"
 #include "models/ops/optimizer.hpp"
+#include "models/plan/loss_terms.hpp"
 
 namespace hpctrain::models {
 
@@ -35,9 +36,16 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   }
   training_channels = take(task.training_input.shape.channels * sizeof(InputChannel));
   inference_channels = take(training_channels.bytes);
-  step_statistics = take(sizeof(StepStatistics));
+  step_statistics = take(task.loss.terms() * sizeof(StepStatistics));
+  for (size_t term = 0; term < task.loss.terms(); ++term)
+    term_statistics[term] = {step_statistics.offset + term * sizeof(StepStatistics), sizeof(StepStatistics)};
+  if (trains && factor_follows_labels(task.loss)) term_factor = take(sizeof(float));
   rates = take(sizeof(UpdateRates));
   clip_state = take(sizeof(ClipState));
+}
+
+std::string StateLayout::statistics_name(size_t term) {
+  return term == 0 ? "step_statistics" : "step_statistics." + std::to_string(term);
 }
 
 const Region& StateLayout::region(std::string_view name) const {
@@ -47,7 +55,10 @@ const Region& StateLayout::region(std::string_view name) const {
       {"class_weights", &StateLayout::class_weights},
       {"class_counts", &StateLayout::class_counts},
       {"confusion", &StateLayout::confusion},
-      {"step_statistics", &StateLayout::step_statistics}};
+      {"term_factor", &StateLayout::term_factor}};
+  for (size_t term = 0; term < most_loss_terms; ++term) {
+    if (name == statistics_name(term)) return term_statistics[term];
+  }
   return this->*by_name.at(name);
 }
 

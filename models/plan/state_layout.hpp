@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "models/plan/task.hpp"
@@ -22,6 +24,8 @@ struct StateLayout {
 
   /// By the name of its member, which is how a graph names the small regions that ops read.
   const Region& region(std::string_view name) const;
+  /// The name of one of `term_statistics`.
+  static std::string statistics_name(size_t term);
 
   Region model;            ///< float, as TensorLayout has it
   Region rounded_weights;  ///< BFloat16, likewise
@@ -37,7 +41,10 @@ struct StateLayout {
   /// As in Loss, and added to by inference. The first is there for a class at each position, and the second for at
   /// most `max_confusion_classes`.
   Region class_counts, confusion;
-  Region step_statistics, rates, clip_state;
+  Region step_statistics;                               ///< a StepStatistics for each term of the loss
+  std::array<Region, most_loss_terms> term_statistics;  ///< its parts
+  Region term_factor;                                   ///< a float, if `factor_follows_labels`
+  Region rates, clip_state;
   size_t bytes = 0;
 };
 

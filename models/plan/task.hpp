@@ -30,6 +30,8 @@ struct Task {
 
   /// Whether the output, and so a target, has a value for each of several positions.
   bool has_spatial_output() const { return graph.output_shape().positions() > 1; }
+  /// The four bytes that a shift moves into a target from outside.
+  int32_t target_padding() const { return loss.ignore_index ? ignored_label : 0; }
 };
 
 /// Throws ExitCode::bad_config if the loss or the augmentation does not fit the model's input and output.

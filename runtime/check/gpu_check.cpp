@@ -13,6 +13,7 @@
 #include "models/backends/cpu/device/cpu_device.hpp"
 #include "models/ops/optimizer.hpp"
 #include "models/passes/pipeline.hpp"
+#include "models/plan/loss_terms.hpp"
 #include "runtime/telemetry/named_range.hpp"
 
 namespace hpctrain::check {
@@ -31,6 +32,8 @@ std::string kernels_of(const models::Task& task) {
   key(task.training_input.type, task.training_input.strides, task.transform.function);
   key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
   key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());
+  for (const LossTerm& term : task.loss.sum) key(term.kind, term.factor == 1);
+  key(models::factor_follows_labels(task.loss));
   key(task.optimizer.kind, models::update_rule(task.optimizer));
   return key.bytes();
 }

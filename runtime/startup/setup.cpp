@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "models/passes/pipeline.hpp"
+#include "models/plan/loss_terms.hpp"
 #include "runtime/collectives/bucket_all_reduce.hpp"
 #include "runtime/startup/hardware.hpp"
 #include "runtime/startup/task_builder.hpp"
@@ -49,6 +50,16 @@ Setup::Setup(config::Settings& settings, const checkpoint::Weights& init, std::o
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, earlier_micro_batch.has_value(), *hardware.device, ranks)),
       engine(task, plan_work(settings.train, earlier_micro_batch, hardware, ranks), *hardware.device, ranks.monitor()) {
+}
+
+data::LoaderOptions Setup::loader_options(const config::Settings& settings) const {
+  data::LoaderOptions options{settings.data.shuffle, settings.train.seed, workload.capacity};
+  // The labels of all a step's passes are then weighed before the first one runs.
+  if (models::factor_follows_labels(task.loss)) {
+    const int64_t passes = ceil_div(workload.training.largest_local_batch(), workload.capacity);
+    options.buffers += static_cast<int>(std::max<int64_t>(passes - 1, 0));
+  }
+  return options;
 }
 
 models::CompiledPlan Setup::plan_work(config::TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,

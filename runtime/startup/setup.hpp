@@ -15,6 +15,9 @@ struct Setup {
   Setup(config::Settings& settings, const checkpoint::Weights& init, std::optional<int64_t> earlier_micro_batch,
         Hardware& hardware, cluster::MpiGroup& ranks);
 
+  /// For the training data.
+  data::LoaderOptions loader_options(const config::Settings& settings) const;
+
   Data data;
   models::Task task;
   Workload workload;

@@ -31,10 +31,12 @@ class ProfiledRun {
         partition_(setup.workload.training),
         ranks_(ranks),
         feeder_(hardware.device->make_feeder(setup.data.largest_batch_bytes(setup.workload.capacity))),
-        batches_(setup.data.train, {settings.data.shuffle, settings.train.seed, setup.workload.capacity},
+        batches_(setup.data.train, setup.loader_options(settings),
                  partition_.passes(setup.workload.capacity, 0, warm_up_steps + most_profiled_steps), *hardware.device,
                  *feeder_, ranks.monitor()),
-        stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()) {}
+        stepper_(setup.engine, *hardware.device, *hardware.collective, ranks.monitor()) {
+    stepper_.balance_terms(setup.task, ranks);
+  }
 
   /// Waits for the steps to finish, and returns the number of samples in their batches.
   int64_t take_steps(int64_t count) {

@@ -46,19 +46,21 @@ void Baseline::add_values(std::span<const float> values) {
 }
 
 void Baseline::add_errors(std::span<const float> values) {
-  double loss = 0;
-  double distance = 0;
-  models::visit_value_loss(loss_.kind, [&]<typename Formula>(Formula) {
-    for (auto value = values.begin(); value != values.end();) {
-      for (const float mean : means_) {
-        const models::ElementLoss element = Formula::of(mean, *value++);
-        loss += element.loss;
-        distance += element.score;
+  for (size_t term = 0; term < loss_.terms(); ++term) {
+    double loss = 0;
+    double distance = 0;
+    models::visit_value_loss(loss_.term(term).kind, [&]<typename Formula>(Formula) {
+      for (auto value = values.begin(); value != values.end();) {
+        for (const float mean : means_) {
+          const models::ElementLoss element = Formula::of(mean, *value++);
+          loss += element.loss;
+          distance += element.score;
+        }
       }
-    }
-  });
-  sums_[0] += loss;
-  sums_[1] += distance;
+    });
+    sums_[0] += loss_.term(term).factor * loss;
+    if (term == 0) sums_[1] += distance;
+  }
 }
 
 void Baseline::end_reading(RankGroup& ranks) {

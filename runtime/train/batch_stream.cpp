@@ -17,6 +17,18 @@ BatchStream::BatchStream(const data::Dataset& dataset, data::LoaderOptions optio
 
 models::Pass BatchStream::next(cluster::Seconds& starved) {
   release_finished();
+  const data::Batch batch = ahead_.empty() ? take(starved) : ahead_.front();
+  if (!ahead_.empty()) ahead_.pop_front();
+  return {batch.request.count, feeder_.feed(batch.bytes), batch.layout};
+}
+
+void BatchStream::look_ahead(int64_t samples, cluster::Seconds& starved,
+                             const std::function<void(const data::Batch&)>& visit) {
+  release_finished();
+  for (; samples > 0; samples -= ahead_.back().request.count) visit(ahead_.emplace_back(take(starved)));
+}
+
+data::Batch BatchStream::take(cluster::Seconds& starved) {
   std::optional<data::Batch> batch = loader_.try_take();
   if (!batch) {
     const telemetry::NamedRange range(device_, "wait for data");
@@ -27,12 +39,13 @@ models::Pass BatchStream::next(cluster::Seconds& starved) {
       batch = loader_.try_take();
       return batch.has_value();
     };
-    waiter_.wait_until(finished_ - released_ == std::ssize(events_) ? "the device" : "data from storage",
-                       std::cref(arrived));
+    waiter_.wait_until(
+        finished_ - released_ + std::ssize(ahead_) == std::ssize(events_) ? "the device" : "data from storage",
+        std::cref(arrived));
     starved += cluster::time_since(busy_until);
   }
   if (watcher_) watcher_(*batch);
-  return {batch->request.count, feeder_.feed(batch->bytes), batch->layout};
+  return std::move(*batch);
 }
 
 void BatchStream::finish() { event_of(finished_++).record(); }

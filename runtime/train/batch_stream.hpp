@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -24,11 +25,15 @@ class BatchStream {
   /// It adds to `starved` the time for which the device had none of these passes left to run.
   models::Pass next(cluster::Seconds& starved);
   void finish();
+  /// Waits likewise for the batches of the next `samples`, shows each to `visit`, and keeps them for `next`. The loader
+  /// must have a buffer for each.
+  void look_ahead(int64_t samples, cluster::Seconds& starved, const std::function<void(const data::Batch&)>& visit);
   /// Puts zeros, which are valid samples, where an `earlier` pass had its batch. The next pass overwrites them.
   void blank(const models::Pass& earlier);
 
  private:
   models::Event& event_of(int64_t pass) const { return *events_[pass % events_.size()]; }
+  data::Batch take(cluster::Seconds& starved);
   void release_finished();
 
   models::Device& device_;
@@ -36,6 +41,7 @@ class BatchStream {
   Waiter& waiter_;
   data::Loader loader_;
   std::function<void(const data::Batch&)> watcher_;
+  std::deque<data::Batch> ahead_;
   std::vector<std::unique_ptr<models::Event>> events_;  ///< one for each of the loader's buffers
   int64_t finished_ = 0;
   int64_t released_ = 0;

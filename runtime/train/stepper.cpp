@@ -34,6 +34,12 @@ Stepper::Stepper(models::Engine& engine, models::Device& device, collectives::Co
   }
 }
 
+void Stepper::balance_terms(const models::Task& task, RankGroup& ranks) {
+  if (!models::factor_follows_labels(task.loss)) return;
+  balanced_task_ = &task;
+  balancing_ranks_ = &ranks;
+}
+
 void Stepper::replay_whole_batches(cluster::MpiGroup& ranks) {
   capturer_.emplace(device_, ranks);
   replay_ = Replay::after_warm_up;
@@ -55,7 +61,10 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
 
   const telemetry::NamedRange range(device_, "step");
   Slot& slot = slots_[launched_ % lag];
-  begin_step(votes);
+  if (balanced_task_)
+    begin_balanced_step(batches, samples, votes);
+  else
+    begin_step(votes);
   transfers_of(launched_).rates = rates;
   device_.upload(engine_.address(engine_.plan().state.rates), bytes_of(transfers_of(launched_).rates),
                  sizeof(models::UpdateRates));
@@ -123,7 +132,8 @@ Outcome Stepper::collect() {
       std::max<cluster::Seconds>(cluster::Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
   const cluster::Seconds starved = std::min(slot.starved, own);
   last_finished_at_ = finished_at;
-  return {transfers.step_statistics,
+  return {transfers.terms.front(),
+          transfers.terms,
           transfers.clip_state,
           finished_at,
           {starved, own - starved, finished_at - computed_at},
@@ -154,19 +164,56 @@ void Stepper::begin_step(const models::Votes& votes) {
   slots_[launched_ % lag].launched_at = cluster::Clock::now();
   slots_[launched_ % lag].starved = {};
   StepTransfers& transfers = transfers_of(launched_);
-  transfers = {.initial_statistics = {.votes = votes}};
+  transfers = {};
+  transfers.initial_statistics.front().votes = votes;
   device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(transfers.initial_statistics),
-                 sizeof(models::StepStatistics));
+                 engine_.plan().state.step_statistics.bytes);
 }
 
-std::optional<models::Pass> Stepper::next_pass(BatchStream& batches) {
+template <typename Reading>
+void Stepper::read_unless_failed(const Reading& reading) {
   try {
-    if (!fault_) return batches.next(slots_[launched_ % lag].starved);
+    if (!fault_) reading();
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;
     fail(std::current_exception());
   }
-  return std::nullopt;
+}
+
+// The hosts are a step ahead of the GPUs, which so do not wait for this exchange. The factor is uploaded outside the
+// captured graph, as the rates are.
+void Stepper::begin_balanced_step(BatchStream& batches, int64_t samples, const models::Votes& votes) {
+  const models::Task& task = *balanced_task_;
+  const int64_t positions = task.graph.output_shape().positions();
+  struct Labels {
+    int64_t count = 0;
+    double weight = 0;
+  };
+  Labels mine{samples * positions};
+  cluster::Seconds starved{};
+  read_unless_failed([&] {
+    batches.look_ahead(samples, starved, [&](const data::Batch& batch) {
+      mine.weight += models::total_label_weight(task, batch.targets<int32_t>(positions), batch.keys());
+      monitor_.note_progress();
+    });
+  });
+  Labels all;
+  for (const Labels& part : cluster::gather_values(*balancing_ranks_, mine))
+    all = {all.count + part.count, all.weight + part.weight};
+
+  begin_step(votes);
+  Slot& slot = slots_[launched_ % lag];
+  slot.launched_at -= std::chrono::duration_cast<cluster::Clock::duration>(starved);
+  slot.starved = starved;
+  float& factor = transfers_of(launched_).term_factor;
+  factor = models::gradient_factor(task, 1, all.weight / static_cast<double>(all.count));
+  device_.upload(engine_.address(engine_.plan().state.term_factor), bytes_of(factor), sizeof factor);
+}
+
+std::optional<models::Pass> Stepper::next_pass(BatchStream& batches) {
+  std::optional<models::Pass> pass;
+  read_unless_failed([&] { pass = batches.next(slots_[launched_ % lag].starved); });
+  return pass;
 }
 
 void Stepper::upload_failure_flag() {
@@ -244,8 +291,7 @@ void Stepper::start_all_reduces_ready_after(size_t step) {
 void Stepper::end_step() {
   StepTransfers& transfers = transfers_of(launched_);
   const models::StateLayout& state = engine_.plan().state;
-  device_.download(bytes_of(transfers.step_statistics), engine_.address(state.step_statistics),
-                   sizeof(models::StepStatistics));
+  device_.download(bytes_of(transfers.terms), engine_.address(state.step_statistics), state.step_statistics.bytes);
   device_.download(bytes_of(transfers.clip_state), engine_.address(state.clip_state), sizeof(models::ClipState));
   slots_[launched_++ % lag].finished.record();
 }

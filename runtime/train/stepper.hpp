@@ -8,6 +8,7 @@
 #include <span>
 
 #include "models/engine.hpp"
+#include "models/plan/loss_terms.hpp"
 #include "runtime/cluster/monitor.hpp"
 #include "runtime/collectives/collective.hpp"
 #include "runtime/train/batch_stream.hpp"
@@ -33,7 +34,8 @@ inline bool is_cast(double votes) { return votes >= 0.5; }
 
 /// How a step ended. The step statistics and the clip state are the same on every rank.
 struct Outcome {
-  models::StepStatistics step_statistics;
+  models::StepStatistics step_statistics;  ///< the first of `terms`
+  models::TermStatistics terms;
   models::ClipState clip_state;
   cluster::Clock::time_point finished_at;
   TimeSplit time;
@@ -61,6 +63,9 @@ class Stepper {
   Stepper(models::Engine& engine, models::Device& device, collectives::Collective& collective,
           cluster::Monitor& monitor);
 
+  /// If the terms of the task's loss can be added only once the labels of the whole batch are known, each training step
+  /// will begin by weighing those on the hosts. The task must outlive this. All ranks call it before any training.
+  void balance_terms(const models::Task& task, RankGroup& ranks);
   /// Asks for the first step of a whole batch to be a warm-up, and for the later ones to replay a captured graph of it.
   /// The device's feeder must give every batch the same address. All ranks call it, or none.
   void replay_whole_batches(cluster::MpiGroup& ranks);
@@ -92,9 +97,10 @@ class Stepper {
   /// What travels between host and device for one step.
   struct StepTransfers {
     models::UpdateRates rates;
-    models::StepStatistics initial_statistics;  ///< this rank's votes, and zeros
+    float term_factor = 0;
+    models::TermStatistics initial_statistics;  ///< this rank's votes, and zeros
     double failed = 0;  ///< for StepStatistics::failed, which is known only once the batches have been read
-    models::StepStatistics step_statistics;
+    models::TermStatistics terms;
     models::ClipState clip_state;
   };
   /// An event, and when it was first seen to have passed.
@@ -119,6 +125,9 @@ class Stepper {
 
   StepTransfers& transfers_of(int64_t step);
   void begin_step(const models::Votes& votes);
+  void begin_balanced_step(BatchStream& batches, int64_t samples, const models::Votes& votes);
+  template <typename Reading>
+  void read_unless_failed(const Reading& reading);
   std::optional<models::Pass> next_pass(BatchStream& batches);
   void upload_failure_flag();
   void queue_early_pass(const models::Pass& pass);
@@ -139,6 +148,8 @@ class Stepper {
   cluster::Clock::time_point last_finished_at_;
   size_t buckets_started_ = 0;
   std::exception_ptr fault_;
+  const models::Task* balanced_task_ = nullptr;
+  RankGroup* balancing_ranks_ = nullptr;
   Replay replay_ = Replay::never;
   std::optional<GraphCapturer> capturer_;
   std::optional<models::Pass> warmed_up_early_, warmed_up_last_;  ///< all passes but the last are alike

@@ -30,8 +30,7 @@ Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, teleme
       checkpointed_(position),
       budget_(run.time_allowed, run.setup.engine.plan().state.saved.bytes),
       feeder_(run.hardware.device->make_feeder(run.setup.data.largest_batch_bytes(run.setup.workload.capacity))),
-      training_batches_(run.setup.data.train,
-                        {run.settings.data.shuffle, run.settings.train.seed, run.setup.workload.capacity},
+      training_batches_(run.setup.data.train, run.setup.loader_options(run.settings),
                         partition_.passes(run.setup.workload.capacity, position.step, run.stop_criteria.goal()),
                         *run.hardware.device, *feeder_, run.ranks.monitor()),
       stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
@@ -41,6 +40,7 @@ Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, teleme
     validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.setup.task,
                        run.setup.engine, *run.hardware.device, *feeder_, run.ranks);
   }
+  stepper_.balance_terms(run.setup.task, run.ranks);
   if (run.settings.runtime.cuda_graph && run.hardware.job_placement.device() == config::DeviceKind::cuda)
     stepper_.replay_whole_batches(run.ranks);
   if (run.ranks.rank() > 0) return;
@@ -111,7 +111,7 @@ void Trainer::collect_step() {
   }
   const int64_t step = finished_++;
   const output::StepRecord record{finished_, step / partition_.steps_per_epoch() + 1,
-                                  mean_of(step_statistics.loss, step_statistics.divisor), learning_rate_of(step),
+                                  models::mean_loss(run_.setup.task.loss, outcome.terms), learning_rate_of(step),
                                   cluster::Seconds(outcome.finished_at - run_.started).count()};
   report([&](telemetry::Reporter& reporter) {
     reporter.step(record, partition_.batch_size(step), outcome.time);

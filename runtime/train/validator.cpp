@@ -22,7 +22,7 @@ Validator::Validator(const data::Dataset& dataset, const BatchPartition& rounds,
                      const models::Task& task, models::Engine& engine, models::Device& device, models::Feeder& feeder,
                      cluster::MpiGroup& ranks)
     : rounds_(rounds),
-      score_name_(task.loss.score_name()),
+      loss_(task.loss),
       engine_(engine),
       device_(device),
       ranks_(ranks),
@@ -42,7 +42,7 @@ Outcome Validator::run_round(Stepper& stepper, const models::Votes& votes) {
 
   const int64_t round = rounds_run_++ % rounds_.steps_per_epoch();
   if (round == 0) {
-    sum_ = {};
+    sums_ = {};
     for (const Stepper::Total& total : totals)
       device_.fill_with_zeros(engine_.address(total.region), total.region.bytes);
   }
@@ -52,10 +52,12 @@ Outcome Validator::run_round(Stepper& stepper, const models::Votes& votes) {
   if (!is_complete_) totals.clear();
   stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, totals, kind);
   const Outcome outcome = stepper.collect();
-  const models::StepStatistics& step_statistics = outcome.step_statistics;
-  sum_ = {sum_.loss + step_statistics.loss, sum_.divisor + step_statistics.divisor, sum_.score + step_statistics.score,
-          sum_.scored + step_statistics.scored};
-  if (is_last && step_statistics.failed == 0) baseline_.end_reading(ranks_);
+  for (size_t term = 0; term < loss_.terms(); ++term) {
+    const models::StepStatistics& share = outcome.terms[term];
+    models::StepStatistics& sum = sums_[term];
+    sum = {sum.loss + share.loss, sum.divisor + share.divisor, sum.score + share.score, sum.scored + share.scored};
+  }
+  if (is_last && outcome.step_statistics.failed == 0) baseline_.end_reading(ranks_);
   return outcome;
 }
 
@@ -66,7 +68,8 @@ Error nothing_to_validate() {
 
 output::ValidationScores Validator::scores() const {
   output::Scores model;
-  model.metrics = {{"loss", mean_of(sum_.loss, sum_.divisor)}, {score_name_, mean_of(sum_.score, sum_.scored)}};
+  model.metrics = {{"loss", models::mean_loss(loss_, sums_)},
+                   {loss_.score_name(), mean_of(sums_.front().score, sums_.front().scored)}};
   if (class_counts_) add_overlap_metrics(model, counts_in(class_counts_, engine_.plan().state.class_counts));
   return {rounds_.samples, model, baseline_.scores()};
 }

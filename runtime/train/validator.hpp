@@ -25,14 +25,14 @@ class Validator {
   bool is_complete() const { return is_complete_; }
 
   /// Whether any label of a complete validation was neither ignored nor of weight 0.
-  bool counted_any() const { return sum_.divisor > 0 && sum_.scored > 0; }
+  bool counted_any() const { return sums_.front().divisor > 0 && sums_.front().scored > 0; }
   output::ValidationScores scores() const;
   /// Returns the confusion matrix, as [label][prediction]. It is empty unless the plan counts it.
   std::vector<std::vector<int64_t>> confusion() const;
 
  private:
   BatchPartition rounds_;
-  const char* score_name_;
+  LossOptions loss_;
   models::Engine& engine_;
   models::Device& device_;
   RankGroup& ranks_;
@@ -41,7 +41,7 @@ class Validator {
   BatchStream batches_;
   int64_t rounds_run_ = 0;
   bool is_complete_ = false;
-  models::StepStatistics sum_;
+  models::TermStatistics sums_;
 };
 
 /// Returns the error for a validation that counted no label, whose loss of 0 would pass for the best.

@@ -49,6 +49,9 @@ ValueParser<bool> boolean();
 ValueParser<std::string> dataset_name();
 ValueParser<std::string> axis_letters();
 ValueParser<AugmentOptions> augmentations();
+/// LossOptions::kind and LossOptions::sum.
+using LossSum = std::tuple<LossKind, std::vector<LossTerm>>;
+ValueParser<LossSum> loss_sum();
 ValueParser<std::vector<std::string>> gpu_names();
 ValueParser<std::vector<std::string>> layer_patterns();
 ValueParser<std::filesystem::path> file_path();

@@ -107,7 +107,7 @@ auto fields_of(const Settings& settings) {
                data.augment.shift, data.conventions, data.validation_split, data.classes),
       std::tie(model.name, model.outputs, model.init, model.freeze),
       std::tie(train.epochs, train.batch, train.drop_last, train.micro_batch, train.max_steps, train.patience,
-               train.best_metric, train.loss.kind, train.loss.label_smoothing, train.loss.class_weights,
+               train.best_metric, train.loss.kind, train.loss.sum, train.loss.label_smoothing, train.loss.class_weights,
                train.loss.ignore_index, train.precision, train.seed, train.deterministic, train.bf16_exchange),
       std::tie(optimizer.kind, optimizer.momentum, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.eps,
                optimizer.weight_decay, optimizer.clip_norm),
@@ -165,16 +165,17 @@ TEST_F(SweepTest, AnySweepRoundTrips) {
   EXPECT_TRUE(rc::check([&] {
     const log::WarningsOff quiet;
     const auto any_value = [] { return as_alternative(spelled_as_item("a|" + any_text())); };
-    const std::vector<std::string> lines{"data.input = " + any_value() + " | " + any_value(),
-                                         "data.train = " + any_value() + ", " + any_value() + "|" + any_value(),
-                                         "model.init = none | " + any_value(),
-                                         "layers.A = relu | add from=a,b",
-                                         "train.seed = uniform(0, 18446744073709551615)",
-                                         "train.epochs = 2 | 3",
-                                         "train.loss = cross_entropy | mse\ntrain.ignore_index = none | -1",
-                                         fmt::format("optimizer.lr = loguniform({}, 1)", any_fraction()),
-                                         "optimizer.betas = 0.5, 0.6 | (1/3, 0.7)",
-                                         "halving = 3\nmin_epochs = 2\nranks_per_trial = 4"};
+    const std::vector<std::string> lines{
+        "data.input = " + any_value() + " | " + any_value(),
+        "data.train = " + any_value() + ", " + any_value() + "|" + any_value(),
+        "model.init = none | " + any_value(),
+        "layers.A = relu | add from=a,b",
+        "train.seed = uniform(0, 18446744073709551615)",
+        "train.epochs = 2 | 3",
+        "train.loss = cross_entropy | mse | dice + 1/3*cross_entropy\ntrain.ignore_index = none | -1",
+        fmt::format("optimizer.lr = loguniform({}, 1)", any_fraction()),
+        "optimizer.betas = 0.5, 0.6 | (1/3, 0.7)",
+        "halving = 3\nmin_epochs = 2\nranks_per_trial = 4"};
     std::string text = "[data]\ntrain = t\nvalidation = v\n[layers]\nA = tanh\n[train]\nseed = 5\n[sweep]\n";
     text += "trials = 2\ntrain.batch = 1 | 2\n";
     for (const std::string& line : lines) text += any_flag() ? line + "\n" : "";

@@ -66,7 +66,7 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
               FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset), IsEmpty(), IsEmpty()));
   EXPECT_THAT(settings.train,
               FieldsAre(1, 128, false, unset, unset, unset, "loss",
-                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset), unset, 0, true, false));
+                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset, IsEmpty()), unset, 0, true, false));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::constant, 0.01, 0, IsEmpty(), 0.1));
   EXPECT_THAT(settings.runtime, FieldsAre(unset, IsEmpty(), unset, 5min, unset, true));
@@ -88,7 +88,7 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
               FieldsAre(ElementsAre("/a*", "/b"), ElementsAre("/c"), "In/X", "Y", "NHWC", "N", ElementsAre(2, 0),
                         FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
   EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), _, _, _));
-  EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _),
+  EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _, _),
                                         Precision::tf32, UINT64_MAX, false, true));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::step, 0, 9, ElementsAre(1, 2), 0.3));
@@ -107,7 +107,7 @@ TEST_F(ConfigTest, KeysOfModelsAndLossesReachTheirFields) {
       "[optimizer]\nname=lamb\n");
   EXPECT_THAT(settings.model, FieldsAre("unet", _, _, _, FieldsAre(8, 2, NormKind::none, std::nullopt),
                                         ElementsAre("Head.*"), ElementsAre("down[01]", "up.0", "mid")));
-  EXPECT_THAT(settings.train.loss, FieldsAre(_, _, ElementsAre(0.2, 1, 3, 1), -100));
+  EXPECT_THAT(settings.train.loss, FieldsAre(_, _, ElementsAre(0.2, 1, 3, 1), -100, IsEmpty()));
   EXPECT_EQ(settings.optimizer.kind, OptimizerKind::lamb);
   EXPECT_EQ(with({"model.name=resnet34", "model.stem=7x7"}).model.options.stem, Stem::large);
   EXPECT_EQ(with({"train.loss=bce", "train.best_metric=accuracy"}).train.loss.kind, LossKind::bce);
