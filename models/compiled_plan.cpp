@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "models/backends/shared_table.hpp"
 #include "models/passes/pipeline.hpp"
 
 namespace hpctrain::models {
@@ -31,6 +32,9 @@ CompiledPlan::CompiledPlan(Plan made, const PassSizes& sizes, bool deterministic
   training = compile(plan.training, sizes.training);
   inference = compile(plan.inference, sizes.inference);
   update = compile(plan.update, {1});
+  const MicroBatchShare largest{.micro_batches = sizes.shared_parts, .parts = sizes.shared_parts};
+  for (size_t index = 0; index < plan.training.size(); ++index)
+    shared_sums_bytes = std::max(shared_sums_bytes, shared_table_of(plan.training.step(index), largest).bytes());
 }
 
 }  // namespace hpctrain::models

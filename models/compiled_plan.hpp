@@ -14,6 +14,7 @@ struct PassSizes {
   int64_t micro_batch = 1;
   std::vector<int64_t> training;
   std::vector<int64_t> inference;
+  int64_t shared_parts = 0;  ///< the most that MicroBatchShare::parts will be
 
   int64_t largest() const;
 };
@@ -27,11 +28,12 @@ struct CompiledPlan {
   CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device);
 
   /// What an Engine will allocate.
-  size_t device_bytes() const { return plan.state.bytes + plan.arena_bytes() + workspace_bytes; }
+  size_t device_bytes() const { return plan.state.bytes + plan.arena_bytes() + workspace_bytes + shared_sums_bytes; }
 
   Plan plan;
   Operators training, inference, update;
   size_t workspace_bytes = 0;
+  size_t shared_sums_bytes = 0;  ///< of the largest SharedSums::table
 };
 
 }  // namespace hpctrain::models

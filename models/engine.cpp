@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "models/backends/shared_table.hpp"
 #include "models/plan/loss_terms.hpp"
 
 namespace hpctrain::models {
@@ -39,6 +40,7 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
       state_(device.allocate(plan().state.bytes)),
       arena_(device.allocate(plan().arena_bytes())),
       workspace_(device.allocate(std::max(compiled_.workspace_bytes, memory_alignment))),
+      shared_sums_(compiled_.shared_sums_bytes > 0 ? device.allocate(compiled_.shared_sums_bytes) : Memory()),
       training_(bind(plan().training)),
       inference_(bind(plan().inference)),
       update_(bind(plan().update)) {
@@ -64,6 +66,31 @@ void Engine::load(std::span<const float> flat, size_t first) {
 
 void Engine::train(const Pass& pass, const std::function<void(size_t)>& after_step) {
   run(compiled_.training, training_, pass, after_step);
+}
+
+void Engine::train_shared(const std::optional<Pass>& pass, const MicroBatchShare& share, const AllReduce& all_reduce,
+                          const std::function<void(size_t)>& after_step) {
+  if (pass) training_.point_to_batch(*pass);
+  Addresses& addresses = training_.addresses;
+  const SharedSums sums{share, shared_sums_.get()};
+  for (size_t index = 0; index < plan().training.size(); ++index) {
+    addresses.restrict_to(training_.operands[index]);
+    const SharedTable table = shared_table_of(plan().training.step(index), share);
+    if (table.bytes() > compiled_.shared_sums_bytes) throw std::logic_error("the plan was sized for fewer parts");
+    if (table.count > 0) {
+      device_.fill_with_zeros(sums.table, table.bytes());
+      if (pass) compiled_.training[index]->start_shared(*pass, addresses, workspace_.get(), sums);
+      if (table.element == Element::float64)
+        all_reduce(std::span(reinterpret_cast<double*>(sums.table), table.count));
+      else
+        all_reduce(std::span(reinterpret_cast<float*>(sums.table), table.count));
+      if (pass) compiled_.training[index]->finish_shared(*pass, addresses, workspace_.get(), sums);
+    } else if (pass) {
+      compiled_.training[index]->run(*pass, addresses, workspace_.get());
+    }
+    after_step(index);
+  }
+  addresses.restrict_to({});
 }
 
 void Engine::infer(const Pass& pass) { run(compiled_.inference, inference_, pass, {}); }
@@ -92,14 +119,18 @@ Engine::Bindings Engine::bind(const Program& program) const {
   return bindings;
 }
 
-void Engine::run(const Operators& steps, Bindings& bindings, const Pass& pass,
-                 const std::function<void(size_t)>& after_step) {
-  auto& [addresses, fields, operands] = bindings;
+void Engine::Bindings::point_to_batch(const Pass& pass) {
   // Steps only read the batch.
   auto* batch = const_cast<std::byte*>(pass.batch);
   for (const auto& [buffer, name] : fields) addresses.move(buffer, batch + pass.layout->offset(name, pass.samples));
+}
+
+void Engine::run(const Operators& steps, Bindings& bindings, const Pass& pass,
+                 const std::function<void(size_t)>& after_step) {
+  bindings.point_to_batch(pass);
+  Addresses& addresses = bindings.addresses;
   for (size_t index = 0; index < steps.size(); ++index) {
-    addresses.restrict_to(operands[index]);
+    addresses.restrict_to(bindings.operands[index]);
     steps[index]->run(pass, addresses, workspace_.get());
     if (after_step) after_step(index);
   }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "core/services.hpp"
@@ -15,6 +17,9 @@ namespace hpctrain::models {
 /// A model on a device: a compiled plan and its memory. Running it queues work, and neither allocates nor waits.
 class Engine {
  public:
+  /// Sums an array in device memory over all ranks, for the work that is queued after the call.
+  using AllReduce = std::function<void(std::variant<std::span<float>, std::span<double>>)>;
+
   Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& waiter);
 
   const Plan& plan() const { return compiled_.plan; }
@@ -36,6 +41,10 @@ class Engine {
   /// Adds a pass to the gradients and the step statistics. `after_step` gets the index of each step that has been
   /// queued.
   void train(const Pass& pass, const std::function<void(size_t)>& after_step);
+  /// The same for a part of a micro-batch, whose batch norms call `all_reduce`. A rank without a pass calls both
+  /// functions just as the others do, and adds zeros.
+  void train_shared(const std::optional<Pass>& pass, const MicroBatchShare& share, const AllReduce& all_reduce,
+                    const std::function<void(size_t)>& after_step);
   /// Adds a pass to the step statistics and the counts of classes, unless the task is to predict.
   void infer(const Pass& pass);
   /// The device's address of the last layer's activations, from `infer` until the next pass.
@@ -49,6 +58,8 @@ class Engine {
     Addresses addresses;
     std::vector<std::pair<Buffer, std::string>> fields;
     std::vector<std::vector<Buffer>> operands;
+
+    void point_to_batch(const Pass& pass);
   };
 
   void run(const Operators& steps, Bindings& bindings, const Pass& pass, const std::function<void(size_t)>& after_step);
@@ -58,7 +69,7 @@ class Engine {
   CompiledPlan compiled_;
   Device& device_;
   Waiter& waiter_;
-  Memory state_, arena_, workspace_;
+  Memory state_, arena_, workspace_, shared_sums_;
   Bindings training_, inference_, update_;
 };
 

@@ -176,8 +176,8 @@ std::vector<Key> make_keys() {
           "Leave out an epoch's last, shorter batch."),
       row("train.micro_batch", "auto", may_be_auto, FIELD(train.micro_batch),
           optional("auto", integer(1, most_samples)),
-          "Samples in each micro-batch. Ranks take whole ones; `auto` is ceil(batch / ranks), or less if memory "
-          "is short. Batch norm works within a micro-batch, so set this to get one result on any number of ranks."),
+          "Samples that batch norm normalises together. Ranks that would be idle share a micro-batch. `auto` is "
+          "ceil(batch / ceil(batch / 16)) with batch norm, and else ceil(batch / ranks) or as many as fit."),
       row("train.max_steps", "none", fixed_in_sweep, FIELD(train.max_steps), optional("none", integer(1, most_steps)),
           "Stop after this step. The schedule is not changed by it."),
       row("train.patience", "none", fixed_in_sweep, FIELD(train.patience), optional("none", integer(1, most_epochs)),
@@ -202,8 +202,8 @@ std::vector<Key> make_keys() {
       row("train.deterministic", "true", fixed, FIELD(train.deterministic), boolean(),
           "Choose nothing by timing, so that the same hardware, libraries and ranks give the same bits."),
       row("train.recompute", "auto", may_change, FIELD(train.recompute), optional("auto", boolean()),
-          "Make activations again in the backward pass, for less memory and the same bits. `auto` does so only where a "
-          "micro-batch would not fit."),
+          "Make activations again in the backward pass, for less memory. Passes of the same size give the same bits. "
+          "`auto` does so only where a micro-batch would not fit."),
       row("train.exchange", "fp32", may_change, FIELD(train.bf16_exchange),
           choice<bool>({{"fp32", false}, {"bf16", true}}),
           "Type of the gradients' all-reduce between GPUs. `bf16` halves the traffic, and rounds them to about 3 "

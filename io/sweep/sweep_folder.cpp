@@ -99,6 +99,7 @@ std::optional<SweepState> read_design(const fs::path& path) try {
   SweepState sweep{texts_in(json->at("keys")), json->at("metric"), std::nullopt, json->at("min_epochs"),
                    text_in(json->at("settings"))};
   if (!json->at("halving").is_null()) sweep.halving = json->at("halving").get<int64_t>();
+  sweep.micro_batch_follows_ranks = json->value("micro_batch_follows_ranks", true);
   for (const Json& trial : json->at("trials")) {
     sweep.trials.push_back({texts_in(trial.at("values")), trial.at("epochs")});
     require(sweep.trials.back().values.size() == sweep.keys.size());
@@ -137,6 +138,7 @@ void SweepFolder::write(const SweepState& sweep) const {
                                                          {"metric", sweep.metric},
                                                          {"halving", sweep.halving ? Json(*sweep.halving) : Json()},
                                                          {"min_epochs", sweep.min_epochs},
+{"micro_batch_follows_ranks", sweep.micro_batch_follows_ranks},
                                                          {"keys", exact_texts(sweep.keys)},
                                                          {"trials", trials},
                                                          {"settings", exact_text(sweep.settings)}});

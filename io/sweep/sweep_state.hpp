@@ -63,6 +63,9 @@ struct SweepState {
   int64_t min_epochs = 1;
   std::string settings;  ///< of the first trial that has any, as `to_ini` writes them
   std::vector<Trial> trials;
+  /// Whether `train.micro_batch = auto` is ceil(batch / ranks) even under batch norm. A sweep that version 0.1.0 began
+  /// keeps that, so that its later trials can be compared with the first.
+  bool micro_batch_follows_ranks = false;
 };
 
 }  // namespace hpctrain::sweep

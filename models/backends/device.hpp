@@ -6,19 +6,21 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "core/batch.hpp"
 #include "core/services.hpp"
 #include "models/ir/buffer.hpp"
+#include "models/ir/micro_batch_share.hpp"
 #include "models/ops/step.hpp"
 #include "models/passes/fusions.hpp"
 
 namespace hpctrain::models {
 
-/// One run of a plan's steps over consecutive micro-batches, of which only the last may be short.
-/// Operators read only `samples`, since the Engine hands them the batch's fields as buffers.
+/// One run of a plan's steps over consecutive micro-batches, of which only the last may be short, or over a part of
+/// one. Operators read only `samples`, since the Engine hands them the batch's fields as buffers.
 struct Pass {
   int64_t samples = 0;
   const std::byte* batch = nullptr;  ///< on the device
@@ -33,6 +35,13 @@ struct OperatorOptions {
   std::vector<int64_t> pass_sizes;  ///< every Pass::samples that will occur, ascending and above 0
 };
 
+/// Where the ranks add up a batch norm's sums over the micro-batches that they share. backends/common/shared_norm.hpp
+/// has its layout.
+struct SharedSums {
+  MicroBatchShare share;
+  std::byte* table = nullptr;  ///< on the device
+};
+
 /// A step, ready to run. Making one touches no buffer and takes no device memory, so that a plan can be sized first.
 class Operator {
  public:
@@ -42,6 +51,14 @@ class Operator {
   virtual size_t workspace_bytes() const { return 0; }
   /// Queues the step. It neither allocates nor waits, and the same inputs give the same bits.
   virtual void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) = 0;
+  /// On a part of a micro-batch these two take the place of a batch norm's `run`. The first writes this rank's row of a
+  /// table of zeros, and the second goes on once the table has been all-reduced. The workspace is kept between them.
+  virtual void start_shared(const Pass& /*pass*/, const Addresses& /*buffers*/, std::byte* /*workspace*/,
+                            const SharedSums& /*sums*/) {
+    throw std::logic_error("only a batch norm shares its sums");
+  }
+  virtual void finish_shared(const Pass& /*pass*/, const Addresses& /*buffers*/, std::byte* /*workspace*/,
+                             const SharedSums& /*sums*/) {}
   /// Benchmarks its candidate algorithms, for Device::choose_fastest. It overwrites the step's activations.
   virtual void time_choices(const Addresses& /*buffers*/, std::byte* /*workspace*/, Waiter& /*waiter*/) {}
 };

@@ -13,6 +13,7 @@
 #include "models/plan/plan_listing.hpp"
 #include "runtime/startup/data.hpp"
 #include "runtime/startup/task_builder.hpp"
+#include "runtime/train/batch_partition.hpp"
 
 namespace hpctrain::cli {
 namespace {
@@ -50,6 +51,8 @@ std::string describe_plan(models::Graph graph, const InputFormat& input, config:
   if (!train.precision) train.precision = on_gpu || cpu_has_fast_bf16() ? Precision::bf16 : Precision::fp32;
   models::Task task = startup::task_of(models::Use::training, std::move(graph), input, settings);
   task.recomputes = train.recompute.value_or(false);
+  if (!train.micro_batch && task.graph.has_batch_norm())
+    train.micro_batch = hpctrain::train::batch_norm_micro_batch(train.batch);
   const int64_t samples = std::min(train.micro_batch.value_or(train.batch), train.batch);
   const models::Plan plan =
       models::make_plan(task, on_gpu ? models::cuda::fusions() : models::cpu::fusions(), samples, samples);

@@ -14,6 +14,26 @@
 namespace hpctrain::startup {
 namespace {
 
+void describe_division(const train::BatchPartition& partition, const models::Graph& graph) {
+  const int64_t batch = partition.batch_size(0);
+  const int64_t count = ceil_div(batch, partition.micro_batch);
+  if (partition.local_batch(0).share) {
+    log::info(fmt::format("the ranks share micro-batches, with up to {} each{}",
+                          counted(partition.least_capacity(), "sample"),
+                          graph.has_batch_norm() ? ", and all-reduce batch norm's statistics" : ""));
+  }
+  if (batch < partition.ranks) {
+    log::warning(fmt::format("a batch of {} leaves {} of the {} ranks idle", batch, partition.ranks - batch,
+                             partition.ranks),
+                 "Raise train.batch, or start fewer ranks.");
+  } else if (count % partition.ranks != 0 && partition.ranks % count != 0) {
+    log::warning(fmt::format("a batch's {} micro-batches cannot be divided evenly among {} ranks, so some will wait",
+                             count, partition.ranks),
+                 "For full speed, choose train.batch or train.micro_batch so that the number of micro-batches is a "
+                 "multiple or a divisor of the number of ranks.");
+  }
+}
+
 void describe_work(const config::TrainSettings& settings, const models::Task& task, const SizedPlan& sized) {
   const train::BatchPartition& partition = sized.workload.training;
   log::info(fmt::format("model: {} in {}, {} of memory a rank",
@@ -26,6 +46,7 @@ void describe_work(const config::TrainSettings& settings, const models::Task& ta
   }
   log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", partition.batch, partition.micro_batch,
                         counted(partition.steps_per_epoch(), "step")));
+  describe_division(partition, task.graph);
   if (task.recomputes) {
     log::info(settings.recompute
                   ? "activations are recomputed in the backward pass"
@@ -35,26 +56,15 @@ void describe_work(const config::TrainSettings& settings, const models::Task& ta
     log::info(task.bf16_exchange ? "gradients travel between the GPUs as bf16"
                                  : "train.exchange = bf16 is not used, as it is only for two or more GPUs");
   }
-  if (!settings.micro_batch && task.graph.has_batch_norm()) {
-    log::info(
-        fmt::format("batch norm makes the result depend on the micro-batch: set train.micro_batch = {} to get "
-                    "this one on any number of ranks",
-                    partition.micro_batch));
-  }
-  if (const int64_t count = ceil_div(partition.batch_size(0), partition.micro_batch); count % partition.ranks != 0) {
-    log::warning(fmt::format("a batch's {} micro-batch{} cannot be divided evenly among {} ranks, so some will wait",
-                             count, count == 1 ? "" : "es", partition.ranks),
-                 "For full speed, make train.batch / train.micro_batch a multiple of the number of ranks.");
-  }
 }
 
 }  // namespace
 
 Setup::Setup(config::Settings& settings, const checkpoint::Weights& init, std::optional<int64_t> earlier_micro_batch,
-             Hardware& hardware, cluster::MpiGroup& ranks)
+             Hardware& hardware, cluster::MpiGroup& ranks, bool micro_batch_follows_ranks)
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, earlier_micro_batch.has_value(), *hardware.device, ranks)),
-      engine(task, plan_work(settings.train, earlier_micro_batch, hardware, ranks), *hardware.device, ranks.monitor()) {
+      engine(task, plan_work(settings.train, earlier_micro_batch, micro_batch_follows_ranks, hardware, ranks), *hardware.device, ranks.monitor()) {
 }
 
 data::LoaderOptions Setup::loader_options(const config::Settings& settings) const {
@@ -68,8 +78,11 @@ data::LoaderOptions Setup::loader_options(const config::Settings& settings) cons
 }
 
 models::CompiledPlan Setup::plan_work(config::TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
-                                      Hardware& hardware, cluster::MpiGroup& ranks) {
-  if (!settings.micro_batch && task.graph.has_batch_norm()) settings.micro_batch = earlier_micro_batch;
+                                      bool micro_batch_follows_ranks, Hardware& hardware, cluster::MpiGroup& ranks) {
+  if (!settings.micro_batch && task.graph.has_batch_norm()) {
+    if (!micro_batch_follows_ranks) settings.micro_batch = train::batch_norm_micro_batch(settings.batch);
+    if (earlier_micro_batch) settings.micro_batch = earlier_micro_batch;
+  }
   const bool between_gpus = hardware.job_placement.device() == config::DeviceKind::cuda && ranks.size() > 1;
   task.bf16_exchange = settings.bf16_exchange && between_gpus;
   if (between_gpus)

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "models/passes/pipeline.hpp"
 #include "runtime/cluster/mpi_group.hpp"
 
@@ -24,38 +26,55 @@ class Sizer {
         budget_(budget),
         plan_(models::make_plan(task, device.fusions(), 1, 1)) {}
 
-  /// Nothing if that would take a smaller micro-batch, and so under batch norm another result.
+  /// Nothing if the micro-batch that is set does not fit, or under `auto` not even one sample.
   std::optional<SizedPlan> fit_as_asked() {
-    const bool is_fixed = settings_.micro_batch || task_.graph.has_batch_norm();
-    return fit(is_fixed ? std::optional(settings_.micro_batch.value_or(even_split())) : std::nullopt);
+    if (const std::optional<int64_t> fixed = settings_.micro_batch)
+      return fit(partition(*fixed).least_capacity(), whole_batch(), [&](int64_t /*limit*/) { return *fixed; });
+    const int64_t even_split = ceil_div(settings_.batch, ranks_.size());
+    return fit(1, whole_batch(),
+               [&](int64_t limit) { return limit < std::min(even_split, whole_batch()) ? limit : even_split; });
   }
 
   SizedPlan run() {
-    if (auto sized = fit(settings_.micro_batch)) return std::move(*sized);
-    const int64_t asked = std::min({settings_.micro_batch.value_or(1), settings_.batch, data_.train.size()});
-    const std::string problem = budget_.shortage(need_, fmt::format("a micro-batch of {}", asked));
-    const auto smaller = asked > 1 ? fit(std::nullopt, asked - 1) : std::nullopt;
-    if (!smaller)
+    if (auto sized = fit_as_asked()) return std::move(*sized);
+    const int64_t asked = std::min(settings_.micro_batch.value_or(1), whole_batch());
+    const int64_t part = partition(asked).least_capacity();
+    const std::string problem = budget_.shortage(
+        need_, fmt::format("{}a micro-batch of {}", part < asked ? counted(part, "sample") + " of " : "", asked));
+    const auto other = fit(1, part - 1, [&](int64_t limit) { return largest_micro_batch(limit); });
+    if (!other)
       throw Error(ExitCode::unavailable, problem,
                   "Use a smaller model or input, train.precision = bf16, or a device with more memory.");
     throw Error(ExitCode::unavailable, problem,
-                fmt::format("The largest that fits is train.micro_batch = {}; auto always chooses one that does.",
-                            smaller->workload.training.micro_batch));
+                fmt::format("The largest that fits is train.micro_batch = {}; {}.", other->workload.training.micro_batch,
+                            task_.graph.has_batch_norm()
+                                ? "batch norm then works within those. To keep the result, start enough ranks for "
+                                  "each to take a smaller part of a micro-batch"
+                                : "auto always chooses one that does"));
   }
 
  private:
-  int64_t even_split() const { return ceil_div(settings_.batch, ranks_.size()); }
+  int64_t whole_batch() const { return std::min(settings_.batch, data_.train.size()); }
 
-  // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
-  std::optional<SizedPlan> fit(std::optional<int64_t> fixed, int64_t most = 0) {
-    const int64_t whole_batch = std::min(settings_.batch, data_.train.size());
-    const int64_t wanted = fixed.value_or(most > 0 ? most : even_split());
-    const int64_t least = fixed ? std::min(wanted, whole_batch) : 1;
+  train::BatchPartition partition(int64_t micro_batch) const {
+    return {data_.train.size(), settings_.batch, micro_batch, settings_.drop_last, ranks_.rank(), ranks_.size()};
+  }
+
+  // A larger micro-batch may be shared by more ranks, and so need less. But none needs less than an even split.
+  int64_t largest_micro_batch(int64_t limit) const {
+    int64_t size = limit < ceil_div(whole_batch(), ranks_.size()) ? limit : whole_batch();
+    while (partition(size).least_capacity() > limit) --size;
+    return size;
+  }
+
+  /// Finds a plan with room for from `least` to `most` samples a pass. `micro_batch_for` a limit must keep within it.
+  /// The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
+  std::optional<SizedPlan> fit(int64_t least, int64_t most, const std::function<int64_t(int64_t)>& micro_batch_for) {
+    if (most < least) return std::nullopt;
     need_ = bytes_without_workspace(least);
-    int64_t limit =
-        largest_count(whole_batch, [&](int64_t count) { return bytes_without_workspace(count) <= budget_.bytes(); });
+    int64_t limit = largest_count(most, [&](int64_t count) { return bytes_without_workspace(count) <= budget_.bytes(); });
     while (limit >= least) {
-      const Workload workload = lay_out(limit < std::min(wanted, whole_batch) ? limit : wanted, limit);
+      const Workload workload = lay_out(micro_batch_for(limit), limit);
       models::CompiledPlan compiled(task_, pass_sizes(workload), settings_.deterministic, device_);
       need_ =
           std::ranges::max(cluster::gather_values(ranks_, compiled.device_bytes() + feeder_bytes(workload.capacity)));
@@ -66,12 +85,19 @@ class Sizer {
     return std::nullopt;
   }
 
-  // Passes hold whole micro-batches, as many as `limit` and the device's liking allow, and are of near-equal size.
   Workload lay_out(int64_t micro_batch, int64_t limit) const {
-    Workload workload{
-        {data_.train.size(), settings_.batch, micro_batch, settings_.drop_last, ranks_.rank(), ranks_.size()}};
-    const int64_t whole_batch = workload.training.batch_size(0);
-    const int64_t share = ceil_div(ceil_div(whole_batch, micro_batch), ranks_.size());
+    Workload workload{partition(micro_batch)};
+    const bool is_shared = workload.training.local_batch(0).share.has_value();
+    workload.capacity = is_shared ? workload.training.least_capacity() : whole_micro_batches(micro_batch, limit);
+    if (data_.validation)
+      workload.validation =
+          train::partition_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
+    return workload;
+  }
+
+  // Passes hold as many micro-batches as `limit` and the device's liking allow, and are of near-equal size.
+  int64_t whole_micro_batches(int64_t micro_batch, int64_t limit) const {
+    const int64_t share = ceil_div(ceil_div(whole_batch(), micro_batch), ranks_.size());
     int64_t per_pass = std::clamp<int64_t>(limit / micro_batch, 1, share);
     if (const auto liked = device_.preferred_pass_bytes()) {
       const auto small_enough = [&](int64_t count) {
@@ -79,15 +105,12 @@ class Sizer {
       };
       per_pass = std::max<int64_t>(1, largest_count(per_pass, small_enough));
     }
-    workload.capacity = std::min(whole_batch, ceil_div(share, ceil_div(share, per_pass)) * micro_batch);
-    if (data_.validation)
-      workload.validation =
-          train::partition_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
-    return workload;
+    return std::min(whole_batch(), ceil_div(share, ceil_div(share, per_pass)) * micro_batch);
   }
 
   static models::PassSizes pass_sizes(const Workload& workload) {
     models::PassSizes sizes{workload.training.micro_batch, workload.training.pass_sizes(workload.capacity), {}};
+    sizes.shared_parts = workload.training.most_parts();
     if (workload.validation) sizes.inference = workload.validation->pass_sizes(workload.capacity);
     return sizes;
   }
@@ -115,6 +138,7 @@ SizedPlan size_plan(models::Task& task, const config::TrainSettings& settings, c
   if (!settings.recompute) {
     if (auto sized = Sizer(task, settings, data, device, budget, ranks).fit_as_asked()) return std::move(*sized);
   }
+  // From here `auto` returns only a plan that recomputation has made fit, so it is never on where it saves nothing.
   task.recomputes = settings.recompute.value_or(true);
   return Sizer(task, settings, data, device, budget, ranks).run();
 }

@@ -20,7 +20,7 @@ struct SizedPlan {
 };
 
 /// Chooses the micro-batch, where that is `auto`, and the size of a pass, so that the plan fits the fullest device.
-/// It also sets Task::recomputes.
+/// It also sets Task::recomputes. Where the micro-batch affects the result, the caller resolves `auto` first.
 /// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest size that fits.
 SizedPlan size_plan(models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
                     const MemoryBudget& budget, RankGroup& ranks);

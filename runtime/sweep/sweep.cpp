@@ -56,6 +56,7 @@ class Sweep {
     // --check does not move old files aside, so its trials must ignore those that the real job would move.
     train::RunOptions for_trials = run_options_;
     for_trials.fresh = run_options_.only_check && !store_.resumes();
+    for_trials.micro_batch_follows_ranks = state_.micro_batch_follows_ranks;
     TrialRunner runner(config_, SweepFolder(store_.folder().dir()), for_trials, hardware_, group_);
     if (!next_round(state_)) {
       log::info("the sweep has already finished. To try more, raise sweep.trials; to start again, add --fresh");

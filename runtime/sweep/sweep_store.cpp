@@ -90,6 +90,7 @@ SweepState SweepStore::load(bool fresh) {
     if (!stored) refuse_single_run();
     if (stored && has_trained(*stored, sweep_)) {
       take_over(*stored, state);
+      records(stored->micro_batch_follows_ranks);
       for (const Trial& trial : state.trials) records(trial.record);
     }
   }
@@ -98,6 +99,7 @@ SweepState SweepStore::load(bool fresh) {
   resumes_ = !bytes.empty();
   if (!resumes_) return state;
   MessageReader reader(bytes);
+  reader(state.micro_batch_follows_ranks);
   for (Trial& trial : state.trials) reader(trial.record);
   reader.expect_end();
   return state;

@@ -45,7 +45,7 @@ class ProfiledRun {
       for (const int64_t end = step_ + count; step_ < end; ++step_) {
         if (stepper_.in_flight() == train::Stepper::lag) collect();
         samples += partition_.batch_size(step_);
-        stepper_.launch_training(batches_, partition_.local_batch(step_).count, rates(), {});
+        stepper_.launch_training(batches_, partition_.local_batch(step_), rates(), {});
       }
       while (stepper_.in_flight() > 0) collect();
     });

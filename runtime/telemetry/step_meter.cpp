@@ -8,12 +8,13 @@ namespace {
 class MeteredOperator final : public models::Operator {
  public:
   MeteredOperator(std::unique_ptr<models::Operator> inner, const models::Step& step, Precision precision,
-                  Timeline& timeline, cluster::Seconds& gap_before, TimeAndWork& spent)
+                  Timeline& timeline, cluster::Seconds& gap_before, cluster::Seconds& all_reduce, TimeAndWork& spent)
       : inner_(std::move(inner)),
         step_(step),
         precision_(precision),
         timeline_(timeline),
         gap_before_(gap_before),
+        all_reduce_(all_reduce),
         spent_(spent) {}
 
   void run(const models::Pass& pass, const models::Addresses& buffers, std::byte* workspace) override {
@@ -23,12 +24,28 @@ class MeteredOperator final : public models::Operator {
     timeline_.mark(spent_.time);
   }
 
+  void start_shared(const models::Pass& pass, const models::Addresses& buffers, std::byte* workspace,
+                    const models::SharedSums& sums) override {
+    spent_.cost += models::cost_of(step_, pass.samples, precision_);
+    timeline_.mark(gap_before_);
+    inner_->start_shared(pass, buffers, workspace, sums);
+    timeline_.mark(spent_.time);
+  }
+
+  void finish_shared(const models::Pass& pass, const models::Addresses& buffers, std::byte* workspace,
+                     const models::SharedSums& sums) override {
+    timeline_.mark(all_reduce_);
+    inner_->finish_shared(pass, buffers, workspace, sums);
+    timeline_.mark(spent_.time);
+  }
+
  private:
   std::unique_ptr<models::Operator> inner_;
   const models::Step& step_;
   Precision precision_;
   Timeline& timeline_;
   cluster::Seconds& gap_before_;
+  cluster::Seconds& all_reduce_;
   TimeAndWork& spent_;
 };
 
@@ -57,7 +74,7 @@ StepMeter::StepMeter(models::Engine& engine, const models::Task& task, std::uniq
       if (operators.empty()) continue;
       operators[index] =
           std::make_unique<MeteredOperator>(std::move(operators[index]), program.step(index), task.precision,
-                                            *timeline_, index == 0 ? before_first : before_others, row.spent);
+                                            *timeline_, index == 0 ? before_first : before_others, all_reduce, row.spent);
     }
   };
   meter(plan.training, compiled.training, data, host_sums ? all_reduce : between);

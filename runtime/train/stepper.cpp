@@ -51,7 +51,7 @@ int Stepper::most_in_flight_before(BatchSize size) const {
   return replay_ == (size == BatchSize::full ? Replay::after_capture : Replay::ready) ? 0 : lag - 1;
 }
 
-void Stepper::launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
+void Stepper::launch_training(BatchStream& batches, const LocalBatch& local, const models::UpdateRates& rates,
                               const models::Votes& votes, BatchSize size) {
   const bool whole = size == BatchSize::full;
   if (whole && replay_ == Replay::after_capture) replay_ = capture_step() ? Replay::ready : Replay::never;
@@ -61,6 +61,7 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
 
   const telemetry::NamedRange range(device_, "step");
   Slot& slot = slots_[launched_ % lag];
+  int64_t samples = local.count;
   if (balanced_task_)
     begin_balanced_step(batches, samples, votes);
   else
@@ -86,7 +87,7 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
     slot.last_pass_graph->replay();
     slot.computed.watch();
   } else {
-    queue_last_pass(pass);
+    queue_last_pass(pass, local.share);
     slot.computed.record();
     queue_update();
   }
@@ -94,6 +95,7 @@ void Stepper::launch_training(BatchStream& batches, int64_t samples, const model
   end_step();
   if (!warms_up) return;
   warmed_up_last_ = pass;
+  warmed_up_share_ = local.share;
   replay_ = Replay::after_capture;
 }
 
@@ -232,18 +234,36 @@ void Stepper::queue_early_pass(const models::Pass& pass) {
   });
 }
 
-// Gradients accumulate over the passes, so only the last backward pass can overlap with their all-reduce.
-void Stepper::queue_last_pass(const std::optional<models::Pass>& pass) {
+// Gradients accumulate over the passes, so only the last backward pass can overlap with their all-reduce. A part of a
+// micro-batch is its rank's only pass. The plan's steps order its norms' all-reduces among the buckets', on every rank.
+void Stepper::queue_last_pass(const std::optional<models::Pass>& pass,
+                              const std::optional<models::MicroBatchShare>& share) {
   const telemetry::NamedRange range(device_, "pass and sums");
   buckets_started_ = 0;
-  if (pass) {
-    engine_.train(*pass, [this](size_t step) {
-      start_all_reduces_ready_after(step);
-      collective_.poll();
-      monitor_.note_progress();
-    });
+  const auto after_step = [this](size_t step) {
+    start_all_reduces_ready_after(step);
+    collective_.poll();
+    monitor_.note_progress();
+  };
+  if (share) {
+    const auto all_reduce = [this](auto table) {
+      std::visit([this](auto values) { collective_.start_all_reduce(values); }, table);
+      collective_.join();
+    };
+    engine_.train_shared(pass, *share, all_reduce, after_step);
+  } else if (pass) {
+    engine_.train(*pass, after_step);
   }
   start_all_reduces_ready_after(std::numeric_limits<size_t>::max());
+}
+
+// With one pass a step this is captured only as a probe: it finds an operator that cannot be captured before any
+// all-reduce is, while it is still safe to fall back.
+void Stepper::queue_probe() {
+  if (!warmed_up_last_) return;
+  if (!warmed_up_share_) return queue_early_pass(*warmed_up_last_);
+  engine_.train_shared(
+      warmed_up_last_, *warmed_up_share_, [](auto /*table*/) {}, [this](size_t) { monitor_.note_progress(); });
 }
 
 void Stepper::queue_update() {
@@ -254,16 +274,17 @@ void Stepper::queue_update() {
 
 bool Stepper::capture_step() {
   const telemetry::NamedRange range(device_, "capture");
-  // With one pass a step this graph is only a probe: it finds an operator that cannot be captured before any all-reduce
-  // is, while it is still safe to fall back.
   early_pass_ = capturer_->capture(GraphCapturer::AllReduces::none, [this] {
-    if (warmed_up_last_) queue_early_pass(warmed_up_early_.value_or(*warmed_up_last_));
+    if (warmed_up_early_)
+      queue_early_pass(*warmed_up_early_);
+    else
+      queue_probe();
   });
   bool captured = early_pass_ != nullptr;
   for (Slot& slot : slots_) {
     if (!captured) break;
     slot.last_pass_graph = capturer_->capture(GraphCapturer::AllReduces::some, [&] {
-      queue_last_pass(warmed_up_last_);
+      queue_last_pass(warmed_up_last_, warmed_up_share_);
       slot.computed.event->record();
       queue_update();
     });

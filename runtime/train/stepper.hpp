@@ -11,6 +11,7 @@
 #include "models/plan/loss_terms.hpp"
 #include "runtime/cluster/monitor.hpp"
 #include "runtime/collectives/collective.hpp"
+#include "runtime/train/batch_partition.hpp"
 #include "runtime/train/batch_stream.hpp"
 #include "runtime/train/graph_capturer.hpp"
 
@@ -72,8 +73,8 @@ class Stepper {
   /// How many steps may be in flight when one with such a batch is launched.
   int most_in_flight_before(BatchSize size) const;
 
-  /// Queues an update from this rank's next `samples`, which may be none.
-  void launch_training(BatchStream& batches, int64_t samples, const models::UpdateRates& rates,
+  /// Queues an update from this rank's next samples, which may be none.
+  void launch_training(BatchStream& batches, const LocalBatch& local, const models::UpdateRates& rates,
                        const models::Votes& votes, BatchSize size = BatchSize::full);
   /// Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
@@ -131,7 +132,8 @@ class Stepper {
   std::optional<models::Pass> next_pass(BatchStream& batches);
   void upload_failure_flag();
   void queue_early_pass(const models::Pass& pass);
-  void queue_last_pass(const std::optional<models::Pass>& pass);
+  void queue_last_pass(const std::optional<models::Pass>& pass, const std::optional<models::MicroBatchShare>& share);
+  void queue_probe();
   void queue_update();
   bool capture_step();
   void start_all_reduces_ready_after(size_t step);
@@ -153,6 +155,7 @@ class Stepper {
   Replay replay_ = Replay::never;
   std::optional<GraphCapturer> capturer_;
   std::optional<models::Pass> warmed_up_early_, warmed_up_last_;  ///< all passes but the last are alike
+  std::optional<models::MicroBatchShare> warmed_up_share_;
   std::unique_ptr<models::CapturedGraph> early_pass_;
 };
 

@@ -98,7 +98,7 @@ void Trainer::launch_step() {
     save_called_at_ = cluster::Clock::now();
   }
   const models::UpdateRates rates = rates_for(run_.settings.optimizer, step, learning_rate_of(step));
-  stepper_.launch_training(training_batches_, partition_.local_batch(step).count, rates, votes, size_of(step));
+  stepper_.launch_training(training_batches_, partition_.local_batch(step), rates, votes, size_of(step));
 }
 
 void Trainer::collect_step() {

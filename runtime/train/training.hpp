@@ -16,6 +16,7 @@ struct RunOptions {
   std::optional<int64_t> pause_epoch;  ///< set for a trial of a sweep, even if that is its last epoch
   /// Whether the run belongs to a sweep that version 0.1.0 began, which may go on even if a new one would be refused.
   bool began_leniently = false;
+  bool micro_batch_follows_ranks = false;  ///< as in its sweep's SweepState
 };
 
 /// One run on hardware that has been started, from what its folder holds to what it leaves there. All ranks make the

@@ -1,3 +1,4 @@
+#include "models/backends/common/shared_norm.hpp"
 #include "models/backends/cpu/ops/affine.hpp"
 #include "models/backends/cpu/ops/max_pool.hpp"
 #include "models/backends/cpu/ops/norm_act_smooth.hpp"
@@ -117,35 +118,62 @@ class NormActBackwardOperator final : public Operator {
   size_t workspace_bytes() const override { return sums_bytes_ + coefficients_bytes_ + pooled_bytes_; }
 
   void run(const Pass& pass, const Addresses& buffers, std::byte* workspace) override {
+    auto* dx_coefficients = reinterpret_cast<float*>(workspace + sums_bytes_);
+    run_first_pass(pass, buffers, workspace, dx_coefficients, 0);
+    run_second_pass(pass, buffers, workspace, dx_coefficients);
+  }
+
+  void start_shared(const Pass& pass, const Addresses& buffers, std::byte* workspace, const SharedSums& sums) override {
+    run_first_pass(pass, buffers, workspace, shared_dx_coefficients(sums, channels_),
+                   sums.share.samples - pass.samples);
+  }
+
+  void finish_shared(const Pass& pass, const Addresses& buffers, std::byte* workspace,
+                     const SharedSums& sums) override {
+    run_second_pass(pass, buffers, workspace, shared_dx_coefficients(sums, channels_));
+  }
+
+ private:
+  T* pooled_in(std::byte* workspace) const {
+    return reinterpret_cast<T*>(workspace + sums_bytes_ + coefficients_bytes_);
+  }
+
+  /// Other ranks have `samples_elsewhere` of the micro-batch.
+  void run_first_pass(const Pass& pass, const Addresses& buffers, std::byte* workspace, float* dx_coefficients,
+                      int64_t samples_elsewhere) const {
     const GradientInputs<T> in(first_pass_, buffers);
     const Tiling tiling(first_pass_.spec, micro_batch_, pass.samples);
-    auto* dx_coefficients = reinterpret_cast<float*>(workspace + sums_bytes_);
-    auto* pooled = reinterpret_cast<T*>(workspace + sums_bytes_ + coefficients_bytes_);
-    T* dx = buffers.of<T>(step_.dx);
+    T* pooled = pooled_in(workspace);
     const bool needs_second_pass = corrects_dx(step_);
     T* plain = needs_second_pass && pool_ ? pooled : buffers.of<T>(step_.dresidual);
-    T* scaled = needs_second_pass ? nullptr : pool_ ? pooled : dx;
+    T* scaled = needs_second_pass ? nullptr : pool_ ? pooled : buffers.of<T>(step_.dx);
     tiling.for_each_tile([&](const Tile& tile, auto all) {
       activation_backward(in, tile, all, plain, scaled,
                           sums_bytes_ ? tiling.sums_of_band(workspace, tile.band) : nullptr);
     });
     if (takes_sums(step_)) add_affine_gradients(in, tiling, buffers, workspace);
-    if (needs_second_pass)
-      tiling.for_each_group(
-          [&](int64_t group) { write_dx_coefficients(in, tiling, workspace, group, dx_coefficients); });
+    if (!needs_second_pass) return;
+    tiling.for_each_group([&](int64_t group) {
+      write_dx_coefficients(in, tiling.sums_of_group(workspace, group), group,
+                            tiling.samples_in(group) + samples_elsewhere, dx_coefficients);
+    });
+  }
 
+  void run_second_pass(const Pass& pass, const Addresses& buffers, std::byte* workspace,
+                       const float* dx_coefficients) const {
+    const GradientInputs<T> in(second_pass_, buffers);
+    const Tiling tiling(first_pass_.spec, micro_batch_, pass.samples);
+    T* dx = buffers.of<T>(step_.dx);
     if (pool_) {
       const NormBackward norm_terms{buffers.of<T>(step_.spec.x), in.weight, in.statistics, dx_coefficients,
                                     tiling.samples_in(0)};
-      pool_->backward(pass.samples, pooled, buffers.of<PoolChoice>(step_.spec.choices),
-                      needs_second_pass ? norm_terms : NormBackward{}, dx);
-    } else if (needs_second_pass) {
-      const GradientInputs<T> again(second_pass_, buffers);
-      tiling.for_each_tile([&](const Tile& tile, auto all) { norm_backward(again, tile, all, dx_coefficients, dx); });
+      pool_->backward(pass.samples, pooled_in(workspace), buffers.of<PoolChoice>(step_.spec.choices),
+                      corrects_dx(step_) ? norm_terms : NormBackward{}, dx);
+    } else if (corrects_dx(step_)) {
+      tiling.for_each_tile([&](const Tile& tile, auto all) { norm_backward(in, tile, all, dx_coefficients, dx); });
     }
   }
 
- private:
   void add_affine_gradients(const NormActInputs<T>& in, const Tiling& tiling, const Addresses& buffers,
                             std::byte* workspace) const {
     auto* dweight = buffers.of<float>(step_.dweight);
@@ -161,14 +189,12 @@ class NormActBackwardOperator final : public Operator {
   }
 
   /// Writes the `offset` and `slope` of `norm_dx` for each set of channels that share their statistics.
-  void write_dx_coefficients(const NormActInputs<T>& in, const Tiling& tiling, std::byte* workspace, int64_t group,
+  void write_dx_coefficients(const NormActInputs<T>& in, const double* sums, int64_t group, int64_t samples,
                              float* dx_coefficients) const {
-    const double* sums = tiling.sums_of_group(workspace, group);
     const double* products = sums + channels_;
     const float* inverse_stds = in.inverse_stds_of(group);
     const int64_t group_channels = channels_in_norm_group(step_.spec);
-    const double inverse_count =
-        1 / static_cast<double>(tiling.samples_in(group) * step_.spec.shape.positions() * group_channels);
+    const double inverse_count = 1 / static_cast<double>(samples * step_.spec.shape.positions() * group_channels);
     float* offsets = dx_coefficients + group * 2 * channels_;
     for (int64_t first = 0; first < channels_; first += group_channels) {
       double sum = 0;

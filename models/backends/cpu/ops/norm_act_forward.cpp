@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "models/backends/common/shared_norm.hpp"
 #include "models/backends/cpu/ops/affine.hpp"
 #include "models/backends/cpu/ops/max_pool.hpp"
 #include "models/backends/cpu/ops/norm_act_smooth.hpp"
@@ -95,7 +96,28 @@ class NormActForwardOperator final : public Operator {
     const Tiling tiling(step_.spec, micro_batch_, pass.samples);
     if (computes_statistics(step_)) take_statistics(in, tiling, workspace);
     if (step_.running_sums) add_to_running_sums(tiling, buffers, workspace);
+    apply(pass, buffers);
+  }
+
+  void start_shared(const Pass& pass, const Addresses& buffers, std::byte* workspace, const SharedSums& sums) override {
+    const Tiling tiling(step_.spec, micro_batch_, pass.samples);
+    take_statistics(NormActInputs<T>(step_.spec, buffers), tiling, workspace);
+    const SharedMoments moments(step_, pass.samples, buffers, sums);
+    const double* means = tiling.sums_of_group(workspace, 0);
+    for (int64_t c = 0; c < moments.channels; ++c) moments.write_own(c, means[c], means[moments.channels + c]);
+  }
+
+  void finish_shared(const Pass& pass, const Addresses& buffers, std::byte* /*workspace*/,
+                     const SharedSums& sums) override {
+    const SharedMoments moments(step_, pass.samples, buffers, sums);
+    for (int64_t c = 0; c < moments.channels; ++c) moments.merge(c);
+    apply(pass, buffers);
+  }
+
+ private:
+  void apply(const Pass& pass, const Addresses& buffers) const {
     if (pool_) {
+      const NormActInputs<T> in(step_.spec, buffers);
       pool_->forward(pass.samples, in.x, in.weight, buffers.of<T>(step_.spec.picked),
                      buffers.of<PoolChoice>(step_.spec.choices));
     }
@@ -107,7 +129,6 @@ class NormActForwardOperator final : public Operator {
     });
   }
 
- private:
   /// It replaces each group's sums by each channel's own mean and variance.
   void take_statistics(const NormActInputs<T>& in, const Tiling& tiling, std::byte* workspace) const {
     const int64_t channels = step_.spec.shape.channels;

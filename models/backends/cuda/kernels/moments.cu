@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "models/backends/common/shared_norm.hpp"
 #include "models/backends/cuda/kernels/moments.hpp"
 #include "models/backends/cuda/kernels/tiling.cuh"
 
@@ -64,6 +65,21 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 __global__ void __launch_bounds__(block_threads)
+    own_moments_kernel(Tiling tiling, int team, const Sums* partials, SharedMoments moments) {
+  gather_partials(tiling, team, partials, [&](int64_t, const Sums& sums) {
+    const auto rows = static_cast<double>(tiling.rows);
+    const double mean = sums.first / rows;
+    const double difference = sums.second / rows - mean * mean;
+    moments.write_own(blockIdx.x, mean, difference < 0 ? 0 : difference);
+    return Sums{};
+  });
+}
+
+__global__ void __launch_bounds__(block_threads) merge_moments_kernel(SharedMoments moments) {
+  for (int64_t channel = grid_thread(); channel < moments.channels; channel += grid_threads()) moments.merge(channel);
+}
+
+__global__ void __launch_bounds__(block_threads)
     channel_moments_kernel(Tiling tiling, int team, const Sums* partials, Sums* moments) {
   gather_partials(tiling, team, partials, [&](int64_t group, const Sums& sums) {
     const auto rows = static_cast<double>(tiling.rows_of(group));
@@ -115,6 +131,17 @@ void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void*
   const FinalReduction reduction(tiling);
   launch(batch_statistics_kernel, "batch_statistics_kernel", queue, reduction.grid, tiling, reduction.team, partials,
          results);
+}
+
+void write_own_moments(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
+                       const SharedMoments& moments) {
+  sum_moments(queue, tiling, x, partials);
+  const FinalReduction reduction(tiling);
+  launch(own_moments_kernel, "own_moments_kernel", queue, reduction.grid, tiling, reduction.team, partials, moments);
+}
+
+void merge_shared_moments(const Queue& queue, const SharedMoments& moments) {
+  launch(merge_moments_kernel, "merge_moments_kernel", queue, flat_grid(queue, moments.channels), moments);
 }
 
 void take_group_norm_statistics(const Queue& queue, const Tiling& tiling, int64_t group_channels, const void* x,

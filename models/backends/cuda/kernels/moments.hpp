@@ -4,6 +4,10 @@
 
 // These take means and variances over the rows of each group. `partials` is scratch memory of Tiling::partials_bytes.
 
+namespace hpctrain::models {
+struct SharedMoments;
+}
+
 namespace hpctrain::models::cuda {
 
 /// What batch norm writes; see NormAct and NormActForward.
@@ -18,6 +22,12 @@ struct BatchStatistics {
 
 void take_batch_statistics(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
                            const BatchStatistics& results);
+
+/// These two take the statistics of a micro-batch of which x, as one group, is a part. An all-reduce comes between
+/// them.
+void write_own_moments(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials,
+                       const SharedMoments& moments);
+void merge_shared_moments(const Queue& queue, const SharedMoments& moments);
 
 /// Takes group norm's statistics, over `group_channels` channels each. `moments` is scratch memory,
 /// Sums[groups][channels].

@@ -35,7 +35,7 @@ struct AffineGradients {
   float* dweight;
   float* dbias;
   float* dx_coefficients;  ///< for `norm_backward`: float[groups][2][C], the offsets and then the slopes
-  double rows_each;        ///< the rows of x for each that was summed: more than one after a pool
+  double rows_each;        ///< of the whole group for each that was summed: more after a pool, or if ranks share it
 };
 
 /// Reduces the partial sums. `group_channels` consecutive channels share their statistics.

@@ -2,6 +2,7 @@
 
 #include "models/backends/common/norm_act.hpp"
 #include "models/backends/common/precision.hpp"
+#include "models/backends/common/shared_norm.hpp"
 #include "models/backends/cuda/kernels/max_pool.hpp"
 #include "models/backends/cuda/kernels/moments.hpp"
 #include "models/backends/cuda/ops/operators.hpp"
@@ -52,8 +53,23 @@ class NormActForwardOperator final : public Operator {
   }
 
   void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
-    const NormAct& spec = step_.spec;
     if (computes_statistics(step_)) take_statistics(tiling(pass.samples, summing_blocks), at, workspace);
+    apply(pass, at);
+  }
+
+  void start_shared(const Pass& pass, const Addresses& at, std::byte* workspace, const SharedSums& sums) override {
+    write_own_moments(context_.queue, tiling(pass.samples, summing_blocks), at.of<void>(step_.spec.x),
+                      reinterpret_cast<Sums*>(workspace), {step_, pass.samples, at, sums});
+  }
+
+  void finish_shared(const Pass& pass, const Addresses& at, std::byte* /*workspace*/, const SharedSums& sums) override {
+    merge_shared_moments(context_.queue, {step_, pass.samples, at, sums});
+    apply(pass, at);
+  }
+
+ private:
+  void apply(const Pass& pass, const Addresses& at) const {
+    const NormAct& spec = step_.spec;
     if (spec.pool) {
       max_pool(context_.queue, context_.options.precision, *spec.pool, pass.samples, at.of<void>(spec.x),
                at.of<float>(spec.weight), at.of<void>(spec.picked), at.of<PoolChoice>(spec.choices));
@@ -63,7 +79,6 @@ class NormActForwardOperator final : public Operator {
                    at.of<void>(step_.y));
   }
 
- private:
   Tiling tiling(int64_t samples, int blocks_each) const {
     return norm_act_tiling(step_.spec, context_, samples, blocks_each);
   }
@@ -102,40 +117,63 @@ class NormActBackwardOperator final : public Operator {
   }
 
   void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
+    float* dx_coefficients = nullptr;
+    if (corrects_dx(step_)) {
+      const size_t before = pooled_bytes(pass.samples) + tiling(pass.samples, summing_blocks).partials_bytes();
+      dx_coefficients = reinterpret_cast<float*>(workspace + before);
+    }
+    run_first_pass(pass, at, workspace, dx_coefficients, 0);
+    run_second_pass(pass, at, workspace, dx_coefficients);
+  }
+
+  void start_shared(const Pass& pass, const Addresses& at, std::byte* workspace, const SharedSums& sums) override {
+    run_first_pass(pass, at, workspace, shared_dx_coefficients(sums, step_.spec.shape.channels),
+                   sums.share.samples - pass.samples);
+  }
+
+  void finish_shared(const Pass& pass, const Addresses& at, std::byte* workspace, const SharedSums& sums) override {
+    run_second_pass(pass, at, workspace, shared_dx_coefficients(sums, step_.spec.shape.channels));
+  }
+
+ private:
+  /// Other ranks have `samples_elsewhere` of the micro-batch.
+  void run_first_pass(const Pass& pass, const Addresses& at, std::byte* workspace, float* dx_coefficients,
+                      int64_t samples_elsewhere) const {
     const Queue& queue = context_.queue;
     const NormAct& spec = step_.spec;
     const NormActOperands operands = operands_of(step_, at);
-    const bool needs_second_pass = corrects_dx(step_);
     const Tiling first = tiling(pass.samples, takes_sums(step_) ? summing_blocks : mapping_blocks);
-    void* pooled = pools() ? workspace : nullptr;
-    workspace += pooled_bytes(pass.samples);
-    auto* partials = takes_sums(step_) ? reinterpret_cast<Sums*>(workspace) : nullptr;
-    auto* dx_coefficients = needs_second_pass ? reinterpret_cast<float*>(workspace + first.partials_bytes()) : nullptr;
-    void* dx = at.of<void>(step_.dx);
+    auto* partials = takes_sums(step_) ? reinterpret_cast<Sums*>(workspace + pooled_bytes(pass.samples)) : nullptr;
     void* dresidual = at.of<void>(step_.dresidual);
 
-    if (needs_second_pass) {
-      activation_backward(queue, first, operands, nullptr, pools() ? pooled : dresidual, partials);
+    if (corrects_dx(step_)) {
+      activation_backward(queue, first, operands, nullptr, pools() ? workspace : dresidual, partials);
     } else {
-      activation_backward(queue, first, operands, pools() ? pooled : dx, dresidual, partials);
+      activation_backward(queue, first, operands, pools() ? workspace : at.of<void>(step_.dx), dresidual, partials);
     }
-    if (takes_sums(step_)) {
-      const double rows_each = static_cast<double>(pass.samples * spec.shape.positions()) / first.rows;
-      gather_affine_gradients(queue, first, channels_in_norm_group(spec), operands, partials,
-                              {at.of<float>(step_.dweight), at.of<float>(step_.dbias), dx_coefficients, rows_each});
-    }
+    if (!takes_sums(step_)) return;
+    const auto rows = static_cast<double>((pass.samples + samples_elsewhere) * spec.shape.positions());
+    gather_affine_gradients(
+        queue, first, channels_in_norm_group(spec), operands, partials,
+        {at.of<float>(step_.dweight), at.of<float>(step_.dbias), dx_coefficients, rows / first.rows});
+  }
+
+  void run_second_pass(const Pass& pass, const Addresses& at, const std::byte* pooled,
+                       const float* dx_coefficients) const {
+    const NormAct& spec = step_.spec;
+    void* dx = at.of<void>(step_.dx);
     if (pools()) {
+      const NormActOperands operands = operands_of(step_, at);
       const NormBackward norm_terms{at.of<void>(spec.x), operands.weight, operands.statistics, dx_coefficients,
                                     samples_in_group(spec, context_.options.micro_batch, pass.samples)};
-      max_pool_backward(queue, first.precision, *spec.pool, pass.samples, pooled, at.of<PoolChoice>(spec.choices),
-                        needs_second_pass ? norm_terms : NormBackward{}, dx);
-    } else if (needs_second_pass) {
-      norm_backward(queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at),
+      max_pool_backward(context_.queue, context_.options.precision, *spec.pool, pass.samples, pooled,
+                        at.of<PoolChoice>(spec.choices), corrects_dx(step_) ? norm_terms : NormBackward{}, dx);
+    } else if (corrects_dx(step_)) {
+      norm_backward(context_.queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at),
                     dx_coefficients, dx);
     }
   }
 
- private:
   Tiling tiling(int64_t samples, int blocks_each) const {
     return norm_act_tiling(after_pool(step_.spec), context_, samples, blocks_each);
   }
