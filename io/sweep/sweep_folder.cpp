@@ -138,7 +138,7 @@ void SweepFolder::write(const SweepState& sweep) const {
                                                          {"metric", sweep.metric},
                                                          {"halving", sweep.halving ? Json(*sweep.halving) : Json()},
                                                          {"min_epochs", sweep.min_epochs},
-{"micro_batch_follows_ranks", sweep.micro_batch_follows_ranks},
+                                                         {"micro_batch_follows_ranks", sweep.micro_batch_follows_ranks},
                                                          {"keys", exact_texts(sweep.keys)},
                                                          {"trials", trials},
                                                          {"settings", exact_text(sweep.settings)}});

@@ -23,9 +23,9 @@ void describe_division(const train::BatchPartition& partition, const models::Gra
                           graph.has_batch_norm() ? ", and all-reduce batch norm's statistics" : ""));
   }
   if (batch < partition.ranks) {
-    log::warning(fmt::format("a batch of {} leaves {} of the {} ranks idle", batch, partition.ranks - batch,
-                             partition.ranks),
-                 "Raise train.batch, or start fewer ranks.");
+    log::warning(
+        fmt::format("a batch of {} leaves {} of the {} ranks idle", batch, partition.ranks - batch, partition.ranks),
+        "Raise train.batch, or start fewer ranks.");
   } else if (count % partition.ranks != 0 && partition.ranks % count != 0) {
     log::warning(fmt::format("a batch's {} micro-batches cannot be divided evenly among {} ranks, so some will wait",
                              count, partition.ranks),
@@ -64,8 +64,8 @@ Setup::Setup(config::Settings& settings, const checkpoint::Weights& init, std::o
              Hardware& hardware, cluster::MpiGroup& ranks, bool micro_batch_follows_ranks)
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, earlier_micro_batch.has_value(), *hardware.device, ranks)),
-      engine(task, plan_work(settings.train, earlier_micro_batch, micro_batch_follows_ranks, hardware, ranks), *hardware.device, ranks.monitor()) {
-}
+      engine(task, plan_work(settings.train, earlier_micro_batch, micro_batch_follows_ranks, hardware, ranks),
+             *hardware.device, ranks.monitor()) {}
 
 data::LoaderOptions Setup::loader_options(const config::Settings& settings) const {
   data::LoaderOptions options{settings.data.shuffle, settings.train.seed, workload.capacity};

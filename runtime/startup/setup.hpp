@@ -11,7 +11,8 @@ namespace hpctrain::startup {
 /// The data, and a model that fits it and the devices, as yet without weights.
 struct Setup {
   /// Resolves each `auto` setting that affects the result. A resumed run passes no `init`, and keeps
-  /// `earlier_micro_batch` if the micro-batch affects the result. Under `micro_batch_follows_ranks` batch norm does not fix what `auto` is. All ranks call it.
+  /// `earlier_micro_batch` if the micro-batch affects the result. Under `micro_batch_follows_ranks` batch norm does not
+  /// fix what `auto` is. All ranks call it.
   Setup(config::Settings& settings, const checkpoint::Weights& init, std::optional<int64_t> earlier_micro_batch,
         Hardware& hardware, cluster::MpiGroup& ranks, bool micro_batch_follows_ranks = false);
 

@@ -45,12 +45,13 @@ class Sizer {
     if (!other)
       throw Error(ExitCode::unavailable, problem,
                   "Use a smaller model or input, train.precision = bf16, or a device with more memory.");
-    throw Error(ExitCode::unavailable, problem,
-                fmt::format("The largest that fits is train.micro_batch = {}; {}.", other->workload.training.micro_batch,
-                            task_.graph.has_batch_norm()
-                                ? "batch norm then works within those. To keep the result, start enough ranks for "
-                                  "each to take a smaller part of a micro-batch"
-                                : "auto always chooses one that does"));
+    throw Error(
+        ExitCode::unavailable, problem,
+        fmt::format("The largest that fits is train.micro_batch = {}; {}.", other->workload.training.micro_batch,
+                    task_.graph.has_batch_norm()
+                        ? "batch norm then works within those. To keep the result, start enough ranks for "
+                          "each to take a smaller part of a micro-batch"
+                        : "auto always chooses one that does"));
   }
 
  private:
@@ -72,7 +73,8 @@ class Sizer {
   std::optional<SizedPlan> fit(int64_t least, int64_t most, const std::function<int64_t(int64_t)>& micro_batch_for) {
     if (most < least) return std::nullopt;
     need_ = bytes_without_workspace(least);
-    int64_t limit = largest_count(most, [&](int64_t count) { return bytes_without_workspace(count) <= budget_.bytes(); });
+    int64_t limit =
+        largest_count(most, [&](int64_t count) { return bytes_without_workspace(count) <= budget_.bytes(); });
     while (limit >= least) {
       const Workload workload = lay_out(micro_batch_for(limit), limit);
       models::CompiledPlan compiled(task_, pass_sizes(workload), settings_.deterministic, device_);

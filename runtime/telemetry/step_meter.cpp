@@ -72,9 +72,9 @@ StepMeter::StepMeter(models::Engine& engine, const models::Task& task, std::uniq
           ProfileRow{program.name_step(index, task.graph), layer < 0 ? "" : to_string(task.graph.layer_shape(layer))});
       // A rank that gets no samples has no operators for them.
       if (operators.empty()) continue;
-      operators[index] =
-          std::make_unique<MeteredOperator>(std::move(operators[index]), program.step(index), task.precision,
-                                            *timeline_, index == 0 ? before_first : before_others, all_reduce, row.spent);
+      operators[index] = std::make_unique<MeteredOperator>(
+          std::move(operators[index]), program.step(index), task.precision, *timeline_,
+          index == 0 ? before_first : before_others, all_reduce, row.spent);
     }
   };
   meter(plan.training, compiled.training, data, host_sums ? all_reduce : between);

@@ -15,7 +15,8 @@ struct EvenSplit {
   int64_t items, takers;
 };
 
-/// How a batch is cut into a part for each rank, or for each sample if those are fewer. No part spans two micro-batches.
+/// How a batch is cut into a part for each rank, or for each sample if those are fewer. No part spans two
+/// micro-batches.
 class Parts {
  public:
   Parts(int64_t batch, int64_t micro_batch, int ranks)
@@ -45,7 +46,8 @@ class Parts {
     if (among_ranks.count_of(rank) == 0) return {0, 0, share};
     share.part = among_ranks.start_of(rank);
 
-    // The last micro-batch, which may be short, has only the parts that it needs or that the others have no samples for.
+    // The last micro-batch, which may be short, has only the parts that it needs or that the others have no samples
+    // for.
     const int64_t of_last = std::max(ceil_div(last_size_, largest()), count_ - before_last_ * micro_batch_);
     const EvenSplit among_others{count_ - of_last, before_last_};
     const bool in_last = share.part >= among_others.items;

@@ -74,7 +74,10 @@ startup::Setup Training::set_up() {
   const std::optional<int64_t> earlier_micro_batch = store_.find_checkpoint(settings_, ranks_);
   if (!store_.resumes()) init_ = checkpoint::read_starting_weights(settings_.model, ranks_);
   checkpoint::inherit_scaling(init_, settings_);
-  return fitting(store_, [&] { return startup::Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_, run_options_.micro_batch_follows_ranks); });
+  return fitting(store_, [&] {
+    return startup::Setup(settings_, init_, earlier_micro_batch, hardware_, ranks_,
+                          run_options_.micro_batch_follows_ranks);
+  });
 }
 
 bool Training::has_the_data_of(const output::OutputFolder& other) {
