@@ -73,12 +73,13 @@ def test_ranks_take_the_engine_with_the_least_total_time_of_those_that_run_on_al
     assert run.used(problem) == [second, third]
 
 
-def test_ranks_with_other_passes_or_none_train_the_same_model(hpctrain):
-    # Two micro-batches a step leave rank 0 of three with none, and the last step of an epoch with a short one.
-    job = {"train": {"epochs": 1, "micro_batch": 8}}
+@pytest.mark.parametrize("batch", [16, 2], ids=["other-passes", "none"])
+def test_ranks_with_other_passes_or_none_train_the_same_model(hpctrain, batch):
+    # Three ranks take 4, 4 and 8 samples of two micro-batches. A batch of two leaves rank 0 with none.
+    job = {"train": {"epochs": 1, "batch": batch, "micro_batch": 8, "max_steps": 5}}
     timed = Run(hpctrain, [EVEN] * 3, TIMED, "data.validation=none", job=job)
-    assert not timed.queued[0]
-    assert timed.queued[1].keys() != timed.queued[2].keys()
+    assert bool(timed.queued[0]) == (batch == 16)
+    assert (timed.queued[1].keys() != timed.queued[2].keys()) == (batch == 16)
     assert "timed" in timed.result.stdout
     plain = Run(hpctrain, [EVEN], job=job)
     assert_same_model(timed.folder / "out/model.safetensors", plain.folder / "out/model.safetensors")

@@ -53,7 +53,7 @@ def in_ranges(calls: list[str]) -> list[tuple[tuple[str, ...], str]]:
 @pytest.mark.parametrize(
     ("ranks", "train"),
     [(1, {}), (3, {"precision": "bf16", "exchange": "bf16"}), (3, {"micro_batch": 8})],
-    ids=["one-rank", "unequal-shares-in-bf16", "a-rank-without-a-share"],
+    ids=["one-rank", "unequal-shares-in-bf16", "shared-micro-batches"],
 )
 def test_replay_equals_eager_across_short_batches_and_resumes(hpctrain, tmp_path, ranks, train):
     config = write_toy(tmp_path, EVERYTHING, {"train": train})

@@ -23,8 +23,8 @@ def milliseconds(rows):
 
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_it_accounts_for_each_step_once_and_writes_nothing(hpctrain, tmp_path, device, ranks):
-    # One of three ranks gets no samples.
-    config = write_toy(tmp_path, {"train": {"micro_batch": 8}})
+    # One of three ranks gets no samples, and the others share a micro-batch.
+    config = write_toy(tmp_path, {"train": {"batch": 2}})
     before = snapshot(tmp_path)
     steps, (*kinds, total) = tables_of(hpctrain.run(config, "--profile", ranks=ranks, device=device).succeeded())
     assert snapshot(tmp_path) == before

@@ -35,7 +35,7 @@ def test_it_changes_no_bit_even_when_switched_on_at_a_resume(hpctrain, tmp_path,
     assert history(tmp_path / "out") == history(tmp_path / "kept")
 
 
-def test_auto_recomputes_before_it_shrinks_or_refuses_a_micro_batch(hpctrain, tmp_path):
+def test_auto_recomputes_before_it_refuses_a_micro_batch(hpctrain, tmp_path):
     layers = {"head": None}
     for index in range(10):
         layers |= {f"conv{index}": "conv 32 kernel=1", f"norm{index}": "batchnorm", f"act{index}": "relu"}
@@ -43,7 +43,7 @@ def test_auto_recomputes_before_it_shrinks_or_refuses_a_micro_batch(hpctrain, tm
     config = write_unet(tmp_path, 48, no_unet, {"train": {"batch": 8, "max_steps": 1}})
     small = {"device": "cuda", "simulator": ("--memory", "64M")}
 
-    hpctrain.run(config, "--set=train.recompute=false", "--set=train.micro_batch=8", **small).refused(69, "largest")
+    hpctrain.run(config, "--set=train.recompute=false", **small).refused(69, "largest")
     log = hpctrain.train(config, **small).stdout
     assert "micro-batches of 8" in log
     assert "would not fit otherwise" in log

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.files import read_metrics, write_shards
-from harness.runs import assert_same_run, checkpoint_steps, history, snapshot
+from harness.runs import approx_record, assert_same_run, checkpoint_steps, history, snapshot
 from harness.toy import assert_same_model, toy_samples, write_toy
 
 ADAM_IN_BF16 = {
@@ -27,12 +27,12 @@ def test_stopped_within_and_between_epochs_it_ends_bit_for_bit_the_same(hpctrain
 def test_it_resumes_on_other_ranks_and_another_back_end_with_its_micro_batch(hpctrain, tmp_path):
     config = write_toy(tmp_path, {"train": {"micro_batch": None, "epochs": 4}})
     hpctrain.train(config, "output.dir=unbroken", "train.micro_batch=4")
-    hpctrain.train(config, "train.max_steps=7", ranks=4, device="cuda")
+    hpctrain.train(config, "train.max_steps=7", "train.micro_batch=4", ranks=4, device="cuda")
     hpctrain.train(config, "train.max_steps=13", ranks=3, device="cuda")
     hpctrain.train(config, device="cpu")
     assert_same_model(tmp_path / "out", tmp_path / "unbroken")
     for ours, theirs in zip(history(tmp_path / "out"), history(tmp_path / "unbroken"), strict=True):
-        assert ours == pytest.approx(theirs, rel=1e-3)
+        assert ours == approx_record(theirs, rel=1e-3)
 
 
 def test_every_periodic_checkpoint_holds_its_own_step_and_not_a_prefetched_one(hpctrain, tmp_path, device):

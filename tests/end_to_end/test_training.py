@@ -71,7 +71,8 @@ def test_drop_last_leaves_out_the_short_batch(hpctrain, tmp_path):
 
 def test_the_resolved_configuration_repeats_the_run_on_other_ranks(hpctrain, tmp_path):
     result = hpctrain.train(write_toy(tmp_path), "train.micro_batch=", "optimizer.lr=0.03", ranks=4)
-    assert "train.micro_batch = 4" in result.stdout
+    assert "micro-batches of 16" in result.stdout
+    assert "micro_batch = 16" in (tmp_path / "out/config.resolved.ini").read_text()
     hpctrain.train(tmp_path / "out/config.resolved.ini", "output.dir=again")
     assert_same_model(tmp_path / "out", tmp_path / "again")
 

@@ -52,7 +52,9 @@ def train(settings: Settings, dtype: torch.dtype) -> tuple[dict[str, Tensor], li
     for name, layer in zip(network.names, network.layers, strict=True):
         layer.requires_grad_(name not in frozen)
         if isinstance(layer, nn.modules.batchnorm._BatchNorm):
-            layer.forward = MicroBatchNorm(layer, section.getint("micro_batch", batch))
+            layer.forward = MicroBatchNorm(
+                layer, section.getint("micro_batch", math.ceil(batch / math.ceil(batch / 16)))
+            )
 
     optimizer = make_optimizer(settings, [weight for weight in network.parameters() if weight.requires_grad])
     per_epoch = len(x) // batch if section.getboolean("drop_last", False) else math.ceil(len(x) / batch)

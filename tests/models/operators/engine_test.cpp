@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "core/error.hpp"
 #include "models/weights/tensors.hpp"
@@ -17,6 +18,7 @@ struct EngineTrial {
   Precision precision;
   int64_t samples;
   float lr = 0.01F;
+  std::optional<MicroBatchShare> share;
 
   /// The weights, running statistics and moments after two steps.
   Values run() const {
@@ -28,7 +30,8 @@ struct EngineTrial {
                     .optimizer = {.kind = OptimizerKind::lamb, .beta1 = 0.9, .beta2 = 0.99, .eps = 1e-6},
                     .precision = precision};
     YieldingWaiter waiter;
-    Engine engine(task, CompiledPlan(task, {2, {samples}, {}}, true, device()), device(), waiter);
+    Engine engine(task, CompiledPlan(task, {2, {samples}, {}, share ? share->parts : 0}, true, device()), device(),
+                  waiter);
     const Plan& plan = engine.plan();
     const auto tensors = initial_tensors(plan.tensors.specs(), 1);
     for (size_t index = 0; index < tensors.size(); ++index)
@@ -37,7 +40,11 @@ struct EngineTrial {
 
     const DeviceBatch batch(samples, Draw(1).normal(samples * image.elements()), std::vector<int32_t>(samples, 1));
     for (int step = 0; step < 2; ++step) {
-      engine.train(batch.pass, [](size_t) {});
+      const auto nothing = [](auto /*table or step*/) {};
+      if (share)
+        engine.train_shared(batch.pass, *share, nothing, nothing);
+      else
+        engine.train(batch.pass, nothing);
       engine.update();
     }
 
@@ -64,6 +71,16 @@ TEST_P(Engines, LeaveNothingOnTheDeviceForTheNext) {
 
   EXPECT_TRUE(is_exactly(trial.run(), first));
   EXPECT_EQ(device().free_memory(), free);
+}
+
+// One GPU cannot hold two ranks, so only this runs the kernels of a shared norm on a single real one.
+TEST_P(Engines, TrainTheOnlyPartOfAMicroBatchAsTheWholeOfIt) {
+  EngineTrial trial{"a: conv 8; b: batchnorm; c: relu; d: maxpool; e: conv 7 padding=1; f: batchnorm; g: linear 3",
+                    GetParam(), 2};
+  const Values whole = trial.run();
+  trial.share = {
+      .micro_batches = 2, .parts = 3, .micro_batch = 1, .part = 2, .first_part = 2, .end_part = 3, .samples = 2};
+  EXPECT_TRUE(is_exactly(trial.run(), whole));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Engines, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
