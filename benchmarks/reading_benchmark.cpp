@@ -44,11 +44,11 @@ int64_t peak_bytes() {
 
 void read_epochs(const data::Dataset& dataset, const config::Settings& settings) {
   const int64_t batch = settings.train.batch;
-  const int64_t steps = ceil_div(dataset.size(), batch);
+  const int64_t steps = ceil_div(dataset.epoch_size(), batch);
   const auto next = [&, step = int64_t{0}]() mutable -> std::optional<data::Request> {
     if (step == settings.train.epochs * steps) return std::nullopt;
     const int64_t first = step % steps * batch;
-    return data::Request{step++ / steps, first, std::min(batch, dataset.size() - first)};
+    return data::Request{step++ / steps, first, std::min(batch, dataset.epoch_size() - first)};
   };
   PlainHost host;
   data::Loader loader(dataset, {settings.data.shuffle, settings.train.seed, batch, 4}, next, host, host);
@@ -62,10 +62,13 @@ void loader(benchmark::State& state, const config::Settings& settings) {
   SingleRank ranks;
   data::Dataset dataset(settings.data, data::Split::train, TargetKind::labels, ranks,
                         {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
-  dataset.match_targets({dataset.infer_outputs(ranks)}, ranks);
+  Shape output = settings.data.has_patches() ? dataset.item_format().shape : Shape{};
+  output.channels = dataset.infer_outputs(ranks);
+  dataset.match_targets(output, ranks);
+  if (settings.data.has_patches()) dataset.cache_if_small(ranks);
   const double cpu_before = readers_cpu_seconds();
   while (state.KeepRunning()) read_epochs(dataset, settings);
-  const int64_t bytes = settings.train.epochs * dataset.size() * dataset.input_format().sample_bytes();
+  const int64_t bytes = settings.train.epochs * dataset.epoch_size() * dataset.item_format().sample_bytes();
   state.SetBytesProcessed(bytes);
   state.counters["bytes"] = static_cast<double>(bytes);
   state.counters["cpu_seconds"] = readers_cpu_seconds() - cpu_before;

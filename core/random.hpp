@@ -12,6 +12,8 @@ enum class RandomPurpose : uint32_t {
   dropout = 3,
   augmentation = 4,
   sweep = 5,
+  patches = 6,
+  distortion = 7,
 };
 
 /// 128 random bits as a pure function of the arguments (Philox 4x32-10), so that nothing random needs saving.

@@ -17,6 +17,7 @@ struct InputFormat {
   int64_t stored_elements = 0;
   Extent strides;
   std::vector<int64_t> channel_offsets;
+  bool is_normalised = false;  ///< whether the loader has applied the InputTransform already
 
   size_t sample_bytes() const { return stored_elements * size_of(type); }
 };
@@ -24,7 +25,7 @@ struct InputFormat {
 /// What the loader delivers as a sample's target.
 enum class TargetKind {
   labels,  ///< an int32 for each position of the model's output, in D,H,W order, each a class or `ignored_label`
-  values,  ///< a float32 for each element of the model's output, in D,H,W,C order
+  values,  ///< a float32 for each element of the model's output, in D,H,W,C order; NaN counts in no loss
   none,    ///< nothing, for predicting
 };
 

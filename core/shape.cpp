@@ -8,10 +8,23 @@ std::vector<int64_t> spatial_sizes(const Extent& extent, int rank) {
   return sizes;
 }
 
-std::string to_string(const Shape& shape) {
-  std::string text = std::to_string(shape.channels);
-  for (const int64_t size : spatial_sizes(shape.extent, shape.rank)) text += "x" + std::to_string(size);
+Extent extent_of(const std::vector<int64_t>& sizes) {
+  Extent extent;
+  int axis = 3 - static_cast<int>(sizes.size());
+  for (const int64_t size : sizes) extent[axis++] = size;
+  return extent;
+}
+
+std::string size_text(const std::vector<int64_t>& sizes) {
+  std::string text;
+  for (const int64_t size : sizes) text += (text.empty() ? "" : "x") + std::to_string(size);
   return text;
+}
+
+std::string to_string(const Shape& shape) {
+  std::vector<int64_t> sizes = spatial_sizes(shape.extent, shape.rank);
+  sizes.insert(sizes.begin(), shape.channels);
+  return size_text(sizes);
 }
 
 }  // namespace hpctrain

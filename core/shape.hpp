@@ -34,6 +34,11 @@ struct Shape {
 /// The sizes of the last `rank` axes.
 std::vector<int64_t> spatial_sizes(const Extent& extent, int rank);
 
+/// The inverse of `spatial_sizes`, for up to three sizes.
+Extent extent_of(const std::vector<int64_t>& sizes);
+
+/// As in "64x128x128".
+std::string size_text(const std::vector<int64_t>& sizes);
 /// Channels first, as in "3x224x224".
 std::string to_string(const Shape& shape);
 

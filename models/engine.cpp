@@ -10,7 +10,8 @@
 namespace hpctrain::models {
 namespace {
 
-std::vector<InputChannel> input_channel_table(const InputFormat& input, const InputTransform& transform) {
+std::vector<InputChannel> input_channel_table(const InputFormat& input, const Task& task) {
+  const InputTransform transform = task.transform_of(input);
   const auto pick = [](const std::vector<double>& values, size_t channel) {
     return values[values.size() > 1 ? channel : 0];
   };
@@ -45,8 +46,8 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
       inference_(bind(plan().inference)),
       update_(bind(plan().update)) {
   device.fill_with_zeros(state_.get(), plan().state.bytes);
-  write(plan().state.training_channels, input_channel_table(task.training_input, task.transform).data());
-  write(plan().state.inference_channels, input_channel_table(task.inference_input, task.transform).data());
+  write(plan().state.training_channels, input_channel_table(task.training_input, task).data());
+  write(plan().state.inference_channels, input_channel_table(task.inference_input, task).data());
   write(plan().state.running_momenta, running_momenta(plan().tensors).data());
   write(plan().state.tensor_starts, plan().tensors.trained_starts().data());
   const std::vector<float> class_weights(task.loss.class_weights.begin(), task.loss.class_weights.end());

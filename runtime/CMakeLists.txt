@@ -25,6 +25,9 @@ add_library(hpctrain_runtime STATIC
   infer/predictor.cpp
   infer/trained_model.cpp
   infer/trained_weights.cpp
+  outputs/blender.cpp
+  outputs/inference.cpp
+  outputs/output_stream.cpp
   startup/data.cpp
   startup/futile_training.cpp
   startup/hardware.cpp
@@ -32,6 +35,7 @@ add_library(hpctrain_runtime STATIC
   startup/memory_budget.cpp
   startup/setup.cpp
   startup/sizing.cpp
+  startup/smaller_patch.cpp
   startup/startup.cpp
   startup/task_builder.cpp
   sweep/groups.cpp
@@ -47,12 +51,10 @@ add_library(hpctrain_runtime STATIC
   telemetry/reporter.cpp
   telemetry/step_meter.cpp
   train/background_task.cpp
-  train/baseline.cpp
   train/batch_partition.cpp
   train/batch_stream.cpp
   train/data_guard.cpp
   train/graph_capturer.cpp
-  train/overlap_metrics.cpp
   train/schedule.cpp
   train/single_run.cpp
   train/stepper.cpp
@@ -60,8 +62,14 @@ add_library(hpctrain_runtime STATIC
   train/time_budget.cpp
   train/trainer.cpp
   train/training.cpp
-  train/validator.cpp
-  train/weight_check.cpp)
+  train/weight_check.cpp
+  validation/baseline.cpp
+  validation/host_loss.cpp
+  validation/overlap_metrics.cpp
+  validation/sample_validator.cpp
+  validation/slice_recorder.cpp
+  validation/tile_validator.cpp
+  validation/validator.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint hpctrain_predictions hpctrain_sweep hpctrain_report
@@ -69,7 +77,7 @@ target_link_libraries(hpctrain_runtime
 add_subdirectory(check)
 add_subdirectory(startup)
 hpctrain_optimise(hpctrain_runtime 1)
-hpctrain_optimise(hpctrain_runtime 3 collectives/host_span.cpp)
+hpctrain_optimise(hpctrain_runtime 3 collectives/host_span.cpp outputs/blender.cpp validation/host_loss.cpp)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()

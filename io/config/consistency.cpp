@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "io/config/keys.hpp"
 #include "io/config/syntax/spelling.hpp"
 #include "io/config/values/values.hpp"
 
@@ -78,6 +79,19 @@ void check_classes(const Settings& settings, const RawConfig& raw_config) {
     entry.refuse("names a label twice", "List each stored label once.");
   if (loss.ignore_index && std::ranges::count(labels, *loss.ignore_index) > 0)
     entry.refuse("names the label that train.ignore_index leaves out", "Take it out of one of the two.");
+}
+
+void check_patches(const Settings& settings, const RawConfig& raw_config) {
+  if (!settings.data.has_patches()) return;
+  if (settings.data.patch.foreground > 0 && !settings.train.loss.takes_logits()) {
+    raw_config.entry("data.foreground")
+        .refuse("needs targets with classes", "It is for cross_entropy, dice and bce. Take it out.");
+  }
+  if (settings.model.layers.empty() && !settings.model.is_per_position()) {
+    raw_config.entry("data.patch")
+        .refuse(fmt::format("needs an output for each position, and {} gives one for each sample", settings.model.name),
+                "Take it out, or use a model such as unet.");
+  }
 }
 
 void check_model(const ModelSettings& model, const RawConfig& raw_config) {
@@ -183,6 +197,7 @@ void check_consistency(const Settings& settings, const RawConfig& raw_config) {
   check_classes(settings, raw_config);
   check_model(settings.model, raw_config);
   check_model_options(settings.model, raw_config);
+  check_patches(settings, raw_config);
   check_loss(settings.train.loss, settings.model, raw_config);
   check_optimizer(settings.optimizer, raw_config);
   check_early_stopping(settings, raw_config);
@@ -207,8 +222,13 @@ std::vector<IdleKey> idle_keys(const Settings& settings, const RawConfig& raw_co
   add_if(no_files && data.validation_target, "data.validation_target", "data.validation");
   add_if(!data.validation_fraction && data.validation_split == ValidationSplit::tail, "data.validation_split",
          "data.validation_fraction");
+  add_if(data.has_patches() && data.shuffle == Shuffle::blocks, "data.shuffle", "whole samples, without data.patch");
   add_if(data.window && (data.shuffle == Shuffle::full || data.shuffle == Shuffle::none), "data.window",
          "data.shuffle = blocks");
+  add_if(!data.has_patches() && data.patch.per_sample, "data.patches", "data.patch");
+  add_if(!data.has_patches() && data.patch.foreground > 0, "data.foreground", "data.patch");
+  add_if(!data.has_patches() && raw_config.entry("data.overlap").value != find_key("data.overlap")->fallback,
+         "data.overlap", "data.patch");
   add_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");
   add_if(!sgd && settings.optimizer.nesterov, "optimizer.nesterov", "optimizer.name = sgd");
   add_if(!stepped && has_milestones, "optimizer.milestones", "optimizer.schedule = step");

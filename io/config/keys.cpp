@@ -65,6 +65,7 @@ std::vector<Key> make_keys() {
   using enum Resume;
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
   const auto loss = [](auto& settings) { return std::tie(settings.train.loss.kind, settings.train.loss.sum); };
+  const auto augment = [](auto& settings) { return std::tie(settings.data.augment, settings.data.distortions); };
   const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "dice", "mae"});
   return {
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
@@ -120,10 +121,24 @@ std::vector<Key> make_keys() {
           "Subtracted from targets that are values: one number, or one for each channel."),
       row("data.target_std", "1", fixed, FIELD(data.target_std), reals(not_zero),
           "Then divides them: one number, or one for each channel."),
-      row("data.augment", "none", fixed, FIELD(data.augment), augmentations(),
+      row("data.patch", "none", fixed, FIELD(data.patch.sizes), possibly_empty("none", patch_sizes()),
+          "Train on patches of this size, and cover whole samples with tiles of it to validate and predict. Samples "
+          "may "
+          "then differ in size."),
+      row("data.patches", "auto", fixed, FIELD(data.patch.per_sample), optional("auto", integer(1, most_samples)),
+          "Patches from each sample in an epoch. `auto` is as many as cover it."),
+      row("data.foreground", "0", fixed, FIELD(data.patch.foreground), real(up_to_one),
+          "Share of the patches that are centred on a class other than 0, drawn evenly from those that the sample "
+          "has."),
+      row("data.overlap", "0.25", fixed, FIELD(data.patch.overlap), real(below_one),
+          "Fraction of a tile that it shares with the next, along each axis."),
+      row("data.augment", "none", fixed, augment, augmentations(),
           "Random transforms of each training sample. `flip` reverses W half of the time, or each axis named, as in "
           "`flip=HW`; `rot90` turns it in the plane of H and W; `shift=4` moves it up to 4 positions along each axis. "
-          "Per-position targets move with it."),
+          "`rotate=10` turns it by up to 10 degrees in that plane, and `zoom=0.1` scales it by 0.9 to 1.1. "
+          "Per-position "
+          "targets move with it. `gain=0.1` multiplies its normalised values by 0.9 to 1.1, and `noise=0.05` adds "
+          "Gaussian noise to them."),
       row("data.shuffle", "auto", fixed, FIELD(data.shuffle),
           choice<Shuffle>({{"auto", Shuffle::automatic},
                            {"full", Shuffle::full},

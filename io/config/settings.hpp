@@ -53,6 +53,24 @@ struct DataAxes {
   bool operator==(const DataAxes&) const = default;
 };
 
+/// The random transforms of a training sample that the loader applies, in this order. A zero leaves one out.
+struct Distortions {
+  double rotate{};  ///< by up to this many degrees either way, in the plane of H and W
+  double zoom{};    ///< by a factor within 1 ± this
+  double gain{};    ///< likewise, on the normalised values
+  double noise{};   ///< the standard deviation of what is added to those
+
+  bool resamples() const { return rotate > 0 || zoom > 0; }
+  bool any() const { return resamples() || gain > 0 || noise > 0; }
+};
+
+struct PatchSettings {
+  std::vector<int64_t> sizes;  ///< one for each spatial axis; empty where samples are taken whole
+  std::optional<int64_t> per_sample;
+  double foreground{};
+  double overlap{};
+};
+
 struct DataSettings {
   /// Patterns for glob(3), in which the folder that made a relative one absolute is escaped.
   std::vector<std::string> train;
@@ -79,6 +97,8 @@ struct DataSettings {
   std::optional<ValidationSplit> validation_split;
   /// The stored label of each class; an empty list where the labels are the class numbers.
   std::optional<std::vector<int64_t>> classes;
+  Distortions distortions;
+  PatchSettings patch;
   /// No key sets it. Under `auto` axes, files that do not name their axes are read as the training files were.
   DataAxes trained_axes;
   /// Whether the user gave any key of the inputs' scaling, and of the targets'. If not, that of `model.init` applies.
@@ -86,6 +106,7 @@ struct DataSettings {
   bool states_target_scaling = false;
 
   bool has_validation() const { return !validation.empty() || validation_fraction; }
+  bool has_patches() const { return !patch.sizes.empty(); }
 };
 
 struct ModelSettings {

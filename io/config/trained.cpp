@@ -41,6 +41,8 @@ Binding binding_of(const Key& key) {
                                                        {"data.fill", data},
                                                        {"data.conventions", data},
                                                        {"data.classes", data},
+                                                       {"data.patch", data},
+                                                       {"data.overlap", data},
                                                        {"data.scale", data},
                                                        {"data.transform", data},
                                                        {"data.mean", data},
@@ -166,6 +168,7 @@ class Adoption {
 
 /// Settings that matter only in training are dropped, so that they cannot contradict those taken from the weights.
 void drop_training_settings(Settings& settings, bool scored) {
+  settings.data.patch.foreground = 0;
   settings.model.init_skip.clear();
   settings.model.freeze.clear();
   settings.train.patience.reset();

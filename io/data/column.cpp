@@ -16,7 +16,8 @@ Column::Column(std::vector<Shard> shards, int readers, std::optional<double> fil
     : shards_(std::move(shards)),
       sample_elements_(product(shards_.front().sample_shape())),
       fill_(fill.value_or(std::numeric_limits<double>::quiet_NaN())),
-      reader_(std::in_place, shards_, may_map),
+      readers_(readers),
+      reader_(std::in_place, shards_, readers, may_map),
       cache_(readers) {
   for (size_t shard = 0; shard < shards_.size(); ++shard) {
     block_rows_.push_back(shards_[shard].block_rows());
@@ -29,19 +30,19 @@ void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
   const Shard& shard = shards_[rows.shard];
   if (!shard.array.has_wide_integers()) return;
   const auto* numbers = reinterpret_cast<const double*>(values);
-  const auto* end = numbers + rows.count * sample_elements_;
+  const auto* end = numbers + values_in(rows);
   const auto* inexact = std::find(numbers, end, std::numeric_limits<double>::infinity());
-  if (inexact != end) throw inexact_integer(shard, rows.first + (inexact - numbers) / sample_elements_);
+  if (inexact != end) throw inexact_integer(shard, rows.first + (inexact - numbers) / shard.sample_elements());
 }
 
 void Column::read_unchecked(const Rows& rows, ElementType type, std::byte* values) const {
   const Shard& shard = shards_[rows.shard];
   read_stored(rows, values);
   unpack_rows(shard, rows, type, fill_, values);
-  if (shard.axis_order.empty()) return;
+  if (shard.axis_order.empty() || rows.box) return;
   thread_local std::vector<std::byte> stored;
   const size_t width = as_stored(type).bytes;
-  stored.assign(values, values + rows.count * sample_elements_ * width);
+  stored.assign(values, values + values_in(rows) * width);
   transpose_samples(shard, rows.count, width, stored.data(), values);
 }
 
@@ -49,8 +50,11 @@ void Column::read_stored(const Rows& rows, std::byte* values) const {
   try {
     if (held_) {
       const size_t bytes = row_bytes(rows.shard);
-      std::memcpy(values, held_.get() + starts_[rows.shard] + rows.first * bytes, rows.count * bytes);
-    } else if (block_rows_[rows.shard] == 1) {
+      const std::byte* stored = held_.get() + starts_[rows.shard] + rows.first * bytes;
+      const Shard& shard = shards_[rows.shard];
+      if (rows.box) return copy_to_samples(shard, box_of_rows(shard, rows.first, 1), stored, *rows.box, values);
+      std::memcpy(values, stored, rows.count * bytes);
+    } else if (block_rows_[rows.shard] == 1 || rows.box) {
       reader_->read(rows, values);
     } else {
       read_by_blocks(rows, values);
@@ -97,12 +101,12 @@ void Column::hold(RankGroup& ranks) {
     }
   });
   held_ = std::move(node.memory);
-  reader_.emplace(shards_, maps_any());  // This closes the files.
+  reader_.emplace(shards_, readers_, maps_any());  // This closes the files.
 }
 
 void Column::use_copies(const std::function<std::string(const StoredArray&)>& copy_of) {
   for (Shard& shard : shards_) shard.array.staged_copy = copy_of(shard.array);
-  reader_.emplace(shards_, maps_any());
+  reader_.emplace(shards_, readers_, maps_any());
 }
 
 }  // namespace hpctrain::data

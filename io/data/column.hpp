@@ -26,6 +26,9 @@ void read_naming_the_row(const Rows& rows, Read read) {
   }
 }
 
+/// Whether values that the model cannot take are refused.
+enum class Checked { no, yes };
+
 /// One dataset across the shards of a split: the inputs, or the targets. Any thread may read it.
 class Column {
  public:
@@ -33,7 +36,9 @@ class Column {
   explicit Column(std::vector<Shard> shards, int readers = 1, std::optional<double> fill = {}, bool may_map = true);
 
   const std::vector<Shard>& shards() const { return shards_; }
+  /// Of the first shard. The others differ only where samples are read by patches.
   int64_t sample_elements() const { return sample_elements_; }
+  int64_t values_in(const Rows& rows) const { return shards_[rows.shard].values_in(rows); }
   /// Returns the size of all rows, decoded but in their stored types.
   uint64_t bytes() const { return starts_.back(); }
   /// Whether reading is only copying.
@@ -42,7 +47,7 @@ class Column {
   bool is_cached() const { return held_ != nullptr; }
 
   /// Writes the samples one after another, with the axes of the shards' `sample_shape`, as a `type` that holds the
-  /// shard's `value_type`. Faults of the storage name the first of the rows.
+  /// shard's `value_type`. A box keeps its stored axes. Faults of the storage name the first of the rows.
   void read(const Rows& rows, ElementType type, std::byte* values) const;
   /// Works like `read`, but a 64-bit integer that a double cannot hold becomes infinity instead of an error.
   void read_unchecked(const Rows& rows, ElementType type, std::byte* values) const;
@@ -57,11 +62,12 @@ class Column {
  private:
   void read_stored(const Rows& rows, std::byte* values) const;
   void read_by_blocks(const Rows& rows, std::byte* values) const;
-  size_t row_bytes(size_t shard) const { return sample_elements_ * shards_[shard].array.type.bytes; }
+  size_t row_bytes(size_t shard) const { return shards_[shard].sample_elements() * shards_[shard].array.type.bytes; }
 
   std::vector<Shard> shards_;
   int64_t sample_elements_;
   double fill_;
+  int readers_;
   std::vector<int64_t> block_rows_;
   std::vector<uint64_t> starts_{0};  ///< of each shard within `held_`, and then its size
   Memory held_;

@@ -6,12 +6,16 @@
 #include <cmath>
 #include <utility>
 
+#include "core/log.hpp"
+#include "core/message.hpp"
 #include "core/text.hpp"
 #include "io/data/conventions/time_series.hpp"
 #include "io/data/index/index_cache.hpp"
 #include "io/data/index/shard_index.hpp"
 #include "io/data/inputs.hpp"
 #include "io/data/integrity/file_watch.hpp"
+#include "io/data/normalise.hpp"
+#include "io/data/sampling/patch_sampler.hpp"
 #include "io/data/sampling/reading_plan.hpp"
 #include "io/data/storage/staging.hpp"
 #include "io/data/targets.hpp"
@@ -28,10 +32,29 @@ RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split spl
   throw Error(ExitCode::bad_config,
               fmt::format("data.validation_fraction = {} of {} leaves none for {}", *fraction, counted(rows, "sample"),
                           held == 0 ? "validation" : "training"),
-              "Choose a fraction that leaves samples for both.");
+              rows == 1 ? "Only whole samples are held out. Name other files in data.validation."
+                        : "Choose a fraction that leaves samples for both.");
 }
 
-config::DataSettings unshuffled() { return {.shuffle = config::Shuffle::none}; }
+config::DataSettings for_inference(const config::PatchSettings& patch) {
+  return {.shuffle = config::Shuffle::none, .patch = {.sizes = patch.sizes, .overlap = patch.overlap}};
+}
+
+Error cannot_resample(const std::string& why, const char* advice) {
+  return {ExitCode::bad_config, "data.augment cannot rotate or zoom " + why, advice};
+}
+
+/// It changes with all that the index depends on.
+std::string foreground_key(const Targets& targets, const RowSelection& selection, int64_t classes) {
+  MessageWriter key;
+  key(classes, selection.rows(), selection.held(), selection.split(), targets.describe_classes());
+  for (size_t shard = 0; shard < targets.shards().size(); ++shard) {
+    const StoredArray& array = targets.shards()[shard].array;
+    key(array.file, array.dataset, array.stamp, array.sources, array.conventions);
+    for (const std::optional<int> axis : targets.geometry(shard).axes) key(axis.value_or(-1));
+  }
+  return key.bytes();
+}
 
 /// Mapping the targets saves a system call each, which matters only if inputs are cheap too. Mapped pages count as the
 /// job's memory.
@@ -54,8 +77,9 @@ struct Dataset::Table {
         watch(index.inputs, index.targets, ranks),
         inputs(std::move(index.inputs), axes, settings, options.threads, options.may_map && !index.targets.empty()) {
     if (!index.targets.empty()) {
-      targets.emplace(std::move(index.targets), std::move(index.target_shape), rules, axes, settings, options.threads,
-                      options.may_map && costs_little_to_read(inputs.column()));
+      std::vector<Geometry> geometries = target_geometries(index, inputs.shards(), rules.kind);
+      targets.emplace(std::move(index.targets), std::move(index.target_shape), std::move(geometries), rules, axes,
+                      settings, options.threads, options.may_map && costs_little_to_read(inputs.column()));
     }
     for (const Shard& shard : inputs.shards()) starts.push_back(starts.back() + shard.rows());
   }
@@ -118,16 +142,38 @@ struct Dataset::Table {
 };
 
 struct Dataset::State {
-  State(std::shared_ptr<Table> rows, RowSelection selected, const config::DataSettings& order)
+  State(std::shared_ptr<Table> rows, RowSelection selected, Split split, const config::DataSettings& settings)
       : table(std::move(rows)),
         selection(selected),
         plan(table->inputs.column(), table->targets ? &table->targets->column() : nullptr, selection,
-             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->target_bytes()), order,
-             table->options.batch) {}
+             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->target_bytes()), settings,
+             table->options.batch),
+        patch(settings.patch),
+        distortions(settings.distortions),
+        item_format(table->inputs.format()) {
+    Shape shape = item_format.shape;
+    if (settings.has_patches()) {
+      shape.extent = extent_of(patch.sizes);
+      volumes.emplace(table->inputs, table->targets ? &*table->targets : nullptr, selection);
+      if (split == Split::train) patches.emplace(*volumes, settings);
+    }
+    if (volumes || distortions.any()) item_format = normalised_format(shape);
+    if ((distortions.rotate > 0 && shape.rank < 2) || (distortions.zoom > 0 && shape.rank < 1)) {
+      throw cannot_resample("samples of " + to_string(shape),
+                            "rotate needs H and W, and zoom a spatial axis. Take it out, or set data.input_axes.");
+    }
+  }
 
   std::shared_ptr<Table> table;
   RowSelection selection;
   ReadingPlan plan;
+  config::PatchSettings patch;
+  config::Distortions distortions;
+  InputFormat item_format;
+  std::optional<Volumes> volumes;
+  std::optional<PatchSampler> patches;
+  bool resamples_targets = false;
+  std::string unsaved_foreground;
 };
 
 Dataset::Dataset(const config::DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
@@ -145,7 +191,8 @@ Dataset::Dataset(const config::DataSettings& settings, Split split, const Target
   if (fraction && !settings.validation_split) check_times_are_unmixed(table->inputs.shards());
   if (fraction && selection.split() == config::ValidationSplit::tail)
     check_tail_is_apart(table->inputs.shards(), selection.rows() - selection.held());
-  state_ = std::make_unique<State>(std::move(table), selection, split == Split::train ? settings : unshuffled());
+  state_ = std::make_unique<State>(std::move(table), selection, split,
+                                   split == Split::train ? settings : for_inference(settings.patch));
 }
 
 Dataset::Dataset(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -153,7 +200,8 @@ Dataset::Dataset(Dataset&&) noexcept = default;
 Dataset::~Dataset() = default;
 
 Dataset Dataset::held_out() const {
-  return Dataset(std::make_unique<State>(state_->table, state_->selection.the_others(), unshuffled()));
+  return Dataset(std::make_unique<State>(state_->table, state_->selection.the_others(), Split::validation,
+                                         for_inference(state_->patch)));
 }
 
 int64_t Dataset::size() const { return state_->selection.size(); }
@@ -171,10 +219,38 @@ std::span<const Shard> Dataset::target_shards() const {
   return targets ? std::span(targets->shards()) : std::span<const Shard>();
 }
 
+TargetKind Dataset::target_kind() const {
+  return state_->table->targets ? state_->table->targets->kind() : TargetKind::none;
+}
+
+const InputFormat& Dataset::item_format() const { return state_->item_format; }
+
+size_t Dataset::item_target_bytes() const {
+  if (!volumes()) return target_bytes();
+  return patches() && state_->table->targets ? 4 * volumes()->target_words() * item_format().shape.positions() : 0;
+}
+
+int64_t Dataset::epoch_size() const { return patches() ? patches()->size() : size(); }
+
+const Volumes* Dataset::volumes() const { return state_->volumes ? &*state_->volumes : nullptr; }
+
+const PatchSampler* Dataset::patches() const { return state_->patches ? &*state_->patches : nullptr; }
+
+double Dataset::overlap() const { return state_->patch.overlap; }
+
+const config::Distortions& Dataset::distortions() const { return state_->distortions; }
+
+const InputTransform& Dataset::transform() const { return state_->table->inputs.transform(); }
+
+bool Dataset::resamples_targets() const { return state_->resamples_targets; }
+
+bool Dataset::pads_targets() const { return resamples_targets() || (patches() && patches()->pads()); }
+
 std::string Dataset::describe() const {
   const Table& table = *state_->table;
   const InputFormat& format = input_format();
-  std::string text = fmt::format("{} of {} {} in {}, stored as {}", counted(size(), "sample"), to_string(format.shape),
+  std::string text = fmt::format("{} of {} {} in {}, stored as {}", counted(size(), "sample"),
+                                 volumes() ? volumes()->describe_sizes() : to_string(format.shape),
                                  type_name(format.type), counted(table.files, "file"), table.axes);
   const Shard& first = table.inputs.shards().front();
   if (first.sample_axis && !first.array.chunk.empty()) {
@@ -195,7 +271,7 @@ int Dataset::reading_threads() const {
   constexpr size_t small_sample = 16 << 10;
   const Table& table = *state_->table;
   const bool cheap = table.inputs.column().is_in_memory() &&
-                     (!table.targets || table.targets->column().is_in_memory()) &&
+                     (!table.targets || table.targets->column().is_in_memory()) && !item_format().is_normalised &&
                      input_format().sample_bytes() <= small_sample;
   return cheap ? 1 : table.options.threads;
 }
@@ -203,6 +279,7 @@ int Dataset::reading_threads() const {
 std::string Dataset::fingerprint(const RowSelection& rows, RankGroup& ranks) const {
   const Table& table = *state_->table;
   const Targets& targets = table.needed_targets();
+  if (volumes()) return Volumes(table.inputs, &targets, rows).fingerprint(ranks);
   const auto& [channels, extent, rank] = input_format().shape;
   return fingerprint_samples(rows.size(),
                              table.hashed(table.inputs, {channels, extent.d, extent.h, extent.w}, rows, ranks),
@@ -210,6 +287,7 @@ std::string Dataset::fingerprint(const RowSelection& rows, RankGroup& ranks) con
 }
 
 bool Dataset::is_fingerprinted_whole() const {
+  if (volumes()) return volumes()->is_fingerprinted_whole();
   return is_hashed_whole(size(), input_format().shape.elements()) &&
          is_hashed_whole(size(), state_->table->needed_targets().column().sample_elements());
 }
@@ -235,6 +313,26 @@ int64_t Dataset::infer_outputs(RankGroup& ranks, bool per_position) const {
 
 void Dataset::match_targets(const Shape& output, RankGroup& ranks) {
   if (auto& targets = state_->table->targets) targets->match(output, ranks);
+  const Shape& input = item_format().shape;
+  state_->resamples_targets = distortions().resamples() && output.positions() > 1;
+  if (resamples_targets() && output.extent != input.extent) {
+    throw cannot_resample(fmt::format("targets of {} with inputs of {}", to_string(output), to_string(input)),
+                          "They need an output of the input's size, or of one position.");
+  }
+  if (patches() && patches()->needs_foreground()) index_foreground(output.channels, ranks);
+}
+
+void Dataset::index_foreground(int64_t classes, RankGroup& ranks) {
+  const Table& table = *state_->table;
+  const std::string key = foreground_key(table.needed_targets(), selection(), classes);
+  ForegroundIndex index(share_index_file(table.options.foreground_file, ranks), key);
+  if (index.is_empty()) {
+    log::info(fmt::format("indexing the foreground of {}", counted(size(), "sample")));
+    index = ForegroundIndex(*volumes(), classes, ranks);
+    if (ranks.rank() == 0) state_->unsaved_foreground = index.encode(key);
+  }
+  if (!index.has_foreground()) throw no_foreground();
+  state_->patches.value().set_foreground(std::move(index));
 }
 
 size_t Dataset::target_bytes() const { return state_->table->target_bytes(); }
@@ -263,6 +361,8 @@ void Dataset::stage(const std::filesystem::path& folder, RankGroup& ranks) {
 
 void Dataset::save_index() const {
   const Table& table = *state_->table;
+  if (!state_->unsaved_foreground.empty())
+    files::write_file(table.options.foreground_file, {state_->unsaved_foreground});
   if (!table.surveyed) return;
   std::vector<const StoredArray*> arrays;
   for (const Column* column : state_->table->columns()) {

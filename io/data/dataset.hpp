@@ -16,6 +16,8 @@
 
 namespace hpctrain::data {
 
+class PatchSampler;
+class Volumes;
 struct ReadingPlan;
 struct Shard;
 
@@ -26,8 +28,9 @@ struct ReadingOptions {
   int threads = 1;    ///< that a Loader may use
   /// Where `save_index` writes, and an earlier start of the run may have written.
   std::filesystem::path index_file;
-  const FoundFiles* found = nullptr;  ///< globs that rank 0 has expanded already; only the constructor reads it
-  std::string source;                 ///< what messages call the list of files, if not by its key
+  std::filesystem::path foreground_file;  ///< likewise
+  const FoundFiles* found = nullptr;      ///< globs that rank 0 has expanded already; only the constructor reads it
+  std::string source;                     ///< what messages call the list of files, if not by its key
   /// A mapping speeds up small samples in random order, but its pages count as the job's memory.
   bool may_map = true;
 };
@@ -49,6 +52,7 @@ class Dataset {
 
   /// The size is at least 1.
   int64_t size() const;
+  /// Of whole samples, as `read` gives them.
   const InputFormat& input_format() const;
   const config::DataAxes& axes() const;
   /// Which rows of the shards are its samples.
@@ -56,6 +60,7 @@ class Dataset {
   const std::vector<Shard>& input_shards() const;
   /// These are paired with the input shards. There are none without targets.
   std::span<const Shard> target_shards() const;
+  TargetKind target_kind() const;
   /// Describes, for the log, the samples, files, type and axes that were found.
   std::string describe() const;
   /// A validation split is never shuffled.
@@ -64,6 +69,24 @@ class Dataset {
   bool is_cached() const;
   /// How many threads are worth using.
   int reading_threads() const;
+
+  // An item is what a Loader delivers: a whole sample, a patch of a training sample, or else a tile without its target.
+  const InputFormat& item_format() const;
+  size_t item_target_bytes() const;
+  /// The samples or the patches of an epoch.
+  int64_t epoch_size() const;
+  /// Null without patches. With them, samples are read through it and not by `read`.
+  const Volumes* volumes() const;
+  /// Null unless it is a training split with patches.
+  const PatchSampler* patches() const;
+  double overlap() const;
+  /// None but for a training split.
+  const config::Distortions& distortions() const;
+  const InputTransform& transform() const;
+  // These two come after `match_targets`.
+  bool resamples_targets() const;
+  /// Whether an item's target may have positions that count in no loss, whatever the stored ones are.
+  bool pads_targets() const;
 
   /// Returns one line that changes with the number, shape, order and values of the samples, as far as a bounded read
   /// can tell. It does not depend on the ranks, nor on the storage unless that affects the order. Bad values are hashed
@@ -83,7 +106,7 @@ class Dataset {
   /// target's channels. `per_position` says whether the model's output has the input's positions, or none.
   int64_t infer_outputs(RankGroup& ranks, bool per_position = false) const;
   /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`,
-  /// if there are targets.
+  /// if there are targets. It also indexes the foreground, if patches need that.
   void match_targets(const Shape& output, RankGroup& ranks);
   size_t target_bytes() const;
 
@@ -93,7 +116,7 @@ class Dataset {
   void cache_if_small(RankGroup& ranks);
   /// Copies the shards that are not held into a folder of each node, and reads them from there.
   void stage(const std::filesystem::path& folder, RankGroup& ranks);
-  /// Writes the index file if that would spare a restart much work. Only one rank calls it. Throws
+  /// Writes the index files if that would spare a restart much work. Only one rank calls it. Throws
   /// ExitCode::cannot_write.
   void save_index() const;
 
@@ -111,6 +134,7 @@ class Dataset {
   struct Table;
   struct State;
   explicit Dataset(std::unique_ptr<State> state);
+  void index_foreground(int64_t classes, RankGroup& ranks);
 
   std::unique_ptr<State> state_;
 };

@@ -11,6 +11,7 @@
 #include "core/text.hpp"
 #include "io/data/axes.hpp"
 #include "io/data/conventions/unpacking.hpp"
+#include "io/data/volumes/position_hash.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -130,6 +131,8 @@ Inputs::Inputs(std::vector<Shard> shards, const std::string& axes, const config:
   lay_out(sample_axes(axes));
   keep_channels(settings);
   fills_ = fills_of(settings, format_.shape.channels);
+  if (!settings.has_patches()) return;
+  for (const Shard& shard : column_.shards()) geometries_.push_back(input_geometry(shard, axes));
 }
 
 void Inputs::lay_out(const std::string& axes) {
@@ -161,6 +164,7 @@ void Inputs::keep_channels(const config::DataSettings& settings) {
                               counted(stored_channels_, "channel")),
                   "Channels count from 0. If the axes were misread, set data.input_axes.");
     }
+    kept_channels_.push_back(channel);
     format_.channel_offsets.push_back(channel * channel_stride_);
   }
   check_one_a_channel(transform_.mean, "data.mean", format_.shape.channels, array);
@@ -169,33 +173,33 @@ void Inputs::keep_channels(const config::DataSettings& settings) {
 }
 
 template <typename T>
-void Inputs::read_filled(const Rows& rows, T* values) const {
+void Inputs::read_filled(const Rows& rows, int64_t channel_stride, T* values) const {
   column_.read_unchecked(rows, format_.type, reinterpret_cast<std::byte*>(values));
   if constexpr (std::is_floating_point_v<T>) {
     if (fills_.empty()) return;
-    const int64_t count = rows.count * format_.stored_elements;
+    const int64_t count = column_.values_in(rows);
     if (std::ranges::count(fills_, fills_[0]) == std::ssize(fills_))
       return replace_nan(values, count, static_cast<T>(fills_[0]));
-    for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride_) {
-      for (size_t kept = 0; kept < fills_.size(); ++kept) {
-        replace_nan(values + block + format_.channel_offsets[kept], channel_stride_, static_cast<T>(fills_[kept]));
-      }
+    for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride) {
+      for (size_t kept = 0; kept < fills_.size(); ++kept)
+        replace_nan(values + block + kept_channels_[kept] * channel_stride, channel_stride,
+                    static_cast<T>(fills_[kept]));
     }
   }
 }
 
 template <typename T>
-void Inputs::check_values(const Rows& rows, const T* values) const {
+void Inputs::check_values(const Rows& rows, int64_t channel_stride, const T* values) const {
   const UsableValues<T> usable(transform_);
-  const int64_t count = rows.count * format_.stored_elements;
+  const int64_t count = column_.values_in(rows);
   if (usable.contain_all(values, count)) return;
   // Channels that are left out may hold anything.
-  for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride_) {
-    for (const int64_t offset : format_.channel_offsets) {
-      const T* value = values + block + offset;
-      if (usable.contain_all(value, channel_stride_)) continue;
+  for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride) {
+    for (const int64_t channel : kept_channels_) {
+      const T* value = values + block + channel * channel_stride;
+      if (usable.contain_all(value, channel_stride)) continue;
       while (usable.contain(*value)) ++value;
-      throw unusable_value(shards()[rows.shard], rows.first + block / format_.stored_elements, offset / channel_stride_,
+      throw unusable_value(shards()[rows.shard], rows.first + block / (count / rows.count), channel,
                            static_cast<typename UsableValues<T>::Real>(*value), transform_);
     }
   }
@@ -203,15 +207,44 @@ void Inputs::check_values(const Rows& rows, const T* values) const {
 
 void Inputs::read(const Rows& rows, std::byte* samples) const {
   visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
-    read_filled(rows, reinterpret_cast<T*>(samples));
-    check_values(rows, reinterpret_cast<const T*>(samples));
+    read_filled(rows, channel_stride_, reinterpret_cast<T*>(samples));
+    check_values(rows, channel_stride_, reinterpret_cast<const T*>(samples));
   });
+}
+
+InputFormat Inputs::read(const Part& part, Checked checked, std::vector<std::byte>& stored) const {
+  const Geometry& geometry = geometries_[part.shard];
+  const Rows rows = geometry.rows_of(shards()[part.shard], part);
+  const auto [d, h, w, channel_stride] = geometry.walk_of(rows.box.value()).strides;
+  InputFormat format{
+      format_.type, {format_.shape.channels, part.roi.size, format_.shape.rank}, column_.values_in(rows), {d, h, w}};
+  for (const int64_t channel : kept_channels_) format.channel_offsets.push_back(channel * channel_stride);
+  if (stored.size() < format.sample_bytes()) stored.resize(format.sample_bytes());
+  visit_element_type(format_.type, [&, stride = channel_stride]<typename T>(std::type_identity<T>) {
+    read_filled(rows, stride, reinterpret_cast<T*>(stored.data()));
+    if (checked == Checked::yes) check_values(rows, stride, reinterpret_cast<const T*>(stored.data()));
+  });
+  return format;
+}
+
+uint64_t Inputs::hash(const Part& part, Checked checked) const {
+  std::vector<std::byte> stored;
+  const InputFormat format = read(part, checked, stored);
+  uint64_t sum = 0;
+  visit_element_type(format.type, [&]<typename T>(std::type_identity<T>) {
+    for (int64_t channel = 0; channel < format.shape.channels; ++channel) {
+      sum += hash_positions<typename UsableValues<T>::Real>(
+          reinterpret_cast<const T*>(stored.data()) + format.channel_offsets[channel], format.strides, part.roi,
+          geometries_[part.shard].shape.extent, channel);
+    }
+  });
+  return sum;
 }
 
 void Inputs::add_to_hash(const Rows& rows, ValueHash& hash) const {
   visit_element_type(format_.type, [&]<typename T>(std::type_identity<T>) {
     std::vector<T> values(rows.count * format_.stored_elements);
-    read_filled(rows, values.data());
+    read_filled(rows, channel_stride_, values.data());
     for (size_t start = 0; start < values.size(); start += format_.stored_elements) {
       for (const int64_t offset : format_.channel_offsets) hash_channel(&values[start + offset], format_, hash);
     }

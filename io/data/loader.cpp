@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/data/items.hpp"
+#include "io/data/sampling/patch_sampler.hpp"
 #include "io/data/sampling/permutation.hpp"
 #include "io/data/sampling/reading_plan.hpp"
 #include "io/data/sampling/shuffle_buffer.hpp"
@@ -21,7 +23,7 @@ namespace hpctrain::data {
 namespace {
 
 BatchLayout layout_of(const Dataset& dataset) {
-  return supervised_batch(dataset.input_format().sample_bytes(), dataset.target_bytes());
+  return supervised_batch(dataset.item_format().sample_bytes(), dataset.item_target_bytes());
 }
 
 constexpr int64_t most_samples_a_task = 64;
@@ -29,7 +31,7 @@ constexpr int64_t most_samples_a_task = 64;
 /// Few enough for each thread to get several tasks, and for a stop to be noticed soon.
 int64_t samples_a_task(const Dataset& dataset, int64_t count, int threads) {
   constexpr size_t most_bytes = size_t{1} << 20;
-  const auto fitting = static_cast<int64_t>(most_bytes / dataset.input_format().sample_bytes());
+  const auto fitting = static_cast<int64_t>(most_bytes / dataset.item_format().sample_bytes());
   return std::clamp<int64_t>(std::min(fitting, threads == 1 ? count : count / (4 * threads)), 1, most_samples_a_task);
 }
 
@@ -55,12 +57,13 @@ struct Loader::State {
       : dataset(source),
         layout(std::make_shared<BatchLayout>(layout_of(source))),
         options(given),
+        sampler(given.sampler ? given.sampler : source.patches()),
         pool(source.reading_threads(), threads) {
     const ReadingPlan& plan = dataset.plan();
     if (options.shuffle == config::Shuffle::automatic || options.shuffle == config::Shuffle::blocks) {
       options.shuffle = plan.shuffle == config::Shuffle::blocks ? config::Shuffle::blocks : config::Shuffle::full;
     }
-    const bool buffered = plan.blocks.most_rows() > 1 && !dataset.is_cached();
+    const bool buffered = plan.blocks.most_rows() > 1 && !dataset.is_cached() && !sampler;
     if (options.shuffle == config::Shuffle::blocks) window.emplace(dataset, plan.lanes, options.seed, buffered, pool);
     if (options.shuffle == config::Shuffle::none && buffered) {
       window.emplace(dataset, one_lane(plan, pool.size()), std::nullopt, true, pool);
@@ -87,42 +90,68 @@ struct Loader::State {
            !stop.stop_requested();
   }
 
+  int64_t size_of_batch(const Request& request) const {
+    return options.pads_batches ? options.largest_count : request.count;
+  }
+
   /// False if it was stopped.
   bool fill(const Buffer& buffer, const std::stop_token& stop) {
     const int64_t epoch = buffer.request.epoch;
-    const int64_t first = buffer.request.first;
     const int64_t count = buffer.request.count;
-    if (count < 0 || count > options.largest_count || (count > 0 && (first < 0 || first + count > dataset.size()))) {
-      throw Error(ExitCode::failure, fmt::format("the loader cannot read {} samples from position {}", count, first));
-    }
-    sources.resize(count);
-    if (window) {
-      window->find(epoch, first, sources, stop);
-    } else {
-      const Permutation order(options.seed, epoch, dataset.size());
-      int64_t position = first;
-      for (ShuffleBuffer::Source& source : sources)
-        source = {options.shuffle == config::Shuffle::none ? position++ : order[position++]};
-    }
-    std::byte* inputs = buffer.memory.get();
-    std::byte* targets = inputs + layout->offset(field::target, count);
-    auto* key = reinterpret_cast<SampleKey*>(inputs + layout->offset(field::keys, count));
+    const int64_t size = size_of_batch(buffer.request);
+    find_sources(buffer.request, stop);
+    if (size > count) std::memset(buffer.memory.get(), 0, layout->bytes(size));
+    const ItemFields batch{buffer.memory.get(), buffer.memory.get() + layout->offset(field::target, size)};
+    auto* key = reinterpret_cast<SampleKey*>(buffer.memory.get() + layout->offset(field::keys, size));
     for (const ShuffleBuffer::Source& source : sources) *key++ = {source.sample, epoch};
     // Copying a few small samples is not worth waking the helpers.
-    const bool light = window && layout->bytes(count) < (size_t{1} << 20);
+    const bool light = window && !dataset.distortions().any() && layout->bytes(count) < (size_t{1} << 20);
     const int64_t step = light ? std::max<int64_t>(count, 1) : samples_a_task(dataset, count, pool.size());
     const auto gather_part = [&](int64_t task) {
       const int64_t start = task * step;
       if (stop.stop_requested()) return;
-      gather(std::span(sources).subspan(start, std::min(step, count - start)),
-             inputs + start * dataset.input_format().sample_bytes(), targets + start * dataset.target_bytes());
+      const auto part = std::span(sources).subspan(start, std::min(step, count - start));
+      if (!dataset.item_format().is_normalised) return gather(part, fields_of(batch, start));
+      for (int64_t item = 0; item < std::ssize(part); ++item)
+        make_item(part[item], epoch, fields_of(batch, start + item));
     };
     // A reference fits in std::function without allocating.
     pool.run(ceil_div(count, step), std::cref(gather_part));
     return !stop.stop_requested();
   }
 
-  void gather(std::span<const ShuffleBuffer::Source> from, std::byte* inputs, std::byte* targets) const {
+  /// Finds the items' numbers, and where the window holds them.
+  void find_sources(const Request& request, const std::stop_token& stop) {
+    const auto [epoch, first, count] = request;
+    const int64_t items = sampler ? sampler->size() : dataset.size();
+    if (count < 0 || count > options.largest_count || (count > 0 && (first < 0 || first + count > items))) {
+      throw Error(ExitCode::failure, fmt::format("the loader cannot read {} samples from position {}", count, first));
+    }
+    sources.resize(count);
+    if (window) return window->find(epoch, first, sources, stop);
+    const Permutation order(options.seed, epoch, items);
+    int64_t position = first;
+    for (ShuffleBuffer::Source& source : sources)
+      source = {options.shuffle == config::Shuffle::none ? position++ : order[position++]};
+  }
+
+  ItemFields fields_of(const ItemFields& batch, int64_t item) const {
+    return {batch.input + item * dataset.item_format().sample_bytes(),
+            batch.target + item * dataset.item_target_bytes()};
+  }
+
+  void make_item(const ShuffleBuffer::Source& source, int64_t epoch, const ItemFields& item) const {
+    if (sampler)
+      return read_crop(dataset, sampler->crop(options.seed, epoch, source.sample), options.seed, epoch, item);
+    thread_local std::vector<std::byte> input, target;
+    input.resize(dataset.input_format().sample_bytes());
+    target.resize(dataset.target_bytes());
+    gather({&source, 1}, {input.data(), target.data()});
+    distort_sample(dataset, input.data(), target.data(), options.seed, {source.sample, epoch}, item);
+  }
+
+  /// Copies whole samples as they are stored.
+  void gather(std::span<const ShuffleBuffer::Source> from, const ItemFields& to) const {
     const size_t input_bytes = dataset.input_format().sample_bytes();
     const size_t target_bytes = dataset.target_bytes();
     std::array<int64_t, most_samples_a_task> unread;
@@ -132,10 +161,10 @@ struct Loader::State {
         unread[count] = from[done + count].sample;
       }
       if (count > 0) {
-        dataset.read({unread.data(), count}, inputs + done * input_bytes, targets + done * target_bytes);
+        dataset.read({unread.data(), count}, to.input + done * input_bytes, to.target + done * target_bytes);
       } else {
-        std::memcpy(inputs + done * input_bytes, from[done].input, input_bytes);
-        std::memcpy(targets + done * target_bytes, from[done].target, target_bytes);
+        std::memcpy(to.input + done * input_bytes, from[done].input, input_bytes);
+        std::memcpy(to.target + done * target_bytes, from[done].target, target_bytes);
         count = 1;
       }
     }
@@ -144,6 +173,7 @@ struct Loader::State {
   const Dataset& dataset;
   std::shared_ptr<const BatchLayout> layout;
   LoaderOptions options;
+  const Sampler* sampler;  ///< null where the items are whole samples
   WorkerPool pool;
   std::optional<ShuffleBuffer> window;
   std::vector<ShuffleBuffer::Source> sources;
@@ -185,7 +215,8 @@ std::optional<Batch> Loader::try_take() {
     return std::nullopt;
   }
   const auto& [memory, request] = state.buffers[state.taken++ % state.buffers.size()];
-  return Batch{request, {memory.get(), state.layout->bytes(request.count)}, state.layout};
+  const int64_t size = state.size_of_batch(request);
+  return Batch{request, {memory.get(), state.layout->bytes(size)}, state.layout, size};
 }
 
 void Loader::release_oldest() {

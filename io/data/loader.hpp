@@ -11,10 +11,11 @@
 #include "core/batch.hpp"
 #include "core/services.hpp"
 #include "io/data/dataset.hpp"
+#include "io/data/sampling/sampler.hpp"
 
 namespace hpctrain::data {
 
-/// The samples at `count` consecutive positions of an epoch's order. Epochs count from 0.
+/// The items at `count` consecutive positions of an epoch's order. Epochs count from 0.
 struct Request {
   int64_t epoch = 0;
   int64_t first = 0;
@@ -28,8 +29,9 @@ struct Batch {
   Request request;
   std::span<const std::byte> bytes;
   std::shared_ptr<const BatchLayout> layout;
+  int64_t size = 0;  ///< the request's count, unless the batch is padded
 
-  size_t offset(std::string_view field) const { return layout->offset(field, request.count); }
+  size_t offset(std::string_view field) const { return layout->offset(field, size); }
   /// All the targets, of which a sample has `each`.
   template <typename T>
   std::span<const T> targets(int64_t each) const {
@@ -48,6 +50,10 @@ struct LoaderOptions {
   /// Batches that may be read and not yet released. Two passes may be on the device and one on its way there, while the
   /// loader fills a fourth.
   int buffers = 4;
+  /// What to read in place of the Dataset's own samples or patches. It must outlive the loader.
+  const Sampler* sampler = nullptr;
+  /// Whether zeros make each batch up to `largest_count`. An item's output then has the same bits in any batch.
+  bool pads_batches = false;
 };
 
 /// The size of Batch::bytes for `count` samples.

@@ -23,10 +23,10 @@ std::string in_stored_order(const std::array<int64_t, 4>& sizes, const std::stri
 
 }  // namespace
 
-std::optional<TargetWalk> fit_target(const TargetShape& target, TargetKind kind, const Shape& output,
-                                     const std::string& input_axes) {
+std::optional<Walk> fit_target(const TargetShape& target, TargetKind kind, const Shape& output,
+                               const std::string& input_axes) {
   const Extent& extent = output.extent;
-  TargetWalk walk{.sizes = {extent.d, extent.h, extent.w, kind == TargetKind::values ? output.channels : 1}};
+  Walk walk{.sizes = {extent.d, extent.h, extent.w, kind == TargetKind::values ? output.channels : 1}};
   const std::string wanted = in_stored_order(walk.sizes, input_axes);
   if (wanted.size() != target.sizes.size()) return std::nullopt;
   // With axes of length 1 gone, spatial axes are matched by their order, not by their letters.

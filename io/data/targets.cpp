@@ -11,6 +11,7 @@
 
 #include "core/text.hpp"
 #include "io/data/shared_work.hpp"
+#include "io/data/volumes/position_hash.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -20,6 +21,21 @@ constexpr int64_t most_classes = std::numeric_limits<int32_t>::max();
 
 bool is_label(double value, int64_t classes) {
   return value >= 0 && value < static_cast<double>(classes) && value == static_cast<int32_t>(value);
+}
+
+/// Marks the ignored labels, and tells whether the others are classes. The loop has no early exit, so that it
+/// vectorises.
+bool mark_and_check(std::span<int32_t> labels, std::optional<int64_t> ignore_index, int64_t classes) {
+  const bool ignores = ignore_index && std::in_range<int32_t>(*ignore_index);
+  const auto ignored = static_cast<int32_t>(ignore_index.value_or(0));
+  const auto end = static_cast<uint32_t>(classes);
+  int others = 0;
+  for (int32_t& label : labels) {
+    const bool is_ignored = ignores & (label == ignored);
+    others |= is_ignored | (static_cast<uint32_t>(label) < end) ? 0 : 1;
+    label = is_ignored ? ignored_label : label;
+  }
+  return others == 0;
 }
 
 /// Resizing or averaging a mask leaves rounding errors.
@@ -80,13 +96,18 @@ Error bad_target(const Shard& shard, int64_t row, double value, const TargetRule
 }
 
 /// Writes `convert(value, channel)`.
-template <typename T, typename Convert>
-void write_in_model_order(const double* sample, const TargetWalk& walk, T* out, Convert convert) {
+template <typename From, typename T, typename Convert>
+void write_in_model_order(const From* sample, const Walk& walk, T* out, Convert convert) {
   const auto& [sizes, strides] = walk;
   for (int64_t d = 0; d < sizes[0]; ++d) {
     for (int64_t h = 0; h < sizes[1]; ++h) {
-      for (int64_t w = 0; w < sizes[2]; ++w) {
-        const double* position = sample + d * strides[0] + h * strides[1] + w * strides[2];
+      // A plain line of one channel gets a loop of its own, which vectorises.
+      const bool is_plain = sizes[3] == 1 && strides[2] == 1;
+      const From* line = sample + d * strides[0] + h * strides[1];
+      if (is_plain)
+        out = std::transform(line, line + sizes[2], out, [&](From value) { return static_cast<T>(convert(value, 0)); });
+      for (int64_t w = 0; w < sizes[2] && !is_plain; ++w) {
+        const From* position = line + w * strides[2];
         for (int64_t c = 0; c < sizes[3]; ++c) *out++ = static_cast<T>(convert(position[c * strides[3]], c));
       }
     }
@@ -95,10 +116,12 @@ void write_in_model_order(const double* sample, const TargetWalk& walk, T* out, 
 
 }  // namespace
 
-Targets::Targets(std::vector<Shard> shards, TargetShape shape, const TargetRules& rules, std::string input_axes,
-                 const config::DataSettings& settings, int readers, bool may_map)
+Targets::Targets(std::vector<Shard> shards, TargetShape shape, std::vector<Geometry> geometries,
+                 const TargetRules& rules, std::string input_axes, const config::DataSettings& settings, int readers,
+                 bool may_map)
     : column_(std::move(shards), readers, stored_ignored_label(rules), may_map),
       shape_(std::move(shape)),
+      geometries_(std::move(geometries)),
       rules_(rules),
       input_axes_(std::move(input_axes)),
       classes_(most_classes),
@@ -112,13 +135,22 @@ void Targets::set_classes(std::vector<int64_t> labels) {
   largest_label_.reset();
 }
 
+std::string Targets::describe_classes() const {
+  return fmt::format("{} {} {}", static_cast<int>(rules_.kind), fmt::join(class_labels_, ","),
+                     rules_.ignore_index ? std::to_string(*rules_.ignore_index) : "");
+}
+
 std::vector<Rows> Targets::pieces() const {
-  const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / column_.sample_elements());
   std::vector<Rows> pieces;
-  for (size_t shard = 0; shard < shards().size(); ++shard) {
-    const int64_t rows = shards()[shard].rows();
-    for (int64_t row = 0; row < rows; row += piece_rows)
-      pieces.push_back({shard, row, std::min(piece_rows, rows - row)});
+  for (size_t number = 0; number < shards().size(); ++number) {
+    const Shard& shard = shards()[number];
+    const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / shard.sample_elements());
+    const std::vector<Roi> parts = geometries_.empty() ? std::vector<Roi>(1) : geometries_[number].pieces(shard);
+    for (int64_t row = 0; row < shard.rows() && parts.size() == 1; row += piece_rows)
+      pieces.push_back({number, row, std::min(piece_rows, shard.rows() - row)});
+    for (int64_t row = 0; row < shard.rows() && parts.size() > 1; ++row) {
+      for (const Roi& roi : parts) pieces.push_back(geometries_[number].rows_of(shard, {number, row, roi}));
+    }
   }
   return pieces;
 }
@@ -127,7 +159,7 @@ std::vector<Rows> Targets::pieces() const {
 LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
   constexpr int64_t values_that_settle_a_mask = 1 << 26;
   const auto survey_piece = [this, ignored = stored_ignored_label(rules_)](const Rows& piece) {
-    std::vector<double> values(piece.count * column_.sample_elements());
+    std::vector<double> values(column_.values_in(piece));
     read_naming_the_row(piece, [&](const Rows& rows) {
       column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
     });
@@ -146,7 +178,7 @@ LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
     const int64_t count = std::min(first + 1, std::ssize(all) - first);
     for (const LabelSurvey& part : share_work(ranks, count, [&](int64_t at) { return survey_piece(all[first + at]); }))
       seen.add(part);
-    for (int64_t at = first; at < first + count; ++at) values += all[at].count * column_.sample_elements();
+    for (int64_t at = first; at < first + count; ++at) values += column_.values_in(all[at]);
     if (seen.least < seen.greatest && (!seen.only_0_and_255 || values >= values_that_settle_a_mask)) break;
   }
   return seen;
@@ -171,7 +203,7 @@ std::span<double>::iterator Targets::map_to_classes(std::span<double> values) co
 
 std::span<const double> Targets::read_checked(const Rows& rows) const {
   thread_local std::vector<double> scratch;
-  const size_t count = rows.count * column_.sample_elements();
+  const size_t count = column_.values_in(rows);
   if (scratch.size() < count) scratch.resize(count);
   column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(scratch.data()));
   const std::span<double> values(scratch.data(), count);
@@ -191,7 +223,7 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
         values, [&](double value) { return rules_.probabilities ? is_probability(value) : std::isfinite(value); });
   }
   if (bad == values.end()) return values;
-  const int64_t row = rows.first + (bad - values.begin()) / column_.sample_elements();
+  const int64_t row = rows.first + (bad - values.begin()) / shards()[rows.shard].sample_elements();
   if (class_labels_.empty() || !std::isfinite(*bad))
     throw bad_target(shards()[rows.shard], row, *bad, rules_, classes_);
   throw data_fault(shards()[rows.shard], row,
@@ -199,26 +231,44 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
                    "List every stored label in data.classes, or write `labels` there if they are the class numbers.");
 }
 
+std::span<const int32_t> Targets::read_labels(const Rows& rows) const {
+  thread_local std::vector<int32_t> scratch;
+  const size_t count = column_.values_in(rows);
+  if (scratch.size() < count) scratch.resize(count);
+  const std::span<int32_t> labels(scratch.data(), count);
+  // Masks are mostly small integers, for which the way through doubles would cost as much as decoding them.
+  if (class_labels_.empty() && holds(as_stored(ElementType::int32), shards()[rows.shard].array.value_type())) {
+    column_.read(rows, ElementType::int32, reinterpret_cast<std::byte*>(labels.data()));
+    if (mark_and_check(labels, rules_.ignore_index, classes_)) return labels;
+  }
+  std::ranges::transform(read_checked(rows), labels.begin(), [](double label) { return static_cast<int32_t>(label); });
+  return labels;
+}
+
 int64_t Targets::scan(RankGroup& ranks) const {
   if (largest_label_ && *largest_label_ < classes_) return *largest_label_;
   const std::vector<Rows> all = pieces();
-  const std::vector<double> largest = share_work(ranks, std::ssize(all), [&](int64_t piece) {
-    double label = 0;
+  const std::vector<int32_t> largest = share_work(ranks, std::ssize(all), [&](int64_t piece) {
+    int32_t label = 0;
     read_naming_the_row(all[piece], [&](const Rows& rows) {
-      for (const double value : read_checked(rows)) label = std::max(label, value);
+      if (rules_.kind != TargetKind::labels) return static_cast<void>(read_checked(rows));
+      label = std::max(label, std::ranges::max(read_labels(rows)));
     });
     return label;
   });
-  return largest_label_.emplace(static_cast<int64_t>(*std::max_element(largest.begin(), largest.end())));
+  return largest_label_.emplace(std::ranges::max(largest));
 }
 
 int64_t Targets::infer_outputs(const Shape& positions, RankGroup& ranks) const {
-  if (rules_.kind != TargetKind::labels) return target_channels(shape_, positions, input_axes_);
+  if (rules_.kind != TargetKind::labels)
+    return geometries_.empty() ? target_channels(shape_, positions, input_axes_) : geometries_.front().shape.channels;
   return class_labels_.empty() ? scan(ranks) + 1 : std::ssize(class_labels_);
 }
 
-void Targets::match(const Shape& output, RankGroup& ranks) {
-  const std::optional<TargetWalk> walk = fit_target(shape_, rules_.kind, output, input_axes_);
+void Targets::fit_to(const Shape& output) {
+  Shape whole = output;
+  if (!geometries_.empty()) whole.extent = geometries_.front().shape.extent;
+  const std::optional<Walk> walk = fit_target(shape_, rules_.kind, whole, input_axes_);
   if (!walk) {
     const Shard& shard = shards().front();
     const std::string stored = column_.sample_elements() == 1 ? "one value" : shape_text(shard.sample_shape());
@@ -232,6 +282,10 @@ void Targets::match(const Shape& output, RankGroup& ranks) {
                       "data.target_axes.");
   }
   walk_ = *walk;
+}
+
+void Targets::match(const Shape& output, RankGroup& ranks) {
+  fit_to(output);
   if (rules_.kind == TargetKind::values) {
     spread_over_channels(mean_, 0, output.channels, "data.target_mean");
     spread_over_channels(std_, 1, output.channels, "data.target_std");
@@ -249,25 +303,46 @@ void Targets::match(const Shape& output, RankGroup& ranks) {
   if (column_.sample_elements() == 1) scan(ranks);
 }
 
-void Targets::write_values(const double* sample, float* out, const Shard& shard, int64_t row) const {
-  write_in_model_order(sample, walk_, out, [&](double value, int64_t channel) {
-    const double scaled = (value - mean_[channel]) / std_[channel];
-    if (!fits_float(scaled)) throw bad_target(shard, row, scaled, rules_, classes_);
-    return scaled;
-  });
+void Targets::deliver(const Rows& rows, const Walk& walk, std::byte* out) const {
+  const int64_t each = column_.values_in(rows) / rows.count;
+  if (rules_.kind == TargetKind::labels) {
+    const std::span<const int32_t> labels = read_labels(rows);
+    for (int64_t start = 0; start < std::ssize(labels); start += each)
+      write_in_model_order(&labels[start], walk, reinterpret_cast<int32_t*>(out) + start,
+                           [](int32_t label, int64_t) { return label; });
+    return;
+  }
+  const std::span<const double> values = read_checked(rows);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    write_in_model_order(&values[row * each], walk, reinterpret_cast<float*>(out) + row * each,
+                         [&](double value, int64_t channel) {
+                           const double scaled = (value - mean_[channel]) / std_[channel];
+                           if (!fits_float(scaled))
+                             throw bad_target(shards()[rows.shard], rows.first + row, scaled, rules_, classes_);
+                           return scaled;
+                         });
+  }
 }
 
-void Targets::read(const Rows& rows, std::byte* samples) const {
-  const std::span<const double> values = read_checked(rows);
-  for (size_t start = 0; start < values.size(); start += column_.sample_elements()) {
-    if (rules_.kind == TargetKind::labels) {
-      write_in_model_order(&values[start], walk_, reinterpret_cast<int32_t*>(samples) + start,
-                           [](double label, int64_t) { return label; });
-    } else {
-      write_values(&values[start], reinterpret_cast<float*>(samples) + start, shards()[rows.shard],
-                   rows.first + start / column_.sample_elements());
-    }
-  }
+void Targets::read(const Rows& rows, std::byte* samples) const { deliver(rows, walk_, samples); }
+
+void Targets::read(const Part& part, std::byte* target) const {
+  const Rows rows = geometries_[part.shard].rows_of(shards()[part.shard], part);
+  deliver(rows, geometries_[part.shard].walk_of(rows.box.value()), target);
+}
+
+uint64_t Targets::hash(const Part& part, Checked checked) const {
+  const Geometry& geometry = geometries_[part.shard];
+  const Rows rows = geometry.rows_of(shards()[part.shard], part);
+  std::vector<double> unchecked(checked == Checked::yes ? 0 : column_.values_in(rows));
+  if (checked == Checked::no) column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(unchecked.data()));
+  const double* values = checked == Checked::yes ? read_checked(rows).data() : unchecked.data();
+  const auto [d, h, w, channel_stride] = geometry.walk_of(rows.box.value()).strides;
+  uint64_t sum = 0;
+  for (int64_t channel = 0; channel < geometry.shape.channels; ++channel)
+    sum +=
+        hash_positions<double>(values + channel * channel_stride, {d, h, w}, part.roi, geometry.shape.extent, channel);
+  return sum;
 }
 
 void Targets::add_to_hash(const Rows& rows, ValueHash& hash) const {

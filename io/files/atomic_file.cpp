@@ -47,7 +47,9 @@ std::filesystem::path temporary_beside(const std::filesystem::path& path) {
 }
 
 /// `length` is that of the temporary's whole name, or 0 for any.
-void remove_temporaries(const std::filesystem::path& folder, std::string_view prefix, size_t length) {
+std::vector<std::filesystem::path> find_temporaries(const std::filesystem::path& folder, std::string_view prefix,
+                                                    size_t length) {
+  std::vector<std::filesystem::path> found;
   std::error_code unreadable;
   for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder, unreadable)) {
     const std::string name = path.filename();
@@ -55,8 +57,9 @@ void remove_temporaries(const std::filesystem::path& folder, std::string_view pr
     const bool is_temporary = name.starts_with(fmt::format(".{}", prefix)) && path.extension() == ".tmp" &&
                               random.size() == 17 &&
                               random.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
-    if (is_temporary && (length == 0 || name.size() == length)) ::unlink(path.c_str());
+    if (is_temporary && (length == 0 || name.size() == length)) found.push_back(path);
   }
+  return found;
 }
 
 }  // namespace
@@ -67,7 +70,14 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), tem
   writing(path_, [this] { RawFile(temporary_, O_WRONLY | O_CREAT | O_EXCL).close(); });
 }
 
-AtomicFile::~AtomicFile() { ::unlink(temporary_.c_str()); }
+AtomicFile::~AtomicFile() {
+  if (!is_kept_) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::take_over(const std::filesystem::path& unfinished) {
+  writing(path_, [&] { std::filesystem::rename(unfinished, temporary_); });
+  keep_unfinished();
+}
 
 void AtomicFile::commit() {
   writing(path_, [this] {
@@ -98,11 +108,16 @@ void write_file(const std::filesystem::path& path, size_t count, const std::func
 }
 
 void remove_unfinished(const std::filesystem::path& folder, std::string_view prefix) {
-  remove_temporaries(folder, prefix, 0);
+  for (const std::filesystem::path& path : find_temporaries(folder, prefix, 0)) ::unlink(path.c_str());
+}
+
+std::vector<std::filesystem::path> find_unfinished(const std::filesystem::path& file) {
+  return find_temporaries(file.parent_path(), temporary_stem(file) + ".",
+                          temporary_beside(file).filename().string().size());
 }
 
 void remove_unfinished(const std::filesystem::path& file) {
-  remove_temporaries(file.parent_path(), temporary_stem(file) + ".", temporary_beside(file).filename().string().size());
+  for (const std::filesystem::path& path : find_unfinished(file)) ::unlink(path.c_str());
 }
 
 }  // namespace hpctrain::files

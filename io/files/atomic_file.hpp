@@ -18,12 +18,17 @@ class AtomicFile {
   ~AtomicFile();
 
   const std::filesystem::path& temporary_path() const { return temporary_; }
+  /// From now on the destructor leaves what was written, for another AtomicFile to take over.
+  void keep_unfinished() { is_kept_ = true; }
+  /// Goes on with such a file, and keeps it likewise. It is renamed, so its first writer can no longer commit it.
+  void take_over(const std::filesystem::path& unfinished);
   /// Syncs the file, renames it, and syncs its folder.
   void commit();
 
  private:
   std::filesystem::path path_;
   std::filesystem::path temporary_;
+  bool is_kept_ = false;
 };
 
 /// Writes `pieces`, one after another, through an AtomicFile.
@@ -35,7 +40,9 @@ void write_file(const std::filesystem::path& path, size_t count, const std::func
 /// writer may call it.
 void remove_unfinished(const std::filesystem::path& folder, std::string_view prefix);
 
-/// Likewise for those of exactly this file, whatever else is being written beside it.
+/// The temporary files of exactly this file.
+std::vector<std::filesystem::path> find_unfinished(const std::filesystem::path& file);
+/// Removes those of exactly this file, whatever else is being written beside it.
 void remove_unfinished(const std::filesystem::path& file);
 
 }  // namespace hpctrain::files

@@ -61,10 +61,10 @@ void OutputFolder::check_room(uint64_t bytes) const {
 
 void OutputFolder::tidy() const {
   for (const fs::path& file :
-       {model(), best_model(), metrics(), confusion(), resolved_config(), placement(), report()}) {
+       {model(), best_model(), metrics(), confusion(), slices(), resolved_config(), placement(), report()}) {
     files::remove_unfinished(dir_, file.filename().string());
   }
-  for (const fs::path& file : {train_index(), validation_index()}) files::remove_unfinished(file);
+  for (const fs::path& file : {train_index(), validation_index(), foreground_index()}) files::remove_unfinished(file);
   for (const fs::path& folder : {checkpoints(), attempts()}) files::remove_unfinished(folder, "");
 }
 
@@ -82,8 +82,8 @@ std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) con
 
 // The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
 std::optional<fs::path> OutputFolder::set_run_aside(std::vector<fs::path> more) const {
-  more.insert(more.end(), {checkpoints(), model(), best_model(), metrics(), confusion(), resolved_config(), placement(),
-                           attempts(), report()});
+  more.insert(more.end(), {checkpoints(), model(), best_model(), metrics(), confusion(), slices(), resolved_config(),
+                           placement(), attempts(), report()});
   return set_aside(std::move(more));
 }
 

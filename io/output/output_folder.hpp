@@ -22,6 +22,8 @@ class OutputFolder {
   std::filesystem::path checkpoints() const { return dir_ / "checkpoints"; }
   std::filesystem::path train_index() const { return dir_ / ".train-index"; }
   std::filesystem::path validation_index() const { return dir_ / ".validation-index"; }
+  std::filesystem::path foreground_index() const { return dir_ / ".foreground-index"; }
+  std::filesystem::path slices() const { return dir_ / "slices.json"; }
   std::filesystem::path attempts() const { return dir_ / "attempts"; }
   std::filesystem::path report() const { return dir_ / "report.html"; }
   std::filesystem::path sweep_design() const { return dir_ / "sweep.json"; }

@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/hdf5/objects.hpp"
 
@@ -62,31 +63,62 @@ void check_room(const fs::path& path, uint64_t bytes) {
                                             format_bytes(space.available)));
 }
 
-fs::path tidied(fs::path path) {
-  files::remove_unfinished(path);
-  return path;
-}
-
 }  // namespace
 
 void PredictionFile::check_writable(const fs::path& path) { const files::AtomicFile trial(file_to_replace(path)); }
 
-PredictionFile::PredictionFile(const fs::path& path) : path_(tidied(file_to_replace(path))), file_(path_) {}
+PredictionFile::PredictionFile(const fs::path& path) : path_(file_to_replace(path)), file_(path_) {}
 
-PredictionPlace PredictionFile::lay_out(const PredictionSources& sources, const Shape& output,
-                                        const std::function<void()>& heartbeat) {
-  const uint64_t row_bytes = output.elements() * sizeof(float);
-  check_room(path_, count_rows(sources) * (row_bytes + 2 * sizeof(int64_t)));
+bool PredictionFile::resume(uint64_t job) {
+  bool resumes = false;
+  for (const fs::path& unfinished : files::find_unfinished(path_)) {
+    if (unfinished == file_.temporary_path()) continue;
+    const std::optional<Progress> found = with_faults_named(unfinished, [&] { return read_progress(unfinished); });
+    if (found && found->job == job && !resumes) {
+      file_.take_over(unfinished);
+      progress_ = *found;
+      resumes = true;
+      continue;
+    }
+    // Another job's work is kept until this one has ended, in case this command was a mistake.
+    if (found) {
+      log::info(fmt::format("{} is of other inputs, weights or settings, so this job is starting again",
+                            unfinished.string()));
+    } else {
+      ::unlink(unfinished.c_str());
+    }
+  }
+  return resumes;
+}
+
+PredictionPlace PredictionFile::open(const PredictionLayout& layout, uint64_t job, int64_t units,
+                                     const std::function<void()>& heartbeat) {
   const fs::path& temporary = file_.temporary_path();
-  return {path_, temporary,
-          with_faults_named(path_, [&] { return create_prediction_file(temporary, sources, output, heartbeat); }),
-          row_bytes};
+  if (resume(job)) return {path_, temporary, progress_};
+  uint64_t bytes = 0;
+  for (const PredictionSource& source : layout.sources)
+    bytes += source.rows * (layout.row_bytes(source.extent) + 2 * sizeof(int64_t));
+  check_room(path_, bytes);
+  with_faults_named(path_, [&] {
+    std::vector<uint64_t> offsets = create_prediction_file(temporary, layout, heartbeat);
+    progress_ = {job, fs::file_size(temporary), std::move(offsets), {{0, units}}};
+  });
+  return {path_, temporary, progress_};
+}
+
+void PredictionFile::save_progress(const IndexRanges& left, int64_t not_finite) {
+  progress_.left = left;
+  progress_.not_finite = not_finite;
+  with_faults_named(path_, [&] { write_progress(file_.temporary_path(), progress_); });
+  file_.keep_unfinished();
 }
 
 void PredictionFile::commit() {
   // Another file may have taken the name since the start.
   file_to_replace(path_);
+  with_faults_named(path_, [&] { fs::resize_file(file_.temporary_path(), progress_.hdf5_bytes); });
   file_.commit();
+  files::remove_unfinished(path_);
 }
 
 bool can_share_writing(const PredictionPlace& place, bool on_makers_host) {
@@ -95,24 +127,27 @@ bool can_share_writing(const PredictionPlace& place, bool on_makers_host) {
   return on_makers_host || std::ranges::count(parallel_file_systems, static_cast<uint32_t>(system.f_type)) > 0;
 }
 
-PredictionWriter::PredictionWriter(PredictionPlace place)
-    : place_(std::move(place)),
-      file_(with_faults_named(place_.name, [this] { return files::RawFile(place_.temporary, O_WRONLY); })) {}
+PredictionWriter::PredictionWriter(const PredictionPlace& place)
+    : name_(place.name), file_(with_faults_named(name_, [&] { return files::RawFile(place.temporary, O_WRONLY); })) {}
 
-void PredictionWriter::write(int64_t first, std::span<const float> rows) {
-  with_faults_named(place_.name, [&] {
-    file_.write(place_.offset + first * place_.row_bytes, std::as_bytes(rows));
-    if ((unsynced_bytes_ += rows.size_bytes()) < bytes_between_syncs) return;
-    unsynced_bytes_ = 0;
-    file_.sync();
-  });
+void PredictionWriter::write(const Writes& writes, const std::function<void()>& heartbeat) {
+  std::span<const std::byte> rest = writes.bytes;
+  for (const Writes::Run& run : writes.runs) {
+    with_faults_named(name_, [&] { file_.write(run.offset, rest.first(run.size)); });
+    rest = rest.subspan(run.size);
+    heartbeat();
+  }
+  if ((unsynced_bytes_ += writes.bytes.size()) >= bytes_between_syncs) sync();
+}
+
+void PredictionWriter::sync() {
+  unsynced_bytes_ = 0;
+  with_faults_named(name_, [this] { file_.sync(); });
 }
 
 void PredictionWriter::close() {
-  with_faults_named(place_.name, [this] {
-    file_.sync();
-    file_.close();
-  });
+  sync();
+  with_faults_named(name_, [this] { file_.close(); });
 }
 
 }  // namespace hpctrain::predictions

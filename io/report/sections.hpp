@@ -4,10 +4,12 @@
 #include <vector>
 
 #include "io/output/attempts.hpp"
+#include "io/output/slices.hpp"
 #include "io/report/drawing/layout.hpp"
 #include "io/report/run_files.hpp"
 
-// What the pages of runs and of sweeps share, and the confusion matrix. A section with nothing to show is empty.
+// What the pages of runs and of sweeps share, the confusion matrix and the slices. A section with nothing to show is
+// empty.
 
 namespace hpctrain::report {
 
@@ -20,6 +22,7 @@ Markup time_section(const std::vector<output::Attempt>& attempts);
 Markup placement_section(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus,
                          const std::vector<output::Attempt>& attempts);
 Markup confusion_section(const Confusion& confusion);
+Markup slices_section(const output::Slices& slices);
 Markup settings_section(const std::filesystem::path& file);
 
 }  // namespace hpctrain::report

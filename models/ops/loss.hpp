@@ -10,7 +10,7 @@
 namespace hpctrain::models {
 
 /// Adds the pass's share of one term to its StepStatistics. The predicted class is the first largest. A position with
-/// `ignored_label` counts in nothing, and has a gradient of zero.
+/// `ignored_label`, or a target of NaN, counts in nothing, and has a gradient of zero.
 struct Loss {
   LossOptions options;
   Shape shape;

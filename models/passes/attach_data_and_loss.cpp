@@ -17,6 +17,7 @@ Value add_state(Graph& graph, const StateLayout& state, const std::string& name)
 /// The input becomes the stored field, and the nodes that read it get the loaded samples in its place.
 void load_input(Graph& graph, const Task& task, const StateLayout& state, const Augmentation& augmentation) {
   const InputFormat& format = graph.training ? task.training_input : task.inference_input;
+  const InputTransform transform = task.transform_of(format);
   const Value stored = graph.input(field::input);
   graph.type(stored) = {Element::byte, {sample_axis, {static_cast<int64_t>(format.sample_bytes())}}};
   std::vector<Node> nodes = graph.take_nodes();
@@ -26,8 +27,8 @@ void load_input(Graph& graph, const Task& task, const StateLayout& state, const 
                              format.shape,
                              format.stored_elements,
                              format.strides,
-                             task.transform.scale,
-                             task.transform.function,
+                             transform.scale,
+                             transform.function,
                              {},
                              {},
                              augmentation});
@@ -62,7 +63,7 @@ Value add_loss_term(Graph& graph, const Task& task, const StateLayout& state, si
     inputs[LossOp::class_counts] = add_state(graph, state, "class_counts");
     inputs[LossOp::confusion] = add_state(graph, state, "confusion");
   }
-  if (graph.training && term > 0 && factor_follows_labels(task.loss)) {
+  if (graph.training && term > 0 && factor_follows_labels(task)) {
     inputs[LossOp::changing_factor] =
         graph.add_state("term_factor", {Element::float32, Axes(graph.type(output).axes.size())});
   }
@@ -74,7 +75,7 @@ Value add_loss_term(Graph& graph, const Task& task, const StateLayout& state, si
 Graph attach_data_and_loss(Graph graph, const Task& task, const StateLayout& state) {
   const Augmentation augmentation{graph.training ? task.augment : AugmentOptions{}, task.seed};
   load_input(graph, task, state, augmentation);
-  if (task.use == Use::prediction) return graph;
+  if (task.use == Use::prediction || (task.infers_tiles && !graph.training)) return graph;
 
   graph.origin = {};
   const Value output = graph.outputs.front().value;

@@ -1,44 +1,6 @@
 #include "models/plan/loss_terms.hpp"
 
-#include <algorithm>
-
-#include "models/backends/common/augmentation.hpp"
-
 namespace hpctrain::models {
-namespace {
-
-double weight_of_labels(const LossOptions& loss, std::span<const int32_t> labels) {
-  if (loss.class_weights.empty())
-    return static_cast<double>(std::ssize(labels) - std::ranges::count(labels, ignored_label));
-  double total = 0;
-  for (const int32_t label : labels)
-    total += label == ignored_label ? 0 : static_cast<float>(loss.class_weights[label]);
-  return total;
-}
-
-double weight_of_moved_labels(const Task& task, std::span<const int32_t> labels, std::span<const SampleKey> keys) {
-  Shape words = task.graph.output_shape();
-  words.channels = 1;
-  const Augmenter augmenter(MoveTargets{{task.augment, task.seed}, words});
-  const Extent& extent = words.extent;
-  const int32_t padding = task.target_padding();
-  std::vector<int32_t> row(extent.w);
-  double total = 0;
-  for (const SampleKey& key : keys) {
-    const View view = augmenter.view(key);
-    for (int64_t d = 0; d < extent.d; ++d) {
-      for (int64_t h = 0; h < extent.h; ++h) {
-        for (int64_t w = 0; w < extent.w; ++w)
-          row[w] = view.covers(extent, d, h, w) ? labels[view.offset(d, h, w)] : padding;
-        total += weight_of_labels(task.loss, row);
-      }
-    }
-    labels = labels.subspan(words.positions());
-  }
-  return total;
-}
-
-}  // namespace
 
 double mean_loss(const LossOptions& loss, const TermStatistics& terms) {
   double total = 0;
@@ -54,8 +16,10 @@ LossOptions term_alone(const LossOptions& loss, size_t term) {
   return {kind, loss.label_smoothing, loss.class_weights, loss.ignore_index};
 }
 
-bool factor_follows_labels(const LossOptions& loss) {
-  return loss.terms() > 1 && loss.has(LossKind::cross_entropy) && (loss.ignore_index || !loss.class_weights.empty());
+bool factor_follows_labels(const Task& task) {
+  const LossOptions& loss = task.loss;
+  return loss.terms() > 1 && loss.has(LossKind::cross_entropy) &&
+         (task.ignores_some_labels() || !loss.class_weights.empty());
 }
 
 float gradient_factor(const Task& task, size_t term, double mean_label_weight) {
@@ -66,12 +30,6 @@ float gradient_factor(const Task& task, size_t term, double mean_label_weight) {
   const Shape output = task.graph.output_shape();
   return static_cast<float>(factor * static_cast<double>(output.channels) /
                             (static_cast<double>(output.positions()) * mean_label_weight));
-}
-
-double total_label_weight(const Task& task, std::span<const int32_t> labels, std::span<const SampleKey> keys) {
-  // Flips and turns keep every label, and only a shift loses some.
-  if (task.augment.shift > 0 && task.has_spatial_output()) return weight_of_moved_labels(task, labels, keys);
-  return weight_of_labels(task.loss, labels);
 }
 
 }  // namespace hpctrain::models

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <array>
-#include <span>
 
-#include "core/batch.hpp"
 #include "models/ir/records.hpp"
 #include "models/plan/task.hpp"
 
@@ -23,12 +21,9 @@ LossOptions term_alone(const LossOptions& loss, size_t term);
 
 /// Whether the ratio of the divisors depends on the labels, as it does for dice and a cross entropy that ignores or
 /// weighs some. The second term's factor is then StateLayout::term_factor, which the host sets before each step.
-bool factor_follows_labels(const LossOptions& loss);
+bool factor_follows_labels(const Task& task);
 
 /// Returns what a term's undivided gradient is multiplied by, in a batch whose positions have that mean weight.
 float gradient_factor(const Task& task, size_t term, double mean_label_weight = 1);
-
-/// Returns cross entropy's divisor for stored labels in host memory, as it will be once training has augmented them.
-double total_label_weight(const Task& task, std::span<const int32_t> labels, std::span<const SampleKey> keys);
 
 }  // namespace hpctrain::models

@@ -39,7 +39,7 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   step_statistics = take(task.loss.terms() * sizeof(StepStatistics));
   for (size_t term = 0; term < task.loss.terms(); ++term)
     term_statistics[term] = {step_statistics.offset + term * sizeof(StepStatistics), sizeof(StepStatistics)};
-  if (trains && factor_follows_labels(task.loss)) term_factor = take(sizeof(float));
+  if (trains && factor_follows_labels(task)) term_factor = take(sizeof(float));
   rates = take(sizeof(UpdateRates));
   clip_state = take(sizeof(ClipState));
 }

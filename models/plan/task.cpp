@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "core/batch.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -34,6 +37,12 @@ void check_augmentation(const Task& task) {
 
 }  // namespace
 
+size_t Task::batch_bytes(int64_t samples) const {
+  const size_t targets = use == Use::prediction ? 0 : target_bytes(loss.target_kind(), graph.output_shape());
+  return supervised_batch(std::max(training_input.sample_bytes(), inference_input.sample_bytes()), targets)
+      .bytes(samples);
+}
+
 void check_task(const Task& task) {
   const auto weights = std::ssize(task.loss.class_weights);
   const int64_t classes = task.graph.output_shape().channels;
@@ -42,6 +51,14 @@ void check_task(const Task& task) {
                 fmt::format("train.class_weights has {}, but the model has {}", counted(weights, "value"),
                             counted(classes, "output")),
                 "Give one weight for each class, or set model.outputs.");
+  }
+  const Shape& input = task.inference_input.shape;
+  const Shape& output = task.graph.output_shape();
+  if (task.infers_tiles && (output.extent != input.extent || output.rank != input.rank)) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("data.patch needs an output for each position, but the model turns {} into {}",
+                            to_string(input), to_string(output)),
+                "Pad the convolutions, and choose a patch that the model's strides divide.");
   }
   if (task.use == Use::training && task.augment.any()) check_augmentation(task);
 }

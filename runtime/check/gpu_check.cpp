@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 #include <utility>
 
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
+#include "io/data/loader.hpp"
 #include "models/backends/cpu/device/cpu_device.hpp"
 #include "models/ops/optimizer.hpp"
 #include "models/passes/pipeline.hpp"
@@ -29,11 +29,11 @@ std::string kernels_of(const models::Task& task) {
   for (const models::Layer& layer : task.graph.layers) key(layer.name, layer.definition);
   for (const models::TensorSpec& tensor : task.graph.tensors) key(tensor.frozen);
   key(to_string(task.training_input.shape), task.recomputes);
-  key(task.training_input.type, task.training_input.strides, task.transform.function);
+  key(task.training_input.type, task.training_input.strides, task.transform_of(task.training_input).function);
   key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
   key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());
   for (const LossTerm& term : task.loss.sum) key(term.kind, term.factor == 1);
-  key(models::factor_follows_labels(task.loss));
+  key(models::factor_follows_labels(task));
   key(task.optimizer.kind, models::update_rule(task.optimizer));
   return key.bytes();
 }
@@ -44,7 +44,7 @@ void draw_labels(const models::Task& task, std::vector<std::byte>& targets) {
   std::uniform_int_distribution<int32_t> classes(0, static_cast<int32_t>(task.graph.output_shape().channels) - 1);
   const std::span labels(reinterpret_cast<int32_t*>(targets.data()), targets.size() / sizeof(int32_t));
   for (size_t index = 0; index < labels.size(); ++index)
-    labels[index] = task.loss.ignore_index && index % 8 == 7 ? ignored_label : classes(random);
+    labels[index] = task.ignores_some_labels() && index % 8 == 7 ? ignored_label : classes(random);
 }
 
 }  // namespace
@@ -65,14 +65,10 @@ void GpuCheck::take_step(const config::Settings& settings, startup::Setup& setup
   TrialStep step{setup.task, settings.train.deterministic, setup.workload.training.micro_batch};
   step.task.precision = Precision::fp32;
   step.task.bf16_exchange = false;
-  step.samples = choose_samples(step.task, std::min(most_samples_compared, data.size()), step.micro_batch);
+  step.samples = choose_samples(step.task, std::min(most_samples_compared, data.epoch_size()), step.micro_batch);
   if (step.samples == 0) return;
 
-  std::vector<int64_t> samples(step.samples);
-  std::iota(samples.begin(), samples.end(), 0);
-  step.inputs.resize(step.samples * data.input_format().sample_bytes());
-  step.targets.resize(step.samples * data.target_bytes());
-  data.read(samples, step.inputs.data(), step.targets.data());
+  read_first_items(data, step);
   if (step.task.loss.target_kind() == TargetKind::labels) draw_labels(step.task, step.targets);
 
   const models::Region& model = setup.engine.plan().state.model;
@@ -80,6 +76,21 @@ void GpuCheck::take_step(const config::Settings& settings, startup::Setup& setup
   Downloader(*hardware_.device, ranks_.monitor())
       .copy(reinterpret_cast<std::byte*>(step.model.data()), setup.engine.address(model), model.bytes);
   step_ = std::move(step);
+}
+
+void GpuCheck::read_first_items(const data::Dataset& data, TrialStep& step) {
+  data::Loader loader(
+      data, {config::Shuffle::none, step.task.seed, step.samples, 1},
+      [request = std::optional(data::Request{0, 0, step.samples})]() mutable {
+        return std::exchange(request, std::nullopt);
+      },
+      *hardware_.device, *hardware_.device);
+  std::optional<data::Batch> batch;
+  ranks_.monitor().wait_until("data from storage", [&] { return (batch = loader.try_take()).has_value(); });
+  const std::byte* inputs = batch.value().bytes.data();
+  const std::byte* targets = inputs + batch.value().offset(field::target);
+  step.inputs.assign(inputs, inputs + step.samples * data.item_format().sample_bytes());
+  step.targets.assign(targets, targets + step.samples * data.item_target_bytes());
 }
 
 int64_t GpuCheck::choose_samples(const models::Task& task, int64_t most, int64_t micro_batch) {

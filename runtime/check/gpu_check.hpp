@@ -30,6 +30,7 @@ class GpuCheck {
  private:
   /// Of the samples that the host can afford. If there are none, it says why.
   int64_t choose_samples(const models::Task& task, int64_t most, int64_t micro_batch);
+  void read_first_items(const data::Dataset& data, TrialStep& step);
   void leave_out(const std::string& detail, const char* advice);
   const placement::RankPlacement& rank_placement() const { return hardware_.rank_placements[ranks_.rank()]; }
 

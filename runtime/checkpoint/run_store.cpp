@@ -51,7 +51,7 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
   const data::Dataset& train = setup.data.train;
   record_ = {.settings = settings,
              .axes = train.axes(),
-             .input = train.input_format().shape,
+             .input = train.item_format().shape,
              .train_fingerprint = data::without_order(data.train_fingerprint()),
              .trained_samples = train.size(),
              .held_out_samples = train.selection().held()};

@@ -60,6 +60,11 @@ CLI::App* add_predict(CLI::App& app, infer::PredictOptions& options) {
       ->type_name("FILE")
       ->check(check_not_empty)
       ->required();
+  const auto set_form = [&options](const std::string& name) {
+    options.form = name == "labels" ? predictions::Form::labels : predictions::Form::probabilities;
+  };
+  command->add_option_function<std::string>("--as", set_form, "Write this in place of the logits of classes")
+      ->check(CLI::IsMember({"probabilities", "labels"}));
   return command;
 }
 

@@ -34,7 +34,7 @@ InputFormat survey_data(config::Settings& settings, RankGroup& ranks) {
     startup::resolve_classes(settings, train, validation ? &*validation : nullptr, ranks);
     model.outputs = startup::infer_outputs(model, train, validation, ranks);
   }
-  return train.input_format();
+  return train.item_format();
 }
 
 bool cpu_has_fast_bf16() {

@@ -3,10 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
-#include <cerrno>
-#include <climits>
 #include <csignal>
 #include <initializer_list>
 
@@ -14,16 +11,8 @@ namespace hpctrain::cluster {
 namespace {
 
 std::atomic<bool> signalled = false;
-// This is never freed, as a handler may be reading it on any thread.
-std::array<char, PATH_MAX> file_to_remove{};
-std::atomic<bool> removes_file = false;
 
-void note_stop(int /*signal*/) {
-  signalled = true;
-  const int interrupted = errno;
-  if (removes_file) unlink(file_to_remove.data());
-  errno = interrupted;
-}
+void note_stop(int /*signal*/) { signalled = true; }
 
 }  // namespace
 
@@ -49,13 +38,5 @@ void let_writes_fail() {
 bool stop_signalled() { return signalled; }
 
 void signal_stop() { note_stop(0); }
-
-RemoveOnStop::RemoveOnStop(const std::string& path) {
-  if (path.size() >= file_to_remove.size()) return;
-  file_to_remove[path.copy(file_to_remove.data(), path.size())] = '\0';
-  removes_file = true;
-}
-
-RemoveOnStop::~RemoveOnStop() { removes_file = false; }
 
 }  // namespace hpctrain::cluster

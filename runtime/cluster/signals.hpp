@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 namespace hpctrain::cluster {
 
 /// From now on USR1, USR2, TERM, INT, XCPU and, unless it is ignored, HUP only ask the process to stop, however often
@@ -15,15 +13,5 @@ void let_writes_fail();
 bool stop_signalled();
 /// Requests a stop, as a stop signal does.
 void signal_stop();
-
-/// While it lives, such a signal removes a file at once, as a launcher may kill the process before it can tidy up.
-/// There is one at a time.
-class RemoveOnStop {
- public:
-  explicit RemoveOnStop(const std::string& path);
-  RemoveOnStop(const RemoveOnStop&) = delete;
-  RemoveOnStop& operator=(const RemoveOnStop&) = delete;
-  ~RemoveOnStop();
-};
 
 }  // namespace hpctrain::cluster

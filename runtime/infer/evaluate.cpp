@@ -14,7 +14,7 @@
 #include "runtime/startup/data.hpp"
 #include "runtime/startup/futile_training.hpp"
 #include "runtime/startup/held_out.hpp"
-#include "runtime/train/validator.hpp"
+#include "runtime/validation/validator.hpp"
 
 namespace hpctrain::infer {
 namespace {
@@ -41,7 +41,7 @@ void keep_to_validation(config::DataSettings& data, const startup::ConfigSource&
   data.train_targets.clear();
 }
 
-void run_rounds(train::Validator& validator, train::Stepper& stepper, cluster::MpiGroup& ranks) {
+void run_rounds(validation::Validator& validator, train::Stepper& stepper, cluster::MpiGroup& ranks) {
   do {
     const train::Outcome outcome = validator.run_round(stepper, {.stop = cluster::stop_signalled() ? 1.0 : 0.0});
     if (outcome.failed_here) stepper.rethrow_fault();
@@ -61,23 +61,19 @@ output::ValidationScores validate(config::Settings& settings, checkpoint::Weight
   data::Dataset dataset(settings.data, data::Split::validation, data::TargetRules(settings.train.loss), ranks, reading);
   log::info("validation data: " + dataset.describe());
   if (settings.data.validation_fraction && weights.record)
-    startup::refuse_shifted_split(*weights.record, settings.data, dataset, ranks);
+    startup::refuse_shifted_split(*weights.record, settings, dataset, ranks);
   startup::resolve_classes(settings, dataset, nullptr, ranks);
   const models::Task task = build_inference_task(models::Use::evaluation, settings, dataset, weights, device, ranks);
   startup::refuse_single_class(task);
   dataset.match_targets(task.graph.output_shape(), ranks);
 
-  const auto partitioner = [&](int64_t capacity) {
-    return train::partition_validation(dataset.size(), capacity, ranks.rank(), ranks.size());
-  };
-  TrainedModel model(task, weights, dataset, partitioner, settings.train, device, ranks);
-  train::Validator validator(dataset, model.partition, model.capacity, task, model.engine, device, *model.feeder,
-                             ranks);
-  train::Stepper stepper(model.engine, device, *hardware.collective, ranks.monitor());
-  stepper.guard([&] { run_rounds(validator, stepper, ranks); });
+  TrainedModel model(task, weights, dataset, settings, device, ranks);
+  const auto validator = validation::make_validator(dataset, model.ready(), validation::WithSlices::no, ranks);
+  train::Stepper stepper(model.ready().engine, device, *hardware.collective, ranks.monitor());
+  stepper.guard([&] { run_rounds(*validator, stepper, ranks); });
   dataset.check_files(ranks);
-  if (!validator.counted_any()) throw train::nothing_to_validate();
-  output::ValidationScores scores = validator.scores();
+  if (!validator->counted_any()) throw validation::nothing_to_validate();
+  output::ValidationScores scores = validator->scores();
   if (std::isfinite(scores.loss())) return scores;
   throw Error(ExitCode::failure, fmt::format("the validation loss of {} is not finite", weights.source),
               "Check that data.scale, data.mean and data.std are those that the model was trained with.");

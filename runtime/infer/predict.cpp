@@ -1,15 +1,19 @@
 #include "runtime/infer/predict.hpp"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <cstdlib>
 
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
+#include "io/config/trained.hpp"
 #include "io/config/values/values.hpp"
 #include "io/data/index/stored_array.hpp"
+#include "io/data/volumes/volumes.hpp"
 #include "runtime/infer/predictor.hpp"
+#include "runtime/infer/trained_model.hpp"
 #include "runtime/infer/trained_weights.hpp"
 #include "runtime/startup/data.hpp"
 
@@ -59,15 +63,42 @@ std::vector<std::string> share_inputs(const PredictOptions& options, RankGroup& 
   return files;
 }
 
-predictions::PredictionSources sources_of(const data::Dataset& dataset) {
-  predictions::PredictionSources sources;
-  for (const data::Shard& shard : dataset.input_shards()) sources.push_back({shard.array.file, shard.rows()});
-  return sources;
+predictions::PredictionLayout layout_of(const data::Dataset& dataset, const Shape& output,
+                                        const predictions::PredictionValues& values) {
+  predictions::PredictionLayout layout{
+      {}, values.stored_channels(), values.has_channel_axis(), output.rank, values.type()};
+  int64_t first = 0;
+  for (const data::Shard& shard : dataset.input_shards()) {
+    layout.sources.push_back(
+        {shard.array.file, shard.rows(), dataset.volumes() ? dataset.volumes()->extent_of(first) : output.extent});
+    first += shard.rows();
+  }
+  return layout;
+}
+
+/// A hash of all that the predictions depend on, beyond rounding. Only rank 0 has the weights' values.
+uint64_t job_hash(const config::Settings& settings, predictions::Form form, const data::Dataset& dataset,
+                  const checkpoint::Weights& weights) {
+  MessageWriter facts;
+  facts(std::string(HPCTRAIN_VERSION), config::describe_training(settings), form, dataset.axes().input);
+  for (const data::Shard& shard : dataset.input_shards())
+    facts(shard.array.file, shard.array.dataset, shard.array.stamp, shard.array.sources);
+  for (const NamedTensor& tensor : weights.tensors)
+    facts(XXH3_64bits(tensor.values.data(), tensor.values.size() * sizeof(float)));
+  return XXH3_64bits(facts.bytes().data(), facts.bytes().size());
+}
+
+// Saving costs only a sync, so it is done more often than in training.
+PredictionTimes times_of(const config::Settings& settings, cluster::Clock::time_point started) {
+  constexpr cluster::Seconds longest{60};
+  const config::Interval& every = settings.output.checkpoint_every;
+  return {started, train::find_time_allowed(settings.runtime.time_limit, started),
+          every.steps == 0 ? std::min(every.time, longest) : longest};
 }
 
 /// Returns how many of the predicted values are not finite.
-int64_t predict_into(const fs::path& file, config::Settings& settings, checkpoint::Weights weights,
-                     startup::Hardware& hardware, cluster::MpiGroup& ranks) {
+int64_t predict_into(const PredictOptions& options, config::Settings& settings, checkpoint::Weights weights,
+                     const PredictionTimes& times, startup::Hardware& hardware, cluster::MpiGroup& ranks) {
   models::Device& device = *hardware.device;
   data::ReadingOptions reading = startup::reading_options(settings, hardware, ranks);
   reading.source = "--input";
@@ -75,20 +106,28 @@ int64_t predict_into(const fs::path& file, config::Settings& settings, checkpoin
   log::info("inputs: " + dataset.describe());
   for (size_t shard = 0; ranks.rank() == 0 && shard < dataset.input_shards().size(); ++shard) {
     for (const data::SourceFile& source : dataset.input_shards()[shard].array.sources)
-      refuse_to_replace(file, {source.path}, "which holds some of the inputs");
+      refuse_to_replace(options.output, {source.path}, "which holds some of the inputs");
   }
   const models::Task task = build_inference_task(models::Use::prediction, settings, dataset, weights, device, ranks);
   const Shape& output = task.graph.output_shape();
-  predictions::PredictionRows rows(output, task.precision, settings.data.target_mean, settings.data.target_std);
+  const predictions::PredictionValues values(options.form, output.channels, settings);
+  const predictions::PredictionLayout layout = layout_of(dataset, output, values);
 
-  const auto partitioner = [&](int64_t /*capacity*/) {
-    return partition_predictions(dataset.size(), ranks.rank(), ranks.size());
-  };
-  TrainedModel model(task, weights, dataset, partitioner, settings.train, device, ranks);
+  TrainedModel model(task, weights, dataset, settings, device, ranks);
+  const uint64_t job = job_hash(settings, options.form, dataset, weights);
   weights = {};
-  PredictionSink sink(file, sources_of(dataset), output, device, ranks);
-  log::info(fmt::format("predicting {} of {}", counted(dataset.size(), "output"), to_string(output)));
-  const int64_t not_finite = Predictor(dataset, model, std::move(rows), sink, device, ranks).run();
+  const auto inference = outputs::make_inference(dataset, model.ready());
+  PredictionSink sink(options.output, layout, job, inference->units(), device, ranks);
+  log::info(fmt::format("predicting {} {} {}", counted(dataset.size(), "output"),
+                        dataset.volumes() ? "by tiles of" : "of", to_string(output)));
+  if (dataset.volumes() && inference->units() < ranks.size()) {
+    log::warning(fmt::format("the inputs are only {}, so {} of the ranks are idle", counted(inference->units(), "slab"),
+                             ranks.size() - inference->units()),
+                 "Start fewer ranks, or predict more files in one job.");
+  }
+  const int64_t not_finite = Predictor(*inference, dataset.volumes() ? "slab" : "sample",
+                                       {values, layout, sink.progress().offsets}, sink, times, ranks)
+                                 .run();
   dataset.check_files(ranks);
   sink.commit();
   return not_finite;
@@ -112,9 +151,10 @@ void predict(const PredictOptions& options, cluster::MpiGroup& ranks) {
     refuse_to_replace(options.output, {weights.source, options.config.file}, "which the model is read from");
     predictions::PredictionFile::check_writable(options.output);
   }
+  const PredictionTimes times = times_of(settings, started);
   cluster::Diagnostics diagnostics;
   startup::Hardware hardware(settings, ranks, diagnostics);
-  if (const int64_t count = predict_into(options.output, settings, std::move(weights), hardware, ranks); count > 0) {
+  if (const int64_t count = predict_into(options, settings, std::move(weights), times, hardware, ranks); count > 0) {
     throw Error(ExitCode::failure,
                 fmt::format("the predictions in {} hold {} of NaN or infinity", options.output.string(),
                             counted(count, "value")),

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/predictions/prediction_values.hpp"
 #include "runtime/startup/startup.hpp"
 
 namespace hpctrain::infer {
@@ -13,6 +14,7 @@ struct PredictOptions {
   std::filesystem::path weights;    ///< as --weights gives it
   std::vector<std::string> inputs;  ///< files or globs
   std::filesystem::path output;
+  predictions::Form form{};
 };
 
 /// Returns `config` with placeholders for its data files, which `predict` needs neither set nor valid.

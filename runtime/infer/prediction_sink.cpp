@@ -9,22 +9,24 @@
 #include "core/text.hpp"
 
 namespace hpctrain::infer {
+namespace {
 
-PredictionSink::PredictionSink(const std::filesystem::path& path, const predictions::PredictionSources& sources,
-                               const Shape& output, ThreadStarter& threads, cluster::MpiGroup& ranks)
-    : ranks_(ranks), communicator_(ranks.duplicate()), row_values_(output.elements()), task_(threads) {
-  predictions::PredictionPlace place;
+constexpr const char* for_storage = "storage to take predictions";
+
+}  // namespace
+
+PredictionSink::PredictionSink(const std::filesystem::path& path, const predictions::PredictionLayout& layout,
+                               uint64_t job, int64_t units, ThreadStarter& threads, cluster::MpiGroup& ranks)
+    : ranks_(ranks), communicator_(ranks.duplicate()), task_(threads) {
   if (ranks.rank() == 0)
-    writer_.emplace(place = file_.emplace(path).lay_out(sources, output, [&] { ranks.note_progress(); }));
+    writer_.emplace(place_ = file_.emplace(path).open(layout, job, units, [&] { ranks.note_progress(); }));
   MessageWriter message;
-  message(place);
-  MessageReader{ranks.broadcast(message.bytes())}(place);
+  message(place_);
+  MessageReader{ranks.broadcast(message.bytes())}(place_);
 
   const bool beside_rank_0 = ranks.neighbours().front() == 0;
-  if (!writer_ && predictions::can_share_writing(place, beside_rank_0)) writer_.emplace(place);
+  if (!writer_ && predictions::can_share_writing(place_, beside_rank_0)) writer_.emplace(place_);
   const std::vector<int> writes = cluster::gather_values<int>(ranks, writer_.has_value());
-  // Removal on a signal starts only now, as no rank must find the file gone while it opens it.
-  removal_.emplace(place.temporary);
   for (int rank = 0; rank < ranks.size(); ++rank) {
     if (writes[rank] == 0) relayed_ranks_.push_back(rank);
   }
@@ -33,37 +35,53 @@ PredictionSink::PredictionSink(const std::filesystem::path& path, const predicti
                         counted(std::ssize(relayed_ranks_), "rank")));
 }
 
-void PredictionSink::write_own(int64_t first, std::span<const float> rows) {
-  if (writer_) writer_->write(first, rows);
-}
-
-void PredictionSink::relay(std::span<const float> rows,
-                           const std::function<train::LocalBatch(int rank)>& local_batch_of) {
+void PredictionSink::write(predictions::Writes& writes) {
+  struct Sizes {
+    size_t runs, bytes;
+  };
+  const std::vector<Sizes> sizes = relayed_ranks_.empty()
+                                       ? std::vector<Sizes>()
+                                       : cluster::gather_values(ranks_, Sizes{writes.runs.size(), writes.bytes.size()});
   if (!writer_) {
-    // The send is synchronous, so that rank 0 never has to buffer rows that it has not asked for.
-    transfer(rows.size(), [&](size_t first, int count, MPI_Request* request) {
-      HPCTRAIN_MPI(MPI_Issend(&rows[first], count, MPI_FLOAT, 0, 0, communicator_.get(), request));
-    });
+    // The send is synchronous, so that rank 0 never has to buffer what it has not asked for.
+    const auto send = [&](void* start, int count, MPI_Request* request) {
+      HPCTRAIN_MPI(MPI_Issend(start, count, MPI_BYTE, 0, 0, communicator_.get(), request));
+    };
+    transfer(writes.runs, send);
+    transfer(writes.bytes, send);
+    return writes.clear();
   }
+  write_own(writes);
   if (ranks_.rank() > 0) return;
   for (const int sender : relayed_ranks_) {
-    const train::LocalBatch local_batch = local_batch_of(sender);
-    if (local_batch.count == 0) continue;
-    std::vector<float>& values = received_[receptions_++ % received_.size()];
-    values.resize(local_batch.count * row_values_);
-    transfer(values.size(), [&](size_t first, int count, MPI_Request* request) {
-      HPCTRAIN_MPI(MPI_Irecv(&values[first], count, MPI_FLOAT, sender, 0, communicator_.get(), request));
-    });
-    task_.wait(ranks_.monitor(), "storage to take predictions");
-    if (!task_.fault()) task_.start([this, local_batch, &values] { writer_->write(local_batch.first, values); });
+    const auto receive = [&](void* start, int count, MPI_Request* request) {
+      HPCTRAIN_MPI(MPI_Irecv(start, count, MPI_BYTE, sender, 0, communicator_.get(), request));
+    };
+    writes.runs.resize(sizes[sender].runs);
+    writes.bytes.resize(sizes[sender].bytes);
+    transfer(writes.runs, receive);
+    transfer(writes.bytes, receive);
+    write_own(writes);
   }
 }
 
-void PredictionSink::close() {
-  task_.wait(ranks_.monitor(), "storage to take predictions");
-  if (writer_ && !task_.fault()) task_.start([this] { writer_->close(); });
-  task_.wait(ranks_.monitor(), "storage to take predictions");
-  removal_.reset();
+void PredictionSink::write_own(predictions::Writes& writes) {
+  if (!writer_ || writes.runs.empty()) return;
+  task_.wait(ranks_.monitor(), for_storage);
+  std::swap(writes, being_written_);
+  writes.clear();
+  if (!task_.fault()) task_.start([this] { writer_->write(being_written_, [this] { task_.heartbeat(); }); });
+}
+
+void PredictionSink::sync(bool last) {
+  task_.wait(ranks_.monitor(), for_storage);
+  if (writer_ && !task_.fault()) task_.start([this, last] { last ? writer_->close() : writer_->sync(); });
+  task_.wait(ranks_.monitor(), for_storage);
+}
+
+void PredictionSink::save_progress(const IndexRanges& left, int64_t not_finite) {
+  if (file_) file_->save_progress(left, not_finite);
+  ranks_.barrier();
 }
 
 void PredictionSink::commit() {
@@ -71,13 +89,14 @@ void PredictionSink::commit() {
   ranks_.barrier();
 }
 
-template <typename Start>
-void PredictionSink::transfer(size_t count, Start start) {
+template <typename T, typename Start>
+void PredictionSink::transfer(std::vector<T>& values, Start start) {
   // MPI's counts are ints.
-  constexpr size_t largest_piece = size_t{1} << 26;
-  for (size_t first = 0; first < count; first += largest_piece) {
+  constexpr size_t largest_piece = size_t{1} << 28;
+  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
+  for (size_t first = 0; first < bytes.size(); first += largest_piece) {
     MPI_Request request = MPI_REQUEST_NULL;
-    start(first, static_cast<int>(std::min(largest_piece, count - first)), &request);
+    start(&bytes[first], static_cast<int>(std::min(largest_piece, bytes.size() - first)), &request);
     ranks_.monitor().wait_until("predictions to reach rank 0", [&] { return cluster::has_finished(request); });
   }
 }

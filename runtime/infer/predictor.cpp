@@ -3,112 +3,125 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "core/log.hpp"
+#include "core/message.hpp"
 #include "core/text.hpp"
+#include "runtime/cluster/signals.hpp"
 
 namespace hpctrain::infer {
 namespace {
 
 constexpr cluster::Seconds time_between_reports{10};
-
-/// These are ordered by precedence: a fault outranks a signal.
-enum class Condition { working, signalled, failed };
+constexpr cluster::Seconds longest_round{0.1};
+constexpr int64_t most_values_a_round = 1 << 20;
 
 }  // namespace
 
-train::BatchPartition partition_predictions(int64_t samples, int rank, int ranks) {
-  return {.samples = samples, .batch = samples, .micro_batch = 1, .rank = rank, .ranks = ranks};
-}
-
-Predictor::Predictor(const data::Dataset& dataset, TrainedModel& model, predictions::PredictionRows rows,
-                     PredictionSink& sink, models::Device& device, cluster::MpiGroup& ranks)
-    : model_(model),
-      rows_(std::move(rows)),
+Predictor::Predictor(outputs::Inference& inference, const char* unit, predictions::PredictionEncoder encoder,
+                     PredictionSink& sink, const PredictionTimes& times, cluster::MpiGroup& ranks)
+    : inference_(inference),
+      unit_(unit),
+      encoder_(std::move(encoder)),
       sink_(sink),
-      device_(device),
+      times_(times),
       ranks_(ranks),
-      rounds_(ceil_div(ceil_div(dataset.size(), ranks.size()), model.capacity)),
-      batches_(dataset, {config::Shuffle::none, 0, model.capacity}, model.partition.passes(model.capacity, 0, 1),
-               device, *model.feeder, ranks.monitor()),
-      writing_(device) {
-  for (Slot& slot : slots_) slot = {device.allocate_host(rows_.output_bytes(model.capacity)), device.make_event()};
-}
+      share_(inference.take_share(sink.progress().left, ranks, ranks.monitor())),
+      passes_left_(inference.passes()),
+      budget_(times.allowed, 0) {}
 
 int64_t Predictor::run() {
-  for (int64_t round = 0; round < rounds_ + 2; ++round) {
-    launch(round);
-    writing_.wait(ranks_.monitor(), "storage to take predictions");
-    vote();
-    sink_.relay(values_, [&](int rank) { return local_batch_of(rank, round - 2); });
-    start_writing(round - 1);
-    report_progress(round);
+  const int64_t left_at_start = count_in(sink_.progress().left);
+  if (left_at_start < inference_.units())
+    log::info(fmt::format("resuming at {}%, where an earlier job stopped", percent_done({left_at_start})));
+  for (auto reported_at = cluster::Clock::now();;) {
+    const auto began = cluster::Clock::now();
+    run_passes();
+    const Condition all = vote();
+    sink_.write(writes_);
+    budget_.note_step(cluster::time_since(began));
+    if (all.units_left == 0) {
+      sink_.sync(true);
+      return vote().not_finite;
+    }
+    if ((all.must_stop || all.wants_save) && all.units_left < left_at_start) save_progress(all);
+    if (all.must_stop) {
+      // The job scripts read from this line whether the job got any further.
+      log::info(fmt::format("stopped at {}%, after {} in this job; run the same command to go on{}", percent_done(all),
+                            counted(left_at_start - all.units_left, unit_),
+                            all.units_left < inference_.units() ? " from " + sink_.temporary() : ""));
+      throw cluster::FailedElsewhere(ExitCode::stopped_early);
+    }
+    if (cluster::time_since(reported_at) < time_between_reports) continue;
+    reported_at = cluster::Clock::now();
+    log::info(fmt::format("predicted {}% of {}", percent_done(all), counted(inference_.units(), unit_)));
   }
-  sink_.close();
-  vote();
-  const std::vector<int64_t> counts = cluster::gather_values(ranks_, not_finite_);
-  return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
-// It is empty for the rounds before the first and after the last.
-train::LocalBatch Predictor::local_batch_of(int rank, int64_t round) const {
-  if (round < 0) return {};
-  const train::LocalBatch all = partition_predictions(model_.partition.samples, rank, ranks_.size()).local_batch(0);
-  const int64_t done = std::min(all.count, round * model_.capacity);
-  return {all.first + done, std::min(model_.capacity, all.count - done)};
+void Predictor::take(int64_t sample, const Roi& roi, std::span<const float> values) {
+  not_finite_ += encoder_.encode(sample, roi, values, writes_);
+  values_in_round_ += std::ssize(values);
+  if (writes_.bytes.size() >= most_values_a_round * sizeof(float)) sink_.write_own(writes_);
 }
 
-void Predictor::launch(int64_t round) try {
-  if (local_batch_of(ranks_.rank(), round).count == 0) return;
-  cluster::Seconds starved{};
-  const models::Pass pass = batches_.next(starved);
-  model_.engine.infer(pass);
-  batches_.finish();
-  const Slot& slot = slots_[round % slots_.size()];
-  device_.download(slot.output.get(), model_.engine.output(), rows_.output_bytes(pass.samples));
-  slot.copied->record();
-  ranks_.note_progress();
+void Predictor::finish(int64_t units) {
+  finished_below_ = units;
+  not_finite_in_finished_ = not_finite_;
+}
+
+void Predictor::run_passes() try {
+  const auto began = cluster::Clock::now();
+  values_in_round_ = 0;
+  while (passes_left_ > 0 && values_in_round_ < most_values_a_round && cluster::time_since(began) < longest_round) {
+    --passes_left_;
+    inference_.run_pass(*this);
+    ranks_.note_progress();
+  }
 } catch (const Error& fault) {
   if (fault.code() != ExitCode::bad_data) throw;
   fault_ = std::current_exception();
 }
 
-void Predictor::start_writing(int64_t round) {
-  const train::LocalBatch local_batch = local_batch_of(ranks_.rank(), round);
-  values_.resize(rows_.values(local_batch.count));
-  if (local_batch.count == 0) return;
-  const Slot& slot = slots_[round % slots_.size()];
-  ranks_.monitor().wait_until("the device", [&] { return slot.copied->query(); });
-  writing_.start([this, local_batch, &slot] {
-    not_finite_ += rows_.convert(slot.output.get(), values_);
-    sink_.write_own(local_batch.first, values_);
-  });
-}
-
 // A failed rank reports here and does not throw at once, as the others may be in a pass for longer than MpiGroup::fail
 // would wait for them.
-void Predictor::vote() {
-  if (!fault_) fault_ = writing_.fault();
+Predictor::Condition Predictor::vote() {
   if (!fault_) fault_ = sink_.fault();
-  const Condition mine = fault_                      ? Condition::failed
-                         : cluster::stop_signalled() ? Condition::signalled
-                                                     : Condition::working;
-  const Condition worst = std::ranges::max(cluster::gather_values(ranks_, mine));
-  if (worst == Condition::working) return;
-  for (const Slot& slot : slots_) ranks_.monitor().wait_until("the device", [&] { return slot.copied->query(); });
-  ranks_.barrier();
+  const int64_t left = count_in(from_on(share_, finished_below_));
+  // A job that stopped for time before it had finished a unit would be followed by another that does the same.
+  const bool is_late = left < count_in(share_) && budget_.is_nearly_spent(cluster::time_since(times_.started));
+  const Condition mine{left, not_finite_in_finished_, fault_ != nullptr, is_late || cluster::stop_signalled(),
+                       cluster::time_since(saved_at_) >= times_.between_saves};
+  Condition all{.not_finite = sink_.progress().not_finite};
+  for (const Condition& one : cluster::gather_values(ranks_, mine)) {
+    all = {all.units_left + one.units_left, all.not_finite + one.not_finite, all.failed || one.failed,
+           all.must_stop || one.must_stop, all.wants_save || one.wants_save};
+  }
+  if (!all.failed) return all;
   if (fault_) std::rethrow_exception(fault_);
   ranks_.barrier();
-  log::info("stopped by a signal, with nothing written; run the same command to start again");
-  throw cluster::FailedElsewhere(ExitCode::stopped_early);
+  throw std::logic_error("a rank that had failed went on");
 }
 
-void Predictor::report_progress(int64_t round) {
-  if (round >= rounds_ || cluster::time_since(reported_at_) < time_between_reports) return;
-  reported_at_ = cluster::Clock::now();
-  log::info(fmt::format("predicted {}% of {}", 100 * round / rounds_, counted(model_.partition.samples, "sample")));
+void Predictor::save_progress(const Condition& all) {
+  const auto began = cluster::Clock::now();
+  sink_.sync(false);
+  vote();
+  MessageWriter mine;
+  mine(from_on(share_, finished_below_));
+  IndexRanges left;
+  for (const std::string& bytes : ranks_.all_gather(mine.bytes())) {
+    IndexRanges theirs;
+    MessageReader{bytes}(theirs);
+    left.insert(left.end(), theirs.begin(), theirs.end());
+  }
+  sink_.save_progress(left, all.not_finite);
+  saved_at_ = cluster::Clock::now();
+  budget_.note_save(saved_at_ - began);
+}
+
+int64_t Predictor::percent_done(const Condition& all) const {
+  return 100 * (inference_.units() - all.units_left) / inference_.units();
 }
 
 }  // namespace hpctrain::infer

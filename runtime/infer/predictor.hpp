@@ -1,58 +1,64 @@
 #pragma once
 
-#include <array>
 #include <exception>
-#include <memory>
-#include <vector>
+#include <optional>
 
-#include "io/predictions/prediction_rows.hpp"
 #include "runtime/infer/prediction_sink.hpp"
-#include "runtime/infer/trained_model.hpp"
-#include "runtime/train/batch_stream.hpp"
+#include "runtime/outputs/inference.hpp"
+#include "runtime/train/time_budget.hpp"
 
 namespace hpctrain::infer {
 
-/// Gives each rank one run of consecutive samples, so that it reads and writes in order.
-train::BatchPartition partition_predictions(int64_t samples, int rank, int ranks);
+struct PredictionTimes {
+  cluster::Clock::time_point started;
+  std::optional<cluster::Seconds> allowed;
+  cluster::Seconds between_saves{};
+};
 
-/// The loop of `predict`. A rank runs one pass a round, and each round ends by exchanging every rank's condition. While
-/// the device works on a pass, the loader reads the next ones and another thread writes the one before. All ranks run
-/// it together.
-class Predictor {
+/// The loop of `predict`. In each round a rank runs passes for a moment, and then all exchange their conditions. While
+/// the device works on a pass, the loader reads the next ones and another thread writes the last round's predictions.
+/// All ranks run it together.
+class Predictor final : private outputs::OutputSink {
  public:
-  Predictor(const data::Dataset& dataset, TrainedModel& model, predictions::PredictionRows rows, PredictionSink& sink,
-            models::Device& device, cluster::MpiGroup& ranks);
+  /// `unit` names one of the inference's units, for the log.
+  Predictor(outputs::Inference& inference, const char* unit, predictions::PredictionEncoder encoder,
+            PredictionSink& sink, const PredictionTimes& times, cluster::MpiGroup& ranks);
 
-  /// Returns when every rank's rows are on storage. If a rank fails or gets a signal, it throws on all of them. It
-  /// returns how many values of all ranks are not finite.
+  /// Returns when every rank's predictions are on storage, with the number of them that are not finite. It throws on
+  /// all ranks if one fails, and, after saving the progress, if one gets a signal or runs out of time.
   int64_t run();
 
  private:
-  /// A pass's output on its way to the host.
-  struct Slot {
-    Memory output;
-    std::unique_ptr<models::Event> copied;
+  /// What the ranks tell each other after a round.
+  struct Condition {
+    int64_t units_left = 0;
+    int64_t not_finite = 0;
+    bool failed = false, must_stop = false, wants_save = false;
   };
 
-  train::LocalBatch local_batch_of(int rank, int64_t round) const;
-  void launch(int64_t round);
-  void start_writing(int64_t round);
-  void vote();
-  void report_progress(int64_t round);
+  void take(int64_t sample, const Roi& roi, std::span<const float> values) override;
+  void finish(int64_t units) override;
+  void run_passes();
+  /// Returns the sum of all ranks' conditions, or throws if any has failed.
+  Condition vote();
+  void save_progress(const Condition& all);
+  int64_t percent_done(const Condition& all) const;
 
-  TrainedModel& model_;
-  predictions::PredictionRows rows_;
+  outputs::Inference& inference_;
+  const char* unit_;
+  predictions::PredictionEncoder encoder_;
   PredictionSink& sink_;
-  models::Device& device_;
+  PredictionTimes times_;
   cluster::MpiGroup& ranks_;
-  int64_t rounds_;
-  train::BatchStream batches_;
-  std::array<Slot, 3> slots_;  ///< being computed, being copied, and being written
-  std::vector<float> values_;  ///< the rows of the pass being written
-  int64_t not_finite_ = 0;     ///< of the values written
+  IndexRanges share_;
+  int64_t passes_left_;
+  int64_t values_in_round_ = 0;
+  int64_t finished_below_ = 0;
+  int64_t not_finite_ = 0, not_finite_in_finished_ = 0;
+  predictions::Writes writes_;
   std::exception_ptr fault_;
-  cluster::Clock::time_point reported_at_ = cluster::Clock::now();
-  train::BackgroundTask writing_;  ///< last, as its work uses the rest
+  train::TimeBudget budget_;
+  cluster::Clock::time_point saved_at_ = cluster::Clock::now();
 };
 
 }  // namespace hpctrain::infer

@@ -7,12 +7,15 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/config/config.hpp"
+#include "io/data/sampling/tile_sampler.hpp"
 #include "models/frontends/zoo/zoo.hpp"
 #include "models/ops/gemm.hpp"
 #include "models/passes/pipeline.hpp"
 #include "models/weights/tensors.hpp"
 #include "runtime/startup/memory_budget.hpp"
+#include "runtime/startup/smaller_patch.hpp"
 #include "runtime/startup/task_builder.hpp"
+#include "runtime/validation/validator.hpp"
 
 namespace hpctrain::infer {
 namespace {
@@ -45,15 +48,23 @@ void refuse_other_arrangement(const models::Graph& graph, const Shape& input,
               "data.input_axes.");
 }
 
+// Tiles come in passes that do not depend on the ranks, so that any number of them gives the same bits.
+int64_t most_items_a_pass(const models::Task& task, const data::Dataset& dataset, int64_t batch, int ranks) {
+  if (!dataset.volumes()) return ceil_div(std::min(batch, dataset.size()), ranks);
+  const data::TilePlan plan(dataset.volumes()->runs(), task.graph.output_shape(), dataset.overlap());
+  return std::min(batch, plan.tiles_before(plan.slabs()));
+}
+
 int64_t largest_useful_pass(const models::Task& task, const data::Dataset& dataset, int64_t batch,
                             const models::Device& device, int ranks) {
   const size_t output_bytes = task.graph.output_shape().elements() * sizeof(float);
+  const size_t most_bytes = dataset.volumes() ? most_host_bytes_a_pass / 8 : most_host_bytes_a_pass;
   const models::Plan plan = models::make_plan(task, device.fusions(), 1, 1);
   const auto is_useful = [&, liked = device.preferred_pass_bytes()](int64_t count) {
-    if (std::max(data::batch_bytes(dataset, count), count * output_bytes) > most_host_bytes_a_pass) return false;
+    if (std::max(task.batch_bytes(count), count * output_bytes) > most_bytes) return false;
     return !liked || models::arena_bytes_for(plan, count, count) <= *liked;
   };
-  return std::max<int64_t>(1, startup::largest_count(ceil_div(std::min(batch, dataset.size()), ranks), is_useful));
+  return std::max<int64_t>(1, startup::largest_count(most_items_a_pass(task, dataset, batch, ranks), is_useful));
 }
 
 }  // namespace
@@ -65,7 +76,7 @@ models::Task build_inference_task(models::Use use, config::Settings& settings, c
   // Weights that lack the head are refused below, with all else that they lack.
   if (model.layers.empty() && !model.outputs)
     model.outputs = models::outputs_in(checkpoint::shapes_in(weights), model.name).value_or(1);
-  const InputFormat& input = dataset.input_format();
+  const InputFormat& input = dataset.item_format();
   models::Task task =
       startup::make_task(use, startup::build_model(model, input.shape, weights), input, settings, device, ranks);
   const std::vector<models::TensorSpec>& specs = task.graph.tensors;
@@ -77,39 +88,51 @@ models::Task build_inference_task(models::Use use, config::Settings& settings, c
 }
 
 TrainedModel::TrainedModel(const models::Task& task, const checkpoint::Weights& weights, const data::Dataset& dataset,
-                           const Partitioner& partitioner, const config::TrainSettings& settings,
-                           models::Device& device, cluster::MpiGroup& ranks)
-    : engine(task, plan_work(task, dataset, partitioner, settings, device, ranks), device, ranks.monitor()),
-      feeder(device.make_feeder(data::batch_bytes(dataset, capacity))) {
-  checkpoint::load_everywhere(weights.tensors, engine.plan().tensors, engine.plan().state.model, engine, ranks);
+                           const config::Settings& settings, models::Device& device, cluster::MpiGroup& ranks)
+    : task_(task),
+      device_(device),
+      engine_(task, plan_work(dataset, settings, ranks), device, ranks.monitor()),
+      feeder_(device.make_feeder(task.batch_bytes(capacity_))) {
+  checkpoint::load_everywhere(weights.tensors, engine_.plan().tensors, engine_.plan().state.model, engine_, ranks);
   log::info("the weights are those of " + weights.source);
-  if (!settings.deterministic) engine.tune(ranks);
+  if (!settings.train.deterministic) engine_.tune(ranks);
 }
 
 // The operators' workspace is known only once they are made, so a plan that turns out too large is made again.
-models::CompiledPlan TrainedModel::plan_work(const models::Task& task, const data::Dataset& dataset,
-                                             const Partitioner& partitioner, const config::TrainSettings& settings,
-                                             models::Device& device, cluster::MpiGroup& ranks) {
-  const startup::MemoryBudget budget(device, device.free_memory(), ranks);
-  capacity = std::ranges::min(
-      cluster::gather_values(ranks, largest_useful_pass(task, dataset, settings.batch, device, ranks.size())));
+models::CompiledPlan TrainedModel::plan_work(const data::Dataset& dataset, const config::Settings& settings,
+                                             cluster::MpiGroup& ranks) {
+  const startup::MemoryBudget budget(device_, device_.free_memory(), ranks);
+  const auto compile = [&](const models::Task& task) {
+    const std::vector<int64_t> sizes = task.use == models::Use::prediction || task.infers_tiles
+                                           ? std::vector{capacity_}
+                                           : validation::pass_sizes(dataset, capacity_, ranks);
+    return models::CompiledPlan(task, {capacity_, {}, sizes}, settings.train.deterministic, device_);
+  };
+  const auto need_of = [&](const models::Task& task, const models::CompiledPlan& compiled) {
+    const size_t feeder_bytes = models::Feeder::slots * task.batch_bytes(capacity_);
+    return std::ranges::max(cluster::gather_values(ranks, compiled.device_bytes() + feeder_bytes));
+  };
+  const std::string item = dataset.volumes() ? "tile" : "sample";
+  capacity_ = std::ranges::min(
+      cluster::gather_values(ranks, largest_useful_pass(task_, dataset, settings.train.batch, device_, ranks.size())));
   while (true) {
-    partition = partitioner(capacity);
-    models::CompiledPlan compiled(task, {capacity, {}, partition.pass_sizes(capacity)}, settings.deterministic, device);
-    const size_t feeder_bytes = models::Feeder::slots * data::batch_bytes(dataset, capacity);
-    const size_t need = std::ranges::max(cluster::gather_values(ranks, compiled.device_bytes() + feeder_bytes));
+    models::CompiledPlan compiled = compile(task_);
+    const size_t need = need_of(task_, compiled);
     if (need <= budget.bytes()) {
       log::info(fmt::format("model: {} in {}, {} of memory a rank, in passes of up to {}",
                             counted(compiled.plan.tensors.parameter_count(), "parameter"),
-                            config::to_string(task.precision), format_bytes(compiled.device_bytes()),
-                            counted(capacity, "sample")));
+                            config::to_string(task_.precision), format_bytes(compiled.device_bytes()),
+                            counted(capacity_, item)));
       return compiled;
     }
-    if (capacity == 1) {
-      throw Error(ExitCode::unavailable, budget.shortage(need, "one sample"),
-                  "Use smaller inputs, train.precision = bf16, or a device with more memory.");
+    if (capacity_ == 1) {
+      throw startup::with_patch_that_fits({ExitCode::unavailable, budget.shortage(need, "one " + item),
+                                           "Use smaller inputs, train.precision = bf16, or a device with more memory."},
+                                          task_, settings.model, [&](const models::Task& smaller) {
+                                            return need_of(smaller, compile(smaller)) <= budget.bytes();
+                                          });
     }
-    capacity = std::clamp<int64_t>(budget.scale_down(capacity, need, compiled.plan.state.bytes), 1, capacity - 1);
+    capacity_ = std::clamp<int64_t>(budget.scale_down(capacity_, need, compiled.plan.state.bytes), 1, capacity_ - 1);
   }
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 
 #include "runtime/checkpoint/weights.hpp"
+#include "runtime/outputs/inference.hpp"
 #include "runtime/startup/hardware.hpp"
 #include "runtime/startup/startup.hpp"
-#include "runtime/train/batch_partition.hpp"
 
 // What `evaluate` and `predict` share. All ranks make these calls together.
 
@@ -17,26 +16,25 @@ namespace hpctrain::infer {
 models::Task build_inference_task(models::Use use, config::Settings& settings, const data::Dataset& dataset,
                                   checkpoint::Weights& weights, const models::Device& device, cluster::MpiGroup& ranks);
 
-/// Returns how the samples are partitioned over the ranks, given the size of a full pass.
-using Partitioner = std::function<train::BatchPartition(int64_t capacity)>;
-
 /// A model and its weights on this rank's device, with a pass size that fits the device with the least free memory.
 class TrainedModel {
  public:
-  /// A pass is at most a rank's local batch of `settings.batch`. Throws ExitCode::unavailable if no sample fits.
+  /// A pass is at most a rank's local batch of train.batch. Throws ExitCode::unavailable if no sample fits.
+  /// `task` and `device` must outlive it.
   TrainedModel(const models::Task& task, const checkpoint::Weights& weights, const data::Dataset& dataset,
-               const Partitioner& partitioner, const config::TrainSettings& settings, models::Device& device,
-               cluster::MpiGroup& ranks);
+               const config::Settings& settings, models::Device& device, cluster::MpiGroup& ranks);
 
-  int64_t capacity = 0;
-  train::BatchPartition partition;
-  models::Engine engine;
-  std::unique_ptr<models::Feeder> feeder;
+  outputs::ReadyModel ready() { return {task_, engine_, device_, *feeder_, capacity_}; }
 
  private:
-  models::CompiledPlan plan_work(const models::Task& task, const data::Dataset& dataset, const Partitioner& partitioner,
-                                 const config::TrainSettings& settings, models::Device& device,
+  models::CompiledPlan plan_work(const data::Dataset& dataset, const config::Settings& settings,
                                  cluster::MpiGroup& ranks);
+
+  const models::Task& task_;
+  models::Device& device_;
+  int64_t capacity_ = 0;
+  models::Engine engine_;
+  std::unique_ptr<models::Feeder> feeder_;
 };
 
 }  // namespace hpctrain::infer

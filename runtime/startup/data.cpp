@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "io/data/integrity/repeated_samples.hpp"
 #include "io/data/integrity/whole_read.hpp"
-#include "io/data/loader.hpp"
+#include "io/data/sampling/patch_sampler.hpp"
 #include "io/data/sampling/reading_plan.hpp"
 #include "io/output/output_folder.hpp"
 #include "runtime/startup/hardware.hpp"
@@ -22,6 +22,7 @@ data::Dataset open_split(const config::Settings& settings, data::Split split, co
   data::ReadingOptions options = reading_options(settings, hardware, ranks);
   const output::OutputFolder shared(hardware.index_dir);
   options.index_file = split == data::Split::train ? shared.train_index() : shared.validation_index();
+  options.foreground_file = shared.foreground_index();
   return {settings.data, split, data::TargetRules(settings.train.loss), ranks, options};
 }
 
@@ -91,17 +92,25 @@ int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& t
 Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks)
     : train(open_split(settings, data::Split::train, hardware, ranks)), overlap_setting_(overlap_setting(settings)) {
   log::info("training data: " + train.describe());
-  if (settings.train.drop_last && train.size() < settings.train.batch) {
+  if (settings.train.drop_last && train.epoch_size() < settings.train.batch) {
     throw Error(ExitCode::bad_config,
-                fmt::format("train.drop_last leaves nothing of {} samples in batches of {}", train.size(),
+                fmt::format("train.drop_last leaves nothing of {} samples in batches of {}", train.epoch_size(),
                             settings.train.batch),
                 "Lower train.batch, or set train.drop_last = false.");
   }
   train.cache_if_small(ranks);
-  data::log_reading_plan(train.plan(), train.is_cached(), ranks.size());
+  if (train.patches()) {
+    log::info(fmt::format("an epoch takes {} patch{} of {}{}", train.epoch_size(), train.epoch_size() == 1 ? "" : "es",
+                          size_text(settings.data.patch.sizes),
+                          train.is_cached() ? "; the samples are decoded once, and held in each node's memory" : ""));
+  } else {
+    data::log_reading_plan(train.plan(), train.is_cached(), ranks.size());
+  }
   if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
   const auto labels = resolve_classes(settings, train,
                                       validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
+  if (labels && labels->greatest == 0 && train.patches() && train.patches()->needs_foreground())
+    throw data::no_foreground();
   // Such a model always gives that class, and validation would call it perfect.
   if (labels && labels->is_constant() && (validation || (settings.model.layers.empty() && !settings.model.outputs))) {
     throw Error(ExitCode::bad_config,
@@ -125,13 +134,13 @@ void Data::open_validation(config::Settings& settings, const Hardware& hardware,
     validation->cache_if_small(ranks);
   }
   log::info("validation data: " + validation->describe());
-  const Shape& trained_on = train.input_format().shape;
-  const Shape& validated_on = validation->input_format().shape;
+  const Shape& trained_on = train.item_format().shape;
+  const Shape& validated_on = validation->item_format().shape;
   if (trained_on == validated_on) return;
   throw Error(ExitCode::bad_data,
               fmt::format("the samples of data.train are {}, but those of data.validation are {}",
                           to_string(trained_on), to_string(validated_on)),
-              "Both must have the same shape.");
+              "Both must have the same shape, or with data.patch the same channels.");
 }
 
 void Data::match_targets(const Shape& output, RankGroup& ranks) {
@@ -162,10 +171,6 @@ void Data::prepare_for_run(const config::DataSettings& settings, RankGroup& rank
   };
   prepare(train);
   if (!settings.validation.empty() && validation) prepare(*validation);
-}
-
-size_t Data::largest_batch_bytes(int64_t count) const {
-  return std::max(data::batch_bytes(train, count), validation ? data::batch_bytes(*validation, count) : 0);
 }
 
 }  // namespace hpctrain::startup

@@ -36,8 +36,6 @@ struct Data {
   void check_samples(RankGroup& ranks) const;
   /// Stages the data and saves the index. These write files, so they wait until the run starts and its folder exists.
   void prepare_for_run(const config::DataSettings& settings, RankGroup& ranks);
-  /// The size of a batch of `count` samples from either split.
-  size_t largest_batch_bytes(int64_t count) const;
 
   data::Dataset train;
   std::optional<data::Dataset> validation;

@@ -11,8 +11,25 @@
 namespace hpctrain::startup {
 namespace {
 
+/// Samples that are read by patches have another kind of fingerprint, so this may have to index them again.
+std::string fingerprint_as_in_training(const checkpoint::TrainingRecord& trained, config::Settings settings,
+                                       const data::Dataset& now, const data::RowSelection& rows, RankGroup& ranks) {
+  if (trained.settings.data.has_patches() == settings.data.has_patches()) return now.fingerprint(rows, ranks);
+  settings.data.patch = trained.settings.data.patch;
+  std::optional<data::Dataset> again;
+  try {
+    again.emplace(settings.data, data::Split::train, data::TargetRules(settings.train.loss), ranks);
+  } catch (const Error&) {
+    return "";  // They cannot be read so, and so are other data.
+  }
+  // Whole samples of another shape may not even fit the memory.
+  if (!again->volumes() && trained.input && again->input_format().shape != *trained.input) return "";
+  return again->fingerprint(rows, ranks);
+}
+
 /// The rows that the weights were trained on, if the data still starts with all that it had then.
-std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingRecord& trained, const data::Dataset& now,
+std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingRecord& trained,
+                                                  const config::Settings& settings, const data::Dataset& now,
                                                   bool same_targets, RankGroup& ranks) {
   const int64_t rows = now.selection().rows();
   const int64_t samples = trained.trained_samples;
@@ -20,7 +37,7 @@ std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingReco
   if (samples < 1 || held < 0 || samples > rows || held > rows - samples) return std::nullopt;
   const data::RowSelection then(samples + held, held, false,
                                 trained.settings.data.validation_split.value_or(config::ValidationSplit::spread));
-  const std::string found = now.fingerprint(then, ranks);
+  const std::string found = fingerprint_as_in_training(trained, settings, now, then, ranks);
   const bool same = same_targets ? found == trained.train_fingerprint
                                  : data::of_inputs_alone(found) == data::of_inputs_alone(trained.train_fingerprint);
   return same ? std::optional(then) : std::nullopt;
@@ -46,7 +63,7 @@ std::string describe_overlap(int64_t count, const data::Dataset& held_out, const
 
 }  // namespace
 
-void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const config::DataSettings& settings,
+void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const config::Settings& settings,
                           const data::Dataset& held_out, RankGroup& ranks) {
   constexpr const char* advice =
       "Restore data.train and the fraction as they were in training, or name files of their own with "
@@ -54,10 +71,11 @@ void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const confi
   const config::DataSettings& then = trained.settings.data;
   if (trained.train_fingerprint.empty()) {
     // Old weights whose checkpoints are gone have only their settings to go by.
-    if (then.validation_fraction == settings.validation_fraction &&
-        then.validation_split == settings.validation_split && file_names(then.train) == file_names(settings.train))
+    if (then.validation_fraction == settings.data.validation_fraction &&
+        then.validation_split == settings.data.validation_split &&
+        file_names(then.train) == file_names(settings.data.train))
       return;
-  } else if (const auto rows = rows_trained_on(trained, held_out, false, ranks)) {
+  } else if (const auto rows = rows_trained_on(trained, settings, held_out, false, ranks)) {
     const int64_t count = count_in_both(held_out.selection(), *rows);
     if (count > 0) throw Error(ExitCode::bad_config, describe_overlap(count, held_out, trained), advice);
     if (rows->rows() == held_out.selection().rows() && rows->held() == held_out.size()) return;
@@ -69,9 +87,10 @@ void refuse_shifted_split(const checkpoint::TrainingRecord& trained, const confi
               advice);
 }
 
-void refuse_split_that_init_trained_on(const checkpoint::TrainingRecord& init, const Data& data, RankGroup& ranks) {
+void refuse_split_that_init_trained_on(const checkpoint::TrainingRecord& init, const config::Settings& settings,
+                                       const Data& data, RankGroup& ranks) {
   if (!data.validation || data.train.selection().held() == 0) return;
-  const std::optional<data::RowSelection> rows = rows_trained_on(init, data.train, true, ranks);
+  const std::optional<data::RowSelection> rows = rows_trained_on(init, settings, data.train, true, ranks);
   const int64_t count = rows ? count_in_both(data.validation->selection(), *rows) : 0;
   if (count == 0) return;
   throw Error(

@@ -64,21 +64,22 @@ Setup::Setup(config::Settings& settings, const checkpoint::Weights& init, std::o
              Hardware& hardware, cluster::MpiGroup& ranks, bool micro_batch_follows_ranks)
     : data(settings, hardware, ranks),
       task(build_training_task(settings, data, init, earlier_micro_batch.has_value(), *hardware.device, ranks)),
-      engine(task, plan_work(settings.train, earlier_micro_batch, micro_batch_follows_ranks, hardware, ranks),
+      engine(task, plan_work(settings, earlier_micro_batch, micro_batch_follows_ranks, hardware, ranks),
              *hardware.device, ranks.monitor()) {}
 
 data::LoaderOptions Setup::loader_options(const config::Settings& settings) const {
   data::LoaderOptions options{settings.data.shuffle, settings.train.seed, workload.capacity};
   // The labels of all a step's passes are then weighed before the first one runs.
-  if (models::factor_follows_labels(task.loss)) {
+  if (models::factor_follows_labels(task)) {
     const int64_t passes = ceil_div(workload.training.largest_local_batch(), workload.capacity);
     options.buffers += static_cast<int>(std::max<int64_t>(passes - 1, 0));
   }
   return options;
 }
 
-models::CompiledPlan Setup::plan_work(config::TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
+models::CompiledPlan Setup::plan_work(config::Settings& all, std::optional<int64_t> earlier_micro_batch,
                                       bool micro_batch_follows_ranks, Hardware& hardware, cluster::MpiGroup& ranks) {
+  config::TrainSettings& settings = all.train;
   if (!settings.micro_batch && task.graph.has_batch_norm()) {
     if (!micro_batch_follows_ranks) settings.micro_batch = train::batch_norm_micro_batch(settings.batch);
     if (earlier_micro_batch) settings.micro_batch = earlier_micro_batch;
@@ -90,7 +91,7 @@ models::CompiledPlan Setup::plan_work(config::TrainSettings& settings, std::opti
                                  *hardware.device, ranks);
   models::Device& device = *hardware.device;
   const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
-  SizedPlan sized = size_plan(task, settings, data, device, budget, ranks);
+  SizedPlan sized = size_plan(task, all, data, device, budget, ranks);
   describe_work(settings, task, sized);
   workload = sized.workload;
   settings.micro_batch = workload.training.micro_batch;

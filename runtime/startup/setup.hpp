@@ -25,7 +25,7 @@ struct Setup {
   models::Engine engine;
 
  private:
-  models::CompiledPlan plan_work(config::TrainSettings& settings, std::optional<int64_t> earlier_micro_batch,
+  models::CompiledPlan plan_work(config::Settings& all, std::optional<int64_t> earlier_micro_batch,
                                  bool micro_batch_follows_ranks, Hardware& hardware, cluster::MpiGroup& ranks);
 };
 

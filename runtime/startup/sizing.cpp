@@ -9,6 +9,8 @@
 #include "core/text.hpp"
 #include "models/passes/pipeline.hpp"
 #include "runtime/cluster/mpi_group.hpp"
+#include "runtime/startup/smaller_patch.hpp"
+#include "runtime/validation/validator.hpp"
 
 namespace hpctrain::startup {
 namespace {
@@ -35,17 +37,17 @@ class Sizer {
                [&](int64_t limit) { return limit < std::min(even_split, whole_batch()) ? limit : even_split; });
   }
 
-  SizedPlan run() {
-    if (auto sized = fit_as_asked()) return std::move(*sized);
+  /// Explains why `fit_as_asked` has failed.
+  Error shortage() {
     const int64_t asked = std::min(settings_.micro_batch.value_or(1), whole_batch());
     const int64_t part = partition(asked).least_capacity();
     const std::string problem = budget_.shortage(
         need_, fmt::format("{}a micro-batch of {}", part < asked ? counted(part, "sample") + " of " : "", asked));
     const auto other = fit(1, part - 1, [&](int64_t limit) { return largest_micro_batch(limit); });
     if (!other)
-      throw Error(ExitCode::unavailable, problem,
-                  "Use a smaller model or input, train.precision = bf16, or a device with more memory.");
-    throw Error(
+      return Error(ExitCode::unavailable, problem,
+                   "Use a smaller model or input, train.precision = bf16, or a device with more memory.");
+    return Error(
         ExitCode::unavailable, problem,
         fmt::format("The largest that fits is train.micro_batch = {}; {}.", other->workload.training.micro_batch,
                     task_.graph.has_batch_norm()
@@ -55,10 +57,10 @@ class Sizer {
   }
 
  private:
-  int64_t whole_batch() const { return std::min(settings_.batch, data_.train.size()); }
+  int64_t whole_batch() const { return std::min(settings_.batch, data_.train.epoch_size()); }
 
   train::BatchPartition partition(int64_t micro_batch) const {
-    return {data_.train.size(), settings_.batch, micro_batch, settings_.drop_last, ranks_.rank(), ranks_.size()};
+    return {data_.train.epoch_size(), settings_.batch, micro_batch, settings_.drop_last, ranks_.rank(), ranks_.size()};
   }
 
   // A larger micro-batch may be shared by more ranks, and so need less. But none needs less than an even split.
@@ -91,9 +93,6 @@ class Sizer {
     Workload workload{partition(micro_batch)};
     const bool is_shared = workload.training.local_batch(0).share.has_value();
     workload.capacity = is_shared ? workload.training.least_capacity() : whole_micro_batches(micro_batch, limit);
-    if (data_.validation)
-      workload.validation =
-          train::partition_validation(data_.validation->size(), workload.capacity, ranks_.rank(), ranks_.size());
     return workload;
   }
 
@@ -110,14 +109,14 @@ class Sizer {
     return std::min(whole_batch(), ceil_div(share, ceil_div(share, per_pass)) * micro_batch);
   }
 
-  static models::PassSizes pass_sizes(const Workload& workload) {
+  models::PassSizes pass_sizes(const Workload& workload) const {
     models::PassSizes sizes{workload.training.micro_batch, workload.training.pass_sizes(workload.capacity), {}};
     sizes.shared_parts = workload.training.most_parts();
-    if (workload.validation) sizes.inference = workload.validation->pass_sizes(workload.capacity);
+    if (data_.validation) sizes.inference = validation::pass_sizes(*data_.validation, workload.capacity, ranks_);
     return sizes;
   }
 
-  size_t feeder_bytes(int64_t count) const { return models::Feeder::slots * data_.largest_batch_bytes(count); }
+  size_t feeder_bytes(int64_t count) const { return models::Feeder::slots * task_.batch_bytes(count); }
 
   size_t bytes_without_workspace(int64_t count) const {
     return plan_.state.bytes + models::arena_bytes_for(plan_, count, count) + feeder_bytes(count);
@@ -135,14 +134,20 @@ class Sizer {
 
 }  // namespace
 
-SizedPlan size_plan(models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
+SizedPlan size_plan(models::Task& task, const config::Settings& settings, const Data& data, models::Device& device,
                     const MemoryBudget& budget, RankGroup& ranks) {
-  if (!settings.recompute) {
-    if (auto sized = Sizer(task, settings, data, device, budget, ranks).fit_as_asked()) return std::move(*sized);
+  const auto sizer_of = [&](const models::Task& tried) {
+    return Sizer(tried, settings.train, data, device, budget, ranks);
+  };
+  if (!settings.train.recompute) {
+    if (auto sized = sizer_of(task).fit_as_asked()) return std::move(*sized);
   }
   // From here `auto` returns only a plan that recomputation has made fit, so it is never on where it saves nothing.
-  task.recomputes = settings.recompute.value_or(true);
-  return Sizer(task, settings, data, device, budget, ranks).run();
+  task.recomputes = settings.train.recompute.value_or(true);
+  Sizer sizer = sizer_of(task);
+  if (auto sized = sizer.fit_as_asked()) return std::move(*sized);
+  throw with_patch_that_fits(sizer.shortage(), task, settings.model,
+                             [&](const models::Task& smaller) { return sizer_of(smaller).fit_as_asked().has_value(); });
 }
 
 }  // namespace hpctrain::startup

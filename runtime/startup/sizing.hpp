@@ -10,7 +10,6 @@ namespace hpctrain::startup {
 /// How one rank works through the data.
 struct Workload {
   train::BatchPartition training;
-  std::optional<train::BatchPartition> validation;
   int64_t capacity = 0;  ///< the samples of a full pass
 };
 
@@ -21,8 +20,8 @@ struct SizedPlan {
 
 /// Chooses the micro-batch, where that is `auto`, and the size of a pass, so that the plan fits the fullest device.
 /// It also sets Task::recomputes. Where the micro-batch affects the result, the caller resolves `auto` first.
-/// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest size that fits.
-SizedPlan size_plan(models::Task& task, const config::TrainSettings& settings, const Data& data, models::Device& device,
+/// Throws ExitCode::unavailable if it cannot, with the need, what is free and the largest sizes that fit.
+SizedPlan size_plan(models::Task& task, const config::Settings& settings, const Data& data, models::Device& device,
                     const MemoryBudget& budget, RankGroup& ranks);
 
 }  // namespace hpctrain::startup

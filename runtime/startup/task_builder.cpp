@@ -51,16 +51,22 @@ models::Task task_of(models::Use use, models::Graph graph, const InputFormat& in
   if (graph.tensors.empty()) {
     throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
   }
-  return {std::move(graph),
-          input,
-          input,
-          settings.data.transform,
-          settings.train.loss,
-          settings.optimizer,
-          settings.train.precision.value(),
-          settings.data.augment,
-          settings.train.seed,
-          use};
+  // The loader shifts a patch itself, so that the sample moves in from outside.
+  AugmentOptions moves = settings.data.augment;
+  if (settings.data.has_patches()) moves.shift = 0;
+  models::Task task{std::move(graph),
+                    input,
+                    input,
+                    settings.data.transform,
+                    settings.train.loss,
+                    settings.optimizer,
+                    settings.train.precision.value(),
+                    moves,
+                    settings.train.seed,
+                    use};
+  task.infers_tiles = settings.data.has_patches();
+  models::check_task(task);
+  return task;
 }
 
 models::Task make_task(models::Use use, models::Graph graph, const InputFormat& input, config::Settings& settings,
@@ -71,15 +77,16 @@ models::Task make_task(models::Use use, models::Graph graph, const InputFormat& 
 
 models::Task build_training_task(config::Settings& settings, Data& data, const checkpoint::Weights& init, bool resumes,
                                  const models::Device& device, cluster::MpiGroup& ranks) {
-  if (init.record) refuse_split_that_init_trained_on(*init.record, data, ranks);
+  if (init.record) refuse_split_that_init_trained_on(*init.record, settings, data, ranks);
   config::ModelSettings& model = settings.model;
   if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
-  const InputFormat& input = data.train.input_format();
+  const InputFormat& input = data.train.item_format();
   models::Task task =
       make_task(models::Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
   if (!resumes) refuse_single_class(task);
-  if (data.validation) task.inference_input = data.validation->input_format();
+  if (data.validation) task.inference_input = data.validation->item_format();
   data.match_targets(task.graph.output_shape(), ranks);
+  task.pads_targets = data.train.pads_targets();
   return task;
 }
 

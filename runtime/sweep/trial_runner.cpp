@@ -34,8 +34,9 @@ void refuse_overshoot(const train::Training& training) {
 
 /// Whether two trials read the same stored samples, and with `same_targets` also hand their losses the same targets.
 bool read_alike(const SweepState& sweep, int64_t one, int64_t other, bool same_targets) {
-  const std::set<std::string> after_reading{"data.scale",   "data.transform", "data.mean",   "data.std",
-                                            "data.augment", "data.shuffle",   "data.window", "data.stage_dir"};
+  const std::set<std::string> after_reading{"data.scale",   "data.transform",  "data.mean",   "data.std",
+                                            "data.augment", "data.shuffle",    "data.window", "data.stage_dir",
+                                            "data.patches", "data.foreground", "data.overlap"};
   const std::set<std::string> of_targets{"data.target_mean", "data.target_std", "data.classes", "train.loss",
                                          "train.ignore_index"};
   for (size_t key = 0; key < sweep.keys.size(); ++key) {

@@ -30,7 +30,7 @@ class ProfiledRun {
       : settings_(settings),
         partition_(setup.workload.training),
         ranks_(ranks),
-        feeder_(hardware.device->make_feeder(setup.data.largest_batch_bytes(setup.workload.capacity))),
+        feeder_(hardware.device->make_feeder(setup.task.batch_bytes(setup.workload.capacity))),
         batches_(setup.data.train, setup.loader_options(settings),
                  partition_.passes(setup.workload.capacity, 0, warm_up_steps + most_profiled_steps), *hardware.device,
                  *feeder_, ranks.monitor()),

@@ -19,7 +19,7 @@ models::Pass BatchStream::next(cluster::Seconds& starved) {
   release_finished();
   const data::Batch batch = ahead_.empty() ? take(starved) : ahead_.front();
   if (!ahead_.empty()) ahead_.pop_front();
-  return {batch.request.count, feeder_.feed(batch.bytes), batch.layout};
+  return {batch.size, feeder_.feed(batch.bytes), batch.layout};
 }
 
 void BatchStream::look_ahead(int64_t samples, cluster::Seconds& starved,

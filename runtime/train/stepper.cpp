@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <limits>
 
+#include "models/label_weights.hpp"
 #include "runtime/collectives/bucket_all_reduce.hpp"
 #include "runtime/telemetry/named_range.hpp"
 
@@ -35,7 +36,7 @@ Stepper::Stepper(models::Engine& engine, models::Device& device, collectives::Co
 }
 
 void Stepper::balance_terms(const models::Task& task, RankGroup& ranks) {
-  if (!models::factor_follows_labels(task.loss)) return;
+  if (!models::factor_follows_labels(task)) return;
   balanced_task_ = &task;
   balancing_ranks_ = &ranks;
 }
@@ -110,6 +111,15 @@ void Stepper::launch_validation(BatchStream& batches, int64_t samples, const mod
     monitor_.note_progress();
     batches.finish();
   }
+  end_validation(totals);
+}
+
+void Stepper::launch_votes(const models::Votes& votes) {
+  begin_step(votes);
+  end_validation({});
+}
+
+void Stepper::end_validation(std::span<const Total> totals) {
   upload_failure_flag();
   collective_.start_all_reduce(engine_.view<double>(engine_.plan().state.step_statistics));
   for (const Total& total : totals) collective_.start_all_reduce(engine_.view<double>(total.region));

@@ -79,6 +79,8 @@ class Stepper {
   /// Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
                          std::span<const Total> totals, Round round);
+  /// Queues only the all-reduce of the votes and of whether a rank has failed. No step may be in flight.
+  void launch_votes(const models::Votes& votes);
 
   int in_flight() const { return static_cast<int>(launched_ - collected_); }
   /// Waits for the oldest step in flight.
@@ -137,6 +139,7 @@ class Stepper {
   void queue_update();
   bool capture_step();
   void start_all_reduces_ready_after(size_t step);
+  void end_validation(std::span<const Total> totals);
   void end_step();
 
   models::Engine& engine_;

@@ -29,16 +29,16 @@ Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, teleme
       finished_(position.step),
       checkpointed_(position),
       budget_(run.time_allowed, run.setup.engine.plan().state.saved.bytes),
-      feeder_(run.hardware.device->make_feeder(run.setup.data.largest_batch_bytes(run.setup.workload.capacity))),
+      feeder_(run.hardware.device->make_feeder(run.setup.task.batch_bytes(run.setup.workload.capacity))),
       training_batches_(run.setup.data.train, run.setup.loader_options(run.settings),
                         partition_.passes(run.setup.workload.capacity, position.step, run.stop_criteria.goal()),
                         *run.hardware.device, *feeder_, run.ranks.monitor()),
       stepper_(run.setup.engine, *run.hardware.device, *run.hardware.collective, run.ranks.monitor()),
       saver_(run.store, run.data, run.setup.engine, run.hardware, run.ranks),
       health_(run.hardware, run.ranks) {
-  if (const startup::Workload& workload = run.setup.workload; workload.validation) {
-    validator_.emplace(*run.setup.data.validation, *workload.validation, workload.capacity, run.setup.task,
-                       run.setup.engine, *run.hardware.device, *feeder_, run.ranks);
+  if (startup::Setup& setup = run.setup; setup.data.validation) {
+    const outputs::ReadyModel model{setup.task, setup.engine, *run.hardware.device, *feeder_, setup.workload.capacity};
+    validator_ = validation::make_validator(*setup.data.validation, model, validation::WithSlices::yes, run.ranks);
   }
   stepper_.balance_terms(run.setup.task, run.ranks);
   if (run.settings.runtime.cuda_graph && run.hardware.job_placement.device() == config::DeviceKind::cuda)
@@ -153,7 +153,13 @@ bool Trainer::run_validation() {
   } while (!validator_->is_complete());
   if (!validator_->counted_any()) {
     keep_finished_steps();
-    throw nothing_to_validate();
+    throw validation::nothing_to_validate();
+  }
+  const bool ranks_by_dice = run_.settings.train.best_metric == "dice" || run_.settings.search.metric == "dice";
+  if (ranks_by_dice && !validator_->scores().baseline.find("dice")) {
+    keep_finished_steps();
+    throw Error(ExitCode::bad_data, "the validation data has no class other than 0, so dice cannot rank models",
+                "Validate on samples that have foreground, by naming their files in data.validation.");
   }
   validation_ = {{finished_, ceil_div(finished_, partition_.steps_per_epoch())}, validator_->scores()};
   if (std::isfinite(validation_->scores.loss())) return true;
@@ -175,6 +181,10 @@ void Trainer::validate() {
     if (run_.stop_criteria.has_lost_patience(position_)) reporter.log_latest_step();
     if (const auto counts = validator_->confusion(); !counts.empty())
       output::write_confusion(run_.store.folder().confusion(), finished_, counts);
+    if (output::Slices slices = validator_->slices(); !slices.slices.empty()) {
+      slices.step = finished_;
+      output::write_slices(run_.store.folder().slices(), slices);
+    }
     reporter.validation(record);
   });
 }

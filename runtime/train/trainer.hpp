@@ -14,7 +14,7 @@
 #include "runtime/train/stepper.hpp"
 #include "runtime/train/stop_criteria.hpp"
 #include "runtime/train/time_budget.hpp"
-#include "runtime/train/validator.hpp"
+#include "runtime/validation/validator.hpp"
 
 namespace hpctrain::train {
 
@@ -104,7 +104,7 @@ class Trainer {
   TimeBudget budget_;
   std::unique_ptr<models::Feeder> feeder_;
   BatchStream training_batches_;
-  std::optional<Validator> validator_;
+  std::unique_ptr<validation::Validator> validator_;
   std::optional<output::ValidationRecord> validation_;  ///< the latest
   Stepper stepper_;
   checkpoint::Saver saver_;

@@ -65,6 +65,12 @@ def test_the_scaling_benchmark_prints_a_row_for_each_size(run, hpctrain):
     assert [(row.split()[0], len(row.split())) for row in rows[1::2]] == [("3", 6), ("4", 2)]
 
 
+def test_the_benchmark_of_patches_and_tiles_runs(run, hpctrain):
+    options = ("--side=8", "--rounds=1", "--only", "patches", "memory")
+    rows = run(sys.executable, ROOT / "benchmarks/volumes.py", hpctrain.build, *options).splitlines()
+    assert [row.split()[0] for row in rows] == 7 * ["patches,"] + 2 * ["memory:"]
+
+
 def test_the_gpu_comparison_gives_no_simulated_timings(run, hpctrain, tmp_path):
     options = ("--simulate", "--workloads=resnet50", "--rounds=1", "--profiles", tmp_path)
     without_pytorch = ("env", "HPCTRAIN_PYTORCH=", sys.executable)

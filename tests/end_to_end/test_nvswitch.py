@@ -3,7 +3,7 @@
 from harness.files import read_safetensors
 from harness.site import Rank
 
-STEPS = ("train.max_steps=12", "train.precision=fp32", "train.micro_batch=8")
+STEPS = ("train.epochs=12", "train.max_steps=12", "train.precision=fp32", "train.micro_batch=8")
 
 
 def weights_of(site, output, *settings, **options):

@@ -1,6 +1,7 @@
 """`hpctrain predict`."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -117,18 +118,25 @@ def test_memory_does_not_grow_with_the_data(hpctrain, tmp_path):
     assert kib[1] - kib[0] < 16 << 10
 
 
-@pytest.mark.parametrize("stop", [signal.SIGUSR1, signal.SIGKILL])
-def test_a_stopped_job_keeps_the_old_file_and_leaves_no_other(hpctrain, tmp_path, stop):
-    write_model(tmp_path)
-    write_inputs(tmp_path / "in.h5", mask_samples(10000, 0, (1, 1))[0])
+def test_a_stopped_job_keeps_the_old_file_and_the_next_finishes_its_work(hpctrain, tmp_path):
+    weights = write_model(tmp_path)
+    x, _ = mask_samples(10000, 0, (1, 1))
+    write_inputs(tmp_path / "in.h5", x)
     (tmp_path / "p.h5").write_bytes(OLD)
     before = snapshot(tmp_path)
     job = hpctrain.start(*PREDICT, *100 * ["in.h5"], ranks=2)
     job.wait_until(lambda: "predicting" in job.stdout)
-    assert len(snapshot(tmp_path)) == len(before) + 1
-    os.kill(job.rank_pid(0 if stop == signal.SIGKILL else 1), stop)
-    assert job.wait().code == (75 if stop == signal.SIGUSR1 else 128 + stop)
-    assert snapshot(tmp_path) == before
+    os.kill(job.rank_pid(1), signal.SIGUSR1)
+    assert job.wait().code == 75
+    # The job scripts requeue a job that says so.
+    assert re.search(r"stopped at .*, after [1-9]", job.stdout)
+    (unfinished,) = tmp_path.glob(".p.h5.*.tmp")
+    assert snapshot(tmp_path) == before | {unfinished: unfinished.read_bytes()}
+    assert "resuming at" in hpctrain.run(*PREDICT, *100 * ["in.h5"], "--set=train.batch=999").succeeded().stdout
+    np.testing.assert_allclose(
+        read_predictions(tmp_path)[0], np.tile(mask_logits(weights, x), (100, 1, 1, 1)), atol=1e-5
+    )
+    assert snapshot(tmp_path).keys() == before.keys()
 
 
 def test_what_a_killed_job_left_is_removed_by_the_next(hpctrain, tmp_path):

@@ -78,6 +78,14 @@ def test_a_model_that_finds_no_lesion_is_shown_to_be_no_better_than_the_baseline
     assert "baseline iou 0.45<" in report
 
 
+def test_validation_data_without_foreground_has_no_dice_to_rank_by(hpctrain, tmp_path):
+    config = write_masks(tmp_path, {"data": {"validation": "empty-0.h5"}})
+    write_shards(tmp_path / "empty", mask_samples(4, 0)[0], np.zeros((4, 3, 5), np.uint8))
+    hpctrain.run(config, "--set=train.best_metric=dice", ranks=2).refused(65, "no class other than 0")
+    hpctrain.train(config, "output.dir=by_loss")
+    assert "dice" not in read_metrics(tmp_path / "by_loss", "validation")[-1]["baseline"]
+
+
 def test_the_baseline_of_one_label_a_sample_is_the_commonest(hpctrain, tmp_path):
     config = write_masks(tmp_path, {"layers": {"head": "linear 200"}})
     write_shards(tmp_path / "few", mask_samples(6, 2)[0], np.array([0, 150, 150, IGNORED, 150, 7]))

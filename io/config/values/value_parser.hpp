@@ -48,7 +48,9 @@ ValueParser<Interval> steps_or_time();
 ValueParser<bool> boolean();
 ValueParser<std::string> dataset_name();
 ValueParser<std::string> axis_letters();
-ValueParser<AugmentOptions> augmentations();
+using Augmentations = std::tuple<AugmentOptions, Distortions>;
+ValueParser<Augmentations> augmentations();
+ValueParser<std::vector<int64_t>> patch_sizes();
 /// LossOptions::kind and LossOptions::sum.
 using LossSum = std::tuple<LossKind, std::vector<LossTerm>>;
 ValueParser<LossSum> loss_sum();

@@ -7,6 +7,8 @@
 #include <limits>
 #include <vector>
 
+#include "io/data/storage/box_copy.hpp"
+
 namespace hpctrain::data {
 namespace {
 
@@ -38,12 +40,12 @@ template <typename Visit>
 class SourceValues {
  public:
   SourceValues(const Shard& shard, const Rows& rows, Visit visit)
-      : shard_(shard), rows_(rows), visit_(visit), strides_(shard.array.shape.size()) {
+      : box_(box_of_rows(shard, rows)), visit_(visit), strides_(shard.array.shape.size()) {
     int64_t stride = 1;
     for (int axis = static_cast<int>(strides_.size()); axis-- > 0;) {
       if (axis == shard.sample_axis) continue;
       strides_[axis] = stride;
-      stride *= shard.array.shape[axis];
+      stride *= box_.sizes[axis];
     }
     if (shard.sample_axis) strides_[*shard.sample_axis] = stride;
   }
@@ -51,9 +53,8 @@ class SourceValues {
   void walk(const SourcePacking& source, int axis = 0, int64_t place = 0) const {
     if (axis == std::ssize(strides_)) return visit_(place, source.packing);
     const SlabAxis& slab = source.slab[axis];
-    const bool is_rows = axis == shard_.sample_axis;
-    const int64_t origin = is_rows ? rows_.first : 0;
-    const int64_t end = std::min(slab.end, is_rows ? origin + rows_.count : shard_.array.shape[axis]);
+    const int64_t origin = box_.corner[axis];
+    const int64_t end = std::min(slab.end, origin + box_.sizes[axis]);
     for (int64_t index = std::max(slab.start, origin); index < end; ++index) {
       if (slab.block >= slab.stride || (index - slab.start) % slab.stride < slab.block) {
         walk(source, axis + 1, place + (index - origin) * strides_[axis]);
@@ -62,8 +63,7 @@ class SourceValues {
   }
 
  private:
-  const Shard& shard_;
-  Rows rows_;
+  Box box_;
   Visit visit_;
   std::vector<int64_t> strides_;
 };
@@ -93,7 +93,7 @@ bool double_holds(const std::byte* integer, NumberKind kind) {
 
 void unpack_rows(const Shard& shard, const Rows& rows, ElementType type, double fill, std::byte* values) {
   const StoredArray& array = shard.array;
-  const int64_t count = rows.count * shard.sample_elements();
+  const int64_t count = shard.values_in(rows);
   const StoredType stored{array.type.kind, array.type.bytes};
   if (array.type.swapped) swap_byte_order(values, count, stored.bytes);
   std::vector<int64_t> inexact;

@@ -2,6 +2,9 @@
 
 #include <xxhash.h>
 
+#include <fstream>
+#include <sstream>
+
 #include "core/message.hpp"
 #include "io/data/conventions/dimensions.hpp"
 
@@ -39,6 +42,12 @@ std::optional<StoredArray> IndexCache::find(const std::string& file, const std::
   if (found == arrays_.end() || found->second.conventions != conventions || found->second.stamp != stamp_of(file))
     return std::nullopt;
   return found->second;
+}
+
+std::string share_index_file(const std::filesystem::path& file, RankGroup& ranks) {
+  std::ostringstream bytes;
+  if (ranks.rank() == 0) bytes << std::ifstream(file, std::ios::binary).rdbuf();
+  return ranks.broadcast(bytes.view());
 }
 
 std::string encode_index(const std::vector<const StoredArray*>& arrays) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/services.hpp"
 #include "io/data/index/stored_array.hpp"
 
 namespace hpctrain::data {
@@ -24,6 +26,9 @@ class IndexCache {
  private:
   std::map<std::pair<std::string, std::string>, StoredArray> arrays_;
 };
+
+/// Returns rank 0's bytes of the file on all ranks, or none if it cannot be read.
+std::string share_index_file(const std::filesystem::path& file, RankGroup& ranks);
 
 /// Leaves out arrays that need other files or plugins, which must be checked each time.
 /// Gives no bytes if the rest are so few that opening them takes no time.

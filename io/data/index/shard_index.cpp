@@ -12,6 +12,7 @@
 #include "io/data/conventions/dimensions.hpp"
 #include "io/data/conventions/time_series.hpp"
 #include "io/data/index/split_survey.hpp"
+#include "io/data/volumes/geometry.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -19,11 +20,14 @@ namespace {
 constexpr std::string_view target_axes_key = "data.target_axes";
 /// With this limit, the size in bytes of the largest batch still fits 64 bits.
 constexpr int64_t most_sample_elements = int64_t{1} << 34;
+/// No batch holds a whole sample that is read by patches.
+constexpr int64_t most_volume_elements = int64_t{1} << 44;
 
 Error disagreement(const StoredArray& array, const std::string& has, const StoredArray& first,
                    const std::string& first_has) {
   return data_fault(array, fmt::format("it has {}, but {} has {}", has, first.file, first_has),
-                    "All shards must hold samples of one shape. Narrow the pattern, or write the odd one again.");
+                    "All shards must hold samples of one shape, or with data.patch of the same axes and channels. "
+                    "Narrow the pattern, or write the odd one again.");
 }
 
 /// Writers leave a shard without samples in many shapes, such as (0) and (0, 0).
@@ -32,21 +36,40 @@ bool holds_no_samples(const ArrayPair& pair, bool with_targets, const std::optio
          (!axes || find_axis(lower_case(*axes), 'n'));
 }
 
-void check_shard(const Shard& shard) {
+void check_shard(const Shard& shard, bool has_patches) {
   const StoredArray& array = shard.array;
   const int64_t elements = product(shard.sample_shape());
-  if (elements == 0 || elements > most_sample_elements) {
+  if (elements == 0 || elements > (has_patches ? most_volume_elements : most_sample_elements)) {
     throw data_fault(array, "its samples have the shape " + shape_text(shard.sample_shape()),
-                     "A sample must hold from 1 to 2^34 values. Check which axis is N.");
+                     "A sample must hold from 1 to 2^34 values, or 2^44 with data.patch. Check which axis is N.");
   }
   check_written(shard);
 }
 
-Shard input_shard(StoredArray array, const ShardIndex& index, const std::optional<std::string>& setting) {
+bool differs_only_in_size(const Shard& shard, const Shard& first, const std::string& axes) {
+  return shard.array.shape.size() == first.array.shape.size() &&
+         input_geometry(shard, axes).shape.channels == input_geometry(first, axes).shape.channels;
+}
+
+void check_patch_axes(const StoredArray& array, const std::string& axes, const std::vector<int64_t>& patch) {
+  const auto spatial = std::ranges::count_if(axes, [](char letter) { return letter != 'N' && letter != 'C'; });
+  if (patch.empty() || spatial == std::ssize(patch)) return;
+  throw Error(
+      ExitCode::bad_config,
+      fmt::format("data.patch = {} is {}-D, but {}, of shape {}, is read as {} and so is {}-D", size_text(patch),
+                  patch.size(), place_of(array), shape_text(array.shape), axes, spatial),
+      fmt::format("Give one size for each spatial axis. If the axes were misread, set data.input_axes, as to {} "
+                  "where a file is one sample without channels.",
+                  spatial_letters(patch.size())));
+}
+
+Shard input_shard(StoredArray array, const ShardIndex& index, const config::DataSettings& settings) {
+  const std::optional<std::string>& setting = settings.input_axes;
   if (index.inputs.empty()) return {std::move(array), find_axis(index.input_axes, 'N')};
   const Shard& first = index.inputs.front();
   Shard shard = shard_like(std::move(array), first);
-  if (!has_samples_like(shard, first)) {
+  if (!has_samples_like(shard, first) &&
+      !(settings.has_patches() && differs_only_in_size(shard, first, index.input_axes))) {
     throw disagreement(shard.array, "the shape " + shape_text(shard.array.shape), first.array,
                        shape_text(first.array.shape));
   }
@@ -151,17 +174,18 @@ void merge_target_shape(ShardIndex& index, const TargetShape& shape, const Store
 }
 
 void add_shard(ShardIndex& index, ArrayPair pair, bool with_targets, const config::DataSettings& settings) {
-  Shard input = input_shard(std::move(pair.input), index, settings.input_axes);
+  Shard input = input_shard(std::move(pair.input), index, settings);
   if (with_targets) {
     auto [target, shape] = target_shard(std::move(pair.target), input, index, settings);
     check_pairing(input, target);
     check_coordinates(target.array, input.array);
     if (!index.targets.empty()) check_sample_coordinates(target, index.targets.front());
-    merge_target_shape(index, shape, target.array);
+    if (settings.has_patches()) index.target_shapes.push_back(shape);
+    if (!settings.has_patches() || index.targets.empty()) merge_target_shape(index, shape, target.array);
     index.targets.push_back(std::move(target));
   }
-  check_shard(input);
-  if (with_targets) check_shard(index.targets.back());
+  check_shard(input, settings.has_patches());
+  if (with_targets) check_shard(index.targets.back(), settings.has_patches());
   if (!index.inputs.empty()) check_sample_coordinates(input, index.inputs.front());
   check_coordinates_as_trained(input, settings.trained_axes);
   index.inputs.push_back(std::move(input));
@@ -210,6 +234,7 @@ ShardIndex index_shards(const config::DataSettings& settings, Split split, bool 
   }
   const config::DataSettings reading = settings_for_files(settings, pairs.front().input);
   resolve_input_axes(index, pairs, with_targets, reading);
+  check_patch_axes(pairs.front().input, index.input_axes, settings.patch.sizes);
   for (ArrayPair& pair : pairs) {
     index.surveyed |= pair.opened;
     add_shard(index, std::move(pair), with_targets, reading);

@@ -17,16 +17,18 @@ struct TargetShape {
   std::string axes;  ///< a letter for each size; empty if they were not stated
 };
 
-/// The shards of a split that hold samples, at least one. They agree with each other and are written in full.
+/// The shards of a split that hold samples, at least one. They agree with each other, but for their sizes under
+/// patches, and are written in full.
 struct ShardIndex {
   std::vector<Shard> inputs;
   std::vector<Shard> targets;  ///< paired with the inputs, row for row, or empty
   std::string input_axes;
   TargetShape target_shape;
-  config::DataAxes axes;           ///< as resolved, for reading other files alike
-  bool samples_are_times = false;  ///< whether the sample axis is a time dimension
-  int64_t files = 0;               ///< of inputs, empty ones too
-  bool surveyed = false;           ///< whether any had to be opened
+  std::vector<TargetShape> target_shapes;  ///< of each shard, only for data with patches
+  config::DataAxes axes;                   ///< as resolved, for reading other files alike
+  bool samples_are_times = false;          ///< whether the sample axis is a time dimension
+  int64_t files = 0;                       ///< of inputs, empty ones too
+  bool surveyed = false;                   ///< whether any had to be opened
 };
 
 /// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.

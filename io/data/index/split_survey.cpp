@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
-#include <sstream>
-
 #include "core/text.hpp"
 #include "io/data/conventions/file_pairing.hpp"
 #include "io/data/index/file_patterns.hpp"
@@ -34,12 +31,6 @@ std::vector<std::string> find_files(const std::vector<std::string>& patterns, co
     return found != nullptr && found->contains(patterns) ? found->at(patterns) : expand_patterns(patterns, key);
   };
   return share_work(ranks, 1, expand).front();
-}
-
-std::string bytes_in(const std::filesystem::path& file) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(file, std::ios::binary).rdbuf();
-  return std::move(bytes).str();
 }
 
 /// A column records at most 32 MiB of chunk locations. HDF5 looks up the chunks of arrays that exceed their part.
@@ -102,7 +93,7 @@ std::vector<ArrayPair> survey_split(const config::DataSettings& settings, Split 
                 "They are paired in order, so each file of inputs needs one of targets.");
   }
   if (!apart.empty() && settings.conventions == config::Conventions::all) check_paired_names(inputs, targets, key);
-  const IndexCache cache(ranks.broadcast(ranks.rank() == 0 ? bytes_in(options.index_file) : ""));
+  const IndexCache cache(share_index_file(options.index_file, ranks));
   return share_work(ranks, std::ssize(inputs.files),
                     [&](int64_t number) { return survey_pair(inputs, targets, number, cache, settings.conventions); });
 }

@@ -41,6 +41,10 @@ int64_t Shard::sample_elements() const {
   return elements;
 }
 
+int64_t Shard::values_in(const Rows& rows) const {
+  return rows.box ? product(rows.box->sizes) : rows.count * sample_elements();
+}
+
 bool Shard::has_whole_rows() const {
   return std::all_of(array.shape.begin(), array.shape.begin() + sample_axis.value_or(0),
                      [](int64_t size) { return size == 1; });

@@ -115,6 +115,8 @@ struct StoredArray {
   }
 };
 
+struct Rows;
+
 /// A StoredArray seen as rows, one a sample.
 struct Shard {
   StoredArray array;
@@ -127,6 +129,7 @@ struct Shard {
   std::vector<int> read_axes() const;
   std::vector<int64_t> sample_shape() const;
   int64_t sample_elements() const;
+  int64_t values_in(const Rows& rows) const;
   /// Whether N is the last of several axes, as MATLAB stores it.
   bool has_samples_last() const { return sample_axis > 0 && *sample_axis + 1 == std::ssize(array.shape); }
   /// Whether each sample's values follow each other in the array, as they do when N is first.
@@ -139,11 +142,21 @@ struct Shard {
   int64_t block_rows() const;
 };
 
+/// Part of an array: where it starts, and its size, along each axis.
+struct Box {
+  std::vector<int64_t> corner;
+  std::vector<int64_t> sizes;
+
+  bool operator==(const Box&) const = default;
+};
+
 /// Consecutive rows of one shard.
 struct Rows {
   size_t shard = 0;
   int64_t first = 0;
   int64_t count = 0;
+  /// If there is one, only this part of a single row is meant, with its axes as they are stored.
+  std::optional<Box> box;
 };
 
 int64_t product(const std::vector<int64_t>& sizes);

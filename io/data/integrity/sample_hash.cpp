@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "io/data/volumes/volumes.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -51,7 +52,7 @@ void SampleHash::append(const SampleHash& later) {
 
 std::optional<SampleHash> SampleHasher::hash(const ShardRange& range, const std::function<bool()>& after_piece) {
   SampleHash hash;
-  const int64_t step = reader_.samples_at_once(range.shard);
+  const int64_t step = dataset_.volumes() ? 1 : reader_.samples_at_once(range.shard);
   for (int64_t first = range.samples.first, end = first + range.samples.count; first < end; first += step) {
     if (!add_piece({first, std::min(step, end - first)}, hash, after_piece)) return std::nullopt;
   }
@@ -61,6 +62,11 @@ std::optional<SampleHash> SampleHasher::hash(const ShardRange& range, const std:
 // Bisection finds a few bad samples among many in few reads.
 bool SampleHasher::add_piece(SampleRange samples, SampleHash& hash, const std::function<bool()>& after_piece) {
   try {
+    if (dataset_.volumes()) {
+      const std::optional<uint64_t> sum = dataset_.volumes()->hash(samples.first, after_piece);
+      hash.sum += sum.value_or(0);
+      return sum.has_value();
+    }
     reader_.read(samples);
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;

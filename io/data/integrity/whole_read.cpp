@@ -6,18 +6,39 @@
 #include "io/data/index/stored_array.hpp"
 #include "io/data/sampling/reading_plan.hpp"
 #include "io/data/shared_work.hpp"
+#include "io/data/volumes/volumes.hpp"
 
 namespace hpctrain::data {
 namespace {
 
 constexpr int64_t bytes_read_at_once = 1 << 20;
 
-int64_t delivered_bytes(const Dataset& dataset) {
-  return static_cast<int64_t>(dataset.input_format().sample_bytes() + dataset.target_bytes());
+int64_t delivered_bytes(const Dataset& dataset, size_t shard) {
+  const int64_t targets = dataset.target_shards().empty() ? 0 : dataset.target_shards()[shard].sample_elements();
+  return dataset.input_shards()[shard].sample_elements() * static_cast<int64_t>(size_of(dataset.input_format().type)) +
+         4 * targets;
 }
 
 int64_t rows_that_take(int64_t bytes, const Dataset& dataset, size_t shard) {
-  return round_up(ceil_div(bytes, delivered_bytes(dataset)), dataset.input_shards()[shard].block_rows());
+  return round_up(ceil_div(bytes, delivered_bytes(dataset, shard)), dataset.input_shards()[shard].block_rows());
+}
+
+/// Of large data it reads only the start of evenly spread samples, and counts those that it read whole.
+int64_t check_volumes(const Volumes& volumes, RankGroup& ranks) {
+  constexpr int64_t most_pieces = 256;
+  double positions = 0;
+  for (const VolumeRun& run : volumes.runs()) positions += static_cast<double>(run.count) * run.extent.volume();
+  const bool whole = positions * static_cast<double>(sizeof(float) * volumes.input_channels()) <= small_data_bytes;
+  const int64_t count = whole ? volumes.size() : std::min(volumes.size(), most_pieces / 2);
+  const std::vector<int> read_whole = share_work(ranks, count, [&](int64_t task) -> int {
+    int64_t pieces = 0;
+    const auto goes_on = [&] {
+      ranks.note_progress();
+      return whole || ++pieces <= most_pieces / count;
+    };
+    return volumes.hash(task * volumes.size() / count, goes_on).has_value();
+  });
+  return std::ranges::count(read_whole, 1);
 }
 
 }  // namespace
@@ -49,14 +70,15 @@ void RangeReader::read(SampleRange samples) {
 }
 
 int64_t check_samples(const Dataset& dataset, RankGroup& ranks) {
+  if (dataset.volumes()) return check_volumes(*dataset.volumes(), ranks);
   const auto small = static_cast<int64_t>(small_data_bytes);
   const int64_t input_bytes = dataset.size() * static_cast<int64_t>(dataset.input_format().sample_bytes());
   // Larger data gets larger ranges, which keeps their list short, and only the start of each is read.
   const bool whole = input_bytes <= small;
-  const int64_t spacing = whole ? bytes_read_at_once : dataset.size() * delivered_bytes(dataset) / 256;
+  const int64_t spacing = whole ? bytes_read_at_once : dataset.size() * delivered_bytes(dataset, 0) / 256;
   const std::vector<ShardRange> ranges = cut_into_ranges(dataset, spacing);
   RangeReader reader(dataset);
-  const int64_t each = reader.samples_at_once(0) * delivered_bytes(dataset);
+  const int64_t each = reader.samples_at_once(0) * delivered_bytes(dataset, 0);
   const int64_t count = whole ? std::ssize(ranges) : std::min(std::ssize(ranges), ceil_div(small, each));
   const std::vector<int64_t> counts = share_work(ranks, count, [&](int64_t task) {
     const auto& [shard, samples] = ranges[task * std::ssize(ranges) / count];

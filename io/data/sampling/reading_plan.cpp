@@ -67,6 +67,10 @@ ReadingPlan::ReadingPlan(const Column& inputs, const Column* targets, RowSelecti
     blocks.add_shard(input.rows(), targets ? rows_in_block(input, targets->shards()[shard]) : input.block_rows());
   }
   block_bytes = blocks.most_rows() * sample_bytes;
+  if (settings.has_patches()) {
+    if (shuffle != config::Shuffle::none) shuffle = config::Shuffle::full;
+    return;
+  }
   if (shuffle == config::Shuffle::automatic) {
     shuffle = std::max(inputs.bytes(), targets ? targets->bytes() : 0) > small_data_bytes ? config::Shuffle::blocks
                                                                                           : config::Shuffle::full;

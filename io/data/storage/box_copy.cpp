@@ -50,6 +50,28 @@ Box box_of_rows(const Shard& shard, int64_t first, int64_t count) {
   return box;
 }
 
+Box box_of_rows(const Shard& shard, const Rows& rows) {
+  return rows.box ? *rows.box : box_of_rows(shard, rows.first, rows.count);
+}
+
+Box intersection(Box box, const Box& other) {
+  for (size_t axis = 0; axis < box.sizes.size(); ++axis) {
+    const int64_t end = std::min(box.corner[axis] + box.sizes[axis], other.corner[axis] + other.sizes[axis]);
+    box.corner[axis] = std::max(box.corner[axis], other.corner[axis]);
+    box.sizes[axis] = end - box.corner[axis];
+  }
+  return box;
+}
+
+bool next_cell(Box& cell, const Box& wanted) {
+  for (size_t axis = cell.corner.size(); axis-- > 0;) {
+    cell.corner[axis] += cell.sizes[axis];
+    if (cell.corner[axis] < wanted.corner[axis] + wanted.sizes[axis]) return true;
+    while (cell.corner[axis] > wanted.corner[axis]) cell.corner[axis] -= cell.sizes[axis];
+  }
+  return false;
+}
+
 void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples) {
   const std::vector<int64_t>& shape = shard.array.shape;
   std::vector<int64_t> from_steps(shape.size());
@@ -72,7 +94,7 @@ void transpose_samples(const Shard& shard, int64_t count, size_t width, const st
 void copy_to_samples(const Shard& shard, const Box& source, const std::byte* values, const Box& rows,
                      std::byte* samples) {
   int64_t run = shard.array.type.bytes;
-  const int64_t row_bytes = run * shard.sample_elements();
+  const int64_t row_bytes = run * product(rows.sizes) / (shard.sample_axis ? rows.sizes[*shard.sample_axis] : 1);
   int64_t from_step = run;
   int64_t step_in_row = run;
   std::vector<CopyLoop> loops;

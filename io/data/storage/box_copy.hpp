@@ -8,15 +8,11 @@
 
 namespace hpctrain::data {
 
-/// Part of an array: where it starts, and its size, along each axis.
-struct Box {
-  std::vector<int64_t> corner;
-  std::vector<int64_t> sizes;
-
-  bool operator==(const Box&) const = default;
-};
-
 Box box_of_rows(const Shard& shard, int64_t first, int64_t count);
+Box box_of_rows(const Shard& shard, const Rows& rows);
+Box intersection(Box box, const Box& other);
+/// Moves on to the next cell of a regular grid that overlaps `wanted`, if there is one.
+bool next_cell(Box& cell, const Box& wanted);
 
 /// Copies `count` samples, of values `width` bytes wide, from their stored order of axes into the shard's `axis_order`.
 void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples);

@@ -12,11 +12,15 @@ namespace {
 
 /// Reads a box that may reach past the end of the dataset, where it gets the fill value.
 void read_padded(hid_t dataset, hid_t type, hid_t space, const Box& box, std::byte* values) {
-  std::array<std::byte, 8> fill{};
-  hdf5::check(H5Pget_fill_value(hdf5::own(H5Dget_create_plist(dataset)).get(), type, fill.data()));
   const hdf5::Object memory = hdf5::make_space(box.sizes);
-  hdf5::check(H5Dfill(fill.data(), type, values, type, memory.get()));
   const std::vector<int64_t> shape = hdf5::shape_of(space);
+  if (shape.empty())
+    return static_cast<void>(hdf5::check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values)));
+  if (intersection(box, {std::vector<int64_t>(shape.size()), shape}) != box) {
+    std::array<std::byte, 8> fill{};
+    hdf5::check(H5Pget_fill_value(hdf5::own(H5Dget_create_plist(dataset)).get(), type, fill.data()));
+    hdf5::check(H5Dfill(fill.data(), type, values, type, memory.get()));
+  }
   const std::vector<hsize_t> corner(box.corner.begin(), box.corner.end());
   const std::vector<hsize_t> origin(shape.size());
   std::vector<hsize_t> sizes(shape.size());
@@ -54,19 +58,12 @@ LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& 
   return kept = std::move(slot);
 }
 
-void LibraryReader::read(size_t number, const Shard& shard, int64_t first, int64_t count, std::byte* values) {
+void LibraryReader::read(size_t number, const StoredArray& array, const Box& box, std::byte* values) {
   const hdf5::Lock lock;
-  const Slot& slot = open_slot(number, shard.array);
-  if (shard.array.short_shape.empty()) {
-    const hdf5::Object memory = shard.sample_axis
-                                    ? hdf5::select_slab(slot.space.get(), *shard.sample_axis, first, count)
-                                    : hdf5::make_space(shard.array.shape);
-    hdf5::check(H5Dread(slot.dataset.get(), slot.type.get(), memory.get(), slot.space.get(), H5P_DEFAULT, values));
-  } else {
-    read_padded(slot.dataset.get(), slot.type.get(), slot.space.get(), box_of_rows(shard, first, count), values);
-  }
+  const Slot& slot = open_slot(number, array);
+  read_padded(slot.dataset.get(), slot.type.get(), slot.space.get(), box, values);
   // HDF5 reads zeros past the end of a file that has shrunk.
-  check_unchanged(shard.array, hdf5::size_on_storage(slot.file.get()));
+  check_unchanged(array, hdf5::size_on_storage(slot.file.get()));
 }
 
 ChunkPlace LibraryReader::read_chunk(size_t number, const StoredArray& array, const std::vector<int64_t>& corner,

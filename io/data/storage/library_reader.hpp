@@ -16,8 +16,8 @@ class LibraryReader {
  public:
   explicit LibraryReader(size_t open_files) : slots_(open_files) {}
 
-  /// Writes the rows of any layout, as the shard's StoredType and in its stored axis order.
-  void read(size_t number, const Shard& shard, int64_t first, int64_t count, std::byte* values);
+  /// Writes a box of any layout, as the array's StoredType and in its stored axis order.
+  void read(size_t number, const StoredArray& array, const Box& box, std::byte* values);
   /// Puts the undecoded chunk that starts at `corner` at the start of `stored`, which it enlarges if it must.
   ChunkPlace read_chunk(size_t number, const StoredArray& array, const std::vector<int64_t>& corner,
                         std::vector<std::byte>& stored);

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "core/shape.hpp"
 #include "core/text.hpp"
@@ -63,30 +64,61 @@ std::span<std::byte> scratch_values(size_t bytes) {
   return {values.data(), bytes};
 }
 
-/// Moves on to the next chunk that overlaps `wanted`, if there is one.
-bool next_chunk(Box& chunk, const Box& wanted) {
-  for (size_t axis = chunk.corner.size(); axis-- > 0;) {
-    chunk.corner[axis] += chunk.sizes[axis];
-    if (chunk.corner[axis] < wanted.corner[axis] + wanted.sizes[axis]) return true;
-    chunk.corner[axis] = wanted.corner[axis] / chunk.sizes[axis] * chunk.sizes[axis];
+Box first_chunk(const StoredArray& array, const Box& wanted) {
+  Box chunk{wanted.corner, array.chunk};
+  for (size_t axis = 0; axis < chunk.sizes.size(); ++axis) chunk.corner[axis] -= chunk.corner[axis] % chunk.sizes[axis];
+  return chunk;
+}
+
+int64_t number_of_chunk(const StoredArray& array, const Box& chunk) {
+  int64_t number = 0;
+  for (size_t axis = 0; axis < chunk.sizes.size(); ++axis)
+    number = number * ceil_div(array.shape[axis], chunk.sizes[axis]) + chunk.corner[axis] / chunk.sizes[axis];
+  return number;
+}
+
+Box whole_array(const StoredArray& array) { return {std::vector<int64_t>(array.shape.size()), array.shape}; }
+
+/// Returns the first of the equal runs of plain values in which to read `wanted` out of `stored`. Longer runs take in
+/// values that are not wanted, and save system calls.
+Box first_run(const Box& stored, const Box& wanted, int64_t value_bytes) {
+  constexpr int64_t bytes_worth_a_call = 8 << 10;
+  constexpr int64_t longest_run = 8 << 20;
+  Box run{wanted.corner, std::vector<int64_t>(wanted.sizes.size(), 1)};
+  Box best;
+  double least_cost = std::numeric_limits<double>::infinity();
+  auto calls = static_cast<double>(product(wanted.sizes));
+  for (size_t axis = run.sizes.size(); axis-- > 0;) {
+    run.sizes[axis] = wanted.sizes[axis];
+    calls /= static_cast<double>(wanted.sizes[axis]);
+    const int64_t bytes = product(run.sizes) * value_bytes;
+    if (bytes > longest_run && !best.sizes.empty()) break;
+    if (const double cost = calls * static_cast<double>(bytes + bytes_worth_a_call); cost < least_cost) {
+      least_cost = cost;
+      best = run;
+    }
+    run.corner[axis] = stored.corner[axis];
+    run.sizes[axis] = stored.sizes[axis];
   }
-  return false;
+  return best;
 }
 
 }  // namespace
 
-RowReader::RowReader(const std::vector<Shard>& shards, bool may_map)
+RowReader::RowReader(const std::vector<Shard>& shards, int readers, bool may_map)
     : shards_(shards),
-      sample_elements_(product(shards.front().sample_shape())),
       mapped_(may_map ? shards_to_map(shards) : 0),
       direct_(open_files_allowed(shards, 1024), mapped_),
-      library_(open_files_allowed(shards, 64)) {}
+      library_(open_files_allowed(shards, 64)),
+      chunks_(readers) {}
 
 void RowReader::read(const Rows& rows, std::byte* samples) {
   const Shard& shard = shards_[rows.shard];
   const StoredArray& array = shard.array;
-  const size_t row_bytes = sample_elements_ * array.type.bytes;
-  if (array.offset && shard.has_whole_rows()) {
+  const size_t row_bytes = shard.sample_elements() * array.type.bytes;
+  if (rows.box) {
+    read_box(rows.shard, *rows.box, samples);
+  } else if (array.offset && shard.has_whole_rows()) {
     direct_.read(rows.shard, array, rows.first * row_bytes, {samples, rows.count * row_bytes});
   } else if (!array.own_chunks) {
     read_through_library(rows, samples);
@@ -99,7 +131,7 @@ void RowReader::read(const Rows& rows, std::byte* samples) {
 
 void RowReader::read_from_plain_chunks(const Rows& rows, std::byte* samples) {
   const Shard& shard = shards_[rows.shard];
-  const size_t row_bytes = sample_elements_ * shard.array.type.bytes;
+  const size_t row_bytes = shard.sample_elements() * shard.array.type.bytes;
   const int64_t chunk_rows = shard.array.chunk[shard.sample_axis.value_or(0)];
   for (int64_t row = rows.first, end = row + rows.count; row < end;) {
     const int64_t count = std::min(end - row, chunk_rows - row % chunk_rows);
@@ -113,24 +145,63 @@ void RowReader::read_from_plain_chunks(const Rows& rows, std::byte* samples) {
 void RowReader::read_from_chunks(const Rows& rows, std::byte* samples) {
   const Shard& shard = shards_[rows.shard];
   const Box wanted = box_of_rows(shard, rows.first, rows.count);
-  Box chunk{wanted.corner, shard.array.chunk};
-  for (size_t axis = 0; axis < chunk.sizes.size(); ++axis) chunk.corner[axis] -= chunk.corner[axis] % chunk.sizes[axis];
+  Box chunk = first_chunk(shard.array, wanted);
   const size_t chunk_bytes = product(chunk.sizes) * shard.array.type.bytes;
   if (chunk == wanted && shard.has_whole_rows()) return decode(rows.shard, chunk, {samples, chunk_bytes});
   const std::span<std::byte> values = scratch_values(chunk_bytes);
   do {
     decode(rows.shard, chunk, values);
     copy_to_samples(shard, chunk, values.data(), wanted, samples);
-  } while (next_chunk(chunk, wanted));
+  } while (next_cell(chunk, wanted));
 }
 
 void RowReader::read_through_library(const Rows& rows, std::byte* samples) {
   const Shard& shard = shards_[rows.shard];
-  if (shard.has_whole_rows()) return library_.read(rows.shard, shard, rows.first, rows.count, samples);
-  const Box wanted = box_of_rows(shard, rows.first, rows.count);
+  const Box wanted = box_of_rows(shard, rows);
+  if (shard.has_whole_rows()) return library_.read(rows.shard, shard.array, wanted, samples);
   std::byte* values = scratch_values(product(wanted.sizes) * shard.array.type.bytes).data();
-  library_.read(rows.shard, shard, rows.first, rows.count, values);
+  library_.read(rows.shard, shard.array, wanted, values);
   copy_to_samples(shard, wanted, values, wanted, samples);
+}
+
+void RowReader::read_box(size_t shard, const Box& wanted, std::byte* values) {
+  const StoredArray& array = shards_[shard].array;
+  if (array.offset) return read_plain_box(shard, whole_array(array), *array.offset, wanted, values);
+  if (!array.own_chunks) return library_.read(shard, array, wanted, values);
+  Box chunk = first_chunk(array, wanted);
+  const size_t chunk_bytes = product(chunk.sizes) * array.type.bytes;
+  size_t shared_bytes = 0;
+  do {
+    const int64_t number = number_of_chunk(array, chunk);
+    if (array.filters.empty() && !array.places.empty()) {
+      read_plain_box(shard, chunk, array.places[number].offset, wanted, values);
+    } else if (intersection(chunk, wanted) == intersection(chunk, whole_array(array))) {
+      const std::span<std::byte> decoded = scratch_values(chunk_bytes);
+      decode(shard, chunk, decoded);
+      copy_to_samples(shards_[shard], chunk, decoded.data(), wanted, values);
+    } else {
+      // The next box is often a neighbour, which needs the same chunks and as many others.
+      chunks_.make_room_for(2 * (shared_bytes += chunk_bytes));
+      const auto decoded = chunks_.get({shard, number}, chunk_bytes, [&](std::byte* room) {
+        decode(shard, chunk, {room, chunk_bytes});
+      });
+      copy_to_samples(shards_[shard], chunk, decoded.get(), wanted, values);
+    }
+  } while (next_cell(chunk, wanted));
+}
+
+void RowReader::read_plain_box(size_t shard, const Box& stored, uint64_t offset, const Box& wanted, std::byte* values) {
+  const StoredArray& array = shards_[shard].array;
+  const Box part = intersection(stored, wanted);
+  Box run = first_run(stored, part, array.type.bytes);
+  const std::span<std::byte> bytes = scratch_values(product(run.sizes) * array.type.bytes);
+  do {
+    int64_t place = 0;
+    for (size_t axis = 0; axis < run.sizes.size(); ++axis)
+      place = place * stored.sizes[axis] + run.corner[axis] - stored.corner[axis];
+    direct_.read_file(shard, array, offset + place * array.type.bytes, bytes);
+    copy_to_samples(shards_[shard], run, bytes.data(), wanted, values);
+  } while (next_cell(run, part));
 }
 
 void RowReader::decode(size_t shard, const Box& chunk, std::span<std::byte> values) {
@@ -140,11 +211,7 @@ void RowReader::decode(size_t shard, const Box& chunk, std::span<std::byte> valu
   if (array.places.empty()) {
     place = library_.read_chunk(shard, array, chunk.corner, stored);
   } else {
-    size_t number = 0;
-    for (size_t axis = 0; axis < chunk.sizes.size(); ++axis) {
-      number = number * ceil_div(array.shape[axis], chunk.sizes[axis]) + chunk.corner[axis] / chunk.sizes[axis];
-    }
-    place = array.places[number];
+    place = array.places[number_of_chunk(array, chunk)];
     if (stored.size() < place.bytes) stored.resize(place.bytes);
     direct_.read_file(shard, array, place.offset, {stored.data(), place.bytes});
   }

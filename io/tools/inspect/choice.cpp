@@ -9,6 +9,7 @@
 #include "io/data/conventions/axis_order.hpp"
 #include "io/data/conventions/file_pairing.hpp"
 #include "io/data/index/file_patterns.hpp"
+#include "io/tools/inspect/patch_guess.hpp"
 
 namespace hpctrain::tools {
 namespace {
@@ -78,7 +79,11 @@ std::vector<Reading> readings_with(const Candidate& input, const data::StoredArr
   const bool alike = std::ranges::all_of(arrays, [&](const data::StoredArray& array) {
     return data::shard_like(array, first).sample_shape() == first.array.shape;
   });
-  return likely_readings({input.array(), input.set->files.size(), alike}, target);
+  const bool irregular = std::ranges::any_of(arrays, [&](const data::StoredArray& array) {
+    const std::vector<int64_t> shape = data::shard_like(array, first).sample_shape();
+    return shape.size() > 1 && !std::equal(shape.begin() + 1, shape.end(), first.array.shape.begin() + 1);
+  });
+  return likely_readings({input.array(), input.set->files.size(), alike, irregular}, target);
 }
 
 /// Training pairs files in natural order, so their names must correspond in that order.
@@ -271,6 +276,7 @@ std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
     choice.training.target_files = target->set->files;
   }
   if (!choice.only_held_out) choice.validation = choose_validation(sets, *input, *target);
+  choice.patch = guess_patch(choice, sets);
   choice.validation_is_transposed =
       choice.validation && any_is_transposed(sets, choice.validation->input, input->array());
   return choice;

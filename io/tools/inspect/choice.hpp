@@ -28,6 +28,7 @@ struct Choice {
   bool input_is_a_guess = false;          ///< neither its name nor its size sets it apart
   bool only_held_out = false;             ///< all the data that was given is named as held out
   bool validation_is_transposed = false;  ///< its dimensions are those of training, in another order
+  std::vector<int64_t> patch;             ///< empty if samples can be taken whole
   SplitChoice training;
   std::optional<SplitChoice> validation;
 

@@ -201,11 +201,26 @@ std::string target_lines(const SetDataset& target, const TaskGuess& guess) {
                  : "These whole numbers seem to be amounts. If they are classes, list them in `classes` instead.");
 }
 
+std::string patch_lines(const Choice& choice, const TaskGuess& guess) {
+  if (choice.patch.empty()) return "";
+  const std::string text = comment_line("Training takes patches of this size, so samples may be of any.") +
+                           key_line("patch", size_text(choice.patch));
+  const Statistics& statistics = *choice.target->statistics;
+  const auto background = statistics.classes.find(0);
+  if (guess.meaning != TargetMeaning::classes || background == statistics.classes.end() ||
+      10 * background->second < 9 * statistics.values())
+    return text;
+  return text +
+         comment_line("Over 90% of the labels are 0, so this share of the patches is centred on another class.") +
+         key_line("foreground", "0.33");
+}
+
 /// The model is a comment, so that the user's own may follow.
 std::string task_lines(const Choice& choice) {
   const TaskGuess guess = guess_task(choice);
-  return target_lines(*choice.target, guess) + "\n" + comment_line("A built-in model that fits:") +
-         comment_line("[model]") + comment_line("name = " + guess.model);
+  return patch_lines(choice, guess) + target_lines(*choice.target, guess) + "\n" +
+         comment_line("A built-in model that fits:") + comment_line("[model]") + comment_line("name = " + guess.model) +
+         (choice.patch.empty() ? "" : comment_line("[train]") + comment_line("batch = 4"));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ void warn_of_unread_members(const FileSet& set) {
 
 void print_proposal(const Choice& choice) {
   const std::string section = data_section(choice);
-  if (choice.knows_axes()) warn_of_slow_layout(choice);
+  if (choice.knows_axes() && choice.patch.empty()) warn_of_slow_layout(choice);
   warn_of_bad_values(choice);
   std::string findings;
   try {

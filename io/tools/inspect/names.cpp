@@ -242,6 +242,8 @@ bool names_classes(const std::string& path) {
   return has_word(bare_name(path), {"label", "class", "category", "mask", "seg", "segmentation"});
 }
 
+bool names_volume(const std::string& path) { return has_word(last_name(path), {"raw", "volume"}); }
+
 bool names_channels(std::string_view dimension) {
   return has_word(dimension, {"c", "channel", "chan", "band", "variable", "var", "feature", "field", "component"});
 }

@@ -36,6 +36,8 @@ int target_likeness(const std::string& path);
 
 /// It is true for "labels", and false for "y".
 bool names_classes(const std::string& path);
+/// As pytorch-3dunet, CREMI and ilastik name their scans.
+bool names_volume(const std::string& path);
 bool names_channels(std::string_view dimension);
 
 }  // namespace hpctrain::tools

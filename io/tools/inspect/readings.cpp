@@ -21,6 +21,8 @@ constexpr int64_t few = 4;
 constexpr int64_t several = 64;
 /// What a format says of axes outweighs what their sizes suggest.
 constexpr int format_bonus = 5;
+/// A scan also passes for a stack of images, which is the more usual reading of its shape alone.
+constexpr int volume_bonus = 8;
 
 std::optional<std::string> valid_attribute(const data::StoredArray& array) {
   try {
@@ -165,6 +167,16 @@ bool is_poor_single_sample(const data::Shard& input, size_t files, const data::S
   return !input.sample_axis && (files == 1 || is_label_list);
 }
 
+/// Whether the reading, which has targets for each position, takes a file for one scan that should be cut into patches.
+bool seems_one_scan(const std::string& axes, const InputEvidence& input) {
+  const Sizes spatial = spatial_sizes_of(axes, input.array.shape);
+  const std::optional<int> channels = data::find_axis(axes, 'C');
+  if (data::find_axis(axes, 'N') || std::ranges::min(spatial) <= few) return false;
+  if (channels && input.array.shape[*channels] >= std::ranges::min(spatial)) return false;
+  if (channels && spatial.size() < 3 && input.array.shape[*channels] > few) return false;
+  return input.differs_beyond_first_axis || (spatial.size() == 3 && names_volume(input.array.dataset));
+}
+
 /// What the array's format says of its axes, if it settles them.
 std::optional<std::string> axes_of_format(const data::StoredArray& input, const data::StoredArray* target) try {
   return data::conventional_axes(std::array{data::InputAndTarget{&input, target}}, {}, "");
@@ -204,12 +216,15 @@ std::vector<Reading> likely_readings(const InputEvidence& input, const data::Sto
   std::vector<Reading> readings;
   for (const std::string& axes : all) {
     const data::Shard shard{input.array, data::find_axis(axes, 'N')};
-    if (!stated && !input.alike && !shard.sample_axis) continue;
     if (axes != by_format && ignores_time_axis(shard)) continue;
     const std::optional<data::Shard> rows = target ? target_rows(shard, axes, *target) : std::nullopt;
     if (target != nullptr && !rows) continue;
-    if (!stated && rows && is_poor_single_sample(shard, input.files, *target)) continue;
     Reading reading = rows ? fit_reading(axes, shape, *rows) : Reading{axes};
+    reading.is_volume = reading.per_position && seems_one_scan(axes, input);
+    const bool is_doubtful =
+        (!input.alike && !shard.sample_axis) || (rows && is_poor_single_sample(shard, input.files, *target));
+    if (is_doubtful && !stated && !reading.is_volume) continue;
+    if (reading.is_volume) reading.score += volume_bonus;
     reading.by_rule = axes == by_rule;
     reading.score += score_sample_shape(axes, input) + score_sample_axis(axes, input, target);
     if (axes == by_format && shard.sample_axis && (target != nullptr || shape.size() > 3 || !input.array.from_matlab))

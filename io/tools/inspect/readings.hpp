@@ -18,6 +18,7 @@ struct Reading {
   std::string target_axes;  ///< where training would not find them by itself
   bool by_rule = false;     ///< whether training would read the input so without being told
   int score = 0;            ///< higher is more usual
+  bool is_volume = false;   ///< whether each file seems to be one scan, too large or irregular to be taken whole
 };
 
 /// What is known of an input beyond one file's array.
@@ -25,6 +26,7 @@ struct InputEvidence {
   const data::StoredArray& array;
   size_t files;
   bool alike;  ///< it has the same shape in each
+  bool differs_beyond_first_axis = false;
 };
 
 /// Returns the likeliest reading under which `target`, if there is one, has a value for each sample, and then its close

@@ -80,6 +80,16 @@ struct HuberError {
   }
 };
 
+/// A target of NaN stands for none, as in the padding of a patch.
+HPCTRAIN_HOST_DEVICE bool has_target(float target) { return !std::isnan(target); }
+
+template <typename Formula>
+HPCTRAIN_HOST_DEVICE ElementLoss element_loss(float output, float target) {
+  const ElementLoss element = Formula::of(output, target);
+  const bool counts = has_target(target);
+  return {counts ? element.loss : 0, counts ? element.score : 0, counts ? element.gradient : 0};
+}
+
 /// Calls `function` with the formula of a loss on values. Both back ends find theirs here and nowhere else.
 template <typename Function>
 HPCTRAIN_HOST_DEVICE void visit_value_loss(LossKind kind, const Function& function) {

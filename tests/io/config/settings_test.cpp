@@ -64,9 +64,9 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
                                                     ElementsAre(1), Fill{}, unset));
   EXPECT_THAT(settings.model,
               FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset), IsEmpty(), IsEmpty()));
-  EXPECT_THAT(settings.train,
-              FieldsAre(1, 128, false, unset, unset, unset, "loss",
-                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset, IsEmpty()), unset, 0, true, unset, false));
+  EXPECT_THAT(settings.train, FieldsAre(1, 128, false, unset, unset, unset, "loss",
+                                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset, IsEmpty()), unset, 0,
+                                        true, unset, false));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::constant, 0.01, 0, IsEmpty(), 0.1));
   EXPECT_THAT(settings.runtime, FieldsAre(unset, IsEmpty(), unset, 5min, unset, true));
@@ -114,6 +114,19 @@ TEST_F(ConfigTest, KeysOfModelsAndLossesReachTheirFields) {
   EXPECT_EQ(with({"train.loss=dice", "train.best_metric=accuracy"}).train.loss.kind, LossKind::dice);
   EXPECT_EQ(with({"train.loss=l1", "train.best_metric=mae"}).train.loss.kind, LossKind::l1);
   EXPECT_EQ(with({"train.loss=huber", "data.target_std=2"}).train.loss.kind, LossKind::huber);
+}
+
+TEST_F(ConfigTest, PatchesAndDistortionsReachTheirFields) {
+  EXPECT_THAT(with({}).data.patch, FieldsAre(IsEmpty(), unset, 0, 0.25));
+  for (const char* sizes : {"8x16x32", "8 X 16 X 32", "8, 16, 32", "[8,16,32]", "8\u00d716\u00d732"}) {
+    const Settings settings =
+        with({"model.name=unet", std::string("data.patch=") + sizes, "data.patches=5", "data.foreground=1/4",
+              "data.overlap=0.5", "data.augment=noise=.5 gain=0.1, zoom=0.2, Rotate = 15"});
+    for (const Settings& read : {settings, deserialize_settings(serialize(settings))}) {
+      EXPECT_THAT(read.data.patch, FieldsAre(ElementsAre(8, 16, 32), 5, 0.25, 0.5)) << sizes;
+      EXPECT_THAT(read.data.distortions, FieldsAre(15, 0.2, 0.1, 0.5));
+    }
+  }
 }
 
 TEST_F(ConfigTest, AugmentTakesCommasOrBlanks) {

@@ -88,6 +88,8 @@ double softplus(double z) { return z > 40 ? z : std::log1p(std::exp(z)); }
 void add_value_loss(LossKind kind, const Values& output, const Values& targets, Losses& losses) {
   for (size_t i = 0; i < output.size(); ++i) {
     const double z = output[i], t = targets.at(i), error = z - t, distance = std::abs(error);
+    if (std::isnan(t)) continue;
+    losses.step_statistics.divisor = ++losses.step_statistics.scored;
     const double sign = error == 0 ? 0 : error / distance;
     const auto add = [&](double loss, double gradient, double score) {
       losses.step_statistics.loss += loss;
@@ -103,7 +105,6 @@ void add_value_loss(LossKind kind, const Values& output, const Values& targets, 
       add(t * softplus(-z) + (1 - t) * softplus(z), 1 / (1 + std::exp(-z)) - t, (z > 0) == (t > 0.5) ? 1 : 0);
     }
   }
-  losses.step_statistics.divisor = losses.step_statistics.scored = output.size();
 }
 
 }  // namespace

@@ -47,8 +47,9 @@ class Losses : public PrecisionTest {
     const Values draws = draw_.uniform(std::ssize(labels), 0, 1);
     for (size_t position = 0; position < labels.size(); ++position) {
       if (draws[position] >= c.ignored_share) continue;
-      labels[position] = ignored_label;
-      output[position * c.shape.channels] = std::array{std::nan(""), HUGE_VAL, -HUGE_VAL}[position % 3];
+      labels[position] = has_labels(c) ? ignored_label : NAN;
+      output[position * (has_labels(c) ? c.shape.channels : 1)] =
+          std::array{std::nan(""), HUGE_VAL, -HUGE_VAL}[position % 3];
     }
   }
 
@@ -84,7 +85,7 @@ class Losses : public PrecisionTest {
     for (const int64_t samples : c.pass_sizes) {
       Values output = draw_output(c, samples);
       Values targets = draw_targets(c, samples);
-      if (has_labels(c)) ignore_some(c, output, targets);
+      if (has_labels(c) || c.ignored_share > 0) ignore_some(c, output, targets);
       const reference::Losses expected = reference::loss(c.options, c.shape, output, targets);
       // A pass's targets may start anywhere in the batch.
       if (!c.aligned_targets) targets.insert(targets.begin(), 0);
@@ -136,6 +137,11 @@ TEST_P(Losses, ValuesOfRandomShapes) {
     }
     check({options, {3, {1, 71, 79}, 2}, {2}});
   }
+}
+
+TEST_P(Losses, ATargetOfNanCountsInNothing) {
+  for (const LossKind kind : {LossKind::bce, LossKind::mse, LossKind::l1, LossKind::huber})
+    check({.options = {kind}, .shape = {3, {1, 20, 37}, 2}, .ignored_share = 0.3});
 }
 
 TEST_P(Losses, ValuesAtTheKinks) {

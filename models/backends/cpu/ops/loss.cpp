@@ -16,14 +16,16 @@ template <typename Formula>
 LossSums take_strip(float* values, const float* targets, int64_t count) {
   double loss = 0;
   double score = 0;
-#pragma omp simd reduction(+ : loss, score)
+  int32_t counted = 0;
+#pragma omp simd reduction(+ : loss, score, counted)
   for (int64_t i = 0; i < count; ++i) {
-    const ElementLoss element = Formula::of(values[i], targets[i]);
+    const ElementLoss element = element_loss<Formula>(values[i], targets[i]);
+    counted += has_target(targets[i]) ? 1 : 0;
     loss += element.loss;
     score += element.score;
     values[i] = element.gradient;
   }
-  return {loss, static_cast<double>(count), score, static_cast<double>(count)};
+  return {loss, static_cast<double>(counted), score, static_cast<double>(counted)};
 }
 
 LossSums take_strip(LossKind kind, float* values, const float* targets, int64_t count) {

@@ -52,8 +52,8 @@ inline constexpr int loads_in_flight = 4;
 template <typename T>
 __global__ void __launch_bounds__(block_threads)
     value_loss_kernel(LossOperands operands, int64_t count, LossKind kind) {
-  const double elements = grid_thread() == 0 ? static_cast<double>(count) : 0;
-  LossSums sums{0, elements, 0, elements};
+  LossSums sums{};
+  int64_t counted = 0;
   for (int64_t first = grid_thread(); first < count; first += loads_in_flight * grid_threads()) {
     T outputs[loads_in_flight];
     float targets[loads_in_flight];
@@ -68,13 +68,16 @@ __global__ void __launch_bounds__(block_threads)
       const int64_t index = first + i * grid_threads();
       if (index >= count) break;
       ElementLoss element{};
-      visit_value_loss(
-          kind, [&](auto formula) { element = decltype(formula)::of(static_cast<float>(outputs[i]), targets[i]); });
+      visit_value_loss(kind, [&](auto formula) {
+        element = element_loss<decltype(formula)>(static_cast<float>(outputs[i]), targets[i]);
+      });
+      counted += has_target(targets[i]) ? 1 : 0;
       sums.loss += element.loss;
       sums.score += element.score;
       if (operands.doutput != nullptr) static_cast<T*>(operands.doutput)[index] = static_cast<T>(element.gradient);
     }
   }
+  sums.divisor = sums.scored = static_cast<double>(counted);
   report_loss(operands, sums);
 }
 

@@ -87,6 +87,7 @@ class RandomStorage {
       column.read({0, first, count}, ElementType::float64, reinterpret_cast<std::byte*>(got.data()));
       EXPECT_EQ(got, std::vector(wanted_.begin() + first * width, wanted_.begin() + (first + count) * width));
     }
+    for (int trial = 0; trial < 6; ++trial) check_box(column, shard);
     if (!shard.array.own_chunks) return shard.array.offset && shard.has_whole_rows() ? "direct" : "library";
     const auto skips = [](ChunkPlace place) { return place.skipped_filters != 0; };
     if (std::ranges::any_of(shard.array.places, skips)) return "skipped filters";
@@ -94,6 +95,24 @@ class RandomStorage {
   }
 
  private:
+  void check_box(const Column& column, const Shard& shard) {
+    const int64_t row = pick(shard.rows());
+    Box box = box_of_rows(shard, row, 1);
+    std::vector<int64_t> places{row};
+    for (const int axis : shard.read_axes()) {
+      box.corner[axis] = pick(shape_[axis]);
+      box.sizes[axis] = 1 + pick(shape_[axis] - box.corner[axis]);
+      std::vector<int64_t> inner;
+      for (const int64_t place : places) {
+        for (int64_t at = 0; at < box.sizes[axis]; ++at) inner.push_back(place * shape_[axis] + box.corner[axis] + at);
+      }
+      places = inner;
+    }
+    std::vector<double> got(places.size());
+    column.read({0, row, 1, box}, ElementType::float64, reinterpret_cast<std::byte*>(got.data()));
+    for (size_t at = 0; at < places.size(); ++at) ASSERT_EQ(got[at], wanted_[places[at]]);
+  }
+
   int pick(size_t count) { return static_cast<int>(random_() % count); }
 
   void add_filters(hid_t creation) {

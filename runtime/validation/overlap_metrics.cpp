@@ -1,8 +1,8 @@
-#include "runtime/train/overlap_metrics.hpp"
+#include "runtime/validation/overlap_metrics.hpp"
 
 #include <limits>
 
-namespace hpctrain::train {
+namespace hpctrain::validation {
 
 void add_overlap_metrics(output::Scores& scores, std::span<const double> counts) {
   const size_t classes = counts.size() / 3;
@@ -23,8 +23,7 @@ void add_overlap_metrics(output::Scores& scores, std::span<const double> counts)
     foreground += 1;
   }
   scores.metrics.emplace_back("iou", occurring > 0 ? iou / occurring : 0);
-  // To find nothing where there is nothing is right, and must rank above the 0 that a false find gets.
-  scores.metrics.emplace_back("dice", foreground > 0 ? dice / foreground : 1);
+  if (foreground > 0) scores.metrics.emplace_back("dice", dice / foreground);
 }
 
-}  // namespace hpctrain::train
+}  // namespace hpctrain::validation

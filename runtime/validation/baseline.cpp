@@ -1,4 +1,4 @@
-#include "runtime/train/baseline.hpp"
+#include "runtime/validation/baseline.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -6,18 +6,19 @@
 
 #include "core/message.hpp"
 #include "models/backends/common/loss.hpp"
-#include "runtime/train/overlap_metrics.hpp"
+#include "runtime/validation/overlap_metrics.hpp"
 
-namespace hpctrain::train {
+namespace hpctrain::validation {
 
 Baseline::Baseline(LossOptions loss, const Shape& output)
     : loss_(std::move(loss)), output_(output), sums_(output.channels) {}
 
-void Baseline::add(const data::Batch& batch) {
+void Baseline::add(const std::byte* targets, int64_t positions) {
   if (scores_) return;
-  if (loss_.target_kind() == TargetKind::labels) return add_labels(batch.targets<int32_t>(output_.positions()));
-  const std::span<const float> values = batch.targets<float>(output_.elements());
-  positions_ += static_cast<double>(batch.request.count * output_.positions());
+  if (loss_.target_kind() == TargetKind::labels)
+    return add_labels({reinterpret_cast<const int32_t*>(targets), static_cast<size_t>(positions)});
+  const std::span<const float> values(reinterpret_cast<const float*>(targets), positions * output_.channels);
+  positions_ += static_cast<double>(positions);
   if (means_.empty()) return add_values(values);
   add_errors(values);
 }
@@ -105,4 +106,4 @@ output::Scores Baseline::score_commonest_class() const {
   return scores;
 }
 
-}  // namespace hpctrain::train
+}  // namespace hpctrain::validation

@@ -4,11 +4,11 @@
 #include <span>
 #include <vector>
 
+#include "core/options.hpp"
 #include "core/services.hpp"
-#include "io/data/loader.hpp"
 #include "io/output/metrics_log.hpp"
 
-namespace hpctrain::train {
+namespace hpctrain::validation {
 
 /// Scores the trivial answer to a set of targets: their commonest class, under bce each channel's commoner side, and
 /// otherwise each channel's mean. It reads them once, or twice for the errors about a mean.
@@ -19,7 +19,7 @@ class Baseline {
   /// Whether another reading must follow the present one.
   bool awaits_mean() const { return !loss_.takes_logits() && means_.empty(); }
   /// Takes in a part of the present reading. This and `end_reading` do nothing once the scores are known.
-  void add(const data::Batch& batch);
+  void add(const std::byte* targets, int64_t positions);
   /// All ranks call it, once they have added every sample between them.
   void end_reading(RankGroup& ranks);
   const output::Scores& scores() const { return scores_.value(); }
@@ -39,4 +39,4 @@ class Baseline {
   std::optional<output::Scores> scores_;
 };
 
-}  // namespace hpctrain::train
+}  // namespace hpctrain::validation

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "core/ranges.hpp"
+#include "core/roi.hpp"
+#include "io/data/dataset.hpp"
+#include "models/engine.hpp"
+
+namespace hpctrain::outputs {
+
+/// Takes the model's output for whole samples, region by region, on the main thread.
+class OutputSink {
+ public:
+  virtual ~OutputSink() = default;
+  /// `values` are in D,H,W,C order.
+  virtual void take(int64_t sample, const Roi& roi, std::span<const float> values) = 0;
+  /// All of this rank's units below that number have been taken.
+  virtual void finish(int64_t /*units*/) {}
+};
+
+/// A model on this rank's device, compiled for inference in passes of `capacity`.
+struct ReadyModel {
+  const models::Task& task;
+  models::Engine& engine;
+  models::Device& device;
+  models::Feeder& feeder;
+  int64_t capacity;
+};
+
+/// Brings a model's output for one rank's part of a Dataset to the host. The work is numbered in units: samples, or
+/// with patches the slabs of a data::Tiling. Every pass is full, so an output's bits do not depend on its neighbours.
+class Inference {
+ public:
+  virtual ~Inference() = default;
+
+  /// Of all ranks.
+  virtual int64_t units() const = 0;
+  /// Takes on this rank's share of the units that are left, and returns that. It comes once, before the calls below.
+  virtual IndexRanges take_share(const IndexRanges& left, RankGroup& ranks, Waiter& waiter) = 0;
+  /// The passes of that share.
+  virtual int64_t passes() const = 0;
+  /// Gives the sink what the next pass completes. The call after the last begins again. Throws what reading threw.
+  virtual void run_pass(OutputSink& sink) = 0;
+};
+
+/// The arguments must outlive the result.
+std::unique_ptr<Inference> make_inference(const data::Dataset& dataset, const ReadyModel& model);
+
+}  // namespace hpctrain::outputs
