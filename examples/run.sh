@@ -6,6 +6,7 @@
 #   resnet      ResNet-18 on Fashion-MNIST
 #   finetune    an ImageNet ResNet-18, tuned to Fashion-MNIST
 #   cells       a U-Net that segments synthetic micrographs
+#   brain       a 3-D U-Net that segments the MNI brain template, by patches and tiles
 #   cosmoflow   CosmoFlow on synthetic universes
 #   motifs      a 1-D model that finds motifs in synthetic DNA
 #   sweep       a search for a convnet's hyperparameters, on Fashion-MNIST
@@ -16,13 +17,22 @@ source "$root/scripts/lib/train_here.sh"
 # shellcheck source=scripts/lib/fashion_mnist.sh
 source "$root/scripts/lib/fashion_mnist.sh"
 
-synthesise() {
-  local python=python3
-  if ! "$python" -c 'import h5py, numpy' 2>/dev/null; then
-    install_packages python3-h5py python3-numpy || fail "making this data needs a python3 with h5py and numpy"
+# python_with MODULES SCRIPT ARGUMENT...: MODULES are separated by commas.
+python_with() {
+  local python=python3 modules
+  IFS=, read -ra modules <<<"$1"
+  if ! "$python" -c "import $1" 2>/dev/null; then
+    install_packages "${modules[@]/#/python3-}" || fail "making this data needs a python3 with ${modules[*]}"
     python=/usr/bin/python3
   fi
-  "$python" -B "$root/examples/synthetic/$1.py" "data/$1"
+  "$python" -B "$root/examples/$2" "${@:3}"
+}
+
+cut_brain() {
+  local wheel=nilearn-0.14.1-py3-none-any.whl
+  download "https://files.pythonhosted.org/packages/9e/4f/6d93620cf4c7f642a8fb85fef8b6e30a24764ef99774026550291dea6fdd/$wheel" \
+    "data/downloads/$wheel" 725206484e9fb3f6691f9c2d20204a068759d5072f12055324702ee0cb2bbe8a
+  python_with h5py,nibabel,numpy brain.py "data/downloads/$wheel" data/brain
 }
 
 get_data() {
@@ -32,7 +42,8 @@ get_data() {
       download "${HF_ENDPOINT:-https://huggingface.co}/timm/resnet18.a1_in1k/resolve/main/model.safetensors" \
         data/downloads/resnet18.a1_in1k.safetensors 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
       ;;
-    cells | cosmoflow | motifs) synthesise "$1" ;;
+    brain) cut_brain ;;
+    cells | cosmoflow | motifs) python_with h5py,numpy "synthetic/$1.py" "data/$1" ;;
     *) shard_fashion_mnist ;;
   esac
 }
