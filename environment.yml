@@ -27,6 +27,10 @@ dependencies:
   - xxhash
   - zlib
   - zstd
+  # Optional: blosc, lz4 and bitshuffle chunks, and classic netCDF
+  - blosc
+  - lz4-c
+  - libnetcdf
   # The tests, the benchmarks and the examples' data
   - gtest
   - gmock

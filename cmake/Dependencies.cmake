@@ -1,7 +1,7 @@
-# The libraries that every build needs. Those of one back end are in BackEnds.cmake.
+# The libraries that every build needs, and the optional ones. Those of one back end are in BackEnds.cmake.
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
-find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 if(fmt_VERSION VERSION_GREATER_EQUAL 12.2)
@@ -24,3 +24,22 @@ find_library(LZF_LIBRARY lzf REQUIRED)
 add_library(LZF INTERFACE IMPORTED)
 target_include_directories(LZF INTERFACE "${LZF_INCLUDE_DIR}")
 target_link_libraries(LZF INTERFACE "${LZF_LIBRARY}")
+
+pkg_check_modules(blosc QUIET IMPORTED_TARGET blosc>=1.16)
+if(NOT blosc_FOUND)
+  message(STATUS "Left out: blosc chunks (not found: c-blosc 1.16 or later)")
+endif()
+pkg_check_modules(lz4 QUIET IMPORTED_TARGET liblz4)
+if(NOT lz4_FOUND)
+  message(STATUS "Left out: lz4 and bitshuffle chunks (not found: liblz4)")
+endif()
+
+# The program loads libnetcdf on first use, by the name with the major version, which needs no development package.
+find_library(NETCDF_LIBRARY netcdf)
+if(NETCDF_LIBRARY AND NOT NETCDF_LIBRARY MATCHES "\\.a$")
+  file(REAL_PATH "${NETCDF_LIBRARY}" HPCTRAIN_NETCDF_LIBRARY)
+  string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" HPCTRAIN_NETCDF_LIBRARY "${HPCTRAIN_NETCDF_LIBRARY}")
+else()
+  set(HPCTRAIN_NETCDF_LIBRARY "")
+  message(STATUS "Left out: classic netCDF (not found: a shared libnetcdf)")
+endif()

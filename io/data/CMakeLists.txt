@@ -13,5 +13,6 @@ target_link_libraries(hpctrain_data
   PUBLIC hpctrain_core
   PRIVATE hpctrain_files hpctrain_hdf5 PkgConfig::deflate PkgConfig::xxHash PkgConfig::zstd LZF)
 add_subdirectory(integrity)
+add_subdirectory(storage)
 # Every input value passes through the loops that decode, widen and check it.
 hpctrain_optimise(hpctrain_data 3)

@@ -6,6 +6,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "io/hdf5/classic/header_check.hpp"
+#include "io/hdf5/classic/image.hpp"
+
 namespace hpctrain::hdf5 {
 namespace {
 
@@ -45,7 +48,9 @@ std::string mapped_name(Get get, hid_t creation, size_t mapping) {
 
 Object open_read_only(const std::string& path) {
   const Lock lock;
-  return own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, unlocked_access().get()));
+  const Object access = unlocked_access();
+  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.get());
+  return file < 0 && is_classic_file(path) ? open_classic_image(path) : own(file);
 }
 
 Object create_file(const std::string& path) {
@@ -67,6 +72,7 @@ Object creation_list(hid_t kind) {
 
 uint64_t size_on_storage(hid_t file) {
   const Lock lock;
+  if (in_classic_image(file)) return classic_bytes(file);
   void* descriptor = nullptr;
   check(H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor));
   struct stat status {};
@@ -76,6 +82,7 @@ uint64_t size_on_storage(hid_t file) {
 
 std::string file_name(hid_t object) {
   const Lock lock;
+  if (in_classic_image(object)) return classic_path(object);
   return fetch_text([&](char* text, size_t size) { return H5Fget_name(object, text, size); });
 }
 

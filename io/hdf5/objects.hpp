@@ -11,7 +11,8 @@
 
 namespace hpctrain::hdf5 {
 
-/// Files are never locked, since many cluster file systems refuse it.
+/// Files are never locked, since many cluster file systems refuse it. A classic netCDF file gives its image in memory:
+/// see classic/image.hpp.
 Object open_read_only(const std::string& path);
 /// Replaces any file of that name.
 Object create_file(const std::string& path);

@@ -11,6 +11,7 @@
 #include "core/error.hpp"
 #include "io/config/values/values.hpp"
 #include "io/data/index/file_patterns.hpp"
+#include "io/hdf5/classic/header_check.hpp"
 
 namespace hpctrain::tools {
 namespace {
@@ -87,6 +88,7 @@ std::vector<std::string> patterns_for(const std::vector<std::string>& files) {
 bool is_hdf5_file(const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  if (hdf5::is_classic_file(path)) return true;
   std::ifstream file(path, std::ios::binary);
   std::array<char, 8> bytes{};
   for (std::streamoff at = 0; file.seekg(at).read(bytes.data(), bytes.size());

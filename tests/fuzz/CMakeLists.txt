@@ -20,6 +20,7 @@ function(hpctrain_add_fuzz_target name source library rounds)
 endfunction()
 
 hpctrain_add_fuzz_target(chunk chunk.cpp hpctrain_data 5000)
+hpctrain_add_fuzz_target(classic classic.cpp hpctrain_hdf5 3000)
 hpctrain_add_fuzz_target(config config.cpp hpctrain_config 300)
 hpctrain_add_fuzz_target(idx array_file.cpp hpctrain_tools 3000)
 hpctrain_add_fuzz_target(layers layers.cpp hpctrain_models 2000)

@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "io/data/conventions/cf_attributes.hpp"
 #include "io/data/conventions/newer_format.hpp"
+#include "io/hdf5/classic/image.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain::data {
@@ -36,9 +37,9 @@ std::vector<int64_t> origin_of(const std::vector<int64_t>& shape) {
 std::vector<Filter> filters_of(hid_t creation) {
   std::vector<Filter> filters(hdf5::check(H5Pget_nfilters(creation)));
   for (unsigned index = 0; index < filters.size(); ++index) {
-    size_t count = 1;
-    filters[index].id =
-        hdf5::check(H5Pget_filter2(creation, index, nullptr, &count, &filters[index].parameter, 0, nullptr, nullptr));
+    size_t count = filters[index].values.size();
+    filters[index].id = hdf5::check(
+        H5Pget_filter2(creation, index, nullptr, &count, filters[index].values.data(), 0, nullptr, nullptr));
   }
   return filters;
 }
@@ -129,6 +130,7 @@ void check_source(hid_t dataset, const hdf5::VirtualSource& named, hid_t creatio
     const std::string path = find_source_file(named.file, hdf5::file_name(dataset));
     walk.files.insert(path);
     const hdf5::Object file = hdf5::open_read_only(path);
+    if (hdf5::in_classic_image(file.get())) throw hdf5::Failure("it is classic netCDF, which HDF5 cannot map");
     const hdf5::Object source = hdf5::own(H5Dopen2(file.get(), named.dataset.c_str(), H5P_DEFAULT));
     walk.files.insert(hdf5::file_name(source.get()));
     const hdf5::Object selection = hdf5::own(H5Pget_virtual_srcspace(creation, mapping));

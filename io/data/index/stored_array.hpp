@@ -96,6 +96,7 @@ struct StoredArray {
   std::vector<int64_t> unwritten;   ///< the coordinates of any other value that was never written; {0} for a scalar
   std::vector<SourceFile> sources;  ///< through external links, external storage or virtual datasets
   bool self_contained = true;       ///< whether it needs no other file
+  bool classic = false;             ///< a variable of a classic netCDF file, which libnetcdf reads
   std::string staged_copy;          ///< read instead of `file`, if there is one
 
   const std::string& path_to_open() const { return staged_copy.empty() ? file : staged_copy; }
@@ -111,7 +112,8 @@ struct StoredArray {
     message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.short_shape,
             self.conventions, self.axes, self.dimensions, self.moment, self.has_mixed_times, self.from_matlab,
             self.type, self.unusual_type, self.packing, self.source_packings, self.has_gaps, self.offset, self.chunk,
-            self.filters, self.own_chunks, self.places, self.unwritten, self.sources, self.self_contained);
+            self.filters, self.own_chunks, self.places, self.unwritten, self.sources, self.self_contained,
+            self.classic);
   }
 };
 

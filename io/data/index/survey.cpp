@@ -17,6 +17,8 @@
 #include "io/data/conventions/virtual_sources.hpp"
 #include "io/data/index/chunk_places.hpp"
 #include "io/data/index/storage_checks.hpp"
+#include "io/data/storage/library_filters.hpp"
+#include "io/hdf5/classic/image.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain::data {
@@ -28,6 +30,7 @@ hdf5::Object open_data_file(const std::string& path) {
     throw Error(ExitCode::bad_data, path + " is a folder", fmt::format("Name its files, as in {}/*.h5.", path));
   }
   try {
+    register_filters();
     return hdf5::open_read_only(path);
   } catch (const hdf5::Failure& failure) {
     if (const auto fault = newer_format_fault(path, failure)) throw Error(*fault);
@@ -111,7 +114,8 @@ bool filters_all_chunks(hid_t creation) {
 }
 
 void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
-  if (product(array.shape) == 0) return;
+  array.classic = hdf5::in_classic_image(dataset);
+  if (array.classic || product(array.shape) == 0) return;
   check_storage(dataset, array);
   if (array.conventions == config::Conventions::all && !array.self_contained) follow_virtual_sources(dataset, array);
   if (!array.unwritten.empty() || array.has_gaps || array.unusual_type) return;

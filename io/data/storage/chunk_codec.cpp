@@ -6,6 +6,9 @@
 extern "C" {
 #include <lzf.h>
 }
+#ifdef HPCTRAIN_HAS_BLOSC
+#include <blosc.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -15,6 +18,8 @@ extern "C" {
 
 #include "core/error.hpp"
 #include "core/handle.hpp"
+#include "io/data/storage/framed_filters.hpp"
+#include "io/data/storage/transposition.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -24,8 +29,6 @@ using Room = std::span<std::byte>;
 
 /// A chunk's filter mask has one bit for each filter.
 constexpr size_t most_filters = 32;
-
-Error corrupt_chunk(const std::string& reason) { return {ExitCode::bad_data, "a chunk is corrupt: " + reason}; }
 
 size_t copy_into(StoredBytes stored, Room room) {
   if (stored.size() > room.size()) throw corrupt_chunk("it is longer than its shape allows");
@@ -62,24 +65,24 @@ size_t decode_lzf(StoredBytes stored, Room room) {
   return size;
 }
 
-/// It vectorises where `width` is a constant.
-template <typename Width>
-void interleave_planes(const std::byte* __restrict planes, std::byte* __restrict elements, size_t count, Width width) {
-  for (size_t element = 0; element < count; ++element) {
-    for (size_t byte = 0; byte < width; ++byte) elements[element * width + byte] = planes[byte * count + element];
+#ifdef HPCTRAIN_HAS_BLOSC
+size_t decode_blosc(StoredBytes stored, Room room) {
+  // c-blosc trusts the stored size in a chunk's header unless it has been validated. Only its _ctx calls take no lock.
+  size_t size = 0;
+  if (blosc_cbuffer_validate(stored.data(), stored.size(), &size) != 0 || size > room.size() ||
+      blosc_decompress_ctx(stored.data(), room.data(), std::min<size_t>(room.size(), INT_MAX), 1) !=
+          static_cast<int>(size)) {
+    throw corrupt_chunk("blosc cannot decode it");
   }
+  return size;
 }
+#endif
 
 size_t decode_shuffle(StoredBytes stored, Room room, size_t width) {
   if (width == 0) throw corrupt_chunk("its shuffle filter has no element size");
   if (width == 1 || stored.size() > room.size()) return copy_into(stored, room);
   const size_t count = stored.size() / width;
-  switch (width) {
-    case 2: interleave_planes(stored.data(), room.data(), count, std::integral_constant<size_t, 2>{}); break;
-    case 4: interleave_planes(stored.data(), room.data(), count, std::integral_constant<size_t, 4>{}); break;
-    case 8: interleave_planes(stored.data(), room.data(), count, std::integral_constant<size_t, 8>{}); break;
-    default: interleave_planes(stored.data(), room.data(), count, width);
-  }
+  join_byte_planes(stored.data(), room.data(), count, width);
   return count * width + copy_into(stored.subspan(count * width), room.subspan(count * width));
 }
 
@@ -111,22 +114,46 @@ size_t decode_fletcher32(StoredBytes stored, Room room) {
   return copy_into(data, room);
 }
 
+bool has_decoder(const Filter& filter) {
+  switch (filter.id) {
+#ifdef HPCTRAIN_HAS_BLOSC
+    case Filter::blosc:
+#endif
+#ifdef HPCTRAIN_HAS_LZ4
+    case Filter::lz4:
+    case Filter::bitshuffle:
+#endif
+    case Filter::gzip:
+    case Filter::shuffle:
+    case Filter::fletcher32:
+    case Filter::lzf:
+    case Filter::zstd: return true;
+    default: return false;
+  }
+}
+
 }  // namespace
 
+Error corrupt_chunk(const std::string& reason) { return {ExitCode::bad_data, "a chunk is corrupt: " + reason}; }
+
 bool can_decode(std::span<const Filter> filters) {
-  return filters.size() <= most_filters && std::all_of(filters.begin(), filters.end(), [](Filter filter) {
-           return (filter.id >= Filter::gzip && filter.id <= Filter::fletcher32) || filter.id == Filter::lzf ||
-                  filter.id == Filter::zstd;
-         });
+  return filters.size() <= most_filters && std::ranges::all_of(filters, has_decoder);
 }
 
 size_t decode_filter(Filter filter, StoredBytes stored, Room room) {
   switch (filter.id) {
     case Filter::gzip: return decode_gzip(stored, room);
-    case Filter::shuffle: return decode_shuffle(stored, room, filter.parameter);
+    case Filter::shuffle: return decode_shuffle(stored, room, filter.values[0]);
     case Filter::fletcher32: return decode_fletcher32(stored, room);
     case Filter::lzf: return decode_lzf(stored, room);
     case Filter::zstd: return decode_zstd(stored, room);
+#ifdef HPCTRAIN_HAS_BLOSC
+    case Filter::blosc: return decode_blosc(stored, room);
+#endif
+#ifdef HPCTRAIN_HAS_LZ4
+    case Filter::lz4: return decode_lz4(stored, room);
+    case Filter::bitshuffle: return decode_bitshuffle(filter, stored, room);
+#endif
     default: throw Error(ExitCode::bad_data, fmt::format("filter {} is unknown", filter.id));
   }
 }
@@ -136,13 +163,13 @@ void decode_chunk(std::span<const Filter> filters, uint32_t skipped, StoredBytes
   std::array<Filter, most_filters> applied;
   size_t left = 0;
   for (size_t index = 0; index < filters.size(); ++index) {
-    const bool idle = filters[index].id == Filter::shuffle && filters[index].parameter == 1;
+    const bool idle = filters[index].id == Filter::shuffle && filters[index].values[0] == 1;
     if ((skipped >> index & 1U) == 0 && !idle) applied[left++] = filters[index];
   }
   thread_local std::array<std::vector<std::byte>, 2> between;
   for (; left > 1; --left) {
     // A checksum, or a compressor that gains nothing, makes an intermediate result longer than the chunk.
-    const size_t most = chunk.size() + chunk.size() / 8 + 1024;
+    const size_t most = std::max(stored.size(), chunk.size() + chunk.size() / 8 + 1024);
     std::vector<std::byte>& room = between[left % 2];
     if (room.size() < most) room.resize(most);
     stored = {room.data(), decode_filter(applied[left - 1], stored, {room.data(), most})};

@@ -2,8 +2,8 @@
 
 namespace hpctrain::data {
 
-/// Registers our lzf and zstd decoders with HDF5 where it has none, for what only it can read: the sources of virtual
-/// datasets, unusual types, and pipelines with other filters.
+/// Registers our decoders with HDF5, for what only it can read: coordinates, the sources of virtual datasets, unusual
+/// types, and pipelines with other filters.
 void register_filters();
 
 }  // namespace hpctrain::data

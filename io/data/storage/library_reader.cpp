@@ -59,6 +59,7 @@ LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& 
 }
 
 void LibraryReader::read(size_t number, const StoredArray& array, const Box& box, std::byte* values) {
+  if (array.classic) return classic_.read(number, array, box, values);
   const hdf5::Lock lock;
   const Slot& slot = open_slot(number, array);
   read_padded(slot.dataset.get(), slot.type.get(), slot.space.get(), box, values);

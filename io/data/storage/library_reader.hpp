@@ -6,15 +6,16 @@
 #include <vector>
 
 #include "io/data/index/stored_array.hpp"
+#include "io/data/storage/classic_reader.hpp"
 #include "io/hdf5/library.hpp"
 
 namespace hpctrain::data {
 
-/// Reads through HDF5, one thread at a time. An array is always given with the same `number`.
+/// Reads through HDF5 or libnetcdf, one thread at a time. An array is always given with the same `number`.
 /// Its calls throw an Error that holds only the reason.
 class LibraryReader {
  public:
-  explicit LibraryReader(size_t open_files) : slots_(open_files) {}
+  explicit LibraryReader(size_t open_files) : slots_(open_files), classic_(open_files) {}
 
   /// Writes a box of any layout, as the array's StoredType and in its stored axis order.
   void read(size_t number, const StoredArray& array, const Box& box, std::byte* values);
@@ -34,6 +35,7 @@ class LibraryReader {
   Slot& open_slot(size_t number, const StoredArray& array);
 
   std::vector<Slot> slots_;
+  ClassicReader classic_;
 };
 
 }  // namespace hpctrain::data

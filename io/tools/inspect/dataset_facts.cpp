@@ -11,6 +11,7 @@
 #include "io/data/conventions/dimensions.hpp"
 #include "io/data/conventions/matlab.hpp"
 #include "io/data/index/stored_array.hpp"
+#include "io/hdf5/classic/image.hpp"
 #include "io/hdf5/objects.hpp"
 
 namespace hpctrain::tools {
@@ -38,6 +39,7 @@ std::string describe_type(hid_t type) {
 }
 
 std::string describe_layout(hid_t dataset, hid_t creation, hid_t space) {
+  if (hdf5::in_classic_image(dataset)) return "classic netCDF";
   const H5D_layout_t layout = hdf5::check(H5Pget_layout(creation));
   if (layout == H5D_COMPACT) return "compact";
   if (layout == H5D_VIRTUAL) return "virtual, of " + counted(std::ssize(hdf5::virtual_sources(creation)), "source");
@@ -50,8 +52,9 @@ std::string describe_layout(hid_t dataset, hid_t creation, hid_t space) {
 }
 
 std::vector<NamedFilter> list_filters(hid_t creation) {
-  const std::map<int, std::string> usual_names{
-      {data::Filter::gzip, "gzip"}, {data::Filter::lzf, "lzf"}, {data::Filter::zstd, "zstd"}};
+  const std::map<int, std::string> usual_names{{data::Filter::gzip, "gzip"}, {data::Filter::lzf, "lzf"},
+                                               {data::Filter::zstd, "zstd"}, {data::Filter::blosc, "blosc"},
+                                               {data::Filter::lz4, "lz4"},   {data::Filter::bitshuffle, "bitshuffle"}};
   std::vector<NamedFilter> filters(hdf5::check(H5Pget_nfilters(creation)));
   for (unsigned index = 0; index < filters.size(); ++index) {
     std::array<char, 128> stored{};

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 MATLAB_CLASSES = {"float64": "double", "float32": "single"}
 
 
-def write_netcdf(path: Path, **variables: tuple[Any, ...]) -> None:
+def write_netcdf(path: Path, variant: str = "NETCDF4", /, **variables: tuple[Any, ...]) -> None:
     """Each variable is (its dimensions in one string, the numbers to store), and perhaps its attributes."""
-    with netCDF4.Dataset(path, "w") as file:
+    with netCDF4.Dataset(path, "w", format=variant) as file:
         for dimensions, values, *_ in variables.values():
             for name, size in zip(dimensions.split(), values.shape, strict=True):
                 if name not in file.dimensions:

@@ -207,7 +207,7 @@ TEST(FastPaths, AChunkMustDecodeToExactlyItsSize) {
   support::expect_fault(decode({Filter::zstd}, 99), ExitCode::bad_data, {"zstd"});
   support::expect_fault(decode({Filter::gzip}, 100), ExitCode::bad_data, {"gzip"});
   support::expect_fault(decode({Filter::lzf}, 100), ExitCode::bad_data, {"corrupt"});
-  support::expect_fault(decode({Filter::shuffle, 0}, stored.size()), ExitCode::bad_data, {"element size"});
+  support::expect_fault(decode({Filter::shuffle, {0}}, stored.size()), ExitCode::bad_data, {"element size"});
   support::expect_fault(decode({Filter::fletcher32}, stored.size() - 4), ExitCode::bad_data, {"checksum"});
 }
 
