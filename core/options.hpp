@@ -72,24 +72,19 @@ struct LossOptions {
   std::optional<int64_t> ignore_index;  ///< as stored; the loader delivers it as `ignored_label`
   /// Empty for one term without a factor. Dice comes before cross entropy, since its divisor is never zero.
   std::vector<LossTerm> sum;
+  std::vector<double> pos_weight;  ///< of bce: one value, one for each output, or none
+  bool soft_labels = false;        ///< whether cross entropy's targets turned out to be probabilities
 
+  const std::vector<double>& channel_weights() const { return kind == LossKind::bce ? pos_weight : class_weights; }
+  /// Whether each position has one of the classes, as a label or as probabilities.
+  bool has_classes() const { return kind == LossKind::cross_entropy || kind == LossKind::dice; }
   size_t terms() const { return std::max<size_t>(sum.size(), 1); }
   LossTerm term(size_t index) const { return sum.empty() ? LossTerm{kind} : sum[index]; }
   bool has(LossKind wanted) const {
     return kind == wanted || std::ranges::find(sum, wanted, &LossTerm::kind) != sum.end();
   }
 
-  TargetKind target_kind() const {
-    switch (kind) {
-      case LossKind::cross_entropy:
-      case LossKind::dice: return TargetKind::labels;
-      case LossKind::bce:
-      case LossKind::mse:
-      case LossKind::l1:
-      case LossKind::huber: break;
-    }
-    return TargetKind::values;
-  }
+  TargetKind target_kind() const { return has_classes() && !soft_labels ? TargetKind::labels : TargetKind::values; }
   /// Whether the model's outputs are logits of classes, rather than estimates of the targets.
   bool takes_logits() const {
     switch (kind) {
@@ -106,6 +101,12 @@ struct LossOptions {
   const char* score_name() const { return takes_logits() ? "accuracy" : "mae"; }
 };
 
+/// An output of a model that has a target of its own. The first has no name.
+struct Head {
+  std::string name;
+  LossOptions loss;
+};
+
 enum class OptimizerKind { sgd, adam, adamw, lamb };
 
 struct OptimizerOptions {
@@ -117,6 +118,7 @@ struct OptimizerOptions {
   double eps{};
   double weight_decay{};
   std::optional<double> clip_norm;
+  std::optional<double> ema;  ///< the decay of the weights' moving average
 };
 
 enum class ScheduleKind { constant, cosine, linear, step };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "models/backends/shared_table.hpp"
+#include "models/plan/constants.hpp"
 #include "models/plan/loss_terms.hpp"
 
 namespace hpctrain::models {
@@ -32,6 +33,23 @@ std::vector<float> running_momenta(const TensorLayout& tensors) {
   return momenta;
 }
 
+std::vector<TermFactor> full_factors(const Task& task) {
+  const std::vector<Term> terms = terms_of(task);
+  std::vector<TermFactor> factors(terms.size());
+  for (size_t term = 0; term < terms.size(); ++term)
+    factors[term] = {gradient_factor(terms[term], full_divisor(task, terms[term]), full_divisor(task, terms[0]))};
+  return factors;
+}
+
+std::vector<uint8_t> decay_mask(const TensorLayout& tensors) {
+  std::vector<uint8_t> mask(tensors.trained_size());
+  for (size_t index = 0; index < tensors.specs().size(); ++index) {
+    const TensorSpec& spec = tensors.specs()[index];
+    if (spec.is_trained() && spec.decays) std::fill_n(&mask[tensors.offset(index)], spec.size(), 1);
+  }
+  return mask;
+}
+
 }  // namespace
 
 Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& waiter)
@@ -50,19 +68,26 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
   write(plan().state.inference_channels, input_channel_table(task.inference_input, task).data());
   write(plan().state.running_momenta, running_momenta(plan().tensors).data());
   write(plan().state.tensor_starts, plan().tensors.trained_starts().data());
-  const std::vector<float> class_weights(task.loss.class_weights.begin(), task.loss.class_weights.end());
-  write(plan().state.class_weights, class_weights.data());
-  const float term_factor = gradient_factor(task, task.loss.terms() - 1);
-  write(plan().state.term_factor, &term_factor);
+  for (const Constant& constant : constants_of(task)) write(plan().state.region(constant.name), constant.words.data());
+  write(plan().state.term_factors, full_factors(task).data());
+  if (plan().state.decays.bytes > 0) write(plan().state.decays, decay_mask(plan().tensors).data());
 }
 
 void Engine::load(std::span<const float> flat, size_t first) {
-  write({plan().state.saved.offset + first * sizeof(float), flat.size_bytes()}, flat.data());
-  const Region& copy = plan().state.rounded_weights;
-  const size_t weights = copy.bytes / sizeof(BFloat16);
-  std::vector<BFloat16> rounded(std::min(flat.size(), weights - std::min(weights, first)));
-  for (size_t index = 0; index < rounded.size(); ++index) rounded[index] = BFloat16(flat[index]);
-  write({copy.offset + first * sizeof(BFloat16), rounded.size() * sizeof(BFloat16)}, rounded.data());
+  const StateLayout& state = plan().state;
+  const size_t start = state.saved.offset + first * sizeof(float);
+  write({start, flat.size_bytes()}, flat.data());
+  const auto write_rounded = [&](const Region& exact, const Region& copy) {
+    const size_t from = std::max(start, exact.offset);
+    const size_t end = std::min(start + flat.size_bytes(), exact.offset + exact.bytes);
+    if (copy.bytes == 0 || from >= end) return;
+    const std::span part = flat.subspan((from - start) / sizeof(float), (end - from) / sizeof(float));
+    std::vector<BFloat16> rounded(part.size());
+    std::ranges::transform(part, rounded.begin(), [](float value) { return BFloat16(value); });
+    write({copy.offset + (from - exact.offset) / 2, rounded.size() * sizeof(BFloat16)}, rounded.data());
+  };
+  write_rounded(state.model, state.rounded_weights);
+  write_rounded(state.average, state.rounded_average);
 }
 
 void Engine::train(const Pass& pass, const std::function<void(size_t)>& after_step) {

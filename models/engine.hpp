@@ -32,7 +32,7 @@ class Engine {
     return {reinterpret_cast<T*>(address(region)), region.bytes / sizeof(T)};
   }
 
-  /// Sets StateLayout::saved, the model and then the moments, from element `first` on. It waits for the device.
+  /// Sets StateLayout::saved, the model, the moments and the average, from element `first` on. It waits for the device.
   void load(std::span<const float> flat, size_t first = 0);
 
   /// Lets the operators choose how to run by timing. All ranks call it, after `load` and before any pass.
@@ -45,10 +45,12 @@ class Engine {
   /// functions just as the others do, and adds zeros.
   void train_shared(const std::optional<Pass>& pass, const MicroBatchShare& share, const AllReduce& all_reduce,
                     const std::function<void(size_t)>& after_step);
-  /// Adds a pass to the step statistics and the counts of classes, unless the task is to predict.
+  /// Adds a pass to the step statistics and the counts of classes, if the task scores on the device.
   void infer(const Pass& pass);
-  /// The device's address of the last layer's activations, from `infer` until the next pass.
-  const std::byte* output() const { return inference_.addresses.of<const std::byte>(plan().inference.output); }
+  /// The device's address of one of Program::outputs, from `infer` until the next pass.
+  const std::byte* output(size_t index = 0) const {
+    return inference_.addresses.of<const std::byte>(plan().inference.outputs.at(index));
+  }
   /// Runs the optimizer on the all-reduced gradients, with the step statistics and the rates that are on the device.
   void update();
 

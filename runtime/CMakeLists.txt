@@ -21,6 +21,7 @@ add_library(hpctrain_runtime STATIC
   collectives/warm_up.cpp
   infer/evaluate.cpp
   infer/predict.cpp
+  infer/prediction_format.cpp
   infer/prediction_sink.cpp
   infer/predictor.cpp
   infer/trained_model.cpp
@@ -64,11 +65,14 @@ add_library(hpctrain_runtime STATIC
   train/training.cpp
   train/weight_check.cpp
   validation/baseline.cpp
+  validation/head_scorer.cpp
   validation/host_loss.cpp
+  validation/host_validator.cpp
   validation/overlap_metrics.cpp
+  validation/ranking.cpp
   validation/sample_validator.cpp
   validation/slice_recorder.cpp
-  validation/tile_validator.cpp
+  validation/totals.cpp
   validation/validator.cpp)
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
@@ -77,7 +81,8 @@ target_link_libraries(hpctrain_runtime
 add_subdirectory(check)
 add_subdirectory(startup)
 hpctrain_optimise(hpctrain_runtime 1)
-hpctrain_optimise(hpctrain_runtime 3 collectives/host_span.cpp outputs/blender.cpp validation/host_loss.cpp)
+hpctrain_optimise(hpctrain_runtime 3 collectives/host_span.cpp infer/prediction_format.cpp outputs/blender.cpp
+  validation/baseline.cpp validation/host_loss.cpp validation/ranking.cpp)
 if(HPCTRAIN_HAS_CPU)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cpu oneDNN)
 endif()

@@ -38,6 +38,7 @@ struct Checkpoint {
   std::optional<int64_t> clean_step;
   /// With `clean_step`: the touched files' inode change times in nanoseconds, with spaces between them.
   std::string touch_times;
+  std::vector<NamedTensor> average;  ///< of each trained tensor, under optimizer.ema
 };
 
 /// Called now and then by long work on storage, to show that it is not stuck.

@@ -15,9 +15,9 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "values go between memory and the file as they are");
 
-constexpr std::array tensor_groups{std::pair("model", &Checkpoint::model),
-                                   std::pair("first_moments", &Checkpoint::first_moments),
-                                   std::pair("second_moments", &Checkpoint::second_moments)};
+constexpr std::array tensor_groups{
+    std::pair("model", &Checkpoint::model), std::pair("first_moments", &Checkpoint::first_moments),
+    std::pair("second_moments", &Checkpoint::second_moments), std::pair("average", &Checkpoint::average)};
 
 /// Version 0.1.0 did not write these.
 constexpr std::array optional_texts{std::pair("train_hashes", &Checkpoint::train_hashes),
@@ -191,6 +191,7 @@ Layout lay_out(const Checkpoint& checkpoint, const Heartbeat& heartbeat, const f
   Layout layout;
   hdf5::Object file = create_image(checkpoint, layout.start);
   for (const auto& [name, tensors] : tensor_groups) {
+    if (tensors == &Checkpoint::average && checkpoint.average.empty()) continue;
     const hdf5::Object group = create_ordered_group(file.get(), name);
     for (const NamedTensor& tensor : checkpoint.*tensors) {
       layout.places.push_back(reserve_tensor(group.get(), tensor, values_of(tensor)));
@@ -220,6 +221,7 @@ std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, 
   }
   std::vector<Placed<NamedTensor>> places;
   for (const auto& [name, member] : tensor_groups) {
+    if (member == &Checkpoint::average && hdf5::check(H5Lexists(file.get(), name, H5P_DEFAULT)) == 0) continue;
     const hdf5::Object group = hdf5::own(H5Gopen2(file.get(), name, H5P_DEFAULT));
     H5G_info_t info{};
     hdf5::check(H5Gget_info(group.get(), &info));

@@ -1,5 +1,6 @@
 add_library(hpctrain_config STATIC
-  config.cpp consistency.cpp describe.cpp differences.cpp key_names.cpp keys.cpp raw_config.cpp reading.cpp resume.cpp
+  config.cpp consistency.cpp describe.cpp differences.cpp field_consistency.cpp key_names.cpp keys.cpp raw_config.cpp reading.cpp resume.cpp
+  section_keys.cpp settings.cpp values/data_parsers.cpp
   sweep/draws.cpp sweep/sweep.cpp sweep/swept_key.cpp sweep/trials.cpp syntax/ini.cpp syntax/spelling.cpp
   syntax/text_file.cpp trained.cpp values/augment_parser.cpp values/loss_parser.cpp values/number_parsers.cpp
   values/patch_parser.cpp values/text_parsers.cpp values/values.cpp)

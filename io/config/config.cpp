@@ -30,7 +30,8 @@ Settings read_settings(const std::filesystem::path& file, const std::vector<std:
 std::string to_ini(const Settings& settings, const std::function<bool(const Key&)>& is_wanted) {
   std::string text;
   std::string section;
-  for (const Key& key : all_keys()) {
+  for (const Key* listed : keys_of(settings, settings)) {
+    const Key& key = *listed;
     if (!is_wanted(key)) continue;
     if (key.section != section) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", key.section);
     section = key.section;

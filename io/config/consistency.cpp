@@ -44,7 +44,13 @@ void check_data(const DataSettings& data, const RawConfig& raw_config) {
   for (const char* name : {"data.fill", "data.mean", "data.std", "data.target_mean", "data.target_std"})
     refuse_ambiguous_comma(raw_config.entry(name));
   const auto has_samples = [](const std::string& axes) { return axes.find('N') != std::string::npos; };
-  if (data.input_axes && data.target_axes && has_samples(*data.input_axes) != has_samples(*data.target_axes)) {
+  // A selection is repeated along the axes that it lacks.
+  const bool is_plain =
+      !data.forecast.has_windows() &&
+      (data.input + data.target + data.input_axes.value_or("")).find_first_of(",[*@") == std::string::npos &&
+      data.input_axes.value_or("").find('T') == std::string::npos;
+  if (is_plain && data.input_axes && data.target_axes &&
+      has_samples(*data.input_axes) != has_samples(*data.target_axes)) {
     raw_config.entry("data.target_axes")
         .refuse(fmt::format("does not go with data.input_axes = {}", *data.input_axes),
                 "Put N in both, or in neither.");
@@ -56,15 +62,6 @@ void check_targets_and_validation(const Settings& settings, const RawConfig& raw
   if (data.validation_fraction && !data.validation.empty()) {
     raw_config.entry("data.validation_fraction").refuse("does not go with data.validation", "Take one of them out.");
   }
-  const LossOptions& loss = settings.train.loss;
-  if (!loss.takes_logits()) return;
-  const auto refuse_unless = [&](const char* name, const std::vector<double>& values, double neutral) {
-    if (values == std::vector{neutral}) return;
-    raw_config.entry(name).refuse("is not for labels",
-                                  "Take it out, or use a loss on values, such as train.loss = mse.");
-  };
-  refuse_unless("data.target_mean", data.target_mean, 0);
-  refuse_unless("data.target_std", data.target_std, 1);
 }
 
 void check_classes(const Settings& settings, const RawConfig& raw_config) {
@@ -159,7 +156,8 @@ void check_optimizer(const OptimizerOptions& optimizer, const RawConfig& raw_con
 
 void check_metric(const std::string& metric, const char* name, const Settings& settings, const RawConfig& raw_config) {
   const LossOptions& loss = settings.train.loss;
-  if (metric == "loss" || metric == loss.score_name()) return;
+  if (metric == "loss" || metric == loss.score_name() || (metric == "rmse" && !loss.takes_logits())) return;
+  if ((metric == "auroc" || metric == "auprc") && loss.takes_logits()) return;
   const Entry& entry = raw_config.entry(name);
   const std::string advice = fmt::format("Write loss or {}.", loss.score_name());
   if (!is_overlap_metric(metric) || loss.target_kind() != TargetKind::labels) {
@@ -194,6 +192,7 @@ void check_ranking(const Settings& settings, const RawConfig& raw_config) {
 void check_consistency(const Settings& settings, const RawConfig& raw_config) {
   check_data(settings.data, raw_config);
   check_targets_and_validation(settings, raw_config);
+  check_fields(settings, raw_config);
   check_classes(settings, raw_config);
   check_model(settings.model, raw_config);
   check_model_options(settings.model, raw_config);
@@ -229,6 +228,9 @@ std::vector<IdleKey> idle_keys(const Settings& settings, const RawConfig& raw_co
   add_if(!data.has_patches() && data.patch.foreground > 0, "data.foreground", "data.patch");
   add_if(!data.has_patches() && raw_config.entry("data.overlap").value != find_key("data.overlap")->fallback,
          "data.overlap", "data.patch");
+  add_if(!data.weight && data.weight_axes, "data.weight_axes", "data.weight");
+  add_if(!settings.model.no_decay.empty() && settings.optimizer.weight_decay == 0, "optimizer.no_decay",
+         "optimizer.weight_decay");
   add_if(!sgd && settings.optimizer.momentum != 0, "optimizer.momentum", "optimizer.name = sgd");
   add_if(!sgd && settings.optimizer.nesterov, "optimizer.nesterov", "optimizer.name = sgd");
   add_if(!stepped && has_milestones, "optimizer.milestones", "optimizer.schedule = step");

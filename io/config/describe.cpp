@@ -37,12 +37,19 @@ const char* wording_of(Resume resume) {
   return "no";
 }
 
+std::vector<const Key*> described_keys() {
+  Settings example;
+  example.data.sections["NAME"] = {};
+  return keys_of(example, example);
+}
+
 }  // namespace
 
 std::string describe_keys() {
   std::string text;
   std::string section;
-  for (const Key& key : all_keys()) {
+  for (const Key* listed : described_keys()) {
+    const Key& key = *listed;
     if (key.section != section) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", key.section);
     section = key.section;
     text += fmt::format("  {} {}\n", key.name, key.fallback.empty() ? "(required)" : "= " + key.fallback);
@@ -59,7 +66,8 @@ std::string describe_keys() {
 std::string describe_keys_in_markdown() {
   std::string text;
   std::string section;
-  for (const Key& key : all_keys()) {
+  for (const Key* listed : described_keys()) {
+    const Key& key = *listed;
     if (key.section != section) {
       text += fmt::format(
           "{}### [{}]\n\n| Key | Default | Takes | Meaning | May change on resume |\n|---|---|---|---|---|\n",

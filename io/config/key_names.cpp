@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cctype>
 
 #include "core/text.hpp"
 #include "io/config/keys.hpp"
@@ -65,6 +67,24 @@ void check_layer_name(const Entry& entry) {
   }
 }
 
+/// Spells a key NAME.KEY of [data] as the table does, but for the letter case of NAME.
+void identify_section_key(Entry& entry) {
+  const size_t dot = entry.key.rfind('.');
+  const std::string name = entry.key.substr(0, dot), word = lower_case(entry.key.substr(dot + 1));
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  const std::array<std::string_view, 4> taken{"input", "keys", "predictions", "source"};
+  if (name.empty() || !std::ranges::all_of(name, is_plain) || std::ranges::count(taken, name) > 0) {
+    refuse_at(entry.origin, fmt::format("`{}` cannot be the NAME of [data.NAME]", excerpt(name)),
+              "Use letters, digits and underscores, and none of the words input, keys, predictions and source.");
+  }
+  entry.key = name + "." + word;
+  if (find_key(entry.full_name()) != nullptr) return;
+  std::vector<std::string> names;
+  for (const Key& key : section_keys(name)) names.push_back(key.name);
+  refuse_at(entry.origin, fmt::format("unknown key {} in [data.{}]", excerpt(word), name),
+            fmt::format("{}Such a section takes {}.", did_you_mean(word, names), join(names, ", ")));
+}
+
 /// `section` is empty if the entry names none.
 [[noreturn]] void refuse_unknown_swept_key(const Entry& entry, const std::string& section, const std::string& word) {
   const std::string nearest = nearest_name(section, section_names()).value_or(entry.section);
@@ -84,6 +104,8 @@ void identify_swept_key(Entry& entry) {
   varied.section = lower_case(varied.section);
   if (varied.section == layers_section && !varied.key.empty()) {
     check_layer_name(varied);
+  } else if (section_of(varied.full_name())) {
+    identify_section_key(varied);
   } else if (find_key(lower_case(varied.full_name())) != nullptr) {
     varied.key = lower_case(varied.key);
   } else {
@@ -101,6 +123,8 @@ void identify_swept_key(Entry& entry) {
 void identify_key(Entry& entry) {
   if (entry.section == layers_section) {
     check_layer_name(entry);
+  } else if (section_of(entry.full_name())) {
+    identify_section_key(entry);
   } else if (find_key(lower_case(entry.full_name())) != nullptr) {
     entry.key = lower_case(entry.key);
   } else if (entry.section == sweep_section) {

@@ -3,23 +3,21 @@
 #include <algorithm>
 
 #include "io/config/config.hpp"
+#include "io/config/key_row.hpp"
 
 namespace hpctrain::config {
 namespace {
 
 // These limits are far beyond any real job, yet their products, also with sample counts, stay within 64 bits.
 constexpr int64_t most_samples = 1 << 24;
-constexpr int64_t most_channels = 1 << 24;
 constexpr int64_t most_width = 1 << 16;
 constexpr int64_t most_depth = 24;
 constexpr int64_t most_epochs = 1'000'000;
 constexpr int64_t most_steps = 1'000'000'000'000;
-constexpr int64_t most_label = int64_t{1} << 53;
+constexpr int64_t most_history = 4096;
 constexpr int64_t most_threads = 4096;
 constexpr int64_t most_ranks = 1 << 20;
 
-constexpr Range any_number{"", [](double) { return true; }};
-constexpr Range not_zero{" other than 0", [](double value) { return value != 0; }};
 constexpr Range from_zero{" from 0", [](double value) { return value >= 0; }};
 constexpr Range above_zero{" above 0", [](double value) { return value > 0; }};
 constexpr Range up_to_one{" from 0 to 1", [](double value) { return value >= 0 && value <= 1; }};
@@ -32,30 +30,6 @@ ValueParser<Precision> precisions() {
 
 ValueParser<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
 
-ValueParser<Fill> fills() {
-  const ValueParser<std::vector<double>> numbers = possibly_empty("none", reals(any_number));
-  return {numbers.accepts + ", or mean",
-          [=](const Entry& entry) {
-            return is_word(entry, "mean") ? Fill{{}, true} : Fill{numbers.parse(entry)};
-          },
-          [=](const Fill& fill) { return fill.with_mean ? "mean" : numbers.print(fill.values); }, numbers.numbers};
-}
-
-template <typename T, typename Field>
-Key row(std::string_view name, const char* fallback, Resume resume, Field field, const ValueParser<T>& parser,
-        const char* meaning) {
-  const size_t dot = name.find('.');
-  return {std::string(name.substr(0, dot)),
-          std::string(name.substr(dot + 1)),
-          fallback,
-          resume,
-          meaning,
-          parser.accepts,
-          parser.numbers,
-          [field, parse = parser.parse](const Entry& entry, Settings& settings) { field(settings) = parse(entry); },
-          [field, print = parser.print](const Settings& settings) { return print(field(settings)); }};
-}
-
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a chain of member names
 #define FIELD(member) \
   [](auto& settings) -> auto& { return settings.member; }
@@ -66,8 +40,8 @@ std::vector<Key> make_keys() {
   const auto betas = [](auto& settings) { return std::tie(settings.optimizer.beta1, settings.optimizer.beta2); };
   const auto loss = [](auto& settings) { return std::tie(settings.train.loss.kind, settings.train.loss.sum); };
   const auto augment = [](auto& settings) { return std::tie(settings.data.augment, settings.data.distortions); };
-  const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "dice", "mae"});
-  return {
+  const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "dice", "mae", "rmse", "auroc", "auprc"});
+  std::vector<Key> keys{
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
           "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),
       row("data.validation", "none", may_change, FIELD(data.validation), possibly_empty("none", glob_patterns()),
@@ -84,22 +58,35 @@ std::vector<Key> make_keys() {
                    choice<ValidationSplit>({{"spread", ValidationSplit::spread}, {"tail", ValidationSplit::tail}})),
           "Which rows are held out: `spread` evenly over the data, or its `tail`. `auto` is `tail` where the sample "
           "axis is time, and else `spread`."),
-      row("data.input", "x", fixed, FIELD(data.input), dataset_name(), "Dataset that holds the inputs."),
-      row("data.target", "y", fixed, FIELD(data.target), dataset_name(),
-          "Dataset that holds the labels or target values."),
-      row("data.validation_input", "same", fixed_in_sweep, FIELD(data.validation_input),
-          optional("same", dataset_name()), "Dataset that holds the validation inputs, where it is not `input`."),
+      row("data.input", "x", fixed, FIELD(data.input), selections(),
+          "Dataset that holds the inputs, or selections that are stacked as channels, as in `z[level=500], t2m`."),
+      row("data.target", "y", fixed, FIELD(data.target), selections(), "Likewise the labels or target values."),
+      row("data.weight", "none", fixed, FIELD(data.weight), optional("none", selections()),
+          "Selections whose product weighs each sample, position or channel in the loss and the metrics, or `cos(lat)` "
+          "of a coordinate in degrees."),
+      row("data.validation_input", "same", fixed_in_sweep, FIELD(data.validation_input), optional("same", selections()),
+          "Dataset that holds the validation inputs, where it is not `input`."),
       row("data.validation_target", "same", fixed_in_sweep, FIELD(data.validation_target),
-          optional("same", dataset_name()), "Dataset that holds the validation targets, where it is not `target`."),
+          optional("same", selections()), "Dataset that holds the validation targets, where it is not `target`."),
       row("data.input_axes", "auto", fixed, FIELD(data.input_axes), optional("auto", axis_letters()),
-          "Axes of the input in stored order. `auto` goes by the dataset's `axes` attribute, else by its shape."),
+          "Axes of the input in stored order, after any indexing. `auto` goes by the dataset's attributes and "
+          "dimensions, else by its shape."),
       row("data.target_axes", "auto", fixed, FIELD(data.target_axes), optional("auto", axis_letters()),
           "Axes of the target in stored order."),
+      row("data.weight_axes", "auto", fixed, FIELD(data.weight_axes), optional("auto", axis_letters()),
+          "Axes of the weights in stored order."),
+      row("data.lead", "0", fixed, FIELD(data.forecast.lead), integer(0, most_samples),
+          "Time steps from the last input to the target."),
+      row("data.history", "1", fixed, FIELD(data.forecast.history), integer(1, most_history),
+          "Time steps in an input, `lead` apart or else adjacent."),
       row("data.channels", "all", fixed, FIELD(data.channels), possibly_empty("all", integers(0, most_channels)),
           "Input channels to keep, counted from 0."),
       row("data.fill", "none", fixed, FIELD(data.fill), fills(),
           "Takes the place of missing inputs, in stored units: one value, or one for each kept channel. `mean` is the "
           "value that the model sees as 0. With `none` they are refused."),
+      row("data.missing", "none", fixed, FIELD(data.missing), possibly_empty("none", missing_marks()),
+          "Stored numbers that mark a missing value, besides those that the files declare. A missing target counts in "
+          "no loss and no metric. Under a loss on classes or `bce` they mark only targets."),
       row("data.conventions", "auto", auto_keeps, FIELD(data.conventions),
           choice<Conventions>({{"auto", Conventions::all}, {"basic", Conventions::basic}}),
           "`auto` follows netCDF and MATLAB on missing values and the order of axes. Under `basic` only `_FillValue`, "
@@ -110,9 +97,11 @@ std::vector<Key> make_keys() {
           "class, and so with `auto`, except that masks of only 0 and 255 have two classes."),
       row("data.scale", "1", fixed, FIELD(data.transform.scale), real(any_number),
           "Factor on the stored inputs. The model sees (transform(x * scale) - mean) / std."),
-      row("data.transform", "none", fixed, FIELD(data.transform.function),
-          choice<InputFunction>({{"none", InputFunction::none}, {"log1p", InputFunction::log1p}}),
+      row("data.transform", "none", fixed, FIELD(data.transform.function), input_functions(),
           "Function applied to the scaled inputs."),
+      row("data.normalize", "none", fixed, FIELD(data.normalize), normalizations(),
+          "`channels` measures `mean`, `std`, `target_mean` and `target_std` on the training samples, unless they are "
+          "given. `samples` standardises each channel of each input by its own mean and deviation."),
       row("data.mean", "0", fixed, FIELD(data.transform.mean), reals(any_number),
           "Subtracted from the inputs: one value, or one for each kept channel."),
       row("data.std", "1", fixed, FIELD(data.transform.std), reals(not_zero),
@@ -175,6 +164,8 @@ std::vector<Key> make_keys() {
           optional("auto", choice<Stem>({{"7x7", Stem::large}, {"3x3", Stem::small}})),
           "First convolution of a ResNet. `7x7` and its pool quarter the image, and `3x3` keeps its size. `auto` "
           "follows the weights being loaded, or else is `3x3` for inputs no larger than 64."),
+      row("model.residual", "false", fixed, FIELD(data.forecast.is_residual), boolean(),
+          "The model gives the change from the last input step, in units of `target_std`."),
       row("model.init", "none", same_file_name, FIELD(model.init), optional("none", file_path()),
           "Starting weights, as a safetensors file with PyTorch's names and shapes."),
       row("model.init_skip", "none", fixed, FIELD(model.init_skip), possibly_empty("none", layer_patterns()),
@@ -200,11 +191,16 @@ std::vector<Key> make_keys() {
       row("train.best_metric", "loss", fixed, FIELD(train.best_metric), metric,
           "The validation metric that decides `best.safetensors` and `patience`. The loss must report it."),
       row("train.loss", "cross_entropy", fixed, loss, loss_sum(),
-          "Loss function, each term averaged over the whole batch. `cross_entropy` and `dice` take class labels; `bce` "
-          "takes targets from 0 to 1, and works on logits; the others take any values. A sum's terms must take the "
-          "same."),
+          "Loss function, each term averaged over the whole batch. `cross_entropy` and `dice` take class labels, and "
+          "`cross_entropy` also probabilities; `bce` takes targets from 0 to 1, and works on logits; the others take "
+          "any values. A sum's terms must take the same."),
       row("train.class_weights", "none", fixed, FIELD(train.loss.class_weights),
           possibly_empty("none", reals(from_zero)), "Weight of each class in `cross_entropy`."),
+      row("train.pos_weight", "none", fixed, FIELD(train.loss.pos_weight), possibly_empty("none", reals(from_zero)),
+          "Factor on the positive targets in `bce`: one number, or one for each output."),
+      row("train.rollout", "1", fixed, FIELD(data.forecast.rollout), integer(1, most_rollout),
+          "Times that the model is applied to each sample, feeding on its own forecast. The loss is the mean over "
+          "them."),
       row("train.ignore_index", "none", fixed, FIELD(train.loss.ignore_index), optional("none", any_integer()),
           "A label, such as 255 or -100, that counts neither in the loss nor in the metrics."),
       row("train.label_smoothing", "0", fixed, FIELD(train.loss.label_smoothing), real(up_to_one),
@@ -242,6 +238,12 @@ std::vector<Key> make_keys() {
           "Added to the divisor in `adam`, `adamw` and `lamb`."),
       row("optimizer.weight_decay", "0", fixed, FIELD(optimizer.weight_decay), real(from_zero),
           "L2 penalty; in `adamw` and `lamb`, decoupled from the gradient."),
+      row("optimizer.no_decay", "none", fixed, FIELD(model.no_decay), possibly_empty("none", layer_patterns()),
+          "Layers or tensors without weight decay, named as in `model.freeze`. `vectors` is all tensors of fewer than "
+          "two axes."),
+      row("optimizer.ema", "none", fixed, FIELD(optimizer.ema), optional("none", real(below_one)),
+          "Decay of a moving average of the weights, as in PyTorch's `AveragedModel`. Validation and the saved models "
+          "use the average."),
       row("optimizer.clip_norm", "none", fixed, FIELD(optimizer.clip_norm), optional("none", real(above_zero)),
           "Largest norm of the whole batch's gradient."),
       row("optimizer.schedule", "constant", fixed, FIELD(schedule.kind),
@@ -294,6 +296,13 @@ std::vector<Key> make_keys() {
       row("sweep.min_epochs", "1", fixed, FIELD(search.min_epochs), integer(1, most_epochs),
           "Rungs of `halving` below this many epochs are left out."),
   };
+  // The readers of the data have no other word of the loss.
+  Key& of_loss = *std::ranges::find(keys, "train.loss", &Key::full_name);
+  of_loss.parse = [parse = of_loss.parse](const Entry& entry, Settings& settings) {
+    parse(entry, settings);
+    settings.data.has_logits = settings.train.loss.takes_logits();
+  };
+  return keys;
 }
 
 #undef FIELD
@@ -306,8 +315,10 @@ const std::vector<Key>& all_keys() {
 }
 
 const Key* find_key(std::string_view full_name) {
-  const auto key = std::ranges::find(all_keys(), full_name, &Key::full_name);
-  return key == all_keys().end() ? nullptr : &*key;
+  const std::optional<std::string> section = section_of(full_name);
+  const std::vector<Key>& keys = section ? section_keys(*section) : all_keys();
+  const auto key = std::ranges::find(keys, full_name, &Key::full_name);
+  return key == keys.end() ? nullptr : &*key;
 }
 
 std::vector<std::string> section_names() {

@@ -44,6 +44,12 @@ struct Key {
 
 /// The table of keys, section by section.
 const std::vector<Key>& all_keys();
+/// The keys of the section [data.NAME].
+const std::vector<Key>& section_keys(const std::string& name);
+/// The table's keys, and after those of [data] the keys of each such section that either has.
+std::vector<const Key*> keys_of(const Settings& one, const Settings& other);
+/// The NAME of data.NAME.KEY.
+std::optional<std::string> section_of(std::string_view full_name);
 /// Returns null if no key has that full name.
 const Key* find_key(std::string_view full_name);
 /// Writes some of the keys, and the layers, as an INI file.

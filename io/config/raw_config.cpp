@@ -49,8 +49,18 @@ RawConfig::RawConfig(std::string_view text, const std::filesystem::path& file, c
   std::erase_if(swept_, [](const Swept& swept) { return is_unset(swept.line); });
 }
 
+void RawConfig::note_section(const Entry& entry) {
+  const std::optional<std::string> name = section_of(is_swept(entry) ? entry.key : entry.full_name());
+  if (!name || !sections_.emplace(*name, entry.origin).second) return;
+  for (const Key& key : section_keys(*name))
+    defaults_[key.full_name()] = {key.section, key.name, key.fallback, entry.origin, entry.folder};
+}
+
+std::string RawConfig::origin_of_section(const std::string& name) const { return sections_.at(name); }
+
 void RawConfig::add_from_file(Entry entry) {
   identify_key(entry);
+  note_section(entry);
   if (is_swept(entry)) {
     if (const auto first = find_swept(entry.key); first != swept_.end()) refuse_repeat(entry, first->line);
     swept_.push_back({std::move(entry)});
@@ -69,6 +79,7 @@ void RawConfig::add_from_file(Entry entry) {
 
 void RawConfig::override_with(Entry entry) {
   identify_key(entry);
+  note_section(entry);
   if (!is_swept(entry)) sources_[entry.full_name()] = Source::override;
   if (is_swept(entry)) {
     override_line(std::move(entry));
@@ -117,6 +128,7 @@ void RawConfig::settle_sweep() {
 
 void RawConfig::set(Entry entry) {
   if (entry.section != layers_section) {
+    note_section(entry);
     const std::string name = entry.full_name();
     given_[name] = std::move(entry);
     return;
@@ -154,12 +166,15 @@ RawConfig::Source RawConfig::source_of(const std::string& name) const {
 
 Settings RawConfig::settings() const {
   Settings settings;
-  for (const Key& key : all_keys()) key.parse(entry(key.full_name()), settings);
+  for (const auto& [name, origin] : sections_) settings.data.sections[name] = {};
+  for (const Key* key : keys_of(settings, settings)) key->parse(entry(key->full_name()), settings);
   for (const auto& [place, layer] : layers_) settings.model.layers.push_back(layer_of(layer));
+  const bool normalizes = settings.data.normalize != Normalize::none;
   const auto states = [this](const char* name) { return source_of(name) != Source::nobody; };
   settings.data.states_input_scaling =
-      states("data.scale") || states("data.transform") || states("data.mean") || states("data.std");
-  settings.data.states_target_scaling = states("data.target_mean") || states("data.target_std");
+      states("data.scale") || states("data.transform") || states("data.mean") || states("data.std") || normalizes;
+  settings.data.states_target_scaling =
+      states("data.target_mean") || states("data.target_std") || settings.data.normalize == Normalize::channels;
   return settings;
 }
 

@@ -42,12 +42,16 @@ class RawConfig {
   /// Where the key with that full name got its value.
   const Entry& entry(const std::string& name) const;
 
+  /// Where a key of [data.NAME] was given.
+  std::string origin_of_section(const std::string& name) const;
+
   /// Who chose the value of a key or of a layer.
   enum class Source { nobody, file, sweep, override };
   Source source_of(const std::string& name) const;
 
  private:
   void add_from_file(Entry entry);
+  void note_section(const Entry& entry);
   void override_line(Entry line);
   const Entry& default_of(const std::string& name) const;
   std::vector<Swept>::iterator find_swept(const std::string& name);
@@ -55,7 +59,8 @@ class RawConfig {
 
   std::map<std::string, Entry> defaults_;
   std::map<std::string, Entry> given_;
-  std::map<size_t, Entry> layers_;  ///< by place, which gives their order
+  std::map<std::string, std::string> sections_;  ///< the NAMEs of [data.NAME], with an origin each
+  std::map<size_t, Entry> layers_;               ///< by place, which gives their order
   std::map<std::string, size_t> layer_places_;
   std::vector<Swept> swept_;
   std::map<std::string, Source> sources_;

@@ -47,7 +47,8 @@ std::string change_text(const Difference& change) {
 void refuse_changes(const Settings& stored, const Settings& now, decltype(&run_allows_change) allows, const char* what,
                     const char* more_advice) {
   std::vector<std::string> refused;
-  for (const Key& key : all_keys()) {
+  for (const Key* listed : keys_of(stored, now)) {
+    const Key& key = *listed;
     if (key.section == sweep_section) continue;
     const std::string was = key.print(stored);
     const std::string is = key.print(now);
@@ -60,6 +61,15 @@ void refuse_changes(const Settings& stored, const Settings& now, decltype(&run_a
               fmt::format("the {} in {} cannot resume with other settings: {}", what, now.output.dir.string(),
                           join(refused, "; ")),
               fmt::format("Put the old values back to resume it, or pass --fresh to start again. {}", more_advice));
+}
+
+/// What `normalize = channels` measured at the start is not measured again.
+template <typename Scaled>
+void keep_measured(const Scaled& stored, Scaled& now) {
+  if (is_neutral(now.transform.mean, 0)) now.transform.mean = stored.transform.mean;
+  if (is_neutral(now.transform.std, 1)) now.transform.std = stored.transform.std;
+  if (is_neutral(now.target_mean, 0)) now.target_mean = stored.target_mean;
+  if (is_neutral(now.target_std, 1)) now.target_std = stored.target_std;
 }
 
 }  // namespace
@@ -88,10 +98,25 @@ void keep_data_choices(const Settings& stored, Configuration& now) {
 
 void check_resumable(const Settings& stored, Settings& now) {
   // The run may have taken these from its starting weights, which are not read again.
-  if (now.model.init && !now.data.states_input_scaling) now.data.transform = stored.data.transform;
+  if (now.model.init && !now.data.states_input_scaling) {
+    now.data.transform = stored.data.transform;
+    now.data.normalize = stored.data.normalize;
+  }
   if (now.model.init && !now.data.states_target_scaling) {
     now.data.target_mean = stored.data.target_mean;
     now.data.target_std = stored.data.target_std;
+  }
+  if (now.data.normalize == Normalize::channels) keep_measured(stored.data, now.data);
+  for (auto& [name, section] : now.data.sections) {
+    const auto was = stored.data.sections.find(name);
+    if (was == stored.data.sections.end()) continue;
+    if (now.model.init && is_unscaled(now.data, name)) {
+      section.transform = was->second.transform;
+      section.normalize = was->second.normalize;
+    } else if (settings_of_section(now.data, name).normalize != Normalize::channels) {
+      continue;
+    }
+    keep_measured(was->second, section);
   }
   refuse_changes(stored, now, run_allows_change, "run",
                  "To go on from its weights with the new settings, choose another output.dir and name its safetensors "

@@ -3,8 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/options.hpp"
@@ -39,6 +41,24 @@ struct CoordinateHash {
   bool operator==(const CoordinateHash&) const = default;
 };
 
+/// How one selection was read.
+struct SelectionAxes {
+  std::string letters;                  ///< after indexing
+  std::vector<std::string> dimensions;  ///< netCDF's name for each, or empty text
+  std::vector<CoordinateHash> coordinates;
+
+  bool operator==(const SelectionAxes&) const = default;
+};
+
+/// What one selection of the targets holds, for naming its predictions and errors.
+struct Variable {
+  std::string name, units, long_name;
+  std::string dimension;            ///< of its channels, if it has an axis of them
+  std::vector<std::string> labels;  ///< one for each channel, such as its level
+
+  bool operator==(const Variable&) const = default;
+};
+
 /// How the axes of a split's files were read.
 struct DataAxes {
   std::string input;   ///< letters in stored order; empty if unknown
@@ -49,6 +69,11 @@ struct DataAxes {
   std::optional<bool> from_matlab;                ///< whether the input is MATLAB's; nothing if unknown
   bool stated = false;                            ///< whether data.input_axes gave its letters
   int64_t sample_values = 0;                      ///< of the input, as stored
+  // These three are only of data that is read through selections.
+  std::map<std::string, std::vector<SelectionAxes>> selections;  ///< by the key that lists them
+  std::vector<Variable> variables;
+  /// For each channel of a forecast's target, the kept channel of the input that it continues, or -1.
+  std::vector<int64_t> continued;
 
   bool operator==(const DataAxes&) const = default;
 };
@@ -69,6 +94,41 @@ struct PatchSettings {
   std::optional<int64_t> per_sample;
   double foreground{};
   double overlap{};
+};
+
+enum class Normalize { none, channels, samples };
+
+/// Whether a list of means or deviations is the default, which `Normalize::channels` replaces.
+inline bool is_neutral(const std::vector<double>& values, double neutral) {
+  return values.empty() || (values.size() == 1 && values.front() == neutral);
+}
+
+inline constexpr int64_t most_rollout = 1024;
+
+/// Which time steps make a sample.
+struct Forecast {
+  int64_t lead = 0;
+  int64_t history = 1;
+  int64_t rollout = 1;
+  bool is_residual = false;
+
+  bool has_windows() const { return lead > 0 || history > 1; }
+  /// Between the steps of the input.
+  int64_t stride() const { return std::max<int64_t>(lead, 1); }
+};
+
+/// LossOptions::kind and LossOptions::sum.
+using LossSum = std::tuple<LossKind, std::vector<LossTerm>>;
+
+/// A section [data.NAME].
+struct DataSection {
+  std::optional<std::string> input, target, input_axes, target_axes;
+  std::optional<LossSum> loss;
+  std::optional<Normalize> normalize;
+  std::vector<int64_t> channels, classes;
+  Fill fill;
+  InputTransform transform{1, InputFunction::none, {0}, {1}};
+  std::vector<double> target_mean{0}, target_std{1};
 };
 
 struct DataSettings {
@@ -99,6 +159,12 @@ struct DataSettings {
   std::optional<std::vector<int64_t>> classes;
   Distortions distortions;
   PatchSettings patch;
+  Forecast forecast;
+  std::optional<std::string> weight, weight_axes;
+  Normalize normalize{};
+  std::vector<double> missing;  ///< stored numbers, perhaps with NaN
+  std::map<std::string, DataSection> sections;
+  bool has_logits = false;  ///< whether train.loss takes them, which sets this too
   /// No key sets it. Under `auto` axes, files that do not name their axes are read as the training files were.
   DataAxes trained_axes;
   /// Whether the user gave any key of the inputs' scaling, and of the targets'. If not, that of `model.init` applies.
@@ -109,6 +175,12 @@ struct DataSettings {
   bool has_patches() const { return !patch.sizes.empty(); }
 };
 
+/// Returns `data` as it would be if that section's input or target were its own.
+DataSettings settings_of_section(DataSettings data, const std::string& name);
+/// Whether the section leaves all its scaling at the defaults, so that of `model.init` applies.
+bool is_unscaled(const DataSettings& data, const std::string& name);
+LossOptions loss_of_section(const DataSection& section, const LossOptions& main);
+
 struct ModelSettings {
   std::string name;
   std::optional<int64_t> outputs;
@@ -116,7 +188,7 @@ struct ModelSettings {
   std::vector<LayerLine> layers;  ///< empty unless the name is "custom"
   BuiltInOptions options;
   /// Names of layers or tensors, perhaps with wildcards. A name also stands for all that begins with it and a dot.
-  std::vector<std::string> init_skip, freeze;
+  std::vector<std::string> init_skip, freeze, no_decay;
 
   /// Whether it is a built-in model with an output for each position.
   bool is_per_position() const { return name == "unet"; }

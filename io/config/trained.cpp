@@ -25,6 +25,7 @@ enum class Binding {
   data,       ///< always
   scores,     ///< where the model is scored
   dataset,    ///< never, but it is the default of the run's own configuration
+  selection,  ///< never, but it is the default of any configuration
   precision,  ///< never, but `auto` does not round more than training did
   split,      ///< by default; the held-out samples themselves are compared too
 };
@@ -37,6 +38,14 @@ Binding binding_of(const Key& key) {
                                                        {"data.target", dataset},
                                                        {"data.validation_input", dataset},
                                                        {"data.validation_target", dataset},
+                                                       {"data.weight", dataset},
+                                                       {"data.lead", data},
+                                                       {"data.history", data},
+                                                       {"data.missing", data},
+                                                       {"data.normalize", data},
+                                                       {"model.residual", data},
+                                                       {"train.rollout", scores},
+                                                       {"train.pos_weight", scores},
                                                        {"data.channels", data},
                                                        {"data.fill", data},
                                                        {"data.conventions", data},
@@ -60,6 +69,10 @@ Binding binding_of(const Key& key) {
                                                        {"train.class_weights", scores},
                                                        {"train.ignore_index", scores},
                                                        {"train.label_smoothing", scores}};
+  if (section_of(key.full_name())) {
+    if (key.name.ends_with("_axes")) return none;
+    return key.name == "input" || key.name == "target" ? selection : data;
+  }
   const auto found = bindings.find(key.full_name());
   return found == bindings.end() ? none : found->second;
 }
@@ -92,8 +105,8 @@ class Adoption {
     });
     if (!other_model && states_layers && model.layers.empty() && raw_config_.source_of("model.name") == Source::nobody)
       conflicts_.push_back({"model.name", model.name, "custom, with [layers]"});
-    for (const Key& key : all_keys()) {
-      if (binding_of(key) != Binding::model || !other_model) adopt(key);
+    for (const Key* key : keys_of(settings_, trained_.settings)) {
+      if (binding_of(*key) != Binding::model || !other_model) adopt(*key);
     }
     if (!other_model && !model.layers.empty()) adopt_layers(states_layers);
     if (!conflicts_.empty()) throw refusal();
@@ -118,7 +131,7 @@ class Adoption {
     // `auto` means the weights' value, as the model's options and the classes cannot be inferred again from other data.
     if (source == Source::override && (stated != "auto" || name == "data.conventions")) return;
     if (source == Source::file && stated != "auto") {
-      if (binding == Binding::split) return;
+      if (binding == Binding::split || binding == Binding::selection) return;
       if (binding != Binding::scores || scored_) conflicts_.push_back({name, recorded.value, stated});
     }
     key.parse(recorded, settings_);
@@ -173,7 +186,14 @@ void drop_training_settings(Settings& settings, bool scored) {
   settings.model.freeze.clear();
   settings.train.patience.reset();
   settings.train.best_metric = settings.search.metric = "loss";
-  if (!scored) settings.train.loss.class_weights.clear();
+  settings.model.no_decay.clear();
+  settings.data.augment = {};
+  settings.data.distortions = {};
+  if (scored) return;
+  settings.train.loss.class_weights.clear();
+  settings.train.loss.pos_weight.clear();
+  settings.data.weight.reset();
+  settings.data.forecast.rollout = 1;
 }
 
 }  // namespace
@@ -194,6 +214,11 @@ Settings InferenceConfig::settle(Settings settings, const std::optional<TrainedS
   const auto is_set = [this](const char* name) { return raw_config_->source_of(name) == Source::override; };
   if (is_set("data.input") && !is_set("data.validation_input")) settings.data.validation_input.reset();
   if (is_set("data.target") && !is_set("data.validation_target")) settings.data.validation_target.reset();
+  if (!trained && settings.data.normalize == Normalize::channels && is_neutral(settings.data.transform.std, 1)) {
+    raw_config_->entry("data.normalize")
+        .refuse("needs what training measured, which these weights do not record",
+                "Give data.mean, data.std, data.target_mean and data.target_std instead.");
+  }
   drop_training_settings(settings, scored);
   check_consistency(settings, *raw_config_);
   return settings;

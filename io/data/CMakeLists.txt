@@ -1,5 +1,6 @@
 add_library(hpctrain_data STATIC
-  axes.cpp column.cpp dataset.cpp distortion.cpp index/chunk_places.cpp index/file_patterns.cpp index/index_cache.cpp
+  axes.cpp column.cpp dataset.cpp distortion.cpp extra_fields.cpp moments.cpp scaling.cpp table.cpp
+  index/chunk_places.cpp index/file_patterns.cpp index/index_cache.cpp
   index/shard_index.cpp index/split_survey.cpp index/storage_checks.cpp index/stored_array.cpp index/stored_type.cpp
   index/survey.cpp inputs.cpp integrity/fingerprint.cpp items.cpp loader.cpp normalise.cpp
   sampling/block_order.cpp sampling/patch_sampler.cpp sampling/reading_plan.cpp
@@ -10,9 +11,10 @@ add_library(hpctrain_data STATIC
   storage/staging.cpp target_layout.cpp targets.cpp volumes/foreground_index.cpp volumes/geometry.cpp
   volumes/volumes.cpp worker_pool.cpp)
 target_link_libraries(hpctrain_data
-  PUBLIC hpctrain_core
+  PUBLIC hpctrain_config hpctrain_core
   PRIVATE hpctrain_files hpctrain_hdf5 PkgConfig::deflate PkgConfig::xxHash PkgConfig::zstd LZF)
 add_subdirectory(integrity)
+add_subdirectory(selections)
 add_subdirectory(storage)
 # Every input value passes through the loops that decode, widen and check it.
 hpctrain_optimise(hpctrain_data 3)

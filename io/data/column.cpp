@@ -1,6 +1,7 @@
 #include "io/data/column.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -38,6 +39,8 @@ void Column::read(const Rows& rows, ElementType type, std::byte* values) const {
 void Column::read_unchecked(const Rows& rows, ElementType type, std::byte* values) const {
   const Shard& shard = shards_[rows.shard];
   read_stored(rows, values);
+  // Composed rows are unpacked already.
+  if (shard.composed.rows && std::isnan(fill_)) return widen_in_place(values, values_in(rows), shard.array.type, type);
   unpack_rows(shard, rows, type, fill_, values);
   if (shard.axis_order.empty() || rows.box) return;
   thread_local std::vector<std::byte> stored;
@@ -47,6 +50,8 @@ void Column::read_unchecked(const Rows& rows, ElementType type, std::byte* value
 }
 
 void Column::read_stored(const Rows& rows, std::byte* values) const {
+  if (const ComposedShard& composed = shards_[rows.shard].composed; composed.rows && !held_)
+    return composed.rows->read(rows, values);
   try {
     if (held_) {
       const size_t bytes = row_bytes(rows.shard);
@@ -101,12 +106,17 @@ void Column::hold(RankGroup& ranks) {
     }
   });
   held_ = std::move(node.memory);
-  reader_.emplace(shards_, readers_, maps_any());  // This closes the files.
+  open_reader();  // This closes the files.
 }
 
 void Column::use_copies(const std::function<std::string(const StoredArray&)>& copy_of) {
   for (Shard& shard : shards_) shard.array.staged_copy = copy_of(shard.array);
+  open_reader();
+}
+
+void Column::open_reader() {
   reader_.emplace(shards_, readers_, maps_any());
+  if (kept_bytes_) reader_->keep_chunks(*kept_bytes_);
 }
 
 }  // namespace hpctrain::data

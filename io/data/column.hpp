@@ -52,15 +52,21 @@ class Column {
   /// Works like `read`, but a 64-bit integer that a double cannot hold becomes infinity instead of an error.
   void read_unchecked(const Rows& rows, ElementType type, std::byte* values) const;
 
-  // These two must not be called while another thread reads.
+  /// Writes a box of a shard without a sample axis, as it is stored.
+  void read_box(size_t shard, const Box& box, std::byte* values) const { read_stored({shard, 0, 1, box}, values); }
+
+  // These must not be called while another thread reads.
 
   /// Decodes all rows into memory that the ranks of a node share, if there is room. All ranks call it.
   void hold(RankGroup& ranks);
+  /// As RowReader's.
+  void keep_chunks(size_t bytes) { reader_->keep_chunks(kept_bytes_.emplace(bytes)); }
   /// From now on each array is read from the file that `copy_of` gives, if it gives one.
   void use_copies(const std::function<std::string(const StoredArray&)>& copy_of);
 
  private:
   void read_stored(const Rows& rows, std::byte* values) const;
+  void open_reader();
   void read_by_blocks(const Rows& rows, std::byte* values) const;
   size_t row_bytes(size_t shard) const { return shards_[shard].sample_elements() * shards_[shard].array.type.bytes; }
 
@@ -71,6 +77,7 @@ class Column {
   std::vector<int64_t> block_rows_;
   std::vector<uint64_t> starts_{0};  ///< of each shard within `held_`, and then its size
   Memory held_;
+  std::optional<size_t> kept_bytes_;
   mutable std::optional<RowReader> reader_;
   mutable BlockCache cache_;
 };

@@ -3,38 +3,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "core/log.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
-#include "io/data/conventions/time_series.hpp"
 #include "io/data/index/index_cache.hpp"
-#include "io/data/index/shard_index.hpp"
-#include "io/data/inputs.hpp"
-#include "io/data/integrity/file_watch.hpp"
 #include "io/data/normalise.hpp"
 #include "io/data/sampling/patch_sampler.hpp"
 #include "io/data/sampling/reading_plan.hpp"
+#include "io/data/scaling.hpp"
+#include "io/data/selections/selected_data.hpp"
 #include "io/data/storage/staging.hpp"
-#include "io/data/targets.hpp"
 #include "io/files/atomic_file.hpp"
 
 namespace hpctrain::data {
 namespace {
-
-RowSelection select_rows(int64_t rows, std::optional<double> fraction, Split split,
-                         config::ValidationSplit held_where) {
-  if (!fraction) return {rows, 0, false};
-  const int64_t held = std::llround(*fraction * static_cast<double>(rows));
-  if (held > 0 && held < rows) return {rows, held, split == Split::validation, held_where};
-  throw Error(ExitCode::bad_config,
-              fmt::format("data.validation_fraction = {} of {} leaves none for {}", *fraction, counted(rows, "sample"),
-                          held == 0 ? "validation" : "training"),
-              rows == 1 ? "Only whole samples are held out. Name other files in data.validation."
-                        : "Choose a fraction that leaves samples for both.");
-}
 
 config::DataSettings for_inference(const config::PatchSettings& patch) {
   return {.shuffle = config::Shuffle::none, .patch = {.sizes = patch.sizes, .overlap = patch.overlap}};
@@ -56,105 +41,64 @@ std::string foreground_key(const Targets& targets, const RowSelection& selection
   return key.bytes();
 }
 
-/// Mapping the targets saves a system call each, which matters only if inputs are cheap too. Mapped pages count as the
-/// job's memory.
-bool costs_little_to_read(const Column& inputs) { return inputs.bytes() <= small_data_bytes || inputs.maps_any(); }
-
 bool needs_decoding(const Shard& shard) { return !shard.array.offset || !shard.has_whole_rows(); }
 
+template <typename AddRows>
+HashedColumn hashed(const Table& table, std::vector<int64_t> shape, const RowSelection& selection, RankGroup& ranks,
+                    AddRows add_rows) {
+  const auto add_samples = [&table, &selection, &ranks, add_rows](int64_t first, int64_t count, ValueHash& hash) {
+    table.for_each_run(selection, first, count, [&](const Rows& run) {
+      read_naming_the_row(run, [&](const Rows& rows) { add_rows(rows, hash); });
+      ranks.note_progress();
+    });
+  };
+  return {std::move(shape), add_samples};
+}
+
+/// Training needs the last input only where the graph reads it. It is the last of the fields.
+ExtraFields wanted_fields(const Table& table, Split split, const config::DataSettings& settings) {
+  const config::Forecast& forecast = settings.forecast;
+  const bool wants_last =
+      split == Split::validation || forecast.is_residual || (forecast.rollout > 1 && settings.fill != config::Fill{});
+  ExtraFields fields;
+  for (const ExtraReader& extra : table.extras) {
+    if (extra.field().role == FieldRole::last_input && !wants_last) continue;
+    fields.push_back(extra.field());
+    if (settings.has_patches()) fields.back().shape.extent = extent_of(settings.patch.sizes);
+  }
+  return fields;
+}
+
+std::vector<const Targets*> readers_by_patches(const Table& table, size_t count) {
+  std::vector<const Targets*> readers;
+  while (readers.size() < count) readers.push_back(&table.extras[readers.size()].targets.value());
+  return readers;
+}
+
+size_t fields_but_last_input(const Table& table) {
+  return std::ranges::count_if(table.extras,
+                               [](const ExtraReader& extra) { return extra.field().role != FieldRole::last_input; });
+}
+
 }  // namespace
-
-/// The rows of a list of files, whether they are held out or not.
-struct Dataset::Table {
-  Table(ShardIndex index, const config::DataSettings& settings, const TargetRules& rules, ReadingOptions given,
-        const RankGroup& ranks)
-      : options(std::move(given)),
-        files(index.files),
-        surveyed(index.surveyed),
-        axes(index.input_axes),
-        resolved_axes(index.axes),
-        samples_are_times(index.samples_are_times),
-        watch(index.inputs, index.targets, ranks),
-        inputs(std::move(index.inputs), axes, settings, options.threads, options.may_map && !index.targets.empty()) {
-    if (!index.targets.empty()) {
-      std::vector<Geometry> geometries = target_geometries(index, inputs.shards(), rules.kind);
-      targets.emplace(std::move(index.targets), std::move(index.target_shape), std::move(geometries), rules, axes,
-                      settings, options.threads, options.may_map && costs_little_to_read(inputs.column()));
-    }
-    for (const Shard& shard : inputs.shards()) starts.push_back(starts.back() + shard.rows());
-  }
-
-  size_t shard_of(int64_t row) const {
-    return std::upper_bound(starts.begin(), starts.end(), row) - starts.begin() - 1;
-  }
-
-  size_t target_bytes() const { return targets ? targets->sample_bytes() : 0; }
-
-  std::vector<Column*> columns() {
-    return targets ? std::vector{&inputs.column(), &targets->column()} : std::vector{&inputs.column()};
-  }
-
-  const Targets& needed_targets() const {
-    if (!targets) throw Error(ExitCode::failure, "targets were asked of data that has none");
-    return *targets;
-  }
-
-  /// Returns the leading samples, at most `most`, that are consecutive rows of one shard.
-  template <typename SampleAt>
-  Rows leading_rows(const RowSelection& selection, int64_t most, SampleAt sample_at) const {
-    const auto row_at = [&](int64_t index) {
-      const int64_t sample = sample_at(index);
-      if (sample >= 0 && sample < selection.size()) return selection.row_of(sample);
-      throw Error(ExitCode::failure, fmt::format("sample {} of {} was asked for", sample, selection.size()));
-    };
-    const int64_t first = row_at(0);
-    const size_t shard = shard_of(first);
-    most = std::min(most, starts[shard + 1] - first);
-    int64_t count = 1;
-    while (count < most && row_at(count) == first + count) ++count;
-    return {shard, first - starts[shard], count};
-  }
-
-  template <typename Part>
-  HashedColumn hashed(const Part& part, std::vector<int64_t> shape, const RowSelection& selection,
-                      RankGroup& ranks) const {
-    const auto add_samples = [this, &part, &selection, &ranks](int64_t first, int64_t count, ValueHash& hash) {
-      for (const int64_t end = first + count; first < end;) {
-        const Rows run = leading_rows(selection, end - first, [&](int64_t index) { return first + index; });
-        read_naming_the_row(run, [&](const Rows& rows) { part.add_to_hash(rows, hash); });
-        first += run.count;
-        ranks.note_progress();
-      }
-    };
-    return {std::move(shape), add_samples};
-  }
-
-  ReadingOptions options;
-  int64_t files;
-  bool surveyed;
-  std::string axes;
-  config::DataAxes resolved_axes;
-  bool samples_are_times;
-  FileWatch watch;
-  Inputs inputs;
-  std::optional<Targets> targets;
-  std::vector<int64_t> starts{0};  ///< each shard's first row, and then the number of rows
-};
 
 struct Dataset::State {
   State(std::shared_ptr<Table> rows, RowSelection selected, Split split, const config::DataSettings& settings)
       : table(std::move(rows)),
-        selection(selected),
+        selection(std::move(selected)),
+        extra_fields(wanted_fields(*table, split, settings)),
         plan(table->inputs.column(), table->targets ? &table->targets->column() : nullptr, selection,
-             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->target_bytes()), settings,
-             table->options.batch),
+             static_cast<int64_t>(table->inputs.format().sample_bytes() + table->target_bytes() +
+                                  bytes_of(extra_fields)),
+             settings, table->options.batch),
         patch(settings.patch),
         distortions(settings.distortions),
         item_format(table->inputs.format()) {
     Shape shape = item_format.shape;
     if (settings.has_patches()) {
       shape.extent = extent_of(patch.sizes);
-      volumes.emplace(table->inputs, table->targets ? &*table->targets : nullptr, selection);
+      volumes.emplace(table->inputs, table->targets ? &*table->targets : nullptr, selection,
+                      readers_by_patches(*table, extra_fields.size()));
       if (split == Split::train) patches.emplace(*volumes, settings);
     }
     if (volumes || distortions.any()) item_format = normalised_format(shape);
@@ -166,6 +110,7 @@ struct Dataset::State {
 
   std::shared_ptr<Table> table;
   RowSelection selection;
+  ExtraFields extra_fields;
   ReadingPlan plan;
   config::PatchSettings patch;
   config::Distortions distortions;
@@ -178,19 +123,9 @@ struct Dataset::State {
 
 Dataset::Dataset(const config::DataSettings& settings, Split split, const TargetRules& rules, RankGroup& ranks,
                  const ReadingOptions& options) {
-  const bool has_targets = rules.kind != TargetKind::none;
-  const std::optional<double> fraction = has_targets ? settings.validation_fraction : std::nullopt;
-  const Split stored_as = fraction ? Split::train : split;
-  auto table = std::make_shared<Table>(index_shards(settings, stored_as, has_targets, ranks, options), settings, rules,
-                                       options, ranks);
-  // Neighbours in time are so alike that a spread split would leak, so a time series holds out its tail.
-  const config::ValidationSplit usual =
-      table->samples_are_times ? config::ValidationSplit::tail : config::ValidationSplit::spread;
-  const RowSelection selection =
-      select_rows(table->starts.back(), fraction, split, settings.validation_split.value_or(usual));
-  if (fraction && !settings.validation_split) check_times_are_unmixed(table->inputs.shards());
-  if (fraction && selection.split() == config::ValidationSplit::tail)
-    check_tail_is_apart(table->inputs.shards(), selection.rows() - selection.held());
+  const bool is_of_train = rules.kind != TargetKind::none && settings.validation_fraction;
+  std::shared_ptr<Table> table = Table::open(settings, is_of_train ? Split::train : split, rules, ranks, options);
+  const RowSelection selection = table->select_rows(settings, split);
   state_ = std::make_unique<State>(std::move(table), selection, split,
                                    split == Split::train ? settings : for_inference(settings.patch));
 }
@@ -226,8 +161,14 @@ TargetKind Dataset::target_kind() const {
 const InputFormat& Dataset::item_format() const { return state_->item_format; }
 
 size_t Dataset::item_target_bytes() const {
-  if (!volumes()) return target_bytes();
+  if (!volumes()) return state_->table->target_bytes();
   return patches() && state_->table->targets ? 4 * volumes()->target_words() * item_format().shape.positions() : 0;
+}
+
+const ExtraFields& Dataset::extra_fields() const { return state_->extra_fields; }
+
+const Sources* Dataset::sources() const {
+  return state_->table->selected ? &state_->table->selected->sources() : nullptr;
 }
 
 int64_t Dataset::epoch_size() const { return patches() ? patches()->size() : size(); }
@@ -244,14 +185,34 @@ const InputTransform& Dataset::transform() const { return state_->table->inputs.
 
 bool Dataset::resamples_targets() const { return state_->resamples_targets; }
 
-bool Dataset::pads_targets() const { return resamples_targets() || (patches() && patches()->pads()); }
+bool Dataset::lacks_targets() const {
+  const auto may_lack = [](const ExtraReader& extra) {
+    return extra.field().role == FieldRole::target && extra.targets.value().may_lack_values();
+  };
+  return resamples_targets() || (patches() && patches()->pads()) || state_->table->needed_targets().may_lack_values() ||
+         std::ranges::any_of(state_->table->extras, may_lack);
+}
+
+const std::vector<double>& Dataset::target_deviations(const std::string& section) const {
+  return state_->table->needed_targets(section).deviations();
+}
+
+bool Dataset::has_soft_labels(const std::string& section) const {
+  return state_->table->targets && state_->table->needed_targets(section).has_soft_labels();
+}
+
+Feedback Dataset::feedback(const config::DataSettings& settings) const {
+  const Table& table = *state_->table;
+  return table.selected ? table.selected->feedback(settings, table.inputs.fills()) : Feedback{};
+}
 
 std::string Dataset::describe() const {
   const Table& table = *state_->table;
   const InputFormat& format = input_format();
-  std::string text = fmt::format("{} of {} {} in {}, stored as {}", counted(size(), "sample"),
-                                 volumes() ? volumes()->describe_sizes() : to_string(format.shape),
-                                 type_name(format.type), counted(table.files, "file"), table.axes);
+  std::string text =
+      fmt::format("{} of {} {} in {}, stored as {}", counted(size(), "sample"),
+                  volumes() ? volumes()->describe_sizes() : to_string(format.shape), type_name(format.type),
+                  counted(table.files, "file"), table.selected ? table.selected->describe() : table.axes);
   const Shard& first = table.inputs.shards().front();
   if (first.sample_axis && !first.array.chunk.empty()) {
     text += " in chunks that span " + counted(first.array.chunk[*first.sample_axis], "sample");
@@ -266,30 +227,51 @@ const ReadingPlan& Dataset::plan() const { return state_->plan; }
 
 bool Dataset::is_cached() const { return state_->table->inputs.column().is_cached(); }
 
+int Dataset::most_threads() const { return state_->table->options.threads; }
+
 int Dataset::reading_threads() const {
   // Waking a thread takes longer than copying a batch of small samples.
   constexpr size_t small_sample = 16 << 10;
   const Table& table = *state_->table;
   const bool cheap = table.inputs.column().is_in_memory() &&
-                     (!table.targets || table.targets->column().is_in_memory()) && !item_format().is_normalised &&
-                     input_format().sample_bytes() <= small_sample;
+                     (!table.targets || table.targets->column().is_in_memory()) && table.extras.empty() &&
+                     !item_format().is_normalised && input_format().sample_bytes() <= small_sample;
   return cheap ? 1 : table.options.threads;
 }
 
 std::string Dataset::fingerprint(const RowSelection& rows, RankGroup& ranks) const {
   const Table& table = *state_->table;
   const Targets& targets = table.needed_targets();
-  if (volumes()) return Volumes(table.inputs, &targets, rows).fingerprint(ranks);
+  const size_t extras = fields_but_last_input(table);
+  if (volumes()) return Volumes(table.inputs, &targets, rows, readers_by_patches(table, extras)).fingerprint(ranks);
   const auto& [channels, extent, rank] = input_format().shape;
-  return fingerprint_samples(rows.size(),
-                             table.hashed(table.inputs, {channels, extent.d, extent.h, extent.w}, rows, ranks),
-                             table.hashed(targets, targets.shape().sizes, rows, ranks), ranks);
+  const auto add_inputs = [&](const Rows& run, ValueHash& hash) { table.inputs.add_to_hash(run, hash); };
+  // The fields of a sample follow each other, so the hash does not depend on how rows are grouped.
+  const auto add_targets = [&](const Rows& run, ValueHash& hash) {
+    if (extras == 0) return targets.add_to_hash(run, hash);
+    for (Rows row{run.shard, run.first, 1}; row.first < run.first + run.count; ++row.first) {
+      targets.add_to_hash(row, hash);
+      for (size_t field = 0; field < extras; ++field) table.extras[field].add_to_hash(row, hash);
+    }
+  };
+  return fingerprint_samples(
+      rows.size(), hashed(table, {channels, extent.d, extent.h, extent.w}, rows, ranks, add_inputs),
+      hashed(table, extras == 0 ? targets.shape().sizes : std::vector{hashed_targets()}, rows, ranks, add_targets),
+      ranks);
 }
 
 bool Dataset::is_fingerprinted_whole() const {
   if (volumes()) return volumes()->is_fingerprinted_whole();
-  return is_hashed_whole(size(), input_format().shape.elements()) &&
-         is_hashed_whole(size(), state_->table->needed_targets().column().sample_elements());
+  return is_hashed_whole(size(), input_format().shape.elements()) && is_hashed_whole(size(), hashed_targets());
+}
+
+// A read of one row costs as much as hashing some hundred values.
+int64_t Dataset::hashed_targets() const {
+  const Table& table = *state_->table;
+  int64_t values = table.needed_targets().column().sample_elements();
+  for (size_t field = 0; field < fields_but_last_input(table); ++field)
+    values += std::max<int64_t>(table.extras[field].column().sample_elements(), 256);
+  return values;
 }
 
 std::string Dataset::fingerprint(RankGroup& ranks) const {
@@ -311,8 +293,13 @@ int64_t Dataset::infer_outputs(RankGroup& ranks, bool per_position) const {
   return state_->table->needed_targets().infer_outputs(per_position ? input_format().shape : Shape{}, ranks);
 }
 
-void Dataset::match_targets(const Shape& output, RankGroup& ranks) {
+void Dataset::match_targets(const Shape& output, RankGroup& ranks, const std::map<std::string, Shape>& heads) {
   if (auto& targets = state_->table->targets) targets->match(output, ranks);
+  for (ExtraReader& extra : state_->table->extras) {
+    const ExtraField& field = extra.field();
+    if (field.role == FieldRole::target)
+      extra.targets.value().match(field.section.empty() ? output : heads.at(field.section), ranks);
+  }
   const Shape& input = item_format().shape;
   state_->resamples_targets = distortions().resamples() && output.positions() > 1;
   if (resamples_targets() && output.extent != input.extent) {
@@ -335,7 +322,28 @@ void Dataset::index_foreground(int64_t classes, RankGroup& ranks) {
   state_->patches.value().set_foreground(std::move(index));
 }
 
-size_t Dataset::target_bytes() const { return state_->table->target_bytes(); }
+size_t Dataset::target_bytes() const { return state_->table->target_bytes() + bytes_of(extra_fields()); }
+
+void Dataset::measure_inputs(config::DataSettings& settings, RankGroup& ranks) {
+  data::measure_inputs(*state_->table, selection(), settings, ranks);
+  scale_as(settings);
+}
+
+void Dataset::measure_targets(config::DataSettings& settings, RankGroup& ranks) {
+  data::measure_targets(*state_->table, selection(), settings, ranks);
+  scale_as(settings);
+}
+
+void Dataset::scale_as(const config::DataSettings& settings) {
+  Table& table = *state_->table;
+  table.inputs.scale_as(settings);
+  if (table.targets) table.targets->scale_as(settings);
+  for (ExtraReader& extra : table.extras) extra.scale_as(settings);
+}
+
+double Dataset::missing_share(RankGroup& ranks) const {
+  return state_->table->needed_targets().may_lack_values() ? measure_missing(*state_->table, selection(), ranks) : 0;
+}
 
 void Dataset::cache_if_small(RankGroup& ranks) {
   // The page cache already holds a few plain files once a node. More files would be opened again and again.
@@ -351,10 +359,14 @@ void Dataset::cache_if_small(RankGroup& ranks) {
   // Every node would have to open all files of a large data set.
   if (targets && targets->column().bytes() <= small_data_bytes && (small_inputs || !many_files))
     hold(targets->column());
+  uint64_t extra_bytes = 0;
+  for (ExtraReader& extra : state_->table->extras) {
+    if ((extra_bytes += extra.column().bytes()) <= small_data_bytes && small_inputs) hold(extra.column());
+  }
 }
 
 void Dataset::stage(const std::filesystem::path& folder, RankGroup& ranks) {
-  std::vector<Column*> columns = state_->table->columns();
+  std::vector<Column*> columns = state_->table->stored_columns();
   std::erase_if(columns, [](const Column* column) { return column->is_cached(); });
   stage_columns(columns, folder, ranks);
 }
@@ -364,8 +376,13 @@ void Dataset::save_index() const {
   if (!state_->unsaved_foreground.empty())
     files::write_file(table.options.foreground_file, {state_->unsaved_foreground});
   if (!table.surveyed) return;
+  if (table.selected) {
+    if (!table.selected->unsaved_index().empty())
+      files::write_file(table.options.index_file, {table.selected->unsaved_index()});
+    return;
+  }
   std::vector<const StoredArray*> arrays;
-  for (const Column* column : state_->table->columns()) {
+  for (const Column* column : state_->table->stored_columns()) {
     for (const Shard& shard : column->shards()) arrays.push_back(&shard.array);
   }
   const std::string bytes = encode_index(arrays);
@@ -376,6 +393,18 @@ void Dataset::poll_files() const { state_->table->watch.poll(); }
 
 void Dataset::check_files(RankGroup& ranks) const { state_->table->watch.check_all(ranks); }
 
+void Dataset::read_targets(const Rows& rows, std::byte* records) const {
+  const Table& table = *state_->table;
+  if (table.targets) table.targets->read(rows, records);
+  if (extra_fields().empty()) return;
+  const size_t stride = target_bytes();
+  size_t offset = table.target_bytes();
+  for (int64_t row = rows.count - 1; row > 0; --row)
+    std::memmove(records + row * stride, records + row * offset, offset);
+  for (size_t field = 0; field < extra_fields().size(); offset += extra_fields()[field++].sample_bytes())
+    table.extras[field].read(rows, records + offset, stride);
+}
+
 void Dataset::read(std::span<const int64_t> samples, std::byte* inputs, std::byte* targets) const {
   const Table& table = *state_->table;
   for (int64_t done = 0; done < std::ssize(samples);) {
@@ -384,7 +413,7 @@ void Dataset::read(std::span<const int64_t> samples, std::byte* inputs, std::byt
     read_naming_the_row(run, [&](const Rows& rows) {
       const size_t place = done + rows.first - run.first;
       table.inputs.read(rows, inputs + place * input_format().sample_bytes());
-      if (table.targets) table.targets->read(rows, targets + place * target_bytes());
+      read_targets(rows, targets + place * target_bytes());
     });
     done += run.count;
   }

@@ -3,10 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 
+#include "core/batch.hpp"
+#include "core/feedback.hpp"
 #include "core/samples.hpp"
 #include "core/services.hpp"
 #include "io/config/settings.hpp"
@@ -19,7 +22,9 @@ namespace hpctrain::data {
 class PatchSampler;
 class Volumes;
 struct ReadingPlan;
+struct Rows;
 struct Shard;
+struct Sources;
 
 enum class Split { train, validation };
 
@@ -69,10 +74,15 @@ class Dataset {
   bool is_cached() const;
   /// How many threads are worth using.
   int reading_threads() const;
+  int most_threads() const;
 
   // An item is what a Loader delivers: a whole sample, a patch of a training sample, or else a tile without its target.
   const InputFormat& item_format() const;
   size_t item_target_bytes() const;
+  /// What an item has besides. A validation split of a forecast always has the last input.
+  const ExtraFields& extra_fields() const;
+  /// Null where the samples are the rows of datasets, and not composed of selections.
+  const Sources* sources() const;
   /// The samples or the patches of an epoch.
   int64_t epoch_size() const;
   /// Null without patches. With them, samples are read through it and not by `read`.
@@ -83,10 +93,14 @@ class Dataset {
   /// None but for a training split.
   const config::Distortions& distortions() const;
   const InputTransform& transform() const;
-  // These two come after `match_targets`.
+  Feedback feedback(const config::DataSettings& settings) const;
+  // These come after `match_targets`.
   bool resamples_targets() const;
-  /// Whether an item's target may have positions that count in no loss, whatever the stored ones are.
-  bool pads_targets() const;
+  /// Whether an item's targets may be missing, or be padding.
+  bool lacks_targets() const;
+  /// For each channel of a section's target or of the first.
+  const std::vector<double>& target_deviations(const std::string& section) const;
+  bool has_soft_labels(const std::string& section = "") const;
 
   /// Returns one line that changes with the number, shape, order and values of the samples, as far as a bounded read
   /// can tell. It does not depend on the ranks, nor on the storage unless that affects the order. Bad values are hashed
@@ -107,8 +121,19 @@ class Dataset {
   int64_t infer_outputs(RankGroup& ranks, bool per_position = false) const;
   /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`,
   /// if there are targets. It also indexes the foreground, if patches need that.
-  void match_targets(const Shape& output, RankGroup& ranks);
+  /// `heads` are the outputs for the sections that have a target.
+  void match_targets(const Shape& output, RankGroup& ranks, const std::map<std::string, Shape>& heads = {});
+  /// Of a whole sample's target and the extra fields that follow it.
   size_t target_bytes() const;
+
+  // These fill in what `normalize = channels` leaves to measure, from this split's samples, and apply it. They come
+  // before a Loader starts, and the second after `match_targets`.
+  void measure_inputs(config::DataSettings& settings, RankGroup& ranks);
+  void measure_targets(config::DataSettings& settings, RankGroup& ranks);
+  /// Applies what another split has measured.
+  void scale_as(const config::DataSettings& settings);
+  /// Estimates the share of the targets that are missing. It comes after `match_targets`.
+  double missing_share(RankGroup& ranks) const;
 
   // These three change only the speed, and come before a Loader starts.
 
@@ -131,9 +156,10 @@ class Dataset {
   void check_files(RankGroup& ranks) const;
 
  private:
-  struct Table;
   struct State;
   explicit Dataset(std::unique_ptr<State> state);
+  int64_t hashed_targets() const;
+  void read_targets(const Rows& rows, std::byte* records) const;
   void index_foreground(int64_t classes, RankGroup& ranks);
 
   std::unique_ptr<State> state_;

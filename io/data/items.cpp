@@ -1,6 +1,7 @@
 #include "io/data/items.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "io/data/distortion.hpp"
 #include "io/data/normalise.hpp"
@@ -37,11 +38,28 @@ void read_crop(const Dataset& dataset, const Crop& crop, uint64_t seed, int64_t 
   const Roi& source = distortion.source();
   make_input(
       distortion, shape, [&](float* values) { volumes.read_input(crop.sample, source, values); }, item.input);
-  if (dataset.item_target_bytes() == 0) return;
-  if (distortion.is_in_place()) return volumes.read_target(crop.sample, source, item.target);
-  auto* stored = reinterpret_cast<std::byte*>(scratch_words(source.size.volume() * volumes.target_words()));
-  if (source.size.volume() > 0) volumes.read_target(crop.sample, source, stored);
-  distortion.take_target(volumes.target_kind(), stored, volumes.target_words(), item.target);
+  // `read` writes so many words for each position of the source.
+  const auto take = [&](TargetKind kind, int64_t words, auto read) {
+    std::byte* stored = distortion.is_in_place()
+                            ? item.target
+                            : reinterpret_cast<std::byte*>(scratch_words(source.size.volume() * words));
+    if (source.size.volume() > 0) read(stored);
+    if (!distortion.is_in_place()) distortion.take_target(kind, stored, words, item.target);
+    item.target += 4 * words * shape.positions();
+  };
+  if (dataset.item_target_bytes() > 0)
+    take(volumes.target_kind(), volumes.target_words(),
+         [&](std::byte* to) { volumes.read_target(crop.sample, source, to); });
+  for (size_t number = 0; number < dataset.extra_fields().size(); ++number) {
+    const ExtraField& field = dataset.extra_fields()[number];
+    const std::span values(reinterpret_cast<float*>(item.target), field.shape.elements());
+    take(TargetKind::values, field.shape.channels,
+         [&](std::byte* to) { volumes.read_extra(number, crop.sample, source, to); });
+    // The padding has no target, and so needs no weight.
+    if (field.role == FieldRole::weight)
+      std::ranges::replace_if(
+          values, [](float value) { return std::isnan(value); }, 0.0F);
+  }
 }
 
 void distort_sample(const Dataset& dataset, const std::byte* input, const std::byte* target, uint64_t seed,

@@ -10,7 +10,7 @@ namespace hpctrain::data {
 /// Where an item's fields go.
 struct ItemFields {
   std::byte* input = nullptr;
-  std::byte* target = nullptr;
+  std::byte* target = nullptr;  ///< and after it any extra fields
 };
 
 /// For a Dataset with patches. Throws as Dataset::read does.

@@ -23,7 +23,7 @@ namespace hpctrain::data {
 namespace {
 
 BatchLayout layout_of(const Dataset& dataset) {
-  return supervised_batch(dataset.item_format().sample_bytes(), dataset.item_target_bytes());
+  return supervised_batch(dataset.item_format().sample_bytes(), dataset.item_target_bytes(), dataset.extra_fields());
 }
 
 constexpr int64_t most_samples_a_task = 64;
@@ -111,9 +111,17 @@ struct Loader::State {
       const int64_t start = task * step;
       if (stop.stop_requested()) return;
       const auto part = std::span(sources).subspan(start, std::min(step, count - start));
-      if (!dataset.item_format().is_normalised) return gather(part, fields_of(batch, start));
-      for (int64_t item = 0; item < std::ssize(part); ++item)
-        make_item(part[item], epoch, fields_of(batch, start + item));
+      // A sample's extra fields follow its target, but in a batch each field has all the samples.
+      thread_local std::vector<std::byte> records;
+      ItemFields first = fields_of(batch, start);
+      if (!dataset.extra_fields().empty()) {
+        records.resize(part.size() * record_bytes);
+        first.target = records.data();
+      }
+      if (!dataset.item_format().is_normalised) gather(part, first);
+      for (int64_t item = 0; dataset.item_format().is_normalised && item < std::ssize(part); ++item)
+        make_item(part[item], epoch, fields_of(first, item));
+      if (!dataset.extra_fields().empty()) spread(records.data(), start, std::ssize(part), buffer.memory.get(), size);
     };
     // A reference fits in std::function without allocating.
     pool.run(ceil_div(count, step), std::cref(gather_part));
@@ -136,8 +144,16 @@ struct Loader::State {
   }
 
   ItemFields fields_of(const ItemFields& batch, int64_t item) const {
-    return {batch.input + item * dataset.item_format().sample_bytes(),
-            batch.target + item * dataset.item_target_bytes()};
+    return {batch.input + item * dataset.item_format().sample_bytes(), batch.target + item * record_bytes};
+  }
+
+  void spread(const std::byte* records, int64_t first, int64_t count, std::byte* batch, int64_t size) const {
+    for (const BatchLayout::Field& field : std::span(layout->fields).subspan(1, 1 + dataset.extra_fields().size())) {
+      std::byte* to = batch + layout->offset(field.name, size) + first * field.sample_bytes;
+      for (int64_t item = 0; item < count; ++item)
+        std::memcpy(to + item * field.sample_bytes, records + item * record_bytes, field.sample_bytes);
+      records += field.sample_bytes;
+    }
   }
 
   void make_item(const ShuffleBuffer::Source& source, int64_t epoch, const ItemFields& item) const {
@@ -172,6 +188,7 @@ struct Loader::State {
 
   const Dataset& dataset;
   std::shared_ptr<const BatchLayout> layout;
+  size_t record_bytes = dataset.item_target_bytes() + bytes_of(dataset.extra_fields());
   LoaderOptions options;
   const Sampler* sampler;  ///< null where the items are whole samples
   WorkerPool pool;

@@ -32,15 +32,7 @@ struct Batch {
   int64_t size = 0;  ///< the request's count, unless the batch is padded
 
   size_t offset(std::string_view field) const { return layout->offset(field, size); }
-  /// All the targets, of which a sample has `each`.
-  template <typename T>
-  std::span<const T> targets(int64_t each) const {
-    return {reinterpret_cast<const T*>(bytes.data() + offset(field::target)),
-            static_cast<size_t>(request.count * each)};
-  }
-  std::span<const SampleKey> keys() const {
-    return {reinterpret_cast<const SampleKey*>(bytes.data() + offset(field::keys)), static_cast<size_t>(request.count)};
-  }
+  HostBatch on_host() const { return {bytes.data(), layout.get(), size, request.count}; }
 };
 
 struct LoaderOptions {

@@ -30,16 +30,20 @@ struct LabelSurvey {
 struct TargetRules {
   /// The constructor is implicit, since a kind alone is enough for targets that no loss will see.
   TargetRules(TargetKind delivered) : kind(delivered) {}
-  explicit TargetRules(const LossOptions& loss)
-      : kind(loss.target_kind()),
+  explicit TargetRules(const LossOptions& given)
+      : loss(given),
+        kind(loss.target_kind()),
         ignore_index(loss.ignore_index),
         may_ignore(kind == TargetKind::labels),
         probabilities(loss.kind == LossKind::bce) {}
 
+  LossOptions loss;
   TargetKind kind;
-  std::optional<int64_t> ignore_index;  ///< it, and labels that netCDF marks as missing, become `ignored_label`
+  std::optional<int64_t> ignore_index;  ///< it, and labels that are marked as missing, become `ignored_label`
   bool may_ignore = false;              ///< whether the loss takes an `ignore_index`
   bool probabilities = false;           ///< whether values must lie from 0 to 1
+  bool are_weights = false;             ///< none of which may be missing
+  bool allows_nan = false;              ///< whether NaN is missing even where nothing marks it
 };
 
 }  // namespace hpctrain::data

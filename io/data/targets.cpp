@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/text.hpp"
@@ -18,6 +19,10 @@ namespace {
 
 /// This stands in for the number of classes until the model is known.
 constexpr int64_t most_classes = std::numeric_limits<int32_t>::max();
+
+constexpr const char* soft_label_advice =
+    "A target with a value for each class holds probabilities, or is one-hot. For several yes-or-no labels, set "
+    "train.loss = bce. For a class at each position, the model needs an output at each.";
 
 bool is_label(double value, int64_t classes) {
   return value >= 0 && value < static_cast<double>(classes) && value == static_cast<int32_t>(value);
@@ -45,7 +50,7 @@ std::optional<double> stored_ignored_label(const TargetRules& rules) {
   return rules.ignore_index ? std::optional(static_cast<double>(*rules.ignore_index)) : std::nullopt;
 }
 
-bool fits_float(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
+bool is_too_large(double value) { return std::abs(value) > std::numeric_limits<float>::max(); }
 
 void spread_over_channels(std::vector<double>& values, double neutral, int64_t channels, std::string_view key) {
   if (values.size() <= 1) values.assign(channels, values.empty() ? neutral : double{values.front()});
@@ -56,18 +61,24 @@ void spread_over_channels(std::vector<double>& values, double neutral, int64_t c
       "Give one value, or one for each channel.");
 }
 
-Error bad_target(const Shard& shard, int64_t row, double value, const TargetRules& rules, int64_t classes) {
+Error bad_target(const Shard& shard, int64_t row, double value, const TargetRules& rules, int64_t classes,
+                 std::optional<int64_t> channel) {
   const auto fault = [&](const std::string& problem, const std::string& advice) {
-    return data_fault(shard, row, problem, advice);
+    return data_fault(shard, row, problem, advice, channel);
   };
-  if (std::isnan(value) && shard.array.packing.has_marks) {
-    return fault("the target holds a missing value (_FillValue or NaN)",
-                 rules.may_ignore ? "Set train.ignore_index, as to -1, to leave such labels out."
-                                  : "Repair or remove the sample.");
+  if (rules.are_weights) {
+    return fault(
+        fmt::format("the weight {:g} is {}", value, std::isfinite(value) ? "too large for float32" : "not finite"),
+        "Repair it. A weight of 0 leaves a sample or a position out.");
   }
   if (!std::isfinite(value)) {
-    return fault(std::isnan(value) ? "the target holds NaN" : "the target holds infinity",
-                 "Repair or remove the sample.");
+    return std::isnan(value)
+               ? fault("the target holds NaN",
+                       "Repair or remove the sample. If NaN means that there is no target, set data.missing = nan.")
+               : fault("the target holds infinity", "Repair or remove the sample.");
+  }
+  if (rules.probabilities && rules.loss.has_classes()) {
+    return fault(fmt::format("the target {:.9g} is not from 0 to 1", value), soft_label_advice);
   }
   if (rules.probabilities) {
     return fault(fmt::format("the target {:.9g} is not from 0 to 1", value),
@@ -165,7 +176,8 @@ LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
     });
     LabelSurvey seen;
     for (const double value : values) {
-      // A NaN is left for reading to refuse, which can name its row.
+      // A NaN that nothing marks is left for reading to refuse, which can name its row.
+      if (std::isnan(value) && shards()[piece.shard].array.may_lack_values()) continue;
       if (std::isnan(value)) return LabelSurvey{0, 1, false};
       if (value != ignored) seen.add({value, value, value == 0 || value == 255});
     }
@@ -184,14 +196,14 @@ LabelSurvey Targets::survey_labels(RankGroup& ranks) const {
   return seen;
 }
 
-std::span<double>::iterator Targets::map_to_classes(std::span<double> values) const {
+std::span<double>::iterator Targets::map_to_classes(std::span<double> values, bool may_lack) const {
   const std::optional<double> ignored = stored_ignored_label(rules_);
   // Neighbouring positions mostly share a label.
   auto found = class_labels_.begin();
   for (auto value = values.begin(); value != values.end(); ++value) {
     const auto is_it = [&](int64_t label) { return static_cast<double>(label) == *value; };
-    if (*value == ignored) {
-      *value = ignored_label;
+    if (*value == ignored || (may_lack && std::isnan(*value))) {
+      if (rules_.kind == TargetKind::labels) *value = ignored_label;
       continue;
     }
     if (!is_it(*found)) found = std::ranges::find_if(class_labels_, is_it);
@@ -207,26 +219,31 @@ std::span<const double> Targets::read_checked(const Rows& rows) const {
   if (scratch.size() < count) scratch.resize(count);
   column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(scratch.data()));
   const std::span<double> values(scratch.data(), count);
+  const Shard& shard = shards()[rows.shard];
+  const bool may_lack = rules_.allows_nan || (shard.array.may_lack_values() && !rules_.are_weights);
   auto bad = values.begin();
   if (!class_labels_.empty()) {
-    bad = map_to_classes(values);
+    bad = map_to_classes(values, may_lack);
   } else if (rules_.kind == TargetKind::labels) {
     for (const std::optional<double> ignored = stored_ignored_label(rules_); bad != values.end(); ++bad) {
-      if (*bad == ignored) {
+      if (*bad == ignored || (may_lack && std::isnan(*bad))) {
         *bad = ignored_label;
       } else if (!is_label(*bad, classes_)) {
         break;
       }
     }
   } else {
-    bad = std::ranges::find_if_not(
-        values, [&](double value) { return rules_.probabilities ? is_probability(value) : std::isfinite(value); });
+    bad = std::ranges::find_if_not(values, [&](double value) {
+      return (rules_.probabilities ? is_probability(value) : std::isfinite(value)) || (may_lack && std::isnan(value));
+    });
   }
   if (bad == values.end()) return values;
-  const int64_t row = rows.first + (bad - values.begin()) / shards()[rows.shard].sample_elements();
-  if (class_labels_.empty() || !std::isfinite(*bad))
-    throw bad_target(shards()[rows.shard], row, *bad, rules_, classes_);
-  throw data_fault(shards()[rows.shard], row,
+  const int64_t each = std::ssize(values) / rows.count, place = bad - values.begin();
+  const int64_t row = rows.first + place / each;
+  // The channels of a composed sample come first.
+  const auto channel = shard.composed.rows ? std::optional(place % each / (each / shard.array.shape[1])) : std::nullopt;
+  if (class_labels_.empty() || !std::isfinite(*bad)) throw bad_target(shard, row, *bad, rules_, classes_, channel);
+  throw data_fault(shard, row,
                    fmt::format("the label {:.9g} is not among the classes {}", *bad, fmt::join(class_labels_, ", ")),
                    "List every stored label in data.classes, or write `labels` there if they are the class numbers.");
 }
@@ -262,7 +279,47 @@ int64_t Targets::scan(RankGroup& ranks) const {
 int64_t Targets::infer_outputs(const Shape& positions, RankGroup& ranks) const {
   if (rules_.kind != TargetKind::labels)
     return geometries_.empty() ? target_channels(shape_, positions, input_axes_) : geometries_.front().shape.channels;
+  const Shape as_values{target_channels(shape_, positions, input_axes_), positions.extent, positions.rank};
+  if (are_soft_labels(as_values)) return as_values.channels;
   return class_labels_.empty() ? scan(ranks) + 1 : std::ssize(class_labels_);
+}
+
+bool Targets::are_soft_labels(const Shape& output) const {
+  return rules_.kind == TargetKind::labels && rules_.loss.kind == LossKind::cross_entropy && output.channels > 1 &&
+         geometries_.empty() && class_labels_.empty() && fit_target(shape_, TargetKind::values, output, input_axes_);
+}
+
+bool Targets::may_lack_values() const {
+  return std::ranges::any_of(shards(), [](const Shard& shard) { return shard.array.may_lack_values(); });
+}
+
+void Targets::scale_as(const config::DataSettings& settings) {
+  mean_ = settings.target_mean;
+  std_ = settings.target_std;
+  if (channels_ > 0) spread_scaling();
+}
+
+void Targets::spread_scaling() {
+  spread_over_channels(mean_, 0, channels_, "data.target_mean");
+  spread_over_channels(std_, 1, channels_, "data.target_std");
+}
+
+void Targets::take_as_it_is(const Shape& shape) {
+  fit_to(shape);
+  channels_ = shape.channels;
+  spread_scaling();
+}
+
+void Targets::add_moments(const Rows& rows, std::vector<Moments>& moments) const {
+  std::vector<double> values(column_.values_in(rows));
+  column_.read(rows, ElementType::float64, reinterpret_cast<std::byte*>(values.data()));
+  const Walk walk = rows.box ? geometries_[rows.shard].walk_of(*rows.box) : walk_;
+  const int64_t channels = walk.sizes[3], stride = channels > 1 ? walk.strides[3] : std::ssize(values);
+  moments.resize(channels);
+  for (int64_t start = 0; start < std::ssize(values); start += stride) {
+    Moments& own = moments[start / stride % channels];
+    for (const double value : std::span(values).subspan(start, stride)) own.add(value);
+  }
 }
 
 void Targets::fit_to(const Shape& output) {
@@ -276,7 +333,8 @@ void Targets::fit_to(const Shape& output) {
                 fmt::format("{}: a sample's target is {}, which does not fit the model's output of {}",
                             place_of(shard.array), stored, to_string(output)),
                 rules_.kind == TargetKind::labels
-                    ? "This loss takes one class number, not a one-hot vector, for each position of the output. "
+                    ? "This loss takes a class number for each position of the output; cross_entropy alone, on whole "
+                      "samples, also takes a probability for each class. "
                       "Change the model, train.loss or data.target_axes."
                     : "This loss takes one value for each element of the output. Change the model, train.loss or "
                       "data.target_axes.");
@@ -285,10 +343,14 @@ void Targets::fit_to(const Shape& output) {
 }
 
 void Targets::match(const Shape& output, RankGroup& ranks) {
+  if (are_soft_labels(output)) {
+    has_soft_labels_ = rules_.probabilities = true;
+    rules_.kind = TargetKind::values;
+  }
   fit_to(output);
   if (rules_.kind == TargetKind::values) {
-    spread_over_channels(mean_, 0, output.channels, "data.target_mean");
-    spread_over_channels(std_, 1, output.channels, "data.target_std");
+    channels_ = output.channels;
+    spread_scaling();
     if (!rules_.probabilities) return;
   } else {
     classes_ = std::min(output.channels, most_classes);
@@ -314,13 +376,24 @@ void Targets::deliver(const Rows& rows, const Walk& walk, std::byte* out) const 
   }
   const std::span<const double> values = read_checked(rows);
   for (int64_t row = 0; row < rows.count; ++row) {
-    write_in_model_order(&values[row * each], walk, reinterpret_cast<float*>(out) + row * each,
-                         [&](double value, int64_t channel) {
-                           const double scaled = (value - mean_[channel]) / std_[channel];
-                           if (!fits_float(scaled))
-                             throw bad_target(shards()[rows.shard], rows.first + row, scaled, rules_, classes_);
-                           return scaled;
-                         });
+    write_in_model_order(
+        &values[row * each], walk, reinterpret_cast<float*>(out) + row * each, [&](double value, int64_t channel) {
+          const double scaled = (value - mean_[channel]) / std_[channel];
+          if (is_too_large(scaled))
+            throw bad_target(shards()[rows.shard], rows.first + row, scaled, rules_, classes_, channel);
+          return scaled;
+        });
+  }
+  if (has_soft_labels_) check_sums(rows, reinterpret_cast<const float*>(out));
+}
+
+void Targets::check_sums(const Rows& rows, const float* delivered) const {
+  constexpr double rounding = 0.02;
+  for (int64_t start = 0; start < column_.values_in(rows); start += channels_) {
+    const double sum = std::accumulate(delivered + start, delivered + start + channels_, 0.0);
+    if (!(std::abs(sum - 1) > rounding)) continue;
+    throw data_fault(shards()[rows.shard], rows.first + start / column_.sample_elements(),
+                     fmt::format("the probabilities of the classes add up to {:.4g}", sum), soft_label_advice);
   }
 }
 

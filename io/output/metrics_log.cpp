@@ -32,6 +32,8 @@ void add_scores(nlohmann::ordered_json& record, const Scores& scores) {
   for (const auto& [name, value] : scores.metrics) record[std::string(name)] = value;
   // NaN is written as null.
   if (!scores.dice_by_class.empty()) record["dice_by_class"] = scores.dice_by_class;
+  if (!scores.rmse_by_channel.empty()) record["rmse_by_channel"] = scores.rmse_by_channel;
+  if (!scores.rmse_by_step.empty()) record["rmse_by_step"] = scores.rmse_by_step;
 }
 
 }  // namespace
@@ -52,6 +54,10 @@ std::string validation_json(const std::optional<StepNumbers>& after, const Valid
   record["samples"] = scores.samples;
   add_scores(record, scores.model);
   add_scores(record["baseline"], scores.baseline);
+  for (const HeadScores& head : scores.heads) {
+    add_scores(record["heads"][head.name], head.model);
+    add_scores(record["heads"][head.name]["baseline"], head.baseline);
+  }
   return record.dump();
 }
 

@@ -32,6 +32,13 @@ struct Scores {
 
   std::vector<std::pair<std::string_view, double>> metrics;  ///< by their names in metrics.jsonl
   std::vector<double> dice_by_class;                         ///< NaN for a class that does not occur
+  std::vector<double> rmse_by_channel, rmse_by_step;         ///< NaN where no target counts
+};
+
+/// The scores of an output that a section [data.NAME] has a target for.
+struct HeadScores {
+  std::string name;
+  Scores model, baseline;
 };
 
 struct ValidationScores {
@@ -39,12 +46,13 @@ struct ValidationScores {
 
   int64_t samples = 0;
   Scores model;
-  Scores baseline;  ///< of the trivial answer
+  Scores baseline;                ///< of the trivial answer
+  std::vector<HeadScores> heads;  ///< whose losses are part of the model's
 };
 
 /// `metric` is a validation metric, as metrics.jsonl names it.
 inline bool higher_is_better(std::string_view metric) {
-  return metric == "accuracy" || metric == "iou" || metric == "dice";
+  return metric == "accuracy" || metric == "iou" || metric == "dice" || metric == "auroc" || metric == "auprc";
 }
 
 struct ValidationRecord {

@@ -21,17 +21,29 @@ nlohmann::json picture_to_json(const std::vector<float>& values) {
   return numbers;
 }
 
+double number_or_nan(const nlohmann::json& number) {
+  return number.is_null() ? std::numeric_limits<double>::quiet_NaN() : number.get<double>();
+}
+
 std::vector<float> picture_from_json(const nlohmann::json& numbers) {
   std::vector<float> values;
-  for (const nlohmann::json& number : numbers)
-    values.push_back(number.is_null() ? std::numeric_limits<float>::quiet_NaN() : number.get<float>());
+  for (const nlohmann::json& number : numbers) values.push_back(static_cast<float>(number_or_nan(number)));
   return values;
 }
 
 }  // namespace
 
 void write_slices(const std::filesystem::path& path, const Slices& slices) {
-  nlohmann::json all{{"step", slices.step}, {"of_classes", slices.of_classes}};
+  nlohmann::json all{{"step", slices.step}, {"of_classes", slices.of_classes}, {"slices", nlohmann::json::array()}};
+  for (const ChannelError& error : slices.errors) {
+    all["errors"].push_back({{"name", error.name},
+                             {"units", error.units},
+                             {"rmse", error.rmse},
+                             {"baseline", error.baseline},
+                             {"is_persistence", error.is_persistence}});
+  }
+  if (!slices.rmse_by_step.empty())
+    all.update({{"rmse_by_step", slices.rmse_by_step}, {"baseline_by_step", slices.baseline_by_step}});
   for (const Slice& slice : slices.slices) {
     all["slices"].push_back({{"file", slice.file},
                              {"row", slice.row},
@@ -56,6 +68,13 @@ Slices read_slices(const std::filesystem::path& path) try {
         slice.prediction.size() != size)
       return {};
   }
+  for (const nlohmann::json& one : all.value("errors", nlohmann::json::array()))
+    read.errors.push_back({one.at("name"), one.at("units"), number_or_nan(one.at("rmse")),
+                           number_or_nan(one.at("baseline")), one.at("is_persistence")});
+  for (const nlohmann::json& one : all.value("rmse_by_step", nlohmann::json::array()))
+    read.rmse_by_step.push_back(number_or_nan(one));
+  for (const nlohmann::json& one : all.value("baseline_by_step", nlohmann::json::array()))
+    read.baseline_by_step.push_back(number_or_nan(one));
   return read;
 } catch (const std::exception&) {
   return {};

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-// slices.json: a few planes of the validation data with the model's latest output, for the report to draw.
+// slices.json: a few planes of the validation data with the model's latest output, and its errors by variable, for the
+// report to draw.
 
 namespace hpctrain::output {
 
@@ -23,10 +24,19 @@ struct Slice {
   }
 };
 
+/// In stored units. NaN stands for none.
+struct ChannelError {
+  std::string name, units;
+  double rmse = 0, baseline = 0;
+  bool is_persistence = false;  ///< whether the baseline is the last input, and not the mean
+};
+
 struct Slices {
   int64_t step = 0;
   bool of_classes = false;  ///< whether truth and prediction are class numbers, rather than values
   std::vector<Slice> slices;
+  std::vector<ChannelError> errors;
+  std::vector<double> rmse_by_step, baseline_by_step;
 };
 
 /// Writes the file whole or not at all. Throws ExitCode::cannot_write.

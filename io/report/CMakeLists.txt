@@ -1,6 +1,7 @@
 add_library(hpctrain_report STATIC
   confusion_section.cpp drawing/chart.cpp drawing/curve.cpp drawing/layout.cpp drawing/markup.cpp drawing/scale.cpp
-  drawing/style_sheet.cpp drawing/words.cpp placement_section.cpp report.cpp restarts_section.cpp run_charts.cpp
+  drawing/style_sheet.cpp drawing/words.cpp errors_section.cpp
+  placement_section.cpp report.cpp restarts_section.cpp run_charts.cpp
   run_files.cpp run_page.cpp settings_section.cpp slices_section.cpp sweep_charts.cpp sweep_page.cpp
   throughput.cpp time_section.cpp)
 target_link_libraries(hpctrain_report

@@ -23,7 +23,8 @@ struct LoggedStep {
   double seconds = absent;
 };
 
-constexpr std::array<std::string_view, 5> metric_names{"loss", "accuracy", "iou", "dice", "mae"};
+constexpr std::array<std::string_view, 8> metric_names{"loss", "accuracy", "iou",   "dice",
+                                                       "mae",  "rmse",     "auroc", "auprc"};
 
 struct LoggedValidation {
   int64_t step = 0;

@@ -71,7 +71,9 @@ Markup run_page(const output::OutputFolder& folder, const std::string& name) {
       section("training", "Training", charts.empty() ? note("No step has been logged.") : side_by_side(charts));
   sections += time_section(attempts);
   sections += confusion_section(read_confusion(folder.confusion()));
-  sections += slices_section(output::read_slices(folder.slices()));
+  const output::Slices slices = output::read_slices(folder.slices());
+  sections += errors_section(slices);
+  sections += slices_section(slices);
   sections += placement_section(read_placement(folder.placement()), metrics.gpus, attempts);
   sections += restarts_section(attempts);
   sections += settings_section(folder.resolved_config());

@@ -22,6 +22,7 @@ Markup time_section(const std::vector<output::Attempt>& attempts);
 Markup placement_section(const std::vector<PlacedRank>& ranks, const GpuLoads& gpus,
                          const std::vector<output::Attempt>& attempts);
 Markup confusion_section(const Confusion& confusion);
+Markup errors_section(const output::Slices& slices);
 Markup slices_section(const output::Slices& slices);
 Markup settings_section(const std::filesystem::path& file);
 

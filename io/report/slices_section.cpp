@@ -36,6 +36,17 @@ Palette greys_for(std::vector<float> values) {
   };
 }
 
+/// Blue is too low and red too high, in full from the 99th percentile of the sizes on.
+Palette diverging_for(std::vector<float> errors) {
+  std::erase_if(errors, [](float error) { return !std::isfinite(error); });
+  std::ranges::sort(errors, {}, [](float error) { return std::abs(error); });
+  const double full = errors.empty() ? 0 : std::abs(errors[errors.size() * 99 / 100]);
+  return [=](float error) {
+    const long pale = 15 - std::lround(15 * std::min(std::abs(error) / (full > 0 ? full : 1), 1.0));
+    return error > 0 ? fmt::format("#f{0:x}{0:x}", pale) : fmt::format("#{0:x}{0:x}f", pale);
+  };
+}
+
 /// One path for each colour, made of the runs that it has in each row.
 Markup picture(const char* name, const std::vector<float>& values, int64_t width, const Palette& palette) {
   std::vector<std::string> colours;
@@ -58,7 +69,13 @@ Markup slice_figure(const output::Slice& slice, bool of_classes) {
   const Palette of_targets = of_classes ? Palette(colour_of_class) : greys_for(slice.truth);
   Markup pictures = picture("Input", slice.input, slice.width, greys_for(slice.input));
   pictures += picture("Truth", slice.truth, slice.width, of_targets);
-  pictures += picture("Prediction", slice.prediction, slice.width, of_targets);
+  std::vector<float> prediction = slice.prediction, errors(prediction.size());
+  for (size_t place = 0; !of_classes && place < errors.size(); ++place) {
+    errors[place] = prediction[place] - slice.truth[place];
+    if (std::isnan(slice.truth[place])) prediction[place] = slice.truth[place];
+  }
+  pictures += picture("Prediction", prediction, slice.width, of_targets);
+  if (!of_classes) pictures += picture("Error", errors, slice.width, diverging_for(errors));
   return html("<figure><figcaption>{} <small>row {}{}</small></figcaption>\n<div class=\"slices\">{}</div></figure>\n",
               std::filesystem::path(slice.file).filename().string(), slice.row,
               slice.depth < 0 ? "" : fmt::format(", slice {}", slice.depth), pictures);
@@ -68,9 +85,11 @@ Markup slice_figure(const output::Slice& slice, bool of_classes) {
 
 Markup slices_section(const output::Slices& slices) {
   if (slices.slices.empty()) return {};
-  Markup figures = note(fmt::format(
-      "After step {}. {}", grouped(slices.step),
-      slices.of_classes ? "Class 0 is black, and an ignored label grey." : "Truth and prediction share one scale."));
+  Markup figures = note(
+      fmt::format("After step {}. {}", grouped(slices.step),
+                  slices.of_classes ? "Class 0 is black, and an ignored label grey."
+                                    : "The maps are of the first channel. Truth and prediction share one scale. An "
+                                      "error is red where the prediction is too high, and blue where it is too low."));
   for (const output::Slice& slice : slices.slices) figures += slice_figure(slice, slices.of_classes);
   return section("slices", "Validation slices", figures);
 }

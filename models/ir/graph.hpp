@@ -110,8 +110,8 @@ class Graph {
   const Node* producer(Value value) const;
   const TensorSpec* tensor(Value value) const;
 
-  /// Of one sample of the first output.
-  Shape output_shape() const { return sample_shape(type(outputs.front().value)); }
+  /// Of one sample.
+  Shape output_shape(size_t output = 0) const { return sample_shape(type(outputs.at(output).value)); }
   Shape layer_shape(size_t layer) const { return sample_shape(type(layers[layer].output)); }
   /// Whether a sample's output depends on the others in its micro-batch. Frozen batch norms do not count.
   bool has_batch_norm() const;

@@ -51,6 +51,19 @@ std::string sizes_wanted(int rank, int64_t least) {
   return fmt::format("a whole number from {}, or one for each axis of this {}-D input with x between", least, rank);
 }
 
+std::optional<Borders> parse_borders(const std::string& text, int rank) {
+  std::vector<std::string> before, after;
+  for (const std::string& piece : split(lower_case(text), 'x')) {
+    const size_t colon = piece.find(':');
+    before.push_back(piece.substr(0, colon));
+    after.push_back(piece.substr(colon + 1));
+  }
+  const auto first = parse_sizes(join(before, "x"), rank, 0), second = parse_sizes(join(after, "x"), rank, 0);
+  return first && second ? std::optional(Borders{*first, *second}) : std::nullopt;
+}
+
+std::string borders_wanted(int rank) { return sizes_wanted(rank, 0) + ", or for the two ends a pair such as 2:3"; }
+
 std::string real_wanted(double least, double most) {
   return fmt::format("a number from {} to {}, with a point for decimals", least, most);
 }
@@ -132,6 +145,12 @@ Extent LayerSpec::size_number(const std::string& meaning, int rank) {
   throw bad_number(meaning, fmt::format("{}, as in: {} 2", sizes_wanted(rank, 1), kind_));
 }
 
+Borders LayerSpec::border_number(const std::string& meaning, int rank) {
+  number_read_ = true;
+  if (const auto borders = parse_borders(number_.value_or(""), rank)) return *borders;
+  throw bad_number(meaning, borders_wanted(rank));
+}
+
 std::optional<std::string> LayerSpec::option(const std::string& name) {
   if (std::ranges::count(asked_, name) == 0) asked_.push_back(name);
   const auto found = options_.find(name);
@@ -167,6 +186,29 @@ Extent LayerSpec::sizes(const std::string& name, int rank, const Extent& otherwi
   Extent extent{least, least, least};
   for (int axis = 3 - rank; axis < 3; ++axis) extent[axis] = otherwise[axis];
   return extent;
+}
+
+Borders LayerSpec::borders(const std::string& name, int rank) {
+  if (const auto found = parse_borders(option(name).value_or("0"), rank)) return *found;
+  throw bad_value(name, borders_wanted(rank));
+}
+
+std::array<size_t, 3> LayerSpec::words_by_axis(const std::string& name, int rank,
+                                               const std::vector<std::string>& words) {
+  std::string text = lower_case(option(name).value_or(words.front()));
+  std::ranges::replace(text, 'x', ',');
+  const std::vector<std::string> given = split(text, ',');
+  const bool fits = given.size() == 1 || std::ssize(given) == rank;
+  std::array<size_t, 3> places{};
+  for (int axis = 0; axis < rank; ++axis) {
+    const auto found = fits ? std::ranges::find(words, given[given.size() == 1 ? 0 : axis]) : words.end();
+    if (found == words.end()) {
+      throw bad_value(name, fmt::format("one of {}, or one for each axis of this {}-D input with commas between",
+                                        join(words, ", "), rank));
+    }
+    places.at(3 - rank + axis) = found - words.begin();
+  }
+  return places;
 }
 
 void LayerSpec::refuse_unread() const {

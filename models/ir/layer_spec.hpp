@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,6 +9,11 @@
 #include "models/ir/graph.hpp"
 
 namespace hpctrain::models {
+
+/// Amounts at the two ends of each spatial axis.
+struct Borders {
+  Extent before{0, 0, 0}, after{0, 0, 0};
+};
 
 /// What an op's `define` makes a layer from: its inputs, the graph to add to, and its attributes as they are written,
 /// `KIND [NUMBER] [option=value ...]`. It remembers what was asked for, so the options that a kind reads are the
@@ -41,6 +47,8 @@ class LayerSpec {
   double real_number(const std::string& meaning, double least, double most);
   /// The NUMBER as sizes above 0, in the forms that `sizes` takes.
   Extent size_number(const std::string& meaning, int rank);
+  /// The NUMBER in the forms that `borders` takes.
+  Borders border_number(const std::string& meaning, int rank);
 
   std::optional<std::string> option(const std::string& name);
   int64_t integer(const std::string& name, int64_t otherwise);
@@ -52,6 +60,10 @@ class LayerSpec {
   bool flag(const std::string& name, bool otherwise);
   /// One size for all of `rank` axes, or one for each as in `3x1`. The other axes get `least`, which is 0 or 1.
   Extent sizes(const std::string& name, int rank, const Extent& otherwise, int64_t least);
+  /// Like `sizes`, but each may also be two amounts, as in `2:3x1`. The default is none.
+  Borders borders(const std::string& name, int rank);
+  /// One of `words` for all of `rank` axes, or one for each, as their places. The default is the first.
+  std::array<size_t, 3> words_by_axis(const std::string& name, int rank, const std::vector<std::string>& words);
 
   void refuse_unread() const;
 

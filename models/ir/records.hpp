@@ -36,6 +36,7 @@ struct UpdateRates {
   float lr = 0;
   float first_correction = 1;   ///< Adam's 1 - beta1^t
   float second_correction = 1;  ///< Adam's sqrt(1 - beta2^t)
+  float averaging = 1;          ///< how far the weights' moving average moves towards them
 };
 
 /// What the device concludes from the summed gradient and step statistics.

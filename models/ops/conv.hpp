@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "models/ops/gemm.hpp"
+#include "models/ops/pad.hpp"
 #include "models/ops/sliding_window.hpp"
 
 namespace hpctrain::models::ops {
@@ -33,10 +34,11 @@ struct Conv {
   static constexpr const char* name = "conv";
 
   static Value define(LayerSpec& layer) {
-    const Shape input = layer.spatial_input_shape();
+    Shape input = layer.spatial_input_shape();
     const int64_t channels = layer.count("output channels");
     SlidingWindow window = read_conv_window(layer, input.rank);
     read_padding(layer, input.rank, window);
+    input = pad_beforehand(layer, input, window);
     const int64_t groups = read_conv_groups(layer, input, channels);
     const Shape output = slide(input, window, channels);
     return add_conv_layer(layer, ConvOp(name, {input, output, window, groups}, input, output, false));
@@ -45,7 +47,9 @@ struct Conv {
  private:
   static void read_padding(LayerSpec& layer, int rank, SlidingWindow& window) {
     if (lower_case(layer.option("padding").value_or("")) != "same") {
-      window.padding_before = window.padding_after = layer.sizes("padding", rank, {0, 0, 0}, 0);
+      const Borders padding = layer.borders("padding", rank);
+      window.padding_before = padding.before;
+      window.padding_after = padding.after;
       return;
     }
     if (window.stride != Extent{}) throw TypeError("has padding=same with a stride", "Give the padding as a number.");
@@ -54,6 +58,26 @@ struct Conv {
       window.padding_before[axis] = total / 2;
       window.padding_after[axis] = total - total / 2;
     }
+  }
+
+  /// The libraries pad only with zeros, so any other padding moves from `window` to a node before the convolution.
+  static Shape pad_beforehand(LayerSpec& layer, const Shape& input, SlidingWindow& window) {
+    const auto chosen = layer.words_by_axis("padding_mode", input.rank, {"zeros", "circular", "reflect"});
+    std::array<PaddingMode, 3> modes{};
+    Borders amounts;
+    for (int axis = 0; axis < 3; ++axis) {
+      const PaddingMode mode = modes.at(axis) = static_cast<PaddingMode>(chosen.at(axis));
+      if (mode == PaddingMode::zeros) continue;
+      std::swap(amounts.before[axis], window.padding_before[axis]);
+      std::swap(amounts.after[axis], window.padding_after[axis]);
+      const int64_t most = input.extent[axis] - (mode == PaddingMode::reflect ? 1 : 0);
+      if (std::max(amounts.before[axis], amounts.after[axis]) <= most) continue;
+      throw TypeError(fmt::format("would wrap or reflect its input of {} more than once", to_string(input)),
+                      fmt::format("Pad {} by at most {}.", "DHW"[axis], most));
+    }
+    const PadOp pad(input, amounts, modes);
+    if (pad.padding.padded != input) layer.inputs = {layer.graph().add(pad, layer.inputs)};
+    return pad.padding.padded;
   }
 };
 

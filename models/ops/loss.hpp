@@ -18,16 +18,23 @@ struct Loss {
   Buffer step_statistics;
   Buffer doutput;        ///< optional: the gradient of StepStatistics::loss, so not yet divided
   Buffer targets;        ///< as TargetKind describes them
-  Buffer class_weights;  ///< float[C], if `options` has them
+  Buffer class_weights;  ///< float[C], if `options` has them or a `pos_weight`
   /// Optional counts of positions, of losses on labels. They are added to.
   Buffer class_counts;  ///< double[3][C]: rightly predicted, labelled, and predicted as each class
   Buffer confusion;     ///< double[labelled class][predicted class]
+  /// Optional: floats of `weight_shape` for each sample, which are repeated along the channels or positions they lack.
+  Buffer weights;
+  Shape weight_shape;
+
+  /// Whether it needs the general kernel, which counts no classes.
+  bool is_weighted() const { return weights || options.soft_labels || !options.pos_weight.empty(); }
 
   Operands operands(const PassSize& pass) const {
     const int64_t outputs = pass.samples * shape.elements();
     return {reads("model's output", output, outputs),
             reads("targets", targets, pass.samples * target_bytes(options.target_kind(), shape) / 4, Element::int32),
             reads("class weights", class_weights, shape.channels, Element::float32),
+            reads("weights", weights, pass.samples * weight_shape.elements(), Element::float32),
             updates("loss and its counts", step_statistics, 1, Element::step_statistics),
             updates("counts of classes", class_counts, 3 * shape.channels, Element::float64),
             updates("confusion matrix", confusion, shape.channels * shape.channels, Element::float64),
@@ -46,7 +53,16 @@ namespace ops {
 /// writes the second, the gradient, while it has the probabilities at hand. That is then multiplied by the input
 /// `changing_factor`, or without one by `factor`.
 struct LossOp final : Op {
-  enum Input : size_t { output, targets, step_statistics, class_weights, class_counts, confusion, changing_factor };
+  enum Input : size_t {
+    output,
+    targets,
+    step_statistics,
+    class_weights,
+    class_counts,
+    confusion,
+    changing_factor,
+    weights
+  };
 
   explicit LossOp(LossOptions loss, float gradient_factor = 1) : options(std::move(loss)), factor(gradient_factor) {}
 
@@ -62,12 +78,25 @@ struct LossOp final : Op {
       doutput = apply<Scale>(backward.graph(), doutput, factor);
     }
     backward.set_gradient(output, doutput);
+    // In a rollout, a residual model's target is the change from its own last forecast.
+    if (!backward.needs_gradient(targets)) return;
+    Graph& graph = backward.graph();
+    backward.set_gradient(targets, apply<Scale>(graph, sum_to_type_of(graph, doutput, backward.input(targets)), -1));
   }
   std::optional<Node> recomputation(const Node& /*node*/) const override { return {}; }
   void lower(Lowering& out) const override {
-    out.emit(Loss{options, sample_shape(out.input_type(output)), out.input(output), out.input(step_statistics),
-                  out.output_if_read(1), out.input(targets), out.input(class_weights), out.input(class_counts),
-                  out.input(confusion)});
+    Loss step{options,
+              sample_shape(out.input_type(output)),
+              out.input(output),
+              out.input(step_statistics),
+              out.output_if_read(1),
+              out.input(targets),
+              out.input(class_weights),
+              out.input(class_counts),
+              out.input(confusion),
+              out.input(weights)};
+    if (step.weights) step.weight_shape = sample_shape({Element::activation, out.input_type(weights).axes});
+    out.emit(step);
   }
 
   LossOptions options;

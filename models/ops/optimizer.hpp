@@ -50,6 +50,7 @@ struct UpdateWeights {
   /// 128, as the gaps between tensors hold zeros.
   int64_t tensors = 0;
   Buffer tensor_starts;
+  Buffer decays;  ///< optional: uint8_t[count], 0 where weight decay does not apply and else 1
 
   Operands operands(const PassSize& /*pass*/) const {
     return {updates("weights", weights, count),
@@ -59,13 +60,30 @@ struct UpdateWeights {
             writes("rounded weights", rounded_weights, count),
             reads("rates", rates, sizeof(UpdateRates), Element::byte),
             reads("norm and scale", clip_state, 1, Element::clip_state),
-            reads("tensors' starts", tensor_starts, (tensors + 1) * sizeof(int64_t), Element::byte)};
+            reads("tensors' starts", tensor_starts, (tensors + 1) * sizeof(int64_t), Element::byte),
+            reads("weights that decay", decays, count, Element::byte)};
   }
   Cost cost(const PassSize& pass) const {
     const int moments = present(first_moments, second_moments);
     const double bytes = 8.0 * (2 + moments) + present(rounded_weights) * size_of(Element::activation, pass.precision);
     return {(5.0 + 4 * moments) * count, bytes * count};
   }
+};
+
+/// average += UpdateRates::averaging * (weights - average), unless halted. Both are float[count].
+struct AverageWeights {
+  int64_t count = 0;
+  Buffer weights, average;
+  Buffer rounded_average;  ///< under bf16: BFloat16[count], the new average
+  Buffer rates, clip_state;
+
+  Operands operands(const PassSize& /*pass*/) const {
+    return {reads("weights", weights, count, Element::float32), updates("average", average, count),
+            writes("rounded average", rounded_average, count),
+            reads("rates", rates, sizeof(UpdateRates), Element::byte),
+            reads("norm and scale", clip_state, 1, Element::clip_state)};
+  }
+  Cost cost(const PassSize& /*pass*/) const { return {3.0 * count, (12.0 + 2 * present(rounded_average)) * count}; }
 };
 
 /// running += momenta * (sums / counts - running) where the count is not zero, unless halted. Either way it leaves

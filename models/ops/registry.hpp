@@ -12,6 +12,8 @@
 #include "models/ops/elementwise/elu.hpp"
 #include "models/ops/elementwise/gelu.hpp"
 #include "models/ops/elementwise/leaky_relu.hpp"
+#include "models/ops/elementwise/log1p.hpp"
+#include "models/ops/elementwise/masked.hpp"
 #include "models/ops/elementwise/mul.hpp"
 #include "models/ops/elementwise/prelu.hpp"
 #include "models/ops/elementwise/relu.hpp"
@@ -20,6 +22,7 @@
 #include "models/ops/elementwise/sigmoid.hpp"
 #include "models/ops/elementwise/silu.hpp"
 #include "models/ops/elementwise/tanh.hpp"
+#include "models/ops/gather_channels.hpp"
 #include "models/ops/global_avg_pool.hpp"
 #include "models/ops/group_norm.hpp"
 #include "models/ops/layer_norm.hpp"
@@ -28,6 +31,7 @@
 #include "models/ops/loss.hpp"
 #include "models/ops/max_pool.hpp"
 #include "models/ops/optimizer.hpp"
+#include "models/ops/pad.hpp"
 #include "models/ops/softmax.hpp"
 #include "models/ops/window_sum.hpp"
 
@@ -38,7 +42,8 @@ namespace hpctrain::models {
 namespace ops {
 
 /// The elementwise ops. Both back ends compile them all, and each one that has `define` is also a kind of layer.
-using Formulas = std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Copy>;
+using Formulas =
+    std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Log1p, Masked, Copy>;
 
 /// A formula that was copied from another must not keep its name or its `fused_as`, and run as that one.
 template <typename... Kind>
@@ -56,7 +61,7 @@ static_assert(are_distinct(Formulas{}), "two formulas have the same name, or the
 
 /// The other kinds of layer. Each has a `name`, and a `define` that adds its nodes.
 using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, InstanceNorm, LayerNorm, Softmax, MaxPool,
-                              AvgPool, GlobalAvgPool, Upsample, DropoutLayer, Concat>;
+                              AvgPool, GlobalAvgPool, Upsample, DropoutLayer, Concat, Crop>;
 
 }  // namespace ops
 
@@ -66,7 +71,8 @@ using AnyStep = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, Back
                              BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, Elementwise, Sum,
                              SoftmaxForward, SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward,
                              MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
-                             CopyChannels, Dropout, Loss, ClipAndCheckFinite, UpdateWeights, UpdateRunningStatistics>;
+                             CopyChannels, GatherChannels, PadForward, PadBackward, Dropout, Loss, ClipAndCheckFinite,
+                             UpdateWeights, AverageWeights, UpdateRunningStatistics>;
 
 /// It is a struct so that headers can name it without reading every op.
 struct Step : AnyStep {

@@ -1,88 +1,63 @@
-#include <algorithm>
-
-#include "models/ops/load_input.hpp"
+#include "models/ops/elementwise/add.hpp"
 #include "models/ops/loss.hpp"
 #include "models/passes/graph_passes.hpp"
+#include "models/passes/rollout.hpp"
 #include "models/plan/loss_terms.hpp"
 
 namespace hpctrain::models::passes {
 namespace {
 
-/// None if the task has no such region.
-Value add_state(Graph& graph, const StateLayout& state, const std::string& name) {
-  const auto bytes = static_cast<int64_t>(state.region(name).bytes);
-  return bytes == 0 ? Value{} : graph.add_state(name, {Element::byte, {{bytes}}});
-}
-
-/// The input becomes the stored field, and the nodes that read it get the loaded samples in its place.
-void load_input(Graph& graph, const Task& task, const StateLayout& state, const Augmentation& augmentation) {
-  const InputFormat& format = graph.training ? task.training_input : task.inference_input;
-  const InputTransform transform = task.transform_of(format);
-  const Value stored = graph.input(field::input);
-  graph.type(stored) = {Element::byte, {sample_axis, {static_cast<int64_t>(format.sample_bytes())}}};
-  std::vector<Node> nodes = graph.take_nodes();
-
-  graph.origin = {.layer = 0};
-  const ops::LoadInputOp op({format.type,
-                             format.shape,
-                             format.stored_elements,
-                             format.strides,
-                             transform.scale,
-                             transform.function,
-                             {},
-                             {},
-                             augmentation});
-  const Value loaded =
-      graph.add(op, {stored, augmentation.moves.any() ? graph.sample_keys() : Value{},
-                     add_state(graph, state, graph.training ? "training_channels" : "inference_channels")});
-  for (Node& node : nodes) {
-    std::ranges::replace(node.inputs, stored, loaded);
-    graph.put_back(std::move(node));
-  }
-  for (NamedValue& output : graph.outputs) output.value = output.value == stored ? loaded : output.value;
-}
-
-Value load_targets(Graph& graph, const Task& task, const Augmentation& augmentation) {
-  Shape words = graph.output_shape();
-  if (task.loss.target_kind() == TargetKind::labels) words.channels = 1;
-  const Value stored = graph.add_input(field::target, batch_of(words, Element::int32));
-  if (!augmentation.moves.any() || !task.has_spatial_output()) return stored;
-  const auto padding = static_cast<uint32_t>(task.target_padding());
-  return graph.add(ops::MoveTargetsOp(augmentation, words, padding), {stored, graph.sample_keys()});
+/// A residual model's loss is on the change itself, which bf16 holds more exactly than the state.
+Value targets_of(BatchFields& fields, const Term& term, const StepOutputs& step) {
+  const Value targets = fields.target(term.head, term.step);
+  if (term.head > 0 || !step.base) return targets;
+  return ops::apply<ops::Add>(fields.graph, targets, ops::apply<ops::Scale>(fields.graph, step.base, -1));
 }
 
 /// Only the first term counts the classes, since all predict alike.
-Value add_loss_term(Graph& graph, const Task& task, const StateLayout& state, size_t term, Value output,
-                    Value targets) {
+Value add_loss_term(BatchFields& fields, const std::vector<Term>& terms, size_t number, Value output, Value targets) {
   using ops::LossOp;
-  const LossOptions options = term_alone(task.loss, term);
-  Values inputs{output, targets, add_state(graph, state, StateLayout::statistics_name(term))};
-  inputs.resize(LossOp::changing_factor + 1);
-  if (!options.class_weights.empty()) inputs[LossOp::class_weights] = add_state(graph, state, "class_weights");
-  if (!graph.training && term == 0) {
-    inputs[LossOp::class_counts] = add_state(graph, state, "class_counts");
-    inputs[LossOp::confusion] = add_state(graph, state, "confusion");
+  const Term& term = terms[number];
+  Graph& graph = fields.graph;
+  Values inputs{output, targets, fields.state(StateLayout::statistics_name(number))};
+  inputs.resize(LossOp::weights + 1);
+  if (!term.options.channel_weights().empty()) inputs[LossOp::class_weights] = fields.state("class_weights");
+  if (!graph.training && number == 0) {
+    inputs[LossOp::class_counts] = fields.state("class_counts");
+    inputs[LossOp::confusion] = fields.state("confusion");
   }
-  if (graph.training && term > 0 && factor_follows_labels(task)) {
+  if (graph.training && number > 0) {
     inputs[LossOp::changing_factor] =
-        graph.add_state("term_factor", {Element::float32, Axes(graph.type(output).axes.size())});
+        fields.state(StateLayout::factor_name(number), Type{Element::float32, Axes(graph.type(output).axes.size())});
   }
-  return graph.add(LossOp(options, gradient_factor(task, term)), inputs);
+  inputs[LossOp::weights] = fields.floats(FieldRole::weight, "", term.step);
+  const float factor = gradient_factor(term, full_divisor(fields.task, term), full_divisor(fields.task, terms[0]));
+  return graph.add(LossOp(term.options, factor), inputs);
 }
 
 }  // namespace
 
 Graph attach_data_and_loss(Graph graph, const Task& task, const StateLayout& state) {
-  const Augmentation augmentation{graph.training ? task.augment : AugmentOptions{}, task.seed};
-  load_input(graph, task, state, augmentation);
-  if (task.use == Use::prediction || (task.infers_tiles && !graph.training)) return graph;
-
-  graph.origin = {};
-  const Value output = graph.outputs.front().value;
-  const Value targets = load_targets(graph, task, augmentation);
-  if (graph.training) graph.outputs.clear();
-  for (size_t term = 0; term < task.loss.terms(); ++term)
-    graph.outputs.push_back({"loss", add_loss_term(graph, task, state, term, output, targets)});
+  BatchFields fields(graph, task, state);
+  const std::vector<StepOutputs> steps = apply_model(fields, graph.take_nodes());
+  std::vector<NamedValue> outputs;
+  for (size_t step = 0; step < steps.size() && !graph.training; ++step) {
+    for (size_t head = 0; head < graph.outputs.size(); ++head) {
+      const Value forecast = head == 0 ? steps[step].forecast : Value{};
+      outputs.push_back({graph.outputs[head].name, forecast ? forecast : steps[step].heads[head]});
+    }
+  }
+  if (graph.training || task.scores_on_device()) {
+    const std::vector<Term> terms = terms_of(task);
+    Value targets;
+    for (size_t number = 0; number < terms.size(); ++number) {
+      const Term& term = terms[number];
+      if (number == 0 || term.head != terms[number - 1].head || term.step != terms[number - 1].step)
+        targets = targets_of(fields, term, steps[term.step]);
+      outputs.push_back({"loss", add_loss_term(fields, terms, number, steps[term.step].heads[term.head], targets)});
+    }
+  }
+  graph.outputs = std::move(outputs);
   return graph;
 }
 

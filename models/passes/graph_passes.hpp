@@ -8,8 +8,8 @@
 
 namespace hpctrain::models::passes {
 
-/// Makes the graph read the batch as it is stored, and unless it is only to predict, end in the loss. In training that
-/// is then its only output.
+/// Makes the graph read the batch as it is stored, repeat for each step of a rollout, and end in the loss, unless the
+/// host scores it. In training the loss's terms are then its only outputs.
 Graph attach_data_and_loss(Graph graph, const Task& task, const StateLayout& state);
 
 /// Writes each op that can be as other ops, except for those in `whole_ops`.

@@ -45,7 +45,9 @@ class ProgramBuilder final : public Lowering {
       // The arena would give an undeclared operand's memory to another value.
       if (!undeclared_.empty()) throw std::logic_error(node.op->name() + " has a buffer that is no step's operand");
     }
-    program_.output = buffers_[graph_.outputs.front().value.id];
+    for (const NamedValue& output : graph_.outputs) {
+      if (const Buffer buffer = buffers_[output.value.id]) program_.outputs.push_back(buffer);
+    }
     return std::move(program_);
   }
 
@@ -60,7 +62,8 @@ class ProgramBuilder final : public Lowering {
   Buffer rounded_parameter(size_t index) override {
     const int tensor = tensor_at(index);
     if (state_.rounded_weights.bytes == 0) return input(index);
-    return handed(tensor_buffer(tensor, " (bf16)", state_.rounded_weights, sizeof(BFloat16)));
+    const Region& region = is_averaged(tensor) ? state_.rounded_average : state_.rounded_weights;
+    return handed(tensor_buffer(tensor, " (bf16)", region, sizeof(BFloat16)));
   }
   Buffer running_sums(size_t index) override {
     return handed(tensor_buffer(tensor_at(index), " (sums)", state_.reduce_buffer, sizeof(float)));
@@ -86,6 +89,10 @@ class ProgramBuilder final : public Lowering {
  private:
   Buffer handed(Buffer buffer) { return undeclared_.emplace_back(buffer); }
 
+  bool is_averaged(int tensor) const {
+    return !graph_.training && state_.average.bytes > 0 && graph_.tensors[tensor].is_trained();
+  }
+
   int tensor_at(size_t index) const {
     const Value value = node_->inputs.at(index);
     if (!graph_.tensor(value)) throw std::logic_error(node_->op->name() + " needs one of the model's own tensors");
@@ -105,7 +112,8 @@ class ProgramBuilder final : public Lowering {
   Buffer new_buffer(Value value) {
     const auto& [kind, index] = graph_.source(value);
     switch (kind) {
-      case Source::Kind::tensor: return tensor_buffer(index, "", state_.model, sizeof(float));
+      case Source::Kind::tensor:
+        return tensor_buffer(index, "", is_averaged(index) ? state_.average : state_.model, sizeof(float));
       case Source::Kind::input: return program_.add_buffer({Allocation::Space::batch, graph_.inputs[index].name});
       case Source::Kind::state:
         return add_state_buffer(program_, graph_.state[index].name, state_.region(graph_.state[index].name));
@@ -152,8 +160,15 @@ Program lower_update(const TensorLayout& tensors, const StateLayout& state, cons
       UpdateWeights{optimizer, trained, part("weights", state.model), gradients,
                     part("first_moments", state.first_moments), part("second_moments", state.second_moments),
                     part("rounded_weights", state.rounded_weights), part("rates", state.rates), clip_state,
-                    std::ssize(tensors.trained_starts()) - 1, part("tensor_starts", state.tensor_starts)},
+                    std::ssize(tensors.trained_starts()) - 1, part("tensor_starts", state.tensor_starts),
+                    part("decays", state.decays)},
       origin, "optimizer");
+  if (optimizer.ema) {
+    program.add_step(
+        AverageWeights{trained, part("weights", state.model), part("average", state.average),
+                       part("rounded_average", state.rounded_average), part("rates", state.rates), clip_state},
+        origin, "moving average");
+  }
   if (const int64_t running = tensors.running_size(); running > 0) {
     program.add_step(UpdateRunningStatistics{running, part("running", state.model, trained),
                                              part("sums", state.reduce_buffer, trained),

@@ -45,7 +45,7 @@ void find_lifetimes(Program& program, const PassSize& pass) {
       is_used[operand.buffer.id] = true;
     }
   }
-  if (program.output) program.buffers[program.output.id].last = program.size() - 1;
+  for (const Buffer output : program.outputs) program.buffers[output.id].last = program.size() - 1;
 }
 
 // The backward pass fills the gradients from their end. The running statistics, at still higher offsets, are done

@@ -1,29 +1,42 @@
 #pragma once
 
-#include <array>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "models/ir/records.hpp"
 #include "models/plan/task.hpp"
 
-// Each term of a summed loss is a mean over its own divisor, but the gradients are added up undivided, and divided once
-// by the first term's. So each term's gradient is first multiplied by its factor and by the ratio of the two divisors.
+// The loss is a sum of terms, over the steps of a rollout, the heads and the kinds that each adds up. A term is a mean
+// over its own divisor, but the gradients are added up undivided, and divided once by the first term's. So each term's
+// gradient is first multiplied by its factor and by the ratio of the two divisors.
 
 namespace hpctrain::models {
 
-/// Each term has its own sums. The first's also hold the votes and failures, and are those that the update reads.
-using TermStatistics = std::array<StepStatistics, most_loss_terms>;
+struct Term {
+  int64_t step = 0;
+  size_t head = 0;      ///< in Task::all_heads
+  LossOptions options;  ///< of this kind alone
+  double factor = 1;
+};
+
+/// Each has a StepStatistics. The first's also holds the votes and failures, and is the one that the update reads.
+std::vector<Term> terms_of(const Task& task);
 
 /// Returns the sum of the terms' means times their factors. A term whose divisor is zero adds nothing.
-double mean_loss(const LossOptions& loss, const TermStatistics& terms);
+double mean_loss(std::span<const Term> terms, std::span<const StepStatistics> statistics);
 
-/// Returns one term as a loss of its own, without its factor.
+/// Returns one kind of a sum as a loss of its own, without its factor.
 LossOptions term_alone(const LossOptions& loss, size_t term);
 
-/// Whether the ratio of the divisors depends on the labels, as it does for dice and a cross entropy that ignores or
-/// weighs some. The second term's factor is then StateLayout::term_factor, which the host sets before each step.
-bool factor_follows_labels(const Task& task);
+/// Whether the ratios of the divisors depend on the targets or their weights. The factors of all terms but the first
+/// are then in StateLayout::term_factors, which the host sets before each step.
+bool factors_follow_targets(const Task& task);
 
-/// Returns what a term's undivided gradient is multiplied by, in a batch whose positions have that mean weight.
-float gradient_factor(const Task& task, size_t term, double mean_label_weight = 1);
+/// What a sample adds to the term's divisor if all its targets count, each with the weight 1.
+double full_divisor(const Task& task, const Term& term);
+
+/// Returns what a term's undivided gradient is multiplied by, given its divisor and the first term's.
+float gradient_factor(const Term& term, double divisor, double first_divisor);
 
 }  // namespace hpctrain::models

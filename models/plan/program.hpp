@@ -52,7 +52,8 @@ struct Program {
   std::vector<std::string> kinds;   ///< likewise; see StepName
   std::vector<Allocation> buffers;  ///< by Buffer::id
   size_t arena_bytes = 0;
-  Buffer output;  ///< of inference: the model's, which stays until the next pass
+  /// Of inference: the model's, which stay until the next pass. There is one for each step and head, in that order.
+  std::vector<Buffer> outputs;
 };
 
 }  // namespace hpctrain::models

@@ -1,9 +1,10 @@
 #include "models/plan/state_layout.hpp"
 
-#include <map>
+#include <algorithm>
 
 #include "core/services.hpp"
 #include "models/ops/optimizer.hpp"
+#include "models/plan/constants.hpp"
 #include "models/plan/loss_terms.hpp"
 
 namespace hpctrain::models {
@@ -22,24 +23,34 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   model = take(tensors.size() * sizeof(float));
   if (update_rule(optimizer) != UpdateRule::plain_sgd) first_moments = take(trained);
   if (optimizer.kind != OptimizerKind::sgd) second_moments = take(trained);
+  if (optimizer.ema) average = take(trained);
   saved = {model.offset, bytes - model.offset};
-  if (task.precision == Precision::bf16) rounded_weights = take(tensors.size() * sizeof(BFloat16));
+  if (task.precision == Precision::bf16) {
+    rounded_weights = take(tensors.size() * sizeof(BFloat16));
+    rounded_average = take(average.bytes / sizeof(float) * sizeof(BFloat16));
+  }
   reduce_buffer = take(trained + 2 * running);
   if (task.bf16_exchange) rounded_gradients = take(trained / sizeof(float) * sizeof(BFloat16));
   running_momenta = take(running);
+  if (!std::ranges::all_of(tensors.specs(), &TensorSpec::decays)) decays = take(trained / sizeof(float));
   if (optimizer.kind == OptimizerKind::lamb) tensor_starts = take(tensors.trained_starts().size() * sizeof(int64_t));
-  if (task.use != Use::prediction && task.loss.target_kind() == TargetKind::labels) {
+  for (const Constant& constant : constants_of(task))
+    by_name_[constant.name] = take(constant.words.size() * sizeof(int32_t));
+  if (task.scores_on_device()) {
     const int64_t classes = task.graph.output_shape().channels;
-    class_weights = take(task.loss.class_weights.size() * sizeof(float));
-    if (task.has_spatial_output()) class_counts = take(3 * classes * sizeof(double));
-    if (classes <= max_confusion_classes) confusion = take(classes * classes * sizeof(double));
+    if (task.has_spatial_output()) by_name_["class_counts"] = class_counts = take(3 * classes * sizeof(double));
+    if (classes <= max_confusion_classes) by_name_["confusion"] = confusion = take(classes * classes * sizeof(double));
   }
-  training_channels = take(task.training_input.shape.channels * sizeof(InputChannel));
-  inference_channels = take(training_channels.bytes);
-  step_statistics = take(task.loss.terms() * sizeof(StepStatistics));
-  for (size_t term = 0; term < task.loss.terms(); ++term)
-    term_statistics[term] = {step_statistics.offset + term * sizeof(StepStatistics), sizeof(StepStatistics)};
-  if (trains && factor_follows_labels(task)) term_factor = take(sizeof(float));
+  by_name_["training_channels"] = training_channels = take(task.training_input.shape.channels * sizeof(InputChannel));
+  by_name_["inference_channels"] = inference_channels = take(training_channels.bytes);
+  const size_t terms = terms_of(task).size();
+  step_statistics = take(terms * sizeof(StepStatistics));
+  if (trains && factors_follow_targets(task)) term_factors = take(terms * sizeof(TermFactor));
+  for (size_t term = 0; term < terms; ++term) {
+    by_name_[statistics_name(term)] = {step_statistics.offset + term * sizeof(StepStatistics), sizeof(StepStatistics)};
+    if (term_factors.bytes > 0)
+      by_name_[factor_name(term)] = {term_factors.offset + term * sizeof(TermFactor), sizeof(float)};
+  }
   rates = take(sizeof(UpdateRates));
   clip_state = take(sizeof(ClipState));
 }
@@ -48,18 +59,11 @@ std::string StateLayout::statistics_name(size_t term) {
   return term == 0 ? "step_statistics" : "step_statistics." + std::to_string(term);
 }
 
-const Region& StateLayout::region(std::string_view name) const {
-  static const std::map<std::string_view, Region StateLayout::*> by_name{
-      {"training_channels", &StateLayout::training_channels},
-      {"inference_channels", &StateLayout::inference_channels},
-      {"class_weights", &StateLayout::class_weights},
-      {"class_counts", &StateLayout::class_counts},
-      {"confusion", &StateLayout::confusion},
-      {"term_factor", &StateLayout::term_factor}};
-  for (size_t term = 0; term < most_loss_terms; ++term) {
-    if (name == statistics_name(term)) return term_statistics[term];
-  }
-  return this->*by_name.at(name);
+std::string StateLayout::factor_name(size_t term) { return "term_factor." + std::to_string(term); }
+
+Region StateLayout::region(const std::string& name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? Region{} : found->second;
 }
 
 }  // namespace hpctrain::models

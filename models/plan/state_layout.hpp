@@ -1,9 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <map>
 #include <string>
-#include <string_view>
 
 #include "models/plan/task.hpp"
 #include "models/plan/tensor_layout.hpp"
@@ -16,16 +15,22 @@ struct Region {
   size_t bytes = 0;
 };
 
+/// It is aligned for any load.
+struct alignas(16) TermFactor {
+  float value = 0;
+};
+
 inline constexpr int64_t max_confusion_classes = 128;
 
 /// The device memory that outlives a pass. It starts as zeros.
 struct StateLayout {
   StateLayout(const TensorLayout& tensors, const Task& task);
 
-  /// By the name of its member, which is how a graph names the small regions that ops read.
-  const Region& region(std::string_view name) const;
-  /// The name of one of `term_statistics`.
+  /// One of the small regions that ops read, by the name that a graph has for it. It is empty if there is none.
+  Region region(const std::string& name) const;
+  /// The names of a term's parts of `step_statistics` and `term_factors`.
   static std::string statistics_name(size_t term);
+  static std::string factor_name(size_t term);
 
   Region model;            ///< float, as TensorLayout has it
   Region rounded_weights;  ///< BFloat16, likewise
@@ -34,18 +39,22 @@ struct StateLayout {
   Region reduce_buffer;
   Region rounded_gradients;  ///< BFloat16, under Task::bf16_exchange: room for gradients while they travel
   Region first_moments, second_moments;
-  Region saved;  ///< what a checkpoint holds: `model`, and then the moments
+  Region average, rounded_average;  ///< of the trained part, under OptimizerOptions::ema; inference reads them
+  Region saved;                     ///< what a checkpoint holds: `model`, the moments and `average`
+  Region decays;                    ///< as in UpdateWeights
   Region running_momenta;
   Region training_channels, inference_channels;  ///< InputChannel
-  Region class_weights, tensor_starts;
+  Region tensor_starts;
   /// As in Loss, and added to by inference. The first is there for a class at each position, and the second for at
   /// most `max_confusion_classes`.
   Region class_counts, confusion;
-  Region step_statistics;                               ///< a StepStatistics for each term of the loss
-  std::array<Region, most_loss_terms> term_statistics;  ///< its parts
-  Region term_factor;                                   ///< a float, if `factor_follows_labels`
+  Region step_statistics;  ///< a StepStatistics for each term of the loss
+  Region term_factors;     ///< a TermFactor for each, if `factors_follow_targets`
   Region rates, clip_state;
   size_t bytes = 0;
+
+ private:
+  std::map<std::string, Region> by_name_;
 };
 
 }  // namespace hpctrain::models

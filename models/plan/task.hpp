@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "core/batch.hpp"
+#include "core/feedback.hpp"
 #include "core/options.hpp"
 #include "core/samples.hpp"
 #include "models/ir/graph.hpp"
@@ -28,9 +30,21 @@ struct Task {
   Use use = Use::training;
   bool bf16_exchange = false;  ///< whether gradients are rounded on their way between the ranks
   bool recomputes = false;     ///< whether the backward pass makes activations again, to save memory
-  /// Whether inference is on tiles. Those are scored once they are blended, so its program then has no loss.
   bool infers_tiles = false;
-  bool pads_targets = false;  ///< whether the loader may deliver positions that count in no loss
+  bool lacks_targets = false;  ///< whether the loader may deliver targets that are missing or padding
+  std::vector<Head> heads;     ///< of the graph's outputs after the first
+  ExtraFields fields;          ///< of a batch, which in training may lack those that only the host reads
+  int64_t steps = 1;           ///< how often the model is applied, each time to its own forecast
+  bool is_residual = false;    ///< whether the first output is the change from the last input
+  Feedback feedback;
+
+  std::vector<Head> all_heads() const;
+  const ExtraField* find_field(FieldRole role, const std::string& section = "", int64_t step = 0) const {
+    return hpctrain::find_field(fields, role, section, step);
+  }
+  /// Whether inference ends in the loss. That serves plain labels of several classes; all else has metrics that the
+  /// host works out from the outputs.
+  bool scores_on_device() const;
 
   /// What the device must still do to inputs of this format.
   InputTransform transform_of(const InputFormat& format) const {
@@ -38,7 +52,7 @@ struct Task {
   }
   /// The size of the largest batch of so many samples that it will be given.
   size_t batch_bytes(int64_t samples) const;
-  bool ignores_some_labels() const { return loss.ignore_index || pads_targets; }
+  bool ignores_some_targets() const { return loss.ignore_index || lacks_targets; }
   /// Whether the output, and so a target, has a value for each of several positions.
   bool has_spatial_output() const { return graph.output_shape().positions() > 1; }
   /// The four bytes that a shift moves into a target from outside.

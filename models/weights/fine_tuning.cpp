@@ -39,6 +39,15 @@ void freeze_layers(Graph& graph, const Patterns& patterns) {
               fmt::format("Leave out at least one layer, such as '{}'.", owners.back()));
 }
 
+void exempt_from_decay(Graph& graph, Patterns patterns) {
+  const bool all_vectors = std::erase(patterns, "vectors") > 0;
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : graph.tensors) names.push_back(spec.name);
+  refuse_idle_patterns("optimizer.no_decay", patterns, names, "tensor of the model");
+  for (TensorSpec& spec : graph.tensors)
+    spec.decays = !(all_vectors && spec.shape.size() < 2) && !is_covered(spec.name, patterns);
+}
+
 std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
                                             const std::string& source, const Patterns& skipped, uint64_t seed) {
   std::vector<std::string> names;

@@ -18,6 +18,9 @@ bool is_covered(const std::string& name, const Patterns& patterns);
 /// Marks the layers of `model.freeze`, which must leave something to train.
 void freeze_layers(Graph& graph, const Patterns& patterns);
 
+/// Marks the tensors that optimizer.no_decay names. Throws ExitCode::bad_config for a pattern that names none.
+void exempt_from_decay(Graph& graph, Patterns patterns);
+
 /// The tensors of `model.init` in the order of `specs`, with initial ones for those that `model.init_skip` covers.
 /// Any other difference is ExitCode::bad_data.
 std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,

@@ -33,18 +33,29 @@ std::string kernels_of(const models::Task& task) {
   key(task.augment.flip, task.augment.rot90, task.augment.shift > 0);
   key(task.loss.kind, task.loss.label_smoothing > 0, task.loss.class_weights.empty());
   for (const LossTerm& term : task.loss.sum) key(term.kind, term.factor == 1);
-  key(models::factor_follows_labels(task));
+  key(models::factors_follow_targets(task), task.loss.soft_labels, task.loss.pos_weight.empty(), task.steps,
+      task.is_residual);
+  for (const ExtraField& field : task.fields) key(field.name(), to_string(field.shape));
+  for (const Head& head : task.heads) key(head.name, head.loss.kind, head.loss.terms());
+  key(task.optimizer.ema.has_value(), std::ranges::all_of(task.graph.tensors, &models::TensorSpec::decays));
   key(task.optimizer.kind, models::update_rule(task.optimizer));
   return key.bytes();
 }
 
 // A model that is sure of the true labels, or whose first samples are all ignored, would have no gradient to compare.
+/// A residual model subtracts from its targets, and a result of NaN could not be compared.
+void fill_missing(std::vector<std::byte>& targets) {
+  const std::span values(reinterpret_cast<float*>(targets.data()), targets.size() / sizeof(float));
+  std::ranges::replace_if(
+      values, [](float value) { return std::isnan(value); }, 0.0F);
+}
+
 void draw_labels(const models::Task& task, std::vector<std::byte>& targets) {
   std::mt19937 random(1);
   std::uniform_int_distribution<int32_t> classes(0, static_cast<int32_t>(task.graph.output_shape().channels) - 1);
   const std::span labels(reinterpret_cast<int32_t*>(targets.data()), targets.size() / sizeof(int32_t));
   for (size_t index = 0; index < labels.size(); ++index)
-    labels[index] = task.ignores_some_labels() && index % 8 == 7 ? ignored_label : classes(random);
+    labels[index] = task.ignores_some_targets() && index % 8 == 7 ? ignored_label : classes(random);
 }
 
 }  // namespace
@@ -91,6 +102,13 @@ void GpuCheck::read_first_items(const data::Dataset& data, TrialStep& step) {
   const std::byte* targets = inputs + batch.value().offset(field::target);
   step.inputs.assign(inputs, inputs + step.samples * data.item_format().sample_bytes());
   step.targets.assign(targets, targets + step.samples * data.item_target_bytes());
+  step.task.fields = data.extra_fields();
+  for (const ExtraField& field : step.task.fields) {
+    const auto* words = batch.value().on_host().field<std::byte>(field.name());
+    std::vector<std::byte>& copy = step.fields.emplace_back(words, words + step.samples * field.sample_bytes());
+    if (step.task.is_residual && field.role == FieldRole::target && field.section.empty()) fill_missing(copy);
+  }
+  if (step.task.is_residual) fill_missing(step.targets);
 }
 
 int64_t GpuCheck::choose_samples(const models::Task& task, int64_t most, int64_t micro_batch) {

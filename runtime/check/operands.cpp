@@ -28,7 +28,7 @@ Operand as_compared(const models::Operand& operand) {
 double error_of_probabilities(const models::Loss& step) {
   const LossOptions& loss = step.options;
   double error = loss.takes_logits() ? 2e-6 : 0;
-  if (!loss.class_weights.empty()) error *= std::ranges::max(loss.class_weights);
+  if (!loss.channel_weights().empty()) error *= std::ranges::max(loss.channel_weights());
   return loss.kind == LossKind::dice ? error / step.shape.positions() : error;
 }
 

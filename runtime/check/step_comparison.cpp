@@ -29,12 +29,16 @@ class TrialBatch {
   TrialBatch(const TrialStep& step, int64_t samples, models::Device& gpu) {
     const size_t input_bytes = step.inputs.size() / step.samples;
     const size_t target_bytes = step.targets.size() / step.samples;
-    const auto layout = std::make_shared<BatchLayout>(supervised_batch(input_bytes, target_bytes));
+    const auto layout = std::make_shared<BatchLayout>(supervised_batch(input_bytes, target_bytes, step.task.fields));
     on_host_ = gpu.allocate_host(layout->bytes(samples));
     on_gpu_ = gpu.allocate(layout->bytes(samples));
-    const auto start_of = [&](const char* name) { return on_host_.get() + layout->offset(name, samples); };
+    const auto start_of = [&](std::string_view name) { return on_host_.get() + layout->offset(name, samples); };
     std::memcpy(start_of(field::input), step.inputs.data(), samples * input_bytes);
     std::memcpy(start_of(field::target), step.targets.data(), samples * target_bytes);
+    for (size_t number = 0; number < step.fields.size(); ++number) {
+      const ExtraField& extra = step.task.fields[number];
+      std::memcpy(start_of(extra.name()), step.fields[number].data(), samples * extra.sample_bytes());
+    }
     auto* keys = reinterpret_cast<SampleKey*>(start_of(field::keys));
     for (int64_t sample = 0; sample < samples; ++sample) keys[sample] = {sample, 0};
     gpu.upload(on_gpu_.get(), on_host_.get(), layout->bytes(samples));

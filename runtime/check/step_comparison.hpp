@@ -20,6 +20,7 @@ struct TrialStep {
   int64_t samples = 0;
   std::vector<float> model;  ///< as StateLayout::model
   std::vector<std::byte> inputs, targets;
+  std::vector<std::vector<std::byte>> fields;  ///< of the task
 };
 
 /// What comparing a step asks of the host.

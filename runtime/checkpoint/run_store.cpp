@@ -71,6 +71,7 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
   };
   load_moments(start.first_moments, plan.state.first_moments);
   load_moments(start.second_moments, plan.state.second_moments);
+  load_moments(start.average, plan.state.average);
   return cluster::broadcast_value(ranks, start.position);
 }
 
@@ -112,6 +113,7 @@ Checkpoint RunStore::resume(const models::Plan& plan, bool same_validation) {
   match(checkpoint.model, plan.tensors, plan.state.model);
   match(checkpoint.first_moments, trained, plan.state.first_moments);
   match(checkpoint.second_moments, trained, plan.state.second_moments);
+  match(checkpoint.average, trained, plan.state.average);
 
   RunPosition& position = checkpoint.position;
   if (position.best_step > 0 && !same_validation) {
@@ -158,22 +160,26 @@ void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition
   record.saved_after = {position.step, ceil_div(position.step, steps_per_epoch_)};
   SavedTensors tensors;
   tensors.list(plan.tensors, part_of(state, plan.state, plan.state.model), checkpoint.model);
+  std::vector<NamedTensor> published;
+  tensors.list(plan.tensors, part_of(state, plan.state, plan.state.model), published,
+               part_of(state, plan.state, plan.state.average));
   heartbeat();
   if (files.best) {
     best_.make_way(position.step);
     heartbeat();
-    files::write_safetensors(folder_.best_model(), checkpoint.model, tensors.values(), to_metadata(record));
+    files::write_safetensors(folder_.best_model(), published, tensors.values(), to_metadata(record));
   }
   heartbeat();
   if (files.checkpoint) {
     const models::TensorLayout trained = plan.tensors.trained_part();
     tensors.list(trained, part_of(state, plan.state, plan.state.first_moments), checkpoint.first_moments);
     tensors.list(trained, part_of(state, plan.state, plan.state.second_moments), checkpoint.second_moments);
+    tensors.list(trained, part_of(state, plan.state, plan.state.average), checkpoint.average);
     output::sync_metrics(folder_.metrics());
     data.describe(checkpoint);
     best_.note_checkpoint(checkpoint, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));
   }
-  if (files.model) files::write_safetensors(folder_.model(), checkpoint.model, tensors.values(), to_metadata(record));
+  if (files.model) files::write_safetensors(folder_.model(), published, tensors.values(), to_metadata(record));
 }
 
 }  // namespace hpctrain::checkpoint

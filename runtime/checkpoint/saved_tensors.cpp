@@ -7,12 +7,13 @@
 namespace hpctrain::checkpoint {
 
 void SavedTensors::list(const models::TensorLayout& layout, std::span<const float> flat,
-                        std::vector<NamedTensor>& tensors) {
+                        std::vector<NamedTensor>& tensors, std::span<const float> average) {
   tensors.resize(flat.empty() ? 0 : layout.specs().size());
   for (size_t index = 0; index < tensors.size(); ++index) {
     const models::TensorSpec& spec = layout.specs()[index];
     tensors[index] = {spec.name, spec.shape, {}};
-    sources_.emplace(&tensors[index], Source{spec, &flat[layout.offset(index)]});
+    sources_.emplace(&tensors[index],
+                     Source{spec, &(spec.is_trained() && !average.empty() ? average : flat)[layout.offset(index)]});
   }
   size_t largest = 0;
   for (const auto& [tensor, source] : sources_) largest = std::max<size_t>(largest, source.spec.size());

@@ -13,7 +13,9 @@ namespace hpctrain::checkpoint {
 class SavedTensors {
  public:
   /// Fills `tensors` with the names and shapes of those in `flat`, which may be empty. Neither may change afterwards.
-  void list(const models::TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors);
+  /// An `average` takes the place of the trained ones.
+  void list(const models::TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors,
+            std::span<const float> average = {});
   /// Gives the values of any tensor that has been listed.
   files::TensorValues values();
 

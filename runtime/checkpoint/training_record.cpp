@@ -39,6 +39,43 @@ Shape shape_from_json(const nlohmann::json& json) {
   return shape;
 }
 
+void add_selections(const config::DataAxes& axes, nlohmann::json& training) {
+  for (const auto& [key, selections] : axes.selections) {
+    for (const config::SelectionAxes& one : selections) {
+      nlohmann::json hashes = nlohmann::json::array();
+      for (const config::CoordinateHash& hash : one.coordinates) hashes.push_back({hash.sorted, hash.as_stored});
+      training["selections"][key].push_back(
+          {{"axes", one.letters}, {"dimensions", one.dimensions}, {"coordinates", hashes}});
+    }
+  }
+  for (const config::Variable& one : axes.variables) {
+    training["variables"].push_back({{"name", one.name},
+                                     {"units", one.units},
+                                     {"long_name", one.long_name},
+                                     {"dimension", one.dimension},
+                                     {"labels", one.labels}});
+  }
+  if (!axes.continued.empty()) training["continued"] = axes.continued;
+}
+
+void read_selections(const nlohmann::json& training, config::DataAxes& axes) {
+  const nlohmann::json selections = training.value("selections", nlohmann::json::object());
+  for (const auto& [key, list] : selections.items()) {
+    for (const nlohmann::json& one : list) {
+      config::SelectionAxes& read =
+          axes.selections[key].emplace_back(config::SelectionAxes{one.at("axes"), one.at("dimensions")});
+      for (const nlohmann::json& hash : one.at("coordinates")) read.coordinates.push_back({hash.at(0), hash.at(1)});
+      if (read.dimensions.size() != read.letters.size() ||
+          read.letters.find_first_not_of("NTCDHW") != std::string::npos)
+        throw std::invalid_argument("bad axes of a selection");
+    }
+  }
+  for (const nlohmann::json& one : training.value("variables", nlohmann::json::array()))
+    axes.variables.push_back(
+        {one.at("name"), one.at("units"), one.at("long_name"), one.at("dimension"), one.at("labels")});
+  axes.continued = training.value("continued", std::vector<int64_t>());
+}
+
 int64_t samples_in_fingerprint(const std::string& fingerprint) {
   return parse_integer(fingerprint.substr(0, fingerprint.find(' '))).value_or(0);
 }
@@ -96,6 +133,7 @@ files::Metadata to_metadata(const TrainingRecord& record) {
                      {"axes_stated", record.axes.stated},
                      {"sample_values", record.axes.sample_values}});
   }
+  add_selections(record.axes, training);
   if (record.input) training["input_shape"] = shape_to_json(*record.input);
   if (record.saved_after) training.update({{"step", record.saved_after->step}, {"epoch", record.saved_after->epoch}});
   return {{settings_key, config::describe_training(record.settings)},
@@ -119,6 +157,7 @@ std::optional<TrainingRecord> record_in(const files::Metadata& metadata, const s
     record.axes.stated = training.at("axes_stated");
     record.axes.sample_values = training.at("sample_values");
   }
+  read_selections(training, record.axes);
   if (training.contains("input_shape")) record.input = shape_from_json(training["input_shape"]);
   if (training.contains("step")) record.saved_after = {training["step"], training.at("epoch")};
   return record;

@@ -109,12 +109,24 @@ void inherit_scaling(const Weights& init, config::Settings& settings) {
     return !models::is_covered(tensor.name, settings.model.init_skip);
   };
   config::DataSettings& data = settings.data;
-  if (!data.states_input_scaling && is_kept(init.tensors.front())) data.transform = trained.data.transform;
+  if (!data.states_input_scaling && is_kept(init.tensors.front())) {
+    data.transform = trained.data.transform;
+    if (trained.data.normalize == config::Normalize::samples) data.normalize = config::Normalize::samples;
+  }
   const LossOptions& loss = settings.train.loss;
   const bool scales_targets = !loss.takes_logits();
   if (!data.states_target_scaling && scales_targets && is_kept(init.tensors.back())) {
     data.target_mean = trained.data.target_mean;
     data.target_std = trained.data.target_std;
+  }
+  for (auto& [name, section] : data.sections) {
+    const auto found = trained.data.sections.find(name);
+    if (found == trained.data.sections.end() || !config::is_unscaled(data, name)) continue;
+    section.transform = found->second.transform;
+    if (found->second.normalize == config::Normalize::samples) section.normalize = config::Normalize::samples;
+    if (models::is_covered(name, settings.model.init_skip)) continue;
+    section.target_mean = found->second.target_mean;
+    section.target_std = found->second.target_std;
   }
   if (config::to_ini(settings) != before) log::info("the data is scaled as it was for " + init.source);
 }

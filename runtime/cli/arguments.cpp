@@ -65,6 +65,9 @@ CLI::App* add_predict(CLI::App& app, infer::PredictOptions& options) {
   };
   command->add_option_function<std::string>("--as", set_form, "Write this in place of the logits of classes")
       ->check(CLI::IsMember({"probabilities", "labels"}));
+  command->add_option("--rollout", options.rollout, "Forecast this many steps, each from the last, along an axis T")
+      ->type_name("STEPS")
+      ->check(CLI::Range(int64_t{1}, config::most_rollout));
   return command;
 }
 

@@ -18,12 +18,15 @@
 namespace hpctrain::cli {
 namespace {
 
-// It reads the targets only if a built-in model's outputs depend on them, and then sets those.
-InputFormat survey_data(config::Settings& settings, RankGroup& ranks) {
+// It reads the targets only if a built-in model's outputs depend on them, and then sets those, or if the plan does.
+data::Dataset survey_data(config::Settings& settings, bool for_plan, RankGroup& ranks) {
   config::ModelSettings& model = settings.model;
   const bool needs_outputs = model.layers.empty() && !model.outputs;
+  const config::DataSettings& data = settings.data;
+  const bool needs_targets =
+      needs_outputs || (for_plan && (data.weight || data.forecast.lead > 0 || !data.sections.empty()));
   const auto open = [&](data::Split split) {
-    const data::TargetRules rules = needs_outputs ? data::TargetRules(settings.train.loss) : TargetKind::none;
+    const data::TargetRules rules = needs_targets ? data::TargetRules(settings.train.loss) : TargetKind::none;
     return data::Dataset(settings.data, split, rules, ranks, {.batch = settings.train.batch, .may_map = false});
   };
   data::Dataset train = open(data::Split::train);
@@ -34,7 +37,7 @@ InputFormat survey_data(config::Settings& settings, RankGroup& ranks) {
     startup::resolve_classes(settings, train, validation ? &*validation : nullptr, ranks);
     model.outputs = startup::infer_outputs(model, train, validation, ranks);
   }
-  return train.item_format();
+  return train;
 }
 
 bool cpu_has_fast_bf16() {
@@ -43,13 +46,18 @@ bool cpu_has_fast_bf16() {
 }
 
 // No device is asked, so that a login node can show the plan of a job that will run on GPUs.
-std::string describe_plan(models::Graph graph, const InputFormat& input, config::Settings& settings) {
+std::string describe_plan(models::Graph graph, data::Dataset& dataset, config::Settings& settings, RankGroup& ranks) {
   using config::DeviceKind;
   const bool on_gpu =
       settings.runtime.device.value_or(HPCTRAIN_HAS_CUDA ? DeviceKind::cuda : DeviceKind::cpu) == DeviceKind::cuda;
   config::TrainSettings& train = settings.train;
   if (!train.precision) train.precision = on_gpu || cpu_has_fast_bf16() ? Precision::bf16 : Precision::fp32;
-  models::Task task = startup::task_of(models::Use::training, std::move(graph), input, settings);
+  models::Task task = startup::task_of(models::Use::training, std::move(graph), dataset.item_format(), settings);
+  if (dataset.target_kind() != TargetKind::none) {
+    dataset.match_targets(task.graph.output_shape(), ranks, startup::head_shapes(task.graph));
+    task.lacks_targets = dataset.lacks_targets();
+  }
+  startup::attach_fields(task, dataset, settings.data);
   task.recomputes = train.recompute.value_or(false);
   if (!train.micro_batch && task.graph.has_batch_norm())
     train.micro_batch = hpctrain::train::batch_norm_micro_batch(train.batch);
@@ -65,12 +73,13 @@ std::string describe_plan(models::Graph graph, const InputFormat& input, config:
 std::string describe_model(const ModelOptions& options) {
   config::Settings settings = config::read_settings(options.config.file, options.config.overrides);
   SingleRank ranks;
-  const InputFormat input = survey_data(settings, ranks);
+  data::Dataset dataset = survey_data(settings, options.plan, ranks);
   config::ModelSettings& model = settings.model;
   const checkpoint::Weights init =
       model.layers.empty() ? checkpoint::read_starting_weights(model, ranks) : checkpoint::Weights{};
-  models::Graph graph = startup::build_model(model, input.shape, init);
-  return options.plan ? describe_plan(std::move(graph), input, settings) : models::list_layers(graph);
+  models::Graph graph =
+      startup::build_model(model, dataset.item_format().shape, init, startup::ports_of(settings.data, dataset));
+  return options.plan ? describe_plan(std::move(graph), dataset, settings, ranks) : models::list_layers(graph);
 }
 
 }  // namespace hpctrain::cli

@@ -14,6 +14,7 @@
 #include "runtime/startup/data.hpp"
 #include "runtime/startup/futile_training.hpp"
 #include "runtime/startup/held_out.hpp"
+#include "runtime/startup/task_builder.hpp"
 #include "runtime/validation/validator.hpp"
 
 namespace hpctrain::infer {
@@ -63,9 +64,10 @@ output::ValidationScores validate(config::Settings& settings, checkpoint::Weight
   if (settings.data.validation_fraction && weights.record)
     startup::refuse_shifted_split(*weights.record, settings, dataset, ranks);
   startup::resolve_classes(settings, dataset, nullptr, ranks);
-  const models::Task task = build_inference_task(models::Use::evaluation, settings, dataset, weights, device, ranks);
+  models::Task task = build_inference_task(models::Use::evaluation, settings, dataset, weights, device, ranks);
   startup::refuse_single_class(task);
-  dataset.match_targets(task.graph.output_shape(), ranks);
+  dataset.match_targets(task.graph.output_shape(), ranks, startup::head_shapes(task.graph));
+  startup::attach_fields(task, dataset, settings.data);
 
   TrainedModel model(task, weights, dataset, settings, device, ranks);
   const auto validator = validation::make_validator(dataset, model.ready(), validation::WithSlices::no, ranks);

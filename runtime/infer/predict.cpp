@@ -11,11 +11,11 @@
 #include "io/config/trained.hpp"
 #include "io/config/values/values.hpp"
 #include "io/data/index/stored_array.hpp"
-#include "io/data/volumes/volumes.hpp"
 #include "runtime/infer/predictor.hpp"
 #include "runtime/infer/trained_model.hpp"
 #include "runtime/infer/trained_weights.hpp"
 #include "runtime/startup/data.hpp"
+#include "runtime/startup/task_builder.hpp"
 
 namespace hpctrain::infer {
 namespace {
@@ -63,24 +63,30 @@ std::vector<std::string> share_inputs(const PredictOptions& options, RankGroup& 
   return files;
 }
 
-predictions::PredictionLayout layout_of(const data::Dataset& dataset, const Shape& output,
-                                        const predictions::PredictionValues& values) {
-  predictions::PredictionLayout layout{
-      {}, values.stored_channels(), values.has_channel_axis(), output.rank, values.type()};
-  int64_t first = 0;
-  for (const data::Shard& shard : dataset.input_shards()) {
-    layout.sources.push_back(
-        {shard.array.file, shard.rows(), dataset.volumes() ? dataset.volumes()->extent_of(first) : output.extent});
-    first += shard.rows();
+void set_rollout(int64_t steps, config::Settings& settings) {
+  config::DataSettings& data = settings.data;
+  const char* obstacle = data.forecast.lead == 0                        ? "the model has no data.lead"
+                         : settings.train.loss.takes_logits()           ? "the model gives classes"
+                         : steps == 1                                   ? nullptr
+                         : data.has_patches()                           ? "it does not go with data.patch"
+                         : data.normalize == config::Normalize::samples ? "it does not go with data.normalize = samples"
+                                                                        : nullptr;
+  if (obstacle) {
+    throw Error(ExitCode::usage, fmt::format("--rollout feeds a forecast back into the model, but {}", obstacle),
+                data.has_patches() ? "Add --set data.patch=none to predict on whole samples." : "Take it out.");
   }
-  return layout;
+  data.forecast.rollout = steps;
 }
 
 /// A hash of all that the predictions depend on, beyond rounding. Only rank 0 has the weights' values.
-uint64_t job_hash(const config::Settings& settings, predictions::Form form, const data::Dataset& dataset,
+uint64_t job_hash(const config::Settings& settings, const PredictOptions& options, const data::Dataset& dataset,
                   const checkpoint::Weights& weights) {
   MessageWriter facts;
-  facts(std::string(HPCTRAIN_VERSION), config::describe_training(settings), form, dataset.axes().input);
+  facts(std::string(HPCTRAIN_VERSION), config::describe_training(settings), options.form, options.rollout.value_or(0),
+        dataset.axes().input);
+  for (const auto& [key, selections] : dataset.axes().selections) {
+    for (const config::SelectionAxes& axes : selections) facts(axes.letters);
+  }
   for (const data::Shard& shard : dataset.input_shards())
     facts(shard.array.file, shard.array.dataset, shard.array.stamp, shard.array.sources);
   for (const NamedTensor& tensor : weights.tensors)
@@ -108,16 +114,17 @@ int64_t predict_into(const PredictOptions& options, config::Settings& settings, 
     for (const data::SourceFile& source : dataset.input_shards()[shard].array.sources)
       refuse_to_replace(options.output, {source.path}, "which holds some of the inputs");
   }
-  const models::Task task = build_inference_task(models::Use::prediction, settings, dataset, weights, device, ranks);
-  const Shape& output = task.graph.output_shape();
-  const predictions::PredictionValues values(options.form, output.channels, settings);
-  const predictions::PredictionLayout layout = layout_of(dataset, output, values);
+  models::Task task = build_inference_task(models::Use::prediction, settings, dataset, weights, device, ranks);
+  startup::attach_fields(task, dataset, settings.data);
+  const Shape output = task.graph.output_shape();
+  PredictionFormat format(task, dataset, settings, options.form, options.rollout.has_value());
 
   TrainedModel model(task, weights, dataset, settings, device, ranks);
-  const uint64_t job = job_hash(settings, options.form, dataset, weights);
+  const uint64_t job = job_hash(settings, options, dataset, weights);
   weights = {};
   const auto inference = outputs::make_inference(dataset, model.ready());
-  PredictionSink sink(options.output, layout, job, inference->units(), device, ranks);
+  PredictionSink sink(options.output, format.layout(), job, inference->units(), device, ranks);
+  format.set_offsets(sink.progress().offsets);
   log::info(fmt::format("predicting {} {} {}", counted(dataset.size(), "output"),
                         dataset.volumes() ? "by tiles of" : "of", to_string(output)));
   if (dataset.volumes() && inference->units() < ranks.size()) {
@@ -125,9 +132,8 @@ int64_t predict_into(const PredictOptions& options, config::Settings& settings, 
                              ranks.size() - inference->units()),
                  "Start fewer ranks, or predict more files in one job.");
   }
-  const int64_t not_finite = Predictor(*inference, dataset.volumes() ? "slab" : "sample",
-                                       {values, layout, sink.progress().offsets}, sink, times, ranks)
-                                 .run();
+  const int64_t not_finite =
+      Predictor(*inference, dataset.volumes() ? "slab" : "sample", format, sink, times, ranks).run();
   dataset.check_files(ranks);
   sink.commit();
   return not_finite;
@@ -144,6 +150,7 @@ startup::ConfigSource without_data_files(startup::ConfigSource config) {
 void predict(const PredictOptions& options, cluster::MpiGroup& ranks) {
   const cluster::Clock::time_point started = cluster::Clock::now();
   auto [settings, weights, chosen_by_file] = find_trained_weights(options.config, options.weights, false, ranks);
+  if (options.rollout) set_rollout(*options.rollout, settings);
   settings.data.train.clear();
   settings.data.validation = share_inputs(options, ranks);
 

@@ -15,6 +15,7 @@ struct PredictOptions {
   std::vector<std::string> inputs;  ///< files or globs
   std::filesystem::path output;
   predictions::Form form{};
+  std::optional<int64_t> rollout;
 };
 
 /// Returns `config` with placeholders for its data files, which `predict` needs neither set nor valid.

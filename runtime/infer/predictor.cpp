@@ -15,15 +15,15 @@ namespace {
 
 constexpr cluster::Seconds time_between_reports{10};
 constexpr cluster::Seconds longest_round{0.1};
-constexpr int64_t most_values_a_round = 1 << 20;
+constexpr size_t most_bytes_a_round = 4 << 20;
 
 }  // namespace
 
-Predictor::Predictor(outputs::Inference& inference, const char* unit, predictions::PredictionEncoder encoder,
-                     PredictionSink& sink, const PredictionTimes& times, cluster::MpiGroup& ranks)
+Predictor::Predictor(outputs::Inference& inference, const char* unit, PredictionFormat& format, PredictionSink& sink,
+                     const PredictionTimes& times, cluster::MpiGroup& ranks)
     : inference_(inference),
       unit_(unit),
-      encoder_(std::move(encoder)),
+      format_(format),
       sink_(sink),
       times_(times),
       ranks_(ranks),
@@ -59,10 +59,11 @@ int64_t Predictor::run() {
   }
 }
 
-void Predictor::take(int64_t sample, const Roi& roi, std::span<const float> values) {
-  not_finite_ += encoder_.encode(sample, roi, values, writes_);
-  values_in_round_ += std::ssize(values);
-  if (writes_.bytes.size() >= most_values_a_round * sizeof(float)) sink_.write_own(writes_);
+void Predictor::take(const outputs::OutputBlock& block) {
+  const size_t before = writes_.bytes.size();
+  not_finite_ += format_.encode(block, writes_);
+  bytes_in_round_ += writes_.bytes.size() - before;
+  if (writes_.bytes.size() >= most_bytes_a_round) sink_.write_own(writes_);
 }
 
 void Predictor::finish(int64_t units) {
@@ -72,8 +73,8 @@ void Predictor::finish(int64_t units) {
 
 void Predictor::run_passes() try {
   const auto began = cluster::Clock::now();
-  values_in_round_ = 0;
-  while (passes_left_ > 0 && values_in_round_ < most_values_a_round && cluster::time_since(began) < longest_round) {
+  bytes_in_round_ = 0;
+  while (passes_left_ > 0 && bytes_in_round_ < most_bytes_a_round && cluster::time_since(began) < longest_round) {
     --passes_left_;
     inference_.run_pass(*this);
     ranks_.note_progress();

@@ -3,6 +3,7 @@
 #include <exception>
 #include <optional>
 
+#include "runtime/infer/prediction_format.hpp"
 #include "runtime/infer/prediction_sink.hpp"
 #include "runtime/outputs/inference.hpp"
 #include "runtime/train/time_budget.hpp"
@@ -21,8 +22,8 @@ struct PredictionTimes {
 class Predictor final : private outputs::OutputSink {
  public:
   /// `unit` names one of the inference's units, for the log.
-  Predictor(outputs::Inference& inference, const char* unit, predictions::PredictionEncoder encoder,
-            PredictionSink& sink, const PredictionTimes& times, cluster::MpiGroup& ranks);
+  Predictor(outputs::Inference& inference, const char* unit, PredictionFormat& format, PredictionSink& sink,
+            const PredictionTimes& times, cluster::MpiGroup& ranks);
 
   /// Returns when every rank's predictions are on storage, with the number of them that are not finite. It throws on
   /// all ranks if one fails, and, after saving the progress, if one gets a signal or runs out of time.
@@ -36,7 +37,7 @@ class Predictor final : private outputs::OutputSink {
     bool failed = false, must_stop = false, wants_save = false;
   };
 
-  void take(int64_t sample, const Roi& roi, std::span<const float> values) override;
+  void take(const outputs::OutputBlock& block) override;
   void finish(int64_t units) override;
   void run_passes();
   /// Returns the sum of all ranks' conditions, or throws if any has failed.
@@ -46,13 +47,13 @@ class Predictor final : private outputs::OutputSink {
 
   outputs::Inference& inference_;
   const char* unit_;
-  predictions::PredictionEncoder encoder_;
+  PredictionFormat& format_;
   PredictionSink& sink_;
   PredictionTimes times_;
   cluster::MpiGroup& ranks_;
   IndexRanges share_;
   int64_t passes_left_;
-  int64_t values_in_round_ = 0;
+  size_t bytes_in_round_ = 0;
   int64_t finished_below_ = 0;
   int64_t not_finite_ = 0, not_finite_in_finished_ = 0;
   predictions::Writes writes_;

@@ -57,7 +57,9 @@ int64_t most_items_a_pass(const models::Task& task, const data::Dataset& dataset
 
 int64_t largest_useful_pass(const models::Task& task, const data::Dataset& dataset, int64_t batch,
                             const models::Device& device, int ranks) {
-  const size_t output_bytes = task.graph.output_shape().elements() * sizeof(float);
+  size_t output_bytes = 0;
+  for (size_t head = 0; head <= task.heads.size(); ++head)
+    output_bytes += task.steps * task.graph.output_shape(head).elements() * sizeof(float);
   const size_t most_bytes = dataset.volumes() ? most_host_bytes_a_pass / 8 : most_host_bytes_a_pass;
   const models::Plan plan = models::make_plan(task, device.fusions(), 1, 1);
   const auto is_useful = [&, liked = device.preferred_pass_bytes()](int64_t count) {
@@ -77,8 +79,9 @@ models::Task build_inference_task(models::Use use, config::Settings& settings, c
   if (model.layers.empty() && !model.outputs)
     model.outputs = models::outputs_in(checkpoint::shapes_in(weights), model.name).value_or(1);
   const InputFormat& input = dataset.item_format();
-  models::Task task =
-      startup::make_task(use, startup::build_model(model, input.shape, weights), input, settings, device, ranks);
+  models::Task task = startup::make_task(
+      use, startup::build_model(model, input.shape, weights, startup::ports_of(settings.data, dataset)), input,
+      settings, device, ranks);
   const std::vector<models::TensorSpec>& specs = task.graph.tensors;
   weights.tensors = models::match_tensors(
       specs, checkpoint::tensors_for(specs, {weights.source, std::move(weights.tensors), weights.aliases}),
@@ -103,9 +106,7 @@ models::CompiledPlan TrainedModel::plan_work(const data::Dataset& dataset, const
                                              cluster::MpiGroup& ranks) {
   const startup::MemoryBudget budget(device_, device_.free_memory(), ranks);
   const auto compile = [&](const models::Task& task) {
-    const std::vector<int64_t> sizes = task.use == models::Use::prediction || task.infers_tiles
-                                           ? std::vector{capacity_}
-                                           : validation::pass_sizes(dataset, capacity_, ranks);
+    const std::vector<int64_t> sizes = validation::pass_sizes(task, dataset, capacity_, ranks);
     return models::CompiledPlan(task, {capacity_, {}, sizes}, settings.train.deterministic, device_);
   };
   const auto need_of = [&](const models::Task& task, const models::CompiledPlan& compiled) {

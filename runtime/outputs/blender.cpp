@@ -50,7 +50,7 @@ void make_room(std::vector<float>& zeros, int64_t count) {
 Blender::Blender(const Shape& tile, int threads, ThreadStarter& starter)
     : tile_(tile), tile_weights_(gaussian_weights(tile.extent)), pool_(threads, starter) {}
 
-void Blender::add(const data::Sweep& sweep, int64_t index, const float* values, OutputSink& sink) {
+void Blender::add(const data::Sweep& sweep, int64_t index, const float* values, RegionSink& sink) {
   const data::Tiling& tiling = *sweep.tiling;
   if (index == 0) begin(sweep);
   const Extent tile = tiling.tile_at(sweep.tiles, index);
@@ -105,7 +105,7 @@ void Blender::accumulate(const Roi& tile, const float* values) {
   });
 }
 
-void Blender::emit(int64_t sample, const Roi& roi, OutputSink& sink) {
+void Blender::emit(int64_t sample, const Roi& roi, RegionSink& sink) {
   const int64_t planes = ceil_div(values_emitted_at_once, roi.size.h * roi.size.w * tile_.channels);
   for (int64_t first = roi.corner.d; first < roi.end(0); first += planes) {
     Roi part = roi;

@@ -8,6 +8,15 @@
 
 namespace hpctrain::outputs {
 
+/// Takes blended regions, in D,H,W,C order.
+class RegionSink {
+ public:
+  virtual ~RegionSink() = default;
+  virtual void take(int64_t sample, const Roi& roi, std::span<const float> values) = 0;
+  /// All of this rank's slabs below that number have been taken.
+  virtual void finish(int64_t slabs) = 0;
+};
+
 /// Averages overlapping tiles with Gaussian weights. It holds the sums of one layer of one column, in a ring along the
 /// sweep axis, and hands each row of cells on as soon as no later tile reaches it.
 class Blender {
@@ -16,7 +25,7 @@ class Blender {
   Blender(const Shape& tile, int threads, ThreadStarter& starter);
 
   /// Takes the `index`th tile of the sweep, in D,H,W,C order. They must come in order.
-  void add(const data::Sweep& sweep, int64_t index, const float* values, OutputSink& sink);
+  void add(const data::Sweep& sweep, int64_t index, const float* values, RegionSink& sink);
 
  private:
   void begin(const data::Sweep& sweep);
@@ -25,7 +34,7 @@ class Blender {
   template <typename Visit>
   void share_lines(const Roi& roi, Visit visit);
   void accumulate(const Roi& tile, const float* values);
-  void emit(int64_t sample, const Roi& roi, OutputSink& sink);
+  void emit(int64_t sample, const Roi& roi, RegionSink& sink);
 
   Shape tile_;
   std::vector<float> tile_weights_;

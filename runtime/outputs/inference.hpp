@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "core/ranges.hpp"
 #include "core/roi.hpp"
@@ -10,12 +12,25 @@
 
 namespace hpctrain::outputs {
 
-/// Takes the model's output for whole samples, region by region, on the main thread.
+/// Consecutive whole samples, or a region of one, in host memory and in D,H,W,C order.
+struct OutputBlock {
+  /// The shape that a field or an output of one item has here.
+  Shape shape_of(Shape item) const {
+    if (region) item.extent = region->size;
+    return item;
+  }
+
+  int64_t first_sample = 0;
+  std::optional<Roi> region;
+  std::vector<const float*> outputs;  ///< as in Program::outputs
+  HostBatch fields;                   ///< all that the dataset has but the input
+};
+
+/// Takes the model's outputs on the main thread.
 class OutputSink {
  public:
   virtual ~OutputSink() = default;
-  /// `values` are in D,H,W,C order.
-  virtual void take(int64_t sample, const Roi& roi, std::span<const float> values) = 0;
+  virtual void take(const OutputBlock& block) = 0;
   /// All of this rank's units below that number have been taken.
   virtual void finish(int64_t /*units*/) {}
 };
@@ -43,6 +58,9 @@ class Inference {
   virtual int64_t passes() const = 0;
   /// Gives the sink what the next pass completes. The call after the last begins again. Throws what reading threw.
   virtual void run_pass(OutputSink& sink) = 0;
+  // These two go likewise through blocks without outputs, of which the ranks have each target once between them.
+  virtual int64_t readings() = 0;
+  virtual void read_fields(OutputSink& sink) = 0;
 };
 
 /// The arguments must outlive the result.

@@ -6,15 +6,19 @@
 
 namespace hpctrain::outputs {
 
-OutputCopy::OutputCopy(const ReadyModel& model, int64_t most_items)
+OutputCopy::OutputCopy(const ReadyModel& model, int64_t most_items, size_t output)
     : model_(model),
-      value_bytes_(model.task.precision == Precision::bf16 ? sizeof(BFloat16) : sizeof(float)),
-      memory_(model.device.allocate_host(most_items * model.task.graph.output_shape().elements() * value_bytes_)),
+      output_(output),
+      elements_(model.task.graph.output_shape(output % model.task.graph.outputs.size()).elements()),
+      value_bytes_(size_of(
+          model.engine.plan().inference.buffers[model.engine.plan().inference.outputs.at(output).id].type.element,
+          model.task.precision)),
+      memory_(model.device.allocate_host(most_items * elements_ * value_bytes_)),
       copied_(model.device.make_event()) {}
 
 void OutputCopy::start(int64_t items) {
-  count_ = items * model_.task.graph.output_shape().elements();
-  model_.device.download(memory_.get(), model_.engine.output(), count_ * value_bytes_);
+  count_ = items * elements_;
+  model_.device.download(memory_.get(), model_.engine.output(output_), count_ * value_bytes_);
   copied_->record();
 }
 
@@ -49,31 +53,54 @@ OutputStream::OutputStream(const data::Dataset& dataset, const data::Sampler* sa
             return data::Request{0, first, end - first};
           },
           model.device, model.feeder, waiter),
-      copies_{OutputCopy(model, model.capacity), OutputCopy(model, model.capacity)} {
+      layout_(supervised_batch(0, dataset.item_target_bytes(), dataset.extra_fields())) {
   for (const auto& [first, end] : items) passes_ += ceil_div(end - first, model.capacity);
+  for (Slot& slot : slots_) {
+    while (slot.copies.size() < model.engine.plan().inference.outputs.size())
+      slot.copies.emplace_back(model, model.capacity, slot.copies.size());
+  }
+  // The loader gets its buffer back before the outputs arrive.
+  batches_.watch([this](const data::Batch& batch) {
+    const std::span fields = batch.bytes.subspan(batch.offset(field::target));
+    slots_[launched_ % slots_.size()].fields.assign(fields.begin(), fields.end());
+  });
 }
 
 OutputStream::~OutputStream() {
   try {
-    waiter_.wait_until("the device", [this] { return std::ranges::all_of(copies_, &OutputCopy::has_arrived); });
+    waiter_.wait_until("the device", [this] {
+      return std::ranges::all_of(slots_,
+                                 [](Slot& slot) { return std::ranges::all_of(slot.copies, &OutputCopy::has_arrived); });
+    });
   } catch (const std::exception&) {  // A device that has failed works no more.
   }
 }
 
-void OutputStream::launch() {
+OutputStream::Slot& OutputStream::launch(bool runs_model) {
   cluster::Seconds starved{};
-  model_.engine.infer(batches_.next(starved));
+  const models::Pass pass = batches_.next(starved);
+  if (runs_model) model_.engine.infer(pass);
   batches_.finish();
-  const size_t slot = launched_++ % copies_.size();
-  in_flight_[slot] = cursor_.next();
-  copies_[slot].start(in_flight_[slot].end - in_flight_[slot].first);
+  Slot& slot = slots_[launched_++ % slots_.size()];
+  const auto [first, end] = cursor_.next();
+  slot.block.first_sample = first;
+  slot.block.outputs.clear();
+  slot.block.fields = {slot.fields.data(), &layout_, pass.samples, end - first};
+  for (size_t output = 0; runs_model && output < slot.copies.size(); ++output) slot.copies[output].start(end - first);
+  return slot;
 }
 
-OutputStream::Outputs OutputStream::next() {
-  if (launched_ == returned_) launch();
-  if (launched_ % passes_ != 0) launch();
-  const size_t slot = returned_++ % copies_.size();
-  return {in_flight_[slot], copies_[slot].wait_for_values(waiter_)};
+const OutputBlock& OutputStream::next() {
+  if (launched_ == returned_) launch(true);
+  if (launched_ % passes_ != 0) launch(true);
+  Slot& slot = slots_[returned_++ % slots_.size()];
+  for (OutputCopy& copy : slot.copies) slot.block.outputs.push_back(copy.wait_for_values(waiter_).data());
+  return slot.block;
+}
+
+const OutputBlock& OutputStream::next_without_model() {
+  ++returned_;
+  return launch(false).block;
 }
 
 }  // namespace hpctrain::outputs

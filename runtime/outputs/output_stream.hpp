@@ -8,10 +8,10 @@
 
 namespace hpctrain::outputs {
 
-/// The engine's output of a pass on its way to the host.
+/// One of the engine's outputs of a pass on its way to the host.
 class OutputCopy {
  public:
-  OutputCopy(const ReadyModel& model, int64_t most_items);
+  OutputCopy(const ReadyModel& model, int64_t most_items, size_t output = 0);
 
   /// Queues the copy of the latest pass's first items.
   void start(int64_t items);
@@ -21,6 +21,8 @@ class OutputCopy {
 
  private:
   ReadyModel model_;
+  size_t output_;
+  int64_t elements_;  ///< of an item
   size_t value_bytes_;
   size_t count_ = 0;
   Memory memory_;
@@ -37,13 +39,12 @@ class OutputStream {
   /// It waits for the pass that the device has, which uses its memory.
   ~OutputStream();
 
-  struct Outputs {
-    IndexRange items;
-    std::span<const float> values;  ///< each item's in D,H,W,C order, valid until the next call
-  };
   int64_t passes() const { return passes_; }
   /// It never runs ahead past the last item, since the weights may change before the first is asked for again.
-  Outputs next();
+  /// The block's samples are items, and it is valid until the next call.
+  const OutputBlock& next();
+  /// Takes the place of `next` for a whole round of the items.
+  const OutputBlock& next_without_model();
 
  private:
   /// Cuts the items into passes, and after the last begins again.
@@ -55,7 +56,13 @@ class OutputStream {
     size_t range = 0;
     int64_t taken = 0;  ///< of that range
   };
-  void launch();
+  /// A pass, from its launch until the next but one.
+  struct Slot {
+    std::vector<OutputCopy> copies;
+    std::vector<std::byte> fields;
+    OutputBlock block;
+  };
+  Slot& launch(bool runs_model);
 
   ReadyModel model_;
   Waiter& waiter_;
@@ -63,8 +70,8 @@ class OutputStream {
   int64_t passes_ = 0;
   int64_t launched_ = 0, returned_ = 0;
   train::BatchStream batches_;
-  std::array<OutputCopy, 2> copies_;
-  std::array<IndexRange, 2> in_flight_;
+  BatchLayout layout_;  ///< of a batch without its input
+  std::array<Slot, 2> slots_;
 };
 
 }  // namespace hpctrain::outputs

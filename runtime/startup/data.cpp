@@ -11,6 +11,7 @@
 #include "io/data/integrity/whole_read.hpp"
 #include "io/data/sampling/patch_sampler.hpp"
 #include "io/data/sampling/reading_plan.hpp"
+#include "io/data/selections/selected_data.hpp"
 #include "io/output/output_folder.hpp"
 #include "runtime/startup/hardware.hpp"
 
@@ -34,9 +35,24 @@ data::LabelSurvey survey_counted_labels(const data::Dataset& dataset, RankGroup&
               "Check train.ignore_index and the targets.");
 }
 
-std::string overlap_setting(const config::Settings& settings) {
-  if (config::is_overlap_metric(settings.train.best_metric)) return "train.best_metric = " + settings.train.best_metric;
-  return config::is_overlap_metric(settings.search.metric) ? "sweep.metric = " + settings.search.metric : "";
+/// The model takes both splits in one form.
+void check_fields_agree(const data::Dataset& train, const data::Dataset& validation) {
+  for (const ExtraField& field : train.extra_fields()) {
+    const ExtraField* other = find_field(validation.extra_fields(), field.role, field.section, field.step);
+    if (other && other->shape == field.shape && other->step == field.step) continue;
+    throw Error(ExitCode::bad_data,
+                fmt::format("the {} is {} in data.train, but {} in data.validation", field.name(),
+                            to_string(field.shape), other ? to_string(other->shape) : "absent"),
+                "Both must have the same variables, axes and sizes.");
+  }
+  if (train.axes().continued == validation.axes().continued) return;
+  throw Error(ExitCode::bad_config, "the targets of data.validation continue other inputs than those of data.train do",
+              "Name the same variables in data.validation_input and data.validation_target.");
+}
+
+void log_missing_share(const data::Dataset& dataset, const char* split, RankGroup& ranks) {
+  if (const double share = dataset.missing_share(ranks); share > 0)
+    log::info(fmt::format("{:.3g}% of the {} targets are missing, and count in no loss or metric", 100 * share, split));
 }
 
 }  // namespace
@@ -51,7 +67,7 @@ data::ReadingOptions reading_options(const config::Settings& settings, const Har
 }
 
 void read_like(const data::Dataset& train, config::DataSettings& settings) {
-  if (settings.conventions == config::Conventions::all) settings.trained_axes = train.axes();
+  if (settings.conventions == config::Conventions::all || train.sources()) settings.trained_axes = train.axes();
 }
 
 std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, data::Dataset& dataset,
@@ -90,7 +106,9 @@ int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& t
 }
 
 Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks)
-    : train(open_split(settings, data::Split::train, hardware, ranks)), overlap_setting_(overlap_setting(settings)) {
+    : train(open_split(settings, data::Split::train, hardware, ranks)),
+      ranking_metrics_{{"train.best_metric", settings.train.best_metric}, {"sweep.metric", settings.search.metric}},
+      has_classes_(settings.train.loss.has_classes()) {
   log::info("training data: " + train.describe());
   if (settings.train.drop_last && train.epoch_size() < settings.train.batch) {
     throw Error(ExitCode::bad_config,
@@ -106,6 +124,7 @@ Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& rank
   } else {
     data::log_reading_plan(train.plan(), train.is_cached(), ranks.size());
   }
+  train.measure_inputs(settings.data, ranks);
   if (settings.data.has_validation()) open_validation(settings, hardware, ranks);
   const auto labels = resolve_classes(settings, train,
                                       validation && !settings.data.validation_fraction ? &*validation : nullptr, ranks);
@@ -124,33 +143,57 @@ Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& rank
 
 void Data::open_validation(config::Settings& settings, const Hardware& hardware, RankGroup& ranks) {
   if (settings.data.validation_fraction) {
-    data::refuse_repeated_samples(train.input_shards(), ranks);
+    train.sources() ? data::refuse_repeated_samples(*train.sources(), ranks)
+                    : data::refuse_repeated_samples(train.input_shards(), ranks);
     settings.data.validation_split = train.selection().split();
     validation.emplace(train.held_out());
   } else {
     read_like(train, settings.data);
     validation.emplace(open_split(settings, data::Split::validation, hardware, ranks));
-    data::refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
+    if (train.sources() && validation->sources()) {
+      data::refuse_samples_in_both(*train.sources(), *validation->sources(), ranks);
+    } else {
+      data::refuse_samples_in_both(train.input_shards(), validation->input_shards(), ranks);
+    }
     validation->cache_if_small(ranks);
   }
   log::info("validation data: " + validation->describe());
   const Shape& trained_on = train.item_format().shape;
   const Shape& validated_on = validation->item_format().shape;
-  if (trained_on == validated_on) return;
+  if (trained_on == validated_on) return check_fields_agree(train, *validation);
   throw Error(ExitCode::bad_data,
               fmt::format("the samples of data.train are {}, but those of data.validation are {}",
                           to_string(trained_on), to_string(validated_on)),
               "Both must have the same shape, or with data.patch the same channels.");
 }
 
-void Data::match_targets(const Shape& output, RankGroup& ranks) {
-  train.match_targets(output, ranks);
-  if (validation) validation->match_targets(output, ranks);
-  if (overlap_setting_.empty() || output.positions() > 1) return;
-  throw Error(ExitCode::bad_config,
-              fmt::format("{} needs a class for each position, but the model's output is {}", overlap_setting_,
-                          to_string(output)),
-              "Write loss or accuracy.");
+void Data::match_targets(const Shape& output, const std::map<std::string, Shape>& heads, config::DataSettings& settings,
+                         RankGroup& ranks) {
+  train.match_targets(output, ranks, heads);
+  train.measure_targets(settings, ranks);
+  log_missing_share(train, "training", ranks);
+  if (validation) {
+    validation->match_targets(output, ranks, heads);
+    validation->scale_as(settings);
+    log_missing_share(*validation, "validation", ranks);
+  }
+  const auto is_alike = [&](const std::string& name) {
+    return train.has_soft_labels(name) == validation->has_soft_labels(name);
+  };
+  if (validation &&
+      (!is_alike("") || !std::ranges::all_of(heads, [&](const auto& head) { return is_alike(head.first); }))) {
+    throw Error(ExitCode::bad_data,
+                "one of data.train and data.validation has labels where the other has probabilities",
+                "Store the targets of both alike.");
+  }
+  for (const auto& [key, metric] : ranking_metrics_) {
+    const bool lacks_positions = config::is_overlap_metric(metric) && output.positions() == 1;
+    if (!lacks_positions && !(metric.starts_with("au") && has_classes_ && output.channels != 2)) continue;
+    throw Error(ExitCode::bad_config,
+                fmt::format("{} = {} needs {}, but the model's output is {}", key, metric,
+                            lacks_positions ? "a class for each position" : "two classes", to_string(output)),
+                "Write loss or accuracy.");
+  }
 }
 
 void Data::check_samples(RankGroup& ranks) const {

@@ -27,11 +27,13 @@ int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& t
 
 /// A job's indexed data. All ranks call these together.
 struct Data {
-  /// It refuses validation data that is also trained on, and replaces `auto` in the split and the classes.
+  /// It refuses validation data that is also trained on, and replaces `auto` in the split and the classes. It also
+  /// measures the inputs for data.normalize.
   Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
-  /// Also refuses a `train.best_metric` that targets for this output cannot give.
-  void match_targets(const Shape& output, RankGroup& ranks);
+  /// Also measures the targets for data.normalize, and refuses a `train.best_metric` that this output cannot give.
+  void match_targets(const Shape& output, const std::map<std::string, Shape>& heads, config::DataSettings& settings,
+                     RankGroup& ranks);
   /// Reads the samples as training would, all of them if the data is small.
   void check_samples(RankGroup& ranks) const;
   /// Stages the data and saves the index. These write files, so they wait until the run starts and its folder exists.
@@ -43,7 +45,8 @@ struct Data {
  private:
   void open_validation(config::Settings& settings, const Hardware& hardware, RankGroup& ranks);
 
-  std::string overlap_setting_;  ///< as in "sweep.metric = iou", if a key asks for such a metric
+  std::vector<std::pair<std::string, std::string>> ranking_metrics_;  ///< with the keys that ask for them
+  bool has_classes_;
 };
 
 }  // namespace hpctrain::startup

@@ -18,8 +18,8 @@ const std::string& layer_name(const models::Graph& graph, const models::Node& no
 }
 
 /// The last node that gives the output its range, which pooling, repeating and dropping values leave alone.
-const models::Node* node_that_bounds_output(const models::Graph& graph) {
-  const models::Node* node = graph.producer(graph.outputs.front().value);
+const models::Node* node_that_bounds_output(const models::Graph& graph, size_t output) {
+  const models::Node* node = graph.producer(graph.outputs[output].value);
   while (node && (node->as<ops::MaxPoolOp>() || node->as<ops::WindowSumOp>() || node->as<ops::GlobalAvgPoolOp>() ||
                   node->as<ops::DropoutOp>())) {
     node = graph.producer(node->inputs.front());
@@ -27,15 +27,16 @@ const models::Node* node_that_bounds_output(const models::Graph& graph) {
   return node;
 }
 
-void refuse_probabilities_as_logits(const models::Task& task) {
-  if (!task.loss.takes_logits()) return;
-  const models::Node* last = node_that_bounds_output(task.graph);
+void refuse_probabilities_as_logits(const models::Task& task, size_t head) {
+  const LossOptions loss = task.all_heads()[head].loss;
+  if (!loss.takes_logits()) return;
+  const models::Node* last = node_that_bounds_output(task.graph, head);
   if (!last || (last->op->name() != ops::Sigmoid::name && !last->as<ops::SoftmaxOp>())) return;
   throw Error(ExitCode::bad_config,
               fmt::format("the model ends with the {} '{}', but train.loss takes logits", last->op->name(),
                           layer_name(task.graph, *last)),
               fmt::format("Take that layer out: the loss applies its own {}.",
-                          task.loss.kind == LossKind::bce ? "sigmoid" : "softmax"));
+                          loss.kind == LossKind::bce ? "sigmoid" : "softmax"));
 }
 
 Error single_values(const models::Graph& graph, const models::Node& norm, const char* advice) {
@@ -57,7 +58,7 @@ void refuse_norms_of_single_values(const models::Graph& graph, int64_t micro_bat
   // For each value: whether it depends on the data, and if it does not, the norm that erased the data.
   std::vector<bool> sees_data(graph.value_count());
   std::vector<const models::Node*> erased_by(graph.value_count());
-  sees_data[graph.input(field::input).id] = true;
+  for (const auto& [name, value] : graph.inputs) sees_data[value.id] = name != field::keys;
   for (const models::Node& node : graph.nodes()) {
     const int output = node.outputs.front().id;
     if (node.as<ops::BatchNormOp>() && ops::BatchNormOp::takes_batch_statistics(graph, node.inputs) &&
@@ -80,14 +81,21 @@ void refuse_norms_of_single_values(const models::Graph& graph, int64_t micro_bat
 }  // namespace
 
 void refuse_single_class(const models::Task& task) {
-  if (task.loss.target_kind() != TargetKind::labels || task.graph.output_shape().channels > 1) return;
+  for (size_t head = 0; head < task.heads.size(); ++head) {
+    if (!task.heads[head].loss.has_classes() || task.graph.output_shape(head + 1).channels > 1) continue;
+    throw Error(ExitCode::bad_config,
+                fmt::format("layer '{}' has one output, and a softmax over one class is 1 whatever its weights",
+                            task.heads[head].name),
+                fmt::format("Set `loss` in [data.{}], as to mse or bce.", task.heads[head].name));
+  }
+  if (!task.loss.has_classes() || task.graph.output_shape().channels > 1) return;
   throw Error(ExitCode::bad_config, "the model has one output, and a softmax over one class is 1 whatever its weights",
               "Give the model an output for each class, of two or more. For one output and labels of 0 and 1, set "
               "train.loss = bce.");
 }
 
 void refuse_futile_layers(const models::Task& task, int64_t micro_batch) {
-  refuse_probabilities_as_logits(task);
+  for (size_t head = 0; head <= task.heads.size(); ++head) refuse_probabilities_as_logits(task, head);
   refuse_norms_of_single_values(task.graph, micro_batch);
 }
 

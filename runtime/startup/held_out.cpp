@@ -31,16 +31,14 @@ std::string fingerprint_as_in_training(const checkpoint::TrainingRecord& trained
 std::optional<data::RowSelection> rows_trained_on(const checkpoint::TrainingRecord& trained,
                                                   const config::Settings& settings, const data::Dataset& now,
                                                   bool same_targets, RankGroup& ranks) {
-  const int64_t rows = now.selection().rows();
-  const int64_t samples = trained.trained_samples;
-  const int64_t held = trained.held_out_samples;
-  if (samples < 1 || held < 0 || samples > rows || held > rows - samples) return std::nullopt;
-  const data::RowSelection then(samples + held, held, false,
-                                trained.settings.data.validation_split.value_or(config::ValidationSplit::spread));
-  const std::string found = fingerprint_as_in_training(trained, settings, now, then, ranks);
+  const std::optional<data::RowSelection> then =
+      now.selection().as_trained(trained.trained_samples, trained.held_out_samples,
+                                 trained.settings.data.validation_split.value_or(config::ValidationSplit::spread));
+  if (!then) return std::nullopt;
+  const std::string found = fingerprint_as_in_training(trained, settings, now, *then, ranks);
   const bool same = same_targets ? found == trained.train_fingerprint
                                  : data::of_inputs_alone(found) == data::of_inputs_alone(trained.train_fingerprint);
-  return same ? std::optional(then) : std::nullopt;
+  return same ? then : std::nullopt;
 }
 
 /// The folders are left out, since they may have moved.

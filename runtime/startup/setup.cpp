@@ -69,8 +69,8 @@ Setup::Setup(config::Settings& settings, const checkpoint::Weights& init, std::o
 
 data::LoaderOptions Setup::loader_options(const config::Settings& settings) const {
   data::LoaderOptions options{settings.data.shuffle, settings.train.seed, workload.capacity};
-  // The labels of all a step's passes are then weighed before the first one runs.
-  if (models::factor_follows_labels(task)) {
+  // The targets of all a step's passes are then weighed before the first one runs.
+  if (models::factors_follow_targets(task)) {
     const int64_t passes = ceil_div(workload.training.largest_local_batch(), workload.capacity);
     options.buffers += static_cast<int>(std::max<int64_t>(passes - 1, 0));
   }

@@ -112,7 +112,7 @@ class Sizer {
   models::PassSizes pass_sizes(const Workload& workload) const {
     models::PassSizes sizes{workload.training.micro_batch, workload.training.pass_sizes(workload.capacity), {}};
     sizes.shared_parts = workload.training.most_parts();
-    if (data_.validation) sizes.inference = validation::pass_sizes(*data_.validation, workload.capacity, ranks_);
+    if (data_.validation) sizes.inference = validation::pass_sizes(task_, *data_.validation, workload.capacity, ranks_);
     return sizes;
   }
 

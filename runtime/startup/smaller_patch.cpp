@@ -25,6 +25,7 @@ std::optional<models::Task> task_for_patch(models::Task task, config::ModelSetti
   task.graph = build_model(model, shape, {});
   task.training_input = task.inference_input = data::normalised_format(shape);
   task.infers_tiles = true;
+  for (ExtraField& field : task.fields) field.shape.extent = shape.extent;
   models::check_task(task);
   return task;
 } catch (const Error&) {
@@ -39,7 +40,7 @@ Error with_patch_that_fits(const Error& shortage, const models::Task& task, cons
   const bool trains = task.use == models::Use::training;
   const Shape& input = task.training_input.shape;
   std::vector<int64_t> sizes = spatial_sizes(input.extent, input.rank);
-  while (input.rank > 0 && task.graph.output_shape().extent == input.extent &&
+  while (input.rank > 0 && task.steps == 1 && task.heads.empty() && task.graph.output_shape().extent == input.extent &&
          std::ranges::max(sizes) > smallest_side) {
     const int64_t largest = std::ranges::max(sizes);
     std::ranges::replace(sizes, largest, round_size_below(largest));

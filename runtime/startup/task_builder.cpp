@@ -33,7 +33,8 @@ void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
 
 }  // namespace
 
-models::Graph build_model(config::ModelSettings& model, const Shape& input, const checkpoint::Weights& weights) {
+models::Graph build_model(config::ModelSettings& model, const Shape& input, const checkpoint::Weights& weights,
+                          const models::NamedPorts& ports) {
   std::vector<LayerLine> lines = model.layers;
   if (lines.empty()) {
     if (weights.record && weights.record->settings.model.name == model.name)
@@ -42,9 +43,38 @@ models::Graph build_model(config::ModelSettings& model, const Shape& input, cons
     model.options = built_in.options = models::complete_options(built_in, checkpoint::shapes_in(weights));
     lines = models::built_in_layers(built_in);
   }
-  models::Graph graph = models::build_graph(lines, input);
+  models::Graph graph = models::build_graph(lines, input, ports);
   models::freeze_layers(graph, model.freeze);
+  models::exempt_from_decay(graph, model.no_decay);
   return graph;
+}
+
+models::NamedPorts ports_of(const config::DataSettings& settings, const data::Dataset& dataset) {
+  models::NamedPorts ports;
+  for (const auto& [name, section] : settings.sections) {
+    if (section.target) ports.heads.push_back(name);
+    if (section.input)
+      ports.inputs.emplace_back(name, find_field(dataset.extra_fields(), FieldRole::input, name)->shape);
+  }
+  return ports;
+}
+
+std::map<std::string, Shape> head_shapes(const models::Graph& graph) {
+  std::map<std::string, Shape> shapes;
+  for (size_t head = 1; head < graph.outputs.size(); ++head)
+    shapes[graph.outputs[head].name] = graph.output_shape(head);
+  return shapes;
+}
+
+void attach_fields(models::Task& task, const data::Dataset& dataset, const config::DataSettings& settings) {
+  task.loss.soft_labels = dataset.has_soft_labels();
+  for (Head& head : task.heads) head.loss.soft_labels = dataset.has_soft_labels(head.name);
+  task.transform = dataset.transform();
+  task.fields = dataset.extra_fields();
+  task.steps = settings.forecast.rollout;
+  task.is_residual = settings.forecast.is_residual;
+  task.feedback = dataset.feedback(settings);
+  models::check_task(task);
 }
 
 models::Task task_of(models::Use use, models::Graph graph, const InputFormat& input, const config::Settings& settings) {
@@ -65,6 +95,9 @@ models::Task task_of(models::Use use, models::Graph graph, const InputFormat& in
                     settings.train.seed,
                     use};
   task.infers_tiles = settings.data.has_patches();
+  for (const auto& [name, section] : settings.data.sections) {
+    if (section.target) task.heads.push_back({name, config::loss_of_section(section, settings.train.loss)});
+  }
   models::check_task(task);
   return task;
 }
@@ -82,11 +115,14 @@ models::Task build_training_task(config::Settings& settings, Data& data, const c
   if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
   const InputFormat& input = data.train.item_format();
   models::Task task =
-      make_task(models::Use::training, build_model(model, input.shape, init), input, settings, device, ranks);
+      make_task(models::Use::training, build_model(model, input.shape, init, ports_of(settings.data, data.train)),
+                input, settings, device, ranks);
   if (!resumes) refuse_single_class(task);
   if (data.validation) task.inference_input = data.validation->item_format();
-  data.match_targets(task.graph.output_shape(), ranks);
-  task.pads_targets = data.train.pads_targets();
+  data.match_targets(task.graph.output_shape(), head_shapes(task.graph), settings.data, ranks);
+  // The batches of validation have all that those of training do.
+  attach_fields(task, data.validation ? *data.validation : data.train, settings.data);
+  task.lacks_targets = data.train.lacks_targets();
   return task;
 }
 

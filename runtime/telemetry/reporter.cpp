@@ -87,9 +87,16 @@ void Reporter::validation(const output::ValidationRecord& record) {
   clear_bar();
   const output::ValidationScores& scores = record.scores;
   std::string line = fmt::format("validation after epoch {}: ", record.after.epoch);
-  for (const auto& [name, value] : scores.model.metrics) {
-    const std::optional<double> baseline = scores.baseline.find(name);
-    line += fmt::format("{} {:.4g}{}  ", name, value, baseline ? fmt::format(" (baseline {:.4g})", *baseline) : "");
+  const auto add = [&](const output::Scores& model, const output::Scores& trivial) {
+    for (const auto& [name, value] : model.metrics) {
+      const std::optional<double> baseline = trivial.find(name);
+      line += fmt::format("{} {:.4g}{}  ", name, value, baseline ? fmt::format(" (baseline {:.4g})", *baseline) : "");
+    }
+  };
+  add(scores.model, scores.baseline);
+  for (const output::HeadScores& head : scores.heads) {
+    line += head.name + ": ";
+    add(head.model, head.baseline);
   }
   log::info(fmt::format("{}({})", line, counted(scores.samples, "sample")));
 }

@@ -23,7 +23,8 @@ double learning_rate(const ScheduleOptions& schedule, int64_t step, int64_t step
 
 models::UpdateRates rates_for(const OptimizerOptions& optimizer, int64_t step, double lr) {
   return {static_cast<float>(lr), static_cast<float>(1 - std::pow(optimizer.beta1, step + 1)),
-          static_cast<float>(std::sqrt(1 - std::pow(optimizer.beta2, step + 1)))};
+          static_cast<float>(std::sqrt(1 - std::pow(optimizer.beta2, step + 1))),
+          step == 0 ? 1 : static_cast<float>(1 - optimizer.ema.value_or(0))};
 }
 
 }  // namespace hpctrain::train

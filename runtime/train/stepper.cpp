@@ -4,7 +4,8 @@
 #include <cstddef>
 #include <limits>
 
-#include "models/label_weights.hpp"
+#include "core/message.hpp"
+#include "models/divisors.hpp"
 #include "runtime/collectives/bucket_all_reduce.hpp"
 #include "runtime/telemetry/named_range.hpp"
 
@@ -28,16 +29,22 @@ TimeSplit& TimeSplit::operator+=(const TimeSplit& more) {
 Stepper::Stepper(models::Engine& engine, models::Device& device, collectives::Collective& collective,
                  cluster::Monitor& monitor)
     : engine_(engine), device_(device), collective_(collective), monitor_(monitor) {
+  const models::StateLayout& state = engine.plan().state;
+  collected_terms_.resize(state.step_statistics.bytes / sizeof(models::StepStatistics));
   for (Slot& slot : slots_) {
     slot.transfers = device.allocate_host(sizeof(StepTransfers));
+    slot.initial_statistics = device.allocate_host(state.step_statistics.bytes);
+    slot.statistics = device.allocate_host(state.step_statistics.bytes);
+    if (state.term_factors.bytes > 0) slot.term_factors = device.allocate_host(state.term_factors.bytes);
     slot.computed.event = device.make_event();
     slot.finished.event = device.make_event();
   }
 }
 
 void Stepper::balance_terms(const models::Task& task, RankGroup& ranks) {
-  if (!models::factor_follows_labels(task)) return;
+  if (!models::factors_follow_targets(task)) return;
   balanced_task_ = &task;
+  terms_ = models::terms_of(task);
   balancing_ranks_ = &ranks;
 }
 
@@ -101,13 +108,13 @@ void Stepper::launch_training(BatchStream& batches, const LocalBatch& local, con
 }
 
 void Stepper::launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
-                                std::span<const Total> totals, Round round) {
+                                std::span<const Total> totals) {
   begin_step(votes);
   while (samples > 0) {
     const std::optional<models::Pass> pass = next_pass(batches);
     if (!pass) break;
     samples -= pass->samples;
-    if (round == Round::infer) engine_.infer(*pass);
+    engine_.infer(*pass);
     monitor_.note_progress();
     batches.finish();
   }
@@ -144,8 +151,10 @@ Outcome Stepper::collect() {
       std::max<cluster::Seconds>(cluster::Seconds(0), computed_at - std::max(slot.launched_at, last_finished_at_));
   const cluster::Seconds starved = std::min(slot.starved, own);
   last_finished_at_ = finished_at;
-  return {transfers.terms.front(),
-          transfers.terms,
+  std::copy_n(reinterpret_cast<const models::StepStatistics*>(slot.statistics.get()), collected_terms_.size(),
+              collected_terms_.begin());
+  return {collected_terms_.front(),
+          collected_terms_,
           transfers.clip_state,
           finished_at,
           {starved, own - starved, finished_at - computed_at},
@@ -171,14 +180,15 @@ Stepper::StepTransfers& Stepper::transfers_of(int64_t step) {
 
 // A step's small uploads go before its batches. Otherwise they could queue for the GPU's copy engine behind the
 // prefetch of the next batch, and delay the step until all of that has arrived.
-void Stepper::begin_step(const models::Votes& votes) {
+void Stepper::begin_step(const models::Votes& votes, double first_divisor) {
   ++begun_;
   slots_[launched_ % lag].launched_at = cluster::Clock::now();
   slots_[launched_ % lag].starved = {};
-  StepTransfers& transfers = transfers_of(launched_);
-  transfers = {};
-  transfers.initial_statistics.front().votes = votes;
-  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(transfers.initial_statistics),
+  transfers_of(launched_) = {};
+  auto* initial = reinterpret_cast<models::StepStatistics*>(slots_[launched_ % lag].initial_statistics.get());
+  std::fill_n(initial, collected_terms_.size(), models::StepStatistics{});
+  *initial = {.divisor = first_divisor, .votes = votes};
+  device_.upload(engine_.address(engine_.plan().state.step_statistics), bytes_of(*initial),
                  engine_.plan().state.step_statistics.bytes);
 }
 
@@ -192,34 +202,37 @@ void Stepper::read_unless_failed(const Reading& reading) {
   }
 }
 
-// The hosts are a step ahead of the GPUs, which so do not wait for this exchange. The factor is uploaded outside the
+// The hosts are a step ahead of the GPUs, which so do not wait for this exchange. The factors are uploaded outside the
 // captured graph, as the rates are.
 void Stepper::begin_balanced_step(BatchStream& batches, int64_t samples, const models::Votes& votes) {
-  const models::Task& task = *balanced_task_;
-  const int64_t positions = task.graph.output_shape().positions();
-  struct Labels {
-    int64_t count = 0;
-    double weight = 0;
-  };
-  Labels mine{samples * positions};
+  std::vector<double> mine(terms_.size());
   cluster::Seconds starved{};
   read_unless_failed([&] {
     batches.look_ahead(samples, starved, [&](const data::Batch& batch) {
-      mine.weight += models::total_label_weight(task, batch.targets<int32_t>(positions), batch.keys());
+      for (size_t term = 0; term < terms_.size(); ++term)
+        mine[term] += models::divisor_in(batch.on_host(), *balanced_task_, terms_[term]);
       monitor_.note_progress();
     });
   });
-  Labels all;
-  for (const Labels& part : cluster::gather_values(*balancing_ranks_, mine))
-    all = {all.count + part.count, all.weight + part.weight};
+  MessageWriter message;
+  message(mine);
+  std::vector<double> divisors(terms_.size());
+  for (const std::string& bytes : balancing_ranks_->all_gather(message.bytes())) {
+    MessageReader{bytes}(mine);
+    std::ranges::transform(divisors, mine, divisors.begin(), std::plus());
+  }
 
-  begin_step(votes);
+  // If the first term has no target, the others are divided by 1 in its place.
+  const bool lends_divisor = divisors.front() == 0;
+  begin_step(votes, lends_divisor && balancing_ranks_->rank() == 0 ? 1 : 0);
   Slot& slot = slots_[launched_ % lag];
   slot.launched_at -= std::chrono::duration_cast<cluster::Clock::duration>(starved);
   slot.starved = starved;
-  float& factor = transfers_of(launched_).term_factor;
-  factor = models::gradient_factor(task, 1, all.weight / static_cast<double>(all.count));
-  device_.upload(engine_.address(engine_.plan().state.term_factor), bytes_of(factor), sizeof factor);
+  auto* factors = reinterpret_cast<models::TermFactor*>(slot.term_factors.get());
+  for (size_t term = 0; term < terms_.size(); ++term)
+    factors[term] = {models::gradient_factor(terms_[term], divisors[term], lends_divisor ? 1 : divisors.front())};
+  const models::Region& region = engine_.plan().state.term_factors;
+  device_.upload(engine_.address(region), slot.term_factors.get(), region.bytes);
 }
 
 std::optional<models::Pass> Stepper::next_pass(BatchStream& batches) {
@@ -322,7 +335,8 @@ void Stepper::start_all_reduces_ready_after(size_t step) {
 void Stepper::end_step() {
   StepTransfers& transfers = transfers_of(launched_);
   const models::StateLayout& state = engine_.plan().state;
-  device_.download(bytes_of(transfers.terms), engine_.address(state.step_statistics), state.step_statistics.bytes);
+  device_.download(slots_[launched_ % lag].statistics.get(), engine_.address(state.step_statistics),
+                   state.step_statistics.bytes);
   device_.download(bytes_of(transfers.clip_state), engine_.address(state.clip_state), sizeof(models::ClipState));
   slots_[launched_++ % lag].finished.record();
 }

@@ -35,8 +35,8 @@ inline bool is_cast(double votes) { return votes >= 0.5; }
 
 /// How a step ended. The step statistics and the clip state are the same on every rank.
 struct Outcome {
-  models::StepStatistics step_statistics;  ///< the first of `terms`
-  models::TermStatistics terms;
+  models::StepStatistics step_statistics;         ///< the first of `terms`
+  std::span<const models::StepStatistics> terms;  ///< valid until the next step is collected
   models::ClipState clip_state;
   cluster::Clock::time_point finished_at;
   TimeSplit time;
@@ -45,9 +45,6 @@ struct Outcome {
 
 /// Whether a global batch is full. Every full batch gives a rank the same passes, so it can replay a graph.
 enum class BatchSize { full, partial };
-
-/// What a round of validation does with its batches.
-enum class Round { infer, only_read };
 
 /// Queues whole steps on the device, with their all-reduces, and reads their outcomes later.
 class Stepper {
@@ -64,8 +61,8 @@ class Stepper {
   Stepper(models::Engine& engine, models::Device& device, collectives::Collective& collective,
           cluster::Monitor& monitor);
 
-  /// If the terms of the task's loss can be added only once the labels of the whole batch are known, each training step
-  /// will begin by weighing those on the hosts. The task must outlive this. All ranks call it before any training.
+  /// If the terms of the task's loss can be added only once the targets of the whole batch are known, each training
+  /// step will begin by weighing those on the hosts. The task must outlive this. All ranks call it before any training.
   void balance_terms(const models::Task& task, RankGroup& ranks);
   /// Asks for the first step of a whole batch to be a warm-up, and for the later ones to replay a captured graph of it.
   /// The device's feeder must give every batch the same address. All ranks call it, or none.
@@ -78,7 +75,7 @@ class Stepper {
                        const models::Votes& votes, BatchSize size = BatchSize::full);
   /// Queues forward passes that add up the step statistics, and then all-reduces `totals`. No step may be in flight.
   void launch_validation(BatchStream& batches, int64_t samples, const models::Votes& votes,
-                         std::span<const Total> totals, Round round);
+                         std::span<const Total> totals);
   /// Queues only the all-reduce of the votes and of whether a rank has failed. No step may be in flight.
   void launch_votes(const models::Votes& votes);
 
@@ -97,13 +94,10 @@ class Stepper {
   void rethrow_fault() const;
 
  private:
-  /// What travels between host and device for one step.
+  /// What travels between host and device for one step, besides what each term of the loss has.
   struct StepTransfers {
     models::UpdateRates rates;
-    float term_factor = 0;
-    models::TermStatistics initial_statistics;  ///< this rank's votes, and zeros
     double failed = 0;  ///< for StepStatistics::failed, which is known only once the batches have been read
-    models::TermStatistics terms;
     models::ClipState clip_state;
   };
   /// An event, and when it was first seen to have passed.
@@ -118,6 +112,8 @@ class Stepper {
   };
   struct Slot {
     Memory transfers;
+    Memory initial_statistics;  ///< this rank's votes, and zeros
+    Memory statistics, term_factors;
     cluster::Clock::time_point launched_at;
     cluster::Seconds starved{};
     Milestone computed, finished;
@@ -127,7 +123,7 @@ class Stepper {
   enum class Replay { never, after_warm_up, after_capture, ready };
 
   StepTransfers& transfers_of(int64_t step);
-  void begin_step(const models::Votes& votes);
+  void begin_step(const models::Votes& votes, double first_divisor = 0);
   void begin_balanced_step(BatchStream& batches, int64_t samples, const models::Votes& votes);
   template <typename Reading>
   void read_unless_failed(const Reading& reading);
@@ -154,6 +150,8 @@ class Stepper {
   size_t buckets_started_ = 0;
   std::exception_ptr fault_;
   const models::Task* balanced_task_ = nullptr;
+  std::vector<models::Term> terms_;
+  std::vector<models::StepStatistics> collected_terms_;
   RankGroup* balancing_ranks_ = nullptr;
   Replay replay_ = Replay::never;
   std::optional<GraphCapturer> capturer_;

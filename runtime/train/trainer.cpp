@@ -25,6 +25,7 @@ Trainer::Trainer(const Run& run, const checkpoint::RunPosition& position, teleme
     : run_(run),
       spent_(spent),
       partition_(run.setup.workload.training),
+      terms_(models::terms_of(run.setup.task)),
       position_(position),
       finished_(position.step),
       checkpointed_(position),
@@ -106,12 +107,13 @@ void Trainer::collect_step() {
   const models::StepStatistics& step_statistics = outcome.step_statistics;
   refuse_failure(outcome);
   if (outcome.clip_state.halted) {
+    const bool has_loss = std::ranges::all_of(outcome.terms, [](const auto& term) { return std::isfinite(term.loss); });
     wind_down();
-    throw divergence(finished_ + 1, std::isfinite(step_statistics.loss) ? "gradient" : "loss");
+    throw divergence(finished_ + 1, has_loss ? "gradient" : "loss");
   }
   const int64_t step = finished_++;
   const output::StepRecord record{finished_, step / partition_.steps_per_epoch() + 1,
-                                  models::mean_loss(run_.setup.task.loss, outcome.terms), learning_rate_of(step),
+                                  models::mean_loss(terms_, outcome.terms), learning_rate_of(step),
                                   cluster::Seconds(outcome.finished_at - run_.started).count()};
   report([&](telemetry::Reporter& reporter) {
     reporter.step(record, partition_.batch_size(step), outcome.time);
@@ -161,6 +163,13 @@ bool Trainer::run_validation() {
     throw Error(ExitCode::bad_data, "the validation data has no class other than 0, so dice cannot rank models",
                 "Validate on samples that have foreground, by naming their files in data.validation.");
   }
+  for (const std::string& metric : {run_.settings.train.best_metric, run_.settings.search.metric}) {
+    if (validator_->scores().model.find(metric) || !metric.starts_with("au")) continue;
+    keep_finished_steps();
+    throw Error(ExitCode::bad_data,
+                "the validation data has targets of one kind only, so " + metric + " cannot rank models",
+                "Validate on samples of both kinds, by naming their files in data.validation.");
+  }
   validation_ = {{finished_, ceil_div(finished_, partition_.steps_per_epoch())}, validator_->scores()};
   if (std::isfinite(validation_->scores.loss())) return true;
   wind_down();
@@ -179,9 +188,9 @@ void Trainer::validate() {
   }
   report([&](telemetry::Reporter& reporter) {
     if (run_.stop_criteria.has_lost_patience(position_)) reporter.log_latest_step();
-    if (const auto counts = validator_->confusion(); !counts.empty())
+    if (const auto& counts = validator_->confusion(); !counts.empty())
       output::write_confusion(run_.store.folder().confusion(), finished_, counts);
-    if (output::Slices slices = validator_->slices(); !slices.slices.empty()) {
+    if (output::Slices slices = validator_->slices(); !slices.slices.empty() || !slices.errors.empty()) {
       slices.step = finished_;
       output::write_slices(run_.store.folder().slices(), slices);
     }

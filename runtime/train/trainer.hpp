@@ -94,6 +94,7 @@ class Trainer {
   telemetry::TimeSpent& spent_;
   telemetry::AttemptLog* attempt_ = nullptr;  ///< while it trains
   const BatchPartition& partition_;
+  std::vector<models::Term> terms_;
   checkpoint::RunPosition position_;  ///< its step counts those launched
   int64_t finished_;
   checkpoint::RunPosition checkpointed_;

@@ -1,109 +1,132 @@
 #include "runtime/validation/baseline.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <numeric>
 #include <utility>
 
 #include "core/message.hpp"
-#include "models/backends/common/loss.hpp"
 #include "runtime/validation/overlap_metrics.hpp"
 
 namespace hpctrain::validation {
+namespace {
 
-Baseline::Baseline(LossOptions loss, const Shape& output)
-    : loss_(std::move(loss)), output_(output), sums_(output.channels) {}
+std::vector<double> sum_over_ranks(const std::vector<double>& own, RankGroup& ranks) {
+  MessageWriter mine;
+  mine(own);
+  std::vector<double> sums(own.size()), theirs;
+  for (const std::string& bytes : ranks.all_gather(mine.bytes())) {
+    MessageReader{bytes}(theirs);
+    std::ranges::transform(sums, theirs, sums.begin(), std::plus());
+  }
+  return sums;
+}
 
-void Baseline::add(const std::byte* targets, int64_t positions) {
+}  // namespace
+
+CommonestClass::CommonestClass(LossOptions loss, const Shape& output)
+    : loss_(std::move(loss)), output_(output), sums_(2 * output.channels) {}
+
+void CommonestClass::add(const ScoredBlock& block) {
+  const int64_t channels = output_.channels;
   if (scores_) return;
-  if (loss_.target_kind() == TargetKind::labels)
-    return add_labels({reinterpret_cast<const int32_t*>(targets), static_cast<size_t>(positions)});
-  const std::span<const float> values(reinterpret_cast<const float*>(targets), positions * output_.channels);
-  positions_ += static_cast<double>(positions);
-  if (means_.empty()) return add_values(values);
-  add_errors(values);
+  if (!loss_.has_classes()) {
+    return block.for_each_value(0, block.positions, [&](int64_t index, int64_t channel, float weight) {
+      sums_[(block.values()[index] > 0.5F ? channels : 0) + channel] += weight;
+      weights_ += std::fabs(weight);
+    });
+  }
+  if (block.has_plain_labels()) return add_labels({block.labels(), static_cast<size_t>(block.positions)});
+  block.for_each_label(0, block.positions, [&](int64_t /*position*/, int32_t label, float weight) {
+    sums_[label] += weight;
+    sums_[channels + label] += 1;
+    weights_ += std::fabs(weight);
+  });
 }
 
 // Neighbouring positions mostly share a label, so whole runs are counted.
-void Baseline::add_labels(std::span<const int32_t> labels) {
+void CommonestClass::add_labels(std::span<const int32_t> labels) {
   for (auto run = labels.begin(); run != labels.end();) {
     const int32_t label = *run;
     const auto end = std::find_if(run, labels.end(), [label](int32_t other) { return other != label; });
     if (label != ignored_label) {
-      sums_[label] += static_cast<double>(end - run);
-      positions_ += static_cast<double>(end - run);
+      for (double* sum : {&sums_[label], &sums_[output_.channels + label], &weights_})
+        *sum += static_cast<double>(end - run);
     }
     run = end;
   }
 }
 
-void Baseline::add_values(std::span<const float> values) {
-  const bool counts_sides = loss_.kind == LossKind::bce;
-  for (auto value = values.begin(); value != values.end();) {
-    for (double& sum : sums_) {
-      sum += counts_sides ? static_cast<float>(*value > 0.5F) : *value;
-      ++value;
-    }
-  }
-}
-
-void Baseline::add_errors(std::span<const float> values) {
-  for (size_t term = 0; term < loss_.terms(); ++term) {
-    double loss = 0;
-    double distance = 0;
-    models::visit_value_loss(loss_.term(term).kind, [&]<typename Formula>(Formula) {
-      for (auto value = values.begin(); value != values.end();) {
-        for (const float mean : means_) {
-          const models::ElementLoss element = Formula::of(mean, *value++);
-          loss += element.loss;
-          distance += element.score;
-        }
-      }
-    });
-    sums_[0] += loss_.term(term).factor * loss;
-    if (term == 0) sums_[1] += distance;
-  }
-}
-
-void Baseline::end_reading(RankGroup& ranks) {
+void CommonestClass::end_reading(RankGroup& ranks) {
   if (scores_) return;
-  MessageWriter mine;
-  mine(sums_, std::exchange(positions_, 0));
-  std::ranges::fill(sums_, 0);
-  for (const std::string& bytes : ranks.all_gather(mine.bytes())) {
-    std::vector<double> sums;
-    double positions = 0;
-    MessageReader{bytes}(sums, positions);
-    std::ranges::transform(sums_, sums, sums_.begin(), std::plus());
-    positions_ += positions;
+  sums_ = sum_over_ranks(sums_, ranks);
+  weights_ = sum_over_ranks({weights_}, ranks).front();
+  if (weights_ == 0) weights_ = 1;
+  if (loss_.has_classes()) {
+    scores_ = score_classes();
+    return;
   }
-  const double elements = positions_ * static_cast<double>(output_.channels);
-  if (loss_.target_kind() == TargetKind::labels) {
-    scores_ = score_commonest_class();
-  } else if (loss_.kind == LossKind::bce) {
-    double right = 0;
-    for (const double above : sums_) right += std::max(above, positions_ - above);
-    scores_.emplace().metrics = {{"accuracy", right / elements}};
-  } else if (means_.empty()) {
-    for (const double sum : sums_) means_.push_back(static_cast<float>(sum / positions_));
-    sums_.assign(2, 0);
-    positions_ = 0;
-  } else {
-    scores_.emplace().metrics = {{"loss", sums_[0] / elements}, {"mae", sums_[1] / elements}};
-  }
+  double right = 0;
+  for (int64_t channel = 0; channel < output_.channels; ++channel)
+    right += std::max(sums_[channel], sums_[output_.channels + channel]);
+  scores_.emplace().metrics = {{"accuracy", right / weights_}};
 }
 
-output::Scores Baseline::score_commonest_class() const {
-  const auto commonest = std::ranges::max_element(sums_) - sums_.begin();
-  output::Scores scores;
-  scores.metrics.emplace_back("accuracy", sums_[commonest] / std::max(positions_, 1.0));
-  if (output_.positions() == 1) return scores;
+output::Scores CommonestClass::score_classes() const {
   const int64_t classes = output_.channels;
+  const auto labelled = sums_.begin() + classes;
+  const auto commonest = std::max_element(sums_.begin(), labelled) - sums_.begin();
+  output::Scores scores;
+  scores.metrics.emplace_back("accuracy", sums_[commonest] / weights_);
+  if (output_.positions() == 1) return scores;
   std::vector<double> counts(3 * classes);
-  counts[commonest] = sums_[commonest];
-  std::ranges::copy(sums_, counts.begin() + classes);
-  counts[2 * classes + commonest] = positions_;
+  counts[commonest] = labelled[commonest];
+  std::copy(labelled, sums_.end(), counts.begin() + classes);
+  counts[2 * classes + commonest] = std::accumulate(labelled, sums_.end(), 0.0);
   add_overlap_metrics(scores, counts);
   return scores;
+}
+
+TrivialValues::TrivialValues(const LossOptions& loss, const Shape& output, int64_t steps,
+                             std::vector<int64_t> continued, std::vector<float> fill, data::WorkerPool& pool)
+    : loss_(loss, output, steps, pool),
+      continued_(std::move(continued)),
+      fill_(std::move(fill)),
+      sums_(2 * output.channels) {
+  continued_.resize(output.channels, -1);
+  fill_.resize(output.channels);
+  if (std::ranges::count(continued_, -1) == 0) means_.resize(output.channels);
+}
+
+void TrivialValues::add(ScoredBlock block, const float* last) {
+  const int64_t channels = block.arrays.channels;
+  if (totals_) return;
+  if (awaits_mean()) {
+    return block.for_each_value(0, block.positions, [&](int64_t index, int64_t channel, float weight) {
+      sums_[channel] += static_cast<double>(weight) * block.values()[index];
+      sums_[channels + channel] += weight;
+    });
+  }
+  answers_.resize(block.positions * channels);
+  for (int64_t index = 0; index < std::ssize(answers_);) {
+    for (int64_t c = 0; c < channels; ++c, ++index)
+      answers_[index] = continued_[c] < 0 ? means_[c] : std::isnan(last[index]) ? fill_[c] : last[index];
+  }
+  block.arrays.output = answers_.data();
+  loss_.add(block);
+}
+
+void TrivialValues::end_reading(RankGroup& ranks) {
+  if (totals_) return;
+  if (!awaits_mean()) {
+    totals_ = loss_.finish(ranks);
+    answers_ = {};
+    return;
+  }
+  const std::vector<double> sums = sum_over_ranks(sums_, ranks);
+  for (size_t channel = 0, channels = sums.size() / 2; channel < channels; ++channel)
+    means_.push_back(sums[channels + channel] == 0 ? 0 : static_cast<float>(sums[channel] / sums[channels + channel]));
 }
 
 }  // namespace hpctrain::validation

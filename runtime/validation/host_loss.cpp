@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/message.hpp"
-#include "models/backends/common/loss.hpp"
 
 namespace hpctrain::validation {
 namespace {
@@ -18,54 +17,49 @@ void add_each(std::vector<double>& totals, const std::vector<double>& more) {
   std::ranges::transform(totals, more, totals.begin(), std::plus());
 }
 
-void add_totals(Totals& totals, const Totals& more) {
-  for (size_t term = 0; term < most_loss_terms; ++term) {
-    const models::StepStatistics& share = more.terms[term];
-    models::add_loss_sums(totals.terms[term], {share.loss, share.divisor, share.score, share.scored});
-  }
-  add_each(totals.class_counts, more.class_counts);
-  add_each(totals.confusion, more.confusion);
-}
-
-Totals zeros_like(const Totals& totals) {
-  return {{}, std::vector<double>(totals.class_counts.size()), std::vector<double>(totals.confusion.size())};
-}
-
 double* data_or_null(std::vector<double>& values) { return values.empty() ? nullptr : values.data(); }
 
 }  // namespace
 
-HostLoss::HostLoss(const LossOptions& loss, int64_t channels, int threads, ThreadStarter& starter)
+HostLoss::HostLoss(const LossOptions& loss, const Shape& output, int64_t steps, data::WorkerPool& pool)
     : loss_(loss),
-      channels_(channels),
-      class_weights_(loss.class_weights.begin(), loss.class_weights.end()),
-      pool_(threads, starter) {
-  class_weights_.resize(channels, 1);
+      channels_(output.channels),
+      class_weights_(loss.channel_weights().begin(), loss.channel_weights().end()),
+      pool_(pool),
+      zeros_(Totals::zeros(loss, output, steps)),
+      totals_(zeros_) {
+  class_weights_.resize(channels_, class_weights_.empty() ? 1 : class_weights_.front());
 }
 
 size_t HostLoss::term_of(LossKind kind) const {
   return loss_.sum.empty() ? 0 : std::ranges::find(loss_.sum, kind, &LossTerm::kind) - loss_.sum.begin();
 }
 
+void HostLoss::add(ScoredBlock block) {
+  if (!loss_.channel_weights().empty()) block.arrays.class_weights = class_weights_.data();
+  const int64_t each = loss_.has(LossKind::dice) ? block.arrays.positions : block.positions;
+  for (int64_t begin = 0; begin < block.positions; begin += each)
+    add_range(block, begin, begin + each, block.first_sample + begin / each);
+}
+
 // The shares are added in order, so the threads change no bit.
-void HostLoss::add(int64_t sample, std::span<const float> output, const std::byte* target, Totals& totals) {
-  const int64_t positions = std::ssize(output) / channels_;
+void HostLoss::add_range(const ScoredBlock& block, int64_t begin, int64_t end, int64_t sample) {
   const int64_t step = ceil_div(1 << 16, channels_);
-  std::vector<Share> shares(ceil_div(positions, step), {zeros_like(totals)});
+  std::vector<Share> shares(ceil_div(end - begin, step), {zeros_});
   pool_.run(std::ssize(shares), [&](int64_t task) {
-    const int64_t first = task * step;
-    const auto part = output.subspan(first * channels_, std::min(step, positions - first) * channels_);
-    if (loss_.target_kind() == TargetKind::labels)
-      return add_labels(part, reinterpret_cast<const int32_t*>(target) + first, shares[task]);
-    add_values(part, reinterpret_cast<const float*>(target) + first * channels_, shares[task]);
+    const int64_t first = begin + task * step, count = std::min(step, end - first);
+    if (!loss_.has_classes() || !block.has_plain_labels())
+      return add_weighted(block, first, first + count, shares[task].totals);
+    add_labels(std::span(block.arrays.output + first * channels_, count * channels_), block.labels() + first,
+               block.step, shares[task]);
   });
   for (const Share& share : shares) {
-    add_totals(totals, share.totals);
-    if (loss_.has(LossKind::dice)) add_each(dice_[sample], share.dice);
+    totals_.add(share.totals);
+    if (loss_.has(LossKind::dice)) add_each(dice_[sample * zeros_.steps + block.step], share.dice);
   }
 }
 
-void HostLoss::add_labels(std::span<const float> output, const int32_t* labels, Share& share) const {
+void HostLoss::add_labels(std::span<const float> output, const int32_t* labels, int64_t step, Share& share) const {
   const models::CrossEntropy formula(loss_, channels_);
   const models::ClassCounts counts{data_or_null(share.totals.class_counts), data_or_null(share.totals.confusion),
                                    channels_};
@@ -101,50 +95,59 @@ void HostLoss::add_labels(std::span<const float> output, const int32_t* labels, 
     share.dice[channels_ + label] += 1;
     for (int64_t c = 0; c < channels_; ++c) share.dice[channels_ + c] += own_odds[c] * slice;
   }
-  models::add_loss_sums(share.totals.terms.front(), hits);
-  if (loss_.has(LossKind::cross_entropy))
-    models::add_loss_sums(share.totals.terms[term_of(LossKind::cross_entropy)], entropy);
+  models::StepStatistics* terms = &share.totals.terms[step * loss_.terms()];
+  models::add_loss_sums(terms[0], hits);
+  if (loss_.has(LossKind::cross_entropy)) models::add_loss_sums(terms[term_of(LossKind::cross_entropy)], entropy);
 }
 
-void HostLoss::add_values(std::span<const float> output, const float* targets, Share& share) const {
-  const auto count = static_cast<double>(output.size());
+void HostLoss::add_weighted(ScoredBlock block, int64_t begin, int64_t end, Totals& totals) const {
   for (size_t term = 0; term < loss_.terms(); ++term) {
-    models::LossSums sums{0, count, 0, count};
-    models::visit_value_loss(loss_.term(term).kind, [&]<typename Formula>(Formula) {
-      for (size_t index = 0; index < output.size(); ++index) {
-        const models::ElementLoss element = Formula::of(output[index], targets[index]);
-        sums.loss += element.loss;
-        sums.score += element.score;
-      }
+    models::LossSums sums{};
+    block.arrays.kind = loss_.term(term).kind;
+    block.arrays.add_positions(begin, end, sums);
+    models::add_loss_sums(totals.terms[block.step * loss_.terms() + term], sums);
+  }
+  const float* output = block.arrays.output;
+  if (loss_.has_classes()) {
+    const models::ClassCounts counts{data_or_null(totals.class_counts), data_or_null(totals.confusion), channels_};
+    block.for_each_label(begin, end, [&](int64_t position, int32_t label, float /*weight*/) {
+      const float* logits = output + position * channels_;
+      counts.count<PlainAdder>(label, std::max_element(logits, logits + channels_) - logits, 1);
     });
-    models::add_loss_sums(share.totals.terms[term], sums);
+  } else if (!loss_.takes_logits()) {
+    block.for_each_value(begin, end, [&](int64_t index, int64_t channel, float weight) {
+      const double error = static_cast<double>(output[index]) - block.values()[index];
+      totals.squares[block.step * channels_ + channel] += weight * error * error;
+      totals.weights[block.step * channels_ + channel] += std::fabs(weight);
+    });
   }
 }
 
-void HostLoss::finish(Totals& totals, RankGroup& ranks) {
+Totals HostLoss::finish(RankGroup& ranks) {
   MessageWriter mine;
-  mine(totals.terms, totals.class_counts, totals.confusion, dice_.size());
-  for (const auto& [sample, sums] : std::exchange(dice_, {})) mine(sample, sums);
-  totals = zeros_like(totals);
+  mine(std::exchange(totals_, zeros_), dice_.size());
+  for (const auto& [key, sums] : std::exchange(dice_, {})) mine(key, sums);
+  Totals totals = zeros_;
   std::map<int64_t, DiceSums> dice;
   for (const std::string& bytes : ranks.all_gather(mine.bytes())) {
     MessageReader theirs(bytes);
     Totals part;
-    theirs(part.terms, part.class_counts, part.confusion);
-    add_totals(totals, part);
+    theirs(part);
+    totals.add(part);
     for (size_t left = theirs.count(); left > 0; --left) {
-      int64_t sample = 0;
+      int64_t key = 0;
       DiceSums sums;
-      theirs(sample, sums);
-      add_each(dice[sample], sums);
+      theirs(key, sums);
+      add_each(dice[key], sums);
     }
   }
-  for (const auto& [sample, sums] : dice) {
+  for (const auto& [key, sums] : dice) {
     for (int64_t c = 0; c < channels_; ++c) {
-      models::add_loss_sums(totals.terms[term_of(LossKind::dice)],
+      models::add_loss_sums(totals.terms[key % totals.steps * loss_.terms() + term_of(LossKind::dice)],
                             {.loss = models::DiceTerm::of(sums[c], sums[channels_ + c]).loss, .divisor = 1});
     }
   }
+  return totals;
 }
 
 }  // namespace hpctrain::validation

@@ -23,16 +23,18 @@ SampleValidator::SampleValidator(const data::Dataset& dataset, const outputs::Re
     : Validator(dataset, model, ranks),
       waiter_(ranks.monitor()),
       rounds_(train::partition_validation(dataset.size(), model.capacity, ranks.rank(), ranks.size())),
+      baseline_(model.task.loss, model.task.graph.output_shape()),
       class_counts_(room_for(model.engine.plan().state.class_counts, model.device)),
       confusion_(room_for(model.engine.plan().state.confusion, model.device)),
       batches_(dataset, {config::Shuffle::none, 0, model.capacity}, rounds_.passes(model.capacity, 0, INT64_MAX),
                model.device, model.feeder, ranks.monitor()) {
   const Shape output = model.task.graph.output_shape();
   batches_.watch([this, output](const data::Batch& batch) {
-    baseline_.add(batch.bytes.data() + batch.offset(field::target), batch.request.count * output.positions());
+    ScoredBlock block{{model_.task.loss, output, {}}, 0, batch.request.count * output.positions()};
+    block.arrays.targets = batch.on_host().field<int32_t>(field::target);
+    baseline_.add(block);
   });
-  if (with_slices == WithSlices::yes && output.positions() > 1 && output.extent == dataset.input_format().shape.extent)
-    prepare_slices();
+  if (with_slices == WithSlices::yes && has_slices()) prepare_slices();
 }
 
 void SampleValidator::prepare_slices() {
@@ -55,29 +57,25 @@ train::Outcome SampleValidator::run_round(train::Stepper& stepper, const models:
 
   const int64_t round = rounds_run_++ % rounds_.steps_per_epoch();
   if (round == 0) {
-    begin();
+    totals_ = Totals::zeros(model_.task.loss, model_.task.graph.output_shape(), 1);
+    is_complete_ = false;
     for (const train::Stepper::Total& total : counts)
       model_.device.fill_with_zeros(model_.engine.address(total.region), total.region.bytes);
   }
-  const train::Round kind = baseline_.awaits_mean() ? train::Round::only_read : train::Round::infer;
   const bool is_last = round + 1 == rounds_.steps_per_epoch();
-  const bool completes = is_last && kind == train::Round::infer;
-  if (!completes) counts.clear();
-  stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, counts, kind);
+  if (!is_last) counts.clear();
+  stepper.launch_validation(batches_, rounds_.local_batch(round).count, votes, counts);
   const train::Outcome outcome = stepper.collect();
   for (size_t term = 0; term < model_.task.loss.terms(); ++term) {
     const models::StepStatistics& share = outcome.terms[term];
     models::add_loss_sums(totals_.terms[term], {share.loss, share.divisor, share.score, share.scored});
   }
   if (!is_last || outcome.step_statistics.failed > 0) return outcome;
-  if (completes) {
-    copy_counts(class_counts_, totals_.class_counts);
-    copy_counts(confusion_, totals_.confusion);
-    record_slices();
-    complete();
-  } else {
-    baseline_.end_reading(ranks_);
-  }
+  copy_counts(class_counts_, totals_.class_counts);
+  copy_counts(confusion_, totals_.confusion);
+  record_slices();
+  baseline_.end_reading(ranks_);
+  complete(totals_, {dataset_.size(), totals_.scores(model_.task.loss, {}), baseline_.scores()});
   return outcome;
 }
 

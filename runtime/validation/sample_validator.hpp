@@ -4,12 +4,12 @@
 
 #include "runtime/outputs/output_stream.hpp"
 #include "runtime/train/batch_partition.hpp"
+#include "runtime/validation/baseline.hpp"
 #include "runtime/validation/validator.hpp"
 
 namespace hpctrain::validation {
 
-/// Validates whole samples, which the device scores. If the baseline is a mean, the first validation begins with rounds
-/// that only read the set to find it.
+/// Validates whole samples with labels of several classes, which the device scores.
 class SampleValidator final : public Validator {
  public:
   SampleValidator(const data::Dataset& dataset, const outputs::ReadyModel& model, WithSlices with_slices,
@@ -23,6 +23,8 @@ class SampleValidator final : public Validator {
 
   Waiter& waiter_;
   train::BatchPartition rounds_;
+  Totals totals_;
+  CommonestClass baseline_;
   Memory class_counts_, confusion_;
   train::BatchStream batches_;
   int64_t rounds_run_ = 0;

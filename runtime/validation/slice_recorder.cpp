@@ -8,6 +8,7 @@
 
 #include "io/data/index/stored_array.hpp"
 #include "io/data/normalise.hpp"
+#include "io/data/selections/origins.hpp"
 #include "io/data/shared_work.hpp"
 #include "io/data/volumes/volumes.hpp"
 
@@ -31,7 +32,7 @@ class SampleReader {
     if (volumes_) return;
     std::vector<std::byte> stored(dataset.input_format().sample_bytes());
     input_.resize(dataset.input_format().shape.elements());
-    target_.resize(held_.size.volume() * words_);
+    target_.resize(dataset.target_bytes() / sizeof(int32_t));
     dataset.read({&sample, 1}, stored.data(), reinterpret_cast<std::byte*>(target_.data()));
     data::normalise(dataset.input_format(), dataset.transform(), stored.data(), input_.data());
   }
@@ -106,9 +107,15 @@ Plane read_plane(const data::Dataset& dataset, int64_t sample, int64_t target_wo
   plane.step = ceil_div(std::max(plane.window.size.h, plane.window.size.w), most_pixels_a_side);
   output::Slice& slice = plane.slice;
   slice.row = dataset.selection().row_of(sample);
+  int64_t rows_left = slice.row;
   auto shard = dataset.input_shards().begin();
   while (slice.row >= shard->rows()) slice.row -= shard++->rows();
   slice.file = shard->array.file;
+  if (dataset.sources()) {
+    data::for_each_origin(*dataset.sources(), [&](const data::SampleOrigin& origin) {
+      if (rows_left-- == 0) slice.row = origin.row;
+    });
+  }
   slice.depth = dataset.input_format().shape.rank == 3 ? plane.window.corner.d : -1;
   slice.width = ceil_div(plane.window.size.w, plane.step);
   reader.hold(plane.window, true);

@@ -1,62 +1,70 @@
 #include "runtime/validation/validator.hpp"
 
-#include <cmath>
+#include <fmt/core.h>
 
-#include "runtime/validation/overlap_metrics.hpp"
+#include "runtime/validation/host_validator.hpp"
 #include "runtime/validation/sample_validator.hpp"
-#include "runtime/validation/tile_validator.hpp"
 
 namespace hpctrain::validation {
+namespace {
+
+std::vector<output::ChannelError> errors_by_channel(const output::ValidationScores& scores,
+                                                    const std::vector<config::Variable>& variables) {
+  std::vector<output::ChannelError> errors;
+  for (const config::Variable& variable : variables) {
+    for (const std::string& label : variable.labels)
+      errors.push_back({variable.name + (label.empty() ? "" : " " + label), variable.units});
+  }
+  errors.resize(scores.model.rmse_by_channel.size());
+  for (size_t channel = 0; channel < errors.size(); ++channel) {
+    if (errors[channel].name.empty()) errors[channel].name = fmt::format("channel {}", channel);
+    errors[channel].rmse = scores.model.rmse_by_channel[channel];
+    errors[channel].baseline = scores.baseline.rmse_by_channel[channel];
+  }
+  return errors;
+}
+
+}  // namespace
 
 Validator::Validator(const data::Dataset& dataset, const outputs::ReadyModel& model, RankGroup& ranks)
-    : dataset_(dataset), model_(model), ranks_(ranks), baseline_(model.task.loss, model.task.graph.output_shape()) {}
+    : dataset_(dataset), model_(model), ranks_(ranks) {}
 
-void Validator::begin() {
-  const models::StateLayout& state = model_.engine.plan().state;
-  totals_ = {{},
-             std::vector<double>(state.class_counts.bytes / sizeof(double)),
-             std::vector<double>(state.confusion.bytes / sizeof(double))};
-  is_complete_ = false;
+bool Validator::has_slices() const {
+  const Shape output = model_.task.graph.output_shape();
+  return output.positions() > 1 && output.extent == dataset_.item_format().shape.extent &&
+         !model_.task.loss.soft_labels;
 }
 
-void Validator::complete() {
-  baseline_.end_reading(ranks_);
+void Validator::complete(const Totals& totals, output::ValidationScores scores) {
+  counted_any_ = totals.counted_any();
+  confusion_ = totals.confusion_matrix();
+  scores_ = std::move(scores);
   slices_ = recorder_.gather(ranks_);
+  slices_.errors = errors_by_channel(scores_, dataset_.axes().variables);
+  const std::vector<int64_t>& continued = dataset_.axes().continued;
+  for (size_t channel = 0; channel < std::min(continued.size(), slices_.errors.size()); ++channel)
+    slices_.errors[channel].is_persistence = continued[channel] >= 0;
+  slices_.rmse_by_step = scores_.model.rmse_by_step;
+  slices_.baseline_by_step = scores_.baseline.rmse_by_step;
   is_complete_ = true;
-}
-
-output::ValidationScores Validator::scores() const {
-  const LossOptions& loss = model_.task.loss;
-  const models::StepStatistics& first = totals_.terms.front();
-  output::Scores model;
-  model.metrics = {{"loss", models::mean_loss(loss, totals_.terms)},
-                   {loss.score_name(), train::mean_of(first.score, first.scored)}};
-  if (!totals_.class_counts.empty()) add_overlap_metrics(model, totals_.class_counts);
-  return {dataset_.size(), model, baseline_.scores()};
-}
-
-std::vector<std::vector<int64_t>> Validator::confusion() const {
-  const std::vector<double>& counts = totals_.confusion;
-  std::vector<std::vector<int64_t>> rows(std::llround(std::sqrt(counts.size())));
-  for (size_t index = 0; index < counts.size(); ++index)
-    rows[index / rows.size()].push_back(std::llround(counts[index]));
-  return rows;
 }
 
 std::unique_ptr<Validator> make_validator(const data::Dataset& dataset, const outputs::ReadyModel& model,
                                           WithSlices with_slices, cluster::MpiGroup& ranks) {
-  if (dataset.volumes()) return std::make_unique<TileValidator>(dataset, model, with_slices, ranks);
-  return std::make_unique<SampleValidator>(dataset, model, with_slices, ranks);
+  if (model.task.scores_on_device()) return std::make_unique<SampleValidator>(dataset, model, with_slices, ranks);
+  return std::make_unique<HostValidator>(dataset, model, with_slices, ranks);
 }
 
-std::vector<int64_t> pass_sizes(const data::Dataset& dataset, int64_t capacity, const RankGroup& ranks) {
-  if (dataset.volumes()) return {capacity};
+std::vector<int64_t> pass_sizes(const models::Task& task, const data::Dataset& dataset, int64_t capacity,
+                                const RankGroup& ranks) {
+  if (!task.scores_on_device()) return {capacity};
   return train::partition_validation(dataset.size(), capacity, ranks.rank(), ranks.size()).pass_sizes(capacity);
 }
 
 Error nothing_to_validate() {
-  return {ExitCode::bad_data, "every label of the validation data is ignored, so it has no metrics",
-          "Check the validation targets, train.ignore_index and train.class_weights."};
+  return {ExitCode::bad_data,
+          "every label of the validation data is ignored, missing or of weight 0, so it has no metrics",
+          "Check the validation targets, train.ignore_index, train.class_weights and data.weight."};
 }
 
 }  // namespace hpctrain::validation

@@ -6,7 +6,7 @@ target_link_libraries(count_allocations PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(count_allocations PRIVATE -fno-sanitize=all)
 target_link_options(count_allocations PRIVATE -fno-sanitize=all)
 
-set(need_pytorch test_pretrained test_random_graphs)
+set(need_pytorch test_fields test_pretrained test_random_graphs)
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)

@@ -8,8 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness.files import read_metrics, write_config, write_shards
-from harness.formats import write_hdf5
+from harness.files import read_metrics, write_config, write_hdf5, write_shards
 from harness.runs import assert_same_run, checkpoint_steps, history, last_logged_step, tensor_bytes
 from harness.toy import toy_samples, write_toy
 

@@ -8,8 +8,8 @@ import netCDF4
 import numpy as np
 import pytest
 
-from harness.files import read_safetensors, write_config, write_safetensors
-from harness.formats import write_hdf5, write_matlab, write_netcdf, write_newer_format
+from harness.files import read_safetensors, write_config, write_hdf5, write_safetensors
+from harness.formats import write_matlab, write_netcdf, write_newer_format
 
 FILL = -77
 RANDOM = np.random.default_rng(0)
@@ -146,9 +146,8 @@ def test_missing_labels_are_ignored(hpctrain, tmp_path):
     write_netcdf(tmp_path / "d.nc", x=("n c", TABLE / 9), y=("n", np.int64([0, 1] * 3 + [2 - 2**63, 0])))
     write_hdf5(tmp_path / "e.h5", x=TABLE / 9, y=[0, 1] * 3 + [-1, 0])
     config = write_config(tmp_path / "config.ini", {"data": {"train": "d.nc"}, "layers": {"fc": "linear 2"}})
-    hpctrain.run(config).refused(65, "dataset y, row 6", "missing value")
-    for name in ("d.nc", "e.h5"):
-        hpctrain.train(config, "train.ignore_index=-1", f"data.train={name}", f"output.dir={name}.out")
+    assert "12.5% of the training targets are missing" in hpctrain.train(config, "output.dir=d.out").stdout
+    hpctrain.train(config, "train.ignore_index=-1", "data.train=e.h5", "output.dir=e.out")
     assert np.array_equal(*(read_safetensors(folder)["fc.weight"] for folder in tmp_path.glob("*.out")))
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.files import read_metrics, read_safetensors, write_config
-from harness.formats import write_hdf5
+from harness.files import read_metrics, read_safetensors, write_config, write_hdf5
 from harness.runs import approx_record, history
 
 X = np.random.default_rng(0).normal(size=(16, 1, 6, 6)).astype("f4")

@@ -5,8 +5,7 @@ import shutil
 import h5py
 import numpy as np
 
-from harness.files import read_metrics
-from harness.formats import write_hdf5
+from harness.files import read_metrics, write_hdf5
 from harness.runs import approx_record, checkpoint_steps, snapshot
 from harness.toy import toy_samples, write_toy
 

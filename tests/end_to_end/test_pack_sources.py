@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness.formats import write_hdf5
+from harness.files import write_hdf5
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from harness.files import read_dataset, read_metrics, read_safetensors, write_config, write_safetensors
-from harness.formats import write_hdf5, write_netcdf
+from harness.files import read_dataset, read_metrics, read_safetensors, write_config, write_hdf5, write_safetensors
+from harness.formats import write_netcdf
 from harness.runs import approx_record
 
 RANDOM = np.random.default_rng(0)

@@ -54,9 +54,11 @@ def test_bce_reports_accuracy(hpctrain, tmp_path, device):
     x = x[7:]
     hpctrain.train(config, ranks=2, device=device)
     last = read_metrics(tmp_path / "out", "validation")[-1]
-    assert last.keys() == {"event", "step", "epoch", "samples", "loss", "accuracy", "baseline"}
+    assert last.keys() == {"event", "step", "epoch", "samples", "loss", "accuracy", "auroc", "auprc", "baseline"}
     above = (x > 0).mean((0, 2, 3))
-    assert last["baseline"] == {"accuracy": pytest.approx(np.maximum(above, 1 - above).mean())}
+    assert last["baseline"] == pytest.approx(
+        {"accuracy": np.maximum(above, 1 - above).mean(), "auroc": 0.5, "auprc": above.mean()}
+    )
     assert last["accuracy"] == pytest.approx(np.mean((mask_logits(tmp_path / "out", x) > 0) == (x > 0)))
 
 
@@ -69,12 +71,14 @@ def test_a_model_that_finds_no_lesion_is_shown_to_be_no_better_than_the_baseline
     files = ("data.train=lesions-train-0.h5", "data.validation=lesions-validation-0.h5")
     log = hpctrain.train(config, *files, ranks=2, device=device).stdout
     last = read_metrics(tmp_path / "out", "validation")[-1]
-    trivial = approx_record({"accuracy": 0.9, "iou": 0.45, "dice": 0, "dice_by_class": [18 / 19, 0]}, rel=1e-9)
+    trivial = approx_record(
+        {"accuracy": 0.9, "iou": 0.45, "dice": 0, "dice_by_class": [18 / 19, 0], "auroc": 0.5, "auprc": 0.1}, rel=1e-9
+    )
     assert last["baseline"] == trivial
     assert {key: last[key] for key in trivial} == trivial
     assert "accuracy 0.9 (baseline 0.9)  iou 0.45 (baseline 0.45)  dice 0 (baseline 0)" in log
     report = (tmp_path / "out/report.html").read_text()
-    assert report.count("no better than the baseline") == 3
+    assert report.count("no better than the baseline") == 5
     assert "baseline iou 0.45<" in report
 
 
@@ -103,7 +107,8 @@ def test_the_baseline_of_values_is_each_channels_mean(hpctrain, tmp_path, device
     write_shards(tmp_path / "values", x, y, (6, 53))
     hpctrain.train(config, ranks=2, device=device)
     errors = (y[6:] - y[6:].mean((0, 2, 3), keepdims=True)) / 2
-    expected = pytest.approx({"loss": np.mean(errors**2), "mae": np.abs(errors).mean()}, rel=1e-5)
+    stored = {"rmse": 2 * np.mean(errors**2) ** 0.5, "rmse_by_channel": list(2 * np.mean(errors**2, (0, 2, 3)) ** 0.5)}
+    expected = approx_record({"loss": np.mean(errors**2), "mae": np.abs(errors).mean()} | stored, rel=1e-5)
     records = read_metrics(tmp_path / "out", "validation")
     assert [record["baseline"] for record in records] == [expected] * 3
     assert records[-1]["mae"] == pytest.approx(np.abs(mask_logits(tmp_path / "out", x[6:]) - y[6:] / 2).mean(), 1e-5)

@@ -19,8 +19,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.files import read_dataset, read_metrics, read_safetensors, write_safetensors
-from harness.formats import write_hdf5
+from harness.files import read_dataset, read_metrics, read_safetensors, write_hdf5, write_safetensors
 from harness.sweeps import read_table
 from harness.toy import assert_same_model
 
@@ -34,7 +33,8 @@ def unpack(name, folder):
 
 
 def released_fields(record):
-    return {key: value for key, value in record.items() if key not in ("dice", "dice_by_class", "baseline")}
+    added = ("dice", "dice_by_class", "baseline", "rmse", "rmse_by_channel", "auroc", "auprc")
+    return {key: value for key, value in record.items() if key not in added}
 
 
 def assert_predicts_as_it_did(hpctrain, name, config, *arguments, **options):

@@ -135,13 +135,20 @@ class IdleCounts {
 /// The keys that change what a validation metric measures, or its unit.
 std::set<std::string> keys_that_define(const std::string& metric, const DataSettings& data) {
   // If these were swept, the luckiest choice of held-out rows would win.
-  std::set<std::string> keys{"data.validation_fraction", "data.validation_split"};
-  if (metric != "mae") keys.insert({"data.classes", "train.ignore_index"});
-  if (metric != "mae" && metric != "loss") return keys;
-  keys.insert({"data.target_std", "data.validation", "data.validation_target", "data.validation_targets"});
+  std::set<std::string> keys{
+      "data.validation_fraction", "data.validation_split", "data.lead", "data.weight", "data.missing", "train.rollout"};
+  const bool of_values = metric == "mae" || metric == "rmse";
+  if (!of_values) keys.insert({"data.classes", "train.ignore_index"});
+  if (!of_values && metric != "loss") return keys;
+  if (metric != "rmse") keys.insert("data.target_std");
+  keys.insert({"data.validation", "data.validation_target", "data.validation_targets"});
   if (data.validation_fraction || !data.validation_target) keys.insert("data.target");
   if (data.validation_fraction) keys.insert({"data.train", "data.train_targets"});
-  if (metric == "loss") keys.insert({"train.loss", "train.class_weights", "train.label_smoothing"});
+  if (metric != "loss") return keys;
+  keys.insert({"train.loss", "train.class_weights", "train.label_smoothing", "train.pos_weight"});
+  for (const auto& [name, section] : data.sections) {
+    for (const char* key : {".target", ".loss", ".target_std", ".normalize"}) keys.insert("data." + name + key);
+  }
   return keys;
 }
 
@@ -150,7 +157,9 @@ void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfi
   const std::string other = first.train.loss.score_name();
   for (size_t index = 0; index < keys.size(); ++index) {
     const Entry& line = keys[index].line;
-    if (!keys_that_define(metric, first.data).contains(line.key)) continue;
+    // Normalising by channels changes the unit of values.
+    const bool rescales = line.key == "data.normalize" && !first.train.loss.takes_logits() && metric != "rmse";
+    if (!rescales && !keys_that_define(metric, first.data).contains(line.key)) continue;
     std::set<std::string> values;
     for (const TrialConfig& trial : sweep.trials) {
       if (!trial.settings.empty()) values.insert(trial.values[index]);
@@ -158,7 +167,9 @@ void find_unlike_scores(const SweptKeys& keys, const Settings& first, SweepConfi
     if (values.size() < 2) continue;
     sweep.unlike_scores = fmt::format("{}: {} changes what the validation {} measures, so it cannot rank the trials",
                                       line.origin, line.key, metric);
-    if (other != metric && !keys_that_define(other, first.data).contains(line.key)) {
+    if (rescales) {
+      sweep.unlike_scores_advice = "Set sweep.metric = rmse, which is in the stored units.";
+    } else if (other != metric && !keys_that_define(other, first.data).contains(line.key)) {
       sweep.unlike_scores_advice = fmt::format("Set sweep.metric to one that they share, such as {}.", other);
     } else {
       sweep.unlike_scores_advice = fmt::format("Give {} one value, and run a sweep for each.", line.key);

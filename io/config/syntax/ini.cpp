@@ -73,6 +73,7 @@ std::vector<Entry> parse_ini(std::string_view text, const std::string& name, con
                              const std::vector<std::string>& sections) {
   std::vector<Entry> entries;
   std::string section;
+  std::string prefix;  // A key of [data.NAME] is NAME.KEY in [data].
   int number = 0;
   for (const std::string& untrimmed : split(text, '\n')) {
     ++number;
@@ -80,14 +81,18 @@ std::vector<Entry> parse_ini(std::string_view text, const std::string& name, con
     if (is_blank_or_comment(line)) continue;
     const std::string origin = fmt::format("{}:{}", name, number);
     if (line.starts_with('[')) {
-      section = known_section(heading_name(line, origin), origin, sections);
+      const std::string_view heading = trim_blanks(heading_name(line, origin));
+      const size_t length = lower_case(heading).starts_with("data.") ? 4 : heading.size();
+      section = known_section(heading.substr(0, length), origin, sections);
+      prefix = length < heading.size() ? std::string(trim_blanks(heading.substr(length + 1))) + "." : "";
       continue;
     }
     const size_t equals = find_equals(line, origin);
     const std::string_view rest = line.substr(equals + 1);
     const std::string_view value =
         section == sweep_section ? alternatives_without_comment(rest) : without_comment(rest);
-    entries.push_back({section, std::string(trim_blanks(line.substr(0, equals))), std::string(value), origin, folder});
+    entries.push_back(
+        {section, prefix + std::string(trim_blanks(line.substr(0, equals))), std::string(value), origin, folder});
   }
   return entries;
 }

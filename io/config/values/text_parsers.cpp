@@ -17,25 +17,6 @@ ValueParser<bool> boolean() {
   return {"true or false", parse, [](bool value) { return value ? "true" : "false"; }};
 }
 
-ValueParser<std::string> dataset_name() { return {"a path within the file", text_of, spelled}; }
-
-ValueParser<std::string> axis_letters() {
-  const auto parse = [](const Entry& entry) {
-    std::string axes = word_of(entry);
-    for (char& letter : axes) {
-      const size_t known = std::string_view("ncdhw").find(letter);
-      letter = known == std::string_view::npos ? '?' : "NCDHW"[known];
-    }
-    const auto is_wrong = [&](char letter) { return letter == '?' || std::ranges::count(axes, letter) > 1; };
-    if (axes.empty() || std::ranges::any_of(axes, is_wrong)) {
-      entry.refuse("is not a list of axes",
-                   "Use N (sample), C (channel), D, H and W, each at most once and in stored order, as in NHWC.");
-    }
-    return axes;
-  };
-  return {"letters from NCDHW", parse, spelled};
-}
-
 ValueParser<std::vector<std::string>> gpu_names() {
   const auto parse = [](const Entry& entry) {
     std::vector<std::string> names = words_of(entry);

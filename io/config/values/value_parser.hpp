@@ -46,13 +46,15 @@ ValueParser<int64_t> byte_count();
 ValueParser<Interval> steps_or_time();
 
 ValueParser<bool> boolean();
-ValueParser<std::string> dataset_name();
+ValueParser<std::string> selections();
 ValueParser<std::string> axis_letters();
+ValueParser<Fill> fills();
+ValueParser<std::vector<double>> missing_marks();
+ValueParser<InputFunction> input_functions();
+ValueParser<Normalize> normalizations();
 using Augmentations = std::tuple<AugmentOptions, Distortions>;
 ValueParser<Augmentations> augmentations();
 ValueParser<std::vector<int64_t>> patch_sizes();
-/// LossOptions::kind and LossOptions::sum.
-using LossSum = std::tuple<LossKind, std::vector<LossTerm>>;
 ValueParser<LossSum> loss_sum();
 ValueParser<std::vector<std::string>> gpu_names();
 ValueParser<std::vector<std::string>> layer_patterns();

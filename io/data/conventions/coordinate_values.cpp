@@ -1,5 +1,6 @@
 #include "io/data/conventions/coordinate_values.hpp"
 
+#include <fmt/core.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -15,6 +16,15 @@
 
 namespace hpctrain::data {
 namespace {
+
+constexpr const char* plain_clock = "numbers";
+constexpr double plain_ticks = 1e6;
+
+bool has_values(hid_t coordinate, int64_t length) {
+  constexpr int64_t most_values = 1 << 22;
+  return coordinate >= 0 && length <= most_values && !is_dimension_placeholder(coordinate) &&
+         H5Sget_simple_extent_npoints(hdf5::own(H5Dget_space(coordinate)).get()) == length;
+}
 
 config::CoordinateHash hash_coordinate(std::vector<int64_t> values) {
   if (values.empty()) return {};
@@ -56,11 +66,7 @@ std::vector<int64_t> times_in(hid_t coordinate, const std::vector<double>& numbe
 
 /// Returns the coordinate's values as integers that are equal where the values are, and notes its times in `dimension`.
 std::vector<int64_t> read_coordinate(hid_t coordinate, int64_t length, Dimension& dimension) try {
-  constexpr int64_t most_values = 1 << 22;
-  if (length > most_values || is_dimension_placeholder(coordinate) ||
-      H5Sget_simple_extent_npoints(hdf5::own(H5Dget_space(coordinate)).get()) != length) {
-    return {};
-  }
+  if (!has_values(coordinate, length)) return {};
   std::vector<int64_t> values;
   for (const std::string& text : hdf5::read_text_dataset(coordinate))
     values.push_back(std::bit_cast<int64_t>(XXH3_64bits(text.data(), text.size())));
@@ -122,6 +128,68 @@ void survey_coordinates(hid_t dataset, StoredArray& array) {
     const hdf5::Object coordinate(id);
     if (holds_times(id) || lower_case(name) == "time") add_auxiliary_time(coordinate.get(), array);
   }
+}
+
+std::vector<int64_t> times_of_runs(const std::vector<TimeRun>& runs) {
+  std::vector<int64_t> times;
+  for (const TimeRun& run : runs) {
+    for (int64_t step = 0; step < run.count; ++step) times.push_back(run.first + step * run.step);
+  }
+  return times;
+}
+
+TimeEncoding encoding_of_clock(const std::string& clock) {
+  if (clock == plain_clock) return {"", "", plain_ticks};
+  // A clock is a calendar, followed by its units if those were not understood.
+  const size_t blank = clock.find(' ');
+  if (blank != std::string::npos) return {clock.substr(blank + 1), clock.substr(0, blank)};
+  return {"seconds since 1970-01-01 00:00:00", clock == "standard" ? "proleptic_gregorian" : clock};
+}
+
+std::vector<double> coordinate_numbers(hid_t coordinate, int64_t length) {
+  if (!has_values(coordinate, length)) return {};
+  std::vector<double> numbers(length);
+  if (H5Dread(coordinate, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, numbers.data()) < 0) return {};
+  const std::vector<double> scale = hdf5::read_numbers(coordinate, "scale_factor"),
+                            offset = hdf5::read_numbers(coordinate, "add_offset");
+  for (double& number : numbers) number = number * (scale.empty() ? 1 : scale[0]) + (offset.empty() ? 0 : offset[0]);
+  return numbers;
+}
+
+std::vector<std::string> coordinate_labels(hid_t coordinate, int64_t length) {
+  if (!has_values(coordinate, length)) return {};
+  std::vector<std::string> labels = hdf5::read_text_dataset(coordinate);
+  for (const double number : labels.empty() ? coordinate_numbers(coordinate, length) : std::vector<double>()) {
+    const auto narrow = static_cast<float>(number);
+    labels.push_back(narrow == number && std::abs(number) < 0x1p24 ? fmt::format("{}", narrow)
+                                                                   : fmt::format("{}", number));
+  }
+  return labels;
+}
+
+void add_plain_times(hid_t coordinate, int64_t length, Dimension& dimension) {
+  const std::vector<double> numbers = coordinate_numbers(coordinate, length);
+  std::vector<int64_t> times;
+  for (size_t step = 0; step < numbers.size(); ++step) {
+    if (!(std::abs(numbers[step] * plain_ticks) < 0x1p60)) return;
+    times.push_back(std::llround(numbers[step] * plain_ticks));
+    // Steps that are too fine for the clock would pass for gaps.
+    if (step > 0 && numbers[step] != numbers[step - 1] && std::abs(times[step] - times[step - 1]) < 10) return;
+  }
+  dimension.clock = plain_clock;
+  dimension.times = runs_of_times(times);
+}
+
+void narrow_dimension(hid_t coordinate, int64_t length, const std::vector<int64_t>& indices, Dimension& dimension) {
+  const auto picked = [&](const std::vector<int64_t>& all) {
+    std::vector<int64_t> some;
+    for (size_t place = 0; std::ssize(all) == length && place < indices.size(); ++place)
+      some.push_back(all[indices[place]]);
+    return some;
+  };
+  Dimension unused;
+  dimension.coordinate = hash_coordinate(picked(read_coordinate(coordinate, length, unused)));
+  dimension.times = runs_of_times(picked(times_of_runs(dimension.times)));
 }
 
 }  // namespace hpctrain::data

@@ -46,4 +46,30 @@ std::optional<std::string> other_than_numbers(hid_t type) {
   }
 }
 
+std::vector<std::string> field_names(hid_t type) {
+  std::vector<std::string> names;
+  for (int member = 0; H5Tget_class(type) == H5T_COMPOUND && member < H5Tget_nmembers(type); ++member) {
+    const Handle<char*, H5free_memory> name(H5Tget_member_name(type, member));
+    names.emplace_back(name.get() == nullptr ? "" : name.get());
+  }
+  return names;
+}
+
+hdf5::Object record_type(hid_t compound) {
+  const std::vector<std::string> names = field_names(compound);
+  hdf5::Object numbers = hdf5::own(H5Tcreate(H5T_COMPOUND, H5Tget_size(compound)));
+  bool has_all = true;
+  for (unsigned member = 0; member < names.size(); ++member) {
+    const hdf5::Object type = hdf5::own(H5Tget_member_type(compound, member));
+    const bool is_fixed_text = H5Tget_class(type.get()) == H5T_STRING && H5Tis_variable_str(type.get()) == 0;
+    const bool is_plain = H5Tget_class(type.get()) == H5T_ARRAY
+                              ? !other_than_numbers(hdf5::own(H5Tget_super(type.get())).get())
+                              : is_fixed_text || !other_than_numbers(type.get());
+    if (is_plain)
+      hdf5::check(H5Tinsert(numbers.get(), names[member].c_str(), H5Tget_member_offset(compound, member), type.get()));
+    has_all = has_all && is_plain;
+  }
+  return has_all ? hdf5::own(H5Tcopy(compound)) : std::move(numbers);
+}
+
 }  // namespace hpctrain::data

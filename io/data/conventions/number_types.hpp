@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/data/index/stored_type.hpp"
 #include "io/hdf5/library.hpp"
@@ -15,5 +16,12 @@ std::optional<StoredType> usual_type(hid_t type);
 
 /// What a type holds, if not plain numbers. h5py stores booleans as an enumeration, and PyTables as a bit field.
 std::optional<std::string> other_than_numbers(hid_t type);
+
+/// The names of a compound type's fields. Other types have none.
+std::vector<std::string> field_names(hid_t type);
+
+/// The type in which a compound's records are read: its own, or if some fields lie elsewhere in the file, as strings of
+/// varying length do, one that lacks those.
+hdf5::Object record_type(hid_t compound);
 
 }  // namespace hpctrain::data

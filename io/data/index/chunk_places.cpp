@@ -82,7 +82,7 @@ std::vector<ChunkPlace> find_chunk_places(hid_t dataset, const StoredArray& arra
   std::vector<ChunkPlace> places(count);
   list_chunks(dataset, array, places);
   const uint64_t base = address_base(dataset);
-  const uint64_t plain_bytes = product(array.chunk) * array.type.bytes;
+  const uint64_t plain_bytes = product(array.chunk) * std::max<uint32_t>(array.record_bytes, array.type.bytes);
   for (ChunkPlace& place : places) {
     if (place.bytes == 0) return {};
     place.offset += base;

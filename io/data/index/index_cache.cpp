@@ -11,9 +11,6 @@
 namespace hpctrain::data {
 namespace {
 
-/// Raise this when StoredArray's members change, or what a survey records of a file.
-constexpr uint64_t index_version = 5;
-
 /// The checksum keeps damaged or foreign bytes from being decoded as an index.
 uint64_t index_checksum(std::string_view body) {
   return XXH3_64bits_withSeed(body.data(), body.size(), index_version << 32 | sizeof(StoredArray));

@@ -13,6 +13,9 @@
 
 namespace hpctrain::data {
 
+/// Raise this when StoredArray's members change, or what a survey records of a file.
+inline constexpr uint64_t index_version = 6;
+
 /// What an earlier start of a run found in its shards, so that a restart need not open them.
 class IndexCache {
  public:

@@ -51,18 +51,6 @@ bool differs_only_in_size(const Shard& shard, const Shard& first, const std::str
          input_geometry(shard, axes).shape.channels == input_geometry(first, axes).shape.channels;
 }
 
-void check_patch_axes(const StoredArray& array, const std::string& axes, const std::vector<int64_t>& patch) {
-  const auto spatial = std::ranges::count_if(axes, [](char letter) { return letter != 'N' && letter != 'C'; });
-  if (patch.empty() || spatial == std::ssize(patch)) return;
-  throw Error(
-      ExitCode::bad_config,
-      fmt::format("data.patch = {} is {}-D, but {}, of shape {}, is read as {} and so is {}-D", size_text(patch),
-                  patch.size(), place_of(array), shape_text(array.shape), axes, spatial),
-      fmt::format("Give one size for each spatial axis. If the axes were misread, set data.input_axes, as to {} "
-                  "where a file is one sample without channels.",
-                  spatial_letters(patch.size())));
-}
-
 Shard input_shard(StoredArray array, const ShardIndex& index, const config::DataSettings& settings) {
   const std::optional<std::string>& setting = settings.input_axes;
   if (index.inputs.empty()) return {std::move(array), find_axis(index.input_axes, 'N')};
@@ -220,18 +208,25 @@ void resolve_input_axes(ShardIndex& index, const std::vector<ArrayPair>& pairs, 
 
 }  // namespace
 
+void check_patch_axes(const StoredArray& array, const std::string& axes, const std::vector<int64_t>& patch) {
+  const auto spatial = std::ranges::count_if(axes, [](char letter) { return letter != 'N' && letter != 'C'; });
+  if (patch.empty() || spatial == std::ssize(patch)) return;
+  throw Error(
+      ExitCode::bad_config,
+      fmt::format("data.patch = {} is {}-D, but {}, of shape {}, is read as {} and so is {}-D", size_text(patch),
+                  patch.size(), place_of(array), shape_text(array.shape), axes, spatial),
+      fmt::format("Give one size for each spatial axis. If the axes were misread, set data.input_axes, as to {} "
+                  "where a file is one sample without channels.",
+                  spatial_letters(patch.size())));
+}
+
 ShardIndex index_shards(const config::DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,
                         const ReadingOptions& options) {
   std::vector<ArrayPair> pairs = survey_split(settings, split, with_targets, ranks, options);
   ShardIndex index{.files = std::ssize(pairs)};
   std::erase_if(pairs,
                 [&](const ArrayPair& pair) { return holds_no_samples(pair, with_targets, settings.input_axes); });
-  if (pairs.empty()) {
-    throw Error(ExitCode::bad_data,
-                fmt::format("{}: there are no samples in {}", source_name(split, options),
-                            join(split == Split::train ? settings.train : settings.validation, ", ")),
-                "Every file that matches is empty. Check the program that wrote them.");
-  }
+  if (pairs.empty()) throw no_samples(settings, split, options);
   const config::DataSettings reading = settings_for_files(settings, pairs.front().input);
   resolve_input_axes(index, pairs, with_targets, reading);
   check_patch_axes(pairs.front().input, index.input_axes, settings.patch.sizes);

@@ -31,6 +31,9 @@ struct ShardIndex {
   bool surveyed = false;                   ///< whether any had to be opened
 };
 
+/// Throws ExitCode::bad_config unless a patch, if there is one, has a size for each spatial axis.
+void check_patch_axes(const StoredArray& array, const std::string& axes, const std::vector<int64_t>& patch);
+
 /// Rank 0 finds the files, and all ranks share the opening of them. All get the same index, or the same fault.
 /// Files that the index file knows are not opened.
 ShardIndex index_shards(const config::DataSettings& settings, Split split, bool with_targets, RankGroup& ranks,

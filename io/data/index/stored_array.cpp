@@ -58,6 +58,7 @@ bool Shard::has_plain_rows() const {
 }
 
 int64_t Shard::rows_read_together() const {
+  if (composed.rows) return composed.rows_read_together;
   if (!sample_axis || has_plain_rows()) return 1;
   if (!array.chunk.empty()) return std::min(array.chunk[*sample_axis], rows());
   // Rows lie interleaved, and storage is read by the page.
@@ -68,6 +69,7 @@ int64_t Shard::rows_read_together() const {
 
 int64_t Shard::block_rows() const {
   constexpr int64_t largest_block = 256 << 20;
+  if (composed.rows) return composed.block_rows;
   const int64_t most = std::max<int64_t>(1, largest_block / (product(sample_shape()) * array.type.bytes));
   const int64_t together = rows_read_together();
   return ceil_div(together, ceil_div(together, most));
@@ -111,7 +113,11 @@ Error data_fault(const StoredArray& array, const std::string& problem, const std
   return {ExitCode::bad_data, place_of(array) + ": " + problem, advice};
 }
 
-Error data_fault(const Shard& shard, int64_t row, const std::string& problem, const std::string& advice) {
+Error data_fault(const Shard& shard, int64_t row, const std::string& problem, const std::string& advice,
+                 std::optional<int64_t> channel) {
+  if (shard.composed.rows)
+    return {ExitCode::bad_data, shard.composed.rows->place_of(shard.composed.number, row, channel) + ": " + problem,
+            advice};
   if (!shard.sample_axis) return data_fault(shard.array, problem, advice);
   return {ExitCode::bad_data, place_of(shard.array) + ", row " + std::to_string(row) + ": " + problem, advice};
 }

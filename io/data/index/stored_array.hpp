@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -98,11 +100,18 @@ struct StoredArray {
   bool self_contained = true;       ///< whether it needs no other file
   bool classic = false;             ///< a variable of a classic netCDF file, which libnetcdf reads
   std::string staged_copy;          ///< read instead of `file`, if there is one
+  uint64_t given_marks = 0;         ///< a hash of those that data.missing has added to the packing
+  uint32_t record_bytes = 0;        ///< of a compound type, whose bytes are then a last axis of uint8
+  std::string values;               ///< of an attribute, which no file need be read for
 
   const std::string& path_to_open() const { return staged_copy.empty() ? file : staged_copy; }
   /// The file that `offset` and `places` point into.
   const std::string& path_of_values() const { return linked_file.empty() ? path_to_open() : linked_file; }
   bool is_packed() const { return packing.applies() || !source_packings.empty(); }
+  bool may_lack_values() const {
+    return packing.has_marks ||
+           std::ranges::any_of(source_packings, [](const auto& one) { return one.packing.has_marks; });
+  }
   bool has_wide_integers() const { return type.kind != NumberKind::floating && type.bytes == 8; }
   /// A type that holds its values once they are unpacked.
   StoredType value_type() const { return is_packed() ? unpacked_type(type) : type; }
@@ -112,12 +121,29 @@ struct StoredArray {
     message(self.file, self.dataset, self.stamp, self.linked_file, self.file_bytes, self.shape, self.short_shape,
             self.conventions, self.axes, self.dimensions, self.moment, self.has_mixed_times, self.from_matlab,
             self.type, self.unusual_type, self.packing, self.source_packings, self.has_gaps, self.offset, self.chunk,
-            self.filters, self.own_chunks, self.places, self.unwritten, self.sources, self.self_contained,
-            self.classic);
+            self.filters, self.own_chunks, self.places, self.unwritten, self.sources, self.self_contained);
+    message(self.classic, self.given_marks, self.record_bytes, self.values);
   }
 };
 
 struct Rows;
+
+/// Makes the rows of shards that no dataset holds as they are. Any thread may call it.
+class ComposedRows {
+ public:
+  virtual ~ComposedRows() = default;
+  /// Writes unpacked values of the shard's type, with NaN for missing ones.
+  virtual void read(const Rows& rows, std::byte* values) const = 0;
+  /// Where in the files a row, or one of its channels, comes from.
+  virtual std::string place_of(size_t shard, int64_t row, std::optional<int64_t> channel) const = 0;
+};
+
+struct ComposedShard {
+  std::shared_ptr<const ComposedRows> rows;
+  size_t number = 0;
+  int64_t rows_read_together = 1, block_rows = 1;
+  double rereading = 1;  ///< how often reading all blocks decodes a chunk, since their windows overlap
+};
 
 /// A StoredArray seen as rows, one a sample.
 struct Shard {
@@ -125,6 +151,8 @@ struct Shard {
   std::optional<int> sample_axis;  ///< none where the whole array is one sample
   /// The other axes in the order in which they are read, if that is not as stored.
   std::vector<int> axis_order;
+  /// If it has `rows`, the array only describes them, and names their files.
+  ComposedShard composed;
 
   int64_t rows() const { return sample_axis ? array.shape[*sample_axis] : 1; }
   /// The stored axes of a sample, and their sizes, in the order in which they are read.
@@ -177,6 +205,7 @@ void check_written(const Shard& shard);
 std::string place_of(const StoredArray& array);
 /// ExitCode::bad_data, with the place before the problem.
 Error data_fault(const StoredArray& array, const std::string& problem, const std::string& advice);
-Error data_fault(const Shard& shard, int64_t row, const std::string& problem, const std::string& advice);
+Error data_fault(const Shard& shard, int64_t row, const std::string& problem, const std::string& advice,
+                 std::optional<int64_t> channel = {});
 
 }  // namespace hpctrain::data

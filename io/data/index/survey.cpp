@@ -60,7 +60,10 @@ void survey_values(hid_t dataset, StoredArray& array) {
   refuse_matlab_objects(dataset, array);
   const hdf5::Object type = hdf5::own(H5Dget_type(dataset));
   if (const auto held = other_than_numbers(type.get())) {
-    throw data_fault(array, "it holds " + *held, "Store integers, floats or booleans in a dataset of their own.");
+    const std::vector<std::string> fields = field_names(type.get());
+    throw data_fault(array, "it holds " + *held,
+                     fields.empty() ? "Store integers, floats or booleans in a dataset of their own."
+                                    : fmt::format("Name its fields, as in {}['{}'].", array.dataset, fields.front()));
   }
   array.unusual_type = !usual_type(type.get());
   const Encoding encoding = read_encoding(dataset, array);
@@ -71,6 +74,17 @@ void survey_values(hid_t dataset, StoredArray& array) {
     array.short_shape = std::exchange(array.shape, std::move(whole));
     array.has_gaps = true;
   }
+}
+
+void survey_records(hid_t dataset, StoredArray& array) {
+  const hdf5::Object type = hdf5::own(H5Dget_type(dataset));
+  if (H5Tget_class(type.get()) != H5T_COMPOUND)
+    throw data_fault(array, "a field of it is named, but it has no compound type",
+                     "Index it by numbers, without quotes.");
+  const hdf5::Object records = record_type(type.get());
+  array.type = {NumberKind::unsigned_integer, 1};
+  array.record_bytes = static_cast<uint32_t>(H5Tget_size(records.get()));
+  array.unusual_type = hdf5::check(H5Tequal(type.get(), records.get())) == 0;
 }
 
 void survey_axes(hid_t dataset, StoredArray& array) {
@@ -126,7 +140,8 @@ void survey_storage(hid_t dataset, StoredArray& array, int64_t most_places) {
   if (layout != H5D_CONTIGUOUS || H5Pget_external_count(creation.get()) != 0) return;
   array.offset = H5Dget_offset(dataset);
   if (*array.offset > array.file_bytes ||
-      array.file_bytes - *array.offset < static_cast<uint64_t>(product(array.shape)) * array.type.bytes) {
+      array.file_bytes - *array.offset <
+          static_cast<uint64_t>(product(array.shape)) * std::max<uint32_t>(array.record_bytes, array.type.bytes)) {
     throw data_fault(array, "the file is truncated: it ends before the data does", "Copy or write the file again.");
   }
 }
@@ -162,21 +177,29 @@ hdf5::Object SurveyedFile::open_dataset(const StoredArray& array, std::string_vi
       fmt::format("Set {} to the dataset's path.", key));
 }
 
-StoredArray SurveyedFile::survey(const std::string& dataset, std::string_view key, int64_t most_places) const {
+StoredArray SurveyedFile::blank_array(const std::string& dataset) const {
+  return {.file = path_, .dataset = dataset, .stamp = stamp_, .conventions = conventions_};
+}
+
+StoredArray SurveyedFile::survey(const std::string& dataset, std::string_view key, int64_t most_places,
+                                 Records records) const {
   const hdf5::Lock lock;
-  StoredArray array{
-      .file = path_, .dataset = stored_path(file_.get(), dataset), .stamp = stamp_, .conventions = conventions_};
+  StoredArray array = blank_array(stored_path(file_.get(), dataset));
   try {
     const hdf5::Object object = open_dataset(array, key);
     survey_file(object.get(), array);
     array.shape = hdf5::shape_of(hdf5::own(H5Dget_space(object.get())).get());
-    survey_values(object.get(), array);
+    records == Records::yes ? survey_records(object.get(), array) : survey_values(object.get(), array);
     survey_axes(object.get(), array);
     check_element_count(array);
     survey_storage(object.get(), array, most_places);
   } catch (const hdf5::Failure& failure) {
     throw newer_format_fault(place_of(array), failure)
         .value_or(data_fault(array, failure.what(), "Check that the file, and any file that it links to, is whole."));
+  }
+  if (records == Records::yes) {
+    array.shape.push_back(array.record_bytes);
+    if (!array.chunk.empty()) array.chunk.push_back(array.record_bytes);
   }
   return array;
 }

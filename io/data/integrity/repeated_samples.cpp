@@ -206,27 +206,30 @@ std::string name_both(const Shard& one, const Shard& other) {
 
 }  // namespace
 
+Error samples_in_both(const std::string& places) {
+  return {ExitCode::bad_config, "data.train and data.validation have samples in common, in " + places,
+          "Validating on what was trained on flatters a model. Narrow the patterns, name the other dataset in "
+          "data.validation_input, or replace data.validation by data.validation_fraction. To score the "
+          "training data on purpose, use `hpctrain evaluate`."};
+}
+
+Error repeated_samples(const std::string& places) {
+  return {ExitCode::bad_config, "data.train has the same samples twice, in " + places,
+          "data.validation_fraction would hold out one copy and train on the other. Name each sample once, or "
+          "give the validation data files of its own in data.validation."};
+}
+
 void refuse_samples_in_both(std::span<const Shard> train, std::span<const Shard> validation, RankGroup& ranks) {
   share_checks(ranks, 1, [&](int64_t) {
-    const auto repeat = find_repeat(train, validation, ranks);
-    if (!repeat) return;
-    throw Error(
-        ExitCode::bad_config,
-        "data.train and data.validation have samples in common, in " + name_both(*repeat->first, *repeat->second),
-        "Validating on what was trained on flatters a model. Narrow the patterns, name the other dataset in "
-        "data.validation_input, or replace data.validation by data.validation_fraction. To score the "
-        "training data on purpose, use `hpctrain evaluate`.");
+    if (const auto repeat = find_repeat(train, validation, ranks))
+      throw samples_in_both(name_both(*repeat->first, *repeat->second));
   });
 }
 
 void refuse_repeated_samples(std::span<const Shard> train, RankGroup& ranks) {
   share_checks(ranks, 1, [&](int64_t) {
-    const auto repeat = find_repeat(train, {}, ranks);
-    if (!repeat) return;
-    throw Error(ExitCode::bad_config,
-                "data.train has the same samples twice, in " + name_both(*repeat->first, *repeat->second),
-                "data.validation_fraction would hold out one copy and train on the other. Name each sample once, or "
-                "give the validation data files of its own in data.validation.");
+    if (const auto repeat = find_repeat(train, {}, ranks))
+      throw repeated_samples(name_both(*repeat->first, *repeat->second));
   });
 }
 

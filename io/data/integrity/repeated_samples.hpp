@@ -14,4 +14,8 @@ void refuse_samples_in_both(std::span<const Shard> train, std::span<const Shard>
 /// This applies when validation_fraction holds out part of the training data.
 void refuse_repeated_samples(std::span<const Shard> train, RankGroup& ranks);
 
+// Their errors.
+Error samples_in_both(const std::string& places);
+Error repeated_samples(const std::string& places);
+
 }  // namespace hpctrain::data

@@ -16,7 +16,7 @@ constexpr int64_t bytes_read_at_once = 1 << 20;
 int64_t delivered_bytes(const Dataset& dataset, size_t shard) {
   const int64_t targets = dataset.target_shards().empty() ? 0 : dataset.target_shards()[shard].sample_elements();
   return dataset.input_shards()[shard].sample_elements() * static_cast<int64_t>(size_of(dataset.input_format().type)) +
-         4 * targets;
+         4 * targets + (dataset.volumes() ? 0 : static_cast<int64_t>(bytes_of(dataset.extra_fields())));
 }
 
 int64_t rows_that_take(int64_t bytes, const Dataset& dataset, size_t shard) {

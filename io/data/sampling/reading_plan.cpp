@@ -43,7 +43,7 @@ double read_amplification(const Column& inputs, config::Shuffle shuffle) {
   double rows = 0;
   for (const Shard& shard : inputs.shards()) {
     const int64_t sharing = shuffle == config::Shuffle::full ? 1 : shard.block_rows();
-    decoded += static_cast<double>(shard.rows()) * shard.rows_read_together() / sharing;
+    decoded += static_cast<double>(shard.rows()) * shard.rows_read_together() / sharing * shard.composed.rereading;
     rows += static_cast<double>(shard.rows());
   }
   return decoded / rows;

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 
+#include "core/ranges.hpp"
 #include "io/config/settings.hpp"
 
 namespace hpctrain::data {
@@ -16,11 +20,17 @@ class RowSelection {
                config::ValidationSplit split = config::ValidationSplit::spread)
       : rows_(rows), held_(held), selects_held_(selects_held), split_(split) {}
 
+  /// The same for given rows. Those in neither list are in neither split.
+  RowSelection(int64_t rows, const IndexRanges& trained, const IndexRanges& held, bool selects_held,
+               config::ValidationSplit split);
+
   int64_t rows() const { return rows_; }
   int64_t held() const { return held_; }
   config::ValidationSplit split() const { return split_; }
-  int64_t size() const { return selects_held_ ? held_ : rows_ - held_; }
-  RowSelection the_others() const { return {rows_, held_, !selects_held_, split_}; }
+  int64_t size() const { return listed_ ? own().before.back() : selects_held_ ? held_ : rows_ - held_; }
+  RowSelection the_others() const;
+  /// Returns the training rows of an earlier split with those counts, if these rows can have begun with its own.
+  std::optional<RowSelection> as_trained(int64_t samples, int64_t held, config::ValidationSplit split) const;
   bool contains(int64_t row) const { return row < rows_ && samples_before(row + 1) > samples_before(row); }
 
   /// Rows ascend with their samples.
@@ -29,12 +39,19 @@ class RowSelection {
   int64_t samples_before(int64_t row) const;
 
  private:
+  struct Listed {
+    IndexRanges ranges;
+    std::vector<int64_t> before{0};  ///< the samples before each range, and then all
+  };
+
   int64_t held_row(int64_t run) const;
+  const Listed& own() const { return (*listed_)[selects_held_ ? 1 : 0]; }
 
   int64_t rows_;
   int64_t held_;
   bool selects_held_;
   config::ValidationSplit split_;
+  std::shared_ptr<const std::array<Listed, 2>> listed_;
 };
 
 }  // namespace hpctrain::data

@@ -7,13 +7,6 @@
 namespace hpctrain::data {
 namespace {
 
-/// An axis of a copy. The steps are in bytes.
-struct CopyLoop {
-  int64_t count;
-  int64_t from_step;
-  int64_t to_step;
-};
-
 template <typename Size>
 void copy_runs(const CopyLoop loop, Size run, const std::byte* from, std::byte* to) {
   for (int64_t index = 0; index < loop.count; ++index) {
@@ -70,6 +63,15 @@ bool next_cell(Box& cell, const Box& wanted) {
     while (cell.corner[axis] > wanted.corner[axis]) cell.corner[axis] -= cell.sizes[axis];
   }
   return false;
+}
+
+void copy_strided(std::vector<CopyLoop> loops, int64_t width, const std::byte* from, std::byte* to) {
+  std::erase_if(loops, [](const CopyLoop& loop) { return loop.count == 1; });
+  std::ranges::sort(loops, {}, &CopyLoop::to_step);
+  auto outer = loops.begin();
+  for (; outer != loops.end() && outer->from_step == width && outer->to_step == width; ++outer) width *= outer->count;
+  if (outer == loops.end()) return static_cast<void>(std::memcpy(to, from, width));
+  copy_nested({outer, loops.end()}, width, from, to);
 }
 
 void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples) {

@@ -14,6 +14,16 @@ Box intersection(Box box, const Box& other);
 /// Moves on to the next cell of a regular grid that overlaps `wanted`, if there is one.
 bool next_cell(Box& cell, const Box& wanted);
 
+/// An axis of a copy. The steps are in bytes.
+struct CopyLoop {
+  int64_t count;
+  int64_t from_step;
+  int64_t to_step;
+};
+
+/// Copies a value of `width` bytes for each turn of some nested loops, in whatever order is fastest.
+void copy_strided(std::vector<CopyLoop> loops, int64_t width, const std::byte* from, std::byte* to);
+
 /// Copies `count` samples, of values `width` bytes wide, from their stored order of axes into the shard's `axis_order`.
 void transpose_samples(const Shard& shard, int64_t count, size_t width, const std::byte* stored, std::byte* samples);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "io/data/conventions/number_types.hpp"
 #include "io/data/storage/box_copy.hpp"
 #include "io/data/storage/library_filters.hpp"
 #include "io/hdf5/objects.hpp"
@@ -51,8 +52,13 @@ LibraryReader::Slot& LibraryReader::open_slot(size_t number, const StoredArray& 
   slot.space = hdf5::own(H5Dget_space(slot.dataset.get()));
   // Values are read in the file's own type, since HDF5 converts many times slower than we do.
   slot.type = hdf5::own(array.unusual_type ? H5Tcopy(H5T_NATIVE_DOUBLE) : H5Dget_type(slot.dataset.get()));
-  const std::vector<int64_t>& shape = array.short_shape.empty() ? array.shape : array.short_shape;
-  if (hdf5::shape_of(slot.space.get()) != shape || H5Tget_size(slot.type.get()) != array.type.bytes) {
+  std::vector<int64_t> shape = array.short_shape.empty() ? array.shape : array.short_shape;
+  if (array.record_bytes > 0) {
+    slot.type = record_type(hdf5::own(H5Dget_type(slot.dataset.get())).get());
+    shape.pop_back();
+  }
+  if (hdf5::shape_of(slot.space.get()) != shape ||
+      H5Tget_size(slot.type.get()) != std::max<size_t>(array.record_bytes, array.type.bytes)) {
     throw Error(ExitCode::bad_data, "the dataset was changed after the job started");
   }
   return kept = std::move(slot);
@@ -62,7 +68,10 @@ void LibraryReader::read(size_t number, const StoredArray& array, const Box& box
   if (array.classic) return classic_.read(number, array, box, values);
   const hdf5::Lock lock;
   const Slot& slot = open_slot(number, array);
-  read_padded(slot.dataset.get(), slot.type.get(), slot.space.get(), box, values);
+  Box of_elements = box;
+  if (array.record_bytes > 0) of_elements.sizes.pop_back();
+  of_elements.corner.resize(of_elements.sizes.size());
+  read_padded(slot.dataset.get(), slot.type.get(), slot.space.get(), of_elements, values);
   // HDF5 reads zeros past the end of a file that has shrunk.
   check_unchanged(array, hdf5::size_on_storage(slot.file.get()));
 }

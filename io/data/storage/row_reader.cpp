@@ -166,6 +166,10 @@ void RowReader::read_through_library(const Rows& rows, std::byte* samples) {
 
 void RowReader::read_box(size_t shard, const Box& wanted, std::byte* values) {
   const StoredArray& array = shards_[shard].array;
+  if (!array.values.empty()) {
+    return copy_to_samples(shards_[shard], whole_array(array), reinterpret_cast<const std::byte*>(array.values.data()),
+                           wanted, values);
+  }
   if (array.offset) return read_plain_box(shard, whole_array(array), *array.offset, wanted, values);
   if (!array.own_chunks) return library_.read(shard, array, wanted, values);
   Box chunk = first_chunk(array, wanted);
@@ -175,7 +179,7 @@ void RowReader::read_box(size_t shard, const Box& wanted, std::byte* values) {
     const int64_t number = number_of_chunk(array, chunk);
     if (array.filters.empty() && !array.places.empty()) {
       read_plain_box(shard, chunk, array.places[number].offset, wanted, values);
-    } else if (intersection(chunk, wanted) == intersection(chunk, whole_array(array))) {
+    } else if (!keeps_chunks_ && intersection(chunk, wanted) == intersection(chunk, whole_array(array))) {
       const std::span<std::byte> decoded = scratch_values(chunk_bytes);
       decode(shard, chunk, decoded);
       copy_to_samples(shards_[shard], chunk, decoded.data(), wanted, values);

@@ -19,6 +19,11 @@ class RowReader {
 
   /// Writes the samples one after another, as their StoredType. Throws an Error that holds only the reason.
   void read(const Rows& rows, std::byte* samples);
+  /// From now on it keeps every chunk that a box touches, within about that many bytes.
+  void keep_chunks(size_t bytes) {
+    keeps_chunks_ = true;
+    chunks_.make_room_for(bytes);
+  }
   /// This many shards, from the first, are copied from memory mappings.
   size_t mapped_shards() const { return mapped_; }
 
@@ -36,6 +41,7 @@ class RowReader {
   DirectReader direct_;
   LibraryReader library_;
   BlockCache chunks_;
+  bool keeps_chunks_ = false;
 };
 
 }  // namespace hpctrain::data

@@ -28,8 +28,9 @@ uint64_t hash_with_number(uint64_t hash, int64_t number) { return hash * (mix_bi
 
 }  // namespace
 
-Volumes::Volumes(const Inputs& inputs, const Targets* targets, const RowSelection& selection)
-    : inputs_(inputs), targets_(targets), selection_(selection) {
+Volumes::Volumes(const Inputs& inputs, const Targets* targets, const RowSelection& selection,
+                 std::vector<const Targets*> extras)
+    : inputs_(inputs), targets_(targets), extras_(std::move(extras)), selection_(selection) {
   int64_t row = 0;
   for (size_t shard = 0; shard < inputs.shards().size(); row += inputs.shards()[shard++].rows()) {
     const int64_t first = selection.samples_before(row);
@@ -78,6 +79,10 @@ void Volumes::read_target(int64_t sample, const Roi& roi, std::byte* target) con
   targets_->read(part_of(sample, roi), target);
 }
 
+void Volumes::read_extra(size_t field, int64_t sample, const Roi& roi, std::byte* values) const {
+  extras_.at(field)->read(part_of(sample, roi), values);
+}
+
 std::vector<Roi> Volumes::target_pieces(int64_t sample) const {
   const size_t shard = part_of(sample, {}).shard;
   return targets_->geometry(shard).pieces(targets_->shards()[shard]);
@@ -102,6 +107,7 @@ std::optional<uint64_t> Volumes::hash(int64_t sample, const std::function<bool()
     });
   };
   if (!add(inputs_) || (targets_ && !add(*targets_))) return std::nullopt;
+  if (!std::ranges::all_of(extras_, [&](const Targets* extra) { return add(*extra); })) return std::nullopt;
   return hash_with_number(sum, sample);
 }
 
@@ -136,8 +142,11 @@ std::string Volumes::fingerprint(RankGroup& ranks) const {
     sizes += one * (mix_bits(first + count) - mix_bits(first));
   }
   const std::string of_inputs = fingerprint_of(inputs_, ranks);
-  return fmt::format("{} samples, inputs ({},sizes {:016x}) {}, targets ({}) {}", size(), input_channels(), sizes,
-                     of_inputs, target_words(), fingerprint_of(*targets_, ranks));
+  std::string text = fmt::format("{} samples, inputs ({},sizes {:016x}) {}, targets ({}) {}", size(), input_channels(),
+                                 sizes, of_inputs, target_words(), fingerprint_of(*targets_, ranks));
+  for (const Targets* extra : extras_)
+    text += fmt::format(", weights ({}) {}", extra->geometry(0).shape.channels, fingerprint_of(*extra, ranks));
+  return text;
 }
 
 }  // namespace hpctrain::data

@@ -31,8 +31,9 @@ struct SamplePiece {
 /// they are only ever read by regions, at the cost of the chunks that those touch. Any thread may call it.
 class Volumes {
  public:
-  /// `targets` may be null. Both must outlive it.
-  Volumes(const Inputs& inputs, const Targets* targets, const RowSelection& selection);
+  /// `targets` may be null. `extras` are weights or the last input. All must outlive it.
+  Volumes(const Inputs& inputs, const Targets* targets, const RowSelection& selection,
+          std::vector<const Targets*> extras = {});
 
   int64_t size() const { return selection_.size(); }
   /// There is one for each shard that has any of the samples.
@@ -50,6 +51,8 @@ class Volumes {
   void read_input(int64_t sample, const Roi& roi, float* values) const;
   /// Writes as TargetKind describes.
   void read_target(int64_t sample, const Roi& roi, std::byte* target) const;
+  /// Writes the values of one of the extra fields, in D,H,W,C order.
+  void read_extra(size_t field, int64_t sample, const Roi& roi, std::byte* values) const;
 
   /// Cuts a sample into regions of a size that suits reading all of its target.
   std::vector<Roi> target_pieces(int64_t sample) const;
@@ -70,6 +73,7 @@ class Volumes {
 
   const Inputs& inputs_;
   const Targets* targets_;
+  std::vector<const Targets*> extras_;
   RowSelection selection_;
   std::vector<VolumeRun> runs_;
   struct Place {

@@ -59,7 +59,7 @@ td.prose { min-width: 16em; white-space: pre-wrap; }
 .validating { --c: var(--purple); }
 
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); gap: 12px; }
-.slices { display: grid; grid-template-columns: repeat(3, minmax(0, 280px)); gap: 12px; margin-top: 8px; font-size: 11px; }
+.slices { display: grid; grid-auto-flow: column; grid-auto-columns: minmax(0, 280px); gap: 12px; margin-top: 8px; font-size: 11px; }
 .slices svg { display: block; width: 100%; max-height: 420px; overflow: hidden; shape-rendering: crispEdges; }
 .figures > figure { min-width: 0; display: flex; flex-direction: column; }
 figcaption, .legend { display: flex; flex-wrap: wrap; gap: 0 12px; align-items: baseline; }

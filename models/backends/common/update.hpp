@@ -62,7 +62,12 @@ struct UpdateConstants {
   float first_rate, second_rate, eps;
 };
 
-/// Returns d in `weight -= lr * d`, and updates the moments that `rule` keeps.
+/// The weight as weight decay sees it. `decays` is UpdateWeights::decays, and may be null.
+HPCTRAIN_HOST_DEVICE float decaying(float weight, const uint8_t* decays, int64_t index) {
+  return decays == nullptr || decays[index] != 0 ? weight : 0.0F;
+}
+
+/// Returns d in `weight -= lr * d`, and updates the moments that `rule` keeps. It needs `weight` only for the decay.
 template <UpdateRule rule>
 HPCTRAIN_HOST_DEVICE float update_direction(const UpdateConstants& constants, const UpdateRates& rates, float weight,
                                             float gradient, [[maybe_unused]] float& first,
@@ -118,6 +123,11 @@ struct TensorPieces {
   const int64_t* starts;  ///< UpdateWeights::tensor_starts
   int64_t tensors, chunk;
 };
+
+/// See AverageWeights. The average starts at zero, so a rate of 1 copies the weight exactly.
+HPCTRAIN_HOST_DEVICE float update_average(float average, float weight, const UpdateRates& rates) {
+  return average + rates.averaging * (weight - average);
+}
 
 /// See UpdateRunningStatistics.
 HPCTRAIN_HOST_DEVICE float update_running_statistic(float running, float sum, float count, float momentum) {

@@ -36,8 +36,9 @@ Error at_line(const LayerLine& line, const TypeError& fault) {
 
 class LayerReader {
  public:
-  explicit LayerReader(const Shape& input) {
+  LayerReader(const Shape& input, const NamedPorts& ports) : ports_(ports) {
     name_layer({field::input, "", graph_.add_input(field::input, batch_of(input))});
+    for (const auto& [name, shape] : ports.inputs) name_layer({name, "", graph_.add_input(name, batch_of(shape))});
   }
 
   void add(const LayerLine& line) try {
@@ -46,7 +47,7 @@ class LayerReader {
     if (places_.contains(line.name))
       throw TypeError("has the name of the data or of an earlier layer", "Give it another name.");
     for (const std::string& source : split(layer.option("from").value_or(""), ',')) read(find_source(source), layer);
-    if (layer.inputs.empty()) read(graph_.layers.size() - 1, layer);
+    if (layer.inputs.empty()) read(graph_.layers.size() == first_line() ? 0 : graph_.layers.size() - 1, layer);
     const Value output = find_kind(layer.kind()).define(layer);
     layer.refuse_unread();
     name_layer({line.name, line.definition, output});
@@ -56,15 +57,35 @@ class LayerReader {
 
   // A layer that nothing reads is nearly always a forgotten `from=`, and would never be trained.
   Graph finish(const std::vector<LayerLine>& lines) && {
+    graph_.outputs = {{"output", graph_.layers.back().output}};
+    for (const std::string& name : ports_.heads) add_head(name);
     for (size_t index = 1; index + 1 < is_read_.size(); ++index) {
       if (is_read_[index]) continue;
-      throw at_line(lines[index - 1], {"is read by no later layer", "Name it in a later layer's from=, or remove it."});
+      if (index < first_line()) {
+        throw Error(ExitCode::bad_config,
+                    fmt::format("no layer reads the input of [data.{}]", graph_.layers[index].name),
+                    "Name it in a layer's from=, or remove the section.");
+      }
+      throw at_line(lines[index - first_line()],
+                    {"is read by no later layer", "Name it in a later layer's from=, or remove it."});
     }
-    graph_.outputs = {{"output", graph_.layers.back().output}};
     return std::move(graph_);
   }
 
  private:
+  size_t first_line() const { return 1 + ports_.inputs.size(); }
+
+  void add_head(const std::string& name) {
+    const auto found = places_.find(name);
+    if (found == places_.end() || found->second + 1 == graph_.layers.size()) {
+      throw Error(ExitCode::bad_config,
+                  fmt::format("the target of [data.{0}] needs a layer called {0}, other than the last", name),
+                  "Name a layer so under [layers]. The last layer is the one that gives data.target.");
+    }
+    is_read_[found->second] = true;
+    graph_.outputs.push_back({name, graph_.layers[found->second].output});
+  }
+
   void name_layer(Layer layer) {
     places_[layer.name] = graph_.layers.size();
     graph_.layers.push_back(std::move(layer));
@@ -96,6 +117,7 @@ class LayerReader {
   }
 
   const std::vector<LayerKind> kinds_ = registered_kinds();
+  const NamedPorts& ports_;
   Graph graph_;
   std::unordered_map<std::string, size_t> places_;
   std::vector<bool> is_read_;
@@ -103,8 +125,8 @@ class LayerReader {
 
 }  // namespace
 
-Graph build_graph(const std::vector<LayerLine>& lines, const Shape& input) {
-  LayerReader reader(input);
+Graph build_graph(const std::vector<LayerLine>& lines, const Shape& input, const NamedPorts& ports) {
+  LayerReader reader(input, ports);
   for (const LayerLine& line : lines) reader.add(line);
   return std::move(reader).finish(lines);
 }

@@ -45,6 +45,10 @@ std::string list_layers(const Graph& graph) {
   double all_flops = 0;
   for (size_t index = 1; index < graph.layers.size(); ++index) {
     const Layer& one = graph.layers[index];
+    if (one.definition.empty()) {
+      text += fmt::format("# {}: {}\n", one.name, to_string(graph.layer_shape(index)));
+      continue;
+    }
     text += row(fmt::format("{:{}} = {}", one.name, name_width, one.definition), to_string(graph.layer_shape(index)),
                 with_commas(parameters[index]), with_commas(flops[index]));
     text += frozen[index] ? "  frozen\n" : "\n";

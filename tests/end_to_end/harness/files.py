@@ -4,6 +4,7 @@ import json
 import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -24,6 +25,14 @@ def write_shards(
         first += count
     assert first == len(x) == len(y)
     return paths
+
+
+def write_hdf5(path: Path, attributes: Mapping[str, Any] | None = None, **datasets: Any) -> None:
+    """The attributes are the first dataset's."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+        file[next(iter(datasets))].attrs.update(attributes or {})
 
 
 def write_config(path: Path, *layers: Mapping[str, Mapping[str, object]]) -> Path:

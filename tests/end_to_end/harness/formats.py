@@ -1,6 +1,5 @@
 """Files as netCDF and MATLAB write them."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +33,6 @@ def write_matlab(path: Path, **arrays: NDArray[Any]) -> None:
         for name, values in arrays.items():
             file[name] = values.T
             file[name].attrs["MATLAB_class"] = np.bytes_(MATLAB_CLASSES.get(values.dtype.name, values.dtype.name))
-
-
-def write_hdf5(path: Path, attributes: Mapping[str, Any] | None = None, **datasets: Any) -> None:
-    """The attributes are the first dataset's."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
-        file.update(datasets)
-        file[next(iter(datasets))].attrs.update(attributes or {})
 
 
 def write_newer_format(path: Path, name: str, values: NDArray[Any]) -> None:

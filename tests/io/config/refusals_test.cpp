@@ -156,7 +156,7 @@ TEST_F(ConfigTest, ASuggestionIsNearAndWouldWork) {
   EXPECT_THAT(refused(least_config, {"optimizer.warmup=2"}), HasSubstr("Did you mean warmup_steps"));
   const std::string under_bce = least_config + "[train]\nloss = bce\n";
   for (const std::string line :
-       {"pos_weight = 3", "class_weight = 1, 2", "ignore_idx = 3", "widht = 8", "amp = true"}) {
+       {"neg_factor = 3", "class_weight = 1, 2", "ignore_idx = 3", "widht = 8", "amp = true"}) {
     EXPECT_THAT(refused(under_bce + line), AllOf(HasSubstr("unknown key"), Not(HasSubstr("Did you mean"))));
   }
   EXPECT_THAT(refused(least_config, {"train.loss=mae"}), Not(HasSubstr("nearest")));

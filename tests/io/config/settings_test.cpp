@@ -62,12 +62,13 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
                         FieldsAre(1, InputFunction::none, ElementsAre(0), ElementsAre(1)), Shuffle::automatic));
   EXPECT_THAT(last_fields(settings.data), FieldsAre(unset, IsEmpty(), IsEmpty(), unset, unset, unset, ElementsAre(0),
                                                     ElementsAre(1), Fill{}, unset));
-  EXPECT_THAT(settings.model,
-              FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset), IsEmpty(), IsEmpty()));
-  EXPECT_THAT(settings.train, FieldsAre(1, 128, false, unset, unset, unset, "loss",
-                                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset, IsEmpty()), unset, 0,
-                                        true, unset, false));
-  EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset));
+  EXPECT_THAT(settings.model, FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset),
+                                        IsEmpty(), IsEmpty(), IsEmpty()));
+  EXPECT_THAT(settings.train,
+              FieldsAre(1, 128, false, unset, unset, unset, "loss",
+                        FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset, IsEmpty(), IsEmpty(), false), unset, 0,
+                        true, unset, false));
+  EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0, false, 0.9, 0.999, 1e-8, 0, unset, unset));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::constant, 0.01, 0, IsEmpty(), 0.1));
   EXPECT_THAT(settings.runtime, FieldsAre(unset, IsEmpty(), unset, 5min, unset, true));
   EXPECT_THAT(settings.output, FieldsAre(folder / "runs/run", FieldsAre(50, 0s), FieldsAre(0, 10min), 2));
@@ -81,16 +82,17 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
       "[train]\nepochs=3\nbatch=64\ndrop_last=yes\nmicro_batch=16\nmax_steps=1e5\nlabel_smoothing=0.2\nprecision=tf32\n"
       "seed=18446744073709551615\ndeterministic=off\nrecompute=no\nexchange=bf16\npatience=6\nbest_metric=Accuracy\n"
       "[optimizer]\nlr=0\nmomentum=0.8\nnesterov=true\nbetas=0.5,0.6\neps=1e-3\nweight_decay=5e-4\nclip_norm=2\n"
+      "ema=0.99\n"
       "schedule=step\nwarmup_steps=9\nmilestones=1,2\ngamma=0.3\n"
       "[runtime]\ndevice=cuda\ngpus=3,GPU-a1\nthreads=4\ntimeout=1.5h\ntime_limit=2h\ncuda_graph=no\n"
       "[output]\ndir=/out/\nlog_every=30s\ncheckpoint_every=70\nkeep=5\n");
   EXPECT_THAT(first_fields(settings.data),
               FieldsAre(ElementsAre("/a*", "/b"), ElementsAre("/c"), "In/X", "Y", "NHWC", "N", ElementsAre(2, 0),
                         FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
-  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), _, _, _));
-  EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _, _),
+  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), _, _, _, _));
+  EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _, _, _, _),
                                         Precision::tf32, UINT64_MAX, false, false, true));
-  EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2));
+  EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2, 0.99));
   EXPECT_THAT(settings.schedule, FieldsAre(ScheduleKind::step, 0, 9, ElementsAre(1, 2), 0.3));
   EXPECT_THAT(settings.runtime, FieldsAre(DeviceKind::cuda, ElementsAre("3", "GPU-a1"), 4, 90min, 120min, false));
   EXPECT_THAT(settings.output, FieldsAre("/out", FieldsAre(0, 30s), FieldsAre(70, 0s), 5));
@@ -104,10 +106,11 @@ TEST_F(ConfigTest, KeysOfModelsAndLossesReachTheirFields) {
   const Settings settings = read(
       "[data]\ntrain=t\n[model]\nname=UNet\nwidth=8\ndepth=2\nnorm=none\ninit=/w\ninit_skip=Head.*\n"
       "freeze=down[01] up.0, mid\n[train]\nclass_weights=0.2,1,3,1\nignore_index=-100\nbest_metric=iou\n"
-      "[optimizer]\nname=lamb\n");
-  EXPECT_THAT(settings.model, FieldsAre("unet", _, _, _, FieldsAre(8, 2, NormKind::none, std::nullopt),
-                                        ElementsAre("Head.*"), ElementsAre("down[01]", "up.0", "mid")));
-  EXPECT_THAT(settings.train.loss, FieldsAre(_, _, ElementsAre(0.2, 1, 3, 1), -100, IsEmpty()));
+      "[optimizer]\nname=lamb\nno_decay=vectors, fc\n");
+  EXPECT_THAT(settings.model,
+              FieldsAre("unet", _, _, _, FieldsAre(8, 2, NormKind::none, std::nullopt), ElementsAre("Head.*"),
+                        ElementsAre("down[01]", "up.0", "mid"), ElementsAre("vectors", "fc")));
+  EXPECT_THAT(settings.train.loss, FieldsAre(_, _, ElementsAre(0.2, 1, 3, 1), -100, IsEmpty(), _, _));
   EXPECT_EQ(settings.optimizer.kind, OptimizerKind::lamb);
   EXPECT_EQ(with({"model.name=resnet34", "model.stem=7x7"}).model.options.stem, Stem::large);
   EXPECT_EQ(with({"train.loss=bce", "train.best_metric=accuracy"}).train.loss.kind, LossKind::bce);

@@ -147,8 +147,8 @@ TEST_F(BadData, SettingsThatDoNotSuitTheChannels) {
 }
 
 TEST_F(BadData, TargetsThatDoNotFitTheOutput) {
-  write_shard(file, x, counting({6, 3}, 2));
-  expect_refused(ExitCode::bad_config, {"dataset y", "(3)", "output of 3", "one-hot"});
+  write_shard(file, x, counting({6, 4}, 2));
+  expect_refused(ExitCode::bad_config, {"dataset y", "(4)", "output of 3"});
   kind = TargetKind::values;
   output = {2, {1, 1, 5}, 1};
   write_shard(file, x, counting({6, 5, 2}));

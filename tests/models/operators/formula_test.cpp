@@ -19,6 +19,8 @@ const std::map<std::string_view, double (*)(Exact)> definitions = {
     {"elu", [](Exact in) { return in.x > 0 ? in.x : in.constant * std::expm1(in.x); }},
     {"gelu", [](Exact in) { return in.x * std::erfc(-in.x / std::sqrt(2)) / 2; }},
     {"leaky_relu", [](Exact in) { return in.x > 0 ? in.x : in.constant * in.x; }},
+    {"log1p", [](Exact in) { return std::log1p(in.x < ops::Log1p::least ? ops::Log1p::least : in.x); }},
+    {"masked", [](Exact in) { return std::isnan(in.other) ? in.x : 0; }},
     {"mul", [](Exact in) { return in.x * in.other; }},
     {"prelu", [](Exact in) { return in.x > 0 ? in.x : in.other * in.x; }},
     {"relu", [](Exact in) { return std::max(in.x, 0.0); }},

@@ -91,9 +91,10 @@ testing::AssertionResult keeps_its_values(const Program& program, const PassSize
         return testing::AssertionFailure() << "step " << index << " has lost its " << operand.name;
     }
   }
-  if (program.output && !is_intact(program.output) &&
-      program.buffers[program.output.id].space == Allocation::Space::arena)
-    return testing::AssertionFailure() << "the output is lost";
+  for (const auto& output : program.outputs) {
+    if (output && !is_intact(output) && program.buffers[output.id].space == Allocation::Space::arena)
+      return testing::AssertionFailure() << "an output is lost";
+  }
   return testing::AssertionSuccess();
 }
 

@@ -13,13 +13,15 @@
 namespace hpctrain::models::test {
 namespace {
 
-/// The forward nodes of training. The first loads the data.
+/// The forward nodes of training, without the loss. The first loads the data.
 std::vector<Node> fused(const std::string& layers, const passes::Fusions& fusions = cuda::fusions()) {
   Task task = task_for(graph_of(layers));
   task.use = Use::prediction;
   const Graph graph =
       passes::attach_data_and_loss(task.graph, task, StateLayout(TensorLayout(task.graph.tensors), task));
-  return passes::fuse(passes::decompose(graph, fusions.whole_ops), fusions.forward).nodes();
+  std::vector<Node> nodes = passes::fuse(passes::decompose(graph, fusions.whole_ops), fusions.forward).nodes();
+  nodes.pop_back();
+  return nodes;
 }
 
 const NormAct& spec_of(const Node& node) { return dynamic_cast<const ops::NormActOp&>(*node.op).spec; }

@@ -56,7 +56,7 @@ TEST(Plan, PredictingTakesNoMemoryForTrainingAndReadsNoTargets) {
   task.use = Use::prediction;
   const Plan plan = plan_of(task);
   EXPECT_EQ(plan.state.saved.bytes + plan.state.reduce_buffer.bytes, plan.state.model.bytes);
-  EXPECT_EQ(std::get<NormActForward>(plan.inference.steps.back()).y, plan.inference.output);
+  EXPECT_EQ(std::get<NormActForward>(plan.inference.steps.back()).y, plan.inference.outputs.at(0));
 }
 
 /// An op with a mistake of its author's choosing.

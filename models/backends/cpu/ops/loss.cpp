@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "models/backends/as_operator.hpp"
+#include "models/backends/common/weighted_loss.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/ops/loss.hpp"
 
@@ -70,9 +72,28 @@ class ValueLoss final : public Operator {
   int64_t most_tasks_;
 };
 
+OperatorPointer weighted_loss_operator(const Loss& step, const OperatorOptions& options) {
+  const int64_t block = items_in_task(step.shape.channels);
+  const size_t bytes = ceil_div(largest_pass(options) * step.shape.positions(), block) * sizeof(LossSums);
+  return as_operator(bytes, [=](const Pass& pass, const Addresses& at, std::byte* workspace) {
+    const int64_t count = pass.samples * step.shape.positions();
+    const std::span shares(reinterpret_cast<LossSums*>(workspace), ceil_div(count, block));
+    visit_precision(options.precision, [&]<typename T>(std::type_identity<T>) {
+      const WeightedLoss<T> loss = bind_weighted_loss<T>(step, at);
+      for_each_task(std::ssize(shares), [&](int64_t task) {
+        LossSums sums{};
+        loss.add_positions(task * block, std::min(count, (task + 1) * block), sums);
+        shares[task] = sums;
+      });
+    });
+    add_to_step_statistics(*at.of<StepStatistics>(step.step_statistics), shares);
+  });
+}
+
 }  // namespace
 
 OperatorPointer operator_for(const Loss& step, const OperatorOptions& options) {
+  if (step.is_weighted()) return weighted_loss_operator(step, options);
   switch (step.options.kind) {
     case LossKind::cross_entropy:
     case LossKind::dice: return label_loss_operator(step, options);

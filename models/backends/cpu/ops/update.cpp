@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "models/backends/as_operator.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 #include "models/backends/cpu/ops/operators.hpp"
 #include "models/ops/optimizer.hpp"
@@ -48,6 +49,7 @@ class ClipAndCheckOperator final : public Operator {
 
 struct OptimizerState {
   float *weights, *gradients, *first_moments, *second_moments;
+  const uint8_t* decays;
 };
 
 /// The arguments are passed by value, since the compiler would otherwise reload them after every store.
@@ -60,8 +62,8 @@ void update_range(const UpdateConstants constants, const UpdateRates rates, floa
   for (int64_t i = begin; i < end; ++i) {
     float first = keeps_first ? state.first_moments[i] : 0;
     float second = keeps_second ? state.second_moments[i] : 0;
-    const float direction =
-        update_direction<rule>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale, first, second);
+    const float direction = update_direction<rule>(constants, rates, decaying(state.weights[i], state.decays, i),
+                                                   state.gradients[i] * gradient_scale, first, second);
     state.weights[i] -= rates.lr * direction;
     state.gradients[i] = 0;
     if constexpr (keeps_first) state.first_moments[i] = first;
@@ -74,9 +76,9 @@ void find_directions(const UpdateConstants constants, const UpdateRates rates, f
                      const OptimizerState state, int64_t begin, int64_t end) {
   HPCTRAIN_INDEPENDENT
   for (int64_t i = begin; i < end; ++i) {
-    state.gradients[i] =
-        update_direction<UpdateRule::adam>(constants, rates, state.weights[i], state.gradients[i] * gradient_scale,
-                                           state.first_moments[i], state.second_moments[i]);
+    state.gradients[i] = update_direction<UpdateRule::adam>(
+        constants, rates, decaying(state.weights[i], state.decays, i), state.gradients[i] * gradient_scale,
+        state.first_moments[i], state.second_moments[i]);
   }
 }
 
@@ -98,7 +100,8 @@ class WeightUpdater final : public Operator {
 
   void run(const Pass& /*pass*/, const Addresses& buffers, std::byte* workspace) override {
     const OptimizerState state{buffers.of<float>(step_.weights), buffers.of<float>(step_.gradients),
-                               buffers.of<float>(step_.first_moments), buffers.of<float>(step_.second_moments)};
+                               buffers.of<float>(step_.first_moments), buffers.of<float>(step_.second_moments),
+                               buffers.of<const uint8_t>(step_.decays)};
     const ClipState& clip_state = *buffers.of<const ClipState>(step_.clip_state);
     if (clip_state.halted != 0) {
       std::fill_n(state.gradients, step_.count, 0.0F);
@@ -193,6 +196,20 @@ OperatorPointer operator_for(const ClipAndCheckFinite& step, const OperatorOptio
 
 OperatorPointer operator_for(const UpdateWeights& step, const OperatorOptions& /*options*/) {
   return std::make_unique<WeightUpdater>(step);
+}
+
+OperatorPointer operator_for(const AverageWeights& step, const OperatorOptions& /*options*/) {
+  return as_operator(0, [step](const Pass& /*pass*/, const Addresses& at, std::byte* /*workspace*/) {
+    if (at.of<const ClipState>(step.clip_state)->halted != 0) return;
+    const UpdateRates rates = *at.of<const UpdateRates>(step.rates);
+    const auto* weights = at.of<const float>(step.weights);
+    auto* average = at.of<float>(step.average);
+    auto* rounded = at.of<BFloat16>(step.rounded_average);
+    for_each_block(step.count, task_elements, [=](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) average[i] = update_average(average[i], weights[i], rates);
+      if (rounded) convert(average + begin, rounded + begin, end - begin);
+    });
+  });
 }
 
 OperatorPointer operator_for(const UpdateRunningStatistics& step, const OperatorOptions& /*options*/) {

@@ -25,6 +25,7 @@ inline size_t loss_partials_bytes(const Queue& queue) {
 
 void take_value_loss(const Queue& queue, const LossOperands& operands, LossKind kind);
 void take_cross_entropy(const Queue& queue, const LossOperands& operands, const CrossEntropy& formula);
+void take_weighted_loss(const Queue& queue, const LossOperands& operands, const Loss& step, const Addresses& at);
 
 size_t dice_scratch_bytes(const Queue& queue, const Shape& shape, int64_t samples);
 void take_dice(const Queue& queue, const LossOperands& operands, void* scratch);

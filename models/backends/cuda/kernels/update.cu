@@ -41,6 +41,7 @@ struct UpdateOperands {
   BFloat16* rounded_weights;
   const UpdateRates* rates;
   const ClipState* clip_state;
+  const uint8_t* decays;
 };
 
 template <int N>
@@ -66,8 +67,9 @@ __device__ __forceinline__ void update_pack(const UpdateOperands& operands, cons
     if constexpr (rule == UpdateRule::adam) second = load<float, N>(operands.second_moments, index);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float direction = update_direction<rule>(
-          constants, rates, weights[i], gradients[i] * clip_state.gradient_scale, first.values[i], second.values[i]);
+      const float direction =
+          update_direction<rule>(constants, rates, decaying(weights[i], operands.decays, index + i),
+                                 gradients[i] * clip_state.gradient_scale, first.values[i], second.values[i]);
       weights.set(i, weights[i] - rates.lr * direction);
     }
     store_weights(operands, index, weights);
@@ -109,9 +111,9 @@ __global__ void __launch_bounds__(block_threads)
       auto second = load<float, float_pack>(operands.second_moments, index);
 #pragma unroll
       for (int i = 0; i < float_pack; ++i) {
-        values.set(
-            i, update_direction<UpdateRule::adam>(constants, rates, weights[i], values[i] * clip_state.gradient_scale,
-                                                  first.values[i], second.values[i]));
+        values.set(i, update_direction<UpdateRule::adam>(
+                          constants, rates, decaying(weights[i], operands.decays, index + i),
+                          values[i] * clip_state.gradient_scale, first.values[i], second.values[i]));
         add(squares, {square(weights[i]), square(values[i])});
       }
       store(operands.gradients, index, values);
@@ -162,6 +164,21 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
+/// Tensors are padded to whole packs.
+__global__ void __launch_bounds__(block_threads)
+    average_weights_kernel(int64_t count, const float* weights, UpdateOperands average) {
+  if (average.clip_state->halted != 0) return;
+  const UpdateRates rates = *average.rates;
+#pragma unroll 1
+  for (int64_t index = grid_thread() * float_pack; index < count; index += grid_threads() * float_pack) {
+    const auto present = load<float, float_pack>(weights, index);
+    auto values = load<float, float_pack>(average.weights, index);
+#pragma unroll
+    for (int i = 0; i < float_pack; ++i) values.set(i, update_average(values[i], present[i], rates));
+    store_weights(average, index, values);
+  }
+}
+
 /// Each rank computes these norms for itself, and all must get the same bits, or their weights drift apart. So the
 /// grid, which sets the order of the reduction, is that of an H100 on any card.
 inline constexpr Queue norm_layout{.multiprocessors = 132};
@@ -180,10 +197,14 @@ size_t update_scratch_bytes(const UpdateWeights& step) {
 }
 
 void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
-  const UpdateOperands operands{
-      at.of<float>(step.weights),        at.of<float>(step.gradients),          at.of<float>(step.first_moments),
-      at.of<float>(step.second_moments), at.of<BFloat16>(step.rounded_weights), at.of<UpdateRates>(step.rates),
-      at.of<ClipState>(step.clip_state)};
+  const UpdateOperands operands{at.of<float>(step.weights),
+                                at.of<float>(step.gradients),
+                                at.of<float>(step.first_moments),
+                                at.of<float>(step.second_moments),
+                                at.of<BFloat16>(step.rounded_weights),
+                                at.of<UpdateRates>(step.rates),
+                                at.of<ClipState>(step.clip_state),
+                                at.of<uint8_t>(step.decays)};
   if (step.options.kind == OptimizerKind::lamb) {
     const Grid grid = flat_grid(norm_layout, step.count / float_pack, summing_blocks);
     const TensorPieces pieces{at.of<int64_t>(step.tensor_starts), step.tensors,
@@ -197,6 +218,16 @@ void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at
     launch(update_weights_kernel<rule>, "update_weights_kernel", queue, flat_grid(queue, step.count / float_pack),
            step.count, operands, UpdateConstants(step.options));
   });
+}
+
+void run_step(const Queue& queue, const AverageWeights& step, const Addresses& at) {
+  UpdateOperands average{};
+  average.weights = at.of<float>(step.average);
+  average.rounded_weights = at.of<BFloat16>(step.rounded_average);
+  average.rates = at.of<UpdateRates>(step.rates);
+  average.clip_state = at.of<ClipState>(step.clip_state);
+  launch(average_weights_kernel, "average_weights_kernel", queue, flat_grid(queue, step.count / float_pack), step.count,
+         at.of<float>(step.weights), average);
 }
 
 void run_step(const Queue& queue, const UpdateRunningStatistics& step, const Addresses& at) {

@@ -25,6 +25,7 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
                                 .doutput = at.of<void>(step.doutput),
                                 .step_statistics = at.of<StepStatistics>(step.step_statistics),
                                 .partials = reinterpret_cast<LossSums*>(scratch)};
+    if (step.is_weighted()) return take_weighted_loss(queue, operands, step, at);
     switch (step.options.kind) {
       case LossKind::cross_entropy:
         take_cross_entropy(queue, operands, CrossEntropy(step.options, operands.channels));

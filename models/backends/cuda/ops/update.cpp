@@ -19,6 +19,11 @@ std::unique_ptr<Operator> operator_for(const UpdateWeights& step, const Operator
   });
 }
 
+std::unique_ptr<Operator> operator_for(const AverageWeights& step, const OperatorContext& context) {
+  return as_operator(
+      0, [step, queue = context.queue](const Pass&, const Addresses& at, std::byte*) { run_step(queue, step, at); });
+}
+
 std::unique_ptr<Operator> operator_for(const UpdateRunningStatistics& step, const OperatorContext& context) {
   return as_operator(
       0, [step, queue = context.queue](const Pass&, const Addresses& at, std::byte*) { run_step(queue, step, at); });

@@ -54,7 +54,7 @@ TEST_F(PatchesTest, ReachEveryPlaceAndPadASmallSampleOnBothSides) {
   write(1, {9, 13, 8}, label);
   const Dataset dataset = open_dataset(settings, output());
   ASSERT_EQ(dataset.epoch_size(), 2 * 1 * 2 + 3 * 3 * 1);
-  EXPECT_TRUE(dataset.pads_targets());
+  EXPECT_TRUE(dataset.lacks_targets());
   std::set<std::pair<int64_t, int64_t>> corners;
   for (int64_t draw = 0; draw < 80; ++draw) {
     const Crop crop = dataset.patches()->crop(7, draw / 4, draw % 4);
