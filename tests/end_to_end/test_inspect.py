@@ -142,7 +142,7 @@ def with_holes(mark, dtype):
         (np.where(Y == 2, -1, Y), {}, {"ignore_index": "-1"}, "convnet"),
         (2 * (Y % 2) - 1, {}, {}, "convnet"),
         (X[:, 0, 0, :5] > 40, {}, {"loss": "bce"}, "convnet"),
-        (np.eye(3)[Y], {}, {"loss": "bce"}, "convnet"),
+        (np.eye(3)[Y], {}, {"loss": "cross_entropy"}, "convnet"),
         (MASKS, {}, {}, "unet"),
         (255 * MASKS.astype("u1"), {}, {}, "unet"),
         (with_holes(255, "u1"), {}, {"ignore_index": "255"}, "unet"),
@@ -445,7 +445,8 @@ def test_values_along_another_axis_are_no_target(hpctrain, tmp_path):
     with h5py.File(tmp_path / "c.h5", "a") as file:
         file["entry"].attrs.update(NX_class="NXdata", axes=["energy", ".", ".", "."])
     save(tmp_path / "d.h5", {"u": X[:, 0, 0], "x": RANDOM.random(8), "y": RANDOM.random(8)})
-    for name in ("a.h5", "b.nc", "c.h5", "d.h5"):
+    assert inspected(hpctrain, "b.nc")["target"] == "t2m"
+    for name in ("a.h5", "c.h5", "d.h5"):
         assert "No dataset here has a target" in section_of(hpctrain.run("inspect", name).succeeded())
     save(tmp_path / "a.h5", {"grid": X, "y": Y})
     assert inspected(hpctrain, "a.h5")["input"] == "grid"

@@ -10,6 +10,7 @@
 #include "io/data/index/survey.hpp"
 #include "io/hdf5/objects.hpp"
 #include "io/tools/inspect/dataset_facts.hpp"
+#include "io/tools/inspect/families.hpp"
 #include "io/tools/named_files.hpp"
 
 namespace hpctrain::tools {
@@ -74,6 +75,7 @@ hdf5::Object describe_member(hid_t group, const Link& link, Member& member) try 
   hdf5::Object object = open_member(group, link, member);
   if (!object) return {};
   const H5I_type_t kind = H5Iget_type(object.get());
+  member.numbers = read_single_numbers(object.get());
   if (kind == H5I_DATASET) {
     member.dataset = read_dataset_facts(object.get());
   } else if (link.type == H5L_TYPE_HARD) {
@@ -155,6 +157,7 @@ Contents read_contents(const std::string& path) {
     constexpr int links_to_follow = 2;
     Contents contents{.writer = data::has_netcdf_properties(file) ? "netCDF" : ""};
     add_members(file, "", links_to_follow, contents);
+    find_families(contents);
     return contents;
   });
 }

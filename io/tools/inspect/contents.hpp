@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -26,6 +27,7 @@ struct DatasetFacts {
   std::vector<std::string> dimensions;   ///< netCDF's names for the axes, if it has them
   std::vector<std::string> attributes;   ///< those that bear on reading it, as in "axes = NHWC"
   std::vector<std::string> coordinates;  ///< the datasets that its attributes name as its coordinates or bounds
+  std::string well_axes;                 ///< if it has The Well's attributes
   bool is_coordinate = false;            ///< by its own attributes
   bool from_matlab = false;
   std::string other_use;  ///< what it is, if its writer marked it as something other than samples
@@ -36,7 +38,11 @@ struct Member {
   std::string path;
   std::string note;  ///< as in "group" or "link to /raw/x"
   std::optional<DatasetFacts> dataset;
-  std::optional<Error> fault;  ///< of one that is in a newer format than this HDF5 can read
+  std::optional<Error> fault;             ///< of one that is in a newer format than this HDF5 can read
+  std::map<std::string, double> numbers;  ///< the attributes that are one finite number
+  /// Where a file has a dataset or a group for each sample, the path with a wildcard, and the place among its matches.
+  std::string pattern;
+  size_t match = 0;
 };
 
 struct Contents {

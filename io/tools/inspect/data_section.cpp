@@ -9,29 +9,13 @@
 #include "core/log.hpp"
 #include "core/single_rank.hpp"
 #include "core/text.hpp"
-#include "io/config/config.hpp"
 #include "io/config/syntax/spelling.hpp"
 #include "io/data/dataset.hpp"
+#include "io/tools/inspect/ini_lines.hpp"
 #include "io/tools/inspect/task_guess.hpp"
-#include "io/tools/named_files.hpp"
 
 namespace hpctrain::tools {
 namespace {
-
-std::string key_line(std::string_view key, const std::string& value) { return fmt::format("{} = {}\n", key, value); }
-
-std::string comment_line(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char letter) { return letter < ' '; }, '?');
-  return "# " + text + "\n";
-}
-
-std::string files_line(std::string_view key, const std::vector<std::string>& files) {
-  if (files.empty()) return "";
-  std::vector<std::string> patterns = patterns_for(files);
-  for (std::string& pattern : patterns) pattern = config::spelled_as_item(pattern);
-  return key_line(key, join(patterns, ", "));
-}
 
 std::string place_lines(const Choice& choice) {
   const SplitChoice& training = choice.training;
@@ -96,13 +80,10 @@ double usable_deviation(const Moments& channel) {
   return channel.least() < channel.greatest() ? channel.deviation() : 1;
 }
 
-/// Each mean has enough digits to be exact to a small part of its channel's deviation.
 std::string listed_means(const std::vector<Moments>& channels) {
   std::vector<std::string> means;
-  for (const Moments& channel : channels) {
-    const double extra_digits = std::log10(std::max(1.0, std::abs(channel.mean()) / usable_deviation(channel)));
-    means.push_back(fmt::format("{:.{}g}", channel.mean(), 5 + static_cast<int>(std::min(extra_digits, 12.0))));
-  }
+  means.reserve(channels.size());
+  for (const Moments& channel : channels) means.push_back(mean_text(channel.mean(), usable_deviation(channel)));
   return join(means, ", ");
 }
 
@@ -110,7 +91,7 @@ std::string normalising_lines(const std::string& prefix, const std::vector<Momen
   std::vector<std::string> deviations;
   for (const Moments& channel : channels) {
     if (channel.count() == 0 || !std::isnormal(static_cast<float>(usable_deviation(channel)))) return "";
-    deviations.push_back(fmt::format("{:.5g}", usable_deviation(channel)));
+    deviations.push_back(deviation_text(usable_deviation(channel)));
   }
   return key_line(prefix + "mean", listed_means(channels)) + key_line(prefix + "std", join(deviations, ", "));
 }
@@ -174,8 +155,7 @@ std::string target_lines(const SetDataset& target, const TaskGuess& guess) {
   switch (guess.meaning) {
     case TargetMeaning::classes: return label_lines(target, guess);
     case TargetMeaning::flags: return loss_lines("bce", "Each target is a yes or a no, and several may hold at once.");
-    case TargetMeaning::one_hot:
-      return loss_lines("bce", "The targets seem to be one-hot. For cross_entropy, store the class numbers instead.");
+    case TargetMeaning::one_hot: return loss_lines("cross_entropy", "The targets seem to be one-hot.");
     case TargetMeaning::whole_numbers:
       return comment_line(
                  "inspect cannot tell whether these whole numbers are classes or amounts. For classes, list them in") +
@@ -193,7 +173,10 @@ std::string target_lines(const SetDataset& target, const TaskGuess& guess) {
           "Every target that was seen is {:g}, so inspect cannot tell what there is to learn.", statistics.all.mean()));
     case TargetMeaning::values: break;
   }
-  return normalising_lines("target_", statistics.channels) +
+  const std::string marks = statistics.all.not_finite() > 0 && statistics.all.can_be_filled()
+                                ? comment_line("Some targets are missing, and count in no loss.") + "missing = nan\n"
+                                : "";
+  return marks + normalising_lines("target_", statistics.channels) +
          loss_lines(
              "mse",
              statistics.classes.empty()
@@ -233,7 +216,7 @@ std::string data_section(const Choice& choice) {
 std::string try_section(const std::string& section) {
   // Training gives its own warnings, in the light of the whole configuration.
   const log::WarningsOff quiet;
-  const config::Settings settings = config::settings_from_ini(section);
+  const config::Settings settings = settings_of(section);
   SingleRank rank;
   const auto describe = [&](data::Split split) {
     return data::Dataset(settings.data, split, data::TargetRules(settings.train.loss), rank).describe() + "\n";

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <filesystem>
 #include <map>
 
 #include "core/text.hpp"
 #include "io/data/conventions/dimensions.hpp"
 #include "io/data/conventions/matlab.hpp"
+#include "io/data/conventions/the_well.hpp"
 #include "io/data/index/stored_array.hpp"
 #include "io/hdf5/classic/image.hpp"
 #include "io/hdf5/objects.hpp"
@@ -130,6 +132,7 @@ DatasetFacts read_dataset_facts(hid_t dataset) {
                      .filters = list_filters(creation.get()),
                      .attributes = telling_attributes(dataset),
                      .coordinates = named_coordinates(dataset),
+                     .well_axes = data::axes_in_the_well(dataset, hdf5::shape_of(space.get()).size()),
                      .is_coordinate = has_coordinate_attributes(dataset),
                      .from_matlab = data::is_matlab_array(dataset)};
   facts.other_use = marked_use(dataset, facts.shape.size());
@@ -143,6 +146,22 @@ DatasetFacts read_dataset_facts(hid_t dataset) {
   }
   if (sources.size() > most_sources) facts.sources.emplace_back("and more");
   return facts;
+}
+
+std::map<std::string, double> read_single_numbers(hid_t object) {
+  std::vector<std::string> names;
+  const auto add = [](hid_t /*object*/, const char* name, const H5A_info_t* /*facts*/, void* list) -> herr_t {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+    return 0;
+  };
+  // Attributes that cannot be listed are no use as targets.
+  H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &names);
+  std::map<std::string, double> found;
+  for (const std::string& name : names) {
+    const std::vector<double> numbers = hdf5::read_numbers(object, name.c_str());
+    if (numbers.size() == 1 && std::isfinite(numbers[0])) found[name] = numbers[0];
+  }
+  return found;
 }
 
 std::vector<std::string> value_files(hid_t dataset) {

@@ -19,7 +19,9 @@ std::string outline_of(const Contents& contents) {
   std::string outline;
   for (const Member& member : contents.members) {
     if (member.fault) outline += member.path + " unread\n";
-    if (member.dataset) outline += fmt::format("{} {}\n", member.path, member.dataset->shape.size());
+    if (!member.dataset || member.match > 0) continue;
+    outline +=
+        fmt::format("{} {}\n", member.pattern.empty() ? member.path : member.pattern, member.dataset->shape.size());
   }
   return outline;
 }
@@ -48,9 +50,10 @@ size_t files_to_survey(const SetDataset& dataset, size_t files) {
 }
 
 void survey_set(FileSet& set) {
+  constexpr size_t most_matches = 32;
   for (const Member& member : set.contents.members) {
-    if (!member.dataset || !member.dataset->other_use.empty()) continue;
-    set.datasets.push_back({.path = member.path, .facts = *member.dataset});
+    if (!member.dataset || !member.dataset->other_use.empty() || member.match >= most_matches) continue;
+    set.datasets.push_back({.path = member.path, .facts = *member.dataset, .pattern = member.pattern});
   }
   const size_t files = set.files.size();
   for (size_t number = 0; number < files; ++number) {
@@ -58,7 +61,8 @@ void survey_set(FileSet& set) {
     for (SetDataset& dataset : set.datasets) {
       const size_t count = files_to_survey(dataset, files);
       if (number * count % files >= count) continue;
-      survey_into(dataset, file ? *file : file.emplace(set.files[number]));
+      if (!file) file.emplace(set.files[number]);
+      if (dataset.pattern.empty() || file->has(dataset.path)) survey_into(dataset, *file);
     }
   }
   find_coordinates(set);

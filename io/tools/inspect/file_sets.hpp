@@ -20,6 +20,7 @@ struct SetDataset {
   std::string problem;                    ///< the first reason why training could not read one
   bool is_coordinate = false;
   std::optional<Statistics> statistics;
+  std::string pattern;  ///< as in Member
 };
 
 /// Files that hold datasets of the same names and ranks, for the same role.

@@ -8,6 +8,7 @@
 #include "io/data/conventions/axis_order.hpp"
 #include "io/tools/inspect/data_section.hpp"
 #include "io/tools/inspect/listing.hpp"
+#include "io/tools/inspect/proposal.hpp"
 #include "io/tools/inspect/slow_layouts.hpp"
 #include "io/tools/inspect/task_guess.hpp"
 #include "io/tools/named_files.hpp"
@@ -62,13 +63,13 @@ void print_part(const std::string& text) {
 
 void warn_of_bad_values(const Choice& choice) {
   const auto warn = [](const SetDataset& dataset) {
-    log::warning("dataset " + dataset.path + " holds NaN, infinity or missing values",
+    log::warning("dataset " + dataset.path + " holds infinity, or only missing values",
                  "Training stops at the first sample that has one. Repair or remove those samples.");
   };
   if (std::ranges::none_of(choice.input->statistics->channels, &Moments::can_be_filled)) warn(*choice.input);
   if (choice.target == nullptr) return;
   const Moments& targets = choice.target->statistics->all;
-  if (targets.not_finite() > 0 && !guess_task(choice).ignore_index) warn(*choice.target);
+  if (targets.not_finite() > 0 && !targets.can_be_filled()) warn(*choice.target);
 }
 
 void warn_of_unread_members(const FileSet& set) {
@@ -77,7 +78,18 @@ void warn_of_unread_members(const FileSet& set) {
   }
 }
 
-void print_proposal(const Choice& choice) {
+void print_configuration(const Proposal& proposal) {
+  std::string text;
+  try {
+    text = configuration_for(proposal);
+  } catch (const Error& fault) {
+    log::warning(std::string("training would refuse the section below: ") + fault.what(), fault.advice());
+    text = unmeasured_section(proposal);
+  }
+  print_part(text);
+}
+
+void print_section(const Choice& choice) {
   const std::string section = data_section(choice);
   if (choice.knows_axes() && choice.patch.empty()) warn_of_slow_layout(choice);
   warn_of_bad_values(choice);
@@ -98,7 +110,10 @@ void inspect(const InspectOptions& options) {
   measure_sets(sets, choice);
   for (const FileSet& set : sets) print_part(list_file_set(set, choice) + "\n");
   for (const FileSet& set : sets) warn_of_unread_members(set);
-  if (choice) return print_proposal(*choice);
+  std::optional<Proposal> proposal = propose_samples(sets);
+  if (!proposal) proposal = propose_forecast(sets, choice);
+  if (proposal) return print_configuration(*proposal);
+  if (choice) return print_section(*choice);
   print_part(
       "No dataset here can be trained on: inputs are numbers with 1 to 5 axes, and are not coordinates, targets or "
       "held out.\n");

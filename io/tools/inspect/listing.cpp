@@ -94,6 +94,30 @@ std::string member_lines(const Member& member, const FileSet& set, const std::op
   return dataset->statistics ? text + value_lines(*dataset, set.files.size(), holds_labels(*dataset, choice)) : text;
 }
 
+/// Shows the first match of each pattern. Beyond a screenful, only the chosen datasets keep their details.
+std::string lines_of_members(const FileSet& set, const std::optional<Choice>& choice) {
+  constexpr int64_t screenful = 50;
+  std::map<std::string, int64_t> matches;
+  for (const Member& member : set.contents.members) ++matches[member.pattern];
+  std::string whole, brief;
+  int64_t shown = 0;
+  for (const Member& member : set.contents.members) {
+    if (member.match > 0) continue;
+    std::string lines = member_lines(member, set, choice);
+    if (!member.pattern.empty()) {
+      lines.insert(lines.find('\n') + 1,
+                   detail_line(fmt::format("the first of {}{} like {}", matches[member.pattern],
+                                           set.contents.complete ? "" : " or more", member.pattern)));
+    }
+    whole += lines;
+    const bool is_chosen =
+        choice && (choice->input->path == member.path || (choice->target && choice->target->path == member.path));
+    if (is_chosen || ++shown <= screenful - 10) brief += is_chosen ? lines : lines.substr(0, lines.find('\n') + 1);
+  }
+  if (std::ranges::count(whole, '\n') <= screenful) return whole;
+  return shown <= screenful - 10 ? brief : brief + listed_line(2, fmt::format("and {} more", shown - screenful + 10));
+}
+
 }  // namespace
 
 std::string list_file_set(const FileSet& set, const std::optional<Choice>& choice) {
@@ -105,7 +129,7 @@ std::string list_file_set(const FileSet& set, const std::optional<Choice>& choic
   std::string text = listed_line(0, heading);
   if (set.role == Role::mixed)
     text += listed_line(2, "(left out below, since it shares values with a file that is held out)");
-  for (const Member& member : set.contents.members) text += member_lines(member, set, choice);
+  text += lines_of_members(set, choice);
   if (set.contents.members.empty()) text += listed_line(2, "nothing");
   if (!set.contents.complete) text += listed_line(2, "and more, which were not looked at");
   return text;

@@ -78,6 +78,8 @@ TaskGuess guess_several_targets(const SetDataset& target, int64_t channels) {
   return {counts.at(1) * channels == target.statistics->values() ? TargetMeaning::one_hot : TargetMeaning::flags};
 }
 
+}  // namespace
+
 std::string fitting_classifier(const std::vector<int64_t>& extent) {
   constexpr int64_t least_to_pool_twice = 4;
   constexpr int64_t least_to_pool_five_times = 32;
@@ -86,8 +88,6 @@ std::string fitting_classifier(const std::vector<int64_t>& extent) {
   if (shortest < least_to_pool_five_times || extent.size() == 1) return "convnet";
   return extent.size() == 2 ? "resnet18" : "cosmoflow";
 }
-
-}  // namespace
 
 TaskGuess guess_task(const Choice& choice) {
   const Reading& reading = choice.readings.front();

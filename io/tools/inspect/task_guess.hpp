@@ -27,6 +27,9 @@ struct TaskGuess {
   std::string model;                    ///< a built-in that fits
 };
 
+/// Names a built-in model that gives one answer for inputs of these spatial sizes.
+std::string fitting_classifier(const std::vector<int64_t>& extent);
+
 /// The choice must have a target that has been measured.
 TaskGuess guess_task(const Choice& choice);
 
