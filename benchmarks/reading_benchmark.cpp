@@ -1,5 +1,5 @@
-// Reads the epochs of a configuration's training data as a run would, but with no model. Its targets must be classes.
-// benchmarks/reading.py makes the data and compares.
+// Reads the epochs of a configuration's training data as a run would, but with no model. Its targets must be classes,
+// or a forecast's. The scripts beside it make the data and compare.
 
 #include <benchmark/benchmark.h>
 
@@ -33,14 +33,17 @@ double readers_cpu_seconds() {
   return seconds_on(CLOCK_PROCESS_CPUTIME_ID) - seconds_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/// getrusage would count the process that started this one too.
-int64_t peak_bytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) continue;
-  int64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
+double figure_in(const char* path, std::string_view name) {
+  std::ifstream file(path);
+  for (std::string word; file >> word && word != name;) continue;
+  double figure = 0;
+  file >> figure;
+  return figure;
 }
+
+/// getrusage would count the process that started this one too.
+double peak_bytes() { return 1024 * figure_in("/proc/self/status", "VmHWM:"); }
+double bytes_read() { return figure_in("/proc/self/io", "rchar:"); }
 
 void read_epochs(const data::Dataset& dataset, const config::Settings& settings) {
   const int64_t batch = settings.train.batch;
@@ -60,19 +63,22 @@ void read_epochs(const data::Dataset& dataset, const config::Settings& settings)
 
 void loader(benchmark::State& state, const config::Settings& settings) {
   SingleRank ranks;
-  data::Dataset dataset(settings.data, data::Split::train, TargetKind::labels, ranks,
+  const bool is_forecast = settings.data.forecast.has_windows();
+  data::Dataset dataset(settings.data, data::Split::train, is_forecast ? TargetKind::values : TargetKind::labels, ranks,
                         {settings.train.batch, static_cast<int>(settings.runtime.threads.value_or(1))});
-  Shape output = settings.data.has_patches() ? dataset.item_format().shape : Shape{};
-  output.channels = dataset.infer_outputs(ranks);
+  Shape output = settings.data.has_patches() || is_forecast ? dataset.item_format().shape : Shape{};
+  output.channels = dataset.infer_outputs(ranks, is_forecast);
   dataset.match_targets(output, ranks);
   if (settings.data.has_patches()) dataset.cache_if_small(ranks);
-  const double cpu_before = readers_cpu_seconds();
+  const double cpu_before = readers_cpu_seconds(), read_before = bytes_read();
   while (state.KeepRunning()) read_epochs(dataset, settings);
   const int64_t bytes = settings.train.epochs * dataset.epoch_size() * dataset.item_format().sample_bytes();
   state.SetBytesProcessed(bytes);
   state.counters["bytes"] = static_cast<double>(bytes);
   state.counters["cpu_seconds"] = readers_cpu_seconds() - cpu_before;
-  state.counters["peak_bytes"] = static_cast<double>(peak_bytes());
+  state.counters["peak_bytes"] = peak_bytes();
+  state.counters["bytes_read"] = bytes_read() - read_before;
+  state.counters["samples"] = static_cast<double>(settings.train.epochs * dataset.epoch_size());
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #   finetune    an ImageNet ResNet-18, tuned to Fashion-MNIST
 #   cells       a U-Net that segments synthetic micrographs
 #   brain       a 3-D U-Net that segments the MNI brain template, by patches and tiles
+#   ocean       a U-Net that forecasts next month's sea surface temperature, from a netCDF file as it is
 #   cosmoflow   CosmoFlow on synthetic universes
 #   motifs      a 1-D model that finds motifs in synthetic DNA
 #   sweep       a search for a convnet's hyperparameters, on Fashion-MNIST
@@ -35,6 +36,14 @@ cut_brain() {
   python_with h5py,nibabel,numpy brain.py "data/downloads/$wheel" data/brain
 }
 
+fetch_ocean() {
+  local wheel=iris_sample_data-2.5.2-py3-none-any.whl
+  download "https://files.pythonhosted.org/packages/33/9a/8e7f426477b336beccb6ae089b0415de25825b1a9605d2c7074a1ed76ec4/$wheel" \
+    "data/downloads/$wheel" 39d45283bf9e7bff6067bffa635fa189b6c4dd47608840d087bfa639399f4656
+  command -v unzip >/dev/null || install_packages unzip || fail "unpacking this data needs unzip"
+  unzip -qnj "data/downloads/$wheel" iris_sample_data/sample_data/ostia_monthly.nc -d data/ocean
+}
+
 get_data() {
   case $1 in
     finetune)
@@ -43,6 +52,7 @@ get_data() {
         data/downloads/resnet18.a1_in1k.safetensors 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
       ;;
     brain) cut_brain ;;
+    ocean) fetch_ocean ;;
     cells | cosmoflow | motifs) python_with h5py,numpy "synthetic/$1.py" "data/$1" ;;
     *) shard_fashion_mnist ;;
   esac
