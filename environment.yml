@@ -24,6 +24,7 @@ dependencies:
   - libdeflate
   - libiconv
   - liblzf
+  - libzip
   - xxhash
   - zlib
   - zstd

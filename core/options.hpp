@@ -44,6 +44,8 @@ struct BuiltInOptions {
   std::optional<int64_t> width, depth;
   std::optional<NormKind> norm;
   std::optional<Stem> stem;
+  std::optional<int64_t> heads, patch;
+  std::optional<bool> per_position;
 };
 
 /// One line of [layers], not yet understood.

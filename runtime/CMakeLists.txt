@@ -77,7 +77,7 @@ add_library(hpctrain_runtime STATIC
 target_link_libraries(hpctrain_runtime
   PUBLIC hpctrain_cluster hpctrain_placement hpctrain_models hpctrain_config hpctrain_data hpctrain_files hpctrain_output
     hpctrain_checkpoint hpctrain_predictions hpctrain_sweep hpctrain_report
-  PRIVATE PkgConfig::xxHash hpctrain_hdf5 nlohmann_json::nlohmann_json)
+  PRIVATE PkgConfig::xxHash hpctrain_hdf5 hpctrain_pt2 nlohmann_json::nlohmann_json)
 add_subdirectory(check)
 add_subdirectory(startup)
 hpctrain_optimise(hpctrain_runtime 1)

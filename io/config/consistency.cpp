@@ -84,7 +84,7 @@ void check_patches(const Settings& settings, const RawConfig& raw_config) {
     raw_config.entry("data.foreground")
         .refuse("needs targets with classes", "It is for cross_entropy, dice and bce. Take it out.");
   }
-  if (settings.model.layers.empty() && !settings.model.is_per_position()) {
+  if (settings.model.is_per_sample()) {
     raw_config.entry("data.patch")
         .refuse(fmt::format("needs an output for each position, and {} gives one for each sample", settings.model.name),
                 "Take it out, or use a model such as unet.");
@@ -93,9 +93,21 @@ void check_patches(const Settings& settings, const RawConfig& raw_config) {
 
 void check_model(const ModelSettings& model, const RawConfig& raw_config) {
   const Entry& name = raw_config.entry("model.name");
-  if (model.name == "custom" && model.layers.empty()) {
+  if (model.file && (model.name != "custom" || !model.layers.empty())) {
+    raw_config.entry("model.file")
+        .refuse(fmt::format("gives the model, but so does {}",
+                            model.layers.empty() ? "model.name = " + model.name : "[layers]"),
+                "Keep one of the two.");
+  }
+  if (model.graph && !model.file) {
+    raw_config.entry("model.graph")
+        .refuse("is that of an exported model, but model.file names none",
+                "Set model.file to the model's .pt2 archive.");
+  }
+  if (model.name == "custom" && model.is_built_in()) {
     refuse_at(name.origin, "there is no model: model.name is custom, and [layers] is missing or empty",
-              "Under [model], name a built-in one, as in `name = convnet`, or list your own under [layers].");
+              "Under [model], name a built-in one, as in `name = convnet`, or an exported one, as in `file = "
+              "model.pt2`. Or list your own under [layers].");
   }
   if (model.name != "custom" && !model.layers.empty()) {
     name.refuse(fmt::format("is a built-in model, but {} defines a layer", model.layers.front().origin),
@@ -113,14 +125,19 @@ void check_model_options(const ModelSettings& model, const RawConfig& raw_config
   const bool resnet = model.name.starts_with("resnet");
   const bool unet = model.name == "unet";
   const bool cosmoflow = model.name == "cosmoflow";
-  refuse_if(options.width && !resnet && !unet && !cosmoflow, "model.width", "the ResNets, unet and cosmoflow");
-  refuse_if(options.depth && !unet && !cosmoflow, "model.depth", "unet and cosmoflow");
+  const bool vit = model.name == "vit";
+  refuse_if(options.width && !resnet && !vit && !unet && !cosmoflow, "model.width",
+            "the ResNets, vit, unet and cosmoflow");
+  refuse_if(options.depth && !vit && !unet && !cosmoflow, "model.depth", "vit, unet and cosmoflow");
+  refuse_if(options.heads && !vit, "model.heads", "vit");
+  refuse_if(options.patch && !vit, "model.patch", "vit");
+  refuse_if(options.per_position && !vit, "model.per_position", "vit");
   refuse_if(options.norm && !unet, "model.norm", "unet");
   refuse_if(options.stem && !resnet, "model.stem", "the ResNets");
   if (cosmoflow && options.depth == 0) {
     raw_config.entry("model.depth").refuse("leaves cosmoflow no convolution", "Write 1 or more.");
   }
-  if (!model.init_skip.empty() && !model.init) {
+  if (!model.init_skip.empty() && !model.init && !model.file) {
     raw_config.entry("model.init_skip").refuse("needs starting weights", "Set model.init, or take init_skip out.");
   }
 }
@@ -141,7 +158,7 @@ void check_loss(const LossOptions& loss, const ModelSettings& model, const RawCo
   if (weights.empty()) return;
   const Entry& entry = raw_config.entry("train.class_weights");
   if (std::ranges::max(weights) == 0) entry.refuse("leaves nothing to learn", "Give some class a weight above 0.");
-  if (model.layers.empty() && model.outputs && *model.outputs != std::ssize(weights)) {
+  if (model.is_built_in() && model.outputs && *model.outputs != std::ssize(weights)) {
     entry.refuse(fmt::format("has {}, but model.outputs is {}", counted(std::ssize(weights), "value"), *model.outputs),
                  "Give one weight for each class.");
   }
@@ -164,7 +181,7 @@ void check_metric(const std::string& metric, const char* name, const Settings& s
     entry.refuse("is not reported with this train.loss", advice);
   }
   // The output of [layers] is not known yet.
-  if (settings.model.layers.empty() && !settings.model.is_per_position()) {
+  if (settings.model.is_per_sample()) {
     entry.refuse(fmt::format("needs a class for each position, and {} gives one for each sample", settings.model.name),
                  advice);
   }

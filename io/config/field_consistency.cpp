@@ -34,7 +34,7 @@ void check_section(const std::string& name, const Settings& settings, const RawC
               "Give each further input, and each further target, a section of its own.");
   }
   const std::string key = prefix + (section.input ? "input" : "target");
-  refuse_if(settings.model.layers.empty(), raw_config, key, "needs a model from [layers]",
+  refuse_if(settings.model.is_built_in(), raw_config, key, "needs a model from [layers] or model.file",
             "`hpctrain model` prints a built-in model as [layers], to which you can add.");
   refuse_if(settings.data.has_patches(), raw_config, key, "does not go with data.patch");
   check_scaling(settings_of_section(settings.data, name), loss_of_section(section, settings.train.loss), prefix,

@@ -30,6 +30,15 @@ ValueParser<Precision> precisions() {
 
 ValueParser<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
 
+ValueParser<std::string> digest() {
+  const auto parse = [](const Entry& entry) {
+    if (entry.value.size() == 16 && entry.value.find_first_not_of("0123456789abcdef") == std::string::npos)
+      return entry.value;
+    entry.refuse("is not a digest", "Take it out: the run fills it in.");
+  };
+  return {"16 hexadecimal digits", parse, [](const std::string& text) { return text; }};
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a chain of member names
 #define FIELD(member) \
   [](auto& settings) -> auto& { return settings.member; }
@@ -143,17 +152,22 @@ std::vector<Key> make_keys() {
           "A folder on each node's own storage, to which the shards are copied before training."),
 
       row("model.name", "custom", fixed, FIELD(model.name),
-          one_of({"mlp", "convnet", "resnet18", "resnet34", "resnet50", "unet", "cosmoflow", "custom"}),
-          "A built-in model, or `custom` for the one in [layers]."),
+          one_of({"mlp", "convnet", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "vit", "unet",
+                  "cosmoflow", "custom"}),
+          "A built-in model, or `custom` for the one in [layers] or in `file`."),
+      row("model.file", "none", may_change, FIELD(model.file), optional("none", file_path()),
+          "A `.pt2` archive of `torch.export`. Its weights are the start, unless `init` names others."),
+      row("model.graph", "auto", auto_keeps, FIELD(model.graph), optional("auto", digest()),
+          "The digest that the graph in `file` must have. A run records it, so that it never goes on with another."),
       row("model.outputs", "auto", auto_keeps, FIELD(model.outputs), optional("auto", integer(1, most_channels)),
           "Outputs of a built-in model. `auto` is the largest label that is not ignored + 1, or the target's "
           "channels."),
       row("model.width", "auto", auto_keeps, FIELD(model.options.width), optional("auto", integer(1, most_width)),
-          "Channels of the first stage. `auto` follows the weights being loaded, or else is 64 for a ResNet, and 32 "
-          "for `unet` and `cosmoflow`."),
+          "Channels of the first stage. `auto` follows the weights being loaded, or else is 64 for a ResNet, 192 "
+          "for `vit`, and 32 for `unet` and `cosmoflow`."),
       row("model.depth", "auto", auto_keeps, FIELD(model.options.depth), optional("auto", integer(0, most_depth)),
-          "Poolings of `unet`, or convolution stages of `cosmoflow`. `auto` follows the weights being loaded, or else "
-          "is 4 for `unet` and 5 for `cosmoflow`, or fewer if the input is too small."),
+          "Blocks of `vit`, poolings of `unet`, or convolution stages of `cosmoflow`. `auto` follows the weights being "
+          "loaded, or else is 12 for `vit`, 4 for `unet` and 5 for `cosmoflow`, or fewer if the input is too small."),
       row("model.norm", "auto", auto_keeps, FIELD(model.options.norm),
           optional("auto", choice<NormKind>({{"batch", NormKind::batch},
                                              {"group", NormKind::group},
@@ -164,12 +178,21 @@ std::vector<Key> make_keys() {
           optional("auto", choice<Stem>({{"7x7", Stem::large}, {"3x3", Stem::small}})),
           "First convolution of a ResNet. `7x7` and its pool quarter the image, and `3x3` keeps its size. `auto` "
           "follows the weights being loaded, or else is `3x3` for inputs no larger than 64."),
+      row("model.heads", "auto", auto_keeps, FIELD(model.options.heads), optional("auto", integer(1, most_width)),
+          "Attention heads of `vit`. `auto` gives each 64 channels, as timm does, or is 1 if 64 does not divide "
+          "`width`."),
+      row("model.patch", "auto", auto_keeps, FIELD(model.options.patch), optional("auto", integer(1, most_width)),
+          "Side of the patches that are `vit`'s tokens. `auto` follows the weights being loaded, or else is about an "
+          "eighth of the longest axis, and at most 16."),
+      row("model.per_position", "auto", auto_keeps, FIELD(model.options.per_position), optional("auto", boolean()),
+          "Whether `vit` has an output for each position. `auto` follows the targets."),
       row("model.residual", "false", fixed, FIELD(data.forecast.is_residual), boolean(),
           "The model gives the change from the last input step, in units of `target_std`."),
       row("model.init", "none", same_file_name, FIELD(model.init), optional("none", file_path()),
           "Starting weights, as a safetensors file with PyTorch's names and shapes."),
       row("model.init_skip", "none", fixed, FIELD(model.init_skip), possibly_empty("none", layer_patterns()),
-          "Tensors of `init` to leave out, so that they start fresh. A name such as `fc` also stands for all that "
+          "Tensors of `init` or `file` to leave out, so that they start fresh. A name such as `fc` also stands for all "
+          "that "
           "begin with it and a dot."),
       row("model.freeze", "none", fixed, FIELD(model.freeze), possibly_empty("none", layer_patterns()),
           "Layers that do not train, named likewise. A frozen batch norm uses and keeps its running statistics."),

@@ -185,13 +185,20 @@ struct ModelSettings {
   std::string name;
   std::optional<int64_t> outputs;
   std::optional<std::filesystem::path> init;
-  std::vector<LayerLine> layers;  ///< empty unless the name is "custom"
+  // A model called "custom" has one of these two.
+  std::vector<LayerLine> layers;
+  std::optional<std::filesystem::path> file;
+  std::optional<std::string> graph;  ///< the digest of `file`'s graph
   BuiltInOptions options;
   /// Names of layers or tensors, perhaps with wildcards. A name also stands for all that begins with it and a dot.
   std::vector<std::string> init_skip, freeze, no_decay;
 
-  /// Whether it is a built-in model with an output for each position.
-  bool is_per_position() const { return name == "unet"; }
+  bool is_built_in() const { return layers.empty() && !file; }
+  /// Whether it is a built-in model that is known to have an output for each position, or one for each sample.
+  bool is_per_position() const { return name == "unet" || (name == "vit" && options.per_position == true); }
+  bool is_per_sample() const {
+    return is_built_in() && name != "unet" && (name != "vit" || options.per_position == false);
+  }
 };
 
 /// Whether a validation metric needs a class for each position.

@@ -64,6 +64,10 @@ Binding binding_of(const Key& key) {
                                                        {"model.depth", model},
                                                        {"model.norm", model},
                                                        {"model.stem", model},
+                                                       {"model.heads", model},
+                                                       {"model.patch", model},
+                                                       {"model.per_position", model},
+                                                       {"model.graph", model},
                                                        {"train.precision", precision},
                                                        {"train.loss", scores},
                                                        {"train.class_weights", scores},
@@ -99,7 +103,8 @@ class Adoption {
   void run() {
     const ModelSettings& model = trained_.settings.model;
     const bool other_model =
-        raw_config_.source_of("model.name") == Source::override && settings_.model.name != model.name;
+        (raw_config_.source_of("model.name") == Source::override && settings_.model.name != model.name) ||
+        (raw_config_.source_of("model.file") == Source::override && settings_.model.file);
     const bool states_layers = std::ranges::any_of(settings_.model.layers, [this](const LayerLine& layer) {
       return raw_config_.source_of("layers." + layer.name) != Source::override;
     });

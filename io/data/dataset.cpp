@@ -293,6 +293,16 @@ int64_t Dataset::infer_outputs(RankGroup& ranks, bool per_position) const {
   return state_->table->needed_targets().infer_outputs(per_position ? input_format().shape : Shape{}, ranks);
 }
 
+bool Dataset::has_target_for_each_position() const {
+  if (volumes()) return true;
+  std::vector<int64_t> grid = spatial_sizes(input_format().shape.extent, 3);
+  std::erase(grid, 1);
+  std::vector<int64_t> stored = state_->table->needed_targets().shape().sizes;
+  std::ranges::sort(grid);
+  std::ranges::sort(stored);
+  return !grid.empty() && std::ranges::includes(stored, grid);
+}
+
 void Dataset::match_targets(const Shape& output, RankGroup& ranks, const std::map<std::string, Shape>& heads) {
   if (auto& targets = state_->table->targets) targets->match(output, ranks);
   for (ExtraReader& extra : state_->table->extras) {

@@ -119,6 +119,8 @@ class Dataset {
   /// How many outputs a built-in model needs: the listed classes, the largest label that is not ignored + 1, or a
   /// target's channels. `per_position` says whether the model's output has the input's positions, or none.
   int64_t infer_outputs(RankGroup& ranks, bool per_position = false) const;
+  /// Whether a target has a value at each of the input's positions.
+  bool has_target_for_each_position() const;
   /// Checks that the targets fit a model with this output, and fixes how they are read. It comes before `read`,
   /// if there are targets. It also indexes the foreground, if patches need that.
   /// `heads` are the outputs for the sections that have a target.

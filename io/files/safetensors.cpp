@@ -11,6 +11,7 @@
 #include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <system_error>
 
 #include "core/error.hpp"
@@ -26,6 +27,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 
 constexpr uint64_t length_bytes = 8;
 constexpr uint64_t largest_header = 100'000'000;  // the format's own limit
+constexpr size_t longest_prefix = 1024;
 constexpr const char* save_advice = "Save the weights with safetensors.torch.save_file(model.state_dict(), FILE).";
 constexpr const char* copy_advice = "Copy, download or save the file again.";
 
@@ -49,12 +51,15 @@ class WeightsFile {
     if (fault) refuse("cannot be read: " + fault.message(), "Give the path of a safetensors file.");
   }
 
-  std::vector<NamedTensor> read_all() {
+  std::vector<NamedTensor> read_all(std::set<std::string> skipped) {
+    skipped.insert({"num_batches_tracked", "n_averaged"});
     std::vector<NamedTensor> tensors;
     for (const StoredTensor& stored : read_index()) {
-      const std::string last_word = stored.name.substr(stored.name.rfind('.') + 1);
-      if (last_word != "num_batches_tracked" && last_word != "n_averaged")
-        tensors.push_back({stored.name, stored.shape, read_values(stored)});
+      bool is_skipped = skipped.contains(stored.name);
+      for (size_t dot = stored.name.find('.'); !is_skipped && dot < longest_prefix;
+           dot = stored.name.find('.', dot + 1))
+        is_skipped = skipped.contains(stored.name.substr(dot + 1));
+      if (!is_skipped) tensors.push_back({stored.name, stored.shape, read_values(stored)});
     }
     return tensors;
   }
@@ -206,7 +211,8 @@ uint64_t bytes_by_shape(const NamedTensor& tensor) {
                                              file.string(), tensor.name));
 }
 
-std::string header_for(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors, Metadata metadata) {
+std::string header_for(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors, Metadata metadata,
+                       const std::vector<RawTensor>& raw) {
   metadata["format"] = "pt";
   nlohmann::json header;
   header["__metadata__"] = metadata;
@@ -217,6 +223,11 @@ std::string header_for(const std::filesystem::path& file, const std::vector<Name
     header[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
+  for (const RawTensor& tensor : raw) {
+    header[tensor.name] = {
+        {"dtype", tensor.type}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + tensor.bytes.size()}}};
+    offset += tensor.bytes.size();
+  }
   std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   text.append(-text.size() % length_bytes, ' ');  // readers that map the file want aligned tensors
   return text;
@@ -224,17 +235,20 @@ std::string header_for(const std::filesystem::path& file, const std::vector<Name
 
 }  // namespace
 
-std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file) { return WeightsFile(file).read_all(); }
+std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file, const std::vector<std::string>& skipped) {
+  return WeightsFile(file).read_all({skipped.begin(), skipped.end()});
+}
 
 Metadata read_safetensors_metadata(const std::filesystem::path& file) { return WeightsFile(file).read_metadata(); }
 
 void write_safetensors(const std::filesystem::path& file, const std::vector<NamedTensor>& tensors,
-                       const TensorValues& values_of, const Metadata& metadata) {
-  std::string header = header_for(file, tensors, metadata);
+                       const TensorValues& values_of, const Metadata& metadata, const std::vector<RawTensor>& raw) {
+  std::string header = header_for(file, tensors, metadata, raw);
   const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{header.size()});
   header.insert(0, length.data(), length.size());
-  write_file(file, 1 + tensors.size(), [&](size_t piece) -> std::string_view {
+  write_file(file, 1 + tensors.size() + raw.size(), [&](size_t piece) -> std::string_view {
     if (piece == 0) return header;
+    if (piece > tensors.size()) return raw[piece - 1 - tensors.size()].bytes;
     const NamedTensor& tensor = tensors[piece - 1];
     const std::span values = values_of(tensor);
     if (values.size_bytes() != bytes_by_shape(tensor)) refuse_to_write(file, tensor);

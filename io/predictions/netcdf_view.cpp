@@ -73,7 +73,7 @@ class ViewWriter {
              made.second.values == coordinate.values;
     });
     if (same != made_.end()) return same->first;
-    const std::string name = made_.emplace_back(unused_name(coordinate.name), coordinate).first;
+    std::string name = made_.emplace_back(unused_name(coordinate.name), coordinate).first;
     const std::string without_values =
         fmt::format("This is a netCDF dimension but not a netCDF variable.{:10}", length);
     hdf5::check(H5DSset_scale(create(name, coordinate, {length}).get(),

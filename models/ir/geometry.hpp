@@ -29,15 +29,16 @@ struct ConvGeometry {
   double flops() const { return 2.0 * weight_count() * output.positions(); }
 };
 
-/// Its weights are [outputs][inputs].
+/// Its weights are [outputs][inputs], and apply to each of a sample's rows.
 struct LinearGeometry {
   int64_t inputs = 0;
   int64_t outputs = 0;
+  int64_t rows = 1;
 
   int64_t weight_count() const { return inputs * outputs; }
-  int64_t input_elements() const { return inputs; }
-  int64_t output_elements() const { return outputs; }
-  double flops() const { return 2.0 * weight_count(); }
+  int64_t input_elements() const { return rows * inputs; }
+  int64_t output_elements() const { return rows * outputs; }
+  double flops() const { return 2.0 * rows * weight_count(); }
 };
 
 /// The window has no dilation, at most `max_pool_volume` elements, and always covers part of the input.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/batch.hpp"
 #include "models/ir/op.hpp"
@@ -36,6 +37,19 @@ Value Graph::sample_keys() {
 Value Graph::add_state(std::string name, Type type) {
   state.push_back({std::move(name), define(std::move(type), Source::Kind::state, state.size())});
   return state.back().value;
+}
+
+Value Graph::add_constant(std::vector<int32_t> words, Element element) {
+  if (state.size() != constants.size()) throw std::logic_error("only a front end can add a constant");
+  const Type type{element, {{std::ssize(words)}}};
+  constants.push_back(std::make_shared<Constant>(Constant{fmt::format("constant.{}", state.size()), std::move(words)}));
+  return add_state(constants.back()->name, type);
+}
+
+Value Graph::add_constant(const std::vector<float>& numbers) {
+  std::vector<int32_t> words(numbers.size());
+  std::memcpy(words.data(), numbers.data(), numbers.size() * sizeof(float));
+  return add_constant(std::move(words), Element::float32);
 }
 
 Value Graph::add_tensor(TensorSpec spec, Axes axes) {
@@ -83,6 +97,11 @@ const Node* Graph::producer(Value value) const {
 
 const TensorSpec* Graph::tensor(Value value) const {
   return source(value).kind == Source::Kind::tensor ? &tensors.at(source(value).index) : nullptr;
+}
+
+const Constant* Graph::constant(Value value) const {
+  const auto& [kind, index] = source(value);
+  return kind == Source::Kind::state && index < std::ssize(constants) ? constants[index].get() : nullptr;
 }
 
 bool Graph::has_batch_norm() const { return std::ranges::any_of(tensors, &TensorSpec::is_running); }

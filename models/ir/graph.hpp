@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "core/named_tensor.hpp"
 #include "models/ir/tensor_spec.hpp"
 #include "models/ir/type.hpp"
 
@@ -65,14 +67,26 @@ struct NamedValue {
 /// What the user knows as one layer: the nodes and tensors that a front end made under one name.
 struct Layer {
   std::string name;
-  std::string definition;  ///< as in [layers]
-  Value output;            ///< as the front end made it, which a pass may have replaced
+  std::string definition;  ///< as in [layers], or a module's class
+  Value output;            ///< as the front end made it, which a pass may have replaced; a module may have none
 };
 
 /// A part of a parameter's gradient. A parameter that is read several times has several, and they are added up.
 struct ParameterGradient {
   int tensor = 0;
   Value value;
+};
+
+/// A table on the device that never changes. A graph reads it by its name, as a region of the state.
+struct Constant {
+  std::string name;
+  std::vector<int32_t> words;  ///< or the bits of floats
+};
+
+/// What is known of a model that comes from a file.
+struct Imported {
+  std::string digest;
+  bool is_in_evaluation_mode = false;
 };
 
 /// A model, or a pass's version of one. Each node comes after those that it reads.
@@ -84,6 +98,9 @@ class Graph {
   /// The input from which ops draw their random numbers. It is added on first use.
   Value sample_keys();
   Value add_state(std::string name, Type type);
+  /// Each gives a value of one axis.
+  Value add_constant(std::vector<int32_t> words, Element element = Element::int32);
+  Value add_constant(const std::vector<float>& numbers);
   /// Adds a parameter or a buffer to the current layer. `axes` may divide its saved shape further.
   Value add_tensor(TensorSpec spec, Axes axes);
   /// Adds a node at `origin`, and gives its outputs. Throws a TypeError if the op does not fit the inputs.
@@ -109,6 +126,7 @@ class Graph {
   /// Each is null if the value comes from elsewhere.
   const Node* producer(Value value) const;
   const TensorSpec* tensor(Value value) const;
+  const Constant* constant(Value value) const;
 
   /// Of one sample.
   Shape output_shape(size_t output = 0) const { return sample_shape(type(outputs.at(output).value)); }
@@ -117,10 +135,13 @@ class Graph {
   bool has_batch_norm() const;
 
   std::vector<NamedValue> inputs, outputs;
-  std::vector<TensorSpec> tensors;  ///< the state_dict
-  std::vector<NamedValue> state;    ///< tables and counters on the device, such as the class weights
+  std::vector<TensorSpec> tensors;       ///< the state_dict
+  std::vector<RawTensor> fixed_buffers;  ///< the rest of an imported model's
+  std::vector<NamedValue> state;         ///< tables and counters on the device, such as the class weights
+  std::vector<std::shared_ptr<const Constant>> constants;  ///< the model's own part of `state`, which comes first
   std::vector<ParameterGradient> gradients;
   std::vector<Layer> layers;
+  std::optional<Imported> imported;
   /// Whether dropout drops and batch norm takes the batch's statistics, as under PyTorch's `train()`.
   bool training = true;
   Origin origin;  ///< of what is added from now on

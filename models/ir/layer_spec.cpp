@@ -112,7 +112,7 @@ const Values& LayerSpec::several_inputs(const char* verb) const {
 }
 
 Value LayerSpec::add_tensor(TensorSpec spec, Axes axes) {
-  spec.name = name_ + "." + spec.name;
+  spec.name = spec.name.empty() ? name_ : name_ + "." + spec.name;
   if (axes.empty()) {
     for (const int64_t size : spec.shape) axes.push_back({size});
   }
@@ -191,6 +191,12 @@ Extent LayerSpec::sizes(const std::string& name, int rank, const Extent& otherwi
 Borders LayerSpec::borders(const std::string& name, int rank) {
   if (const auto found = parse_borders(option(name).value_or("0"), rank)) return *found;
   throw bad_value(name, borders_wanted(rank));
+}
+
+size_t LayerSpec::word(const std::string& name, const std::vector<std::string>& words) {
+  const auto found = std::ranges::find(words, lower_case(option(name).value_or(words.front())));
+  if (found == words.end()) throw bad_value(name, "one of " + join(words, ", "));
+  return found - words.begin();
 }
 
 std::array<size_t, 3> LayerSpec::words_by_axis(const std::string& name, int rank,

@@ -35,7 +35,8 @@ class LayerSpec {
   /// Two or more. `verb` is for the message, as in "add".
   const Values& several_inputs(const char* verb) const;
 
-  /// Adds a parameter or a buffer, whose name follows the layer's and a dot. By default its axes are its shape.
+  /// Adds a parameter or a buffer, whose name follows the layer's and a dot, or if it is empty is the layer's. By
+  /// default its axes are its shape.
   Value add_tensor(TensorSpec spec, Axes axes = {});
   /// The axes with which `count` numbers broadcast along the input's channels.
   Axes channel_axes(int64_t count) const;
@@ -62,6 +63,8 @@ class LayerSpec {
   Extent sizes(const std::string& name, int rank, const Extent& otherwise, int64_t least);
   /// Like `sizes`, but each may also be two amounts, as in `2:3x1`. The default is none.
   Borders borders(const std::string& name, int rank);
+  /// The place of the option among `words`. The default is the first.
+  size_t word(const std::string& name, const std::vector<std::string>& words);
   /// One of `words` for all of `rank` axes, or one for each, as their places. The default is the first.
   std::array<size_t, 3> words_by_axis(const std::string& name, int rank, const std::vector<std::string>& words);
 

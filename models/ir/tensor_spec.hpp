@@ -28,7 +28,8 @@ struct TensorSpec {
   int64_t row_channels = 1;
   int64_t row_positions = 1;
 
-  bool decays = true;  ///< whether weight decay applies to it
+  bool decays = true;                ///< whether weight decay applies to it
+  std::vector<std::string> aliases;  ///< its other names, if it is tied
 
   int64_t size() const { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()); }
   bool is_parameter() const { return !momentum; }

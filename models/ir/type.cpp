@@ -51,6 +51,14 @@ bool Type::lies_as(const Layout& other) const {
   return without_ones(layout) == without_ones(other);
 }
 
+AroundAxis::AroundAxis(const Type& type, int axis) {
+  Axis* side = &outer;
+  for (const int each : type.layout) {
+    if (each == axis) side = &inner;
+    if (each != axis) *side = *side * type.axes[each];
+  }
+}
+
 std::string to_string(const Axes& axes) {
   std::vector<std::string> lengths;
   for (const auto& [size, per] : axes) {

@@ -74,6 +74,20 @@ struct Type {
 };
 using Types = std::vector<Type>;
 
+/// A value's memory as [outer][one of its axes][inner].
+struct AroundAxis {
+  AroundAxis() = default;
+  AroundAxis(Axis before, Axis after) : outer(before), inner(after) {}
+  AroundAxis(const Type& type, int axis);
+
+  Axis outer, inner;
+};
+
+/// The precision in which a kernel that is made for activations can move or compute these elements.
+inline Precision precision_of(Element element, Precision precision) {
+  return element == Element::activation ? precision : Precision::fp32;
+}
+
 /// As in "Nx3x224x224".
 std::string to_string(const Axes& axes);
 

@@ -13,7 +13,7 @@ struct AlongAxis : Base {
     return output_layout(inputs, inputs[index]);
   }
   Layout output_layout(const Types& /*inputs*/, const Type& output) const final {
-    return with_innermost(output.axes.size(), axis);
+    return axis < std::ssize(output.axes) ? with_innermost(output.axes.size(), axis) : row_major(output.axes.size());
   }
 
   /// Gives `x` back, unless the kernel cannot take it.

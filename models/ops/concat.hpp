@@ -1,90 +1,99 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "models/ir/layer_spec.hpp"
 #include "models/ir/op.hpp"
 
+// Slicing and concatenation along any axis, each of which is the other's gradient.
+
 namespace hpctrain::models {
 
-/// Copies a run of channels at every position, and leaves the other channels of `to` alone.
-struct CopyChannels {
-  int64_t positions = 0;  ///< of a sample
-  int64_t count = 0;
-  int64_t from_channels = 0, from_first = 0;
-  int64_t to_channels = 0, to_first = 0;
-  Buffer from, to;
+/// Copies `count` indices of an axis, and leaves the other indices of `to` alone. With no `from` it writes zeros.
+struct CopySlice {
+  /// The same in elements, as a run in each row of a matrix.
+  struct Runs {
+    int64_t rows, length, from_pitch, from_start, to_pitch, to_start;
+  };
 
-  Operands operands(const PassSize& pass) const {
-    Operands list = maps(pass, from, positions * from_channels, to, positions * to_channels);
-    if (count < to_channels) list.back().access = Operand::Access::write_part;
-    return list;
+  AroundAxis around;
+  int64_t count = 0;
+  int64_t from_length = 0, from_first = 0;
+  int64_t to_length = 0, to_first = 0;
+  Buffer from, to;
+  Element element = Element::activation;  ///< or float32
+
+  Runs runs(const PassSize& pass) const {
+    const int64_t inner = around.inner.length(pass);
+    return {around.outer.length(pass), count * inner,     from_length * inner,
+            from_first * inner,        to_length * inner, to_first * inner};
   }
-  Cost cost(const PassSize& pass) const { return each_sample(pass, 0, 2 * positions * count); }
+  Operands operands(const PassSize& pass) const {
+    const Runs all = runs(pass);
+    const auto access = count < to_length ? Operand::Access::write_part : Operand::Access::write;
+    return {reads("input", from, all.rows * all.from_pitch, element),
+            {"result", to, all.rows * all.to_pitch, element, access}};
+  }
+  Cost cost(const PassSize& pass) const {
+    const Runs all = runs(pass);
+    return {0, static_cast<double>(present(from, to) * all.rows * all.length * size_of(element, pass.precision))};
+  }
 };
 
 namespace ops {
 
-struct SliceChannelsOp final : GradientOp {
-  SliceChannelsOp(int64_t start, int64_t channels) : first(start), count(channels) {}
+struct SliceOp final : Op {
+  SliceOp(int along, int64_t start, int64_t length) : axis(along), first(start), count(length) {}
 
-  std::string name() const override { return "concat"; }
-  Types infer_types(const Types& inputs) const override {
-    Type part = inputs[0];
-    part.axes[1] = {count};
-    return {part};
-  }
-  void lower(Lowering& out) const override {
-    const Shape whole = sample_shape(out.input_type(0));
-    out.emit(CopyChannels{whole.positions(), count, whole.channels, first, count, 0, out.input(0), out.output(0)});
-  }
+  std::string name() const override { return "slice"; }
+  Types infer_types(const Types& inputs) const override;
+  void gradient(Backward& backward) const override;
+  void lower(Lowering& out) const override;
 
+  std::optional<Layout> input_layout(const Types& /*inputs*/, size_t /*index*/) const override { return {}; }
+  Layout output_layout(const Types& inputs, const Type& /*output*/) const override { return inputs[0].layout; }
+
+  int axis;
   int64_t first, count;
 };
 
-/// Joins its inputs along their channels.
+/// Puts each input at its start along an axis of `length`, and zeros in the gaps.
 struct ConcatOp final : Op {
+  struct Gap {
+    int64_t first, count;
+  };
+
+  ConcatOp(int along, std::vector<int64_t> places, int64_t whole)
+      : axis(along), starts(std::move(places)), length(whole) {}
+
   std::string name() const override { return "concat"; }
+  Types infer_types(const Types& inputs) const override;
+  void gradient(Backward& backward) const override;
+  void lower(Lowering& out) const override;
 
-  Types infer_types(const Types& inputs) const override {
-    const Shape first = sample_shape(inputs.front());
-    Shape whole{0, first.extent, first.rank};
-    for (const Type& input : inputs) {
-      const Shape part = sample_shape(input);
-      if (part.extent != whole.extent || part.rank != whole.rank) {
-        throw TypeError(fmt::format("joins the shapes {} and {}", to_string(first), to_string(part)),
-                        "They may differ only in their channels, which come first. After pooling an odd size, a "
-                        "deconv needs output_padding=1 to bring it back.");
-      }
-      whole.channels += part.channels;
-    }
-    return {batch_of(whole)};
+  /// All lie as the largest does.
+  std::optional<Layout> input_layout(const Types& inputs, size_t /*index*/) const override {
+    return output_layout(inputs, {});
   }
+  Layout output_layout(const Types& inputs, const Type& output) const override;
 
-  void gradient(Backward& backward) const override {
-    Graph& graph = backward.graph();
-    const int64_t channels = graph.type(backward.dy()).axes[1].size;
-    for (int64_t first = 0, part = 0; first < channels; ++part) {
-      const int64_t count = graph.type(backward.input(part)).axes[1].size;
-      if (backward.needs_gradient(part))
-        backward.set_gradient(part, graph.add(SliceChannelsOp(first, count), {backward.dy()}));
-      first += count;
-    }
-  }
+  /// Nothing if the inputs overlap, or do not fit.
+  std::optional<std::vector<Gap>> gaps(const Types& inputs) const;
 
-  void lower(Lowering& out) const override {
-    const Shape whole = sample_shape(out.output_type(0));
-    for (int64_t first = 0, part = 0; first < whole.channels; ++part) {
-      const int64_t count = out.input_type(part).axes[1].size;
-      out.emit(CopyChannels{whole.positions(), count, count, 0, whole.channels, first, out.input(part), out.output(0)});
-      first += count;
-    }
-  }
+  int axis;
+  std::vector<int64_t> starts;
+  int64_t length;
 };
 
+/// Joins the parts with no gaps.
+Value concatenate(Graph& graph, const Values& parts, int axis);
+
+/// Joins its inputs along their channels.
 struct Concat {
   static constexpr const char* name = "concat";
-  static Value define(LayerSpec& layer) { return layer.graph().add(ConcatOp(), layer.several_inputs("join")); }
+  static Value define(LayerSpec& layer);
 };
 
 }  // namespace ops

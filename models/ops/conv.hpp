@@ -15,6 +15,14 @@ inline SlidingWindow read_conv_window(LayerSpec& layer, int rank) {
           .dilation = layer.sizes("dilation", rank, {}, 1)};
 }
 
+inline void pad_to_same_size(SlidingWindow& window) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const int64_t total = (window.kernel[axis] - 1) * window.dilation[axis];
+    window.padding_before[axis] = total / 2;
+    window.padding_after[axis] = total - total / 2;
+  }
+}
+
 inline int64_t read_conv_groups(LayerSpec& layer, const Shape& input, int64_t channels) {
   const int64_t groups = layer.integer("groups", 1);
   if (input.channels % groups == 0 && channels % groups == 0) return groups;
@@ -27,7 +35,7 @@ inline Value add_conv_layer(LayerSpec& layer, const ConvOp& op) {
   const auto& [input, output, window, groups] = op.geometry;
   std::vector<int64_t> shape{output.channels, input.channels / groups};
   for (const int64_t size : spatial_sizes(window.kernel, input.rank)) shape.push_back(size);
-  return add_gemm_layer(layer, op, shape, {});
+  return add_gemm_layer(layer, op, layer.input(), shape);
 }
 
 struct Conv {
@@ -53,11 +61,7 @@ struct Conv {
       return;
     }
     if (window.stride != Extent{}) throw TypeError("has padding=same with a stride", "Give the padding as a number.");
-    for (int axis = 0; axis < 3; ++axis) {
-      const int64_t total = (window.kernel[axis] - 1) * window.dilation[axis];
-      window.padding_before[axis] = total / 2;
-      window.padding_after[axis] = total - total / 2;
-    }
+    pad_to_same_size(window);
   }
 
   /// The libraries pad only with zeros, so any other padding moves from `window` to a node before the convolution.

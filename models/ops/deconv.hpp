@@ -12,18 +12,22 @@ struct Deconv {
 
   static Value define(LayerSpec& layer) {
     const Shape input = layer.spatial_input_shape();
-    Shape output{layer.count("output channels"), {}, input.rank};
+    const int64_t channels = layer.count("output channels");
     SlidingWindow window = read_conv_window(layer, input.rank);
     window.padding_before = window.padding_after = layer.sizes("padding", input.rank, {0, 0, 0}, 0);
     const Extent extra = layer.sizes("output_padding", input.rank, {0, 0, 0}, 0);
-    const int64_t groups = read_conv_groups(layer, input, output.channels);
+    return add_conv_layer(layer, op(input, channels, window, extra, read_conv_groups(layer, input, channels)));
+  }
+
+  static ConvOp op(const Shape& input, int64_t channels, SlidingWindow window, const Extent& extra, int64_t groups) {
+    Shape output{channels, {}, input.rank};
     for (int axis = 0; axis < 3; ++axis)
       output.extent[axis] = output_length(input.extent[axis], extra[axis], axis, window);
     if (std::min({output.extent.d, output.extent.h, output.extent.w}) < 1) {
       throw TypeError(fmt::format("would turn its input of {} into {}", to_string(input), to_string(output)),
                       "Use less padding: a deconv takes it off its output.");
     }
-    return add_conv_layer(layer, ConvOp(name, {output, input, window, groups}, input, output, true));
+    return {name, {output, input, window, groups}, input, output, true};
   }
 
  private:

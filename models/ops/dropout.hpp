@@ -2,7 +2,7 @@
 
 #include "core/batch.hpp"
 #include "models/ir/layer_spec.hpp"
-#include "models/ir/op.hpp"
+#include "models/ops/elementwise/mul.hpp"
 
 namespace hpctrain::models {
 
@@ -48,6 +48,28 @@ struct DropoutOp final : Op {
 
   float probability;
   uint32_t stream;
+};
+
+/// `count` factors for each sample, as N x count, that are 0 with `probability` and otherwise make the mean 1. In
+/// evaluation they are 1.
+inline Value dropout_factors(Graph& graph, int64_t count, float probability, uint32_t stream) {
+  const Value one = reshape(graph, graph.add_constant(std::vector{1.0F}), Axes(2));
+  const Value ones = convert(graph, one, batch_of({count}));
+  return graph.add(DropoutOp(probability, stream), {ones, graph.sample_keys()});
+}
+
+/// Stochastic depth: it drops whole samples, and stands at the end of a residual branch.
+struct DropPath {
+  static constexpr const char* name = "droppath";
+
+  static Value define(LayerSpec& layer) {
+    Graph& graph = layer.graph();
+    const auto probability = static_cast<float>(layer.real_number("probability", 0, 1));
+    Axes axes = layer.channel_axes(1);
+    axes[0] = sample_axis;
+    const Value factors = dropout_factors(graph, 1, probability, random_stream(layer.name()));
+    return apply<Mul>(graph, layer.input(), reshape(graph, factors, axes));
+  }
 };
 
 struct DropoutLayer {

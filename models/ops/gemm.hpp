@@ -7,6 +7,7 @@
 #include "models/ir/layer_spec.hpp"
 #include "models/ir/op.hpp"
 #include "models/ops/bias.hpp"
+#include "models/ops/elementwise/arithmetic.hpp"
 
 // What convolutions and linear layers share. Both multiply by weights, and differ only in their Geometry.
 
@@ -65,7 +66,7 @@ struct BackwardWeights {
 
 namespace ops {
 
-/// Inputs: a value like the geometry's input, and a gradient like its output.
+/// Inputs: a value like the geometry's input, a gradient like its output, and the weights unless they are a parameter.
 template <typename Geometry>
 struct WeightGradientOp final : GradientOp {
   WeightGradientOp(std::string name, const Geometry& of, Type type)
@@ -76,6 +77,10 @@ struct WeightGradientOp final : GradientOp {
   Types infer_types(const Types& /*inputs*/) const override { return {weights}; }
   bool can_accumulate(size_t /*output*/) const override { return true; }
   void lower(Lowering& out) const override {
+    if (!out.is_parameter_gradient(0)) {
+      const Elementwise::Array like{out.input(2), out.input_type(2)};
+      out.emit(Elementwise{.formula = Zero::name, .x = like, .y = {out.output(0), out.output_type(0)}});
+    }
     out.emit(BackwardWeights<Geometry>{geometry, out.input(0), out.input(1), out.output(0)});
   }
 
@@ -84,7 +89,8 @@ struct WeightGradientOp final : GradientOp {
   Type weights;
 };
 
-/// A convolution or a linear layer without its bias, or the transpose of one. Inputs: x, and a parameter of weights.
+/// A convolution or a linear layer without its bias, or the transpose of one. Inputs: x, and the weights, which are
+/// a parameter or else have been computed as activations.
 template <typename Geometry>
 struct GemmOp final : Op {
   GemmOp(std::string name, const Geometry& of, const Shape& reads, const Shape& gives, bool transposes)
@@ -103,8 +109,11 @@ struct GemmOp final : Op {
     Graph& graph = backward.graph();
     const Value x = backward.input(0), weights = backward.input(1), dy = backward.dy();
     if (backward.needs_gradient(1)) {
-      const WeightGradientOp<Geometry> op(label + " weights", geometry, graph.type(weights));
-      backward.set_gradient(1, graph.add(op, transposed ? Values{dy, x} : Values{x, dy}));
+      const Type type = graph.type(weights);
+      const WeightGradientOp<Geometry> op(label + " weights", geometry, {Element::float32, type.axes});
+      Values inputs = transposed ? Values{dy, x} : Values{x, dy};
+      if (!graph.tensor(weights)) inputs.push_back(weights);
+      backward.set_gradient(1, convert(graph, graph.add(op, inputs), type));
     }
     if (backward.needs_gradient(0))
       backward.set_gradient(0, graph.add(GemmOp(label + " data", geometry, to, from, !transposed), {dy, weights}));
@@ -129,14 +138,15 @@ using LinearOp = GemmOp<LinearGeometry>;
 
 /// Adds `op` with new weights, and the bias unless the layer says `bias=false`. Both start as in PyTorch.
 template <typename Geometry>
-Value add_gemm_layer(LayerSpec& layer, const GemmOp<Geometry>& op, std::vector<int64_t> shape, Axes axes) {
+Value add_gemm_layer(LayerSpec& layer, const GemmOp<Geometry>& op, Value x, std::vector<int64_t> shape, Axes axes = {},
+                     const std::string& prefix = "") {
   double fan_in = 1;
   for (size_t axis = 1; axis < shape.size(); ++axis) fan_in *= shape[axis];
   const auto spread = static_cast<float>(1 / std::sqrt(fan_in));
-  const Value weights = layer.add_tensor({"weight", std::move(shape), 0, spread}, std::move(axes));
-  const Value y = layer.graph().add(op, {layer.input(), weights});
+  const Value weights = layer.add_tensor({prefix + "weight", std::move(shape), 0, spread}, std::move(axes));
+  const Value y = layer.graph().add(op, {x, weights});
   if (!layer.flag("bias", true)) return y;
-  return layer.graph().add(BiasOp(), {y, layer.add_tensor({"bias", {op.to.channels}, 0, spread})});
+  return layer.graph().add(BiasOp(), {y, layer.add_tensor({prefix + "bias", {op.to.channels}, 0, spread})});
 }
 
 }  // namespace ops

@@ -64,7 +64,7 @@ struct LayerNormBackwardOp final : AlongAxis<GradientOp> {
   }
 };
 
-/// Inputs: x, and parameters for the weight and the bias that broadcast to it. Outputs: y, and the statistics.
+/// Inputs: x, and a weight and a bias for each index of the axis. Outputs: y, and the statistics.
 struct LayerNormOp final : AlongAxis<Op> {
   LayerNormOp(int along, float epsilon) : AlongAxis(along), eps(epsilon) {}
 
@@ -85,7 +85,10 @@ struct LayerNormOp final : AlongAxis<Op> {
     const Value centred = apply<Add>(graph, minus_mean, inputs[0]);
     const Value squares = graph.add(SumOp(reduced), {apply<Mul>(graph, centred, centred)});
     const Value normal = apply<Mul>(graph, centred, apply<Rsqrt>(graph, apply<Scale>(graph, squares, share), eps));
-    const Value y = apply<Add>(graph, apply<Mul>(graph, normal, inputs[1]), inputs[2]);
+    Axes vector(reduced.axes.size());
+    vector[axis] = graph.type(inputs[0]).axes[axis];
+    const Value scaled = apply<Mul>(graph, normal, reshape(graph, inputs[1], vector));
+    const Value y = apply<Add>(graph, scaled, reshape(graph, inputs[2], vector));
     return convert(graph, y, graph.type(inputs[0]));
   }
 

@@ -3,14 +3,18 @@
 #include <tuple>
 #include <variant>
 
+#include "models/ops/attention.hpp"
 #include "models/ops/batch_norm.hpp"
 #include "models/ops/concat.hpp"
 #include "models/ops/conv.hpp"
 #include "models/ops/deconv.hpp"
 #include "models/ops/dropout.hpp"
 #include "models/ops/elementwise/add.hpp"
+#include "models/ops/elementwise/arithmetic.hpp"
+#include "models/ops/elementwise/comparisons.hpp"
 #include "models/ops/elementwise/elu.hpp"
 #include "models/ops/elementwise/gelu.hpp"
+#include "models/ops/elementwise/hard_activations.hpp"
 #include "models/ops/elementwise/leaky_relu.hpp"
 #include "models/ops/elementwise/log1p.hpp"
 #include "models/ops/elementwise/masked.hpp"
@@ -22,6 +26,7 @@
 #include "models/ops/elementwise/sigmoid.hpp"
 #include "models/ops/elementwise/silu.hpp"
 #include "models/ops/elementwise/tanh.hpp"
+#include "models/ops/elementwise/transcendental.hpp"
 #include "models/ops/gather_channels.hpp"
 #include "models/ops/global_avg_pool.hpp"
 #include "models/ops/group_norm.hpp"
@@ -29,10 +34,14 @@
 #include "models/ops/linear.hpp"
 #include "models/ops/load_input.hpp"
 #include "models/ops/loss.hpp"
+#include "models/ops/matmul.hpp"
 #include "models/ops/max_pool.hpp"
 #include "models/ops/optimizer.hpp"
 #include "models/ops/pad.hpp"
+#include "models/ops/resample.hpp"
+#include "models/ops/resize.hpp"
 #include "models/ops/softmax.hpp"
+#include "models/ops/tokens.hpp"
 #include "models/ops/window_sum.hpp"
 
 // The one place where ops are registered. An op's file holds up to three things: the op that a node computes
@@ -42,8 +51,9 @@ namespace hpctrain::models {
 namespace ops {
 
 /// The elementwise ops. Both back ends compile them all, and each one that has `define` is also a kind of layer.
-using Formulas =
-    std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Log1p, Masked, Copy>;
+using Formulas = std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Log1p,
+                            Masked, Copy, Zero, Detach, Sub, Div, Abs, Sqrt, Floor, Greater, Equal, Keep, Maximum,
+                            Minimum, Relu6, HardSigmoid, HardSwish, GeluTanh, Exp, Log, Softplus, Erf, Sin, Cos>;
 
 /// A formula that was copied from another must not keep its name or its `fused_as`, and run as that one.
 template <typename... Kind>
@@ -61,7 +71,8 @@ static_assert(are_distinct(Formulas{}), "two formulas have the same name, or the
 
 /// The other kinds of layer. Each has a `name`, and a `define` that adds its nodes.
 using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, InstanceNorm, LayerNorm, Softmax, MaxPool,
-                              AvgPool, GlobalAvgPool, Upsample, DropoutLayer, Concat, Crop>;
+                              AvgPool, GlobalAvgPool, Upsample, Resize, DropoutLayer, DropPath, Concat, Crop, Attention,
+                              Position, Token, Reshape>;
 
 }  // namespace ops
 
@@ -71,8 +82,8 @@ using AnyStep = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, Back
                              BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, Elementwise, Sum,
                              SoftmaxForward, SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward,
                              MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
-                             CopyChannels, GatherChannels, PadForward, PadBackward, Dropout, Loss, ClipAndCheckFinite,
-                             UpdateWeights, AverageWeights, UpdateRunningStatistics>;
+                             CopySlice, Resample, MatMul, GatherChannels, PadForward, PadBackward, Dropout, Loss,
+                             ClipAndCheckFinite, UpdateWeights, AverageWeights, UpdateRunningStatistics>;
 
 /// It is a struct so that headers can name it without reading every op.
 struct Step : AnyStep {

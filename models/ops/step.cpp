@@ -15,11 +15,10 @@ Cost cost_of(const Step& step, int64_t samples, Precision precision) {
 }
 
 bool is_conv_or_gemm(const Step& step) {
-  return std::visit(
-      [](const auto& kind) {
-        return requires { kind.geometry.flops(); };
-      },
-      step);
+  const auto has_weights = [](const auto& kind) {
+    return requires { kind.geometry.flops(); };
+  };
+  return std::holds_alternative<MatMul>(step) || std::visit(has_weights, step);
 }
 
 }  // namespace hpctrain::models

@@ -57,14 +57,18 @@ struct ReshapeOp final : Op {
   }
   void lower(Lowering& out) const override { out.alias_input(); }
 
-  std::optional<Layout> input_layout(const Types& inputs, size_t /*index*/) const override {
-    return row_major(inputs[0].axes.size());
-  }
-  Layout output_layout(const Types& /*inputs*/, const Type& /*output*/) const override {
-    return row_major(axes.size());
-  }
+  /// Axes that are merged must be neighbours in memory, and in order. The others may lie as they do.
+  std::optional<Layout> input_layout(const Types& inputs, size_t index) const override;
+  Layout output_layout(const Types& inputs, const Type& output) const override;
 
   Axes axes;
 };
+
+/// These add no node that changes nothing, and merge with one of their kind that makes `x`.
+Value permute(Graph& graph, Value x, std::vector<int> order);
+Value reshape(Graph& graph, Value x, const Axes& axes);
+
+/// The order that undoes `order`.
+std::vector<int> inverse_order(const std::vector<int>& order);
 
 }  // namespace hpctrain::models::ops

@@ -34,7 +34,7 @@ Value BatchFields::floats(FieldRole role, const std::string& section, int64_t st
   return found ? words(found->name(), found->shape, Element::float32, 0) : Value{};
 }
 
-Value BatchFields::state(const std::string& name, std::optional<Type> type) {
+Value BatchFields::state(const std::string& name, const std::optional<Type>& type) {
   const auto bytes = static_cast<int64_t>(state_.region(name).bytes);
   return bytes == 0 ? Value{} : graph.add_state(name, type.value_or(Type{Element::byte, {{bytes}}}));
 }

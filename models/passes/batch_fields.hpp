@@ -25,7 +25,7 @@ class BatchFields {
   /// first's.
   Value floats(FieldRole role, const std::string& section = "", int64_t step = 0);
   /// It is none if the task has no such region.
-  Value state(const std::string& name, std::optional<Type> type = {});
+  Value state(const std::string& name, const std::optional<Type>& type = {});
 
   Graph& graph;
   const Task& task;

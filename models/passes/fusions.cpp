@@ -1,5 +1,6 @@
 #include "models/passes/fusions.hpp"
 
+#include "models/ops/concat.hpp"
 #include "models/ops/elementwise/add.hpp"
 #include "models/ops/max_pool.hpp"
 
@@ -110,6 +111,24 @@ Values fuse_gradient_sum(Rewriter& rewriter, const Node& node) {
   inputs[NormActOp::dy] = sum->inputs[NormActOp::x];
   inputs[NormActOp::more_dy] = sum->inputs[NormActOp::residual];
   return rewriter.graph.add_node(node.op, inputs);
+}
+
+Values join_slice_gradients(Rewriter& rewriter, const Node& node) {
+  const auto* add = node.as<ops::ElementwiseOp>();
+  if (!add || add->formula.name != ops::Add::name) return {};
+  const auto first = rewriter.sole_producer<ops::ConcatOp>(node.inputs[0]);
+  const auto second = rewriter.sole_producer<ops::ConcatOp>(node.inputs[1]);
+  if (!first || !second) return {};
+  Graph& graph = rewriter.graph;
+  ops::ConcatOp joint = *first->as<ops::ConcatOp>();
+  const ops::ConcatOp& more = *second->as<ops::ConcatOp>();
+  const Type &sum = graph.type(node.outputs[0]), &one = graph.type(node.inputs[0]), &other = graph.type(node.inputs[1]);
+  if (joint.axis != more.axis || one.axes != other.axes || one.element != sum.element || other.element != sum.element)
+    return {};
+  Values parts = first->inputs;
+  parts.insert(parts.end(), second->inputs.begin(), second->inputs.end());
+  joint.starts.insert(joint.starts.end(), more.starts.begin(), more.starts.end());
+  return joint.gaps(graph.types(parts)) ? Values{graph.add(joint, parts)} : Values{};
 }
 
 }  // namespace hpctrain::models::passes

@@ -32,4 +32,7 @@ Values pool_before_activation(Rewriter& rewriter, const Node& node);
 /// The backward step adds up the two gradients of a value that is read twice, as it reads them.
 Values fuse_gradient_sum(Rewriter& rewriter, const Node& node);
 
+/// The gradients of a value's slices are copied side by side, and not each padded with zeros and then added.
+Values join_slice_gradients(Rewriter& rewriter, const Node& node);
+
 }  // namespace hpctrain::models::passes

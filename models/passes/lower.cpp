@@ -60,8 +60,8 @@ class ProgramBuilder final : public Lowering {
     return is_there ? handed(buffer_of(node_->inputs[index])) : Buffer{};
   }
   Buffer rounded_parameter(size_t index) override {
+    if (state_.rounded_weights.bytes == 0 || input_type(index).element == Element::activation) return input(index);
     const int tensor = tensor_at(index);
-    if (state_.rounded_weights.bytes == 0) return input(index);
     const Region& region = is_averaged(tensor) ? state_.rounded_average : state_.rounded_weights;
     return handed(tensor_buffer(tensor, " (bf16)", region, sizeof(BFloat16)));
   }

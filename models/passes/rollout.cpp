@@ -85,7 +85,7 @@ class Rollout {
     Values parts{input, as(Element::activation, fed)};
     if (const Value forcing = fields_.floats(FieldRole::forcing, "", step))
       parts.push_back(as(Element::activation, forcing));
-    const Value all = graph_.add(ops::ConcatOp(), parts);
+    const Value all = ops::concatenate(graph_, parts, 1);
     const auto table = [&](const char* name, Value of) {
       return fields_.state(name, Type{Element::int32, {graph_.type(of).axes[1]}});
     };

@@ -28,6 +28,7 @@ std::vector<int32_t> uses_of_channels(const Task& task) {
 std::vector<Constant> constants_of(const Task& task) {
   const Feedback& feedback = task.feedback;
   std::vector<Constant> constants{floats_named("feedback.fill", feedback.fill)};
+  for (const auto& constant : task.graph.constants) constants.push_back(*constant);
   if (task.use != Use::prediction) {
     std::vector<double> weights = task.loss.channel_weights();
     if (weights.size() == 1) weights.resize(task.graph.output_shape().channels, double{weights.front()});

@@ -29,12 +29,19 @@ bool is_covered(const std::string& name, const Patterns& patterns) {
 }
 
 void freeze_layers(Graph& graph, const Patterns& patterns) {
+  // A module may hold parameters beside other modules, so those of an imported model go by their own names.
   std::vector<std::string> owners;
-  for (const TensorSpec& spec : graph.tensors) owners.push_back(graph.layers[spec.layer].name);
+  for (const TensorSpec& spec : graph.tensors)
+    owners.push_back(graph.imported ? spec.name : graph.layers[spec.layer].name);
   if (owners.empty()) return;
   refuse_idle_patterns("model.freeze", patterns, owners, "layer with weights");
-  for (TensorSpec& spec : graph.tensors) spec.frozen = is_covered(graph.layers[spec.layer].name, patterns);
+  for (size_t index = 0; index < owners.size(); ++index)
+    graph.tensors[index].frozen |= is_covered(owners[index], patterns);
+  for (auto spec = graph.tensors.begin(); spec != graph.tensors.end(); ++spec) {
+    if (spec->adjoins_next) spec[0].frozen = spec[1].frozen = spec[0].frozen || spec[1].frozen;
+  }
   if (std::ranges::any_of(graph.tensors, &TensorSpec::is_trained)) return;
+  if (patterns.empty()) return;
   throw Error(ExitCode::bad_config, "model.freeze leaves nothing to train",
               fmt::format("Leave out at least one layer, such as '{}'.", owners.back()));
 }
@@ -49,7 +56,8 @@ void exempt_from_decay(Graph& graph, Patterns patterns) {
 }
 
 std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
-                                            const std::string& source, const Patterns& skipped, uint64_t seed) {
+                                            const std::string& source, const Patterns& skipped,
+                                            const FreshTensors& make_fresh) {
   std::vector<std::string> names;
   std::vector<TensorSpec> fresh;
   for (const TensorSpec& spec : specs) {
@@ -60,7 +68,7 @@ std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs
   refuse_idle_patterns("model.init_skip", skipped, names, "tensor of the model or of " + source);
 
   std::erase_if(given, [&](const NamedTensor& tensor) { return is_covered(tensor.name, skipped); });
-  for (NamedTensor& tensor : initial_tensors(fresh, seed)) given.push_back(std::move(tensor));
+  for (NamedTensor& tensor : make_fresh(fresh)) given.push_back(std::move(tensor));
   return match_tensors(specs, std::move(given), source,
                        " To start some layers afresh, such as a head of another size, name them in model.init_skip.");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,12 @@ void freeze_layers(Graph& graph, const Patterns& patterns);
 /// Marks the tensors that optimizer.no_decay names. Throws ExitCode::bad_config for a pattern that names none.
 void exempt_from_decay(Graph& graph, Patterns patterns);
 
-/// The tensors of `model.init` in the order of `specs`, with initial ones for those that `model.init_skip` covers.
+using FreshTensors = std::function<std::vector<NamedTensor>(const std::vector<TensorSpec>&)>;
+
+/// The tensors of `model.init` in the order of `specs`, with fresh ones for those that `model.init_skip` covers.
 /// Any other difference is ExitCode::bad_data.
 std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
-                                            const std::string& source, const Patterns& skipped, uint64_t seed);
+                                            const std::string& source, const Patterns& skipped,
+                                            const FreshTensors& make_fresh);
 
 }  // namespace hpctrain::models

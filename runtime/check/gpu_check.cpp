@@ -27,6 +27,7 @@ constexpr cluster::Seconds brief_comparison{2};
 std::string kernels_of(const models::Task& task) {
   MessageWriter key;
   for (const models::Layer& layer : task.graph.layers) key(layer.name, layer.definition);
+  if (task.graph.imported) key(task.graph.imported->digest);
   for (const models::TensorSpec& tensor : task.graph.tensors) key(tensor.frozen);
   key(to_string(task.training_input.shape), task.recomputes);
   key(task.training_input.type, task.training_input.strides, task.transform_of(task.training_input).function);

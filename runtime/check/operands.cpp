@@ -39,7 +39,7 @@ std::vector<Operand> operands_of(const models::Step& step, int64_t samples, int6
   for (const models::Operand& declared : models::operands_of(step, {samples, micro_batch})) {
     Operand& operand = operands.emplace_back(as_compared(declared));
     // A copy must be exact, and what it leaves alone need not be a number.
-    if (std::holds_alternative<models::CopyChannels>(step)) operand.type = Operand::Type::words;
+    if (std::holds_alternative<models::CopySlice>(step)) operand.type = Operand::Type::words;
     if (const auto* loss = std::get_if<models::Loss>(&step)) {
       const int64_t terms = operand.buffer == loss->step_statistics ? samples * loss->shape.elements() : 1;
       operand.absolute_error = error_of_probabilities(*loss) * terms;

@@ -55,6 +55,7 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
              .train_fingerprint = data::without_order(data.train_fingerprint()),
              .trained_samples = train.size(),
              .held_out_samples = train.selection().held()};
+  fixed_buffers_ = setup.task.graph.fixed_buffers;
   steps_per_epoch_ = setup.workload.training.steps_per_epoch();
   const bool same_validation = resumes_ && compare_data(data, ranks);
   const models::Plan& plan = setup.engine.plan();
@@ -163,11 +164,15 @@ void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition
   std::vector<NamedTensor> published;
   tensors.list(plan.tensors, part_of(state, plan.state, plan.state.model), published,
                part_of(state, plan.state, plan.state.average));
+  tensors.list_aliases(plan.tensors, published);
+  const auto publish = [&](const std::filesystem::path& file) {
+    files::write_safetensors(file, published, tensors.values(), to_metadata(record), fixed_buffers_);
+  };
   heartbeat();
   if (files.best) {
     best_.make_way(position.step);
     heartbeat();
-    files::write_safetensors(folder_.best_model(), published, tensors.values(), to_metadata(record));
+    publish(folder_.best_model());
   }
   heartbeat();
   if (files.checkpoint) {
@@ -179,7 +184,7 @@ void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition
     data.describe(checkpoint);
     best_.note_checkpoint(checkpoint, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));
   }
-  if (files.model) files::write_safetensors(folder_.model(), published, tensors.values(), to_metadata(record));
+  if (files.model) publish(folder_.model());
 }
 
 }  // namespace hpctrain::checkpoint

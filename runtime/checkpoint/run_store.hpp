@@ -70,6 +70,7 @@ class RunStore {
   std::optional<Lease> lease_;
   std::optional<Checkpoint> found_;
   std::string settings_text_;
+  std::vector<RawTensor> fixed_buffers_;
   TrainingRecord record_;  ///< without a step
   int64_t steps_per_epoch_ = 1;
   int64_t keep_ = 0;

@@ -8,6 +8,10 @@ namespace hpctrain::checkpoint {
 
 void SavedTensors::list(const models::TensorLayout& layout, std::span<const float> flat,
                         std::vector<NamedTensor>& tensors, std::span<const float> average) {
+  // Tensors are known by their addresses, so their aliases must not move them.
+  size_t names = 0;
+  for (const models::TensorSpec& spec : layout.specs()) names += 1 + spec.aliases.size();
+  tensors.reserve(names);
   tensors.resize(flat.empty() ? 0 : layout.specs().size());
   for (size_t index = 0; index < tensors.size(); ++index) {
     const models::TensorSpec& spec = layout.specs()[index];
@@ -18,6 +22,15 @@ void SavedTensors::list(const models::TensorLayout& layout, std::span<const floa
   size_t largest = 0;
   for (const auto& [tensor, source] : sources_) largest = std::max<size_t>(largest, source.spec.size());
   reordered_.resize(largest);
+}
+
+void SavedTensors::list_aliases(const models::TensorLayout& layout, std::vector<NamedTensor>& tensors) {
+  for (size_t index = 0; index < layout.specs().size(); ++index) {
+    for (const std::string& alias : layout.specs()[index].aliases) {
+      tensors.push_back({alias, tensors[index].shape, {}});
+      sources_.emplace(&tensors.back(), sources_.at(&tensors[index]));
+    }
+  }
 }
 
 files::TensorValues SavedTensors::values() {

@@ -16,6 +16,8 @@ class SavedTensors {
   /// An `average` takes the place of the trained ones.
   void list(const models::TensorLayout& layout, std::span<const float> flat, std::vector<NamedTensor>& tensors,
             std::span<const float> average = {});
+  /// Appends the other names of tied tensors to those that `list` has given.
+  void list_aliases(const models::TensorLayout& layout, std::vector<NamedTensor>& tensors);
   /// Gives the values of any tensor that has been listed.
   files::TensorValues values();
 

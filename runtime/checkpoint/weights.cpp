@@ -14,9 +14,11 @@
 #include "core/text.hpp"
 #include "io/config/config.hpp"
 #include "io/files/safetensors.hpp"
+#include "models/frontends/pt2/pt2.hpp"
 #include "models/frontends/zoo/zoo.hpp"
 #include "models/weights/fine_tuning.hpp"
 #include "models/weights/tensor_order.hpp"
+#include "models/weights/tensors.hpp"
 #include "models/weights/wrapped_names.hpp"
 #include "runtime/train/run_faults.hpp"
 
@@ -49,10 +51,31 @@ std::vector<std::pair<std::string, size_t>> all_names(const Weights& weights,
   return named;
 }
 
+/// A state_dict has a tied tensor under each of its names, and the model only under the first.
+void keep_one_of_each_tie(const std::vector<models::TensorSpec>& specs, std::vector<NamedTensor>& tensors) {
+  std::map<std::string, std::string> first_names;
+  for (const models::TensorSpec& spec : specs) {
+    for (const std::string& alias : spec.aliases) first_names[alias] = spec.name;
+  }
+  for (NamedTensor& tensor : tensors) {
+    if (first_names.contains(tensor.name)) tensor.name = first_names.at(tensor.name);
+  }
+  std::set<std::string> seen;
+  std::erase_if(tensors, [&](const NamedTensor& tensor) { return !seen.insert(tensor.name).second; });
+}
+
+std::vector<NamedTensor> exported_tensors(const std::vector<models::TensorSpec>& specs,
+                                          const std::filesystem::path& file) {
+  std::vector<NamedTensor> tensors = models::pt2::read_tensors(file);
+  keep_one_of_each_tie(specs, tensors);
+  return tensors;
+}
+
 }  // namespace
 
 Weights read_weights(const std::filesystem::path& file, const config::ModelSettings& model) {
-  Weights weights{file.string(), files::read_safetensors(file)};
+  Weights weights{file.string(), files::read_safetensors(file, model.file ? models::pt2::fixed_buffer_names(*model.file)
+                                                                          : std::vector<std::string>())};
   const files::Metadata metadata = files::read_safetensors_metadata(file);
   std::map<std::string_view, size_t> index_of;
   for (size_t index = 0; index < weights.tensors.size(); ++index) index_of.emplace(weights.tensors[index].name, index);
@@ -150,22 +173,36 @@ std::vector<NamedTensor> tensors_for(const std::vector<models::TensorSpec>& spec
     if (wanted.contains(tensors[index].name)) tensors.push_back(tensors[index]);
     tensors[index].name = alias;
   }
+  keep_one_of_each_tie(specs, tensors);
   return tensors;
 }
 
 std::vector<NamedTensor> starting_tensors(const std::vector<models::TensorSpec>& specs,
                                           const config::Settings& settings, Weights init) {
   const config::ModelSettings& model = settings.model;
-  if (!model.init) return models::initial_tensors(specs, settings.train.seed);
+  const auto drawn = [&](const std::vector<models::TensorSpec>& some) {
+    return models::initial_tensors(some, settings.train.seed);
+  };
+  if (!model.init && !model.file) return drawn(specs);
+  if (!model.init)
+    return models::pretrained_tensors(specs, exported_tensors(specs, *model.file), model.file->string(),
+                                      model.init_skip, drawn);
+  // What `init` leaves out of an imported model starts as its own code had it.
+  const auto fresh = [&](const std::vector<models::TensorSpec>& some) {
+    if (!model.file || some.empty()) return drawn(some);
+    std::vector<NamedTensor> tensors = exported_tensors(specs, *model.file);
+    std::erase_if(tensors,
+                  [&](const NamedTensor& tensor) { return !models::is_covered(tensor.name, model.init_skip); });
+    return tensors;
+  };
   std::vector<NamedTensor> kept = shapes_in(init);
   std::erase_if(kept, [&](const NamedTensor& tensor) { return models::is_covered(tensor.name, model.init_skip); });
   const std::string source = init.source;
   try {
-    return models::pretrained_tensors(specs, tensors_for(specs, std::move(init)), source, model.init_skip,
-                                      settings.train.seed);
+    return models::pretrained_tensors(specs, tensors_for(specs, std::move(init)), source, model.init_skip, fresh);
   } catch (const Error& fault) {
     if (fault.code() != ExitCode::bad_data) throw;
-    const std::optional<int64_t> head = model.layers.empty() ? models::outputs_in(kept, model.name) : std::nullopt;
+    const std::optional<int64_t> head = model.is_built_in() ? models::outputs_in(kept, model.name) : std::nullopt;
     if (!head || head == model.outputs) throw train::DoesNotFit(fault);
     throw train::DoesNotFit({fault.code(), fault.what(),
                              fmt::format("{} To keep its head of {}, set model.outputs = {}.", fault.advice(),

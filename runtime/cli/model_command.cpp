@@ -21,7 +21,7 @@ namespace {
 // It reads the targets only if a built-in model's outputs depend on them, and then sets those, or if the plan does.
 data::Dataset survey_data(config::Settings& settings, bool for_plan, RankGroup& ranks) {
   config::ModelSettings& model = settings.model;
-  const bool needs_outputs = model.layers.empty() && !model.outputs;
+  const bool needs_outputs = startup::head_follows_targets(model);
   const config::DataSettings& data = settings.data;
   const bool needs_targets =
       needs_outputs || (for_plan && (data.weight || data.forecast.lead > 0 || !data.sections.empty()));
@@ -35,7 +35,7 @@ data::Dataset survey_data(config::Settings& settings, bool for_plan, RankGroup& 
     startup::read_like(train, settings.data);
     if (!settings.data.validation.empty()) validation.emplace(open(data::Split::validation));
     startup::resolve_classes(settings, train, validation ? &*validation : nullptr, ranks);
-    model.outputs = startup::infer_outputs(model, train, validation, ranks);
+    startup::fit_head_to_targets(model, train, validation, ranks);
   }
   return train;
 }
@@ -76,7 +76,7 @@ std::string describe_model(const ModelOptions& options) {
   data::Dataset dataset = survey_data(settings, options.plan, ranks);
   config::ModelSettings& model = settings.model;
   const checkpoint::Weights init =
-      model.layers.empty() ? checkpoint::read_starting_weights(model, ranks) : checkpoint::Weights{};
+      model.is_built_in() ? checkpoint::read_starting_weights(model, ranks) : checkpoint::Weights{};
   models::Graph graph =
       startup::build_model(model, dataset.item_format().shape, init, startup::ports_of(settings.data, dataset));
   return options.plan ? describe_plan(std::move(graph), dataset, settings, ranks) : models::list_layers(graph);

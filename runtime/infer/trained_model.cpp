@@ -36,7 +36,7 @@ void refuse_other_arrangement(const models::Graph& graph, const Shape& input,
                               const checkpoint::TrainingRecord& record) {
   const bool flattens = std::ranges::any_of(graph.nodes(), [](const models::Node& node) {
     const auto* linear = node.as<models::ops::LinearOp>();
-    return linear && linear->from.positions() > 1;
+    return linear && linear->from.positions() > linear->geometry.rows;
   });
   if (!flattens || !record.input) return;
   const std::vector<int64_t> trained = long_axes(*record.input);
@@ -76,7 +76,7 @@ models::Task build_inference_task(models::Use use, config::Settings& settings, c
                                   cluster::MpiGroup& ranks) {
   config::ModelSettings& model = settings.model;
   // Weights that lack the head are refused below, with all else that they lack.
-  if (model.layers.empty() && !model.outputs)
+  if (model.is_built_in() && !model.outputs)
     model.outputs = models::outputs_in(checkpoint::shapes_in(weights), model.name).value_or(1);
   const InputFormat& input = dataset.item_format();
   models::Task task = startup::make_task(

@@ -98,11 +98,19 @@ std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, dat
   return own;
 }
 
-int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& train,
-                      const std::optional<data::Dataset>& validation, RankGroup& ranks) {
+bool head_follows_targets(const config::ModelSettings& model) {
+  return model.is_built_in() && (!model.outputs || (model.name == "vit" && !model.options.per_position));
+}
+
+void fit_head_to_targets(config::ModelSettings& model, const data::Dataset& train,
+                         const std::optional<data::Dataset>& validation, RankGroup& ranks) {
+  if (!head_follows_targets(model)) return;
+  if (model.name == "vit" && !model.options.per_position)
+    model.options.per_position = train.has_target_for_each_position();
+  if (model.outputs) return;
   const bool per_position = model.is_per_position();
   const int64_t outputs = train.infer_outputs(ranks, per_position);
-  return validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
+  model.outputs = validation ? std::max(outputs, validation->infer_outputs(ranks, per_position)) : outputs;
 }
 
 Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& ranks)
@@ -131,7 +139,7 @@ Data::Data(config::Settings& settings, const Hardware& hardware, RankGroup& rank
   if (labels && labels->greatest == 0 && train.patches() && train.patches()->needs_foreground())
     throw data::no_foreground();
   // Such a model always gives that class, and validation would call it perfect.
-  if (labels && labels->is_constant() && (validation || (settings.model.layers.empty() && !settings.model.outputs))) {
+  if (labels && labels->is_constant() && (validation || (settings.model.is_built_in() && !settings.model.outputs))) {
     throw Error(ExitCode::bad_config,
                 fmt::format("every label of data.train{} is {:g}, and nothing can be learnt from one class",
                             settings.train.loss.ignore_index ? " that is not ignored" : "", labels->least),

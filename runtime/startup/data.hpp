@@ -21,9 +21,11 @@ void read_like(const data::Dataset& train, config::DataSettings& settings);
 std::optional<data::LabelSurvey> resolve_classes(config::Settings& settings, data::Dataset& dataset,
                                                  data::Dataset* other, RankGroup& ranks);
 
-/// The outputs that a built-in model needs for both splits. All ranks call it together.
-int64_t infer_outputs(const config::ModelSettings& model, const data::Dataset& train,
-                      const std::optional<data::Dataset>& validation, RankGroup& ranks);
+/// Whether it is a built-in model whose last layer is left to the targets.
+bool head_follows_targets(const config::ModelSettings& model);
+/// Then gives it the outputs that both splits need. All ranks call it together.
+void fit_head_to_targets(config::ModelSettings& model, const data::Dataset& train,
+                         const std::optional<data::Dataset>& validation, RankGroup& ranks);
 
 /// A job's indexed data. All ranks call these together.
 struct Data {

@@ -21,7 +21,8 @@ const std::string& layer_name(const models::Graph& graph, const models::Node& no
 const models::Node* node_that_bounds_output(const models::Graph& graph, size_t output) {
   const models::Node* node = graph.producer(graph.outputs[output].value);
   while (node && (node->as<ops::MaxPoolOp>() || node->as<ops::WindowSumOp>() || node->as<ops::GlobalAvgPoolOp>() ||
-                  node->as<ops::DropoutOp>())) {
+                  node->as<ops::DropoutOp>() || node->as<ops::PermuteOp>() || node->as<ops::ReshapeOp>() ||
+                  node->as<ops::ResampleOp>())) {
     node = graph.producer(node->inputs.front());
   }
   return node;
@@ -48,6 +49,7 @@ Error single_values(const models::Graph& graph, const models::Node& norm, const 
 
 /// Whether the node normalises each value of a sample by that value alone.
 bool erases_its_input(const models::Graph& graph, const models::Node& node) {
+  if (!is_batch(graph.type(node.outputs.front()))) return false;
   const Shape shape = sample_shape(graph.type(node.outputs.front()));
   if (const auto* norm = node.as<ops::GroupNormOp>()) return shape.elements() == norm->groups;
   return (node.as<ops::LayerNormOp>() || node.as<ops::SoftmaxOp>()) && shape.channels == 1;

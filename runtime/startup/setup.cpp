@@ -41,8 +41,8 @@ void describe_work(const config::TrainSettings& settings, const models::Task& ta
                         config::to_string(task.precision), format_bytes(sized.compiled.device_bytes())));
   const models::TensorLayout& tensors = sized.compiled.plan.tensors;
   if (const int64_t trained = tensors.trained_part().parameter_count(); trained < tensors.parameter_count()) {
-    log::info(fmt::format("model.freeze leaves {} to train, and {} frozen", counted(trained, "parameter"),
-                          tensors.parameter_count() - trained));
+    log::info(fmt::format("{} leaves {} to train, and {} frozen", task.graph.imported ? "the model" : "model.freeze",
+                          counted(trained, "parameter"), tensors.parameter_count() - trained));
   }
   log::info(fmt::format("batches of {} in micro-batches of {}, {} an epoch", partition.batch, partition.micro_batch,
                         counted(partition.steps_per_epoch(), "step")));

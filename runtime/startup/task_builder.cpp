@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "io/config/config.hpp"
 #include "models/frontends/layers/layers.hpp"
+#include "models/frontends/pt2/pt2.hpp"
 #include "models/frontends/zoo/zoo.hpp"
 #include "models/weights/fine_tuning.hpp"
 #include "runtime/startup/futile_training.hpp"
@@ -29,6 +32,23 @@ void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
   if (!options.depth) options.depth = recorded.depth;
   if (!options.norm) options.norm = recorded.norm;
   if (!options.stem) options.stem = recorded.stem;
+  if (!options.heads) options.heads = recorded.heads;
+  if (!options.patch) options.patch = recorded.patch;
+  if (!options.per_position) options.per_position = recorded.per_position;
+}
+
+models::Graph import_model(config::ModelSettings& model, const Shape& input, const models::NamedPorts& ports) {
+  models::Graph graph = models::pt2::import_graph(model.file.value(), input, ports);
+  const std::string& digest = graph.imported.value().digest;
+  if (model.graph.value_or(digest) != digest) {
+    throw Error(ExitCode::bad_config,
+                fmt::format("{} holds another graph than the run was trained with: model.graph was {} and is now {}",
+                            model.file->string(), *model.graph, digest),
+                "Put the earlier export back. To train this one, pass --fresh or choose another output.dir. To predict "
+                "with it and the run's weights, name it with --set model.file=FILE.");
+  }
+  model.graph = digest;
+  return graph;
 }
 
 }  // namespace
@@ -36,14 +56,14 @@ void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {
 models::Graph build_model(config::ModelSettings& model, const Shape& input, const checkpoint::Weights& weights,
                           const models::NamedPorts& ports) {
   std::vector<LayerLine> lines = model.layers;
-  if (lines.empty()) {
+  if (model.is_built_in()) {
     if (weights.record && weights.record->settings.model.name == model.name)
       fill_in_options(model.options, weights.record->settings.model.options);
     models::BuiltIn built_in{model.name, input, model.outputs.value(), model.options};
     model.options = built_in.options = models::complete_options(built_in, checkpoint::shapes_in(weights));
     lines = models::built_in_layers(built_in);
   }
-  models::Graph graph = models::build_graph(lines, input, ports);
+  models::Graph graph = model.file ? import_model(model, input, ports) : models::build_graph(lines, input, ports);
   models::freeze_layers(graph, model.freeze);
   models::exempt_from_decay(graph, model.no_decay);
   return graph;
@@ -78,8 +98,11 @@ void attach_fields(models::Task& task, const data::Dataset& dataset, const confi
 }
 
 models::Task task_of(models::Use use, models::Graph graph, const InputFormat& input, const config::Settings& settings) {
-  if (graph.tensors.empty()) {
-    throw Error(ExitCode::bad_config, "the model has no weights to train", "Add a conv or linear layer to [layers].");
+  if (graph.tensors.empty() ||
+      (use == models::Use::training && std::ranges::none_of(graph.tensors, &models::TensorSpec::is_trained))) {
+    throw Error(ExitCode::bad_config, "the model has no weights to train",
+                graph.imported ? "Export it with parameters that have requires_grad."
+                               : "Add a conv or linear layer to [layers].");
   }
   // The loader shifts a patch itself, so that the sample moves in from outside.
   AugmentOptions moves = settings.data.augment;
@@ -112,11 +135,12 @@ models::Task build_training_task(config::Settings& settings, Data& data, const c
                                  const models::Device& device, cluster::MpiGroup& ranks) {
   if (init.record) refuse_split_that_init_trained_on(*init.record, settings, data, ranks);
   config::ModelSettings& model = settings.model;
-  if (model.layers.empty() && !model.outputs) model.outputs = infer_outputs(model, data.train, data.validation, ranks);
+  fit_head_to_targets(model, data.train, data.validation, ranks);
   const InputFormat& input = data.train.item_format();
   models::Task task =
       make_task(models::Use::training, build_model(model, input.shape, init, ports_of(settings.data, data.train)),
                 input, settings, device, ranks);
+  if (model.file) models::pt2::require_training_mode(task.graph, *model.file);
   if (!resumes) refuse_single_class(task);
   if (data.validation) task.inference_input = data.validation->item_format();
   data.match_targets(task.graph.output_shape(), head_shapes(task.graph), settings.data, ranks);

@@ -38,7 +38,7 @@ install_build_packages() {
     return
   fi
   install_packages g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libhdf5-dev libdnnl-dev \
-    nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev zlib1g-dev \
+    nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev zlib1g-dev libzip-dev \
     libhwloc-dev libxxhash-dev libdeflate-dev libzstd-dev liblzf-dev libblosc-dev liblz4-dev libnetcdf-dev "$@" && return 0
   local tool
   for tool in cmake ninja mpirun; do

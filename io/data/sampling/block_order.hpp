@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "io/data/sampling/permutation.hpp"
@@ -20,7 +21,7 @@ struct SampleRange {
 /// A Dataset's samples as numbered blocks. No block spans two shards, and one whose rows are all held out is empty.
 class Blocks {
  public:
-  explicit Blocks(RowSelection selection) : selection_(selection) {}
+  explicit Blocks(RowSelection selection) : selection_(std::move(selection)) {}
   void add_shard(int64_t rows, int64_t block_rows);
 
   int64_t count() const { return count_; }

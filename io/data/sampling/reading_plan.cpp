@@ -61,7 +61,7 @@ std::string order_text(const ReadingPlan& plan) {
 
 ReadingPlan::ReadingPlan(const Column& inputs, const Column* targets, RowSelection selection, int64_t sample_bytes,
                          const config::DataSettings& settings, int64_t batch)
-    : blocks(selection), shuffle(settings.shuffle) {
+    : blocks(std::move(selection)), shuffle(settings.shuffle) {
   for (size_t shard = 0; shard < inputs.shards().size(); ++shard) {
     const Shard& input = inputs.shards()[shard];
     blocks.add_shard(input.rows(), targets ? rows_in_block(input, targets->shards()[shard]) : input.block_rows());

@@ -135,14 +135,16 @@ class PartResolver {
   std::string by_shape(size_t item) const {
     const std::vector<int64_t>&shape = views[item].shape, &whole = views[reference].shape;
     const std::string& own = letters[reference];
-    const std::string leading = only(own, "NT"), grid = only(own, "DHW"), series = only(own, "N");
+    const std::string leading = only(own, "NT"), series = only(own, "N");
+    std::string grid = only(own, "DHW");
     const auto fits = [&](const std::string& candidate) {
       for (size_t axis = 0; axis < candidate.size() && candidate.size() == shape.size(); ++axis) {
         if (candidate[axis] != 'C' && whole[own.find(candidate[axis])] != shape[axis]) return false;
       }
       return candidate.size() == shape.size();
     };
-    for (const std::string& candidate : {own, leading + grid, leading, leading + "C" + grid, leading + grid + "C"}) {
+    for (const std::string& candidate :
+         {own, leading + grid, leading, join({leading, grid}, "C"), join({leading, grid, "C"}, "")}) {
       if (fits(candidate)) return candidate;
     }
     const bool is_target = list_.field_of(item).role == FieldRole::target;

@@ -174,6 +174,7 @@ void find_grid(const Sources& sources, const FieldSpec& field, FieldLayout& layo
   }
   for (size_t part = 0; part < sources.parts.size(); ++part) {
     std::vector<int64_t> sizes;
+    sizes.reserve(owners.size());
     for (const size_t item : owners) sizes.push_back(sources.at(part, item).axes.size(layout.grid[sizes.size()]));
     layout.sizes.push_back(extent_of(sizes));
   }

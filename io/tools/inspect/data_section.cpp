@@ -186,8 +186,8 @@ std::string target_lines(const SetDataset& target, const TaskGuess& guess) {
 
 std::string patch_lines(const Choice& choice, const TaskGuess& guess) {
   if (choice.patch.empty()) return "";
-  const std::string text = comment_line("Training takes patches of this size, so samples may be of any.") +
-                           key_line("patch", size_text(choice.patch));
+  std::string text = comment_line("Training takes patches of this size, so samples may be of any.") +
+                     key_line("patch", size_text(choice.patch));
   const Statistics& statistics = *choice.target->statistics;
   const auto background = statistics.classes.find(0);
   if (guess.meaning != TargetMeaning::classes || background == statistics.classes.end() ||

@@ -95,7 +95,8 @@ void take_dataset_as_target(const SetDataset& target, const SetDataset& input, c
                             Proposal& proposal) {
   add_selection(target, target.pattern, proposal.targets, proposal);
   const std::vector<int64_t>&ours = target.facts.shape, &theirs = input.facts.shape;
-  proposal.is_per_position = data::product(ours) > 1 && !std::ranges::search(theirs, ours).empty();
+  proposal.is_per_position =
+      data::product(ours) > 1 && std::search(theirs.begin(), theirs.end(), ours.begin(), ours.end()) != theirs.end();
   // Otherwise the first axis of both would be taken for rows.
   if (proposal.is_per_position && ours.size() <= 3 && theirs.size() <= ours.size() + 1) {
     const std::string grid = data::spatial_letters(ours.size());

@@ -22,7 +22,7 @@ std::string list_layers(const Graph& graph) {
   std::vector<bool> frozen(graph.layers.size());
   for (const TensorSpec& spec : graph.tensors) {
     parameters[spec.layer] += spec.is_parameter() ? spec.size() : 0;
-    frozen[spec.layer] = spec.frozen;
+    if (spec.is_parameter()) frozen[spec.layer] = spec.frozen;
   }
   std::vector<double> flops(graph.layers.size());
   for (const Node& node : graph.nodes()) flops[node.origin.layer] += node.op->gemm_flops();
@@ -39,25 +39,29 @@ std::string list_layers(const Graph& graph) {
     return fmt::format("{:{}}  # {:>18} {:>14} {:>18}", start, width, shape, size, work);
   };
 
-  std::string text = "[layers]\n" + row("#", "output", "parameters", "FLOPs") + "\n";
+  std::string text = (graph.imported ? "# The modules of model.file\n" : "[layers]\n") +
+                     row("#", "output", "parameters", "FLOPs") + "\n";
   text += fmt::format("# input: {}\n", to_string(graph.layer_shape(0)));
   double all_parameters = 0;
   double all_flops = 0;
   for (size_t index = 1; index < graph.layers.size(); ++index) {
     const Layer& one = graph.layers[index];
+    const Axes axes = one.output ? graph.type(one.output).axes : Axes{};
+    const std::string shape = graph.imported ? to_string(axes) : to_string(graph.layer_shape(index));
     if (one.definition.empty()) {
-      text += fmt::format("# {}: {}\n", one.name, to_string(graph.layer_shape(index)));
+      text += fmt::format("# {}: {}\n", one.name, shape);
       continue;
     }
-    text += row(fmt::format("{:{}} = {}", one.name, name_width, one.definition), to_string(graph.layer_shape(index)),
-                with_commas(parameters[index]), with_commas(flops[index]));
+    text += row(fmt::format("{:{}} = {}", one.name, name_width, one.definition), shape, with_commas(parameters[index]),
+                with_commas(flops[index]));
     text += frozen[index] ? "  frozen\n" : "\n";
     all_parameters += parameters[index];
     all_flops += flops[index];
   }
   return text + fmt::format(
                     "# total: {} parameters, {} FLOPs\n"
-                    "# FLOPs are of one sample's forward pass: two for each multiply-add of conv, deconv and linear.\n",
+                    "# FLOPs are of one sample's forward pass: two for each multiply-add of conv, deconv, linear and "
+                    "attention.\n",
                     with_commas(all_parameters), with_commas(all_flops));
 }
 

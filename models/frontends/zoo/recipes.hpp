@@ -19,10 +19,15 @@ Recipe convnet(const BuiltIn& model);
 Recipe resnet18(const BuiltIn& model);
 Recipe resnet34(const BuiltIn& model);
 Recipe resnet50(const BuiltIn& model);
+Recipe resnet101(const BuiltIn& model);
+Recipe resnet152(const BuiltIn& model);
 BuiltInOptions resnet_options(const BuiltIn& model, const Weights& weights);
 
 Recipe unet(const BuiltIn& model);
 BuiltInOptions unet_options(const BuiltIn& model, const Weights& weights);
+
+Recipe vit(const BuiltIn& model);
+BuiltInOptions vit_options(const BuiltIn& model, const Weights& weights);
 
 Recipe cosmoflow(const BuiltIn& model);
 BuiltInOptions cosmoflow_options(const BuiltIn& model, const Weights& weights);

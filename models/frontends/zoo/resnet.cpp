@@ -66,6 +66,8 @@ Recipe resnet(const BuiltIn& model, Block block, const std::array<int, 4>& block
 Recipe resnet18(const BuiltIn& model) { return resnet(model, Block::basic, {2, 2, 2, 2}); }
 Recipe resnet34(const BuiltIn& model) { return resnet(model, Block::basic, {3, 4, 6, 3}); }
 Recipe resnet50(const BuiltIn& model) { return resnet(model, Block::bottleneck, {3, 4, 6, 3}); }
+Recipe resnet101(const BuiltIn& model) { return resnet(model, Block::bottleneck, {3, 4, 23, 3}); }
+Recipe resnet152(const BuiltIn& model) { return resnet(model, Block::bottleneck, {3, 8, 36, 3}); }
 
 BuiltInOptions resnet_options(const BuiltIn& model, const Weights& weights) {
   const Extent& size = model.input.extent;

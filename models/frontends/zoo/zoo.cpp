@@ -22,6 +22,9 @@ constexpr std::array zoo{
     ZooEntry{"resnet18", "fc", resnet18, resnet_options},
     ZooEntry{"resnet34", "fc", resnet34, resnet_options},
     ZooEntry{"resnet50", "fc", resnet50, resnet_options},
+    ZooEntry{"resnet101", "fc", resnet101, resnet_options},
+    ZooEntry{"resnet152", "fc", resnet152, resnet_options},
+    ZooEntry{"vit", "head", vit, vit_options},
     ZooEntry{"unet", "head", unet, unet_options},
     ZooEntry{"cosmoflow", "fc3", cosmoflow, cosmoflow_options},
 };
@@ -54,7 +57,9 @@ BuiltInOptions complete_options(const BuiltIn& model, const Weights& weights) {
 }
 
 std::optional<int64_t> outputs_in(const Weights& weights, const std::string& name) {
-  return weight_size(weights, zoo_entry(name).head);
+  // A deconv's weights have their outputs second.
+  const bool is_deconv = name == "vit" && weight_size(weights, "head", 2);
+  return weight_size(weights, zoo_entry(name).head, is_deconv ? 1 : 0);
 }
 
 std::vector<LayerLine> built_in_layers(BuiltIn model) {

@@ -18,4 +18,19 @@ struct Gelu {
   }
 };
 
+/// The approximation x (1 + tanh(u)) / 2 with u = sqrt(2 / pi) (x + 0.044715 x^3), which equals x sigmoid(2 u).
+struct GeluTanh {
+  static constexpr const char* name = "gelu_tanh";
+  static constexpr float linear = 1.59576912F, cubic = linear * 0.044715F;
+
+  HPCTRAIN_HOST_DEVICE static float value(Arguments in) { return in.x * gate(in.x).value; }
+  HPCTRAIN_HOST_DEVICE static float derivative(Arguments in) {
+    const Logistic logistic = gate(in.x);
+    return logistic.value * (1 + in.x * logistic.complement * (linear + 3 * cubic * in.x * in.x));
+  }
+
+ private:
+  HPCTRAIN_HOST_DEVICE static Logistic gate(float x) { return Logistic(x * (linear + cubic * x * x)); }
+};
+
 }  // namespace hpctrain::models::ops

@@ -50,8 +50,15 @@ struct Stored {
   bool valid() const { return rows >= 0 && columns >= 0 && leading >= std::max<std::int64_t>(1, rows); }
   bool aligned() const { return reinterpret_cast<std::uintptr_t>(data) % bytes_of(type) == 0; }
 
-  gpusim::Operand operand(const char* name) const {
-    const std::size_t elements = rows * columns == 0 ? 0 : (columns - 1) * leading + rows;
+  Stored moved(std::int64_t elements) const {
+    Stored next = *this;
+    next.data = static_cast<const std::byte*>(data) + elements * bytes_of(type);
+    return next;
+  }
+
+  /// It reaches to the end of the batch's last matrix, which starts `last` elements on.
+  gpusim::Operand operand(const char* name, std::int64_t last) const {
+    const std::size_t elements = rows * columns == 0 ? 0 : last + (columns - 1) * leading + rows;
     return {name, const_cast<void*>(data), elements * bytes_of(type)};
   }
 
@@ -157,13 +164,15 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
   });
 }
 
-cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m,
-                               int64_t n, int64_t k, const void* alpha, const void* A, cudaDataType Atype, int64_t lda,
-                               const void* B, cudaDataType Btype, int64_t ldb, const void* beta, void* C,
-                               cudaDataType Ctype, int64_t ldc, cublasComputeType_t computeType,
-                               cublasGemmAlgo_t /*algo*/) {
+cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
+                                             int64_t m, int64_t n, int64_t k, const void* alpha, const void* A,
+                                             cudaDataType Atype, int64_t lda, long long strideA, const void* B,
+                                             cudaDataType Btype, int64_t ldb, long long strideB, const void* beta,
+                                             void* C, cudaDataType Ctype, int64_t ldc, long long strideC,
+                                             int64_t batchCount, cublasComputeType_t computeType,
+                                             cublasGemmAlgo_t /*algo*/) {
   return with_handle("cublasGemmEx", handle, [&] {
-    if (transa > CUBLAS_OP_C || transb > CUBLAS_OP_C) return CUBLAS_STATUS_INVALID_VALUE;
+    if (transa > CUBLAS_OP_C || transb > CUBLAS_OP_C || batchCount < 0) return CUBLAS_STATUS_INVALID_VALUE;
     if (alpha == nullptr || beta == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
     if (!types_supported(Atype, Btype, Ctype, computeType)) return CUBLAS_STATUS_NOT_SUPPORTED;
     const Number type = factor_type(Atype, computeType, handle->tf32);
@@ -171,14 +180,31 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, 
     const Stored b(B, type, transb, k, n, ldb);
     const Stored c(C, Ctype == CUDA_R_16BF ? Number::bf16 : Number::f32, CUBLAS_OP_N, m, n, ldc);
     if (!a.valid() || !b.valid() || !c.valid()) return CUBLAS_STATUS_INVALID_VALUE;
-    if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
+    if (m == 0 || n == 0 || batchCount == 0) return CUBLAS_STATUS_SUCCESS;
     if (!a.aligned() || !b.aligned() || !c.aligned()) gpusim::violation("cublasGemmEx is given a misaligned matrix");
+    if (batchCount > 1 && strideC < (n - 1) * ldc + m && (strideC < m || ldc < batchCount * strideC))
+      gpusim::violation("cublasGemmStridedBatchedEx is given results that overlap");
     const float scale = *static_cast<const float*>(alpha);
     const float keep = *static_cast<const float*>(beta);
-    enqueue_library_call(*handle, "cublasGemmEx", {a.operand("A"), b.operand("B")}, c.operand("C"), handle->workspace,
-                         gpusim::spoil_if_chosen("cublasGemmEx", [=] { gemm(a, b, c, k, scale, keep); }));
+    const auto run = [=] {
+      for (int64_t i = 0; i < batchCount; ++i)
+        gemm(a.moved(i * strideA), b.moved(i * strideB), c.moved(i * strideC), k, scale, keep);
+    };
+    const int64_t last = batchCount - 1;
+    enqueue_library_call(*handle, "cublasGemmEx", {a.operand("A", last * strideA), b.operand("B", last * strideB)},
+                         c.operand("C", last * strideC), handle->workspace,
+                         gpusim::spoil_if_chosen("cublasGemmEx", run));
     return CUBLAS_STATUS_SUCCESS;
   });
+}
+
+cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m,
+                               int64_t n, int64_t k, const void* alpha, const void* A, cudaDataType Atype, int64_t lda,
+                               const void* B, cudaDataType Btype, int64_t ldb, const void* beta, void* C,
+                               cudaDataType Ctype, int64_t ldc, cublasComputeType_t computeType,
+                               cublasGemmAlgo_t algo) {
+  return cublasGemmStridedBatchedEx_64(handle, transa, transb, m, n, k, alpha, A, Atype, lda, 0, B, Btype, ldb, 0, beta,
+                                       C, Ctype, ldc, 0, 1, computeType, algo);
 }
 
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n,

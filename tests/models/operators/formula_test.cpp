@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <map>
 #include <string_view>
@@ -14,21 +16,44 @@ struct Exact {
 
 /// Each formula as PyTorch defines it. A new one needs only a row: its derivatives are held to central differences.
 const std::map<std::string_view, double (*)(Exact)> definitions = {
+    {"abs", [](Exact in) { return std::abs(in.x); }},
     {"add", [](Exact in) { return in.x + in.other; }},
     {"copy", [](Exact in) { return in.x; }},
+    {"cos", [](Exact in) { return std::cos(in.x); }},
+    {"detach", [](Exact in) { return in.x; }},
+    {"div", [](Exact in) { return in.x / in.other; }},
     {"elu", [](Exact in) { return in.x > 0 ? in.x : in.constant * std::expm1(in.x); }},
+    {"equal", [](Exact in) { return in.x == in.other ? 1.0 : 0.0; }},
+    {"erf", [](Exact in) { return std::erf(in.x); }},
+    {"exp", [](Exact in) { return std::exp(in.x) > FLT_MAX ? INFINITY : std::exp(in.x); }},
+    {"floor", [](Exact in) { return std::floor(in.x); }},
     {"gelu", [](Exact in) { return in.x * std::erfc(-in.x / std::sqrt(2)) / 2; }},
+    {"gelu_tanh",
+     [](Exact in) { return in.x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (in.x + 0.044715 * std::pow(in.x, 3)))); }},
+    {"greater", [](Exact in) { return in.x > in.other ? 1.0 : 0.0; }},
+    {"hardsigmoid", [](Exact in) { return std::clamp(in.x / 6 + 0.5, 0.0, 1.0); }},
+    {"hardswish", [](Exact in) { return in.x * std::clamp(in.x / 6 + 0.5, 0.0, 1.0); }},
+    {"keep", [](Exact in) { return in.other != 0 ? in.x : 0; }},
     {"leaky_relu", [](Exact in) { return in.x > 0 ? in.x : in.constant * in.x; }},
+    {"log", [](Exact in) { return std::log(in.x); }},
     {"log1p", [](Exact in) { return std::log1p(in.x < ops::Log1p::least ? ops::Log1p::least : in.x); }},
     {"masked", [](Exact in) { return std::isnan(in.other) ? in.x : 0; }},
+    {"maximum", [](Exact in) { return std::max(in.x, in.other); }},
+    {"minimum", [](Exact in) { return std::min(in.x, in.other); }},
     {"mul", [](Exact in) { return in.x * in.other; }},
     {"prelu", [](Exact in) { return in.x > 0 ? in.x : in.other * in.x; }},
     {"relu", [](Exact in) { return std::max(in.x, 0.0); }},
+    {"relu6", [](Exact in) { return std::clamp(in.x, 0.0, 6.0); }},
     {"rsqrt", [](Exact in) { return 1 / std::sqrt(in.x + in.constant); }},
     {"scale", [](Exact in) { return in.x * in.constant; }},
     {"sigmoid", [](Exact in) { return 1 / (1 + std::exp(-in.x)); }},
     {"silu", [](Exact in) { return in.x / (1 + std::exp(-in.x)); }},
+    {"sin", [](Exact in) { return std::sin(in.x); }},
+    {"softplus", [](Exact in) { return std::log1p(std::exp(in.x)); }},
+    {"sqrt", [](Exact in) { return std::sqrt(in.x); }},
+    {"sub", [](Exact in) { return in.x - in.other; }},
     {"tanh", [](Exact in) { return std::tanh(in.x); }},
+    {"zero", [](Exact) { return 0.0; }},
 };
 
 class EveryFormula : public StepChecks {
@@ -54,7 +79,7 @@ class EveryFormula : public StepChecks {
     const auto definition = definitions.at(name);
     Values expected, sizes;
     for (size_t i = 0; i < x.size(); ++i) {
-      const double step = 1e-5, dx = result == Result::x_gradient ? step : 0, dother = step - dx;
+      const double step = 1e-6, dx = result == Result::x_gradient ? step : 0, dother = step - dx;
       const double rise =
           definition({x[i] + dx, other[i] + dother, constant}) - definition({x[i] - dx, other[i] - dother, constant});
       expected.push_back(dy.empty() ? definition({x[i], other[i], constant}) : dy[i] * rise / (2 * step));

@@ -30,12 +30,13 @@ TEST(FineTuning, FreezingNeedsALayerWithWeightsAndLeavesOne) {
 TEST(FineTuning, OnlySkippedTensorsStartAfresh) {
   const auto specs = graph_of("a: conv 2; head: linear 3").tensors;
   const auto given = initial_tensors(graph_of("a: conv 2; fc: linear 9").tensors, 1);
-  const auto tensors = pretrained_tensors(specs, given, "w", {"fc", "head"}, 2);
+  const auto drawn = [](const std::vector<TensorSpec>& some) { return initial_tensors(some, 2); };
+  const auto tensors = pretrained_tensors(specs, given, "w", {"fc", "head"}, drawn);
   EXPECT_EQ(tensors.at(0).values, given.at(0).values);
   EXPECT_EQ(tensors.at(2).values, initial_tensors(specs, 2).at(2).values);
-  support::expect_fault(support::fault_of([&] { pretrained_tensors(specs, given, "w", {"fc"}, 2); }),
+  support::expect_fault(support::fault_of([&] { pretrained_tensors(specs, given, "w", {"fc"}, drawn); }),
                         ExitCode::bad_data, {"head.weight is missing", "model.init_skip"});
-  support::expect_fault(support::fault_of([&] { pretrained_tensors(specs, given, "w", {"haed"}, 2); }),
+  support::expect_fault(support::fault_of([&] { pretrained_tensors(specs, given, "w", {"haed"}, drawn); }),
                         ExitCode::bad_config, {"'haed'"});
 }
 

@@ -31,6 +31,7 @@ BlasLibrary load_blas() {
   find(blas.set_workspace, "cublasSetWorkspace_v2");
   find(blas.set_math_mode, "cublasSetMathMode");
   find(blas.gemm, "cublasGemmEx_64");
+  find(blas.batched_gemm, "cublasGemmStridedBatchedEx_64");
   find(blas.status_string, "cublasGetStatusString");
   return blas;
 }

@@ -13,6 +13,7 @@ struct BlasLibrary {
   decltype(&cublasSetWorkspace_v2) set_workspace;
   decltype(&cublasSetMathMode) set_math_mode;
   decltype(&cublasGemmEx_64) gemm;
+  decltype(&cublasGemmStridedBatchedEx_64) batched_gemm;
   decltype(&cublasGetStatusString) status_string;
 };
 

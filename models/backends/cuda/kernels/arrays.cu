@@ -46,18 +46,6 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-template <typename T, int N>
-__global__ void __launch_bounds__(block_threads)
-    copy_channels_kernel(CopyChannels step, Divisor packs, int64_t count, const void* from, void* to) {
-#pragma unroll 1
-  for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
-    int64_t position = item;
-    const int64_t channel = packs.divide(position) * N;
-    store(to, position * step.to_channels + step.to_first + channel,
-          load<T, N>(from, position * step.from_channels + step.from_first + channel));
-  }
-}
-
 cudaError_t try_empty_kernel(const Queue& queue) { return try_launch(empty_kernel, queue, Grid{}); }
 
 void accumulate(const Queue& queue, Precision precision, int64_t count, const void* terms, float* totals) {
@@ -77,17 +65,6 @@ void resize_samples(const Queue& queue, Precision precision, int64_t samples, co
     const int64_t count = samples * to_shape.elements() / N;
     launch(resize_kernel<T, N>, "resize_kernel", queue, flat_grid(queue, count), from_shape, from, shift,
            Layout(to_shape.extent, to_shape.channels / N), count, to);
-  });
-}
-
-void copy_channels(const Queue& queue, Precision precision, const CopyChannels& step, int64_t samples, const void* from,
-                   void* to) {
-  const int width =
-      pack_width(precision, step.count | step.from_channels | step.from_first | step.to_channels | step.to_first);
-  visit_pack(precision, width, [&]<typename T, int N>(Pack<T, N>) {
-    const int64_t count = samples * step.positions * (step.count / N);
-    launch(copy_channels_kernel<T, N>, "copy_channels_kernel", queue, flat_grid(queue, count), step,
-           Divisor(step.count / N), count, from, to);
   });
 }
 

@@ -3,7 +3,6 @@
 #include "core/options.hpp"
 #include "core/shape.hpp"
 #include "models/backends/cuda/device/streams.hpp"
-#include "models/ops/concat.hpp"
 
 namespace hpctrain::models::cuda {
 
@@ -19,8 +18,5 @@ void fill_with_noise(const Queue& queue, Precision precision, int64_t count, voi
 /// Copies samples to another extent, moved by `shift`. What falls outside is dropped, and gaps are zero.
 void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,
                     const Extent& shift, const Shape& to_shape, void* to);
-
-void copy_channels(const Queue& queue, Precision precision, const CopyChannels& step, int64_t samples, const void* from,
-                   void* to);
 
 }  // namespace hpctrain::models::cuda

@@ -6,9 +6,18 @@
 #include "models/backends/cuda/ops/operators.hpp"
 #include "models/ops/gemm.hpp"
 
-// Read in column-major order, the weights are inputs x outputs, x is inputs x samples and y is outputs x samples.
+// Read in column-major order, the weights are inputs x outputs, x is inputs x rows and y is outputs x rows.
 
 namespace hpctrain::models::cuda {
+namespace {
+
+cudaDataType data_type(Precision precision) { return precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F; }
+
+cublasComputeType_t compute_type(Precision precision) {
+  return precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+}  // namespace
 
 void check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -38,21 +47,41 @@ void Blas::multiply(const Gemm& gemm, Factor left, Factor right, void* result) {
   const int64_t m = gemm.rows;
   const int64_t n = gemm.columns;
   const int64_t k = gemm.depth;
-  const cudaDataType type = gemm.precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_32F;
-  const cublasComputeType_t compute =
-      gemm.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  const cudaDataType type = data_type(gemm.precision);
   const float alpha = 1;
   const float beta = gemm.accumulates ? 1 : 0;
   check(blas_library().gemm(handle_.get(), left.operation, right.operation, m, n, k, &alpha, left.values, type,
                             left.operation == CUBLAS_OP_N ? m : k, right.values, type,
                             right.operation == CUBLAS_OP_N ? k : n, &beta, result, gemm.accumulates ? CUDA_R_32F : type,
-                            m, compute, CUBLAS_GEMM_DEFAULT),
+                            m, compute_type(gemm.precision), CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx_64");
+}
+
+// cuBLAS sees each row-major matrix transposed, so it computes y' = b' a'.
+void Blas::multiply(Precision precision, const MatMul& step, const PassSize& pass, const Addresses& at) {
+  const MatrixStrides a = step.a.strides(pass), b = step.b.strides(pass);
+  const auto operation = [](const MatrixStrides& of) { return of.column == 1 ? CUBLAS_OP_N : CUBLAS_OP_T; };
+  const auto leading = [](const MatrixStrides& of) { return of.column == 1 ? of.row : of.column; };
+  const cudaDataType type = data_type(precision);
+  const float beta = 0;
+  check(blas_library().batched_gemm(handle_.get(), operation(b), operation(a), step.columns(), step.rows(),
+                                    step.depth(), &step.factor, at.of<void>(step.b.buffer), type, leading(b), b.matrix,
+                                    at.of<void>(step.a.buffer), type, leading(a), a.matrix, &beta, at.of<void>(step.y),
+                                    type, step.columns(), step.rows() * step.columns(), step.matrices(pass),
+                                    compute_type(precision), CUBLAS_GEMM_DEFAULT),
+        "cublasGemmStridedBatchedEx_64");
+}
+
+std::unique_ptr<Operator> operator_for(const MatMul& step, const OperatorContext& context) {
+  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
+    context.blas.multiply(context.options.precision, step, {pass.samples}, at);
+  });
 }
 
 std::unique_ptr<Operator> operator_for(const Forward<LinearGeometry>& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    context.blas.multiply({context.options.precision, step.geometry.outputs, pass.samples, step.geometry.inputs, false},
+    context.blas.multiply({context.options.precision, step.geometry.outputs, pass.samples * step.geometry.rows,
+                           step.geometry.inputs, false},
                           {at.of<void>(step.weights), CUBLAS_OP_T}, {at.of<void>(step.x), CUBLAS_OP_N},
                           at.of<void>(step.y));
   });
@@ -60,7 +89,8 @@ std::unique_ptr<Operator> operator_for(const Forward<LinearGeometry>& step, cons
 
 std::unique_ptr<Operator> operator_for(const BackwardData<LinearGeometry>& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    context.blas.multiply({context.options.precision, step.geometry.inputs, pass.samples, step.geometry.outputs, false},
+    context.blas.multiply({context.options.precision, step.geometry.inputs, pass.samples * step.geometry.rows,
+                           step.geometry.outputs, false},
                           {at.of<void>(step.weights), CUBLAS_OP_N}, {at.of<void>(step.dy), CUBLAS_OP_N},
                           at.of<void>(step.dx));
   });
@@ -68,7 +98,8 @@ std::unique_ptr<Operator> operator_for(const BackwardData<LinearGeometry>& step,
 
 std::unique_ptr<Operator> operator_for(const BackwardWeights<LinearGeometry>& step, const OperatorContext& context) {
   return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    context.blas.multiply({context.options.precision, step.geometry.inputs, step.geometry.outputs, pass.samples, true},
+    context.blas.multiply({context.options.precision, step.geometry.inputs, step.geometry.outputs,
+                           pass.samples * step.geometry.rows, true},
                           {at.of<void>(step.x), CUBLAS_OP_N}, {at.of<void>(step.dy), CUBLAS_OP_T},
                           at.of<void>(step.dweights));
   });

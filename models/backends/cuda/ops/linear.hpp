@@ -4,6 +4,7 @@
 
 #include "core/options.hpp"
 #include "models/backends/cuda/device/allocator.hpp"
+#include "models/ops/matmul.hpp"
 
 namespace hpctrain::models::cuda {
 
@@ -27,6 +28,7 @@ class Blas {
   Blas(const Queue& queue, Allocator& allocator, int compute_major);
 
   void multiply(const Gemm& gemm, Factor left, Factor right, void* result);
+  void multiply(Precision precision, const MatMul& step, const PassSize& pass, const Addresses& at);
 
  private:
   static void destroy(cublasHandle_t handle);

@@ -1,10 +1,8 @@
 #include "models/backends/cuda/ops/operators.hpp"
 
-#include "models/backends/cuda/kernels/arrays.hpp"
 #include "models/backends/cuda/kernels/max_pool.hpp"
 #include "models/backends/cuda/kernels/moments.hpp"
 #include "models/backends/cuda/kernels/window_sums.hpp"
-#include "models/ops/concat.hpp"
 #include "models/ops/global_avg_pool.hpp"
 #include "models/ops/max_pool.hpp"
 #include "models/ops/window_sum.hpp"
@@ -57,13 +55,6 @@ std::unique_ptr<Operator> operator_for(const GlobalAvgPoolBackward& step, const 
     const Tiling tiling =
         make_tiling(context.queue, context.options.precision, step.input, pass.samples, 1, mapping_blocks);
     spread_group_means(context.queue, tiling, at.of<void>(step.dy), at.of<void>(step.dx));
-  });
-}
-
-std::unique_ptr<Operator> operator_for(const CopyChannels& step, const OperatorContext& context) {
-  return as_operator(0, [step, context](const Pass& pass, const Addresses& at, std::byte*) {
-    copy_channels(context.queue, context.options.precision, step, pass.samples, at.of<void>(step.from),
-                  at.of<void>(step.to));
   });
 }
 

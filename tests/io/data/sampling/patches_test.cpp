@@ -88,7 +88,7 @@ TEST_F(PatchesTest, TheirShareIsCentredOnEachClassEvenlyHoweverRareItIs) {
   for (int64_t number = 0; number < 400; ++number)
     ++centres[item_of(dataset, 0, number).labels[whole_roi(output().extent).index_of(2, 3, 4)]];
   EXPECT_NEAR(centres[2], 100, 25);
-  EXPECT_NEAR(centres[1], 100 + 200 / 17, 25);
+  EXPECT_NEAR(centres[1], 100 + 200.0 / 17, 25);
   EXPECT_THAT(item_of(dataset, 0, 799).labels, ::testing::Each(0));
 }
 

@@ -89,7 +89,8 @@ TEST_P(FullGrids, WindowSumsAndCopies) {
   const Values x = draw_.integers(3 * geometry.input.elements(), -3, 3);
   const Values y = reference::sum_windows(geometry, 1, x);
   const SumWindows sum{geometry, 1, holding(bench_.tensor(), x), unset(bench_.tensor(), y.size())};
-  const CopyChannels copy{geometry.output.positions(), 5, 5, 0, 5, 0, sum.y, unset(bench_.tensor(), y.size())};
+  const CopySlice copy{
+      {{geometry.output.positions(), Axis::Per::sample}, {}}, 5, 5, 0, 5, 0, sum.y, unset(bench_.tensor(), y.size())};
   const SpreadWindows spread{geometry, 1, copy.to, unset(bench_.tensor(), x.size())};
   run(sum, {3}, {sum.y});
   run(copy, {3}, {copy.to});
