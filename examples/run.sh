@@ -5,6 +5,7 @@
 # usage: examples/run.sh NAME [HPCTRAIN_OPTION...]
 #   resnet      ResNet-18 on Fashion-MNIST
 #   finetune    an ImageNet ResNet-18, tuned to Fashion-MNIST
+#   vit         an ImageNet Vision Transformer, tuned to a quarter of Fashion-MNIST
 #   cells       a U-Net that segments synthetic micrographs
 #   brain       a 3-D U-Net that segments the MNI brain template, by patches and tiles
 #   ocean       a U-Net that forecasts next month's sea surface temperature, from a netCDF file as it is
@@ -50,6 +51,11 @@ get_data() {
       shard_fashion_mnist
       download "${HF_ENDPOINT:-https://huggingface.co}/timm/resnet18.a1_in1k/resolve/main/model.safetensors" \
         data/downloads/resnet18.a1_in1k.safetensors 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
+      ;;
+    vit)
+      shard_fashion_mnist
+      download "${HF_ENDPOINT:-https://huggingface.co}/timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k/resolve/main/model.safetensors" \
+        data/downloads/vit_tiny_patch16_224.safetensors fecf81b492bd13ee7a5297cb74d1d417aac8bf7e1b7d96aed89c4691984587ed
       ;;
     brain) cut_brain ;;
     ocean) fetch_ocean ;;

@@ -4,6 +4,7 @@
 
 #include "io/config/config.hpp"
 #include "io/config/key_row.hpp"
+#include "io/config/values/values.hpp"
 
 namespace hpctrain::config {
 namespace {
@@ -32,8 +33,8 @@ ValueParser<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKi
 
 ValueParser<std::string> digest() {
   const auto parse = [](const Entry& entry) {
-    if (entry.value.size() == 16 && entry.value.find_first_not_of("0123456789abcdef") == std::string::npos)
-      return entry.value;
+    std::string word = word_of(entry);
+    if (word.size() == 16 && word.find_first_not_of("0123456789abcdef") == std::string::npos) return word;
     entry.refuse("is not a digest", "Take it out: the run fills it in.");
   };
   return {"16 hexadecimal digits", parse, [](const std::string& text) { return text; }};

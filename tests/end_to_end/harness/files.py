@@ -62,6 +62,8 @@ def read_safetensors(path: Path) -> dict[str, np.ndarray]:
     header.pop("__metadata__", None)
     tensors = {}
     for name, entry in header.items():
+        if entry["dtype"] in ("I64", "BOOL"):
+            continue
         assert entry["dtype"] == "F32", name
         begin, end = entry["data_offsets"]
         tensors[name] = np.frombuffer(data[start + begin : start + end], "<f4").reshape(entry["shape"])

@@ -62,8 +62,9 @@ TEST_F(ConfigTest, DefaultsAreThoseOfTheManual) {
                         FieldsAre(1, InputFunction::none, ElementsAre(0), ElementsAre(1)), Shuffle::automatic));
   EXPECT_THAT(last_fields(settings.data), FieldsAre(unset, IsEmpty(), IsEmpty(), unset, unset, unset, ElementsAre(0),
                                                     ElementsAre(1), Fill{}, unset));
-  EXPECT_THAT(settings.model, FieldsAre("mlp", unset, unset, IsEmpty(), FieldsAre(unset, unset, unset, unset),
-                                        IsEmpty(), IsEmpty(), IsEmpty()));
+  EXPECT_THAT(settings.model,
+              FieldsAre("mlp", unset, unset, IsEmpty(), unset, unset,
+                        FieldsAre(unset, unset, unset, unset, unset, unset, unset), IsEmpty(), IsEmpty(), IsEmpty()));
   EXPECT_THAT(settings.train,
               FieldsAre(1, 128, false, unset, unset, unset, "loss",
                         FieldsAre(LossKind::cross_entropy, 0, IsEmpty(), unset, IsEmpty(), IsEmpty(), false), unset, 0,
