@@ -33,6 +33,7 @@ def indexing(m, x):
     yield (F.pad(x, (2, 1, 0, 3), mode) for mode in ("constant", "reflect", "replicate", "circular"))
     yield F.pad(x, (-1, 2, 0, 0, 1, 1), value=0.5), F.unfold(x, 3, 1, 1, 2), x.tril(1), x.triu(), x.cumsum(2)
     yield F.pixel_shuffle(x, 2), F.pixel_unshuffle(x, 2), x + F.embedding(torch.arange(6) // 2, m.p)
+    yield F.fold(x.flatten(2), (7, 5), (2, 2), padding=(0, 2)), F.channel_shuffle(x, 2)
 
 
 def writes_through_views(m, x):
@@ -73,6 +74,9 @@ def products(m, x):
     yield x @ m.p.T, m.p @ x.mT, x @ x.mT, x @ m.p[0], F.linear(x, m.p * 2, m.p[:, 0]), F.linear(x, m.p[:2])
     yield torch.baddbmm(x[:, 0, :, :6], x[:, 1], x[:, 2].mT, beta=0.5, alpha=2), x[:, 0, 0] @ (m.p.T @ m.p)
     yield torch.einsum("bchw,bdhw->bcd", x, x), torch.einsum("...hw,hw->...h", x, m.p), torch.einsum("bchw->bw", x)
+    yield (
+        (x.flatten(0, 1).transpose(0, 1) @ (m.p[:, :, None] * m.p[:, None, :3])).transpose(0, 1).reshape(x.shape[0], -1)
+    )
 
 
 def attention(m, x):
@@ -85,7 +89,12 @@ def attention(m, x):
 
 
 def norms(m, x):
-    yield m.layer(x), F.layer_norm(x, (6, 8), m.p, m.p.flip(0)), F.layer_norm(x, (8,)), F.rms_norm(x, (8,), m.p[0], 0.01)
+    yield (
+        m.layer(x),
+        F.layer_norm(x, (6, 8), m.p, m.p.flip(0)),
+        F.layer_norm(x, (8,)),
+        F.rms_norm(x, (8,), m.p[0], 0.01),
+    )
     yield m.group(x), F.instance_norm(x), m.batch(x), m.tokens(x.reshape(-1, 8)).reshape(x.shape)
     yield F.group_norm(x.flatten(0, 1), 2).reshape(x.shape), x * F.batch_norm(m.p[None], None, None, training=True)
 
@@ -95,18 +104,33 @@ def convolutions(m, x):
     yield m.conv(x), m.deconv(x), F.conv2d(x, weights - weights.mean((1, 2, 3), keepdim=True), None, 1, 1, 1, 2)
     yield F.conv2d(x, torch.full((4, 1, 2, 2), 0.25, dtype=x.dtype), groups=4), m.same(x)
     yield m.line(x.flatten(0, 1)).reshape(x.shape[0], -1), m.volume(x.unsqueeze(1))
+    heads = x.reshape(-1, 1, 2, 6, 8)
+    yield m.volume(heads).reshape(x.shape[0], -1), F.max_pool3d(heads, 2).reshape(x.shape[0], -1)
 
 
 def pools(m, x):
-    yield F.max_pool2d(x, 3, 2, ceil_mode=True), F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1), F.avg_pool1d(x[:, 0], 2)
-    yield F.avg_pool2d(x, 3, 2, 1, ceil_mode=True), F.avg_pool2d(x, 3, 1, 1, count_include_pad=False), F.max_pool3d(x, 2)
+    yield (
+        F.max_pool2d(x, 3, 2, ceil_mode=True),
+        F.max_pool2d(x, 3, 2, 1),
+        F.avg_pool2d(x, 3, 2, 1),
+        F.avg_pool1d(x[:, 0], 2),
+    )
+    yield (
+        F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+        F.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+        F.max_pool3d(x, 2),
+    )
     yield F.adaptive_avg_pool2d(x, (4, 3)), F.adaptive_max_pool2d(x, (4, 2)), F.adaptive_max_pool2d(x, 1)
 
 
 def resizing(m, x):
     yield (F.interpolate(x, (9, 5), mode=mode) for mode in ("nearest", "nearest-exact", "bilinear", "bicubic", "area"))
     yield F.interpolate(x, (4, 13), mode="bilinear", align_corners=True), F.interpolate(x[:, 0], 11, mode="linear")
-    yield F.interpolate(x, scale_factor=1.7, mode="bilinear"), F.interpolate(x[:, None], scale_factor=2, mode="trilinear")
+    yield (
+        F.interpolate(x, scale_factor=1.7, mode="bilinear"),
+        F.interpolate(x[:, None], scale_factor=2, mode="trilinear"),
+    )
+    yield (F.interpolate(x, (9, 3), mode=mode, antialias=True) for mode in ("bilinear", "bicubic"))
 
 
 def wrappers(m, x):
@@ -126,7 +150,12 @@ FAMILIES = {
     reductions: dict,
     products: dict,
     attention: lambda: {"heads": nn.MultiheadAttention(8, 2)},
-    norms: lambda: {"layer": nn.LayerNorm(8), "group": nn.GroupNorm(2, 4), "batch": nn.BatchNorm2d(4, affine=False), "tokens": nn.BatchNorm1d(8, momentum=0.3)},
+    norms: lambda: {
+        "layer": nn.LayerNorm(8),
+        "group": nn.GroupNorm(2, 4),
+        "batch": nn.BatchNorm2d(4, affine=False),
+        "tokens": nn.BatchNorm1d(8, momentum=0.3),
+    },
     convolutions: lambda: {
         "conv": nn.Conv2d(4, 6, 3, (2, 1), 2, (1, 2), 2, padding_mode="reflect"),
         "deconv": nn.ConvTranspose2d(4, 2, 3, 2, 1, 1, 2),
@@ -160,12 +189,27 @@ def test_a_family_of_ops(hpctrain, tmp_path, family):
     for device in hpctrain.devices:
         model.load_state_dict(start)
         model.double().train().requires_grad_(True)
-        sections = {"data": {"input_axes": "NCHW"}, "model": {"file": "m.pt2"}, "train": {"loss": "mse"}, "optimizer": {"lr": 2}}
+        sections = {
+            "data": {"input_axes": "NCHW"},
+            "model": {"file": "m.pt2"},
+            "train": {"loss": "mse"},
+            "optimizer": {"lr": 2},
+        }
         optimizer = torch.optim.SGD(model.parameters(), 2)
-        trains_like(hpctrain, sections, model, lambda rows: F.mse_loss(model(x[rows].double()), y[rows].double()), 10, optimizer, device=device)
+        trains_like(
+            hpctrain,
+            sections,
+            model,
+            lambda rows: F.mse_loss(model(x[rows].double()), y[rows].double()),
+            10,
+            optimizer,
+            device=device,
+        )
         np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5", device=device), model(x.double()), 1e-3, 1e-4)
         exact = read_metrics(tmp_path / "out", "step")
-        hpctrain.run("config.ini", "--fresh", "--set=train.precision=bf16", "--set=train.recompute=true", device=device).succeeded()
+        hpctrain.run(
+            "config.ini", "--fresh", "--set=train.precision=bf16", "--set=train.recompute=true", device=device
+        ).succeeded()
         for rounded, record in zip(read_metrics(tmp_path / "out", "step"), exact, strict=True):
             assert rounded["loss"] == pytest.approx(record["loss"], rel=0.03)
         (tmp_path / "out").rename(tmp_path / device)

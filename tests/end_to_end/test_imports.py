@@ -50,7 +50,15 @@ def test_swin_trains_alike_on_three_gpus_and_loads_back_strictly(hpctrain, tmp_p
     x, y = write_job(tmp_path, model, (3, 8, 10))
     model.double()
     sections = FILE | {"data": {"input_axes": "NCHW"}}
-    trains_like(hpctrain, sections, model, lambda rows: F.cross_entropy(model(x[rows].double()), y[rows]), 10, device="cuda", ranks=3)
+    trains_like(
+        hpctrain,
+        sections,
+        model,
+        lambda rows: F.cross_entropy(model(x[rows].double()), y[rows]),
+        10,
+        device="cuda",
+        ranks=3,
+    )
     model.load_state_dict(safetensors.load_file(tmp_path / "out/model.safetensors"), strict=True)
     np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5"), model(x.double()), atol=1e-5)
 
@@ -59,7 +67,14 @@ def test_tied_frozen_unused_and_strided_tensors_and_buffers(hpctrain, tmp_path):
     def forward(m, x):
         return m.second(m.first(m.norm(m.conv(x * m.factor)).mean((2, 3))).tanh())[:, m.order]
 
-    model = Custom(forward, conv=nn.Conv2d(2, 3, 2), norm=nn.BatchNorm2d(3), first=nn.Linear(3, 3), second=nn.Linear(3, 3), unused=(2, 2))
+    model = Custom(
+        forward,
+        conv=nn.Conv2d(2, 3, 2),
+        norm=nn.BatchNorm2d(3),
+        first=nn.Linear(3, 3),
+        second=nn.Linear(3, 3),
+        unused=(2, 2),
+    )
     model.to(memory_format=torch.channels_last)
     model.second.weight = model.first.weight
     model.norm.weight.requires_grad_(False)
@@ -69,7 +84,9 @@ def test_tied_frozen_unused_and_strided_tensors_and_buffers(hpctrain, tmp_path):
     model.double()
     sections = FILE | {"optimizer": {"weight_decay": 0.1}}
     optimizer = torch.optim.SGD(model.parameters(), 0.05, weight_decay=0.1)
-    trains_like(hpctrain, sections, model, lambda rows: F.cross_entropy(model(x[rows].double()), y[rows]), 10, optimizer)
+    trains_like(
+        hpctrain, sections, model, lambda rows: F.cross_entropy(model(x[rows].double()), y[rows]), 10, optimizer
+    )
     saved = safetensors.load_file(tmp_path / "out/model.safetensors")
     assert saved.keys() == model.state_dict().keys()
     assert saved["order"].tolist() == [2, 0, 1]
@@ -107,7 +124,9 @@ def test_draws_follow_the_sample_and_give_way_to_their_means(hpctrain, tmp_path)
     model = drawing()
     x, _ = write_job(tmp_path, model, (2, 4, 4), {"train": {"epochs": 2}})
     hpctrain.train("config.ini")
-    hpctrain.train("config.ini", "output.dir=shared", "train.micro_batch=1", "train.recompute=true", device="cuda", ranks=2)
+    hpctrain.train(
+        "config.ini", "output.dir=shared", "train.micro_batch=1", "train.recompute=true", device="cuda", ranks=2
+    )
     alone, shared = read_safetensors(tmp_path / "out"), read_safetensors(tmp_path / "shared")
     for name in alone:
         np.testing.assert_allclose(shared[name], alone[name], atol=1e-5)
@@ -115,7 +134,9 @@ def test_draws_follow_the_sample_and_give_way_to_their_means(hpctrain, tmp_path)
     hpctrain.train("config.ini", "output.dir=still", "optimizer.lr=0")
     losses = [record["loss"] for record in read_metrics(tmp_path / "still", "step")]
     assert losses[:2] != losses[2:], "each epoch draws anew"
-    np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5", "--set=output.dir=still"), model.eval()(x).detach(), atol=1e-5)
+    np.testing.assert_allclose(
+        hpctrain.predict("config.ini", "d.h5", "--set=output.dir=still"), model.eval()(x).detach(), atol=1e-5
+    )
 
 
 def test_a_draw_keeps_the_share_that_it_should(hpctrain, tmp_path):
@@ -131,7 +152,12 @@ def test_a_draw_keeps_the_share_that_it_should(hpctrain, tmp_path):
 
 
 def test_it_resumes_exactly_and_only_with_its_own_graph(hpctrain, tmp_path, device):
-    x, _ = write_job(tmp_path, small(dropout=0.2), (2, 4, 4), {"train": {"epochs": 2}, "optimizer": {"name": "adamw"}})
+    x, _ = write_job(
+        tmp_path,
+        small(dropout=0.2),
+        (2, 4, 4),
+        {"train": {"epochs": 2}, "optimizer": {"name": "adamw"}, "data": {"validation_fraction": 0.2}},
+    )
     hpctrain.train("config.ini", "output.dir=unbroken", device=device)
     hpctrain.train("config.ini", "train.max_steps=1", device=device)
     export(small(nn.GELU, 0.2), tmp_path / "m.pt2", x)
@@ -164,7 +190,9 @@ def test_further_arguments_and_outputs_go_by_name(hpctrain, tmp_path):
     sections = FILE | {"data.scalars": {"input": "scalars"}, "data.energy": {"target": "energy", "loss": "mse"}}
     trains_like(hpctrain, sections, model, loss, 10)
     hpctrain.predict("config.ini", "d.h5")
-    np.testing.assert_allclose(read_dataset(tmp_path / "predicted.h5", "energy").ravel(), model(x, scalars)["energy"], atol=1e-5)
+    np.testing.assert_allclose(
+        read_dataset(tmp_path / "predicted.h5", "energy").ravel(), model(x, scalars)["energy"], atol=1e-5
+    )
     hpctrain.run(write_config(tmp_path / "bad.ini", PLAIN, FILE), "--fresh").refused(78, "'scalars'", "[data.scalars]")
     write_config(tmp_path / "bad.ini", PLAIN, sections, {"data.mass": {"target": "energy", "loss": "mse"}})
     hpctrain.run("bad.ini", "--fresh").refused(78, "mass", "spectrum, energy")
@@ -179,13 +207,25 @@ def test_it_trains_as_the_same_layers_do(hpctrain, tmp_path, job):
     safetensors.save_file(model.state_dict(), tmp_path / "init.safetensors")
     sections = {
         "patches": {"data": {"input_axes": "NCHW", "patch": "4x4"}},
-        "rollout": {"data": {"input_axes": "TCHW", "target_axes": "TCHW", "target": "x", "lead": 1}, "train": {"rollout": 2}},
-        "sweep": {"data": {"input_axes": "NCHW", "validation_fraction": 0.25}, "optimizer": {"lr": None}, "sweep": {"optimizer.lr": "0.1 | 0.01"}},
+        "rollout": {
+            "data": {"input_axes": "TCHW", "target_axes": "TCHW", "target": "x", "lead": 1},
+            "train": {"rollout": 2},
+        },
+        "sweep": {
+            "data": {"input_axes": "NCHW", "validation_fraction": 0.25},
+            "optimizer": {"lr": None},
+            "sweep": {"optimizer.lr": "0.1 | 0.01"},
+        },
     }[job]
-    layers = {"model": {"init": "init.safetensors"}, "layers": {"a": "conv 3 padding=1", "b": "tanh", "c": "conv 2 kernel=1"}}
+    layers = {
+        "model": {"init": "init.safetensors"},
+        "layers": {"a": "conv 3 padding=1", "b": "tanh", "c": "conv 2 kernel=1"},
+    }
     predictions = []
     for name, source in (("imported", FILE), ("listed", layers)):
-        config = write_config(tmp_path / f"{name}.ini", PLAIN, sections, source, {"train": {"loss": "mse"}, "output": {"dir": name}})
+        config = write_config(
+            tmp_path / f"{name}.ini", PLAIN, sections, source, {"train": {"loss": "mse"}, "output": {"dir": name}}
+        )
         hpctrain.train(config)
         predictions.append(hpctrain.predict(config, "d.h5"))
     np.testing.assert_array_equal(*predictions)
@@ -216,7 +256,9 @@ def test_all_unsupported_ops_are_listed_at_once(hpctrain, tmp_path):
         return m.fc(m.inner(pooled.sort(2).values).flatten(1))
 
     write_job(tmp_path, Custom(forward, inner=Spectral(), fc=nn.Linear(4, 3)))
-    error = hpctrain.run("config.ini", ranks=2).refused(78, "fft_rfft is not supported, in module inner", "with a dilation", "sort")
+    error = hpctrain.run("config.ini", ranks=2).refused(
+        78, "fft_rfft is not supported, in module inner", "with a dilation", "sort"
+    )
     assert re.search(r"test_imports.py:\d+: return torch.fft.rfft\(x\)", error)
 
 

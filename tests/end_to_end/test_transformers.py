@@ -33,7 +33,9 @@ def block(width, heads):
         return x + m.mlp(m.norm2(x))
 
     mlp = Custom(lambda m, x: m.fc2(F.gelu(m.fc1(x))), fc1=nn.Linear(width, 4 * width), fc2=nn.Linear(4 * width, width))
-    return Custom(forward, norm1=nn.LayerNorm(width, 1e-6), attn=attention(width, heads), norm2=nn.LayerNorm(width, 1e-6), mlp=mlp)
+    return Custom(
+        forward, norm1=nn.LayerNorm(width, 1e-6), attn=attention(width, heads), norm2=nn.LayerNorm(width, 1e-6), mlp=mlp
+    )
 
 
 def vit(shape, outputs, width, depth, heads, patch, per_position=False):
@@ -55,18 +57,24 @@ def vit(shape, outputs, width, depth, heads, patch, per_position=False):
         patch_embed=nn.ModuleDict({"proj": getattr(nn, f"Conv{rank}d")(shape[0], width, patch, patch)}),
         blocks=nn.Sequential(*(block(width, heads) for _ in range(depth))),
         norm=nn.LayerNorm(width, 1e-6),
-        head=getattr(nn, f"ConvTranspose{rank}d")(width, outputs, patch, patch) if per_position else nn.Linear(width, outputs),
+        head=getattr(nn, f"ConvTranspose{rank}d")(width, outputs, patch, patch)
+        if per_position
+        else nn.Linear(width, outputs),
     )
 
 
-@pytest.mark.parametrize(("shape", "per_position"), [((2, 13), False), ((2, 7, 9), True), ((1, 6, 3, 6), False), ((1, 3, 6, 4), True)])
+@pytest.mark.parametrize(
+    ("shape", "per_position"), [((2, 13), False), ((2, 7, 9), True), ((1, 6, 3, 6), False), ((1, 3, 6, 4), True)]
+)
 def test_the_built_in_vit_fits_its_data_and_its_weights(hpctrain, tmp_path, device, shape, per_position):
     torch.manual_seed(0)
     model = vit(shape, 3, 8, 2, 2, 3, per_position).double()
     x, y = torch.randn(10, *shape).double(), torch.randint(3, (10, *shape[1:]) if per_position else (10,))
     write_hdf5(tmp_path / "d.h5", x=x, y=y)
     sections = {"data": {"input_axes": "NC" + "DHW"[4 - len(shape) :]}, "model": {"name": "vit", "heads": 2}}
-    trains_like(hpctrain, sections, model, lambda rows: F.cross_entropy(model(x[rows]), y[rows]), 10, device=device, ranks=2)
+    trains_like(
+        hpctrain, sections, model, lambda rows: F.cross_entropy(model(x[rows]), y[rows]), 10, device=device, ranks=2
+    )
     np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5", device=device), model(x), atol=1e-4)
 
 
@@ -95,7 +103,11 @@ def test_attention_position_and_resize_as_layers(hpctrain, tmp_path, device):
 
 def test_droppath_drops_whole_samples_and_only_in_training(hpctrain, tmp_path, device):
     write_hdf5(tmp_path / "d.h5", x=np.ones((200, 1, 6)), y=np.zeros((200, 1, 6)))
-    layers = {"layers": {"one": "prelu", "drop": "droppath 0.75"}, "train": {"loss": "l1", "batch": 1}, "optimizer": {"lr": 0}}
+    layers = {
+        "layers": {"one": "prelu", "drop": "droppath 0.75"},
+        "train": {"loss": "l1", "batch": 1},
+        "optimizer": {"lr": 0},
+    }
     hpctrain.train(write_config(tmp_path / "config.ini", PLAIN, layers, {"data": {"input_axes": "NCW"}}), device=device)
     losses = [record["loss"] for record in read_metrics(tmp_path / "out", "step")]
     assert set(losses) == {0, 4}
@@ -113,7 +125,9 @@ def test_the_deep_resnets_have_torchvisions_parameters(hpctrain, tmp_path, name)
 
 def test_a_pretrained_vit_gives_the_same_logits_built_in_and_exported(hpctrain, tmp_path):
     try:
-        weights = need_module("huggingface_hub").hf_hub_download("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", "model.safetensors")
+        weights = need_module("huggingface_hub").hf_hub_download(
+            "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", "model.safetensors"
+        )
     except OSError as error:
         unavailable(f"cannot download the weights of ViT-Tiny: {error}")
     torch.manual_seed(0)
@@ -123,4 +137,6 @@ def test_a_pretrained_vit_gives_the_same_logits_built_in_and_exported(hpctrain, 
     export(model, tmp_path / "m.pt2", x)
     for source in ({"name": "vit"}, {"file": "m.pt2"}):
         write_config(tmp_path / "config.ini", PLAIN, {"model": source})
-        np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5", "--weights", weights), model(x).detach(), rtol=0, atol=1e-3)
+        np.testing.assert_allclose(
+            hpctrain.predict("config.ini", "d.h5", "--weights", weights), model(x).detach(), rtol=0, atol=1e-3
+        )

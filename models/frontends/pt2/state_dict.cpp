@@ -59,7 +59,7 @@ Tensor StateDict::read(const StateInput& input) {
   if (const auto found = added_.find(&input); found != added_.end()) return found->second;
   if (is_weight(input, archive_))
     return add(input, input.is_parameter ? std::nullopt : std::optional(0.0F), !input.is_trained);
-  scope_.allocate(axes_of(input.stored));
+  scope_.charge(axes_of(input.stored));
   return added_[&input] = {&scope_,
                            axes_of(input.stored),
                            {},
@@ -103,7 +103,7 @@ void StateDict::finish() {
     if (is_weight(input, archive_)) {
       read(*find(input.value));
     } else if (const StoredTensor& stored = input.stored; input.is_saved) {
-      scope_.allocate(axes_of(stored));
+      scope_.charge(axes_of(stored));
       graph.fixed_buffers.push_back({stored.name, archive_.type_name(stored), stored.shape, archive_.bytes(stored)});
     }
   }

@@ -89,11 +89,11 @@ std::optional<Tensor> reduced_beneath(Tensor (*reduce)(const Tensor&, const std:
 
 }  // namespace
 
-std::vector<float> Scope::allocate(const Axes& axes) {
+size_t Scope::charge(const Axes& axes) {
   double count = 1;
   for (const Axis& axis : axes) count *= axis.size;
   if ((folded += count) > most_folded_numbers) throw TypeError("takes the model's constants past 2^28 numbers", "");
-  return std::vector<float>(static_cast<size_t>(count));
+  return static_cast<size_t>(count);
 }
 
 int64_t Tensor::size(int axis) const {
@@ -131,7 +131,7 @@ Value value_of(const Tensor& x) {
   if (x.uniform_from) throw TypeError("uses torch.rand in another way than to draw a mask", "");
   if (x.is_empty()) throw TypeError("works on an empty tensor", "");
   if (x.value) return x.value;
-  x.scope->allocate(x.axes);
+  x.scope->charge(x.axes);
   return ops::reshape(x.graph(), x.graph().add_constant(*x.numbers), at_least_one(x.axes));
 }
 
@@ -249,11 +249,9 @@ Tensor concat(Tensors parts, int axis) {
 
 Tensor resample(const Tensor& x, int axis, const Taps& taps) {
   const Axes axes = with_size(x, axis, taps.rows());
+  x.scope->charge({{4 * std::ssize(taps.taps) + taps.rows() + taps.sources}});
   if (taps.rows() == 0 || x.is_empty()) return expand(scalar(*x.scope, 0), axes);
-  if (!x.numbers) {
-    x.scope->allocate({{4 * std::ssize(taps.taps) + taps.rows() + taps.sources}});
-    return made_from(x, ops::resample(x.graph(), value_of(x), axis, taps));
-  }
+  if (!x.numbers) return made_from(x, ops::resample(x.graph(), value_of(x), axis, taps));
   const int64_t inner = elements_after(axes, axis);
   return constant(*x.scope, axes, [&](int64_t index) {
     const int64_t line = index / inner, start = line / taps.rows() * taps.sources;
@@ -265,7 +263,7 @@ Tensor resample(const Tensor& x, int axis, const Taps& taps) {
 }
 
 Tensor take(const Tensor& x, int axis, int64_t count, const std::function<int64_t(int64_t)>& source) {
-  x.scope->allocate({{std::max<int64_t>(count, 0)}});
+  x.scope->charge({{std::max<int64_t>(count, 0)}});
   Taps taps{x.size(axis)};
   for (int64_t index = 0; index < count; taps.end_row(), ++index) {
     if (const int64_t picked = source(index); picked >= 0) taps.add(picked, 1);

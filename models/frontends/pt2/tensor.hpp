@@ -15,8 +15,9 @@ namespace hpctrain::models::pt2 {
 
 /// What the tensors of one import share.
 struct Scope {
-  /// Room for a constant, within a limit on all of them together.
-  std::vector<float> allocate(const Axes& axes);
+  /// Counts a constant or a table against the limit on all of them together, and gives its size.
+  size_t charge(const Axes& axes);
+  std::vector<float> allocate(const Axes& axes) { return std::vector<float>(charge(axes)); }
 
   Graph graph;
   double folded = 0;

@@ -137,36 +137,61 @@ Tensor padded(Call& call, const std::string& mode) {
   return x;
 }
 
-/// Makes an axis two: [windows][size].
-Tensor windows_along(const Tensor& x, int axis, int64_t size, int64_t stride, int64_t dilation = 1,
-                     int64_t padding = 0) {
-  const int64_t length = x.size(axis), room = length + 2 * padding - (size - 1) * dilation - 1;
+/// Lays the windows over an axis of `length` side by side.
+Taps window_taps(int64_t length, int64_t size, int64_t stride, int64_t dilation = 1, int64_t padding = 0) {
+  const int64_t room = length + 2 * padding - (size - 1) * dilation - 1;
   if (size < 1 || stride < 1 || room < 0) throw TypeError("has a window that does not fit", "");
+  Taps taps{length};
+  for (int64_t start = -padding; start <= room - padding; start += stride) {
+    for (int64_t index = start; index < start + size * dilation; taps.end_row(), index += dilation) {
+      if (index >= 0 && index < length) taps.add(index, 1);
+    }
+  }
+  return taps;
+}
+
+/// The same for `unfold` and `fold` of images, along an axis of an Extent.
+Taps window_taps(const Call& call, int axis, int64_t length) {
+  return window_taps(length, call.extent("kernel_size", 2, 1)[axis], call.extent("stride", 2, 1)[axis],
+                     call.extent("dilation", 2, 1)[axis], call.extent("padding", 2, 0)[axis]);
+}
+
+/// Makes an axis two: [windows][size].
+Tensor windows_along(const Tensor& x, int axis, int64_t size, const Taps& taps) {
   Axes axes = unsqueeze(x, axis).axes;
-  axes[axis] = {room / stride + 1};
+  axes[axis] = {taps.rows() / size};
   axes[axis + 1] = {size};
-  refuse_huge(static_cast<double>(axes[axis].size) * size, "values along an axis");
-  return reshape(take(x, axis, axes[axis].size * size,
-                      [=](int64_t place) {
-                        const int64_t index = place / size * stride + place % size * dilation - padding;
-                        return index < length ? index : -1;
-                      }),
-                 axes);
+  return reshape(resample(x, axis, taps), axes);
 }
 
 Tensor unfolded(Call& call) {
-  const int rank = call.self().rank(), axis = call.axis("dimension", rank);
-  return permute(windows_along(call.self(), axis, call.integer("size"), call.integer("step")),
-                 with_innermost(rank + 1, axis + 1));
+  const Tensor x = call.self();
+  const int axis = call.axis("dimension", x.rank());
+  const Taps taps = window_taps(x.size(axis), call.integer("size"), call.integer("step"));
+  return permute(windows_along(x, axis, call.integer("size"), taps), with_innermost(x.rank() + 1, axis + 1));
 }
 
 Tensor as_columns(Call& call) {
   Tensor x = with_rank(call.self(), 4);
-  const Extent kernel = call.extent("kernel_size", 2, 1), stride = call.extent("stride", 2, 1);
-  const Extent dilation = call.extent("dilation", 2, 1), padding = call.extent("padding", 2, 0);
-  for (const int axis : {2, 1})
-    x = windows_along(x, axis + 1, kernel[axis], stride[axis], dilation[axis], padding[axis]);
+  const Extent kernel = call.extent("kernel_size", 2, 1);
+  for (const int axis : {2, 1}) x = windows_along(x, axis + 1, kernel[axis], window_taps(call, axis, x.size(axis + 1)));
   return reshape(permute(x, {0, 1, 3, 5, 2, 4}), call.result());
+}
+
+Tensor from_columns(Call& call) {
+  const Axes& image = call.result();
+  const Extent kernel = call.extent("kernel_size", 2, 1);
+  const Taps rows = window_taps(call, 1, image.at(2).size), columns = window_taps(call, 2, image.at(3).size);
+  refuse_huge(static_cast<double>(image[1].size) * rows.rows() * columns.rows(), "values a sample");
+  const Axes split{image[0], image[1], {kernel.h}, {kernel.w}, {rows.rows() / kernel.h}, {columns.rows() / kernel.w}};
+  const Tensor x = flatten(flatten(permute(reshape(call.self(), split), {0, 1, 4, 2, 5, 3}), 4, 5), 2, 3);
+  return resample(resample(x, 2, rows.transposed()), 3, columns.transposed());
+}
+
+Tensor channels_shuffled(Call& call) {
+  const int64_t channels = call.self().size(1), groups = call.extent("groups", 1, 1).w;
+  return take(call.self(), 1, channels,
+              [=](int64_t index) { return index % groups * (channels / groups) + index / groups; });
 }
 
 Tensor pixels_shuffled(Call& call, bool spreads) {
@@ -209,6 +234,8 @@ Rules indexing_rules() {
       {"constant_pad_nd", [](Call& call) { return padded(call, "constant"); }},
       {"unfold", unfolded},
       {"im2col", as_columns},
+      {"col2im", from_columns},
+      {"channel_shuffle", channels_shuffled},
       {"pixel_shuffle", [](Call& call) { return pixels_shuffled(call, true); }},
       {"pixel_unshuffle", [](Call& call) { return pixels_shuffled(call, false); }},
       {"triu", [](Call& call) { return triangle(call, 1); }},

@@ -22,6 +22,14 @@ Tensor linear(const Tensor& x, const Tensor& weights, const std::optional<Tensor
   return add_bias(batch.restore(y), last, bias);
 }
 
+/// The product where the rows of `a` hold the samples, which become an axis of the batch of matrices.
+Tensor by_sample(const Tensor& a, const Tensor& b) {
+  Axes axes = a.axes;
+  axes.insert(axes.erase(axes.end() - 2), {{a.axes[a.rank() - 2].size / a.run, Axis::Per::sample}, {a.run}});
+  const Tensor product = matmul(reshape(a, axes), unsqueeze(b, b.rank() - 2));
+  return flatten(product, product.rank() - 3, product.rank() - 2);
+}
+
 /// An operand of einsum.
 struct Lettered {
   Tensor tensor;
@@ -147,6 +155,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (b.rank() == 1) return without(matmul(a, unsqueeze(b, 1)), a.rank() - 1);
   if (a.rank() == 1) return without(matmul(unsqueeze(a, 0), b), b.rank() - 2);
   if (b.rank() == 2 && a.has_samples() && !b.has_samples()) return linear(a, transpose(b, 0, 1), {});
+  if (a.sample_axis() == a.rank() - 2 && !b.has_samples()) return by_sample(a, b);
 
   const int rank = std::max({a.rank(), b.rank(), 3});
   const Tensor left = with_rank(a, rank), right = with_rank(b, rank);

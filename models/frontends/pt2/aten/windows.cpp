@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/frontends/pt2/aten/rules.hpp"
 #include "models/frontends/pt2/batch_view.hpp"
@@ -17,6 +18,19 @@ Extent last_sizes(const Axes& axes, int rank) {
   Extent sizes;
   for (int index = 1; index <= rank; ++index) sizes[3 - index] = axes.at(axes.size() - index).size;
   return sizes;
+}
+
+/// A 3-D window has no spare axis for what shares the samples' one, such as heads. Those then go among the channels.
+int64_t copies_among_channels(const Tensor& x, int rank) {
+  return rank == 3 && x.rank() == 5 && x.sample_axis() == 0 && x.run == x.axes[0].size ? x.run : 1;
+}
+
+Tensor with_samples_first(const Tensor& x, const Axis& first) {
+  if (x.axes[0] == first) return x;
+  Axes axes = x.axes;
+  axes[1] = {axes[0].size * x.size(1) / first.size};
+  axes[0] = first;
+  return reshape(x, axes);
 }
 
 Tensor convolution(Call& call, int rank, bool is_transposed) {
@@ -36,16 +50,19 @@ Tensor convolution(Call& call, int rank, bool is_transposed) {
   if (!x.has_samples() && !is_transposed && groups == 1 && window.kernel == Extent{} && window.stride == Extent{})
     return add_bias(reshape(matmul(flatten(weights, 1, rank + 1), flatten(x, 2, rank + 1)), call.result()), 1, bias);
 
-  const BatchView batch(x, 1);
+  const int64_t copies = copies_among_channels(x, rank);
+  const BatchView batch(copies > 1 ? with_samples_first(x, sample_axis) : x, 1);
   const Shape& input = batch.with_spatial_axes(rank);
-  const auto forward = [&] {
-    const Shape output = ops::slide(input, window, whole);
-    return ops::ConvOp(ops::Conv::name, {input, output, window, groups}, input, output, false);
+  const auto make_op = [&] {
+    if (is_transposed)
+      return ops::Deconv::op(input, copies * grouped, window, call.extent("output_padding", rank, 0), copies * groups);
+    const Shape output = ops::slide(input, window, copies * whole);
+    return ops::ConvOp(ops::Conv::name, {input, output, window, copies * groups}, input, output, false);
   };
-  const ops::ConvOp op = is_transposed
-                             ? ops::Deconv::op(input, grouped, window, call.extent("output_padding", rank, 0), groups)
-                             : forward();
-  return add_bias(batch.restore(x.graph().add(op, {batch.value, weights_of(weights)})), 1, bias);
+  const Tensor all =
+      copies > 1 ? take(weights, 0, copies * whole, [=](int64_t index) { return index % whole; }) : weights;
+  const Tensor y = batch.restore(x.graph().add(make_op(), {batch.value, weights_of(all)}));
+  return add_bias(with_samples_first(y, x.axes[0]), 1, bias);
 }
 
 /// Under `ceil_mode` the last window may reach beyond the padding, which the result's size tells.
@@ -66,6 +83,8 @@ SlidingWindow pool_window(const Call& call, int rank) {
 
 template <typename MakeOp>
 Tensor pooled(const Tensor& x, int rank, const SlidingWindow& window, const MakeOp& make_op) {
+  if (copies_among_channels(x, rank) > 1)
+    return with_samples_first(pooled(with_samples_first(x, sample_axis), rank, window, make_op), x.axes[0]);
   // A pool treats every axis before its own alike, so the tensor need have no channels.
   const Tensor with_channels = x.rank() == rank + 1 ? unsqueeze(x, 1) : x;
   const BatchView batch(with_channels, 1);
@@ -156,6 +175,29 @@ Tensor adaptive_max_pool(Call& call, int rank) {
   return x;
 }
 
+/// As in Pillow: the filter widens when it shrinks an axis, and its weights inside the axis add up to 1.
+Taps antialiased_taps(int64_t from, int64_t to, const ops::Interpolation& how) {
+  const bool is_cubic = how.mode == ops::Interpolation::Mode::cubic;
+  const double step = how.aligns_corners ? (to > 1 ? (from - 1.0) / (to - 1.0) : 0)
+                      : how.factor       ? 1 / *how.factor
+                                         : static_cast<double>(from) / to;
+  const double width = std::max(step, 1.0), reach = is_cubic ? 2 * width : width;
+  Taps taps{from};
+  for (int64_t row = 0; row < to; taps.end_row(), ++row) {
+    const double centre = step * (row + 0.5);
+    const auto weight = [&](int64_t source) {
+      const double x = std::abs(source + 0.5 - centre) / width;
+      return !is_cubic ? 1 - x : x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((2.5 - 0.5 * x) * x - 4) * x + 2;
+    };
+    const auto bound = [&](double place) { return static_cast<int64_t>(std::clamp<double>(place + 0.5, 0, from)); };
+    const int64_t first = bound(centre - reach), end = bound(centre + reach);
+    double total = 0;
+    for (int64_t source = first; source < end; ++source) total += weight(source);
+    for (int64_t source = first; source < end; ++source) taps.add(source, weight(source) / total);
+  }
+  return taps;
+}
+
 Tensor interpolated(Call& call, int rank, ops::Interpolation::Mode mode) {
   const auto factor_of = [&](int axis) -> std::optional<double> {
     if (!call.has("scale_factors")) return std::nullopt;
@@ -164,8 +206,8 @@ Tensor interpolated(Call& call, int rank, ops::Interpolation::Mode mode) {
     return factor;
   };
   return by_axis(call, rank, [&](int axis, int64_t from, int64_t to) {
-    return ops::interpolation_taps(from, to,
-                                   {mode, call.flag("align_corners"), from == to ? std::nullopt : factor_of(axis)});
+    return (call.node.op.ends_with("_aa") ? antialiased_taps : ops::interpolation_taps)(
+        from, to, {mode, call.flag("align_corners"), from == to ? std::nullopt : factor_of(axis)});
   });
 }
 
@@ -173,7 +215,9 @@ Tensor interpolated(Call& call, int rank, ops::Interpolation::Mode mode) {
 
 Rules window_rules() {
   using Mode = ops::Interpolation::Mode;
-  Rules rules{{"upsample_bicubic2d", [](Call& call) { return interpolated(call, 2, Mode::cubic); }}};
+  Rules rules{{"_upsample_bilinear2d_aa", [](Call& call) { return interpolated(call, 2, Mode::linear); }}};
+  for (const char* name : {"upsample_bicubic2d", "_upsample_bicubic2d_aa"})
+    rules[name] = [](Call& call) { return interpolated(call, 2, Mode::cubic); };
   for (const int rank : {1, 2, 3}) {
     const auto add = [&](const std::string& name, const auto& rule) { rules[fmt::format("{}{}d", name, rank)] = rule; };
     add("conv", [=](Call& call) { return convolution(call, rank, false); });
