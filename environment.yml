@@ -32,6 +32,9 @@ dependencies:
   - blosc
   - lz4-c
   - libnetcdf
+  # Optional: ONNX export and TensorBoard's event files
+  - libonnx
+  - libprotobuf
   # The tests, the benchmarks and the examples' data
   - gtest
   - gmock

@@ -36,13 +36,13 @@ fi
 install_test_packages
 if $pytorch; then
   # The download goes on beside the build.
-  install_pytorch pytest huggingface_hub &
+  install_pytorch "${test_modules[@]}" &
   download=$!
 fi
 stage Building build "$preset"
 if $pytorch; then
   wait "$download"
-  find_pytorch pytest huggingface_hub
+  find_pytorch "${test_modules[@]}"
 elif ! find_pytorch pytest; then
   say "No Python has PyTorch and pytest, so the tests that need them will be skipped. --pytorch installs one."
 fi

@@ -39,7 +39,8 @@ install_build_packages() {
   fi
   install_packages g++ cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libhdf5-dev libdnnl-dev \
     nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev zlib1g-dev libzip-dev \
-    libhwloc-dev libxxhash-dev libdeflate-dev libzstd-dev liblzf-dev libblosc-dev liblz4-dev libnetcdf-dev "$@" && return 0
+    libhwloc-dev libxxhash-dev libdeflate-dev libzstd-dev liblzf-dev libblosc-dev liblz4-dev libnetcdf-dev \
+    libonnx-dev libprotobuf-dev protobuf-compiler "$@" && return 0
   local tool
   for tool in cmake ninja mpirun; do
     command -v "$tool" >/dev/null ||

@@ -2,6 +2,9 @@
 # A Python with PyTorch, for the tests and the benchmarks. Source this after setup.sh, from the project's root.
 
 pytorch_home=$PWD/build/pytorch
+# What the tests import besides PyTorch.
+# shellcheck disable=SC2034  # The scripts that source this read it.
+test_modules=(pytest huggingface_hub onnxruntime tensorboard)
 
 # has_pytorch PYTHON [MODULE...]
 has_pytorch() {
@@ -32,17 +35,19 @@ find_pytorch() {
 
 # conda-forge comes first because it has a build for CPUs. PyPI's brings several gigabytes of CUDA libraries.
 make_pytorch_home() {
-  local conda packages=(torchvision h5py safetensors pytest huggingface_hub)
+  local conda packages=(torchvision h5py safetensors pytest huggingface_hub onnxruntime protobuf absl-py)
+  local into=(--yes --quiet --prefix "$pytorch_home" --override-channels --channel conda-forge)
   for conda in micromamba mamba conda; do
     command -v "$conda" >/dev/null || continue
     rm -rf "$pytorch_home"
-    "$conda" create --yes --quiet --prefix "$pytorch_home" --override-channels --channel conda-forge \
-      python=3.12 pytorch-cpu "${packages[@]}" >/dev/null && return 0
+    # TensorBoard's reader needs only protobuf and absl-py. The gRPC of its server would bring an older PyTorch.
+    "$conda" create "${into[@]}" python=3.12 pytorch-cpu "${packages[@]}" >/dev/null &&
+      "$conda" install "${into[@]}" --no-deps tensorboard >/dev/null && return 0
   done
   rm -rf "$pytorch_home"
   python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
   python3 -m venv "$pytorch_home" &&
-    "$pytorch_home/bin/pip" install --quiet --disable-pip-version-check torch "${packages[@]}"
+    "$pytorch_home/bin/pip" install --quiet --disable-pip-version-check torch tensorboard "${packages[@]}"
 }
 
 # install_pytorch [MODULE...]: as find_pytorch, but if there is none it makes one in build/pytorch.
