@@ -8,6 +8,7 @@ add_subdirectory(placement)
 
 add_library(hpctrain_runtime STATIC
   checkpoint/best_model.cpp
+  checkpoint/input_layouts.cpp
   checkpoint/run_store.cpp
   checkpoint/saved_tensors.cpp
   checkpoint/saver.cpp
@@ -90,11 +91,20 @@ if(HPCTRAIN_HAS_CUDA)
   target_sources(hpctrain_runtime PRIVATE collectives/nccl_collective.cpp telemetry/gpu_timeline.cpp)
   target_link_libraries(hpctrain_runtime PRIVATE hpctrain_cuda cuDNN NCCL CUDA::cudart)
 endif()
+target_compile_definitions(hpctrain_runtime PRIVATE HPCTRAIN_HAS_TENSORBOARD=$<BOOL:${HPCTRAIN_HAS_TENSORBOARD}>)
+if(HPCTRAIN_HAS_TENSORBOARD)
+  target_link_libraries(hpctrain_runtime PRIVATE hpctrain_tensorboard)
+endif()
 
 add_executable(hpctrain cli/arguments.cpp cli/main.cpp cli/model_command.cpp cli/result_output.cpp
   cli/train_command.cpp)
 target_link_libraries(hpctrain PRIVATE hpctrain_runtime hpctrain_tools CLI11::CLI11)
 hpctrain_optimise(hpctrain g)
+target_compile_definitions(hpctrain PRIVATE HPCTRAIN_HAS_ONNX=$<BOOL:${HPCTRAIN_HAS_ONNX}>)
+if(HPCTRAIN_HAS_ONNX)
+  target_sources(hpctrain PRIVATE infer/export.cpp)
+  target_link_libraries(hpctrain PRIVATE hpctrain_export)
+endif()
 set_target_properties(hpctrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 if(HPCTRAIN_ROOT_LINK)

@@ -61,7 +61,10 @@ std::string validation_json(const std::optional<StepNumbers>& after, const Valid
   return record.dump();
 }
 
-MetricsLog::MetricsLog(std::filesystem::path path) : path_(std::move(path)), file_(path_, std::ios::app) { check(); }
+MetricsLog::MetricsLog(std::filesystem::path path, MetricsListener listener)
+    : path_(std::move(path)), file_(path_, std::ios::app), listener_(std::move(listener)) {
+  check();
+}
 
 void MetricsLog::write(const StepRecord& record) {
   write_line(nlohmann::ordered_json{{"event", "step"},
@@ -90,6 +93,7 @@ void MetricsLog::write(const GpuRecord& record) {
 void MetricsLog::write_line(const std::string& line) {
   file_ << line << '\n' << std::flush;
   check();
+  if (listener_) listener_(line);
 }
 
 void MetricsLog::check() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -73,11 +74,14 @@ struct GpuRecord {
   uint64_t total_bytes = 0;
 };
 
+/// Is given each line of metrics.jsonl once that is written, without its line end.
+using MetricsListener = std::function<void(const std::string&)>;
+
 /// metrics.jsonl: one JSON object a line, each in the file by the time its call returns.
 /// Throws ExitCode::cannot_write.
 class MetricsLog {
  public:
-  explicit MetricsLog(std::filesystem::path path);
+  explicit MetricsLog(std::filesystem::path path, MetricsListener listener = {});
 
   void write(const StepRecord& record);
   void write(const ValidationRecord& record);
@@ -89,6 +93,7 @@ class MetricsLog {
 
   std::filesystem::path path_;
   std::ofstream file_;
+  MetricsListener listener_;
 };
 
 /// Takes the file back to a checkpoint, before a MetricsLog opens it: drops records beyond `step`, validations beyond

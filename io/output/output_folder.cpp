@@ -83,7 +83,7 @@ std::optional<fs::path> OutputFolder::set_aside(std::vector<fs::path> files) con
 // The checkpoints go first: a job killed in between must not resume a run that has lost its other files.
 std::optional<fs::path> OutputFolder::set_run_aside(std::vector<fs::path> more) const {
   more.insert(more.end(), {checkpoints(), model(), best_model(), metrics(), confusion(), slices(), resolved_config(),
-                           placement(), attempts(), report()});
+                           placement(), attempts(), report(), tensorboard()});
   return set_aside(std::move(more));
 }
 

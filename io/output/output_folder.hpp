@@ -15,6 +15,7 @@ class OutputFolder {
   const std::filesystem::path& dir() const { return dir_; }
   std::filesystem::path model() const { return dir_ / "model.safetensors"; }
   std::filesystem::path metrics() const { return dir_ / "metrics.jsonl"; }
+  std::filesystem::path tensorboard() const { return dir_ / "tensorboard"; }
   std::filesystem::path confusion() const { return dir_ / "confusion.json"; }
   std::filesystem::path resolved_config() const { return dir_ / "config.resolved.ini"; }
   std::filesystem::path placement() const { return dir_ / "placement.json"; }

@@ -55,6 +55,7 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
              .train_fingerprint = data::without_order(data.train_fingerprint()),
              .trained_samples = train.size(),
              .held_out_samples = train.selection().held()};
+  input_layouts_ = input_layouts(train, settings.data);
   fixed_buffers_ = setup.task.graph.fixed_buffers;
   steps_per_epoch_ = setup.workload.training.steps_per_epoch();
   const bool same_validation = resumes_ && compare_data(data, ranks);
@@ -166,7 +167,8 @@ void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition
                part_of(state, plan.state, plan.state.average));
   tensors.list_aliases(plan.tensors, published);
   const auto publish = [&](const std::filesystem::path& file) {
-    files::write_safetensors(file, published, tensors.values(), to_metadata(record), fixed_buffers_);
+    files::write_safetensors(file, published, tensors.values(), with_input_layouts(to_metadata(record), input_layouts_),
+                             fixed_buffers_);
   };
   heartbeat();
   if (files.best) {

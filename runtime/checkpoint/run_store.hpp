@@ -9,6 +9,7 @@
 #include "io/checkpoint/lease.hpp"
 #include "io/output/output_folder.hpp"
 #include "runtime/checkpoint/best_model.hpp"
+#include "runtime/checkpoint/input_layouts.hpp"
 #include "runtime/startup/setup.hpp"
 #include "runtime/train/data_guard.hpp"
 
@@ -72,6 +73,7 @@ class RunStore {
   std::string settings_text_;
   std::vector<RawTensor> fixed_buffers_;
   TrainingRecord record_;  ///< without a step
+  InputLayouts input_layouts_;
   int64_t steps_per_epoch_ = 1;
   int64_t keep_ = 0;
 };

@@ -71,6 +71,15 @@ CLI::App* add_predict(CLI::App& app, infer::PredictOptions& options) {
   return command;
 }
 
+CLI::App* add_export(CLI::App& app, infer::ExportOptions& options) {
+  CLI::App* command = add_inference(app, "export", "Write a trained model, with its scaling, as an ONNX file", options);
+  command->add_option("--output", options.output, "The ONNX file to write")
+      ->type_name("FILE")
+      ->check(check_not_empty)
+      ->required();
+  return command;
+}
+
 /// Returns the error text, or an empty string, as CLI11's validators do.
 std::string check_axis_letters(const std::string& given) {
   const std::string axes = lower_case(given);
@@ -154,6 +163,8 @@ Command parse_arguments(int argc, const char* const* argv) {
       add_inference(app, "evaluate", "Print a trained model's validation metrics, as one line of JSON", evaluation);
   infer::PredictOptions prediction;
   const CLI::App* predict_command = add_predict(app, prediction);
+  infer::ExportOptions exporting;
+  const CLI::App* export_command = add_export(app, exporting);
   ModelOptions listing;
   CLI::App* model_command = app.add_subcommand("model", "Print the model as a [layers] section, with shapes and sizes");
   add_config(*model_command, listing.config)->required();
@@ -187,10 +198,15 @@ Command parse_arguments(int argc, const char* const* argv) {
   if (*profiling && job.fresh) return usage_error("--profile leaves the output folder alone, so it takes no --fresh");
   if (*pack_command) return pack;
   if (*inspect_command) return inspection;
-  if (*evaluate_command || *predict_command || *model_command || *report_command) {
+  if (*evaluate_command || *predict_command || *export_command || *model_command || *report_command) {
     if (job.fresh || !job.config.file.empty() || !job.config.overrides.empty())
       return usage_error("the command must come first, before CONFIG and all options");
     if (*evaluate_command) return evaluation;
+    if (*export_command && HPCTRAIN_HAS_ONNX) return exporting;
+    if (*export_command) {
+      return Error(ExitCode::unavailable, "this hpctrain was built without ONNX export",
+                   "Install libonnx and protobuf as docs/installing.md says, and build it again.");
+    }
     if (*model_command) return listing;
     if (*report_command) return drawing;
     prediction.config = infer::without_data_files(prediction.config);

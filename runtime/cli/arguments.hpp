@@ -9,6 +9,7 @@
 #include "runtime/cli/model_command.hpp"
 #include "runtime/cli/train_command.hpp"
 #include "runtime/infer/evaluate.hpp"
+#include "runtime/infer/export.hpp"
 #include "runtime/infer/predict.hpp"
 #include "runtime/telemetry/profile.hpp"
 
@@ -24,9 +25,9 @@ struct ReportOptions {
 };
 
 /// A usage error is returned and not thrown, as only one rank should report it.
-using Command =
-    std::variant<JobOptions, telemetry::ProfileOptions, infer::EvaluateOptions, infer::PredictOptions, ModelOptions,
-                 tools::PackOptions, tools::InspectOptions, ReportOptions, TextToPrint, Error>;
+using Command = std::variant<JobOptions, telemetry::ProfileOptions, infer::EvaluateOptions, infer::PredictOptions,
+                             infer::ExportOptions, ModelOptions, tools::PackOptions, tools::InspectOptions,
+                             ReportOptions, TextToPrint, Error>;
 
 Command parse_arguments(int argc, const char* const* argv);
 

@@ -19,19 +19,22 @@ struct Invocation {
   std::optional<ResultOutput> result;
 };
 
-/// Returns null unless the command runs a model on the ranks.
+/// Returns null unless the command reads its configuration on the ranks.
 const startup::ConfigSource* config_for_ranks(const Command& command) {
   if (const auto* job = std::get_if<JobOptions>(&command)) return &job->config;
   if (const auto* profiling = std::get_if<telemetry::ProfileOptions>(&command)) return &profiling->config;
   if (const auto* evaluation = std::get_if<infer::EvaluateOptions>(&command)) return &evaluation->config;
   if (const auto* prediction = std::get_if<infer::PredictOptions>(&command)) return &prediction->config;
+  if (const auto* exporting = std::get_if<infer::ExportOptions>(&command)) return &exporting->config;
   return nullptr;
 }
 
 /// Whether a signal may kill the command without any clean-up.
 bool has_nothing_to_tidy(const Command& command) {
   const auto* job = std::get_if<JobOptions>(&command);
-  return job ? job->only_check : std::holds_alternative<telemetry::ProfileOptions>(command);
+  if (job) return job->only_check;
+  return std::holds_alternative<telemetry::ProfileOptions>(command) ||
+         std::holds_alternative<infer::ExportOptions>(command);
 }
 
 bool prints_a_result(const Command& command) {
@@ -61,6 +64,8 @@ ExitCode run_together(const Invocation& call, const cluster::MpiSession& session
     if (const auto* job = std::get_if<JobOptions>(&call.command)) return run_job(*job, ranks, call.started);
     if (const auto* prediction = std::get_if<infer::PredictOptions>(&call.command)) {
       infer::predict(*prediction, ranks);
+    } else if (const auto* exporting = std::get_if<infer::ExportOptions>(&call.command)) {
+      if constexpr (HPCTRAIN_HAS_ONNX) infer::export_model(*exporting, ranks);
     } else if (const auto* evaluation = std::get_if<infer::EvaluateOptions>(&call.command)) {
       const std::string record = infer::evaluate(*evaluation, ranks);
       lift_timeout();

@@ -8,6 +8,7 @@
 #include "core/console.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "io/output/tensorboard/event_log.hpp"
 
 namespace hpctrain::telemetry {
 namespace {
@@ -17,11 +18,16 @@ constexpr double seconds_between_bars = 0.1;
 
 void write_over_line(const std::string& text) { console::write_progress("\r\033[K" + text); }
 
+output::MetricsListener tensorboard_beside([[maybe_unused]] const std::filesystem::path& metrics) {
+  if constexpr (HPCTRAIN_HAS_TENSORBOARD) return output::open_event_log(output::OutputFolder(metrics.parent_path()));
+  return {};
+}
+
 }  // namespace
 
 Reporter::Reporter(const std::filesystem::path& metrics, const config::Interval& log_every, const RunLength& length,
                    const std::vector<placement::RankPlacement>& rank_placements, bool has_terminal)
-    : metrics_(metrics),
+    : metrics_(metrics, tensorboard_beside(metrics)),
       log_every_(log_every),
       length_(length),
       rank_placements_(rank_placements),

@@ -16,7 +16,8 @@ struct RunLength {
   int64_t epochs = 0;
 };
 
-/// Reports a run's progress: in metrics.jsonl, in the log, and in a bar on a terminal. Only rank 0 has one.
+/// Reports a run's progress: in metrics.jsonl and tensorboard/, in the log, and in a bar on a terminal. Only rank 0 has
+/// one.
 class Reporter {
  public:
   Reporter(const std::filesystem::path& metrics, const config::Interval& log_every, const RunLength& length,
