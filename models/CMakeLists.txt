@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS frontends/layers/*.cpp frontends/zoo/*.cpp
   ir/*.cpp ops/*.cpp passes/*.cpp plan/*.cpp weights/*.cpp)
 add_library(hpctrain_models STATIC ${sources} backends/cpu/fusions.cpp backends/cuda/fusions.cpp
-  backends/shared_table.cpp compiled_plan.cpp engine.cpp divisors.cpp)
+  backends/scratchpad.cpp backends/shared_table.cpp attention_comparison.cpp compiled_plan.cpp engine.cpp divisors.cpp)
 target_link_libraries(hpctrain_models PUBLIC hpctrain_core)
 hpctrain_optimise(hpctrain_models 1)
 # These go through all the weights at start-up, and vectorise only at that level.

@@ -12,12 +12,12 @@ int64_t PassSizes::largest() const {
   return std::max(training.empty() ? 1 : training.back(), inference.empty() ? 1 : inference.back());
 }
 
-CompiledPlan::CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device)
-    : CompiledPlan(make_plan(task, device.fusions(), sizes.micro_batch, sizes.largest()), sizes, deterministic,
+CompiledPlan::CompiledPlan(const Task& task, const PassSizes& passes, bool deterministic, Device& device)
+    : CompiledPlan(make_plan(task, device.fusions(), passes.micro_batch, passes.largest()), passes, deterministic,
                    device) {}
 
-CompiledPlan::CompiledPlan(Plan made, const PassSizes& sizes, bool deterministic, Device& device)
-    : plan(std::move(made)) {
+CompiledPlan::CompiledPlan(Plan made, PassSizes passes, bool deterministic, Device& device)
+    : plan(std::move(made)), sizes(std::move(passes)) {
   const auto compile = [&](const Program& program, const std::vector<int64_t>& pass_sizes) {
     Operators operators;
     if (pass_sizes.empty()) return operators;

@@ -23,14 +23,15 @@ using Operators = std::vector<std::unique_ptr<Operator>>;
 
 /// A plan with an operator for each step. It holds no device memory yet.
 struct CompiledPlan {
-  CompiledPlan(Plan made, const PassSizes& sizes, bool deterministic, Device& device);
+  CompiledPlan(Plan made, PassSizes passes, bool deterministic, Device& device);
   /// Makes the plan too, with the fusions that the device chooses.
-  CompiledPlan(const Task& task, const PassSizes& sizes, bool deterministic, Device& device);
+  CompiledPlan(const Task& task, const PassSizes& passes, bool deterministic, Device& device);
 
   /// What an Engine will allocate.
   size_t device_bytes() const { return plan.state.bytes + plan.arena_bytes() + workspace_bytes + shared_sums_bytes; }
 
   Plan plan;
+  PassSizes sizes;
   Operators training, inference, update;
   size_t workspace_bytes = 0;
   size_t shared_sums_bytes = 0;  ///< of the largest SharedSums::table

@@ -30,6 +30,7 @@ add_library(hpctrain_runtime STATIC
   outputs/blender.cpp
   outputs/inference.cpp
   outputs/output_stream.cpp
+  startup/attention_trial.cpp
   startup/data.cpp
   startup/futile_training.cpp
   startup/hardware.cpp

@@ -61,6 +61,10 @@ class Operator {
                              const SharedSums& /*sums*/) {}
   /// Benchmarks its candidate algorithms, for Device::choose_fastest. It overwrites the step's activations.
   virtual void time_choices(const Addresses& /*buffers*/, std::byte* /*workspace*/, Waiter& /*waiter*/) {}
+  /// Whether it runs a graph that a library has fused, which start-up compares with the composed form.
+  virtual bool is_library_graph() const { return false; }
+  /// Why the library has no plan for that graph, in which case `run` throws. It is empty if there is one.
+  virtual std::string refusal() const { return {}; }
 };
 
 /// Tells the host when queued work has finished.

@@ -27,6 +27,7 @@
 #include "models/ops/elementwise/silu.hpp"
 #include "models/ops/elementwise/tanh.hpp"
 #include "models/ops/elementwise/transcendental.hpp"
+#include "models/ops/fused_attention.hpp"
 #include "models/ops/gather_channels.hpp"
 #include "models/ops/global_avg_pool.hpp"
 #include "models/ops/group_norm.hpp"
@@ -77,13 +78,14 @@ using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, Instan
 }  // namespace ops
 
 /// What each back end has an `operator_for`. A back end that lacks one does not link.
-using AnyStep = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
-                             BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
-                             BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, Elementwise, Sum,
-                             SoftmaxForward, SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward,
-                             MaxPoolBackward, SumWindows, SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward,
-                             CopySlice, Resample, MatMul, GatherChannels, PadForward, PadBackward, Dropout, Loss,
-                             ClipAndCheckFinite, UpdateWeights, AverageWeights, UpdateRunningStatistics>;
+using AnyStep =
+    std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
+                 BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
+                 BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, Elementwise, Sum, SoftmaxForward,
+                 SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward, MaxPoolBackward, SumWindows,
+                 SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward, CopySlice, Resample, MatMul,
+                 AttentionForward, AttentionBackward, GatherChannels, PadForward, PadBackward, Dropout, Loss,
+                 ClipAndCheckFinite, UpdateWeights, AverageWeights, UpdateRunningStatistics>;
 
 /// It is a struct so that headers can name it without reading every op.
 struct Step : AnyStep {

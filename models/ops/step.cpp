@@ -18,7 +18,8 @@ bool is_conv_or_gemm(const Step& step) {
   const auto has_weights = [](const auto& kind) {
     return requires { kind.geometry.flops(); };
   };
-  return std::holds_alternative<MatMul>(step) || std::visit(has_weights, step);
+  return std::holds_alternative<MatMul>(step) || std::holds_alternative<AttentionForward>(step) ||
+         std::holds_alternative<AttentionBackward>(step) || std::visit(has_weights, step);
 }
 
 }  // namespace hpctrain::models

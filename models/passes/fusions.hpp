@@ -7,6 +7,11 @@
 
 namespace hpctrain::models::passes {
 
+/// Of one head.
+struct AttentionSizes {
+  int64_t queries, keys, width, value_width;
+};
+
 /// What a back end runs as one kernel. Each is an optimisation: a plan with none computes the same, up to rounding.
 struct Fusions {
   /// The ops that it keeps whole, by name, though they could be decomposed.
@@ -15,6 +20,8 @@ struct Fusions {
   /// fused op brings its own gradient, which recomputes what the forward kernel did not store.
   std::vector<Rule> forward;
   std::vector<Rule> backward;  ///< These run afterwards.
+  /// Whether it takes ops::FusedAttentionOp. If this is null, it never does.
+  bool (*has_attention_kernels)(const AttentionSizes&, Precision) = nullptr;
 };
 
 // The rules that build on ops::NormActOp. A producer is extended only where nothing else reads its value.

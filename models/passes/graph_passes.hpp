@@ -12,6 +12,10 @@ namespace hpctrain::models::passes {
 /// host scores it. In training the loss's terms are then its only outputs.
 Graph attach_data_and_loss(Graph graph, const Task& task, const StateLayout& state);
 
+/// Replaces attention without a bias by its fused op, where the back end has kernels. If q, k and v are cut from one
+/// projection, the op reads that in place, and writes its gradient whole.
+Graph fuse_attention(Graph graph, const Fusions& fusions, Precision precision);
+
 /// Writes each op that can be as other ops, except for those in `whole_ops`.
 Graph decompose(Graph graph, const std::vector<std::string>& whole_ops);
 

@@ -15,6 +15,7 @@ Program compile_program(const Task& task, bool training, const passes::Fusions& 
   Graph graph = task.graph;
   graph.training = training;
   graph = passes::attach_data_and_loss(std::move(graph), task, plan.state);
+  if (!task.composes_attention) graph = passes::fuse_attention(std::move(graph), fusions, task.precision);
   graph = passes::decompose(std::move(graph), fusions.whole_ops);
   graph = passes::fuse(std::move(graph), fusions.forward);
   if (training) {

@@ -37,6 +37,7 @@ struct Task {
   int64_t steps = 1;           ///< how often the model is applied, each time to its own forecast
   bool is_residual = false;    ///< whether the first output is the change from the last input
   Feedback feedback;
+  bool composes_attention = false;  ///< whether the device's fused attention has given way to the composed form
 
   std::vector<Head> all_heads() const;
   const ExtraField* find_field(FieldRole role, const std::string& section = "", int64_t step = 0) const {

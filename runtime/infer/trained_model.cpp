@@ -12,6 +12,7 @@
 #include "models/ops/gemm.hpp"
 #include "models/passes/pipeline.hpp"
 #include "models/weights/tensors.hpp"
+#include "runtime/startup/attention_trial.hpp"
 #include "runtime/startup/memory_budget.hpp"
 #include "runtime/startup/smaller_patch.hpp"
 #include "runtime/startup/task_builder.hpp"
@@ -116,10 +117,15 @@ models::CompiledPlan TrainedModel::plan_work(const data::Dataset& dataset, const
   const std::string item = dataset.volumes() ? "tile" : "sample";
   capacity_ = std::ranges::min(
       cluster::gather_values(ranks, largest_useful_pass(task_, dataset, settings.train.batch, device_, ranks.size())));
+  models::Task planned = task_;
   while (true) {
-    models::CompiledPlan compiled = compile(task_);
+    models::CompiledPlan compiled = compile(planned);
     const size_t need = need_of(task_, compiled);
     if (need <= budget.bytes()) {
+      if (!startup::passes_attention_trial(compiled, settings.train.deterministic, device_, ranks)) {
+        planned.composes_attention = true;
+        continue;
+      }
       log::info(fmt::format("model: {} in {}, {} of memory a rank, in passes of up to {}",
                             counted(compiled.plan.tensors.parameter_count(), "parameter"),
                             config::to_string(task_.precision), format_bytes(compiled.device_bytes()),
@@ -129,7 +135,7 @@ models::CompiledPlan TrainedModel::plan_work(const data::Dataset& dataset, const
     if (capacity_ == 1) {
       throw startup::with_patch_that_fits({ExitCode::unavailable, budget.shortage(need, "one " + item),
                                            "Use smaller inputs, train.precision = bf16, or a device with more memory."},
-                                          task_, settings.model, [&](const models::Task& smaller) {
+                                          planned, settings.model, [&](const models::Task& smaller) {
                                             return need_of(smaller, compile(smaller)) <= budget.bytes();
                                           });
     }

@@ -8,6 +8,7 @@
 #include "models/passes/pipeline.hpp"
 #include "models/plan/loss_terms.hpp"
 #include "runtime/collectives/bucket_all_reduce.hpp"
+#include "runtime/startup/attention_trial.hpp"
 #include "runtime/startup/hardware.hpp"
 #include "runtime/startup/task_builder.hpp"
 
@@ -92,6 +93,11 @@ models::CompiledPlan Setup::plan_work(config::Settings& all, std::optional<int64
   models::Device& device = *hardware.device;
   const MemoryBudget budget(device, hardware.free_memory.steadied(device.free_memory()), ranks);
   SizedPlan sized = size_plan(task, all, data, device, budget, ranks);
+  if (!passes_attention_trial(sized.compiled, settings.deterministic, device, ranks)) {
+    task.composes_attention = true;
+    task.recomputes = false;
+    sized = size_plan(task, all, data, device, budget, ranks);
+  }
   describe_work(settings, task, sized);
   workload = sized.workload;
   settings.micro_batch = workload.training.micro_batch;

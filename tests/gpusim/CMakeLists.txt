@@ -22,7 +22,7 @@ target_link_libraries(gpusim_device PUBLIC gpusim_settings PRIVATE Boost::contex
 target_compile_options(gpusim_device PRIVATE -O2)
 set_target_properties(gpusim_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${gpusim_folder}")
 
-add_library(gpusim_math STATIC math/convolution.cpp math/matrix.cpp math/number.cpp)
+add_library(gpusim_math STATIC math/convolution.cpp math/matrix.cpp math/number.cpp math/strided.cpp)
 target_include_directories(gpusim_math PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_options(gpusim_math PRIVATE -O3 -ffp-contract=fast -fno-sanitize=all)
 set_target_properties(gpusim_math PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
@@ -49,7 +49,8 @@ endfunction()
 gpusim_add_stand_in(cudart ${CUDAToolkit_VERSION_MAJOR} VERSIONED EXPORTS cuda* __cuda*
   SOURCES cudart/devices.cpp cudart/errors.cpp cudart/graphs.cpp cudart/launch.cpp cudart/memory.cpp cudart/streams.cpp)
 gpusim_add_stand_in(cublas ${CUDAToolkit_VERSION_MAJOR} VERSIONED EXPORTS cublas* SOURCES cublas/cublas.cpp)
-gpusim_add_stand_in(cudnn 9 VERSIONED EXPORTS cudnn* SOURCES cudnn/cudnn.cpp cudnn/execute.cpp cudnn/real.cpp)
+gpusim_add_stand_in(cudnn 9 VERSIONED EXPORTS cudnn*
+  SOURCES cudnn/cudnn.cpp cudnn/execute.cpp cudnn/fused_graph.cpp cudnn/real.cpp)
 gpusim_add_stand_in(nccl 2 EXPORTS nccl*
   SOURCES nccl/all_reduce.cpp nccl/communicator.cpp nccl/exchange.cpp nccl/nccl.cpp)
 gpusim_add_stand_in(nvidia-ml 1 EXPORTS nvml* SOURCES nvml/nvml.cpp)

@@ -6,7 +6,8 @@ passes::Fusions fusions() {
   return {.whole_ops = {"layernorm"},
           .forward = {passes::fold_bias_into_batch_norm, passes::fuse_residual, passes::fuse_activation,
                       passes::fuse_pool_into_norm, passes::pool_before_activation},
-          .backward = {passes::join_slice_gradients, passes::fuse_residual, passes::fuse_gradient_sum}};
+          .backward = {passes::join_slice_gradients, passes::fuse_residual, passes::fuse_gradient_sum},
+          .has_attention_kernels = [](const passes::AttentionSizes&, Precision) { return true; }};
 }
 
 }  // namespace hpctrain::models::cpu

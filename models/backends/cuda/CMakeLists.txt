@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS conv/*.cpp device/*.cpp kernels/*.cpp kernels/*.cu ops/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS attention/*.cpp conv/*.cpp device/*.cpp kernels/*.cpp kernels/*.cu ops/*.cpp)
 add_library(hpctrain_cuda STATIC ${sources})
 target_link_libraries(hpctrain_cuda PUBLIC hpctrain_models CUDA::cudart PRIVATE cuDNN ${CMAKE_DL_LIBS})
 # cuBLAS is loaded at run time. Some toolkits keep it apart, and this puts its folder in the program's RUNPATH.

@@ -192,7 +192,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
     };
     const int64_t last = batchCount - 1;
     enqueue_library_call(*handle, "cublasGemmEx", {a.operand("A", last * strideA), b.operand("B", last * strideB)},
-                         c.operand("C", last * strideC), handle->workspace,
+                         {c.operand("C", last * strideC)}, handle->workspace,
                          gpusim::spoil_if_chosen("cublasGemmEx", run));
     return CUBLAS_STATUS_SUCCESS;
   });

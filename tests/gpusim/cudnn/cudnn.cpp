@@ -62,7 +62,10 @@ void keep_attribute(Record& record, Record::Name name, cudnnBackendAttributeType
   switch (type) {
     case CUDNN_TYPE_INT64:
     case CUDNN_TYPE_VOID_PTR: keep_numbers<int64_t>(record, name, values, count); break;
+    case CUDNN_TYPE_BOOLEAN: keep_numbers<bool>(record, name, values, count); break;
     case CUDNN_TYPE_DATA_TYPE:
+    case CUDNN_TYPE_POINTWISE_MODE:
+    case CUDNN_TYPE_REDUCTION_OPERATOR_TYPE:
     case CUDNN_TYPE_CONVOLUTION_MODE: keep_numbers<int>(record, name, values, count); break;
     case CUDNN_TYPE_FLOAT: record.scales[name] = *static_cast<const float*>(values); break;
     case CUDNN_TYPE_DOUBLE: record.scales[name] = *static_cast<const double*>(values); break;
@@ -152,7 +155,9 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   // These two would have learnt the device from their graph's handle.
   if (record.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) attach_device(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
   if (record.type == CUDNN_BACKEND_ENGINE_DESCRIPTOR) attach_device(descriptor, CUDNN_ATTR_ENGINE_DEVICEPROP);
+  gpusim::loads_compiled_kernels() = record.graph && gpusim::is_fused(*record.graph);
   const cudnnStatus_t status = GPUSIM_REAL(cudnnBackendFinalize)(descriptor);
+  gpusim::loads_compiled_kernels() = false;
   if (status == CUDNN_STATUS_SUCCESS) record.finalized = true;
   return status;
 }

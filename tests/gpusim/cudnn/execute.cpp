@@ -39,7 +39,7 @@ const OperationKind& kind_of(const Record& graph) {
     const auto& operations = graph.children.at(CUDNN_ATTR_OPERATIONGRAPH_OPS);
     if (operations.size() == 1 && operations.front()->type == kind.type) return kind;
   }
-  violation("cudnnBackendExecute is modelled only for graphs of one convolution");
+  violation("cudnnBackendExecute is modelled only for convolutions and fused graphs");
 }
 
 void copy_spatial(const std::vector<std::int64_t>& values, std::size_t skipped, Spatial& to) {
@@ -87,18 +87,10 @@ void* as_pointer(std::int64_t value) { return std::bit_cast<void*>(value); }
 
 /// Gives `tensor` its pointer from the pack. The operand has no data if the pack lacks it.
 Operand bind_tensor(const char* name, const Record& record, const Record& pack, Tensor& tensor) {
-  const auto& uids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-  const auto found = std::find(uids.begin(), uids.end(), record.number(CUDNN_ATTR_TENSOR_UNIQUE_ID));
-  const std::int64_t address =
-      found == uids.end() ? 0 : pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(found - uids.begin());
-  const std::int64_t alignment = record.number(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
-  if (address % alignment != 0) {
-    violation("cudnnBackendExecute: %s is not aligned to the %ld bytes that its descriptor promises", name, alignment);
-  }
   const auto& sizes = record.list(CUDNN_ATTR_TENSOR_DIMENSIONS);
   std::size_t elements = 1;
   for (std::size_t i = 0; i < sizes.size(); ++i) elements += (sizes[i] - 1) * record.list(CUDNN_ATTR_TENSOR_STRIDES)[i];
-  tensor.data = as_pointer(address);
+  tensor.data = bound_address(name, record, pack);
   return {name, tensor.data, elements * bytes_of(tensor.type)};
 }
 
@@ -128,9 +120,28 @@ void trace_engine(const Record& operation, const OperationKind& kind, std::int64
 
 }  // namespace
 
+void* bound_address(const char* name, const Record& tensor, const Record& pack) {
+  const auto& uids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto found = std::find(uids.begin(), uids.end(), tensor.number(CUDNN_ATTR_TENSOR_UNIQUE_ID));
+  const std::int64_t address =
+      found == uids.end() ? 0 : pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(found - uids.begin());
+  const std::int64_t alignment = tensor.number(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
+  if (address % alignment != 0) {
+    violation("cudnnBackendExecute: %s is not aligned to the %ld bytes that its descriptor promises", name, alignment);
+  }
+  return as_pointer(address);
+}
+
+Operand bound_workspace(const char* call, const Record& pack, std::size_t bytes) {
+  const std::int64_t address = bytes == 0 ? 0 : pack.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
+  if (address % 16 != 0) violation("%s is given a workspace that is not aligned to 16 bytes", call);
+  return {"the workspace", as_pointer(address), bytes};
+}
+
 cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, const Record& pack,
                            std::size_t workspace_bytes) {
   if (!plan.graph) violation("cudnnBackendExecute is not modelled for plans read from JSON");
+  if (is_fused(*plan.graph)) return execute_fused_graph(handle, plan, pack, workspace_bytes);
   const OperationKind& kind = kind_of(*plan.graph);
   const Record& operation = plan.graph->child(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   const auto uid = [&](Record::Name name) { return operation.child(name).number(CUDNN_ATTR_TENSOR_UNIQUE_ID); };
@@ -146,13 +157,12 @@ cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, cons
   const Operand result = tensors.back();
   tensors.pop_back();
 
-  const std::int64_t workspace = workspace_bytes == 0 ? 0 : pack.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
-  if (workspace % 16 != 0) violation("%s is given a workspace that is not aligned to 16 bytes", kind.call);
+  const Operand workspace = bound_workspace(kind.call, pack, workspace_bytes);
   const std::optional<int> milliseconds = made_up_milliseconds(plan.engine.number);
   if (!milliseconds) return CUDNN_STATUS_NOT_SUPPORTED;
   trace_engine(operation, kind, plan.engine.number);
   enqueue_library_call(
-      handle, kind.call, std::move(tensors), result, {"the workspace", as_pointer(workspace), workspace_bytes},
+      handle, kind.call, std::move(tensors), {result}, workspace,
       spoil_if_chosen("cudnn_" + result_name(kind), [c, time = std::chrono::milliseconds(*milliseconds)] {
         convolve(c);
         spend_time(time);

@@ -28,6 +28,7 @@ struct Record {
 
   const std::vector<std::int64_t>& list(Name name) const { return find(numbers, name); }
   std::int64_t number(Name name) const { return list(name).front(); }
+  bool flag(Name name) const { return numbers.contains(name) && number(name) != 0; }
   const Record& child(Name name) const { return *find(children, name).front(); }
   double scale(Name name, double unset) const { return scales.contains(name) ? scales.at(name) : unset; }
 
@@ -40,7 +41,16 @@ struct Record {
   }
 };
 
-/// Checks a variant pack against a plan, and queues its convolution.
+/// Null if the variant pack lacks the tensor. It is a violation if the address is misaligned.
+void* bound_address(const char* name, const Record& tensor, const Record& pack);
+Operand bound_workspace(const char* call, const Record& pack, std::size_t bytes);
+
+/// Whether a graph is attention, or has several operations.
+bool is_fused(const Record& graph);
+cudnnStatus_t execute_fused_graph(const LibraryHandle& handle, const Record& plan, const Record& pack,
+                                  std::size_t workspace_bytes);
+
+/// Checks a variant pack against a plan, and queues its graph.
 cudnnStatus_t execute_plan(const LibraryHandle& handle, const Record& plan, const Record& pack,
                            std::size_t workspace_bytes);
 

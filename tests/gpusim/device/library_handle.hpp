@@ -24,9 +24,13 @@ struct Operand {
   std::size_t bytes;
 };
 
-/// It is a violation unless the GPU reaches every operand, and `result` and `workspace` overlap no other. When it runs,
-/// the work overwrites the start of its workspace.
+/// It is a violation unless the GPU reaches every operand, and no input or workspace overlaps what is written. Results
+/// may interleave. When it runs, the work overwrites the start of its workspace.
 void enqueue_library_call(const LibraryHandle& handle, const char* call, std::vector<Operand> inputs,
-                          const Operand& result, const Operand& workspace, std::function<void()> compute);
+                          const std::vector<Operand>& results, const Operand& workspace, std::function<void()> compute);
+
+/// Whether the driver pretends to load the kernels that the real cuDNN compiles as it plans. Fused graphs have no other
+/// engines. Convolutions do without, which keeps their plans quick.
+bool& loads_compiled_kernels();
 
 }  // namespace gpusim

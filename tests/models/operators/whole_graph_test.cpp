@@ -1,5 +1,6 @@
 // Whole graphs on a device: what the passes make of a graph must compute what the graph says.
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "models/ops/views.hpp"
@@ -16,6 +17,7 @@ struct LossAndGradients {
   Values gradients;
   std::vector<float> reduce_buffer;  // the gradients, and then the sums of the running statistics
   int64_t recomputed_steps;
+  std::vector<std::string> kinds;  // of the steps
 };
 
 /// One training pass in fp32 under the squared error, with `move` added to the starting weights.
@@ -46,7 +48,8 @@ LossAndGradients train_once(const Graph& graph, const passes::Fusions& fusions, 
   return {download_now<StepStatistics>(engine, plan.state.step_statistics).front().loss,
           {gradients.begin(), gradients.begin() + plan.tensors.trained_size()},
           gradients,
-          std::ranges::count(plan.training.origins, Origin::Phase::recompute, &Origin::phase)};
+          std::ranges::count(plan.training.origins, Origin::Phase::recompute, &Origin::phase),
+          plan.training.kinds};
 }
 
 double length_of(const Values& values) {
@@ -101,6 +104,58 @@ TEST(WholeGraphs, ALayerNormHasItsGradientsWholeAndDecomposed) {
   const Graph graph = graph_of("a: conv 5 stride=3; b: layernorm; c: softmax; d: mul from=a,c");
   expect_true_gradients(graph, device().fusions());
   expect_true_gradients(graph, {});
+}
+
+/// Attention of two heads among six positions. `cut` takes q, k or v from their projection, which is N x 6 x 24.
+Graph attention_of(const std::function<Value(Graph&, Value& projection, int part)>& cut) {
+  Graph graph = graph_of("a: conv 24 kernel=1", {3, {1, 1, 6}, 1});
+  Value projection = ops::permute(graph, graph.outputs[0].value, {0, 2, 1});
+  const models::Values inputs{cut(graph, projection, 0), cut(graph, projection, 1), cut(graph, projection, 2), {}};
+  const Axes axes = graph.type(inputs[0]).axes;
+  const Value y = graph.add(ops::AttentionOp(axes, axes, 2), inputs);
+  graph.outputs[0].value = ops::reshape(graph, ops::permute(graph, y, {0, 1, 3, 2}), {sample_axis, {8}, {6}});
+  return graph;
+}
+
+TEST(WholeGraphs, FusedAttentionIsTheComposedFormAndReadsAProjectionInPlace) {
+  if (!device().fusions().has_attention_kernels({6, 6, 4, 4}, Precision::fp32)) GTEST_SKIP();
+  const auto unbound = [](Graph& graph, Value& x, int part) {
+    if (part == 0) x = ops::permute(graph, ops::reshape(graph, x, {sample_axis, {6}, {3}, {2}, {4}}), {2, 0, 3, 1, 4});
+    return ops::reshape(graph, graph.add(ops::SliceOp(0, part, 1), {x}), {sample_axis, {2}, {6}, {4}});
+  };
+  const auto chunked = [](Graph& graph, Value projection, int part) {
+    const Value third = graph.add(ops::SliceOp(2, 8 * part, 8), {projection});
+    return ops::permute(graph, ops::reshape(graph, third, {sample_axis, {6}, {2}, {4}}), {0, 2, 1, 3});
+  };
+  const auto reordered = [&](Graph& graph, Value projection, int part) { return chunked(graph, projection, 2 - part); };
+  const auto with_heads_inside = [&](Graph& graph, Value projection, int part) {
+    if (part != 1) return chunked(graph, projection, part);
+    const Value third = graph.add(ops::SliceOp(2, 8, 8), {projection});
+    return ops::permute(graph, ops::reshape(graph, third, {sample_axis, {6}, {4}, {2}}), {0, 3, 1, 2});
+  };
+  const std::pair<Graph, bool> cases[] = {{graph_of("a: conv 8; b: attention 2"), true},
+                                          {attention_of(unbound), true},
+                                          {attention_of(chunked), true},
+                                          {attention_of(reordered), false},
+                                          {attention_of(with_heads_inside), false}};
+  for (const auto& [graph, is_packed] : cases) {
+    const LossAndGradients fused = train_once(graph, device().fusions()), plain = train_once(graph, {});
+    SCOPED_TRACE(testing::PrintToString(fused.kinds));
+    EXPECT_NEAR(fused.loss, plain.loss, 1e-5 * plain.loss);
+    EXPECT_LE(length_of(plus(fused.gradients, plain.gradients, -1)), 1e-5 * length_of(plain.gradients));
+    EXPECT_EQ(std::ranges::count(fused.kinds, "attention"), 2);
+    EXPECT_EQ(std::ranges::count(fused.kinds, "slice") + std::ranges::count(fused.kinds, "copy") == 0, is_packed);
+  }
+}
+
+TEST(WholeGraphs, RecomputedAttentionGivesTheSameBits) {
+  std::string layers = "a: conv 8 kernel=1";
+  for (int block = 0; block < 8; ++block) layers += "; b" + std::to_string(block) + ": attention 2";
+  if (!device().fusions().has_attention_kernels({80, 80, 4, 4}, Precision::fp32)) GTEST_SKIP();
+  const LossAndGradients kept = train_once(graph_of(layers), device().fusions()),
+                         again = train_once(graph_of(layers), device().fusions(), {}, true);
+  EXPECT_GT(std::ranges::count(again.kinds, "attention"), std::ranges::count(kept.kinds, "attention"));
+  EXPECT_TRUE(kept.reduce_buffer == again.reduce_buffer);
 }
 
 TEST(WholeGraphs, AParameterThatIsReadTwiceGetsBothGradients) {

@@ -113,18 +113,6 @@ struct ConvolutionGraph {
   Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
-/// Returns the heuristics' engine configurations, the likeliest to be fast first.
-std::vector<Descriptor> suggested_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
-  heuristics.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-  const cudnnStatus_t status = heuristics.try_finalize();
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return {};
-  check(status, "cudnnBackendFinalize(heuristics)");
-  const int64_t count = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
-  return heuristics.read_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
-}
-
 bool rules_out(cudnnBackendNumericalNote_t note, const ConvolutionProblem& problem) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
@@ -152,25 +140,18 @@ std::string name_of(int64_t engine, const Descriptor& engine_config) {
 /// Returns nothing if the engine's numerics are unsuitable, or if it rejects the problem, and then `refusal` says why.
 std::optional<ConvolutionPlan> try_engine(Descriptor engine_config, const ConvolutionProblem& problem, const Gpu& gpu,
                                           cudnnHandle_t handle, std::string& refusal) {
-  const auto engine = engine_config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
-  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  notes.resize(engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes.data()));
+  const Descriptor engine = engine_of(engine_config);
+  const std::vector<cudnnBackendNumericalNote_t> notes = numerical_notes(engine);
   if (std::ranges::any_of(notes, [&](auto note) { return rules_out(note, problem); })) return std::nullopt;
-  const int64_t index = engine.at(0).read_number(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+  const int64_t index = engine.read_number(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
   if (is_faulty(index, problem, gpu, cudnnGetVersion())) return std::nullopt;
 
-  Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-  execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
-  execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine_config);
-  if (const cudnnStatus_t status = execution.try_finalize(); status != CUDNN_STATUS_SUCCESS) {
-    refusal = describe(status);
-    return std::nullopt;
-  }
-  const auto bytes = static_cast<size_t>(execution.read_number(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+  std::optional<Descriptor> execution = try_execution_plan(engine_config, handle, refusal);
+  if (!execution) return std::nullopt;
+  const auto bytes = static_cast<size_t>(execution->read_number(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
   std::string name = name_of(index, engine_config);
   return ConvolutionPlan{std::move(engine_config),
-                         std::move(execution),
+                         std::move(*execution),
                          bytes,
                          index,
                          std::move(name),
@@ -202,12 +183,7 @@ std::string ConvolutionProblem::key() const {
 }
 
 Descriptor bind_addresses(const ConvolutionAddresses& addresses) {
-  Descriptor binding(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  binding.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, tensor_ids);
-  binding.set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, tensor_ids.size(), addresses.data());
-  binding.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, addresses.back());
-  binding.finalize();
-  return binding;
+  return variant_pack(tensor_ids, addresses.data(), addresses.back());
 }
 
 Error no_engine_for(const ConvolutionProblem& problem, const std::string& reason) {

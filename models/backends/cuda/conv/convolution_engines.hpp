@@ -65,6 +65,7 @@ class ConvolutionEngines {
   ConvolutionEngines(const Queue& queue, Gpu gpu);
 
   const Gpu& gpu() const { return gpu_; }
+  cudnnHandle_t handle() const { return handle_.get(); }
   /// Plans the engines whose numerics are suitable, the likeliest to be fast first, until there are `enough`. Throws
   /// ExitCode::unavailable if there is none for this card.
   std::vector<ConvolutionPlan> candidates(const ConvolutionProblem& problem, const Enough& enough) const;

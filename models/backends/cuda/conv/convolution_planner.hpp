@@ -24,6 +24,7 @@ class ConvolutionPlanner {
   void execute(EngineChoice& choice, const Descriptor& binding);
 
   ConvolutionTimer& timer() { return timer_; }
+  cudnnHandle_t handle() const { return engines_.handle(); }
 
  private:
   /// Whether `status` is a failure of that engine alone, so that another may do better. Throws any other failure.

@@ -2,7 +2,9 @@
 
 #include <cudnn.h>
 
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "models/backends/cuda/device/streams.hpp"
@@ -47,5 +49,15 @@ class Descriptor {
 
 /// The status in words, with what cuDNN last said on this thread.
 std::string describe(cudnnStatus_t status);
+
+/// Returns the heuristics' engine configurations, the likeliest to be fast first.
+std::vector<Descriptor> suggested_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode);
+Descriptor engine_of(const Descriptor& engine_config);
+std::vector<cudnnBackendNumericalNote_t> numerical_notes(const Descriptor& engine);
+/// Returns nothing if the engine rejects its graph, and then `refusal` says why.
+std::optional<Descriptor> try_execution_plan(const Descriptor& engine_config, cudnnHandle_t handle,
+                                             std::string& refusal);
+/// There is an address for each id.
+Descriptor variant_pack(std::span<const int64_t> ids, void* const* addresses, void* workspace);
 
 }  // namespace hpctrain::models::cuda

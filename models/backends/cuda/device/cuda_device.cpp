@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "models/backends/cuda/attention/attention_planner.hpp"
 #include "models/backends/cuda/conv/convolution.hpp"
 #include "models/backends/cuda/device/allocator.hpp"
 #include "models/backends/cuda/device/captured_graph.hpp"
@@ -80,7 +81,8 @@ class GpuDevice final : public CudaDevice {
         stream_(make_stream(Priority::normal)),
         queue_(working_queue()),
         blas_(queue_, allocator_, gpu_.major),
-        planner_(queue_, gpu_) {}
+        planner_(queue_, gpu_),
+        attention_(planner_.handle(), gpu_) {}
 
   std::string name() const override { return gpu_.name; }
   bool has_fast_bf16() const override { return gpu_.major >= 8; }
@@ -125,7 +127,7 @@ class GpuDevice final : public CudaDevice {
 
   passes::Fusions fusions() const override { return cuda::fusions(); }
   std::unique_ptr<Operator> make_operator(const Step& step, const OperatorOptions& options) override {
-    OperatorContext context{queue_, options, blas_, planner_};
+    OperatorContext context{queue_, options, blas_, planner_, attention_};
     if (options.precision == Precision::tf32 && gpu_.major < 8) context.options.precision = Precision::fp32;
     return std::visit([&](const auto& kind) { return cuda::make_operator(kind, context); }, step);
   }
@@ -161,6 +163,7 @@ class GpuDevice final : public CudaDevice {
   mutable Allocator allocator_;
   Blas blas_;
   ConvolutionPlanner planner_;
+  AttentionPlanner attention_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 namespace hpctrain::models::cuda {
 
+class AttentionPlanner;
 class Blas;
 class ConvolutionPlanner;
 
@@ -18,6 +19,7 @@ struct OperatorContext {
   OperatorOptions options;
   Blas& blas;
   ConvolutionPlanner& planner;
+  AttentionPlanner& attention;
 
   /// The largest `need(samples)` among the pass sizes.
   template <typename Need>

@@ -3,8 +3,8 @@ if(NOT TARGET hpctrain_cpu)
 endif()
 
 hpctrain_add_gtest(cpu_back_end_tests
-  SOURCES ../../operators/on_cpu.cpp convolution_kernels_test.cpp host_memory_test.cpp huge_tensor_test.cpp
-    log1p_test.cpp tiling_test.cpp
+  SOURCES ../../operators/on_cpu.cpp attention_test.cpp convolution_kernels_test.cpp host_memory_test.cpp
+    huge_tensor_test.cpp log1p_test.cpp tiling_test.cpp
   LIBRARIES operator_references hpctrain_cpu)
 set_property(TEST cpu_back_end_tests APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
 

@@ -5,7 +5,8 @@ set(simulator "${PROJECT_SOURCE_DIR}/tests/gpusim/run" --build "${PROJECT_BINARY
 
 # These hold on a real GPU too.
 hpctrain_add_gtest(cuda_kernel_tests
-  SOURCES convolution_test.cpp full_size_test.cpp full_grid_test.cpp indexing_test.cpp ../../operators/on_cuda.cpp
+  SOURCES attention_test.cpp convolution_test.cpp full_size_test.cpp full_grid_test.cpp indexing_test.cpp
+    ../../operators/on_cuda.cpp
   LIBRARIES operator_references hpctrain_cuda hpctrain_models CUDA::cublas cuDNN
   LAUNCHER ${simulator} --gpus 1 --)
 add_dependencies(cuda_kernel_tests gpusim)

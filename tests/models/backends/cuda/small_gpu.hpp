@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/backends/cuda/attention/attention_planner.hpp"
 #include "models/backends/cuda/conv/convolution.hpp"
 #include "models/backends/cuda/device/cuda_device.hpp"
 #include "models/backends/cuda/ops/linear.hpp"
@@ -11,7 +12,11 @@ namespace hpctrain::models::test {
 class SmallGpu {
  public:
   cuda::OperatorContext context(Precision precision, int64_t micro_batch, int64_t samples) {
-    return {queue_, {.precision = precision, .micro_batch = micro_batch, .pass_sizes = {samples}}, blas_, planner_};
+    return {queue_,
+            {.precision = precision, .micro_batch = micro_batch, .pass_sizes = {samples}},
+            blas_,
+            planner_,
+            attention_};
   }
 
  private:
@@ -19,6 +24,7 @@ class SmallGpu {
   cuda::Allocator allocator_;
   cuda::Blas blas_{queue_, allocator_, 8};
   cuda::ConvolutionPlanner planner_{queue_, {.major = 8}};
+  cuda::AttentionPlanner attention_{planner_.handle(), {.major = 9}};
 };
 
 }  // namespace hpctrain::models::test
