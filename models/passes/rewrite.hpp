@@ -4,15 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "models/ir/liveness.hpp"
 #include "models/ir/op.hpp"
 
 namespace hpctrain::models::passes {
-
-/// For each value, how many inputs of nodes, outputs of the graph and parameters' gradients it is.
-std::vector<int> count_readers(const Graph& graph);
-
-/// Leaves only the nodes that an output or a parameter's gradient depends on.
-Graph remove_dead_nodes(Graph graph);
 
 /// A graph that is being rewritten. It holds the nodes before the current one, as they have been rewritten.
 struct Rewriter {

@@ -160,7 +160,7 @@ FAMILIES = {
         "conv": nn.Conv2d(4, 6, 3, (2, 1), 2, (1, 2), 2, padding_mode="reflect"),
         "deconv": nn.ConvTranspose2d(4, 2, 3, 2, 1, 1, 2),
         "same": nn.Conv2d(4, 2, 2, padding="same"),
-        "line": nn.Conv1d(6, 2, 3),
+        "line": nn.utils.parametrizations.weight_norm(nn.Conv1d(6, 2, 3)),
         "volume": nn.Conv3d(1, 2, 2),
     },
     pools: dict,

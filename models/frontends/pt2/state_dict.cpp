@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "models/frontends/pt2/call.hpp"
-#include "models/passes/rewrite.hpp"
+#include "models/ir/liveness.hpp"
 
 namespace hpctrain::models::pt2 {
 namespace {
@@ -107,8 +107,8 @@ void StateDict::finish() {
       graph.fixed_buffers.push_back({stored.name, archive_.type_name(stored), stored.shape, archive_.bytes(stored)});
     }
   }
-  graph = passes::remove_dead_nodes(std::move(graph));
-  const std::vector<int> readers = passes::count_readers(graph);
+  graph = remove_dead_nodes(std::move(graph));
+  const std::vector<int> readers = count_readers(graph);
   for (int id = 0; id < std::ssize(readers); ++id) {
     if (graph.tensor({id}) && readers[id] == 0) graph.tensors[graph.source({id}).index].frozen = true;
   }

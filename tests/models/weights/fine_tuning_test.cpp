@@ -20,8 +20,8 @@ TEST(FineTuning, FreezingNeedsALayerWithWeightsAndLeavesOne) {
   Graph graph = graph_of("stem.conv: conv 2; stem.norm: batchnorm; act: relu; fc: linear 2");
   support::expect_fault(support::fault_of([&] { freeze_layers(graph, {"act"}); }), ExitCode::bad_config,
                         {"model.freeze", "'act'"});
-  support::expect_fault(support::fault_of([&] { freeze_layers(graph, {"*"}); }), ExitCode::bad_config,
-                        {"nothing to train"});
+  support::expect_fault(support::fault_of([copy = graph]() mutable { freeze_layers(copy, {"*"}); }),
+                        ExitCode::bad_config, {"nothing to train"});
   freeze_layers(graph, {"stem"});
   EXPECT_FALSE(graph.has_batch_norm());
   for (const TensorSpec& spec : graph.tensors) EXPECT_EQ(spec.is_trained(), spec.name.starts_with("fc."));

@@ -11,6 +11,7 @@ namespace {
 OperatorPointer make_convolution(const Convolution& convolution, const OperatorOptions& options) {
   if (suits_direct_conv(convolution, options)) return make_direct_conv(convolution, options);
   if (suits_winograd(convolution, options)) return make_winograd(convolution, options);
+  if (suits_depthwise_gradient(convolution)) return make_depthwise_gradient(convolution, options);
   if (suits_weight_gradient(convolution, options)) return make_weight_gradient(convolution, options);
   return make_onednn_convolution(convolution, options);
 }

@@ -32,9 +32,14 @@ OperatorPointer make_onednn_convolution(const Convolution& convolution, const Op
 bool suits_direct_conv(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_direct_conv(const Convolution& convolution, const OperatorOptions& options);
 
-/// Our Winograd kernel runs 3x3 and 3x3x3 convolutions of many channels that would otherwise be computed in fp32.
+/// Our Winograd kernel runs 3x3 and 3x3x3 convolutions of a dozen channels or more that would otherwise be computed in
+/// fp32.
 bool suits_winograd(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_winograd(const Convolution& convolution, const OperatorOptions& options);
+
+/// Our depthwise kernel runs backward_weights, for which oneDNN 2 is fast only with small kernels.
+bool suits_depthwise_gradient(const Convolution& convolution);
+OperatorPointer make_depthwise_gradient(const Convolution& convolution, const OperatorOptions& options);
 
 /// Our packed GEMM kernel runs backward_weights on AVX-512, where the channels fill its vectors.
 bool suits_weight_gradient(const Convolution& convolution, const OperatorOptions& options);

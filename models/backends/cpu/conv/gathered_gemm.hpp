@@ -11,7 +11,8 @@ struct GatheredGemm {
   const float* values;
   std::span<const int64_t> rows, terms;
   const float* dense;
-  int64_t columns;  ///< a multiple of twice `vector_lanes()`
+  int64_t columns;         ///< a multiple of twice `vector_lanes()`
+  bool is_narrow = false;  ///< whether only the first vector of the columns is wanted
 };
 
 /// These write the GEMM's result to `result`, or add it.

@@ -230,6 +230,9 @@ bool suits_weight_gradient(const Convolution& convolution, const OperatorOptions
   const int64_t samples = largest_pass(options);
   const bool wasteful = samples % 2 != 0 && samples < 8 && samples * conv.output.positions() > 64;
   if (options.precision == Precision::bf16 && wasteful) return false;
+  // Over many rows, oneDNN's fp32 GEMM is the faster.
+  const bool is_linear = std::holds_alternative<LinearGeometry>(convolution.geometry);
+  if (is_linear && options.precision != Precision::bf16 && samples >= 512) return false;
   // With fewer multiplications for each packed word, packing costs more than it gains.
   constexpr int64_t least_uses = 48;
   return conv.weight_count() >= least_uses * words_packed(conv);

@@ -24,7 +24,8 @@ struct Scheme {
       : source{from, tiles_over(to, planes), margin},
         target{to, tiles_over(to, planes)},
         block_tiles(tiles_in_block(from.channels, to.channels)),
-        filters(planes, (filter_gradient ? to : from).channels, (filter_gradient ? from : to).channels),
+        filters(planes, round_up((filter_gradient ? to : from).channels, panel_width()),
+                (filter_gradient ? from : to).channels),
         sources(planes, block_tiles, from.channels),
         targets(planes, block_tiles, to.channels),
         // The costs are for each channel that is not divided, as measured.
@@ -117,9 +118,10 @@ class ForwardOrBackwardData final : public Operator {
     const auto tiles = std::span(scheme_.tile_offsets).first(block.tiles.size());
     for (int component = 0; component < scheme_.filters.planes() * components; ++component) {
       for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-        write_gemm({block.sources + scheme_.sources.offset(component, 0), tiles, scheme_.channel_offsets,
-                    filters + scheme_.filters.offset(component, panel), panel_width()},
-                   block.targets + scheme_.targets.offset(component, panel));
+        write_gemm(
+            {block.sources + scheme_.sources.offset(component, 0), tiles, scheme_.channel_offsets,
+             filters + scheme_.filters.offset(component, panel), panel_width(), scheme_.filters.is_narrow(panel)},
+            block.targets + scheme_.targets.offset(component, panel));
       }
     }
   }
@@ -157,8 +159,12 @@ class FilterGradient final : public Operator {
     const auto tiles = std::span(scheme_.tile_offsets).first(block.tiles.size());
     for (int component = 0; component < scheme_.filters.planes() * components; ++component) {
       for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-        const GatheredGemm gemm{block.targets + scheme_.targets.offset(component, 0), scheme_.channel_offsets, tiles,
-                                block.sources + scheme_.sources.offset(component, panel), panel_width()};
+        const GatheredGemm gemm{block.targets + scheme_.targets.offset(component, 0),
+                                scheme_.channel_offsets,
+                                tiles,
+                                block.sources + scheme_.sources.offset(component, panel),
+                                panel_width(),
+                                scheme_.filters.is_narrow(panel)};
         (block.is_first ? write_gemm : add_gemm)(gemm, sums + scheme_.filters.offset(component, panel));
       }
     }
@@ -191,12 +197,16 @@ bool suits_winograd(const Convolution& convolution, const OperatorOptions& optio
   const bool deep = window.kernel == Extent{3, 3, 3};
   const bool plain = conv->groups == 1 && (deep || window.kernel == Extent{1, 3, 3}) && window.stride == Extent{} &&
                      window.dilation == Extent{};
-  const int64_t width = winograd::panel_width();
+  const int64_t fewest = std::min(conv->input.channels, conv->output.channels);
+  // A thinner layer's transforms cost more than they save. Narrow vectors leave the direct method less to waste, in
+  // 2-D.
+  const bool fills_panels = (conv->input.channels | conv->output.channels) % winograd::panel_width() == 0;
+  const int64_t least_channels = fills_panels ? 8 : deep || vector_lanes() == 16 ? 12 : 32;
   const Extent& output = conv->output.extent;
   // With fewer positions, transforming the filters costs more than the tiles save.
   const int64_t least_positions = deep ? 512 : 128;
-  return plain && conv->input.channels % width == 0 && conv->output.channels % width == 0 && (!deep || output.d > 1) &&
-         output.h > 1 && output.w > 1 && largest_pass(options) * output.volume() >= least_positions;
+  return plain && fewest >= least_channels && (!deep || output.d > 1) && output.h > 1 && output.w > 1 &&
+         largest_pass(options) * output.volume() >= least_positions;
 }
 
 OperatorPointer make_winograd(const Convolution& convolution, const OperatorOptions& options) {

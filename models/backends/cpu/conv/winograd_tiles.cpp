@@ -1,6 +1,6 @@
 #include "models/backends/cpu/conv/winograd_tiles.hpp"
 
-#include "models/backends/cpu/device/float_vector.hpp"
+#include "models/backends/cpu/device/lanes.hpp"
 #include "models/backends/cpu/device/parallel.hpp"
 
 namespace hpctrain::models::cpu::winograd {
@@ -95,9 +95,15 @@ struct alignas(64) TapBlock : std::array<float, width * width> {
   }
 };
 
-/// Calls `use(coefficient, weight, value)` for each row of a TapBlock, in each depth plane of the filter that
-/// contributes to this plane of the transform. `weight` is the index of the row's first weight, and `value` its index
-/// in the block.
+/// The channels that a panel has.
+template <int width>
+int channels_in(int64_t panel, const Shape& shape) {
+  return static_cast<int>(std::min<int64_t>(width, shape.channels - panel * width));
+}
+
+/// Calls `use(coefficient, weight, value, lanes)` for each register of a TapBlock that holds weights, in each depth
+/// plane of the filter that contributes to this plane of the transform. `weight` is the index of its first weight, and
+/// `value` its index in the block.
 template <int width, typename Use>
 void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t output_panel, int plane, int tap,
                          bool reversed, const Use& use) {
@@ -108,7 +114,11 @@ void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t 
     if (coefficient == 0) continue;
     const int64_t first =
         (output_panel * width * taps + (reversed ? taps - 1 - at : at)) * channels + input_panel * width;
-    for (int output = 0; output < width; ++output) use(coefficient, first + output * taps * channels, output * width);
+    for (int output = 0; output < channels_in<width>(output_panel, conv.output); ++output) {
+      Lanes<width / 2>{}.for_each_part(channels_in<width>(input_panel, conv.input), [&](int64_t lane, auto part) {
+        use(coefficient, first + output * taps * channels + lane, output * width + lane, part);
+      });
+    }
   }
 }
 
@@ -116,8 +126,8 @@ void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t 
 /// transformed filters.
 template <typename Body>
 void for_each_filter_block(const ConvGeometry& conv, bool rows_are_outputs, const Body& body) {
-  const int64_t rows = (rows_are_outputs ? conv.output : conv.input).channels / panel_width();
-  const int64_t panels = (rows_are_outputs ? conv.input : conv.output).channels / panel_width();
+  const int64_t rows = ceil_div((rows_are_outputs ? conv.output : conv.input).channels, panel_width());
+  const int64_t panels = ceil_div((rows_are_outputs ? conv.input : conv.output).channels, panel_width());
   for_each_task(panels * rows, [&](int64_t task) {
     const int64_t row = task % rows;
     const int64_t panel = task / rows;
@@ -134,8 +144,8 @@ std::vector<int64_t> TransformedLayout::row_offsets() const {
 }
 
 std::vector<int64_t> TransformedLayout::channel_offsets() const {
-  std::vector<int64_t> offsets(panels_ * width_);
-  for (int64_t c = 0; c < panels_ * width_; ++c) offsets[c] = offset(0, c / width_) + c % width_;
+  std::vector<int64_t> offsets(channels_);
+  for (int64_t c = 0; c < channels_; ++c) offsets[c] = offset(0, c / width_) + c % width_;
   return offsets;
 }
 
@@ -145,23 +155,25 @@ void transform_input(const TiledImage& image, const T* values, Range tiles, Rang
   vectorised([=]<int lanes>(std::integral_constant<int, lanes>) {
     using Vector = FloatVector<lanes>;
     const bool deep = layout.planes() > 1;
+    const int64_t length = std::min(image.shape.channels, panels.end * 2 * lanes) - panels.begin * 2 * lanes;
     for (int64_t tile = 0; tile < tiles.size(); ++tile) {
       const TilePlaces<size, const T> places(image, deep, values, tiles.begin + tile);
       for (int plane = 0; plane < layout.planes(); ++plane) {
-        for (int64_t part = 2 * panels.begin; part < 2 * panels.end; ++part) {
+        Lanes<lanes>{}.for_each_part(length, [&](int64_t channel, Lanes<lanes> used) {
+          const int64_t part = 2 * panels.begin + channel / lanes;
           Square<Vector, size> patch;
           for_each_cell<size>([&](int row, int column) { patch[row][column] = Vector{}; });
           for (int i = 0; i < (deep ? 2 : 1); ++i) {
             const float coefficient = (size == 4 ? patch_coefficients : tile_coefficients)[plane][i];
             places.for_each_inside(size == 4 ? patch_planes[plane][i] : i, [&](int row, int column, const T* channels) {
-              patch[row][column] = patch[row][column] + Vector::load(channels + part * lanes) * coefficient;
+              patch[row][column] = patch[row][column] + Vector{used.load(channels + part * lanes)} * coefficient;
               if (row >= size - 2 && column >= size - 2) places.prefetch_below(channels + part * lanes);
             });
           }
           store_transformed(patch,
                             transformed + layout.offset(plane * components, part >> 1, tile) + (part & 1) * lanes,
                             layout.component_pitch());
-        }
+        });
       }
     }
   });
@@ -171,36 +183,32 @@ template <typename T>
 void transform_output(const TransformedLayout& layout, const float* transformed, Range tiles, Range panels,
                       const TiledImage& image, T* values) {
   vectorised([=]<int lanes>(std::integral_constant<int, lanes>) {
-    constexpr int width = 2 * lanes;
     using Vector = FloatVector<lanes>;
     const bool deep = layout.planes() > 1;
+    const int64_t length = std::min(image.shape.channels, panels.end * 2 * lanes) - panels.begin * 2 * lanes;
     for (int64_t tile = 0; tile < tiles.size(); ++tile) {
       const TilePlaces<2, T> places(image, deep, values, tiles.begin + tile);
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        alignas(64) std::array<Square<std::array<float, width>, 2>, 2> staged;
-        for (int lane = 0; lane < width; lane += lanes) {
-          Square<Vector, 2> front{}, back{};
-          for (int plane = 0; plane < layout.planes(); ++plane) {
-            const auto result =
-                load_transformed<Vector>(transformed + layout.offset(plane * components, panel, tile) + lane,
-                                         layout.component_pitch(), OutputTransform{});
-            for_each_cell<2>([&](int row, int column) {
-              front[row][column] = front[row][column] + result[row][column] * tile_coefficients[plane][0];
-              back[row][column] = back[row][column] + result[row][column] * tile_coefficients[plane][1];
-            });
-          }
+      Lanes<lanes>{}.for_each_part(length, [&](int64_t channel, Lanes<lanes> used) {
+        const int64_t part = 2 * panels.begin + channel / lanes;
+        Square<Vector, 2> front{}, back{};
+        for (int plane = 0; plane < layout.planes(); ++plane) {
+          const auto result = load_transformed<Vector>(
+              transformed + layout.offset(plane * components, part >> 1, tile) + (part & 1) * lanes,
+              layout.component_pitch(), OutputTransform{});
           for_each_cell<2>([&](int row, int column) {
-            front[row][column].store(&staged[0][row][column][lane]);
-            back[row][column].store(&staged[1][row][column][lane]);
+            front[row][column] = front[row][column] + result[row][column] * tile_coefficients[plane][0];
+            back[row][column] = back[row][column] + result[row][column] * tile_coefficients[plane][1];
           });
         }
-        for (int plane = 0; plane < 2; ++plane) {
+        const auto store = [&](int plane, const Square<Vector, 2>& square) {
           places.for_each_inside(plane, [&](int row, int column, T* channels) {
-            convert(staged[plane][row][column].data(), channels + panel * width, width);
-            for (const int lane : {0, lanes}) places.prefetch_below(channels + panel * width + lane);
+            used.store(channels + part * lanes, square[row][column].values);
+            places.prefetch_below(channels + part * lanes);
           });
-        }
-      }
+        };
+        store(0, front);
+        store(1, back);
+      });
     }
   });
 }
@@ -217,11 +225,9 @@ void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed
           for (int tap = 0; tap < 9; ++tap) {
             for_each_weight_row<width>(
                 conv, input_panel, output_panel, plane, tap, reversed,
-                [&](float coefficient, int64_t weight, int value) {
-                  for (const int lane : {0, lanes}) {
-                    float* place = &blocks[tap][value + lane];
-                    (Vector::load(place) + Vector::load(weights + weight + lane) * coefficient).store(place);
-                  }
+                [&](float coefficient, int64_t weight, int64_t value, Lanes<lanes> used) {
+                  float* place = &blocks[tap][value];
+                  (Vector::load(place) + Vector{used.load(weights + weight)} * coefficient).store(place);
                 });
             if (!reversed) blocks[tap].transpose();
           }
@@ -256,11 +262,9 @@ void add_filter_gradients(const TransformedLayout& layout, const float* transfor
           for (int tap = 0; tap < 9; ++tap) {
             for_each_weight_row<width>(
                 conv, input_panel, output_panel, plane, tap, /*reversed=*/false,
-                [&](float coefficient, int64_t weight, int value) {
-                  for (const int lane : {0, lanes}) {
-                    float* place = dweights + weight + lane;
-                    (Vector::load(place) + Vector::load(&blocks[tap][value + lane]) * coefficient).store(place);
-                  }
+                [&](float coefficient, int64_t weight, int64_t value, Lanes<lanes> used) {
+                  used.store(dweights + weight,
+                             used.load(dweights + weight) + Vector::load(&blocks[tap][value]).values * coefficient);
                 });
           }
         }

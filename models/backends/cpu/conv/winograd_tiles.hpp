@@ -13,7 +13,7 @@
 
 namespace hpctrain::models::cpu::winograd {
 
-/// A panel is the channels that one GEMM takes as its columns. Its width must divide the input's and output's channels.
+/// A panel is the channels that one GEMM takes as its columns. The last may be only partly in use.
 inline int64_t panel_width() { return 2 * vector_lanes(); }
 
 /// Returns the depth of a transformed tile: 4 for a 3x3x3 filter, and 1 for a 3x3 one.
@@ -24,10 +24,16 @@ inline int planes_of(const ConvGeometry& conv) { return conv.window.kernel.d == 
 class TransformedLayout {
  public:
   TransformedLayout(int planes, int64_t rows, int64_t channels)
-      : planes_(planes), rows_(rows), panels_(channels / width_), component_pitch_(rows * channels + skew) {}
+      : planes_(planes),
+        rows_(rows),
+        channels_(channels),
+        panels_(ceil_div(channels, width_)),
+        component_pitch_(rows * panels_ * width_ + skew) {}
 
   int planes() const { return planes_; }
   int64_t panels() const { return panels_; }
+  /// Whether one vector holds all of the panel's channels.
+  bool is_narrow(int64_t panel) const { return channels_ - panel * width_ <= width_ / 2; }
   int64_t component_pitch() const { return component_pitch_; }
   size_t bytes() const { return aligned_size(planes_ * components * component_pitch_ * sizeof(float)); }
   int64_t offset(int64_t component, int64_t panel, int64_t row = 0) const {
@@ -44,7 +50,7 @@ class TransformedLayout {
 
   int planes_;
   int64_t width_ = panel_width();
-  int64_t rows_, panels_, component_pitch_;
+  int64_t rows_, channels_, panels_, component_pitch_;
 };
 
 /// A tensor under a grid of tiles, which are counted through the pass. They are 2 apart along each axis that is

@@ -21,6 +21,22 @@ using Floats = typename Register<float, lanes>::Type;
 template <int lanes>
 using Words = typename Register<uint32_t, lanes>::Type;
 
+/// Copies the first `count` elements, which are fewer than a register holds.
+template <typename Vector, typename Element>
+void read_part(const Element* from, int count, Vector& vector) {
+  constexpr int lanes = sizeof(Vector) / sizeof(Element);
+  Element elements[lanes] = {};
+  for (int i = 0; i < lanes - 1; ++i) elements[i] = from[std::min(i, count - 1)];
+  std::memcpy(&vector, elements, sizeof vector);
+}
+
+#ifdef __x86_64__
+[[gnu::target("avx2")]] inline void read_part(const float* from, int count, Floats<8>& floats) {
+  floats =
+      _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
+}
+#endif
+
 /// The operations that depend on the instruction set. Vectors go by reference, whose ABI is the same for every target.
 template <int lanes>
 struct Instructions {
@@ -31,9 +47,7 @@ struct Instructions {
     if (count == lanes) [[likely]] {
       std::memcpy(&vector, from, sizeof vector);
     } else {
-      Element elements[lanes] = {};
-      for (int i = 0; i < lanes - 1; ++i) elements[i] = from[std::min(i, count - 1)];
-      std::memcpy(&vector, elements, sizeof vector);
+      read_part(from, count, vector);
     }
   }
   template <typename Vector, typename Element>

@@ -109,6 +109,13 @@ Tensor rms_norm(Call& call) {
   return call.has("weight") ? y * call.tensor("weight") : y;
 }
 
+Tensor weight_norm(Call& call) {
+  const Tensor v = call.tensor("v");
+  std::vector<int> axes = axes_from(0, v);
+  std::erase(axes, call.integer("dim", 0));
+  return v * (call.tensor("g") * map<ops::Rsqrt>(sum(v * v, axes)));
+}
+
 }  // namespace
 
 Rules norm_rules() {
@@ -116,7 +123,8 @@ Rules norm_rules() {
           {"group_norm", [](Call& call) { return group_norm(call, call.integer("num_groups")); }},
           {"instance_norm", instance_norm},
           {"layer_norm", layer_norm},
-          {"rms_norm", rms_norm}};
+          {"rms_norm", rms_norm},
+          {"_weight_norm", weight_norm}};
 }
 
 }  // namespace hpctrain::models::pt2

@@ -98,6 +98,24 @@ TEST_P(ConvolutionKernels, WinogradIn3D) {
   }
 }
 
+TEST_P(ConvolutionKernels, WinogradOfChannelsThatFillNoPanel) {
+  for (int i = 0; i < 8; ++i) {
+    const Shape input =
+        i % 2 == 0 ? Shape{draw_.between(1, 50), {1, 7, 9}, 2} : Shape{draw_.between(1, 36), {3, 3, 4}, 3};
+    check_winograd(make_conv(input, draw_.between(1, 50), cubic_window(input.rank, 3, 1, 1)), {2});
+  }
+}
+
+TEST_P(ConvolutionKernels, DepthwiseGradientOfRandomWindowsAndOverSeveralTasks) {
+  for (int i = 0; i < 18; ++i) {
+    ConvGeometry conv = i < 6 ? draw_conv(draw_, 1 + i % 3) : draw_awkward_conv(draw_, 1 + i % 3);
+    conv.groups = conv.input.channels = conv.output.channels = draw_.between(1, 40);
+    check(cpu::make_depthwise_gradient, Direction::backward_weights, conv, {draw_.between(1, 3)});
+  }
+  check(cpu::make_depthwise_gradient, Direction::backward_weights,
+        make_conv({20, {1, 19, 21}, 2}, 20, cubic_window(2, 7, 1, 3), 20), {1, 3});
+}
+
 TEST_P(ConvolutionKernels, DirectOverSeveralTasks) {
   check_direct(make_conv({1, {1, 27, 29}, 2}, 32, cubic_window(2, 3, 1, 1)), {1, 3});
   check_direct(make_conv({3, {1, 19, 30}, 2}, 113, cubic_window(2, 3, 1, 1)), {1});
