@@ -27,6 +27,7 @@ Error current_fault() {
   try {
     throw;
   } catch (const Error& fault) {
+    if (std::string_view(fault.what()).find("ulimit -v") != std::string_view::npos) return fault;
     if (!soft_limit(RLIMIT_AS) || !tells_of_failed_allocation(fault.what())) return fault;
     return address_space_fault(std::string("this job: ") + fault.what());
   } catch (const std::bad_alloc&) {

@@ -46,6 +46,7 @@ struct SelectionAxes {
   std::string letters;                  ///< after indexing
   std::vector<std::string> dimensions;  ///< netCDF's name for each, or empty text
   std::vector<CoordinateHash> coordinates;
+  std::string units;
 
   bool operator==(const SelectionAxes&) const = default;
 };
@@ -69,11 +70,12 @@ struct DataAxes {
   std::optional<bool> from_matlab;                ///< whether the input is MATLAB's; nothing if unknown
   bool stated = false;                            ///< whether data.input_axes gave its letters
   int64_t sample_values = 0;                      ///< of the input, as stored
-  // These three are only of data that is read through selections.
+  // The rest is only of data that is read through selections.
   std::map<std::string, std::vector<SelectionAxes>> selections;  ///< by the key that lists them
   std::vector<Variable> variables;
   /// For each channel of a forecast's target, the kept channel of the input that it continues, or -1.
   std::vector<int64_t> continued;
+  int64_t time_step = 0;  ///< of a forecast whose times are dates, in milliseconds
 
   bool operator==(const DataAxes&) const = default;
 };

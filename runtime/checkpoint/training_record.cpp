@@ -45,7 +45,7 @@ void add_selections(const config::DataAxes& axes, nlohmann::json& training) {
       nlohmann::json hashes = nlohmann::json::array();
       for (const config::CoordinateHash& hash : one.coordinates) hashes.push_back({hash.sorted, hash.as_stored});
       training["selections"][key].push_back(
-          {{"axes", one.letters}, {"dimensions", one.dimensions}, {"coordinates", hashes}});
+          {{"axes", one.letters}, {"dimensions", one.dimensions}, {"coordinates", hashes}, {"units", one.units}});
     }
   }
   for (const config::Variable& one : axes.variables) {
@@ -56,14 +56,15 @@ void add_selections(const config::DataAxes& axes, nlohmann::json& training) {
                                      {"labels", one.labels}});
   }
   if (!axes.continued.empty()) training["continued"] = axes.continued;
+  if (axes.time_step > 0) training["time_step_ms"] = axes.time_step;
 }
 
 void read_selections(const nlohmann::json& training, config::DataAxes& axes) {
   const nlohmann::json selections = training.value("selections", nlohmann::json::object());
   for (const auto& [key, list] : selections.items()) {
     for (const nlohmann::json& one : list) {
-      config::SelectionAxes& read =
-          axes.selections[key].emplace_back(config::SelectionAxes{one.at("axes"), one.at("dimensions")});
+      config::SelectionAxes& read = axes.selections[key].emplace_back(
+          config::SelectionAxes{one.at("axes"), one.at("dimensions"), {}, one.value("units", "")});
       for (const nlohmann::json& hash : one.at("coordinates")) read.coordinates.push_back({hash.at(0), hash.at(1)});
       if (read.dimensions.size() != read.letters.size() ||
           read.letters.find_first_not_of("NTCDHW") != std::string::npos)
@@ -74,6 +75,7 @@ void read_selections(const nlohmann::json& training, config::DataAxes& axes) {
     axes.variables.push_back(
         {one.at("name"), one.at("units"), one.at("long_name"), one.at("dimension"), one.at("labels")});
   axes.continued = training.value("continued", std::vector<int64_t>());
+  axes.time_step = std::clamp<int64_t>(training.value("time_step_ms", int64_t{0}), 0, int64_t{1} << 48);
 }
 
 int64_t samples_in_fingerprint(const std::string& fingerprint) {

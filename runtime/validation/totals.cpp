@@ -19,9 +19,9 @@ void add_each(std::vector<double>& totals, const std::vector<double>& more) {
 struct MeanSquare {
   double squares = 0, weights = 0;
 
-  /// Negative weights can make the mean negative.
+  /// Negative weights can make the mean negative, which has no root and must not pass for a perfect score.
   double root() const {
-    return weights > 0 ? std::sqrt(std::max(squares / weights, 0.0)) : std::numeric_limits<double>::quiet_NaN();
+    return weights > 0 && squares >= 0 ? std::sqrt(squares / weights) : std::numeric_limits<double>::quiet_NaN();
   }
 };
 

@@ -110,3 +110,79 @@ def test_a_gap_in_time_ends_a_series(hpctrain, tmp_path):
     with netCDF4.Dataset(tmp_path / "d-2.nc", "a") as file:
         file["time"][:] += 6
     assert "26 samples" in hpctrain.run("check", config).succeeded().stdout
+
+
+def write_hours(path, hours, levels=(500, 850), since="2000-01-01", units="K", members=None):
+    values = RANDOM.normal(size=(*([members] if members else []), len(hours), len(levels), 2, 2))
+    write_netcdf(
+        path,
+        time=("time", np.array(hours, float), {"units": f"hours since {since}"}),
+        level=("level", np.array(levels)),
+        z=(f"{'member ' if members else ''}time level lat lon", values, {"units": units}),
+    )
+
+
+def write_plain(folder, **data):
+    sections = {"data": {"train": "d*.nc", "input": "z", "target": "z", "lead": 1} | data}
+    sections |= {"layers": {"a": "conv 2 kernel=1"}, "train": {"loss": "mse"}, "output": {"dir": "out"}}
+    return write_config(folder / "config.ini", sections)
+
+
+def valid_times(hpctrain, name, steps):
+    hpctrain.predict("config.ini", name, f"--rollout={steps}")
+    with netCDF4.Dataset(hpctrain.folder / "predicted.h5") as file:
+        return (np.datetime64("1970-01-01T00") + (file["time"][...].data // 3600).astype(int)).astype(str).tolist()
+
+
+def test_valid_times_and_gaps_go_by_the_step_of_training(hpctrain, tmp_path):
+    write_hours(tmp_path / "d.nc", range(0, 60, 6))
+    hpctrain.train(write_plain(tmp_path))
+    write_hours(tmp_path / "one.nc", [0])
+    assert valid_times(hpctrain, "one.nc", 2) == [["2000-01-01T06", "2000-01-01T12"]]
+    write_hours(tmp_path / "daily.nc", [0, 24])
+    assert valid_times(hpctrain, "daily.nc", 2) == [
+        ["2000-01-01T06", "2000-01-01T12"],
+        ["2000-01-02T06", "2000-01-02T12"],
+    ]
+    write_hours(tmp_path / "hourly.nc", range(9))
+    for name in ("hourly.nc", "daily.nc"):
+        hpctrain.run("evaluate", "config.ini", f"--set=data.validation={name}").refused(65, "time step", "6h")
+
+
+@pytest.mark.parametrize(("months", "count"), [(1, 5), (1, 36), (12, 5)])
+def test_monthly_and_yearly_valid_times_follow_the_calendar(hpctrain, tmp_path, months, count):
+    dates = (np.datetime64("2024-01") + months * np.arange(-count, 5)).astype("datetime64[h]")
+    write_hours(tmp_path / "d.nc", dates[:count].astype(int), since="1970-01-01")
+    hpctrain.train(write_plain(tmp_path))
+    assert valid_times(hpctrain, "d.nc", 5)[-1] == dates[count:].astype(str).tolist()
+
+
+def test_other_levels_are_refused_and_other_units_are_named(hpctrain, tmp_path):
+    write_hours(tmp_path / "d.nc", range(9))
+    hpctrain.train(write_plain(tmp_path))
+    write_hours(tmp_path / "levels.nc", range(3), levels=(250, 1000))
+    write_hours(tmp_path / "celsius.nc", range(3), units="degC")
+    hpctrain.run("predict", "config.ini", "--input=levels.nc", "--output=p.nc").refused(
+        65, "its level has other values"
+    )
+    assert "in degC" in hpctrain.run("predict", "config.ini", "--input=celsius.nc", "--output=p.nc").succeeded().stderr
+
+
+@pytest.mark.parametrize("layout", ["unordered", "overlapping", "ensemble"])
+def test_the_latest_times_are_held_out_wherever_they_are(hpctrain, tmp_path, layout):
+    files = {"unordered": [range(10, 20), range(10)], "overlapping": [range(10), range(20)], "ensemble": [range(20)]}
+    for number, hours in enumerate(files[layout]):
+        write_hours(tmp_path / f"d{number}.nc", hours, members=2 if layout == "ensemble" else None)
+        with netCDF4.Dataset(tmp_path / f"d{number}.nc", "a") as file:
+            file["z"][...] = np.array(hours)[:, None, None, None] ** 2 * np.ones(file["z"].shape)
+    split = {"validation_split": "tail", "input_axes": "NTCHW", "target_axes": "NTCHW"} if layout == "ensemble" else {}
+    hpctrain.train(write_plain(tmp_path, validation_fraction=0.05, **split), "optimizer.lr=0")
+    (record,) = read_metrics(tmp_path / "out", "validation")
+    assert record["baseline"]["rmse"] == pytest.approx(19**2 - 18**2)
+
+
+def test_a_cosine_takes_only_latitudes(hpctrain, tmp_path):
+    config = write_forecast(tmp_path)
+    with netCDF4.Dataset(tmp_path / "d-1.nc", "a") as first, netCDF4.Dataset(tmp_path / "d-2.nc", "a") as second:
+        first["lat"][...] = second["lat"][...] = 60 * np.arange(6)
+    hpctrain.run(config).refused(65, "beyond 90 degrees")

@@ -1,5 +1,6 @@
 #include "io/data/conventions/time_units.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <optional>
@@ -58,6 +59,24 @@ TimeUnits parse_time_units(const std::string& units, const std::string& calendar
   const auto number = [&](size_t part) { return parts[part].matched ? std::stod(parts[part]) : 0; };
   return {name == "proleptic_gregorian" ? "standard" : name, *step,
           *days * day_length + 1000 * (3600 * number(5) + 60 * number(6) + number(7))};
+}
+
+bool is_dated(const std::string& clock) { return clock == "standard" || clock == "noleap" || clock == "360_day"; }
+
+int64_t add_months(const std::string& clock, int64_t time, int64_t months) {
+  // Months count from the year 0, and std::chrono's years end at 32767.
+  const auto start_of = [&](int64_t month) {
+    const auto within = static_cast<int>(std::clamp<int64_t>(month, 0, 12 * 30'000));
+    const double days =
+        days_since_1970(clock == "standard" ? "proleptic_gregorian" : clock, within / 12, within % 12 + 1, 1).value();
+    return static_cast<int64_t>(days * day_length);
+  };
+  int64_t month = 0;
+  for (int64_t leap = 1 << 18; leap > 0; leap /= 2) month += start_of(month + leap) <= time ? leap : 0;
+  const auto day = static_cast<int64_t>(day_length);
+  const int64_t from_start = start_of(month + months) + time - start_of(month);
+  const int64_t last_day = start_of(month + months + 1) - day + (time - start_of(month)) % day;
+  return time >= start_of(month + 1) - day ? last_day : std::min(from_start, last_day);
 }
 
 }  // namespace hpctrain::data

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace hpctrain::data {
@@ -14,5 +15,11 @@ struct TimeUnits {
 /// Times become milliseconds since 1970 where the units and the calendar are understood. Other units of the form "...
 /// since ..." are a clock of their own.
 TimeUnits parse_time_units(const std::string& units, const std::string& calendar);
+
+/// Whether the clock's times are milliseconds since 1970.
+bool is_dated(const std::string& clock);
+
+/// The same day and hour so many months on. A month's last day stays its last.
+int64_t add_months(const std::string& clock, int64_t time, int64_t months);
 
 }  // namespace hpctrain::data

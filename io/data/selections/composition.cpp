@@ -119,8 +119,12 @@ class BoxCopier {
     unpack_rows(source_.numbers, {0, 0, 1, std::move(box)}, type_, std::numeric_limits<double>::quiet_NaN(),
                 numbers.data());
     auto* degrees = reinterpret_cast<double*>(numbers.data());
-    for (int64_t at = 0; takes_cosine_ && at < count; ++at)
+    for (int64_t at = 0; takes_cosine_ && at < count; ++at) {
+      if (std::abs(degrees[at]) > 90.001)
+        throw data_fault(array_, "cos() takes latitudes, but it holds a value beyond 90 degrees",
+                         "Name the latitude in data.weight.");
       degrees[at] = std::cos(degrees[at] * std::numbers::pi / 180);
+    }
     return numbers.data();
   }
 

@@ -101,9 +101,9 @@ std::optional<Coordinate> sample_times(const Sources& sources, const std::vector
   for (const WindowRun& run : series.runs()) {
     for (int64_t row = 0; row < run.rows(); ++row) {
       for (const int64_t delay : delays) {
-        const int64_t time =
-            series.time_at(series.chains()[run.chain], run.first_anchor + row % run.anchors + delay).value_or(0);
-        times.values.push_back(static_cast<double>(time) / encoding.ticks);
+        const auto time = series.time_after(series.chains()[run.chain], run.first_anchor + row % run.anchors, delay);
+        if (!time) return std::nullopt;
+        times.values.push_back(static_cast<double>(*time) / encoding.ticks);
       }
     }
   }

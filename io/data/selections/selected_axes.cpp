@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/log.hpp"
 #include "io/data/axes.hpp"
 #include "io/data/conventions/coordinate_order.hpp"
 #include "io/data/conventions/dimension_roles.hpp"
@@ -175,13 +176,28 @@ class PartResolver {
   std::map<char, char> directed_;
 };
 
-config::SelectionAxes record_of(const StoredArray& view, const std::string& letters) {
-  config::SelectionAxes record{letters};
+config::SelectionAxes record_of(const StoredArray& view, const std::string& letters, const std::string& units) {
+  config::SelectionAxes record{.letters = letters, .units = units};
   for (const Dimension& dimension : view.dimensions) {
     record.dimensions.push_back(dimension.name);
     record.coordinates.push_back(dimension.coordinate);
   }
   return record;
+}
+
+/// Other levels would be taken for those that the model knows, and its predictions be labelled so.
+void check_channels(const StoredArray& view, const std::string& letters, const config::SelectionAxes& known) {
+  for (size_t axis = 0; axis < letters.size(); ++axis) {
+    const Dimension& ours = view.dimensions[axis];
+    const size_t place = std::ranges::find(known.dimensions, ours.name) - known.dimensions.begin();
+    if (letters[axis] != 'C' || ours.name.empty() || place >= known.coordinates.size()) continue;
+    const uint64_t own = ours.coordinate.sorted, trained = known.coordinates[place].sorted;
+    if (own == trained || own == 0 || trained == 0) continue;
+    throw data_fault(view, fmt::format("its {} has other values than in the training files", ours.name),
+                     fmt::format("Select the same by value in all files, as in z[{}=[500, 850]]. If they are meant to "
+                                 "differ, state the axes.",
+                                 ours.name));
+  }
 }
 
 /// A grid that is stored in another order than the first one was would be trained on upside down.
@@ -225,12 +241,21 @@ std::vector<LetteredAxes> AxesResolver::resolve(const FilePart& part) {
     const auto found = known_.find(field.key);
     const config::SelectionAxes* known = found == known_.end() ? nullptr : &found->second[item - field.first];
     resolver.resolve(item, known);
-    if (known) check_order_of_coordinates(resolver.views[item], resolver.letters[item], *known);
+    if (!known) continue;
+    check_order_of_coordinates(resolver.views[item], resolver.letters[item], *known);
+    if (!list_.selections[item].axes) check_channels(resolver.views[item], resolver.letters[item], *known);
+    // Units have too many spellings for a difference to be refused.
+    const std::string& units = part.selected[item].units;
+    if (units.empty() || known->units.empty() || units == known->units || std::exchange(has_warned_, true)) continue;
+    log::warning(fmt::format("{} is in {}, but in the training files it is in {}", place_of(part.array_of(item)), units,
+                             known->units),
+                 "Values are not converted. Unless those are the same units, convert the file.");
   }
   if (!std::exchange(has_first_, true)) {
     known_.clear();
     for (size_t item = 0; item < order.size(); ++item)
-      known_[list_.field_of(item).key].push_back(record_of(resolver.views[item], resolver.letters[item]));
+      known_[list_.field_of(item).key].push_back(
+          record_of(resolver.views[item], resolver.letters[item], part.selected[item].units));
   }
 
   const bool is_one_time = has_windows_ && !find_axis(resolver.letters[resolver.reference], 'T');

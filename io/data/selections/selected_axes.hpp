@@ -43,7 +43,7 @@ class AxesResolver {
   const FieldList& list_;
   bool has_windows_;
   std::map<std::string, std::vector<config::SelectionAxes>> known_;
-  bool has_first_ = false;
+  bool has_first_ = false, has_warned_ = false;
 };
 
 }  // namespace hpctrain::data

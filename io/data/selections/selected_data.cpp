@@ -33,6 +33,24 @@ std::vector<SourceFile> files_of_run(const Sources& sources, const WindowRun& ru
   return files;
 }
 
+/// A window counts steps, so with another step it would span another time than the model knows.
+void check_time_step(const Series& series, const std::string& source) {
+  if (series.window().span() == 0 || !series.is_dated()) return;
+  const int64_t usual = series.usual_step(), median = series.median_step();
+  const auto text = [](int64_t step) { return format_duration(step / 1000.0); };
+  if (median > 0 && (3 * median < 2 * usual || (2 * median > 3 * usual && series.runs().empty()))) {
+    throw Error(
+        ExitCode::bad_data,
+        fmt::format("{}: its time step is {}, but that of the training data is {}", source, text(median), text(usual)),
+        "Use files of that step. An index such as t2m[::6] takes every sixth time.");
+  }
+  if (const int64_t shortest = series.shortest_step(); 3 * shortest < 2 * usual) {
+    log::warning(
+        fmt::format("{}: its usual time step is {}, but some are only {}", source, text(usual), text(shortest)),
+        "Windows there span less time. Leave out the files that have another step.");
+  }
+}
+
 void check_windows(const Sources& sources, const std::string& source) {
   const Series& series = *sources.series;
   const int64_t needed = series.window().span() + 1;
@@ -107,7 +125,10 @@ SelectedData::SelectedData(const config::DataSettings& settings, Split split, bo
   });
   const int64_t steps_ahead = with_targets ? forecast.rollout : reads_ahead ? forecast.rollout - 1 : 0;
   sources.series.emplace(std::move(steps),
-                         Window{(forecast.history - 1) * forecast.stride(), steps_ahead * forecast.lead});
+                         Window{(forecast.history - 1) * forecast.stride(), steps_ahead * forecast.lead},
+                         settings.trained_axes.time_step);
+  if (forecast.has_windows() && sources.series->is_dated()) axes_.time_step = sources.series->usual_step();
+  check_time_step(*sources.series, source_name(split, options));
   check_windows(sources, source_name(split, options));
   blocks_ = plan_blocks(sources, bytes_of_sample(sources, forecast), options.threads, settings.has_patches());
   input_ = compose_input(list.fields.front(), 0, &input_channels_);

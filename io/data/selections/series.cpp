@@ -1,6 +1,10 @@
 #include "io/data/selections/series.hpp"
 
 #include <algorithm>
+#include <cmath>
+
+#include "core/shape.hpp"
+#include "io/data/conventions/time_units.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -11,7 +15,7 @@ bool can_continue(const PartSteps& earlier, const PartSteps& part) {
 }
 
 /// Of an even number it is the lower middle one, so that one gap beside one step is still a gap.
-int64_t median_step(const std::vector<PartSteps>& parts) {
+int64_t median_step_of(const std::vector<PartSteps>& parts) {
   std::vector<int64_t> steps;
   for (size_t number = 0; number < parts.size(); ++number) {
     const std::vector<int64_t>& times = parts[number].times;
@@ -32,8 +36,11 @@ const Chain::Link& Chain::link_at(int64_t step) const {
   return *(std::ranges::upper_bound(links, step, {}, &Link::start) - 1);
 }
 
-Series::Series(std::vector<PartSteps> parts, Window window)
-    : parts_(std::move(parts)), window_(window), usual_step_(median_step(parts_)) {
+Series::Series(std::vector<PartSteps> parts, Window window, int64_t trained_step)
+    : parts_(std::move(parts)),
+      window_(window),
+      median_step_(median_step_of(parts_)),
+      usual_step_(trained_step > 0 && is_dated() ? trained_step : median_step_) {
   join_parts();
   list_runs();
 }
@@ -77,19 +84,47 @@ int64_t Series::short_series() const {
   return count;
 }
 
+bool Series::is_dated() const {
+  return std::ranges::all_of(parts_,
+                             [](const PartSteps& part) { return !part.times.empty() && data::is_dated(part.clock); });
+}
+
+int64_t Series::shortest_step() const {
+  int64_t shortest = usual_step_;
+  for (const Chain& chain : chains_) {
+    for (int64_t step = 1; step < chain.steps(); ++step)
+      shortest = std::min(shortest, time_at(chain, step).value_or(0) - time_at(chain, step - 1).value_or(0));
+  }
+  return shortest;
+}
+
 std::optional<int64_t> Series::time_at(const Chain& chain, int64_t step) const {
-  constexpr int64_t months = 12, day = 86'400'000;
-  if (parts_[chain.links.front().part].times.empty()) return std::nullopt;
-  const auto stored = [&](int64_t at) {
-    const Chain::Link& link = chain.link_at(at);
-    return parts_[link.part].times[link.first + at - link.start];
+  const Chain::Link& link = chain.link_at(step);
+  const std::vector<int64_t>& times = parts_[link.part].times;
+  return times.empty() ? std::nullopt : std::optional(times[link.first + step - link.start]);
+}
+
+std::optional<int64_t> Series::time_after(const Chain& chain, int64_t step, int64_t delay) const {
+  const std::optional<int64_t> start = time_at(chain, step);
+  if (!start || delay == 0) return start;
+  if (usual_step_ == 0) return std::nullopt;
+  // A chain of single steps may have gaps, so a stored time serves only if it is where it should be.
+  const auto stored_at = [&](int64_t place) -> std::optional<int64_t> {
+    if (place < 0 || place >= chain.steps()) return std::nullopt;
+    const int64_t time = time_at(chain, place).value(), expected = (place - step) * usual_step_;
+    return std::abs(time - *start - expected) <= usual_step_ / 2 + std::abs(expected) / 30 ? std::optional(time)
+                                                                                           : std::nullopt;
   };
-  const int64_t last = chain.steps() - 1;
-  if (step <= last) return stored(step);
-  if (last < months || usual_step_ < 28 * day || usual_step_ > 31 * day)
-    return stored(last) + (step - last) * usual_step_;
-  const int64_t years = (step - last + months - 1) / months;
-  return stored(step - years * months) + years * (stored(last) - stored(last - months));
+  if (const std::optional<int64_t> stored = stored_at(step + delay)) return stored;
+  constexpr double month_length = 30.4 * 86'400'000;
+  const int64_t months = std::llround(usual_step_ / month_length);
+  const std::string& clock = parts_[chain.link_at(step).part].clock;
+  if (!data::is_dated(clock) || months == 0 || 12 % months != 0 || std::abs(usual_step_ / month_length - months) > 0.09)
+    return *start + delay * usual_step_;
+  // Monthly means are often stamped in the middle of their months, which the year before shows best.
+  const int64_t years = ceil_div(delay * months, 12);
+  const std::optional<int64_t> earlier = stored_at(step + delay - years * 12 / months);
+  return earlier ? add_months(clock, *earlier, 12 * years) : add_months(clock, *start, delay * months);
 }
 
 }  // namespace hpctrain::data

@@ -18,7 +18,7 @@ struct PartSteps {
   int64_t steps = 1;           ///< the length of T
   std::string clock;           ///< as in Dimension
   std::vector<int64_t> times;  ///< one for each step, or none
-  bool may_join = true;        ///< whether its samples have the shape of the previous part's
+  bool may_join = true;        ///< whether its samples have the shape and the grid of the previous part's
 };
 
 /// Steps that follow each other without a gap, perhaps through several parts. Each index of N is a series of them.
@@ -54,7 +54,8 @@ struct WindowRun {
 
 class Series {
  public:
-  Series(std::vector<PartSteps> parts, Window window);
+  /// `trained_step` is as in DataAxes. It takes the place of the median, which a file of few times cannot give.
+  Series(std::vector<PartSteps> parts, Window window, int64_t trained_step);
 
   const std::vector<PartSteps>& parts() const { return parts_; }
   const std::vector<Chain>& chains() const { return chains_; }
@@ -63,8 +64,17 @@ class Series {
   /// How many series have no window.
   int64_t short_series() const;
 
-  /// The time of a step, if the chain has times. Past its end they go on as they did a year, or else a step, before.
+  bool is_dated() const;
+  /// The parts' own median, and the step that gaps and valid times go by. Each is 0 if it is not known.
+  int64_t median_step() const { return median_step_; }
+  int64_t usual_step() const { return usual_step_; }
+  /// The shortest step within a chain.
+  int64_t shortest_step() const;
+
+  /// The time of a step, if the chain has times.
   std::optional<int64_t> time_at(const Chain& chain, int64_t step) const;
+  /// The time that lies `delay` usual steps after it, whether or not the chain has that.
+  std::optional<int64_t> time_after(const Chain& chain, int64_t step, int64_t delay) const;
 
  private:
   void join_parts();
@@ -72,13 +82,13 @@ class Series {
 
   std::vector<PartSteps> parts_;
   Window window_;
-  int64_t usual_step_ = 0;  ///< the median
+  int64_t median_step_, usual_step_;
   std::vector<Chain> chains_;
   std::vector<WindowRun> runs_;
 };
 
-/// Holds out whole series if there are several, and else the last windows with all that share a step with them left
-/// out. Throws ExitCode::bad_config if that leaves a split empty.
+/// Holds out whole series if they are runs of one experiment, and else the latest windows, with all that share a time
+/// with them left out. Throws ExitCode::bad_config if that leaves a split empty.
 RowSelection split_series(const Series& series, double fraction, std::optional<config::ValidationSplit> where,
                           bool selects_held);
 

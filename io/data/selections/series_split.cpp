@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "core/error.hpp"
+#include "core/log.hpp"
 #include "core/text.hpp"
 #include "io/data/selections/series.hpp"
 
@@ -23,14 +23,19 @@ void append_rows(IndexRanges& ranges, int64_t first, int64_t count) {
   ranges.back().end += count;
 }
 
-/// Series that begin at one time are runs of a simulation, and not parts of one history.
+/// Series that all begin at one time are runs of a simulation or members of an ensemble, and not parts of one history.
+/// Without dates, two that begin together are enough to tell.
 bool is_one_history(const Series& series) {
   const std::vector<Chain>& chains = series.chains();
   std::set<int64_t> starts;
-  return std::ranges::all_of(chains, [&](const Chain& chain) {
+  for (const Chain& chain : chains) {
     const std::optional<int64_t> start = series.time_at(chain, 0);
-    return chain.series == 1 && (chains.size() == 1 || (start && starts.insert(*start).second));
-  });
+    if (chain.series > 1 || (!start && chains.size() > 1)) return false;
+    starts.insert(start.value_or(0));
+  }
+  const auto has_length_of_first = [&](const Chain& chain) { return chain.steps() == chains.front().steps(); };
+  return starts.size() == chains.size() ||
+         (series.is_dated() && (starts.size() > 1 || !std::ranges::all_of(chains, has_length_of_first)));
 }
 
 Error leaves_none(double fraction, const std::string& all, bool for_validation) {
@@ -58,31 +63,25 @@ Division divide_by_series(const Series& series, double fraction, ValidationSplit
   return division;
 }
 
-Division divide_in_time(const Series& series, int64_t rows, int64_t held) {
-  // The times that a window or several cover. Without a coordinate there is one chain, whose steps serve.
-  struct Period {
-    int64_t first = INT64_MAX, last = INT64_MIN;
-  };
+/// The files may be in any order, and may overlap. Without a coordinate there is one chain, whose steps serve as times.
+Division divide_in_time(const Series& series, int64_t held) {
   const auto for_each_window = [&](auto visit) {
     int64_t row = 0;
     for (const WindowRun& run : series.runs()) {
       const auto time = [&](int64_t step) { return series.time_at(series.chains()[run.chain], step).value_or(step); };
-      for (int64_t anchor = run.first_anchor; anchor < run.first_anchor + run.anchors; ++anchor)
-        visit(row++, run.chain, Period{time(anchor - series.window().before), time(anchor + series.window().after)});
+      for (int64_t index = 0; index < run.rows(); ++index) {
+        const int64_t anchor = run.first_anchor + index % run.anchors;
+        visit(row++, time(anchor - series.window().before), time(anchor + series.window().after));
+      }
     }
   };
-  std::map<size_t, Period> held_periods;
-  for_each_window([&](int64_t row, size_t chain, Period period) {
-    if (row < rows - held) return;
-    Period& whole = held_periods[chain];
-    whole = {std::min(whole.first, period.first), std::max(whole.last, period.last)};
-  });
-  Division division{{}, {{rows - held, rows}}};
-  for_each_window([&](int64_t row, size_t /*chain*/, Period period) {
-    const auto meets = [&](const auto& other) {
-      return period.first <= other.second.last && other.second.first <= period.last;
-    };
-    if (row < rows - held && std::ranges::none_of(held_periods, meets)) append_rows(division.trained, row, 1);
+  std::vector<int64_t> starts;
+  for_each_window([&](int64_t /*row*/, int64_t first, int64_t /*last*/) { starts.push_back(first); });
+  const auto cut = starts.end() - held;
+  std::ranges::nth_element(starts, cut);
+  Division division;
+  for_each_window([&](int64_t row, int64_t first, int64_t last) {
+    if (first >= *cut || last < *cut) append_rows(first >= *cut ? division.held : division.trained, row, 1);
   });
   return division;
 }
@@ -93,7 +92,13 @@ RowSelection split_series(const Series& series, double fraction, std::optional<V
                           bool selects_held) {
   int64_t rows = 0;
   for (const WindowRun& run : series.runs()) rows += run.rows();
-  if (!is_one_history(series)) {
+  if (!is_one_history(series) && !(where == ValidationSplit::tail && series.is_dated())) {
+    if (!where && series.is_dated() && selects_held) {
+      log::warning(
+          "data.validation_fraction holds out whole series, whose dates are also trained on",
+          "That suits independent runs, so set data.validation_split = spread for those. For the members of an "
+          "ensemble, set it to tail, and the latest times of all are held out.");
+    }
     const Division division = divide_by_series(series, fraction, where.value_or(ValidationSplit::spread));
     return {rows, division.trained, division.held, selects_held, where.value_or(ValidationSplit::spread)};
   }
@@ -105,7 +110,7 @@ RowSelection split_series(const Series& series, double fraction, std::optional<V
                 "data.validation_split = spread would hold out windows that share their time steps with training ones",
                 "Take it out, and the tail of the series is held out.");
   }
-  const Division division = divide_in_time(series, rows, held);
+  const Division division = divide_in_time(series, held);
   if (division.trained.empty()) throw leaves_none(fraction, counted(rows, "sample"), false);
   return {rows, division.trained, division.held, selects_held, ValidationSplit::tail};
 }

@@ -98,13 +98,15 @@ struct PartView {
   std::vector<LetteredAxes> axes;
 };
 
-/// Returns whether all the sizes are the same. With patches, those of the grids need not be.
+/// Returns whether the grids are the same. With patches, not even their sizes need be.
 bool check_like(const PartView& view, const Sources& sources, size_t earlier, bool has_patches) {
   bool is_alike = true;
   for (size_t item = 0; item < view.axes.size(); ++item) {
     const LetteredAxes &ours = view.axes[item], &theirs = sources.at(earlier, item).axes;
     for (const char letter : std::string_view("CDHWT")) {
       const bool has_both = letter == 'C' || ours.has(letter) == theirs.has(letter);
+      if (find_axis("DHW", letter) && ours.has(letter) && has_both)
+        is_alike = is_alike && ours.axis(letter)->dimension.coordinate == theirs.axis(letter)->dimension.coordinate;
       if (has_both && (letter == 'T' || ours.size(letter) == theirs.size(letter))) continue;
       is_alike = false;
       if (has_both && has_patches && letter != 'C') continue;

@@ -251,7 +251,8 @@ bool Choice::knows_axes() const {
 
 std::optional<Choice> choose_data(const std::vector<FileSet>& sets) {
   const std::vector<Candidate> candidates = all_candidates(sets);
-  Choice choice{.only_held_out = !has_training_data(sets)};
+  const auto is_held = [](const Candidate& one) { return is_held_out(*one.set, one.dataset->path); };
+  Choice choice{.only_held_out = !has_training_data(sets) && std::ranges::any_of(candidates, is_held)};
   const std::optional<Candidate> input = choose_input(candidates, choice);
   if (!input) return std::nullopt;
 

@@ -35,7 +35,8 @@ void survey_into(SetDataset& dataset, const data::SurveyedFile& file) {
     }
     dataset.arrays.push_back(std::move(array));
   } catch (const Error& fault) {
-    if (dataset.problem.empty()) dataset.problem = fault.what();
+    if (!dataset.problem.empty()) return;
+    dataset.problem = fault.advice().empty() ? fault.what() : fmt::format("{}. {}", fault.what(), fault.advice());
   }
 }
 

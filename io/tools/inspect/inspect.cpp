@@ -115,7 +115,8 @@ void inspect(const InspectOptions& options) {
   if (proposal) return print_configuration(*proposal);
   if (choice) return print_section(*choice);
   print_part(
-      "No dataset here can be trained on: inputs are numbers with 1 to 5 axes, and are not coordinates, targets or "
+      "No dataset here can be trained on as it is: inputs are numbers with 1 to 5 axes, and are not coordinates, "
+      "targets or "
       "held out.\n");
 }
 

@@ -90,7 +90,7 @@ std::string member_lines(const Member& member, const FileSet& set, const std::op
   const SetDataset* dataset = set.find(member.path);
   if (dataset == nullptr || !facts.other_use.empty()) return text;
   if (dataset->is_coordinate) text += detail_line("a coordinate");
-  if (!dataset->problem.empty()) text += detail_line("cannot be trained on: " + dataset->problem);
+  if (!dataset->problem.empty()) text += detail_line("cannot be trained on as it is: " + dataset->problem);
   return dataset->statistics ? text + value_lines(*dataset, set.files.size(), holds_labels(*dataset, choice)) : text;
 }
 

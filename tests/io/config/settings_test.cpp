@@ -90,7 +90,7 @@ TEST_F(ConfigTest, EachKeyReachesItsField) {
   EXPECT_THAT(first_fields(settings.data),
               FieldsAre(ElementsAre("/a*", "/b"), ElementsAre("/c"), "In/X", "Y", "NHWC", "N", ElementsAre(2, 0),
                         FieldsAre(0.25, InputFunction::log1p, ElementsAre(0.5, -1), ElementsAre(2, 3)), Shuffle::none));
-  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), _, _, _, _));
+  EXPECT_THAT(settings.model, FieldsAre("convnet", 7, "/w", IsEmpty(), unset, unset, _, _, _, _));
   EXPECT_THAT(settings.train, FieldsAre(3, 64, true, 16, 100000, 6, "accuracy", FieldsAre(_, 0.2, _, _, _, _, _),
                                         Precision::tf32, UINT64_MAX, false, false, true));
   EXPECT_THAT(settings.optimizer, FieldsAre(OptimizerKind::sgd, 0.8, true, 0.5, 0.6, 1e-3, 5e-4, 2, 0.99));
@@ -109,8 +109,8 @@ TEST_F(ConfigTest, KeysOfModelsAndLossesReachTheirFields) {
       "freeze=down[01] up.0, mid\n[train]\nclass_weights=0.2,1,3,1\nignore_index=-100\nbest_metric=iou\n"
       "[optimizer]\nname=lamb\nno_decay=vectors, fc\n");
   EXPECT_THAT(settings.model,
-              FieldsAre("unet", _, _, _, FieldsAre(8, 2, NormKind::none, std::nullopt), ElementsAre("Head.*"),
-                        ElementsAre("down[01]", "up.0", "mid"), ElementsAre("vectors", "fc")));
+              FieldsAre("unet", _, _, _, _, _, FieldsAre(8, 2, NormKind::none, std::nullopt, _, _, _),
+                        ElementsAre("Head.*"), ElementsAre("down[01]", "up.0", "mid"), ElementsAre("vectors", "fc")));
   EXPECT_THAT(settings.train.loss, FieldsAre(_, _, ElementsAre(0.2, 1, 3, 1), -100, IsEmpty(), _, _));
   EXPECT_EQ(settings.optimizer.kind, OptimizerKind::lamb);
   EXPECT_EQ(with({"model.name=resnet34", "model.stem=7x7"}).model.options.stem, Stem::large);

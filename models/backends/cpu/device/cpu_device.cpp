@@ -40,7 +40,7 @@ std::string processor_name() {
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, int ranks_on_host)
-      : threads_(threads), memory_budget_(available_host_memory("/") / ranks_on_host) {
+      : threads_(threads), memory_budget_(std::min(available_host_memory("/") / ranks_on_host, free_address_space())) {
     // oneDNN divides its work among the threads when a primitive is made, and counts on getting them all.
     omp_set_dynamic(0);
     omp_set_num_threads(threads);

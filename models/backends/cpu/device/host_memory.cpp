@@ -12,6 +12,7 @@
 #include <string>
 
 #include "core/error.hpp"
+#include "core/resource_limits.hpp"
 #include "core/text.hpp"
 
 namespace hpctrain::models::cpu {
@@ -76,6 +77,11 @@ size_t available_host_memory(const std::filesystem::path& root) {
   const std::optional<size_t> kibibytes = read_number(root / "proc/meminfo", "MemAvailable:");
   const size_t host = kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   return std::min(host, room_in_cgroups(root));
+}
+
+size_t free_address_space() {
+  const size_t limit = soft_limit(RLIMIT_AS).value_or(no_limit);
+  return limit - std::min(limit, read_number("/proc/self/status", "VmSize:").value_or(0) * 1024);
 }
 
 Memory allocate_pages(size_t bytes) {
