@@ -11,7 +11,6 @@
 #include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <system_error>
 
 #include "core/error.hpp"
@@ -51,15 +50,19 @@ class WeightsFile {
     if (fault) refuse("cannot be read: " + fault.message(), "Give the path of a safetensors file.");
   }
 
-  std::vector<NamedTensor> read_all(std::set<std::string> skipped) {
-    skipped.insert({"num_batches_tracked", "n_averaged"});
+  std::vector<NamedTensor> read_all(const std::vector<RawTensor>& fixed) {
+    std::map<std::string, const RawTensor*> by_name;
+    for (const RawTensor& tensor : fixed) by_name[tensor.name] = &tensor;
     std::vector<NamedTensor> tensors;
     for (const StoredTensor& stored : read_index()) {
-      bool is_skipped = skipped.contains(stored.name);
-      for (size_t dot = stored.name.find('.'); !is_skipped && dot < longest_prefix;
+      const std::string last_word = stored.name.substr(stored.name.rfind('.') + 1);
+      if (last_word == "num_batches_tracked" || last_word == "n_averaged") continue;
+      auto known = by_name.find(stored.name);
+      for (size_t dot = stored.name.find('.'); known == by_name.end() && dot < longest_prefix;
            dot = stored.name.find('.', dot + 1))
-        is_skipped = skipped.contains(stored.name.substr(dot + 1));
-      if (!is_skipped) tensors.push_back({stored.name, stored.shape, read_values(stored)});
+        known = by_name.find(stored.name.substr(dot + 1));
+      if (known == by_name.end()) tensors.push_back({stored.name, stored.shape, read_values(stored)});
+      if (known != by_name.end()) check_same(stored, *known->second);
     }
     return tensors;
   }
@@ -184,6 +187,14 @@ class WeightsFile {
     return values;
   }
 
+  void check_same(const StoredTensor& stored, const RawTensor& fixed) {
+    if (stored.type != fixed.type || stored.shape != fixed.shape) return;
+    if (std::ranges::equal(read<char>(data_start_ + stored.begin, stored.end - stored.begin), fixed.bytes)) return;
+    refuse(fmt::format("holds other values in the buffer {} than model.file does, where they are part of the graph",
+                       stored.name),
+           "Load these weights into the module in PyTorch, and export that.");
+  }
+
   std::vector<float> read_values(const StoredTensor& stored) {
     if (stored.type == "F32") return read_as<float>(stored);
     if (stored.type == "F16") return read_as<Float16>(stored);
@@ -235,8 +246,8 @@ std::string header_for(const std::filesystem::path& file, const std::vector<Name
 
 }  // namespace
 
-std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file, const std::vector<std::string>& skipped) {
-  return WeightsFile(file).read_all({skipped.begin(), skipped.end()});
+std::vector<NamedTensor> read_safetensors(const std::filesystem::path& file, const std::vector<RawTensor>& fixed) {
+  return WeightsFile(file).read_all(fixed);
 }
 
 Metadata read_safetensors_metadata(const std::filesystem::path& file) { return WeightsFile(file).read_metadata(); }

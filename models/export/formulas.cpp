@@ -68,7 +68,7 @@ constexpr Written written_formulas[] = {
     {ops::HardSwish::name, [](const Use& use) { return use.times_x(hard_sigmoid(use)); }},
     {ops::Keep::name,
      [](const Use& use) {
-       return use.x_where(use.add("Equal", {use.other, use.add.number(0)}), false);
+       return use.add("Mul", {use.x_where(use.add("Equal", {use.other, use.add.number(0)}), false), use.other});
      }},
     {ops::LeakyRelu::name,
      [](const Use& use) {
@@ -83,6 +83,7 @@ constexpr Written written_formulas[] = {
     {ops::Maximum::name, [](const Use& use) { return use.binary("Max"); }},
     {ops::Minimum::name, [](const Use& use) { return use.binary("Min"); }},
     {ops::Mul::name, [](const Use& use) { return use.binary("Mul"); }},
+    {ops::Pow::name, [](const Use& use) { return use.binary("Pow"); }},
     {ops::Prelu::name, [](const Use& use) { return use.binary("PRelu"); }},
     {ops::Relu::name, [](const Use& use) { return use.unary("Relu"); }},
     {ops::Relu6::name,

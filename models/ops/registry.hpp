@@ -54,7 +54,7 @@ namespace ops {
 /// The elementwise ops. Both back ends compile them all, and each one that has `define` is also a kind of layer.
 using Formulas = std::tuple<Relu, LeakyRelu, Prelu, Elu, Gelu, Silu, Tanh, Sigmoid, Scale, Add, Mul, Rsqrt, Log1p,
                             Masked, Copy, Zero, Detach, Sub, Div, Abs, Sqrt, Floor, Greater, Equal, Keep, Maximum,
-                            Minimum, Relu6, HardSigmoid, HardSwish, GeluTanh, Exp, Log, Softplus, Erf, Sin, Cos>;
+                            Minimum, Relu6, HardSigmoid, HardSwish, GeluTanh, Exp, Log, Pow, Softplus, Erf, Sin, Cos>;
 
 /// A formula that was copied from another must not keep its name or its `fused_as`, and run as that one.
 template <typename... Kind>

@@ -20,6 +20,21 @@ void refuse_idle_patterns(const char* key, const Patterns& patterns, const std::
   }
 }
 
+/// A tied tensor goes by any of its names.
+bool is_named(const TensorSpec& spec, const Patterns& patterns) {
+  const auto matches = [&](const std::string& name) { return is_covered(name, patterns); };
+  return matches(spec.name) || std::ranges::any_of(spec.aliases, matches);
+}
+
+std::vector<std::string> names_of(const std::vector<TensorSpec>& specs) {
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : specs) {
+    names.push_back(spec.name);
+    names.insert(names.end(), spec.aliases.begin(), spec.aliases.end());
+  }
+  return names;
+}
+
 }  // namespace
 
 bool is_covered(const std::string& name, const Patterns& patterns) {
@@ -30,13 +45,13 @@ bool is_covered(const std::string& name, const Patterns& patterns) {
 
 void freeze_layers(Graph& graph, const Patterns& patterns) {
   // A module may hold parameters beside other modules, so those of an imported model go by their own names.
-  std::vector<std::string> owners;
-  for (const TensorSpec& spec : graph.tensors)
-    owners.push_back(graph.imported ? spec.name : graph.layers[spec.layer].name);
+  std::vector<std::string> owners = names_of(graph.tensors);
+  for (size_t index = 0; !graph.imported && index < owners.size(); ++index)
+    owners[index] = graph.layers[graph.tensors[index].layer].name;
   if (owners.empty()) return;
   refuse_idle_patterns("model.freeze", patterns, owners, "layer with weights");
-  for (size_t index = 0; index < owners.size(); ++index)
-    graph.tensors[index].frozen |= is_covered(owners[index], patterns);
+  for (TensorSpec& spec : graph.tensors)
+    spec.frozen |= graph.imported ? is_named(spec, patterns) : is_covered(graph.layers[spec.layer].name, patterns);
   for (auto spec = graph.tensors.begin(); spec != graph.tensors.end(); ++spec) {
     if (spec->adjoins_next) spec[0].frozen = spec[1].frozen = spec[0].frozen || spec[1].frozen;
   }
@@ -48,26 +63,23 @@ void freeze_layers(Graph& graph, const Patterns& patterns) {
 
 void exempt_from_decay(Graph& graph, Patterns patterns) {
   const bool all_vectors = std::erase(patterns, "vectors") > 0;
-  std::vector<std::string> names;
-  for (const TensorSpec& spec : graph.tensors) names.push_back(spec.name);
-  refuse_idle_patterns("optimizer.no_decay", patterns, names, "tensor of the model");
+  refuse_idle_patterns("optimizer.no_decay", patterns, names_of(graph.tensors), "tensor of the model");
   for (TensorSpec& spec : graph.tensors)
-    spec.decays = !(all_vectors && spec.shape.size() < 2) && !is_covered(spec.name, patterns);
+    spec.decays = !(all_vectors && spec.shape.size() < 2) && !is_named(spec, patterns);
 }
 
 std::vector<NamedTensor> pretrained_tensors(const std::vector<TensorSpec>& specs, std::vector<NamedTensor> given,
                                             const std::string& source, const Patterns& skipped,
                                             const FreshTensors& make_fresh) {
-  std::vector<std::string> names;
-  std::vector<TensorSpec> fresh;
-  for (const TensorSpec& spec : specs) {
-    names.push_back(spec.name);
-    if (is_covered(spec.name, skipped)) fresh.push_back(spec);
-  }
+  std::vector<std::string> names = names_of(specs);
+  std::vector<TensorSpec> fresh = specs;
+  std::erase_if(fresh, [&](const TensorSpec& spec) { return !is_named(spec, skipped); });
   for (const NamedTensor& tensor : given) names.push_back(tensor.name);
   refuse_idle_patterns("model.init_skip", skipped, names, "tensor of the model or of " + source);
 
-  std::erase_if(given, [&](const NamedTensor& tensor) { return is_covered(tensor.name, skipped); });
+  std::erase_if(given, [&](const NamedTensor& tensor) {
+    return is_covered(tensor.name, skipped) || std::ranges::count(fresh, tensor.name, &TensorSpec::name) > 0;
+  });
   for (NamedTensor& tensor : make_fresh(fresh)) given.push_back(std::move(tensor));
   return match_tensors(specs, std::move(given), source,
                        " To start some layers afresh, such as a head of another size, name them in model.init_skip.");

@@ -71,11 +71,22 @@ std::vector<NamedTensor> exported_tensors(const std::vector<models::TensorSpec>&
   return tensors;
 }
 
+/// Only the model's own code knows how its tensors start. So all that `init` leaves out start as they were exported.
+/// Without `init` the export is what is being left out, but only the tensors of PyTorch's own layers can be drawn anew.
+void restore_exported(std::vector<NamedTensor> exported, bool restores_all, std::vector<NamedTensor>& drawn) {
+  const std::set<std::string> drawable{"weight", "bias", "running_mean", "running_var"};
+  for (NamedTensor& tensor : drawn) {
+    const auto own = std::ranges::find(exported, tensor.name, &NamedTensor::name);
+    if (own != exported.end() && (restores_all || !drawable.contains(tensor.name.substr(tensor.name.rfind('.') + 1))))
+      tensor = std::move(*own);
+  }
+}
+
 }  // namespace
 
 Weights read_weights(const std::filesystem::path& file, const config::ModelSettings& model) {
-  Weights weights{file.string(), files::read_safetensors(file, model.file ? models::pt2::fixed_buffer_names(*model.file)
-                                                                          : std::vector<std::string>())};
+  Weights weights{file.string(), files::read_safetensors(file, model.file ? models::pt2::read_fixed_buffers(*model.file)
+                                                                          : std::vector<RawTensor>())};
   const files::Metadata metadata = files::read_safetensors_metadata(file);
   std::map<std::string_view, size_t> index_of;
   for (size_t index = 0; index < weights.tensors.size(); ++index) index_of.emplace(weights.tensors[index].name, index);
@@ -180,21 +191,16 @@ std::vector<NamedTensor> tensors_for(const std::vector<models::TensorSpec>& spec
 std::vector<NamedTensor> starting_tensors(const std::vector<models::TensorSpec>& specs,
                                           const config::Settings& settings, Weights init) {
   const config::ModelSettings& model = settings.model;
-  const auto drawn = [&](const std::vector<models::TensorSpec>& some) {
-    return models::initial_tensors(some, settings.train.seed);
-  };
-  if (!model.init && !model.file) return drawn(specs);
-  if (!model.init)
-    return models::pretrained_tensors(specs, exported_tensors(specs, *model.file), model.file->string(),
-                                      model.init_skip, drawn);
-  // What `init` leaves out of an imported model starts as its own code had it.
+  if (!model.init && !model.file) return models::initial_tensors(specs, settings.train.seed);
   const auto fresh = [&](const std::vector<models::TensorSpec>& some) {
-    if (!model.file || some.empty()) return drawn(some);
-    std::vector<NamedTensor> tensors = exported_tensors(specs, *model.file);
-    std::erase_if(tensors,
-                  [&](const NamedTensor& tensor) { return !models::is_covered(tensor.name, model.init_skip); });
+    std::vector<NamedTensor> tensors = models::initial_tensors(some, settings.train.seed);
+    if (model.file && !some.empty())
+      restore_exported(exported_tensors(specs, *model.file), model.init.has_value(), tensors);
     return tensors;
   };
+  if (!model.init)
+    return models::pretrained_tensors(specs, exported_tensors(specs, *model.file), model.file->string(),
+                                      model.init_skip, fresh);
   std::vector<NamedTensor> kept = shapes_in(init);
   std::erase_if(kept, [&](const NamedTensor& tensor) { return models::is_covered(tensor.name, model.init_skip); });
   const std::string source = init.source;

@@ -46,6 +46,10 @@ def writes_through_views(m, x):
     mask[1:3, 2:] = 2
     copied = y.transpose(1, 2).reshape(-1, 192)
     copied.zero_()
+    repeated = y[:, None].expand(-1, 2, -1, -1, -1)
+    y.contiguous(memory_format=torch.channels_last).relu_()
+    y.mul_(0.5)
+    yield repeated * 1
     yield y * mask, early, y, copied
 
 
@@ -56,6 +60,8 @@ def pointwise(m, x):
     yield x.cos(), x.clamp(-0.3, 0.4), x.clamp_min(0.1), torch.maximum(x, other), torch.min(x, other), x * x.sign()
     yield torch.where((x > 0.1) & ~(x >= 0.6) | (x < -1), x, other), x.masked_fill(x <= 0, -2.0), x * x.detach()
     yield torch.addcmul(x, x, other), torch.lerp(x, other, 0.3), x * (torch.arange(8) % 3 == 1), x * x.floor()
+    yield x[..., None] ** torch.arange(3), x * ((x > 0) + (x > 0.5)), x * torch.linspace(0, 5, 8, dtype=torch.long)
+    yield x * (m.p - m.p.detach()).clamp(0, 1) + (1 + m.p - m.p.detach()).clamp(0, 1), (0.2 * x).tan()
 
 
 def activations(m, x):
@@ -68,6 +74,7 @@ def reductions(m, x):
     yield x.sum((1, 3)), x.mean((2, 3)), x.mean(1, keepdim=True), x.var(2), x.std((1, 2), correction=0)
     yield *torch.var_mean(x, 3), x.norm(dim=1), x.norm(1, 3), F.normalize(x, dim=2), x.logsumexp(2), x.log_softmax(3)
     yield x[..., 1:].amax((2, 3)), x.min(1).values, x.softmax(1), x * m.p.softmax(0), x * m.p.mean()
+    yield torch.linalg.norm(x, dim=2), F.cosine_similarity(x, m.p, 3)
 
 
 def products(m, x):
@@ -84,6 +91,8 @@ def attention(m, x):
     attend = F.scaled_dot_product_attention
     yield attend(q, k, v), attend(q, k, v, m.p[:, :5]), attend(q, k, v, torch.eye(6, 5) == 0, scale=0.7)
     yield attend(x, x, x, is_causal=True), attend(q[:, 0], k[:, 1], v[:, 2]), attend(q, k[:, :1], v[:, :1])
+    valid = x[:, :1, :, :1] > 0
+    yield attend(x, x, x, valid & valid.mT), attend(q, k[:, :2], v[:, :2], enable_gqa=True)
     tokens = x.flatten(1, 2).transpose(0, 1)
     yield m.heads(tokens, tokens[:7], tokens[:7], need_weights=False)[0].transpose(0, 1)
 
@@ -135,7 +144,7 @@ def resizing(m, x):
 
 def wrappers(m, x):
     with torch.no_grad():
-        still = x * m.p
+        still = x * m.p + m.batch(x)
     with torch.autocast("cpu", enabled=False):
         moving = x.to(m.p.dtype) * m.p
     yield still, moving
@@ -165,7 +174,7 @@ FAMILIES = {
     },
     pools: dict,
     resizing: dict,
-    wrappers: dict,
+    wrappers: lambda: {"batch": nn.BatchNorm2d(4)},
 }
 
 

@@ -151,6 +151,70 @@ def test_a_draw_keeps_the_share_that_it_should(hpctrain, tmp_path):
     assert read_metrics(tmp_path / "out", "step")[0]["loss"] == pytest.approx(0.2, abs=0.01)
 
 
+def test_a_drawn_mask_that_selects_gives_way_to_its_mean_and_is_one_draw(hpctrain, tmp_path):
+    def forward(m, x):
+        draw, x = torch.rand_like(x), x + m.zero
+        kept = torch.empty_like(x).bernoulli_(0.75)
+        whole = x * (draw < 0.25) + x * (draw >= 0.25)
+        return torch.cat([whole, x.masked_fill(draw < 0.25, 0), torch.where(kept.bool(), x, 5), x * ~(kept == 0)], 1)
+
+    model = Custom(forward, zero=(1,))
+    nn.init.zeros_(model.zero)
+    write_job(tmp_path, model, (50,), {"train": {"loss": "l1"}, "optimizer": {"lr": 0}})
+    write_hdf5(
+        tmp_path / "d.h5", x=np.ones((10, 50)), y=np.pad(np.ones((10, 50)), ((0, 0), (0, 150)), constant_values=np.nan)
+    )
+    hpctrain.train("config.ini", "data.missing=nan")
+    assert [record["loss"] for record in read_metrics(tmp_path / "out", "step")] == [0, 0]
+    np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5")[0], np.repeat([1, 0.75, 2, 0.75], 50))
+
+
+def test_positions_times_frequencies_stay_exact_in_bf16(hpctrain, tmp_path):
+    def forward(m, x):
+        return m.fc(x) * 0 + torch.einsum("i,j->ij", torch.arange(1000.0, 1003.0), m.frequency).cos().T
+
+    model = Custom(forward, fc=nn.Linear(4, 3))
+    model.register_buffer("frequency", torch.tensor([0.7]))
+    x, _ = write_job(tmp_path, model, (4,), {"train": {"precision": "bf16"}})
+    hpctrain.train("config.ini")
+    np.testing.assert_allclose(hpctrain.predict("config.ini", "d.h5"), model(x).detach(), atol=0.01)
+
+
+def test_what_gets_no_gradient_keeps_its_values(hpctrain, tmp_path):
+    def forward(m, x):
+        with torch.no_grad():
+            features = m.teacher(x)
+        return m.head(m.decoder(m.encoder(features))[:, m.order]) * m.head.scale
+
+    layers = {name: nn.Linear(3, 3) for name in ("teacher", "encoder", "decoder", "head")}
+    model = Custom(forward, **layers)
+    model.decoder.weight = model.encoder.weight
+    model.head.register_buffer("scale", torch.tensor(5.0))
+    model.register_buffer("order", torch.tensor([2, 0, 1]))
+    write_job(tmp_path, model, (3,), {"optimizer": {"weight_decay": 0.1}})
+    hpctrain.train("config.ini", "model.freeze=decoder", "model.init_skip=head")
+    changed = {
+        name
+        for name, values in read_safetensors(tmp_path / "out").items()
+        if not np.array_equal(values, model.state_dict()[name])
+    }
+    assert changed == {"encoder.bias", "head.weight", "head.bias"}
+
+    state = {name: values.clone() for name, values in model.state_dict().items()}
+    safetensors.save_file(state | {"order": torch.arange(3)}, tmp_path / "other.safetensors")
+    hpctrain.run("config.ini", "--fresh", "--set=model.init=other.safetensors").refused(65, "buffer order")
+
+
+@pytest.mark.parametrize(
+    "write", [lambda m, x: m.count.detach().add_(1), lambda m, x: torch._foreach_mul_([m.count], 0.5)]
+)
+def test_a_model_that_changes_its_buffers_is_refused(hpctrain, tmp_path, write):
+    model = Custom(lambda m, x: (write(m, x), m.fc(x) * m.count)[1], fc=nn.Linear(4, 3))
+    model.register_buffer("count", torch.ones(1))
+    write_job(tmp_path, model, (4,))
+    hpctrain.run("config.ini").refused(78, "cannot run")
+
+
 def test_it_resumes_exactly_and_only_with_its_own_graph(hpctrain, tmp_path, device):
     x, _ = write_job(
         tmp_path,

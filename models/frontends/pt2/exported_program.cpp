@@ -16,6 +16,8 @@ namespace {
 using nlohmann::json;
 
 constexpr int schema_major = 8;
+constexpr char batch_mark = '@';
+constexpr size_t longest_formula = 1 << 16;
 constexpr int deepest_nesting = 16;
 constexpr size_t most_recorded_axes = 16;
 
@@ -136,28 +138,43 @@ class ProgramReader {
     archive_.check_total(stored_elements_ += archive_.check(stored));
   }
 
+  /// Each argument may have a symbol of its own for the batch.
   void find_batch(const json& graph) {
-    const json::array_t& sizes = list(graph.at("tensor_values").at(program_.inputs[0].value).at("sizes"));
-    if (!sizes.empty() && sizes[0].contains("as_expr")) {
-      batch_symbol_ = sizes[0].at("as_expr").at("expr_str");
-      batch_ = hint_of(sizes[0]).value_or(0);
+    for (const Port& input : program_.inputs) {
+      const json::array_t& sizes = list(graph.at("tensor_values").at(input.value).at("sizes"));
+      const bool is_dynamic = !sizes.empty() && sizes[0].contains("as_expr");
+      const std::string symbol = is_dynamic ? sizes[0].at("as_expr").at("expr_str").get<std::string>() : "";
+      if (!symbol.starts_with("Symbol(")) break;
+      if (batch_symbols_.empty()) batch_ = hint_of(sizes[0]).value_or(0);
+      batch_symbols_.push_back(symbol);
     }
-    if (batch_symbol_.starts_with("Symbol(") && batch_ > 0) return;
+    if (batch_ > 0 && batch_symbols_.size() == program_.inputs.size()) return;
     throw Error(ExitCode::bad_config, archive_.fault("was exported for one fixed size of batch", "").what(),
                 export_advice);
+  }
+
+  /// The formula of a symbolic number, with the batch's symbols written as `batch_mark`.
+  std::string formula_of(const json& number) const {
+    std::string formula = number.contains("as_expr") ? number.at("as_expr").at("expr_str").get<std::string>() : "";
+    if (formula.size() > longest_formula) throw std::invalid_argument("a size has a huge formula");
+    for (const std::string& symbol : batch_symbols_) {
+      for (size_t at = formula.find(symbol); at != std::string::npos; at = formula.find(symbol))
+        formula.replace(at, symbol.size(), 1, batch_mark);
+    }
+    return formula;
   }
 
   /// Other symbols than the batch's keep the values that they had for the example.
   std::optional<Axis> axis_of(const json& size) const {
     const std::optional<int64_t> hint = hint_of(size);
-    const std::string formula = size.contains("as_expr") ? size.at("as_expr").at("expr_str").get<std::string>() : "";
-    const size_t place = formula.find(batch_symbol_);
+    const std::string formula = formula_of(size);
+    const size_t place = formula.find(batch_mark);
     if (!hint) return std::nullopt;
     if (place == std::string::npos) return Axis{*hint};
     const std::string before = formula.substr(0, place);
     const bool is_factor = place == 0 || (formula.starts_with("Mul(") &&
                                           std::ranges::count(before, '(') == std::ranges::count(before, ')') + 1);
-    if (!is_factor || formula.rfind(batch_symbol_) != place || *hint % batch_ != 0 || *hint == 0) return std::nullopt;
+    if (!is_factor || formula.rfind(batch_mark) != place || *hint % batch_ != 0 || *hint == 0) return std::nullopt;
     return Axis{*hint / batch_, Axis::Per::sample};
   }
 
@@ -232,10 +249,10 @@ class ProgramReader {
         argument.tensors.push_back(
             item.contains("as_tensor") ? scope + item.at("as_tensor").at("name").get<std::string>() : "");
       } else if (kind.starts_with("as_sym_") && item.contains("as_name")) {
-        const std::optional<double> number =
-            kind.starts_with("as_sym_int")
-                ? fixed_integer(graph.at("sym_int_values").at(item.at("as_name").get<std::string>()))
-                : std::nullopt;
+        const char* table = kind.starts_with("as_sym_int")     ? "sym_int_values"
+                            : kind.starts_with("as_sym_float") ? "sym_float_values"
+                                                               : "sym_bool_values";
+        const std::optional<double> number = fixed_number(graph.at(table).at(item.at("as_name").get<std::string>()));
         argument.is_symbolic = argument.is_symbolic || !number;
         argument.numbers.push_back(number.value_or(0));
       } else if (kind.starts_with("as_sym_")) {
@@ -251,13 +268,11 @@ class ProgramReader {
     return argument;
   }
 
-  std::optional<double> fixed_integer(const json& symbolic) const {
-    if (symbolic.contains("as_int")) return symbolic.at("as_int").get<double>();
-    const json& formula = symbolic.at("as_expr");
-    if (formula.at("hint").is_null() ||
-        formula.at("expr_str").get<std::string>().find(batch_symbol_) != std::string::npos)
-      return std::nullopt;
-    return formula.at("hint").at("as_int").get<double>();
+  std::optional<double> fixed_number(const json& symbolic) const {
+    if (!symbolic.contains("as_expr")) return number_of(member(symbolic).second);
+    const json& hint = symbolic.at("as_expr").at("hint");
+    if (hint.is_null() || formula_of(symbolic).find(batch_mark) != std::string::npos) return std::nullopt;
+    return number_of(member(hint).second);
   }
 
   /// The precision is the run's to choose, so of these wrappers only `torch.no_grad` has an effect.
@@ -280,13 +295,17 @@ class ProgramReader {
     };
     const std::vector<std::string> parameters = tensors_of(graph.at("inputs")),
                                    results = tensors_of(graph.at("outputs"));
-    size_t next = 0;
-    for (const auto& [name, argument] : wrapper.arguments) {
-      for (const std::string& tensor : argument.tensors) link("alias", tensor, parameters.at(next++));
-    }
-    read_graph(graph, scope, depth + 1);
     const bool stops_gradient =
         wrapper.op.ends_with("grad_enabled") && wrapper.arguments.at(0).second.numbers.at(0) == 0;
+    size_t next = 0;
+    for (const auto& [name, argument] : wrapper.arguments) {
+      for (const std::string& tensor : argument.tensors) {
+        const auto outer = program_.outer_names.find(tensor);
+        program_.outer_names[parameters.at(next)] = outer == program_.outer_names.end() ? tensor : outer->second;
+        link(stops_gradient ? "detach" : "alias", tensor, parameters[next++]);
+      }
+    }
+    read_graph(graph, scope, depth + 1);
     for (size_t index = 0; index < wrapper.outputs.size(); ++index)
       link(stops_gradient ? "detach" : "alias", results.at(index), wrapper.outputs[index]);
   }
@@ -313,7 +332,7 @@ class ProgramReader {
 
   const Archive& archive_;
   ExportedProgram& program_;
-  std::string batch_symbol_;
+  std::vector<std::string> batch_symbols_;
   double stored_elements_ = 0;
   int64_t batch_ = 0;  ///< of the example
 };

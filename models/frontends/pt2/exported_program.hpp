@@ -55,6 +55,7 @@ struct ExportedProgram {
 
   std::vector<AtenNode> nodes;
   std::map<std::string, ValueInfo> values;
+  std::map<std::string, std::string> outer_names;  ///< of the values that are passed into subgraphs
   std::vector<StateInput> state;
   std::vector<Port> inputs, outputs;  ///< at least one of each
 };

@@ -36,6 +36,15 @@ Tensor apply_rule(Call& call) {
   }
 }
 
+/// Whether it steps a batch norm's `num_batches_tracked`, on which nothing depends.
+bool counts_batches(const AtenNode& node, const ExportedProgram& program, const StateDict& state) {
+  const Argument* self = node.find("self");
+  if (!self || self->tensors.empty()) return false;
+  const auto outer = program.outer_names.find(self->tensors[0]);
+  const StateInput* input = state.find(outer == program.outer_names.end() ? self->tensors[0] : outer->second);
+  return input && input->stored.name.ends_with("num_batches_tracked");
+}
+
 const std::string& self_name(const AtenNode& node) {
   if (node.arguments.empty() || node.arguments[0].second.tensors.empty()) throw unsupported("without a tensor");
   return node.arguments[0].second.tensors[0];
@@ -50,13 +59,19 @@ void Interpreter::bind(const std::string& name, const Tensor& tensor) {
 std::vector<Interpreter::Fault> Interpreter::run(const std::vector<std::string>& wanted) {
   std::set<std::string> needed(wanted.begin(), wanted.end());
   for (auto node = program_.nodes.rbegin(); node != program_.nodes.rend(); ++node) {
+    if (counts_batches(*node, program_, state_)) continue;
     if (node->is_in_place) needed.insert(node->outputs.begin(), node->outputs.end());
     if (std::ranges::none_of(node->outputs, [&](const std::string& name) { return needed.contains(name); })) continue;
-    for (const auto& [name, argument] : node->arguments)
-      needed.insert(argument.tensors.begin(), argument.tensors.end());
+    for (const auto& [name, argument] : node->arguments) {
+      // Running statistics are found by name. Reading them first would make them plain buffers.
+      if (!name.starts_with("running_")) needed.insert(argument.tensors.begin(), argument.tensors.end());
+    }
   }
   std::vector<Fault> faults;
   for (const AtenNode& node : program_.nodes) {
+    // Nothing reads what these give, so their writes would be lost without a word.
+    if (node.find("out") || (node.is_in_place && node.outputs.empty()))
+      faults.push_back({&node, "is not supported where it writes to its arguments"});
     for (size_t output = 0; output < node.outputs.size(); ++output) {
       const std::string& name = node.outputs[output];
       if (!needed.contains(name)) continue;
@@ -122,8 +137,8 @@ void Interpreter::run_node(const AtenNode& node, size_t output) {
   // An op such as `squeeze_` changes only how its tensor is seen, and so makes a view like any other.
   if (node.is_in_place && !call.write_back) {
     if (result.axes != refreshed(*self).axes) throw unsupported("where it changes its tensor's shape");
-    if (!self->state || !(self->state->stored.name.ends_with("num_batches_tracked") || node.op == "detach"))
-      write(*self, result);
+
+    write(*self, result);
     by_name_[name] = self;
     return;
   }

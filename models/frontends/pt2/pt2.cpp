@@ -87,7 +87,7 @@ class Importer {
   const Port& port_named(const std::string& name, const std::vector<Port>& ports, const char* kind) const {
     std::vector<std::string> names;
     for (const Port& port : std::span(ports).subspan(1)) {
-      if (port.name == name) return port;
+      if (lower_case(port.name) == lower_case(name)) return port;
       names.push_back(port.name);
     }
     throw misfit(fmt::format("has no further {} called {}, for [data.{}]", kind, name, name),
@@ -188,14 +188,10 @@ std::vector<NamedTensor> read_tensors(const std::filesystem::path& file) {
   return tensors;
 }
 
-std::vector<std::string> fixed_buffer_names(const std::filesystem::path& file) {
+std::vector<RawTensor> read_fixed_buffers(const std::filesystem::path& file) {
   const Archive archive(file);
   const ExportedProgram program(archive);
-  std::vector<std::string> names;
-  for (const StateInput& input : program.state) {
-    if (input.is_saved && !is_weight(input, archive)) names.push_back(input.stored.name);
-  }
-  return names;
+  return fixed_buffers_of(program, archive);
 }
 
 void require_training_mode(const Graph& graph, const std::filesystem::path& file) {

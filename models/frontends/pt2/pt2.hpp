@@ -18,8 +18,8 @@ Graph import_graph(const std::filesystem::path& file, const Shape& input, const 
 /// The values of the graph's tensors, under each of their names.
 std::vector<NamedTensor> read_tensors(const std::filesystem::path& file);
 
-/// The names of Graph::fixed_buffers.
-std::vector<std::string> fixed_buffer_names(const std::filesystem::path& file);
+/// As in Graph::fixed_buffers.
+std::vector<RawTensor> read_fixed_buffers(const std::filesystem::path& file);
 
 /// Throws if the graph was exported in evaluation mode.
 void require_training_mode(const Graph& graph, const std::filesystem::path& file);

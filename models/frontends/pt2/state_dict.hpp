@@ -12,6 +12,9 @@ namespace hpctrain::models::pt2 {
 /// Whether an entry is one of the model's tensors, which `model.init` can replace. Any other is a constant.
 bool is_weight(const StateInput& input, const Archive& archive);
 
+/// The entries of the state_dict that are not.
+std::vector<RawTensor> fixed_buffers_of(const ExportedProgram& program, const Archive& archive);
+
 /// Adds a program's parameters and buffers to the graph as they are first read, which is the order that the gradients'
 /// buckets rely on.
 class StateDict {
@@ -24,7 +27,7 @@ class StateDict {
   /// As in Environment.
   Values running_statistics(const std::string& mean, const std::string& variance, std::optional<float> momentum);
 
-  /// Adds those that nothing has read, and freezes all that the graph's nodes do not, as PyTorch leaves them alone.
+  /// Adds those that nothing has read, and freezes all that get no gradient, as PyTorch leaves them alone.
   void finish();
 
  private:

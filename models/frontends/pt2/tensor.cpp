@@ -1,7 +1,7 @@
 #include "models/frontends/pt2/tensor.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <span>
 
 #include "models/ops/concat.hpp"
@@ -128,10 +128,11 @@ Tensor made_from(const Tensor& like, Value value) {
 }
 
 Value value_of(const Tensor& x) {
-  if (x.uniform_from) throw TypeError("uses torch.rand in another way than to draw a mask", "");
+  if (x.uniform) throw TypeError("uses torch.rand in another way than to draw a mask", "");
   if (x.is_empty()) throw TypeError("works on an empty tensor", "");
   if (x.value) return x.value;
   x.scope->charge(x.axes);
+  x.scope->has_minus_infinity |= std::ranges::count(*x.numbers, -HUGE_VALF) > 0;
   return ops::reshape(x.graph(), x.graph().add_constant(*x.numbers), at_least_one(x.axes));
 }
 
@@ -330,8 +331,10 @@ Tensor apply_formula(const ops::Formula& formula, float (*on_host)(Arguments), c
 
 Tensor operator+(const Tensor& a, const Tensor& b) {
   for (const auto& [draw, shift] : {std::pair(&a, &b), std::pair(&b, &a)}) {
-    if (draw->uniform_from && single_number(*shift))
-      return {a.scope, draw->axes, {}, {}, *draw->uniform_from + *single_number(*shift), draw->run};
+    if (draw->uniform && single_number(*shift))
+      return {
+          a.scope,  draw->axes, {}, {}, Uniform{draw->uniform->from + *single_number(*shift), draw->uniform->stream},
+          draw->run};
   }
   return combine<ops::Add>(a, b);
 }
@@ -351,7 +354,7 @@ Tensor operator+(const Tensor& a, double b) { return b == 0 ? a : a + scalar(*a.
 
 Tensor operator*(const Tensor& a, double b) { return b == 1 ? a : map<ops::Scale>(a, b); }
 
-Tensor logical_not(const Tensor& x) { return combine<ops::Equal>(x, scalar(*x.scope, 0)); }
+Tensor logical_not(const Tensor& mask) { return scalar(*mask.scope, 1) - mask; }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   return combine<ops::Keep>(a, condition) + combine<ops::Keep>(b, logical_not(condition));

@@ -21,6 +21,13 @@ struct Scope {
 
   Graph graph;
   double folded = 0;
+  bool has_minus_infinity = false;  ///< among the graph's constants
+};
+
+/// `from` plus a draw of `torch.rand`.
+struct Uniform {
+  float from = 0;
+  uint32_t stream = 0;
 };
 
 struct Tensor {
@@ -38,7 +45,7 @@ struct Tensor {
   // A tensor is one of these three.
   Value value;                                        ///< with one axis, if it is a scalar
   std::shared_ptr<const std::vector<float>> numbers;  ///< a constant, in row-major order
-  std::optional<float> uniform_from;                  ///< that plus a draw of `torch.rand`, until it is compared
+  std::optional<Uniform> uniform;                     ///< until it is compared
   /// Along the samples' axis, a sample has this many indices in a row. So the axis is [rest][samples][run].
   int64_t run = 1;
 };
@@ -91,8 +98,8 @@ Tensor map(const Tensor& x, double attribute = 0) {
   return apply_formula(ops::formula_of<Kind>(), &Kind::value, x, nullptr, static_cast<float>(attribute));
 }
 template <typename Kind>
-Tensor combine(const Tensor& x, const Tensor& other) {
-  return apply_formula(ops::formula_of<Kind>(), &Kind::value, x, &other, 0);
+Tensor combine(const Tensor& x, const Tensor& other, float attribute = 0) {
+  return apply_formula(ops::formula_of<Kind>(), &Kind::value, x, &other, attribute);
 }
 
 Tensor operator+(const Tensor& a, const Tensor& b);
@@ -101,7 +108,8 @@ Tensor operator*(const Tensor& a, const Tensor& b);
 Tensor operator/(const Tensor& a, const Tensor& b);
 Tensor operator+(const Tensor& a, double b);
 Tensor operator*(const Tensor& a, double b);
-Tensor logical_not(const Tensor& x);
+// A mask is 0 or 1, or in evaluation the mean of a drawn one. So these are linear in it.
+Tensor logical_not(const Tensor& mask);
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 
 /// The number, if the tensor is a constant of one.

@@ -18,11 +18,11 @@ struct Equal : WithoutGradient {
   HPCTRAIN_HOST_DEVICE static float value(Arguments in) { return in.x == in.other ? 1.0F : 0.0F; }
 };
 
-/// x where `other` is true, and elsewhere 0 even if x is infinite.
+/// x times a mask, or a mask's mean. Where that is 0 it gives 0, even if x is infinite.
 struct Keep {
   static constexpr const char* name = "keep";
 
-  HPCTRAIN_HOST_DEVICE static float value(Arguments in) { return in.other != 0 ? in.x : 0.0F; }
+  HPCTRAIN_HOST_DEVICE static float value(Arguments in) { return in.other != 0 ? in.x * in.other : 0.0F; }
   static void gradient(Backward& backward) {
     Graph& graph = backward.graph();
     backward.set_gradient(1, {});
@@ -32,14 +32,16 @@ struct Keep {
   }
 };
 
-/// As in PyTorch, equal values share the gradient.
+/// As in PyTorch, equal values share the gradient. For `clamp` the constant is 1, and x then gets all of it.
 struct Maximum {
   static constexpr const char* name = "maximum";
 
   HPCTRAIN_HOST_DEVICE static float value(Arguments in) {
     return in.x > in.other || std::isnan(in.x) ? in.x : in.other;
   }
-  HPCTRAIN_HOST_DEVICE static float derivative(Arguments in) { return Greater::value(in) + 0.5F * Equal::value(in); }
+  HPCTRAIN_HOST_DEVICE static float derivative(Arguments in) {
+    return Greater::value(in) + (in.constant == 1 ? 1.0F : 0.5F) * Equal::value(in);
+  }
   HPCTRAIN_HOST_DEVICE static float other_derivative(Arguments in) { return 1 - derivative(in); }
 };
 
@@ -47,8 +49,10 @@ struct Minimum {
   static constexpr const char* name = "minimum";
 
   HPCTRAIN_HOST_DEVICE static float value(Arguments in) { return -Maximum::value({-in.x, -in.other}); }
-  HPCTRAIN_HOST_DEVICE static float derivative(Arguments in) { return Maximum::other_derivative(in); }
-  HPCTRAIN_HOST_DEVICE static float other_derivative(Arguments in) { return Maximum::derivative(in); }
+  HPCTRAIN_HOST_DEVICE static float derivative(Arguments in) {
+    return Maximum::derivative({-in.x, -in.other, in.constant});
+  }
+  HPCTRAIN_HOST_DEVICE static float other_derivative(Arguments in) { return 1 - derivative(in); }
 };
 
 }  // namespace hpctrain::models::ops

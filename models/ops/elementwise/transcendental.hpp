@@ -34,6 +34,18 @@ struct Log {
   }
 };
 
+struct Pow {
+  static constexpr const char* name = "pow";
+
+  HPCTRAIN_HOST_DEVICE static float value(Arguments in) { return std::pow(in.x, in.other); }
+  HPCTRAIN_HOST_DEVICE static float derivative(Arguments in) {
+    return in.other == 0 ? 0.0F : in.other * std::pow(in.x, in.other - 1);
+  }
+  HPCTRAIN_HOST_DEVICE static float other_derivative(Arguments in) {
+    return in.x == 0 ? 0.0F : value(in) * std::log(in.x);
+  }
+};
+
 struct Softplus {
   static constexpr const char* name = "softplus";
 

@@ -15,22 +15,32 @@ Tensor spread(Call& call, const Tensor& x) {
 }
 
 Tensor converted(const Tensor& x, ScalarType from, ScalarType to) {
-  if (to == ScalarType::boolean) return logical_not(logical_not(x));
+  if (to == ScalarType::boolean) return from == to ? x : as_mask(x);
   if (is_floating(to) || !is_floating(from)) return x;
   const Tensor zero = scalar(*x.scope, 0);
-  return map<ops::Floor>(combine<ops::Maximum>(x, zero)) - map<ops::Floor>(combine<ops::Maximum>(x * -1, zero));
+  return tested(x, [&](const Tensor& each) {
+    return map<ops::Floor>(combine<ops::Maximum>(each, zero)) - map<ops::Floor>(combine<ops::Maximum>(each * -1, zero));
+  });
 }
 
 Tensor to_type(Call& call) {
   const ScalarType from = call.info_of("self").type, to = call.result_info().type;
   if (from != to) return converted(call.self(), from, to);
-  if (call.node.op != "_to_copy" && !call.flag("copy"))
+  if (call.node.op != "_to_copy" && !call.flag("copy") &&
+      call.info_of("self").is_contiguous == call.result_info().is_contiguous)
     call.write_back = [](const Tensor& /*base*/, const Tensor& view) { return view; };
   return call.self();
 }
 
+/// A write through it changes its base's values, and leaves the gradient as it was.
+Tensor detached(Call& call) {
+  call.write_back = [](const Tensor& base, const Tensor& view) { return base + map<ops::Detach>(view - base); };
+  return map<ops::Detach>(call.self());
+}
+
 Tensor evenly_spaced(Call& call, double start, double step) {
-  return constant(call.scope, call.result(), [=](int64_t index) { return start + index * step; });
+  const Tensor numbers = constant(call.scope, call.result(), [=](int64_t index) { return start + index * step; });
+  return converted(numbers, ScalarType::float32, call.result_info().type);
 }
 
 Tensor grid_axis(Call& call) {
@@ -64,7 +74,7 @@ Rules factory_rules() {
        [](Call& call) {
          return spread(call, converted(call.tensor("src"), call.info_of("src").type, call.result_info().type));
        }},
-      {"detach", [](Call& call) { return map<ops::Detach>(call.self()); }},
+      {"detach", detached},
   };
   for (const char* name : {"zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like", "new_empty"})
     rules[name] = [](Call& call) { return spread(call, scalar(call.scope, 0)); };

@@ -168,6 +168,7 @@ Tensor unfolded(Call& call) {
   const Tensor x = call.self();
   const int axis = call.axis("dimension", x.rank());
   const Taps taps = window_taps(x.size(axis), call.integer("size"), call.integer("step"));
+  call.write_back = refuse_write;
   return permute(windows_along(x, axis, call.integer("size"), taps), with_innermost(x.rank() + 1, axis + 1));
 }
 

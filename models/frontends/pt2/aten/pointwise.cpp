@@ -31,40 +31,51 @@ Tensor divided(Call& call) {
 
 Tensor raised(Call& call) {
   const Tensor base = call.self(), exponent = call.tensor("exponent");
-  if (base.numbers && exponent.numbers) return fold(base, exponent, [](double a, double b) { return std::pow(a, b); });
   if (exponent.numbers && exponent.rank() == 0) return power(base, exponent.numbers->front());
-  return map<ops::Exp>(map<ops::Log>(base) * exponent);
+  return combine<ops::Pow>(base, exponent);
 }
 
 Tensor clamped(Tensor x, const std::optional<Tensor>& least, const std::optional<Tensor>& most) {
   if (least && most && least->rank() + most->rank() == 0 && single_number(*least) == 0.0F &&
       single_number(*most) == 6.0F)
     return map<ops::Relu6>(x);
-  if (least) x = combine<ops::Maximum>(x, *least);
-  return most ? combine<ops::Minimum>(x, *most) : x;
+  if (least) x = combine<ops::Maximum>(x, *least, 1);
+  return most ? combine<ops::Minimum>(x, *most, 1) : x;
 }
 
 /// A uniform draw that is compared with a number is a Bernoulli draw.
 Tensor compared(Call& call, bool is_greater, bool allows_equal) {
   const Tensor x = call.self(), other = call.tensor("other");
-  if (x.uniform_from && single_number(other)) {
-    const double below = std::clamp(*single_number(other) - *x.uniform_from, 0.0F, 1.0F);
-    return bernoulli(call, x, is_greater ? 1 - below : below);
-  }
-  const Tensor strictly = is_greater ? is_above(x, other) : is_above(other, x);
-  return allows_equal ? strictly + combine<ops::Equal>(x, other) : strictly;
+  if (const std::optional<float> bound = single_number(other); bound && x.uniform)
+    return is_greater ? is_at_least(x, *bound) : logical_not(is_at_least(x, *bound));
+  return tested(x, [&](const Tensor& each) {
+    const Tensor strictly = is_greater ? is_above(each, other) : is_above(other, each);
+    return allows_equal ? strictly + combine<ops::Equal>(each, other) : strictly;
+  });
+}
+
+Tensor equals_other(Call& call) {
+  return tested(call.self(), [&](const Tensor& each) { return combine<ops::Equal>(each, call.tensor("other")); });
 }
 
 /// Stochastic depth is often written as floor(keep + rand).
 Tensor floored(Call& call) {
   const Tensor x = call.self();
-  return x.uniform_from >= 0.0F && x.uniform_from <= 1.0F ? bernoulli(call, x, x.uniform_from.value_or(0))
-                                                          : map<ops::Floor>(x);
+  return x.uniform && x.uniform->from >= 0 && x.uniform->from <= 1 ? is_at_least(x, 1) : map<ops::Floor>(x);
 }
 
-Tensor on_flags(Call& call, const Tensor& result) {
+Tensor mask_of(const Call& call, const char* name) {
   if (call.result_info().type != ScalarType::boolean) throw unsupported("on integers");
-  return result;
+  const bool is_mask = !call.argument(name).tensors.empty() && call.info_of(name).type == ScalarType::boolean;
+  return is_mask ? call.tensor(name) : as_mask(call.tensor(name));
+}
+
+Tensor either(Call& call) {
+  return logical_not(logical_not(mask_of(call, "self")) * logical_not(mask_of(call, "other")));
+}
+
+Tensor added(Call& call) {
+  return call.result_info().type == ScalarType::boolean ? either(call) : call.self() + scaled_other(call);
 }
 
 Tensor with_slopes(Call& call) {
@@ -125,22 +136,17 @@ Rules logic_rules() {
       {"ge", [](Call& call) { return compared(call, true, true); }},
       {"lt", [](Call& call) { return compared(call, false, false); }},
       {"le", [](Call& call) { return compared(call, false, true); }},
-      {"eq", [](Call& call) { return combine<ops::Equal>(call.self(), call.tensor("other")); }},
-      {"ne", [](Call& call) { return logical_not(combine<ops::Equal>(call.self(), call.tensor("other"))); }},
+      {"eq", equals_other},
+      {"ne", [](Call& call) { return logical_not(equals_other(call)); }},
       {"isnan", [](Call& call) { return logical_not(combine<ops::Equal>(call.self(), call.self())); }},
       {"where", [](Call& call) { return where(call.tensor("condition"), call.tensor("self"), call.tensor("other")); }},
       {"masked_fill", [](Call& call) { return where(call.tensor("mask"), call.tensor("value"), call.self()); }},
   };
   for (const char* name : {"logical_not", "bitwise_not"})
-    rules[name] = [](Call& call) { return on_flags(call, logical_not(call.self())); };
+    rules[name] = [](Call& call) { return logical_not(mask_of(call, "self")); };
   for (const char* name : {"logical_and", "bitwise_and", "__and__"})
-    rules[name] = [](Call& call) {
-      return on_flags(call, logical_not(logical_not(call.self() * call.tensor("other"))));
-    };
-  for (const char* name : {"logical_or", "bitwise_or", "__or__"})
-    rules[name] = [](Call& call) {
-      return on_flags(call, logical_not(logical_not(call.self()) * logical_not(call.tensor("other"))));
-    };
+    rules[name] = [](Call& call) { return mask_of(call, "self") * mask_of(call, "other"); };
+  for (const char* name : {"logical_or", "bitwise_or", "__or__"}) rules[name] = either;
   return rules;
 }
 
@@ -150,7 +156,7 @@ Tensor power(const Tensor& x, double exponent) {
   if (exponent == 0.5) return map<ops::Sqrt>(x);
   if (exponent == -0.5) return map<ops::Rsqrt>(x);
   if (exponent != std::floor(exponent) || std::abs(exponent) > 0x1p16)
-    return map<ops::Exp>(map<ops::Log>(x) * exponent);
+    return combine<ops::Pow>(x, scalar(*x.scope, exponent));
   if (exponent < 0) return scalar(*x.scope, 1) / power(x, -exponent);
   if (exponent < 2) return exponent == 1 ? x : map<ops::Zero>(x) + 1;
   const Tensor root = power(x, std::floor(exponent / 2));
@@ -159,7 +165,7 @@ Tensor power(const Tensor& x, double exponent) {
 
 Rules pointwise_rules() {
   Rules rules{
-      {"add", [](Call& call) { return call.self() + scaled_other(call); }},
+      {"add", added},
       {"sub", [](Call& call) { return call.self() - scaled_other(call); }},
       {"rsub", [](Call& call) { return call.tensor("other") - call.self() * call.number("alpha", 1); }},
       {"mul", [](Call& call) { return call.self() * call.tensor("other"); }},
@@ -193,6 +199,7 @@ Rules pointwise_rules() {
       {"erf", of_self<ops::Erf>},
       {"sin", of_self<ops::Sin>},
       {"cos", of_self<ops::Cos>},
+      {"tan", [](Call& call) { return of_self<ops::Sin>(call) / of_self<ops::Cos>(call); }},
       {"abs", of_self<ops::Abs>},
       {"sign", [](Call& call) { return sign_of(call.self()); }},
       {"floor", floored},

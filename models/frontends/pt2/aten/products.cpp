@@ -5,11 +5,14 @@
 #include "models/frontends/pt2/aten/rules.hpp"
 #include "models/frontends/pt2/batch_view.hpp"
 #include "models/ops/attention.hpp"
+#include "models/ops/elementwise/comparisons.hpp"
 #include "models/ops/linear.hpp"
 #include "models/ops/matmul.hpp"
 
 namespace hpctrain::models::pt2 {
 namespace {
+
+constexpr double most_folded_terms = 0x1p22;
 
 Tensor linear(const Tensor& x, const Tensor& weights, const std::optional<Tensor>& bias) {
   const int last = x.rank() - 1;
@@ -121,11 +124,18 @@ std::optional<Tensor> attention_bias(Call& call, int64_t queries, int64_t keys) 
   return where(*mask, scalar(call.scope, 0), scalar(call.scope, -HUGE_VAL));
 }
 
-Tensor attention(Call& call) {
-  const Tensor q = call.tensor("query"), k = call.tensor("key"), v = call.tensor("value");
+/// Under `enable_gqa` each of its heads serves several neighbouring heads of the queries.
+Tensor for_each_head(const Call& call, const char* name, const Tensor& q) {
+  Tensor x = call.tensor(name);
+  if (!call.flag("enable_gqa")) return x;
+  const int axis = wrap_axis(-3, x.rank());
+  const int64_t heads = q.size(wrap_axis(-3, q.rank())), own = x.size(axis);
+  return own == heads ? x : take(x, axis, heads, [=](int64_t head) { return head * own / heads; });
+}
+
+Tensor attend(Call& call, const Tensor& q, const Tensor& k, const Tensor& v, const std::optional<Tensor>& bias) {
   const int last = q.rank() - 1;
   const double scale = call.number("scale", 1 / std::sqrt(q.size(last))), probability = call.number("dropout_p", 0);
-  const std::optional<Tensor> bias = attention_bias(call, q.size(last - 1), k.size(k.rank() - 2));
   const auto has_heads_of_q = [&](const Tensor& x) {
     return x.rank() == 4 && x.axes[0] == q.axes[0] && x.axes[1] == q.axes[1] && x.run == q.run;
   };
@@ -137,6 +147,17 @@ Tensor attention(Call& call) {
   }
   const Tensor scores = matmul(q * scale, transpose(k, k.rank() - 2, k.rank() - 1));
   return matmul(dropout(call, softmax(bias ? scores + *bias : scores, scores.rank() - 1), probability), v);
+}
+
+// A query whose keys are all masked gives zeros, as in PyTorch, where a plain softmax would give NaN.
+Tensor attention(Call& call) {
+  const Tensor q = call.tensor("query"), k = for_each_head(call, "key", q), v = for_each_head(call, "value", q);
+  const std::optional<Tensor> bias = attention_bias(call, q.size(q.rank() - 2), k.size(k.rank() - 2));
+  if (!bias || (!bias->numbers && !call.scope.has_minus_infinity)) return attend(call, q, k, v, bias);
+  const Tensor is_open = combine<ops::Greater>(*bias, scalar(call.scope, -HUGE_VAL));
+  const Tensor has_keys = as_mask(sum(is_open, {wrap_axis(-1, bias->rank())}));
+  if (has_keys.numbers && std::ranges::count(*has_keys.numbers, 0.0F) == 0) return attend(call, q, k, v, bias);
+  return attend(call, q, k, v, combine<ops::Keep>(*bias, has_keys)) * has_keys;
 }
 
 Tensor product_of(const Call& call, size_t first) {
@@ -154,6 +175,13 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) throw TypeError("multiplies a scalar as a matrix", "");
   if (b.rank() == 1) return without(matmul(a, unsqueeze(b, 1)), a.rank() - 1);
   if (a.rank() == 1) return without(matmul(unsqueeze(a, 0), b), b.rank() - 2);
+  // These two stay in float32, which positions times frequencies need.
+  const int64_t depth = a.size(a.rank() - 1);
+  if (depth == 1 && b.size(b.rank() - 2) == 1) return a * b;
+  if (a.numbers && b.numbers && static_cast<double>(a.numbers->size()) * b.size(b.rank() - 1) <= most_folded_terms) {
+    const Tensor terms = unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2);
+    return without(sum(terms, {terms.rank() - 2}), terms.rank() - 2);
+  }
   if (b.rank() == 2 && a.has_samples() && !b.has_samples()) return linear(a, transpose(b, 0, 1), {});
   if (a.sample_axis() == a.rank() - 2 && !b.has_samples()) return by_sample(a, b);
 

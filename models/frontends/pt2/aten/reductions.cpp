@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "models/frontends/pt2/aten/rules.hpp"
@@ -51,6 +52,16 @@ Tensor log_sum_exp(const Tensor& x, const std::vector<int>& axes) {
   return map<ops::Log>(sum(map<ops::Exp>(x - top), axes)) + top;
 }
 
+Tensor cosine_similarity(Call& call) {
+  const int rank = std::max(call.tensor("x1").rank(), call.tensor("x2").rank()), axis = call.axis("dim", rank, 1);
+  const auto unit = [&](const char* name) {
+    const Tensor x = with_rank(call.tensor(name), rank);
+    return x / combine<ops::Maximum>(power(sum(x * x, {axis}), 0.5), scalar(call.scope, call.number("eps", 1e-8)));
+  };
+  const Tensor first = unit("x1");
+  return reshape(sum(first * unit("x2"), {axis}), call.result());
+}
+
 Tensor running_sum(Call& call) {
   const Tensor x = call.self();
   const int axis = call.axis("dim", x.rank());
@@ -93,6 +104,11 @@ Rules reduction_rules() {
   };
   for (const char* name : {"var", "std", "var_mean", "std_mean"}) rules[name] = reducing(variance);
   for (const char* name : {"linalg_vector_norm", "norm"}) rules[name] = reducing(vector_norm);
+  rules["linalg_norm"] = reducing([](Call& call, const Tensor& x, Along axes) {
+    if (axes.size() > 1 && call.has("ord")) throw unsupported("for a matrix norm");
+    return vector_norm(call, x, axes);
+  });
+  rules["cosine_similarity"] = cosine_similarity;
   for (const char* name : {"max", "amax"}) rules[name] = extremum(1);
   for (const char* name : {"min", "amin"}) rules[name] = extremum(-1);
   return rules;

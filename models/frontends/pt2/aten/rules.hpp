@@ -18,6 +18,8 @@ Rules draw_rules();
 
 // What one family lends to others.
 
+/// The WriteBack of a view that repeats elements.
+Tensor refuse_write(const Tensor& base, const Tensor& view);
 Tensor power(const Tensor& x, double exponent);
 Tensor max_along(Tensor x, const std::vector<int>& axes);
 Tensor softmax(const Tensor& x, int axis);
@@ -31,7 +33,11 @@ Value weights_of(const Tensor& weights);
 /// Whether a kernel can take it as a parameter, and add to its gradient.
 bool is_plain_vector(const Tensor& x, int64_t length);
 Tensor dropout(const Call& call, const Tensor& x, double probability);
-/// 1 with `probability` and otherwise 0, for each element. In evaluation it is that probability.
-Tensor bernoulli(const Call& call, const Tensor& like, double probability);
+/// A mask of where a uniform draw is at least `bound`. In evaluation it is the chance of that.
+Tensor is_at_least(const Tensor& draw, double bound);
+/// Applies a function that gives masks. For a drawn mask it does so in a form that keeps the mean right in evaluation.
+Tensor tested(const Tensor& x, const std::function<Tensor(const Tensor&)>& test);
+/// A mask of where `x` is not zero.
+Tensor as_mask(const Tensor& x);
 
 }  // namespace hpctrain::models::pt2

@@ -14,9 +14,10 @@ Tensor as_view(Call& call) {
   return reshape(call.self(), call.result());
 }
 
-/// PyTorch copies only where it must, and a copy is contiguous.
+/// PyTorch copies only where it must, and a copy is contiguous unless another memory format was asked for.
 Tensor as_view_or_copy(Call& call) {
-  const bool copies = !call.info_of("self").is_contiguous && call.result_info().is_contiguous;
+  const bool from = call.info_of("self").is_contiguous, to = call.result_info().is_contiguous;
+  const bool copies = call.node.op == "contiguous" ? from != to : !from && to;
   return copies ? reshape(call.self(), call.result()) : as_view(call);
 }
 
@@ -92,7 +93,17 @@ Tensor piece(Call& call) {
   return sliced(call, axis, first, call.result().at(axis).size);
 }
 
+Tensor expanded(Call& call) {
+  if (call.self().axes == call.result()) return as_view(call);
+  call.write_back = refuse_write;
+  return expand(call.self(), call.result());
+}
+
 }  // namespace
+
+Tensor refuse_write(const Tensor& /*base*/, const Tensor& /*view*/) {
+  throw unsupported("on a view that repeats elements");
+}
 
 Rules view_rules() {
   Rules rules{
@@ -119,10 +130,7 @@ Rules view_rules() {
   for (const char* name : {"movedim", "moveaxis"}) rules[name] = moved;
   for (const char* name : {"split", "split_with_sizes", "chunk", "tensor_split", "unsafe_split", "unsafe_chunk"})
     rules[name] = piece;
-  for (const char* name : {"expand", "expand_as", "broadcast_to"})
-    rules[name] = [](Call& call) {
-      return call.self().axes == call.result() ? as_view(call) : expand(call.self(), call.result());
-    };
+  for (const char* name : {"expand", "expand_as", "broadcast_to"}) rules[name] = expanded;
   return rules;
 }
 
