@@ -48,7 +48,7 @@ TEST_F(ConfigTest, BadLinesAreRefusedWithAdvice) {
       {"data", "patch = 9000x9000x9000", "over 2^36", "smaller"},
       {"data", "patch = 64x64", "mlp gives one for each sample", "unet"},
       {"data", "overlap = 1", "data.overlap = 1", "below 1"},
-      {"model", "width = 8", "not an option of model.name = mlp", "ResNets, unet and cosmoflow"},
+      {"model", "width = 8", "not an option of model.name = mlp", "ResNets, vit, unet and cosmoflow"},
       {"model", "depth = 2", "not an option", "unet and cosmoflow"},
       {"model", "norm = none", "not an option", "for unet"},
       {"model", "stem = 3x3", "not an option", "ResNets"},

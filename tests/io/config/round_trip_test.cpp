@@ -39,6 +39,8 @@ Settings any_settings() {
   const std::chrono::duration<double> time(any_flag() ? any_fraction() * 1e6 : 60.0 * any_count(1, 1000));
   const auto any_interval = [&] { return any_flag() ? Interval{.steps = any_count(1, 999)} : Interval{.time = time}; };
   const auto shuffle = Shuffle(any_count(0, 4));
+  const bool is_exported = any_flag();
+  const std::vector<LayerLine> layers{{"B.1", "conv 8 from=a,b", any_text()}, {"a", "x #${y},", any_text()}};
   return {.data = {{any_path(), any_path()},
                    std::vector(any_count(0, 2), any_path()),
                    any_text(),
@@ -69,9 +71,9 @@ Settings any_settings() {
           .model = {"custom",
                     std::nullopt,
                     perhaps<std::filesystem::path>(any_path()),
-                    {{"B.1", "conv 8 from=a,b", any_text()}, {"a", "x #${y},", any_text()}},
-                    perhaps<std::filesystem::path>(any_path()),
-                    perhaps<std::string>("00e5123456789abc"),
+                    is_exported ? std::vector<LayerLine>{} : layers,
+                    is_exported ? std::optional<std::filesystem::path>(any_path()) : std::nullopt,
+                    is_exported ? perhaps<std::string>("00e5123456789abc") : std::nullopt,
                     {},
                     {},
                     std::vector<std::string>(any_count(0, 3), "B.*")},
