@@ -243,8 +243,8 @@ std::vector<IdleKey> idle_keys(const Settings& settings, const RawConfig& raw_co
          "data.shuffle = blocks");
   add_if(!data.has_patches() && data.patch.per_sample, "data.patches", "data.patch");
   add_if(!data.has_patches() && data.patch.foreground > 0, "data.foreground", "data.patch");
-  add_if(!data.has_patches() && raw_config.entry("data.overlap").value != find_key("data.overlap")->fallback,
-         "data.overlap", "data.patch");
+  add_if(!data.has_patches() && data.patch.overlap != parse_finite(find_key("data.overlap")->fallback), "data.overlap",
+         "data.patch");
   add_if(!data.weight && data.weight_axes, "data.weight_axes", "data.weight");
   add_if(!settings.model.no_decay.empty() && settings.optimizer.weight_decay == 0, "optimizer.no_decay",
          "optimizer.weight_decay");
