@@ -68,9 +68,8 @@ class Rig {
     const Memory noise = device.allocate_host(input_bytes);
     std::minstd_rand random;
     visit_element_type(workload.type, [&]<typename T>(std::type_identity<T>) {
-      using Number = std::conditional_t<std::is_arithmetic_v<T>, T, uint16_t>;
       std::generate_n(reinterpret_cast<T*>(noise.get()), input_bytes / sizeof(T),
-                      [&] { return T{static_cast<Number>(random() % 128)}; });
+                      [&] { return static_cast<T>(static_cast<float>(random() % 128)); });
     });
     batch_ = device.allocate(bytes);
     device.fill_with_zeros(batch_.get(), bytes);

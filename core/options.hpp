@@ -13,7 +13,10 @@
 
 namespace hpctrain {
 
-enum class Precision { fp32, tf32, bf16 };
+enum class Precision { fp32, tf32, bf16, fp16 };
+
+/// Whether activations take 16 bits.
+constexpr bool is_narrow(Precision precision) { return precision == Precision::bf16 || precision == Precision::fp16; }
 
 enum class InputFunction { none, log1p };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "models/backends/common/precision.hpp"
 #include "models/backends/shared_table.hpp"
 #include "models/plan/constants.hpp"
 #include "models/plan/loss_terms.hpp"
@@ -37,7 +38,7 @@ std::vector<TermFactor> full_factors(const Task& task) {
   const std::vector<Term> terms = terms_of(task);
   std::vector<TermFactor> factors(terms.size());
   for (size_t term = 0; term < terms.size(); ++term)
-    factors[term] = {gradient_factor(terms[term], full_divisor(task, terms[term]), full_divisor(task, terms[0]))};
+    factors[term] = {gradient_factor(task, terms[term], full_divisor(task, terms[term]), full_divisor(task, terms[0]))};
   return factors;
 }
 
@@ -54,6 +55,7 @@ std::vector<uint8_t> decay_mask(const TensorLayout& tensors) {
 
 Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& waiter)
     : compiled_(std::move(compiled)),
+      precision_(task.precision),
       device_(device),
       waiter_(waiter),
       state_(device.allocate(plan().state.bytes)),
@@ -70,6 +72,8 @@ Engine::Engine(const Task& task, CompiledPlan compiled, Device& device, Waiter& 
   write(plan().state.tensor_starts, plan().tensors.trained_starts().data());
   for (const Constant& constant : constants_of(task)) write(plan().state.region(constant.name), constant.words.data());
   write(plan().state.term_factors, full_factors(task).data());
+  const LossScale first_scale;
+  write(plan().state.loss_scale, &first_scale);
   if (plan().state.decays.bytes > 0) write(plan().state.decays, decay_mask(plan().tensors).data());
 }
 
@@ -82,9 +86,12 @@ void Engine::load(std::span<const float> flat, size_t first) {
     const size_t end = std::min(start + flat.size_bytes(), exact.offset + exact.bytes);
     if (copy.bytes == 0 || from >= end) return;
     const std::span part = flat.subspan((from - start) / sizeof(float), (end - from) / sizeof(float));
-    std::vector<BFloat16> rounded(part.size());
-    std::ranges::transform(part, rounded.begin(), [](float value) { return BFloat16(value); });
-    write({copy.offset + (from - exact.offset) / 2, rounded.size() * sizeof(BFloat16)}, rounded.data());
+    visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
+      std::vector<T> rounded(part.size());
+      std::ranges::transform(part, rounded.begin(), [](float value) { return T(value); });
+      write({copy.offset + (from - exact.offset) / sizeof(float) * sizeof(T), rounded.size() * sizeof(T)},
+            rounded.data());
+    });
   };
   write_rounded(state.model, state.rounded_weights);
   write_rounded(state.average, state.rounded_average);

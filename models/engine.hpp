@@ -32,7 +32,7 @@ class Engine {
     return {reinterpret_cast<T*>(address(region)), region.bytes / sizeof(T)};
   }
 
-  /// Sets StateLayout::saved, the model, the moments and the average, from element `first` on. It waits for the device.
+  /// Sets StateLayout::saved, which is all floats, from element `first` on. It waits for the device.
   void load(std::span<const float> flat, size_t first = 0);
 
   /// Lets the operators choose how to run by timing. All ranks call it, after `load` and before any pass.
@@ -69,6 +69,7 @@ class Engine {
   void write(const Region& region, const void* values);
 
   CompiledPlan compiled_;
+  Precision precision_;
   Device& device_;
   Waiter& waiter_;
   Memory state_, arena_, workspace_, shared_sums_;

@@ -24,6 +24,11 @@ struct RunPosition {
 };
 
 /// All that a resume needs, whatever the ranks and the back end.
+/// The state of fp16's dynamic loss scaling.
+struct LossScaling {
+  int64_t scale = 0, clean_steps = 0, updates = 0;
+};
+
 struct Checkpoint {
   RunPosition position;
   std::string settings;  ///< as `to_ini` writes them
@@ -39,6 +44,7 @@ struct Checkpoint {
   /// With `clean_step`: the touched files' inode change times in nanoseconds, with spaces between them.
   std::string touch_times;
   std::vector<NamedTensor> average;  ///< of each trained tensor, under optimizer.ema
+  std::optional<LossScaling> loss_scaling;
 };
 
 /// Called now and then by long work on storage, to show that it is not stuck.

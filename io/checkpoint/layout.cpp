@@ -86,6 +86,11 @@ std::string tensor_name(const std::string& link) {
   return tensor;
 }
 
+constexpr std::pair<const char*, int64_t LossScaling::*> scaling_numbers[] = {
+    {"loss_scale", &LossScaling::scale},
+    {"steps_at_loss_scale", &LossScaling::clean_steps},
+    {"updates", &LossScaling::updates}};
+
 /// Makes HDF5 keep the file in `image`, which outlives its closing.
 void keep_in_memory(hid_t access, std::vector<std::byte>& image) {
   H5FD_file_image_callbacks_t callbacks{.udata = &image};
@@ -133,6 +138,9 @@ hdf5::Object create_image(const Checkpoint& checkpoint, std::vector<std::byte>& 
   if (checkpoint.clean_step) {
     write_attribute(file.get(), "clean_step", *checkpoint.clean_step);
     write_attribute(file.get(), "touch_times", checkpoint.touch_times);
+  }
+  if (const auto& scaling = checkpoint.loss_scaling) {
+    for (const auto& [name, number] : scaling_numbers) write_attribute(file.get(), name, (*scaling).*number);
   }
   return file;
 }
@@ -218,6 +226,10 @@ std::vector<Placed<NamedTensor>> read_layout(const std::filesystem::path& path, 
   if (hdf5::check(H5Aexists(file.get(), "clean_step")) > 0) {
     read_attribute(file.get(), "clean_step", checkpoint.clean_step.emplace());
     read_attribute(file.get(), "touch_times", checkpoint.touch_times);
+  }
+  if (hdf5::check(H5Aexists(file.get(), scaling_numbers[0].first)) > 0) {
+    LossScaling& scaling = checkpoint.loss_scaling.emplace();
+    for (const auto& [name, number] : scaling_numbers) read_attribute(file.get(), name, scaling.*number);
   }
   std::vector<Placed<NamedTensor>> places;
   for (const auto& [name, member] : tensor_groups) {

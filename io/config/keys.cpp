@@ -26,7 +26,8 @@ constexpr Range inside_one{" above 0 and below 1", [](double value) { return val
 constexpr Range below_one{" from 0 and below 1", [](double value) { return value >= 0 && value < 1; }};
 
 ValueParser<Precision> precisions() {
-  return choice<Precision>({{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}});
+  return choice<Precision>(
+      {{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}, {"fp16", Precision::fp16}});
 }
 
 ValueParser<DeviceKind> devices() { return choice<DeviceKind>({{"cuda", DeviceKind::cuda}, {"cpu", DeviceKind::cpu}}); }
@@ -230,8 +231,8 @@ std::vector<Key> make_keys() {
       row("train.label_smoothing", "0", fixed, FIELD(train.loss.label_smoothing), real(up_to_one),
           "Fraction of each label that `cross_entropy` spreads over all classes."),
       row("train.precision", "auto", auto_keeps, FIELD(train.precision), optional("auto", precisions()),
-          "Arithmetic. `fp32` is strict, and `bf16` keeps fp32 master weights. `auto` is bf16 where the hardware has "
-          "it."),
+          "Arithmetic. `fp32` is strict, and `bf16` keeps fp32 master weights. So does `fp16`, for GPUs without bf16, "
+          "which also scales the loss. `auto` is bf16 where the hardware has it, and else fp32."),
       row("train.seed", "0", fixed, FIELD(train.seed), unsigned_integer(),
           "Fixes the initial weights, the sample order, dropout and augmentation."),
       row("train.deterministic", "true", fixed, FIELD(train.deterministic), boolean(),

@@ -121,7 +121,7 @@ class Adoption {
   bool applies(Binding binding) const {
     if (binding == Binding::dataset) return reads_as_trained_;
     if (binding == Binding::precision)
-      return !settings_.train.precision && trained_.settings.train.precision != Precision::bf16;
+      return !settings_.train.precision && !is_narrow(trained_.settings.train.precision.value_or(Precision::fp32));
     if (binding == Binding::split) return scored_ && settings_.data.validation.empty();
     return binding != Binding::none;
   }

@@ -38,7 +38,7 @@ class Lowering {
 
   /// No buffer for an absent input.
   virtual Buffer input(size_t index) = 0;
-  /// Weights in the type of activations. Under bf16 a parameter has a rounded copy for that.
+  /// Weights in the type of activations. Under bf16 and fp16 a parameter has a rounded copy for that.
   virtual Buffer rounded_parameter(size_t index) = 0;
   /// Where the batches' statistics are added up for an input that is a running statistic, and where they are counted.
   virtual Buffer running_sums(size_t index) = 0;

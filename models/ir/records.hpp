@@ -44,6 +44,20 @@ struct ClipState {
   double gradient_norm = 0;  ///< of the mean gradient, before clipping
   float gradient_scale = 0;  ///< turns the summed gradient into the mean, clipped
   int32_t halted = 0;        ///< set for good by a non-finite value or a failed rank; no update is applied after that
+  int32_t skipped = 0;       ///< whether this step's gradient overflowed fp16, so that it changes nothing
+  float loss_scale = 1;      ///< that the next step will have
+};
+
+/// The dynamic loss scale of fp16, with the defaults of PyTorch's GradScaler. Checkpoints hold it among their floats.
+struct LossScale {
+  static constexpr float growth_interval = 2000;
+  /// A gradient that overflows at the least scale has diverged. The largest keeps a zero gradient from making it
+  /// infinite.
+  static constexpr float least = 1, largest = 0x1p32F;
+
+  float scale = 65536;    ///< of the mean loss, and always a power of two
+  float clean_steps = 0;  ///< since it last changed
+  float updates = 0;      ///< steps that were not skipped; it stops at 2^24, when Adam's corrections are long since 1
 };
 
 }  // namespace hpctrain::models

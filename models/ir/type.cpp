@@ -14,7 +14,7 @@ namespace hpctrain::models {
 
 size_t size_of(Element element, Precision precision) {
   switch (element) {
-    case Element::activation: return precision == Precision::bf16 ? sizeof(BFloat16) : sizeof(float);
+    case Element::activation: return is_narrow(precision) ? sizeof(uint16_t) : sizeof(float);
     case Element::float32:
     case Element::int32: return 4;
     case Element::float64: return sizeof(double);

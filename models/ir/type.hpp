@@ -12,7 +12,7 @@
 namespace hpctrain::models {
 
 enum class Element {
-  activation,  ///< the compute type: BFloat16 under Precision::bf16, and otherwise float
+  activation,  ///< the compute type: BFloat16, Float16 or float
   float32,
   float64,
   int32,        ///< or any four bytes that are only moved or looked up

@@ -22,29 +22,33 @@ inline UpdateRule update_rule(const OptimizerOptions& options) {
 
 /// Writes the ClipState. With n = |gradients| / divisor, the scale is min(1, clip_norm / (n + 1e-6)) / divisor; both
 /// are zero where the divisor is. It halts if n or StepStatistics::loss is not finite, or StepStatistics::failed is not
-/// zero.
+/// zero. With a `loss_scale`, a gradient that is not finite halves that and skips the step, for as long as it can.
 struct ClipAndCheckFinite {
   int64_t count = 0;
   float clip_norm = 0;  ///< 0 for no clipping
   Buffer gradients, step_statistics, clip_state;
+  Buffer loss_scale, rates;  ///< only under fp16, where it works out Adam's corrections from these betas
+  double beta1 = 0, beta2 = 0;
 
   Operands operands(const PassSize& /*pass*/) const {
     return {reads("gradients", gradients, count, Element::float32),
             reads("loss and its counts", step_statistics, 1, Element::step_statistics),
-            updates("norm and scale", clip_state, 1, Element::clip_state)};
+            updates("norm and scale", clip_state, 1, Element::clip_state),
+            updates("loss scale", loss_scale, sizeof(LossScale), Element::byte),
+            updates("rates", rates, sizeof(UpdateRates), Element::byte)};
   }
   Cost cost(const PassSize& /*pass*/) const { return {2.0 * count, 4.0 * count}; }
 };
 
-/// One optimizer step as PyTorch takes it, on gradients times ClipState::gradient_scale, unless halted. Either way it
-/// leaves the gradients zero. All of these are float[count], and the moments start at zero.
+/// One optimizer step as PyTorch takes it, on gradients times ClipState::gradient_scale, unless halted or skipped.
+/// Either way it leaves the gradients zero. All of these are float[count], and the moments start at zero.
 struct UpdateWeights {
   OptimizerOptions options;
   int64_t count = 0;
   Buffer weights, gradients;
   Buffer first_moments;    ///< unless plain SGD
   Buffer second_moments;   ///< unless SGD
-  Buffer rounded_weights;  ///< under bf16: BFloat16[count], the new weights
+  Buffer rounded_weights;  ///< under bf16 and fp16: the new weights
   Buffer rates, clip_state;
   /// Of LAMB, which scales each tensor's step: int64_t[tensors + 1], ascending from 0 to `count`. All are multiples of
   /// 128, as the gaps between tensors hold zeros.
@@ -74,7 +78,7 @@ struct UpdateWeights {
 struct AverageWeights {
   int64_t count = 0;
   Buffer weights, average;
-  Buffer rounded_average;  ///< under bf16: BFloat16[count], the new average
+  Buffer rounded_average;  ///< under bf16 and fp16: the new average
   Buffer rates, clip_state;
 
   Operands operands(const PassSize& /*pass*/) const {
@@ -86,8 +90,8 @@ struct AverageWeights {
   Cost cost(const PassSize& /*pass*/) const { return {3.0 * count, (12.0 + 2 * present(rounded_average)) * count}; }
 };
 
-/// running += momenta * (sums / counts - running) where the count is not zero, unless halted. Either way it leaves
-/// the sums and counts zero. All of these are float[count].
+/// running += momenta * (sums / counts - running) where the count is not zero, unless halted or skipped. Either way it
+/// leaves the sums and counts zero. All of these are float[count].
 struct UpdateRunningStatistics {
   int64_t count = 0;
   Buffer running, sums, counts, momenta;

@@ -20,18 +20,24 @@ Value add_loss_term(BatchFields& fields, const std::vector<Term>& terms, size_t 
   const Term& term = terms[number];
   Graph& graph = fields.graph;
   Values inputs{output, targets, fields.state(StateLayout::statistics_name(number))};
-  inputs.resize(LossOp::weights + 1);
+  inputs.resize(LossOp::loss_scale + 1);
   if (!term.options.channel_weights().empty()) inputs[LossOp::class_weights] = fields.state("class_weights");
   if (!graph.training && number == 0) {
     inputs[LossOp::class_counts] = fields.state("class_counts");
     inputs[LossOp::confusion] = fields.state("confusion");
   }
-  if (graph.training && number > 0) {
-    inputs[LossOp::changing_factor] =
-        fields.state(StateLayout::factor_name(number), Type{Element::float32, Axes(graph.type(output).axes.size())});
+  const Type scalar{Element::float32, Axes(graph.type(output).axes.size())};
+  const bool is_scaled = graph.training && fields.task.scales_loss();
+  if (is_scaled || (graph.training && number > 0))
+    inputs[LossOp::changing_factor] = fields.state(StateLayout::factor_name(number), scalar);
+  if (is_scaled) {
+    // As under PyTorch's autocast, the gradient is rounded to fp16 only once it has been scaled.
+    inputs[LossOp::output] = ops::convert(graph, output, {Element::float32, graph.type(output).axes});
+    inputs[LossOp::loss_scale] = fields.state("loss_scale", scalar);
   }
   inputs[LossOp::weights] = fields.floats(FieldRole::weight, "", term.step);
-  const float factor = gradient_factor(term, full_divisor(fields.task, term), full_divisor(fields.task, terms[0]));
+  const float factor =
+      gradient_factor(fields.task, term, full_divisor(fields.task, term), full_divisor(fields.task, terms[0]));
   return graph.add(LossOp(term.options, factor), inputs);
 }
 

@@ -63,7 +63,7 @@ class ProgramBuilder final : public Lowering {
     if (state_.rounded_weights.bytes == 0 || input_type(index).element == Element::activation) return input(index);
     const int tensor = tensor_at(index);
     const Region& region = is_averaged(tensor) ? state_.rounded_average : state_.rounded_weights;
-    return handed(tensor_buffer(tensor, " (bf16)", region, sizeof(BFloat16)));
+    return handed(tensor_buffer(tensor, " (rounded)", region, sizeof(uint16_t)));
   }
   Buffer running_sums(size_t index) override {
     return handed(tensor_buffer(tensor_at(index), " (sums)", state_.reduce_buffer, sizeof(float)));
@@ -153,9 +153,12 @@ Program lower_update(const TensorLayout& tensors, const StateLayout& state, cons
   const int64_t trained = tensors.trained_size();
   const Buffer gradients = part("gradients", state.reduce_buffer);
   const Buffer clip_state = part("clip_state", state.clip_state);
-  program.add_step(ClipAndCheckFinite{trained, static_cast<float>(optimizer.clip_norm.value_or(0)), gradients,
-                                      part("step_statistics", state.step_statistics), clip_state},
-                   origin, "gradient norm");
+  const Buffer loss_scale = part("loss_scale", state.loss_scale);
+  program.add_step(
+      ClipAndCheckFinite{trained, static_cast<float>(optimizer.clip_norm.value_or(0)), gradients,
+                         part("step_statistics", state.step_statistics), clip_state, loss_scale,
+                         loss_scale ? part("rates", state.rates) : Buffer{}, optimizer.beta1, optimizer.beta2},
+      origin, "gradient norm");
   program.add_step(
       UpdateWeights{optimizer, trained, part("weights", state.model), gradients,
                     part("first_moments", state.first_moments), part("second_moments", state.second_moments),

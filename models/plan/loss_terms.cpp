@@ -34,6 +34,7 @@ LossOptions term_alone(const LossOptions& loss, size_t term) {
 }
 
 bool factors_follow_targets(const Task& task) {
+  if (task.scales_loss()) return true;
   const LossOptions& loss = task.loss;
   const bool of_one_target = task.steps == 1 && task.heads.empty();
   if (of_one_target && (loss.terms() == 1 || !loss.has(LossKind::cross_entropy))) return false;
@@ -46,8 +47,8 @@ double full_divisor(const Task& task, const Term& term) {
   return static_cast<double>(term.options.kind == LossKind::cross_entropy ? output.positions() : output.elements());
 }
 
-float gradient_factor(const Term& term, double divisor, double first_divisor) {
-  return divisor > 0 ? static_cast<float>(term.factor * first_divisor / divisor) : 0;
+float gradient_factor(const Task& task, const Term& term, double divisor, double first_divisor) {
+  return divisor > 0 ? static_cast<float>(term.factor * (task.scales_loss() ? 1 : first_divisor) / divisor) : 0;
 }
 
 }  // namespace hpctrain::models

@@ -9,7 +9,8 @@
 
 // The loss is a sum of terms, over the steps of a rollout, the heads and the kinds that each adds up. A term is a mean
 // over its own divisor, but the gradients are added up undivided, and divided once by the first term's. So each term's
-// gradient is first multiplied by its factor and by the ratio of the two divisors.
+// gradient is first multiplied by its factor and by the ratio of the two divisors. Under fp16 the loss scale stands
+// in for the first divisor, so that gradients have the size that they have in PyTorch.
 
 namespace hpctrain::models {
 
@@ -29,7 +30,7 @@ double mean_loss(std::span<const Term> terms, std::span<const StepStatistics> st
 /// Returns one kind of a sum as a loss of its own, without its factor.
 LossOptions term_alone(const LossOptions& loss, size_t term);
 
-/// Whether the ratios of the divisors depend on the targets or their weights. The factors of all terms but the first
+/// Whether the ratios of the divisors depend on the targets or their weights, or the loss is scaled. The factors
 /// are then in StateLayout::term_factors, which the host sets before each step.
 bool factors_follow_targets(const Task& task);
 
@@ -37,6 +38,6 @@ bool factors_follow_targets(const Task& task);
 double full_divisor(const Task& task, const Term& term);
 
 /// Returns what a term's undivided gradient is multiplied by, given its divisor and the first term's.
-float gradient_factor(const Term& term, double divisor, double first_divisor);
+float gradient_factor(const Task& task, const Term& term, double divisor, double first_divisor);
 
 }  // namespace hpctrain::models

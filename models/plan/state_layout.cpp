@@ -24,10 +24,14 @@ StateLayout::StateLayout(const TensorLayout& tensors, const Task& task) {
   if (update_rule(optimizer) != UpdateRule::plain_sgd) first_moments = take(trained);
   if (optimizer.kind != OptimizerKind::sgd) second_moments = take(trained);
   if (optimizer.ema) average = take(trained);
+  if (task.scales_loss()) {
+    loss_scale = take(sizeof(LossScale));
+    by_name_["loss_scale"] = {loss_scale.offset + offsetof(LossScale, scale), sizeof(float)};
+  }
   saved = {model.offset, bytes - model.offset};
-  if (task.precision == Precision::bf16) {
-    rounded_weights = take(tensors.size() * sizeof(BFloat16));
-    rounded_average = take(average.bytes / sizeof(float) * sizeof(BFloat16));
+  if (is_narrow(task.precision)) {
+    rounded_weights = take(tensors.size() * sizeof(uint16_t));
+    rounded_average = take(average.bytes / sizeof(float) * sizeof(uint16_t));
   }
   reduce_buffer = take(trained + 2 * running);
   if (task.bf16_exchange) rounded_gradients = take(trained / sizeof(float) * sizeof(BFloat16));

@@ -33,14 +33,15 @@ struct StateLayout {
   static std::string factor_name(size_t term);
 
   Region model;            ///< float, as TensorLayout has it
-  Region rounded_weights;  ///< BFloat16, likewise
+  Region rounded_weights;  ///< likewise, in the type of activations if that is narrower
   /// What the ranks add up, as floats: the trained part's gradients, and then the running statistics' sums and counts.
   /// So a tensor's offset in `model` is that of its gradient or its sums here.
   Region reduce_buffer;
   Region rounded_gradients;  ///< BFloat16, under Task::bf16_exchange: room for gradients while they travel
   Region first_moments, second_moments;
   Region average, rounded_average;  ///< of the trained part, under OptimizerOptions::ema; inference reads them
-  Region saved;                     ///< what a checkpoint holds: `model`, the moments and `average`
+  Region loss_scale;                ///< a LossScale, to train in fp16
+  Region saved;                     ///< what a checkpoint holds: `model`, the moments, `average` and `loss_scale`
   Region decays;                    ///< as in UpdateWeights
   Region running_momenta;
   Region training_channels, inference_channels;  ///< InputChannel

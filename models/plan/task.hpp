@@ -53,6 +53,7 @@ struct Task {
   }
   /// The size of the largest batch of so many samples that it will be given.
   size_t batch_bytes(int64_t samples) const;
+  bool scales_loss() const { return precision == Precision::fp16 && use == Use::training; }
   bool ignores_some_targets() const { return loss.ignore_index || lacks_targets; }
   /// Whether the output, and so a target, has a value for each of several positions.
   bool has_spatial_output() const { return graph.output_shape().positions() > 1; }

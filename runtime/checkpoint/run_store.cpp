@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "core/log.hpp"
 #include "io/config/config.hpp"
@@ -21,6 +23,20 @@ FlatState part_of(FlatState state, const models::StateLayout& layout, const mode
   return region.bytes == 0
              ? FlatState()
              : state.subspan((region.offset - layout.saved.offset) / sizeof(float), region.bytes / sizeof(float));
+}
+
+/// A LossScale is these three floats.
+std::optional<LossScaling> scaling_in(FlatState floats) {
+  if (floats.empty()) return std::nullopt;
+  return LossScaling{std::llround(floats[0]), std::llround(floats[1]), std::llround(floats[2])};
+}
+
+void load_scaling(const LossScaling& scaling, models::Engine& engine) {
+  const models::StateLayout& state = engine.plan().state;
+  const std::array floats{static_cast<float>(scaling.scale), static_cast<float>(scaling.clean_steps),
+                          static_cast<float>(scaling.updates)};
+  static_assert(sizeof floats == sizeof(models::LossScale));
+  engine.load(floats, (state.loss_scale.offset - state.saved.offset) / sizeof(float));
 }
 
 }  // namespace
@@ -74,6 +90,8 @@ RunPosition RunStore::load(const config::Settings& settings, Weights init, start
   load_moments(start.first_moments, plan.state.first_moments);
   load_moments(start.second_moments, plan.state.second_moments);
   load_moments(start.average, plan.state.average);
+  const std::optional<LossScaling> scaling = cluster::broadcast_value(ranks, start.loss_scaling);
+  if (scaling && plan.state.loss_scale.bytes > 0) load_scaling(*scaling, setup.engine);
   return cluster::broadcast_value(ranks, start.position);
 }
 
@@ -182,6 +200,7 @@ void RunStore::save(const models::Plan& plan, FlatState state, const RunPosition
     tensors.list(trained, part_of(state, plan.state, plan.state.first_moments), checkpoint.first_moments);
     tensors.list(trained, part_of(state, plan.state, plan.state.second_moments), checkpoint.second_moments);
     tensors.list(trained, part_of(state, plan.state, plan.state.average), checkpoint.average);
+    checkpoint.loss_scaling = scaling_in(part_of(state, plan.state, plan.state.loss_scale));
     output::sync_metrics(folder_.metrics());
     data.describe(checkpoint);
     best_.note_checkpoint(checkpoint, checkpoints_.write(checkpoint, keep_, heartbeat, tensors.values()));

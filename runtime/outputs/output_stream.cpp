@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/small_floats.hpp"
+#include "models/backends/common/precision.hpp"
 
 namespace hpctrain::outputs {
 
@@ -25,9 +25,11 @@ void OutputCopy::start(int64_t items) {
 std::span<const float> OutputCopy::wait_for_values(Waiter& waiter) {
   waiter.wait_until("the device", [this] { return has_arrived(); });
   if (value_bytes_ == sizeof(float)) return {reinterpret_cast<const float*>(memory_.get()), count_};
-  const auto* rounded = reinterpret_cast<const BFloat16*>(memory_.get());
   widened_.resize(count_);
-  std::transform(rounded, rounded + count_, widened_.begin(), [](BFloat16 value) { return static_cast<float>(value); });
+  models::visit_precision(model_.task.precision, [&]<typename T>(std::type_identity<T>) {
+    const auto* rounded = reinterpret_cast<const T*>(memory_.get());
+    std::transform(rounded, rounded + count_, widened_.begin(), [](T value) { return static_cast<float>(value); });
+  });
   return widened_;
 }
 

@@ -24,7 +24,8 @@ Precision choose_precision(std::optional<Precision> asked, const models::Device&
   throw Error(
       ExitCode::unavailable,
       fmt::format("rank {}'s {} cannot compute in {}", ranks.rank_in_job(), device.name(), config::to_string(*asked)),
-      "Set train.precision to fp32 or auto.");
+      *asked == Precision::fp16 ? "Only GPUs can. Set train.precision to auto."
+                                : "Set train.precision to fp16, which older GPUs have tensor cores for, or to auto.");
 }
 
 void fill_in_options(BuiltInOptions& options, const BuiltInOptions& recorded) {

@@ -230,7 +230,8 @@ void Stepper::begin_balanced_step(BatchStream& batches, int64_t samples, const m
   slot.starved = starved;
   auto* factors = reinterpret_cast<models::TermFactor*>(slot.term_factors.get());
   for (size_t term = 0; term < terms_.size(); ++term)
-    factors[term] = {models::gradient_factor(terms_[term], divisors[term], lends_divisor ? 1 : divisors.front())};
+    factors[term] = {
+        models::gradient_factor(*balanced_task_, terms_[term], divisors[term], lends_divisor ? 1 : divisors.front())};
   const models::Region& region = engine_.plan().state.term_factors;
   device_.upload(engine_.address(region), slot.term_factors.get(), region.bytes);
 }

@@ -1,5 +1,7 @@
 #include "runtime/train/trainer.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -106,10 +108,14 @@ void Trainer::collect_step() {
   const Outcome outcome = stepper_.collect();
   const models::StepStatistics& step_statistics = outcome.step_statistics;
   refuse_failure(outcome);
-  if (outcome.clip_state.halted) {
-    const bool has_loss = std::ranges::all_of(outcome.terms, [](const auto& term) { return std::isfinite(term.loss); });
+  const bool has_loss = std::ranges::all_of(outcome.terms, [](const auto& term) { return std::isfinite(term.loss); });
+  if (outcome.clip_state.halted || !has_loss) {
     wind_down();
-    throw divergence(finished_ + 1, has_loss ? "gradient" : "loss");
+    throw diverged(finished_ + 1, has_loss ? "gradient" : "loss");
+  }
+  if (outcome.clip_state.skipped) {
+    log::info(fmt::format("step {} overflowed fp16 and was skipped; the loss scale is now {}", finished_ + 1,
+                          outcome.clip_state.loss_scale));
   }
   const int64_t step = finished_++;
   const output::StepRecord record{finished_, step / partition_.steps_per_epoch() + 1,
@@ -173,7 +179,7 @@ bool Trainer::run_validation() {
   validation_ = {{finished_, ceil_div(finished_, partition_.steps_per_epoch())}, validator_->scores()};
   if (std::isfinite(validation_->scores.loss())) return true;
   wind_down();
-  throw divergence(finished_, "validation loss");
+  throw diverged(finished_, "validation loss");
 }
 
 void Trainer::validate() {
@@ -292,6 +298,14 @@ void Trainer::wind_down() {
   saver_.finish(finished_);
   // A rank that threw at once would not wait for rank 0's write to end.
   run_.ranks.barrier();
+}
+
+Divergence Trainer::diverged(int64_t step, const char* what) const {
+  Divergence fault = divergence(step, what);
+  if (!run_.setup.task.scales_loss()) return fault;
+  return {fault.code(), fault.what(),
+          fault.advice() +
+              " If inputs or activations must exceed 65504, which fp16 cannot hold, set another train.precision."};
 }
 
 BatchSize Trainer::size_of(int64_t step) const {

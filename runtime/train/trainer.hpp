@@ -11,6 +11,7 @@
 #include "runtime/telemetry/attempt_log.hpp"
 #include "runtime/telemetry/health.hpp"
 #include "runtime/telemetry/reporter.hpp"
+#include "runtime/train/run_faults.hpp"
 #include "runtime/train/stepper.hpp"
 #include "runtime/train/stop_criteria.hpp"
 #include "runtime/train/time_budget.hpp"
@@ -74,6 +75,7 @@ class Trainer {
   void refuse_failure(const Outcome& outcome);
   /// Lets the steps in flight end, as they change nothing after a fault, and completes a save from before it.
   void wind_down();
+  Divergence diverged(int64_t step, const char* what) const;
   BatchSize size_of(int64_t step) const;
   double learning_rate_of(int64_t step) const;
 

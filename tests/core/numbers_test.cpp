@@ -21,7 +21,7 @@ TEST(Float16, EveryValueFollowsTheStandard) {
   for (int bits = 0; bits < 0x10000; ++bits) {
     const int exponent = bits >> 10 & 31;
     const int fraction = bits & 1023;
-    const auto value = static_cast<float>(Float16{static_cast<uint16_t>(bits)});
+    const auto value = widen_bits<Float16>(bits);
     if (exponent == 31) {
       ASSERT_TRUE(fraction == 0 ? std::isinf(value) : std::isnan(value)) << bits;
       continue;
@@ -29,6 +29,20 @@ TEST(Float16, EveryValueFollowsTheStandard) {
     const double magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
     ASSERT_EQ(value, bits < 0x8000 ? magnitude : -magnitude) << bits;
   }
+}
+
+TEST(Float16, RoundsToNearestEvenAndOverflowsToInfinity) {
+  for (int bits = 0; bits < 0x7c00; ++bits) {
+    const float value = widen_bits<Float16>(bits);
+    const float tie = (value + (bits == 0x7bff ? 65536 : widen_bits<Float16>(bits + 1))) / 2;
+    ASSERT_EQ(Float16(-value).bits, 0x8000 + bits);
+    ASSERT_EQ(Float16(std::nextafter(tie, 0.0F)).bits, bits);
+    ASSERT_EQ(Float16(tie).bits, bits + bits % 2);
+    ASSERT_EQ(Float16(std::nextafter(tie, INFINITY)).bits, bits + 1);
+  }
+  EXPECT_EQ(static_cast<float>(Float16(-3e38F)), -INFINITY);
+  EXPECT_EQ(static_cast<float>(Float16(INFINITY)), INFINITY);
+  EXPECT_TRUE(std::isnan(static_cast<float>(Float16(float_from_bits(0x7f800001U)))));
 }
 
 // Random123's published answer for Philox 4x32-10 on the digits of pi.

@@ -9,7 +9,7 @@ target_link_libraries(count_allocations PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(count_allocations PRIVATE -fno-sanitize=all)
 target_link_options(count_allocations PRIVATE -fno-sanitize=all)
 
-set(need_pytorch test_export test_fields test_import_ops test_imports test_pretrained test_random_graphs
+set(need_pytorch test_export test_fields test_fp16 test_import_ops test_imports test_pretrained test_random_graphs
   test_tensorboard test_transformers)
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)

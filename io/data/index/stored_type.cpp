@@ -35,19 +35,12 @@ void swap_words(std::byte* values, int64_t count, Swap swap) {
   }
 }
 
-/// Type promotion converts only 8-bit integers to float16, and all of those are exact.
-Float16 small_integer_as_half(float value) {
-  const uint32_t bits = bits_of(value);
-  if (value == 0) return {0};
-  return {static_cast<uint16_t>(((bits >> 16) & 0x8000U) | (((bits & 0x7fffffffU) - (112U << 23)) >> 13))};
-}
-
 template <typename To, typename From>
 To convert_number(From value) {
   if constexpr (std::is_same_v<From, Float16>) {
     return convert_number<To>(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, Float16>) {
-    return small_integer_as_half(static_cast<float>(value));
+    return Float16(static_cast<float>(value));
   } else {
     return static_cast<To>(value);
   }

@@ -1,18 +1,23 @@
 #pragma once
 
+#include "core/host_device.hpp"
 #include "models/ir/type.hpp"
 
 namespace hpctrain::models {
 
-/// Floats or BFloat16s, for kernels that choose between them as they run rather than be compiled for each.
-struct FloatOrBf16Array {
-  FloatOrBf16Array() = default;
-  FloatOrBf16Array(void* address, Element element, Precision precision)
-      : data(address), is_bf16(element == Element::activation && precision == Precision::bf16) {}
-  explicit FloatOrBf16Array(float* floats) : data(floats) {}
+/// Floats, BFloat16s or Float16s, for kernels that choose between them as they run rather than be compiled for each.
+struct AnyFloatArray {
+  AnyFloatArray() = default;
+  AnyFloatArray(void* address, Element element, Precision precision)
+      : data(address),
+        is_bf16(precision_of(element, precision) == Precision::bf16),
+        is_fp16(precision_of(element, precision) == Precision::fp16) {}
+  explicit AnyFloatArray(float* floats) : data(floats) {}
+
+  HPCTRAIN_HOST_DEVICE bool is_narrow() const { return is_bf16 || is_fp16; }
 
   void* data = nullptr;
-  bool is_bf16 = false;
+  bool is_bf16 = false, is_fp16 = false;
 };
 
 }  // namespace hpctrain::models

@@ -13,6 +13,7 @@ template <typename Function>
 constexpr decltype(auto) visit_precision(Precision precision, Function&& function) {
   switch (precision) {
     case Precision::bf16: return function(std::type_identity<BFloat16>{});
+    case Precision::fp16: return function(std::type_identity<Float16>{});
     case Precision::fp32:
     case Precision::tf32: break;
   }
@@ -20,7 +21,7 @@ constexpr decltype(auto) visit_precision(Precision precision, Function&& functio
 }
 
 constexpr size_t activation_bytes(Precision precision) {
-  return precision == Precision::bf16 ? sizeof(BFloat16) : sizeof(float);
+  return visit_precision(precision, []<typename T>(std::type_identity<T>) { return sizeof(T); });
 }
 
 }  // namespace hpctrain::models

@@ -22,6 +22,37 @@ HPCTRAIN_HOST_DEVICE void clip_and_check_finite(double squares, float clip_norm,
     clip_state.halted = 1;
 }
 
+/// See ClipAndCheckFinite, under fp16. The gradient is then that of the mean loss times the scale.
+HPCTRAIN_HOST_DEVICE void clip_and_rescale(double squares, const ClipAndCheckFinite& step,
+                                           StepStatistics step_statistics, LossScale& loss_scale, UpdateRates& rates,
+                                           ClipState& clip_state) {
+  if (clip_state.halted != 0) return;
+  // The scale has no part in the forward pass, so a smaller one cannot mend the loss.
+  const bool is_sound = std::isfinite(step_statistics.loss) && step_statistics.failed == 0;
+  clip_state.skipped = is_sound && !std::isfinite(squares) && loss_scale.scale > LossScale::least ? 1 : 0;
+  if (clip_state.skipped != 0) {
+    loss_scale.scale /= 2;
+    loss_scale.clean_steps = 0;
+  } else {
+    if (step_statistics.divisor > 0) step_statistics.divisor = loss_scale.scale;
+    clip_and_check_finite(squares, step.clip_norm, step_statistics, clip_state);
+    if (clip_state.halted != 0) return;
+    // The host, which runs ahead, cannot know how many steps were skipped.
+    const double updates = loss_scale.updates += 1;
+    rates.first_correction = static_cast<float>(1 - std::pow(step.beta1, updates));
+    rates.second_correction = static_cast<float>(std::sqrt(1 - std::pow(step.beta2, updates)));
+    if ((loss_scale.clean_steps += 1) == LossScale::growth_interval) {
+      if (loss_scale.scale < LossScale::largest) loss_scale.scale *= 2;
+      loss_scale.clean_steps = 0;
+    }
+  }
+  clip_state.loss_scale = loss_scale.scale;
+}
+
+HPCTRAIN_HOST_DEVICE bool applies_update(const ClipState& clip_state) {
+  return clip_state.halted == 0 && clip_state.skipped == 0;
+}
+
 /// Calls `function` with the rule as a compile-time constant.
 template <typename Function>
 decltype(auto) visit_update_rule(UpdateRule rule, Function&& function) {

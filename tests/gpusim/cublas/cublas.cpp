@@ -86,19 +86,23 @@ void gemm(const Stored& a, const Stored& b, const Stored& c, std::int64_t k, flo
 
 /// Whether cuBLAS's table of types has such a row.
 bool types_supported(cudaDataType a, cudaDataType b, cudaDataType c, cublasComputeType_t compute) {
-  const auto modelled = [](cudaDataType type) { return type == CUDA_R_32F || type == CUDA_R_16BF; };
+  const auto modelled = [](cudaDataType type) {
+    return type == CUDA_R_32F || type == CUDA_R_16BF || type == CUDA_R_16F;
+  };
   if (!modelled(a) || !modelled(b) || !modelled(c) || compute == CUBLAS_COMPUTE_32F_FAST_16F ||
-      compute == CUBLAS_COMPUTE_32F_FAST_16BF) {
-    gpusim::violation("cublasGemmEx is modelled only for fp32, tf32 and bf16");
+      compute == CUBLAS_COMPUTE_32F_FAST_16BF || compute == CUBLAS_COMPUTE_16F) {
+    gpusim::violation("cublasGemmEx is modelled only for fp32, tf32, bf16 and fp16, with sums in fp32");
   }
   const bool plain = compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC;
   if (a != b) return false;
-  return a == CUDA_R_16BF ? plain : c == CUDA_R_32F && (plain || compute == CUBLAS_COMPUTE_32F_FAST_TF32);
+  return a != CUDA_R_32F ? plain && (c == a || c == CUDA_R_32F)
+                         : c == CUDA_R_32F && (plain || compute == CUBLAS_COMPUTE_32F_FAST_TF32);
 }
 
 /// Returns the precision in which A and B enter the GEMM.
 Number factor_type(cudaDataType type, cublasComputeType_t compute, bool tf32_mode) {
   if (type == CUDA_R_16BF) return Number::bf16;
+  if (type == CUDA_R_16F) return Number::f16;
   const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 || (tf32_mode && compute == CUBLAS_COMPUTE_32F);
   return tf32 ? Number::tf32 : Number::f32;
 }
@@ -178,7 +182,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
     const Number type = factor_type(Atype, computeType, handle->tf32);
     const Stored a(A, type, transa, m, k, lda);
     const Stored b(B, type, transb, k, n, ldb);
-    const Stored c(C, Ctype == CUDA_R_16BF ? Number::bf16 : Number::f32, CUBLAS_OP_N, m, n, ldc);
+    const Stored c(C, Ctype == CUDA_R_32F ? Number::f32 : type, CUBLAS_OP_N, m, n, ldc);
     if (!a.valid() || !b.valid() || !c.valid()) return CUBLAS_STATUS_INVALID_VALUE;
     if (m == 0 || n == 0 || batchCount == 0) return CUBLAS_STATUS_SUCCESS;
     if (!a.aligned() || !b.aligned() || !c.aligned()) gpusim::violation("cublasGemmEx is given a misaligned matrix");

@@ -51,11 +51,13 @@ Tensor read_tensor(const Record& record, std::int64_t spatial_dimensions, bool t
   const auto& sizes = record.list(CUDNN_ATTR_TENSOR_DIMENSIONS);
   const auto& strides = record.list(CUDNN_ATTR_TENSOR_STRIDES);
   const std::int64_t type = record.number(CUDNN_ATTR_TENSOR_DATA_TYPE);
-  if ((type != CUDNN_DATA_FLOAT && type != CUDNN_DATA_BFLOAT16) || std::ssize(sizes) != spatial_dimensions + 2) {
-    violation("cudnnBackendExecute is modelled only for fp32 and bf16 tensors with no dimension for groups");
+  if ((type != CUDNN_DATA_FLOAT && type != CUDNN_DATA_BFLOAT16 && type != CUDNN_DATA_HALF) ||
+      std::ssize(sizes) != spatial_dimensions + 2) {
+    violation("cudnnBackendExecute is modelled only for fp32, bf16 and fp16 tensors with no dimension for groups");
   }
   Tensor tensor{.outer = sizes[0], .channels = sizes[1], .outer_stride = strides[0], .channel_stride = strides[1]};
   tensor.type = type == CUDNN_DATA_BFLOAT16 ? Number::bf16 : tensor_cores ? Number::tf32 : Number::f32;
+  if (type == CUDNN_DATA_HALF) tensor.type = Number::f16;
   copy_spatial(sizes, 2, tensor.size);
   copy_spatial(strides, 2, tensor.stride);
   return tensor;

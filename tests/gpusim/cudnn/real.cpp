@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iterator>
+#include <string_view>
 
+#include "tests/gpusim/device/machine.hpp"
 #include "tests/gpusim/device/violation.hpp"
 
 extern "C" [[gnu::weak]] void __lsan_disable();
@@ -14,9 +16,12 @@ extern "C" [[gnu::weak]] void __lsan_enable();
 namespace gpusim {
 namespace {
 
-// The values in h100.json were typed in, not read from a card.
-constexpr char device_json[] =
+// The values in these files were typed in, not read from a card.
+constexpr std::string_view h100_json =
 #include "h100.json.inc"
+    ;
+constexpr std::string_view t4_json =
+#include "t4.json.inc"
     ;
 
 void require_success(cudnnStatus_t status, const char* what) {
@@ -50,15 +55,17 @@ void* real_cudnn_symbol(const char* name) {
 }
 
 cudnnStatus_t describe_simulated_device(cudnnBackendDescriptor_t description) {
+  const bool is_t4 = !machine().gpus.empty() && machine().gpus.front().name == "Tesla T4";
+  const std::string_view json = is_t4 ? t4_json : h100_json;
   return GPUSIM_REAL(cudnnBackendSetAttribute)(description, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                                               sizeof device_json, device_json);
+                                               std::ssize(json) + 1, json.data());
 }
 
 cudnnBackendDescriptor_t simulated_device() {
   static cudnnBackendDescriptor_t device = [] {
     cudnnBackendDescriptor_t made = make_real(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
-    require_success(describe_simulated_device(made), "read h100.json");
-    require_success(GPUSIM_REAL(cudnnBackendFinalize)(made), "use h100.json");
+    require_success(describe_simulated_device(made), "read the card's description");
+    require_success(GPUSIM_REAL(cudnnBackendFinalize)(made), "use the card's description");
     return made;
   }();
   return device;

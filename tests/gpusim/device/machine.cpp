@@ -63,10 +63,11 @@ struct Option {
 };
 
 void set_model(const Option& option, std::vector<Gpu>& gpus) {
-  const std::array<Model, 3> models{Model{}, Model{"NVIDIA A100-SXM4-40GB", 8, 0, 108, 40 * gibibyte},
-                                    Model{"Tesla P100-PCIE-16GB", 6, 0, 56, 16 * gibibyte}};
+  const std::array<Model, 4> models{Model{}, Model{"NVIDIA A100-SXM4-40GB", 8, 0, 108, 40 * gibibyte},
+                                    Model{"Tesla P100-PCIE-16GB", 6, 0, 56, 16 * gibibyte},
+                                    Model{"Tesla T4", 7, 5, 40, 15 * gibibyte}};
   const auto [name, indices] = option.cut(':');
-  for (Gpu* gpu : indices.among(gpus)) static_cast<Model&>(*gpu) = models[name.choice<int>("H100|A100|P100")];
+  for (Gpu* gpu : indices.among(gpus)) static_cast<Model&>(*gpu) = models[name.choice<int>("H100|A100|P100|T4")];
 }
 
 Injection read_injection(const Option& option) {

@@ -17,9 +17,9 @@ inline float widen(std::uint16_t bf16) { return std::bit_cast<float>(std::uint32
 inline std::uint16_t narrow(float value) { return std::bit_cast<std::uint32_t>(round_mantissa(value, 16)) >> 16; }
 
 /// `tf32` is stored as `f32`, and loses 13 bits on its way into a multiplication.
-enum class Number { f32, tf32, bf16 };
+enum class Number { f32, tf32, bf16, f16 };
 
-inline int bytes_of(Number type) { return type == Number::bf16 ? 2 : 4; }
+inline int bytes_of(Number type) { return type == Number::bf16 || type == Number::f16 ? 2 : 4; }
 
 /// `count` elements in the caller's memory, `stride` apart, from element `first` of `data`.
 struct Run {

@@ -26,12 +26,14 @@ size_t element_bytes(Stored stored) {
 uint64_t encode(Stored stored, double value) {
   if (stored == Stored::float64) return std::bit_cast<uint64_t>(value);
   if (stored == Stored::int32 || stored == Stored::pool_choice) return static_cast<int32_t>(value);
+  if (stored == Stored::float16) return Float16(static_cast<float>(value)).bits;
   return std::bit_cast<uint32_t>(static_cast<float>(value)) >> (stored == Stored::bfloat16 ? 16 : 0);
 }
 
 double decode(Stored stored, uint64_t bits) {
   if (stored == Stored::float64) return std::bit_cast<double>(bits);
   if (stored == Stored::int32 || stored == Stored::pool_choice) return static_cast<int32_t>(bits);
+  if (stored == Stored::float16) return widen_bits<Float16>(bits);
   return std::bit_cast<float>(static_cast<uint32_t>(bits) << (stored == Stored::bfloat16 ? 16 : 0));
 }
 
@@ -54,7 +56,11 @@ testing::AssertionResult is_close(const Values& actual, const Values& expected, 
   if (actual.size() != expected.size() || actual.empty()) {
     return testing::AssertionFailure() << actual.size() << " values for " << expected.size();
   }
-  const auto allowed = [&](size_t i) { return rounding * std::abs(expected[i]) + arithmetic_error * sizes.at(i); };
+  // fp16's subnormal numbers are as far apart as its smallest normal ones, and tests reach them.
+  const double smallest_normal = rounding == fp16_rounding ? 0x1p-14 : 0;
+  const auto allowed = [&](size_t i) {
+    return rounding * std::max(std::abs(expected[i]), smallest_normal) + arithmetic_error * sizes.at(i);
+  };
   std::vector<size_t> wrong;
   for (size_t i = 0; i < actual.size(); ++i) {
     const bool near = std::isfinite(expected[i]) && std::abs(actual[i] - expected[i]) <= allowed(i);
@@ -168,6 +174,7 @@ void Bench::run(Operator& op, const Pass& pass, std::initializer_list<Buffer> wr
 }
 
 std::string PrecisionTest::name_of(const testing::TestParamInfo<Precision>& info) {
+  if (info.param == Precision::fp16) return "fp16";
   return info.param == Precision::bf16 ? "bf16" : info.param == Precision::tf32 ? "tf32" : "fp32";
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <span>
 
+#include "core/small_floats.hpp"
 #include "models/backends/device.hpp"
 #include "models/ops/registry.hpp"
 #include "tests/models/operators/values.hpp"
@@ -20,6 +21,7 @@ void finish_work();
 
 /// The error allowed to float32 arithmetic, relative to the sum of the magnitudes of a result's terms.
 inline constexpr double arithmetic_error = 4e-6;
+inline constexpr double fp16_rounding = 0x1p-11;
 
 /// Each element may be off by `rounding` times its value, and `arithmetic_error` times its size. What is not finite
 /// must match.
@@ -27,7 +29,7 @@ testing::AssertionResult is_close(const Values& actual, const Values& expected, 
                                   double rounding = 0);
 testing::AssertionResult is_exactly(const Values& actual, const Values& expected);
 
-enum class Stored { float64, float32, bfloat16, int32, pool_choice, record };
+enum class Stored { float64, float32, bfloat16, float16, int32, pool_choice, record };
 
 /// Holds a step's buffers, each in an allocation of exactly its size so that memory checkers see an overrun.
 class Bench {
@@ -35,7 +37,10 @@ class Bench {
   explicit Bench(Precision precision) : precision_(precision) {}
 
   Buffer add(Stored stored);
-  Buffer tensor() { return add(precision_ == Precision::bf16 ? Stored::bfloat16 : Stored::float32); }
+  Buffer tensor() {
+    if (precision_ == Precision::fp16) return add(Stored::float16);
+    return add(precision_ == Precision::bf16 ? Stored::bfloat16 : Stored::float32);
+  }
   Buffer floats() { return add(Stored::float32); }
   Buffer record() { return add(Stored::record); }
 
@@ -90,7 +95,9 @@ class PrecisionTest : public testing::TestWithParam<Precision> {
   void SetUp() override;
   static Values exact(Values values) { return rounded(std::move(values), GetParam()); }
   /// The relative error of rounding once to the activations' type.
-  static double rounding() { return GetParam() == Precision::bf16 ? 0x1p-8 : 0x1p-24; }
+  static double rounding() {
+    return GetParam() == Precision::bf16 ? 0x1p-8 : GetParam() == Precision::fp16 ? fp16_rounding : 0x1p-24;
+  }
 };
 
 }  // namespace hpctrain::models::test

@@ -54,7 +54,8 @@ TEST_P(Broadcasts, ThatThreadsShare) {
   check_broadcast(full, image(sample_axis, 7, 1), {full.element, full.axes, row_major(3)}, full, 3);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Broadcasts, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, Broadcasts, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 using AxisSums = StepChecks;
 
@@ -79,11 +80,12 @@ TEST_P(AxisSums, WithManyResults) {
 TEST_P(AxisSums, LongOnesKeepTheirDigits) {
   check_sum({{}, sample_axis * Axis{40000}, {}, Element::activation, Element::float32, true}, 3, 100);
   check_sum({sample_axis, {33001}, {}, Element::activation, Element::float32}, 2, 100);
-  check_sum({sample_axis, {2100}, {16}}, 2, 100);
+  check_sum({sample_axis, {2100}, {16}}, 2, GetParam() == Precision::fp16 ? 20 : 100);
   check_sum({{}, sample_axis * Axis{4001}, {3}, Element::float32, Element::float32, true}, 3, 100);
 }
 
-INSTANTIATE_TEST_SUITE_P(, AxisSums, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, AxisSums, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

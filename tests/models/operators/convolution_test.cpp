@@ -112,7 +112,8 @@ TEST_P(Convolutions, RandomLinearLayers) {
 
 TEST_P(Convolutions, LargeLinearLayer) { check(LinearGeometry{520, 72}, {37}); }
 
-INSTANTIATE_TEST_SUITE_P(, Convolutions, testing::Values(Precision::fp32, Precision::tf32, Precision::bf16),
+INSTANTIATE_TEST_SUITE_P(, Convolutions,
+                         testing::Values(Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16),
                          PrecisionTest::name_of);
 
 }  // namespace

@@ -54,7 +54,8 @@ TEST_P(SliceCopies, TakeTheSamplesOnEitherSideAndFloatsAndWriteZeros) {
   check({positions(9), 3, 3, 0, 7, 1}, true);
 }
 
-INSTANTIATE_TEST_SUITE_P(, SliceCopies, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, SliceCopies, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

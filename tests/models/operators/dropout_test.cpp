@@ -93,7 +93,8 @@ TEST_P(Dropouts, DrawsAreIndependent) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Dropouts, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, Dropouts, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

@@ -212,7 +212,8 @@ TEST_P(Losses, NanReachesTheStepStatistics) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Losses, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, Losses, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 TEST(LossFormulas, SmallLossesKeepTheirDigits) {
   for (int i = 0; i < 2000; ++i) {

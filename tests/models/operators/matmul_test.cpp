@@ -63,7 +63,8 @@ TEST_P(MatrixProducts, TakeSeveralBlocksOfRowsAndOfColumns) {
   for (int trial = 0; trial < 3; ++trial) check(sample_axis, 101, 5, 35);
 }
 
-INSTANTIATE_TEST_SUITE_P(, MatrixProducts, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, MatrixProducts, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

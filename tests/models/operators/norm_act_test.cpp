@@ -98,7 +98,7 @@ TEST_P(NormActSteps, FactorsMayBeZeroNegativeOrLarge) {
 
 TEST_P(NormActSteps, ActivationsKeepTheirDigitsAtEveryMagnitude) {
   Values z = draw_.uniform(3000, -10, 10);
-  for (int exponent = -240; exponent < 512; ++exponent) {
+  for (int exponent = -240; exponent < (GetParam() == Precision::fp16 ? 56 : 512); ++exponent) {
     z.insert(z.end(), {std::exp2(exponent / 4.0), -std::exp2(exponent / 4.0)});
   }
   z.push_back(0);
@@ -168,7 +168,7 @@ TEST_P(NormActSteps, OneValueAChannelIsLeftOutOfTheRunningSums) {
 }
 
 TEST_P(NormActSteps, MeanFarAboveTheDeviation) {
-  const double mean = GetParam() == Precision::bf16 ? 200 : 2000;
+  const double mean = is_narrow(GetParam()) ? 200 : 2000;
   check({.shape = {8, {1, 15, 16}, 2}, .mean = mean});
   check({.shape = {3, {1, 1, 700}, 1}, .activation = Activation::none, .mean = -mean});
   check({.shape = {8, {1, 15, 16}, 2}, .affine = Affine::group_norm, .mean = mean, .groups = 2});
@@ -185,7 +185,8 @@ TEST_P(NormActSteps, NanGetsThroughActivationsAndStaysInItsGroup) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, NormActSteps, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, NormActSteps, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

@@ -153,7 +153,8 @@ TEST_P(Pools, GlobalAveragePools) {
   check_global_avg_pool({2056, {1, 2, 2}, 2});
 }
 
-INSTANTIATE_TEST_SUITE_P(, Pools, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, Pools, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

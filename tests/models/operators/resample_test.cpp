@@ -49,7 +49,8 @@ TEST_P(Resampling, AppliesAnySparseMapAndItsTranspose) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Resampling, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, Resampling, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

@@ -44,8 +44,8 @@ TEST_P(RowSteps, LayerNormOfAnyWidth) {
 
 TEST_P(RowSteps, LayerNormOfValuesFarFromZero) {
   for (const int64_t columns : {16, 131, 2048}) {
-    check_layer_norm(1, columns, activations(5 * columns, GetParam() == Precision::bf16 ? 100 : 3000), {});
-    check_layer_norm(1, columns, exact(Values(columns, 1e30)), {});
+    check_layer_norm(1, columns, activations(5 * columns, is_narrow(GetParam()) ? 100 : 3000), {});
+    check_layer_norm(1, columns, exact(Values(columns, GetParam() == Precision::fp16 ? 6e4 : 1e30)), {});
   }
 }
 
@@ -60,7 +60,8 @@ TEST_P(RowSteps, LayerNormGivesAnyOfItsGradients) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, RowSteps, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, RowSteps, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test

@@ -55,7 +55,7 @@ Values StepChecks::run_elementwise(Elementwise step, int64_t samples, const Valu
   step.other.buffer = buffer_of(bench, other, step.other.type.element);
   step.dy.buffer = buffer_of(bench, dy, step.dy.type.element);
   const int64_t count = step.y.type.flat().length({samples, checked_micro_batch});
-  step.y.buffer = buffer_of(bench, Values(count, 0x1p100), step.y.type.element);
+  step.y.buffer = buffer_of(bench, Values(count, -65280), step.y.type.element);
   run(bench, step, samples, {step.y.buffer});
   return bench.get(step.y.buffer);
 }

@@ -133,7 +133,7 @@ class Optimizers : public PrecisionTest {
             .gradients = bench.floats(),
             .first_moments = sgd && options.momentum == 0 ? Buffer{} : bench.floats(),
             .second_moments = sgd ? Buffer{} : bench.floats(),
-            .rounded_weights = GetParam() == Precision::bf16 ? bench.tensor() : Buffer{},
+            .rounded_weights = is_narrow(GetParam()) ? bench.tensor() : Buffer{},
             .rates = bench.record(),
             .clip_state = bench.record(),
             .tensors = starts_.empty() ? 0 : std::ssize(starts_) - 1,
@@ -232,7 +232,8 @@ TEST_P(Optimizers, AnEpsOfZeroLeavesThePaddingZero) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Optimizers, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, Optimizers, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 TEST(RunningStatistics, MoveTowardTheBatchStatisticsUnlessHalted) {
   Draw draw(1);

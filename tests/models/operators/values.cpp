@@ -1,16 +1,18 @@
 #include "tests/models/operators/values.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace hpctrain::models::test {
 
 Values rounded(Values values, Precision precision) {
-  const int digits = precision == Precision::bf16 ? 8 : precision == Precision::tf32 ? 11 : 24;
+  const int digits = precision == Precision::bf16 ? 8 : precision == Precision::fp32 ? 24 : 11;
   for (double& value : values) {
     if (!std::isfinite(value)) continue;
     int exponent = 0;
-    const double fraction = std::frexp(value, &exponent);
-    value = std::ldexp(std::nearbyint(std::ldexp(fraction, digits)), exponent - digits);
+    std::frexp(value, &exponent);
+    if (precision == Precision::fp16) exponent = std::max(exponent, -13);
+    value = std::ldexp(std::nearbyint(std::ldexp(value, digits - exponent)), exponent - digits);
   }
   return values;
 }

@@ -48,7 +48,7 @@ class CpuDevice final : public Device {
 
   std::string name() const override { return processor_name(); }
   bool has_fast_bf16() const override { return has_bf16_instructions(); }
-  bool supports(Precision /*precision*/) const override { return true; }
+  bool supports(Precision precision) const override { return precision != Precision::fp16; }
 
   /// This counts down from the start, as the kernel sees no page until it is used and the other ranks allocate
   /// meanwhile.

@@ -9,12 +9,12 @@
 namespace hpctrain::models::cpu {
 
 /// Copies `count` numbers from the index `first` on.
-void widen(FloatOrBf16Array from, int64_t first, int64_t count, float* to);
+void widen(AnyFloatArray from, int64_t first, int64_t count, float* to);
 /// The reverse, which rounds.
-void narrow(const float* from, FloatOrBf16Array to, int64_t first, int64_t count);
+void narrow(const float* from, AnyFloatArray to, int64_t first, int64_t count);
 
 /// Those numbers as floats: where they are if they are floats, and otherwise in `tile`.
-inline const float* as_floats(FloatOrBf16Array from, int64_t first, int64_t count, float* tile) {
+inline const float* as_floats(AnyFloatArray from, int64_t first, int64_t count, float* tile) {
   if (!from.is_bf16) return static_cast<const float*>(from.data) + first;
   widen(from, first, count, tile);
   return tile;

@@ -9,7 +9,7 @@ OperatorPointer operator_for(const CopySlice& step, const OperatorOptions& optio
   const Precision precision = precision_of(step.element, options.precision);
   return as_operator(0, [step, precision](const Pass& pass, const Addresses& at, std::byte*) {
     const CopySlice::Runs runs = step.runs({pass.samples});
-    visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(precision, [&]<typename T>(std::type_identity<T>) {
       const T* from = at.of<const T>(step.from);
       T* to = at.of<T>(step.to);
       for_each_block(runs.rows * runs.length, task_elements, [&](int64_t begin, int64_t end) {

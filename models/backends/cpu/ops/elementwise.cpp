@@ -13,7 +13,7 @@ namespace {
 /// An input of an Elementwise, as though it were broadcast to the result and lay as that does.
 class BroadcastInput {
  public:
-  BroadcastInput(FloatOrBf16Array numbers, const LoopNest& nest, int input) : numbers_(numbers) {
+  BroadcastInput(AnyFloatArray numbers, const LoopNest& nest, int input) : numbers_(numbers) {
     // Loops that only another input keeps apart are merged.
     int64_t span = 1, next_stride = -1;
     for (int loop = nest.loops; loop-- > 0; span *= nest.lengths[loop]) {
@@ -72,7 +72,7 @@ class BroadcastInput {
     copy(static_cast<const float*>(numbers_.data) + offset);
   }
 
-  FloatOrBf16Array numbers_;
+  AnyFloatArray numbers_;
   Loop loops_[max_axes];  ///< innermost first
   int outermost_ = -1;
 };
@@ -89,11 +89,11 @@ class ElementwiseOperator final : public Operator {
     const PassSize size{pass.samples, micro_batch_, precision_};
     const LoopNest nest(step_, size);
     const auto numbers = [&](const Elementwise::Array& array) {
-      return FloatOrBf16Array(at.of<void>(array.buffer), array.type.element, precision_);
+      return AnyFloatArray(at.of<void>(array.buffer), array.type.element, precision_);
     };
     const BroadcastInput x(numbers(step_.x), nest, 0), other(numbers(step_.other), nest, 1),
         dy(numbers(step_.dy), nest, 2);
-    const FloatOrBf16Array y = numbers(step_.y);
+    const AnyFloatArray y = numbers(step_.y);
     const int64_t elements = step_.y.type.flat().length(size);
     for_each_task(ceil_div(elements, task_elements), [&](int64_t task) {
       alignas(64) float tiles[4][tile_elements];

@@ -9,7 +9,7 @@ namespace hpctrain::models::cpu {
 OperatorPointer operator_for(const GatherChannels& step, const OperatorOptions& options) {
   return as_operator(0, [step, precision = options.precision](const Pass& pass, const Addresses& at, std::byte*) {
     const auto* table = at.of<const int32_t>(step.table);
-    visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(precision, [&]<typename T>(std::type_identity<T>) {
       const T* x = at.of<const T>(step.x);
       T* y = at.of<T>(step.y);
       for_each_block(pass.samples * step.positions, items_in_task(step.to_channels), [&](int64_t begin, int64_t end) {

@@ -78,7 +78,7 @@ OperatorPointer weighted_loss_operator(const Loss& step, const OperatorOptions& 
   return as_operator(bytes, [=](const Pass& pass, const Addresses& at, std::byte* workspace) {
     const int64_t count = pass.samples * step.shape.positions();
     const std::span shares(reinterpret_cast<LossSums*>(workspace), ceil_div(count, block));
-    visit_precision(options.precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(options.precision, [&]<typename T>(std::type_identity<T>) {
       const WeightedLoss<T> loss = bind_weighted_loss<T>(step, at);
       for_each_task(std::ssize(shares), [&](int64_t task) {
         LossSums sums{};

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "models/backends/common/loss.hpp"
-#include "models/backends/common/precision.hpp"
+#include "models/backends/cpu/device/precision.hpp"
 #include "models/backends/cpu/device/vectors.hpp"
 
 namespace hpctrain::models::cpu {
@@ -78,7 +78,7 @@ class Softmax {
     if constexpr (lanes > 1) {
       for_each([&](int c, int lane) { probabilities_[lane * pass_.classes + c] = shifted(c, lane); });
     }
-    visit_precision(pass_.precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(pass_.precision, [&]<typename T>(std::type_identity<T>) {
       convert(in_memory_order(), static_cast<T*>(pass_.gradients) + first_ * pass_.classes, count() * pass_.classes);
     });
   }
@@ -107,7 +107,7 @@ class Softmax {
 
   void load_logits() {
     if (count() < lanes) std::fill_n(in_memory_order(), lanes * pass_.classes, 0.0F);
-    visit_precision(pass_.precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(pass_.precision, [&]<typename T>(std::type_identity<T>) {
       const T* from = static_cast<const T*>(pass_.logits) + first_ * pass_.classes;
       convert(from, in_memory_order(), count() * pass_.classes);
     });

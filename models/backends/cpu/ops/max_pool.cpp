@@ -266,7 +266,7 @@ MaxPool::MaxPool(const PoolGeometry& geometry, Precision precision) : geometry_(
 
 void MaxPool::forward(int64_t samples, const void* x, const float* weight, void* y, PoolChoice* choices) const {
   const Shape& output = geometry_.output;
-  visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
+  visit_cpu_precision(precision_, [&]<typename T>(std::type_identity<T>) {
     const RowForward<T> rows{geometry_,     axes_leading_to(geometry_.input, geometry_.window),
                              whole_window_, static_cast<const T*>(x),
                              weight,        static_cast<T*>(y),
@@ -279,7 +279,7 @@ void MaxPool::forward(int64_t samples, const void* x, const float* weight, void*
 void MaxPool::backward(int64_t samples, const void* dy, const PoolChoice* choices, const NormBackward& norm_terms,
                        void* dx) const {
   const Shape& input = geometry_.input;
-  visit_precision(precision_, [&]<typename T>(std::type_identity<T>) {
+  visit_cpu_precision(precision_, [&]<typename T>(std::type_identity<T>) {
     const RowBackward<T> gatherer{geometry_,
                                   axes_leading_to(geometry_.output, geometry_.window),
                                   static_cast<const T*>(dy),

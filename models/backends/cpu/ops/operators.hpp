@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "models/backends/common/precision.hpp"
+#include "models/backends/cpu/device/precision.hpp"
 #include "models/backends/device.hpp"
 
 namespace hpctrain::models::cpu {
@@ -20,7 +20,7 @@ OperatorPointer make_operator(const Kind& step, const OperatorOptions& options) 
 /// Makes a `Kind<T>`, with T the type of activations under `precision`.
 template <template <typename> typename Kind, typename... Arguments>
 OperatorPointer make_typed(Precision precision, const Arguments&... arguments) {
-  return visit_precision(precision, [&]<typename T>(std::type_identity<T>) -> OperatorPointer {
+  return visit_cpu_precision(precision, [&]<typename T>(std::type_identity<T>) -> OperatorPointer {
     return std::make_unique<Kind<T>>(arguments...);
   });
 }

@@ -52,7 +52,7 @@ void add_up_copies(const Pass& pass, const Padding& padding, const T* dy, T* dx)
 
 OperatorPointer operator_for(const PadForward& step, const OperatorOptions& options) {
   return as_operator(0, [step, precision = options.precision](const Pass& pass, const Addresses& at, std::byte*) {
-    visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(precision, [&]<typename T>(std::type_identity<T>) {
       pad(pass, step.padding, at.of<const T>(step.x), at.of<T>(step.y));
     });
   });
@@ -60,7 +60,7 @@ OperatorPointer operator_for(const PadForward& step, const OperatorOptions& opti
 
 OperatorPointer operator_for(const PadBackward& step, const OperatorOptions& options) {
   return as_operator(0, [step, precision = options.precision](const Pass& pass, const Addresses& at, std::byte*) {
-    visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(precision, [&]<typename T>(std::type_identity<T>) {
       add_up_copies(pass, step.padding, at.of<const T>(step.dy), at.of<T>(step.dx));
     });
   });

@@ -31,7 +31,7 @@ OperatorPointer operator_for(const Resample& step, const OperatorOptions& option
     const int64_t outer = step.around.outer.length({pass.samples}), inner = step.around.inner.length({pass.samples});
     const auto* starts = at.of<const int32_t>(step.table);
     const auto* taps = reinterpret_cast<const Taps::Tap*>(starts + step.rows + 1);
-    visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    visit_cpu_precision(precision, [&]<typename T>(std::type_identity<T>) {
       const T* x = at.of<const T>(step.x);
       T* y = at.of<T>(step.y);
       for_each_block(outer * step.rows, items_in_task(inner), [&](int64_t begin, int64_t end) {

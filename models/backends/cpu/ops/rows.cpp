@@ -2,7 +2,7 @@
 
 namespace hpctrain::models::cpu {
 
-[[gnu::noinline]] float* RowGroup::read(int number, FloatOrBf16Array matrix) const {
+[[gnu::noinline]] float* RowGroup::read(int number, AnyFloatArray matrix) const {
   float* to = tile(number);
   if (!is_short()) {
     std::fill_n(to + tile_floats() - row_lanes, row_lanes, 0.0F);
@@ -29,7 +29,7 @@ namespace hpctrain::models::cpu {
   return to;
 }
 
-[[gnu::noinline]] void RowGroup::write(const float* from, FloatOrBf16Array matrix) const {
+[[gnu::noinline]] void RowGroup::write(const float* from, AnyFloatArray matrix) const {
   if (!is_short()) return narrow(from, matrix, first * columns, columns);
   float in_order[row_lanes * short_columns];
   for (int64_t column = 0; column < columns; ++column) {

@@ -16,7 +16,7 @@ inline constexpr int row_lanes = 16;
 /// For each lane, a number that belongs to its row.
 using PerRow = std::array<float, row_lanes>;
 
-inline FloatOrBf16Array activations(const Addresses& at, Buffer buffer, const OperatorOptions& options) {
+inline AnyFloatArray activations(const Addresses& at, Buffer buffer, const OperatorOptions& options) {
   return {at.of<void>(buffer), Element::activation, options.precision};
 }
 
@@ -32,10 +32,10 @@ struct RowGroup {
   float* tile(int number) const { return tiles + number * tile_floats(); }
 
   /// Fills the tile `number` with these rows of a matrix, and pads it with zeros.
-  float* read(int number, FloatOrBf16Array matrix) const;
+  float* read(int number, AnyFloatArray matrix) const;
   /// Likewise, with the same floats in each row.
   float* repeat(int number, const float* row) const;
-  void write(const float* from, FloatOrBf16Array matrix) const;
+  void write(const float* from, AnyFloatArray matrix) const;
 
   template <typename Function>
   void for_each(const Function& function) const {

@@ -13,7 +13,7 @@ struct ChunkSums {
 
   int64_t chunks() const { return ceil_div(reduced, chunk_rows); }
 
-  void run(FloatOrBf16Array x, FloatOrBf16Array y, bool accumulates) const {
+  void run(AnyFloatArray x, AnyFloatArray y, bool accumulates) const {
     const int64_t strips = ceil_div(inner, strip_columns), each = chunks();
     const int64_t block = items_in_task(std::min(reduced, chunk_rows) * std::min(inner, strip_columns));
     for_each_block(outer * each * strips, block, [&](int64_t begin, int64_t end) {
@@ -85,11 +85,11 @@ class SumOperator final : public Operator {
   }
 
   void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
-    const FloatOrBf16Array x(at.of<void>(step_.x), step_.x_element, options_.precision);
-    const FloatOrBf16Array y(at.of<void>(step_.y), step_.y_element, options_.precision);
+    const AnyFloatArray x(at.of<void>(step_.x), step_.x_element, options_.precision);
+    const AnyFloatArray y(at.of<void>(step_.y), step_.y_element, options_.precision);
     const ChunkSums sums = first_sums(pass.samples);
     if (sums.chunks() == 1) return sums.run(x, y, step_.accumulates);
-    const FloatOrBf16Array partials(reinterpret_cast<float*>(workspace));
+    const AnyFloatArray partials(reinterpret_cast<float*>(workspace));
     sums.run(x, partials, false);
     ChunkSums{sums.outer, sums.chunks(), sums.inner, sums.chunks()}.run(partials, y, step_.accumulates);
   }

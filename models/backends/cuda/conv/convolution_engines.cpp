@@ -46,6 +46,11 @@ OperationNames operation_names(ConvolutionResult result) {
           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y};
 }
 
+cudnnDataType_t data_type_of(Precision precision) {
+  if (precision == Precision::fp16) return CUDNN_DATA_HALF;
+  return precision == Precision::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
+}
+
 /// cuDNN's engines are for two or three axes, so 1-D data gets a height of one.
 int cudnn_axes(const ConvGeometry& geometry) { return std::max(geometry.input.rank, 2); }
 
@@ -63,8 +68,7 @@ Descriptor describe_tensor(const ConvolutionProblem& problem, int64_t id, int64_
   strides[0] = stride;
 
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-             problem.precision == Precision::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type_of(problem.precision));
   tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes);
   tensor.set(CUDNN_ATTR_TENSOR_STRIDES, strides);
   tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);

@@ -55,8 +55,9 @@ void accumulate(const Queue& queue, Precision precision, int64_t count, const vo
 }
 
 void fill_with_noise(const Queue& queue, Precision precision, int64_t count, void* values) {
-  launch(precision == Precision::bf16 ? noise_kernel<BFloat16> : noise_kernel<float>, "noise_kernel", queue,
-         flat_grid(queue, count), count, values);
+  visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    launch(noise_kernel<T>, "noise_kernel", queue, flat_grid(queue, count), count, values);
+  });
 }
 
 void resize_samples(const Queue& queue, Precision precision, int64_t samples, const Shape& from_shape, const void* from,

@@ -12,7 +12,7 @@ namespace hpctrain::models::cuda {
 
 /// Where sums go. They are added to `y` if it `accumulates`, and dropped if it is null.
 struct SumTarget {
-  FloatOrBf16Array y;
+  AnyFloatArray y;
   bool accumulates = false;
 };
 

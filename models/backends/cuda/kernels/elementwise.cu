@@ -19,21 +19,21 @@ struct ElementwiseWork {
   int formula = 0;
   Elementwise::Result result{};
   float constant = 0;
-  FloatOrBf16Array from[inputs], y;
+  AnyFloatArray from[inputs], y;
   bool repeats[inputs]{};  ///< whether one number serves a whole pack
   int64_t packs = 0;
   int outermost = 0;
   Loop loops[max_axes];  ///< They count packs, and the innermost comes first.
 };
 
-/// A pack of either type, as it was loaded. It is unpacked only once all of a thread's loads are under way.
+/// A pack of any type, as it was loaded. It is unpacked only once all of a thread's loads are under way.
 template <int N>
 struct LoadedPack {
-  __device__ __forceinline__ void fetch(const FloatOrBf16Array& from, bool repeats, int64_t index) {
+  __device__ __forceinline__ void fetch(const AnyFloatArray& from, bool repeats, int64_t index) {
     if (N == 1 || repeats) {
-      words[0] = from.is_bf16 ? static_cast<const uint16_t*>(from.data)[index]
-                              : static_cast<const uint32_t*>(from.data)[index];
-    } else if (from.is_bf16) {
+      words[0] = from.is_narrow() ? static_cast<const uint16_t*>(from.data)[index]
+                                  : static_cast<const uint32_t*>(from.data)[index];
+    } else if (from.is_narrow()) {
       copy(load<uint32_t, (N + 1) / 2>(from.data, index / 2));
     } else {
       copy(load<uint32_t, N>(from.data, index));
@@ -46,11 +46,12 @@ struct LoadedPack {
     for (int i = 0; i < count; ++i) words[i] = pack.values[i];
   }
 
-  __device__ __forceinline__ float get(const FloatOrBf16Array& from, bool repeats, int i) const {
+  __device__ __forceinline__ float get(const AnyFloatArray& from, bool repeats, int i) const {
     const auto at = [&](int j) {
-      return !from.is_bf16 ? words[j] : j % 2 == 0 ? words[j / 2] << 16 : words[j / 2] & 0xffff0000U;
+      if (from.is_fp16) return widen_bits<Float16>(words[j / 2] >> (j % 2 * 16));
+      return float_from_bits(!from.is_bf16 ? words[j] : j % 2 == 0 ? words[j / 2] << 16 : words[j / 2] & 0xffff0000U);
     };
-    return float_from_bits(repeats ? at(0) : at(i));
+    return repeats ? at(0) : at(i);
   }
 
   uint32_t words[N] = {};
@@ -103,10 +104,10 @@ __global__ void __launch_bounds__(block_threads) elementwise_kernel(ElementwiseW
 namespace {
 
 /// The widest pack that the innermost loop holds a whole number of, if each input runs along that loop or stands still.
-int elementwise_width(const LoopNest& nest, bool has_bf16) {
+int elementwise_width(const LoopNest& nest, bool has_narrow) {
   const int inner = nest.loops - 1;
   if (std::max({nest.strides[0][inner], nest.strides[1][inner], nest.strides[2][inner]}) > 1) return 1;
-  if (has_bf16 && nest.lengths[inner] % 8 == 0) return 8;
+  if (has_narrow && nest.lengths[inner] % 8 == 0) return 8;
   return nest.lengths[inner] % 4 == 0 ? 4 : 1;
 }
 
@@ -131,12 +132,12 @@ std::unique_ptr<Operator> operator_for(const Elementwise& step, const OperatorCo
   const int formula = formula_index(step.formula);
   return as_operator(0, [=](const Pass& pass, const Addresses& at, std::byte*) {
     const auto numbers = [&](const Elementwise::Array& array) {
-      return FloatOrBf16Array(at.of<void>(array.buffer), array.type.element, context.options.precision);
+      return AnyFloatArray(at.of<void>(array.buffer), array.type.element, context.options.precision);
     };
     const ElementwiseWork work{
         formula, step.result, step.constant, {numbers(step.x), numbers(step.other), numbers(step.dy)}, numbers(step.y)};
     const LoopNest nest(step, {pass.samples, context.options.micro_batch, context.options.precision});
-    const int width = elementwise_width(nest, work.from[0].is_bf16 || work.y.is_bf16);
+    const int width = elementwise_width(nest, work.from[0].is_narrow() || work.y.is_narrow());
     if (width == 8) return launch_elementwise<8>(context.queue, nest, work);
     if (width == 4) return launch_elementwise<4>(context.queue, nest, work);
     launch_elementwise<1>(context.queue, nest, work);

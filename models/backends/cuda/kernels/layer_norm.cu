@@ -84,11 +84,11 @@ std::unique_ptr<Operator> operator_for(const LayerNormBackward& step, const Oper
     const Rows rows(precision, pass.samples * step.rows, step.columns);
     const ColumnTeams teams = teams_for(pass.samples);
     const int64_t chunks = teams.chunks.value();
-    const SumTarget gradients[] = {{FloatOrBf16Array(at.of<float>(step.dweight)), true},
-                                   {FloatOrBf16Array(at.of<float>(step.dbias)), true}};
+    const SumTarget gradients[] = {{AnyFloatArray(at.of<float>(step.dweight)), true},
+                                   {AnyFloatArray(at.of<float>(step.dbias)), true}};
     float* const partials[] = {reinterpret_cast<float*>(workspace), reinterpret_cast<float*>(workspace + half)};
     const auto target = [&](int kind) {
-      return chunks == 1 ? gradients[kind] : SumTarget{FloatOrBf16Array(partials[kind])};
+      return chunks == 1 ? gradients[kind] : SumTarget{AnyFloatArray(partials[kind])};
     };
     const float* statistics = at.of<float>(step.statistics);
     visit_pack(precision, rows.width, [&]<typename T, int N>(Pack<T, N>) {

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 #ifdef __CUDA_ARCH__
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #endif
 
 #include <cstdint>
@@ -21,17 +22,23 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   __device__ __forceinline__ void set(int i, float value) { values[i] = static_cast<T>(value); }
 };
 
-/// bf16 values stay in 32-bit pairs until they are used. The compiler would unpack an array of halves right after its
+template <typename T>
+inline constexpr bool is_narrow_float = std::is_same_v<T, BFloat16> || std::is_same_v<T, Float16>;
+
+/// Narrow values stay in 32-bit pairs until they are used. The compiler would unpack an array of halves right after its
 /// load, and so wait for each load before it issues the next.
-template <int N>
-requires(N % 2 == 0) struct alignas(2 * N) Pack<BFloat16, N> {
+template <typename T, int N>
+requires(is_narrow_float<T>&& N % 2 == 0) struct alignas(2 * N) Pack<T, N> {
   uint32_t pairs[N / 2] = {};
 
   __device__ __forceinline__ float operator[](int i) const {
-    return float_from_bits(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000U);
+    if constexpr (std::is_same_v<T, Float16>)
+      return widen_bits<Float16>(pairs[i / 2] >> (i % 2 * 16));
+    else
+      return float_from_bits(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000U);
   }
   __device__ __forceinline__ void set(int i, float value) {
-    const uint32_t bits = BFloat16(value).bits;
+    const uint32_t bits = T(value).bits;
     pairs[i / 2] = i % 2 == 0 ? (pairs[i / 2] & 0xffff0000U) | bits : (pairs[i / 2] & 0xffffU) | bits << 16;
   }
 };
@@ -41,12 +48,17 @@ template <typename T, int N, typename Element>
 __device__ __forceinline__ Pack<T, N> pack_of(const Element& element) {
   Pack<T, N> pack;
 #ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<T, BFloat16> && N % 2 == 0) {
+  if constexpr (is_narrow_float<T> && N % 2 == 0) {
     // One instruction rounds a pair, where BFloat16 takes a dozen.
 #pragma unroll
     for (int i = 0; i < N; i += 2) {
-      const __nv_bfloat162 pair = __floats2bfloat162_rn(element(i), element(i + 1));
-      memcpy(&pack.pairs[i / 2], &pair, sizeof pair);
+      if constexpr (std::is_same_v<T, BFloat16>) {
+        const __nv_bfloat162 pair = __floats2bfloat162_rn(element(i), element(i + 1));
+        memcpy(&pack.pairs[i / 2], &pair, sizeof pair);
+      } else {
+        const __half2 pair = __floats2half2_rn(element(i), element(i + 1));
+        memcpy(&pack.pairs[i / 2], &pair, sizeof pair);
+      }
     }
   } else
 #endif
@@ -71,8 +83,9 @@ __device__ __forceinline__ void store(void* array, int64_t index, const Pack<T, 
 /// Calls `function(Pack<T, N>{})` with the activations' type, and with a `width` of one or of 16 bytes.
 template <typename Function>
 void visit_pack(Precision precision, int width, Function&& function) {
-  if (precision == Precision::bf16) return width == 1 ? function(Pack<BFloat16, 1>{}) : function(Pack<BFloat16, 8>{});
-  return width == 1 ? function(Pack<float, 1>{}) : function(Pack<float, 4>{});
+  visit_precision(precision, [&]<typename T>(std::type_identity<T>) {
+    return width == 1 ? function(Pack<T, 1>{}) : function(Pack<T, 16 / sizeof(T)>{});
+  });
 }
 
 }  // namespace hpctrain::models::cuda

@@ -63,7 +63,7 @@ std::unique_ptr<Operator> operator_for(const Sum& step, const OperatorContext& c
     const int64_t chunks = sums.teams.chunks.value();
     if (chunks == 1) return sums.run(queue, at.of<void>(step.x), target);
     auto* partials = reinterpret_cast<float*>(workspace);
-    sums.run(queue, at.of<void>(step.x), {FloatOrBf16Array(partials)});
+    sums.run(queue, at.of<void>(step.x), {AnyFloatArray(partials)});
     sum_chunks(queue, step.outer.length(pass), chunks, step.inner.length(pass), partials, target);
   });
 }

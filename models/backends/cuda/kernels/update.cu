@@ -1,5 +1,5 @@
 #include "models/backends/common/update.hpp"
-#include "models/backends/cuda/kernels/pack.cuh"
+#include "models/backends/cuda/kernels/numbers.cuh"
 #include "models/backends/cuda/kernels/reduce.cuh"
 #include "models/backends/cuda/kernels/update.hpp"
 
@@ -27,10 +27,13 @@ __global__ void __launch_bounds__(block_threads) squares_kernel(int64_t count, c
 }
 
 __global__ void __launch_bounds__(block_threads)
-    clip_state_kernel(const Sums* partials, unsigned blocks, float clip_norm, const StepStatistics* step_statistics,
+    clip_state_kernel(const Sums* partials, unsigned blocks, ClipAndCheckFinite step,
+                      const StepStatistics* step_statistics, LossScale* loss_scale, UpdateRates* rates,
                       ClipState* clip_state) {
   const Sums sums = sum_partials(partials, blocks);
-  if (threadIdx.x == 0) clip_and_check_finite(sums.first, clip_norm, *step_statistics, *clip_state);
+  if (threadIdx.x != 0) return;
+  if (loss_scale == nullptr) return clip_and_check_finite(sums.first, step.clip_norm, *step_statistics, *clip_state);
+  clip_and_rescale(sums.first, step, *step_statistics, *loss_scale, *rates, *clip_state);
 }
 
 struct UpdateOperands {
@@ -38,7 +41,7 @@ struct UpdateOperands {
   float* gradients;
   float* first_moments;
   float* second_moments;
-  BFloat16* rounded_weights;
+  AnyFloatArray rounded_weights;
   const UpdateRates* rates;
   const ClipState* clip_state;
   const uint8_t* decays;
@@ -48,17 +51,14 @@ template <int N>
 __device__ __forceinline__ void store_weights(const UpdateOperands& operands, int64_t index,
                                               const Pack<float, N>& weights) {
   store(operands.weights, index, weights);
-  if (operands.rounded_weights == nullptr) return;
-  Pack<BFloat16, N> rounded;
-#pragma unroll
-  for (int i = 0; i < N; ++i) rounded.set(i, weights[i]);
-  store(operands.rounded_weights, index, rounded);
+  if (operands.rounded_weights.data == nullptr) return;
+  store_rounded<N>(operands.rounded_weights, index, [&](int i) { return weights[i]; });
 }
 
 template <UpdateRule rule, int N>
 __device__ __forceinline__ void update_pack(const UpdateOperands& operands, const UpdateConstants& constants,
                                             const UpdateRates& rates, const ClipState& clip_state, int64_t index) {
-  if (clip_state.halted == 0) {
+  if (applies_update(clip_state)) {
     const auto gradients = load<float, N>(operands.gradients, index);
     auto weights = load<float, N>(operands.weights, index);
     Pack<float, N> first{};
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(block_threads)
                            Sums* partials) {
   const UpdateRates rates = *operands.rates;
   const ClipState clip_state = *operands.clip_state;
-  if (clip_state.halted != 0) return;
+  if (!applies_update(clip_state)) return;
   for (int64_t at = blockIdx.x * pieces.chunk; at < min(count, (blockIdx.x + 1) * pieces.chunk);) {
     const auto piece = pieces.at(at);
     Sums squares{};
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(block_threads)
 __global__ void __launch_bounds__(block_threads)
     lamb_apply_kernel(int64_t count, UpdateOperands operands, TensorPieces pieces, const Sums* partials) {
   __shared__ float tensor_rate;
-  const bool halted = operands.clip_state->halted != 0;
+  const bool applies = applies_update(*operands.clip_state);
   for (int64_t at = blockIdx.x * pieces.chunk; at < min(count, (blockIdx.x + 1) * pieces.chunk);) {
     const auto piece = pieces.at(at);
     const int64_t first_slot = pieces.first_slot(piece.tensor);
@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(block_threads)
     __syncthreads();
     const float rate = tensor_rate;
     for (int64_t index = at + threadIdx.x * float_pack; index < piece.end; index += blockDim.x * float_pack) {
-      if (!halted) {
+      if (applies) {
         const auto directions = load<float, float_pack>(operands.gradients, index);
         auto weights = load<float, float_pack>(operands.weights, index);
 #pragma unroll
@@ -158,7 +158,7 @@ __global__ void __launch_bounds__(block_threads)
     update_running_kernel(int64_t count, float* running, float* sums, float* counts, const float* momenta,
                           const ClipState* clip_state) {
   for (int64_t i = grid_thread(); i < count; i += grid_threads()) {
-    if (clip_state->halted == 0) running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
+    if (applies_update(*clip_state)) running[i] = update_running_statistic(running[i], sums[i], counts[i], momenta[i]);
     sums[i] = 0;
     counts[i] = 0;
   }
@@ -189,19 +189,20 @@ void run_step(const Queue& queue, const ClipAndCheckFinite& step, const Addresse
   const Grid grid = flat_grid(norm_layout, ceil_div(step.count, 4 * float_pack), summing_blocks);
   launch(squares_kernel, "squares_kernel", queue, grid, step.count, at.of<float>(step.gradients), partials);
   launch(clip_state_kernel, "clip_state_kernel", queue, Grid{1, flat_grid(queue, grid.blocks).threads_x}, partials,
-         grid.blocks, step.clip_norm, at.of<StepStatistics>(step.step_statistics), at.of<ClipState>(step.clip_state));
+         grid.blocks, step, at.of<StepStatistics>(step.step_statistics), at.of<LossScale>(step.loss_scale),
+         at.of<UpdateRates>(step.rates), at.of<ClipState>(step.clip_state));
 }
 
 size_t update_scratch_bytes(const UpdateWeights& step) {
   return step.options.kind == OptimizerKind::lamb ? flat_partials_bytes(norm_layout) + step.tensors * sizeof(Sums) : 0;
 }
 
-void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
+void run_step(const Queue& queue, Precision precision, const UpdateWeights& step, const Addresses& at, Sums* scratch) {
   const UpdateOperands operands{at.of<float>(step.weights),
                                 at.of<float>(step.gradients),
                                 at.of<float>(step.first_moments),
                                 at.of<float>(step.second_moments),
-                                at.of<BFloat16>(step.rounded_weights),
+                                {at.of<void>(step.rounded_weights), Element::activation, precision},
                                 at.of<UpdateRates>(step.rates),
                                 at.of<ClipState>(step.clip_state),
                                 at.of<uint8_t>(step.decays)};
@@ -220,10 +221,10 @@ void run_step(const Queue& queue, const UpdateWeights& step, const Addresses& at
   });
 }
 
-void run_step(const Queue& queue, const AverageWeights& step, const Addresses& at) {
+void run_step(const Queue& queue, Precision precision, const AverageWeights& step, const Addresses& at) {
   UpdateOperands average{};
   average.weights = at.of<float>(step.average);
-  average.rounded_weights = at.of<BFloat16>(step.rounded_average);
+  average.rounded_weights = {at.of<void>(step.rounded_average), Element::activation, precision};
   average.rates = at.of<UpdateRates>(step.rates);
   average.clip_state = at.of<ClipState>(step.clip_state);
   launch(average_weights_kernel, "average_weights_kernel", queue, flat_grid(queue, step.count / float_pack), step.count,

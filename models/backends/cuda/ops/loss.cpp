@@ -9,7 +9,7 @@ std::unique_ptr<Operator> operator_for(const Loss& step, const OperatorContext& 
   // nvcc checks no switch in device code, so this call shows the host compiler the one that picks the formula.
   visit_value_loss(step.options.kind, [](auto /*formula*/) {});
   const Queue queue = context.queue;
-  const Precision precision = context.options.precision;
+  const Precision precision = precision_of(step.element, context.options.precision);
   const size_t partials_bytes = loss_partials_bytes(queue);
   const size_t dice_bytes = context.largest_need([&](int64_t samples) {
     return step.options.kind == LossKind::dice ? dice_scratch_bytes(queue, step.shape, samples) : 0;

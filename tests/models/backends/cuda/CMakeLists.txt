@@ -10,6 +10,9 @@ hpctrain_add_gtest(cuda_kernel_tests
   LIBRARIES operator_references hpctrain_cuda hpctrain_models CUDA::cublas cuDNN
   LAUNCHER ${simulator} --gpus 1 --)
 add_dependencies(cuda_kernel_tests gpusim)
+add_test(NAME fp16_plans_for_a_t4
+  COMMAND ${simulator} --gpus 1 --model T4:0 -- $<TARGET_FILE:cuda_kernel_tests> --gtest_filter=FullSizes.*/fp16)
+set_tests_properties(fp16_plans_for_a_t4 PROPERTIES LABELS unit TIMEOUT 600 FAIL_REGULAR_EXPRESSION "SKIPPED| 0 tests")
 
 # Its ranks are threads, so it takes the collective without the rest of the runtime, and MPI.
 hpctrain_add_gtest(cuda_machine_tests

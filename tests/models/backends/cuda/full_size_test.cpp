@@ -55,7 +55,7 @@ class FullSizes : public PrecisionTest {
       const auto& [input, output, window, groups] = problem.geometry;
       EXPECT_LE(problem.samples * std::max(input.elements(), output.elements()), INT32_MAX);
       const cuda::ConvolutionPlan& chosen = context.planner.choose(problem)->plan;
-      if (GetParam() == Precision::bf16 && std::min(input.channels, output.channels) >= 32) {
+      if (is_narrow(GetParam()) && std::min(input.channels, output.channels) >= 32) {
         EXPECT_TRUE(chosen.uses_tensor_cores) << "engine " << chosen.name;
       }
       if (input.rank == 3 && step.result == ConvolutionResult::input_gradient) {
@@ -102,7 +102,8 @@ TEST(FirstLayers, AreNotPaddedToEightChannels) {
   EXPECT_LT(workspace_mib(ConvolutionResult::output, volume, 8), 20U);
 }
 
-INSTANTIATE_TEST_SUITE_P(, FullSizes, testing::Values(Precision::fp32, Precision::bf16), PrecisionTest::name_of);
+INSTANTIATE_TEST_SUITE_P(, FullSizes, testing::Values(Precision::fp32, Precision::bf16, Precision::fp16),
+                         PrecisionTest::name_of);
 
 }  // namespace
 }  // namespace hpctrain::models::test
