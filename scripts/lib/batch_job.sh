@@ -60,6 +60,19 @@ warn_ranks() {
   [[ -z ${launcher_pid:-} ]] || kill -USR1 "$launcher_pid" 2>/dev/null
 }
 
+# Reads `line` from the descriptor. Bash holds back the trap of a signal that comes just before a read blocks, so the
+# read ends now and then to let it run.
+read_line() {
+  local piece result=129
+  line=''
+  while ((result > 128)); do
+    piece=''
+    IFS= read -r -t 2 -u "$1" piece
+    result=$? line+=$piece
+  done
+  ((result == 0)) || [[ -n $line ]]
+}
+
 # Runs the command, copying its output. Sets `status`, and `progressed` if it stopped further on than it began.
 launch() {
   local output line copied=true
@@ -69,7 +82,7 @@ launch() {
     exec "$@" </dev/null
   )
   launcher_pid=$!
-  while IFS= read -r -u "$output" line || [[ -n $line ]]; do
+  while read_line "$output"; do
     printf '%s\n' "$line" 2>/dev/null || copied=false
     [[ $line == *'stopped at '*', after '[1-9]* ]] && progressed=true
     # After any of these, what the output folder holds is this job's own work.

@@ -347,6 +347,10 @@ def test_any_warning_reaches_the_launcher_as_usr1_and_the_save_is_waited_for(scr
     assert "stopped at step" in job.stdout
 
 
+def test_a_line_that_comes_slowly_is_copied_whole(script):
+    assert "first second\nlast\n" in script.run("printf 'first '; sleep 2.5; printf 'second\\nlast'").stdout
+
+
 def test_a_program_that_a_warning_kills_as_it_loads_is_requeued(script):
     job = script.start(WAIT)
     job.wait_until(lambda: "ready" in job.stdout)
