@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/log.hpp"
+#include "core/text.hpp"
 #include "io/data/axes.hpp"
 #include "io/data/conventions/coordinate_order.hpp"
 #include "io/data/conventions/dimension_roles.hpp"

@@ -58,11 +58,12 @@ void Interpreter::bind(const std::string& name, const Tensor& tensor) {
 
 std::vector<Interpreter::Fault> Interpreter::run(const std::vector<std::string>& wanted) {
   std::set<std::string> needed(wanted.begin(), wanted.end());
-  for (auto node = program_.nodes.rbegin(); node != program_.nodes.rend(); ++node) {
-    if (counts_batches(*node, program_, state_)) continue;
-    if (node->is_in_place) needed.insert(node->outputs.begin(), node->outputs.end());
-    if (std::ranges::none_of(node->outputs, [&](const std::string& name) { return needed.contains(name); })) continue;
-    for (const auto& [name, argument] : node->arguments) {
+  for (size_t index = program_.nodes.size(); index-- > 0;) {
+    const auto& node = program_.nodes[index];
+    if (counts_batches(node, program_, state_)) continue;
+    if (node.is_in_place) needed.insert(node.outputs.begin(), node.outputs.end());
+    if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return needed.contains(name); })) continue;
+    for (const auto& [name, argument] : node.arguments) {
       // Running statistics are found by name. Reading them first would make them plain buffers.
       if (!name.starts_with("running_")) needed.insert(argument.tensors.begin(), argument.tensors.end());
     }

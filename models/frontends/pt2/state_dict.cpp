@@ -32,11 +32,12 @@ TensorSpec fresh_spec(const StoredTensor& stored) {
 std::vector<bool> find_differentiated(const Graph& graph) {
   std::vector<bool> is_reached(graph.value_count());
   for (const NamedValue& output : graph.outputs) is_reached[output.value.id] = true;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const auto* formula = node->as<ops::ElementwiseOp>();
-    if (!is_reached[node->outputs[0].id] || (formula && formula->formula.gradient == &ops::WithoutGradient::gradient))
+  for (size_t index = graph.nodes().size(); index-- > 0;) {
+    const auto& node = graph.nodes()[index];
+    const auto* formula = node.as<ops::ElementwiseOp>();
+    if (!is_reached[node.outputs[0].id] || (formula && formula->formula.gradient == &ops::WithoutGradient::gradient))
       continue;
-    for (const Value input : node->inputs) {
+    for (const Value input : node.inputs) {
       if (input) is_reached[input.id] = true;
     }
   }
@@ -121,7 +122,7 @@ Values StateDict::running_statistics(const std::string& mean, const std::string&
     for (const StateInput* input : {first, second}) add(*input, momentum.value_or(0), !momentum);
     tensors[tensors.size() - 2].adjoins_next = true;
   }
-  const Values both{read(*first).value, read(*second).value};
+  Values both{read(*first).value, read(*second).value};
   const TensorSpec* means = scope_.graph.tensor(both[0]);
   if (!means->adjoins_next || means + 1 != scope_.graph.tensor(both[1]) || means->frozen == momentum.has_value())
     throw unsupported("with running statistics that are also used in another way");

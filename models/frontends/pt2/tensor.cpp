@@ -202,7 +202,7 @@ Tensor transpose(const Tensor& x, int first, int second) {
 }
 
 Tensor expand(const Tensor& x, const Axes& axes) {
-  const Tensor from = with_rank(x, static_cast<int>(axes.size()));
+  Tensor from = with_rank(x, static_cast<int>(axes.size()));
   if (ops::broadcast(from.axes, axes) != axes)
     throw TypeError("expands " + to_string(x.axes) + " to " + to_string(axes), "");
   Tensor result{x.scope, axes};

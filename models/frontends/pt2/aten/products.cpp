@@ -59,9 +59,10 @@ struct Lettered {
 
 /// The product of two operands, as a batch of matrix products. It keeps the letters in `needed`.
 Lettered contracted(const Lettered& a, const Lettered& b, const std::string& needed) {
-  std::string batch, rows, terms, columns;
+  std::string batch, rows, terms, columns, seen;
   for (const char letter : a.letters + b.letters) {
-    if ((batch + rows + terms + columns).find(letter) != std::string::npos) continue;
+    if (seen.find(letter) != std::string::npos) continue;
+    seen += letter;
     const bool in_both = a.has(letter) && b.has(letter);
     if (needed.find(letter) == std::string::npos) {
       if (in_both) terms += letter;
