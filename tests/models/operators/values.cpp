@@ -28,9 +28,10 @@ Values plus(Values a, const Values& b, double factor) {
 }
 
 Values Draw::normal(int64_t count, double mean, double deviation) {
-  std::normal_distribution distribution(mean, deviation);
+  // The distribution itself may not have a deviation of zero.
+  std::normal_distribution standard;
   Values values(count);
-  for (double& value : values) value = distribution(engine_);
+  for (double& value : values) value = standard(engine_) * deviation + mean;
   return values;
 }
 
