@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Measure hpctrain's reading beside h5py and memcpy, on warm files that it writes in a temporary folder.
 
-Rates are decoded bytes for each second of CPU time, so they are those of one core even on a busy machine.
+Most rates are decoded bytes for each second of CPU time, so they are those of one core even on a busy machine.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -95,6 +96,19 @@ def measure_memory(program: Path, name: str, path: Path, copies: int, *settings:
     )
 
 
+def measure_threads(program: Path, name: str, path: Path, x: np.ndarray, **storage: object) -> None:
+    """These rates are by the clock, since the threads share one sample."""
+    write(path, x, **storage)
+    settings = ("data.input_axes=NCDHW", "data.transform=log1p", f"train.epochs={2 if storage else 40}")
+    counts = sorted({1, 2, min(16, len(os.sched_getaffinity(0)))})
+    trials = [
+        [ours(program, [path], 1, *settings, f"runtime.threads={threads}")["bytes_per_second"] for threads in counts]
+        for _ in range(TRIALS)
+    ]
+    rates = (f"{rate / x[0].nbytes:.0f} on {count}" for count, rate in zip(counts, np.max(trials, axis=0), strict=True))
+    print(f"batches of one CosmoFlow sample, {name}, samples/s by threads: {', '.join(rates)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="the reading_benchmark of a build")
@@ -112,6 +126,12 @@ def main() -> None:
         measure_contiguous(program, folder / "floats.h5", np.tile(floats.reshape(-1, 512, 512), (8, 1, 1)))
         measure_memory(program, "blocks in a window of 16 MiB", images, 4, "data.shuffle=blocks", "data.window=16MiB")
         measure_memory(program, "contiguous", folder / "bytes.h5", 1)
+        counts = np.random.default_rng(0).poisson(1, (8, 4, 128, 128, 128)).astype(np.int16)
+        measure_threads(program, "contiguous", folder / "cubes.h5", counts)
+        chunks = (1, 4, 32, 32, 32)
+        measure_threads(
+            program, "in gzip chunks of 32 cubed", folder / "cubes.h5", counts, chunks=chunks, compression=4
+        )
 
 
 if __name__ == "__main__":

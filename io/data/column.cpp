@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "io/data/conventions/unpacking.hpp"
 #include "io/data/shared_work.hpp"
 #include "io/data/storage/box_copy.hpp"
+#include "io/data/worker_pool.hpp"
 
 namespace hpctrain::data {
 
@@ -58,7 +58,7 @@ void Column::read_stored(const Rows& rows, std::byte* values) const {
       const std::byte* stored = held_.get() + starts_[rows.shard] + rows.first * bytes;
       const Shard& shard = shards_[rows.shard];
       if (rows.box) return copy_to_samples(shard, box_of_rows(shard, rows.first, 1), stored, *rows.box, values);
-      std::memcpy(values, stored, rows.count * bytes);
+      fork_copy(stored, rows.count * bytes, values);
     } else if (block_rows_[rows.shard] == 1 || rows.box) {
       reader_->read(rows, values);
     } else {
@@ -82,7 +82,7 @@ void Column::read_by_blocks(const Rows& rows, std::byte* values) const {
     } else {
       const auto cached =
           cache_.get({rows.shard, start}, block.count * bytes, [&](std::byte* room) { reader_->read(block, room); });
-      std::memcpy(values, cached.get() + (row - start) * bytes, count * bytes);
+      fork_copy(cached.get() + (row - start) * bytes, count * bytes, values);
     }
     values += count * bytes;
     row += count;

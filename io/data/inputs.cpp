@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -14,6 +15,7 @@
 #include "io/data/axes.hpp"
 #include "io/data/conventions/unpacking.hpp"
 #include "io/data/volumes/position_hash.hpp"
+#include "io/data/worker_pool.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -108,7 +110,9 @@ double scaled(double value, const InputTransform& transform) {
 
 template <typename T>
 void replace_nan(T* values, int64_t count, T fill) {
-  for (int64_t index = 0; index < count; ++index) values[index] = std::isnan(values[index]) ? fill : values[index];
+  fork_pieces(count, sizeof(T), [=](int64_t first, int64_t length) {
+    for (T& value : std::span(values + first, length)) value = std::isnan(value) ? fill : value;
+  });
 }
 
 template <typename T>
@@ -291,7 +295,11 @@ template <typename T>
 void Inputs::check_values(const Rows& rows, int64_t channel_stride, const T* values) const {
   const UsableValues<T> usable(transform_);
   const int64_t count = column_.values_in(rows);
-  if (usable.contain_all(values, count)) return;
+  std::atomic<bool> are_usable = true;
+  fork_pieces(count, sizeof(T), [&](int64_t first, int64_t length) {
+    if (!usable.contain_all(values + first, length)) are_usable = false;
+  });
+  if (are_usable) return;
   // Channels that are left out may hold anything.
   for (int64_t block = 0; block < count; block += stored_channels_ * channel_stride) {
     for (const int64_t channel : kept_channels_) {

@@ -179,8 +179,8 @@ struct Loader::State {
       if (count > 0) {
         dataset.read({unread.data(), count}, to.input + done * input_bytes, to.target + done * target_bytes);
       } else {
-        std::memcpy(to.input + done * input_bytes, from[done].input, input_bytes);
-        std::memcpy(to.target + done * target_bytes, from[done].target, target_bytes);
+        fork_copy(from[done].input, input_bytes, to.input + done * input_bytes);
+        fork_copy(from[done].target, target_bytes, to.target + done * target_bytes);
         count = 1;
       }
     }

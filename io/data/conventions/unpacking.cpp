@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/data/storage/box_copy.hpp"
+#include "io/data/worker_pool.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -71,7 +72,11 @@ class SourceValues {
 template <typename T>
 void unpack_floats(const Shard& shard, const Rows& rows, int64_t count, double fill, T* values) {
   const StoredArray& array = shard.array;
-  if (array.source_packings.empty()) return unpack_values(values, count, array.packing, fill);
+  if (array.source_packings.empty()) {
+    return fork_pieces(count, sizeof(T), [&](int64_t first, int64_t length) {
+      unpack_values(values + first, length, array.packing, fill);
+    });
+  }
   // Where mappings overlap, HDF5 reads the last, so each starts from the stored numbers.
   const std::vector<T> stored(values, values + count);
   unpack_values(values, count, array.packing, fill);

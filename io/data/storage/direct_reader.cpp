@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "io/data/worker_pool.hpp"
+
 namespace hpctrain::data {
 namespace {
 
@@ -38,16 +40,16 @@ void DirectReader::read(size_t number, const StoredArray& array, uint64_t positi
 void DirectReader::read_file(size_t number, const StoredArray& array, uint64_t offset, std::span<std::byte> bytes) try {
   Slot& slot = slots_[number % slots_.size()];
   const auto is_open = [&] { return slot.file && slot.number == number; };
-  {
-    const std::shared_lock shared(slot.mutex);
-    if (is_open()) return slot.file.value().read(offset, bytes);
-  }
-  const std::unique_lock exclusive(slot.mutex);
-  if (!is_open()) {
-    slot.file = open_unchanged(array);
-    slot.number = number;
-  }
-  slot.file.value().read(offset, bytes);
+  fork_pieces(std::ssize(bytes), 1, [&](int64_t first, int64_t count) {
+    const auto read_piece = [&] { slot.file.value().read(offset + first, bytes.subspan(first, count)); };
+    if (const std::shared_lock shared(slot.mutex); is_open()) return read_piece();
+    const std::unique_lock exclusive(slot.mutex);
+    if (!is_open()) {
+      slot.file = open_unchanged(array);
+      slot.number = number;
+    }
+    read_piece();
+  });
 } catch (const std::system_error& fault) {
   throw Error(ExitCode::bad_data, fault.code().value() == ENODATA ? "the file was truncated after the job started"
                                                                   : fault.code().message());

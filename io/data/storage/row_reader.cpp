@@ -4,10 +4,12 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "core/shape.hpp"
 #include "core/text.hpp"
+#include "io/data/worker_pool.hpp"
 
 namespace hpctrain::data {
 namespace {
@@ -75,6 +77,31 @@ int64_t number_of_chunk(const StoredArray& array, const Box& chunk) {
   for (size_t axis = 0; axis < chunk.sizes.size(); ++axis)
     number = number * ceil_div(array.shape[axis], chunk.sizes[axis]) + chunk.corner[axis] / chunk.sizes[axis];
   return number;
+}
+
+/// Calls `use(chunk)` for each chunk that `wanted` overlaps. If they are much work, idle threads share it.
+template <typename Use>
+void for_each_chunk(const StoredArray& array, const Box& wanted, const Use& use) {
+  constexpr int64_t bytes_a_task = 128 << 10;
+  Box first = first_chunk(array, wanted);
+  const auto along = [&](size_t axis) {
+    return ceil_div(wanted.corner[axis] + wanted.sizes[axis] - first.corner[axis], first.sizes[axis]);
+  };
+  int64_t count = 1;
+  for (size_t axis = 0; axis < first.sizes.size(); ++axis) count *= along(axis);
+  const int64_t each = ceil_div(bytes_a_task, product(first.sizes) * array.type.bytes);
+  const auto use_from = [&](Box& chunk) {
+    for (int64_t left = each; use(chunk), --left > 0 && next_cell(chunk, wanted);) continue;
+  };
+  if (count <= each) return use_from(first);
+  const auto task = [&](int64_t number) {
+    Box chunk = first;
+    int64_t rest = number * each;
+    for (size_t axis = chunk.sizes.size(); axis-- > 0; rest /= along(axis))
+      chunk.corner[axis] += rest % along(axis) * chunk.sizes[axis];
+    use_from(chunk);
+  };
+  WorkerPool::fork(ceil_div(count, each), std::cref(task));
 }
 
 Box whole_array(const StoredArray& array) { return {std::vector<int64_t>(array.shape.size()), array.shape}; }
@@ -145,14 +172,13 @@ void RowReader::read_from_plain_chunks(const Rows& rows, std::byte* samples) {
 void RowReader::read_from_chunks(const Rows& rows, std::byte* samples) {
   const Shard& shard = shards_[rows.shard];
   const Box wanted = box_of_rows(shard, rows.first, rows.count);
-  Box chunk = first_chunk(shard.array, wanted);
-  const size_t chunk_bytes = product(chunk.sizes) * shard.array.type.bytes;
-  if (chunk == wanted && shard.has_whole_rows()) return decode(rows.shard, chunk, {samples, chunk_bytes});
-  const std::span<std::byte> values = scratch_values(chunk_bytes);
-  do {
+  const size_t chunk_bytes = product(shard.array.chunk) * shard.array.type.bytes;
+  for_each_chunk(shard.array, wanted, [&](const Box& chunk) {
+    if (chunk == wanted && shard.has_whole_rows()) return decode(rows.shard, chunk, {samples, chunk_bytes});
+    const std::span<std::byte> values = scratch_values(chunk_bytes);
     decode(rows.shard, chunk, values);
     copy_to_samples(shard, chunk, values.data(), wanted, samples);
-  } while (next_cell(chunk, wanted));
+  });
 }
 
 void RowReader::read_through_library(const Rows& rows, std::byte* samples) {
@@ -172,10 +198,9 @@ void RowReader::read_box(size_t shard, const Box& wanted, std::byte* values) {
   }
   if (array.offset) return read_plain_box(shard, whole_array(array), *array.offset, wanted, values);
   if (!array.own_chunks) return library_.read(shard, array, wanted, values);
-  Box chunk = first_chunk(array, wanted);
-  const size_t chunk_bytes = product(chunk.sizes) * array.type.bytes;
-  size_t shared_bytes = 0;
-  do {
+  const size_t chunk_bytes = product(array.chunk) * array.type.bytes;
+  std::atomic<size_t> shared_bytes = 0;
+  for_each_chunk(array, wanted, [&](const Box& chunk) {
     const int64_t number = number_of_chunk(array, chunk);
     if (array.filters.empty() && !array.places.empty()) {
       read_plain_box(shard, chunk, array.places[number].offset, wanted, values);
@@ -191,7 +216,7 @@ void RowReader::read_box(size_t shard, const Box& wanted, std::byte* values) {
       });
       copy_to_samples(shards_[shard], chunk, decoded.get(), wanted, values);
     }
-  } while (next_cell(chunk, wanted));
+  });
 }
 
 void RowReader::read_plain_box(size_t shard, const Box& stored, uint64_t offset, const Box& wanted, std::byte* values) {
