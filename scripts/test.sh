@@ -34,6 +34,7 @@ if [[ ${HPCTRAIN_TEST_CLUSTERS:-} == 1 ]]; then
   install_scheduler_packages
 fi
 install_test_packages
+if [[ $preset == ci ]]; then install_disassembler; fi
 if $pytorch; then
   # The download goes on beside the build.
   install_pytorch "${test_modules[@]}" &

@@ -22,6 +22,8 @@ class Backward {
   virtual Value dy() const = 0;
   /// Whether a trained parameter lies behind the input.
   virtual bool needs_gradient(size_t index) const = 0;
+  /// Takes back what other readers have given an input so far, if anything, for a kernel that adds it in passing.
+  virtual Value take_gradient(size_t index) = 0;
   /// Gives an input its gradient, which has the input's type. None stands for zero.
   virtual void set_gradient(size_t index, Value gradient) = 0;
 };

@@ -33,6 +33,7 @@ struct LayerNormBackward {
   int64_t rows = 0, columns = 0;
   Buffer x, weight, statistics, dy;
   Buffer dx, dweight, dbias;  ///< each optional
+  Buffer more_dx;             ///< optional: the gradient from other readers of x, to be added to `dx`
 
   Operands operands(const PassSize& pass) const {
     const int64_t all_rows = pass.samples * rows;
@@ -40,18 +41,19 @@ struct LayerNormBackward {
             reads("weights", weight, columns, Element::float32),
             reads("norm's statistics", statistics, all_rows * 2, Element::float32),
             reads("output's gradient", dy, all_rows * columns),
+            reads("input's other gradient", more_dx, all_rows * columns),
             writes("input's gradient", dx, all_rows * columns),
             updates("weights' gradient", dweight, columns),
             updates("bias's gradient", dbias, columns)};
   }
   Cost cost(const PassSize& pass) const {
-    return each_sample(pass, 12 * rows * columns, (2 + present(dx)) * rows * columns);
+    return each_sample(pass, 12 * rows * columns, (2 + present(dx, more_dx)) * rows * columns);
   }
 };
 
 namespace ops {
 
-/// Inputs: x, the weight, the statistics and dy. Outputs: the gradients of x, the weight and the bias.
+/// Inputs: x, the weight, the statistics, dy and perhaps more_dx. Outputs: the gradients of x, the weight and the bias.
 struct LayerNormBackwardOp final : AlongAxis<GradientOp> {
   using AlongAxis::AlongAxis;
 
@@ -60,7 +62,7 @@ struct LayerNormBackwardOp final : AlongAxis<GradientOp> {
   bool can_accumulate(size_t output) const override { return output > 0; }
   void lower(Lowering& out) const override {
     out.emit(LayerNormBackward{rows(out), columns(out), out.input(0), out.input(1), out.input(2), out.input(3),
-                               out.output_if_read(0), out.output_if_read(1), out.output_if_read(2)});
+                               out.output_if_read(0), out.output_if_read(1), out.output_if_read(2), out.input(4)});
   }
 };
 
@@ -93,9 +95,9 @@ struct LayerNormOp final : AlongAxis<Op> {
   }
 
   void gradient(Backward& backward) const override {
-    const Values results =
-        backward.graph().add_node(std::make_shared<LayerNormBackwardOp>(axis),
-                                  {backward.input(0), backward.input(1), backward.output(1), backward.dy()});
+    const Values results = backward.graph().add_node(
+        std::make_shared<LayerNormBackwardOp>(axis),
+        {backward.input(0), backward.input(1), backward.output(1), backward.dy(), backward.take_gradient(0)});
     for (size_t input = 0; input < results.size(); ++input) backward.set_gradient(input, results[input]);
   }
 

@@ -89,6 +89,7 @@ Operands NormActForward::operands(const PassSize& pass) const {
 
 // With a pool, all that follows the norm's sums over x works on the picked values.
 Cost NormActForward::cost(const PassSize& pass) const {
+  if (!y) return each_sample(pass, 3.0 * spec.shape.elements(), spec.shape.elements());
   const int like_x = present(spec.x, spec.residual) + computes_statistics(*this);
   return norm_act_cost(spec, pass, 1, like_x, 1 + 2 * present(spec.picked));
 }

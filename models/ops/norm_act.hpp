@@ -89,7 +89,7 @@ inline NormAct after_pool(NormAct spec) {
 
 struct NormActForward {
   NormAct spec;
-  Buffer y;
+  Buffer y;  ///< Without it the step only takes the statistics.
   /// Of batch_norm, both laid out like NormAct::running. Each micro-batch of n samples with more than one value a
   /// channel adds n times its mean and unbiased variance to `running_sums`, and n to every element of `running_counts`.
   Buffer running_sums, running_counts;

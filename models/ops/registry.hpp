@@ -37,6 +37,7 @@
 #include "models/ops/loss.hpp"
 #include "models/ops/matmul.hpp"
 #include "models/ops/max_pool.hpp"
+#include "models/ops/norm_add_relu.hpp"
 #include "models/ops/optimizer.hpp"
 #include "models/ops/pad.hpp"
 #include "models/ops/resample.hpp"
@@ -78,14 +79,14 @@ using LayerKinds = std::tuple<Conv, Deconv, Linear, BatchNorm, GroupNorm, Instan
 }  // namespace ops
 
 /// What each back end has an `operator_for`. A back end that lacks one does not link.
-using AnyStep =
-    std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
-                 BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
-                 BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, Elementwise, Sum, SoftmaxForward,
-                 SoftmaxBackward, LayerNormForward, LayerNormBackward, MaxPoolForward, MaxPoolBackward, SumWindows,
-                 SpreadWindows, GlobalAvgPoolForward, GlobalAvgPoolBackward, CopySlice, Resample, MatMul,
-                 AttentionForward, AttentionBackward, GatherChannels, PadForward, PadBackward, Dropout, Loss,
-                 ClipAndCheckFinite, UpdateWeights, AverageWeights, UpdateRunningStatistics>;
+using AnyStep = std::variant<LoadInput, MoveTargets, Forward<ConvGeometry>, BackwardData<ConvGeometry>,
+                             BackwardWeights<ConvGeometry>, Forward<LinearGeometry>, BackwardData<LinearGeometry>,
+                             BackwardWeights<LinearGeometry>, NormActForward, NormActBackward, NormAddReluForward,
+                             NormAddReluBackward, Elementwise, Sum, SoftmaxForward, SoftmaxBackward, LayerNormForward,
+                             LayerNormBackward, MaxPoolForward, MaxPoolBackward, SumWindows, SpreadWindows,
+                             GlobalAvgPoolForward, GlobalAvgPoolBackward, CopySlice, Resample, MatMul, AttentionForward,
+                             AttentionBackward, GatherChannels, PadForward, PadBackward, Dropout, Loss,
+                             ClipAndCheckFinite, UpdateWeights, AverageWeights, UpdateRunningStatistics>;
 
 /// It is a struct so that headers can name it without reading every op.
 struct Step : AnyStep {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "models/ops/elementwise/add.hpp"
 #include "models/passes/graph_passes.hpp"
@@ -28,6 +29,8 @@ class Differentiator final : public Backward {
   Value output(size_t index) const override { return node_.outputs.at(index); }
   Value dy() const override { return gradients_[output(0).id]; }
   bool needs_gradient(size_t index) const override { return needs(input(index)); }
+
+  Value take_gradient(size_t index) override { return std::exchange(gradients_[input(index).id], {}); }
 
   void set_gradient(size_t index, Value gradient) override {
     if (!needs_gradient(index)) return;

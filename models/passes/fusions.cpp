@@ -3,6 +3,7 @@
 #include "models/ops/concat.hpp"
 #include "models/ops/elementwise/add.hpp"
 #include "models/ops/max_pool.hpp"
+#include "models/ops/norm_add_relu.hpp"
 
 namespace hpctrain::models::passes {
 namespace {
@@ -63,6 +64,30 @@ Values fuse_activation(Rewriter& rewriter, const Node& node) {
   return chain.add_to(rewriter.graph);
 }
 
+Values fuse_norm_add_relu(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph;
+  const ops::ElementwiseOp* op = plain_formula(graph, node);
+  if (!op || op->formula.fused_as != Activation::relu || !graph.training) return {};
+  const std::optional<Chain> sum = chain_before(rewriter, node.inputs[0], &Chain::can_activate);
+  if (!sum || !sum->has_residual() || !takes_statistics(sum->spec) || sum->spec.shape.channels % mask_width != 0)
+    return {};
+  std::vector<Chain> norms{*sum};
+  const std::optional<Chain> shortcut = chain_before(rewriter, sum->inputs[NormActOp::residual], &Chain::can_add);
+  if (shortcut && shortcut->spec.affine == sum->spec.affine) {
+    norms.front().inputs[NormActOp::residual] = {};
+    norms.push_back(*shortcut);
+  }
+  ops::NormAddReluOp fused({});
+  Values inputs;
+  for (const Chain& norm : norms) {
+    fused.norms.push_back(norm.spec);
+    inputs.insert(inputs.end(), norm.inputs.begin(), norm.inputs.end());
+    inputs.resize(ops::NormAddReluOp::input_of(fused.norms.size(), NormActOp::x));
+  }
+  graph.origin = sum->origin;
+  return {graph.add(fused, inputs)};
+}
+
 Values fuse_residual(Rewriter& rewriter, const Node& node) {
   const ops::ElementwiseOp* op = plain_formula(rewriter.graph, node);
   if (!op || op->formula.name != ops::Add::name) return {};
@@ -104,12 +129,13 @@ Values pool_before_activation(Rewriter& rewriter, const Node& node) {
 }
 
 Values fuse_gradient_sum(Rewriter& rewriter, const Node& node) {
-  if (!node.as<ops::NormActBackwardOp>()) return {};
-  const std::optional<Chain> sum = chain_before(rewriter, node.inputs[NormActOp::dy], &Chain::can_activate);
+  if (!node.as<ops::NormActBackwardOp>() && !node.as<ops::NormAddReluBackwardOp>()) return {};
+  const size_t dy = node.as<ops::NormActBackwardOp>() ? size_t{NormActOp::dy} : ops::NormAddReluBackwardOp::dy;
+  const std::optional<Chain> sum = chain_before(rewriter, node.inputs[dy], &Chain::can_activate);
   if (!sum || sum->spec.affine != Affine::none) return {};
   Values inputs = node.inputs;
-  inputs[NormActOp::dy] = sum->inputs[NormActOp::x];
-  inputs[NormActOp::more_dy] = sum->inputs[NormActOp::residual];
+  inputs[dy] = sum->inputs[NormActOp::x];
+  inputs[dy + 1] = sum->inputs[NormActOp::residual];
   return rewriter.graph.add_node(node.op, inputs);
 }
 

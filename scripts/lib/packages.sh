@@ -68,6 +68,14 @@ install_scheduler_packages() (
     iproute2 procps || fail "the cluster tests need the packages above"
 )
 
+# For the test that reads the kernels' machine code. The smaller CUDA toolkits come without these.
+install_disassembler() {
+  { command -v cuobjdump && command -v nvdisasm; } >/dev/null || [[ -d build/disassembler ]] && return 0
+  install_packages python3-pip &&
+    /usr/bin/python3 -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
+      --target build/disassembler nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-nvdisasm==13.5.76
+}
+
 install_style_packages() {
   install_packages git clang-format-14 shellcheck python3-venv
 }

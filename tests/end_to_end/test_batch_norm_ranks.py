@@ -119,6 +119,17 @@ def test_recomputation_changes_no_bit_of_a_shared_micro_batch_under_a_summed_los
     assert_same_model(tmp_path / "out", tmp_path / "alone")
 
 
+def test_ranks_share_both_norms_of_a_residual_block_on_gpus(hpctrain, tmp_path):
+    model = {"model": {"name": "resnet18", "width": 8}, "layers": dict.fromkeys(NORMS)}
+    config = write_job(tmp_path, 24, 12, model, {"train": {"precision": "fp32"}, "optimizer": {"lr": 1e-3}})
+    config.write_text(config.read_text().replace("[layers]", ""))
+    assert "batchnorm+batchnorm+add+relu" in hpctrain.run("model", config, "--plan").succeeded().stdout
+    hpctrain.train(config, "output.dir=alone", device="cpu")
+    hpctrain.train(config, device="cuda", ranks=3)
+    assert_same_model(tmp_path / "out", tmp_path / "alone")
+    assert "gave the CPU's loss" in hpctrain.run("check", config, device="cuda").succeeded().stdout
+
+
 def test_a_large_mean_does_not_cancel_the_variance(hpctrain, tmp_path, device):
     """Sums of squares would lose it even in float64. A rank's one sample has no variance, so all comes of the merge."""
     x = np.float32(2**23) + np.array([[0, 5], [1, 5], [1, 5]], np.float32)

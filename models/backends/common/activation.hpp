@@ -36,6 +36,7 @@ constexpr bool is_linear(Activation kind) { return kind == Activation::none || k
 
 /// The activations that are not smooth: two lines that meet at zero.
 struct Piecewise {
+  Piecewise() = default;
   explicit Piecewise(const NormAct& spec) {
     switch (spec.activation) {
       case Activation::relu: cuts = true; break;

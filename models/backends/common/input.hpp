@@ -16,8 +16,8 @@ HPCTRAIN_HOST_DEVICE auto scale_input(Stored stored, double scale) {
   return static_cast<Real>(stored) * static_cast<Real>(scale);
 }
 
-template <typename Real>
-HPCTRAIN_HOST_DEVICE float normalise_input(Real value, const InputChannel& channel) {
+template <typename Real, typename Channel>
+HPCTRAIN_HOST_DEVICE float normalise_input(Real value, const Channel& channel) {
   return static_cast<float>((value - static_cast<Real>(channel.mean)) * static_cast<Real>(channel.inverse_std));
 }
 

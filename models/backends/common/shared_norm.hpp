@@ -80,4 +80,10 @@ inline float* shared_dx_coefficients(const SharedSums& sums, int64_t channels) {
   return reinterpret_cast<float*>(sums.table) + sums.share.micro_batch * 2 * channels;
 }
 
+/// A step with several norms has such a table for each, one after another.
+inline SharedSums sums_of_norm(SharedSums sums, int64_t channels, size_t norm) {
+  sums.table += norm * sums.share.micro_batches * 2 * channels * sizeof(float);
+  return sums;
+}
+
 }  // namespace hpctrain::models

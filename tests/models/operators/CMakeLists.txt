@@ -9,7 +9,7 @@ add_library(operator_tests OBJECT
   augmentation_test.cpp bench_test.cpp copy_slice_test.cpp device_test.cpp dropout_test.cpp engine_test.cpp
   gradient_test.cpp input_test.cpp loss_test.cpp norm_act_fixture.cpp norm_act_test.cpp pool_test.cpp
   broadcast_test.cpp convolution_test.cpp formula_test.cpp matmul_test.cpp resample_test.cpp row_test.cpp
-  attention_test.cpp update_test.cpp whole_graph_test.cpp)
+  attention_test.cpp norm_add_relu_test.cpp update_test.cpp whole_graph_test.cpp)
 target_link_libraries(operator_tests PUBLIC operator_references hpctrain_models)
 if(NOT HPCTRAIN_SANITIZE)
   target_compile_options(operator_tests PRIVATE -O0)

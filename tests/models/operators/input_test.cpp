@@ -29,6 +29,8 @@ struct InputCase {
   /// If not zero, the stored values and the means are small whole numbers away from it.
   double centre = 0;
   AugmentOptions moves;
+  /// Whether the samples are aligned, and only the channels' axis is out of place.
+  bool is_dense = false;
 };
 
 template <typename T>
@@ -60,6 +62,7 @@ class Inputs : public PrecisionTest {
     const int64_t stored_channels = c.shape.channels + draw_.between(0, 2);
     std::array order{0, 1, 2, 3};
     for (int i = 3; i > 0; --i) std::swap(order.at(i), order.at(draw_.between(0, i)));
+    if (c.is_dense) order = draw_.coin() ? std::array{2, 1, 0, 3} : std::array{3, 2, 1, 0};
     int64_t channel_stride = 0;
     step.stored_elements = 1;
     for (const int axis : order) {
@@ -83,7 +86,8 @@ class Inputs : public PrecisionTest {
     step.channels = bench.record();
     step.y = bench.tensor();
     step.stored = bench.record();
-    bench.skip(step.stored, size_of(c.type));
+    const int64_t skipped = c.is_dense ? 0 : 1;
+    bench.skip(step.stored, skipped * size_of(c.type));
     if (c.moves.any()) step.keys = bench.record();
     const std::vector<InputChannel> channels = draw_layout(c, step);
     bench.set_bytes(step.channels, std::as_bytes(std::span(channels)));
@@ -93,7 +97,7 @@ class Inputs : public PrecisionTest {
       // One element comes first, since a pass's inputs may start anywhere in the batch.
       StoredValues stored;
       visit_element_type(c.type, [&]<typename T>(std::type_identity<T>) {
-        for (int64_t i = 0; i <= samples * step.stored_elements; ++i) add_element<T>(draw_, c, stored);
+        for (int64_t i = 0; i < skipped + samples * step.stored_elements; ++i) add_element<T>(draw_, c, stored);
       });
       Values dense(samples * c.shape.elements());
       for (int64_t i = 0; i < std::ssize(dense); ++i) {
@@ -102,7 +106,7 @@ class Inputs : public PrecisionTest {
           index += rest % c.shape.extent[axis] * step.strides[axis];
           rest /= c.shape.extent[axis];
         }
-        dense[i] = stored.values.at(1 + rest * step.stored_elements + index);
+        dense[i] = stored.values.at(skipped + rest * step.stored_elements + index);
       }
       const std::vector<SampleKey> keys = draw_.keys(samples);
       Values expected = reference::augmented(step.augmentation, c.shape, keys, dense, 0), sizes(expected.size());
@@ -144,6 +148,18 @@ TEST_P(Inputs, EveryTypeIsAugmentedInAnyAxisOrder) {
       check(c);
     }
   }
+}
+
+TEST_P(Inputs, EveryTypeWithItsChannelsFirstOrLast) {
+  using enum ElementType;
+  for (const ElementType type : {uint8, int8, uint16, int16, uint32, int32, float16, float32, float64}) {
+    for (const Shape& shape :
+         {Shape{1, {1, 1, 16}, 1}, {3, {1, 76, 76}, 2}, {4, {5, 12, 12}, 3}, {70, {1, 4, 20}, 2}}) {
+      const InputFunction function = draw_.coin() ? InputFunction::none : InputFunction::log1p;
+      check({.type = type, .shape = shape, .function = function, .is_dense = true});
+    }
+  }
+  check({.type = int32, .shape = {2, {1, 8, 8}, 2}, .centre = -2e9, .is_dense = true});
 }
 
 TEST_P(Inputs, LargeSamples) {

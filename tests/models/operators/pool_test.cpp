@@ -118,6 +118,18 @@ TEST_P(Pools, NanWinsAndMinusInfinityBeatsPadding) {
   check_max_pool(make_pool({8, {1, 5, 6}, 2}, cubic_window(2, 3, 2, 1)), PoolData::not_finite);
 }
 
+TEST_P(Pools, TheUsualWindowsAtEveryEdge) {
+  for (const PoolData data : {PoolData::distinct, PoolData::ties, PoolData::not_finite}) {
+    for (const int64_t padding : {0, 1}) {
+      for (const int64_t side : {3, 4, 7}) {
+        check_max_pool(make_pool({8, {1, side, side + 1}, 2}, cubic_window(2, 2, 2, padding)), data);
+        check_max_pool(make_pool({16, {1, side, side + 1}, 2}, cubic_window(2, 3, 2, padding)), data);
+        check_max_pool(make_pool({8, {side, 5, side + 1}, 3}, cubic_window(3, 2, 2, padding)), data);
+      }
+    }
+  }
+}
+
 TEST_P(Pools, LargeMaxPools) {
   check_max_pool(make_pool({32, {1, 29, 28}, 2}, cubic_window(2, 2, 2, 0)), PoolData::distinct, {3});
   check_max_pool(make_pool({9, {1, 31, 30}, 2}, cubic_window(2, 3, 2, 1)), PoolData::distinct, {3});

@@ -178,6 +178,8 @@ void StepChecks::check_layer_norm(int64_t samples, int64_t columns, const Values
   Values dweight_sizes = absolute(dweight), dbias_sizes = absolute(dbias);
   LayerNormBackward backward{rows, columns, forward.x, forward.weight, forward.statistics, buffer_of(bench, dy)};
   if (wanted.dx) backward.dx = buffer_of(bench, Values(count, 7));
+  const Values more_dx = wanted.dx && draw_.coin() ? activations(count) : Values();
+  if (!more_dx.empty()) backward.more_dx = buffer_of(bench, more_dx);
   if (wanted.dweight) backward.dweight = floats(dweight);
   if (wanted.dbias) backward.dbias = floats(dbias);
   for (int64_t first = 0; first < count; first += columns) {
@@ -196,6 +198,7 @@ void StepChecks::check_layer_norm(int64_t samples, int64_t columns, const Values
       dbias_sizes[i - first] += std::abs(dy[i]);
     }
   }
+  if (!more_dx.empty()) dx = plus(dx, more_dx), sizes = plus(sizes, absolute(more_dx));
   run(bench, backward, samples, {backward.dx, backward.dweight, backward.dbias});
   if (wanted.dx) {
     EXPECT_TRUE(is_close(bench.get(backward.dx), dx, sizes, rounding()));

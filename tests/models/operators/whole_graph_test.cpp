@@ -1,8 +1,11 @@
 // Whole graphs on a device: what the passes make of a graph must compute what the graph says.
+#include <fmt/core.h>
+
 #include <cmath>
 #include <functional>
 #include <numeric>
 
+#include "models/backends/fusions.hpp"
 #include "models/ops/views.hpp"
 #include "models/passes/pipeline.hpp"
 #include "models/weights/tensors.hpp"
@@ -98,6 +101,35 @@ TEST(WholeGraphs, GiveTheSameBitsWhenRecomputed) {
     recomputed_steps += again.recomputed_steps;
   }
   EXPECT_GT(recomputed_steps, 30);
+}
+
+TEST(WholeGraphs, ResidualBlocksComputeTheSameWithTheGpusFusions) {
+  for (const std::string norm : {"batchnorm", "groupnorm 2"}) {
+    std::string layers = "a: conv 8 padding=1; r0: tanh";
+    for (int block = 1; block <= 6; ++block) {
+      const bool projects = block % 2 == 0;
+      layers += fmt::format("; c{0}: conv 8 padding=1; n{0}: {1}", block, norm);
+      if (projects) layers += fmt::format("; p{0}: conv 8 kernel=1 from=r{1}; q{0}: {2}", block, block - 1, norm);
+      layers += fmt::format("; s{0}: add from=n{0},{1}{2}; r{0}: relu", block, projects ? 'q' : 'r', block - !projects);
+    }
+    const Graph graph = graph_of(layers);
+    const LossAndGradients fused = train_once(graph, cuda::fusions()), plain = train_once(graph, {}),
+                           again = train_once(graph, cuda::fusions(), {}, true);
+    EXPECT_EQ(std::ranges::count(fused.kinds, fmt::format("{0}+{0}+add+relu", norm.substr(0, 9))), 3 * 4);
+    EXPECT_NEAR(fused.loss, plain.loss, 1e-5 * plain.loss);
+    const Values ours(fused.reduce_buffer.begin(), fused.reduce_buffer.end()),
+        theirs(plain.reduce_buffer.begin(), plain.reduce_buffer.end());
+    EXPECT_LE(length_of(plus(ours, theirs, -1)), 1e-5 * length_of(theirs));
+    EXPECT_GT(again.recomputed_steps, 0);
+    EXPECT_TRUE(fused.reduce_buffer == again.reduce_buffer);
+  }
+}
+
+TEST(WholeGraphs, ALayerNormAddsTheGradientOfItsInputsOtherReaders) {
+  const Graph graph = graph_of("a: conv 5 stride=3; b: layernorm; c: tanh; d: add from=a,c");
+  const std::vector<std::string> kinds = train_once(graph, device().fusions()).kinds;
+  EXPECT_EQ(std::ranges::count(kinds, "add"), 1);
+  expect_true_gradients(graph, device().fusions());
 }
 
 TEST(WholeGraphs, ALayerNormHasItsGradientsWholeAndDecomposed) {

@@ -21,6 +21,20 @@ TEST(StepCost, ResNet50HasItsPublishedArithmetic) {
   EXPECT_NEAR(flops, 2 * 4.09e9, 1e7);
 }
 
+TEST(StepCost, AResNet50StepOf256MovesAtMost85GB) {
+  const Shape input{3, {1, 224, 224}, 2};
+  Task task = task_for(build_graph(built_in_layers({"resnet50", input, 1000}), input));
+  task.training_input.type = ElementType::uint8;
+  task.optimizer.momentum = 0.9;
+  task.precision = Precision::bf16;
+  const Plan plan = make_plan(task, cuda::fusions(), 16, 256);
+  double bytes = 0;
+  for (const Program* program : {&plan.training, &plan.update}) {
+    for (const Step& step : program->steps) bytes += cost_of(step, 256, Precision::bf16).bytes;
+  }
+  EXPECT_LE(bytes, 85e9);
+}
+
 TEST(StepCost, APassMovesItsWeightsOnce) {
   const LinearGeometry linear{30, 20};
   EXPECT_EQ(cost_of(Forward<LinearGeometry>{linear}, 5, Precision::bf16).bytes, 2 * (5 * 50 + 600));

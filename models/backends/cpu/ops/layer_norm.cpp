@@ -62,6 +62,10 @@ void differentiate_rows(const LayerNormBackward& step, const OperatorOptions& op
   const PerRow dot = rows.sum([&](int64_t i, int) { return dy[i] * normal[i]; });
   rows.for_each(
       [&](int64_t i, int row) { dy[i] = (dy[i] - (total[row] + normal[i] * dot[row]) * share) * scale[row]; });
+  if (step.more_dx) {
+    const float* more = rows.read(0, activations(at, step.more_dx, options));
+    rows.for_each([&](int64_t i, int) { dy[i] += more[i]; });
+  }
   rows.write(dy, activations(at, step.dx, options));
 }
 

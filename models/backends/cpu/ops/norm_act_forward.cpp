@@ -116,6 +116,7 @@ class NormActForwardOperator final : public Operator {
 
  private:
   void apply(const Pass& pass, const Addresses& buffers) const {
+    if (!step_.y) return;
     if (pool_) {
       const NormActInputs<T> in(step_.spec, buffers);
       pool_->forward(pass.samples, in.x, in.weight, buffers.of<T>(step_.spec.picked),

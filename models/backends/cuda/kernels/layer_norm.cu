@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(block_threads)
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads)
     layer_norm_backward_kernel(Rows rows, const T* xs, ByColumn weights, const float* statistics, const T* dys,
-                               T* dxs) {
+                               const T* more_dxs, T* dxs) {
   const float share = 1.0F / rows.columns;
   for_each_row<T, N>(rows, [&](const Row<T, N>& row) {
     const float mean = statistics[2 * row.index], scale = statistics[2 * row.index + 1];
@@ -34,7 +34,9 @@ __global__ void __launch_bounds__(block_threads)
     const auto dx = [&](float x, float dy, float weight) {
       return (dy * weight - average - (x - mean) * scale * dot) * scale;
     };
-    row.write(dxs, dx, xs, dys, weights);
+    if (more_dxs == nullptr) return row.write(dxs, dx, xs, dys, weights);
+    const auto whole_dx = [&](float x, float dy, float weight, float more) { return dx(x, dy, weight) + more; };
+    row.write(dxs, whole_dx, xs, dys, weights, more_dxs);
   });
 }
 
@@ -95,7 +97,7 @@ std::unique_ptr<Operator> operator_for(const LayerNormBackward& step, const Oper
       const T *x = at.of<T>(step.x), *dy = at.of<T>(step.dy);
       if (step.dx) {
         launch(layer_norm_backward_kernel<T, N>, "layer_norm_backward_kernel", queue, rows.grid(queue), rows, x,
-               {at.of<float>(step.weight)}, statistics, dy, at.of<T>(step.dx));
+               {at.of<float>(step.weight)}, statistics, dy, at.of<T>(step.more_dx), at.of<T>(step.dx));
       }
       if (step.dweight || step.dbias) {
         launch(column_sums_kernel<LayerNormTerms<T, N>>, "column_sums_kernel", queue, teams.grid, teams,

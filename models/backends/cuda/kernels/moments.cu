@@ -15,10 +15,8 @@ __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, c
   if (!slice.empty()) origin = load<T, N>(x, slice.begin);
   float distances[N] = {};
   float squares[N] = {};
-  int64_t count = 0;
   slice.for_each<4>([&](int64_t index) { return load<T, N>(x, index); },
                     [&](int64_t, const Pack<T, N>& values) {
-                      ++count;
 #pragma unroll
                       for (int i = 0; i < N; ++i) {
                         const float distance = values[i] - origin[i];
@@ -28,7 +26,7 @@ __global__ void __launch_bounds__(block_threads) moments_kernel(Tiling tiling, c
                     });
   store_partials<N>(tiling, slice, partials, [&](int i) {
     const double start = origin[i];
-    const double sum = distances[i] + static_cast<double>(count) * start;
+    const double sum = distances[i] + static_cast<double>(slice.count) * start;
     return Sums{sum, squares[i] + start * (distances[i] + sum)};
   });
 }
@@ -116,7 +114,7 @@ __global__ void __launch_bounds__(block_threads) spread_means_kernel(Tiling tili
 #pragma unroll
   for (int i = 0; i < N; ++i) gradient.set(i, gradient[i] / static_cast<float>(tiling.rows_of(slice.group)));
 #pragma unroll 1
-  for (int64_t index = slice.begin; index < slice.end; index += slice.step) store(dx, index, gradient);
+  for (int row = 0; row < slice.count; ++row) store(dx, slice.begin + row * slice.step, gradient);
 }
 
 static void sum_moments(const Queue& queue, const Tiling& tiling, const void* x, Sums* partials) {

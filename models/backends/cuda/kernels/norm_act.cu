@@ -1,72 +1,45 @@
 #include <cmath>
 
 #include "models/backends/common/norm_act.hpp"
-#include "models/backends/cuda/kernels/norm_act.hpp"
-#include "models/backends/cuda/kernels/tiling.cuh"
+#include "models/backends/cuda/kernels/channel_affine.cuh"
 
 namespace hpctrain::models::cuda {
 
-/// Expresses every kind of Affine as (x - mean) * scale + bias, for one thread's channels.
-template <int N>
-struct ChannelAffine {
-  __device__ __forceinline__ ChannelAffine(const NormActOperands& operands, const Tiling& tiling,
-                                           const ThreadSlice& slice) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) scale.set(i, 1);
-    if (operands.statistics != nullptr) {
-      mean = load<float, N>(operands.statistics, tiling.pair_at(slice.group, slice.channel));
-      scale = load<float, N>(operands.statistics + tiling.channels, tiling.pair_at(slice.group, slice.channel));
-    } else if (operands.running != nullptr) {
-      mean = load<float, N>(operands.running, slice.channel);
-      const auto variance = load<float, N>(operands.running + tiling.channels, slice.channel);
-#pragma unroll
-      for (int i = 0; i < N; ++i) scale.set(i, 1 / std::sqrt(variance[i] + operands.eps));
-      if (operands.input_bias != nullptr) {
-        const auto input_bias = load<float, N>(operands.input_bias, slice.channel);
-        mean = pack_of<float, N>([&](int i) { return mean[i] - input_bias[i]; });
-      }
-    }
-    if (operands.weight != nullptr) {
-      const auto weight = load<float, N>(operands.weight, slice.channel);
-#pragma unroll
-      for (int i = 0; i < N; ++i) scale.set(i, scale[i] * weight[i]);
-    }
-    if (operands.bias != nullptr) bias = load<float, N>(operands.bias, slice.channel);
-  }
-
-  /// The explicit fma gives the backward kernels the very bits that the forward one saw, and so the same sign.
-  __device__ __forceinline__ float operator()(int i, float x, float residual) const {
-    return std::fma(x - mean[i], scale[i], bias[i]) + residual;
-  }
-
-  Pack<float, N> mean{}, scale, bias{};
+/// What a kernel is compiled for. Deciding these as it runs would take so many instructions that they, and not the
+/// memory, would set its pace.
+template <bool is_smooth, bool has_extras>
+struct NormActForm {
+  static constexpr bool smooth = is_smooth;
+  static constexpr bool extras = has_extras;  ///< whether there may be a residual or a second dy
+  /// A thread fetches this many rows at once, as far as its registers allow.
+  static constexpr int forward_rows = smooth && extras ? 2 : 4, backward_rows = !extras ? 4 : smooth ? 2 : 3;
 };
 
 /// What one row holds for a thread's channels. An array that is left out reads as zero.
-template <typename T, int N>
+template <typename T, int N, typename Form>
 struct NormActRow {
   template <bool backward>
   static __device__ __forceinline__ NormActRow fetch(const NormActOperands& operands, int64_t index) {
     NormActRow row{};
-    if (operands.x != nullptr) row.x = load<T, N>(operands.x, index);
-    if (operands.residual != nullptr) row.residual = load<T, N>(operands.residual, index);
+    if (!backward || operands.x != nullptr) row.x = load<T, N>(operands.x, index);
+    if (Form::extras && operands.residual != nullptr) row.residual = load<T, N>(operands.residual, index);
     if (backward) row.dy = load<T, N>(operands.dy, index);
-    if (backward && operands.more_dy != nullptr) row.more_dy = load<T, N>(operands.more_dy, index);
+    if (backward && Form::extras && operands.more_dy != nullptr) row.more_dy = load<T, N>(operands.more_dy, index);
     return row;
   }
 
   __device__ __forceinline__ Pack<float, N> activation_input(const ChannelAffine<N>& affine) const {
-    return pack_of<float, N>([&](int i) { return affine(i, x[i], residual[i]); });
+    return pack_of<float, N>([&](int i) { return Form::extras ? affine(i, x[i]) + residual[i] : affine(i, x[i]); });
   }
 
   /// The gradient of the activation's input.
-  template <bool smooth>
   __device__ __forceinline__ Pack<float, N> gradient(const NormActOperands& operands,
                                                      const ChannelAffine<N>& affine) const {
     Pack<T, N> whole_dy = dy;
-    if (operands.more_dy != nullptr) whole_dy = pack_of<T, N>([&](int i) { return dy[i] + more_dy[i]; });
+    if (Form::extras && operands.more_dy != nullptr)
+      whole_dy = pack_of<T, N>([&](int i) { return dy[i] + more_dy[i]; });
     Pack<float, N> z = activation_input(affine);
-    if constexpr (smooth) {
+    if constexpr (Form::smooth) {
       visit_smooth(operands.activation, [&](auto formula) {
         z = pack_of<float, N>([&](int i) { return whole_dy[i] * decltype(formula)::derivative({z[i]}); });
       });
@@ -79,19 +52,15 @@ struct NormActRow {
   Pack<T, N> x, residual, dy, more_dy;
 };
 
-/// A thread fetches this many rows at once, as far as its registers allow. The smooth activations need more registers,
-/// and more time for each row.
-constexpr int forward_rows = 4, backward_rows = 3, smooth_rows = 2;
-
-template <typename T, int N, bool smooth>
+template <typename T, int N, typename Form>
 __global__ void __launch_bounds__(block_threads, 2) norm_act_kernel(Tiling tiling, NormActOperands operands, void* y) {
-  using Row = NormActRow<T, N>;
+  using Row = NormActRow<T, N, Form>;
   const ThreadSlice slice(tiling);
   if (slice.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, slice);
   const auto apply = [&](int64_t index, const Row& row) {
     Pack<float, N> z = row.activation_input(affine);
-    if constexpr (smooth) {
+    if constexpr (Form::smooth) {
       visit_smooth(operands.activation, [&](auto formula) {
         z = pack_of<float, N>([&](int i) { return decltype(formula)::value({z[i]}); });
       });
@@ -101,30 +70,30 @@ __global__ void __launch_bounds__(block_threads, 2) norm_act_kernel(Tiling tilin
     store(y, index, pack_of<T, N>([&](int i) { return z[i]; }));
   };
   const auto fetch = [&](int64_t index) { return Row::template fetch<false>(operands, index); };
-  slice.for_each<(smooth ? smooth_rows : forward_rows)>(fetch, apply);
+  slice.for_each<Form::forward_rows>(fetch, apply);
 }
 
-template <typename T, int N, bool smooth>
+template <typename T, int N, typename Form>
 __global__ void __launch_bounds__(block_threads, 2)
     activation_backward_kernel(Tiling tiling, NormActOperands operands, void* dx, void* dresidual, Sums* partials) {
-  using Row = NormActRow<T, N>;
+  using Row = NormActRow<T, N, Form>;
   const ThreadSlice slice(tiling);
   float sums[N] = {};
   float products[N] = {};
   if (!slice.empty()) {
     const ChannelAffine<N> affine(operands, tiling, slice);
     const auto write_gradient = [&](int64_t index, const Row& row) {
-      const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
+      const Pack<float, N> dz = row.gradient(operands, affine);
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         sums[i] += dz[i];
         products[i] += dz[i] * (row.x[i] - affine.mean[i]);
       }
       if (dx != nullptr) store(dx, index, pack_of<T, N>([&](int i) { return affine.scale[i] * dz[i]; }));
-      if (dresidual != nullptr) store(dresidual, index, pack_of<T, N>([&](int i) { return dz[i]; }));
+      if (Form::extras && dresidual != nullptr) store(dresidual, index, pack_of<T, N>([&](int i) { return dz[i]; }));
     };
     const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
-    slice.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, write_gradient);
+    slice.for_each<Form::backward_rows>(fetch, write_gradient);
   }
   if (partials != nullptr)
     store_partials<N>(tiling, slice, partials, [&](int i) { return Sums{sums[i], products[i]}; });
@@ -169,38 +138,47 @@ __global__ void __launch_bounds__(block_threads)
       });
 }
 
-template <typename T, int N, bool smooth>
+template <typename T, int N, typename Form>
 __global__ void __launch_bounds__(block_threads, 2)
     norm_backward_kernel(Tiling tiling, NormActOperands operands, const float* dx_coefficients, void* dx) {
-  using Row = NormActRow<T, N>;
+  using Row = NormActRow<T, N, Form>;
   const ThreadSlice slice(tiling);
   if (slice.empty()) return;
   const ChannelAffine<N> affine(operands, tiling, slice);
   const auto offset = load<float, N>(dx_coefficients, tiling.pair_at(slice.group, slice.channel));
   const auto slope = load<float, N>(dx_coefficients + tiling.channels, tiling.pair_at(slice.group, slice.channel));
   const auto write_gradient = [&](int64_t index, const Row& row) {
-    const Pack<float, N> dz = row.template gradient<smooth>(operands, affine);
+    const Pack<float, N> dz = row.gradient(operands, affine);
     store(dx, index, pack_of<T, N>([&](int i) {
             return norm_dx(affine.scale[i] * dz[i], row.x[i] - affine.mean[i], offset[i], slope[i]);
           }));
   };
   const auto fetch = [&](int64_t index) { return Row::template fetch<true>(operands, index); };
-  slice.for_each<(smooth ? smooth_rows : backward_rows)>(fetch, write_gradient);
+  slice.for_each<Form::backward_rows>(fetch, write_gradient);
+}
+
+/// Calls `function(Pack<T, N>{}, Form{})`. Single elements are slow in any case, so they have only the general forms.
+template <typename Function>
+static void visit_form(const Tiling& tiling, const NormActOperands& operands, bool has_extras, Function function) {
+  const bool smooth = is_smooth(operands.activation);
+  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N> pack) {
+    if (has_extras || operands.residual != nullptr || operands.more_dy != nullptr)
+      return smooth ? function(pack, NormActForm<true, true>{}) : function(pack, NormActForm<false, true>{});
+    return smooth ? function(pack, NormActForm<true, N == 1>{}) : function(pack, NormActForm<false, N == 1>{});
+  });
 }
 
 void apply_norm_act(const Queue& queue, const Tiling& tiling, const NormActOperands& operands, void* y) {
-  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
-    launch(is_smooth(operands.activation) ? norm_act_kernel<T, N, true> : norm_act_kernel<T, N, false>,
-           "norm_act_kernel", queue, tiling.grid(), tiling, operands, y);
+  visit_form(tiling, operands, false, [&]<typename T, int N, typename Form>(Pack<T, N>, Form) {
+    launch(norm_act_kernel<T, N, Form>, "norm_act_kernel", queue, tiling.grid(), tiling, operands, y);
   });
 }
 
 void activation_backward(const Queue& queue, const Tiling& tiling, const NormActOperands& operands, void* dx,
                          void* dresidual, Sums* partials) {
-  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
-    launch(is_smooth(operands.activation) ? activation_backward_kernel<T, N, true>
-                                          : activation_backward_kernel<T, N, false>,
-           "activation_backward_kernel", queue, tiling.grid(), tiling, operands, dx, dresidual, partials);
+  visit_form(tiling, operands, dresidual != nullptr, [&]<typename T, int N, typename Form>(Pack<T, N>, Form) {
+    launch(activation_backward_kernel<T, N, Form>, "activation_backward_kernel", queue, tiling.grid(), tiling, operands,
+           dx, dresidual, partials);
   });
 }
 
@@ -217,9 +195,9 @@ void gather_affine_gradients(const Queue& queue, const Tiling& tiling, int64_t g
 
 void norm_backward(const Queue& queue, const Tiling& tiling, const NormActOperands& operands,
                    const float* dx_coefficients, void* dx) {
-  visit_pack(tiling.precision, tiling.width, [&]<typename T, int N>(Pack<T, N>) {
-    launch(is_smooth(operands.activation) ? norm_backward_kernel<T, N, true> : norm_backward_kernel<T, N, false>,
-           "norm_backward_kernel", queue, tiling.grid(), tiling, operands, dx_coefficients, dx);
+  visit_form(tiling, operands, false, [&]<typename T, int N, typename Form>(Pack<T, N>, Form) {
+    launch(norm_backward_kernel<T, N, Form>, "norm_backward_kernel", queue, tiling.grid(), tiling, operands,
+           dx_coefficients, dx);
   });
 }
 

@@ -75,9 +75,27 @@ __device__ __forceinline__ Pack<T, N> load(const void* array, int64_t index) {
   return *reinterpret_cast<const Pack<T, N>*>(static_cast<const T*>(array) + index);
 }
 
+/// `array` is in global memory.
 template <typename T, int N>
 __device__ __forceinline__ void store(void* array, int64_t index, const Pack<T, N>& pack) {
-  *reinterpret_cast<Pack<T, N>*>(static_cast<T*>(array) + index) = pack;
+  T* to = static_cast<T*>(array) + index;
+#ifdef __CUDA_ARCH__
+  // In many loops nvcc 13 would cut a plain store of 16 bytes into four.
+  if constexpr (sizeof pack % 16 == 0) {
+    uint4 parts[sizeof pack / 16];
+    memcpy(parts, &pack, sizeof pack);
+#pragma unroll
+    for (const uint4& part : parts) {
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)), "r"(part.x),
+                   "r"(part.y), "r"(part.z), "r"(part.w)
+                   : "memory");
+      to += 16 / sizeof(T);
+    }
+  } else
+#endif
+  {
+    *reinterpret_cast<Pack<T, N>*>(to) = pack;
+  }
 }
 
 /// Calls `function(Pack<T, N>{})` with the activations' type, and with a `width` of one or of 16 bytes.

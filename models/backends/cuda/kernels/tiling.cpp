@@ -14,10 +14,10 @@ int pack_width(Precision precision, int64_t channels) {
 }
 
 Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, int64_t samples, int64_t group_samples,
-                   int blocks_each) {
+                   int blocks_each, int width) {
   // A thread takes at least this many rows, so that loading its channels' coefficients pays.
   constexpr int64_t rows_a_thread = 4;
-  const int width = pack_width(precision, shape.channels);
+  if (width == 0) width = pack_width(precision, shape.channels);
   const int64_t group_rows = std::min(group_samples, samples) * shape.positions();
   const int64_t groups = ceil_div(samples, group_samples);
   const int64_t packs = shape.channels / width;

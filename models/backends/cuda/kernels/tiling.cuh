@@ -6,50 +6,60 @@
 
 namespace hpctrain::models::cuda {
 
-/// One thread's part of a Tiling: the packs at elements `begin`, `begin + step`, ... before `end`.
+/// One thread's part of a Tiling: `count` packs, at elements `begin`, `begin + step` and so on.
 struct ThreadSlice {
   __device__ __forceinline__ explicit ThreadSlice(const Tiling& tiling) {
-    const unsigned strip = blockIdx.x / tiling.tiles;
-    tile = blockIdx.x % tiling.tiles;
+    const unsigned block = tiling.is_reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x, strip = block / tiling.tiles;
+    tile = block % tiling.tiles;
     group = strip / tiling.chunks;
     chunk = strip % tiling.chunks;
     channel = (static_cast<int64_t>(tile) * tiling.lanes + threadIdx.x) * tiling.width;
-    const int64_t first_row = group * tiling.group_rows;
-    begin = (first_row + chunk * tiling.height + threadIdx.y) * tiling.channels + channel;
-    step = static_cast<int64_t>(tiling.chunks * tiling.height) * tiling.channels;
-    end = channel < tiling.channels ? (first_row + tiling.rows_of(group)) * tiling.channels : 0;
+    const unsigned first = chunk * tiling.height + threadIdx.y, pitch = tiling.chunks * tiling.height;
+    const int64_t rows = tiling.rows_of(group);
+    count = channel < tiling.channels ? static_cast<int>((rows + pitch - 1 - first) / pitch) : 0;
+    begin = (group * tiling.group_rows + (tiling.is_reversed ? rows - 1 - first : first)) * tiling.channels + channel;
+    step = pitch * (tiling.is_reversed ? -tiling.channels : tiling.channels);
   }
 
-  __device__ __forceinline__ bool empty() const { return begin >= end; }
+  __device__ __forceinline__ bool empty() const { return count == 0; }
 
   /// Calls `use(index, fetch(index))` for each pack. It fetches `depth` of them before it uses any, because one load a
   /// thread is too few in flight to saturate the memory bandwidth.
   template <int depth, typename Fetch, typename Use>
   __device__ __forceinline__ void for_each(Fetch fetch, Use use) const {
+    int64_t index = begin;
 #pragma unroll 1
-    for (int64_t index = begin; index < end; index += depth * step) {
+    for (int left = count; left > 0; left -= depth, index += depth * step) {
       decltype(fetch(index)) fetched[depth]{};
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
-        if (index + i * step < end) fetched[i] = fetch(index + i * step);
+        if (i < left) fetched[i] = fetch(index + i * step);
       }
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
-        if (index + i * step < end) use(index + i * step, fetched[i]);
+        if (i < left) use(index + i * step, fetched[i]);
       }
     }
   }
 
   unsigned tile, group, chunk;
-  int64_t channel, begin, step, end;
+  int count;
+  int64_t channel, begin, step;
 };
 
+/// All calls in a kernel share this memory.
+template <int N>
+__device__ __forceinline__ auto& sums_of_threads() {
+  __shared__ Sums of_thread[N][block_threads + 1];  // The padding puts the N rows in different banks.
+  return of_thread;
+}
+
 /// Adds up `sums_of(i)`, a thread's Sums for the i-th channel of its pack, over the block's height, and stores them as
-/// the block's partial results. Every thread of the block must call it.
+/// the block's partial results. Every thread of the block must call it, and two calls need a barrier between them.
 template <int N, typename SumsOf>
 __device__ __forceinline__ void store_partials(const Tiling& tiling, const ThreadSlice& slice, Sums* partials,
                                                SumsOf sums_of) {
-  __shared__ Sums of_thread[N][block_threads + 1];  // The padding puts the N rows in different banks.
+  auto& of_thread = sums_of_threads<N>();
   const unsigned thread = threadIdx.y * tiling.lanes + threadIdx.x;
 #pragma unroll
   for (int i = 0; i < N; ++i) of_thread[i][thread] = sums_of(i);

@@ -17,6 +17,14 @@ struct Tiling {
   int64_t rows, group_rows, channels;
   int width;
   unsigned groups, chunks, tiles, lanes, height;
+  bool is_reversed = false;
+
+  /// The same from the last row to the first, which starts with what the kernel before has left in the L2 cache.
+  Tiling reversed() const {
+    Tiling other = *this;
+    other.is_reversed = !is_reversed;
+    return other;
+  }
 
   Grid grid() const { return {groups * chunks * tiles, lanes, height}; }
 
@@ -32,9 +40,10 @@ struct Tiling {
   }
 };
 
-/// Tiles `samples` in groups of `group_samples`, with up to `blocks_each` blocks for each multiprocessor.
+/// Tiles `samples` in groups of `group_samples`, with up to `blocks_each` blocks for each multiprocessor. The packs
+/// have the `pack_width`, unless a `width` is given.
 Tiling make_tiling(const Queue& queue, Precision precision, const Shape& shape, int64_t samples, int64_t group_samples,
-                   int blocks_each);
+                   int blocks_each, int width = 0);
 
 /// The launch shape of a reduction's second stage. A block for each channel adds up a tiling's partial results, with
 /// `team` threads on each group.

@@ -15,10 +15,7 @@ struct PackSum {
   }
 
   __device__ __forceinline__ Pack<T, N> times(float factor) const {
-    Pack<T, N> result;
-#pragma unroll
-    for (int i = 0; i < N; ++i) result.set(i, sums[i] * factor);
-    return result;
+    return pack_of<T, N>([&](int i) { return sums[i] * factor; });
   }
 
   float sums[N] = {};

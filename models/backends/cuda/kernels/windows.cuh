@@ -33,23 +33,45 @@ struct Overlap {
         begin(static_cast<int>(start < 0 ? -start : 0)),
         end(static_cast<int>(start + length > size ? size - start : length)) {}
 
+  __device__ __forceinline__ bool holds(int offset) const { return offset >= begin && offset < end; }
+  __device__ __forceinline__ int nearest(int offset) const { return offset < begin ? begin : min(offset, end - 1); }
+
   int64_t origin;
   int begin, end;
+};
+
+/// Where the window or the cell `at`, of `size`, lies on the input.
+struct WindowOnInput {
+  __device__ __forceinline__ WindowOnInput(const PoolGeometry& pool, const Coordinates& at, const Extent& size,
+                                           int pack)
+      : ds(at.d * pool.window.stride.d - pool.window.padding_before.d, size.d, pool.input.extent.d),
+        hs(at.h * pool.window.stride.h - pool.window.padding_before.h, size.h, pool.input.extent.h),
+        ws(at.w * pool.window.stride.w - pool.window.padding_before.w, size.w, pool.input.extent.w),
+        corner(index_of(pool.input, at.sample, ds.origin, hs.origin, ws.origin) + at.channel * pack),
+        w_step(pool.input.channels),
+        h_step(w_step * pool.input.extent.w),
+        d_step(h_step * pool.input.extent.h) {}
+
+  __device__ __forceinline__ bool holds(Place at) const { return ds.holds(at.d) && hs.holds(at.h) && ws.holds(at.w); }
+  __device__ __forceinline__ Place nearest(Place at) const {
+    return {ds.nearest(at.d), hs.nearest(at.h), ws.nearest(at.w)};
+  }
+  __device__ __forceinline__ int64_t index(Place at) const {
+    return corner + at.d * d_step + at.h * h_step + at.w * w_step;
+  }
+
+  Overlap ds, hs, ws;
+  int64_t corner, w_step, h_step, d_step;
 };
 
 /// Calls `use(index in the input, place)` wherever the window or the cell `at`, of `size`, lies on the input.
 template <int N, typename Use>
 __device__ __forceinline__ void for_each_place(const PoolGeometry& geometry, const Coordinates& at, const Extent& size,
                                                const Use& use) {
-  const SlidingWindow& window = geometry.window;
-  const Shape& input = geometry.input;
-  const Overlap ds(at.d * window.stride.d - window.padding_before.d, size.d, input.extent.d);
-  const Overlap hs(at.h * window.stride.h - window.padding_before.h, size.h, input.extent.h);
-  const Overlap ws(at.w * window.stride.w - window.padding_before.w, size.w, input.extent.w);
-  for (int d = ds.begin; d < ds.end; ++d) {
-    for (int h = hs.begin; h < hs.end; ++h) {
-      const int64_t row = index_of(input, at.sample, ds.origin + d, hs.origin + h, ws.origin) + at.channel * N;
-      for (int w = ws.begin; w < ws.end; ++w) use(row + w * input.channels, Place{d, h, w});
+  const WindowOnInput on(geometry, at, size, N);
+  for (int d = on.ds.begin; d < on.ds.end; ++d) {
+    for (int h = on.hs.begin; h < on.hs.end; ++h) {
+      for (int w = on.ws.begin; w < on.ws.end; ++w) use(on.index({d, h, w}), Place{d, h, w});
     }
   }
 }

@@ -1,36 +1,14 @@
-#include "models/backends/cuda/kernels/norm_act.hpp"
+#include "models/backends/cuda/ops/norm_act.hpp"
 
-#include "models/backends/common/norm_act.hpp"
 #include "models/backends/common/precision.hpp"
 #include "models/backends/common/shared_norm.hpp"
 #include "models/backends/cuda/kernels/max_pool.hpp"
 #include "models/backends/cuda/kernels/moments.hpp"
-#include "models/backends/cuda/ops/operators.hpp"
-#include "models/ops/norm_act.hpp"
 
 namespace hpctrain::models::cuda {
 namespace {
 
-Tiling norm_act_tiling(const NormAct& spec, const OperatorContext& context, int64_t samples, int blocks_each) {
-  const int64_t group = samples_in_group(spec, context.options.micro_batch, samples);
-  return make_tiling(context.queue, context.options.precision, spec.shape, samples, group, blocks_each);
-}
-
-NormActOperands operands_of(const NormAct& spec, const Addresses& at) {
-  const bool normalises = takes_statistics(spec) || spec.affine == Affine::running_norm;
-  return {.activation = spec.activation,
-          .piecewise = Piecewise(spec),
-          .eps = spec.eps,
-          .x = at.of<void>(spec.x),
-          .residual = at.of<void>(spec.residual),
-          .weight = normalises ? at.of<float>(spec.weight) : nullptr,
-          .bias = spec.affine != Affine::none ? at.of<float>(spec.bias) : nullptr,
-          .running = spec.affine == Affine::running_norm ? at.of<float>(spec.running) : nullptr,
-          .statistics = takes_statistics(spec) ? at.of<float>(spec.statistics) : nullptr,
-          .input_bias = at.of<float>(spec.input_bias)};
-}
-
-NormActOperands operands_of(const NormActBackward& step, const Addresses& at) {
+NormActOperands backward_operands(const NormActBackward& step, const Addresses& at) {
   NormActOperands operands = operands_of(after_pool(step.spec), at);
   operands.dy = at.of<void>(step.dy);
   operands.more_dy = at.of<void>(step.more_dy);
@@ -46,19 +24,19 @@ class NormActForwardOperator final : public Operator {
   size_t workspace_bytes() const override {
     if (!computes_statistics(step_)) return 0;
     return context_.largest_need([&](int64_t samples) {
-      const Tiling summing = tiling(samples, summing_blocks);
+      const Tiling summing = summing_tiling(samples);
       const size_t moments_bytes = sizeof(Sums) * summing.groups * summing.channels;
       return summing.partials_bytes() + (channels_in_norm_group(step_.spec) > 1 ? moments_bytes : 0);
     });
   }
 
   void run(const Pass& pass, const Addresses& at, std::byte* workspace) override {
-    if (computes_statistics(step_)) take_statistics(tiling(pass.samples, summing_blocks), at, workspace);
+    if (computes_statistics(step_)) take_statistics(summing_tiling(pass.samples), at, workspace);
     apply(pass, at);
   }
 
   void start_shared(const Pass& pass, const Addresses& at, std::byte* workspace, const SharedSums& sums) override {
-    write_own_moments(context_.queue, tiling(pass.samples, summing_blocks), at.of<void>(step_.spec.x),
+    write_own_moments(context_.queue, summing_tiling(pass.samples), at.of<void>(step_.spec.x),
                       reinterpret_cast<Sums*>(workspace), {step_, pass.samples, at, sums});
   }
 
@@ -70,17 +48,19 @@ class NormActForwardOperator final : public Operator {
  private:
   void apply(const Pass& pass, const Addresses& at) const {
     const NormAct& spec = step_.spec;
+    if (!step_.y) return;
     if (spec.pool) {
       max_pool(context_.queue, context_.options.precision, *spec.pool, pass.samples, at.of<void>(spec.x),
                at.of<float>(spec.weight), at.of<void>(spec.picked), at.of<PoolChoice>(spec.choices));
     }
     const NormAct rest = after_pool(spec);
-    apply_norm_act(context_.queue, norm_act_tiling(rest, context_, pass.samples, mapping_blocks), operands_of(rest, at),
-                   at.of<void>(step_.y));
+    const Tiling mapping = norm_act_tiling(rest, context_, pass.samples, mapping_blocks);
+    apply_norm_act(context_.queue, computes_statistics(step_) && !spec.pool ? mapping : mapping.reversed(),
+                   operands_of(rest, at), at.of<void>(step_.y));
   }
 
-  Tiling tiling(int64_t samples, int blocks_each) const {
-    return norm_act_tiling(step_.spec, context_, samples, blocks_each);
+  Tiling summing_tiling(int64_t samples) const {
+    return norm_act_tiling(step_.spec, context_, samples, summing_blocks).reversed();
   }
 
   void take_statistics(const Tiling& summing, const Addresses& at, std::byte* workspace) const {
@@ -141,8 +121,8 @@ class NormActBackwardOperator final : public Operator {
                       int64_t samples_elsewhere) const {
     const Queue& queue = context_.queue;
     const NormAct& spec = step_.spec;
-    const NormActOperands operands = operands_of(step_, at);
-    const Tiling first = tiling(pass.samples, takes_sums(step_) ? summing_blocks : mapping_blocks);
+    const NormActOperands operands = backward_operands(step_, at);
+    const Tiling first = tiling(pass.samples, takes_sums(step_) ? summing_blocks : mapping_blocks).reversed();
     auto* partials = takes_sums(step_) ? reinterpret_cast<Sums*>(workspace + pooled_bytes(pass.samples)) : nullptr;
     void* dresidual = at.of<void>(step_.dresidual);
 
@@ -163,13 +143,13 @@ class NormActBackwardOperator final : public Operator {
     const NormAct& spec = step_.spec;
     void* dx = at.of<void>(step_.dx);
     if (pools()) {
-      const NormActOperands operands = operands_of(step_, at);
+      const NormActOperands operands = backward_operands(step_, at);
       const NormBackward norm_terms{at.of<void>(spec.x), operands.weight, operands.statistics, dx_coefficients,
                                     samples_in_group(spec, context_.options.micro_batch, pass.samples)};
       max_pool_backward(context_.queue, context_.options.precision, *spec.pool, pass.samples, pooled,
                         at.of<PoolChoice>(spec.choices), corrects_dx(step_) ? norm_terms : NormBackward{}, dx);
     } else if (corrects_dx(step_)) {
-      norm_backward(context_.queue, tiling(pass.samples, mapping_blocks), operands_of(second_pass_of(step_), at),
+      norm_backward(context_.queue, tiling(pass.samples, mapping_blocks), backward_operands(second_pass_of(step_), at),
                     dx_coefficients, dx);
     }
   }
