@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from runs import OurRun, PreparedWorkload, run, simulator
-from workloads import ON_CPU, ON_GPU
+from workloads import ON_CPU, ON_GPU, find_workload
 
 TWO_RANKS = ("mpirun", "-np", 2)
 ONE_RANK = ("mpirun", "-np", 1, "--bind-to", "none")
@@ -35,6 +36,10 @@ def rates_of(runs: Iterable[OurRun]) -> list[float]:
     return [one.rate for one in runs]
 
 
+def best_rates_of(reports: Iterable[dict[str, Any]]) -> list[float]:
+    return [max(one["eager"], one.get("compiled", 0)) for one in reports]
+
+
 def print_rates(name: str, precision: str, ours: Sequence[float], theirs: Sequence[float], limit: float) -> None:
     each = ratios(ours, theirs)
     rates = f"{median(ours):,.1f}", f"{median(theirs):,.1f}"
@@ -48,14 +53,26 @@ def measure_cpu_peaks(build: Path) -> dict[str, float]:
     return {precision: first[precision] + second[precision] for precision in first}
 
 
+def compete_on_one_core(prepared: PreparedWorkload, precision: str, peak: float, given: argparse.Namespace) -> None:
+    settings = ["runtime.device=cpu", f"train.precision={precision}", "runtime.threads=1"]
+    ours, theirs = [], []
+    for _ in range(given.rounds):
+        ours.append(prepared.time_ours((), settings).rate)
+        theirs.append(prepared.time_theirs((), "cpu", precision, *given.peer_options))
+    print_rates(prepared.workload.name, precision, ours, best_rates_of(theirs), peak / 2 / theirs[0]["flops"])
+
+
 def compete_on_cpu(
     prepared: PreparedWorkload, precision: str, peak: float, given: argparse.Namespace, in_detail: bool
 ) -> list[tuple[str, str]]:
     """Prints the rates, and returns the other figures."""
+    if not prepared.workload.is_built_in:
+        compete_on_one_core(prepared, precision, peak, given)
+        return []
     clock = ("env", f"LD_PRELOAD={given.build}/benchmarks/libmpi_init_clock.so")
     settings = ["runtime.device=cpu", f"train.precision={precision}", "runtime.threads=1"]
-    peer = (TWO_RANKS, given.pytorch, "cpu", precision)
-    scales = in_detail and prepared.workload.model == "resnet18"
+    peer = (TWO_RANKS, "cpu", precision)
+    scales = in_detail and prepared.workload.name == "resnet18"
     ours, theirs, threaded, alone = [], [], [], []
     for _ in range(given.rounds):
         ours.append(prepared.time_ours((*TWO_RANKS, *clock), settings))
@@ -65,7 +82,7 @@ def compete_on_cpu(
             alone.append(prepared.time_ours(ONE_RANK, settings).rate)
         theirs.append(prepared.time_theirs(*peer))
     rates = rates_of(ours)
-    print_rates(prepared.workload.model, precision, rates, [one["eager"] for one in theirs], peak / theirs[0]["flops"])
+    print_rates(prepared.workload.name, precision, rates, best_rates_of(theirs), peak / theirs[0]["flops"])
     if not in_detail:
         return []
 
@@ -96,43 +113,45 @@ def compare_on_cpu(prepared_workloads: Sequence[PreparedWorkload], given: argpar
     precisions = given.precisions or sorted(peaks)
     print_headings(*HEADINGS)
     figures = [
-        (prepared.workload.model, *figure)
+        (prepared.workload.name, *figure)
         for precision in precisions
         for prepared in prepared_workloads
         for figure in compete_on_cpu(
             prepared, precision, peaks.get(precision, peaks["fp32"]), given, precision == precisions[0]
         )
     ]
-    print_headings("Workload", f"In {precisions[0]}", "Measured")
+    if figures:
+        print_headings("Workload", f"In {precisions[0]}", "Measured")
     for figure in figures:
         print_row(*figure)
 
 
 def compete_on_gpu(prepared: PreparedWorkload, precision: str, given: argparse.Namespace) -> None:
-    name = prepared.workload.model
+    name = prepared.workload.name
     launcher = simulator(given.build) if given.simulate else ()
-    settings = ["runtime.device=cuda", f"train.precision={precision}", "train.deterministic=false"]
-    profile, _ = prepared.hpctrain(launcher, settings, "--profile")
-    if given.profiles and not given.simulate:
-        (given.profiles / f"profile-{name}-{precision}.txt").write_text(profile)
-    ours, eager, theirs = [], [], []
+    settings = ["runtime.device=cuda", f"train.precision={precision}"]
+    fastest = [*settings, "train.deterministic=false"]
+    if given.profiles:
+        profile, _ = prepared.hpctrain(launcher, fastest, "--profile")
+        if not given.simulate:
+            (given.profiles / f"profile-{name}-{precision}.txt").write_text(profile)
+    ours, theirs = [], []
     for _ in range(given.rounds):
-        ours.append(prepared.time_ours(launcher, settings).rate)
-        eager.append(prepared.time_ours(launcher, [*settings, "runtime.cuda_graph=false"]).rate)
+        ours.append(prepared.time_ours(launcher, fastest).rate)
         if not given.simulate:
             # At once, so that these figures are kept if PyTorch fails or runs out of time.
-            print(f"{name} in {precision}: {ours[-1]:,.1f} samples/s replayed, {eager[-1]:,.1f} eager", flush=True)
+            repeatable = prepared.time_ours(launcher, settings).rate
+            print(f"{name} in {precision}: {ours[-1]:,.1f} samples/s, and {repeatable:,.1f} deterministic", flush=True)
         if given.pytorch:
-            theirs.append(prepared.time_theirs((), given.pytorch, "cpu" if given.simulate else "cuda", precision))
+            theirs.append(prepared.time_theirs((), "cpu" if given.simulate else "cuda", precision, *given.peer_options))
     if given.simulate:
         print(f"{name} in {precision} ran under the simulator, whose timings mean nothing")
     elif theirs:
         last = theirs[-1]
-        print(f"PyTorch {last['version']}: {last['compiled']:,.1f} compiled, {last['eager']:,.1f} eager")
-        print(f"Measured peak: {last['peak'] / 1e12:.0f} TFLOP/s")
+        modes = ", ".join(f"{last[mode]:,.1f} {mode}" for mode in ("compiled", "eager") if mode in last)
+        print(f"PyTorch {last['version']}: {modes}. Measured peak: {last['peak'] / 1e12:.0f} TFLOP/s")
         print_headings(*HEADINGS)
-        best = [max(one["eager"], one["compiled"]) for one in theirs]
-        print_rates(name, precision, ours, best, last["peak"] / last["flops"])
+        print_rates(name, precision, ours, best_rates_of(theirs), last["peak"] / last["flops"])
         print()
 
 
@@ -144,19 +163,23 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--profiles", type=Path, metavar="DIR", help="of --gpu: keep the tables of --profile there")
+    parser.add_argument("--eager", action="store_true", help="leave torch.compile out")
     parser.add_argument("--tiny", action="store_true")
     parser.add_argument("--simulate", action="store_true", help="--gpu and --tiny, on the simulator")
     given = parser.parse_args()
     given.build, given.pytorch = given.build.resolve(), os.environ.get("HPCTRAIN_PYTORCH")
     given.gpu, given.tiny = given.gpu or given.simulate, given.tiny or given.simulate
-    known = {workload.model: workload for workload in (ON_GPU if given.gpu else ON_CPU)}
-    if unknown := set(given.workloads or ()) - known.keys():
-        parser.error(f"{min(unknown)} is not among the workloads: {', '.join(known)}")
+    given.peer_options = [] if given.eager or given.tiny else ["--compile"]
+    names = [workload.name for workload in (ON_GPU if given.gpu else ON_CPU)]
+    chosen = [
+        find_workload(name, given.gpu) or parser.error(f"{name} is not among the workloads: {', '.join(names)}")
+        for name in given.workloads or names
+    ]
     if given.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if not given.pytorch and not given.gpu:
         parser.error("HPCTRAIN_PYTORCH must name a Python with PyTorch; benchmarks/compare.sh sees to that")
-    given.workloads = [known[name].tiny() if given.tiny else known[name] for name in given.workloads or known]
+    given.workloads = [workload.tiny() if given.tiny else workload for workload in chosen]
     return given
 
 
@@ -165,12 +188,14 @@ def main() -> None:
     if given.tiny:
         print("The sizes are tiny, so this only shows that the comparison runs.")
     with tempfile.TemporaryDirectory() as folder:
-        prepared_workloads = [PreparedWorkload(workload, Path(folder), given.build) for workload in given.workloads]
+        prepared_workloads = (
+            PreparedWorkload(one, Path(folder), given.build, given.pytorch) for one in given.workloads
+        )
         if not given.gpu:
-            compare_on_cpu(prepared_workloads, given)
+            compare_on_cpu(list(prepared_workloads), given)
             return
-        for precision in given.precisions or ["bf16"]:
-            for prepared in prepared_workloads:
+        for prepared in prepared_workloads:
+            for precision in given.precisions or ["bf16"]:
                 compete_on_gpu(prepared, precision, given)
 
 

@@ -1,14 +1,16 @@
 #!/bin/bash
 # Builds hpctrain, sets PyTorch up, trains the same models with both in turns, and prints the ratios.
-# On two cores it measures for about ten minutes. Keep the machine idle meanwhile.
+# On two cores it measures for about half an hour. Keep the machine idle meanwhile.
 #
 # usage: benchmarks/compare.sh [--build DIR] [OPTION...]
 #   --build DIR             use this build with tests as it is (default: build the test preset)
-#   --workloads NAME...     of convnet, resnet18 and cosmoflow; with --gpu, of resnet50 and cosmoflow
+#   --workloads NAME...     of convnet, resnet18, cosmoflow, vit, convnext, segresnet, and unet2d-SEED and unet3d-SEED
+#                           for any seed; with --gpu, of resnet50, cosmoflow, unet and vit
 #   --precisions NAME...    of bf16 and fp32 (default: both if the CPU has bf16; with --gpu, bf16)
 #   --rounds N              how many turns each takes (default: 3)
 #   --gpu                   on one GPU, at full size; HPCTRAIN_PYTORCH may name a Python whose PyTorch has CUDA
 #   --profiles DIR          with --gpu, keep the tables of --profile there
+#   --eager                 leave torch.compile out, which takes most of the time
 #   --tiny                  only try the comparison, at tiny sizes
 #   --simulate              only try --gpu, on the simulator
 set -euo pipefail

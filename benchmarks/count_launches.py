@@ -34,7 +34,7 @@ def main() -> None:
             prepared = PreparedWorkload(workload.tiny(), Path(folder), build)
             step = count_launches(prepared, build, 2) - count_launches(prepared, build, 1)
             calls = ", ".join(f"{count} {call}" for call, count in step.most_common())
-            print(f"{workload.model}: {step.total()} launches a step: {calls}")
+            print(f"{workload.name}: {step.total()} launches a step: {calls}")
 
 
 if __name__ == "__main__":

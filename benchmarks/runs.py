@@ -16,6 +16,7 @@ from workloads import WARM_UP_STEPS, Workload
 ROOT = Path(__file__).resolve().parents[1]
 # Without this glibc returns large blocks to the kernel at every step, which costs PyTorch up to a quarter of its time.
 KEEP_MEMORY = ("MALLOC_TRIM_THRESHOLD_=17179869184", "MALLOC_MMAP_MAX_=0")
+WITH_REFERENCE = ("env", f"PYTHONPATH={ROOT}/tests/end_to_end")
 Words = Sequence[object]
 
 
@@ -43,11 +44,13 @@ class OurRun:
 class PreparedWorkload:
     """A workload with its files written, and the commands that train it."""
 
-    def __init__(self, workload: Workload, folder: Path, build: Path) -> None:
+    def __init__(self, workload: Workload, folder: Path, build: Path, pytorch: str | None = None) -> None:
         self.workload = workload
         self.folder = Path(tempfile.mkdtemp(dir=folder))
-        self.program = build / "hpctrain"
+        self.program, self.pytorch = build / "hpctrain", pytorch
         self.config = workload.write(self.folder)
+        if workload.is_exported:
+            run(*WITH_REFERENCE, pytorch, ROOT / "benchmarks/peer_models.py", self.config, workload.name)
 
     def hpctrain(self, launcher: Words, settings: Sequence[str], *options: str) -> tuple[str, int]:
         return run(*launcher, self.program, self.config, *(f"--set={setting}" for setting in settings), *options)
@@ -64,16 +67,15 @@ class PreparedWorkload:
         first_step = ends[0] - min(initialised) if initialised else None
         return OurRun(self.workload.batch * (len(timed) - 1) / (timed[-1] - timed[0]), peak_bytes, first_step)
 
-    def time_theirs(self, launcher: Words, python: str, *arguments: str, for_speed: bool = True) -> dict[str, Any]:
+    def time_theirs(self, launcher: Words, *arguments: str, for_speed: bool = True) -> dict[str, Any]:
         """What peer.py reports, and "peak_bytes". Unless `for_speed`, nothing is done that would add to those."""
         config = self.folder / "peer.ini"
         if not config.exists():
-            config.write_text(self.config.read_text() + run(self.program, "model", self.config)[0])
-        environment = ("env", f"PYTHONPATH={ROOT}/tests/end_to_end", *(KEEP_MEMORY if for_speed else ()))
-        options = ["--count-flops"] if for_speed else []
-        output, peak_bytes = run(
-            *launcher, *environment, python, ROOT / "benchmarks/peer.py", config, *arguments, *options
-        )
+            layers = run(self.program, "model", self.config)[0] if self.workload.is_built_in else ""
+            config.write_text(self.config.read_text() + layers)
+        environment = (*WITH_REFERENCE, *(KEEP_MEMORY if for_speed else ()))
+        peer = (self.pytorch, ROOT / "benchmarks/peer.py", config, self.workload.name, *arguments)
+        output, peak_bytes = run(*launcher, *environment, *peer, *(["--count-flops"] if for_speed else []))
         return {**json.loads(output.splitlines()[-1]), "peak_bytes": peak_bytes}
 
 

@@ -17,17 +17,19 @@ struct RankWorkload {
   int64_t outputs;
   LossKind loss;
   int64_t samples;
+  BuiltInOptions options;
+  OptimizerKind optimizer = OptimizerKind::sgd;
 
   models::Task task(Precision precision) const {
     InputFormat format{type, input, input.elements(), {input.extent.h * input.extent.w, input.extent.w, 1}, {}};
     for (int64_t channel = 0; channel < input.channels; ++channel)
       format.channel_offsets.push_back(channel * input.positions());
-    return {models::build_graph(models::built_in_layers({model, input, outputs}), input),
+    return {models::build_graph(models::built_in_layers({model, input, outputs, options}), input),
             format,
             format,
             {.scale = 1, .mean = {0}, .std = {255}},
             {.kind = loss},
-            {.momentum = 0.9, .weight_decay = 5e-4},
+            {.kind = optimizer, .momentum = 0.9, .weight_decay = 5e-4},
             precision};
   }
 };
@@ -46,6 +48,21 @@ inline constexpr std::array cpu_workloads{
 
 inline constexpr std::array gpu_workloads{
     RankWorkload{"resnet50", {3, {1, 224, 224}, 2}, ElementType::uint8, 1000, LossKind::cross_entropy, 256},
-    RankWorkload{"cosmoflow", {4, {128, 128, 128}, 3}, ElementType::int16, 4, LossKind::mse, 4}};
+    RankWorkload{"cosmoflow", {4, {128, 128, 128}, 3}, ElementType::int16, 4, LossKind::mse, 4},
+    RankWorkload{"unet",
+                 {1, {128, 128, 128}, 3},
+                 ElementType::int16,
+                 3,
+                 LossKind::cross_entropy,
+                 2,
+                 {.norm = NormKind::instance}},
+    RankWorkload{"vit",
+                 {3, {1, 224, 224}, 2},
+                 ElementType::uint8,
+                 1000,
+                 LossKind::cross_entropy,
+                 256,
+                 {.width = 768},
+                 OptimizerKind::adamw}};
 
 }  // namespace hpctrain

@@ -146,19 +146,20 @@ check_under_sanitizer() {
   fi
 }
 
-check_parity() {
+# numpy_step and pytorch_step NAME SECONDS KEYWORDS FEW FILE...: a pytest_step, if a Python has what it needs.
+numpy_step() {
   if python_has 'h5py, numpy, pytest'; then
-    pytest_step parity 180 "$python" cuda mlp tests/end_to_end/test_{parity,draws}.py
-    pytest_step replay 60 "$python" test_replay_equals_eager one-rank tests/end_to_end/test_graphs.py
-    pytest_step profile 60 "$python" cuda None tests/end_to_end/test_profile.py
-    pytest_step no-false-alarm 60 "$python" 'no_alarm and not fault' convnet tests/end_to_end/test_gpu_check.py
+    pytest_step "$1" "$2" "$python" "${@:3}"
   else
-    for name in parity replay profile no-false-alarm; do report skipped "$name" "python3 lacks pytest, numpy or h5py"; done
+    report skipped "$1" "python3 lacks pytest, numpy or h5py"
   fi
+}
+
+pytorch_step() {
   if find_pytorch pytest; then
-    pytest_step pytorch 180 "$HPCTRAIN_PYTORCH" cuda random_graphs tests/end_to_end/test_{random_graphs,pretrained}.py
+    pytest_step "$1" "$2" "$HPCTRAIN_PYTORCH" "${@:3}"
   else
-    report skipped pytorch "no Python has PyTorch and pytest; HPCTRAIN_PYTORCH may name one"
+    report skipped "$1" "no Python has PyTorch and pytest; HPCTRAIN_PYTORCH may name one"
   fi
 }
 
@@ -183,32 +184,46 @@ train() {
   if [[ -n ${data:-} ]]; then rm -r -- "$data"; fi
 }
 
-# ResNet-50 and CosmoFlow: profiled, replayed, eager, and in PyTorch, most of whose time goes to compiling.
-compare_speeds() {
-  local mode=(--gpu) peer=
+# compare NAME SECONDS PYTORCH OPTION...: one round of the GPU workloads, beside PyTorch unless that is empty.
+compare() {
+  local mode=(--gpu)
   if $simulate; then mode=(--simulate); fi
   if $brief; then mode+=(--tiny --workloads cosmoflow); fi
-  if ! python_has 'h5py, numpy'; then
-    report skipped speed "python3 lacks numpy or h5py"
-    return
+  if python_has 'h5py, numpy'; then
+    step "$1" "$2" env HPCTRAIN_PYTORCH="$3" "$python" benchmarks/compare.py --build "$build" --rounds 1 "${@:4}" "${mode[@]}"
+  else
+    report skipped "$1" "python3 lacks numpy or h5py"
   fi
+}
+
+# torch.compile takes minutes, so it is left to benchmarks/compare.sh.
+compare_with_pytorch() {
   if find_pytorch && { $simulate || "$HPCTRAIN_PYTORCH" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; }; then
-    peer=$HPCTRAIN_PYTORCH
+    compare pytorch-speed 180 "$HPCTRAIN_PYTORCH" --eager
   else
     report skipped pytorch-speed "no Python has a PyTorch that finds the GPU; HPCTRAIN_PYTORCH may name one"
   fi
-  step speed 330 env HPCTRAIN_PYTORCH="$peer" "$python" benchmarks/compare.py "${mode[@]}" --build "$build" --rounds 1 \
-    --profiles "$results"
 }
 
+# The most valuable steps come first, in case the time runs out.
+tests=tests/end_to_end
 describe_device
-gtest_step conformance 60 gpu_conformance '*'
-gtest_step operators 90 cuda_operator_tests 'ClipAndCheck.Halts*'
-gtest_step kernels 60 cuda_kernel_tests 'FullGrids.Lamb*'
-check_parity
 train
-compare_speeds
+gtest_step conformance 30 gpu_conformance '*'
+gtest_step operators 90 cuda_operator_tests 'ClipAndCheck.Halts*'
+gtest_step kernels 90 cuda_kernel_tests 'FullGrids.Lamb*'
+numpy_step attention 60 on_any_gpu cpu $tests/test_fused_attention.py
+pytorch_step fp16 60 'follows_its_weights or predict_anywhere' predict $tests/test_fp16.py
+pytorch_step imported 90 'cuda or family' resumes $tests/test_{imports,import_ops}.py
+numpy_step tiles 40 'cuda and blended' scores $tests/test_tiles.py
+compare speed 150 '' --profiles "$results"
+numpy_step parity 90 cuda mlp $tests/test_{parity,draws}.py
+numpy_step replay 40 test_replay_equals_eager one-rank $tests/test_graphs.py
+numpy_step profile 40 cuda None $tests/test_profile.py
+numpy_step no-false-alarm 60 'no_alarm and not fault' convnet $tests/test_gpu_check.py
+pytorch_step pytorch 120 cuda random_graphs $tests/test_random_graphs.py
 check_under_sanitizer
+compare_with_pytorch
 
 count() {
   grep -c "^$1" "$results/summary.txt" || true

@@ -68,7 +68,7 @@ for name in "${programs[@]}"; do
   [[ -n $program ]] || fail "$build has no $name: cmake --build $build --target $name"
   wrap "$build/$program" "$program"
 done
-cp "$build/tests/end_to_end/devices.txt" "$kit/tests/end_to_end"
+cp "$build/tests/end_to_end/"{devices,parts}.txt "$kit/tests/end_to_end"
 
 # The kit is at once a build and as much of the source as its checks need.
 tar -c --exclude=__pycache__ LICENSE config.ini pyproject.toml scripts benchmarks/*.py tests/end_to_end tests/gpusim/run |

@@ -56,7 +56,7 @@ def test_the_estimate_is_labelled_as_an_estimate(run):
 
 def test_the_count_of_launches_finds_every_convolution(run, hpctrain):
     counts = run(sys.executable, ROOT / "benchmarks/count_launches.py", hpctrain.build)
-    assert re.findall(r"(\d+) cuDNN", counts) == [str(3 * 53 - 1), str(3 * 5 - 1)]
+    assert re.findall(r"(\d+) cuDNN", counts) == [str(3 * 53 - 1), str(3 * 5 - 1), str(3 * 23 - 1), str(2 + 2 * 12)]
 
 
 def test_the_scaling_benchmark_prints_a_row_for_each_size(run, hpctrain):
@@ -83,6 +83,6 @@ def test_the_gpu_comparison_gives_no_simulated_timings(run, hpctrain, tmp_path):
 def test_the_cpu_comparison_runs(run, hpctrain):
     if "HPCTRAIN_PYTORCH" not in os.environ:
         unavailable("HPCTRAIN_PYTORCH is not set; scripts/test.sh --pytorch sets it")
-    options = ("--tiny", "--workloads=resnet18", "--precisions=fp32", "--rounds=1")
+    options = ("--tiny", "--precisions=fp32", "--rounds=1", "--workloads", "resnet18", "segresnet", "unet2d-7")
     output = run(ROOT / "benchmarks/compare.sh", "--build", hpctrain.build, *options)
-    assert output.count("| resnet18 |") == 5
+    assert [output.count(f"| {name} |") for name in options[-3:]] == [5, 1, 1]

@@ -62,6 +62,17 @@ def test_it_repeats_bit_for_bit_and_stays_close_to_the_composed_form(site, confi
         assert 0 < np.linalg.norm(ours[name] - theirs[name]) < 0.03 * np.linalg.norm(theirs[name] - first[name]), name
 
 
+def test_on_any_gpu_it_follows_the_cpu(hpctrain, tmp_path, config):
+    hpctrain.train(config, "output.dir=exact", "train.precision=fp32", device="cpu")
+    for deterministic in ("true", "false"):
+        result = hpctrain.train(
+            config, f"output.dir={deterministic}", f"train.deterministic={deterministic}", device="cuda"
+        )
+        assert not [warning for warning in result.messages("warning") if "attention" in warning]
+        for ours, exact in zip(history(tmp_path / deterministic), history(tmp_path / "exact"), strict=True):
+            assert ours["loss"] == pytest.approx(exact["loss"], rel=0.03)
+
+
 def test_check_tries_the_fused_graphs_and_compares_the_composed_form_with_the_cpu(site, config):
     run = site.check(Rank(), "--wrong cudnn_sdpa:tail")
     assert "gave the CPU's loss" in run.wait().succeeded().stdout

@@ -58,7 +58,8 @@ def test_the_kit_is_small_and_checks_a_simulated_gpu_from_a_bare_folder(hpctrain
     code, log = run(*OWN_MOUNTS, "sh", "-c", script, cwd=kit.parent, env=environment)
     logs = {path.stem: path.read_text() for path in (kit.parent / "results").glob("*.log")}
     assert code == 0, log + "".join(logs.get(step, "") for step in re.findall(r"^failed +(\S+)", log, re.M))
-    steps = {"device", "conformance", "operators", "kernels", "parity", "replay", "profile", "check", "train", "speed"}
+    steps = {"device", "conformance", "operators", "kernels", "parity", "replay", "profile", "check", "train"}
+    steps |= {"attention", "tiles", "speed"}
     assert steps <= set(re.findall(r"^passed +(\S+)", log, re.M)), log
     for program in ("conformance", "operators", "kernels"):
         assert re.search(r"PASSED +\] [1-9]", logs[program]), logs[program]
