@@ -58,8 +58,8 @@ struct NormAct {
   /// Of a pool, and shaped like y. The forward step writes them, `choices` only if it is there, and the backward step
   /// reads them.
   Buffer picked, choices;
-  /// Optional float[C] that is added to x before a batch_norm, or before the running_norm that stands for it in
-  /// inference. The norm cancels it, so it shows only in the running means, and its gradient is zero.
+  /// Optional float[C] that is added to x before an instance norm, a batch_norm, or the running_norm that stands for
+  /// that in inference. The norm cancels it, so it shows only in the running means, and its gradient is zero.
   Buffer input_bias;
 
   bool normalises() const { return affine != Affine::none && affine != Affine::bias; }

@@ -99,12 +99,13 @@ Values fuse_residual(Rewriter& rewriter, const Node& node) {
   return chain.add_to(rewriter.graph);
 }
 
-Values fold_bias_into_batch_norm(Rewriter& rewriter, const Node& node) {
+Values fold_bias_into_norm(Rewriter& rewriter, const Node& node) {
   if (!node.as<NormActOp>()) return {};
   Chain norm = chain_of(node);
   // A frozen norm subtracts a constant mean, so the bias before it matters and has a gradient.
   const Value mean = norm.inputs[NormActOp::mean];
-  if (!mean || rewriter.graph.tensor(mean)->frozen) return {};
+  const bool is_instance_norm = norm.spec.affine == Affine::group_norm && norm.spec.groups == norm.spec.shape.channels;
+  if (!is_instance_norm && (!mean || rewriter.graph.tensor(mean)->frozen)) return {};
   const std::optional<Chain> bias = chain_before(rewriter, norm.inputs[NormActOp::x], &Chain::can_add);
   if (!bias || bias->spec.affine != Affine::bias) return {};
   norm.inputs[NormActOp::x] = bias->inputs[NormActOp::x];

@@ -33,8 +33,9 @@ Values fuse_residual(Rewriter& rewriter, const Node& node);
 /// In training, a ReLU after a norm and an add makes them an ops::NormAddReluOp, with the shortcut's norm if it has
 /// one.
 Values fuse_norm_add_relu(Rewriter& rewriter, const Node& node);
-/// A batch norm cancels the bias before it, which then takes no step. Inference takes it off the running mean.
-Values fold_bias_into_batch_norm(Rewriter& rewriter, const Node& node);
+/// A batch or instance norm cancels the bias before it, which then takes no step. Inference takes it off the running
+/// mean.
+Values fold_bias_into_norm(Rewriter& rewriter, const Node& node);
 /// A max-pool joins a norm and a monotonic activation, which then see only the values that it picks.
 Values fuse_pool_into_norm(Rewriter& rewriter, const Node& node);
 /// A max-pool goes before a bias and a monotonic activation, which then have far less to do.

@@ -14,7 +14,7 @@ bool suits_cudnn_attention(const passes::AttentionSizes& sizes, Precision precis
 
 passes::Fusions fusions() {
   return {.whole_ops = {"layernorm"},
-          .forward = {passes::fold_bias_into_batch_norm, passes::fuse_residual, passes::fuse_norm_add_relu,
+          .forward = {passes::fold_bias_into_norm, passes::fuse_residual, passes::fuse_norm_add_relu,
                       passes::fuse_activation, passes::fuse_pool_into_norm, passes::pool_before_activation},
           .backward = {passes::join_slice_gradients, passes::fuse_residual, passes::fuse_gradient_sum},
           .has_attention_kernels = suits_cudnn_attention};

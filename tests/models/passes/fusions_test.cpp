@@ -56,6 +56,8 @@ TEST(Fusion, ABatchNormTakesInTheBiasBeforeIt) {
   EXPECT_EQ(spec_of(nodes[4]).affine, Affine::bias);
 }
 
+TEST(Fusion, SoDoesAnInstanceNorm) { EXPECT_EQ(fused("a: conv 2; b: instancenorm").size(), 3); }
+
 TEST(Fusion, APoolStaysBehindAnActivationThatCanFall) {
   for (const std::string activation : {"gelu", "silu", "leaky_relu slope=-1", "scale -1"}) {
     const auto nodes = fused("a: conv 2; b: " + activation + "; c: maxpool");

@@ -28,6 +28,7 @@ struct DirectConv {
         columns(round_up(channels, 2 * vector_lanes())),
         chunk(std::min(longest_chunk, chunk_floats / columns / 6 * 6)) {}
 
+  bool is_narrow() const { return channels <= vector_lanes(); }
   size_t workspace_bytes(int64_t matrices) const { return input_bytes + matrices * taps * columns * sizeof(float); }
   float* matrix(std::byte* workspace, int64_t index) const {
     return reinterpret_cast<float*>(workspace + input_bytes) + index * taps * columns;
@@ -94,7 +95,7 @@ class DirectForward final : public Operator {
       if constexpr (std::is_same_v<T, float>) {
         if (direct_.columns == direct_.channels) result = out;
       }
-      write_gemm({x, positions, direct_.input.tap_offsets(), weights, direct_.columns}, result);
+      write_gemm({x, positions, direct_.input.tap_offsets(), weights, direct_.columns, direct_.is_narrow()}, result);
       if (result == staged.data())
         direct_.convert_rows(result, direct_.columns, out, direct_.channels, std::ssize(positions));
     });
@@ -168,7 +169,7 @@ class DirectBackwardWeights final : public Operator {
     direct_.for_each_chunk(begin, end, [&](int64_t first, std::span<const int64_t> positions) {
       stage(dy, first, std::ssize(positions), staged.data());
       (pairs_ ? add_gemm_of_pairs : add_gemm)(
-          {x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns}, sums);
+          {x, direct_.input.tap_offsets(), positions, staged.data(), direct_.columns, direct_.is_narrow()}, sums);
     });
   }
 

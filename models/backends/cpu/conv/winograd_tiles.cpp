@@ -31,52 +31,82 @@ auto load_transformed(const float* first, int64_t pitch, const Transform& transf
   return along_both_axes(transformed_tile, transform);
 }
 
-/// Where the channels of each of a tile's positions start, as a plane and an offset in it.
+/// Walks over consecutive tiles of `size` positions each way, and knows where their channels lie.
 template <int size, typename T>
-struct TilePlaces {
-  static constexpr int64_t outside = -1;
-
-  TilePlaces(const TiledImage& image, bool deep, T* values, int64_t tile)
-      : tile_row_bytes(2 * image.shape.extent.w * image.shape.channels * sizeof(T)) {
-    const Extent& extent = image.shape.extent;
-    const int64_t tile_row = tile / image.tiles.w;
-    const int64_t tile_plane = tile_row / image.tiles.h;
-    const int64_t sample = tile_plane / image.tiles.d;
-    const int64_t front = tile_plane % image.tiles.d * (deep ? 2 : 1) - image.margin.d;
-    const int64_t top = tile_row % image.tiles.h * 2 - image.margin.h;
-    const int64_t left = tile % image.tiles.w * 2 - image.margin.w;
-    for (int64_t d = front; d < front + (deep ? size : 1); ++d) {
-      if (d < 0 || d >= extent.d) continue;
-      planes[d - front] = values + (sample * extent.d + d) * extent.h * extent.w * image.shape.channels;
-    }
-    for_each_cell<size>([&](int row, int column) {
-      const int64_t h = top + row;
-      const int64_t w = left + column;
-      const bool inside = h >= 0 && h < extent.h && w >= 0 && w < extent.w;
-      offsets[row][column] = inside ? (h * extent.w + w) * image.shape.channels : outside;
-    });
+class TileCursor {
+ public:
+  TileCursor(const TiledImage& image, T* values, int64_t tile)
+      : image_(image),
+        values_(values),
+        column_pitch_(image.shape.channels),
+        row_pitch_(image.shape.extent.w * column_pitch_),
+        tile_row_(tile / image.tiles.w),
+        tile_column_(tile % image.tiles.w) {
+    find_row();
   }
 
-  /// Calls `use(row, column, channels)` for the plane's positions inside the image.
+  void advance() {
+    if (++tile_column_ < image_.tiles.w) return;
+    tile_column_ = 0;
+    ++tile_row_;
+    find_row();
+  }
+
+  /// Calls `use(row, column, channels)` for the positions of one plane that lie inside the image.
   template <typename Use>
   void for_each_inside(int plane, const Use& use) const {
-    T* const start = planes[plane];
-    if (!start) return;
-    for_each_cell<size>([&](int row, int column) {
-      if (offsets[row][column] != outside) use(row, column, start + offsets[row][column]);
-    });
+    const Extent& extent = image_.shape.extent;
+    const int64_t left = 2 * tile_column_ - image_.margin.w;
+    if (!is_within(front_ + plane, extent.d)) return;
+    const int64_t corner = row_start_ + plane * extent.h * row_pitch_ + left * column_pitch_;
+#pragma GCC unroll 4
+    for (int row = 0; row < size; ++row) {
+      if (!is_within(top_ + row, extent.h)) [[unlikely]]
+        continue;
+#pragma GCC unroll 4
+      for (int column = 0; column < size; ++column) {
+        if (is_within(left + column, extent.w)) [[likely]]
+          use(row, column, values_ + (corner + row * row_pitch_ + column * column_pitch_));
+      }
+    }
   }
+
+  /// Returns the first position of a plane, if that lies wholly inside the image.
+  T* whole_plane(int plane) const {
+    const Extent& extent = image_.shape.extent;
+    const int64_t left = 2 * tile_column_ - image_.margin.w;
+    const bool is_whole =
+        has_whole_rows_ && left >= 0 && left + size <= extent.w && is_within(front_ + plane, extent.d);
+    return is_whole ? values_ + (row_start_ + plane * extent.h * row_pitch_ + left * column_pitch_) : nullptr;
+  }
+  int64_t offset(int row, int column) const { return row * row_pitch_ + column * column_pitch_; }
 
   /// Prefetches for the next row of tiles. The hardware prefetcher misses it, as the GEMMs come between.
   void prefetch_below(T* value) const {
     // This address may be beyond the tensor.
-    const uintptr_t below = reinterpret_cast<uintptr_t>(value) + tile_row_bytes;
+    const uintptr_t below = reinterpret_cast<uintptr_t>(value) + 2 * row_pitch_ * sizeof(T);
     __builtin_prefetch(reinterpret_cast<const void*>(below), 0, /*locality=*/2);  // NOLINT(performance-no-int-to-ptr)
   }
 
-  size_t tile_row_bytes;
-  std::array<T*, size> planes{};  ///< null outside the image
-  Square<int64_t, size> offsets;
+ private:
+  static bool is_within(int64_t index, int64_t length) {
+    return static_cast<uint64_t>(index) < static_cast<uint64_t>(length);
+  }
+
+  void find_row() {
+    const Extent& extent = image_.shape.extent;
+    const int64_t tile_plane = tile_row_ / image_.tiles.h;
+    front_ = tile_plane % image_.tiles.d * (image_.is_deep ? 2 : 1) - image_.margin.d;
+    top_ = tile_row_ % image_.tiles.h * 2 - image_.margin.h;
+    row_start_ = ((tile_plane / image_.tiles.d * extent.d + front_) * extent.h + top_) * row_pitch_;
+    has_whole_rows_ = top_ >= 0 && top_ + size <= extent.h;
+  }
+
+  TiledImage image_;
+  T* values_;
+  int64_t column_pitch_, row_pitch_, tile_row_, tile_column_;
+  int64_t front_ = 0, top_ = 0, row_start_ = 0;
+  bool has_whole_rows_ = false;
 };
 
 /// One tap's weights between a panel of input channels and one of output channels.
@@ -101,37 +131,49 @@ int channels_in(int64_t panel, const Shape& shape) {
   return static_cast<int>(std::min<int64_t>(width, shape.channels - panel * width));
 }
 
+/// A panel of input channels and one of output channels, of one of the FilterParts.
+struct FilterBlock {
+  int64_t part, input_panel, output_panel;
+};
+
 /// Calls `use(coefficient, weight, value, lanes)` for each register of a TapBlock that holds weights, in each depth
 /// plane of the filter that contributes to this plane of the transform. `weight` is the index of its first weight, and
 /// `value` its index in the block.
 template <int width, typename Use>
-void for_each_weight_row(const ConvGeometry& conv, int64_t input_panel, int64_t output_panel, int plane, int tap,
-                         bool reversed, const Use& use) {
+void for_each_weight_row(const ConvGeometry& conv, const FilterBlock& block, int plane, int tap, bool reversed,
+                         const Use& use) {
+  const auto [part, input_panel, output_panel] = block;
   const int64_t taps = conv.window.kernel.volume();
   const int64_t channels = conv.input.channels;
-  for (int64_t at = tap; at < taps; at += 9) {
-    const float coefficient = taps == 9 ? 1 : filter_coefficients[plane][at / 9];
-    if (coefficient == 0) continue;
+  const bool deep = planes_of(conv) > 1;
+  for (int depth = 0; depth < (deep ? 3 : 1); ++depth) {
+    const float coefficient = deep ? filter_coefficients[plane][depth] : 1;
+    const std::optional<int64_t> at = FilterParts(conv.window.kernel).tap(part, {depth, tap / 3, tap % 3});
+    if (coefficient == 0 || !at) continue;
     const int64_t first =
-        (output_panel * width * taps + (reversed ? taps - 1 - at : at)) * channels + input_panel * width;
+        (output_panel * width * taps + (reversed ? taps - 1 - *at : *at)) * channels + input_panel * width;
     for (int output = 0; output < channels_in<width>(output_panel, conv.output); ++output) {
-      Lanes<width / 2>{}.for_each_part(channels_in<width>(input_panel, conv.input), [&](int64_t lane, auto part) {
-        use(coefficient, first + output * taps * channels + lane, output * width + lane, part);
+      Lanes<width / 2>{}.for_each_part(channels_in<width>(input_panel, conv.input), [&](int64_t lane, auto used) {
+        use(coefficient, first + output * taps * channels + lane, output * width + lane, used);
       });
     }
   }
 }
 
-/// Calls `body(lanes, input_panel, output_panel)`, vectorised and in parallel. Threads divide the panels of the
-/// transformed filters.
+/// Calls `body(lanes, block, offset, floats)`, vectorised and in parallel, where the last two give the block's place in
+/// a component of `layout`. Threads divide the panels of the transformed filters.
 template <typename Body>
-void for_each_filter_block(const ConvGeometry& conv, bool rows_are_outputs, const Body& body) {
-  const int64_t rows = ceil_div((rows_are_outputs ? conv.output : conv.input).channels, panel_width());
-  const int64_t panels = ceil_div((rows_are_outputs ? conv.input : conv.output).channels, panel_width());
-  for_each_task(panels * rows, [&](int64_t task) {
-    const int64_t row = task % rows;
-    const int64_t panel = task / rows;
-    vectorised([&](auto lanes) { body(lanes, rows_are_outputs ? panel : row, rows_are_outputs ? row : panel); });
+void for_each_filter_block(const ConvGeometry& conv, bool rows_are_outputs, const TransformedLayout& layout,
+                           const Body& body) {
+  const int64_t width = panel_width(), channels = (rows_are_outputs ? conv.output : conv.input).channels;
+  const int64_t rows = ceil_div(channels, width), parts = FilterParts(conv.window.kernel).size();
+  for_each_task(layout.panels() * parts * rows, [&](int64_t task) {
+    const int64_t row = task % rows, part = task / rows % parts, panel = task / rows / parts;
+    const FilterBlock block{part, rows_are_outputs ? panel : row, rows_are_outputs ? row : panel};
+    vectorised([&](auto lanes) {
+      body(lanes, block, layout.offset(0, panel, part * channels + row * width),
+           std::min(width, channels - row * width) * width);
+    });
   });
 }
 
@@ -150,31 +192,45 @@ std::vector<int64_t> TransformedLayout::channel_offsets() const {
 }
 
 template <int size, typename T>
-void transform_input(const TiledImage& image, const T* values, Range tiles, Range panels,
+void transform_input(const TiledImage& image, const T* values, Range tiles, int plane, Range panels,
                      const TransformedLayout& layout, float* transformed) {
+  // A plane of the transform is a sum of two of the image's, or in 2-D just the first.
+  const std::array<int, 2> terms = size == 4 ? patch_planes[plane] : std::array{0, 1};
+  const std::array<float, 2> factors = (size == 4 ? patch_coefficients : tile_coefficients)[plane];
   vectorised([=]<int lanes>(std::integral_constant<int, lanes>) {
     using Vector = FloatVector<lanes>;
-    const bool deep = layout.planes() > 1;
-    const int64_t length = std::min(image.shape.channels, panels.end * 2 * lanes) - panels.begin * 2 * lanes;
-    for (int64_t tile = 0; tile < tiles.size(); ++tile) {
-      const TilePlaces<size, const T> places(image, deep, values, tiles.begin + tile);
-      for (int plane = 0; plane < layout.planes(); ++plane) {
-        Lanes<lanes>{}.for_each_part(length, [&](int64_t channel, Lanes<lanes> used) {
-          const int64_t part = 2 * panels.begin + channel / lanes;
-          Square<Vector, size> patch;
+    const int64_t first = panels.begin * 2 * lanes,
+                  length = std::min(image.shape.channels, panels.end * 2 * lanes) - first;
+    const int64_t pitch = layout.component_pitch();
+    TileCursor<size, const T> cursor(image, values + first, tiles.begin);
+    for (int64_t tile = 0; tile < tiles.size(); ++tile, cursor.advance()) {
+      const T *near = cursor.whole_plane(terms[0]), *far = image.is_deep ? cursor.whole_plane(terms[1]) : near;
+      Lanes<lanes>{}.for_each_part(length, [&](int64_t channel, Lanes<lanes> used) {
+        const auto load = [&](int row, int column, const T* from) {
+          if (row >= size - 2 && column >= size - 2) cursor.prefetch_below(from + channel);
+          return Vector{used.load(from + channel)};
+        };
+        const auto load_at = [&](const T* start, int row, int column) {
+          return load(row, column, start + cursor.offset(row, column));
+        };
+        Square<Vector, size> patch;
+        if (near && !image.is_deep) {
+          for_each_cell<size>([&](int row, int column) { patch[row][column] = load_at(near, row, column); });
+        } else if (near && far) {
+          for_each_cell<size>([&](int row, int column) {
+            patch[row][column] = load_at(near, row, column) * factors[0] + load_at(far, row, column) * factors[1];
+          });
+        } else {
           for_each_cell<size>([&](int row, int column) { patch[row][column] = Vector{}; });
-          for (int i = 0; i < (deep ? 2 : 1); ++i) {
-            const float coefficient = (size == 4 ? patch_coefficients : tile_coefficients)[plane][i];
-            places.for_each_inside(size == 4 ? patch_planes[plane][i] : i, [&](int row, int column, const T* channels) {
-              patch[row][column] = patch[row][column] + Vector{used.load(channels + part * lanes)} * coefficient;
-              if (row >= size - 2 && column >= size - 2) places.prefetch_below(channels + part * lanes);
+          for (int i = 0; i < (image.is_deep ? 2 : 1); ++i) {
+            cursor.for_each_inside(terms[i], [&](int row, int column, const T* from) {
+              patch[row][column] = patch[row][column] + load(row, column, from) * factors[i];
             });
           }
-          store_transformed(patch,
-                            transformed + layout.offset(plane * components, part >> 1, tile) + (part & 1) * lanes,
-                            layout.component_pitch());
-        });
-      }
+        }
+        const int64_t part = 2 * panels.begin + channel / lanes;
+        store_transformed(patch, transformed + layout.offset(0, part >> 1, tile) + (part & 1) * lanes, pitch);
+      });
     }
   });
 }
@@ -184,10 +240,9 @@ void transform_output(const TransformedLayout& layout, const float* transformed,
                       const TiledImage& image, T* values) {
   vectorised([=]<int lanes>(std::integral_constant<int, lanes>) {
     using Vector = FloatVector<lanes>;
-    const bool deep = layout.planes() > 1;
     const int64_t length = std::min(image.shape.channels, panels.end * 2 * lanes) - panels.begin * 2 * lanes;
-    for (int64_t tile = 0; tile < tiles.size(); ++tile) {
-      const TilePlaces<2, T> places(image, deep, values, tiles.begin + tile);
+    TileCursor<2, T> cursor(image, values, tiles.begin);
+    for (int64_t tile = 0; tile < tiles.size(); ++tile, cursor.advance()) {
       Lanes<lanes>{}.for_each_part(length, [&](int64_t channel, Lanes<lanes> used) {
         const int64_t part = 2 * panels.begin + channel / lanes;
         Square<Vector, 2> front{}, back{};
@@ -201,13 +256,13 @@ void transform_output(const TransformedLayout& layout, const float* transformed,
           });
         }
         const auto store = [&](int plane, const Square<Vector, 2>& square) {
-          places.for_each_inside(plane, [&](int row, int column, T* channels) {
+          cursor.for_each_inside(plane, [&](int row, int column, T* channels) {
             used.store(channels + part * lanes, square[row][column].values);
-            places.prefetch_below(channels + part * lanes);
+            cursor.prefetch_below(channels + part * lanes);
           });
         };
         store(0, front);
-        store(1, back);
+        if (image.is_deep) store(1, back);
       });
     }
   });
@@ -217,24 +272,23 @@ template <typename T>
 void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed, const TransformedLayout& layout,
                        float* transformed) {
   for_each_filter_block(
-      conv, reversed, [&]<int lanes>(std::integral_constant<int, lanes>, int64_t input_panel, int64_t output_panel) {
+      conv, reversed, layout,
+      [&]<int lanes>(std::integral_constant<int, lanes>, const FilterBlock& block, int64_t offset, int64_t floats) {
         using Vector = FloatVector<lanes>;
         constexpr int width = 2 * lanes;
         for (int plane = 0; plane < layout.planes(); ++plane) {
           std::array<TapBlock<width>, 9> blocks{};
           for (int tap = 0; tap < 9; ++tap) {
             for_each_weight_row<width>(
-                conv, input_panel, output_panel, plane, tap, reversed,
+                conv, block, plane, tap, reversed,
                 [&](float coefficient, int64_t weight, int64_t value, Lanes<lanes> used) {
                   float* place = &blocks[tap][value];
                   (Vector::load(place) + Vector{used.load(weights + weight)} * coefficient).store(place);
                 });
             if (!reversed) blocks[tap].transpose();
           }
-          float* first =
-              transformed + (reversed ? layout.offset(plane * components, input_panel, output_panel * width)
-                                      : layout.offset(plane * components, output_panel, input_panel * width));
-          for (int at = 0; at < width * width; at += lanes) {
+          float* first = transformed + layout.offset(plane * components, 0) + offset;
+          for (int at = 0; at < floats; at += lanes) {
             Square<Vector, 3> kernel;
             for_each_cell<3>(
                 [&](int row, int column) { kernel[row][column] = Vector::load(&blocks[3 * row + column][at]); });
@@ -247,21 +301,21 @@ void transform_filters(const ConvGeometry& conv, const T* weights, bool reversed
 void add_filter_gradients(const TransformedLayout& layout, const float* transformed, const ConvGeometry& conv,
                           float* dweights) {
   for_each_filter_block(
-      conv, /*rows_are_outputs=*/true,
-      [&]<int lanes>(std::integral_constant<int, lanes>, int64_t input_panel, int64_t output_panel) {
+      conv, /*rows_are_outputs=*/true, layout,
+      [&]<int lanes>(std::integral_constant<int, lanes>, const FilterBlock& block, int64_t offset, int64_t floats) {
         using Vector = FloatVector<lanes>;
         constexpr int width = 2 * lanes;
         for (int plane = 0; plane < layout.planes(); ++plane) {
           std::array<TapBlock<width>, 9> blocks;
-          const float* first = transformed + layout.offset(plane * components, input_panel, output_panel * width);
-          for (int at = 0; at < width * width; at += lanes) {
+          const float* first = transformed + layout.offset(plane * components, 0) + offset;
+          for (int at = 0; at < floats; at += lanes) {
             const auto kernel =
                 load_transformed<Vector>(first + at, layout.component_pitch(), FilterGradientTransform{});
             for_each_cell<3>([&](int row, int column) { kernel[row][column].store(&blocks[3 * row + column][at]); });
           }
           for (int tap = 0; tap < 9; ++tap) {
             for_each_weight_row<width>(
-                conv, input_panel, output_panel, plane, tap, /*reversed=*/false,
+                conv, block, plane, tap, /*reversed=*/false,
                 [&](float coefficient, int64_t weight, int64_t value, Lanes<lanes> used) {
                   used.store(dweights + weight,
                              used.load(dweights + weight) + Vector::load(&blocks[tap][value]).values * coefficient);
@@ -271,10 +325,12 @@ void add_filter_gradients(const TransformedLayout& layout, const float* transfor
       });
 }
 
-template void transform_input<2>(const TiledImage&, const float*, Range, Range, const TransformedLayout&, float*);
-template void transform_input<4>(const TiledImage&, const float*, Range, Range, const TransformedLayout&, float*);
-template void transform_input<2>(const TiledImage&, const BFloat16*, Range, Range, const TransformedLayout&, float*);
-template void transform_input<4>(const TiledImage&, const BFloat16*, Range, Range, const TransformedLayout&, float*);
+template void transform_input<2>(const TiledImage&, const float*, Range, int, Range, const TransformedLayout&, float*);
+template void transform_input<4>(const TiledImage&, const float*, Range, int, Range, const TransformedLayout&, float*);
+template void transform_input<2>(const TiledImage&, const BFloat16*, Range, int, Range, const TransformedLayout&,
+                                 float*);
+template void transform_input<4>(const TiledImage&, const BFloat16*, Range, int, Range, const TransformedLayout&,
+                                 float*);
 template void transform_output(const TransformedLayout&, const float*, Range, Range, const TiledImage&, float*);
 template void transform_output(const TransformedLayout&, const float*, Range, Range, const TiledImage&, BFloat16*);
 template void transform_filters(const ConvGeometry&, const float*, bool, const TransformedLayout&, float*);

@@ -106,6 +106,21 @@ TEST_P(ConvolutionKernels, WinogradOfChannelsThatFillNoPanel) {
   }
 }
 
+TEST_P(ConvolutionKernels, WinogradOfLargerFiltersInParts) {
+  check_winograd(make_conv({20, {1, 13, 22}, 2}, 36, cubic_window(2, 5, 1, 2)), {1, 3});
+  for (int i = 0; i < 12; ++i) {
+    const int rank = i < 8 ? 2 : 3;
+    Shape input{draw_.between(1, rank == 2 ? 40 : 6), {}, rank};
+    SlidingWindow window;
+    for (int axis = 3 - rank; axis < 3; ++axis) {
+      window.kernel[axis] = draw_.one_of({3, 5, rank == 2 ? 7 : 5});
+      window.padding_before[axis] = window.padding_after[axis] = draw_.between(0, 5 - rank);
+      input.extent[axis] = window.kernel[axis] + draw_.between(0, 7 - 2 * rank);
+    }
+    check_winograd(make_conv(input, draw_.between(1, 36), window), {draw_.between(1, 3)});
+  }
+}
+
 TEST_P(ConvolutionKernels, DepthwiseGradientOfRandomWindowsAndOverSeveralTasks) {
   for (int i = 0; i < 18; ++i) {
     ConvGeometry conv = i < 6 ? draw_conv(draw_, 1 + i % 3) : draw_awkward_conv(draw_, 1 + i % 3);
