@@ -32,6 +32,41 @@ Layout arranged_as(const Type& input, const Axes& output, const std::vector<size
   return layout;
 }
 
+/// For each of `from`, the consecutive axes of `to` that it is split into. Nothing if any axes are merged.
+std::optional<std::vector<std::vector<int>>> splits_of(const Axes& from, const Axes& to) {
+  std::vector<std::vector<int>> splits;
+  int next = 0;
+  for (const Axis& whole : from) {
+    std::vector<int>& parts = splits.emplace_back();
+    Axis made;
+    for (; next < std::ssize(to) && (made != whole || to[next] == Axis{}); ++next) {
+      made = made * to[next];
+      parts.push_back(next);
+    }
+    if (made != whole) return std::nullopt;
+  }
+  return next == std::ssize(to) ? std::optional(splits) : std::nullopt;
+}
+
+/// Splits axes ahead of the permutation that makes `x`, where a reshape before that can then take the split in. Axes
+/// that are merged only to be moved and split again, as in nn.MultiheadAttention, then need not be neighbours in
+/// memory.
+Value split_before_permuting(Graph& graph, Value x, const Axes& axes) {
+  const Node* node = graph.producer(x);
+  const Node* before = node && node->as<PermuteOp>() ? graph.producer(node->inputs[0]) : nullptr;
+  const auto splits = before && before->as<ReshapeOp>() ? splits_of(graph.type(x).axes, axes) : std::nullopt;
+  if (!splits) return {};
+  Axes split_axes;
+  std::vector<int> order(axes.size());
+  for (const int moved : inverse_order(node->as<PermuteOp>()->order)) {
+    for (const int part : (*splits)[moved]) {
+      order[part] = static_cast<int>(split_axes.size());
+      split_axes.push_back(axes[part]);
+    }
+  }
+  return permute(graph, reshape(graph, node->inputs[0], split_axes), order);
+}
+
 }  // namespace
 
 std::optional<Layout> ReshapeOp::input_layout(const Types& inputs, size_t /*index*/) const {
@@ -53,7 +88,9 @@ Value permute(Graph& graph, Value x, std::vector<int> order) {
 Value reshape(Graph& graph, Value x, const Axes& axes) {
   if (const Node* node = graph.producer(x); node && node->as<ReshapeOp>() && graph.type(x).axes != axes)
     x = node->inputs[0];
-  return graph.type(x).axes == axes ? x : graph.add(ReshapeOp(axes), {x});
+  if (graph.type(x).axes == axes) return x;
+  const Value moved = split_before_permuting(graph, x, axes);
+  return moved ? moved : graph.add(ReshapeOp(axes), {x});
 }
 
 std::vector<int> inverse_order(const std::vector<int>& order) {

@@ -295,6 +295,20 @@ def test_it_trains_as_the_same_layers_do(hpctrain, tmp_path, job):
     np.testing.assert_array_equal(*predictions)
 
 
+def test_multihead_attention_copies_nothing(hpctrain, tmp_path):
+    def forward(m, x):
+        return m.head(m.block(m.embed(x)).mean(1))
+
+    block = nn.TransformerEncoderLayer(32, 2, 16, 0, batch_first=True)
+    write_job(tmp_path, Custom(forward, embed=nn.Linear(4, 32), block=block, head=nn.Linear(32, 3)), (5, 4))
+    for device in hpctrain.devices:
+        options = ("--plan", f"--set=runtime.device={device}", "--set=train.precision=bf16")
+        plan = hpctrain.run("model", "config.ini", *options).succeeded().stdout
+        kinds = set(re.findall(r"ward +block\.self_attn +(\w+)", plan))
+        assert "attention" in kinds
+        assert not kinds & {"copy", "slice", "concat"}
+
+
 def test_resnet18_compiles_to_the_steps_of_the_built_in_one(hpctrain, tmp_path):
     write_job(tmp_path, torchvision.models.resnet18(num_classes=3), (3, 96, 96))
     write_config(tmp_path / "built-in.ini", PLAIN, {"model": {"name": "resnet18"}})
