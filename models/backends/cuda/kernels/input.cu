@@ -44,7 +44,7 @@ __device__ __forceinline__ auto transformed(const LoadInput& step, Stored stored
 
 /// A thread writes neighbouring elements. Inputs have few channels, so these run on from one position to the next.
 template <typename Stored, typename T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 3)
     load_input_kernel(LoadInput step, Layout layout, int64_t count, const View* views, const Stored* stored,
                       const InputChannel* channels, T* y) {
   for (int64_t index = grid_thread() * input_pack; index < count; index += grid_threads() * input_pack) {

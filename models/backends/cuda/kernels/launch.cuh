@@ -7,6 +7,8 @@
 
 #include "models/backends/cuda/kernels/grid.hpp"
 
+// Where a kernel has a second launch bound, ptxas would otherwise spill registers for some GPU, to fit more blocks in.
+
 namespace hpctrain::models::cuda {
 
 /// The one place where kernels are launched. The arguments are converted to the kernel's own parameter types.

@@ -17,7 +17,7 @@ void finish_loss(const Queue& queue, const LossOperands& operands, const Grid& g
 }
 
 template <typename T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 3)
     cross_entropy_kernel(LossOperands operands, int team, CrossEntropy formula) {
   const auto weight = [&](int c) { return operands.class_weights != nullptr ? operands.class_weights[c] : 1.0F; };
   LossSums sums{};

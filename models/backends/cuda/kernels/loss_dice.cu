@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <typename T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 3)
     dice_kernel(LossOperands operands, int team, Divisor positions, const DiceTerm* terms) {
   LossSums sums{};
   for (int64_t term = grid_thread(); term < operands.samples * operands.channels; term += grid_threads()) {

@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <typename T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 3)
     weighted_cross_entropy_kernel(LossOperands operands, WeightedLoss<T> loss, int64_t count) {
   LossSums sums{};
   for (int64_t position = grid_thread(); position < count; position += grid_threads())

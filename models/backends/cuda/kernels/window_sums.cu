@@ -23,7 +23,7 @@ struct PackSum {
 
 /// A thread takes one pack of the output.
 template <typename T, int N>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 3)
     sum_windows_kernel(PoolGeometry geometry, float factor, Layout packs, int64_t count, const void* x, void* y) {
   for (int64_t item = grid_thread(); item < count; item += grid_threads()) {
     PackSum<T, N> sum;
@@ -33,8 +33,7 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// A thread takes one pack of channels of one cell. Without the second launch bound, ptxas spills to fit more blocks
-/// in.
+/// A thread takes one pack of channels of one cell.
 template <typename T, int N>
 __global__ void __launch_bounds__(block_threads, 3)
     spread_windows_kernel(PoolGeometry geometry, float factor, Layout cells, int64_t count, const void* dy, void* dx) {
