@@ -54,7 +54,7 @@ std::vector<Key> make_keys() {
   const ValueParser<std::string> metric = one_of({"loss", "accuracy", "iou", "dice", "mae", "rmse", "auroc", "auprc"});
   std::vector<Key> keys{
       row("data.train", "", same_data, FIELD(data.train), glob_patterns(),
-          "Training shards, as HDF5 files. Each glob's files are taken in natural order, 2 before 10."),
+          "Training shards, as HDF5 or netCDF files. Each glob's files are taken in natural order, 2 before 10."),
       row("data.validation", "none", may_change, FIELD(data.validation), possibly_empty("none", glob_patterns()),
           "Validation shards, evaluated after each epoch."),
       row("data.train_targets", "same", same_data, FIELD(data.train_targets), possibly_empty("same", glob_patterns()),
@@ -182,7 +182,7 @@ std::vector<Key> make_keys() {
           "follows the weights being loaded, or else is `3x3` for inputs no larger than 64."),
       row("model.heads", "auto", auto_keeps, FIELD(model.options.heads), optional("auto", integer(1, most_width)),
           "Attention heads of `vit`. `auto` gives each 64 channels, as timm does, or is 1 if 64 does not divide "
-          "`width`."),
+          "`width`. Weights from elsewhere need it set if that is so, or if they are wider than 1,024."),
       row("model.patch", "auto", auto_keeps, FIELD(model.options.patch), optional("auto", integer(1, most_width)),
           "Side of the patches that are `vit`'s tokens. `auto` follows the weights being loaded, or else is about an "
           "eighth of the longest axis, and at most 16."),
@@ -300,7 +300,8 @@ std::vector<Key> make_keys() {
           "On GPUs, capture the training step once and replay it as a CUDA graph, which saves launches."),
 
       row("output.dir", "runs/STEM", may_change, FIELD(output.dir), file_path(),
-          "Folder for the run's files. STEM is the configuration's file name without its extension."),
+          "Folder for the run's files. The default lies beside the configuration, whose file name without its "
+          "extension is STEM."),
       row("output.log_every", "50", may_change, FIELD(output.log_every), steps_or_time(),
           "How often a step is logged."),
       row("output.checkpoint_every", "10m", may_change, FIELD(output.checkpoint_every), steps_or_time(),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/text.hpp"
 
@@ -103,6 +104,15 @@ Shape LayerSpec::spatial_input_shape() const {
   if (shape.rank > 0) return shape;
   throw TypeError(fmt::format("is a {}, but its input is a plain vector of {} values", kind_, shape.channels),
                   "Put it before any linear layer. If the data does have spatial axes, set data.input_axes.");
+}
+
+std::optional<Extent> LayerSpec::take_extent_to_match(const TypeError& ambiguous) {
+  const Value like = inputs.size() == 2 ? inputs.back() : Value{};
+  if (like) inputs.pop_back();
+  spatial_input_shape();
+  if (std::ranges::count(std::array{static_cast<bool>(like), option("size").has_value(), has_number()}, true) != 1)
+    throw TypeError(ambiguous);
+  return like ? std::optional(sample_shape(graph_.type(like)).extent) : std::nullopt;
 }
 
 const Values& LayerSpec::several_inputs(const char* verb) const {

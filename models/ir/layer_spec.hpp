@@ -32,6 +32,9 @@ class LayerSpec {
   Value input() const;
   Shape input_shape() const { return sample_shape(graph_.type(input())); }
   Shape spatial_input_shape() const;
+  /// For a layer whose size is given by its NUMBER, by `size=` or by a second input. It takes that input off and
+  /// returns its extent, if there is one. Unless exactly one is given, it throws `ambiguous`.
+  std::optional<Extent> take_extent_to_match(const TypeError& ambiguous);
   /// Two or more. `verb` is for the message, as in "add".
   const Values& several_inputs(const char* verb) const;
 

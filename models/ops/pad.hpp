@@ -119,19 +119,13 @@ struct Crop {
   static constexpr const char* name = "crop";
 
   static Value define(LayerSpec& layer) {
-    const Value like = layer.inputs.back();
-    const bool has_two = layer.inputs.size() == 2;
-    if (has_two) layer.inputs.pop_back();
+    const std::optional<Extent> like = layer.take_extent_to_match(
+        {"must say in one way what to keep",
+         "Write crop 2 or crop 0:1x2 for the borders to cut off, crop size=64x64 for a centre, or crop from=a,b for "
+         "the centre of a that has the size of b."});
     const Shape input = layer.spatial_input_shape();
-    const bool has_size = layer.option("size").has_value();
-    if (static_cast<int>(has_two) + static_cast<int>(has_size) + static_cast<int>(layer.has_number()) != 1) {
-      throw TypeError("must say in one way what to keep",
-                      "Write crop 2 or crop 0:1x2 for the borders to cut off, crop size=64x64 for a centre, or crop "
-                      "from=a,b for the centre of a that has the size of b.");
-    }
     Borders cut = layer.has_number() ? layer.border_number("borders", input.rank) : Borders{};
-    const Extent kept =
-        has_two ? sample_shape(layer.graph().type(like)).extent : layer.sizes("size", input.rank, input.extent, 1);
+    const Extent kept = like ? *like : layer.sizes("size", input.rank, input.extent, 1);
     for (int axis = 0; axis < 3; ++axis) {
       const int64_t spare = input.extent[axis] - kept[axis];
       if (spare < 0 || cut.before[axis] + cut.after[axis] >= input.extent[axis])

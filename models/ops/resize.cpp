@@ -41,18 +41,13 @@ Taps interpolation_taps(int64_t from, int64_t to, const Interpolation& how) {
 
 Value Resize::define(LayerSpec& layer) {
   Graph& graph = layer.graph();
-  const Value like = layer.inputs.back();
-  const bool has_two = layer.inputs.size() == 2;
-  if (has_two) layer.inputs.pop_back();
+  const std::optional<Extent> like = layer.take_extent_to_match(
+      {"must say in one way what size to give",
+       "Write resize 64x64 or resize size=64x64, or resize from=a,b for a at the size of b."});
   const Shape input = layer.spatial_input_shape();
-  const bool has_size = layer.option("size").has_value();
-  if (static_cast<int>(has_two) + static_cast<int>(has_size) + static_cast<int>(layer.has_number()) != 1) {
-    throw TypeError("must say in one way what size to give",
-                    "Write resize 64x64 or resize size=64x64, or resize from=a,b for a at the size of b.");
-  }
-  const Extent size = has_two    ? sample_shape(graph.type(like)).extent
-                      : has_size ? layer.sizes("size", input.rank, {}, 1)
-                                 : layer.size_number("size", input.rank);
+  const Extent size = like                 ? *like
+                      : layer.has_number() ? layer.size_number("size", input.rank)
+                                           : layer.sizes("size", input.rank, {}, 1);
   const Interpolation how{static_cast<Interpolation::Mode>(layer.word("mode", {"nearest", "linear"})),
                           layer.flag("align_corners", false)};
   Value x = layer.input();

@@ -148,7 +148,7 @@ Error usage_error(const std::string& problem) {
 
 Command parse_arguments(int argc, const char* const* argv) {
   CLI::App app(
-      "Trains convolutional models from HDF5 files, one MPI rank to a GPU:\n  mpirun -np 8 hpctrain config.ini\n",
+      "Trains neural networks from HDF5 and netCDF files, one MPI rank to a GPU:\n  mpirun -np 8 hpctrain config.ini\n",
       "hpctrain");
   JobOptions job;
   tools::PackOptions pack;

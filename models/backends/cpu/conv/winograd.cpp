@@ -251,7 +251,7 @@ bool suits_winograd(const Convolution& convolution, const OperatorOptions& optio
   // A thinner layer's transforms cost more than they save. Narrow vectors leave the direct method less to waste, in
   // 2-D.
   const bool fills_panels = (conv->input.channels | conv->output.channels) % winograd::panel_width() == 0;
-  const int64_t least_channels = fills_panels ? 8 : deep || vector_lanes() == 16 ? 12 : 32;
+  const int64_t least_channels = fills_panels || deep ? 8 : vector_lanes() == 16 ? 12 : 32;
   const Extent& output = conv->output.extent;
   // With fewer positions, transforming the filters costs more than the tiles save.
   const int64_t least_positions = (deep ? 512 : 128) * (winograd::FilterParts(kernel).size() > 1 ? 2 : 1);
