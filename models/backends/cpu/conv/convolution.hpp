@@ -32,8 +32,8 @@ OperatorPointer make_onednn_convolution(const Convolution& convolution, const Op
 bool suits_direct_conv(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_direct_conv(const Convolution& convolution, const OperatorOptions& options);
 
-/// Our Winograd kernel runs 2-D and 3-D convolutions with 3, 5 or 7 taps along each axis, of a dozen channels or more,
-/// that would otherwise be computed in fp32.
+/// Our Winograd kernel runs 2-D and 3-D convolutions with 3, 5 or 7 taps along each axis, of about a dozen channels or
+/// more, that would otherwise be computed in fp32.
 bool suits_winograd(const Convolution& convolution, const OperatorOptions& options);
 OperatorPointer make_winograd(const Convolution& convolution, const OperatorOptions& options);
 

@@ -248,13 +248,15 @@ bool suits_winograd(const Convolution& convolution, const OperatorOptions& optio
   const bool plain = conv->groups == 1 && (!deep || suits(kernel.d)) && suits(kernel.h) && suits(kernel.w) &&
                      window.stride == Extent{} && window.dilation == Extent{};
   const int64_t fewest = std::min(conv->input.channels, conv->output.channels);
-  // A thinner layer's transforms cost more than they save. Narrow vectors leave the direct method less to waste, in
-  // 2-D.
+  // A thinner layer's transforms cost more than they save. With narrow vectors oneDNN wastes little on a thin 3x3
+  // layer, except in its weight gradient.
   const bool fills_panels = (conv->input.channels | conv->output.channels) % winograd::panel_width() == 0;
-  const int64_t least_channels = fills_panels || deep ? 8 : vector_lanes() == 16 ? 12 : 32;
+  const bool has_parts = winograd::FilterParts(kernel).size() > 1;
+  const bool onednn_wastes = vector_lanes() == 16 || has_parts || convolution.direction == Direction::backward_weights;
+  const int64_t least_channels = fills_panels || deep ? 8 : onednn_wastes ? 12 : 28;
   const Extent& output = conv->output.extent;
   // With fewer positions, transforming the filters costs more than the tiles save.
-  const int64_t least_positions = (deep ? 512 : 128) * (winograd::FilterParts(kernel).size() > 1 ? 2 : 1);
+  const int64_t least_positions = (deep ? 512 : 128) * (has_parts ? 2 : 1);
   return plain && fewest >= least_channels && (!deep || output.d > 1) && output.h > 1 && output.w > 1 &&
          largest_pass(options) * output.volume() >= least_positions;
 }
