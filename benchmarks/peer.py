@@ -11,13 +11,14 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.flop_counter import FlopCounterMode, conv_flop_count
 
 from peer_models import EXPORTED
 from reference.network import Network
@@ -43,6 +44,12 @@ def seconds_each(work: Callable[[], object], count: int, device: str) -> float:
     for _ in range(count - WARM_UP_STEPS):
         work()
     return (now() - start) / (count - WARM_UP_STEPS)
+
+
+def convolution_backward_flops(dy: torch.Size, x: torch.Size, weights: torch.Size, *rest: Any, **_: object) -> int:
+    """PyTorch's own formula overlooks the groups of a weight gradient."""
+    is_transposed, wanted = rest[4], rest[7]
+    return int(conv_flop_count(x, weights, dy, is_transposed) * sum(wanted[:2]))
 
 
 def make_network(name: str, settings: Settings, shape: tuple[int, ...]) -> nn.Module:
@@ -90,7 +97,8 @@ class Training:
     def flops_a_sample(self) -> float:
         """Of the convolutions and matrix products, forward and backward."""
         network = copy.deepcopy(self.network).to("meta")
-        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        formulas = {torch.ops.aten.convolution_backward: convolution_backward_flops}
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
             network(torch.empty(2, *self.x.shape[1:], device="meta")).sum().backward()
         return float(counter.get_total_flops()) / 2
 

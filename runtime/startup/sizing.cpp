@@ -101,8 +101,9 @@ class Sizer {
     const int64_t share = ceil_div(ceil_div(whole_batch(), micro_batch), ranks_.size());
     int64_t per_pass = std::clamp<int64_t>(limit / micro_batch, 1, share);
     if (const auto liked = device_.preferred_pass_bytes()) {
+      // Each pass goes through all the weights, so a large model gains from longer passes.
       const auto small_enough = [&](int64_t count) {
-        return models::arena_bytes_for(plan_, micro_batch, count * micro_batch) <= *liked;
+        return models::arena_bytes_for(plan_, micro_batch, count * micro_batch) <= *liked + plan_.state.bytes;
       };
       per_pass = std::max<int64_t>(1, largest_count(per_pass, small_enough));
     }

@@ -44,7 +44,10 @@ struct Scheme {
 
   /// Blocks are small while everything fits the L2 cache. Larger filters are read again for each block, so need more
   /// tiles.
-  static int64_t tiles_in_block(int64_t from, int64_t to) { return from * to <= 64 * 64 ? 24 : 48; }
+  static int64_t tiles_in_block(int64_t from, int64_t to) {
+    const int64_t weights = from * to;
+    return weights <= 64 * 64 ? 24 : weights <= 192 * 192 ? 48 : 72;
+  }
 
   int64_t tiles_in(int64_t samples) const { return samples * target.tiles.volume() - spare_tiles; }
   int64_t first_row_of(int64_t part) const {

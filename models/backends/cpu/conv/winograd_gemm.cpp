@@ -19,7 +19,11 @@ void multiply_patches(const ComponentGemm& gemm, int64_t first, const float* ahe
     const auto place = [&](int sum) { return result + sum / vectors * width + sum % vectors * lanes; };
     std::array<Vector, height * vectors> sums;
 #pragma GCC unroll 32
-    for (int sum = 0; sum < height * vectors; ++sum) sums[sum] = Vector{};
+    for (int sum = 0; sum < height * vectors; ++sum) {
+      sums[sum] = Vector{};
+      // A filter gradient is often too large for the caches.
+      if (step == 1) __builtin_prefetch(place(sum), 1);
+    }
 #pragma GCC unroll 1
     for (const int64_t term : gemm.terms) {
       const Vector columns[] = {Vector::load(dense), Vector::load(dense + (vectors - 1) * lanes)};
