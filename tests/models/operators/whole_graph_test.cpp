@@ -182,7 +182,7 @@ TEST(WholeGraphs, FusedAttentionIsTheComposedFormAndReadsAProjectionInPlace) {
 
 TEST(WholeGraphs, RecomputedAttentionGivesTheSameBits) {
   std::string layers = "a: conv 8 kernel=1";
-  for (int block = 0; block < 8; ++block) layers += "; b" + std::to_string(block) + ": attention 2";
+  for (int block = 0; block < 16; ++block) layers += "; b" + std::to_string(block) + ": attention 2";
   if (!device().fusions().has_attention_kernels({80, 80, 4, 4}, Precision::fp32)) GTEST_SKIP();
   const LossAndGradients kept = train_once(graph_of(layers), device().fusions()),
                          again = train_once(graph_of(layers), device().fusions(), {}, true);
