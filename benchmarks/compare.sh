@@ -1,6 +1,6 @@
 #!/bin/bash
 # Builds hpctrain, sets PyTorch up, trains the same models with both in turns, and prints the ratios.
-# On two cores it measures for about half an hour. Keep the machine idle meanwhile.
+# On two cores it measures for about a quarter of an hour. Keep the machine idle meanwhile.
 #
 # usage: benchmarks/compare.sh [--build DIR] [OPTION...]
 #   --build DIR             use this build with tests as it is (default: build the test preset)
