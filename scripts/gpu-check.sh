@@ -106,7 +106,8 @@ step() {
 
 # The path of a program of the build; if there is none, a path that will fail by name.
 program() {
-  find "$build" -type f -name "$1" -not -path '*/libexec/*' -print -quit | grep . || echo "$build/$1"
+  # The simulator's state folders come and go, which would make find fail.
+  find "$build" \( -name libexec -o -name 'state.*' \) -prune -o -type f -name "$1" -print -quit | grep . || echo "$build/$1"
 }
 
 # gtest_step NAME SECONDS PROGRAM FEW: under --brief only the tests that match FEW.

@@ -64,7 +64,7 @@ END
 wrap /usr/bin/orterun bin/mpirun
 wrap /usr/bin/orted bin/orted
 for name in "${programs[@]}"; do
-  program=$(find "$build/" -type f -name "$name" -printf '%P' -quit)
+  program=$(find "$build/" -name 'state.*' -prune -o -type f -name "$name" -printf '%P' -quit)
   [[ -n $program ]] || fail "$build has no $name: cmake --build $build --target $name"
   wrap "$build/$program" "$program"
 done
