@@ -9,13 +9,6 @@ namespace {
 template <typename Value, int size>
 using Square = std::array<std::array<Value, size>, size>;
 
-/// The address may lie outside the array.
-template <typename T>
-void prefetch_beyond(const T* value, int64_t distance) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(value) + distance * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, /*locality=*/2);  // NOLINT(performance-no-int-to-ptr)
-}
-
 /// Calls `body(row, column)`, unrolled so that a Square can live in registers.
 template <int size, typename Body>
 void for_each_cell(const Body& body) {
@@ -89,7 +82,11 @@ class TileCursor {
   int64_t offset(int row, int column) const { return row * row_pitch_ + column * column_pitch_; }
 
   /// Prefetches for the next row of tiles. The hardware prefetcher misses it, as the GEMMs come between.
-  void prefetch_below(T* value) const { prefetch_beyond(value, 2 * row_pitch_); }
+  void prefetch_below(T* value) const {
+    // This address may be beyond the tensor.
+    const uintptr_t below = reinterpret_cast<uintptr_t>(value) + 2 * row_pitch_ * sizeof(T);
+    __builtin_prefetch(reinterpret_cast<const void*>(below), 0, /*locality=*/2);  // NOLINT(performance-no-int-to-ptr)
+  }
 
  private:
   static bool is_within(int64_t index, int64_t length) {
@@ -157,7 +154,6 @@ void for_each_weight_row(const ConvGeometry& conv, const FilterBlock& block, int
     if (coefficient == 0 || !at) continue;
     const int64_t first =
         (output_panel * width * taps + (reversed ? taps - 1 - *at : *at)) * channels + input_panel * width;
-    // The rows lie far apart, so only a short loop has enough of their cache misses in flight.
     Lanes<width / 2>{}.for_each_part(inputs, [&](int64_t lane, auto used) {
 #pragma GCC unroll 4
       for (int output = 0; output < outputs; ++output)
