@@ -23,12 +23,12 @@ struct RunPosition {
   bool operator==(const RunPosition&) const = default;
 };
 
-/// All that a resume needs, whatever the ranks and the back end.
 /// The state of fp16's dynamic loss scaling.
 struct LossScaling {
   int64_t scale = 0, clean_steps = 0, updates = 0;
 };
 
+/// All that a resume needs, whatever the ranks and the back end.
 struct Checkpoint {
   RunPosition position;
   std::string settings;  ///< as `to_ini` writes them
